@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.18)
+project(assay VERSION 0.1.0 LANGUAGES C)
+
+option(ASSAY_TESTS "Build the tests" OFF)
+option(ASSAY_WERROR "Treat warnings as errors" OFF)
+set(ASSAY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Without contraction a kernel's bits follow from its source, and quantizers match other tools'.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow
+  -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
+add_compile_definitions(_GNU_SOURCE)
+if(ASSAY_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ASSAY_SANITIZE)
+  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${ASSAY_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+include(cmake/embed.cmake)
+
+# The kernel library. It links only the C library; drivers are loaded at run time.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
+  src/base/*.c src/formats/*.c src/ops/*.c src/runtime/*.c src/backends/*.c)
+assay_embed(library_sources cuda_sources src/backends/cuda *.cu *.cuh)
+
+# Only these files are built for AVX2, and they run only on a processor that has it.
+file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backends/cpu/*avx2.c)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
+elseif(avx2_sources)
+  list(REMOVE_ITEM library_sources ${avx2_sources})
+endif()
+
+add_library(assay STATIC ${library_sources})
+target_include_directories(assay PUBLIC include PRIVATE src)
+target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+
+# What the command is made of: file readers, the checker and the benchmark.
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c src/bench/*.c)
+if(tool_sources)
+add_library(assay_tools STATIC ${tool_sources})
+target_include_directories(assay_tools PUBLIC src)
+target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)
+endif()
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+if(command_sources)
+add_executable(assay_command ${command_sources})
+set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay)
+target_link_libraries(assay_command PRIVATE assay_tools)
+endif()
+
+if(ASSAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,225 @@
+// Assay's core: errors, devices, buffers, tensors and batches. The ops are in <assay/ops.h>.
+//
+// The library never prints, exits or aborts. A call that can fail takes an `assay_error *`, which
+// may be NULL. Devices and buffers may be shared between threads; a batch belongs to one thread at
+// a time. Handles may be freed in any order: each keeps alive what it needs.
+#ifndef ASSAY_ASSAY_H
+#define ASSAY_ASSAY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ASSAY_API __attribute__((visibility("default")))
+
+#define ASSAY_VERSION "0.1.0"
+
+// The version of the library that is running, which may be newer than ASSAY_VERSION.
+ASSAY_API const char *assay_version(void);
+
+// ---- Errors ----
+
+typedef enum assay_status {
+    ASSAY_OK = 0,
+    ASSAY_ERROR_ARGUMENT = 1,    // a shape, range, type or name that makes no sense
+    ASSAY_ERROR_UNSUPPORTED = 2, // a valid call that this device or variant does not take
+    ASSAY_ERROR_NO_DEVICE = 3,
+    ASSAY_ERROR_MEMORY = 4,
+    ASSAY_ERROR_FILE = 5,
+    ASSAY_ERROR_COMPILE = 6,
+    ASSAY_ERROR_DEVICE = 7, // the driver failed, or a kernel faulted
+} assay_status;
+
+typedef struct assay_error {
+    assay_status status;
+    char message[1020]; // one line that names the cause
+} assay_error;
+
+// ---- Storage types ----
+
+typedef enum assay_type {
+    ASSAY_F32 = 0,
+    ASSAY_F16 = 1,
+    ASSAY_BF16 = 2,
+    ASSAY_I32 = 3,
+    ASSAY_Q4_0 = 4, // GGUF: 32 values in 18 bytes
+    ASSAY_Q8_0 = 5, // GGUF: 32 values in 34 bytes
+    ASSAY_WQ8 = 6,  // every int8 value, then an f32 absolute maximum for each 16
+} assay_type;
+
+// "f32", "q4_0" and so on; NULL for a number that is not a type.
+ASSAY_API const char *assay_type_name(assay_type type);
+
+// How many values share a scale: 1 for the types that are not quantized, 0 for an unknown type.
+ASSAY_API int assay_type_block(assay_type type);
+
+// The bytes that `count` values take; 0 unless they are whole blocks of a known type.
+ASSAY_API size_t assay_type_bytes(assay_type type, size_t count);
+
+// Converts `count` floats to assay_type_bytes(type, count) bytes of `type`. The quantized types
+// refuse values that are not finite, or too large for their scales.
+ASSAY_API assay_status assay_quantize(assay_type type, const float *values, size_t count,
+                                      void *data, assay_error *error);
+
+// The reverse. For wq8, `count` must be that of the whole tensor, since it locates the maxima.
+ASSAY_API assay_status assay_dequantize(assay_type type, const void *data, size_t count,
+                                        float *values, assay_error *error);
+
+// ---- Devices ----
+
+typedef struct assay_device assay_device;
+
+// The library owns this struct, and later versions add fields at its end.
+typedef struct assay_device_info {
+    char backend[16]; // "cuda" or "cpu"
+    char id[32];      // what assay_device_open takes: "cuda:0"
+    char name[128];
+    char details[128];     // architecture, driver and compiler, for people to read
+    char unavailable[512]; // empty if the device can be opened; otherwise why not, and the remedy
+    char warning[640];     // of an open device: a GPU that the default choice had to pass over
+    bool is_gpu;           // the entry stands for a GPU that is present, usable or not
+    int compute_units;     // multiprocessors or threads
+    uint64_t memory_bytes;
+    uint64_t cache_bytes; // of the last level
+} assay_device_info;
+
+typedef struct assay_device_options {
+    uint32_t size;               // sizeof(assay_device_options)
+    int threads;                 // CPU only; 0: as many as the process may use
+    const char *id;              // "cuda", "cuda:1", "cpu"; NULL: the best that is present
+    const char *cache_directory; // for compiled kernels; NULL: the user's cache folder; "": none
+    bool no_dependent_launch;    // CUDA: never start a kernel before the one ahead of it has ended
+} assay_device_options;
+
+#define ASSAY_DEVICE(...)                                                                          \
+    (&(assay_device_options){.size = sizeof(assay_device_options), __VA_ARGS__})
+
+typedef void assay_device_visitor(const assay_device_info *info, void *user);
+
+// Calls `visit` for every device, best first, and once for each back end that found none.
+ASSAY_API void assay_device_list(assay_device_visitor *visit, void *user);
+
+// `options` may be NULL. Returns NULL on failure.
+ASSAY_API assay_device *assay_device_open(const assay_device_options *options, assay_error *error);
+ASSAY_API void assay_device_close(assay_device *device);
+ASSAY_API const assay_device_info *assay_device_describe(const assay_device *device);
+
+// Sends all later work to the caller's CUstream, which belongs to the primary context; NULL returns
+// to the device's own. The caller orders work between the old stream and the new.
+ASSAY_API assay_status assay_device_adopt_stream(assay_device *device, void *stream,
+                                                 assay_error *error);
+
+// ---- Buffers ----
+
+typedef struct assay_buffer assay_buffer;
+
+// Device memory with undefined contents. Returns NULL on failure, as do the next two.
+ASSAY_API assay_buffer *assay_buffer_new(assay_device *device, size_t bytes, assay_error *error);
+
+// A read-only buffer over page-aligned host memory, such as a mapped file. The CPU uses the memory
+// where it is, so it must outlive the buffer; a GPU takes a copy.
+ASSAY_API assay_buffer *assay_buffer_wrap(assay_device *device, const void *memory, size_t bytes,
+                                          assay_error *error);
+
+// A buffer over memory that the device can already address: a CUDA pointer, or any pointer on the
+// CPU. The caller still owns that memory.
+ASSAY_API assay_buffer *assay_buffer_adopt(assay_device *device, void *pointer, size_t bytes,
+                                           assay_error *error);
+
+ASSAY_API void assay_buffer_free(assay_buffer *buffer);
+ASSAY_API size_t assay_buffer_bytes(const assay_buffer *buffer);
+
+// Both take their turn after the batches already submitted, and return when the copy is complete.
+ASSAY_API assay_status assay_buffer_write(assay_buffer *buffer, size_t offset, const void *data,
+                                          size_t bytes, assay_error *error);
+ASSAY_API assay_status assay_buffer_read(assay_buffer *buffer, size_t offset, void *data,
+                                         size_t bytes, assay_error *error);
+
+// Shows a range to the host: the memory itself on the CPU, a copy on a GPU. If `writable`, changes
+// reach the device by the time assay_buffer_unmap returns. One range of a buffer at a time.
+ASSAY_API void *assay_buffer_map(assay_buffer *buffer, size_t offset, size_t bytes, bool writable,
+                                 assay_error *error);
+ASSAY_API assay_status assay_buffer_unmap(assay_buffer *buffer, assay_error *error);
+
+// ---- Tensors ----
+
+#define ASSAY_MAX_RANK 4
+
+// A view of a buffer. With neither `buffer` nor `host` it is an operand that was left out.
+typedef struct assay_tensor {
+    assay_buffer *buffer;
+    void *host;    // instead of `buffer`, for assay_run and assay_pack
+    size_t offset; // in bytes
+    assay_type type;
+    uint32_t packing;                // set by assay_pack; otherwise 0
+    int64_t shape[ASSAY_MAX_RANK];   // outermost axis first; the first 0 ends it
+    int64_t strides[ASSAY_MAX_RANK]; // in values, not bytes; all 0: row-major with no gaps
+} assay_tensor;
+
+// A row-major tensor at the start of a buffer: ASSAY_TENSOR(buffer, ASSAY_F16, rows, dim).
+#define ASSAY_TENSOR(buffer_, type_, ...)                                                          \
+    ((assay_tensor){.buffer = (buffer_), .type = (type_), .shape = {__VA_ARGS__}})
+
+// The same memory with the last two axes swapped. Quantization blocks stay where they are, so
+// weights stored as w[k,n] with blocks along n are passed as assay_transpose(w).
+ASSAY_API assay_tensor assay_transpose(assay_tensor tensor);
+
+// Copies weights [n,k] or [batch,n,k] to a new buffer, in the layout that the device reads fastest.
+// Pass `*packed` to ops unchanged, and free `packed->buffer` when done.
+ASSAY_API assay_status assay_pack(assay_device *device, const assay_tensor *weights,
+                                  assay_tensor *packed, assay_error *error);
+
+// ---- Batches ----
+
+typedef struct assay_batch assay_batch;
+typedef struct assay_op assay_op; // see <assay/ops.h>
+
+// An empty list of ops. Every batch function accepts the NULL that this returns when out of memory,
+// and assay_batch_submit then reports it.
+ASSAY_API assay_batch *assay_batch_new(assay_device *device);
+ASSAY_API void assay_batch_free(assay_batch *batch);
+
+// Validates and records one op. A batch keeps its first error, so checking the submit is enough.
+ASSAY_API assay_status assay_batch_add(assay_batch *batch, const assay_op *op);
+
+// Starts the ops, in order; may be called any number of times. The first submit after a change
+// compiles what it must. On the CPU the calling thread takes part, and returns when all is done.
+ASSAY_API assay_status assay_batch_submit(assay_batch *batch, assay_error *error);
+ASSAY_API assay_status assay_batch_wait(assay_batch *batch, assay_error *error);
+
+// Runs one op, on buffers or on host pointers, and waits for it.
+ASSAY_API assay_status assay_run(assay_device *device, const assay_op *op, assay_error *error);
+
+// ---- Profiles ----
+
+// Ends the current stage of a batch and begins one called `name`. Each mark costs a timestamp, and
+// kernels do not overlap across it.
+ASSAY_API assay_status assay_batch_mark(assay_batch *batch, const char *name);
+
+typedef struct assay_stage {
+    char name[48];
+    int dispatches;
+    double device_us;
+} assay_stage;
+
+// The library owns this struct, and later versions add fields at its end.
+typedef struct assay_batch_profile {
+    int dispatches;
+    int stage_count;
+    const assay_stage *stages;
+    double device_us;
+} assay_batch_profile;
+
+// Waits, and describes the latest submit; valid until the batch's next call. NULL on failure.
+ASSAY_API const assay_batch_profile *assay_batch_read_profile(assay_batch *batch,
+                                                              assay_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,16 @@
+// Source files that the build turns into C arrays: see cmake/embed.cmake.
+#pragma once
+
+#include <string.h>
+
+typedef struct embedded_file {
+    const char *path; // NULL ends a list
+    const char *text;
+} embedded_file;
+
+// NULL if the list has no such file.
+static inline const char *embedded_text(const embedded_file *files, const char *path) {
+    while (files->path && strcmp(files->path, path) != 0)
+        files++;
+    return files->text;
+}

@@ -1,0 +1,30 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+void error_set(assay_error *error, assay_status status, const char *format, ...) {
+    if (!error)
+        return;
+    error->status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    for (char *c = error->message; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == 0x7f)
+            *c = ' ';
+}
+
+assay_status error_context(assay_error *error, assay_status status, const char *format, ...) {
+    if (!error || status == ASSAY_OK)
+        return status;
+    char context[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(context, sizeof context, format, arguments);
+    va_end(arguments);
+    assay_error cause = *error;
+    return FAIL(error, status, "%s: %s", context, cause.message);
+}

@@ -1,0 +1,27 @@
+// Reporting failures through assay_error.
+#pragma once
+
+#include <assay/assay.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+// Returns from the calling function if `call` fails.
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        assay_status try_status_ = (call);                                                         \
+        if (try_status_ != ASSAY_OK)                                                               \
+            return try_status_;                                                                    \
+    } while (0)
+
+// Fills `error`, which may be NULL, and evaluates to `status`. It is a macro so that static
+// analysis can see that value.
+#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (status))
+
+#define FAIL_NO_MEMORY(error) FAIL(error, ASSAY_ERROR_MEMORY, "out of host memory")
+
+// Control characters become spaces, so the message is one line whatever it quotes.
+void error_set(assay_error *error, assay_status status, const char *format, ...) PRINTF_LIKE(3);
+
+// Puts "CONTEXT: " in front of the message, unless `status` is ASSAY_OK. Returns `status`.
+assay_status error_context(assay_error *error, assay_status status, const char *format, ...)
+    PRINTF_LIKE(3);

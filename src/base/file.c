@@ -1,0 +1,124 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+
+static assay_status fail_on(const char *action, const char *path, assay_error *error) {
+    return FAIL(error, ASSAY_ERROR_FILE, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+assay_status file_map(const char *path, mapped_file *file, assay_error *error) {
+    *file = (mapped_file){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return fail_on("open", path, error);
+    assay_status status = ASSAY_OK;
+    struct stat facts;
+    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode)) {
+        status = FAIL(error, ASSAY_ERROR_FILE, "%s is not a regular file", path);
+    } else if (facts.st_size > 0) {
+        void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        if (data == MAP_FAILED)
+            status = fail_on("map", path, error);
+        else
+            *file = (mapped_file){data, (size_t)facts.st_size};
+    }
+    close(descriptor);
+    return status;
+}
+
+void file_unmap(mapped_file *file) {
+    if (file->data)
+        munmap((void *)file->data, file->bytes);
+    *file = (mapped_file){0};
+}
+
+// Where the bytes for a path go.
+typedef struct destination {
+    char target[PATH_MAX];
+    char temporary[PATH_MAX + 32]; // empty if the target is written directly
+    int descriptor;
+} destination;
+
+static bool is_stream(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode);
+}
+
+static assay_status open_destination(const char *path, destination *self, assay_error *error) {
+    *self = (destination){0};
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (!*path || (exists && !S_ISREG(old.st_mode))) {
+        self->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    } else {
+        if (!realpath(path, self->target))
+            snprintf(self->target, sizeof self->target, "%s", path);
+        uint64_t unique = random_at((uint64_t)getpid() ^ (uintptr_t)self, (uint64_t)clock_us());
+        snprintf(self->temporary, sizeof self->temporary, "%s.%08" PRIx32 ".tmp", self->target,
+                 (uint32_t)unique);
+        self->descriptor = open(self->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                exists ? old.st_mode & 0777 : 0666);
+    }
+    return self->descriptor < 0 ? fail_on("write", path, error) : ASSAY_OK;
+}
+
+static bool write_all(int descriptor, const char *data, size_t bytes) {
+    while (bytes > 0) {
+        ssize_t written = write(descriptor, data, bytes);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written < 0)
+            return false;
+        data += written;
+        bytes -= (size_t)written;
+    }
+    return true;
+}
+
+assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error) {
+    destination out;
+    TRY(open_destination(path, &out, error));
+    bool done = write_all(out.descriptor, data, bytes);
+    if (*out.temporary)
+        done = done && fsync(out.descriptor) == 0 && rename(out.temporary, out.target) == 0;
+    assay_status status = done ? ASSAY_OK : fail_on("write", path, error);
+    close(out.descriptor);
+    if (!done && *out.temporary)
+        unlink(out.temporary);
+    return status;
+}
+
+assay_status file_check_writable(const char *path, assay_error *error) {
+    if (is_stream(path)) // opening a pipe to test it would end its reader's input
+        return access(path, W_OK) == 0 ? ASSAY_OK : fail_on("write", path, error);
+    destination out;
+    TRY(open_destination(path, &out, error));
+    close(out.descriptor);
+    unlink(out.temporary);
+    return ASSAY_OK;
+}
+
+assay_status file_make_folders(const char *path, assay_error *error) {
+    char prefix[PATH_MAX];
+    size_t length = strlen(path);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
+            return fail_on("create", prefix, error);
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,23 @@
+// Whole files, in and out.
+#pragma once
+
+#include "base/error.h"
+
+typedef struct mapped_file {
+    const uint8_t *data; // NULL for an empty file
+    size_t bytes;
+} mapped_file;
+
+// Maps a regular file, read-only.
+assay_status file_map(const char *path, mapped_file *file, assay_error *error);
+void file_unmap(mapped_file *file);
+
+// Writes to a temporary name beside `path` and renames it, so that readers, a full disk or an
+// interrupt never meet half a file. A link is followed; a device or a pipe is written directly.
+assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error);
+
+// Fails now if file_replace would have nowhere to write, before time is spent on the contents.
+assay_status file_check_writable(const char *path, assay_error *error);
+
+// Creates a folder and any missing parents.
+assay_status file_make_folders(const char *path, assay_error *error);

@@ -1,0 +1,90 @@
+#include "base/machine.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/sizes.h"
+
+enum { LINE_BYTES = 256 };
+
+// Finds the first line of a file that starts with `key`, and gives what follows its colon, if any.
+static bool read_line(const char *path, const char *key, char value[LINE_BYTES]) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    char line[LINE_BYTES];
+    bool found = false;
+    while (!found && fgets(line, sizeof line, file))
+        found = strncmp(line, key, strlen(key)) == 0;
+    fclose(file);
+    if (found) {
+        line[strcspn(line, "\n")] = 0;
+        const char *colon = strstr(line, ": ");
+        snprintf(value, LINE_BYTES, "%s", colon ? colon + 2 : line);
+    }
+    return found;
+}
+
+// The number that such a line starts with; 0 for none, as in a cgroup's "max".
+static int64_t read_number(const char *path, const char *key) {
+    char value[LINE_BYTES];
+    return read_line(path, key, value) ? strtoll(value, NULL, 10) : 0;
+}
+
+int machine_threads(void) {
+    int64_t threads = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        threads = CPU_COUNT(&allowed);
+#endif
+    char line[LINE_BYTES]; // "QUOTA PERIOD"
+    if (read_line("/sys/fs/cgroup/cpu.max", "", line)) {
+        char *rest;
+        int64_t quota = strtoll(line, &rest, 10);
+        int64_t period = strtoll(rest, NULL, 10);
+        if (quota > 0 && period > 0)
+            threads = min_i64(threads, ceil_div(quota, period));
+    }
+    return (int)max_i64(threads, 1);
+}
+
+int64_t machine_memory_bytes(void) {
+    int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t limit = read_number("/sys/fs/cgroup/memory.max", "");
+    if (limit <= 0)
+        limit = read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "");
+    return limit > 0 ? min_i64(bytes, limit) : bytes;
+}
+
+static int64_t read_cache_fact(int64_t processor, int level, const char *fact) {
+    char path[LINE_BYTES];
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index%d/%s", (int)processor,
+             level, fact);
+    return read_number(path, "");
+}
+
+int64_t machine_cache_bytes(void) {
+    int last_level = 4;
+    while (last_level > 0 && read_cache_fact(0, last_level, "size") == 0)
+        last_level--;
+    // A shared cache is counted for the first processor that shares it.
+    int64_t bytes = 0;
+    for (int64_t processor = 0; processor < sysconf(_SC_NPROCESSORS_ONLN); processor++)
+        if (read_cache_fact(processor, last_level, "shared_cpu_list") == processor)
+            bytes += read_cache_fact(processor, last_level, "size") * KIB;
+    return bytes > 0 ? bytes : 64 * MIB; // too large a guess only costs time
+}
+
+int machine_clock_mhz(void) {
+    return (int)read_number("/proc/cpuinfo", "cpu MHz");
+}
+
+void machine_processor_name(char *name, size_t capacity) {
+    char value[LINE_BYTES];
+    bool known = read_line("/proc/cpuinfo", "model name", value);
+    snprintf(name, capacity, "%.*s", (int)capacity - 1, known ? value : "CPU");
+}

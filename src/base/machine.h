@@ -1,0 +1,19 @@
+// What the host has, within the limits set on this process.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Processors that this process may use: the lesser of its affinity mask and its cgroup's quota.
+int machine_threads(void);
+
+// Physical memory, or the cgroup's limit if that is lower.
+int64_t machine_memory_bytes(void);
+
+// The last-level caches of all processors together.
+int64_t machine_cache_bytes(void);
+
+// The first processor's current clock; 0 if the system does not say.
+int machine_clock_mhz(void);
+
+void machine_processor_name(char *name, size_t capacity);

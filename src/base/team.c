@@ -1,0 +1,167 @@
+#include "base/team.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/machine.h"
+#include "base/sizes.h"
+
+// Waking a sleeper costs tens of microseconds, which is longer than most ops of a small model.
+#define SPIN_US 200.0
+
+typedef struct worker {
+    team *team;
+    int member;
+    pthread_t thread;
+} worker;
+
+struct team {
+    // Each on a cache line of its own: waiters poll one while the others are being updated.
+    _Alignas(64) atomic_uint generation;
+    _Alignas(64) atomic_int arrived;
+    _Alignas(64) _Atomic int64_t next_item;
+
+    _Alignas(64) int size;
+    atomic_int sleepers;
+    bool may_spin; // not with more threads than processors: it would hold up whoever is awaited
+    pthread_mutex_t turn, sleep;
+    pthread_cond_t wake;
+    team_job *job; // NULL tells the workers to leave
+    void *context;
+    worker workers[];
+};
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static void await_next_generation(team *self, unsigned generation) {
+    for (double deadline = clock_us() + SPIN_US; self->may_spin && clock_us() < deadline;)
+        for (int i = 0; i < 32; i++, relax())
+            if (self->generation != generation)
+                return;
+    pthread_mutex_lock(&self->sleep);
+    self->sleepers++;
+    while (self->generation == generation)
+        pthread_cond_wait(&self->wake, &self->sleep);
+    self->sleepers--;
+    pthread_mutex_unlock(&self->sleep);
+}
+
+static void barrier(team *self) {
+    unsigned generation = self->generation;
+    if (atomic_fetch_add(&self->arrived, 1) + 1 < self->size) {
+        await_next_generation(self, generation);
+        return;
+    }
+    self->arrived = 0;
+    self->next_item = 0;
+    self->generation++;
+    if (self->sleepers > 0) {
+        pthread_mutex_lock(&self->sleep);
+        pthread_cond_broadcast(&self->wake);
+        pthread_mutex_unlock(&self->sleep);
+    }
+}
+
+static void *work(void *argument) {
+    worker *self = argument;
+    // team_new holds this lock until the team's size is final.
+    pthread_mutex_lock(&self->team->sleep);
+    pthread_mutex_unlock(&self->team->sleep);
+    for (;;) {
+        barrier(self->team);
+        if (!self->team->job)
+            return NULL;
+        self->team->job(self->team->context, self->member);
+        barrier(self->team);
+    }
+}
+
+assay_status team_new(int size, team **result, assay_error *error) {
+    size_t bytes = (size_t)round_up((int64_t)(sizeof(team) + (size_t)size * sizeof(worker)), 64);
+    team *self = aligned_alloc(64, bytes);
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    memset(self, 0, bytes);
+    self->size = 1;
+    self->may_spin = size <= machine_threads();
+    pthread_mutex_init(&self->turn, NULL);
+    pthread_mutex_init(&self->sleep, NULL);
+    pthread_cond_init(&self->wake, NULL);
+
+    int failure = 0;
+    pthread_mutex_lock(&self->sleep);
+    while (self->size < size && !failure) {
+        worker *next = &self->workers[self->size];
+        *next = (worker){.team = self, .member = self->size};
+        failure = pthread_create(&next->thread, NULL, work, next);
+        self->size += !failure;
+    }
+    pthread_mutex_unlock(&self->sleep);
+    if (failure) {
+        team_free(self);
+        return FAIL(error, ASSAY_ERROR_MEMORY, "cannot start %d threads: %s", size,
+                    strerror(failure));
+    }
+    *result = self;
+    return ASSAY_OK;
+}
+
+void team_free(team *self) {
+    if (!self)
+        return;
+    self->job = NULL;
+    barrier(self);
+    for (int member = 1; member < self->size; member++)
+        pthread_join(self->workers[member].thread, NULL);
+    pthread_mutex_destroy(&self->turn);
+    pthread_mutex_destroy(&self->sleep);
+    pthread_cond_destroy(&self->wake);
+    free(self);
+}
+
+int team_size(const team *self) {
+    return self->size;
+}
+
+void team_run(team *self, team_job *job, void *context) {
+    pthread_mutex_lock(&self->turn);
+    self->job = job;
+    self->context = context;
+    barrier(self);
+    job(context, 0);
+    barrier(self);
+    pthread_mutex_unlock(&self->turn);
+}
+
+void team_share(team *self, int member, int64_t count, team_task *task, void *context) {
+    // Several ranges a member, so that one slow processor does not set the pace.
+    int64_t range = ceil_div(count, 8 * (int64_t)self->size);
+    for (int64_t begin; (begin = atomic_fetch_add(&self->next_item, range)) < count;)
+        task(context, begin, min_i64(begin + range, count), member);
+    barrier(self);
+}
+
+typedef struct loop {
+    team *team;
+    int64_t count;
+    team_task *task;
+    void *context;
+} loop;
+
+static void run_loop(void *context, int member) {
+    loop *self = context;
+    team_share(self->team, member, self->count, self->task, self->context);
+}
+
+void team_for(team *self, int64_t count, team_task *task, void *context) {
+    team_run(self, run_loop, &(loop){self, count, task, context});
+}

@@ -1,0 +1,24 @@
+// A team of threads that work through one job at a time. The calling thread is member 0.
+#pragma once
+
+#include "base/error.h"
+
+enum { TEAM_MAX_SIZE = 1024 };
+
+typedef struct team team;
+
+assay_status team_new(int size, team **result, assay_error *error);
+void team_free(team *self);
+int team_size(const team *self);
+
+// Runs `job` on every member, and returns when all have finished. Callers take turns.
+typedef void team_job(void *context, int member);
+void team_run(team *self, team_job *job, void *context);
+
+// Inside a job, called by every member alike: shares out items [0, count) in ranges, and returns
+// when all of them are done.
+typedef void team_task(void *context, int64_t begin, int64_t end, int member);
+void team_share(team *self, int member, int64_t count, team_task *task, void *context);
+
+// A job that is one team_share.
+void team_for(team *self, int64_t count, team_task *task, void *context);

@@ -1,0 +1,65 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+static bool reserve(text *self, size_t extra) {
+    if (self->length + extra <= self->capacity)
+        return true;
+    size_t capacity = 2 * (self->length + extra);
+    char *data = realloc(self->data, capacity);
+    if (!data)
+        return false;
+    self->data = data;
+    self->capacity = capacity;
+    return true;
+}
+
+void text_add(text *self, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    self->failed = self->failed || length < 0 || !reserve(self, (size_t)length + 1);
+    if (self->failed)
+        return;
+    va_start(arguments, format);
+    vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    self->length += (size_t)length;
+}
+
+const char *text_string(const text *self) {
+    return self->data ? self->data : "";
+}
+
+void text_free(text *self) {
+    free(self->data);
+    *self = (text){0};
+}
+
+void string_append(char *string, size_t capacity, const char *format, ...) {
+    size_t length = strlen(string);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(string + length, capacity - length, format, arguments);
+    va_end(arguments);
+}
+
+void string_append_item(char *string, size_t capacity, const char *item) {
+    string_append(string, capacity, "%s%s", *string ? ", " : "", item);
+}
+
+words bytes_in_words(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    int unit = 0;
+    for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1024;
+    words result;
+    snprintf(result.string, sizeof result.string, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+    return result;
+}

@@ -1,0 +1,33 @@
+// Files that hold tensors: NumPy's .npy, safetensors and GGUF, told apart by their first bytes.
+#pragma once
+
+#include "base/error.h"
+
+typedef struct tensor_file tensor_file;
+
+enum { FILE_MAX_RANK = 8 };
+
+typedef struct file_tensor {
+    const char *name;      // "" in a .npy file
+    const char *type_name; // the file's element type, in lower case: "bf16", "f64", "i16", "q4_0"
+    int rank;
+    int64_t shape[FILE_MAX_RANK]; // outermost axis first, whatever order the file keeps
+    int64_t count;
+
+    // If the file's bytes are a row-major tensor of a storage type: that type, and those bytes,
+    // which may be at any alignment. Otherwise `data` is NULL.
+    assay_type type;
+    const void *data;
+} file_tensor;
+
+// Maps a file and validates its header: every tensor that it lists lies within it.
+assay_status tensor_file_open(const char *path, tensor_file **result, assay_error *error);
+void tensor_file_close(tensor_file *self);
+
+// Finds a tensor by name. `name` may be NULL if the file holds only one.
+assay_status tensor_file_find(const tensor_file *self, const char *name, const file_tensor **result,
+                              assay_error *error);
+
+// Converts a tensor of this file to `tensor->count` floats, in row-major order.
+assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
+                              assay_error *error);

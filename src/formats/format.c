@@ -1,0 +1,103 @@
+#include "formats/format.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+static const format *const formats[FORMAT_COUNT] = {
+    [ASSAY_F32] = &format_f32, [ASSAY_F16] = &format_f16,   [ASSAY_BF16] = &format_bf16,
+    [ASSAY_I32] = &format_i32, [ASSAY_Q4_0] = &format_q4_0, [ASSAY_Q8_0] = &format_q8_0,
+    [ASSAY_WQ8] = &format_wq8,
+};
+
+enum { PART_ALIGNMENT = 256 }; // of a type that keeps its scales apart
+
+const format *format_of(assay_type type) {
+    return (unsigned)type < FORMAT_COUNT ? formats[type] : NULL;
+}
+
+bool format_find(const char *name, assay_type *type) {
+    for (int i = 0; i < FORMAT_COUNT; i++) {
+        if (strcmp(formats[i]->name, name) == 0) {
+            *type = (assay_type)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+void format_list(unsigned types, char *string, size_t capacity) {
+    *string = 0;
+    for (int i = 0; i < FORMAT_COUNT; i++)
+        if (types & TYPE_BIT(i))
+            string_append_item(string, capacity, formats[i]->name);
+}
+
+int64_t format_scales_offset(assay_type type, int64_t count) {
+    const format *self = formats[type];
+    int64_t bytes = count / self->block_values * self->block_bytes;
+    return self->scale_bytes ? round_up(bytes, PART_ALIGNMENT) : bytes;
+}
+
+int64_t format_bytes(assay_type type, int64_t count) {
+    int64_t scale_bytes = count / formats[type]->block_values * formats[type]->scale_bytes;
+    return format_scales_offset(type, count) + round_up(scale_bytes, PART_ALIGNMENT);
+}
+
+void format_decode_blocks(const format *self, const void *data, value_range range, float *values) {
+    for (; range.count > 0; range.count -= self->block_values, range.first += self->block_values) {
+        int8_t integers[FORMAT_MAX_BLOCK];
+        float scale = self->read_block(data, range, integers);
+        for (int i = 0; i < self->block_values; i++)
+            values[i] = (float)integers[i] * scale;
+        values += self->block_values;
+    }
+}
+
+const char *assay_type_name(assay_type type) {
+    return format_of(type) ? formats[type]->name : NULL;
+}
+
+int assay_type_block(assay_type type) {
+    return format_of(type) ? formats[type]->block_values : 0;
+}
+
+static assay_status check_count(assay_type type, size_t count, assay_error *error) {
+    if (!format_of(type))
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%d is not a storage type", (int)type);
+    if (count > (size_t)SIZE_LIMIT)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%zu values are too many", count);
+    if (count % (size_t)formats[type]->block_values)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%zu values are not whole %s blocks of %d", count,
+                    formats[type]->name, formats[type]->block_values);
+    return ASSAY_OK;
+}
+
+size_t assay_type_bytes(assay_type type, size_t count) {
+    return check_count(type, count, NULL) ? 0 : (size_t)format_bytes(type, (int64_t)count);
+}
+
+assay_status assay_quantize(assay_type type, const float *values, size_t count, void *data,
+                            assay_error *error) {
+    TRY(check_count(type, count, error));
+    if (!values || !data)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is NULL", values ? "data" : "values");
+    const format *self = formats[type];
+    for (size_t i = 0; i < count && !(FLOAT_TYPES & TYPE_BIT(type)); i++)
+        if (!(fabsf(values[i]) <= self->largest))
+            return FAIL(error, ASSAY_ERROR_ARGUMENT, "value %zu is %g, which %s cannot hold", i,
+                        (double)values[i], self->name);
+    self->encode(values, (value_range){0, (int64_t)count, (int64_t)count}, data);
+    return ASSAY_OK;
+}
+
+assay_status assay_dequantize(assay_type type, const void *data, size_t count, float *values,
+                              assay_error *error) {
+    TRY(check_count(type, count, error));
+    if (!values || !data)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is NULL", values ? "data" : "values");
+    formats[type]->decode(data, (value_range){0, (int64_t)count, (int64_t)count}, values);
+    return ASSAY_OK;
+}

@@ -1,0 +1,29 @@
+// The packed layout for NVIDIA's tensor cores: quantized weights in the order in which the lanes of
+// a warp hold the A operand of mma.m16n8k16, so that every load is 16 bytes and needs no shuffle.
+//
+// A matrix is cut into tiles of 16 rows by 64 columns, padded with zeros. All tiles' integers come
+// first, row of tiles by row of tiles; all their scales follow in the same order.
+//
+// Lane 4g + t holds rows g and g + 8. Of each 16 columns (a slice), it holds four pairs:
+//     pair 0: row g, columns 2t and 2t + 1         pair 2: row g, columns 2t + 8 and 2t + 9
+//     pair 1: row g + 8, the same columns          pair 3: row g + 8, the same columns
+// The two of a pair lie 16 bits apart in a 32-bit word, so one mask makes them a bf16x2.
+//
+//     4 bits   words[lane][slice]; pair p at bit 4p, as integer + 8
+//     8 bits   words[slice / 2][lane][slice % 2][p / 2]; pair p at bit 8 × (p % 2)
+//     scales   [g][block][row g or g + 8]; f16, but f32 for wq8, already divided by 127
+#pragma once
+
+#include "formats/view.h"
+
+enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 64 };
+
+// Whether `plain`, of two or three axes, is quantized with its blocks along the last.
+bool fragments_can_hold(const view *plain);
+
+// The view of the packed copy. Its strides count tiles: to the next matrix, and to the next 16
+// rows.
+view fragments_describe(const view *plain);
+
+// Fills the fragments_describe(plain).bytes of `packed` from `data`.
+void fragments_pack(const view *plain, const void *data, void *packed);

@@ -1,0 +1,17 @@
+# Each test_*.c is a cmocka program. The files in support/ are shared by all of them.
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+add_library(test_support OBJECT ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC assay_tools PkgConfig::cmocka)
+
+foreach(source IN LISTS test_sources)
+  get_filename_component(name "${source}" NAME_WE)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache")
+endforeach()
