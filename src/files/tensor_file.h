@@ -28,6 +28,7 @@ void tensor_file_close(tensor_file *self);
 assay_status tensor_file_find(const tensor_file *self, const char *name, const file_tensor **result,
                               assay_error *error);
 
-// Converts a tensor of this file to `tensor->count` floats, in row-major order.
+// Converts a tensor of this file to `tensor->count` floats, in row-major order. Each is the
+// nearest float, so an f64 beyond their range becomes an infinity.
 assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
                               assay_error *error);
