@@ -29,14 +29,14 @@ static void list_names(const catalog *self, const char *wanted, char *string, si
     for (size_t i = 0; i < self->count; i++) {
         const char *name = self->entries[i].tensor.name;
         size_t score = likeness(name, wanted);
-        int place = SHOWN;
-        for (; place > 0 && (!best[place - 1].name || best[place - 1].likeness < score); place--)
+        size_t place = i < SHOWN ? i : SHOWN;
+        for (; place > 0 && best[place - 1].likeness < score; place--)
             best[place] = best[place - 1];
         best[place].name = name;
         best[place].likeness = score;
     }
     *string = 0;
-    for (int i = 0; i < SHOWN && best[i].name; i++)
+    for (size_t i = 0; i < SHOWN && i < self->count; i++)
         string_append_item(string, capacity, best[i].name);
     if (self->count > SHOWN)
         string_append(string, capacity, " and %zu more", self->count - SHOWN);
@@ -51,11 +51,13 @@ assay_status catalog_find(const catalog *self, const char *name, const file_tens
     *result = NULL;
     if (self->count == 0)
         return FAIL_BAD_FILE(error, "it holds no tensors");
+    if (!name && self->count == 1) {
+        *result = &self->entries[0].tensor;
+        return ASSAY_OK;
+    }
     if (name)
         *result =
             bsearch(name, self->entries, self->count, sizeof *self->entries, compare_with_name);
-    else if (self->count == 1)
-        *result = &self->entries[0].tensor;
     if (*result)
         return ASSAY_OK;
 

@@ -49,7 +49,7 @@ static assay_status read_metadata(cursor *in, uint64_t count, uint32_t *alignmen
         if (!gguf_string_is(item.key, "general.alignment"))
             continue;
         *alignment = item.type == GGUF_U32 ? (uint32_t)cursor_integer(&item.value, 4) : 0;
-        if (next_power_of_two(*alignment) != *alignment)
+        if (*alignment == 0 || (*alignment & (*alignment - 1)) != 0)
             return FAIL_BAD_FILE(error, "general.alignment is not a 32-bit power of two");
     }
     return ASSAY_OK;

@@ -13,11 +13,15 @@ static int peek(const cursor *in) {
 
 static bool take_exactly(cursor *in, const char *token) {
     size_t length = strlen(token);
-    return length <= in->left && memcmp(in->next, token, length) == 0 && cursor_take(in, length);
+    bool found = length <= in->left && memcmp(in->next, token, length) == 0;
+    cursor_take(in, found ? length : 0);
+    return found;
 }
 
 static bool take_letter(cursor *in, char letter) {
-    return peek(in) == letter && cursor_take(in, 1);
+    bool found = peek(in) == letter;
+    cursor_take(in, found ? 1 : 0);
+    return found;
 }
 
 static void skip_space(cursor *in) {
