@@ -1,0 +1,214 @@
+// Reading sound files: those that NumPy, safetensors and gguf wrote, and unusual ones made here.
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+#include "files/tensor_file.h"
+#include "formats/format.h"
+#include "support/fixture.h"
+#include "support/tensor_files.h"
+#include "support/testing.h"
+
+static const char *const number_types[] = {"f16", "f32", "f64", "i8",  "i16", "i32",
+                                           "i64", "u8",  "u16", "u32", "u64", "bool"};
+
+static tensor_file *open_bytes(const char *folder, fixture contents) {
+    test_path path = temporary_write(folder, "file", contents.data, contents.bytes);
+    tensor_file *file;
+    assay_error error;
+    ASSERT_OK(tensor_file_open(path.string, &file, &error), &error);
+    return file;
+}
+
+static const file_tensor *find(const tensor_file *file, const char *name) {
+    const file_tensor *tensor;
+    assay_error error;
+    ASSERT_OK(tensor_file_find(file, name, &tensor, &error), &error);
+    return tensor;
+}
+
+static void assert_values(const tensor_file *file, const char *name, const float *expected,
+                          size_t bytes) {
+    const file_tensor *tensor = find(file, name);
+    assert_int_equal((size_t)tensor->count * sizeof(float), bytes);
+    fixture values;
+    assay_error error;
+    ASSERT_OK(tensor_file_read(file, tensor, values.floats, &error), &error);
+    assert_memory_equal(values.floats, expected, bytes);
+}
+
+// The fixtures' tensors of one type all hold the same values.
+static void assert_tensor(const tensor_file *file, const char *name, const char *type,
+                          const char *shape, bool in_place) {
+    const file_tensor *tensor = find(file, name);
+    char axes[64] = "";
+    for (int axis = 0; axis < tensor->rank; axis++)
+        string_append(axes, sizeof axes, "%s%d", axis ? "x" : "", (int)tensor->shape[axis]);
+    assert_string_equal(axes, shape);
+    assert_string_equal(tensor->type_name, type);
+    assay_type storage;
+    assert_int_equal(tensor->data != NULL, in_place && format_find(type, &storage));
+    if (tensor->data)
+        assert_string_equal(assay_type_name(tensor->type), type);
+    fixture expected = fixture_read("files.hex", type, ".values");
+    assert_values(file, name, expected.floats, expected.bytes);
+}
+
+static void assert_npy(const char *folder, const char *type, const char *suffix, bool in_place) {
+    tensor_file *file = open_bytes(folder, fixture_read("files.hex", type, suffix));
+    assert_tensor(file, NULL, type, "2x3x4", in_place);
+    tensor_file_close(file);
+}
+
+TEST(npy_of_every_type_order_and_version) {
+    for (int i = 0; i < COUNT_OF(number_types); i++) {
+        assert_npy(*state, number_types[i], ".npy", true);
+        assert_npy(*state, number_types[i], ".big_endian.fortran.npy", false);
+    }
+    assert_npy(*state, "f32", ".fortran.npy", false);
+    assert_npy(*state, "f32", ".big_endian.npy", false);
+}
+
+TEST(npy_headers_in_any_spelling) {
+    static const char *const headers[] = {
+        "{'shape':(1,2),'fortran_order':False,'descr':'<f4'}",
+        "{\"descr\": \"=f4\", \"fortran_order\": False, \"shape\": (1, 2,),}  \n",
+        "{u'descr': u'<f4', u'fortran_order': False, u'shape': (1L, 2L), }",
+        " {\n\t'descr' : 'float32', 'fortran_order' : True, 'shape' : ( 1 , 2 )}",
+        "{'descr': 'f4', # a comment\n 'fortran_order': False, \\\n 'shape': (1, 2)}",
+        "{'''descr''': r'<' \"f\", 'fortran_order': False, 'shape': (+0x1, 0b1_0)}",
+        "{'shape': (7,), 'descr': 'f4', 'fortran_order': False, 'shape': (1, 2)}",
+    };
+    const float values[] = {1.5F, -2};
+    for (int i = 0; i < COUNT_OF(headers); i++) {
+        tensor_file *file = open_bytes(*state, make_npy(headers[i], values, sizeof values));
+        assert_int_equal(find(file, NULL)->rank, 2);
+        assert_non_null(find(file, NULL)->data);
+        assert_values(file, NULL, values, sizeof values);
+        tensor_file_close(file);
+    }
+}
+
+TEST(npy_with_one_value_or_none) {
+    const float value = 7;
+    tensor_file *file = open_bytes(*state, make_npy(NPY_HEADER("<f4", "()"), &value, 4));
+    assert_int_equal(find(file, NULL)->rank, 0);
+    assert_values(file, NULL, &value, 4);
+    tensor_file_close(file);
+
+    file = open_bytes(*state, make_npy(NPY_HEADER("<f8", "(3, 0)"), "", 0));
+    assert_values(file, NULL, &value, 0);
+    tensor_file_close(file);
+}
+
+TEST(f64_beyond_the_range_of_floats) {
+    const double wide[] = {1e300, -DBL_MAX, 0x1.ffffffp127, -0x1.fffffefp127, 1e-300, NAN};
+    const float narrow[] = {INFINITY, -INFINITY, INFINITY, -FLT_MAX, 0, NAN};
+    tensor_file *file = open_bytes(*state, make_npy(NPY_HEADER("<f8", "(6,)"), wide, sizeof wide));
+    assert_values(file, NULL, narrow, sizeof narrow);
+    tensor_file_close(file);
+}
+
+TEST(safetensors_of_every_type) {
+    tensor_file *file = open_bytes(*state, fixture_read("files.hex", "model", ".safetensors"));
+    for (int i = 0; i < COUNT_OF(number_types); i++)
+        assert_tensor(file, number_types[i], number_types[i], "2x3x4", true);
+    tensor_file_close(file);
+}
+
+static void assert_unreadable(const tensor_file *file, const char *name, const char *cause) {
+    fixture values;
+    assay_error error;
+    assert_null(find(file, name)->data);
+    ASSERT_FAILS(tensor_file_read(file, find(file, name), values.floats, &error), &error,
+                 ASSAY_ERROR_FILE, cause);
+}
+
+TEST(safetensors_with_an_unreadable_tensor_and_an_unaligned_one) {
+    const char *header = "{'a': {'dtype': 'F8_E4M3', 'shape': [1], 'data_offsets': [0, 1]},"
+                         " 'b': {'dtype': 'BF16', 'shape': [2], 'data_offsets': [1, 5]}}";
+    tensor_file *file = open_bytes(*state, make_safetensors(header, "\x38\x80\x3f\x20\xc0", 5));
+    assert_unreadable(file, "a", "tensor a is f8_e4m3");
+    assert_values(file, "b", (float[]){1, -2.5F}, 8);
+    tensor_file_close(file);
+}
+
+TEST(gguf_of_every_type_and_version) {
+    fixture contents = fixture_read("files.hex", "model", ".gguf");
+    for (uint8_t version = 2; version <= 3; version++) {
+        contents.data[4] = version;
+        tensor_file *file = open_bytes(*state, contents);
+        for (int i = 0; *number_types[i] != 'u'; i++)
+            assert_tensor(file, number_types[i], number_types[i], "2x3x4", true);
+        assert_tensor(file, "bf16", "bf16", "2x64", true);
+        assert_tensor(file, "q4_0", "q4_0", "2x64", true);
+        assert_tensor(file, "q8_0", "q8_0", "2x64", true);
+        assert_unreadable(file, "q5_1", "tensor q5_1 is q5_1");
+        tensor_file_close(file);
+    }
+}
+
+TEST(gguf_with_the_default_alignment_and_a_type_from_the_future) {
+    fixture contents = make_gguf(2, 0);
+    add_gguf_vector(&contents, "old", 0, 1, 0);
+    add_gguf_vector(&contents, "new", 900, 1, 32);
+    contents.bytes = (size_t)round_up((int64_t)contents.bytes, 32);
+    add_bytes(&contents, (float[16]){3}, 64);
+    tensor_file *file = open_bytes(*state, contents);
+    assert_values(file, "old", (float[]){3}, 4);
+    assert_unreadable(file, "new", "tensor new is type 900");
+    tensor_file_close(file);
+}
+
+static void assert_not_found(tensor_file *file, const char *name, const char *cause) {
+    const file_tensor *tensor;
+    assay_error error;
+    ASSERT_FAILS(tensor_file_find(file, name, &tensor, &error), &error, ASSAY_ERROR_ARGUMENT,
+                 cause);
+}
+
+TEST(an_unknown_name_gets_suggestions) {
+    static const char *const names[] = {"embed.weight", "layers.0.key.weight", "norm.weight",
+                                        "layers.1.key.weight", "layers.1.query.weight"};
+    fixture contents = make_gguf(COUNT_OF(names), 0);
+    for (int i = 0; i < COUNT_OF(names); i++)
+        add_gguf_vector(&contents, names[i], 0, 0, 0);
+    contents.bytes += 32;
+    tensor_file *file = open_bytes(*state, contents);
+    assert_not_found(file, "layers.1.kay.weight", "it has layers.1.key.weight, layers.1.query");
+    assert_not_found(file, "query", "no tensor is called query; it has layers.1.query.weight, ");
+    assert_not_found(file, NULL,
+                     "embed.weight, layers.0.key.weight, layers.1.key.weight and 2 more");
+    tensor_file_close(file);
+
+    file = open_bytes(*state, fixture_read("files.hex", "f32", ".npy"));
+    assert_not_found(file, "x", "only one, which has no name");
+    tensor_file_close(file);
+}
+
+TEST(a_file_may_hold_no_tensors) {
+    tensor_file *file = open_bytes(*state, make_gguf(0, 0));
+    const file_tensor *tensor;
+    assay_error error;
+    ASSERT_FAILS(tensor_file_find(file, NULL, &tensor, &error), &error, ASSAY_ERROR_FILE,
+                 "it holds no tensors");
+    tensor_file_close(file);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(npy_of_every_type_order_and_version),
+        cmocka_unit_test(npy_headers_in_any_spelling),
+        cmocka_unit_test(npy_with_one_value_or_none),
+        cmocka_unit_test(f64_beyond_the_range_of_floats),
+        cmocka_unit_test(safetensors_of_every_type),
+        cmocka_unit_test(safetensors_with_an_unreadable_tensor_and_an_unaligned_one),
+        cmocka_unit_test(gguf_of_every_type_and_version),
+        cmocka_unit_test(gguf_with_the_default_alignment_and_a_type_from_the_future),
+        cmocka_unit_test(an_unknown_name_gets_suggestions),
+        cmocka_unit_test(a_file_may_hold_no_tensors),
+    };
+    return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
+}
