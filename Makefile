@@ -1,0 +1,41 @@
+# Short names for the usual commands. The build itself is described in CMakeLists.txt.
+#
+#   make          builds build/assay
+#   make bench    installs what is missing, builds, then checks and times the default suite
+#   make test     installs what is missing, builds, then runs the tests
+#   make lint     installs what is missing, then runs the formatters' checks and the linters
+
+BUILD ?= build
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
+MAKEFLAGS += --no-print-directory
+
+configure = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
+compile = cmake --build $(BUILD) --parallel $(JOBS)
+
+.PHONY: all bench test lint clean
+.NOTPARALLEL:
+
+all:
+	@$(configure)
+	@$(compile) --target assay_command
+
+bench:
+	@scripts/setup.sh bench
+	@$(MAKE) all
+	$(BUILD)/assay bench
+
+test:
+	@scripts/setup.sh test
+	@$(configure) -DASSAY_TESTS=ON
+	@$(compile)
+	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
+
+lint:
+	@scripts/setup.sh lint
+	@$(configure) -DASSAY_TESTS=ON
+	@scripts/lint.sh $(BUILD)
+
+clean:
+	rm -rf $(BUILD) build-sanitize

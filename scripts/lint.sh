@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Runs every formatter's check and every linter, and fails if any of them did. `make lint` installs
+# the tools and configures the build folder, whose compile commands clang-tidy reads.
+#
+#   scripts/lint.sh [BUILD_FOLDER]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+build=${1:-build}
+venv=$build/lint-venv
+# Pinned, so that a new release cannot fail code that did not change. NumPy is here for its types.
+python_tools=(ruff==0.17.8 mypy==2.5.0 'numpy<2.5')
+
+failed=()
+check() {
+    echo "lint: $1"
+    "${@:2}" || failed+=("$1")
+}
+
+# The project's own files whose names match a regular expression, each ended by a zero byte.
+files_matching() {
+    find . \( -path './build*' -o -path "./$build" -o -name '.?*' \) -prune -o \
+        -type f -regextype posix-extended -regex "$1" -print0
+}
+
+format_c() {
+    files_matching '.*\.(c|h|cu|cuh)' | xargs -0 clang-format --dry-run --Werror
+}
+
+# Only the files that this machine's build compiles, and not those that it generates.
+tidy_c() {
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | grep -v /embedded/ |
+        xargs -d '\n' -P "${JOBS:-2}" -n 4 clang-tidy -p "$build" --quiet 2>&1 |
+        sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+if [[ $(cat "$venv/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check "${python_tools[@]}"
+    echo "${python_tools[*]}" >"$venv/installed"
+fi
+
+check clang-format format_c
+check shellcheck shellcheck scripts/*.sh .ci/run
+check "ruff check" "$venv/bin/ruff" check --quiet .
+check "ruff format" "$venv/bin/ruff" format --quiet --diff .
+check mypy "$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary scripts
+check clang-tidy tidy_c
+
+if ((${#failed[@]})); then
+    printf 'lint: %s failed\n' "${failed[@]}" >&2
+    exit 1
+fi

@@ -1,0 +1,130 @@
+#!/usr/bin/env bash
+# Installs what `make bench`, `make test` or `make lint` needs and this machine lacks. It says
+# nothing when nothing is missing.
+#
+#   scripts/setup.sh bench|test|lint
+set -euo pipefail
+
+nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
+
+say() {
+    echo "setup: $*" >&2
+}
+
+loader_finds() {
+    [[ $(PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null) == *"$1 ("* ]]
+}
+
+# Looks for what a Debian package provides, so that a copy from elsewhere counts too.
+is_present() {
+    case $1 in
+    gcc) command -v "${CC:-cc}" ;;
+    libc6-dev) "${CC:-cc}" -E - <<<'#include <stdio.h>' ;;
+    libjansson-dev) pkg-config --exists jansson ;;
+    libcmocka-dev) pkg-config --exists cmocka ;;
+    libopenblas0) loader_finds libopenblas.so.0 ;;
+    python3-pip) python3 -m pip --version ;;
+    python3-venv) python3 -c 'import ensurepip, venv' ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+install_packages() {
+    local package missing=() sudo=()
+    for package in "$@"; do
+        is_present "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    say "missing: ${missing[*]}"
+    if ! command -v apt-get >/dev/null; then
+        say "those are Debian's names; install this system's equivalents, then try again"
+        return 1
+    fi
+    ((EUID == 0)) || sudo=(sudo)
+    local install=(apt-get install -y --no-install-recommends "${missing[@]}")
+    if ((EUID == 0)) || { command -v sudo >/dev/null && sudo true; }; then
+        # One unreachable source fails the update, though the others may have all that is needed.
+        "${sudo[@]}" apt-get update -qq || true
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq && return 0
+    fi
+    say "run this as root, then try again: apt-get update && ${install[*]}"
+    return 1
+}
+
+# Prints the newest major version of CUDA that the NVIDIA driver runs; nothing if there is none.
+driver_cuda_version() {
+    local driver
+    driver=$(cat /sys/module/nvidia/version 2>/dev/null ||
+        nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null) || true
+    [[ $driver =~ ^([0-9]+)\. ]] || return 0
+    echo $((BASH_REMATCH[1] >= 580 ? 13 : BASH_REMATCH[1] >= 525 ? 12 : 11))
+}
+
+# Looks where the library will, for an NVRTC no newer than CUDA $1.
+has_nvrtc() {
+    [[ -f ${ASSAY_NVRTC:-} ]] && return 0
+    local version folder folders
+    IFS=: read -ra folders <<<"$nvrtc_folder:${LD_LIBRARY_PATH:-}:/usr/local/cuda/lib64"
+    for ((version = $1; version >= 12; version--)); do
+        for folder in "${folders[@]}"; do
+            [[ -f $folder/libnvrtc.so.$version ]] && return 0
+        done
+        loader_finds "libnvrtc.so.$version" && return 0
+    done
+    return 1
+}
+
+# NVRTC does not come with the driver. NVIDIA's wheel is the smallest way to it, and needs no root.
+install_nvrtc() (
+    local version=$1 wheel='nvidia-cuda-nvrtc==13.0.*' unpacked
+    ((version == 13)) || wheel=nvidia-cuda-nvrtc-cu12
+    say "missing: NVRTC, which compiles the CUDA kernels; installing $wheel in $nvrtc_folder"
+    install_packages python3-pip && mkdir -p "$nvrtc_folder" || return 1
+    unpacked=$(mktemp -d "$nvrtc_folder/download.XXXXXX") || return 1
+    trap 'rm -rf "$unpacked"' EXIT
+    # The library itself moves last, so that an interrupted install does not look complete.
+    python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+        --dest "$unpacked" "$wheel" &&
+        python3 -m zipfile --extract "$unpacked"/*.whl "$unpacked" &&
+        mv "$unpacked"/nvidia/*/lib/libnvrtc-builtins.so.* "$nvrtc_folder" &&
+        mv "$unpacked"/nvidia/*/lib/"libnvrtc.so.$version" "$nvrtc_folder"
+)
+
+# Provides an NVRTC for a driver that runs CUDA $1.
+provide_nvrtc() {
+    has_nvrtc "$1" && return 0
+    if (($1 < 12)); then
+        say "the NVIDIA driver is too old: CUDA needs version 525 or later"
+        return 1
+    fi
+    install_nvrtc "$1" && return 0
+    say "could not install NVRTC; if you have a copy, set ASSAY_NVRTC to its libnvrtc.so.$1"
+    return 1
+}
+
+build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev)
+
+case ${1:-} in
+bench)
+    install_packages "${build_packages[@]}"
+    cuda=$(driver_cuda_version)
+    [[ -z $cuda ]] || provide_nvrtc "$cuda" || say "going on without CUDA"
+    ;;
+test)
+    install_packages "${build_packages[@]}" libcmocka-dev libopenblas0
+    # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
+    if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then
+        cuda=$(driver_cuda_version)
+        provide_nvrtc $((${cuda:-13} == 12 ? 12 : 13))
+    fi
+    ;;
+lint)
+    install_packages "${build_packages[@]}" libcmocka-dev clang-format clang-tidy shellcheck \
+        python3-venv
+    ;;
+*)
+    echo "usage: $0 bench|test|lint" >&2
+    exit 2
+    ;;
+esac
