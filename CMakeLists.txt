@@ -15,7 +15,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Without contraction a kernel's bits follow from its source, and quantizers match other tools'.
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wpedantic
+  $<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>
   -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)
 if(ASSAY_WERROR)

@@ -1,0 +1,3 @@
+#include "backends/cpu/cpu.h"
+
+const backend *const backends[] = {&cpu_backend, NULL};

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+extern const backend cpu_backend;

@@ -1,0 +1,192 @@
+#include "ops/matmul.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "ops/problem.h"
+
+static double flops(const problem *problem) {
+    const int64_t *axes = problem->axes;
+    return 2.0 * (double)axes[MATMUL_BATCH] * (double)axes[MATMUL_M] * (double)axes[MATMUL_N] *
+           (double)axes[MATMUL_K];
+}
+
+static const float *weights_for_row(const problem *problem, op_inputs inputs, int64_t row) {
+    int64_t matrix = row / problem->axes[MATMUL_M] % problem->views[MATMUL_W].shape[0];
+    return inputs[MATMUL_W] + matrix * problem->axes[MATMUL_N] * problem->axes[MATMUL_K];
+}
+
+static expected dot(const float *x, const float *w, int64_t k) {
+    enum { LANES = 4 }; // independent sums, for the compiler to vectorise
+    double sum[LANES] = {0}, magnitude[LANES] = {0}, squares[LANES] = {0};
+    for (int64_t i = 0; i < k; i += LANES) {
+        double terms[LANES];
+        if (i + LANES <= k)
+            for (int lane = 0; lane < LANES; lane++)
+                terms[lane] = (double)x[i + lane] * w[i + lane];
+        else
+            for (int lane = 0; lane < LANES; lane++)
+                terms[lane] = i + lane < k ? (double)x[i + lane] * w[i + lane] : 0;
+        for (int lane = 0; lane < LANES; lane++) {
+            sum[lane] += terms[lane];
+            magnitude[lane] += fabs(terms[lane]);
+            squares[lane] += terms[lane] * terms[lane];
+        }
+    }
+    return (expected){sum[0] + sum[1] + sum[2] + sum[3],
+                      magnitude[0] + magnitude[1] + magnitude[2] + magnitude[3],
+                      sqrt(squares[0] + squares[1] + squares[2] + squares[3])};
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                      expected *results) {
+    int64_t k = problem->axes[MATMUL_K];
+    double cap = problem->parameters[MATMUL_SOFTCAP];
+    const float *x = problem_input_row(problem, inputs, MATMUL_X, output, row);
+    const float *w = weights_for_row(problem, inputs, row);
+    for (int64_t column = 0; column < problem->axes[MATMUL_N]; column++) {
+        expected result = dot(x, w + column * k, k);
+        double bias = inputs[MATMUL_BIAS] ? inputs[MATMUL_BIAS][column] : 0;
+        result.value += bias;
+        result.magnitude += fabs(bias);
+        if (cap > 0) // its slope is at most 1, so the sum's error bounds the result's
+            result.value = cap * tanh(result.value / cap);
+        results[column] = result;
+    }
+}
+
+static error_bound bound(const problem *problem, arithmetic declared) {
+    double k = (double)problem->axes[MATMUL_K];
+    bool capped = problem->parameters[MATMUL_SOFTCAP] > 0;
+
+    // Roundings to nearest add up like a random walk: 4 √k is seven deviations of the worst order.
+    // Truncations all point one way: an H100 was seen at k / 8 on positive inputs.
+    double summing = (8 + 4 * sqrt(k) + (declared.tensor_cores ? k / 4 : 0)) * F32_ROUNDOFF;
+    double rounding = declared.activation_roundoff + declared.weight_roundoff +
+                      declared.activation_roundoff * declared.weight_roundoff;
+    double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
+    return (error_bound){
+        .worst = {.magnitude = summing + rounding, .value = tanh_error},
+        // Rounded inputs err independently, by 0.43 of their roundoff in deviation, unless they are
+        // all alike: then the error follows the value.
+        .typical = {.magnitude = summing / 2,
+                    .spread = 2.5 * rounding,
+                    .value = rounding + tanh_error},
+        .exact_below = capped ? 0 : 0x1p24,
+    };
+}
+
+static uint64_t wrapped(float integer) {
+    return (uint64_t)(int64_t)integer;
+}
+
+// Freivalds: out · c = x · (wᵀ c) + bias · c, which takes mk + nk steps instead of mnk.
+static bool checksum(const problem *problem, op_inputs inputs, const uint64_t *coefficients,
+                     uint64_t *row_sums) {
+    int64_t m = problem->axes[MATMUL_M], n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
+    uint64_t bias_sum = 0;
+    for (int64_t column = 0; column < n && inputs[MATMUL_BIAS]; column++)
+        bias_sum += wrapped(inputs[MATMUL_BIAS][column]) * coefficients[column];
+
+    for (int64_t first = 0; first < problem->axes[MATMUL_BATCH] * m; first += m) {
+        uint64_t *folded = calloc((size_t)k, sizeof *folded);
+        if (!folded)
+            return false;
+        const float *w = weights_for_row(problem, inputs, first);
+        for (int64_t column = 0; column < n; column++)
+            for (int64_t i = 0; i < k; i++)
+                folded[i] += wrapped(w[column * k + i]) * coefficients[column];
+        for (int64_t row = first; row < first + m; row++) {
+            const float *x = problem_input_row(problem, inputs, MATMUL_X, MATMUL_OUT, row);
+            row_sums[row] = bias_sum;
+            for (int64_t i = 0; i < k; i++)
+                row_sums[row] += wrapped(x[i]) * folded[i];
+        }
+        free(folded);
+    }
+    return true;
+}
+
+static const char *const quick_cases[] = {
+    "m=1,5 n=33 k=96 w=f32,f16,bf16,q4_0,q8_0,wq8",
+    "m=8 n=70 k=1056 w=f32,bf16,q4_0 bias=f32 softcap=30",
+    "m=3 n=17 k=160 w=q4_0,q8_0,wq8 w.layout=plain",
+    "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
+    "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
+    "m=31 n=33 k=31 x.layout=transposed",
+    NULL,
+};
+
+static const char *const check_cases[] = {
+    // Tails
+    "m=1,8,33 n=1,31,129 k=1,33,127",
+    "m=2,7 n=1,127 k=8,136,2056 w=f32,bf16",
+    "m=4,129 n=31 k=32,480 w=q4_0,q8_0,wq8 w.layout=packed,plain",
+    "m=6 n=20 k=16,48,112 w=wq8 w.layout=packed,plain",
+    // Types
+    "m=5,33 n=40 k=288 x=f16,bf16 w=f32,f16,bf16,q4_0",
+    "m=5,33 n=40 k=288 w=bf16,q8_0 out=f16,bf16 bias=bf16",
+    // Layouts
+    "m=3,33 n=96 k=129 w=f32,f16,bf16,q4_0,q8_0,wq8 w.layout=transposed",
+    "m=8 n=520 k=1000 w=f32,bf16 w.layout=transposed bias=f32 softcap=30",
+    "m=5,33 n=33 k=160 w=f32,q4_0 x.layout=transposed,padded,unaligned",
+    "m=5,33 n=40 k=160 w=f32,bf16,q8_0 w.layout=padded,unaligned",
+    "m=5,33 n=33 k=160 w=f32,q4_0 out.layout=transposed,padded",
+    // Batches, with and without broadcast
+    "batch=3 m=2,33 n=24 k=96 w=f32,bf16,q4_0,wq8",
+    "batch=3 m=2,33 n=24 k=96 w=f32,q4_0 x.batch=1",
+    "batch=3 m=2 n=24 k=96 w=f32,q4_0 w.batch=1",
+    "batch=3 m=2 n=32 k=40 w=f32,wq8 w.layout=transposed",
+    // A soft cap that saturates
+    "m=2,33 n=64 k=64 softcap=0.001,1,10000",
+    // Same bits among any number of rows
+    "m=21 n=48 k=352 w=f32,bf16,q4_0 invariant=1",
+    // More rows, columns or matrices than a grid's second axis can count
+    "m=1 n=70000 k=32 w=f32,q4_0",
+    "m=70000 n=2 k=8",
+    "batch=70000 m=1 n=2 k=8 w=f32,bf16",
+    // The sizes of real models
+    "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
+    "m=4 n=256 k=14336 w=f16,wq8",
+    "m=256 n=256 k=1024 w=f32,q4_0",
+    NULL,
+};
+
+static const char *const bench_cases[] = {
+    "m=1 n=16384 k=3072 w=f32",
+    "m=1 n=16384 k=3072 w=bf16,q8_0,q4_0,wq8 math=fast",
+    "m=8 n=16384 k=3072 w=q8_0,q4_0 math=fast",
+    "m=5 n=2048 k=1024 w=f32",
+    "m=5 n=2048 k=1024 w=bf16 math=fast",
+    "m=512 n=512 k=512 w=f32",
+    NULL,
+};
+
+const op op_matmul = {
+    .name = "matmul",
+    .formula = "out[m,n] = softcap(x[m,k] · w[n,k] + bias[n])",
+    .struct_bytes = sizeof(assay_matmul),
+    .axes = {{"batch", 1}, {"m", 1}, {"n", 4096}, {"k", 4096}},
+    .operands =
+        {
+            {OPERAND(assay_matmul, x, MATMUL_BATCH, MATMUL_M, MATMUL_K), FLOAT_TYPES,
+             .broadcast = AXIS_BIT(MATMUL_BATCH)},
+            {OPERAND(assay_matmul, w, MATMUL_BATCH, MATMUL_N, MATMUL_K),
+             FLOAT_TYPES | QUANTIZED_TYPES, OPERAND_WEIGHT | OPERAND_PACKABLE,
+             .broadcast = AXIS_BIT(MATMUL_BATCH)},
+            {OPERAND(assay_matmul, bias, MATMUL_N), FLOAT_TYPES,
+             OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
+            {OPERAND(assay_matmul, out, MATMUL_BATCH, MATMUL_M, MATMUL_N), FLOAT_TYPES,
+             OPERAND_OUTPUT},
+        },
+    .parameters = {{PARAMETER(assay_matmul, softcap), .low = FLT_MIN, .high = FLT_MAX}},
+    .same_bits_axis = AXIS_BIT(MATMUL_M),
+    .flops = flops,
+    .reference = reference,
+    .bound = bound,
+    .checksum = checksum,
+    .quick_cases = quick_cases,
+    .check_cases = check_cases,
+    .bench_cases = bench_cases,
+};

@@ -1,0 +1,18 @@
+// The numbering of matmul's axes, operands and parameters.
+#pragma once
+
+#include "ops/op.h"
+
+enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
+enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT };
+enum { MATMUL_SOFTCAP };
+
+// Up to this many rows, a row's bits never depend on how many there are.
+enum { MATMUL_FEW_ROWS = 8 };
+
+// Why a few-row variant must refuse the problem, or NULL. Those variants repeat themselves for each
+// further 8 rows, which is slow, but is what `invariant` asks for.
+static inline const char *matmul_refuse_many_rows(const problem *problem) {
+    bool few = problem->axes[MATMUL_M] <= MATMUL_FEW_ROWS || problem->invariant;
+    return few ? NULL : "takes at most 8 rows, unless invariant";
+}

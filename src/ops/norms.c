@@ -1,0 +1,108 @@
+// rms_norm and layer_norm. The first is the second with neither a mean nor a bias.
+#include <float.h>
+#include <math.h>
+
+#include "ops/problem.h"
+#include "ops/rows.h"
+
+static double flops(const problem *problem) {
+    return (problem->op == &op_layer_norm ? 7 : 4) * rows_values(problem);
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                      expected *results) {
+    int64_t dim = problem->axes[ROWS_DIM];
+    const float *x = problem_input_row(problem, inputs, NORM_X, output, row);
+
+    double mean = 0, mean_magnitude = 0, variance = 0;
+    for (int64_t i = 0; i < dim && problem->op == &op_layer_norm; i++) {
+        mean += x[i] / (double)dim;
+        mean_magnitude += fabsf(x[i]) / (double)dim;
+    }
+    for (int64_t i = 0; i < dim; i++)
+        variance += (x[i] - mean) * (x[i] - mean) / (double)dim;
+    double inverse_deviation = 1 / sqrt(variance + problem->parameters[NORM_EPS]);
+
+    for (int64_t i = 0; i < dim; i++) {
+        double scale = inverse_deviation * (inputs[NORM_WEIGHT] ? inputs[NORM_WEIGHT][i] : 1);
+        double bias = inputs[NORM_BIAS] ? inputs[NORM_BIAS][i] : 0;
+        // The error of the mean reaches every value, so the bound grows with mean over deviation.
+        results[i] = (expected){
+            .value = (x[i] - mean) * scale + bias,
+            .magnitude = (fabs(x[i] - mean) + mean_magnitude) * fabs(scale) + fabs(bias),
+        };
+    }
+}
+
+static error_bound bound(const problem *problem, arithmetic declared) {
+    (void)declared;
+    double roundings = 12 + 2 * sqrt((double)problem->axes[ROWS_DIM]);
+    return (error_bound){.worst = {.magnitude = roundings * F32_ROUNDOFF}};
+}
+
+static const char *const quick_cases[] = {
+    "rows=3 dim=33,128,2048",
+    "batch=2 rows=5 dim=520 x=bf16 out=f16 x.layout=padded",
+    "rows=2 dim=40 in_place=x weight=none",
+    NULL,
+};
+
+static const char *const check_cases[] = {
+    "rows=1,33 dim=1,31,127,129,1000",
+    "rows=8 dim=64,256,512,1152,4096,16384,20001",
+    "rows=5 dim=264 x=f16,bf16 out=f32,bf16 weight=bf16",
+    "rows=5 dim=264 x.layout=transposed,unaligned",
+    "rows=5 dim=264 out.layout=transposed,padded",
+    "rows=5 dim=1024,1025 in_place=x eps=0.25",
+    "rows=21 dim=1024 invariant=1",
+    "rows=70000 dim=8",
+    "batch=70000 rows=1 dim=8",
+    "rows=512 dim=2048",
+    NULL,
+};
+
+const op op_rms_norm = {
+    .name = "rms_norm",
+    .formula = "out = x / sqrt(mean(x²) + eps) × weight",
+    .struct_bytes = sizeof(assay_rms_norm),
+    .axes = ROWS_AXES,
+    .operands =
+        {
+            {ROWS_OPERAND(assay_rms_norm, x), FLOAT_TYPES, OPERAND_IN_PLACE},
+            {OPERAND(assay_rms_norm, weight, ROWS_DIM), FLOAT_TYPES,
+             OPERAND_WEIGHT | OPERAND_OPTIONAL},
+            {ROWS_OPERAND(assay_rms_norm, out), FLOAT_TYPES, OPERAND_OUTPUT},
+        },
+    .parameters = {{PARAMETER(assay_rms_norm, eps), 1e-6, FLT_MIN, FLT_MAX}},
+    .same_bits_axis = AXIS_BIT(ROWS_ROWS),
+    .flops = flops,
+    .reference = reference,
+    .bound = bound,
+    .quick_cases = quick_cases,
+    .check_cases = check_cases,
+    .bench_cases = (const char *const[]){"rows=2048 dim=2048", NULL},
+};
+
+const op op_layer_norm = {
+    .name = "layer_norm",
+    .formula = "out = (x − mean(x)) / sqrt(variance(x) + eps) × weight + bias",
+    .struct_bytes = sizeof(assay_layer_norm),
+    .axes = ROWS_AXES,
+    .operands =
+        {
+            {ROWS_OPERAND(assay_layer_norm, x), FLOAT_TYPES, OPERAND_IN_PLACE},
+            {OPERAND(assay_layer_norm, weight, ROWS_DIM), FLOAT_TYPES,
+             OPERAND_WEIGHT | OPERAND_OPTIONAL},
+            {ROWS_OPERAND(assay_layer_norm, out), FLOAT_TYPES, OPERAND_OUTPUT},
+            {OPERAND(assay_layer_norm, bias, ROWS_DIM), FLOAT_TYPES,
+             OPERAND_WEIGHT | OPERAND_OPTIONAL},
+        },
+    .parameters = {{PARAMETER(assay_layer_norm, eps), 1e-5, FLT_MIN, FLT_MAX}},
+    .same_bits_axis = AXIS_BIT(ROWS_ROWS),
+    .flops = flops,
+    .reference = reference,
+    .bound = bound,
+    .quick_cases = quick_cases,
+    .check_cases = check_cases,
+    .bench_cases = (const char *const[]){"rows=2048 dim=2048,512", NULL},
+};

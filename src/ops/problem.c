@@ -1,0 +1,172 @@
+#include "ops/problem.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+enum { STRUCT_MAX_BYTES = 2048 };
+
+assay_status struct_read(const void *source, size_t source_bytes, void *ours, size_t our_bytes,
+                         assay_error *error) {
+    if (source_bytes < sizeof(uint64_t) || source_bytes > STRUCT_MAX_BYTES)
+        return REFUSE(error, "the struct's size field is %zu; set it to sizeof the struct",
+                      source_bytes);
+    for (size_t i = our_bytes; i < source_bytes; i++)
+        if (((const char *)source)[i])
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                        "the struct sets a field that Assay " ASSAY_VERSION " does not have");
+    memset(ours, 0, our_bytes);
+    memcpy(ours, source, source_bytes < our_bytes ? source_bytes : our_bytes);
+    return ASSAY_OK;
+}
+
+static double read_parameter(const char *field, parameter_type type) {
+    union {
+        float real;
+        int64_t integer;
+    } value;
+    switch (type) {
+    case PARAMETER_FLOAT: memcpy(&value, field, sizeof value.real); return value.real;
+    case PARAMETER_INT64: memcpy(&value, field, sizeof value.integer); return (double)value.integer;
+    default: return *field != 0;
+    }
+}
+
+assay_status call_read(const assay_op *header, op_call *call, assay_error *error) {
+    *call = (op_call){0};
+    if (!header)
+        return REFUSE(error, "the op is NULL");
+    const op *op = call->op = op_of((int)header->kind);
+    if (!op)
+        return REFUSE(error, "%d is not a kind of op", (int)header->kind);
+    char fields[STRUCT_MAX_BYTES];
+    TRY(struct_read(header, header->size, fields, op->struct_bytes, error));
+    FOR_EACH (i, op->operands)
+        memcpy(&call->tensors[i], fields + op->operands[i].offset, sizeof(assay_tensor));
+    FOR_EACH (i, op->parameters)
+        call->parameters[i] =
+            read_parameter(fields + op->parameters[i].offset, op->parameters[i].type);
+    call->math = header->math;
+    call->invariant = header->invariant;
+    return ASSAY_OK;
+}
+
+static assay_status bind_operand(const op_operand *operand, const assay_tensor *tensor, view *self,
+                                 assay_error *error) {
+    if (format_of(tensor->type) && !(operand->types & TYPE_BIT(tensor->type))) {
+        char types[128];
+        format_list(operand->types, types, sizeof types);
+        return REFUSE(error, "%s is %s, but must be one of %s", operand->name,
+                      format_of(tensor->type)->name, types);
+    }
+    if (tensor->packing && !(operand->flags & OPERAND_PACKABLE))
+        return REFUSE(error, "%s cannot be a packed tensor", operand->name);
+    TRY(error_context(error, view_describe(tensor, operand->rank, self, error), "%s",
+                      operand->name));
+    if ((operand->flags & OPERAND_OUTPUT) && view_overlaps_itself(self))
+        return REFUSE(error, "the strides of %s put two values in one place", operand->name);
+    return ASSAY_OK;
+}
+
+// The first operand to have an axis, other than by broadcast, sets its size.
+static assay_status bind_axes(problem *self, assay_error *error) {
+    const op *op = self->op;
+    const char *set_by[OP_MAX_AXES] = {0};
+    FOR_EACH (axis, op->axes)
+        self->axes[axis] = 1;
+    FOR_EACH (i, op->operands) {
+        const op_operand *operand = &op->operands[i];
+        for (int own = self->views[i].rank - 1; own >= 0; own--) {
+            int axis = operand->axes[own];
+            int64_t size = self->views[i].shape[own];
+            if (size == 1 && (operand->broadcast & AXIS_BIT(axis)))
+                continue;
+            const char *name = op->axes[axis].name;
+            if (set_by[axis] && size != self->axes[axis])
+                return REFUSE(error, "%s has %s = %" PRId64 ", but %s has %s = %" PRId64,
+                              operand->name, name, size, set_by[axis], name, self->axes[axis]);
+            if (!set_by[axis])
+                set_by[axis] = operand->name;
+            self->axes[axis] = size;
+        }
+    }
+    return ASSAY_OK;
+}
+
+static assay_status bind_parameters(const op_call *call, problem *self, assay_error *error) {
+    FOR_EACH (i, call->op->parameters) {
+        const op_parameter *parameter = &call->op->parameters[i];
+        double value = call->parameters[i];
+        if (value != 0 && !(value >= parameter->low && value <= parameter->high))
+            return REFUSE(error, "%s is %.9g, but must be from %.9g to %.9g", parameter->name,
+                          value, parameter->low, parameter->high);
+        if (value == 0)
+            value = parameter->zero_means;
+        self->parameters[i] = parameter->type == PARAMETER_FLOAT ? (float)value : value;
+    }
+    if (call->math != ASSAY_MATH_EXACT && call->math != ASSAY_MATH_FAST)
+        return REFUSE(error, "%d is not a kind of math", (int)call->math);
+    return ASSAY_OK;
+}
+
+assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,
+                          assay_error *error) {
+    const op *op = call->op;
+    *self = (problem){.op = op, .math = call->math, .invariant = call->invariant};
+    FOR_EACH (i, op->operands) {
+        if (present[i])
+            TRY(bind_operand(&op->operands[i], &call->tensors[i], &self->views[i], error));
+        else if (!operand_is(op, i, OPERAND_OPTIONAL))
+            return REFUSE(error, "%s is required", op->operands[i].name);
+    }
+    TRY(bind_axes(self, error));
+    TRY(bind_parameters(call, self, error));
+    return op->validate ? op->validate(self, error) : ASSAY_OK;
+}
+
+assay_status problem_check_overlap(const problem *self, assay_error *error) {
+    const op *op = self->op;
+    FOR_EACH (output, op->operands) {
+        if (!operand_is(op, output, OPERAND_OUTPUT) || !self->views[output].rank)
+            continue;
+        FOR_EACH (other, op->operands) {
+            const view *written = &self->views[output];
+            const view *read = &self->views[other];
+            bool in_place = operand_is(op, other, OPERAND_IN_PLACE);
+            if (other == output || !read->rank || !views_overlap(written, read) ||
+                (in_place && views_coincide(written, read)))
+                continue;
+            return REFUSE(error, "%s overlaps %s%s", op->operands[output].name,
+                          op->operands[other].name,
+                          in_place ? "; to work in place, pass the very same tensor" : "");
+        }
+    }
+    return ASSAY_OK;
+}
+
+double problem_bytes(const problem *self) {
+    double bytes = 0;
+    FOR_EACH (i, self->op->operands)
+        bytes += (double)format_bytes(self->views[i].type, view_count(&self->views[i]));
+    return bytes;
+}
+
+const float *problem_input_row(const problem *self, op_inputs inputs, int operand, int output,
+                               int64_t row) {
+    const view *in = &self->views[operand];
+    const view *out = &self->views[output];
+    if (!in->rank)
+        return NULL;
+    int64_t offset = 0;
+    int64_t stride = in->shape[in->rank - 1];
+    for (int back = 2; back <= in->rank; back++) {
+        int64_t size = in->shape[in->rank - back];
+        offset += row % size * stride;
+        stride *= size;
+        row /= out->shape[out->rank - back];
+    }
+    return inputs[operand] + offset;
+}

@@ -1,0 +1,27 @@
+// From a caller's struct to a validated problem.
+#pragma once
+
+#include "ops/op.h"
+
+// Reads a public op struct of any version: fields that it lacks are zero.
+assay_status call_read(const assay_op *header, op_call *call, assay_error *error);
+
+// Copies `*source`, of `source_bytes`, into a struct of ours that may be larger or smaller. Fails
+// if the caller, built against a newer version, has set a field that this one does not know.
+assay_status struct_read(const void *source, size_t source_bytes, void *ours, size_t our_bytes,
+                         assay_error *error);
+
+// Validates types, shapes and parameters. `present` says which operands the call has.
+assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,
+                          assay_error *error);
+
+// Once the views have addresses: an output may share memory only with an input that it replaces.
+assay_status problem_check_overlap(const problem *self, assay_error *error);
+
+// The fewest bytes that must move: each operand once.
+double problem_bytes(const problem *self);
+
+// For references: the values of `operand` that go with row `row` of `output`, whose leading axes
+// they share or broadcast. NULL if the operand was left out.
+const float *problem_input_row(const problem *self, op_inputs inputs, int operand, int output,
+                               int64_t row);

@@ -1,0 +1,28 @@
+// The numbering shared by the ops that turn each row of [batch, rows, dim] into another.
+#pragma once
+
+#include "ops/op.h"
+
+enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
+
+#define ROWS_AXES                                                                                  \
+    { {"batch", 1}, {"rows", 2048}, {"dim", 2048}, }
+#define ROWS_OPERAND(type, field) OPERAND(type, field, ROWS_BATCH, ROWS_ROWS, ROWS_DIM)
+#define ROWS_BROADCAST (AXIS_BIT(ROWS_BATCH) | AXIS_BIT(ROWS_ROWS))
+
+// rms_norm and layer_norm, which alone has the bias.
+enum { NORM_X, NORM_WEIGHT, NORM_OUT, NORM_BIAS };
+enum { NORM_EPS };
+
+enum { ADD_A, ADD_B, ADD_OUT };
+enum { ADD_SCALE };
+
+enum { COPY_X, COPY_OUT };
+
+static inline int64_t rows_count(const problem *problem) {
+    return problem->axes[ROWS_BATCH] * problem->axes[ROWS_ROWS];
+}
+
+static inline double rows_values(const problem *problem) {
+    return (double)rows_count(problem) * (double)problem->axes[ROWS_DIM];
+}

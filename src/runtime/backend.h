@@ -1,0 +1,128 @@
+// What a back end provides. None of its functions names an op.
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "runtime/plan.h"
+
+typedef struct backend backend;
+
+struct assay_device {
+    const backend *backend;
+    void *state; // the back end's
+    atomic_int references;
+    assay_device_info info;
+    capabilities capabilities;
+    char identity[48];              // the same in every process that opens this device
+    char cache_directory[PATH_MAX]; // empty for no cache
+};
+
+struct assay_buffer {
+    assay_device *device;
+    atomic_int references;
+    uint64_t address; // on the CPU, the pointer
+    size_t bytes;
+    bool owned, read_only;
+    struct {
+        void *data;
+        size_t offset, bytes;
+        bool writable;
+    } mapping;
+};
+
+// One recorded op.
+typedef struct step {
+    problem problem;
+    const variant *variant;
+    plan plan;
+    bool begins_stage;
+} step;
+
+typedef enum launch_mode {
+    LAUNCH_REPLAYED, // prepared once to be submitted often: a graph, whose kernels may overlap
+    LAUNCH_DIRECT,   // one launch after another, each waiting for the last to end
+} launch_mode;
+
+// Steps to be run in order. All of it outlives the back end's `prepared`.
+typedef struct program {
+    assay_device *device;
+    const step *steps;
+    int step_count;
+    int stage_count; // of steps that begin one
+    launch_mode mode;
+    assay_buffer *scratch; // NULL if no step needs any
+    void *prepared;
+} program;
+
+// Kernels with which the checker and the benchmark exercise the device itself. Each is a variant of
+// an op with a source and a target, both plain memory.
+typedef enum probe {
+    PROBE_EMPTY,       // does nothing, after waiting for the kernel before it
+    PROBE_READ,        // reads all of the source as fast as it can
+    PROBE_F32_RATE,    // does the plan's `probe_flops` of float32 arithmetic
+    PROBE_TENSOR_RATE, // the same on tensor cores; refuses if there are none
+    PROBE_DIRTY,       // leaves NaNs in all shared memory
+    PROBE_LATE_COPY,   // lets the next kernel start early, and only then copies source to target
+    PROBE_COUNT,
+} probe;
+
+enum { PROBE_SOURCE, PROBE_TARGET };
+
+typedef struct device_clocks {
+    int core_mhz, memory_mhz; // 0 if unknown
+} device_clocks;
+
+struct backend {
+    const char *name;
+    bool uses_host_memory; // a buffer's address is a pointer that the host can follow
+
+    // Reports each device, or one entry that says why there is none.
+    void (*list)(assay_device_visitor *visit, void *user);
+
+    // Fills in the device's state, info, capabilities and identity. `close` follows even a failure.
+    assay_status (*open)(assay_device *device, int index, const assay_device_options *options,
+                         assay_error *error);
+    void (*close)(assay_device *device);
+    device_clocks (*read_clocks)(assay_device *device);
+    void (*adopt_stream)(assay_device *device, void *stream); // NULL if it has no streams
+
+    // `allocate` sets the address; `adopt` checks one that the caller gave. Ranges are validated.
+    assay_status (*allocate)(assay_buffer *buffer, assay_error *error);
+    assay_status (*adopt)(assay_buffer *buffer, assay_error *error);
+    void (*release)(assay_buffer *buffer);
+    assay_status (*write)(assay_buffer *buffer, size_t offset, const void *data, size_t bytes,
+                          assay_error *error);
+    assay_status (*read)(assay_buffer *buffer, size_t offset, void *data, size_t bytes,
+                         assay_error *error);
+    assay_status (*copy)(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
+                         assay_error *error);
+
+    // `discard` follows even a failed `prepare`. If `times_us` is not NULL, `wait` fills it with
+    // the time of the whole program, then that of each stage.
+    assay_status (*prepare)(program *program, assay_error *error);
+    assay_status (*submit)(program *program, assay_error *error);
+    assay_status (*wait)(program *program, double *times_us, assay_error *error);
+    void (*discard)(program *program);
+
+    // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
+    void (*emit)(const dispatch *dispatch, text *source);
+
+    const variant *variants[OP_END]; // for each op, best first; the last takes any valid call
+    const variant *probes;           // PROBE_COUNT of them
+};
+
+// Best first, then NULL.
+extern const backend *const backends[];
+
+// For a back end's `list` and `open`: an entry with its names filled in. `index` < 0 for none.
+assay_device_info device_info_new(const backend *self, int index);
+
+assay_device *device_retain(assay_device *self);
+assay_buffer *buffer_retain(assay_buffer *self);
+
+// What an address means on a back end that uses host memory.
+static inline void *host_pointer(uint64_t address) {
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}

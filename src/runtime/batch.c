@@ -1,0 +1,344 @@
+#include "runtime/batch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "ops/problem.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+// The addresses between the first and the last that the batch writes in one buffer.
+typedef struct written_range {
+    const assay_buffer *buffer;
+    uint64_t begin, end;
+} written_range;
+
+struct assay_batch {
+    program program;
+    bool is_prepared, was_submitted;
+    assay_error error; // the first
+
+    step *steps;
+    assay_stage *stages;
+    written_range *written;
+    int written_count;
+    bool stage_pending; // a mark waits for the op that it begins with
+    assay_batch_profile profile;
+};
+
+// Makes room for element `count` of an array whose capacity is the next power of two.
+static void *grow(void *array, int count, size_t element_bytes) {
+    if (count & (count - 1))
+        return array;
+    return count < INT32_MAX / 2 ? realloc(array, (size_t)max_i64(2L * count, 1) * element_bytes)
+                                 : NULL;
+}
+
+assay_batch *batch_new(assay_device *device, launch_mode mode) {
+    assay_batch *self = calloc(1, sizeof *self);
+    if (self && device)
+        self->program = (program){.device = device_retain(device), .mode = mode};
+    else if (self)
+        error_set(&self->error, ASSAY_ERROR_ARGUMENT, "the batch's device is NULL");
+    return self;
+}
+
+assay_batch *assay_batch_new(assay_device *device) {
+    return batch_new(device, LAUNCH_REPLAYED);
+}
+
+static void unprepare(assay_batch *self) {
+    if (!self->is_prepared)
+        return;
+    const backend *backend = self->program.device->backend;
+    if (self->was_submitted)
+        backend->wait(&self->program, NULL, NULL);
+    backend->discard(&self->program);
+    assay_buffer_free(self->program.scratch);
+    self->program.scratch = NULL;
+    self->program.prepared = NULL;
+    self->is_prepared = self->was_submitted = false;
+}
+
+void assay_batch_free(assay_batch *batch) {
+    if (!batch)
+        return;
+    unprepare(batch);
+    for (int i = 0; i < batch->program.step_count; i++)
+        for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
+            assay_buffer_free(batch->steps[i].problem.views[operand].buffer);
+    assay_device_close(batch->program.device);
+    free(batch->steps);
+    free(batch->stages);
+    free(batch->written);
+    free(batch);
+}
+
+// ---- Recording ----
+
+assay_status view_place(view *self, const assay_tensor *tensor, const assay_device *device,
+                        assay_error *error) {
+    assay_buffer *buffer = tensor->buffer;
+    if (!buffer)
+        return REFUSE(error, "it has no buffer; only assay_run takes host pointers");
+    if (buffer->device != device)
+        return REFUSE(error, "its buffer belongs to another device");
+    if (self->packing && self->packing != device->capabilities.packing)
+        return REFUSE(error, "it was packed for another kind of device");
+    if (!range_fits(tensor->offset, (uint64_t)self->bytes, buffer->bytes))
+        return REFUSE(error, "%" PRId64 " bytes at offset %zu run past the end of a buffer of %zu",
+                      self->bytes, tensor->offset, buffer->bytes);
+    self->buffer = buffer;
+    self->offset = (int64_t)tensor->offset;
+    self->address = buffer->address + tensor->offset;
+    int alignment = self->packing ? 16 : format_of(self->type)->alignment;
+    if (self->address % (uint64_t)alignment)
+        return REFUSE(error, "at offset %zu it is not aligned to %d bytes", tensor->offset,
+                      alignment);
+    return ASSAY_OK;
+}
+
+static bool is_settled(const assay_batch *self, const view *operand) {
+    for (int i = 0; i < self->written_count; i++)
+        if (operand->address < self->written[i].end &&
+            self->written[i].begin < operand->address + (uint64_t)operand->bytes)
+            return false;
+    return true;
+}
+
+static assay_status note_write(assay_batch *self, const view *output, assay_error *error) {
+    written_range next = {output->buffer, output->address,
+                          output->address + (uint64_t)output->bytes};
+    for (int i = 0; i < self->written_count; i++) {
+        written_range *known = &self->written[i];
+        if (known->buffer == next.buffer) {
+            known->begin = next.begin < known->begin ? next.begin : known->begin;
+            known->end = next.end > known->end ? next.end : known->end;
+            return ASSAY_OK;
+        }
+    }
+    written_range *written = grow(self->written, self->written_count, sizeof *written);
+    if (!written)
+        return FAIL_NO_MEMORY(error);
+    self->written = written;
+    written[self->written_count++] = next;
+    return ASSAY_OK;
+}
+
+static assay_status bind(const assay_batch *self, const op_call *call, problem *problem,
+                         assay_error *error) {
+    const op *op = call->op;
+    bool present[OP_MAX_OPERANDS] = {0};
+    FOR_EACH (i, op->operands) // one with a shape but no buffer is a failed allocation: refuse it
+        present[i] = call->tensors[i].buffer || call->tensors[i].host || call->tensors[i].shape[0];
+    TRY(problem_bind(call, present, problem, error));
+    FOR_EACH (i, op->operands) {
+        view *operand = &problem->views[i];
+        if (!present[i])
+            continue;
+        assay_status status = view_place(operand, &call->tensors[i], self->program.device, error);
+        TRY(error_context(error, status, "%s", op->operands[i].name));
+        if (operand->buffer->read_only && operand_is(op, i, OPERAND_OUTPUT))
+            return REFUSE(error, "%s is in a wrapped buffer, which is read-only",
+                          op->operands[i].name);
+        operand->settled = is_settled(self, operand);
+    }
+    return problem_check_overlap(problem, error);
+}
+
+static assay_status choose(const assay_device *device, const variant *forced, step *next,
+                           assay_error *error) {
+    const variant *list = device->backend->variants[op_kind(next->problem.op)];
+    if (!forced) {
+        next->variant = variant_choose(list, &next->problem, &device->capabilities, &next->plan);
+        if (next->variant)
+            return ASSAY_OK;
+        for (forced = list; forced[1].name;) // the plain one's reason is the one that matters
+            forced++;
+    }
+    next->variant = forced;
+    const char *refusal = variant_plan(forced, &next->problem, &device->capabilities, &next->plan);
+    if (refusal)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s %s", forced->name, refusal);
+    return ASSAY_OK;
+}
+
+static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
+                           assay_error *error) {
+    unprepare(self);
+    step *steps = grow(self->steps, self->program.step_count, sizeof *steps);
+    if (!steps)
+        return FAIL_NO_MEMORY(error);
+    self->program.steps = self->steps = steps;
+    step *next = &steps[self->program.step_count];
+    TRY(bind(self, call, &next->problem, error));
+    TRY(choose(self->program.device, forced, next, error));
+
+    view *views = next->problem.views;
+    FOR_EACH (i, call->op->operands)
+        if (views[i].rank && operand_is(call->op, i, OPERAND_OUTPUT))
+            TRY(note_write(self, &views[i], error));
+    FOR_EACH (i, call->op->operands)
+        if (views[i].rank)
+            buffer_retain(views[i].buffer);
+    self->program.step_count++;
+
+    next->begins_stage = self->stage_pending;
+    self->program.stage_count += self->stage_pending;
+    self->stage_pending = false;
+    int dispatches = next->variant->call ? 1 : next->plan.dispatch_count;
+    self->profile.dispatches += dispatches;
+    if (self->program.stage_count)
+        self->stages[self->program.stage_count - 1].dispatches += dispatches;
+    return ASSAY_OK;
+}
+
+static assay_status first_error(const assay_batch *self, assay_error *error) {
+    if (!self)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "the batch is NULL: out of host memory");
+    if (error && self->error.status != ASSAY_OK)
+        *error = self->error;
+    return self->error.status;
+}
+
+static assay_status name_op(assay_batch *self, assay_status status, const op *op,
+                            const char *label) {
+    return error_context(&self->error, status, "op %d (%s%s%s)", self->program.step_count,
+                         op ? op->name : "unknown", label ? " " : "", label ? label : "");
+}
+
+assay_status batch_add_call(assay_batch *self, const op_call *call, const variant *forced) {
+    TRY(first_error(self, NULL));
+    return name_op(self, record(self, call, forced, &self->error), call->op, NULL);
+}
+
+assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {
+    TRY(first_error(batch, NULL));
+    op_call call;
+    TRY(name_op(batch, call_read(op, &call, &batch->error), op ? op_of((int)op->kind) : NULL,
+                NULL));
+    const variant *forced = NULL;
+    assay_status status = ASSAY_OK;
+    if (op->variant)
+        status = variant_find(batch->program.device->backend->variants[op->kind], op->variant,
+                              &forced, &batch->error);
+    if (status == ASSAY_OK)
+        status = record(batch, &call, forced, &batch->error);
+    return name_op(batch, status, call.op, op->label);
+}
+
+assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
+                             probe_range target) {
+    static const op probe_op = {
+        .name = "probe",
+        .axes = {{"source"}, {"target"}},
+        .operands = {{"source", 0, 1, {0}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL},
+                     {"target", 0, 1, {1}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL | OPERAND_OUTPUT}},
+    };
+    TRY(first_error(self, NULL));
+    op_call call = {.op = &probe_op};
+    const probe_range ranges[] = {[PROBE_SOURCE] = source, [PROBE_TARGET] = target};
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        call.tensors[i] = ASSAY_TENSOR(ranges[i].buffer, ASSAY_F16, ranges[i].bytes / 2);
+        call.tensors[i].offset = (size_t)ranges[i].offset;
+    }
+    return batch_add_call(self, &call, &self->program.device->backend->probes[kind]);
+}
+
+assay_status assay_batch_mark(assay_batch *batch, const char *name) {
+    TRY(first_error(batch, NULL));
+    assay_stage *stages = grow(batch->stages, batch->program.stage_count, sizeof *stages);
+    if (!stages)
+        return FAIL_NO_MEMORY(&batch->error);
+    batch->stages = stages;
+    assay_stage *next = &stages[batch->program.stage_count];
+    *next = (assay_stage){0};
+    snprintf(next->name, sizeof next->name, "%s", name ? name : "");
+    batch->stage_pending = true;
+    return ASSAY_OK;
+}
+
+const step *batch_last_step(const assay_batch *self) {
+    bool has_steps = first_error(self, NULL) == ASSAY_OK && self->program.step_count > 0;
+    return has_steps ? &self->steps[self->program.step_count - 1] : NULL;
+}
+
+// ---- Running ----
+
+static assay_status prepare(assay_batch *self, assay_error *error) {
+    TRY(first_error(self, error));
+    if (self->is_prepared)
+        return ASSAY_OK;
+    program *program = &self->program;
+    int64_t scratch_bytes = 0; // ops run one after another, so they all use the same
+    for (int i = 0; i < program->step_count; i++)
+        scratch_bytes = max_i64(scratch_bytes, self->steps[i].plan.scratch_bytes);
+    assay_error cause;
+    if (scratch_bytes > 0) {
+        program->scratch = assay_buffer_new(program->device, (size_t)scratch_bytes, &cause);
+        if (!program->scratch)
+            return FAIL(error, cause.status, "scratch: %s", cause.message);
+    }
+    self->is_prepared = true;
+    assay_status status = program->device->backend->prepare(program, error);
+    if (status != ASSAY_OK)
+        unprepare(self);
+    return status;
+}
+
+assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {
+    TRY(prepare(self, error));
+    assay_buffer *scratch = self->program.scratch;
+    if (!scratch)
+        return ASSAY_OK;
+    void *poison = malloc(scratch->bytes);
+    if (!poison)
+        return FAIL_NO_MEMORY(error);
+    memset(poison, 0xff, scratch->bytes);
+    assay_status status = assay_buffer_write(scratch, 0, poison, scratch->bytes, error);
+    free(poison);
+    return status;
+}
+
+assay_status assay_batch_submit(assay_batch *batch, assay_error *error) {
+    TRY(prepare(batch, error));
+    batch->was_submitted = true;
+    return batch->program.device->backend->submit(&batch->program, error);
+}
+
+assay_status assay_batch_wait(assay_batch *batch, assay_error *error) {
+    TRY(first_error(batch, error));
+    if (!batch->was_submitted)
+        return ASSAY_OK;
+    return batch->program.device->backend->wait(&batch->program, NULL, error);
+}
+
+assay_status batch_run(assay_batch *self, assay_error *error) {
+    TRY(assay_batch_submit(self, error));
+    return assay_batch_wait(self, error);
+}
+
+static assay_status read_profile(assay_batch *self, assay_error *error) {
+    TRY(first_error(self, error));
+    if (!self->was_submitted)
+        return REFUSE(error, "the batch has not been submitted since it last changed");
+    program *program = &self->program;
+    double *times_us = calloc((size_t)program->stage_count + 1, sizeof *times_us);
+    if (!times_us)
+        return FAIL_NO_MEMORY(error);
+    assay_status status = program->device->backend->wait(program, times_us, error);
+    self->profile.device_us = times_us[0];
+    self->profile.stage_count = program->stage_count;
+    self->profile.stages = self->stages;
+    for (int i = 0; i < program->stage_count; i++)
+        self->stages[i].device_us = times_us[i + 1];
+    free(times_us);
+    return status;
+}
+
+const assay_batch_profile *assay_batch_read_profile(assay_batch *batch, assay_error *error) {
+    return read_profile(batch, error) == ASSAY_OK ? &batch->profile : NULL;
+}

@@ -1,0 +1,62 @@
+#include "runtime/cache.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+
+// A file is its contents, then a hash of them that starts from the key.
+typedef uint64_t seal;
+
+void cache_locate(const char *wanted, char *directory, size_t capacity) {
+    const char *chosen = wanted ? wanted : getenv("ASSAY_CACHE");
+    const char *caches = getenv("XDG_CACHE_HOME");
+    const char *home = getenv("HOME");
+    *directory = 0;
+    if (chosen)
+        snprintf(directory, capacity, "%s", chosen);
+    else if (caches && *caches)
+        snprintf(directory, capacity, "%s/assay", caches);
+    else if (home && *home)
+        snprintf(directory, capacity, "%s/.cache/assay", home);
+}
+
+static bool path_of(const char *directory, uint64_t key, char path[PATH_MAX]) {
+    return *directory &&
+           snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".kernel", directory, key) < PATH_MAX;
+}
+
+void *cache_load(const char *directory, uint64_t key, size_t *bytes) {
+    char path[PATH_MAX];
+    mapped_file file;
+    if (!path_of(directory, key, path) || file_map(path, &file, NULL) != ASSAY_OK)
+        return NULL;
+    void *data = NULL;
+    if (file.bytes > sizeof(seal)) {
+        *bytes = file.bytes - sizeof(seal);
+        seal wanted = hash_bytes(key, file.data, *bytes);
+        if (memcmp(&wanted, file.data + *bytes, sizeof wanted) == 0)
+            data = malloc(*bytes);
+        if (data)
+            memcpy(data, file.data, *bytes);
+    }
+    file_unmap(&file);
+    return data;
+}
+
+void cache_store(const char *directory, uint64_t key, const void *data, size_t bytes) {
+    char path[PATH_MAX];
+    if (!path_of(directory, key, path) || file_make_folders(directory, NULL) != ASSAY_OK)
+        return;
+    char *sealed = malloc(bytes + sizeof(seal));
+    if (!sealed)
+        return;
+    seal hash = hash_bytes(key, data, bytes);
+    memcpy(sealed, data, bytes);
+    memcpy(sealed + bytes, &hash, sizeof hash);
+    file_replace(path, sealed, bytes + sizeof hash, NULL);
+    free(sealed);
+}

@@ -1,0 +1,122 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/problem.h"
+#include "runtime/backend.h"
+#include "runtime/cache.h"
+
+const char *assay_version(void) {
+    return ASSAY_VERSION;
+}
+
+assay_device_info device_info_new(const backend *self, int index) {
+    assay_device_info info = {0};
+    snprintf(info.backend, sizeof info.backend, "%s", self->name);
+    snprintf(info.id, sizeof info.id, index < 0 ? "%s" : "%s:%d", self->name, index);
+    return info;
+}
+
+void assay_device_list(assay_device_visitor *visit, void *user) {
+    for (int i = 0; backends[i] && visit; i++)
+        backends[i]->list(visit, user);
+}
+
+static assay_device *open_on(const backend *backend, int index, const assay_device_options *options,
+                             assay_error *error) {
+    assay_device *self = calloc(1, sizeof *self);
+    if (!self) {
+        (void)FAIL_NO_MEMORY(error);
+        return NULL;
+    }
+    self->backend = backend;
+    self->references = 1;
+    cache_locate(options->cache_directory, self->cache_directory, sizeof self->cache_directory);
+    if (backend->open(self, index, options, error) == ASSAY_OK)
+        return self;
+    assay_device_close(self);
+    return NULL;
+}
+
+// "cuda" or "cuda:1".
+static assay_status parse_id(const char *id, const backend **backend, int *index,
+                             assay_error *error) {
+    size_t length = strcspn(id, ":");
+    const char *number = id[length] ? id + length + 1 : "0";
+    size_t digits = strspn(number, "0123456789");
+    char names[64] = "";
+    for (int i = 0; backends[i]; i++) {
+        *backend = backends[i];
+        string_append_item(names, sizeof names, backends[i]->name);
+        if (strlen(backends[i]->name) != length || strncmp(backends[i]->name, id, length) != 0)
+            continue;
+        if (digits == 0 || digits > 6 || number[digits])
+            return FAIL(error, ASSAY_ERROR_ARGUMENT, "in device '%s', '%s' is not an index", id,
+                        number);
+        *index = (int)strtol(number, NULL, 10);
+        return ASSAY_OK;
+    }
+    return FAIL(error, ASSAY_ERROR_NO_DEVICE, "no device '%s'; the back ends are %s", id, names);
+}
+
+typedef struct search {
+    const assay_device_options *options;
+    assay_error *error;
+    assay_device *found;
+    char warning[sizeof((assay_device_info){0}.warning)];
+} search;
+
+static void try_device(const assay_device_info *info, void *user) {
+    search *self = user;
+    if (self->found)
+        return;
+    const backend *backend;
+    int index;
+    if (!*info->unavailable && parse_id(info->id, &backend, &index, self->error) == ASSAY_OK)
+        self->found = open_on(backend, index, self->options, self->error);
+    if (!self->found && info->is_gpu && !*self->warning)
+        string_append(self->warning, sizeof self->warning, "%s was passed over: %s", info->name,
+                      *info->unavailable ? info->unavailable : self->error->message);
+}
+
+assay_device *assay_device_open(const assay_device_options *given, assay_error *error) {
+    assay_device_options options = {0};
+    if (given && struct_read(given, given->size, &options, sizeof options, error) != ASSAY_OK)
+        return NULL;
+    if (options.id) {
+        const backend *backend;
+        int index;
+        bool known = parse_id(options.id, &backend, &index, error) == ASSAY_OK;
+        return known ? open_on(backend, index, &options, error) : NULL;
+    }
+    search best = {.options = &options, .error = error ? error : &(assay_error){0}};
+    assay_device_list(try_device, &best);
+    if (best.found)
+        memcpy(best.found->info.warning, best.warning, sizeof best.warning);
+    return best.found;
+}
+
+assay_device *device_retain(assay_device *self) {
+    self->references++;
+    return self;
+}
+
+void assay_device_close(assay_device *device) {
+    if (!device || --device->references > 0)
+        return;
+    device->backend->close(device);
+    free(device);
+}
+
+const assay_device_info *assay_device_describe(const assay_device *device) {
+    return device ? &device->info : NULL;
+}
+
+assay_status assay_device_adopt_stream(assay_device *device, void *stream, assay_error *error) {
+    if (!device)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "the device is NULL");
+    if (!device->backend->adopt_stream)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no streams", device->info.id);
+    device->backend->adopt_stream(device, stream);
+    return ASSAY_OK;
+}

@@ -1,0 +1,105 @@
+#include "runtime/plan.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
+                         plan *plan) {
+    memset(plan, 0, sizeof *plan);
+    const char *refusal = self->plan(problem, device, plan);
+    if (refusal)
+        return refusal;
+    if (variant_needs_fast_math(self) && problem->math != ASSAY_MATH_FAST)
+        return "needs math=fast";
+    for (int i = 0; i < plan->dispatch_count; i++) {
+        if (plan->dispatches[i].source && plan->dispatches[i].groups > INT32_MAX)
+            return "needs more than 2^31 groups of threads";
+        if (plan->dispatches[i].shared_bytes > device->shared_bytes)
+            return "needs more shared memory than the device has";
+    }
+    return NULL;
+}
+
+assay_status variant_find(const variant *list, const char *name, const variant **result,
+                          assay_error *error) {
+    char names[512] = "";
+    FOR_EACH (i, list) {
+        *result = &list[i];
+        if (strcmp(list[i].name, name) == 0)
+            return ASSAY_OK;
+        string_append_item(names, sizeof names, list[i].name);
+    }
+    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown variant '%s'; this device has %s", name,
+                names);
+}
+
+const variant *variant_choose(const variant *list, const problem *problem,
+                              const capabilities *device, plan *plan) {
+    FOR_EACH (i, list)
+        if (!variant_plan(&list[i], problem, device, plan))
+            return &list[i];
+    return NULL;
+}
+
+dispatch *plan_gpu_kernel(plan *self, const char *source, const char *entry, int64_t groups,
+                          int threads) {
+    dispatch *next = &self->dispatches[self->dispatch_count++];
+    *next = (dispatch){.source = source, .entry = entry, .groups = groups, .threads = threads};
+    dispatch_define(next, "THREADS", threads);
+    return next;
+}
+
+dispatch *plan_host_kernel(plan *self, host_kernel *function, int64_t groups) {
+    dispatch *next = &self->dispatches[self->dispatch_count++];
+    *next = (dispatch){.function = function, .groups = groups, .threads = 1};
+    return next;
+}
+
+static define *next_define(dispatch *self, const char *name, const char *suffix) {
+    define *next = &self->defines[self->define_count++];
+    snprintf(next->name, sizeof next->name, "%s%s", name, suffix);
+    return next;
+}
+
+void dispatch_define(dispatch *self, const char *name, int64_t value) {
+    define *next = next_define(self, name, "");
+    snprintf(next->value, sizeof next->value, "%" PRId64, value);
+}
+
+void dispatch_define_word(dispatch *self, const char *name, const char *value) {
+    define *next = next_define(self, name, "");
+    snprintf(next->value, sizeof next->value, "%s", value);
+}
+
+static void add_argument(dispatch *self, argument next) {
+    self->arguments[self->argument_count++] = next;
+}
+
+void dispatch_tensor(dispatch *self, const char *name, const problem *problem, int operand) {
+    const view *tensor = &problem->views[operand];
+    define *type = next_define(self, name, "_TYPE");
+    snprintf(type->value, sizeof type->value, "%s%s", tensor->packing ? "packed_" : "",
+             tensor->rank ? format_of(tensor->type)->name : "absent");
+    bool aligned = !tensor->rank || view_is_aligned(tensor, tensor->rank - 1, 16);
+    next_define(self, name, "_ALIGNED")->value[0] = aligned ? '1' : '0';
+    add_argument(self, (argument){ARGUMENT_TENSOR, .integer = operand});
+}
+
+void dispatch_scratch(dispatch *self, int64_t offset) {
+    add_argument(self, (argument){ARGUMENT_SCRATCH, .integer = offset});
+}
+
+void dispatch_i32(dispatch *self, int64_t value) {
+    add_argument(self, (argument){ARGUMENT_I32, .integer = value});
+}
+
+void dispatch_i64(dispatch *self, int64_t value) {
+    add_argument(self, (argument){ARGUMENT_I64, .integer = value});
+}
+
+void dispatch_f32(dispatch *self, double value) {
+    add_argument(self, (argument){ARGUMENT_F32, .real = (float)value});
+}

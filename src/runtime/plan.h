@@ -1,0 +1,112 @@
+// Variants, and the dispatches that they plan. Planning needs no device, so a machine without a GPU
+// can test the choice of variant and compile every kernel.
+#pragma once
+
+#include "ops/op.h"
+
+typedef struct capabilities {
+    int compute_units;
+    int architecture;      // CUDA: 80, 90, ...
+    int shared_bytes;      // the most that one group of threads may have
+    bool dependent_launch; // a kernel may start before the one ahead of it has ended
+    bool avx2;             // with FMA and F16C
+    packing packing;       // what assay_pack gives for the weights that fit it
+} capabilities;
+
+enum { PLAN_MAX_DISPATCHES = 3, DISPATCH_MAX_DEFINES = 28, DISPATCH_MAX_ARGUMENTS = 24 };
+
+// A name that a GPU kernel is compiled with.
+typedef struct define {
+    char name[24], value[24];
+} define;
+
+typedef enum argument_kind {
+    ARGUMENT_TENSOR,  // `integer` is the operand
+    ARGUMENT_SCRATCH, // `integer` is an offset in bytes
+    ARGUMENT_I32,
+    ARGUMENT_I64,
+    ARGUMENT_F32,
+} argument_kind;
+
+typedef struct argument {
+    argument_kind kind;
+    float real;
+    int64_t integer;
+} argument;
+
+// What a CPU kernel is given.
+typedef struct host_task {
+    const problem *problem;
+    void *scratch;   // the plan's, shared by all threads
+    void *workspace; // the dispatch's `shared_bytes`, for this thread alone; 64-byte aligned
+} host_task;
+
+// Does the groups [begin, end) of a dispatch. Its results must not depend on how they are divided.
+typedef void host_kernel(const host_task *task, int64_t begin, int64_t end);
+
+typedef struct dispatch {
+    const char *source, *entry; // on a GPU: an embedded file, and a kernel in it
+    host_kernel *function;      // on the CPU
+    int64_t groups;
+    int threads;      // in a group
+    int shared_bytes; // for a group, beyond what the kernel declares
+    int define_count, argument_count;
+    define defines[DISPATCH_MAX_DEFINES];
+    argument arguments[DISPATCH_MAX_ARGUMENTS];
+} dispatch;
+
+typedef struct plan {
+    int dispatch_count;
+    dispatch dispatches[PLAN_MAX_DISPATCHES];
+    int64_t scratch_bytes; // undefined at the start of the op
+    double probe_flops;    // the work that an arithmetic probe does
+} plan;
+
+typedef struct variant variant;
+
+struct variant {
+    const char *name; // NULL ends a list
+    const char *summary;
+    const char *order; // variants that name the same summation order give the same bits
+    arithmetic arithmetic;
+
+    // Fills in a zeroed `plan` and returns NULL, or returns why it refuses.
+    const char *(*plan)(const problem *problem, const capabilities *device, plan *plan);
+
+    // Only for a peer: calls the other library, on the back end's stream, instead of dispatching.
+    assay_status (*call)(const variant *self, const problem *problem, void *stream,
+                         assay_error *error);
+};
+
+static inline bool variant_needs_fast_math(const variant *self) {
+    return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0;
+}
+
+// Plans `problem` with this variant. Returns NULL, or why it refuses.
+const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
+                         plan *plan);
+
+// Finds the variant called `name` in a list.
+assay_status variant_find(const variant *list, const char *name, const variant **result,
+                          assay_error *error);
+
+// The first variant of a best-first list that accepts; NULL if none does.
+const variant *variant_choose(const variant *list, const problem *problem,
+                              const capabilities *device, plan *plan);
+
+// ---- For writing plans ----
+
+dispatch *plan_gpu_kernel(plan *self, const char *source, const char *entry, int64_t groups,
+                          int threads);
+dispatch *plan_host_kernel(plan *self, host_kernel *function, int64_t groups);
+
+void dispatch_define(dispatch *self, const char *name, int64_t value);
+void dispatch_define_word(dispatch *self, const char *name, const char *value);
+
+// The kernel's arguments, in order. A tensor `name` also defines NAME_TYPE, which is its storage
+// type, "packed_TYPE" or "absent", and NAME_ALIGNED: whether its rows are whole 16-byte vectors.
+void dispatch_tensor(dispatch *self, const char *name, const problem *problem, int operand);
+void dispatch_scratch(dispatch *self, int64_t offset);
+void dispatch_i32(dispatch *self, int64_t value);
+void dispatch_i64(dispatch *self, int64_t value);
+void dispatch_f32(dispatch *self, double value);
