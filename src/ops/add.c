@@ -46,11 +46,13 @@ const op op_add = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_add, a), FLOAT_TYPES, OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_add, b), FLOAT_TYPES, OPERAND_IN_PLACE, ROWS_BROADCAST},
-            {ROWS_OPERAND(assay_add, out), FLOAT_TYPES, OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_add, a), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_add, b), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE,
+             .broadcast = ROWS_BROADCAST},
+            {ROWS_OPERAND(assay_add, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
         },
-    .parameters = {{PARAMETER(assay_add, scale), 1, -FLT_MAX, FLT_MAX}},
+    .parameters = {{PARAMETER(assay_add, scale), .zero_means = 1, .low = -FLT_MAX,
+                    .high = FLT_MAX}},
     .flops = flops,
     .reference = reference,
     .bound = bound,

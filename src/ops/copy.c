@@ -43,9 +43,9 @@ const op op_copy = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_copy, x), FLOAT_TYPES | QUANTIZED_TYPES,
-             OPERAND_IN_PLACE | OPERAND_PACKABLE, ROWS_BROADCAST},
-            {ROWS_OPERAND(assay_copy, out), FLOAT_TYPES, OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_copy, x), .types = FLOAT_TYPES | QUANTIZED_TYPES,
+             .flags = OPERAND_IN_PLACE | OPERAND_PACKABLE, .broadcast = ROWS_BROADCAST},
+            {ROWS_OPERAND(assay_copy, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
         },
     .flops = flops,
     .reference = reference,

@@ -105,12 +105,13 @@ typedef struct op_parameter {
     double low, high;  // the range allowed
 } op_parameter;
 
+// PARAMETER(assay_add, scale) gives the first three fields.
+// clang-format off
 #define PARAMETER(type_, field)                                                                    \
     .name = #field, .offset = offsetof(type_, field),                                              \
-    .type = _Generic((type_){0}.field, float                                                       \
-                     : PARAMETER_FLOAT, int64_t                                                    \
-                     : PARAMETER_INT64, bool                                                       \
-                     : PARAMETER_BOOL)
+    .type = _Generic(((type_ *)0)->field,                                                          \
+                     float: PARAMETER_FLOAT, int64_t: PARAMETER_INT64, bool: PARAMETER_BOOL)
+// clang-format on
 
 // Each input's values, decoded, in row-major order of its own shape; NULL if it was left out.
 typedef const float *const op_inputs[OP_MAX_OPERANDS];

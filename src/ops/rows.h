@@ -6,7 +6,11 @@
 enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
 
 #define ROWS_AXES                                                                                  \
-    { {"batch", 1}, {"rows", 2048}, {"dim", 2048}, }
+    {                                                                                              \
+        {"batch", 1}, {"rows", 2048}, {                                                            \
+            "dim", 2048                                                                            \
+        }                                                                                          \
+    }
 #define ROWS_OPERAND(type, field) OPERAND(type, field, ROWS_BATCH, ROWS_ROWS, ROWS_DIM)
 #define ROWS_BROADCAST (AXIS_BIT(ROWS_BATCH) | AXIS_BIT(ROWS_ROWS))
 
