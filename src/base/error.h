@@ -15,7 +15,7 @@
 
 // Fills `error`, which may be NULL, and evaluates to `status`. It is a macro so that static
 // analysis can see that value.
-#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (status))
+#define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (assay_status)(status))
 
 #define FAIL_NO_MEMORY(error) FAIL(error, ASSAY_ERROR_MEMORY, "out of host memory")
 
