@@ -61,6 +61,9 @@ dispatch *plan_host_kernel(plan *self, host_kernel *function, int64_t groups) {
 static define *next_define(dispatch *self, const char *name, const char *suffix) {
     define *next = &self->defines[self->define_count++];
     snprintf(next->name, sizeof next->name, "%s%s", name, suffix);
+    for (char *letter = next->name; *letter; letter++)
+        if (*letter >= 'a' && *letter <= 'z')
+            *letter -= 'a' - 'A';
     return next;
 }
 
@@ -78,7 +81,7 @@ static void add_argument(dispatch *self, argument next) {
     self->arguments[self->argument_count++] = next;
 }
 
-void dispatch_tensor(dispatch *self, const char *name, const problem *problem, int operand) {
+void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand) {
     const view *tensor = &problem->views[operand];
     define *type = next_define(self, name, "_TYPE");
     snprintf(type->value, sizeof type->value, "%s%s", tensor->packing ? "packed_" : "",
@@ -86,6 +89,10 @@ void dispatch_tensor(dispatch *self, const char *name, const problem *problem, i
     bool aligned = !tensor->rank || view_is_aligned(tensor, tensor->rank - 1, 16);
     next_define(self, name, "_ALIGNED")->value[0] = aligned ? '1' : '0';
     add_argument(self, (argument){ARGUMENT_TENSOR, .integer = operand});
+}
+
+void dispatch_tensor(dispatch *self, const problem *problem, int operand) {
+    dispatch_tensor_as(self, problem->op->operands[operand].name, problem, operand);
 }
 
 void dispatch_scratch(dispatch *self, int64_t offset) {
@@ -102,4 +109,24 @@ void dispatch_i64(dispatch *self, int64_t value) {
 
 void dispatch_f32(dispatch *self, double value) {
     add_argument(self, (argument){ARGUMENT_F32, .real = (float)value});
+}
+
+void dispatch_numbers(dispatch *self, const problem *problem) {
+    static const argument_kind kinds[] = {[PARAMETER_FLOAT] = ARGUMENT_F32,
+                                          [PARAMETER_INT64] = ARGUMENT_I64,
+                                          [PARAMETER_BOOL] = ARGUMENT_I32};
+    FOR_EACH (axis, problem->op->axes)
+        dispatch_i64(self, problem->axes[axis]);
+    FOR_EACH (i, problem->op->parameters) {
+        argument_kind kind = kinds[problem->op->parameters[i].type];
+        double value = problem->parameters[i];
+        add_argument(self,
+                     (argument){kind, (float)value, kind == ARGUMENT_F32 ? 0 : (int64_t)value});
+    }
+}
+
+void dispatch_problem(dispatch *self, const problem *problem) {
+    FOR_EACH (i, problem->op->operands)
+        dispatch_tensor(self, problem, i);
+    dispatch_numbers(self, problem);
 }

@@ -103,10 +103,17 @@ dispatch *plan_host_kernel(plan *self, host_kernel *function, int64_t groups);
 void dispatch_define(dispatch *self, const char *name, int64_t value);
 void dispatch_define_word(dispatch *self, const char *name, const char *value);
 
-// The kernel's arguments, in order. A tensor `name` also defines NAME_TYPE, which is its storage
-// type, "packed_TYPE" or "absent", and NAME_ALIGNED: whether its rows are whole 16-byte vectors.
-void dispatch_tensor(dispatch *self, const char *name, const problem *problem, int operand);
+// The kernel's arguments, in order. An operand x also defines X_TYPE, which is its storage type,
+// "packed_TYPE" or "absent", and X_ALIGNED: whether its rows are whole 16-byte vectors.
+void dispatch_tensor(dispatch *self, const problem *problem, int operand);
+void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand);
 void dispatch_scratch(dispatch *self, int64_t offset);
 void dispatch_i32(dispatch *self, int64_t value);
 void dispatch_i64(dispatch *self, int64_t value);
 void dispatch_f32(dispatch *self, double value);
+
+// The op's axes as i64, then its parameters: floats as f32, integers as i64 and booleans as i32.
+void dispatch_numbers(dispatch *self, const problem *problem);
+
+// Every operand, then those numbers.
+void dispatch_problem(dispatch *self, const problem *problem);

@@ -1,8 +1,66 @@
+// The CUDA back end: what its files share.
 #pragma once
 
-#include "runtime/backend.h"
+#include <pthread.h>
+
+#include "backends/cuda/compiler.h"
+#include "backends/cuda/driver.h"
 
 extern const backend cuda_backend;
+
+typedef struct loaded_kernel loaded_kernel;
+
+typedef struct cuda_device {
+    cuda_driver driver;
+    cuda_compiler compiler;
+    CUdevice handle;
+    int ordinal;
+    CUcontext context; // the primary one, so that pointers from other libraries work here
+    CUstream own_stream;
+    CUstream _Atomic stream;
+    pthread_mutex_t kernels_lock;
+    loaded_kernel *kernels;
+} cuda_device;
+
+// Calls into the driver go between these two, which leave the thread's own context as it was.
+static inline cuda_device *cuda_enter(const assay_device *device) {
+    cuda_device *self = device->state;
+    self->driver.cuCtxPushCurrent(self->context);
+    return self;
+}
+
+static inline assay_status cuda_leave(const cuda_device *self, assay_status status) {
+    self->driver.cuCtxPopCurrent(&(CUcontext){0});
+    return status;
+}
+
+// What plans may assume of an architecture; the device fills in its own counts.
+capabilities cuda_capabilities(int architecture, int compute_units, int shared_bytes);
+
+// clocks.c
+device_clocks cuda_read_clocks(assay_device *device);
+
+// kernels.c: compiles and loads a dispatch's kernel, unless the device has it already.
+assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
+                              assay_error *error);
+void cuda_unload_kernels(cuda_device *self);
+
+// memory.c
+assay_status cuda_allocate(assay_buffer *buffer, assay_error *error);
+assay_status cuda_adopt(assay_buffer *buffer, assay_error *error);
+void cuda_release(assay_buffer *buffer);
+assay_status cuda_write(assay_buffer *buffer, size_t offset, const void *data, size_t bytes,
+                        assay_error *error);
+assay_status cuda_read(assay_buffer *buffer, size_t offset, void *data, size_t bytes,
+                       assay_error *error);
+assay_status cuda_copy(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
+                       assay_error *error);
+
+// program.c
+assay_status cuda_prepare(program *program, assay_error *error);
+assay_status cuda_submit(program *program, assay_error *error);
+assay_status cuda_wait(program *program, double *times_us, assay_error *error);
+void cuda_discard(program *program);
 
 extern const variant cuda_matmul_variants[], cuda_norm_variants[], cuda_add_variants[],
     cuda_copy_variants[], cuda_probes[];

@@ -1,0 +1,44 @@
+// Warp-wide matrix products on tensor cores, for sm_80 and later.
+//
+// Lane 4g + t holds, two 16-bit values to a register:
+//     of A (16 × 16)   rows g, g + 8, g, g + 8 at columns 2t, 2t, 2t + 8, 2t + 8, and the next
+//     column of B (16 × 8)    column g at rows 2t and 2t + 8, and the next row
+// and of the float32 result (16 × 8): row g at columns 2t and 2t + 1, then row g + 8 likewise.
+#pragma once
+
+#include "common/tensor.cuh"
+
+// sums += a · b, in bf16 or f16.
+template <class T>
+void mma(floats<4> &sums, const vector<u32, 4> &a, const vector<u32, 2> &b) {
+#define MMA(TYPE)                                                                                  \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE ".f32 "                             \
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                          \
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                               \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+    if constexpr (is_same<T, bf16>)
+        MMA("bf16");
+    else
+        MMA("f16");
+#undef MMA
+}
+
+// Two floats in one register, rounded to nearest.
+template <class T>
+u32 round_pair(float first, float second) {
+    u32 pair;
+    if constexpr (is_same<T, bf16>)
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    else
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+}
+
+// Takes the leading 8 bits of precision off two floats as a pair of bf16, and leaves the rest in
+// them. Three such terms add up to a float32 exactly, and two to an f16.
+inline u32 split_off_pair(float &first, float &second) {
+    u32 pair = __byte_perm(__float_as_uint(first), __float_as_uint(second), 0x7632);
+    first -= __uint_as_float(pair << 16);
+    second -= __uint_as_float(pair & 0xffff0000);
+    return pair;
+}

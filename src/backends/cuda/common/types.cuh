@@ -1,0 +1,105 @@
+// The storage types of src/formats, as a kernel reads them.
+#pragma once
+
+#include "common/launch.cuh"
+
+// ---- Floats: `widen` and `narrow` convert one stored value ----
+
+struct f32 {
+    using stored = float;
+    static float widen(float value) {
+        return value;
+    }
+    static float narrow(float value) {
+        return value;
+    }
+};
+
+struct f16 {
+    using stored = u16;
+    static float widen(u16 half) {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+        return value;
+    }
+    static u16 narrow(float value) {
+        u16 half;
+        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+        return half;
+    }
+};
+
+struct bf16 {
+    using stored = u16;
+    static float widen(u16 half) {
+        return __uint_as_float(u32(half) << 16);
+    }
+    static u16 narrow(float value) {
+        u16 half;
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
+        return half;
+    }
+};
+
+// An optional operand that was left out.
+struct absent : f32 {};
+
+// ---- Blocks: `value` decodes the one at `index`, counting in storage order ----
+
+struct q4_0 {
+    static float value(const char *data, const char *, u64 index) {
+        const char *block = data + index / 32 * 18;
+        int nibble = u8(block[2 + index % 16]) >> (index % 32 / 16 * 4) & 15;
+        return float(nibble - 8) * f16::widen(*(const u16 *)block);
+    }
+};
+
+struct q8_0 {
+    static float value(const char *data, const char *, u64 index) {
+        const char *block = data + index / 32 * 34;
+        return float(i8(block[2 + index % 32])) * f16::widen(*(const u16 *)block);
+    }
+};
+
+struct wq8 {
+    static float value(const char *data, const char *maxima, u64 index) {
+        return float(i8(data[index])) * (((const float *)maxima)[index / 16] * (1.0f / 127));
+    }
+};
+
+// ---- Tiles of 16 rows by 64 columns, laid out as formats/fragments.h describes ----
+
+template <int BITS_, int BLOCK_, class scale_type_>
+struct packed {
+    using scale_type = scale_type_;
+    using scale = typename scale_type::stored;
+    static constexpr int BITS = BITS_, BLOCK = BLOCK_, BLOCKS = 64 / BLOCK;
+    static constexpr int TILE_BYTES = 16 * 64 * BITS / 8;
+    static constexpr int TILE_SCALE_BYTES = 16 * BLOCKS * sizeof(scale);
+
+    static float value(const char *data, const char *scales, i64 tile, u32 row, u32 column) {
+        u32 lane = row % 8 * 4 + column % 8 / 2, slice = column / 16;
+        u32 pair = column % 16 / 8 * 2 + row / 8, half = column % 2;
+        const u32 *words = (const u32 *)(data + tile * TILE_BYTES);
+        int integer;
+        if constexpr (BITS == 4)
+            integer = int(words[4 * lane + slice] >> (16 * half + 4 * pair) & 15) - 8;
+        else
+            integer = i8(words[slice / 2 * 128 + 4 * lane + slice % 2 * 2 + pair / 2] >>
+                         (16 * half + pair % 2 * 8));
+        const scale *factors = (const scale *)(scales + tile * TILE_SCALE_BYTES);
+        return float(integer) *
+               scale_type::widen(factors[(row % 8 * BLOCKS + column / BLOCK) * 2 + row / 8]);
+    }
+};
+
+using packed_q4_0 = packed<4, 32, f16>;
+using packed_q8_0 = packed<8, 32, f16>;
+using packed_wq8 = packed<8, 16, f32>;
+
+template <class T>
+constexpr bool is_blocks = is_same<T, q4_0> || is_same<T, q8_0> || is_same<T, wq8>;
+template <class T>
+constexpr bool is_packed = false;
+template <int BITS, int BLOCK, class scale_type>
+constexpr bool is_packed<packed<BITS, BLOCK, scale_type>> = true;

@@ -1,0 +1,157 @@
+#include "backends/cuda/compiler.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/embedded.h"
+#include "base/hash.h"
+#include "base/library.h"
+#include "base/sizes.h"
+#include "runtime/cache.h"
+
+extern const embedded_file cuda_sources[];
+
+// ---- Finding NVRTC ----
+
+static assay_status load_file(cuda_compiler *self, const char *path, assay_error *error) {
+    static const library_symbol symbols[] = {
+        {"nvrtcVersion", offsetof(cuda_compiler, version)},
+        {"nvrtcCreateProgram", offsetof(cuda_compiler, create)},
+        {"nvrtcDestroyProgram", offsetof(cuda_compiler, destroy)},
+        {"nvrtcCompileProgram", offsetof(cuda_compiler, compile)},
+        {"nvrtcGetProgramLogSize", offsetof(cuda_compiler, log_size)},
+        {"nvrtcGetProgramLog", offsetof(cuda_compiler, log)},
+        {"nvrtcGetCUBINSize", offsetof(cuda_compiler, cubin_size)},
+        {"nvrtcGetCUBIN", offsetof(cuda_compiler, cubin)},
+    };
+    TRY(library_load(path, symbols, COUNT_OF(symbols), self, error));
+    self->version(&self->major, &self->minor);
+
+    // NVRTC asks for its builtins by name alone, and so misses them in its own folder.
+    const char *slash = strrchr(path, '/');
+    if (slash) {
+        char builtins[PATH_MAX + 64];
+        snprintf(builtins, sizeof builtins, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - path),
+                 path, self->major, self->minor);
+        library_load(builtins, NULL, 0, NULL, NULL);
+    }
+    return ASSAY_OK;
+}
+
+assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_error *error) {
+    const char *chosen = getenv("ASSAY_NVRTC");
+    if (chosen && *chosen)
+        return error_context(error, load_file(self, chosen, error), "ASSAY_NVRTC");
+
+    char installed[PATH_MAX] = ""; // where scripts/setup.sh puts it
+    const char *data = getenv("XDG_DATA_HOME");
+    const char *home = getenv("HOME");
+    if (data && *data)
+        snprintf(installed, sizeof installed, "%s/assay/nvrtc/", data);
+    else if (home && *home)
+        snprintf(installed, sizeof installed, "%s/.local/share/assay/nvrtc/", home);
+
+    const char *const folders[] = {installed, "", "/usr/local/cuda/lib64/"};
+    for (int major = driver_major; major >= 12; major--) {
+        for (int i = 0; i < COUNT_OF(folders); i++) {
+            char path[PATH_MAX + 32];
+            snprintf(path, sizeof path, "%slibnvrtc.so.%d", folders[i], major);
+            if (load_file(self, path, NULL) == ASSAY_OK)
+                return ASSAY_OK;
+        }
+    }
+    return FAIL(error, ASSAY_ERROR_NO_DEVICE,
+                "NVRTC (libnvrtc.so.%d), which compiles the kernels, was not found; run "
+                "scripts/setup.sh bench, or set ASSAY_NVRTC to its path",
+                driver_major);
+}
+
+// ---- Assembling source ----
+
+// `seen` lists the files expanded so far, each between newlines: every header is `#pragma once`.
+static void expand(const char *path, text *source, text *seen) {
+    char entry[160];
+    snprintf(entry, sizeof entry, "\n%s\n", path);
+    if (strstr(text_string(seen), entry))
+        return;
+    text_add(seen, "%s", entry);
+    const char *line = embedded_text(cuda_sources, path);
+    text_add(source, line ? "#line 1 \"%s\"\n" : "#error \"%s is not built in\"\n", path);
+    for (int number = 1; line && *line; number++) {
+        int length = (int)strcspn(line, "\n");
+        char included[128];
+        if (*line == '#' && sscanf(line, "#include \"%127[^\"]", included) == 1) {
+            expand(included, source, seen);
+            text_add(source, "#line %d \"%s\"\n", number + 1, path);
+        } else {
+            bool pragma_once = strncmp(line, "#pragma once", 12) == 0;
+            text_add(source, "%.*s\n", pragma_once ? 0 : length, line);
+        }
+        line += length + (line[length] != 0);
+    }
+}
+
+void cuda_assemble(const dispatch *dispatch, text *source) {
+    for (int i = 0; i < dispatch->define_count; i++)
+        text_add(source, "#define %s %s\n", dispatch->defines[i].name, dispatch->defines[i].value);
+    text seen = {0};
+    expand(dispatch->source, source, &seen);
+    source->failed |= seen.failed;
+    text_free(&seen);
+}
+
+// ---- Compiling ----
+
+static assay_status fail_with_log(const cuda_compiler *self, nvrtc_program *program,
+                                  assay_error *error) {
+    size_t bytes = 0;
+    self->log_size(program, &bytes);
+    char *log = calloc(bytes + 1, 1);
+    if (log)
+        self->log(program, log);
+    error_set(error, ASSAY_ERROR_COMPILE, "NVRTC: %s", log ? log : "failed");
+    free(log);
+    return ASSAY_ERROR_COMPILE;
+}
+
+static assay_status build(const cuda_compiler *self, nvrtc_program *program,
+                          const char *const *options, int option_count, cubin *result,
+                          assay_error *error) {
+    if (self->compile(program, option_count, options) != 0 ||
+        self->cubin_size(program, &result->bytes) != 0)
+        return fail_with_log(self, program, error);
+    result->data = malloc(result->bytes);
+    if (!result->data)
+        return FAIL_NO_MEMORY(error);
+    self->cubin(program, result->data);
+    return ASSAY_OK;
+}
+
+assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
+                          const char *cache_directory, cubin *result, assay_error *error) {
+    char target[48];
+    snprintf(target, sizeof target, "--gpu-architecture=sm_%d%s", architecture,
+             architecture == 90 ? "a" : "");
+    // Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
+    const char *const options[] = {target, "--std=c++17", "--fmad=false",
+                                   "--device-as-default-execution-space"};
+    uint64_t key = hash_bytes(HASH_START, (int[]){self->major, self->minor}, 2 * sizeof(int));
+    for (int i = 0; i < COUNT_OF(options); i++)
+        key = hash_string(key, options[i]);
+    key = hash_string(key, source);
+
+    *result = (cubin){0};
+    result->data = cache_load(cache_directory, key, &result->bytes);
+    result->was_cached = result->data != NULL;
+    if (result->was_cached)
+        return ASSAY_OK;
+
+    nvrtc_program *program;
+    if (self->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
+        return FAIL_NO_MEMORY(error);
+    assay_status status = build(self, program, options, COUNT_OF(options), result, error);
+    self->destroy(&program);
+    if (status == ASSAY_OK)
+        cache_store(cache_directory, key, result->data, result->bytes);
+    return status;
+}

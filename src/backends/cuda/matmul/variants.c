@@ -1,0 +1,154 @@
+#include "backends/cuda/cuda.h"
+#include "base/sizes.h"
+#include "ops/matmul.h"
+
+enum { W_AXIS_N = 1, W_AXIS_K = 2, WARP = 32 };
+
+// The few-row kernels count along k in 32 bits.
+#define LONGEST_K (INT32_MAX / 2)
+
+// A kernel that takes MATMUL_PARAMETERS, with a block for each `rows` by `columns` of the output.
+static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
+                              const char *entry, int threads, int rows, int columns) {
+    const int64_t *axes = problem->axes;
+    int64_t groups =
+        axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
+    dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
+    dispatch_problem(kernel, problem);
+    dispatch_i32(kernel, problem->views[MATMUL_W].settled);
+    return kernel;
+}
+
+static int rounded_rows(const problem *problem) {
+    return (int)min_i64(next_power_of_two(problem->axes[MATMUL_M]), MATMUL_FEW_ROWS);
+}
+
+static bool lies_along(const view *w, int axis) {
+    return format_is_quantized(w->type) ? w->block_axis == axis && !w->packing
+                                        : view_is_contiguous(w, axis);
+}
+
+// ---- rows_mma ----
+
+typedef struct mma_shape {
+    int warps, tiles, depth, ahead, min_blocks;
+} mma_shape;
+
+// The warps set the order of the sum, so they follow from w alone.
+static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
+    int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
+    int64_t tiles = ceil_div(problem->axes[MATMUL_N], 16);
+    bool wide = tiles >= 6L * device->compute_units;
+    return (mma_shape){
+        .warps = steps >= 8 ? 8 : 4, .tiles = wide ? 2 : 1, .depth = 2, .min_blocks = 1};
+}
+
+static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms, plan *plan) {
+    const view *w = &problem->views[MATMUL_W];
+    if (!w->packing && (w->type == ASSAY_F32 || !view_is_aligned(w, W_AXIS_K, 16)))
+        return "needs packed weights, or 16-bit ones in aligned rows";
+    if (problem->axes[MATMUL_K] > LONGEST_K)
+        return "takes k up to 2^30";
+    dispatch *kernel = plan_product(problem, plan, "matmul/rows_mma.cu", "matmul_rows_mma",
+                                    WARP * shape.warps, MATMUL_FEW_ROWS, 16 * shape.tiles);
+    dispatch_define(kernel, "X_TERMS", x_terms);
+    dispatch_define(kernel, "TILES", shape.tiles);
+    dispatch_define(kernel, "DEPTH", shape.depth);
+    dispatch_define(kernel, "AHEAD", shape.ahead);
+    dispatch_define(kernel, "MIN_BLOCKS", shape.min_blocks);
+    return matmul_refuse_many_rows(problem);
+}
+
+static const char *plan_rows_mma_bf16(const problem *problem, const capabilities *device,
+                                      plan *plan) {
+    if (problem->views[MATMUL_X].type == ASSAY_BF16)
+        return "has nothing to round: x is bf16 already";
+    return plan_mma(problem, choose_mma_shape(problem, device), 1, plan);
+}
+
+static const char *plan_rows_mma(const problem *problem, const capabilities *device, plan *plan) {
+    static const int terms[] = {[ASSAY_F32] = 3, [ASSAY_F16] = 2, [ASSAY_BF16] = 1};
+    return plan_mma(problem, choose_mma_shape(problem, device),
+                    terms[problem->views[MATMUL_X].type], plan);
+}
+
+// ---- rows_fma ----
+
+typedef struct fma_shape {
+    int warps, split, w_rows, depth;
+} fma_shape;
+
+// The split sets the order of the sum, so it follows from w alone.
+static fma_shape choose_fma_shape(const problem *problem) {
+    int64_t steps = ceil_div(problem->axes[MATMUL_K], 4 * WARP);
+    return (fma_shape){.warps = 4, .split = steps >= 8 ? 4 : 1, .w_rows = 4, .depth = 2};
+}
+
+static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan) {
+    if (!lies_along(&problem->views[MATMUL_W], W_AXIS_K))
+        return "needs weights that lie along k, not packed";
+    if (problem->axes[MATMUL_K] > LONGEST_K)
+        return "takes k up to 2^30";
+    dispatch *kernel =
+        plan_product(problem, plan, "matmul/rows_fma.cu", "matmul_rows_fma", WARP * shape.warps,
+                     rounded_rows(problem), shape.warps / shape.split * shape.w_rows);
+    dispatch_define(kernel, "X_ROWS", rounded_rows(problem));
+    dispatch_define(kernel, "W_ROWS", shape.w_rows);
+    dispatch_define(kernel, "SPLIT", shape.split);
+    dispatch_define(kernel, "DEPTH", shape.depth);
+    return matmul_refuse_many_rows(problem);
+}
+
+static const char *plan_rows_fma(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    return plan_fma(problem, choose_fma_shape(problem), plan);
+}
+
+// ---- The others ----
+
+static const char *plan_columns_fma(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    (void)device;
+    const view *w = &problem->views[MATMUL_W];
+    if (!lies_along(w, W_AXIS_N))
+        return "needs weights that lie along n";
+    dispatch *kernel = plan_product(problem, plan, "matmul/columns_fma.cu", "matmul_columns_fma",
+                                    256, rounded_rows(problem), 32);
+    dispatch_define(kernel, "X_ROWS", rounded_rows(problem));
+    dispatch_define(kernel, "W_ALIGNED_ALONG_N", view_is_aligned(w, W_AXIS_N, 16));
+    return matmul_refuse_many_rows(problem);
+}
+
+static const char *plan_tiled(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    dispatch *kernel = plan_product(problem, plan, "matmul/tiled.cu", "matmul_tiled", 256, 64, 64);
+    dispatch_define(kernel, "X_ALONG_K", problem->views[MATMUL_X].strides[2] <= 1);
+    dispatch_define(kernel, "W_ALONG_K", problem->views[MATMUL_W].strides[2] <= 1);
+    return NULL;
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    dispatch *kernel = plan_product(problem, plan, "matmul/plain.cu", "matmul_plain", 128, 1, 1);
+    kernel->groups = min_i64(ceil_div(kernel->groups, kernel->threads), INT32_MAX);
+    return NULL;
+}
+
+const variant cuda_matmul_variants[] = {
+    {"rows_mma_bf16",
+     "up to 8 rows on tensor cores, x rounded to bf16",
+     "mma, warps take turns",
+     {.activation_roundoff = 0x1p-8, .tensor_cores = true},
+     plan_rows_mma_bf16},
+    {"rows_mma",
+     "up to 8 rows on tensor cores, x split exactly into bf16 terms",
+     "mma by terms, warps take turns",
+     {.tensor_cores = true},
+     plan_rows_mma},
+    {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
+    {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
+     .plan = plan_columns_fma},
+    {"tiled", "64 × 64 tiles in shared memory", "in order", .plan = plan_tiled},
+    {"plain", "a thread for each output", "in order", .plan = plan_plain},
+    {0},
+};

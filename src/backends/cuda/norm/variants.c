@@ -1,0 +1,48 @@
+// rms_norm and layer_norm share their kernels.
+#include "backends/cuda/cuda.h"
+#include "base/sizes.h"
+#include "ops/rows.h"
+
+static dispatch *plan_norm(const problem *problem, plan *plan, const char *source,
+                           const char *entry, int64_t groups, int threads) {
+    dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
+    dispatch_define(kernel, "CENTERED", problem->op == &op_layer_norm);
+    dispatch_tensor(kernel, problem, NORM_X);
+    dispatch_tensor(kernel, problem, NORM_WEIGHT);
+    dispatch_tensor_as(kernel, "bias", problem, NORM_BIAS); // rms_norm has no name for it
+    dispatch_tensor(kernel, problem, NORM_OUT);
+    dispatch_numbers(kernel, problem);
+    return kernel;
+}
+
+static const char *plan_registers_with(const problem *problem, int most_vectors, int least_threads,
+                                       plan *plan) {
+    int64_t vectors = ceil_div(problem->axes[ROWS_DIM], 4);
+    if (vectors > 4 * 1024)
+        return "takes rows of at most 16,384 values";
+    int lanes = (int)min_i64(next_power_of_two(ceil_div(vectors, most_vectors)), 1024);
+    int threads = (int)max_i64(lanes, least_threads);
+    dispatch *kernel = plan_norm(problem, plan, "norm/registers.cu", "norm_registers",
+                                 ceil_div(rows_count(problem), threads / lanes), threads);
+    dispatch_define(kernel, "LANES", lanes);
+    dispatch_define(kernel, "VECTORS", ceil_div(vectors, lanes));
+    return NULL;
+}
+
+static const char *plan_registers(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    return plan_registers_with(problem, 4, 128, plan);
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_norm(problem, plan, "norm/plain.cu", "norm_plain", min_i64(rows_count(problem), INT32_MAX),
+              256);
+    return NULL;
+}
+
+const variant cuda_norm_variants[] = {
+    {"registers", "each row read once, into registers", "lanes by dim", .plan = plan_registers},
+    {"plain", "a block for each row, read once for each pass", "256 lanes", .plan = plan_plain},
+    {0},
+};

@@ -1,0 +1,183 @@
+// Running recorded steps. A program that is to be replayed is captured once as a graph, in which
+// each kernel may start while the one before it ends: see common/launch.cuh.
+#include <stdlib.h>
+
+#include "backends/cuda/cuda.h"
+
+typedef struct cuda_program {
+    CUgraphExec graph; // NULL for direct launches
+    CUevent events[];
+} cuda_program;
+
+// The marks come before each stage, and after the last.
+enum { EVENT_START, EVENT_END, EVENT_FIRST_MARK };
+
+// As `struct tensor` in common/tensor.cuh.
+typedef struct tensor_argument {
+    CUdeviceptr data;
+    int64_t scales_offset;
+    int64_t strides[ASSAY_MAX_RANK]; // the last axis comes last, whatever the rank
+} tensor_argument;
+
+typedef union kernel_argument {
+    tensor_argument tensor;
+    CUdeviceptr pointer;
+    int32_t i32;
+    int64_t i64;
+    float f32;
+} kernel_argument;
+
+static kernel_argument resolve(const program *program, const step *step, argument given) {
+    switch (given.kind) {
+    case ARGUMENT_SCRATCH:
+        return (kernel_argument){.pointer = program->scratch->address + (uint64_t)given.integer};
+    case ARGUMENT_I32: return (kernel_argument){.i32 = (int32_t)given.integer};
+    case ARGUMENT_I64: return (kernel_argument){.i64 = given.integer};
+    case ARGUMENT_F32: return (kernel_argument){.f32 = given.real};
+    case ARGUMENT_TENSOR: break;
+    }
+    const view *operand = &step->problem.views[given.integer];
+    tensor_argument tensor = {operand->address, operand->scales_offset};
+    for (int axis = 0; axis < operand->rank; axis++)
+        tensor.strides[ASSAY_MAX_RANK - operand->rank + axis] = operand->strides[axis];
+    return (kernel_argument){.tensor = tensor};
+}
+
+static assay_status launch(const program *program, const step *step, const dispatch *dispatch,
+                           CUstream stream, bool early, assay_error *error) {
+    CUfunction function;
+    TRY(cuda_find_kernel(program->device, dispatch, &function, error));
+    kernel_argument values[DISPATCH_MAX_ARGUMENTS];
+    void *pointers[DISPATCH_MAX_ARGUMENTS];
+    for (int i = 0; i < dispatch->argument_count; i++) {
+        values[i] = resolve(program, step, dispatch->arguments[i]);
+        pointers[i] = &values[i];
+    }
+    CUlaunchAttribute may_start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                         {1}};
+    CUlaunchConfig config = {.grid = {(unsigned)dispatch->groups, 1, 1},
+                             .block = {(unsigned)dispatch->threads, 1, 1},
+                             .shared_bytes = (unsigned)dispatch->shared_bytes,
+                             .stream = stream,
+                             .attributes = &may_start_early,
+                             .attribute_count = early};
+    cuda_device *gpu = program->device->state;
+    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, pointers, NULL);
+}
+
+static assay_status enqueue(const program *program, CUstream stream, assay_error *error) {
+    const cuda_driver *driver = &((cuda_device *)program->device->state)->driver;
+    const CUevent *mark = ((cuda_program *)program->prepared)->events + EVENT_FIRST_MARK;
+    bool captured = program->mode == LAUNCH_REPLAYED;
+    bool overlap = captured && program->device->capabilities.dependent_launch;
+    unsigned record_flags = captured ? CU_EVENT_RECORD_EXTERNAL : 0;
+
+    bool follows_ours = false; // only Assay's kernels are known to pass the wait down the chain
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
+        if (step->begins_stage)
+            TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark++, stream, record_flags));
+        if (step->variant->call)
+            TRY(step->variant->call(step->variant, &step->problem, stream, error));
+        follows_ours &= !step->begins_stage && !step->variant->call;
+        for (int i = 0; i < step->plan.dispatch_count; i++, follows_ours = true)
+            TRY(launch(program, step, &step->plan.dispatches[i], stream, overlap && follows_ours,
+                       error));
+    }
+    if (program->stage_count)
+        TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark, stream, record_flags));
+    return ASSAY_OK;
+}
+
+// Captures on a stream of its own, so that other threads can go on using the device's.
+static assay_status capture(const program *program, CUstream stream, assay_error *error) {
+    const cuda_driver *driver = &((cuda_device *)program->device->state)->driver;
+    cuda_program *self = program->prepared;
+    TRY(CUDA_CALL(driver, error, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED));
+    assay_status status = enqueue(program, stream, error);
+    CUgraph graph = NULL;
+    CUresult ended = driver->cuStreamEndCapture(stream, &graph);
+    if (status == ASSAY_OK)
+        status = cuda_status(driver, ended, "cuStreamEndCapture", error);
+    if (status == ASSAY_OK)
+        status = CUDA_CALL(driver, error, cuGraphInstantiateWithFlags, &self->graph, graph, 0);
+    if (graph)
+        driver->cuGraphDestroy(graph);
+    return status;
+}
+
+static int event_count(const program *program) {
+    return EVENT_FIRST_MARK + (program->stage_count ? program->stage_count + 1 : 0);
+}
+
+static assay_status prepare(program *program, const cuda_driver *driver, assay_error *error) {
+    cuda_program *self = program->prepared =
+        calloc(1, sizeof *self + (size_t)event_count(program) * sizeof(CUevent));
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < event_count(program); i++)
+        TRY(CUDA_CALL(driver, error, cuEventCreate, &self->events[i], 0));
+
+    // Everything compiles before anything runs, so a failure leaves the buffers as they were.
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++)
+        for (int i = 0; i < step->plan.dispatch_count; i++)
+            TRY(cuda_find_kernel(program->device, &step->plan.dispatches[i], &(CUfunction){0},
+                                 error));
+    if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
+        return ASSAY_OK;
+
+    CUstream stream;
+    TRY(CUDA_CALL(driver, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    assay_status status = capture(program, stream, error);
+    driver->cuStreamDestroy(stream);
+    return status;
+}
+
+assay_status cuda_prepare(program *program, assay_error *error) {
+    cuda_device *gpu = cuda_enter(program->device);
+    return cuda_leave(gpu, prepare(program, &gpu->driver, error));
+}
+
+static assay_status submit(const program *program, const cuda_driver *driver, CUstream stream,
+                           assay_error *error) {
+    const cuda_program *self = program->prepared;
+    TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, self->events[EVENT_START], stream, 0));
+    TRY(self->graph ? CUDA_CALL(driver, error, cuGraphLaunch, self->graph, stream)
+                    : enqueue(program, stream, error));
+    return CUDA_CALL(driver, error, cuEventRecordWithFlags, self->events[EVENT_END], stream, 0);
+}
+
+assay_status cuda_submit(program *program, assay_error *error) {
+    cuda_device *gpu = cuda_enter(program->device);
+    return cuda_leave(gpu, submit(program, &gpu->driver, gpu->stream, error));
+}
+
+static assay_status await(const program *program, const cuda_driver *driver, double *times_us,
+                          assay_error *error) {
+    const cuda_program *self = program->prepared;
+    TRY(CUDA_CALL(driver, error, cuEventSynchronize, self->events[EVENT_END]));
+    for (int i = 0; times_us && i <= program->stage_count; i++) {
+        float milliseconds;
+        const CUevent *pair = &self->events[i ? EVENT_FIRST_MARK + i - 1 : EVENT_START];
+        TRY(CUDA_CALL(driver, error, cuEventElapsedTime, &milliseconds, pair[0], pair[1]));
+        times_us[i] = 1e3 * milliseconds;
+    }
+    return ASSAY_OK;
+}
+
+assay_status cuda_wait(program *program, double *times_us, assay_error *error) {
+    cuda_device *gpu = cuda_enter(program->device);
+    return cuda_leave(gpu, await(program, &gpu->driver, times_us, error));
+}
+
+void cuda_discard(program *program) {
+    cuda_program *self = program->prepared;
+    if (!self)
+        return;
+    cuda_device *gpu = cuda_enter(program->device);
+    if (self->graph)
+        gpu->driver.cuGraphExecDestroy(self->graph);
+    for (int i = 0; i < event_count(program) && self->events[i]; i++)
+        gpu->driver.cuEventDestroy(self->events[i]);
+    cuda_leave(gpu, ASSAY_OK);
+    free(self);
+}
