@@ -1,5 +1,30 @@
+// The CPU back end: one team of threads for each device, and kernels that are C functions.
 #pragma once
 
+#include "base/sizes.h"
+#include "base/team.h"
 #include "runtime/backend.h"
 
 extern const backend cpu_backend;
+
+extern const variant cpu_matmul_variants[], cpu_norm_variants[], cpu_add_variants[],
+    cpu_copy_variants[], cpu_probes[];
+
+#define CPU_WORKSPACE_BYTES MIB
+
+// A device's `state`.
+typedef struct cpu_device {
+    team *team;
+    char *workspaces; // CPU_WORKSPACE_BYTES for each member
+} cpu_device;
+
+assay_status cpu_prepare(program *program, assay_error *error);
+assay_status cpu_submit(program *program, assay_error *error);
+assay_status cpu_wait(program *program, double *times_us, assay_error *error);
+void cpu_discard(program *program);
+
+// Why a variant written for AVX2 must refuse, or NULL. Plans stay out of the files that are built
+// for AVX2, since they run on every processor.
+static inline const char *cpu_refuse_without_avx2(const capabilities *device) {
+    return device->avx2 ? NULL : "needs AVX2, FMA and F16C";
+}

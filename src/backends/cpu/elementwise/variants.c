@@ -1,0 +1,24 @@
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/elementwise/elementwise.h"
+
+static const char *plan_add(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_host_kernel(plan, add_plain, rows_count(problem) * pieces_in_row(problem));
+    return NULL;
+}
+
+static const char *plan_copy(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_host_kernel(plan, copy_plain, rows_count(problem) * pieces_in_row(problem));
+    return NULL;
+}
+
+const variant cpu_add_variants[] = {
+    {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_add},
+    {0},
+};
+
+const variant cpu_copy_variants[] = {
+    {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_copy},
+    {0},
+};

@@ -1,0 +1,11 @@
+// What CPU kernels ask of the compiler. GCC and Clang have all of it, on every architecture.
+#pragma once
+
+// For a function whose callers pass constants, so that each gets a copy specialised for them.
+#define SPECIALISED static inline __attribute__((always_inline))
+
+// Loops over accumulators must be unrolled for those to live in registers.
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// Four floats in a vector register. A pointer to one may point into any array of floats.
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));

@@ -1,0 +1,58 @@
+// What the matmul kernels share. Each of them gives a group one block of out.
+#pragma once
+
+#include "backends/cpu/runs.h"
+#include "ops/matmul.h"
+
+typedef struct block_shape {
+    int64_t rows, columns;
+} block_shape;
+
+// Part of one matrix of out. At the edges it is smaller than its shape.
+typedef struct block {
+    int64_t batch, row, column;
+    int64_t rows, columns;
+} block;
+
+int64_t block_count(const problem *problem, block_shape shape);
+
+// Neighbouring groups lie side by side, so that a thread walks through w in order.
+block block_at(const problem *problem, block_shape shape, int64_t group);
+
+// Adds the bias, applies the soft cap and stores. The rows of `sums` are `pitch` apart.
+void block_finish(const problem *problem, block self, float *sums, int64_t pitch);
+
+// Whether w is stored as [n,k] or as [k,n], with neighbours and quantization blocks along the last.
+static inline bool weights_run_along_k(const view *w) {
+    return w->block_axis == 2 && view_is_contiguous(w, 2);
+}
+
+static inline bool weights_run_along_n(const view *w) {
+    return w->strides[1] == 1;
+}
+
+// ---- rows_avx2 ----
+
+#define ROWS_BLOCK ((block_shape){MATMUL_FEW_ROWS, ROWS_COLUMNS})
+enum { ROWS_COLUMNS = 16, ROWS_STEP = 32 };
+
+// The floats of scratch for each row of x.
+static inline int64_t rows_padded_k(const problem *problem) {
+    return round_up(problem->axes[MATMUL_K], ROWS_STEP);
+}
+
+host_kernel matmul_rows_interleave_avx2, matmul_rows_avx2;
+
+// ---- columns ----
+
+#define COLUMNS_BLOCK ((block_shape){MATMUL_FEW_ROWS, COLUMNS_WIDTH})
+enum { COLUMNS_WIDTH = 512 };
+
+host_kernel matmul_columns;
+
+// ---- plain ----
+
+#define PLAIN_BLOCK ((block_shape){1, PLAIN_COLUMNS})
+enum { PLAIN_COLUMNS = 32 };
+
+host_kernel matmul_plain;

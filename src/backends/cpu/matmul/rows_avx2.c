@@ -1,0 +1,161 @@
+// A few rows times weights stored as w[n,k].
+//
+// Idea:   the time goes into reading w, so read it once, several rows side by side, and use each
+//         decoded vector for every row of x. Product i goes to lane i mod 8 of its result's one
+//         accumulator, in order, so the shape of a tile changes the speed but never the bits.
+// Split:  a first dispatch turns x into floats. Then a group is 16 columns for up to 8 rows.
+// Limits: w is contiguous along k. More than 8 rows read w again for each 8.
+#include "backends/cpu/matmul/matmul.h"
+#include "backends/cpu/matmul/weights_avx2.h"
+
+enum {
+    MOST_COLUMNS = 4, // in a tile
+    X_STEPS = 128,    // of x, over all its rows, that stay in the first cache beside the weights
+};
+
+// The rows of one block lie together in the scratch as [step][row][32], padded with zeros, so that
+// one pointer walks through them all.
+static float *interleaved_x(const host_task *task, int64_t batch, int64_t top) {
+    const view *x = &task->problem->views[MATMUL_X];
+    int64_t row = (x->shape[0] > 1 ? batch : 0) * x->shape[1] + top;
+    return (float *)task->scratch + row * rows_padded_k(task->problem);
+}
+
+// A group is one row of x.
+void matmul_rows_interleave_avx2(const host_task *task, int64_t begin, int64_t end) {
+    const view *x = &task->problem->views[MATMUL_X];
+    int64_t m = x->shape[1], k = x->shape[2];
+    for (int64_t group = begin; group < end; group++) {
+        int64_t batch = group / m, row = group % m, top = row - row % MATMUL_FEW_ROWS;
+        int64_t rows = min_i64(MATMUL_FEW_ROWS, m - top);
+        float *steps = interleaved_x(task, batch, top) + (row - top) * ROWS_STEP;
+        for (int64_t first = 0; first < k; first += ROWS_STEP) {
+            memset(steps + first * rows, 0, ROWS_STEP * sizeof *steps);
+            run_decode(run_in_row(x, batch, row, first, min_i64(ROWS_STEP, k - first)),
+                       steps + first * rows);
+        }
+    }
+}
+
+// One block in the making.
+typedef struct work {
+    const view *w;
+    const float *x;
+    block out;
+    __m256 sums[ROWS_COLUMNS][MATMUL_FEW_ROWS];
+} work;
+
+// Columns past the edge of out repeat the last one.
+static run weights_of(const work *self, int64_t column, int64_t first, int64_t count) {
+    int64_t index = self->out.column + min_i64(column, self->out.columns - 1);
+    return run_in_row(self->w, self->out.batch, index, first, count);
+}
+
+// As many as leave four of the sixteen registers for decoding.
+SPECIALISED int tile_columns(int rows) {
+    return rows <= 2 ? MOST_COLUMNS : rows <= 6 ? 2 : 1;
+}
+
+// Adds steps [begin, end) to the sums of the tile that starts at `left`.
+SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t left, int64_t begin,
+                               int64_t end) {
+    int columns = tile_columns(rows);
+    weight_row weights[MOST_COLUMNS];
+    __m256 sums[MOST_COLUMNS][MATMUL_FEW_ROWS];
+    UNROLLED
+    for (int column = 0; column < columns; column++) {
+        weights[column] = weight_row_at(type, self->w, weights_of(self, left + column, 0, 0).first);
+        UNROLLED
+        for (int row = 0; row < rows; row++)
+            sums[column][row] = self->sums[left + column][row];
+    }
+    // Rows are too short for the hardware to see them coming, so each tile fetches the next.
+    int64_t ahead = MOST_COLUMNS * self->w->strides[1] * step_bytes(type) / ROWS_STEP;
+    for (int64_t step = begin; step < end; step++) {
+        const float *x = self->x + step * rows * ROWS_STEP;
+        UNROLLED
+        for (int column = 0; column < columns; column++) {
+            for (int64_t line = 0; line < step_bytes(type); line += 64)
+                prefetch((uintptr_t)weights[column].data +
+                         (uint64_t)(ahead + step * step_bytes(type) + line));
+            UNROLLED
+            for (int vector = 0; vector < STEP_VECTORS; vector++) {
+                __m256 w = decode_weights(type, weights[column], step, vector);
+                UNROLLED
+                for (int row = 0; row < rows; row++)
+                    sums[column][row] = _mm256_fmadd_ps(
+                        w, _mm256_load_ps(x + row * ROWS_STEP + vector * LANES), sums[column][row]);
+            }
+        }
+    }
+    UNROLLED
+    for (int column = 0; column < columns; column++) {
+        UNROLLED
+        for (int row = 0; row < rows; row++)
+            self->sums[left + column][row] = sums[column][row];
+    }
+}
+
+SPECIALISED void multiply_steps(assay_type type, int rows, work *self) {
+    int64_t steps = self->w->shape[2] / ROWS_STEP, slice = X_STEPS / rows;
+    for (int64_t begin = 0; begin < steps; begin += slice)
+        for (int64_t left = 0; left < self->out.columns; left += tile_columns(rows))
+            multiply_tile(type, rows, self, left, begin, min_i64(begin + slice, steps));
+}
+
+SPECIALISED void specialise_on_rows(assay_type type, work *self) {
+    switch (self->out.rows) {
+    case 1: multiply_steps(type, 1, self); break;
+    case 2: multiply_steps(type, 2, self); break;
+    case 3: multiply_steps(type, 3, self); break;
+    case 4: multiply_steps(type, 4, self); break;
+    case 5: multiply_steps(type, 5, self); break;
+    case 6: multiply_steps(type, 6, self); break;
+    case 7: multiply_steps(type, 7, self); break;
+    default: multiply_steps(type, 8, self);
+    }
+}
+
+static void multiply_whole_steps(work *self) {
+    switch (self->w->type) {
+    case ASSAY_F32: specialise_on_rows(ASSAY_F32, self); break;
+    case ASSAY_F16: specialise_on_rows(ASSAY_F16, self); break;
+    case ASSAY_BF16: specialise_on_rows(ASSAY_BF16, self); break;
+    case ASSAY_Q4_0: specialise_on_rows(ASSAY_Q4_0, self); break;
+    case ASSAY_Q8_0: specialise_on_rows(ASSAY_Q8_0, self); break;
+    default: specialise_on_rows(ASSAY_WQ8, self);
+    }
+}
+
+// The last, partial step is copied, so that nothing past a row is read.
+static void multiply_tail(work *self) {
+    int64_t count = self->w->shape[2] % ROWS_STEP, first = self->w->shape[2] - count;
+    const float *x = self->x + first * self->out.rows;
+    for (int64_t column = 0; count > 0 && column < self->out.columns; column++) {
+        float w[ROWS_STEP] = {0};
+        run_decode(weights_of(self, column, first, count), w);
+        for (int64_t row = 0; row < self->out.rows; row++)
+            for (int64_t i = 0; i < count; i += LANES)
+                self->sums[column][row] =
+                    _mm256_fmadd_ps(_mm256_loadu_ps(w + i), _mm256_load_ps(x + row * ROWS_STEP + i),
+                                    self->sums[column][row]);
+    }
+}
+
+void matmul_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
+    work self = {.w = &task->problem->views[MATMUL_W]};
+    for (int64_t group = begin; group < end; group++) {
+        self.out = block_at(task->problem, ROWS_BLOCK, group);
+        self.x = interleaved_x(task, self.out.batch, self.out.row);
+        multiply_whole_steps(&self);
+        multiply_tail(&self);
+        float results[MATMUL_FEW_ROWS * ROWS_COLUMNS];
+        for (int64_t row = 0; row < self.out.rows; row++) {
+            for (int column = 0; column < ROWS_COLUMNS; column++) {
+                results[row * ROWS_COLUMNS + column] = sum_of_lanes(self.sums[column][row]);
+                self.sums[column][row] = _mm256_setzero_ps();
+            }
+        }
+        block_finish(task->problem, self.out, results, ROWS_COLUMNS);
+    }
+}

@@ -1,0 +1,86 @@
+// Up to 8 rows, and with `invariant`, the choice depends on w alone, which keeps a row's bits the
+// same however many rows come with it.
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/matmul/tiled.h"
+
+static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) {
+    dispatch *tiles = plan_host_kernel(plan, kernel, block_count(problem, TILED_BLOCK));
+    tiles->shared_bytes = sizeof(tiled_workspace);
+}
+
+#ifdef __x86_64__
+static const char *plan_rows_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    if (!device->avx2)
+        return cpu_refuse_without_avx2(device);
+    if (!weights_run_along_k(&problem->views[MATMUL_W]))
+        return "needs w contiguous along k";
+    int64_t rows = view_rows(&problem->views[MATMUL_X]);
+    plan->scratch_bytes = rows * rows_padded_k(problem) * (int64_t)sizeof(float);
+    plan_host_kernel(plan, matmul_rows_interleave_avx2, rows);
+    plan_host_kernel(plan, matmul_rows_avx2, block_count(problem, ROWS_BLOCK));
+    return matmul_refuse_many_rows(problem);
+}
+
+static const char *plan_tiled_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    plan_tiles(problem, matmul_tiled_avx2, plan);
+    return cpu_refuse_without_avx2(device);
+}
+#endif
+
+static const char *plan_columns(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    if (!weights_run_along_n(&problem->views[MATMUL_W]))
+        return "needs w contiguous along n";
+    plan_host_kernel(plan, matmul_columns, block_count(problem, COLUMNS_BLOCK));
+    return matmul_refuse_many_rows(problem);
+}
+
+static const char *plan_tiled(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_tiles(problem, matmul_tiled, plan);
+    return NULL;
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_host_kernel(plan, matmul_plain, block_count(problem, PLAIN_BLOCK));
+    return NULL;
+}
+
+const variant cpu_matmul_variants[] = {
+#ifdef __x86_64__
+    {
+        .name = "rows_avx2",
+        .summary = "up to 8 rows; streams w[n,k] once",
+        .order = "8 lanes, fused",
+        .plan = plan_rows_avx2,
+    },
+#endif
+    {
+        .name = "columns",
+        .summary = "up to 8 rows; streams w[k,n] once",
+        .order = "sequential",
+        .plan = plan_columns,
+    },
+#ifdef __x86_64__
+    {
+        .name = "tiled_avx2",
+        .summary = "blocks decoded into the cache, tiles of fused multiply-adds",
+        .order = "sequential, fused",
+        .plan = plan_tiled_avx2,
+    },
+#endif
+    {
+        .name = "tiled",
+        .summary = "blocks decoded into the cache, tiles in portable vectors",
+        .order = "sequential",
+        .plan = plan_tiled,
+    },
+    {
+        .name = "plain",
+        .summary = "one running sum for each result",
+        .order = "sequential",
+        .plan = plan_plain,
+    },
+    {0},
+};

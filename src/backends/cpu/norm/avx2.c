@@ -1,0 +1,102 @@
+// Idea:   the plain kernel's passes, eight values at a time. Only the first pass reads a row from
+//         memory; the others find it in the cache. Value i goes to partial sum i mod 32 whatever
+//         the type and strides, so a row's bits do not depend on where it lies.
+// Split:  a group is one row.
+// Limits: none, but only contiguous rows are fast.
+#include "backends/cpu/avx2.h"
+
+#include <math.h>
+
+#include "backends/cpu/norm/norm.h"
+
+enum { CHAINS = 4, STEP = CHAINS * LANES };
+
+// The portable conversions of f16 would take longer than all the rest.
+static bool suits_f16c(run self) {
+    return self.tensor->type == ASSAY_F16 && self.stride == 1 && self.count % LANES == 0;
+}
+
+static const float *read_floats(run self, float *spare) {
+    if (!suits_f16c(self))
+        return run_read(self, spare);
+    const uint16_t *halves = (uint16_t *)host_pointer(self.tensor->address) + self.first;
+    for (int64_t i = 0; i < self.count; i += LANES)
+        _mm256_storeu_ps(spare + i, _mm256_cvtph_ps(load_16_bytes(halves + i)));
+    return spare;
+}
+
+static void write_floats(run self, const float *values) {
+    if (!suits_f16c(self)) {
+        run_write(self, values);
+        return;
+    }
+    uint16_t *halves = (uint16_t *)host_pointer(self.tensor->address) + self.first;
+    for (int64_t i = 0; i < self.count; i += LANES)
+        _mm_storeu_si128((void *)(halves + i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(values + i), _MM_FROUND_TO_NEAREST_INT));
+}
+
+SPECIALISED void accumulate(__m256 sums[CHAINS], const float x[STEP], float centre, bool squared) {
+    UNROLLED
+    for (int i = 0; i < CHAINS; i++) {
+        __m256 difference = _mm256_loadu_ps(x + i * LANES) - _mm256_set1_ps(centre);
+        sums[i] = squared ? _mm256_fmadd_ps(difference, difference, sums[i])
+                          : _mm256_add_ps(difference, sums[i]);
+    }
+}
+
+// The mean of x − centre, or of its square.
+SPECIALISED float moment(const problem *problem, int64_t row, float centre, bool squared) {
+    __m256 total = _mm256_setzero_ps();
+    for (int64_t first = 0; first < problem->axes[ROWS_DIM]; first += NORM_PIECE) {
+        float spare[NORM_PIECE];
+        run piece = norm_piece(problem, NORM_X, row, first);
+        const float *x = read_floats(piece, spare);
+        __m256 sums[CHAINS] = {0};
+        int64_t done = 0;
+        for (; done + STEP <= piece.count; done += STEP)
+            accumulate(sums, x + done, centre, squared);
+        if (done < piece.count) {
+            float tail[STEP]; // padded with the centre, which adds nothing
+            for (int i = 0; i < STEP; i++)
+                tail[i] = done + i < piece.count ? x[done + i] : centre;
+            accumulate(sums, tail, centre, squared);
+        }
+        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    return sum_of_lanes(total) / (float)problem->axes[ROWS_DIM];
+}
+
+// NULL for an operand that was left out.
+static const float *read_optional(const view *vector, int64_t first, int64_t count, float *spare) {
+    return vector->rank ? read_floats(run_in_vector(vector, first, count), spare) : NULL;
+}
+
+// The compiler vectorises the loop, once for each combination of operands.
+static void normalise(const problem *problem, int64_t row, int64_t first, float mean, float scale) {
+    const view *views = problem->views;
+    float spare[4][NORM_PIECE];
+    run out = norm_piece(problem, NORM_OUT, row, first);
+    const float *x = read_floats(norm_piece(problem, NORM_X, row, first), spare[NORM_X]);
+    const float *weight = read_optional(&views[NORM_WEIGHT], first, out.count, spare[NORM_WEIGHT]);
+    const float *bias = read_optional(&views[NORM_BIAS], first, out.count, spare[NORM_BIAS]);
+    float *results = run_floats_or(out, spare[NORM_OUT]);
+    for (int64_t i = 0; i < out.count; i++) {
+        float value = (x[i] - mean) * scale;
+        if (weight)
+            value *= weight[i];
+        results[i] = bias ? value + bias[i] : value;
+    }
+    write_floats(out, results);
+}
+
+void norm_avx2(const host_task *task, int64_t begin, int64_t end) {
+    const problem *problem = task->problem;
+    for (int64_t row = begin; row < end; row++) {
+        float mean = problem->op == &op_layer_norm ? moment(problem, row, 0, false) : 0;
+        float variance = moment(problem, row, mean, true);
+        float scale = 1 / sqrtf(variance + (float)problem->parameters[NORM_EPS]);
+        for (int64_t first = 0; first < problem->axes[ROWS_DIM]; first += NORM_PIECE)
+            normalise(problem, row, first, mean, scale);
+    }
+}

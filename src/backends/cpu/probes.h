@@ -1,0 +1,18 @@
+// The kernels of the probes that have more than one version.
+#pragma once
+
+#include "backends/cpu/runs.h"
+
+// A group of the read probe is this much of the source.
+enum { READ_GROUP_BYTES = 4096 };
+
+// A group of the arithmetic probe takes so many steps on each of so many vectors: enough chains to
+// hide the latency of a multiply-add, and few enough to stay in sixteen registers.
+enum { RATE_STEPS = 1 << 14, RATE_CHAINS = 12 };
+
+host_kernel probe_read_avx2, probe_rate_avx2;
+
+// Keeps the compiler from dropping the work that led to a result.
+static inline void keep_result(const void *result) {
+    __asm__ volatile("" : : "r"(result) : "memory");
+}

@@ -1,0 +1,68 @@
+#include "backends/cpu/runs.h"
+
+#include "formats/half.h"
+
+// Across quantization blocks, each value costs a whole block.
+static void gather_quantized(run self, float *values) {
+    const format *storage = format_of(self.tensor->type);
+    for (int64_t i = 0; i < self.count; i++) {
+        int64_t index = self.first + i * self.stride;
+        int64_t within = index % storage->block_values;
+        value_range block = {index - within, storage->block_values, self.tensor->span};
+        int8_t integers[FORMAT_MAX_BLOCK];
+        float scale = storage->read_block(host_pointer(self.tensor->address), block, integers);
+        values[i] = (float)integers[within] * scale;
+    }
+}
+
+SPECIALISED void gather(assay_type type, run self, float *values) {
+    const float *floats = host_pointer(self.tensor->address);
+    const uint16_t *halves = host_pointer(self.tensor->address);
+    for (int64_t i = 0, index = self.first; i < self.count; i++, index += self.stride)
+        values[i] = type == ASSAY_F32   ? floats[index]
+                    : type == ASSAY_F16 ? f16_to_float(halves[index])
+                                        : bf16_to_float(halves[index]);
+}
+
+SPECIALISED void scatter(assay_type type, run self, const float *values) {
+    float *floats = host_pointer(self.tensor->address);
+    uint16_t *halves = host_pointer(self.tensor->address);
+    for (int64_t i = 0, index = self.first; i < self.count; i++, index += self.stride) {
+        if (type == ASSAY_F32)
+            floats[index] = values[i];
+        else
+            halves[index] = (type == ASSAY_F16 ? f16_from_float : bf16_from_float)(values[i]);
+    }
+}
+
+static value_range range_of(run self) {
+    return (value_range){self.first, self.count, self.tensor->span};
+}
+
+void run_decode(run self, float *values) {
+    assay_type type = self.tensor->type;
+    if (self.stride == 1) {
+        format_of(type)->decode(host_pointer(self.tensor->address), range_of(self), values);
+        return;
+    }
+    switch (type) {
+    case ASSAY_F32: gather(ASSAY_F32, self, values); break;
+    case ASSAY_F16: gather(ASSAY_F16, self, values); break;
+    case ASSAY_BF16: gather(ASSAY_BF16, self, values); break;
+    default: gather_quantized(self, values);
+    }
+}
+
+void run_write(run self, const float *values) {
+    assay_type type = self.tensor->type;
+    if (self.stride == 1) {
+        if (values != run_floats_or(self, NULL))
+            format_of(type)->encode(values, range_of(self), host_pointer(self.tensor->address));
+        return;
+    }
+    switch (type) {
+    case ASSAY_F32: scatter(ASSAY_F32, self, values); break;
+    case ASSAY_F16: scatter(ASSAY_F16, self, values); break;
+    default: scatter(ASSAY_BF16, self, values);
+    }
+}

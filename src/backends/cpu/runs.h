@@ -1,0 +1,52 @@
+// A run is consecutive values along one axis of a tensor. Kernels compute on runs of floats, and
+// leave types and strides to these functions.
+#pragma once
+
+#include "backends/cpu/kernel.h"
+#include "base/sizes.h"
+#include "runtime/backend.h"
+
+typedef struct run {
+    const view *tensor;
+    int64_t first, stride, count; // in values. Along quantization blocks, whole ones
+} run;
+
+// `count` values from [batch, row, column] on, along the last axis of a tensor of three.
+static inline run run_in_row(const view *tensor, int64_t batch, int64_t row, int64_t column,
+                             int64_t count) {
+    const int64_t *strides = tensor->strides;
+    return (run){tensor, batch * strides[0] + row * strides[1] + column * strides[2], strides[2],
+                 count};
+}
+
+// The same along the middle axis.
+static inline run run_in_column(const view *tensor, int64_t batch, int64_t row, int64_t column,
+                                int64_t count) {
+    run result = run_in_row(tensor, batch, row, column, count);
+    result.stride = tensor->strides[1];
+    return result;
+}
+
+// The same in a tensor of one axis.
+static inline run run_in_vector(const view *tensor, int64_t first, int64_t count) {
+    return (run){tensor, first * tensor->strides[0], tensor->strides[0], count};
+}
+
+// The run's own memory if that is an array of floats; otherwise `spare`.
+static inline float *run_floats_or(run self, float *spare) {
+    bool direct = self.tensor->type == ASSAY_F32 && self.stride == 1;
+    return direct ? (float *)host_pointer(self.tensor->address) + self.first : spare;
+}
+
+void run_decode(run self, float *values);
+
+// The run as floats, decoded into `spare` only if it must be.
+static inline const float *run_read(run self, float *spare) {
+    float *values = run_floats_or(self, spare);
+    if (values == spare)
+        run_decode(self, spare);
+    return values;
+}
+
+// Does nothing if `values` is the run's own memory, as run_floats_or may give it.
+void run_write(run self, const float *values);
