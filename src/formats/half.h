@@ -30,10 +30,11 @@ static inline uint16_t bf16_from_float(float value) {
 static inline float f16_to_float(uint16_t half) {
     uint32_t sign = (uint32_t)(half & 0x8000) << 16;
     uint32_t magnitude = half & 0x7fff;
-    if (magnitude < 0x400) // subnormal: a count of 2^-24
-        return float_from_bits(sign | float_bits((float)(int32_t)magnitude * 0x1p-24F));
+    uint32_t subnormal = float_bits((float)(int32_t)magnitude * 0x1p-24F); // a count of 2^-24
     uint32_t exponent_change = magnitude >= 0x7c00 ? 255 - 31 : 127 - 15;
-    return float_from_bits(sign | ((magnitude << 13) + (exponent_change << 23)));
+    uint32_t normal = (magnitude << 13) + (exponent_change << 23);
+    uint32_t is_small = magnitude < 0x400 ? ~0U : 0; // compilers vectorise a mask, but no branch
+    return float_from_bits(sign | (subnormal & is_small) | (normal & ~is_small));
 }
 
 static inline uint16_t f16_from_float(float value) {

@@ -20,8 +20,3 @@ static inline __m128i load_8_bytes(const void *data) {
 static inline __m128i load_16_bytes(const void *data) {
     return _mm_loadu_si128(data);
 }
-
-// A hint, which cannot fault. The address is an integer because it may lie outside any tensor.
-static inline void prefetch(uint64_t address) {
-    __builtin_prefetch(host_pointer(address));
-}

@@ -4,19 +4,19 @@
 
 // One stream does not keep enough cache misses in flight, so each range is read as several.
 void probe_read_avx2(const host_task *task, int64_t begin, int64_t end) {
-    enum { STREAMS = 4, LINE_BYTES = 64, AHEAD_BYTES = 1024 };
+    enum { STREAMS = 4, AHEAD_BYTES = 1024 };
     uint64_t start =
         task->problem->views[PROBE_SOURCE].address + (uint64_t)begin * READ_GROUP_BYTES;
     uint64_t stream_bytes = (uint64_t)(end - begin) * READ_GROUP_BYTES / STREAMS;
     __m256i seen = _mm256_setzero_si256();
-    for (uint64_t offset = 0; offset < stream_bytes; offset += LINE_BYTES) {
+    for (uint64_t offset = 0; offset < stream_bytes; offset += CACHE_LINE_BYTES) {
         __m256i lines = _mm256_setzero_si256();
         UNROLLED
         for (uint64_t stream = 0; stream < STREAMS; stream++) {
             uint64_t line = start + stream * stream_bytes + offset;
-            prefetch(line + AHEAD_BYTES);
+            prefetch(line + AHEAD_BYTES, CACHE_LINE_BYTES);
             lines |= _mm256_loadu_si256(host_pointer(line)) |
-                     _mm256_loadu_si256(host_pointer(line + LINE_BYTES / 2));
+                     _mm256_loadu_si256(host_pointer(line + CACHE_LINE_BYTES / 2));
         }
         seen |= lines;
     }

@@ -66,3 +66,12 @@ void run_write(run self, const float *values) {
     default: scatter(ASSAY_BF16, self, values);
     }
 }
+
+void run_prefetch(run self) {
+    const format *storage = format_of(self.tensor->type);
+    int64_t first = self.first / storage->block_values, blocks = self.count / storage->block_values;
+    uint64_t scales = self.tensor->address + (uint64_t)self.tensor->scales_offset;
+    prefetch(self.tensor->address + (uint64_t)(first * storage->block_bytes),
+             blocks * storage->block_bytes);
+    prefetch(scales + (uint64_t)(first * storage->scale_bytes), blocks * storage->scale_bytes);
+}

@@ -50,3 +50,14 @@ static inline const float *run_read(run self, float *spare) {
 
 // Does nothing if `values` is the run's own memory, as run_floats_or may give it.
 void run_write(run self, const float *values);
+
+enum { CACHE_LINE_BYTES = 64 };
+
+// A hint, which cannot fault. The address is an integer because it may lie outside any tensor.
+SPECIALISED void prefetch(uint64_t address, int64_t bytes) {
+    for (int64_t done = 0; done < bytes; done += CACHE_LINE_BYTES)
+        __builtin_prefetch(host_pointer(address + (uint64_t)done));
+}
+
+// For a contiguous run that the hardware would not see coming.
+void run_prefetch(run self);

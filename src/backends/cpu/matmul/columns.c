@@ -16,9 +16,11 @@ SPECIALISED void add_rows_of_w(int depth, const view *w, block out, int64_t firs
                                float *restrict sums) {
     float spare[DEPTH][COLUMNS_WIDTH];
     const float *weights[DEPTH];
-    for (int i = 0; i < depth; i++)
+    for (int i = 0; i < depth; i++) {
+        run_prefetch(run_in_column(w, out.batch, out.column, first + i + DEPTH, out.columns));
         weights[i] =
             run_read(run_in_column(w, out.batch, out.column, first + i, out.columns), spare[i]);
+    }
     for (int64_t row = 0; row < out.rows; row++, x += PIECE, sums += COLUMNS_WIDTH)
         for (int64_t column = 0; column < out.columns; column++)
             for (int i = 0; i < depth; i++)

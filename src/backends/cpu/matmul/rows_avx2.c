@@ -70,14 +70,12 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t le
             sums[column][row] = self->sums[left + column][row];
     }
     // Rows are too short for the hardware to see them coming, so each tile fetches the next.
-    int64_t ahead = MOST_COLUMNS * self->w->strides[1] * step_bytes(type) / ROWS_STEP;
+    int64_t steps_ahead = MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
     for (int64_t step = begin; step < end; step++) {
         const float *x = self->x + step * rows * ROWS_STEP;
         UNROLLED
         for (int column = 0; column < columns; column++) {
-            for (int64_t line = 0; line < step_bytes(type); line += 64)
-                prefetch((uintptr_t)weights[column].data +
-                         (uint64_t)(ahead + step * step_bytes(type) + line));
+            prefetch_weights(type, weights[column], step + steps_ahead);
             UNROLLED
             for (int vector = 0; vector < STEP_VECTORS; vector++) {
                 __m256 w = decode_weights(type, weights[column], step, vector);

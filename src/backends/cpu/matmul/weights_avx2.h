@@ -30,6 +30,13 @@ SPECIALISED weight_row weight_row_at(assay_type type, const view *w, int64_t fir
                         type == ASSAY_WQ8 ? maxima + first / WQ8_BLOCK : NULL};
 }
 
+// The step may lie beyond the row, or the tensor.
+SPECIALISED void prefetch_weights(assay_type type, weight_row row, int64_t step) {
+    prefetch((uintptr_t)row.data + (uint64_t)(step * step_bytes(type)), step_bytes(type));
+    if (type == ASSAY_WQ8)
+        prefetch((uintptr_t)row.maxima + (uint64_t)step * sizeof(float[2]), sizeof(float[2]));
+}
+
 static inline __m256 gguf_scale(const uint8_t *block) {
     int16_t half;
     memcpy(&half, block, sizeof half);

@@ -67,26 +67,27 @@ SPECIALISED float moment(const problem *problem, int64_t row, float centre, bool
     return sum_of_lanes(total) / (float)problem->axes[ROWS_DIM];
 }
 
-// NULL for an operand that was left out.
-static const float *read_optional(const view *vector, int64_t first, int64_t count, float *spare) {
-    return vector->rank ? read_floats(run_in_vector(vector, first, count), spare) : NULL;
+// An operand that was left out reads as `neutral`, so that one loop serves every combination.
+static const float *read_optional(const view *vector, int64_t first, int64_t count, float neutral,
+                                  float *spare) {
+    if (vector->rank)
+        return read_floats(run_in_vector(vector, first, count), spare);
+    for (int64_t i = 0; i < count; i++)
+        spare[i] = neutral;
+    return spare;
 }
 
-// The compiler vectorises the loop, once for each combination of operands.
 static void normalise(const problem *problem, int64_t row, int64_t first, float mean, float scale) {
     const view *views = problem->views;
     float spare[4][NORM_PIECE];
     run out = norm_piece(problem, NORM_OUT, row, first);
+    int64_t count = out.count;
     const float *x = read_floats(norm_piece(problem, NORM_X, row, first), spare[NORM_X]);
-    const float *weight = read_optional(&views[NORM_WEIGHT], first, out.count, spare[NORM_WEIGHT]);
-    const float *bias = read_optional(&views[NORM_BIAS], first, out.count, spare[NORM_BIAS]);
+    const float *weight = read_optional(&views[NORM_WEIGHT], first, count, 1, spare[NORM_WEIGHT]);
+    const float *bias = read_optional(&views[NORM_BIAS], first, count, -0.0F, spare[NORM_BIAS]);
     float *results = run_floats_or(out, spare[NORM_OUT]);
-    for (int64_t i = 0; i < out.count; i++) {
-        float value = (x[i] - mean) * scale;
-        if (weight)
-            value *= weight[i];
-        results[i] = bias ? value + bias[i] : value;
-    }
+    for (int64_t i = 0; i < count; i++)
+        results[i] = (x[i] - mean) * scale * weight[i] + bias[i];
     write_floats(out, results);
 }
 
