@@ -19,6 +19,7 @@ typedef struct op_call {
     double parameters[OP_MAX_PARAMETERS];
     assay_math math;
     bool invariant;
+    const char *label; // for error messages; may be NULL
 } op_call;
 
 // A call that has been validated: all that a reference or a variant needs to know.

@@ -9,11 +9,14 @@
 
 enum { STRUCT_MAX_BYTES = 2048 };
 
+static assay_status refuse_size(size_t bytes, assay_error *error) {
+    return REFUSE(error, "the struct's size field is %zu; set it to sizeof the struct", bytes);
+}
+
 assay_status struct_read(const void *source, size_t source_bytes, void *ours, size_t our_bytes,
                          assay_error *error) {
     if (source_bytes < sizeof(uint64_t) || source_bytes > STRUCT_MAX_BYTES)
-        return REFUSE(error, "the struct's size field is %zu; set it to sizeof the struct",
-                      source_bytes);
+        return refuse_size(source_bytes, error);
     for (size_t i = our_bytes; i < source_bytes; i++)
         if (((const char *)source)[i])
             return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
@@ -42,6 +45,8 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
     const op *op = call->op = op_of((int)header->kind);
     if (!op)
         return REFUSE(error, "%d is not a kind of op", (int)header->kind);
+    if (header->size < sizeof *header) // its fields are read where they are
+        return refuse_size(header->size, error);
     char fields[STRUCT_MAX_BYTES];
     TRY(struct_read(header, header->size, fields, op->struct_bytes, error));
     FOR_EACH (i, op->operands)
@@ -51,6 +56,7 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
             read_parameter(fields + op->parameters[i].offset, op->parameters[i].type);
     call->math = header->math;
     call->invariant = header->invariant;
+    call->label = header->label;
     return ASSAY_OK;
 }
 

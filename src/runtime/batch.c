@@ -212,7 +212,7 @@ static assay_status name_op(assay_batch *self, assay_status status, const op *op
 
 assay_status batch_add_call(assay_batch *self, const op_call *call, const variant *forced) {
     TRY(first_error(self, NULL));
-    return name_op(self, record(self, call, forced, &self->error), call->op, NULL);
+    return name_op(self, record(self, call, forced, &self->error), call->op, call->label);
 }
 
 assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {
