@@ -1,0 +1,218 @@
+// Offsets and strides that do not fit in 32 bits. Each operand in turn is moved far into one huge
+// buffer, of which little is touched, and every variant must give the bits that it gave before.
+#include <math.h>
+#include <string.h>
+
+#include "runtime/backend.h"
+#include "support/devices.h"
+
+// In f16 these are 2^30, 2^31 and 2^32 values.
+static const int64_t distances[] = {2 * GIB, 4 * GIB, 8 * GIB};
+
+#define HUGE_BYTES (8 * GIB + 4 * MIB)
+enum { MAX_VALUES = 4096, MAX_VARIANTS = 32 };
+
+// One operand takes every type and layout that it can. The others are plain f16.
+typedef struct shape {
+    assay_op_kind kind;
+    int varied;
+    int64_t axes[OP_MAX_AXES];
+} shape;
+
+static const shape shapes[] = {
+    {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}}, {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}},
+    {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},   {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
+    {ASSAY_OP_ADD, 0, {2, 3, 64}},        {ASSAY_OP_COPY, 0, {2, 32, 64}},
+};
+
+typedef enum layout { PLAIN, TRANSPOSED, PACKED } layout;
+
+typedef struct trial {
+    testbed *bed;
+    assay_buffer *huge;
+    const shape *shape;
+    const op *op;
+    assay_tensor near[OP_MAX_OPERANDS];
+    int output;
+    int moved, outer; // the operand that goes far away, and its outermost axis
+    int comparisons[OP_END][MAX_VARIANTS];
+} trial;
+
+// ---- Moving a tensor ----
+
+// Random values without gaps, with axis `outer` outermost in memory and the rest in order.
+static assay_tensor random_tensor(trial *self, int operand, assay_type type, int outer) {
+    const op_operand *described = &self->op->operands[operand];
+    assay_tensor tensor = {.type = type};
+    int64_t slice = 1;
+    for (int axis = described->rank - 1; axis >= 0; axis--) {
+        tensor.shape[axis] = self->shape->axes[described->axes[axis]];
+        tensor.strides[axis] = slice;
+        slice *= axis == outer ? 1 : tensor.shape[axis];
+    }
+    tensor.strides[outer] = slice;
+    tensor.buffer = testbed_matrix(self->bed, type, tensor.shape[outer], slice, NULL).buffer;
+    return tensor;
+}
+
+static size_t bytes_of(assay_type type, int64_t count) {
+    return assay_type_bytes(type, (size_t)count);
+}
+
+// The moved operand in the huge buffer: whole at an offset, or `spread` over the distance in
+// slices.
+static assay_tensor far_tensor(const trial *self, int64_t distance, bool spread) {
+    assay_tensor far = self->near[self->moved];
+    far.buffer = self->huge;
+    if (spread) {
+        int64_t pitch = ceil_div(distance, far.shape[self->outer] - 1);
+        far.strides[self->outer] = (pitch / (int64_t)bytes_of(far.type, 256) + 1) * 256;
+    } else {
+        far.offset = (size_t)(distance + MIB);
+    }
+    return far;
+}
+
+typedef enum direction { TO_FAR, TO_NEAR } direction;
+
+static void transfer(const trial *self, assay_tensor far, direction direction) {
+    assay_tensor near = self->near[self->moved];
+    size_t slices = far.offset ? 1 : (size_t)far.shape[self->outer];
+    size_t bytes = assay_buffer_bytes(near.buffer) / slices;
+    for (size_t i = 0; i < slices; i++) {
+        assay_buffer *buffers[] = {near.buffer, far.buffer};
+        size_t offsets[] = {i * bytes,
+                            far.offset + i * bytes_of(far.type, far.strides[self->outer])};
+        int from = direction == TO_NEAR, to = !from;
+        float data[MAX_VALUES];
+        assay_error error;
+        ASSERT_OK(assay_buffer_read(buffers[from], offsets[from], data, bytes, &error), &error);
+        ASSERT_OK(assay_buffer_write(buffers[to], offsets[to], data, bytes, &error), &error);
+    }
+}
+
+// ---- Comparing ----
+
+// Runs the op with `moved` in place of that operand. False if the variant refuses.
+static bool compute(const trial *self, const variant *variant, assay_tensor moved, float *results) {
+    assay_tensor out = self->near[self->output];
+    bool out_is_far = self->moved == self->output && moved.buffer == self->huge;
+    for (int i = 0; i < MAX_VALUES; i++)
+        results[i] = NAN;
+    tensor_write(out, results);
+    if (out_is_far)
+        transfer(self, moved, TO_FAR);
+
+    union {
+        assay_op header;
+        char bytes[2048];
+    } call = {.bytes = {0}};
+    call.header = (assay_op){(uint32_t)self->op->struct_bytes, self->shape->kind, ASSAY_MATH_FAST,
+                             .variant = variant->name};
+    FOR_EACH (i, self->op->operands)
+        memcpy(call.bytes + self->op->operands[i].offset,
+               i == self->moved ? &moved : &self->near[i], sizeof moved);
+    assay_error error;
+    assay_status status = assay_run(self->bed->device, &call.header, &error);
+    if (status == ASSAY_ERROR_UNSUPPORTED && variant[1].name) // the last may not refuse
+        return false;
+    ASSERT_OK(status, &error);
+
+    if (out_is_far)
+        transfer(self, moved, TO_NEAR);
+    tensor_read(out, results);
+    return true;
+}
+
+static void compare_variants(trial *self, assay_tensor far) {
+    const variant *variants = self->bed->device->backend->variants[self->shape->kind];
+    transfer(self, far, TO_FAR);
+    FOR_EACH (i, variants) {
+        float expected[MAX_VALUES], results[MAX_VALUES];
+        if (!compute(self, &variants[i], self->near[self->moved], expected) ||
+            !compute(self, &variants[i], far, results))
+            continue;
+        for (int64_t j = 0; j < tensor_count(self->near[self->output]); j++)
+            REQUIRE(results[j] == expected[j],
+                    "%s/%s, %s %s at offset %zu, stride %lld on axis %d: value %d is %g, not %g",
+                    self->op->name, variants[i].name, assay_type_name(far.type),
+                    self->op->operands[self->moved].name, far.offset,
+                    (long long)far.strides[self->outer], self->outer, (int)j, (double)results[j],
+                    (double)expected[j]);
+        self->comparisons[self->shape->kind][i]++;
+    }
+}
+
+// The values are new each time, so that what an earlier trial left behind cannot pass for them.
+static void move_operand(trial *self, assay_type type, layout layout) {
+    FOR_EACH (i, self->op->operands) {
+        bool varied = i == self->shape->varied;
+        int outer = varied && layout == TRANSPOSED ? self->op->operands[i].rank - 1 : 0;
+        self->near[i] = random_tensor(self, i, varied ? type : ASSAY_F16,
+                                      i == self->moved ? self->outer : outer);
+        if (varied && layout == PACKED)
+            self->near[i] = testbed_pack(self->bed, self->near[i]);
+        if (operand_is(self->op, i, OPERAND_OUTPUT))
+            self->output = i;
+    }
+    const assay_tensor *near = &self->near[self->moved];
+    for (int i = 0; i < COUNT_OF(distances); i++) {
+        if (self->outer == 0)
+            compare_variants(self, far_tensor(self, distances[i], false));
+        if (!near->packing && near->type != ASSAY_WQ8) // which cannot have gaps
+            compare_variants(self, far_tensor(self, distances[i], true));
+    }
+    testbed_clear(self->bed);
+}
+
+static void move_each_operand(trial *self, assay_type type, layout layout) {
+    FOR_EACH (i, self->op->operands) {
+        self->moved = i;
+        for (self->outer = 0; self->outer < self->op->operands[i].rank; self->outer++)
+            move_operand(self, type, layout);
+    }
+}
+
+static void try_shape(trial *self, const shape *shape) {
+    self->shape = shape;
+    self->op = op_of((int)shape->kind);
+    const op_operand *varied = &self->op->operands[shape->varied];
+    for (assay_type type = ASSAY_F32; assay_type_name(type); type++) {
+        if (!(varied->types & TYPE_BIT(type)))
+            continue;
+        move_each_operand(self, type, PLAIN);
+        move_each_operand(self, type, TRANSPOSED);
+        if ((varied->flags & OPERAND_PACKABLE) && assay_type_block(type) > 1)
+            move_each_operand(self, type, PACKED);
+    }
+}
+
+DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
+    trial self = {bed, assay_buffer_new(bed->device, HUGE_BYTES, &bed->error)};
+    if (!self.huge) {
+        assert_int_equal(bed->error.status, ASSAY_ERROR_MEMORY);
+        print_message("%s\n", bed->error.message);
+        skip();
+    }
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        try_shape(&self, &shapes[i]);
+    assay_buffer_free(self.huge);
+
+    for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        const variant *variants = bed->device->backend->variants[kind];
+        FOR_EACH (i, variants) {
+            if (!self.comparisons[kind][i])
+                print_message("%s/%s took none of these calls\n", op_of(kind)->name,
+                              variants[i].name);
+            REQUIRE(self.comparisons[kind][i] || variants[i + 1].name, "no shape is listed for %s",
+                    op_of(kind)->name);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_variant_reaches_operands_that_are_far_away),
+    };
+    return run_on_every_device(tests, COUNT_OF(tests));
+}
