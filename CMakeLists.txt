@@ -51,18 +51,14 @@ target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # What the command is made of: file readers, the checker and the benchmark.
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c src/bench/*.c)
-if(tool_sources)
 add_library(assay_tools STATIC ${tool_sources})
 target_include_directories(assay_tools PUBLIC src)
 target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)
-endif()
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-if(command_sources)
 add_executable(assay_command ${command_sources})
 set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay)
 target_link_libraries(assay_command PRIVATE assay_tools)
-endif()
 
 if(ASSAY_TESTS)
   enable_testing()

@@ -26,7 +26,7 @@ void string_append_item(char *string, size_t capacity, const char *item);
 
 // Returned by value so that it can be an argument of printf: bytes_in_words(n).string
 typedef struct words {
-    char string[32];
+    char string[80];
 } words;
 
 // "512 B", "1.5 GiB".

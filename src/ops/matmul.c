@@ -39,6 +39,13 @@ static expected dot(const float *x, const float *w, int64_t k) {
                       sqrt(squares[0] + squares[1] + squares[2] + squares[3])};
 }
 
+// The sum's error shrinks by the cap's steepest slope within any error that a bound could allow.
+static expected soft_cap(expected sum, double cap) {
+    double nearest = tanh(fmax(fabs(sum.value) - sum.magnitude / 16, 0) / cap);
+    double slope = 1 - nearest * nearest;
+    return (expected){cap * tanh(sum.value / cap), sum.magnitude * slope, sum.spread * slope};
+}
+
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results) {
     int64_t k = problem->axes[MATMUL_K];
@@ -50,9 +57,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         double bias = inputs[MATMUL_BIAS] ? inputs[MATMUL_BIAS][column] : 0;
         result.value += bias;
         result.magnitude += fabs(bias);
-        if (cap > 0) // its slope is at most 1, so the sum's error bounds the result's
-            result.value = cap * tanh(result.value / cap);
-        results[column] = result;
+        results[column] = cap > 0 ? soft_cap(result, cap) : result;
     }
 }
 

@@ -1,0 +1,52 @@
+// The `assay` command.
+#pragma once
+
+#include "base/error.h"
+
+typedef enum exit_status {
+    EXIT_PASSED = 0,
+    EXIT_FAILED = 1,    // a wrong result or a failed kernel
+    EXIT_BAD_INPUT = 2, // bad usage, a bad file, or more memory than there is
+    EXIT_NO_DEVICE = 3,
+} exit_status;
+
+enum { MOST_WORDS = 64 };
+
+typedef struct word_list {
+    const char *words[MOST_WORDS];
+    int count;
+} word_list;
+
+// The command line after the command's name. Zero is "not given".
+typedef struct options {
+    word_list subjects; // OP or OP/VARIANT
+    word_list settings; // name=value
+    word_list inputs, peers;
+    const char *device, *json, *csv;
+    const char *seed, *threads, *seconds;
+    bool all, quick, hot, once, emit, verbose, no_dependent_launch, help;
+} options;
+
+// The commands, as bits, for saying which of them take an option.
+typedef enum command_bit {
+    FOR_DEVICES = 1,
+    FOR_LIST = 2,
+    FOR_CHECK = 4,
+    FOR_BENCH = 8
+} command_bit;
+
+typedef struct command {
+    const char *name, *usage, *summary;
+    command_bit bit;
+    // A failure is reported by its status. `*any_failed` is for results that were wrong.
+    assay_status (*run)(const options *options, bool *any_failed, assay_error *error);
+} command;
+
+assay_status options_parse(const command *command, int count, char **arguments, options *self,
+                           assay_error *error);
+void options_print_help(const command *command);
+
+assay_status command_devices(const options *options, bool *any_failed, assay_error *error);
+assay_status command_list(const options *options, bool *any_failed, assay_error *error);
+assay_status command_check(const options *options, bool *any_failed, assay_error *error);
+assay_status command_bench(const options *options, bool *any_failed, assay_error *error);

@@ -1,0 +1,38 @@
+// --emit: the source that each case's kernels are compiled from.
+#include "session.h"
+
+static assay_status emit_case(const session *self, const test_case *test_case, const variant *only,
+                              assay_error *error) {
+    const assay_device *device = self->runner.device;
+    case_layout layout;
+    TRY(case_lay_out(test_case, device->capabilities.packing, &layout, error));
+    if (only && !test_case->math_set)
+        layout.problem.math = ASSAY_MATH_FAST;
+    plan plan;
+    const variant *chosen = only ? only
+                                 : variant_choose(device->backend->variants[op_kind(test_case->op)],
+                                                  &layout.problem, &device->capabilities, &plan);
+    const char *refusal =
+        chosen ? variant_plan(chosen, &layout.problem, &device->capabilities, &plan) : "takes it";
+    text out = {0};
+    text_add(&out, "// %s/%s ", test_case->op->name, chosen ? chosen->name : "none");
+    case_describe(test_case, &out);
+    text_add(&out, "%s%s\n", refusal ? ": " : "", refusal ? refusal : "");
+    for (int i = 0; !refusal && i < plan.dispatch_count; i++)
+        device->backend->emit(&plan.dispatches[i], &out);
+    fputs(text_string(&out), stdout);
+    assay_status status = out.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+    text_free(&out);
+    return status;
+}
+
+assay_status session_emit(const session *self, assay_error *error) {
+    if (!self->runner.device->backend->emit)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT,
+                    "--emit has nothing to show: the kernels of %s are built in",
+                    self->runner.device->info.id);
+    for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
+        for (int i = job->first; i < job->end; i++)
+            TRY(emit_case(self, &self->cases.cases[i], job->only, error));
+    return ASSAY_OK;
+}

@@ -1,0 +1,148 @@
+// Results as JSON. docs/command.md describes the fields; none is ever removed or renamed.
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "session.h"
+
+enum { SCHEMA = 1 };
+
+// JSON has no NaN or infinity.
+static json_t *number(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+// Paths are bytes, and JSON is UTF-8: if a string is not, all that is past ASCII becomes "?".
+static json_t *string(const char *bytes) {
+    json_t *valid = json_string(bytes);
+    char *copy = valid ? NULL : strdup(bytes);
+    if (!copy)
+        return valid;
+    for (char *c = copy; *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    valid = json_string(copy);
+    free(copy);
+    return valid;
+}
+
+static json_t *case_object(const test_case *test_case) {
+    setting settings[CASE_MAX_SETTINGS];
+    int count = case_settings(test_case, settings);
+    json_t *object = json_object();
+    for (int i = 0; i < count; i++)
+        json_object_set_new(object, settings[i].name,
+                            settings[i].is_number
+                                ? json_loads(settings[i].value, JSON_DECODE_ANY, NULL)
+                                : json_string(settings[i].value));
+    return object;
+}
+
+static json_t *failure_object(const session *self, const result *result) {
+    const verdict *verdict = &result->subject.verdict;
+    const culprit *culprit = &verdict->culprit;
+    text replay = {0};
+    replay_command(self, result, &replay);
+    json_t *object =
+        json_pack("{ss so sI ss so}", "kind", fault_name(verdict->fault), "message",
+                  string(verdict->message), "count", (json_int_t)verdict->count, "data",
+                  pattern_names[verdict->pattern], "replay", string(text_string(&replay)));
+    text_free(&replay);
+    if (culprit->operand) {
+        json_t *index = json_array();
+        for (int axis = 0; axis < culprit->rank; axis++)
+            json_array_append_new(index, json_integer(culprit->index[axis]));
+        json_object_update_new(object, json_pack("{ss so so so so}", "operand", culprit->operand,
+                                                 "index", index, "got", number(culprit->got),
+                                                 "expected", number(culprit->expected), "bound",
+                                                 number(culprit->bound)));
+    }
+    return object;
+}
+
+static json_t *timing_fields(const session *self, const result *result) {
+    const timing *timing = result->timing;
+    json_t *samples = json_array();
+    for (int i = 0; i < timing->sample_count; i++)
+        json_array_append_new(samples, number(timing->samples_us[i]));
+    // clang-format off
+    return json_pack("{s{so so so} so so so ss sb so so so si si ss s{si si}}",
+        "time_us", "median", number(timing->time_us.median),
+                   "low", number(timing->time_us.low),
+                   "high", number(timing->time_us.high),
+        "gb_per_s", number(result_gb_per_s(result)),
+        "tflop_per_s", number(result_tflop_per_s(result)),
+        "of_limit", number(result_of_limit(result)),
+        "limit", result->limit.name,
+        "above_limit", result_is_suspect(result, &self->runner),
+        "bytes", number(result->bytes),
+        "flops", number(result->flops),
+        "samples_us", samples,
+        "launches", timing->launches,
+        "copies", timing->copies,
+        "timer", timing->host_clock ? "host" : "device",
+        "clocks_mhz", "core", timing->clocks.core_mhz,
+                      "memory", timing->clocks.memory_mhz);
+    // clang-format on
+}
+
+static json_t *result_object(const session *self, const result *result) {
+    const subject *subject = &result->subject;
+    const verdict *verdict = &subject->verdict;
+    json_t *object = json_pack("{ss ss so ss sb}", "op", result->test_case.op->name, "variant",
+                               subject->variant->name, "case", case_object(&result->test_case),
+                               "status", result_status(result), "chosen", result->is_choice);
+    if (subject->refusal)
+        json_object_set_new(object, "reason", json_string(subject->refusal));
+    if (verdict->patterns_judged > 0)
+        json_object_set_new(object, "error",
+                            json_pack("{so so so}", "worst", number(verdict->worst_error), "mean",
+                                      number(verdict->mean_error), "of_bound",
+                                      number(verdict->worst_share)));
+    if (verdict->fault)
+        json_object_set_new(object, "failure", failure_object(self, result));
+    if (result->timing)
+        json_object_update_new(object, timing_fields(self, result));
+    return object;
+}
+
+static json_t *device_object(const runner *runner) {
+    const assay_device_info *info = &runner->device->info;
+    const device_limits *limits = &runner->limits;
+    // clang-format off
+    json_t *object = json_pack("{ss so ss so si sI sI sb}",
+        "backend", info->backend,
+        "name", string(info->name),
+        "id", info->id,
+        "details", string(info->details),
+        "compute_units", info->compute_units,
+        "memory_bytes", (json_int_t)info->memory_bytes,
+        "cache_bytes", (json_int_t)info->cache_bytes,
+        "dependent_launch", runner->device->capabilities.dependent_launch);
+    if (runner->mode == RUN_BENCH)
+        json_object_set_new(object, "limits", json_pack("{so so so so}",
+            "read_gb_per_s", number(limits->read_gb_per_s),
+            "f32_tflop_per_s", number(limits->f32_tflop_per_s),
+            "tensor_tflop_per_s", number(limits->tensor_tflop_per_s),
+            "launch_us", number(limits->launch_us)));
+    // clang-format on
+    return object;
+}
+
+void results_as_json(const session *self, text *out) {
+    json_t *results = json_array(), *inputs = json_array();
+    for (int i = 0; i < self->result_count; i++)
+        out->failed |= json_array_append_new(results, result_object(self, &self->results[i])) != 0;
+    for (int i = 0; i < self->options->inputs.count; i++)
+        out->failed |= json_array_append_new(inputs, string(self->options->inputs.words[i])) != 0;
+    json_t *root =
+        json_pack("{si ss so sI sb so so}", "schema", SCHEMA, "assay", assay_version(), "device",
+                  device_object(&self->runner), "seed", (json_int_t)self->runner.seed, "hot",
+                  self->runner.timer.hot, "inputs", inputs, "results", results);
+    char *dumped = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
+    out->failed |= !dumped;
+    text_add(out, "%s\n", dumped ? dumped : "");
+    free(dumped);
+    json_decref(root);
+}

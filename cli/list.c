@@ -1,0 +1,57 @@
+// assay list
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "cli.h"
+#include "runtime/backend.h"
+
+static void print_operand(const op *op, const op_operand *operand) {
+    char shape[128] = "", types[128];
+    for (int own = 0; own < operand->rank; own++) {
+        int axis = operand->axes[own];
+        string_append_item(shape, sizeof shape, op->axes[axis].name);
+        string_append(shape, sizeof shape, "%s",
+                      operand->broadcast & AXIS_BIT(axis) ? " or 1" : "");
+    }
+    format_list(operand->types, types, sizeof types);
+    printf("    %-10s %-4s [%s]: %s%s%s%s\n", operand->name,
+           operand->flags & OPERAND_OUTPUT ? "out" : "in", shape, types,
+           operand->flags & OPERAND_OPTIONAL ? "; optional" : "",
+           operand->flags & OPERAND_PACKABLE ? "; may be packed" : "",
+           operand->flags & OPERAND_IN_PLACE ? "; may be the output" : "");
+}
+
+static void print_op(const op *op) {
+    printf("%s: %s\n  axes, with their sizes if a case gives none\n   ", op->name, op->formula);
+    FOR_EACH (i, op->axes)
+        printf(" %s=%" PRId64, op->axes[i].name, op->axes[i].example);
+    printf("\n  operands\n");
+    FOR_EACH (i, op->operands)
+        print_operand(op, &op->operands[i]);
+    FOR_EACH (i, op->parameters)
+        printf("%s    %-10s default %g\n", i ? "" : "  parameters\n", op->parameters[i].name,
+               op->parameters[i].zero_means);
+    for (const backend *const *backend = backends; *backend; backend++) {
+        printf("  variants on %s, best first\n", (*backend)->name);
+        const variant *list = (*backend)->variants[op_kind(op)];
+        FOR_EACH (i, list)
+            printf("    %-16s %s%s\n", list[i].name, list[i].summary,
+                   variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
+    }
+}
+
+assay_status command_list(const options *options, bool *any_failed, assay_error *error) {
+    (void)any_failed;
+    for (int i = 0; i < options->subjects.count; i++) {
+        const op *op;
+        TRY(op_find(options->subjects.words[i], &op, error));
+        printf("%s", i ? "\n" : "");
+        print_op(op);
+    }
+    if (options->subjects.count > 0)
+        return ASSAY_OK;
+    for (int kind = OP_FIRST; kind < OP_END; kind++)
+        printf("%-17s %s\n", op_of(kind)->name, op_of(kind)->formula);
+    printf("\n`assay list OP` shows an op's axes, operands, parameters and variants.\n");
+    return ASSAY_OK;
+}

@@ -1,0 +1,72 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "cli.h"
+
+static const command commands[] = {
+    {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
+    {"list", "[OP ...]", "ops, with their axes, operands and variants", FOR_LIST, command_list},
+    {"check", "[OP[/VARIANT] ...] [name=value ...]",
+     "compare every variant with a float64 reference", FOR_CHECK, command_check},
+    {"bench", "[OP[/VARIANT] ...] [name=value ...]", "check, then time beside the device's limit",
+     FOR_BENCH, command_bench},
+};
+
+static void print_help(void) {
+    printf("Assay checks and times transformer kernels.\n\nUsage: assay COMMAND [ARGUMENTS]\n\n");
+    for (int i = 0; i < COUNT_OF(commands); i++)
+        printf("  %-9s %s\n", commands[i].name, commands[i].summary);
+    printf("\nExamples:\n"
+           "  assay bench\n"
+           "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
+           "  assay check layer_norm --device cpu\n\n"
+           "`assay COMMAND --help` lists a command's options.\n"
+           "Exit status: 0 all passed; 1 a wrong result or a failed kernel; 2 bad usage or input;\n"
+           "3 no such device.\n");
+}
+
+static assay_status run(int count, char **arguments, bool *any_failed, assay_error *error) {
+    if (count == 0) {
+        print_help();
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "no command was given");
+    }
+    const char *name = arguments[0];
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_help();
+        return ASSAY_OK;
+    }
+    if (strcmp(name, "--version") == 0) {
+        printf("assay %s\n", assay_version());
+        return ASSAY_OK;
+    }
+    for (const command *next = commands; next < commands + COUNT_OF(commands); next++) {
+        if (strcmp(name, next->name) != 0)
+            continue;
+        options options;
+        TRY(options_parse(next, count - 1, arguments + 1, &options, error));
+        if (!options.help)
+            return next->run(&options, any_failed, error);
+        options_print_help(next);
+        return ASSAY_OK;
+    }
+    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown command '%s'; see assay --help", name);
+}
+
+int main(int argc, char **argv) {
+    assay_error error = {0};
+    bool any_failed = false;
+    assay_status status = run(argc - 1, argv + 1, &any_failed, &error);
+    if (status == ASSAY_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = FAIL(&error, ASSAY_ERROR_FILE, "cannot write the output: %s", strerror(errno));
+    if (status != ASSAY_OK)
+        fprintf(stderr, "assay: %s\n", error.message);
+    switch (status) {
+    case ASSAY_OK: return any_failed ? EXIT_FAILED : EXIT_PASSED;
+    case ASSAY_ERROR_COMPILE:
+    case ASSAY_ERROR_DEVICE: return EXIT_FAILED;
+    case ASSAY_ERROR_NO_DEVICE: return EXIT_NO_DEVICE;
+    default: return EXIT_BAD_INPUT;
+    }
+}

@@ -1,0 +1,42 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "session.h"
+
+// Appends a space and a word, quoted so that a POSIX shell passes it on as it is.
+static void add_word(text *out, const char *word) {
+    static const char safe[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=/.,:";
+    if (*word && !word[strspn(word, safe)]) {
+        text_add(out, " %s", word);
+        return;
+    }
+    text_add(out, " '");
+    for (; *word; word++)
+        text_add(out, *word == '\'' ? "'\\''" : "%c", *word);
+    text_add(out, "'");
+}
+
+void replay_command(const session *self, const result *result, text *out) {
+    const options *options = self->options;
+    const variant *variant = result->subject.variant;
+    const verdict *verdict = &result->subject.verdict;
+    test_case test_case = result->test_case;
+    test_case.pattern = verdict->pattern;
+    test_case.pattern_set = true;
+
+    text_add(out, "assay %s %s%s%s ", verdict->after_timing ? "bench" : "check", test_case.op->name,
+             variant->call ? "" : "/", variant->call ? "" : variant->name);
+    case_describe(&test_case, out);
+    if (variant->call)
+        text_add(out, " --vs %s", variant->name);
+    for (int i = 0; i < options->inputs.count; i++) {
+        text_add(out, " --input");
+        add_word(out, options->inputs.words[i]);
+    }
+    text_add(out, " --device %s --seed %" PRIu64, self->runner.device->info.id, self->runner.seed);
+    if (options->threads)
+        text_add(out, " --threads %s", options->threads);
+    text_add(out, "%s%s%s", options->no_dependent_launch ? " --no-dependent-launch" : "",
+             verdict->after_timing && options->hot ? " --hot" : "", options->once ? " --once" : "");
+}

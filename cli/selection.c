@@ -1,0 +1,67 @@
+// From the words of the command line to cases.
+#include <string.h>
+
+#include "session.h"
+
+static assay_status add_cases(session *self, const op *op, assay_error *error) {
+    const options *options = self->options;
+    if (options->settings.count > 0 || options->inputs.count > 0)
+        return case_list_sweep(&self->cases, op, options->settings.words, options->settings.count,
+                               error);
+    if (self->runner.mode == RUN_BENCH || self->runner.mode == RUN_ONCE)
+        return case_list_add_lines(&self->cases, op, op->bench_cases, error);
+    TRY(case_list_add_lines(&self->cases, op, op->quick_cases, error));
+    return case_list_add_lines(&self->cases, op, options->quick ? NULL : op->check_cases, error);
+}
+
+static assay_status add_job(session *self, const op *op, const variant *only, assay_error *error) {
+    int first = self->cases.count;
+    TRY(add_cases(self, op, error));
+    self->jobs[self->job_count++] = (job){only, first, self->cases.count};
+    return ASSAY_OK;
+}
+
+// OP or OP/VARIANT.
+static assay_status add_word(session *self, const char *word, assay_error *error) {
+    char name[128];
+    const char *slash = strchr(word, '/');
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "/"), word);
+    const op *op;
+    TRY(op_find(name, &op, error));
+    const variant *only = NULL;
+    if (slash)
+        TRY(variant_find(self->runner.device->backend->variants[op_kind(op)], slash + 1, &only,
+                         error));
+    return add_job(self, op, only, error);
+}
+
+static assay_status complete_case(const session *self, test_case *test_case, assay_error *error) {
+    for (int i = 0; i < self->options->inputs.count; i++)
+        TRY(given_apply(&self->inputs[i], test_case, error));
+    case_layout layout;
+    assay_status status = checker_validate(self->runner.device, test_case, &layout, error);
+    if (status != ASSAY_OK) {
+        text settings = {0};
+        case_describe(test_case, &settings);
+        error_context(error, status, "%s %s", test_case->op->name, text_string(&settings));
+        text_free(&settings);
+    }
+    return status;
+}
+
+assay_status session_select(session *self, assay_error *error) {
+    const options *options = self->options;
+    if (options->subjects.count == 0 && options->settings.count + options->inputs.count > 0)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "name the op that '%s' is for; see assay list",
+                    (options->settings.count ? options->settings : options->inputs).words[0]);
+    for (int i = 0; i < options->subjects.count; i++)
+        TRY(add_word(self, options->subjects.words[i], error));
+    for (int kind = OP_FIRST; kind < OP_END && options->subjects.count == 0; kind++)
+        TRY(add_job(self, op_of(kind), NULL, error));
+
+    for (int i = 0; i < options->inputs.count; i++)
+        TRY(given_open(&self->inputs[i], options->inputs.words[i], error));
+    for (int i = 0; i < self->cases.count; i++)
+        TRY(complete_case(self, &self->cases.cases[i], error));
+    return ASSAY_OK;
+}

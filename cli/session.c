@@ -1,0 +1,204 @@
+// assay check and assay bench
+#include "session.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/machine.h"
+#include "bench/lock.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+// ---- Starting ----
+
+// Leaves `*result` as it is if the option was not given.
+static assay_status read_count(const char *name, const char *value, uint64_t low, uint64_t high,
+                               uint64_t *result, assay_error *error) {
+    if (!value)
+        return ASSAY_OK;
+    errno = 0;
+    *result = strtoull(value, NULL, 10);
+    if (value[strspn(value, "0123456789")] || errno || *result < low || *result > high)
+        return REFUSE(error, "%s must be a whole number from %llu to %llu, not '%s'", name,
+                      (unsigned long long)low, (unsigned long long)high, value);
+    return ASSAY_OK;
+}
+
+static assay_status read_numbers(const options *options, runner *runner, uint64_t *threads,
+                                 assay_error *error) {
+    runner->seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000;
+    TRY(read_count("--seed", options->seed, 0, INT64_MAX, &runner->seed, error));
+    TRY(read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, threads, error));
+    char *end = "";
+    runner->timer =
+        (timer_options){options->hot, options->seconds ? strtod(options->seconds, &end) : 0.5};
+    if (*end || !(runner->timer.seconds > 0 && runner->timer.seconds <= 3600))
+        return REFUSE(error, "--seconds must be above 0 and at most 3600, not '%s'",
+                      options->seconds);
+    return ASSAY_OK;
+}
+
+static bool is_standard_output(const char *path) {
+    return path && strcmp(path, "-") == 0;
+}
+
+static assay_status check_destinations(const options *options, assay_error *error) {
+    const char *paths[] = {options->json, options->csv};
+    if (options->json && options->csv && strcmp(options->json, options->csv) == 0)
+        return REFUSE(error, "--json and --csv cannot both write to '%s'", options->json);
+    for (int i = 0; i < 2; i++)
+        if (paths[i] && !is_standard_output(paths[i]))
+            TRY(file_check_writable(paths[i], error));
+    return ASSAY_OK;
+}
+
+static assay_status start(session *self, assay_error *error) {
+    const options *options = self->options;
+    runner *runner = &self->runner;
+    uint64_t threads = 0;
+    TRY(read_numbers(options, runner, &threads, error));
+    TRY(check_destinations(options, error));
+    bool piped = is_standard_output(options->json) || is_standard_output(options->csv);
+    self->table = piped ? stderr : stdout;
+
+    runner->device =
+        assay_device_open(ASSAY_DEVICE(.id = options->device, .threads = (int)threads,
+                                       .no_dependent_launch = options->no_dependent_launch),
+                          error);
+    if (!runner->device)
+        return error->status;
+    if (*runner->device->info.warning)
+        fprintf(stderr, "assay: warning: %s\n", runner->device->info.warning);
+    if (options->peers.count > MOST_PEERS)
+        return REFUSE(error, "--vs can be given at most %d times", MOST_PEERS);
+    for (; runner->peer_count < options->peers.count; runner->peer_count++)
+        TRY(peer_open(options->peers.words[runner->peer_count], runner->device,
+                      &runner->peers[runner->peer_count], error));
+    TRY(team_new(machine_threads(), &runner->team, error));
+    return session_select(self, error);
+}
+
+static void finish(session *self) {
+    for (int i = 0; i < self->result_count; i++)
+        free(self->results[i].timing);
+    free(self->results);
+    case_list_free(&self->cases);
+    for (int i = 0; i < self->options->inputs.count; i++)
+        given_close(&self->inputs[i]);
+    runner *runner = &self->runner;
+    for (int i = 0; i < runner->peer_count; i++)
+        runner->peers[i]->close(runner->peers[i]);
+    limits_free(&runner->limits);
+    team_free(runner->team);
+    assay_device_close(runner->device);
+}
+
+// ---- Running ----
+
+// A plain check would drown in variants that were never meant for a case.
+static bool is_worth_a_row(const session *self, const job *job, const result *result) {
+    const options *options = self->options;
+    bool chosen_case = options->settings.count + options->inputs.count > 0;
+    return !result->subject.refusal || options->verbose || options->all ||
+           ((job->only || result->subject.variant->call) &&
+            (chosen_case || self->runner.mode == RUN_BENCH));
+}
+
+static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
+    result *results =
+        realloc(self->results, (size_t)(self->result_count + MOST_SUBJECTS) * sizeof *results);
+    if (!results)
+        return FAIL_NO_MEMORY(error);
+    self->results = results;
+    result *fresh = results + self->result_count;
+    int count;
+    table_progress(self, index);
+    assay_status status =
+        runner_run(&self->runner, &self->cases.cases[index], job->only, fresh, &count, error);
+    table_progress(self, -1);
+    for (int i = 0; i < count; i++) {
+        if (is_worth_a_row(self, job, &fresh[i])) {
+            table_add(self, &fresh[i]);
+            results[self->result_count++] = fresh[i];
+        }
+    }
+    return status;
+}
+
+static void announce_wait(void) {
+    fprintf(stderr, "assay: waiting for another assay to finish with this device\n");
+}
+
+static assay_status run_jobs(session *self, assay_error *error) {
+    double start_us = clock_us();
+    if (self->runner.mode == RUN_BENCH)
+        TRY(limits_measure(self->runner.device, &self->runner.limits, error));
+    table_begin(self);
+    for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
+        for (int i = job->first; i < job->end; i++)
+            TRY(run_case(self, job, i, error));
+    table_end(self, (clock_us() - start_us) * 1e-6);
+    return ASSAY_OK;
+}
+
+static assay_status write_results(const session *self, const char *path,
+                                  void format(const session *, text *), assay_error *error) {
+    if (!path)
+        return ASSAY_OK;
+    text out = {0};
+    format(self, &out);
+    assay_status status = out.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+    if (status == ASSAY_OK && is_standard_output(path))
+        fputs(out.data, stdout);
+    else if (status == ASSAY_OK)
+        status = file_replace(path, out.data, out.length, error);
+    text_free(&out);
+    return status;
+}
+
+static assay_status run(session *self, bool *any_failed, assay_error *error) {
+    TRY(start(self, error));
+    if (self->options->emit)
+        return session_emit(self, error);
+    int lock = device_lock(self->runner.device, self->runner.mode == RUN_BENCH, announce_wait);
+    assay_status status = run_jobs(self, error);
+    if (lock >= 0)
+        close(lock);
+
+    bool any_ran = false; // peers do not count
+    for (const result *next = self->results; next < self->results + self->result_count; next++) {
+        any_ran |= !next->subject.refusal && !next->subject.variant->call;
+        *any_failed |= next->subject.verdict.fault != FAULT_NONE;
+    }
+    // What was measured before an error is kept, but nothing at all never replaces an older file.
+    if (any_ran) {
+        assay_status json = write_results(self, self->options->json, results_as_json, error);
+        TRY(write_results(self, self->options->csv, results_as_csv, error));
+        TRY(json);
+    }
+    TRY(status);
+    return any_ran ? ASSAY_OK : REFUSE(error, "nothing ran: the variant takes none of these cases");
+}
+
+static assay_status run_session(const options *options, run_mode mode, bool *any_failed,
+                                assay_error *error) {
+    bool only_checks = mode == RUN_CHECK || mode == RUN_QUICK_CHECK;
+    session self = {options, {.mode = mode, .all_variants = only_checks || options->all}};
+    assay_status status = run(&self, any_failed, error);
+    finish(&self);
+    return status;
+}
+
+assay_status command_check(const options *options, bool *any_failed, assay_error *error) {
+    return run_session(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, any_failed, error);
+}
+
+assay_status command_bench(const options *options, bool *any_failed, assay_error *error) {
+    return run_session(options, options->once ? RUN_ONCE : RUN_BENCH, any_failed, error);
+}

@@ -1,0 +1,49 @@
+// One run of `assay check` or `assay bench`: what it is to do, and what came of it.
+#pragma once
+
+#include <stdio.h>
+
+#include "bench/runner.h"
+#include "check/given.h"
+#include "cli.h"
+
+// Cases [first, end) of the session, for one word of the command line.
+typedef struct job {
+    const variant *only; // NULL unless the word names one
+    int first, end;
+} job;
+
+typedef struct session {
+    const options *options;
+    runner runner;
+    given_input inputs[MOST_WORDS];
+    case_list cases;
+    job jobs[MOST_WORDS];
+    int job_count;
+    result *results;
+    int result_count;
+    FILE *table; // standard error, if standard output is taken by JSON or CSV
+    struct {
+        int op, variant, test_case;
+    } widths;
+} session;
+
+// selection.c: fills in the inputs, cases and jobs. Everything that can be wrong with them is found
+// here, before anything runs.
+assay_status session_select(session *self, assay_error *error);
+
+// emit.c
+assay_status session_emit(const session *self, assay_error *error);
+
+// table.c
+void table_begin(session *self);
+void table_progress(const session *self, int case_index); // -1 wipes it
+void table_add(const session *self, const result *result);
+void table_end(const session *self, double seconds);
+
+// replay.c: appends the command that runs a result's case and variant again on the same inputs.
+void replay_command(const session *self, const result *result, text *out);
+
+// json.c and csv.c
+void results_as_json(const session *self, text *out);
+void results_as_csv(const session *self, text *out);

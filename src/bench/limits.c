@@ -1,0 +1,110 @@
+#include "bench/limits.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/sizes.h"
+#include "ops/problem.h"
+
+assay_status time_last_stage(assay_batch *batch, double *time_us, assay_error *error) {
+    TRY(assay_batch_submit(batch, error));
+    const assay_batch_profile *profile = assay_batch_read_profile(batch, error);
+    if (!profile)
+        return error->status;
+    *time_us = profile->stages[profile->stage_count - 1].device_us;
+    return ASSAY_OK;
+}
+
+// Untouched memory may all be one page of zeros, and zeros may be compressed.
+static assay_status fill_with_noise(assay_buffer *buffer, assay_error *error) {
+    uint64_t noise[4096];
+    for (int i = 0; i < COUNT_OF(noise); i++)
+        noise[i] = random_at(0, (uint64_t)i);
+    TRY(assay_buffer_write(buffer, 0, noise, sizeof noise, error));
+    for (size_t done = sizeof noise; done < buffer->bytes; done *= 2)
+        TRY(buffer->device->backend->copy(
+            buffer, done, 0, done < buffer->bytes - done ? done : buffer->bytes - done, error));
+    return ASSAY_OK;
+}
+
+typedef struct measurement {
+    double time_us; // of one launch
+    double flops;
+} measurement;
+
+// A limit is what the device can do at best, so the fastest run counts. The first ones wake it up.
+static assay_status measure(assay_device *device, probe kind, int launches, probe_range source,
+                            probe_range target, measurement *result, assay_error *error) {
+    assay_batch *batch = assay_batch_new(device);
+    assay_batch_mark(batch, "probe");
+    for (int i = 0; i < launches; i++)
+        batch_add_probe(batch, kind, source, target);
+    *result = (measurement){INFINITY};
+    assay_status status = ASSAY_OK;
+    double deadline = clock_us() + 1e5;
+    for (int run = 0; status == ASSAY_OK && (run < 8 || clock_us() < deadline); run++) {
+        double time_us = 0;
+        status = time_last_stage(batch, &time_us, error);
+        if (status == ASSAY_OK && time_us > 0 && time_us / launches < result->time_us)
+            *result = (measurement){time_us / launches, batch_last_step(batch)->plan.probe_flops};
+    }
+    assay_batch_free(batch);
+    return status;
+}
+
+assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
+    *self = (device_limits){0};
+    int64_t cache_bytes = (int64_t)device->info.cache_bytes;
+    int64_t bytes =
+        min_i64(max_i64(16 * cache_bytes, 256 * MIB), (int64_t)device->info.memory_bytes / 4);
+    bytes = round_up(bytes, MIB);
+    assay_buffer *memory = assay_buffer_new(device, (size_t)bytes, error);
+    if (!memory)
+        return error->status;
+    self->eviction = (probe_range){memory, 0, min_i64(round_up(4 * cache_bytes, MIB), bytes)};
+    TRY(fill_with_noise(memory, error));
+
+    const probe_range none = {0}, all = {memory, 0, bytes}, some = {memory, 0, 4 * KIB};
+    measurement got;
+    TRY(measure(device, PROBE_F32_RATE, 2, none, some, &got, error));
+    self->f32_tflop_per_s = got.flops / got.time_us * 1e-6;
+    TRY(measure(device, PROBE_READ, 2, all, none, &got, error));
+    self->read_gb_per_s = (double)bytes / got.time_us * 1e-3;
+    TRY(measure(device, PROBE_EMPTY, 512, none, none, &got, error));
+    self->launch_us = isfinite(got.time_us) ? got.time_us : 0;
+    assay_status status = measure(device, PROBE_TENSOR_RATE, 2, none, some, &got, error);
+    self->tensor_tflop_per_s = got.flops / got.time_us * 1e-6;
+    return status == ASSAY_ERROR_UNSUPPORTED ? ASSAY_OK : status;
+}
+
+void limits_free(device_limits *self) {
+    assay_buffer_free(self->eviction.buffer);
+    *self = (device_limits){0};
+}
+
+// A kernel is held to the tensor cores' rate whenever it could have used them.
+static bool may_use_tensor_cores(const problem *problem, const variant *variant) {
+    bool has_f32 = false;
+    FOR_EACH (i, problem->op->operands)
+        has_f32 |= problem->views[i].rank > 1 && problem->views[i].type == ASSAY_F32 &&
+                   !operand_is(problem->op, i, OPERAND_OUTPUT);
+    return !has_f32 || problem->math == ASSAY_MATH_FAST ||
+           (variant->arithmetic.tensor_cores && !variant->call);
+}
+
+limit limits_apply(const device_limits *self, const problem *problem, const variant *variant) {
+    double rate = self->f32_tflop_per_s;
+    if (may_use_tensor_cores(problem, variant))
+        rate = fmax(rate, self->tensor_tflop_per_s);
+    const limit limits[] = {
+        {problem_bytes(problem) / self->read_gb_per_s * 1e-3, "memory"},
+        {problem->op->flops(problem) / rate * 1e-6, "arithmetic"},
+        {self->launch_us, "launch"},
+    };
+    limit slowest = limits[0];
+    for (int i = 1; i < COUNT_OF(limits); i++)
+        if (limits[i].time_us > slowest.time_us)
+            slowest = limits[i];
+    return slowest;
+}

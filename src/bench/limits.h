@@ -1,0 +1,27 @@
+// What a device can do at best, measured when the benchmark starts.
+#pragma once
+
+#include "runtime/batch.h"
+
+typedef struct device_limits {
+    double read_gb_per_s;
+    double f32_tflop_per_s;
+    double tensor_tflop_per_s; // 0 without tensor cores
+    double launch_us;          // of an empty kernel in a chain of them
+    probe_range eviction;      // memory to read so that the caches hold nothing else
+} device_limits;
+
+// Free the limits even after a failure.
+assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error);
+void limits_free(device_limits *self);
+
+typedef struct limit {
+    double time_us;
+    const char *name; // "memory", "arithmetic" or "launch"
+} limit;
+
+// The least time in which the device could do a problem, and what sets it.
+limit limits_apply(const device_limits *self, const problem *problem, const variant *variant);
+
+// Runs a batch, and gives the time of its last stage.
+assay_status time_last_stage(assay_batch *batch, double *time_us, assay_error *error);

@@ -1,0 +1,89 @@
+#include "bench/runner.h"
+
+#include <stdlib.h>
+
+#include "ops/problem.h"
+
+const char *result_status(const result *self) {
+    return self->subject.refusal ? "skip" : self->subject.verdict.fault ? "fail" : "pass";
+}
+
+double result_gb_per_s(const result *self) {
+    return self->bytes / self->timing->time_us.median * 1e-3;
+}
+
+double result_tflop_per_s(const result *self) {
+    return self->flops / self->timing->time_us.median * 1e-6;
+}
+
+double result_of_limit(const result *self) {
+    return self->limit.time_us / self->timing->time_us.median;
+}
+
+bool result_is_suspect(const result *self, const runner *runner) {
+    const double noise = 0.05; // the limits are measurements too
+    return !runner->timer.hot && result_of_limit(self) > 1 + noise;
+}
+
+static int choose_subjects(const runner *self, const checker *checker, const variant *only,
+                           const variant *choice, subject *subjects) {
+    const variant *list = self->device->backend->variants[op_kind(checker->test_case.op)];
+    bool only_checks = self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
+    int count = 0;
+    FOR_EACH (i, list)
+        if (only ? &list[i] == only : self->all_variants || !choice || &list[i] == choice)
+            subjects[count++] = checker_subject(checker, &list[i], only || only_checks);
+    for (int i = 0; i < self->peer_count; i++)
+        subjects[count++] = checker_subject(checker, &self->peers[i]->variant, false);
+    return count;
+}
+
+static assay_status examine(const runner *self, checker *checker, subject *subjects,
+                            timing *timings, int count, assay_error *error) {
+    if (self->mode == RUN_ONCE)
+        return launch_subjects_once(checker, subjects, count, error);
+    TRY(checker_run(checker, subjects, count, self->mode == RUN_CHECK, error));
+    if (self->mode != RUN_BENCH)
+        return ASSAY_OK;
+    return time_subjects(checker, &self->limits, self->timer, subjects, timings, count, error);
+}
+
+static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,
+                        result *results, int *result_count, assay_error *error) {
+    problem problem = checker->layout.problem;
+    const variant *choice = variant_choose(self->device->backend->variants[op_kind(problem.op)],
+                                           &problem, &self->device->capabilities, &(plan){0});
+    subject subjects[MOST_SUBJECTS];
+    int count = choose_subjects(self, checker, only, choice, subjects);
+    TRY(examine(self, checker, subjects, timings, count, error));
+
+    for (int i = 0; i < count; i++) {
+        result *next = &results[i];
+        *next = (result){checker->test_case, subjects[i], subjects[i].variant == choice};
+        next->test_case.math = problem.math = subjects[i].math;
+        next->flops = problem.op->flops(&problem);
+        next->bytes = problem_bytes(&problem);
+        if (timings[i].sample_count > 0) {
+            next->timing = malloc(sizeof(timing));
+            if (!next->timing)
+                return FAIL_NO_MEMORY(error);
+            *next->timing = timings[i];
+            next->limit = limits_apply(&self->limits, &problem, subjects[i].variant);
+        }
+        ++*result_count;
+    }
+    return ASSAY_OK;
+}
+
+assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
+                        result results[MOST_SUBJECTS], int *count, assay_error *error) {
+    *count = 0;
+    timing timings[MOST_SUBJECTS] = {0};
+    checker checker;
+    assay_status status =
+        checker_new(&checker, self->device, self->team, test_case, self->seed, error);
+    if (status == ASSAY_OK)
+        status = run(self, &checker, only, timings, results, count, error);
+    checker_free(&checker);
+    return status;
+}

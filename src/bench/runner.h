@@ -1,0 +1,51 @@
+// Taking a case from its settings to its results: choose the subjects, check them, time them.
+#pragma once
+
+#include "bench/peers/peer.h"
+#include "bench/timer.h"
+
+typedef enum run_mode {
+    RUN_CHECK,
+    RUN_QUICK_CHECK, // on two patterns
+    RUN_BENCH,
+    RUN_ONCE,
+} run_mode;
+
+enum { MOST_PEERS = 4 };
+
+typedef struct runner {
+    assay_device *device;
+    team *team; // for the reference
+    run_mode mode;
+    uint64_t seed;
+    bool all_variants; // rather than the one that the library would choose
+    peer *peers[MOST_PEERS];
+    int peer_count;
+    timer_options timer;
+    device_limits limits; // for RUN_BENCH
+} runner;
+
+// How one subject fared on one case.
+typedef struct result {
+    test_case test_case; // with the math that the subject was called with
+    subject subject;
+    bool is_choice; // the library would have chosen this variant
+    timing *timing; // NULL if it was not timed; to be freed
+    double flops, bytes;
+    limit limit;
+} result;
+
+// "pass", "fail" or "skip".
+const char *result_status(const result *self);
+
+// Figures of a result that was timed.
+double result_gb_per_s(const result *self);
+double result_tflop_per_s(const result *self);
+double result_of_limit(const result *self);
+
+// A cold time that beats the device's limit means that a count or a clock is wrong.
+bool result_is_suspect(const result *self, const runner *runner);
+
+// Gives a result for each subject, those that refuse the case included. `only` names the variant.
+assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
+                        result results[MOST_SUBJECTS], int *count, assay_error *error);

@@ -1,0 +1,31 @@
+// Timing the subjects that passed their check. docs/timing.md explains the method.
+#pragma once
+
+#include "bench/limits.h"
+#include "bench/statistics.h"
+#include "check/checker.h"
+
+typedef struct timer_options {
+    bool hot;       // leave the operands in the caches
+    double seconds; // stop sampling a subject after this long, even if it is not stable
+} timer_options;
+
+typedef struct timing {
+    int sample_count; // 0 for a subject that was not timed
+    double samples_us[MOST_SAMPLES];
+    estimate time_us;
+    int launches;    // in one sample
+    int copies;      // of the operands, which the launches take in turn
+    bool host_clock; // the device's timestamps could not be believed
+    device_clocks clocks;
+} timing;
+
+enum { MOST_SUBJECTS = 32 };
+
+// Fills in a timing for each subject. One that gives a wrong result afterwards loses its timing.
+assay_status time_subjects(checker *checker, const device_limits *limits, timer_options options,
+                           subject *subjects, timing *timings, int count, assay_error *error);
+
+// Launches each subject once, for a profiler to see, and judges what it wrote.
+assay_status launch_subjects_once(checker *checker, subject *subjects, int count,
+                                  assay_error *error);

@@ -1,0 +1,87 @@
+// A case is one call of an op, described by `name=value` settings and with no data yet.
+#pragma once
+
+#include "base/text.h"
+#include "check/pattern.h"
+#include "ops/op.h"
+
+typedef enum layout {
+    LAYOUT_USUAL, // packed, for weights that the device packs; otherwise plain
+    LAYOUT_PLAIN,
+    LAYOUT_PACKED,     // as assay_pack leaves it on this device, which may be plain
+    LAYOUT_TRANSPOSED, // the last two axes swapped in memory
+    LAYOUT_PADDED,     // gaps between rows, which stay aligned
+    LAYOUT_UNALIGNED,  // gaps between rows, and neither they nor the start aligned
+} layout;
+
+typedef struct given_input given_input; // see given.h
+
+typedef struct case_operand {
+    bool present;
+    assay_type type;
+    layout layout;
+    unsigned broadcast;       // AXIS_BITs on which it has size 1
+    const given_input *given; // its values, if they come from a file
+} case_operand;
+
+enum { NO_OPERAND = -1 };
+
+typedef struct test_case {
+    const op *op;
+    int64_t axes[OP_MAX_AXES];
+    case_operand operands[OP_MAX_OPERANDS];
+    double parameters[OP_MAX_PARAMETERS];
+    assay_math math;
+    bool invariant;
+    int in_place;    // the input that the first output replaces, or NO_OPERAND
+    pattern pattern; // the first to be checked, and the one that is timed
+
+    // What the settings named, as opposed to defaults.
+    unsigned axes_set, types_set;
+    bool math_set, pattern_set;
+} test_case;
+
+test_case case_default(const op *op);
+
+// Applies one setting. The error for an unknown name lists the known ones.
+assay_status case_set(test_case *self, const char *name, const char *value, assay_error *error);
+
+typedef struct setting {
+    char name[40], value[40];
+    bool is_number;
+    bool is_default; // leaving it out gives the same case
+} setting;
+
+enum { CASE_MAX_SETTINGS = 64 };
+
+// The settings that make this case, in a fixed order. Returns how many.
+int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]);
+
+// Appends "m=1 n=33 k=96 w=q4_0": the settings that are not defaults.
+void case_describe(const test_case *self, text *out);
+
+typedef struct case_list {
+    test_case *cases;
+    int count;
+} case_list;
+
+// Appends a case for each combination of settings such as "m=1,8", with the last varying fastest.
+assay_status case_list_sweep(case_list *self, const op *op, const char *const *settings,
+                             int setting_count, assay_error *error);
+
+// The same for each of `lines`, whose settings are separated by spaces. `lines` ends with NULL.
+assay_status case_list_add_lines(case_list *self, const op *op, const char *const *lines,
+                                 assay_error *error);
+
+void case_list_free(case_list *self);
+
+// A case laid out for a device, with each tensor as if at the start of a buffer of its own.
+typedef struct case_layout {
+    op_call call;
+    problem problem;
+    view plain[OP_MAX_OPERANDS]; // the problem's views before any packing
+    int home[OP_MAX_OPERANDS];   // the operand whose memory this one uses: itself, unless in place
+} case_layout;
+
+assay_status case_lay_out(const test_case *self, packing device_packing, case_layout *layout,
+                          assay_error *error);

@@ -1,0 +1,276 @@
+#include "check/checker.h"
+
+#include <stdlib.h>
+
+#include "base/machine.h"
+#include "base/sizes.h"
+#include "check/judge.h"
+
+// Above this many bytes of operands, the other patterns would only repeat what small cases show.
+#define THOROUGH_BYTES (16 * MIB)
+
+// A second copy of the inputs is what the late ones are copied from.
+enum { TESTED_COPY, SPARE_COPY, COPY_COUNT };
+
+#define FOR_EACH_OUTPUT(i, self)                                                                   \
+    for (int i = 0; i < OP_MAX_OPERANDS; i++)                                                      \
+        if ((self)->first[i])
+
+// ---- Setting up ----
+
+assay_status checker_validate(const assay_device *device, const test_case *test_case,
+                              case_layout *layout, assay_error *error) {
+    TRY(case_lay_out(test_case, device->capabilities.packing, layout, error));
+    int64_t on_device = COPY_COUNT * rig_copy_bytes(layout);
+    int64_t on_host = trial_bytes(layout) + 2 * rig_copy_bytes(layout);
+    FOR_EACH (i, test_case->op->operands)
+        if (operand_is(test_case->op, i, OPERAND_OUTPUT))
+            on_host += 2 * view_count(&layout->plain[i]) * (int64_t)sizeof(float);
+    if (device->backend->uses_host_memory)
+        on_host += on_device;
+    else if ((uint64_t)on_device > device->info.memory_bytes)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "checking it needs %s of memory, and %s has %s",
+                    bytes_in_words((double)on_device).string, device->info.id,
+                    bytes_in_words((double)device->info.memory_bytes).string);
+    if (on_host > machine_memory_bytes())
+        return FAIL(error, ASSAY_ERROR_MEMORY,
+                    "checking it needs %s of memory, and the host has %s",
+                    bytes_in_words((double)on_host).string,
+                    bytes_in_words((double)machine_memory_bytes()).string);
+    return ASSAY_OK;
+}
+
+assay_status checker_new(checker *self, assay_device *device, team *team,
+                         const test_case *test_case, uint64_t seed, assay_error *error) {
+    *self = (checker){device, seed, *test_case};
+    TRY(checker_validate(device, test_case, &self->layout, error));
+    TRY(trial_new(&self->trial, &self->test_case, &self->layout, team, error));
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        if (!self->trial.results[i])
+            continue;
+        self->first[i] = calloc((size_t)view_count(&self->layout.plain[i]), sizeof(float));
+        self->later[i] = calloc((size_t)view_count(&self->layout.plain[i]), sizeof(float));
+        if (!self->first[i] || !self->later[i])
+            return FAIL_NO_MEMORY(error);
+    }
+    return ASSAY_OK;
+}
+
+void checker_free(checker *self) {
+    trial_free(&self->trial);
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        free(self->first[i]);
+        free(self->later[i]);
+    }
+}
+
+subject checker_subject(const checker *self, const variant *variant, bool may_go_fast) {
+    problem problem = self->layout.problem;
+    if (may_go_fast && !self->test_case.math_set && variant_needs_fast_math(variant))
+        problem.math = ASSAY_MATH_FAST;
+    plan plan;
+    return (subject){variant, problem.math,
+                     variant_plan(variant, &problem, &self->device->capabilities, &plan)};
+}
+
+assay_status subject_absorb(subject *self, assay_status status, const assay_error *error) {
+    if (status != ASSAY_ERROR_COMPILE && status != ASSAY_ERROR_DEVICE)
+        return status;
+    verdict_fail(&self->verdict, FAULT_DID_NOT_RUN, "%s", error->message);
+    return ASSAY_OK;
+}
+
+// ---- One run ----
+
+typedef enum run_kind {
+    RUN_ALONE,            // nothing overlaps the kernel
+    RUN_LATE_ACTIVATIONS, // in a graph, with activations that arrive after it may have started
+    RUN_LATE_INPUTS,      // the weights too
+    RUN_ROW_BY_ROW,
+} run_kind;
+
+static bool arrives_late(const checker *self, const rig *rig, run_kind kind, int operand) {
+    bool is_weight = operand_is(self->test_case.op, operand, OPERAND_WEIGHT);
+    return rig->slots[operand].buffer && self->trial.images[operand] &&
+           (kind == RUN_LATE_INPUTS || (kind == RUN_LATE_ACTIVATIONS && !is_weight));
+}
+
+static int64_t same_bits_rows(const checker *self) {
+    unsigned axis = self->test_case.op->same_bits_axis;
+    return axis ? self->test_case.axes[__builtin_ctz(axis)] : 1;
+}
+
+// Records the call in pieces along the same-bits axis: single rows, if there are at most 32.
+static void add_row_by_row(const checker *self, assay_batch *batch, const op_call *whole,
+                           const variant *variant) {
+    const op *op = whole->op;
+    int64_t rows = same_bits_rows(self), piece = ceil_div(rows, 32);
+    for (int64_t first = 0; first < rows; first += piece) {
+        op_call call = *whole;
+        FOR_EACH (i, op->operands) {
+            assay_tensor *tensor = &call.tensors[i];
+            for (int own = 0; own < op->operands[i].rank; own++) {
+                if (AXIS_BIT(op->operands[i].axes[own]) != op->same_bits_axis ||
+                    tensor->shape[own] < 2)
+                    continue;
+                tensor->shape[own] = min_i64(piece, rows - first);
+                tensor->offset += (size_t)format_bytes(tensor->type, first * tensor->strides[own]);
+            }
+        }
+        batch_add_call(batch, &call, variant);
+    }
+}
+
+static assay_status launch(const checker *self, rig *rig, const subject *subject, run_kind kind,
+                           assay_error *error) {
+    bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
+    assay_batch *batch = batch_new(self->device, late ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
+    batch_add_probe(batch, PROBE_DIRTY, (probe_range){0}, (probe_range){0});
+    FOR_EACH (i, self->test_case.op->operands)
+        if (arrives_late(self, rig, kind, i))
+            batch_add_probe(batch, PROBE_LATE_COPY, rig_range(rig, i, SPARE_COPY),
+                            rig_range(rig, i, TESTED_COPY));
+    op_call call = rig_call(rig, TESTED_COPY);
+    call.math = subject->math;
+    if (kind == RUN_ROW_BY_ROW)
+        add_row_by_row(self, batch, &call, subject->variant);
+    else
+        batch_add_call(batch, &call, subject->variant);
+    assay_status status = batch_poison_scratch(batch, error);
+    if (status == ASSAY_OK)
+        status = batch_run(batch, error);
+    assay_batch_free(batch);
+    return status;
+}
+
+static assay_status run(checker *self, rig *rig, subject *subject, run_kind kind, uint8_t poison,
+                        float *const *outputs, assay_error *error) {
+    const trial *trial = &self->trial;
+    FOR_EACH (i, self->test_case.op->operands) {
+        bool late = arrives_late(self, rig, kind, i), written = rig_is_written(rig, i);
+        if (rig->slots[i].buffer && (late || written))
+            TRY(rig_fill(rig, i, TESTED_COPY, late ? NULL : trial->images[i],
+                         written ? poison : POISON_NAN, error));
+    }
+    TRY(launch(self, rig, subject, kind, error));
+    FOR_EACH_OUTPUT (i, self)
+        TRY(rig_read_output(rig, trial, i, TESTED_COPY, poison, outputs[i], &subject->verdict,
+                            error));
+    return ASSAY_OK;
+}
+
+// ---- One subject on one pattern ----
+
+static assay_status judge_first(checker *self, subject *subject, assay_error *error) {
+    FOR_EACH_OUTPUT (i, self)
+        TRY(judge_output(&self->trial, i, self->first[i], subject->variant->arithmetic,
+                         &subject->verdict, error));
+    subject->verdict.patterns_judged++;
+    return ASSAY_OK;
+}
+
+static assay_status run_again(checker *self, rig *rig, subject *subject, run_kind kind,
+                              const char *difference, assay_error *error) {
+    if (subject->verdict.fault)
+        return ASSAY_OK;
+    TRY(run(self, rig, subject, kind, POISON_NAN, self->later, error));
+    FOR_EACH_OUTPUT (i, self)
+        judge_same_bits(&self->trial, i, self->first[i], self->later[i],
+                        kind == RUN_ROW_BY_ROW ? FAULT_DEPENDS_ON_ROWS : FAULT_UNSTABLE, difference,
+                        &subject->verdict);
+    return ASSAY_OK;
+}
+
+// These faults do not depend on the data, so the first pattern is enough to look for them.
+static assay_status vary_the_launch(checker *self, rig *rig, subject *subject, assay_error *error) {
+    TRY(run_again(self, rig, subject, RUN_LATE_ACTIVATIONS,
+                  "when it follows the kernel that writes its activations", error));
+    if (rig_copy_bytes(&self->layout) <= THOROUGH_BYTES)
+        TRY(run_again(self, rig, subject, RUN_LATE_INPUTS,
+                      "when it follows the kernels that write its inputs", error));
+    int64_t rows = same_bits_rows(self);
+    if (subject->variant->order && rows > 1 && (rows <= 8 || self->test_case.invariant))
+        TRY(run_again(self, rig, subject, RUN_ROW_BY_ROW, "when the rows are computed apart",
+                      error));
+    return ASSAY_OK;
+}
+
+static assay_status examine(checker *self, rig *rig, subject *subject, assay_error *error) {
+    const trial *trial = &self->trial;
+    verdict *verdict = &subject->verdict;
+    bool is_first = verdict->patterns_judged == 0;
+    TRY(run(self, rig, subject, RUN_ALONE, POISON_NAN, self->first, error));
+    TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
+    if (verdict->fault)
+        return ASSAY_OK;
+    TRY(run(self, rig, subject, RUN_ALONE, POISON_HUGE, self->later, error));
+    FOR_EACH_OUTPUT (i, self)
+        judge_written(trial, i, self->first[i], self->later[i], verdict);
+    TRY(judge_first(self, subject, error));
+    FOR_EACH_OUTPUT (i, self)
+        judge_same_bits(trial, i, self->first[i], self->later[i], FAULT_UNSTABLE,
+                        "from one run to the next", verdict);
+    return is_first ? vary_the_launch(self, rig, subject, error) : ASSAY_OK;
+}
+
+assay_status checker_judge_copy(checker *self, rig *rig, int copy, subject *subject,
+                                assay_error *error) {
+    TRY(rig_check_inputs(rig, &self->trial, copy, &subject->verdict, error));
+    FOR_EACH_OUTPUT (i, self)
+        TRY(rig_read_output(rig, &self->trial, i, copy, POISON_NAN, self->first[i],
+                            &subject->verdict, error));
+    return judge_first(self, subject, error);
+}
+
+// ---- Every subject on every pattern ----
+
+static assay_status examine_all(checker *self, rig *rig, subject *subjects, int subject_count,
+                                assay_error *error) {
+    bool loaded = false;
+    for (subject *next = subjects; next < subjects + subject_count; next++) {
+        if (!subject_is_passing(next))
+            continue;
+        for (int i = 0; i < OP_MAX_OPERANDS && !loaded; i++)
+            TRY(rig_load(rig, &self->trial, i, error));
+        next->verdict.pattern = self->trial.pattern;
+        TRY(subject_absorb(next, examine(self, rig, next, error), error));
+        loaded = !next->verdict.fault; // one that failed may have damaged the inputs
+    }
+    return ASSAY_OK;
+}
+
+static assay_status check_pattern(checker *self, pattern pattern, bool is_first, subject *subjects,
+                                  int subject_count, assay_error *error) {
+    bool any_left = false;
+    for (int i = 0; i < subject_count; i++)
+        any_left |= subject_is_passing(&subjects[i]);
+    if (!any_left)
+        return ASSAY_OK;
+    trial_draw(&self->trial, pattern, self->seed);
+    // Guards hide an overrun from a sanitizer, so one pattern goes without, once they have held.
+    bool guarded = is_first || pattern != PATTERN_INTEGERS;
+    rig rig;
+    assay_status status =
+        rig_new(&rig, self->device, &self->layout, is_first ? COPY_COUNT : 1, guarded, error);
+    if (status == ASSAY_OK)
+        status = examine_all(self, &rig, subjects, subject_count, error);
+    rig_free(&rig);
+    return status;
+}
+
+assay_status checker_run(checker *self, subject *subjects, int subject_count, bool thorough,
+                         assay_error *error) {
+    pattern own = self->test_case.pattern;
+    thorough &= !self->test_case.pattern_set && rig_copy_bytes(&self->layout) <= THOROUGH_BYTES &&
+                !judge_samples_rows(&self->layout.problem);
+    TRY(check_pattern(self, own, true, subjects, subject_count, error));
+    for (pattern next = 0; next < PATTERN_COUNT; next++)
+        if (next != own && (thorough || next == PATTERN_INTEGERS))
+            TRY(check_pattern(self, next, false, subjects, subject_count, error));
+
+    for (subject *next = subjects; next < subjects + subject_count; next++)
+        if (next->verdict.has_nonzero && !next->verdict.rejects_zeros)
+            verdict_fail(&next->verdict, FAULT_UNCHECKABLE,
+                         "the error bound is so wide here that an output of zeros would pass");
+    return ASSAY_OK;
+}

@@ -1,0 +1,122 @@
+#include "check/given.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/machine.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+// Paths and tensor names may both hold colons, so the path is the longest prefix that exists.
+static const char *split_path(const char *both, char path[PATH_MAX]) {
+    for (size_t end = strlen(both); end > 0; end--) {
+        if (both[end] && both[end] != ':')
+            continue;
+        snprintf(path, PATH_MAX, "%.*s", (int)end, both);
+        if (access(path, F_OK) == 0)
+            return both[end] ? both + end + 1 : NULL;
+    }
+    return NULL;
+}
+
+static assay_status read_values(given_input *self, assay_error *error) {
+    int64_t count = self->tensor->count;
+    if (count == 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "the tensor has no values");
+    if (count > machine_memory_bytes() / 8)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "%" PRId64 " values are too many for this machine",
+                    count);
+    self->values = malloc((size_t)count * sizeof(float));
+    if (!self->values)
+        return FAIL_NO_MEMORY(error);
+    TRY(tensor_file_read(self->file, self->tensor, self->values, error));
+    for (int64_t i = 0; i < count; i++) {
+        if (!isfinite(self->values[i]))
+            return FAIL(error, ASSAY_ERROR_FILE,
+                        "value %" PRId64 " is not a finite float32, so no result could be checked",
+                        i);
+        self->largest_magnitude = fmaxf(self->largest_magnitude, fabsf(self->values[i]));
+    }
+    return ASSAY_OK;
+}
+
+assay_status given_open(given_input *self, const char *argument, assay_error *error) {
+    *self = (given_input){.argument = argument};
+    const char *equals = strchr(argument, '=');
+    if (!equals || equals == argument || !equals[1])
+        return REFUSE(error, "--input takes NAME=FILE or NAME=FILE:TENSOR, not '%s'", argument);
+    snprintf(self->operand, sizeof self->operand, "%.*s", (int)(equals - argument), argument);
+    char path[PATH_MAX];
+    const char *name = split_path(equals + 1, path);
+    TRY(tensor_file_open(path, &self->file, error));
+    TRY(tensor_file_find(self->file, name, &self->tensor, error));
+    return error_context(error, read_values(self, error), "%s", equals + 1);
+}
+
+void given_close(given_input *self) {
+    free(self->values);
+    tensor_file_close(self->file);
+    *self = (given_input){0};
+}
+
+static assay_status take_sizes(const file_tensor *tensor, test_case *target, int index,
+                               assay_error *error) {
+    const op_operand *operand = &target->op->operands[index];
+    case_operand *chosen = &target->operands[index];
+    for (int axis = 0; axis < tensor->rank - operand->rank; axis++)
+        if (tensor->shape[axis] != 1)
+            return REFUSE(error, "the tensor has %d axes, but %s has at most %d", tensor->rank,
+                          operand->name, operand->rank);
+    for (int back = 1; back <= operand->rank; back++) {
+        bool swapped = chosen->layout == LAYOUT_TRANSPOSED && operand->rank > 1 && back <= 2;
+        int axis = operand->axes[operand->rank - (swapped ? 3 - back : back)];
+        int64_t size = back <= tensor->rank ? tensor->shape[tensor->rank - back] : 1;
+        if (size == 1 && (operand->broadcast & AXIS_BIT(axis))) {
+            if (target->axes[axis] > 1 || !(target->axes_set & AXIS_BIT(axis)))
+                chosen->broadcast |= AXIS_BIT(axis);
+            continue;
+        }
+        int64_t wanted = chosen->broadcast & AXIS_BIT(axis) ? 1 : target->axes[axis];
+        if (((target->axes_set | chosen->broadcast) & AXIS_BIT(axis)) && size != wanted)
+            return REFUSE(error, "the tensor has %s = %" PRId64 ", but the case has %" PRId64,
+                          target->op->axes[axis].name, size, wanted);
+        target->axes[axis] = size;
+        target->axes_set |= AXIS_BIT(axis);
+    }
+    return ASSAY_OK;
+}
+
+static assay_status apply(const given_input *self, test_case *target, assay_error *error) {
+    const op *op = target->op;
+    char inputs[128] = "";
+    FOR_EACH (i, op->operands) {
+        if (operand_is(op, i, OPERAND_OUTPUT))
+            continue;
+        string_append_item(inputs, sizeof inputs, op->operands[i].name);
+        if (strcmp(op->operands[i].name, self->operand) != 0)
+            continue;
+        case_operand *chosen = &target->operands[i];
+        bool type_set = target->types_set & 1U << i;
+        if (chosen->given || (type_set && !chosen->present))
+            return REFUSE(error, "%s is given twice", self->operand);
+        chosen->present = true;
+        chosen->given = self;
+        if (!type_set && self->tensor->data &&
+            (op->operands[i].types & TYPE_BIT(self->tensor->type)))
+            chosen->type = self->tensor->type;
+        if (self->largest_magnitude > format_of(chosen->type)->largest)
+            return REFUSE(error, "the tensor holds a magnitude of %g, which %s cannot",
+                          (double)self->largest_magnitude, format_of(chosen->type)->name);
+        return take_sizes(self->tensor, target, i, error);
+    }
+    return REFUSE(error, "%s has no input '%s'; it has %s", op->name, self->operand, inputs);
+}
+
+assay_status given_apply(const given_input *self, test_case *target, assay_error *error) {
+    return error_context(error, apply(self, target, error), "--input %s", self->operand);
+}

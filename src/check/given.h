@@ -1,0 +1,22 @@
+// An operand whose values come from the user's file, through `--input NAME=FILE[:TENSOR]`.
+#pragma once
+
+#include "check/case.h"
+#include "files/tensor_file.h"
+
+struct given_input {
+    const char *argument; // as typed
+    char operand[40];
+    tensor_file *file;
+    const file_tensor *tensor;
+    float *values;
+    float largest_magnitude;
+};
+
+// `argument` must outlive `self`. Close it even after a failure.
+assay_status given_open(given_input *self, const char *argument, assay_error *error);
+void given_close(given_input *self);
+
+// Gives a case this operand's sizes, and its type unless the case names one. With a transposed
+// layout, the file holds the operand as it lies in memory.
+assay_status given_apply(const given_input *self, test_case *target, assay_error *error);

@@ -1,0 +1,253 @@
+#include "check/judge.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/sizes.h"
+#include "formats/half.h"
+
+// About two seconds of the float64 reference.
+#define REFERENCE_FLOPS 4e9
+
+// Lets products flush to zero, and is far below what any pattern gives.
+#define UNDERFLOW_ALLOWANCE 0x1p-110
+
+// ---- Reporting ----
+
+// Sets the culprit, and returns its name as "out[0,3,17]".
+static words blame(const trial *trial, int output, int64_t position, verdict *verdict) {
+    const view *tensor = &trial->layout->plain[output];
+    culprit *self = &verdict->culprit;
+    self->operand = trial->test_case->op->operands[output].name;
+    self->rank = tensor->rank;
+    for (int axis = tensor->rank - 1; axis >= 0; position /= tensor->shape[axis--])
+        self->index[axis] = position % tensor->shape[axis];
+    words name = {""};
+    for (int axis = 0; axis < tensor->rank; axis++)
+        string_append(name.string, sizeof name.string, "%s%c%" PRId64, axis ? "" : self->operand,
+                      axis ? ',' : '[', self->index[axis]);
+    string_append(name.string, sizeof name.string, "]");
+    return name;
+}
+
+// Which of two runs' values are faulty, and the first of those.
+typedef struct findings {
+    int64_t count, first;
+} findings;
+
+static void note(findings *self, int64_t position) {
+    if (self->count++ == 0)
+        self->first = position;
+}
+
+void judge_same_bits(const trial *trial, int output, const float *first, const float *second,
+                     fault fault, const char *difference, verdict *verdict) {
+    int64_t total = view_count(&trial->layout->plain[output]);
+    findings found = {0};
+    for (int64_t i = 0; i < total; i++)
+        if (float_bits(first[i]) != float_bits(second[i]))
+            note(&found, i);
+    if (found.count == 0 || verdict->fault)
+        return;
+    verdict->count = found.count;
+    verdict->culprit = (culprit){.got = second[found.first], .expected = first[found.first]};
+    verdict_fail(verdict, fault,
+                 "%" PRId64 " of %" PRId64 " values change %s; first %s: %.9g, then %.9g",
+                 found.count, total, difference, blame(trial, output, found.first, verdict).string,
+                 (double)first[found.first], (double)second[found.first]);
+}
+
+static uint32_t poison_bits(assay_type type, uint8_t byte) {
+    float value;
+    format_of(type)->decode((uint8_t[]){byte, byte, byte, byte}, (value_range){0, 1, 1}, &value);
+    return float_bits(value);
+}
+
+void judge_written(const trial *trial, int output, const float *after_nan, const float *after_huge,
+                   verdict *verdict) {
+    const view *tensor = &trial->layout->plain[output];
+    uint32_t nan = poison_bits(tensor->type, POISON_NAN);
+    uint32_t huge = poison_bits(tensor->type, POISON_HUGE);
+    int64_t total = view_count(tensor);
+    findings found = {0};
+    for (int64_t i = 0; i < total; i++)
+        if (float_bits(after_nan[i]) == nan && float_bits(after_huge[i]) == huge)
+            note(&found, i);
+    if (found.count == 0 || verdict->fault)
+        return;
+    verdict->count = found.count;
+    verdict->culprit = (culprit){.got = NAN, .expected = NAN};
+    verdict_fail(verdict, FAULT_UNWRITTEN,
+                 "%" PRId64 " of %" PRId64 " values were never written, or only added to; first %s",
+                 found.count, total, blame(trial, output, found.first, verdict).string);
+}
+
+// ---- Which rows get the reference ----
+
+bool judge_samples_rows(const problem *problem) {
+    return problem->op->checksum && problem->op->flops(problem) > REFERENCE_FLOPS;
+}
+
+// Wants each row whose checksum is not the reference's. Such a row may yet be right, if its values
+// were rounded, so the reference decides.
+static void want_by_checksum(const trial *trial, int64_t rows, int64_t length, const float *got,
+                             bool *wanted) {
+    const problem *problem = &trial->layout->problem;
+    uint64_t *coefficients = malloc((size_t)(length + rows) * sizeof *coefficients);
+    for (int64_t i = 0; i < length && coefficients; i++)
+        coefficients[i] = random_at(trial->seed, (uint64_t)i) | 1;
+    bool summed =
+        coefficients && problem->op->checksum(problem, (const float *const *)trial->values,
+                                              coefficients, coefficients + length);
+    for (int64_t row = 0; row < rows; row++) {
+        uint64_t sum = 0;
+        bool integers = summed;
+        for (int64_t i = 0; i < length && integers; i++) {
+            float value = got[row * length + i];
+            integers = fabsf(value) < 0x1p62F && value == (float)(int64_t)value;
+            sum += integers ? (uint64_t)(int64_t)value * coefficients[i] : 0;
+        }
+        wanted[row] |= !integers || sum != coefficients[length + row];
+    }
+    free(coefficients);
+}
+
+static void choose_rows(const trial *trial, int output, const error_bound *bound, const float *got,
+                        bool *wanted) {
+    const problem *problem = &trial->layout->problem;
+    int64_t rows = view_rows(&problem->views[output]);
+    int64_t length = view_count(&problem->views[output]) / rows;
+    bool integers = trial->pattern == PATTERN_INTEGERS;
+    bool all = !judge_samples_rows(problem) || (integers && bound->exact_below == 0);
+    memset(wanted, all, (size_t)rows);
+    if (all)
+        return;
+    wanted[0] = wanted[rows - 1] = true;
+    double share = REFERENCE_FLOPS / 4 / problem->op->flops(problem);
+    for (int64_t i = 0; i < (int64_t)(share * (double)rows); i++)
+        wanted[random_at(~trial->seed, (uint64_t)i) % (uint64_t)rows] = true;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = 0; i < length; i++)
+            wanted[row] |= !isfinite(got[row * length + i]);
+    if (integers)
+        want_by_checksum(trial, rows, length, got, wanted);
+}
+
+// ---- The two gates ----
+
+static double allowance(const error_terms *terms, const expected *want) {
+    return terms->value * fabs(want->value) + terms->magnitude * want->magnitude +
+           terms->spread * want->spread + UNDERFLOW_ALLOWANCE;
+}
+
+static float round_to(const format *storage, double value) {
+    float rounded = (float)fmax(fmin(value, 0x1.ffffffp127), -0x1.ffffffp127);
+    uint32_t stored;
+    storage->encode(&rounded, (value_range){0, 1, 1}, &stored);
+    storage->decode(&stored, (value_range){0, 1, 1}, &rounded);
+    return rounded;
+}
+
+// Whether some number within `bound` of `want` rounds to `got`. Written so that a NaN fails.
+static bool is_within(const format *storage, double got, double want, double bound) {
+    return fabs(got - want) <= bound ||
+           (got >= round_to(storage, want - bound) && got <= round_to(storage, want + bound));
+}
+
+typedef struct tally {
+    int64_t judged, wrong, not_finite;
+    double error_sum, worst_error, square_sum;
+    struct {
+        int64_t position;
+        double rank, share, bound; // a wrong value outranks any right one
+    } worst;
+} tally;
+
+static void tally_value(tally *self, const format *storage, const error_bound *bounds,
+                        int64_t position, double got, const expected *want, verdict *verdict) {
+    bool exact = want->magnitude < bounds->exact_below;
+    double bound = exact ? 0 : allowance(&bounds->worst, want);
+    double typical = exact ? 0 : fmin(allowance(&bounds->typical, want), bound);
+    double rounding = fabs(want->value) * storage->unit_roundoff + storage->underflow;
+    bool right = is_within(storage, got, want->value, bound);
+    double error = right && isinf(got) ? 0 : fabs(got - want->value); // a result may overflow
+    if (isnan(error))
+        error = INFINITY;
+
+    double share = error > 0 ? error / (bound + rounding) : 0;
+    double rank = right ? fmin(share, 1) : share + 2;
+    if (rank > self->worst.rank) {
+        self->worst.position = position;
+        self->worst.rank = rank;
+        self->worst.share = right ? rank : share;
+        self->worst.bound = bound + (exact && storage == &format_f32 ? 0 : rounding);
+    }
+    double of_typical = error > 0 ? error / (typical + rounding) : 0;
+    self->judged++;
+    self->wrong += !right;
+    self->not_finite += !right && !isfinite(got);
+    self->error_sum += error;
+    self->square_sum += of_typical * of_typical;
+    self->worst_error = error > self->worst_error ? error : self->worst_error;
+    if (!verdict->rejects_zeros) {
+        verdict->has_nonzero |= round_to(storage, want->value) != 0;
+        verdict->rejects_zeros = !is_within(storage, 0, want->value, bound);
+    }
+}
+
+static void conclude(const tally *self, const trial *trial, int output, const float *got,
+                     bool has_second_gate, verdict *verdict) {
+    if (verdict->patterns_judged == 0) {
+        verdict->worst_error = fmax(verdict->worst_error, self->worst_error);
+        verdict->mean_error = fmax(verdict->mean_error, self->error_sum / (double)self->judged);
+    }
+    verdict->worst_share = fmax(verdict->worst_share, self->worst.share);
+    double root_mean_square = sqrt(self->square_sum / (double)self->judged);
+    if (verdict->fault || (self->wrong == 0 && (!has_second_gate || root_mean_square <= 1)))
+        return;
+
+    culprit *worst = &verdict->culprit;
+    *worst = (culprit){.got = got[self->worst.position],
+                       .expected = trial->results[output][self->worst.position].value,
+                       .bound = self->worst.bound};
+    verdict->count = self->wrong;
+    if (self->wrong)
+        verdict_fail(verdict, self->not_finite ? FAULT_NOT_FINITE : FAULT_WRONG,
+                     "%" PRId64 " of %" PRId64 " values are wrong", self->wrong, self->judged);
+    else
+        verdict_fail(verdict, FAULT_WRONG_ON_AVERAGE,
+                     "the RMS error of %" PRId64 " values is %.3g times its bound", self->judged,
+                     root_mean_square);
+    string_append(verdict->message, sizeof verdict->message,
+                  "; worst %s: got %.9g, expected %.9g, bound %.3g",
+                  blame(trial, output, self->worst.position, verdict).string, worst->got,
+                  worst->expected, worst->bound);
+}
+
+assay_status judge_output(trial *trial, int output, const float *got, arithmetic declared,
+                          verdict *verdict, assay_error *error) {
+    const problem *problem = &trial->layout->problem;
+    const view *tensor = &problem->views[output];
+    int64_t rows = view_rows(tensor), length = view_count(tensor) / rows;
+    bool *wanted = malloc((size_t)rows);
+    if (!wanted)
+        return FAIL_NO_MEMORY(error);
+    error_bound bounds = problem->op->bound(problem, declared);
+    choose_rows(trial, output, &bounds, got, wanted);
+    trial_compute(trial, output, wanted);
+    if (trial->pattern != PATTERN_INTEGERS)
+        bounds.exact_below = 0;
+
+    tally counts = {0};
+    const format *storage = format_of(tensor->type);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t i = row * length; i < (row + 1) * length && wanted[row]; i++)
+            tally_value(&counts, storage, &bounds, i, got[i], &trial->results[output][i], verdict);
+    free(wanted);
+    const error_terms *typical = &bounds.typical;
+    conclude(&counts, trial, output, got, typical->value + typical->magnitude + typical->spread > 0,
+             verdict);
+    return ASSAY_OK;
+}

@@ -1,0 +1,21 @@
+// Comparing a kernel's results with the reference, and with each other.
+#pragma once
+
+#include "check/trial.h"
+#include "check/verdict.h"
+
+// Whether the reference is too slow to run in full on every pattern. The checker then covers every
+// value with a checksum of the integer pattern, and the other patterns by sampled rows.
+bool judge_samples_rows(const problem *problem);
+
+// Holds the row-major values `got` of one output to the bound that `declared` implies.
+assay_status judge_output(trial *trial, int output, const float *got, arithmetic declared,
+                          verdict *verdict, assay_error *error);
+
+// Fails with `fault` unless two runs gave the same bits. `difference` says how the runs differed.
+void judge_same_bits(const trial *trial, int output, const float *first, const float *second,
+                     fault fault, const char *difference, verdict *verdict);
+
+// Fails if a value holds, after each of two runs, the poison that it held before that run.
+void judge_written(const trial *trial, int output, const float *after_nan, const float *after_huge,
+                   verdict *verdict);

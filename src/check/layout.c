@@ -1,0 +1,97 @@
+// From a case's settings to tensors.
+#include <string.h>
+
+#include "base/sizes.h"
+#include "check/case.h"
+#include "formats/fragments.h"
+#include "ops/problem.h"
+
+static assay_status lay_out_tensor(const test_case *self, int index, assay_tensor *tensor,
+                                   assay_error *error) {
+    const op_operand *operand = &self->op->operands[index];
+    const case_operand *chosen = &self->operands[index];
+    const format *storage = format_of(chosen->type);
+    int last = operand->rank - 1;
+    *tensor = (assay_tensor){.type = chosen->type};
+    for (int own = 0; own <= last; own++) {
+        int axis = operand->axes[own];
+        tensor->shape[own] = chosen->broadcast & AXIS_BIT(axis) ? 1 : self->axes[axis];
+    }
+    if (chosen->layout == LAYOUT_TRANSPOSED && last == 0)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has one axis, so it cannot be transposed",
+                    operand->name);
+
+    int inner = chosen->layout == LAYOUT_TRANSPOSED ? last - 1 : last;
+    if (tensor->shape[inner] % storage->block_values)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is %s, so %s must be a multiple of %d",
+                    operand->name, storage->name, self->op->axes[operand->axes[inner]].name,
+                    storage->block_values);
+    int64_t stride = tensor->shape[inner];
+    if (chosen->layout == LAYOUT_PADDED)
+        stride = round_up(stride + 1, 32);
+    if (chosen->layout == LAYOUT_UNALIGNED) {
+        stride += storage->block_values;
+        tensor->offset = (size_t)storage->alignment;
+    }
+    tensor->strides[inner] = 1;
+    for (int own = last; own >= 0; own--) {
+        if (own != inner) {
+            tensor->strides[own] = stride;
+            stride = saturating_mul(stride, tensor->shape[own]);
+        }
+    }
+    return ASSAY_OK;
+}
+
+static bool wants_packing(const test_case *self, int index) {
+    layout chosen = self->operands[index].layout;
+    return operand_is(self->op, index, OPERAND_PACKABLE) &&
+           (chosen == LAYOUT_PACKED ||
+            (chosen == LAYOUT_USUAL && operand_is(self->op, index, OPERAND_WEIGHT)));
+}
+
+static assay_status share_memory(const test_case *self, case_layout *layout, assay_error *error) {
+    int input = self->in_place, output = 0;
+    while (!operand_is(self->op, output, OPERAND_OUTPUT))
+        output++;
+    const case_operand *read = &self->operands[input], *written = &self->operands[output];
+    if (read->type != written->type || read->broadcast ||
+        (written->layout != LAYOUT_USUAL && written->layout != read->layout))
+        return FAIL(error, ASSAY_ERROR_ARGUMENT,
+                    "to work in place, %s must have the type, shape and layout of %s",
+                    self->op->operands[output].name, self->op->operands[input].name);
+    layout->home[output] = input;
+    layout->call.tensors[output] = layout->call.tensors[input];
+    return ASSAY_OK;
+}
+
+assay_status case_lay_out(const test_case *self, packing device_packing, case_layout *layout,
+                          assay_error *error) {
+    const op *op = self->op;
+    *layout = (case_layout){.call = {.op = op, .math = self->math, .invariant = self->invariant}};
+    op_call *call = &layout->call;
+    memcpy(call->parameters, self->parameters, sizeof call->parameters);
+    bool present[OP_MAX_OPERANDS] = {0};
+    FOR_EACH (i, op->operands) {
+        layout->home[i] = i;
+        present[i] = self->operands[i].present;
+        if (present[i])
+            TRY(lay_out_tensor(self, i, &call->tensors[i], error));
+    }
+    if (self->in_place != NO_OPERAND)
+        TRY(share_memory(self, layout, error));
+    TRY(problem_bind(call, present, &layout->problem, error));
+
+    FOR_EACH (i, op->operands) {
+        view *operand = &layout->problem.views[i];
+        operand->address = call->tensors[i].offset;
+        layout->plain[i] = *operand;
+        if (present[i] && device_packing == PACKING_FRAGMENTS && wants_packing(self, i) &&
+            fragments_can_hold(operand)) {
+            *operand = fragments_describe(operand);
+            call->tensors[i].packing = PACKING_FRAGMENTS;
+            memset(call->tensors[i].strides, 0, sizeof call->tensors[i].strides);
+        }
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,249 @@
+#include "check/trial.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/sizes.h"
+#include "check/given.h"
+#include "formats/fragments.h"
+
+static bool is_output(const case_layout *layout, int operand) {
+    return operand_is(layout->call.op, operand, OPERAND_OUTPUT);
+}
+
+static int64_t unpacked_bytes(const case_layout *layout) {
+    int64_t bytes = 0;
+    FOR_EACH (i, layout->call.op->operands)
+        if (layout->problem.views[i].packing)
+            bytes = max_i64(bytes, layout->plain[i].bytes);
+    return bytes;
+}
+
+int64_t trial_bytes(const case_layout *layout) {
+    int64_t bytes = unpacked_bytes(layout);
+    FOR_EACH (i, layout->call.op->operands) {
+        const view *operand = &layout->problem.views[i];
+        bytes += is_output(layout, i)
+                     ? view_count(operand) * (int64_t)sizeof(expected)
+                     : view_count(operand) * (int64_t)sizeof(float) + operand->bytes;
+    }
+    return bytes;
+}
+
+assay_status trial_new(trial *self, const test_case *test_case, const case_layout *layout,
+                       team *team, assay_error *error) {
+    *self = (trial){test_case, layout, team};
+    self->unpacked = malloc((size_t)unpacked_bytes(layout) + 1);
+    bool complete = self->unpacked;
+    FOR_EACH (i, layout->call.op->operands) {
+        const view *operand = &layout->problem.views[i];
+        size_t count = (size_t)view_count(operand);
+        if (count && is_output(layout, i)) {
+            self->results[i] = malloc(count * sizeof(expected));
+            self->known_rows[i] = calloc((size_t)view_rows(operand), sizeof(bool));
+            complete &= self->results[i] && self->known_rows[i];
+        } else if (count) {
+            self->values[i] = malloc(count * sizeof(float));
+            self->images[i] = malloc((size_t)operand->bytes);
+            complete &= self->values[i] && self->images[i];
+        }
+    }
+    return complete ? ASSAY_OK : FAIL_NO_MEMORY(error);
+}
+
+void trial_free(trial *self) {
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        free(self->images[i]);
+        free(self->values[i]);
+        free(self->results[i]);
+        free(self->known_rows[i]);
+    }
+    free(self->unpacked);
+    *self = (trial){0};
+}
+
+// ---- Lines: the runs of a tensor along its block axis ----
+
+typedef struct line {
+    int64_t length;
+    int64_t in_memory, memory_stride; // where it starts, and its stride, in the view
+    int64_t in_order, order_stride;   // the same among row-major values
+} line;
+
+static int64_t line_count(const view *self) {
+    return view_count(self) / self->shape[self->block_axis];
+}
+
+static line line_of(const view *self, int64_t index) {
+    line result = {self->shape[self->block_axis], .memory_stride = self->strides[self->block_axis]};
+    for (int64_t axis = self->rank - 1, stride = 1; axis >= 0; stride *= self->shape[axis--]) {
+        if (axis == self->block_axis) {
+            result.order_stride = stride;
+            continue;
+        }
+        result.in_memory += index % self->shape[axis] * self->strides[axis];
+        result.in_order += index % self->shape[axis] * stride;
+        index /= self->shape[axis];
+    }
+    return result;
+}
+
+// A line is converted in pieces that are contiguous in memory, and whole blocks.
+enum { PIECE = 1024 };
+
+static value_range piece_of(const view *self, const line *line, int64_t done) {
+    int64_t count = line->memory_stride == 1 ? min_i64(PIECE, line->length - done) : 1;
+    return (value_range){line->in_memory + done * line->memory_stride, count, self->span};
+}
+
+// ---- Inputs ----
+
+typedef struct input_job {
+    const trial *trial;
+    int operand;
+    uint8_t *image;
+    bool encoded; // the image is filled in already
+} input_job;
+
+static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const trial *self = job->trial;
+    const view *operand = &self->layout->plain[job->operand];
+    pattern_line source = {
+        .pattern = self->pattern,
+        .type = operand->type,
+        .is_weight = operand_is(self->test_case->op, job->operand, OPERAND_WEIGHT),
+        .seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand),
+        .line_count = line_count(operand),
+    };
+    for (source.index = begin; source.index < end; source.index++) {
+        line at = line_of(operand, source.index);
+        source.length = at.length;
+        pattern_fill(&source, self->values[job->operand] + at.in_order, at.order_stride);
+    }
+}
+
+// Stores the values, and replaces them with what was stored: the reference starts from that.
+static void store_lines(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const view *operand = &job->trial->layout->plain[job->operand];
+    const format *storage = format_of(operand->type);
+    for (int64_t index = begin; index < end; index++) {
+        line at = line_of(operand, index);
+        for (int64_t done = 0; done < at.length;) {
+            value_range range = piece_of(operand, &at, done);
+            float *values = job->trial->values[job->operand] + at.in_order + done * at.order_stride;
+            float gathered[PIECE];
+            float *piece = at.order_stride == 1 ? values : gathered;
+            for (int64_t i = 0; i < range.count && piece != values; i++)
+                piece[i] = values[i * at.order_stride];
+            if (!job->encoded)
+                storage->encode(piece, range, job->image);
+            storage->decode(job->image, range, piece);
+            for (int64_t i = 0; i < range.count && piece != values; i++)
+                values[i * at.order_stride] = piece[i];
+            done += range.count;
+        }
+    }
+}
+
+// The exact round needs integers everywhere, so it alone sets a user's values aside.
+static const given_input *given_for(const trial *self, int operand) {
+    return self->pattern == PATTERN_INTEGERS ? NULL : self->test_case->operands[operand].given;
+}
+
+static void copy_given(const trial *self, int index) {
+    const view *operand = &self->layout->plain[index];
+    const float *from = given_for(self, index)->values;
+    if (self->test_case->operands[index].layout != LAYOUT_TRANSPOSED) {
+        memcpy(self->values[index], from, (size_t)view_count(operand) * sizeof(float));
+        return;
+    }
+    int64_t length = operand->shape[operand->rank - 1];
+    for (int64_t row = 0; row < view_rows(operand); row++)
+        for (int64_t i = 0, start = view_row_offset(operand, row); i < length; i++)
+            self->values[index][row * length + i] =
+                from[start + i * operand->strides[operand->rank - 1]];
+}
+
+static void store_input(trial *self, int index) {
+    const view *plain = &self->layout->plain[index];
+    bool packed = self->layout->problem.views[index].packing;
+    input_job job = {self, index, packed ? self->unpacked : self->images[index]};
+    bool has_gaps = plain->span != view_count(plain);
+    if (has_gaps)
+        memset(job.image, POISON_NAN, (size_t)plain->bytes);
+
+    // A file's own blocks are kept: quantizing their values again need not give the same.
+    const given_input *given = given_for(self, index);
+    job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps;
+    if (job.encoded)
+        memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
+    team_for(self->team, line_count(plain), store_lines, &job);
+    if (packed)
+        fragments_pack(plain, job.image, self->images[index]);
+}
+
+void trial_draw(trial *self, pattern pattern, uint64_t seed) {
+    const op *op = self->test_case->op;
+    self->pattern = pattern;
+    self->seed = seed;
+    FOR_EACH (i, op->operands) {
+        if (self->known_rows[i])
+            memset(self->known_rows[i], 0, (size_t)view_rows(&self->layout->plain[i]));
+        if (self->values[i] && given_for(self, i))
+            copy_given(self, i);
+        else if (self->values[i])
+            team_for(self->team, line_count(&self->layout->plain[i]), draw_lines,
+                     &(input_job){self, i});
+    }
+    FOR_EACH (i, op->operands)
+        if (self->values[i])
+            store_input(self, i);
+}
+
+// ---- Outputs ----
+
+typedef struct output_job {
+    const trial *trial;
+    int output;
+    const bool *wanted;
+} output_job;
+
+static void compute_rows(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const output_job *job = context;
+    const trial *self = job->trial;
+    const problem *problem = &self->layout->problem;
+    const view *output = &problem->views[job->output];
+    for (int64_t row = begin; row < end; row++) {
+        if (!job->wanted[row] || self->known_rows[job->output][row])
+            continue;
+        problem->op->reference(problem, (const float *const *)self->values, job->output, row,
+                               self->results[job->output] + row * output->shape[output->rank - 1]);
+        self->known_rows[job->output][row] = true;
+    }
+}
+
+void trial_compute(trial *self, int output, const bool *wanted) {
+    team_for(self->team, view_rows(&self->layout->plain[output]), compute_rows,
+             &(output_job){self, output, wanted});
+}
+
+void trial_take_output(const trial *self, int output, uint8_t *image, const uint8_t *background,
+                       float *values) {
+    const view *operand = &self->layout->plain[output];
+    const format *storage = format_of(operand->type);
+    for (int64_t index = 0; index < line_count(operand); index++) {
+        line at = line_of(operand, index);
+        for (int64_t done = 0; done < at.length;) {
+            value_range range = piece_of(operand, &at, done);
+            storage->decode(image, range, values + at.in_order + done);
+            int64_t start = range.first * storage->block_bytes;
+            memcpy(image + start, background + start, (size_t)(range.count * storage->block_bytes));
+            done += range.count;
+        }
+    }
+}

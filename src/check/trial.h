@@ -1,0 +1,45 @@
+// One set of inputs for a case, on the host, and the results that they should give.
+#pragma once
+
+#include "base/team.h"
+#include "check/case.h"
+
+// Gaps and guards around inputs hold this byte, so whatever reads them gets a NaN.
+enum { POISON_NAN = 0xff, POISON_HUGE = 0x7b };
+
+typedef struct trial {
+    const test_case *test_case;
+    const case_layout *layout;
+    team *team;
+    pattern pattern;
+    uint64_t seed;
+
+    // Inputs: what the device gets, and the row-major values that those bytes stand for.
+    uint8_t *images[OP_MAX_OPERANDS];
+    float *values[OP_MAX_OPERANDS];
+
+    // Outputs: the reference, for the rows that have been asked for.
+    expected *results[OP_MAX_OPERANDS];
+    bool *known_rows[OP_MAX_OPERANDS];
+
+    uint8_t *unpacked; // room for an input on its way to being packed
+} trial;
+
+// Free it even after a failure.
+assay_status trial_new(trial *self, const test_case *test_case, const case_layout *layout,
+                       team *team, assay_error *error);
+void trial_free(trial *self);
+
+// The host memory that a trial of this case needs.
+int64_t trial_bytes(const case_layout *layout);
+
+// Draws new inputs, which depend only on the case, the pattern and the seed.
+void trial_draw(trial *self, pattern pattern, uint64_t seed);
+
+// Computes the reference for each row of an output that is `wanted`.
+void trial_compute(trial *self, int output, const bool *wanted);
+
+// Decodes an output from `image` into row-major `values`. Each value's bytes in the image are then
+// replaced from `background`, so that what still differs from it was written out of bounds.
+void trial_take_output(const trial *self, int output, uint8_t *image, const uint8_t *background,
+                       float *values);

@@ -1,0 +1,31 @@
+#include "check/verdict.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+const char *fault_name(fault fault) {
+    static const char *const names[] = {
+        [FAULT_NONE] = "none",
+        [FAULT_DID_NOT_RUN] = "did_not_run",
+        [FAULT_OUT_OF_BOUNDS] = "out_of_bounds",
+        [FAULT_INPUT_CHANGED] = "input_changed",
+        [FAULT_UNWRITTEN] = "never_written",
+        [FAULT_NOT_FINITE] = "not_finite",
+        [FAULT_WRONG] = "wrong",
+        [FAULT_WRONG_ON_AVERAGE] = "wrong_on_average",
+        [FAULT_UNSTABLE] = "differs_between_runs",
+        [FAULT_DEPENDS_ON_ROWS] = "depends_on_row_count",
+        [FAULT_UNCHECKABLE] = "uncheckable",
+    };
+    return names[fault];
+}
+
+void verdict_fail(verdict *self, fault fault, const char *format, ...) {
+    if (self->fault)
+        return;
+    self->fault = fault;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(self->message, sizeof self->message, format, arguments);
+    va_end(arguments);
+}
