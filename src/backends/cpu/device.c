@@ -30,8 +30,7 @@ static int default_threads(void) {
 static assay_device_info describe(int threads) {
     assay_device_info info = device_info_new(&cpu_backend, 0);
     machine_processor_name(info.name, sizeof info.name);
-    snprintf(info.details, sizeof info.details, "%d thread%s, %s", threads, threads == 1 ? "" : "s",
-             has_avx2() ? "AVX2" : "portable kernels");
+    snprintf(info.details, sizeof info.details, "%s", has_avx2() ? "AVX2" : "portable kernels");
     info.compute_units = threads;
     info.memory_bytes = (uint64_t)machine_memory_bytes();
     info.cache_bytes = (uint64_t)machine_cache_bytes();

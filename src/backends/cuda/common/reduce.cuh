@@ -19,33 +19,33 @@ struct larger_value {
     }
 };
 
-// Over each run of LANES threads, a power of two; all of them get the result. Every thread of the
-// warp must call it, and of the block if LANES is more than a warp.
-template <int LANES, class T, class operation>
+// Over each run of WIDTH threads, a power of two; all of them get the result. Every thread of the
+// warp must call it, and of the block if WIDTH is more than a warp.
+template <int WIDTH, class T, class operation>
 T reduce(T value, operation combine) {
     UNROLL
-    for (int distance = (LANES < WARP ? LANES : WARP) / 2; distance > 0; distance /= 2)
+    for (int distance = (WIDTH < WARP ? WIDTH : WARP) / 2; distance > 0; distance /= 2)
         value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
-    if constexpr (LANES > WARP) {
-        constexpr int WARPS = LANES / WARP;
+    if constexpr (WIDTH > WARP) {
+        constexpr int WARPS = WIDTH / WARP;
         __shared__ T of_warp[THREADS / WARP];
         __syncthreads(); // an earlier call may still be reading
         if (threadIdx.x % WARP == 0)
             of_warp[threadIdx.x / WARP] = value;
         __syncthreads();
-        value = reduce<WARPS>(of_warp[threadIdx.x / LANES * WARPS + threadIdx.x % WARPS], combine);
+        value = reduce<WARPS>(of_warp[threadIdx.x / WIDTH * WARPS + threadIdx.x % WARPS], combine);
     }
     return value;
 }
 
-template <int LANES, class T>
+template <int WIDTH, class T>
 T sum_over(T value) {
-    return reduce<LANES>(value, add_values());
+    return reduce<WIDTH>(value, add_values());
 }
 
-template <int LANES, class T>
+template <int WIDTH, class T>
 T max_over(T value) {
-    return reduce<LANES>(value, larger_value());
+    return reduce<WIDTH>(value, larger_value());
 }
 
 // Sums COUNT values over a warp at once: lane l returns the sum of values[l × COUNT / 32]. At each

@@ -18,6 +18,23 @@ struct alignas(sizeof(T) * COUNT > 16 ? 16 : sizeof(T) * COUNT) vector {
 template <int COUNT>
 using floats = vector<float, COUNT>;
 
+// A length that no index reaches. Where the plan knows that a loop fits its data, passing this
+// compiles the bounds checks away.
+struct endless {
+
+    friend constexpr bool operator<(i64, endless) {
+        return true;
+    }
+};
+
+template <bool FITS>
+auto length_unless(int length) {
+    if constexpr (FITS)
+        return endless();
+    else
+        return length;
+}
+
 // One row of a tensor. ALIGNED promises that it is contiguous, and is whole 16-byte vectors.
 template <class T, bool ALIGNED>
 struct tensor_row {
@@ -45,8 +62,8 @@ struct tensor_row {
 
     // COUNT values, at most 4, from a multiple of COUNT; zeros from `length` on. ONCE is for
     // streaming weights: it keeps them out of L1, and takes any blocks to lie along the row.
-    template <int COUNT, bool ONCE = false, class index>
-    floats<COUNT> load(index column, index length) const {
+    template <int COUNT, bool ONCE = false, class index, class limit>
+    floats<COUNT> load(index column, limit length) const {
         floats<COUNT> values = {};
         if constexpr (ALIGNED) {
             vector<typename T::stored, COUNT> stored = {};

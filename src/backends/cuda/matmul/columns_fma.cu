@@ -4,7 +4,7 @@
 // and the block's 32 such groups take turns along k. The groups' sums are added within each warp,
 // then across warps.
 //
-// X_ROWS is m rounded up to 1, 2, 4 or 8, and does not change the order of the sum.
+// X_ROWS is m, or 8 if it is more, and does not change the order of the sum.
 #include "common/reduce.cuh"
 #include "matmul/product.cuh"
 

@@ -5,11 +5,14 @@
 // uses any, and the first round's weights are fetched while the kernel before this one is still
 // running.
 //
-// X_ROWS is m rounded up to 1, 2, 4 or 8. The order of the sum depends on SPLIT alone.
+// X_ROWS is m, or 8 if it is more. The order of the sum depends on SPLIT alone.
 #include "common/reduce.cuh"
 #include "matmul/product.cuh"
 
-constexpr int WARPS = THREADS / WARP, STEP = 4 * WARP * SPLIT, SUMS = W_ROWS * X_ROWS;
+constexpr int WARPS = THREADS / WARP, STEP = 4 * WARP * SPLIT,
+              SUMS = W_ROWS * (X_ROWS <= 2   ? X_ROWS
+                               : X_ROWS <= 4 ? 4
+                                             : 8); // a power of two
 constexpr int BLOCK_COLUMNS = WARPS / SPLIT * W_ROWS;
 static_assert(SUMS <= WARP, "each sum ends up in a lane of its own");
 
@@ -17,6 +20,7 @@ KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
     const output_tile<X_ROWS, BLOCK_COLUMNS> tile(m, n);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
     const i64 first_column = tile.column + warp / SPLIT * W_ROWS;
+    const auto limit = length_unless<WHOLE_ROUNDS>(k);
     const int length = k, first = 4 * (warp % SPLIT * WARP + lane);
 
     floats<4> weights[DEPTH][W_ROWS];
@@ -25,7 +29,7 @@ KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
         for (int i = 0; i < DEPTH * W_ROWS; i++)
             weights[i / W_ROWS][i % W_ROWS] =
                 w.row(tile.batch, min(first_column + i % W_ROWS, n - 1))
-                    .load<4, true>(start + i / W_ROWS * STEP, length);
+                    .load<4, true>(start + i / W_ROWS * STEP, limit);
     };
 
     start_next_kernel();
@@ -40,9 +44,8 @@ KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
         for (int step = 0; step < DEPTH; step++) {
             UNROLL
             for (int row = 0; row < X_ROWS; row++) {
-                floats<4> activations =
-                    x.row(tile.batch, tile.row + row)
-                        .load<4>(start + step * STEP, tile.row + row < m ? length : 0);
+                floats<4> activations = x.row(tile.batch, min(tile.row + row, m - 1))
+                                            .load<4>(start + step * STEP, limit);
                 UNROLL
                 for (int i = 0; i < 4 * W_ROWS; i++) {
                     float &sum = sums[row * W_ROWS + i / 4];

@@ -20,7 +20,8 @@ constexpr int WARPS = THREADS / WARP, STEP = 64 * WARPS, BLOCK_COLUMNS = 16 * TI
 struct activations {
     vector<u32, 2> operands[4][X_TERMS];
 
-    activations(const tensor_row<X_TYPE, X_ALIGNED> &row, int start, int length, int lane) {
+    template <class limit>
+    activations(const tensor_row<X_TYPE, X_ALIGNED> &row, int start, limit length, int lane) {
         UNROLL
         for (int slice = 0; slice < 4; slice++) {
             floats<4> values;
@@ -66,13 +67,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     const output_tile<8, BLOCK_COLUMNS> tile(m, n);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
     const int length = k, rows = min(m - tile.row, i64(8));
+    const auto limit = length_unless<WHOLE_ROUNDS>(k);
 
     weights round[DEPTH][TILES];
     auto fetch_round = [&](int start) {
         UNROLL
         for (int i = 0; i < DEPTH * TILES; i++) {
             weights::source from(w, tile.batch, tile.column + i % TILES * 16, n, lane);
-            round[i / TILES][i % TILES].load(from, start + i / TILES * STEP, length, lane);
+            round[i / TILES][i % TILES].load(from, start + i / TILES * STEP, limit, lane);
         }
     };
     auto prefetch_round = [&](int start) {
@@ -94,11 +96,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     wait_for_previous_kernel();
 
     floats<4> sums[TILES] = {};
-    const auto own_row = x.row(tile.batch, tile.row + lane / 4);
+    const auto own_row = x.row(tile.batch, tile.row + min(lane / 4, rows - 1)); // spares repeat one
     for (int start = 64 * warp;;) {
         UNROLL
         for (int step = 0; step < DEPTH; step++) {
-            activations slab(own_row, start + step * STEP, lane / 4 < rows ? length : 0, lane);
+            activations slab(own_row, start + step * STEP, limit, lane);
             UNROLL
             for (int i = 0; i < TILES; i++)
                 multiply(sums[i], round[step][i], slab);
@@ -114,6 +116,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     for (int i = 0; i < 4 * TILES; i++)
         of_warp[warp][lane % 4 * 2 + i % 2][i / 2 * 8 + lane / 4] = sums[i / 4][i % 4];
     __syncthreads();
+#pragma unroll 1
     for (int i = threadIdx.x; i < rows * BLOCK_COLUMNS; i += THREADS) {
         int row = i / BLOCK_COLUMNS, across = i % BLOCK_COLUMNS;
         float sum = 0;

@@ -19,8 +19,8 @@ static dispatch *plan_product(const problem *problem, plan *plan, const char *so
     return kernel;
 }
 
-static int rounded_rows(const problem *problem) {
-    return (int)min_i64(next_power_of_two(problem->axes[MATMUL_M]), MATMUL_FEW_ROWS);
+static int few_rows(const problem *problem) {
+    return (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
 }
 
 static bool lies_along(const view *w, int axis) {
@@ -52,6 +52,8 @@ static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms
     dispatch *kernel = plan_product(problem, plan, "matmul/rows_mma.cu", "matmul_rows_mma",
                                     WARP * shape.warps, MATMUL_FEW_ROWS, 16 * shape.tiles);
     dispatch_define(kernel, "X_TERMS", x_terms);
+    dispatch_define(kernel, "WHOLE_ROUNDS",
+                    problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
     dispatch_define(kernel, "TILES", shape.tiles);
     dispatch_define(kernel, "DEPTH", shape.depth);
     dispatch_define(kernel, "AHEAD", shape.ahead);
@@ -91,9 +93,11 @@ static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan)
         return "takes k up to 2^30";
     dispatch *kernel =
         plan_product(problem, plan, "matmul/rows_fma.cu", "matmul_rows_fma", WARP * shape.warps,
-                     rounded_rows(problem), shape.warps / shape.split * shape.w_rows);
-    dispatch_define(kernel, "X_ROWS", rounded_rows(problem));
+                     few_rows(problem), shape.warps / shape.split * shape.w_rows);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "W_ROWS", shape.w_rows);
+    dispatch_define(kernel, "WHOLE_ROUNDS",
+                    problem->axes[MATMUL_K] % (4 * WARP * shape.split * shape.depth) == 0);
     dispatch_define(kernel, "SPLIT", shape.split);
     dispatch_define(kernel, "DEPTH", shape.depth);
     return matmul_refuse_many_rows(problem);
@@ -113,8 +117,8 @@ static const char *plan_columns_fma(const problem *problem, const capabilities *
     if (!lies_along(w, W_AXIS_N))
         return "needs weights that lie along n";
     dispatch *kernel = plan_product(problem, plan, "matmul/columns_fma.cu", "matmul_columns_fma",
-                                    256, rounded_rows(problem), 32);
-    dispatch_define(kernel, "X_ROWS", rounded_rows(problem));
+                                    256, few_rows(problem), 32);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "W_ALIGNED_ALONG_N", view_is_aligned(w, W_AXIS_N, 16));
     return matmul_refuse_many_rows(problem);
 }

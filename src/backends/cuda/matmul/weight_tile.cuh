@@ -35,7 +35,8 @@ struct weight_tile {
         }
     };
 
-    void load(const source &from, int start, int k, int lane) {
+    template <class limit>
+    void load(const source &from, int start, limit k, int lane) {
         UNROLL
         for (int i = 0; i < 4; i++) {
             (uint4 &)words[i / 2][i % 2] = {};
@@ -110,9 +111,10 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
         }
     };
 
-    void load(const source &from, int start, int k, int) {
+    template <class limit>
+    void load(const source &from, int start, limit k, int) {
         *this = {};
-        if (start >= k)
+        if (!(start < k))
             return;
         UNROLL
         for (int i = 0; i < BITS / 4; i++)
