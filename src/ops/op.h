@@ -163,7 +163,8 @@ int op_kind(const op *self);
 assay_status op_find(const char *name, const op **result, assay_error *error);
 
 // Loops over the index of each axis, operand or parameter: FOR_EACH(i, op->operands)
-#define FOR_EACH(index, entries) for (int index = 0; (entries)[index].name; (index)++)
+#define FOR_EACH(index, entries)                                                                   \
+    for (int index = 0; (entries)[index].name; (index)++) // NOLINT(bugprone-macro-parentheses)
 
 static inline bool operand_is(const op *self, int operand, operand_flag flag) {
     return self->operands[operand].flags & flag;

@@ -9,6 +9,7 @@
 // A block takes TILES × 16 rows of w, and its warps take turns along k, 64 columns at a time. A
 // round loads DEPTH such steps before it uses any, and the first round's weights are fetched while
 // the kernel before this one is still running. The order of the sum depends on THREADS alone.
+// RESIDENT blocks must fit on a multiprocessor, which caps the registers.
 #include "matmul/product.cuh"
 #include "matmul/weight_tile.cuh"
 
@@ -61,8 +62,7 @@ inline void multiply(floats<4> &sums, const weights &w, const activations &x) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    matmul_rows_mma(MATMUL_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(MATMUL_PARAMETERS) {
     __shared__ float of_warp[WARPS][8][BLOCK_COLUMNS + 4]; // padded to spread over the banks
     const output_tile<8, BLOCK_COLUMNS> tile(m, n);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
@@ -77,22 +77,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
             round[i / TILES][i % TILES].load(from, start + i / TILES * STEP, limit, lane);
         }
     };
-    auto prefetch_round = [&](int start) {
-        UNROLL
-        for (int i = 0; i < DEPTH * TILES; i++) {
-            weights::source from(w, tile.batch, tile.column + i % TILES * 16, n, lane);
-            if (start + i / TILES * STEP + 32 <= length)
-                from.prefetch_tile(start + i / TILES * STEP);
-        }
-    };
 
     start_next_kernel();
     if (!weights_settled)
         wait_for_previous_kernel();
     fetch_round(64 * warp);
-    UNROLL
-    for (int ahead = 1; ahead <= AHEAD; ahead++)
-        prefetch_round(64 * warp + ahead * DEPTH * STEP);
     wait_for_previous_kernel();
 
     floats<4> sums[TILES] = {};
@@ -108,8 +97,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
         if ((start += DEPTH * STEP) >= length)
             break;
         fetch_round(start);
-        if (AHEAD)
-            prefetch_round(start + AHEAD * DEPTH * STEP);
     }
 
     UNROLL

@@ -31,16 +31,22 @@ static bool lies_along(const view *w, int axis) {
 // ---- rows_mma ----
 
 typedef struct mma_shape {
-    int warps, tiles, depth, ahead, min_blocks;
+    int warps, tiles, depth;
 } mma_shape;
 
 // The warps set the order of the sum, so they follow from w alone.
 static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
-    int64_t tiles = ceil_div(problem->axes[MATMUL_N], 16);
-    bool wide = tiles >= 6L * device->compute_units;
-    return (mma_shape){
-        .warps = steps >= 8 ? 8 : 4, .tiles = wide ? 2 : 1, .depth = 2, .min_blocks = 1};
+    int64_t tiles_each = ceil_div(problem->axes[MATMUL_N], 16) / device->compute_units;
+    int warps = (int)min_i64(next_power_of_two(steps), tiles_each >= 3 ? 8 : 16);
+    int depth = (int)min_i64(ceil_div(steps, warps), 2);
+    if (tiles_each < 3) // latency decides: as many warps as there is work for, and few rounds
+        return (mma_shape){warps, 1, depth};
+    // Bandwidth decides. Tiles that share a block share its loads of x, which would otherwise
+    // outweigh small weights.
+    if (problem->views[MATMUL_W].packing)
+        return (mma_shape){warps, tiles_each >= 6 ? 4 : 2, 1};
+    return problem->axes[MATMUL_M] > 2 ? (mma_shape){warps, 2, 1} : (mma_shape){warps, 1, 3};
 }
 
 static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms, plan *plan) {
@@ -56,8 +62,8 @@ static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms
                     problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
     dispatch_define(kernel, "TILES", shape.tiles);
     dispatch_define(kernel, "DEPTH", shape.depth);
-    dispatch_define(kernel, "AHEAD", shape.ahead);
-    dispatch_define(kernel, "MIN_BLOCKS", shape.min_blocks);
+    // A second block leaves room for the next kernel to start, but only 64 registers to 16 warps.
+    dispatch_define(kernel, "RESIDENT", shape.warps == 16 && x_terms > 1 ? 1 : 2);
     return matmul_refuse_many_rows(problem);
 }
 
@@ -83,7 +89,9 @@ typedef struct fma_shape {
 // The split sets the order of the sum, so it follows from w alone.
 static fma_shape choose_fma_shape(const problem *problem) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 4 * WARP);
-    return (fma_shape){.warps = 4, .split = steps >= 8 ? 4 : 1, .w_rows = 4, .depth = 2};
+    int split = steps >= 8 ? 4 : 1;
+    // More rows of x cost more loads, which more rows of w then share.
+    return problem->axes[MATMUL_M] > 2 ? (fma_shape){4, split, 4, 2} : (fma_shape){8, split, 2, 3};
 }
 
 static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan) {

@@ -28,11 +28,6 @@ struct weight_tile {
                 rows[lower] = w.row(batch, min(first_row + lane / 4 + 8 * lower, n - 1))
                                   .address(lane % 4 * 8);
         }
-
-        void prefetch_tile(int start) const {
-            prefetch(rows[0] + start);
-            prefetch(rows[1] + start);
-        }
     };
 
     template <class limit>
@@ -101,13 +96,6 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
             integers = row.data + row.start * layout::TILE_BYTES + lane * 16;
             scales =
                 row.scales + row.start * layout::TILE_SCALE_BYTES + lane / 4 * sizeof(scale_vector);
-        }
-
-        void prefetch_tile(int start) const {
-            UNROLL
-            for (int i = 0; i < BITS / 4; i++)
-                prefetch(integers + i64(start) * (layout::TILE_BYTES / 64) + i * 512);
-            prefetch(scales + i64(start) * (layout::TILE_SCALE_BYTES / 64));
         }
     };
 

@@ -15,23 +15,18 @@ static dispatch *plan_norm(const problem *problem, plan *plan, const char *sourc
     return kernel;
 }
 
-static const char *plan_registers_with(const problem *problem, int most_vectors, int least_threads,
-                                       plan *plan) {
+static const char *plan_registers(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
     int64_t vectors = ceil_div(problem->axes[ROWS_DIM], 4);
     if (vectors > 4 * 1024)
         return "takes rows of at most 16,384 values";
-    int lanes = (int)min_i64(next_power_of_two(ceil_div(vectors, most_vectors)), 1024);
-    int threads = (int)max_i64(lanes, least_threads);
+    int lanes = (int)min_i64(next_power_of_two(ceil_div(vectors, vectors > 256 ? 2 : 1)), 1024);
+    int threads = (int)max_i64(lanes, 256);
     dispatch *kernel = plan_norm(problem, plan, "norm/registers.cu", "norm_registers",
                                  ceil_div(rows_count(problem), threads / lanes), threads);
     dispatch_define(kernel, "LANES", lanes);
     dispatch_define(kernel, "VECTORS", ceil_div(vectors, lanes));
     return NULL;
-}
-
-static const char *plan_registers(const problem *problem, const capabilities *device, plan *plan) {
-    (void)device;
-    return plan_registers_with(problem, 4, 128, plan);
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
