@@ -20,7 +20,8 @@ static void print_device(const assay_device_info *info, void *user) {
 }
 
 assay_status command_devices(const options *options, bool *any_failed, assay_error *error) {
-    (void)options, (void)any_failed;
+    (void)options;
+    *any_failed = false;
     bool has_default = false;
     assay_device_list(print_device, &has_default);
     return has_default ? ASSAY_OK : FAIL(error, ASSAY_ERROR_NO_DEVICE, "no device can be used");

@@ -41,7 +41,7 @@ static void print_op(const op *op) {
 }
 
 assay_status command_list(const options *options, bool *any_failed, assay_error *error) {
-    (void)any_failed;
+    *any_failed = false;
     for (int i = 0; i < options->subjects.count; i++) {
         const op *op;
         TRY(op_find(options->subjects.words[i], &op, error));

@@ -27,10 +27,12 @@ format_c() {
     files_matching '.*\.(c|h|cu|cuh)' | xargs -0 clang-format --dry-run --Werror
 }
 
-# Only the files that this machine's build compiles, and not those that it generates.
+# Only the files that this machine's build compiles, and not those that it generates. The
+# commands may be for GCC, some of whose warning options Clang does not know.
 tidy_c() {
     sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | grep -v /embedded/ |
-        xargs -d '\n' -P "${JOBS:-2}" -n 4 clang-tidy -p "$build" --quiet 2>&1 |
+        xargs -d '\n' -P "${JOBS:-2}" -n 4 clang-tidy -p "$build" --quiet \
+            --extra-arg=-Wno-unknown-warning-option 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 

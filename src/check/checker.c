@@ -12,9 +12,11 @@
 // A second copy of the inputs is what the late ones are copied from.
 enum { TESTED_COPY, SPARE_COPY, COPY_COUNT };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is being declared
 #define FOR_EACH_OUTPUT(i, self)                                                                   \
     for (int i = 0; i < OP_MAX_OPERANDS; i++)                                                      \
         if ((self)->first[i])
+// NOLINTEND(bugprone-macro-parentheses)
 
 // ---- Setting up ----
 

@@ -135,7 +135,8 @@ assay_status cuda_compile(const cuda_compiler *self, const char *source, int arc
     // Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
     const char *const options[] = {target, "--std=c++17", "--fmad=false",
                                    "--device-as-default-execution-space"};
-    uint64_t key = hash_bytes(HASH_START, (int[]){self->major, self->minor}, 2 * sizeof(int));
+    const uint8_t version[] = {(uint8_t)self->major, (uint8_t)self->minor};
+    uint64_t key = hash_bytes(HASH_START, version, sizeof version);
     for (int i = 0; i < COUNT_OF(options); i++)
         key = hash_string(key, options[i]);
     key = hash_string(key, source);
