@@ -219,7 +219,7 @@ assay_status checker_judge_copy(checker *self, rig *rig, int copy, subject *subj
                                 assay_error *error) {
     TRY(rig_check_inputs(rig, &self->trial, copy, &subject->verdict, error));
     FOR_EACH_OUTPUT (i, self)
-        TRY(rig_read_output(rig, &self->trial, i, copy, POISON_NAN, self->first[i],
+        TRY(rig_read_output(rig, &self->trial, i, copy, POISON_PLAUSIBLE, self->first[i],
                             &subject->verdict, error));
     return judge_first(self, subject, error);
 }

@@ -104,7 +104,8 @@ assay_status rig_load(rig *self, const trial *trial, int operand, assay_error *e
     const rig_slots *slots = &self->slots[operand];
     if (!slots->buffer)
         return ASSAY_OK;
-    TRY(rig_fill(self, operand, 0, trial->images[operand], POISON_NAN, error));
+    uint8_t poison = rig_is_written(self, operand) ? POISON_PLAUSIBLE : POISON_NAN;
+    TRY(rig_fill(self, operand, 0, trial->images[operand], poison, error));
     for (int64_t done = 1; done < self->copies; done *= 2) {
         int64_t bytes = (min_i64(done, self->copies - done) - 1) * slots->pitch + slots->bytes;
         TRY(self->device->backend->copy(slots->buffer, (size_t)(done * slots->pitch), 0,

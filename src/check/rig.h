@@ -39,7 +39,7 @@ bool rig_is_written(const rig *self, int operand);
 assay_status rig_fill(rig *self, int operand, int copy, const uint8_t *image, uint8_t poison,
                       assay_error *error);
 
-// Fills every copy of an operand: an input from the trial, an output with NaNs.
+// Fills every copy of an operand: an input from the trial, an output with POISON_PLAUSIBLE.
 assay_status rig_load(rig *self, const trial *trial, int operand, assay_error *error);
 
 // Reads an output into row-major `values`, and checks that the rest of its slot still holds

@@ -4,8 +4,9 @@
 #include "base/team.h"
 #include "check/case.h"
 
-// Gaps and guards around inputs hold this byte, so whatever reads them gets a NaN.
-enum { POISON_NAN = 0xff, POISON_HUGE = 0x7b };
+// Gaps and guards around inputs hold the first, so whatever reads them gets a NaN. The last is a
+// modest number in every type, for a kernel that skips its work unless the output looks poisoned.
+enum { POISON_NAN = 0xff, POISON_HUGE = 0x7b, POISON_PLAUSIBLE = 0x3c };
 
 typedef struct trial {
     const test_case *test_case;
