@@ -55,10 +55,14 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
                                            &problem, &self->device->capabilities, &(plan){0});
     subject subjects[MOST_SUBJECTS];
     int count = choose_subjects(self, checker, only, choice, subjects);
-    TRY(examine(self, checker, subjects, timings, count, error));
+    assay_status status = examine(self, checker, subjects, timings, count, error);
 
     for (int i = 0; i < count; i++) {
-        result *next = &results[i];
+        // A kernel that faults takes a GPU down with it. Its verdict is then what explains the
+        // error.
+        if (status != ASSAY_OK && !subjects[i].verdict.fault)
+            continue;
+        result *next = &results[*result_count];
         *next = (result){checker->test_case, subjects[i], subjects[i].variant == choice};
         next->test_case.math = problem.math = subjects[i].math;
         next->flops = problem.op->flops(&problem);
@@ -72,7 +76,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
         }
         ++*result_count;
     }
-    return ASSAY_OK;
+    return status;
 }
 
 assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,

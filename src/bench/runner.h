@@ -47,5 +47,6 @@ double result_of_limit(const result *self);
 bool result_is_suspect(const result *self, const runner *runner);
 
 // Gives a result for each subject, those that refuse the case included. `only` names the variant.
+// After an error there are results only for the subjects that had failed by then.
 assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
                         result results[MOST_SUBJECTS], int *count, assay_error *error);

@@ -1,0 +1,117 @@
+// Which CUDA variant takes a call. Plans need no device, so this runs without a GPU.
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/cuda/cuda.h"
+#include "base/sizes.h"
+#include "support/suspects.h"
+
+static capabilities gpu_number(int index) {
+    return index ? cuda_capabilities(80, 108, 163 * KIB)  // an A100
+                 : cuda_capabilities(90, 132, 227 * KIB); // an H100
+}
+
+static const variant *choose(const test_case *test_case, capabilities gpu, plan *plan) {
+    case_layout layout;
+    assay_error error;
+    ASSERT_OK(case_lay_out(test_case, gpu.packing, &layout, &error), &error);
+    const variant *chosen =
+        variant_choose(cuda_backend.variants[op_kind(test_case->op)], &layout.problem, &gpu, plan);
+    REQUIRE(chosen, "no variant takes a case of %s", test_case->op->name);
+    return chosen;
+}
+
+TEST(typical_calls_get_the_variant_meant_for_them) {
+    static const char *const expected[][2] = {
+        {"matmul m=1 w=f32", "rows_fma"},
+        {"matmul m=8 w=bf16", "rows_mma"},
+        {"matmul m=1 w=q4_0", "rows_mma"},
+        {"matmul m=1 w=q4_0 math=fast", "rows_mma_bf16"},
+        {"matmul m=1 w=q4_0 x=bf16 math=fast", "rows_mma"},
+        {"matmul m=1 w=q8_0 w.layout=plain", "rows_fma"},
+        {"matmul m=1 w=f16 w.layout=unaligned", "rows_fma"},
+        {"matmul m=4 w=q4_0 w.layout=transposed", "columns_fma"},
+        {"matmul m=9 w=f32", "tiled"},
+        {"matmul m=512 w=wq8 invariant=1", "rows_mma"},
+        {"rms_norm dim=16384", "registers"},
+        {"layer_norm dim=16385", "plain"},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(expected); i++) {
+        test_case test_case = parse_case(expected[i / 2][0]);
+        const char *name = choose(&test_case, gpu_number(i % 2), &(plan){0})->name;
+        REQUIRE(strcmp(name, expected[i / 2][1]) == 0, "%s got %s", expected[i / 2][0], name);
+    }
+}
+
+// A variant's order, with those of its constants that decide which thread sums which terms.
+static words order_of(const test_case *test_case, capabilities gpu) {
+    plan plan;
+    const variant *chosen = choose(test_case, gpu, &plan);
+    words order = {""};
+    string_append(order.string, sizeof order.string, "%s", chosen->order);
+    for (int i = 0; i < plan.dispatches[0].define_count; i++) {
+        const define *next = &plan.dispatches[0].defines[i];
+        if (strcmp(next->name, chosen->arithmetic.tensor_cores ? "THREADS" : "SPLIT") == 0)
+            string_append(order.string, sizeof order.string, " %s", next->value);
+    }
+    return order;
+}
+
+static void assert_one_order(test_case test_case, capabilities gpu) {
+    static const int64_t rows[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 33, 512, 70000};
+    static const layout layouts[] = {LAYOUT_PLAIN, LAYOUT_TRANSPOSED, LAYOUT_PADDED,
+                                     LAYOUT_UNALIGNED};
+    words alone = order_of(&test_case, gpu);
+    for (int i = 0; i < COUNT_OF(rows) * COUNT_OF(layouts); i++) {
+        test_case.axes[MATMUL_M] = rows[i / COUNT_OF(layouts)];
+        test_case.operands[MATMUL_X].layout = layouts[i % COUNT_OF(layouts)];
+        if (test_case.axes[MATMUL_M] > MATMUL_FEW_ROWS && !test_case.invariant)
+            return;
+        words order = order_of(&test_case, gpu);
+        if (strcmp(order.string, alone.string) == 0)
+            continue;
+        text settings = {0};
+        case_describe(&test_case, &settings);
+        FAIL_TEST("%s sums by '%s', but one row by '%s'", text_string(&settings), order.string,
+                  alone.string);
+    }
+}
+
+TEST(the_order_of_a_sum_does_not_depend_on_the_rows) {
+    const char *const lines[] = {
+        "m=1 n=64,16384 k=96,3072 x=f32,f16,bf16 w=f32,f16,bf16,q4_0,q8_0,wq8 "
+        "w.layout=packed,plain,transposed math=exact,fast invariant=0,1",
+        "m=1 n=64 k=3072 w=f32,bf16,q4_0 w.layout=unaligned invariant=0,1",
+        NULL,
+    };
+    case_list list = {0};
+    assay_error error;
+    ASSERT_OK(case_list_add_lines(&list, &op_matmul, lines, &error), &error);
+    assert_true(list.count > 0);
+    for (int i = 0; i < 2 * list.count; i++)
+        assert_one_order(list.cases[i / 2], gpu_number(i % 2));
+    case_list_free(&list);
+}
+
+TEST(exact_math_never_gets_a_variant_that_rounds) {
+    case_list list = {0};
+    assay_error error;
+    for (int kind = OP_FIRST; kind < OP_END; kind++)
+        ASSERT_OK(case_list_add_lines(&list, op_of(kind), op_of(kind)->check_cases, &error),
+                  &error);
+    for (int i = 0; i < 2 * list.count; i++) {
+        list.cases[i / 2].math = ASSAY_MATH_EXACT;
+        assert_false(
+            variant_needs_fast_math(choose(&list.cases[i / 2], gpu_number(i % 2), &(plan){0})));
+    }
+    case_list_free(&list);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(typical_calls_get_the_variant_meant_for_them),
+        cmocka_unit_test(the_order_of_a_sum_does_not_depend_on_the_rows),
+        cmocka_unit_test(exact_math_never_gets_a_variant_that_rounds),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
