@@ -35,9 +35,18 @@ static assay_status add_word(session *self, const char *word, assay_error *error
     return add_job(self, op, only, error);
 }
 
+// A file's missing axes are broadcast, which means nothing where the case has only one of them too.
+static void drop_idle_broadcasts(test_case *test_case) {
+    FOR_EACH (i, test_case->op->operands)
+        FOR_EACH (axis, test_case->op->axes)
+            if (test_case->operands[i].given && test_case->axes[axis] == 1)
+                test_case->operands[i].broadcast &= ~AXIS_BIT(axis);
+}
+
 static assay_status complete_case(const session *self, test_case *test_case, assay_error *error) {
     for (int i = 0; i < self->options->inputs.count; i++)
         TRY(given_apply(&self->inputs[i], test_case, error));
+    drop_idle_broadcasts(test_case);
     case_layout layout;
     assay_status status = checker_validate(self->runner.device, test_case, &layout, error);
     if (status != ASSAY_OK) {

@@ -128,7 +128,7 @@ void table_add(const session *self, const result *result) {
     } else if (verdict->fault) {
         replay_command(self, result, &words);
         fprintf(self->table, "\n    %s%s\n    replay: %s",
-                verdict->after_timing ? "after timing: " : "", verdict->message,
+                verdict->after_timing && is_timed(self) ? "after timing: " : "", verdict->message,
                 text_string(&words));
         text_free(&words);
     } else {

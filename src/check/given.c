@@ -102,8 +102,10 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
             continue;
         case_operand *chosen = &target->operands[i];
         bool type_set = target->types_set & 1U << i;
-        if (chosen->given || (type_set && !chosen->present))
+        if (chosen->given)
             return REFUSE(error, "%s is given twice", self->operand);
+        if (type_set && !chosen->present)
+            return REFUSE(error, "%s=none leaves it out", self->operand);
         chosen->present = true;
         chosen->given = self;
         if (!type_set && self->tensor->data &&

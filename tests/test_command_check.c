@@ -1,0 +1,45 @@
+// The built-in kernels pass `assay check` on the CPU.
+#include <string.h>
+
+#include "runtime/backend.h"
+#include "support/command.h"
+
+static bool has_passed(json_t *results, const char *op, const char *variant) {
+    size_t index;
+    json_t *row;
+    json_array_foreach (results, index, row)
+        if (strcmp(string_field(row, "op"), op) == 0 &&
+            strcmp(string_field(row, "variant"), variant) == 0 &&
+            strcmp(string_field(row, "status"), "pass") == 0)
+            return true;
+    return false;
+}
+
+TEST(the_quick_check_passes_and_reaches_every_variant) {
+    json_t *results = field(run_for_json("check --quick", 0), "results");
+    assay_device *cpu = assay_device_open(ASSAY_DEVICE(.id = "cpu"), NULL);
+    REQUIRE(cpu, "cannot open the CPU");
+    for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        const variant *list = cpu->backend->variants[kind];
+        FOR_EACH (i, list)
+            REQUIRE(has_passed(results, op_of(kind)->name, list[i].name) ||
+                        (strstr(list[i].name, "avx2") && !cpu->capabilities.avx2),
+                    "no quick case reaches %s/%s", op_of(kind)->name, list[i].name);
+    }
+    assay_device_close(cpu);
+}
+
+TEST(the_full_check_passes) {
+#ifdef __SANITIZE_ADDRESS__
+    skip(); // minutes, and the quick check has been through every kernel
+#endif
+    ASSERT_CONTAINS(run_passing("assay check --device cpu"), " passed, 0 failed in ");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_quick_check_passes_and_reaches_every_variant),
+        cmocka_unit_test(the_full_check_passes),
+    };
+    return cmocka_run_group_tests(tests, command_setup, command_teardown);
+}
