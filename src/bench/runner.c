@@ -58,8 +58,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
     assay_status status = examine(self, checker, subjects, timings, count, error);
 
     for (int i = 0; i < count; i++) {
-        // A kernel that faults takes a GPU down with it. Its verdict is then what explains the
-        // error.
+        // A kernel that faults takes a GPU down with it, so its verdict explains the error.
         if (status != ASSAY_OK && !subjects[i].verdict.fault)
             continue;
         result *next = &results[*result_count];
