@@ -10,7 +10,7 @@ static assay_status emit_case(const session *self, const test_case *test_case, c
         layout.problem.math = ASSAY_MATH_FAST;
     plan plan;
     const variant *chosen = only ? only
-                                 : variant_choose(device->backend->variants[op_kind(test_case->op)],
+                                 : variant_choose(backend_variants(device->backend, test_case->op),
                                                   &layout.problem, &device->capabilities, &plan);
     const char *refusal =
         chosen ? variant_plan(chosen, &layout.problem, &device->capabilities, &plan) : "takes it";

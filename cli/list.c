@@ -14,28 +14,42 @@ static void print_operand(const op *op, const op_operand *operand) {
                       operand->broadcast & AXIS_BIT(axis) ? " or 1" : "");
     }
     format_list(operand->types, types, sizeof types);
-    printf("    %-10s %-4s [%s]: %s%s%s%s\n", operand->name,
-           operand->flags & OPERAND_OUTPUT ? "out" : "in", shape, types,
-           operand->flags & OPERAND_OPTIONAL ? "; optional" : "",
+    char name[64];
+    snprintf(name, sizeof name, operand->setting ? "%s (%s=)" : "%s", operand->name,
+             operand->setting);
+    printf("    %-18s %-4s [%s]: %s%s%s%s\n", name, operand->flags & OPERAND_OUTPUT ? "out" : "in",
+           shape, types, operand->flags & OPERAND_OPTIONAL ? "; optional" : "",
            operand->flags & OPERAND_PACKABLE ? "; may be packed" : "",
            operand->flags & OPERAND_IN_PLACE ? "; may be the output" : "");
+}
+
+static void print_parameter(const op_parameter *parameter, bool is_first) {
+    char values[128] = "";
+    for (int i = 0; parameter->words && parameter->words[i]; i++)
+        string_append_item(values, sizeof values, parameter->words[i]);
+    if (!parameter->words)
+        string_append(values, sizeof values, "default %g",
+                      parameter->example != 0 ? parameter->example : parameter->zero_means);
+    printf("%s    %-18s %s\n", is_first ? "  parameters\n" : "", parameter->name, values);
 }
 
 static void print_op(const op *op) {
     printf("%s: %s\n  axes, with their sizes if a case gives none\n   ", op->name, op->formula);
     FOR_EACH (i, op->axes)
-        printf(" %s=%" PRId64, op->axes[i].name, op->axes[i].example);
+        if (op->axes[i].example)
+            printf(" %s=%" PRId64, op->axes[i].name, op->axes[i].example);
+        else
+            printf(" %s=(derived)", op->axes[i].name);
     printf("\n  operands\n");
     FOR_EACH (i, op->operands)
         print_operand(op, &op->operands[i]);
     FOR_EACH (i, op->parameters)
-        printf("%s    %-10s default %g\n", i ? "" : "  parameters\n", op->parameters[i].name,
-               op->parameters[i].zero_means);
+        print_parameter(&op->parameters[i], i == 0);
     for (const backend *const *backend = backends; *backend; backend++) {
         printf("  variants on %s, best first\n", (*backend)->name);
-        const variant *list = (*backend)->variants[op_kind(op)];
+        const variant *list = backend_variants(*backend, op);
         FOR_EACH (i, list)
-            printf("    %-16s %s%s\n", list[i].name, list[i].summary,
+            printf("    %-18s %s%s\n", list[i].name, list[i].summary,
                    variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
     }
 }

@@ -30,7 +30,7 @@ static assay_status add_word(session *self, const char *word, assay_error *error
     TRY(op_find(name, &op, error));
     const variant *only = NULL;
     if (slash)
-        TRY(variant_find(self->runner.device->backend->variants[op_kind(op)], slash + 1, &only,
+        TRY(variant_find(backend_variants(self->runner.device->backend, op), slash + 1, &only,
                          error));
     return add_job(self, op, only, error);
 }

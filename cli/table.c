@@ -23,7 +23,7 @@ static void measure_columns(session *self) {
     for (int i = 0; i < self->cases.count; i++) {
         test_case test_case = self->cases.cases[i];
         widen(&self->widths.op, strlen(test_case.op->name));
-        const variant *list = self->runner.device->backend->variants[op_kind(test_case.op)];
+        const variant *list = backend_variants(self->runner.device->backend, test_case.op);
         FOR_EACH (v, list) {
             widen(&self->widths.variant, strlen(list[v].name));
             if (variant_needs_fast_math(&list[v]) && !test_case.math_set && !is_timed(self))

@@ -16,7 +16,7 @@ static const variant *choose(const test_case *test_case, capabilities gpu, plan 
     assay_error error;
     ASSERT_OK(case_lay_out(test_case, gpu.packing, &layout, &error), &error);
     const variant *chosen =
-        variant_choose(cuda_backend.variants[op_kind(test_case->op)], &layout.problem, &gpu, plan);
+        variant_choose(backend_variants(&cuda_backend, test_case->op), &layout.problem, &gpu, plan);
     REQUIRE(chosen, "no variant takes a case of %s", test_case->op->name);
     return chosen;
 }

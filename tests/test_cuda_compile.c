@@ -65,7 +65,7 @@ static void add_op(kernel_set *self, const op *op) {
     ASSERT_OK(case_list_add_lines(&others, op, op->bench_cases, &error), &error);
     if (getenv("ASSAY_COMPILE_ALL"))
         ASSERT_OK(case_list_add_lines(&others, op, op->check_cases, &error), &error);
-    const variant *list = cuda_backend.variants[op_kind(op)];
+    const variant *list = backend_variants(&cuda_backend, op);
     FOR_EACH (i, list) {
         REQUIRE(add_variant(self, &list[i], &quick) > 0, "no quick case reaches %s/%s", op->name,
                 list[i].name);

@@ -152,7 +152,7 @@ ASSAY_API assay_status assay_buffer_unmap(assay_buffer *buffer, assay_error *err
 // A view of a buffer. With neither `buffer` nor `host` it is an operand that was left out.
 typedef struct assay_tensor {
     assay_buffer *buffer;
-    void *host;    // instead of `buffer`, for assay_run and assay_pack
+    void *host;    // instead of `buffer`: for assay_run, assay_pack, and i32 inputs in a batch
     size_t offset; // in bytes
     assay_type type;
     uint32_t packing;                // set by assay_pack; otherwise 0
@@ -191,7 +191,12 @@ ASSAY_API assay_status assay_batch_add(assay_batch *batch, const assay_op *op);
 ASSAY_API assay_status assay_batch_submit(assay_batch *batch, assay_error *error);
 ASSAY_API assay_status assay_batch_wait(assay_batch *batch, assay_error *error);
 
-// Runs one op, on buffers or on host pointers, and waits for it.
+// Waits, and tells whether any submit since the last such call met a token id, position or uniform
+// number that was out of range in its buffer, and used the nearest one in range instead.
+ASSAY_API assay_status assay_batch_read_clamped(assay_batch *batch, bool *clamped,
+                                                assay_error *error);
+
+// Runs one op, on buffers or on host pointers, and waits for it. A clamped value is an error.
 ASSAY_API assay_status assay_run(assay_device *device, const assay_op *op, assay_error *error);
 
 // ---- Profiles ----
@@ -217,6 +222,36 @@ typedef struct assay_batch_profile {
 // Waits, and describes the latest submit; valid until the batch's next call. NULL on failure.
 ASSAY_API const assay_batch_profile *assay_batch_read_profile(assay_batch *batch,
                                                               assay_error *error);
+
+// One kernel launch of a batch, and the resources that it takes. What does not apply is 0.
+typedef struct assay_dispatch_info {
+    uint32_t size; // set this to sizeof(assay_dispatch_info) before the call
+    const char *op, *variant, *kernel;
+    int64_t groups;
+    int threads;        // in a group
+    int max_threads;    // that the device allows in a group
+    int subgroup_width; // threads in a warp
+    int registers;      // of each thread
+    int static_shared_bytes, dynamic_shared_bytes;
+} assay_dispatch_info;
+
+// `index` counts the batch's dispatches from 0. Compiles the kernel if it must.
+ASSAY_API assay_status assay_batch_describe_dispatch(assay_batch *batch, int index,
+                                                     assay_dispatch_info *info, assay_error *error);
+
+// Where a device's start-up has gone so far.
+typedef struct assay_device_profile {
+    uint32_t size;        // set this to sizeof(assay_device_profile) before the call
+    int kernels;          // made ready to run
+    int cache_hits;       // those of them that were found compiled on disk
+    int64_t source_bytes; // assembled for them
+    double open_us, assemble_us;
+    double compile_us;  // reading the cache included
+    double pipeline_us; // loading the code, or creating pipelines
+} assay_device_profile;
+
+ASSAY_API assay_status assay_device_read_profile(assay_device *device,
+                                                 assay_device_profile *profile, assay_error *error);
 
 #ifdef __cplusplus
 }

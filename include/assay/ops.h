@@ -5,6 +5,11 @@
 // C++ and foreign callers zero the struct, then set `op.size` and `op.kind` themselves. The structs
 // only grow at the end, and a zero field means its default. A tensor may leave out leading axes,
 // which then have size 1. `assay list OP` prints the types that each operand takes.
+//
+// What changes from token to token (ids, positions, masks) is an i32 tensor, so that one recorded
+// batch can serve every step. Kernels clamp a value from a buffer that is out of range, and
+// assay_batch_read_clamped tells of it. Such a tensor may instead point to `host` memory, which is
+// copied when the op is recorded.
 #ifndef ASSAY_OPS_H
 #define ASSAY_OPS_H
 
@@ -20,6 +25,15 @@ typedef enum assay_op_kind {
     ASSAY_OP_LAYER_NORM = 3,
     ASSAY_OP_ADD = 4,
     ASSAY_OP_COPY = 5,
+    ASSAY_OP_GATED_ACTIVATION = 6,
+    ASSAY_OP_GELU = 7,
+    ASSAY_OP_SOFTCAP = 8,
+    ASSAY_OP_SOFTMAX = 9,
+    ASSAY_OP_EMBEDDING = 10,
+    ASSAY_OP_ROPE = 11,
+    ASSAY_OP_KV_STORE = 12,
+    ASSAY_OP_ATTENTION = 13,
+    ASSAY_OP_SAMPLE = 14,
 } assay_op_kind;
 
 typedef enum assay_math {
@@ -88,6 +102,140 @@ typedef struct assay_copy {
     assay_tensor out; // [batch, rows, dim]
 } assay_copy;
 #define ASSAY_COPY(...) ASSAY_OP_(assay_copy, ASSAY_OP_COPY, __VA_ARGS__)
+
+typedef enum assay_activation {
+    ASSAY_ACTIVATION_SILU = 0, // x / (1 + exp(−x))
+    ASSAY_ACTIVATION_GELU = 1, // x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
+} assay_activation;
+
+// out = activation(gate) × up.
+typedef struct assay_gated_activation {
+    assay_op op;
+    assay_tensor gate; // [batch, rows, dim]
+    assay_tensor up;   // [batch, rows, dim]
+    assay_tensor out;  // [batch, rows, dim]; may be gate or up
+    assay_activation activation;
+} assay_gated_activation;
+#define ASSAY_GATED_ACTIVATION(...)                                                                \
+    ASSAY_OP_(assay_gated_activation, ASSAY_OP_GATED_ACTIVATION, __VA_ARGS__)
+
+// out = GELU(x), in the tanh form above.
+typedef struct assay_gelu {
+    assay_op op;
+    assay_tensor x;   // [batch, rows, dim]
+    assay_tensor out; // [batch, rows, dim]; may be x
+} assay_gelu;
+#define ASSAY_GELU(...) ASSAY_OP_(assay_gelu, ASSAY_OP_GELU, __VA_ARGS__)
+
+// out = cap × tanh(x / cap).
+typedef struct assay_softcap {
+    assay_op op;
+    assay_tensor x;   // [batch, rows, dim]
+    assay_tensor out; // [batch, rows, dim]; may be x
+    float cap;        // 0: 1
+} assay_softcap;
+#define ASSAY_SOFTCAP(...) ASSAY_OP_(assay_softcap, ASSAY_OP_SOFTCAP, __VA_ARGS__)
+
+// out = exp(x) / Σ exp(x), along each row. −infinity gives 0, even in a row of nothing else.
+typedef struct assay_softmax {
+    assay_op op;
+    assay_tensor x;   // [batch, rows, dim]
+    assay_tensor out; // [batch, rows, dim]; may be x
+} assay_softmax;
+#define ASSAY_SOFTMAX(...) ASSAY_OP_(assay_softmax, ASSAY_OP_SOFTMAX, __VA_ARGS__)
+
+// out[row] = table[ids[row]] × scale.
+typedef struct assay_embedding {
+    assay_op op;
+    assay_tensor table; // [vocab, dim], of any type; may be packed, as a tied output matrix is
+    assay_tensor ids;   // i32 [rows]
+    assay_tensor out;   // [rows, dim]
+    float scale;        // 0: 1
+} assay_embedding;
+#define ASSAY_EMBEDDING(...) ASSAY_OP_(assay_embedding, ASSAY_OP_EMBEDDING, __VA_ARGS__)
+
+// Rotates pair i of each head by the angle p × position_scale × base^(−2i / rotary_dim) /
+// factors[i], where p is the row's position; or by row p of the caller's tables.
+//
+// Row r is at `position` + r. `positions` is added to that if it has one value for each sequence;
+// if it has one for each row, as in a token tree, they are added in place of r.
+typedef struct assay_rope {
+    assay_op op;
+    assay_tensor x;         // [batch, rows, heads, head_dim]
+    assay_tensor positions; // i32 [batch or 1, rows or 1], optional
+    assay_tensor factors;   // f32 [rotary_dim / 2], optional
+    assay_tensor cos, sin;  // [table, rotary_dim / 2], optional; instead of base, scale and factors
+    assay_tensor out;       // as x; may be x
+    int64_t position;
+    int64_t rotary_dim;   // the rest of each head is copied; 0: head_dim
+    float base;           // 0: 10,000
+    float position_scale; // 0: 1
+    bool interleaved;     // pair i is (2i, 2i + 1), not (i, i + rotary_dim / 2)
+    bool same_position;   // r is not added: every row is at the first one's position
+} assay_rope;
+#define ASSAY_ROPE(...) ASSAY_OP_(assay_rope, ASSAY_OP_ROPE, __VA_ARGS__)
+
+// Writes row r of sequence b to slot (position + positions[b] + r) mod capacity of a ring cache. An
+// f16 cache saturates at ±65,504. The two caches may interleave in one buffer.
+typedef struct assay_kv_store {
+    assay_op op;
+    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim]
+    assay_tensor positions;              // i32 [batch or 1], optional
+    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    int64_t position;
+} assay_kv_store;
+#define ASSAY_KV_STORE(...) ASSAY_OP_(assay_kv_store, ASSAY_OP_KV_STORE, __VA_ARGS__)
+
+// out = softmax(softcap(scale × q · keys)) · values, where heads / kv_heads neighbouring heads
+// share their keys and values.
+//
+// Sequence b has p = position + positions[b] earlier positions, and its row r is at p + r. A row
+// sees positions 0 to p + rows − 1, less those that `causal`, `window` and `mask` hide; if that
+// leaves none, it gives zeros. Position j is in slot j mod capacity of the caches. The new rows'
+// keys and values are there too, unless they are passed as `new_keys` and `new_values`: those are
+// rounded as assay_kv_store would round them, and are not stored.
+//
+// The cache may wrap only if it keeps every key that a row sees. That takes a window, and a
+// capacity of window + rows − 1, or window − 1 with `new_keys`. Slots that no row sees may hold
+// anything.
+typedef struct assay_attention {
+    assay_op op;
+    assay_tensor q;                      // [batch, rows, heads, head_dim]
+    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    assay_tensor new_keys, new_values;   // [batch, rows, kv_heads, head_dim], optional
+    assay_tensor positions;              // i32 [batch or 1], optional
+    assay_tensor mask; // i32 [batch or 1, rows, rows], optional; 0 at [r, s] hides new row s from r
+    assay_tensor out;  // as q
+    int64_t position;
+    int64_t window; // a row sees nothing that is this many positions before it, or more; 0: off
+    float scale;    // 0: 1 / √head_dim
+    float softcap;  // c in c × tanh(score / c); 0: off
+    bool causal;    // a row sees nothing after it
+} assay_attention;
+#define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
+
+// Draws a token from each row of logits. They are ranked, ties to the lower id; −infinity and NaN
+// are masked, and have no rank. Then, in this order:
+//   1. the best `top_k` are kept;
+//   2. each weighs exp((logit − best) / temperature);
+//   3. they are cut after the rank at which the running sum reaches `top_p` of their total;
+//   4. those that weigh less than `min_p` are cut;
+//   5. the token is the first whose running sum reaches u × the total of what is left.
+// A row with every logit masked gives token 0, and counts as a clamped value.
+typedef struct assay_sample {
+    assay_op op;
+    assay_tensor logits;        // [batch, vocab]
+    assay_tensor uniform;       // f32 [batch], optional: each row's u, instead of the field below
+    assay_tensor token;         // i32 [batch]
+    assay_tensor ids;           // i32 [batch, ranks], optional: by rank; −1 past those of step 1
+    assay_tensor probabilities; // f32 [batch, ranks], optional: 0 past the cuts; ranks ≤ 1,024
+    int64_t top_k;              // at most 1,024; 0: off
+    float temperature;          // 0: greedy, as if only the best weighed anything
+    float top_p;                // 0: off
+    float min_p;                // 0: off
+    float u;                    // from 0 to 1
+} assay_sample;
+#define ASSAY_SAMPLE(...) ASSAY_OP_(assay_sample, ASSAY_OP_SAMPLE, __VA_ARGS__)
 
 #ifdef __cplusplus
 }

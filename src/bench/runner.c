@@ -27,7 +27,7 @@ bool result_is_suspect(const result *self, const runner *runner) {
 
 static int choose_subjects(const runner *self, const checker *checker, const variant *only,
                            const variant *choice, subject *subjects) {
-    const variant *list = self->device->backend->variants[op_kind(checker->test_case.op)];
+    const variant *list = backend_variants(self->device->backend, checker->test_case.op);
     bool only_checks = self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
     int count = 0;
     FOR_EACH (i, list)
@@ -51,7 +51,7 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
 static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,
                         result *results, int *result_count, assay_error *error) {
     problem problem = checker->layout.problem;
-    const variant *choice = variant_choose(self->device->backend->variants[op_kind(problem.op)],
+    const variant *choice = variant_choose(backend_variants(self->device->backend, problem.op),
                                            &problem, &self->device->capabilities, &(plan){0});
     subject subjects[MOST_SUBJECTS];
     int count = choose_subjects(self, checker, only, choice, subjects);

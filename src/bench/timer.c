@@ -34,12 +34,20 @@ static bool updates_inputs(const checker *checker) {
     return false;
 }
 
-static int copies_needed(const timer *self) {
+static int copies_wanted(const timer *self) {
     const assay_device_info *device = &self->checker->device->info;
     double fitting = (double)device->cache_bytes / problem_bytes(&self->checker->layout.problem);
     double wanted = !self->options.hot ? ceil(4 * fitting) : self->updates_inputs ? fitting / 4 : 1;
-    int64_t room = (int64_t)device->memory_bytes / 4 / rig_copy_bytes(&self->checker->layout);
-    return (int)max_i64(min_i64((int64_t)fmin(wanted, MOST_LAUNCHES), room), 1);
+    return (int)fmax(fmin(wanted, MOST_LAUNCHES), 1);
+}
+
+// An op may touch little of a large operand, as attention does of a cache that is nearly empty.
+static int copies_that_fit(const timer *self) {
+    const assay_device *device = self->checker->device;
+    int64_t room = (int64_t)device->info.memory_bytes / 4;
+    if (!device->info.is_gpu) // host memory is slow to fill
+        room = min_i64(room, 16 * (int64_t)device->info.cache_bytes);
+    return (int)clamp_i64(room / rig_copy_bytes(&self->checker->layout), 1, copies_wanted(self));
 }
 
 static assay_status load(timer *self, bool only_written, assay_error *error) {
@@ -78,7 +86,9 @@ static assay_status sample(timer *self, int index, double *device_us, double *ho
 
 // Finds how many launches fill a sample. Its runs are also the warm-up.
 static assay_status calibrate(timer *self, int index, assay_error *error) {
-    int most = self->updates_inputs ? self->rig.copies : MOST_LAUNCHES;
+    // With too few copies to outrun the cache, a second turn through them would find it warm.
+    bool one_turn = self->updates_inputs || self->rig.copies < copies_wanted(self);
+    int most = one_turn ? self->rig.copies : MOST_LAUNCHES;
     for (int launches = 1;;) {
         record(self, index, launches);
         double device_us, host_us;
@@ -161,7 +171,7 @@ static assay_status for_each_passing(timer *self, subject_step *step, assay_erro
 
 static assay_status time_all(timer *self, assay_error *error) {
     checker *checker = self->checker;
-    TRY(rig_new(&self->rig, checker->device, &checker->layout, copies_needed(self), true, error));
+    TRY(rig_new(&self->rig, checker->device, &checker->layout, copies_that_fit(self), true, error));
     trial_draw(&checker->trial, checker->test_case.pattern, checker->seed);
     TRY(for_each_passing(self, calibrate, error));
     TRY(take_samples(self, error));

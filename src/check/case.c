@@ -22,6 +22,16 @@ static assay_type default_type(const op_operand *operand) {
     return (assay_type)__builtin_ctz(operand->types);
 }
 
+static const char *setting_name(const op_operand *operand) {
+    return operand->setting ? operand->setting : operand->name;
+}
+
+// Whether an earlier operand has the same setting, and so speaks for this one.
+static bool shares_setting(const op *op, int operand) {
+    return operand > 0 && strcmp(setting_name(&op->operands[operand]),
+                                 setting_name(&op->operands[operand - 1])) == 0;
+}
+
 test_case case_default(const op *op) {
     test_case self = {.op = op, .in_place = NO_OPERAND};
     FOR_EACH (i, op->axes)
@@ -29,6 +39,8 @@ test_case case_default(const op *op) {
     FOR_EACH (i, op->operands)
         self.operands[i] =
             (case_operand){!operand_is(op, i, OPERAND_UNUSUAL), default_type(&op->operands[i])};
+    FOR_EACH (i, op->parameters)
+        self.parameters[i] = op->parameters[i].example;
     return self;
 }
 
@@ -69,10 +81,10 @@ static assay_status read_parameter(const op_parameter *parameter, const char *va
         return ASSAY_OK;
     }
     int64_t integer = 0;
-    int truth = 0;
-    TRY(parameter->type == PARAMETER_BOOL ? read_word(value, truth_names, &truth, error)
-                                          : read_integer(value, 0, &integer, error));
-    *result = (double)(integer + truth);
+    int word = 0;
+    const char *const *words = parameter->type == PARAMETER_BOOL ? truth_names : parameter->words;
+    TRY(words ? read_word(value, words, &word, error) : read_integer(value, 0, &integer, error));
+    *result = (double)(integer + word);
     return ASSAY_OK;
 }
 
@@ -134,7 +146,8 @@ static assay_status refuse_name(const op *op, const char *name, assay_error *err
     FOR_EACH (i, op->axes)
         string_append_item(known, sizeof known, op->axes[i].name);
     FOR_EACH (i, op->operands)
-        string_append_item(known, sizeof known, op->operands[i].name);
+        if (!shares_setting(op, i))
+            string_append_item(known, sizeof known, setting_name(&op->operands[i]));
     FOR_EACH (i, op->parameters)
         string_append_item(known, sizeof known, op->parameters[i].name);
     return REFUSE(error, "%s has no '%s'; it has %s, math, invariant, in_place, data", op->name,
@@ -153,10 +166,17 @@ static assay_status set(test_case *self, const char *name, const char *value, as
         if (strcmp(name, op->parameters[i].name) == 0)
             return read_parameter(&op->parameters[i], value, &self->parameters[i], error);
     size_t stem = strcspn(name, ".");
-    FOR_EACH (i, op->operands)
-        if (strlen(op->operands[i].name) == stem && strncmp(name, op->operands[i].name, stem) == 0)
-            return name[stem] ? set_property(self, i, name + stem + 1, value, error)
-                              : set_type(self, i, value, error);
+    bool is_operand = false;
+    FOR_EACH (i, op->operands) {
+        const char *own = setting_name(&op->operands[i]);
+        if (strlen(own) != stem || strncmp(name, own, stem) != 0)
+            continue;
+        TRY(name[stem] ? set_property(self, i, name + stem + 1, value, error)
+                       : set_type(self, i, value, error));
+        is_operand = true;
+    }
+    if (is_operand)
+        return ASSAY_OK;
     if (strcmp(name, "in_place") == 0)
         return set_in_place(self, value, error);
 
@@ -213,29 +233,37 @@ static setting *write_operand(const test_case *self, int index, setting *next) {
     const case_operand *chosen = &self->operands[index];
     bool usual = chosen->present != operand_is(self->op, index, OPERAND_UNUSUAL) &&
                  (!chosen->present || chosen->type == default_type(operand)) && !chosen->given;
-    *next++ = word_setting(operand->name, NULL,
+    *next++ = word_setting(setting_name(operand), NULL,
                            chosen->present ? format_of(chosen->type)->name : "none", usual);
     if (chosen->layout != LAYOUT_USUAL)
-        *next++ = word_setting(operand->name, "layout", layout_names[chosen->layout], false);
+        *next++ =
+            word_setting(setting_name(operand), "layout", layout_names[chosen->layout], false);
     FOR_EACH (axis, self->op->axes)
         if (chosen->broadcast & AXIS_BIT(axis))
-            *next++ = number_setting(operand->name, self->op->axes[axis].name, 1, false, false);
+            *next++ =
+                number_setting(setting_name(operand), self->op->axes[axis].name, 1, false, false);
     return next;
 }
 
 int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]) {
     const op *op = self->op;
     setting *next = settings;
-    FOR_EACH (i, op->axes) // sizes are always shown, but for a batch of one
-        *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
-                                 self->axes[i] == 1 && strcmp(op->axes[i].name, "batch") == 0);
+    FOR_EACH (i, op->axes) // sizes are always shown, but for a batch of one and those derived
+        if (self->axes[i] > 0)
+            *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
+                                     self->axes[i] == 1 && strcmp(op->axes[i].name, "batch") == 0);
     FOR_EACH (i, op->operands)
-        next = write_operand(self, i, next);
+        if (!shares_setting(op, i))
+            next = write_operand(self, i, next);
     FOR_EACH (i, op->parameters) {
         const op_parameter *parameter = &op->parameters[i];
         double value = self->parameters[i];
-        *next++ = number_setting(parameter->name, NULL, value != 0 ? value : parameter->zero_means,
-                                 parameter->type == PARAMETER_FLOAT, value == 0);
+        bool is_default = value == parameter->example;
+        *next++ =
+            parameter->words
+                ? word_setting(parameter->name, NULL, parameter->words[(int)value], is_default)
+                : number_setting(parameter->name, NULL, value != 0 ? value : parameter->zero_means,
+                                 parameter->type == PARAMETER_FLOAT, is_default);
     }
     if (self->in_place != NO_OPERAND)
         *next++ = word_setting("in_place", NULL, op->operands[self->in_place].name, false);

@@ -119,11 +119,13 @@ static void add_row_by_row(const checker *self, assay_batch *batch, const op_cal
                 tensor->offset += (size_t)format_bytes(tensor->type, first * tensor->strides[own]);
             }
         }
+        if (op->skip_rows)
+            op->skip_rows(&call, first);
         batch_add_call(batch, &call, variant);
     }
 }
 
-static assay_status launch(const checker *self, rig *rig, const subject *subject, run_kind kind,
+static assay_status launch(const checker *self, rig *rig, subject *subject, run_kind kind,
                            assay_error *error) {
     bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
     assay_batch *batch = batch_new(self->device, late ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
@@ -141,6 +143,12 @@ static assay_status launch(const checker *self, rig *rig, const subject *subject
     assay_status status = batch_poison_scratch(batch, error);
     if (status == ASSAY_OK)
         status = batch_run(batch, error);
+    bool clamped = false;
+    if (status == ASSAY_OK)
+        status = assay_batch_read_clamped(batch, &clamped, error);
+    if (clamped)
+        verdict_fail(&subject->verdict, FAULT_WRONG,
+                     "it reported clamping a value, but none was out of range");
     assay_batch_free(batch);
     return status;
 }
@@ -191,7 +199,10 @@ static assay_status vary_the_launch(checker *self, rig *rig, subject *subject, a
         TRY(run_again(self, rig, subject, RUN_LATE_INPUTS,
                       "when it follows the kernels that write its inputs", error));
     int64_t rows = same_bits_rows(self);
-    if (subject->variant->order && rows > 1 && (rows <= 8 || self->test_case.invariant))
+    op_call call = rig_call(rig, TESTED_COPY);
+    bool separable = !call.op->skip_rows || call.op->skip_rows(&call, 0);
+    if (subject->variant->order && separable && rows > 1 &&
+        (rows <= 8 || self->test_case.invariant))
         TRY(run_again(self, rig, subject, RUN_ROW_BY_ROW, "when the rows are computed apart",
                       error));
     return ASSAY_OK;

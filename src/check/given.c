@@ -95,7 +95,8 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
     const op *op = target->op;
     char inputs[128] = "";
     FOR_EACH (i, op->operands) {
-        if (operand_is(op, i, OPERAND_OUTPUT))
+        // Ids and positions have to agree with the rest of a case, so the case chooses them.
+        if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == TYPE_BIT(ASSAY_I32))
             continue;
         string_append_item(inputs, sizeof inputs, op->operands[i].name);
         if (strcmp(op->operands[i].name, self->operand) != 0)
@@ -114,6 +115,12 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
         if (self->largest_magnitude > format_of(chosen->type)->largest)
             return REFUSE(error, "the tensor holds a magnitude of %g, which %s cannot",
                           (double)self->largest_magnitude, format_of(chosen->type)->name);
+        FOR_EACH (other, op->operands) // those that share a setting go together
+            if (op->operands[i].setting && op->operands[other].setting &&
+                strcmp(op->operands[i].setting, op->operands[other].setting) == 0) {
+                target->operands[other].present = true;
+                target->operands[other].type = chosen->type;
+            }
         return take_sizes(self->tensor, target, i, error);
     }
     return REFUSE(error, "%s has no input '%s'; it has %s", op->name, self->operand, inputs);

@@ -139,7 +139,8 @@ static void choose_rows(const trial *trial, int output, const error_bound *bound
 
 static double allowance(const error_terms *terms, const expected *want) {
     return terms->value * fabs(want->value) + terms->magnitude * want->magnitude +
-           terms->spread * want->spread + UNDERFLOW_ALLOWANCE;
+           terms->spread * want->spread + terms->sensitivity * want->sensitivity +
+           UNDERFLOW_ALLOWANCE;
 }
 
 static float round_to(const format *storage, double value) {

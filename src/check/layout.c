@@ -65,22 +65,31 @@ static assay_status share_memory(const test_case *self, case_layout *layout, ass
     return ASSAY_OK;
 }
 
-assay_status case_lay_out(const test_case *self, packing device_packing, case_layout *layout,
-                          assay_error *error) {
+static bool is_only_for_cases(const op *op, int axis) {
+    FOR_EACH (i, op->operands)
+        for (int own = 0; own < op->operands[i].rank; own++)
+            if (op->operands[i].axes[own] == axis)
+                return false;
+    return true;
+}
+
+static assay_status lay_out(const test_case *self, const bool *present, packing device_packing,
+                            case_layout *layout, assay_error *error) {
     const op *op = self->op;
     *layout = (case_layout){.call = {.op = op, .math = self->math, .invariant = self->invariant}};
     op_call *call = &layout->call;
     memcpy(call->parameters, self->parameters, sizeof call->parameters);
-    bool present[OP_MAX_OPERANDS] = {0};
     FOR_EACH (i, op->operands) {
         layout->home[i] = i;
-        present[i] = self->operands[i].present;
         if (present[i])
             TRY(lay_out_tensor(self, i, &call->tensors[i], error));
     }
     if (self->in_place != NO_OPERAND)
         TRY(share_memory(self, layout, error));
     TRY(problem_bind(call, present, &layout->problem, error));
+    FOR_EACH (axis, op->axes)
+        if (is_only_for_cases(op, axis))
+            layout->problem.axes[axis] = self->axes[axis];
 
     FOR_EACH (i, op->operands) {
         view *operand = &layout->problem.views[i];
@@ -94,4 +103,15 @@ assay_status case_lay_out(const test_case *self, packing device_packing, case_la
         }
     }
     return ASSAY_OK;
+}
+
+assay_status case_lay_out(const test_case *self, packing device_packing, case_layout *layout,
+                          assay_error *error) {
+    test_case complete = *self;
+    bool present[OP_MAX_OPERANDS] = {0};
+    FOR_EACH (i, self->op->operands)
+        present[i] = self->operands[i].present;
+    if (self->op->complete_case)
+        TRY(self->op->complete_case(complete.axes, complete.parameters, present, error));
+    return lay_out(&complete, present, device_packing, layout, error);
 }

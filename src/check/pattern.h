@@ -1,19 +1,7 @@
-// The distributions that inputs are drawn from. Each is one on which some kernel has gone wrong.
+// Drawing values of each pattern.
 #pragma once
 
-#include "formats/format.h"
-
-typedef enum pattern {
-    PATTERN_NORMAL,
-    PATTERN_INTEGERS, // small enough that sums of products are exact, in any order and any type
-    PATTERN_POSITIVE, // nothing cancels, so a bias in rounding shows
-    PATTERN_OFFSET,   // mean 1e4, deviation 1
-    PATTERN_TINY,     // 1e-12: far below any absolute tolerance, and below f16
-    PATTERN_WIDE,     // magnitudes from 2^-12 to 2^12
-    PATTERN_OUTLIERS, // in each row, one value of 1e5 and a block of 32 values of 2048
-    PATTERN_ZEROS,    // a row of zeros, and blocks of them
-    PATTERN_COUNT,
-} pattern;
+#include "ops/op.h"
 
 extern const char *const pattern_names[PATTERN_COUNT + 1]; // ends with NULL
 

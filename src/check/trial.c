@@ -11,6 +11,10 @@ static bool is_output(const case_layout *layout, int operand) {
     return operand_is(layout->call.op, operand, OPERAND_OUTPUT);
 }
 
+static bool is_input(const case_layout *layout, int operand) {
+    return !is_output(layout, operand) || operand_is(layout->call.op, operand, OPERAND_UPDATED);
+}
+
 static int64_t unpacked_bytes(const case_layout *layout) {
     int64_t bytes = 0;
     FOR_EACH (i, layout->call.op->operands)
@@ -23,9 +27,10 @@ int64_t trial_bytes(const case_layout *layout) {
     int64_t bytes = unpacked_bytes(layout);
     FOR_EACH (i, layout->call.op->operands) {
         const view *operand = &layout->problem.views[i];
-        bytes += is_output(layout, i)
-                     ? view_count(operand) * (int64_t)sizeof(expected)
-                     : view_count(operand) * (int64_t)sizeof(float) + operand->bytes;
+        if (is_output(layout, i))
+            bytes += view_count(operand) * (int64_t)sizeof(expected);
+        if (is_input(layout, i))
+            bytes += view_count(operand) * (int64_t)sizeof(float) + operand->bytes;
     }
     return bytes;
 }
@@ -42,7 +47,8 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
             self->results[i] = malloc(count * sizeof(expected));
             self->known_rows[i] = calloc((size_t)view_rows(operand), sizeof(bool));
             complete &= self->results[i] && self->known_rows[i];
-        } else if (count) {
+        }
+        if (count && is_input(layout, i)) {
             self->values[i] = malloc(count * sizeof(float));
             self->images[i] = malloc((size_t)operand->bytes);
             complete &= self->values[i] && self->images[i];
@@ -113,7 +119,8 @@ static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     pattern_line source = {
         .pattern = self->pattern,
         .type = operand->type,
-        .is_weight = operand_is(self->test_case->op, job->operand, OPERAND_WEIGHT),
+        .is_weight =
+            operand_is(self->test_case->op, job->operand, OPERAND_WEIGHT | OPERAND_UPDATED),
         .seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand),
         .line_count = line_count(operand),
     };
@@ -193,15 +200,18 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
     FOR_EACH (i, op->operands) {
         if (self->known_rows[i])
             memset(self->known_rows[i], 0, (size_t)view_rows(&self->layout->plain[i]));
-        if (self->values[i] && given_for(self, i))
-            copy_given(self, i);
-        else if (self->values[i])
+        if (self->values[i])
             team_for(self->team, line_count(&self->layout->plain[i]), draw_lines,
                      &(input_job){self, i});
     }
-    FOR_EACH (i, op->operands)
+    if (op->shape_inputs)
+        op->shape_inputs(&self->layout->problem, pattern, random_at(~seed, pattern), self->values);
+    FOR_EACH (i, op->operands) {
+        if (self->values[i] && given_for(self, i))
+            copy_given(self, i);
         if (self->values[i])
             store_input(self, i);
+    }
 }
 
 // ---- Outputs ----

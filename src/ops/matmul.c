@@ -65,11 +65,7 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     double k = (double)problem->axes[MATMUL_K];
     bool capped = problem->parameters[MATMUL_SOFTCAP] > 0;
 
-    // Roundings to nearest add up like a random walk: 4 √k is seven deviations of the worst order.
-    // Truncations all point one way: an H100 was seen at k / 8 on positive inputs.
-    double summing = (8 + 4 * sqrt(k) + (declared.tensor_cores ? k / 4 : 0)) * F32_ROUNDOFF;
-    double rounding = declared.activation_roundoff + declared.weight_roundoff +
-                      declared.activation_roundoff * declared.weight_roundoff;
+    double summing = summing_error(k, declared), rounding = rounding_error(declared);
     double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
     return (error_bound){
         .worst = {.magnitude = summing + rounding, .value = tanh_error},

@@ -1,5 +1,6 @@
 #include "ops/op.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -10,6 +11,16 @@ static const op *const ops[OP_END] = {
     [ASSAY_OP_LAYER_NORM] = &op_layer_norm,
     [ASSAY_OP_ADD] = &op_add,
     [ASSAY_OP_COPY] = &op_copy,
+    [ASSAY_OP_GATED_ACTIVATION] = &op_gated_activation,
+    [ASSAY_OP_GELU] = &op_gelu,
+    [ASSAY_OP_SOFTCAP] = &op_softcap,
+    [ASSAY_OP_SOFTMAX] = &op_softmax,
+    [ASSAY_OP_EMBEDDING] = &op_embedding,
+    [ASSAY_OP_ROPE] = &op_rope,
+    [ASSAY_OP_KV_STORE] = &op_kv_store,
+    [ASSAY_OP_ATTENTION] = &op_attention,
+    [ASSAY_OP_SAMPLE] = &op_sample,
+
 };
 
 const op *op_of(int kind) {
@@ -32,4 +43,15 @@ assay_status op_find(const char *name, const op **result, assay_error *error) {
         string_append_item(names, sizeof names, ops[kind]->name);
     }
     return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown op '%s'; the ops are %s", name, names);
+}
+
+// Roundings to nearest add up like a random walk: 4 √terms is seven deviations of the worst order.
+// Truncations all point one way: an H100 was seen at terms / 8 on positive inputs.
+double summing_error(double terms, arithmetic declared) {
+    return (8 + 4 * sqrt(terms) + (declared.tensor_cores ? terms / 4 : 0)) * F32_ROUNDOFF;
+}
+
+double rounding_error(arithmetic declared) {
+    return declared.activation_roundoff + declared.weight_roundoff +
+           declared.activation_roundoff * declared.weight_roundoff;
 }

@@ -47,13 +47,14 @@ typedef struct arithmetic {
 // What the float64 reference reports for one output value.
 typedef struct expected {
     double value;
-    double magnitude; // the sum of the absolute values of its terms: scales the worst error
-    double spread;    // the root of the sum of their squares: scales independent errors
+    double magnitude;   // the sum of the absolute values of its terms: scales the worst error
+    double spread;      // the root of the sum of their squares: scales independent errors
+    double sensitivity; // how far it moves when an earlier stage, such as a score, is off by 100%
 } expected;
 
 // An error of so much of each field of `expected`, added up.
 typedef struct error_terms {
-    double value, magnitude, spread;
+    double value, magnitude, spread, sensitivity;
 } error_terms;
 
 // The rounding of the result to the output's type is allowed for on top of this.
@@ -63,11 +64,32 @@ typedef struct error_bound {
     double exact_below;  // with integer inputs, values of a smaller `magnitude` must be exact
 } error_bound;
 
+// The error of a float32 sum of `terms` values in any order, as a share of their magnitudes.
+double summing_error(double terms, arithmetic declared);
+
+// The error of one product whose factors were rounded first, as a share of it.
+double rounding_error(arithmetic declared);
+
+// ---- Test inputs ----
+
+// The distributions that inputs are drawn from. Each is one on which some kernel has gone wrong.
+typedef enum pattern {
+    PATTERN_NORMAL,
+    PATTERN_INTEGERS, // small enough that sums of products are exact, in any order and any type
+    PATTERN_POSITIVE, // nothing cancels, so a bias in rounding shows
+    PATTERN_OFFSET,   // mean 1e4, deviation 1
+    PATTERN_TINY,     // 1e-12: far below any absolute tolerance, and below f16
+    PATTERN_WIDE,     // magnitudes from 2^-12 to 2^12
+    PATTERN_OUTLIERS, // in each row, one value of 1e5 and a block of 32 values of 2048
+    PATTERN_ZEROS,    // a row of zeros, and blocks of them
+    PATTERN_COUNT,
+} pattern;
+
 // ---- Descriptions ----
 
 typedef struct op_axis {
     const char *name;
-    int64_t example; // its size in a case that does not give one
+    int64_t example; // its size in a case that does not give one; 0: `complete_case` derives it
 } op_axis;
 
 typedef enum operand_flag {
@@ -77,6 +99,7 @@ typedef enum operand_flag {
     OPERAND_WEIGHT = 8,    // a model's constant, not an activation
     OPERAND_IN_PLACE = 16, // an output may be this very tensor
     OPERAND_PACKABLE = 32,
+    OPERAND_UPDATED = 64, // an output of which the op replaces only a part
 } operand_flag;
 
 #define AXIS_BIT(axis) (1U << (axis))
@@ -86,9 +109,11 @@ typedef struct op_operand {
     size_t offset; // in the op's public struct
     int rank;
     int axes[ASSAY_MAX_RANK];
-    unsigned types;     // TYPE_BITs
-    unsigned flags;     // operand_flags
-    unsigned broadcast; // AXIS_BITs of the axes on which it may have size 1
+    unsigned types;      // TYPE_BITs
+    unsigned flags;      // operand_flags
+    unsigned broadcast;  // AXIS_BITs of the axes on which it may have size 1
+    unsigned indexes;    // for an i32 operand whose values index an axis: its AXIS_BIT
+    const char *setting; // what a case calls it, if not `name`; operands may share one
 } op_operand;
 
 // OPERAND(assay_matmul, w, BATCH, N, K) gives the first four fields.
@@ -96,14 +121,21 @@ typedef struct op_operand {
     .name = #field, .offset = offsetof(type, field),                                               \
     .rank = sizeof((int[]){__VA_ARGS__}) / sizeof(int), .axes = {__VA_ARGS__}
 
-typedef enum parameter_type { PARAMETER_FLOAT, PARAMETER_INT64, PARAMETER_BOOL } parameter_type;
+typedef enum parameter_type {
+    PARAMETER_FLOAT,
+    PARAMETER_INT64,
+    PARAMETER_BOOL,
+    PARAMETER_ENUM
+} parameter_type;
 
 typedef struct op_parameter {
     const char *name;
     size_t offset;
     parameter_type type;
-    double zero_means; // the default
-    double low, high;  // the range allowed
+    double zero_means;        // the default
+    double low, high;         // the range allowed
+    double example;           // its value in a case that does not give one
+    const char *const *words; // of an enum, then NULL
 } op_parameter;
 
 // PARAMETER(assay_add, scale) gives the first three fields.
@@ -111,7 +143,8 @@ typedef struct op_parameter {
 #define PARAMETER(type_, field)                                                                    \
     .name = #field, .offset = offsetof(type_, field),                                              \
     .type = _Generic(((type_ *)0)->field,                                                          \
-                     float: PARAMETER_FLOAT, int64_t: PARAMETER_INT64, bool: PARAMETER_BOOL)
+                     float: PARAMETER_FLOAT, int64_t: PARAMETER_INT64, bool: PARAMETER_BOOL,         \
+                     default: PARAMETER_ENUM)
 // clang-format on
 
 // Each input's values, decoded, in row-major order of its own shape; NULL if it was left out.
@@ -130,10 +163,17 @@ struct op {
     // The AXIS_BIT along which a result's bits must not depend on how many rows there are.
     unsigned same_bits_axis;
 
+    // Optional: adjusts a call that was cut down to the rows from `first` on, so that it means the
+    // same for them. False if no call does.
+    bool (*skip_rows)(op_call *call, int64_t first);
+
+    bool may_clamp; // it reads values from buffers that can be out of range
+
     // Optional: conditions that the operands' descriptions cannot express.
     assay_status (*validate)(const problem *problem, assay_error *error);
 
     double (*flops)(const problem *problem);
+    double (*bytes)(const problem *problem); // optional, if not each operand once
 
     // Computes one row of the output operand `output` in float64.
     void (*reference)(const problem *problem, op_inputs inputs, int output, int64_t row,
@@ -145,6 +185,15 @@ struct op {
     bool (*checksum)(const problem *problem, op_inputs inputs, const uint64_t *coefficients,
                      uint64_t *row_sums);
 
+    // Optional: derives the axes of a case that are still 0, and any parameter that follows from
+    // them. An axis that no operand has is only for cases, and plans must not look at it.
+    assay_status (*complete_case)(int64_t *axes, double *parameters, const bool *present,
+                                  assay_error *error);
+
+    // Optional: makes the inputs that were drawn valid and telling. It sets every i32 operand.
+    void (*shape_inputs)(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]);
+
     const char *const *quick_cases; // small, and enough to reach every variant
     const char *const *check_cases; // in addition to those
     const char *const *bench_cases;
@@ -152,9 +201,10 @@ struct op {
 
 // ---- The list of ops ----
 
-enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_COPY + 1 };
+enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_SAMPLE + 1 };
 
-extern const op op_matmul, op_rms_norm, op_layer_norm, op_add, op_copy;
+extern const op op_matmul, op_rms_norm, op_layer_norm, op_add, op_copy, op_gated_activation,
+    op_gelu, op_softcap, op_softmax, op_embedding, op_rope, op_kv_store, op_attention, op_sample;
 
 // NULL for a number that is not an op.
 const op *op_of(int kind);

@@ -26,14 +26,26 @@ assay_status struct_read(const void *source, size_t source_bytes, void *ours, si
     return ASSAY_OK;
 }
 
+assay_status struct_write(void *target, const void *ours, size_t our_bytes, assay_error *error) {
+    uint32_t bytes = target ? *(uint32_t *)target : 0;
+    if (bytes < sizeof(uint64_t) || bytes > STRUCT_MAX_BYTES)
+        return REFUSE(error, "the struct's size field is %u; set it to sizeof the struct", bytes);
+    memset(target, 0, bytes);
+    memcpy(target, ours, bytes < our_bytes ? bytes : our_bytes);
+    *(uint32_t *)target = bytes;
+    return ASSAY_OK;
+}
+
 static double read_parameter(const char *field, parameter_type type) {
     union {
         float real;
         int64_t integer;
+        int choice;
     } value;
     switch (type) {
     case PARAMETER_FLOAT: memcpy(&value, field, sizeof value.real); return value.real;
     case PARAMETER_INT64: memcpy(&value, field, sizeof value.integer); return (double)value.integer;
+    case PARAMETER_ENUM: memcpy(&value, field, sizeof value.choice); return value.choice;
     default: return *field != 0;
     }
 }
@@ -154,10 +166,16 @@ assay_status problem_check_overlap(const problem *self, assay_error *error) {
 }
 
 double problem_bytes(const problem *self) {
+    if (self->op->bytes)
+        return self->op->bytes(self);
     double bytes = 0;
     FOR_EACH (i, self->op->operands)
-        bytes += (double)format_bytes(self->views[i].type, view_count(&self->views[i]));
+        bytes += operand_bytes(self, i);
     return bytes;
+}
+
+double operand_bytes(const problem *self, int operand) {
+    return (double)format_bytes(self->views[operand].type, view_count(&self->views[operand]));
 }
 
 const float *problem_input_row(const problem *self, op_inputs inputs, int operand, int output,

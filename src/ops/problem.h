@@ -11,6 +11,9 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
 assay_status struct_read(const void *source, size_t source_bytes, void *ours, size_t our_bytes,
                          assay_error *error);
 
+// The reverse, for a struct that begins with its uint32_t size: fields that we lack are zeroed.
+assay_status struct_write(void *target, const void *ours, size_t our_bytes, assay_error *error);
+
 // Validates types, shapes and parameters. `present` says which operands the call has.
 assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,
                           assay_error *error);
@@ -18,8 +21,11 @@ assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERAND
 // Once the views have addresses: an output may share memory only with an input that it replaces.
 assay_status problem_check_overlap(const problem *self, assay_error *error);
 
-// The fewest bytes that must move: each operand once.
+// The fewest bytes that must move.
 double problem_bytes(const problem *self);
+
+// The bytes of an operand's values, without any gaps.
+double operand_bytes(const problem *self, int operand);
 
 // For references: the values of `operand` that go with row `row` of `output`, whose leading axes
 // they share or broadcast. NULL if the operand was left out.

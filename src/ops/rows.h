@@ -23,6 +23,13 @@ enum { ADD_SCALE };
 
 enum { COPY_X, COPY_OUT };
 
+enum { GATED_GATE, GATED_UP, GATED_OUT };
+enum { GATED_ACTIVATION };
+
+// gelu, softmax and softcap, which alone has the cap.
+enum { UNARY_X, UNARY_OUT };
+enum { SOFTCAP_CAP };
+
 static inline int64_t rows_count(const problem *problem) {
     return problem->axes[ROWS_BATCH] * problem->axes[ROWS_ROWS];
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <limits.h>
-#include <stdatomic.h>
+#include <pthread.h>
 
 #include "base/text.h"
 #include "runtime/plan.h"
@@ -15,6 +15,8 @@ struct assay_device {
     atomic_int references;
     assay_device_info info;
     capabilities capabilities;
+    pthread_mutex_t profile_lock;
+    assay_device_profile profile;
     char identity[48];              // the same in every process that opens this device
     char cache_directory[PATH_MAX]; // empty for no cache
 };
@@ -53,6 +55,7 @@ typedef struct program {
     int stage_count; // of steps that begin one
     launch_mode mode;
     assay_buffer *scratch; // NULL if no step needs any
+    assay_buffer *clamped; // an i32 that kernels set to 1; NULL if no step's op `may_clamp`
     void *prepared;
 } program;
 
@@ -106,6 +109,10 @@ struct backend {
     assay_status (*wait)(program *program, double *times_us, assay_error *error);
     void (*discard)(program *program);
 
+    // Adds what only the compiled kernel can tell. NULL if kernels are not compiled.
+    assay_status (*describe)(assay_device *device, const dispatch *dispatch,
+                             assay_dispatch_info *info, assay_error *error);
+
     // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
     void (*emit)(const dispatch *dispatch, text *source);
 
@@ -118,6 +125,12 @@ extern const backend *const backends[];
 
 // For a back end's `list` and `open`: an entry with its names filled in. `index` < 0 for none.
 assay_device_info device_info_new(const backend *self, int index);
+
+// An op's variants on a back end; an empty list if it lacks the op.
+const variant *backend_variants(const backend *self, const op *op);
+
+// Adds the cost of making one kernel ready to the device's profile.
+void device_account(assay_device *self, assay_device_profile cost);
 
 assay_device *device_retain(assay_device *self);
 assay_buffer *buffer_retain(assay_buffer *self);

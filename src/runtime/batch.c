@@ -1,12 +1,12 @@
 #include "runtime/batch.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
 #include "ops/problem.h"
+#include "runtime/bind.h"
 
 #define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -68,8 +68,8 @@ void assay_batch_free(assay_batch *batch) {
         return;
     unprepare(batch);
     for (int i = 0; i < batch->program.step_count; i++)
-        for (int operand = 0; operand < OP_MAX_OPERANDS; operand++)
-            assay_buffer_free(batch->steps[i].problem.views[operand].buffer);
+        problem_release(&batch->steps[i].problem);
+    assay_buffer_free(batch->program.clamped);
     assay_device_close(batch->program.device);
     free(batch->steps);
     free(batch->stages);
@@ -78,28 +78,6 @@ void assay_batch_free(assay_batch *batch) {
 }
 
 // ---- Recording ----
-
-assay_status view_place(view *self, const assay_tensor *tensor, const assay_device *device,
-                        assay_error *error) {
-    assay_buffer *buffer = tensor->buffer;
-    if (!buffer)
-        return REFUSE(error, "it has no buffer; only assay_run takes host pointers");
-    if (buffer->device != device)
-        return REFUSE(error, "its buffer belongs to another device");
-    if (self->packing && self->packing != device->capabilities.packing)
-        return REFUSE(error, "it was packed for another kind of device");
-    if (!range_fits(tensor->offset, (uint64_t)self->bytes, buffer->bytes))
-        return REFUSE(error, "%" PRId64 " bytes at offset %zu run past the end of a buffer of %zu",
-                      self->bytes, tensor->offset, buffer->bytes);
-    self->buffer = buffer;
-    self->offset = (int64_t)tensor->offset;
-    self->address = buffer->address + tensor->offset;
-    int alignment = self->packing ? 16 : format_of(self->type)->alignment;
-    if (self->address % (uint64_t)alignment)
-        return REFUSE(error, "at offset %zu it is not aligned to %d bytes", tensor->offset,
-                      alignment);
-    return ASSAY_OK;
-}
 
 static bool is_settled(const assay_batch *self, const view *operand) {
     for (int i = 0; i < self->written_count; i++)
@@ -128,30 +106,11 @@ static assay_status note_write(assay_batch *self, const view *output, assay_erro
     return ASSAY_OK;
 }
 
-static assay_status bind(const assay_batch *self, const op_call *call, problem *problem,
-                         assay_error *error) {
-    const op *op = call->op;
-    bool present[OP_MAX_OPERANDS] = {0};
-    FOR_EACH (i, op->operands) // one with a shape but no buffer is a failed allocation: refuse it
-        present[i] = call->tensors[i].buffer || call->tensors[i].host || call->tensors[i].shape[0];
-    TRY(problem_bind(call, present, problem, error));
-    FOR_EACH (i, op->operands) {
-        view *operand = &problem->views[i];
-        if (!present[i])
-            continue;
-        assay_status status = view_place(operand, &call->tensors[i], self->program.device, error);
-        TRY(error_context(error, status, "%s", op->operands[i].name));
-        if (operand->buffer->read_only && operand_is(op, i, OPERAND_OUTPUT))
-            return REFUSE(error, "%s is in a wrapped buffer, which is read-only",
-                          op->operands[i].name);
-        operand->settled = is_settled(self, operand);
-    }
-    return problem_check_overlap(problem, error);
-}
-
 static assay_status choose(const assay_device *device, const variant *forced, step *next,
                            assay_error *error) {
-    const variant *list = device->backend->variants[op_kind(next->problem.op)];
+    const variant *list = backend_variants(device->backend, next->problem.op);
+    if (!forced && !list->name)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s does not have this op", device->info.id);
     if (!forced) {
         next->variant = variant_choose(list, &next->problem, &device->capabilities, &next->plan);
         if (next->variant)
@@ -166,6 +125,32 @@ static assay_status choose(const assay_device *device, const variant *forced, st
     return ASSAY_OK;
 }
 
+static int dispatches_of(const step *self) {
+    return self->variant->call ? 1 : self->plan.dispatch_count;
+}
+
+static assay_status make_clamp_flag(program *program, assay_error *error) {
+    if (program->clamped)
+        return ASSAY_OK;
+    program->clamped = assay_buffer_new(program->device, sizeof(int32_t), error);
+    if (!program->clamped)
+        return error->status;
+    return assay_buffer_write(program->clamped, 0, &(int32_t){0}, sizeof(int32_t), error);
+}
+
+static assay_status fill_step(assay_batch *self, const op_call *call, const variant *forced,
+                              step *next, assay_error *error) {
+    TRY(call_bind(self->program.device, call, &next->problem, error));
+    view *views = next->problem.views;
+    FOR_EACH (i, call->op->operands)
+        views[i].settled = is_settled(self, &views[i]);
+    TRY(choose(self->program.device, forced, next, error));
+    FOR_EACH (i, call->op->operands)
+        if (views[i].rank && operand_is(call->op, i, OPERAND_OUTPUT))
+            TRY(note_write(self, &views[i], error));
+    return call->op->may_clamp ? make_clamp_flag(&self->program, error) : ASSAY_OK;
+}
+
 static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
                            assay_error *error) {
     unprepare(self);
@@ -174,22 +159,17 @@ static assay_status record(assay_batch *self, const op_call *call, const variant
         return FAIL_NO_MEMORY(error);
     self->program.steps = self->steps = steps;
     step *next = &steps[self->program.step_count];
-    TRY(bind(self, call, &next->problem, error));
-    TRY(choose(self->program.device, forced, next, error));
-
-    view *views = next->problem.views;
-    FOR_EACH (i, call->op->operands)
-        if (views[i].rank && operand_is(call->op, i, OPERAND_OUTPUT))
-            TRY(note_write(self, &views[i], error));
-    FOR_EACH (i, call->op->operands)
-        if (views[i].rank)
-            buffer_retain(views[i].buffer);
+    assay_status status = fill_step(self, call, forced, next, error);
+    if (status != ASSAY_OK) {
+        problem_release(&next->problem);
+        return status;
+    }
     self->program.step_count++;
 
     next->begins_stage = self->stage_pending;
     self->program.stage_count += self->stage_pending;
     self->stage_pending = false;
-    int dispatches = next->variant->call ? 1 : next->plan.dispatch_count;
+    int dispatches = dispatches_of(next);
     self->profile.dispatches += dispatches;
     if (self->program.stage_count)
         self->stages[self->program.stage_count - 1].dispatches += dispatches;
@@ -223,8 +203,8 @@ assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {
     const variant *forced = NULL;
     assay_status status = ASSAY_OK;
     if (op->variant)
-        status = variant_find(batch->program.device->backend->variants[op->kind], op->variant,
-                              &forced, &batch->error);
+        status = variant_find(backend_variants(batch->program.device->backend, call.op),
+                              op->variant, &forced, &batch->error);
     if (status == ASSAY_OK)
         status = record(batch, &call, forced, &batch->error);
     return name_op(batch, status, call.op, op->label);
@@ -319,6 +299,46 @@ assay_status assay_batch_wait(assay_batch *batch, assay_error *error) {
 assay_status batch_run(assay_batch *self, assay_error *error) {
     TRY(assay_batch_submit(self, error));
     return assay_batch_wait(self, error);
+}
+
+assay_status assay_batch_read_clamped(assay_batch *batch, bool *clamped, assay_error *error) {
+    TRY(assay_batch_wait(batch, error));
+    if (!clamped)
+        return REFUSE(error, "clamped is NULL");
+    int32_t flag = 0;
+    if (batch->program.clamped)
+        TRY(assay_buffer_read(batch->program.clamped, 0, &flag, sizeof flag, error));
+    *clamped = flag != 0;
+    return flag ? assay_buffer_write(batch->program.clamped, 0, &(int32_t){0}, sizeof flag, error)
+                : ASSAY_OK;
+}
+
+// ---- Profiles ----
+
+assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_dispatch_info *info,
+                                           assay_error *error) {
+    TRY(first_error(batch, error));
+    assay_device *device = batch->program.device;
+    int left = index;
+    for (const step *next = batch->steps;
+         left >= 0 && next < batch->steps + batch->program.step_count; next++) {
+        if (left >= dispatches_of(next)) {
+            left -= dispatches_of(next);
+            continue;
+        }
+        const dispatch *kernel = &next->plan.dispatches[left];
+        assay_dispatch_info ours = {.op = next->problem.op->name,
+                                    .variant = next->variant->name,
+                                    .kernel = kernel->entry ? kernel->entry : next->variant->name,
+                                    .groups = kernel->groups,
+                                    .threads = kernel->threads,
+                                    .dynamic_shared_bytes = kernel->shared_bytes};
+        if (device->backend->describe && kernel->source)
+            TRY(device->backend->describe(device, kernel, &ours, error));
+        return struct_write(info, &ours, sizeof ours, error);
+    }
+    return REFUSE(error, "there is no dispatch %d: the batch has %d", index,
+                  batch->profile.dispatches);
 }
 
 static assay_status read_profile(assay_batch *self, assay_error *error) {

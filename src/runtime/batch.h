@@ -24,7 +24,3 @@ const step *batch_last_step(const assay_batch *self);
 
 // Submits and waits.
 assay_status batch_run(assay_batch *self, assay_error *error);
-
-// Gives a view its place in the tensor's buffer, if it fits there and the device can read it.
-assay_status view_place(view *self, const assay_tensor *tensor, const assay_device *device,
-                        assay_error *error);

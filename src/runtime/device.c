@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "ops/problem.h"
 #include "runtime/backend.h"
 #include "runtime/cache.h"
@@ -31,6 +32,7 @@ static assay_device *open_on(const backend *backend, int index, const assay_devi
     }
     self->backend = backend;
     self->references = 1;
+    pthread_mutex_init(&self->profile_lock, NULL);
     cache_locate(options->cache_directory, self->cache_directory, sizeof self->cache_directory);
     if (backend->open(self, index, options, error) == ASSAY_OK)
         return self;
@@ -79,7 +81,7 @@ static void try_device(const assay_device_info *info, void *user) {
                       *info->unavailable ? info->unavailable : self->error->message);
 }
 
-assay_device *assay_device_open(const assay_device_options *given, assay_error *error) {
+static assay_device *open_device(const assay_device_options *given, assay_error *error) {
     assay_device_options options = {0};
     if (given && struct_read(given, given->size, &options, sizeof options, error) != ASSAY_OK)
         return NULL;
@@ -96,6 +98,41 @@ assay_device *assay_device_open(const assay_device_options *given, assay_error *
     return best.found;
 }
 
+assay_device *assay_device_open(const assay_device_options *options, assay_error *error) {
+    double start_us = clock_us();
+    assay_device *self = open_device(options, error);
+    if (self)
+        self->profile.open_us = clock_us() - start_us;
+    return self;
+}
+
+const variant *backend_variants(const backend *self, const op *op) {
+    static const variant none[1];
+    const variant *list = self->variants[op_kind(op)];
+    return list ? list : none;
+}
+
+void device_account(assay_device *self, assay_device_profile cost) {
+    pthread_mutex_lock(&self->profile_lock);
+    self->profile.kernels++;
+    self->profile.cache_hits += cost.cache_hits;
+    self->profile.source_bytes += cost.source_bytes;
+    self->profile.assemble_us += cost.assemble_us;
+    self->profile.compile_us += cost.compile_us;
+    self->profile.pipeline_us += cost.pipeline_us;
+    pthread_mutex_unlock(&self->profile_lock);
+}
+
+assay_status assay_device_read_profile(assay_device *device, assay_device_profile *profile,
+                                       assay_error *error) {
+    if (!device)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "the device is NULL");
+    pthread_mutex_lock(&device->profile_lock);
+    assay_device_profile ours = device->profile;
+    pthread_mutex_unlock(&device->profile_lock);
+    return struct_write(profile, &ours, sizeof ours, error);
+}
+
 assay_device *device_retain(assay_device *self) {
     self->references++;
     return self;
@@ -105,6 +142,7 @@ void assay_device_close(assay_device *device) {
     if (!device || --device->references > 0)
         return;
     device->backend->close(device);
+    pthread_mutex_destroy(&device->profile_lock);
     free(device);
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/fragments.h"
-#include "runtime/batch.h"
+#include "runtime/bind.h"
 
 static assay_status upload(assay_device *device, const void *data, int64_t bytes,
                            assay_buffer **result, assay_error *error) {

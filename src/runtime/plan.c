@@ -99,6 +99,10 @@ void dispatch_scratch(dispatch *self, int64_t offset) {
     add_argument(self, (argument){ARGUMENT_SCRATCH, .integer = offset});
 }
 
+void dispatch_clamp_flag(dispatch *self) {
+    add_argument(self, (argument){ARGUMENT_CLAMP_FLAG});
+}
+
 void dispatch_i32(dispatch *self, int64_t value) {
     add_argument(self, (argument){ARGUMENT_I32, .integer = value});
 }
@@ -114,7 +118,8 @@ void dispatch_f32(dispatch *self, double value) {
 void dispatch_numbers(dispatch *self, const problem *problem) {
     static const argument_kind kinds[] = {[PARAMETER_FLOAT] = ARGUMENT_F32,
                                           [PARAMETER_INT64] = ARGUMENT_I64,
-                                          [PARAMETER_BOOL] = ARGUMENT_I32};
+                                          [PARAMETER_BOOL] = ARGUMENT_I32,
+                                          [PARAMETER_ENUM] = ARGUMENT_I32};
     FOR_EACH (axis, problem->op->axes)
         dispatch_i64(self, problem->axes[axis]);
     FOR_EACH (i, problem->op->parameters) {

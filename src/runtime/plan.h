@@ -2,6 +2,8 @@
 // can test the choice of variant and compile every kernel.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "ops/op.h"
 
 typedef struct capabilities {
@@ -13,7 +15,7 @@ typedef struct capabilities {
     packing packing;       // what assay_pack gives for the weights that fit it
 } capabilities;
 
-enum { PLAN_MAX_DISPATCHES = 3, DISPATCH_MAX_DEFINES = 28, DISPATCH_MAX_ARGUMENTS = 24 };
+enum { PLAN_MAX_DISPATCHES = 3, DISPATCH_MAX_DEFINES = 32, DISPATCH_MAX_ARGUMENTS = 24 };
 
 // A name that a GPU kernel is compiled with.
 typedef struct define {
@@ -21,8 +23,9 @@ typedef struct define {
 } define;
 
 typedef enum argument_kind {
-    ARGUMENT_TENSOR,  // `integer` is the operand
-    ARGUMENT_SCRATCH, // `integer` is an offset in bytes
+    ARGUMENT_TENSOR,     // `integer` is the operand
+    ARGUMENT_SCRATCH,    // `integer` is an offset in bytes
+    ARGUMENT_CLAMP_FLAG, // the address of an i32 to set to 1; only for an op that `may_clamp`
     ARGUMENT_I32,
     ARGUMENT_I64,
     ARGUMENT_F32,
@@ -37,8 +40,9 @@ typedef struct argument {
 // What a CPU kernel is given.
 typedef struct host_task {
     const problem *problem;
-    void *scratch;   // the plan's, shared by all threads
-    void *workspace; // the dispatch's `shared_bytes`, for this thread alone; 64-byte aligned
+    void *scratch;       // the plan's, shared by all threads
+    void *workspace;     // the dispatch's `shared_bytes`, for this thread alone; 64-byte aligned
+    atomic_int *clamped; // to set to 1, for an op that `may_clamp`
 } host_task;
 
 // Does the groups [begin, end) of a dispatch. Its results must not depend on how they are divided.
@@ -108,11 +112,12 @@ void dispatch_define_word(dispatch *self, const char *name, const char *value);
 void dispatch_tensor(dispatch *self, const problem *problem, int operand);
 void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand);
 void dispatch_scratch(dispatch *self, int64_t offset);
+void dispatch_clamp_flag(dispatch *self);
 void dispatch_i32(dispatch *self, int64_t value);
 void dispatch_i64(dispatch *self, int64_t value);
 void dispatch_f32(dispatch *self, double value);
 
-// The op's axes as i64, then its parameters: floats as f32, integers as i64 and booleans as i32.
+// The op's axes as i64, then its parameters: floats as f32, integers as i64 and the others as i32.
 void dispatch_numbers(dispatch *self, const problem *problem);
 
 // Every operand, then those numbers.

@@ -83,7 +83,8 @@ static assay_status run(assay_batch *batch, assay_device *device, const assay_op
     TRY(call_read(header, &call, error));
     const variant *forced = NULL;
     if (header->variant)
-        TRY(variant_find(device->backend->variants[header->kind], header->variant, &forced, error));
+        TRY(variant_find(backend_variants(device->backend, call.op), header->variant, &forced,
+                         error));
 
     TRY(find_regions(&call, regions, error));
     merge_regions(regions);
@@ -99,7 +100,11 @@ static assay_status run(assay_batch *batch, assay_device *device, const assay_op
         if (next->written && !device->backend->uses_host_memory)
             TRY(assay_buffer_read(next->buffer, lead_of(next, device), host_pointer(next->begin),
                                   next->end - next->begin, error));
-    return ASSAY_OK;
+    bool clamped;
+    TRY(assay_batch_read_clamped(batch, &clamped, error));
+    return clamped ? FAIL(error, ASSAY_ERROR_ARGUMENT,
+                          "%s met a value that was out of range, and clamped it", call.op->name)
+                   : ASSAY_OK;
 }
 
 assay_status assay_run(assay_device *device, const assay_op *op, assay_error *error) {

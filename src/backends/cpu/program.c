@@ -56,6 +56,7 @@ static void run_step(const program *program, const step *step, int member) {
         .problem = &step->problem,
         .scratch = program->scratch ? host_pointer(program->scratch->address) : NULL,
         .workspace = device->workspaces + member * CPU_WORKSPACE_BYTES,
+        .clamped = program->clamped ? host_pointer(program->clamped->address) : NULL,
     };
     for (int i = 0; i < step->plan.dispatch_count; i++) {
         const dispatch *next = &step->plan.dispatches[i];

@@ -1,8 +1,6 @@
 // The CUDA back end: what its files share.
 #pragma once
 
-#include <pthread.h>
-
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/driver.h"
 
@@ -43,6 +41,8 @@ device_clocks cuda_read_clocks(assay_device *device);
 // kernels.c: compiles and loads a dispatch's kernel, unless the device has it already.
 assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
                               assay_error *error);
+assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
+                           assay_dispatch_info *info, assay_error *error);
 void cuda_unload_kernels(cuda_device *self);
 
 // memory.c

@@ -140,6 +140,7 @@ const backend cuda_backend = {
     .submit = cuda_submit,
     .wait = cuda_wait,
     .discard = cuda_discard,
+    .describe = cuda_describe,
     .emit = cuda_assemble,
     .variants =
         {

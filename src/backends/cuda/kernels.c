@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
+#include "base/clock.h"
 #include "base/hash.h"
 
 struct loaded_kernel {
@@ -21,15 +22,24 @@ static uint64_t key_of(const dispatch *dispatch) {
 static assay_status load_module(assay_device *device, const dispatch *dispatch, CUmodule *module,
                                 assay_error *error) {
     cuda_device *gpu = device->state;
+    double start_us = clock_us();
     text source = {0};
     cuda_assemble(dispatch, &source);
+    double assembled_us = clock_us();
     cubin code = {0};
     assay_status status =
         source.failed ? FAIL_NO_MEMORY(error)
                       : cuda_compile(&gpu->compiler, source.data, device->capabilities.architecture,
                                      device->cache_directory, &code, error);
+    double compiled_us = clock_us();
     if (status == ASSAY_OK)
         status = CUDA_CALL(&gpu->driver, error, cuModuleLoadData, module, code.data);
+    if (status == ASSAY_OK)
+        device_account(device, (assay_device_profile){.cache_hits = code.was_cached,
+                                                      .source_bytes = (int64_t)source.length,
+                                                      .assemble_us = assembled_us - start_us,
+                                                      .compile_us = compiled_us - assembled_us,
+                                                      .pipeline_us = clock_us() - compiled_us});
     free(code.data);
     text_free(&source);
     return status;
@@ -79,6 +89,24 @@ assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CU
     assay_status status = find_or_load(device, dispatch, result, error);
     pthread_mutex_unlock(&gpu->kernels_lock);
     return error_context(error, status, "kernel %s", dispatch->entry);
+}
+
+assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
+                           assay_dispatch_info *info, assay_error *error) {
+    cuda_device *gpu = cuda_enter(device);
+    const cuda_driver *driver = &gpu->driver;
+    CUfunction function;
+    assay_status status = cuda_find_kernel(device, dispatch, &function, error);
+    if (status == ASSAY_OK) {
+        driver->cuDeviceGetAttribute(&info->max_threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                                     gpu->handle);
+        driver->cuDeviceGetAttribute(&info->subgroup_width, CU_DEVICE_ATTRIBUTE_WARP_SIZE,
+                                     gpu->handle);
+        driver->cuFuncGetAttribute(&info->registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+        driver->cuFuncGetAttribute(&info->static_shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES,
+                                   function);
+    }
+    return cuda_leave(gpu, status);
 }
 
 void cuda_unload_kernels(cuda_device *self) {

@@ -31,6 +31,7 @@ static kernel_argument resolve(const program *program, const step *step, argumen
     switch (given.kind) {
     case ARGUMENT_SCRATCH:
         return (kernel_argument){.pointer = program->scratch->address + (uint64_t)given.integer};
+    case ARGUMENT_CLAMP_FLAG: return (kernel_argument){.pointer = program->clamped->address};
     case ARGUMENT_I32: return (kernel_argument){.i32 = (int32_t)given.integer};
     case ARGUMENT_I64: return (kernel_argument){.i64 = given.integer};
     case ARGUMENT_F32: return (kernel_argument){.f32 = given.real};

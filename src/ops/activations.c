@@ -1,0 +1,140 @@
+// gated_activation, gelu and softcap: smooth functions of one value.
+#include <float.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "ops/problem.h"
+#include "ops/rows.h"
+
+static double flops(const problem *problem) {
+    return 8 * rows_values(problem);
+}
+
+// GELU is x times a sigmoid too, since (1 + tanh z) / 2 = 1 / (1 + exp(−2z)).
+static double activate(assay_activation activation, double x) {
+    double argument =
+        activation == ASSAY_ACTIVATION_GELU ? 2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x) : x;
+    return x / (1 + exp(-argument));
+}
+
+// The sigmoid may be off by a few roundings of 1, as it is when computed through tanh.
+static void gated_reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                            expected *results) {
+    bool gated = problem->op == &op_gated_activation;
+    assay_activation activation =
+        gated ? (assay_activation)problem->parameters[GATED_ACTIVATION] : ASSAY_ACTIVATION_GELU;
+    const float *x = problem_input_row(problem, inputs, gated ? GATED_GATE : UNARY_X, output, row);
+    const float *up = gated ? problem_input_row(problem, inputs, GATED_UP, output, row) : NULL;
+    for (int64_t i = 0; i < problem->axes[ROWS_DIM]; i++) {
+        double factor = up ? up[i] : 1;
+        results[i] = (expected){activate(activation, x[i]) * factor, fabs(x[i] * factor)};
+    }
+}
+
+static void softcap_reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                              expected *results) {
+    const float *x = problem_input_row(problem, inputs, UNARY_X, output, row);
+    double cap = problem->parameters[SOFTCAP_CAP];
+    for (int64_t i = 0; i < problem->axes[ROWS_DIM]; i++) {
+        double value = cap * tanh(x[i] / cap);
+        results[i] = (expected){value, fabs(value)};
+    }
+}
+
+static error_bound bound(const problem *problem, arithmetic declared) {
+    (void)problem, (void)declared;
+    return (error_bound){.worst = {.magnitude = 12 * F32_ROUNDOFF}};
+}
+
+// Where a tanh or an exp that is built from exp(x) overflows, in f16 and in f32.
+static void add_extremes(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]) {
+    (void)seed;
+    static const float extremes[] = {13, -13, 45, -45, 100, -100, 1e4F, -1e4F};
+    int64_t count = min_i64(view_count(&problem->views[UNARY_X]), COUNT_OF(extremes));
+    for (int64_t i = 0; i < count && (pattern == PATTERN_WIDE || pattern == PATTERN_INTEGERS); i++)
+        values[UNARY_X][i] = extremes[i];
+}
+
+static const char *const unary_quick_cases[] = {"rows=3 dim=33,1032",
+                                                "rows=2 dim=64 x=bf16 out=f16", NULL};
+
+static const char *const unary_check_cases[] = {
+    "rows=1,33 dim=1,31,129",
+    "batch=2 rows=5 dim=264,265 in_place=x",
+    "rows=5 dim=264 x.layout=transposed,unaligned out.layout=padded",
+    "rows=70000 dim=8",
+    NULL,
+};
+
+const op op_gated_activation = {
+    .name = "gated_activation",
+    .formula = "out = activation(gate) × up",
+    .struct_bytes = sizeof(assay_gated_activation),
+    .axes = ROWS_AXES,
+    .operands =
+        {
+            {ROWS_OPERAND(assay_gated_activation, gate), .types = FLOAT_TYPES,
+             .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_gated_activation, up), .types = FLOAT_TYPES,
+             .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_gated_activation, out), .types = FLOAT_TYPES,
+             .flags = OPERAND_OUTPUT},
+        },
+    .parameters = {{PARAMETER(assay_gated_activation, activation), .high = ASSAY_ACTIVATION_GELU,
+                    .words = (const char *const[]){"silu", "gelu", NULL}}},
+    .flops = flops,
+    .reference = gated_reference,
+    .bound = bound,
+    .shape_inputs = add_extremes,
+    .quick_cases = (const char *const[]){"rows=3 dim=33,1032 activation=silu,gelu", NULL},
+    .check_cases =
+        (const char *const[]){
+            "rows=1,33 dim=1,31,129",
+            "batch=2 rows=5 dim=264 in_place=gate,up activation=gelu",
+            "rows=5 dim=264 gate=bf16 up=f16 out=f32,bf16 gate.layout=padded,unaligned",
+            "rows=70000 dim=8",
+            NULL,
+        },
+    .bench_cases = (const char *const[]){"rows=512 dim=3072", NULL},
+};
+
+const op op_gelu = {
+    .name = "gelu",
+    .formula = "out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))",
+    .struct_bytes = sizeof(assay_gelu),
+    .axes = ROWS_AXES,
+    .operands =
+        {
+            {ROWS_OPERAND(assay_gelu, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_gelu, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+        },
+    .flops = flops,
+    .reference = gated_reference,
+    .bound = bound,
+    .shape_inputs = add_extremes,
+    .quick_cases = unary_quick_cases,
+    .check_cases = unary_check_cases,
+    .bench_cases = (const char *const[]){"rows=512 dim=3072", NULL},
+};
+
+const op op_softcap = {
+    .name = "softcap",
+    .formula = "out = cap × tanh(x / cap)",
+    .struct_bytes = sizeof(assay_softcap),
+    .axes = ROWS_AXES,
+    .operands =
+        {
+            {ROWS_OPERAND(assay_softcap, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_softcap, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+        },
+    .parameters = {{PARAMETER(assay_softcap, cap), .zero_means = 1, .low = FLT_MIN, .high = FLT_MAX,
+                    .example = 30}},
+    .flops = flops,
+    .reference = softcap_reference,
+    .bound = bound,
+    .shape_inputs = add_extremes,
+    .quick_cases = (const char *const[]){"rows=3 dim=33,1032 cap=1,30", NULL},
+    .check_cases = unary_check_cases,
+    .bench_cases = (const char *const[]){"rows=1 dim=262144", NULL},
+};

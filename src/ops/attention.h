@@ -1,0 +1,79 @@
+// The numbering of attention's axes, operands and parameters, and which keys a row sees.
+#pragma once
+
+#include "base/sizes.h"
+#include "ops/kv_store.h"
+
+// ATTENTION_CTX, the positions so far with the new rows, is known only for a case: a recorded op
+// may read it from a buffer.
+enum {
+    ATTENTION_BATCH,
+    ATTENTION_ROWS,
+    ATTENTION_CTX,
+    ATTENTION_CAPACITY,
+    ATTENTION_HEADS,
+    ATTENTION_KV_HEADS,
+    ATTENTION_HEAD_DIM
+};
+enum {
+    ATTENTION_Q,
+    ATTENTION_KEY_CACHE,
+    ATTENTION_VALUE_CACHE,
+    ATTENTION_NEW_KEYS,
+    ATTENTION_NEW_VALUES,
+    ATTENTION_POSITIONS,
+    ATTENTION_MASK,
+    ATTENTION_OUT
+};
+enum { ATTENTION_POSITION, ATTENTION_WINDOW, ATTENTION_SCALE, ATTENTION_SOFTCAP, ATTENTION_CAUSAL };
+
+// Up to this many rows, a row's bits never depend on how many there are.
+enum { ATTENTION_FEW_ROWS = 8 };
+
+static inline float attention_scale(const problem *problem) {
+    double scale = problem->parameters[ATTENTION_SCALE];
+    return (float)(scale != 0 ? scale : 1 / sqrt((double)problem->axes[ATTENTION_HEAD_DIM]));
+}
+
+// The first row's position is clamped to [0, this]: any later, and the cache would have lost a key.
+static inline int64_t attention_last_position(const problem *problem) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t earlier_kept =
+        problem->axes[ATTENTION_CAPACITY] -
+        (problem->views[ATTENTION_NEW_KEYS].rank ? 0 : problem->axes[ATTENTION_ROWS]);
+    return window > 0 && earlier_kept >= window - 1 ? LAST_POSITION
+                                                    : min_i64(earlier_kept, LAST_POSITION);
+}
+
+// Positions [begin, end).
+typedef struct key_range {
+    int64_t begin, end;
+} key_range;
+
+// What row `row` sees after `earlier` positions, before the mask.
+static inline key_range attention_keys(const problem *problem, int64_t earlier, int64_t row) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    bool causal = problem->parameters[ATTENTION_CAUSAL] != 0;
+    return (key_range){window ? max_i64(earlier + row - window + 1, 0) : 0,
+                       earlier + (causal ? row + 1 : problem->axes[ATTENTION_ROWS])};
+}
+
+// attention_cases.c
+assay_status attention_complete_case(int64_t *axes, double *parameters, const bool *present,
+                                     assay_error *error);
+void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
+                            float *const values[OP_MAX_OPERANDS]);
+extern const char *const attention_quick_cases[], *const attention_check_cases[],
+                                                      *const attention_bench_cases[];
+
+// For the reference and the cases: how many positions come before a sequence's new rows.
+int64_t attention_earlier(const problem *problem, const float *positions, int64_t batch);
+
+// Likewise: where the key or value of a position is among the inputs' row-major values.
+typedef struct key_place {
+    int keys, values; // the operands
+    int64_t offset;
+} key_place;
+
+key_place attention_locate(const problem *problem, int64_t batch, int64_t earlier, int64_t position,
+                           int64_t kv_head);

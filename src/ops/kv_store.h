@@ -1,0 +1,23 @@
+// The numbering of kv_store's axes, operands and parameters.
+#pragma once
+
+#include <math.h>
+
+#include "formats/half.h"
+#include "ops/op.h"
+
+enum { STORE_BATCH, STORE_ROWS, STORE_CAPACITY, STORE_KV_HEADS, STORE_HEAD_DIM };
+enum { STORE_KEYS, STORE_VALUES, STORE_POSITIONS, STORE_KEY_CACHE, STORE_VALUE_CACHE };
+enum { STORE_POSITION };
+
+#define CACHE_TYPES (TYPE_BIT(ASSAY_F32) | TYPE_BIT(ASSAY_F16))
+
+// The first row's position is clamped to [0, this]. It leaves kernels room to count in 32 bits.
+#define LAST_POSITION (1 << 30)
+
+// The value that a cache of `type` holds for `value`. A NaN stays one.
+static inline float as_cached(assay_type type, float value) {
+    if (type != ASSAY_F16)
+        return value;
+    return f16_to_float(f16_from_float(fabsf(value) > 65504 ? copysignf(65504, value) : value));
+}
