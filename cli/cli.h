@@ -22,7 +22,7 @@ typedef struct options {
     word_list subjects; // OP or OP/VARIANT
     word_list settings; // name=value
     word_list inputs, peers;
-    const char *device, *json, *csv;
+    const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, help;
 } options;

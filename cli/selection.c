@@ -1,6 +1,8 @@
 // From the words of the command line to cases.
 #include <string.h>
 
+#include "base/sizes.h"
+#include "bench/suites.h"
 #include "session.h"
 
 static assay_status add_cases(session *self, const op *op, assay_error *error) {
@@ -58,7 +60,21 @@ static assay_status complete_case(const session *self, test_case *test_case, ass
     return status;
 }
 
-assay_status session_select(session *self, assay_error *error) {
+static assay_status add_suite(session *self, assay_error *error) {
+    const options *options = self->options;
+    const suite *suite;
+    TRY(suite_find(options->suite, &suite, error));
+    const word_list *const others[] = {&options->subjects, &options->inputs, &options->settings};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (others[i]->count > 0)
+            return FAIL(error, ASSAY_ERROR_ARGUMENT, "--suite %s does not take '%s'", suite->name,
+                        others[i]->words[0]);
+    TRY(suite_add_cases(suite, &self->cases, error));
+    self->jobs[self->job_count++] = (job){NULL, 0, self->cases.count};
+    return ASSAY_OK;
+}
+
+static assay_status add_ops(session *self, assay_error *error) {
     const options *options = self->options;
     if (options->subjects.count == 0 && options->settings.count + options->inputs.count > 0)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "name the op that '%s' is for; see assay list",
@@ -67,7 +83,12 @@ assay_status session_select(session *self, assay_error *error) {
         TRY(add_word(self, options->subjects.words[i], error));
     for (int kind = OP_FIRST; kind < OP_END && options->subjects.count == 0; kind++)
         TRY(add_job(self, op_of(kind), NULL, error));
+    return ASSAY_OK;
+}
 
+assay_status session_select(session *self, assay_error *error) {
+    const options *options = self->options;
+    TRY(options->suite ? add_suite(self, error) : add_ops(self, error));
     for (int i = 0; i < options->inputs.count; i++)
         TRY(given_open(&self->inputs[i], options->inputs.words[i], error));
     for (int i = 0; i < self->cases.count; i++)

@@ -1,0 +1,61 @@
+#include "bench/suites.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+// Kernels whose limit is the rate at which memory can be read.
+static const char *const stream_lines[] = {
+    "matmul m=1 n=16384 k=3072 w=f32",
+    "matmul m=1 n=16384 k=3072 w=bf16 math=fast",
+    "matmul m=1 n=16384 k=3072 w=q8_0 math=fast",
+    "matmul m=1 n=16384 k=3072 w=q4_0 math=fast",
+    "matmul m=8 n=16384 k=3072 w=q4_0 math=fast",
+    "matmul m=8 n=16384 k=3072 w=q8_0 math=fast",
+    "matmul m=5 n=2048 k=1024 w=f32",
+    "matmul m=5 n=2048 k=1024 w=bf16 math=fast",
+    "layer_norm rows=2048 dim=2048",
+    "layer_norm rows=2048 dim=512",
+    "rms_norm rows=2048 dim=2048",
+    "matmul m=1 n=16384 k=3072 w=wq8 math=fast",
+    NULL,
+};
+
+// What a decode step does besides its products.
+static const char *const decode_lines[] = {
+    "attention rows=1 ctx=4096 heads=16 kv_heads=8 head_dim=128 kv=f16 math=fast",
+    "attention rows=1 ctx=32768 heads=32 kv_heads=8 head_dim=128 kv=f16 math=fast",
+    "sample vocab=262144 k=40",
+    "attention rows=1 ctx=64 capacity=32768 heads=16 kv_heads=8 head_dim=128 kv=f16 math=fast",
+    "attention rows=1 ctx=8192 heads=32 kv_heads=8 head_dim=64 kv=f16 math=fast",
+    "attention rows=1 ctx=8192 heads=8 kv_heads=4 head_dim=256 kv=f16 math=fast",
+    NULL,
+};
+
+static const suite suites[] = {
+    {"stream", stream_lines},
+    {"decode", decode_lines},
+};
+
+assay_status suite_find(const char *name, const suite **result, assay_error *error) {
+    char known[128] = "";
+    for (*result = suites; *result < suites + COUNT_OF(suites); ++*result) {
+        if (strcmp((*result)->name, name) == 0)
+            return ASSAY_OK;
+        string_append_item(known, sizeof known, (*result)->name);
+    }
+    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown suite '%.60s'; there are %s", name, known);
+}
+
+assay_status suite_add_cases(const suite *self, case_list *cases, assay_error *error) {
+    for (const char *const *line = self->lines; *line; line++) {
+        int name_length = (int)strcspn(*line, " ");
+        char name[32];
+        snprintf(name, sizeof name, "%.*s", name_length, *line);
+        const op *op;
+        TRY(op_find(name, &op, error));
+        TRY(case_list_add_lines(cases, op, (const char *[]){*line + name_length, NULL}, error));
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,14 @@
+// Named lists of cases, for `assay bench --suite`.
+#pragma once
+
+#include "check/case.h"
+
+typedef struct suite {
+    const char *name;
+    const char *const *lines; // an op and its settings, as on the command line; then NULL
+} suite;
+
+// The error for an unknown name lists the known ones.
+assay_status suite_find(const char *name, const suite **result, assay_error *error);
+
+assay_status suite_add_cases(const suite *self, case_list *cases, assay_error *error);
