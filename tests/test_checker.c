@@ -1,5 +1,6 @@
 // The checker must reject kernels that misuse memory or do not repeat themselves. Each is the right
 // matmul with one flaw. test_checker_values.c has those whose arithmetic is wrong.
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -166,12 +167,11 @@ TEST(bits_must_not_depend_on_the_row_count) {
 
 // ---- While it is timed ----
 
-// Checking takes fewer launches than this, and timing takes more.
-enum { HONEST_LAUNCHES = 50 };
+static int launches_in_check;
 
 KERNEL(caches_its_result) {
     static float cached[M * N];
-    if (launches++ < HONEST_LAUNCHES) {
+    if (launches++ < launches_in_check) {
         multiply(task);
         memcpy(cached, out_at(task, 0, 0), sizeof cached);
     }
@@ -196,6 +196,11 @@ static result bench_kernel(host_kernel *kernel, run_mode mode) {
 }
 
 TEST(a_kernel_that_stops_working_loses_its_time) {
+    launches_in_check = INT_MAX;
+    ASSERT_VERDICT(bench_kernel(caches_its_result, RUN_QUICK_CHECK).subject.verdict, FAULT_NONE,
+                   "");
+    launches_in_check = launches;
+
     host_kernel *const kernels[] = {caches_its_result, skips_work_that_looks_done};
     for (int i = 0; i < 2; i++) {
         result outcome = bench_kernel(kernels[i], RUN_BENCH);
@@ -214,7 +219,7 @@ TEST(only_a_kernel_that_passes_is_timed) {
     outcome = bench_kernel(wavers, RUN_BENCH);
     assert_string_equal(result_status(&outcome), "fail");
     assert_null(outcome.timing);
-    assert_true(launches < HONEST_LAUNCHES);
+    assert_false(outcome.subject.verdict.after_timing);
 }
 
 TEST(a_single_launch_is_judged_too) {
