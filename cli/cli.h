@@ -24,7 +24,7 @@ typedef struct options {
     word_list inputs, peers;
     const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
-    bool all, quick, hot, once, emit, verbose, no_dependent_launch, help;
+    bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
 
 // The commands, as bits, for saying which of them take an option.

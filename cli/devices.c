@@ -12,10 +12,13 @@ static void print_device(const assay_device_info *info, void *user) {
         return;
     }
     printf("%-8s %s%s\n", info->id, info->name, *has_default ? "" : " (the default)");
-    printf("%-8s %s; %d %s, %s of memory, %s of cache\n", "", info->details, info->compute_units,
-           info->is_gpu ? "multiprocessors" : "threads",
-           bytes_in_words((double)info->memory_bytes).string,
-           bytes_in_words((double)info->cache_bytes).string);
+    if (info->compute_units == 0) // and the rest is not known either
+        printf("%-8s %s\n", "", info->details);
+    else
+        printf("%-8s %s; %d %s, %s of memory, %s of cache\n", "", info->details,
+               info->compute_units, info->is_gpu ? "multiprocessors" : "threads",
+               bytes_in_words((double)info->memory_bytes).string,
+               bytes_in_words((double)info->cache_bytes).string);
     *has_default = true;
 }
 

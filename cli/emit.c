@@ -8,18 +8,20 @@ static assay_status emit_case(const session *self, const test_case *test_case, c
     TRY(case_lay_out(test_case, device->capabilities.packing, &layout, error));
     if (only && !test_case->math_set)
         layout.problem.math = ASSAY_MATH_FAST;
-    plan plan;
-    const variant *chosen = only ? only
-                                 : variant_choose(backend_variants(device->backend, test_case->op),
-                                                  &layout.problem, &device->capabilities, &plan);
+    step step = {layout.problem};
+    const variant *chosen =
+        only ? only
+             : variant_choose(backend_variants(device->backend, test_case->op), &layout.problem,
+                              &device->capabilities, &step.plan);
     const char *refusal =
-        chosen ? variant_plan(chosen, &layout.problem, &device->capabilities, &plan) : "takes it";
+        chosen ? variant_plan(chosen, &layout.problem, &device->capabilities, &step.plan)
+               : "takes it";
     text out = {0};
     text_add(&out, "// %s/%s ", test_case->op->name, chosen ? chosen->name : "none");
     case_describe(test_case, &out);
     text_add(&out, "%s%s\n", refusal ? ": " : "", refusal ? refusal : "");
-    for (int i = 0; !refusal && i < plan.dispatch_count; i++)
-        device->backend->emit(&plan.dispatches[i], &out);
+    for (int i = 0; !refusal && i < step.plan.dispatch_count; i++)
+        device->backend->emit(device, &step, &step.plan.dispatches[i], &out);
     fputs(text_string(&out), stdout);
     assay_status status = out.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
     text_free(&out);

@@ -102,6 +102,8 @@ static json_t *result_object(const session *self, const result *result) {
                                       number(verdict->worst_share)));
     if (verdict->fault)
         json_object_set_new(object, "failure", failure_object(self, result));
+    if (result->is_excused)
+        json_object_set_new(object, "known_failure", json_true());
     if (result->timing)
         json_object_update_new(object, timing_fields(self, result));
     return object;

@@ -48,9 +48,13 @@ static void print_op(const op *op) {
     for (const backend *const *backend = backends; *backend; backend++) {
         printf("  variants on %s, best first\n", (*backend)->name);
         const variant *list = backend_variants(*backend, op);
-        FOR_EACH (i, list)
-            printf("    %-18s %s%s\n", list[i].name, list[i].summary,
+        FOR_EACH (i, list) {
+            printf("    %-18s %s%s", list[i].name, list[i].summary,
                    variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
+            if (list[i].fails_on)
+                printf(" (for teaching: never chosen, and fails on data=%s)", list[i].fails_on);
+            printf("\n");
+        }
     }
 }
 

@@ -21,7 +21,7 @@ typedef struct option {
 
 // clang-format off
 static const option known[] = {
-    {"--device", "ID", VALUE, AT(device), FOR_RUNS, "cuda, cuda:N or cpu; the default is the best there is"},
+    {"--device", "ID", VALUE, AT(device), FOR_RUNS, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
     {"--input", "NAME=FILE[:TENSOR]", VALUES, AT(inputs), FOR_RUNS, "take an operand from a .npy, safetensors or GGUF file"},
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
@@ -36,6 +36,7 @@ static const option known[] = {
     {"--seed", "N", VALUE, AT(seed), FOR_RUNS, "draw the same inputs as an earlier run"},
     {"--threads", "N", VALUE, AT(threads), FOR_RUNS, "threads of the CPU device"},
     {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS, "start each kernel only when the last has ended"},
+    {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
     {"--help", "", FLAG, AT(help), ~0U, "show this"},
 };

@@ -37,6 +37,8 @@ void replay_command(const session *self, const result *result, text *out) {
     text_add(out, " --device %s --seed %" PRIu64, self->runner.device->info.id, self->runner.seed);
     if (options->threads)
         text_add(out, " --threads %s", options->threads);
+    if (options->default_limits)
+        text_add(out, " --default-limits");
     text_add(out, "%s%s%s", options->no_dependent_launch ? " --no-dependent-launch" : "",
              verdict->after_timing && options->hot ? " --hot" : "", options->once ? " --once" : "");
 }

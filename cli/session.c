@@ -69,7 +69,8 @@ static assay_status start(session *self, assay_error *error) {
 
     runner->device =
         assay_device_open(ASSAY_DEVICE(.id = options->device, .threads = (int)threads,
-                                       .no_dependent_launch = options->no_dependent_launch),
+                                       .no_dependent_launch = options->no_dependent_launch,
+                                       .default_limits = options->default_limits),
                           error);
     if (!runner->device)
         return error->status;
@@ -174,7 +175,7 @@ static assay_status run(session *self, bool *any_failed, assay_error *error) {
     bool any_ran = false; // peers do not count
     for (const result *next = self->results; next < self->results + self->result_count; next++) {
         any_ran |= !next->subject.refusal && !next->subject.variant->call;
-        *any_failed |= next->subject.verdict.fault != FAULT_NONE;
+        *any_failed |= next->subject.verdict.fault && !next->is_excused;
     }
     // What was measured before an error is kept, but nothing at all never replaces an older file.
     if (any_ran) {

@@ -56,9 +56,11 @@ static void print_names(const session *self, const char *op, const char *variant
 void table_begin(session *self) {
     const assay_device_info *device = &self->runner.device->info;
     measure_columns(self);
-    fprintf(self->table, "%s: %s (%s), %d %s. Seed %" PRIu64 ".\n", device->id, device->name,
-            device->details, device->compute_units, device->is_gpu ? "multiprocessors" : "threads",
-            self->runner.seed);
+    fprintf(self->table, "%s: %s (%s)", device->id, device->name, device->details);
+    if (device->compute_units)
+        fprintf(self->table, ", %d %s", device->compute_units,
+                device->is_gpu ? "multiprocessors" : "threads");
+    fprintf(self->table, ". Seed %" PRIu64 ".\n", self->runner.seed);
     if (is_timed(self))
         print_limits(self);
     fprintf(self->table, "\n");
@@ -121,10 +123,13 @@ void table_add(const session *self, const result *result) {
     text words = {0};
     case_describe(&result->test_case, &words);
     print_names(self, result->test_case.op->name, subject->variant->name, text_string(&words),
-                verdict->fault ? "FAIL" : result_status(result));
+                verdict->fault && !result->is_excused ? "FAIL" : result_status(result));
     text_free(&words);
     if (subject->refusal) {
         fprintf(self->table, "  %s", subject->refusal);
+    } else if (result->is_excused) {
+        fprintf(self->table, "  a teaching variant, known to fail on data=%s: %s",
+                subject->variant->fails_on, verdict->message);
     } else if (verdict->fault) {
         replay_command(self, result, &words);
         fprintf(self->table, "\n    %s%s\n    replay: %s",
@@ -143,12 +148,16 @@ void table_add(const session *self, const result *result) {
 }
 
 void table_end(const session *self, double seconds) {
-    int failed = 0, skipped = 0;
+    int failed = 0, excused = 0, skipped = 0;
     for (int i = 0; i < self->result_count; i++) {
         failed += self->results[i].subject.verdict.fault != FAULT_NONE;
+        excused += self->results[i].is_excused;
         skipped += self->results[i].subject.refusal != NULL;
     }
-    fprintf(self->table, "\n%d passed, %d failed", self->result_count - failed - skipped, failed);
+    fprintf(self->table, "\n%d passed, %d failed", self->result_count - failed - skipped,
+            failed - excused);
+    if (excused)
+        fprintf(self->table, ", %d known failures of teaching variants", excused);
     if (skipped)
         fprintf(self->table, ", %d skipped", skipped);
     fprintf(self->table, " in %.1f s\n", seconds);

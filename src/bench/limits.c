@@ -44,8 +44,10 @@ static assay_status measure(assay_device *device, probe kind, int launches, prob
     assay_status status = ASSAY_OK;
     double deadline = clock_us() + 1e5;
     for (int run = 0; status == ASSAY_OK && (run < 8 || clock_us() < deadline); run++) {
-        double time_us = 0;
+        double time_us = 0, start_us = clock_us();
         status = time_last_stage(batch, &time_us, error);
+        if (time_us <= 0) // the device has no timestamps
+            time_us = clock_us() - start_us;
         if (status == ASSAY_OK && time_us > 0 && time_us / launches < result->time_us)
             *result = (measurement){time_us / launches, batch_last_step(batch)->plan.probe_flops};
     }

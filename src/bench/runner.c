@@ -1,6 +1,7 @@
 #include "bench/runner.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "ops/problem.h"
 
@@ -48,6 +49,13 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     return time_subjects(checker, &self->limits, self->timer, subjects, timings, count, error);
 }
 
+static bool failed_as_known(const subject *self) {
+    const verdict *verdict = &self->verdict;
+    return self->variant->fails_on &&
+           (verdict->fault == FAULT_WRONG || verdict->fault == FAULT_NOT_FINITE) &&
+           strcmp(self->variant->fails_on, pattern_names[verdict->pattern]) == 0;
+}
+
 static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,
                         result *results, int *result_count, assay_error *error) {
     problem problem = checker->layout.problem;
@@ -63,6 +71,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
             continue;
         result *next = &results[*result_count];
         *next = (result){checker->test_case, subjects[i], subjects[i].variant == choice};
+        next->is_excused = !only && failed_as_known(&subjects[i]);
         next->test_case.math = problem.math = subjects[i].math;
         next->flops = problem.op->flops(&problem);
         next->bytes = problem_bytes(&problem);

@@ -29,8 +29,9 @@ typedef struct runner {
 typedef struct result {
     test_case test_case; // with the math that the subject was called with
     subject subject;
-    bool is_choice; // the library would have chosen this variant
-    timing *timing; // NULL if it was not timed; to be freed
+    bool is_choice;  // the library would have chosen this variant
+    bool is_excused; // a teaching variant, not asked for by name, failed as it is known to
+    timing *timing;  // NULL if it was not timed; to be freed
     double flops, bytes;
     limit limit;
 } result;

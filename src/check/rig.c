@@ -46,6 +46,7 @@ assay_status rig_new(rig *self, assay_device *device, const case_layout *layout,
         slots->buffer = assay_buffer_new(device, (size_t)bytes, error);
         if (!slots->buffer)
             return error->status;
+        slots->buffer->guard_bytes = self->guard;
     }
     self->fetched = malloc((size_t)largest);
     self->background = malloc((size_t)largest);

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/sizes.h"
+#include "formats/blocks.h"
 #include "ops/problem.h"
 
 static double flops(const problem *problem) {
@@ -39,21 +41,48 @@ static expected dot(const float *x, const float *w, int64_t k) {
                       sqrt(squares[0] + squares[1] + squares[2] + squares[3])};
 }
 
+// `sensitivity` is what `spread` would be if each activation had the largest magnitude of its block
+// of 32, which is what an error of rounding it to an integer follows. This adds up its square.
+static void add_block_squares(const float *x, const float *w, int64_t n, int64_t k,
+                              expected *results) {
+    for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
+        int count = (int)min_i64(GGUF_BLOCK, k - first); // whole blocks of wq8, at the least
+        double largest = block_largest_magnitude(x + first, count);
+        for (int64_t column = 0; column < n; column++) {
+            const float *block = w + column * k + first;
+            double squares[2] = {0};
+            for (int i = 0; i < count; i += 2)
+                for (int lane = 0; lane < 2; lane++)
+                    squares[lane] += (double)block[i + lane] * block[i + lane];
+            results[column].sensitivity += largest * largest * (squares[0] + squares[1]);
+        }
+    }
+}
+
 // The sum's error shrinks by the cap's steepest slope within any error that a bound could allow.
 static expected soft_cap(expected sum, double cap) {
-    double nearest = tanh(fmax(fabs(sum.value) - sum.magnitude / 16, 0) / cap);
+    double nearest =
+        tanh(fmax(fabs(sum.value) - fmax(sum.magnitude, sum.sensitivity) / 16, 0) / cap);
     double slope = 1 - nearest * nearest;
-    return (expected){cap * tanh(sum.value / cap), sum.magnitude * slope, sum.spread * slope};
+    return (expected){cap * tanh(sum.value / cap), sum.magnitude * slope, sum.spread * slope,
+                      sum.sensitivity * slope};
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results) {
-    int64_t k = problem->axes[MATMUL_K];
+    int64_t n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
     double cap = problem->parameters[MATMUL_SOFTCAP];
     const float *x = problem_input_row(problem, inputs, MATMUL_X, output, row);
     const float *w = weights_for_row(problem, inputs, row);
-    for (int64_t column = 0; column < problem->axes[MATMUL_N]; column++) {
-        expected result = dot(x, w + column * k, k);
+    for (int64_t column = 0; column < n; column++)
+        results[column] = dot(x, w + column * k, k);
+    // Only these weights can meet integer activations.
+    const view *stored = &problem->views[MATMUL_W];
+    if (format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1)
+        add_block_squares(x, w, n, k, results);
+    for (int64_t column = 0; column < n; column++) {
+        expected result = results[column];
+        result.sensitivity = sqrt(result.sensitivity);
         double bias = inputs[MATMUL_BIAS] ? inputs[MATMUL_BIAS][column] : 0;
         result.value += bias;
         result.magnitude += fabs(bias);
@@ -68,11 +97,15 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     double summing = summing_error(k, declared), rounding = rounding_error(declared);
     double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
     return (error_bound){
-        .worst = {.magnitude = summing + rounding, .value = tanh_error},
+        // Activations rounded in blocks err, in all, by at most √k of what they do independently.
+        .worst = {.magnitude = summing + rounding,
+                  .sensitivity = sqrt(k) * declared.block_roundoff,
+                  .value = tanh_error},
         // Rounded inputs err independently, by 0.43 of their roundoff in deviation, unless they are
         // all alike: then the error follows the value.
         .typical = {.magnitude = summing / 2,
                     .spread = 2.5 * rounding,
+                    .sensitivity = 3.5 * declared.block_roundoff, // whose deviation is 0.58
                     .value = rounding + tanh_error},
         .exact_below = capped ? 0 : 0x1p24,
     };

@@ -42,6 +42,8 @@ typedef struct arithmetic {
     double activation_roundoff; // of the type that it first rounds activations to; 0 if it does not
     double weight_roundoff;     // likewise for decoded weights
     bool tensor_cores;          // which truncate as they accumulate
+    double
+        block_roundoff; // of rounding activations to integers, as a share of the largest of each 32
 } arithmetic;
 
 // What the float64 reference reports for one output value.

@@ -32,6 +32,10 @@ struct assay_buffer {
         size_t offset, bytes;
         bool writable;
     } mapping;
+    void *handle; // the back end's, where an address is not enough
+    // WebGPU drops a write outside the range that a kernel is bound to. The checker wants to see
+    // it, so it asks for that range to reach this many bytes beyond each tensor.
+    int64_t guard_bytes;
 };
 
 // One recorded op.
@@ -91,7 +95,8 @@ struct backend {
     device_clocks (*read_clocks)(assay_device *device);
     void (*adopt_stream)(assay_device *device, void *stream); // NULL if it has no streams
 
-    // `allocate` sets the address; `adopt` checks one that the caller gave. Ranges are validated.
+    // `allocate` sets the address; `adopt`, which may be NULL, checks one that the caller gave.
+    // Ranges are validated.
     assay_status (*allocate)(assay_buffer *buffer, assay_error *error);
     assay_status (*adopt)(assay_buffer *buffer, assay_error *error);
     void (*release)(assay_buffer *buffer);
@@ -110,11 +115,12 @@ struct backend {
     void (*discard)(program *program);
 
     // Adds what only the compiled kernel can tell. NULL if kernels are not compiled.
-    assay_status (*describe)(assay_device *device, const dispatch *dispatch,
+    assay_status (*describe)(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error);
 
     // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
-    void (*emit)(const dispatch *dispatch, text *source);
+    void (*emit)(const assay_device *device, const step *step, const dispatch *dispatch,
+                 text *source);
 
     const variant *variants[OP_END]; // for each op, best first; the last takes any valid call
     const variant *probes;           // PROBE_COUNT of them

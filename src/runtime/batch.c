@@ -214,7 +214,7 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
                              probe_range target) {
     static const op probe_op = {
         .name = "probe",
-        .axes = {{"source"}, {"target"}},
+        .axes = {{"source_words"}, {"target_words"}},
         .operands = {{"source", 0, 1, {0}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL},
                      {"target", 0, 1, {1}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL | OPERAND_OUTPUT}},
     };
@@ -334,7 +334,7 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
                                     .threads = kernel->threads,
                                     .dynamic_shared_bytes = kernel->shared_bytes};
         if (device->backend->describe && kernel->source)
-            TRY(device->backend->describe(device, kernel, &ours, error));
+            TRY(device->backend->describe(device, next, kernel, &ours, error));
         return struct_write(info, &ours, sizeof ours, error);
     }
     return REFUSE(error, "there is no dispatch %d: the batch has %d", index,

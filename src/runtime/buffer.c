@@ -11,6 +11,8 @@ static assay_status create(assay_device *device, const void *pointer, size_t byt
                            assay_buffer **result, assay_error *error) {
     if (!device || (!owned && !pointer))
         return REFUSE(error, "the %s is NULL", device ? "pointer" : "device");
+    if (!owned && !device->backend->adopt)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no pointers to adopt", device->info.id);
     if (bytes == 0)
         return REFUSE(error, "a buffer cannot have 0 bytes");
     if (bytes > (owned ? device->info.memory_bytes : (uint64_t)SIZE_LIMIT))

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/sizes.h"
 #include "ops/problem.h"
 #include "runtime/backend.h"
 #include "runtime/cache.h"
@@ -18,9 +19,28 @@ assay_device_info device_info_new(const backend *self, int index) {
     return info;
 }
 
+// Holds emulated devices back, because they rank below the CPU that runs them.
+typedef struct ranking {
+    assay_device_visitor *visit;
+    void *user;
+    int emulated_count;
+    assay_device_info emulated[4];
+} ranking;
+
+static void rank_device(const assay_device_info *info, void *user) {
+    ranking *self = user;
+    if (!info->is_emulated)
+        self->visit(info, self->user);
+    else if (self->emulated_count < COUNT_OF(self->emulated))
+        self->emulated[self->emulated_count++] = *info;
+}
+
 void assay_device_list(assay_device_visitor *visit, void *user) {
+    ranking order = {visit, user};
     for (int i = 0; backends[i] && visit; i++)
-        backends[i]->list(visit, user);
+        backends[i]->list(rank_device, &order);
+    for (int i = 0; i < order.emulated_count && visit; i++)
+        visit(&order.emulated[i], user);
 }
 
 static assay_device *open_on(const backend *backend, int index, const assay_device_options *options,
@@ -70,7 +90,7 @@ typedef struct search {
 
 static void try_device(const assay_device_info *info, void *user) {
     search *self = user;
-    if (self->found)
+    if (self->found || info->is_emulated)
         return;
     const backend *backend;
     int index;
@@ -92,7 +112,8 @@ static assay_device *open_device(const assay_device_options *given, assay_error 
         return known ? open_on(backend, index, &options, error) : NULL;
     }
     search best = {.options = &options, .error = error ? error : &(assay_error){0}};
-    assay_device_list(try_device, &best);
+    for (int i = 0; backends[i] && !best.found; i++) // listing loads drivers, so stop early
+        backends[i]->list(try_device, &best);
     if (best.found)
         memcpy(best.found->info.warning, best.warning, sizeof best.warning);
     return best.found;

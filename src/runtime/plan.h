@@ -13,6 +13,12 @@ typedef struct capabilities {
     bool dependent_launch; // a kernel may start before the one ahead of it has ended
     bool avx2;             // with FMA and F16C
     packing packing;       // what assay_pack gives for the weights that fit it
+
+    // WebGPU
+    bool subgroups, f16, packed_dot;
+    int storage_bindings;  // the most that a kernel may have
+    int64_t binding_bytes; // the most that one may hold
+    int64_t loop_limit;    // a thread's loops end, silently, after so many rounds; 0 for no limit
 } capabilities;
 
 enum { PLAN_MAX_DISPATCHES = 3, DISPATCH_MAX_DEFINES = 32, DISPATCH_MAX_ARGUMENTS = 24 };
@@ -35,6 +41,11 @@ typedef struct argument {
     argument_kind kind;
     float real;
     int64_t integer;
+
+    // On WebGPU, where the code that reaches a tensor is generated:
+    const char *name;
+    int run;         // how many neighbouring values the kernel moves at once
+    bool transposed; // it sees the last two axes swapped
 } argument;
 
 // What a CPU kernel is given.
@@ -80,10 +91,15 @@ struct variant {
     // Only for a peer: calls the other library, on the back end's stream, instead of dispatching.
     assay_status (*call)(const variant *self, const problem *problem, void *stream,
                          assay_error *error);
+
+    // Only for a variant that is kept to teach a mistake, and is never chosen: the pattern of
+    // inputs on which its results are known to be wrong.
+    const char *fails_on;
 };
 
 static inline bool variant_needs_fast_math(const variant *self) {
-    return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0;
+    return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0 ||
+           self->arithmetic.block_roundoff > 0;
 }
 
 // Plans `problem` with this variant. Returns NULL, or why it refuses.

@@ -123,6 +123,18 @@ static void adopt_stream(assay_device *device, void *stream) {
     self->stream = stream ? stream : self->own_stream;
 }
 
+static assay_status describe(assay_device *device, const step *step, const dispatch *dispatch,
+                             assay_dispatch_info *info, assay_error *error) {
+    (void)step;
+    return cuda_describe(device, dispatch, info, error);
+}
+
+static void emit(const assay_device *device, const step *step, const dispatch *dispatch,
+                 text *source) {
+    (void)device, (void)step;
+    cuda_assemble(dispatch, source);
+}
+
 const backend cuda_backend = {
     .name = "cuda",
     .list = list,
@@ -140,8 +152,8 @@ const backend cuda_backend = {
     .submit = cuda_submit,
     .wait = cuda_wait,
     .discard = cuda_discard,
-    .describe = cuda_describe,
-    .emit = cuda_assemble,
+    .describe = describe,
+    .emit = emit,
     .variants =
         {
             [ASSAY_OP_MATMUL] = cuda_matmul_variants,
