@@ -15,9 +15,12 @@ enum { STORE_POSITION };
 // The first row's position is clamped to [0, this]. It leaves kernels room to count in 32 bits.
 #define LAST_POSITION (1 << 30)
 
-// The value that a cache of `type` holds for `value`. A NaN stays one.
+// A NaN stays one.
+static inline float saturate_to_f16(float value) {
+    return fabsf(value) > 65504 ? copysignf(65504, value) : value;
+}
+
+// The value that a cache of `type` holds for `value`.
 static inline float as_cached(assay_type type, float value) {
-    if (type != ASSAY_F16)
-        return value;
-    return f16_to_float(f16_from_float(fabsf(value) > 65504 ? copysignf(65504, value) : value));
+    return type == ASSAY_F16 ? f16_to_float(f16_from_float(saturate_to_f16(value))) : value;
 }

@@ -27,6 +27,20 @@ static inline run run_in_column(const view *tensor, int64_t batch, int64_t row, 
     return result;
 }
 
+// The same along the last axis of [batch, row, head, column].
+static inline run run_in_head(const view *tensor, int64_t batch, int64_t row, int64_t head,
+                              int64_t column, int64_t count) {
+    const int64_t *strides = tensor->strides;
+    int64_t start = batch * strides[0] + row * strides[1] + head * strides[2];
+    return (run){tensor, start + column * strides[3], strides[3], count};
+}
+
+// The same in a tensor of two axes.
+static inline run run_in_matrix(const view *tensor, int64_t row, int64_t column, int64_t count) {
+    const int64_t *strides = tensor->strides;
+    return (run){tensor, row * strides[0] + column * strides[1], strides[1], count};
+}
+
 // The same in a tensor of one axis.
 static inline run run_in_vector(const view *tensor, int64_t first, int64_t count) {
     return (run){tensor, first * tensor->strides[0], tensor->strides[0], count};

@@ -5,21 +5,6 @@
 // Limits: none.
 #include "backends/cpu/elementwise/elementwise.h"
 
-typedef struct piece {
-    int64_t batch, row, first, count;
-} piece;
-
-static piece piece_at(const problem *problem, int64_t group) {
-    int64_t row = group / pieces_in_row(problem);
-    int64_t first = group % pieces_in_row(problem) * PIECE_VALUES;
-    return (piece){row / problem->axes[ROWS_ROWS], row % problem->axes[ROWS_ROWS], first,
-                   min_i64(PIECE_VALUES, problem->axes[ROWS_DIM] - first)};
-}
-
-static run piece_of(const problem *problem, int operand, piece self) {
-    return run_in_row(&problem->views[operand], self.batch, self.row, self.first, self.count);
-}
-
 void add_plain(const host_task *task, int64_t begin, int64_t end) {
     const problem *problem = task->problem;
     float scale = (float)problem->parameters[ADD_SCALE];

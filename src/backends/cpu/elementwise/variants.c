@@ -13,6 +13,18 @@ static const char *plan_copy(const problem *problem, const capabilities *device,
     return NULL;
 }
 
+static const char *plan_activation(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_host_kernel(plan, activation_plain, rows_count(problem) * pieces_in_row(problem));
+    return NULL;
+}
+
+static const char *plan_softcap(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_host_kernel(plan, softcap_plain, rows_count(problem) * pieces_in_row(problem));
+    return NULL;
+}
+
 const variant cpu_add_variants[] = {
     {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_add},
     {0},
@@ -20,5 +32,21 @@ const variant cpu_add_variants[] = {
 
 const variant cpu_copy_variants[] = {
     {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_copy},
+    {0},
+};
+
+const variant cpu_activation_variants[] = {
+    {.name = "plain",
+     .summary = "pieces of rows, as floats",
+     .order = "none",
+     .plan = plan_activation},
+    {0},
+};
+
+const variant cpu_softcap_variants[] = {
+    {.name = "plain",
+     .summary = "pieces of rows, as floats",
+     .order = "none",
+     .plan = plan_softcap},
     {0},
 };

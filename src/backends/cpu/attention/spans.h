@@ -1,0 +1,85 @@
+// What the `fused` and `split` kernels share. Keys are taken in spans, and within those in tiles,
+// both at fixed positions. Each span is summed by itself, and the spans are merged in order. So a
+// row's bits depend neither on the rows beside it, nor on which thread took which span.
+#pragma once
+
+#include "backends/cpu/attention/attention.h"
+
+enum { SPAN_KEYS = 256, TILE_KEYS = 32, BLOCK_QUERIES = 32, HEAD_STEP = 16, LONGEST_HEAD = 512 };
+
+// Queries that have the same keys, so that a tile is decoded once for all of them. A sequence's
+// queries of one key head are counted row by row.
+typedef struct query_block {
+    memory keys;
+    int64_t first, count;
+} query_block;
+
+static inline int64_t blocks_in_memory(const problem *problem) {
+    return ceil_div(problem->axes[ATTENTION_ROWS] * heads_in_group(problem), BLOCK_QUERIES);
+}
+
+static inline int64_t blocks_in_all(const problem *problem) {
+    return problem->axes[ATTENTION_BATCH] * problem->axes[ATTENTION_KV_HEADS] *
+           blocks_in_memory(problem);
+}
+
+static inline int64_t query_block_row(const query_block *self, int64_t query) {
+    return (self->first + query) / heads_in_group(self->keys.problem);
+}
+
+query_block query_block_at(const host_task *task, int64_t index);
+
+// The head of q or out that belongs to one of the block's queries.
+run query_block_head(const query_block *self, int operand, int64_t query);
+
+// Spans [begin, end) have every key that the block sees.
+key_range query_block_spans(const query_block *self);
+
+// Attention over some of a query's keys. Each weighs exp(score − largest).
+typedef struct partial {
+    float largest, total;
+    float sums[]; // [head_dim]: of weight × value
+} partial;
+
+static inline int64_t partial_bytes(const problem *problem) {
+    return (int64_t)sizeof(partial) + problem->axes[ATTENTION_HEAD_DIM] * (int64_t)sizeof(float);
+}
+
+static inline partial *partial_at(const problem *problem, void *partials, int64_t index) {
+    return (partial *)((char *)partials + index * partial_bytes(problem));
+}
+
+void partial_clear(partial *self, int64_t dim);
+void partial_merge(partial *self, const partial *later, int64_t dim);
+void partial_finish(partial *self, run out);
+
+enum { PARTIAL_MOST_FLOATS = sizeof(partial) / sizeof(float) + LONGEST_HEAD };
+
+typedef struct span_workspace {
+    float queries[BLOCK_QUERIES * LONGEST_HEAD];
+    float keys[TILE_KEYS * LONGEST_HEAD], values[TILE_KEYS * LONGEST_HEAD];
+    float of_span[BLOCK_QUERIES * PARTIAL_MOST_FLOATS], merged[BLOCK_QUERIES * PARTIAL_MOST_FLOATS];
+} span_workspace;
+
+void query_block_read(const query_block *self, span_workspace *workspace);
+
+// Gives each query of the block, once those have been read, its partial over one span.
+void query_block_attend(const query_block *self, int64_t span, span_workspace *workspace,
+                        void *partials);
+
+// The most spans that a block can see, wherever a buffer says that its rows are.
+static inline int64_t split_spans(const problem *problem) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t latest = problem->views[ATTENTION_POSITIONS].rank
+                         ? attention_last_position(problem)
+                         : (int64_t)problem->parameters[ATTENTION_POSITION];
+    int64_t keys = (window ? min_i64(latest, window - 1) : latest) + problem->axes[ATTENTION_ROWS];
+    return ceil_div(keys, SPAN_KEYS) + (window > 0); // a window may begin inside a span
+}
+
+// How many partials the scratch has for each span of each block.
+static inline int64_t split_queries(const problem *problem) {
+    return min_i64(problem->axes[ATTENTION_ROWS] * heads_in_group(problem), BLOCK_QUERIES);
+}
+
+host_kernel attention_fused, attention_split, attention_split_merge;

@@ -1,0 +1,21 @@
+// Ids, positions and masks. They come from buffers, so validation has never seen their values.
+#pragma once
+
+#include "backends/cpu/runs.h"
+
+// The first value of a run of i32; 0 if the tensor was left out.
+static inline int64_t integer_at(run self) {
+    return self.tensor->rank ? ((const int32_t *)host_pointer(self.tensor->address))[self.first]
+                             : 0;
+}
+
+static inline void report_clamping(const host_task *task) {
+    atomic_store_explicit(task->clamped, 1, memory_order_relaxed);
+}
+
+// Clamps to [0, last], and tells the caller if that changed the value.
+static inline int64_t clamp_and_report(const host_task *task, int64_t value, int64_t last) {
+    if (value < 0 || value > last)
+        report_clamping(task);
+    return clamp_i64(value, 0, last);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "backends/cpu/runs.h"
+#include "ops/kv_store.h"
+
+host_kernel kv_store_plain;

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "backends/cpu/runs.h"
+#include "ops/rows.h"
+
+host_kernel softmax_plain;
