@@ -11,6 +11,8 @@ using u64 = unsigned long long;
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
 #define UNROLL _Pragma("unroll")
 
+#define INFINITY __int_as_float(0x7f800000)
+
 constexpr int WARP = 32;
 
 template <class T>

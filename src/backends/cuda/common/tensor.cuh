@@ -47,7 +47,7 @@ struct tensor_row {
         return (typename T::stored *)data + start + (ALIGNED ? column : column * stride);
     }
 
-    float operator[](i64 column) const {
+    auto operator[](i64 column) const {
         if constexpr (is_packed<T>)
             return T::value(data, scales, start + (column >> 6), row_in_tile, column & 63);
         else if constexpr (is_blocks<T>)
@@ -56,7 +56,8 @@ struct tensor_row {
             return T::widen(*address(column));
     }
 
-    void set(i64 column, float value) const {
+    template <class number>
+    void set(i64 column, number value) const {
         *address(column) = T::narrow(value);
     }
 
@@ -132,6 +133,15 @@ struct tensor {
         return {data, scales_offset, outer_stride, batch_stride, column_stride, row_stride};
     }
 };
+
+// For a value from a buffer, which nobody could check beforehand.
+template <class T>
+T clamp_and_flag(T value, T low, T high, int *flag) {
+    if (value >= low && value <= high)
+        return value;
+    *flag = 1;
+    return value > high ? high : low;
+}
 
 // The type of the operand that the plan passed with the name x is TENSOR(X).
 #define TENSOR(NAME) tensor<NAME##_TYPE, NAME##_ALIGNED>

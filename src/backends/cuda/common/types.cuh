@@ -41,6 +41,22 @@ struct bf16 {
     }
 };
 
+struct i32 {
+    using stored = int;
+    static int widen(int value) {
+        return value;
+    }
+    static int narrow(int value) {
+        return value;
+    }
+};
+
+// The value that a cache of type T is given for `value`: f16 saturates, and a NaN stays one.
+template <class T>
+float saturate(float value) {
+    return is_same<T, f16> && fabsf(value) > 65504 ? copysignf(65504, value) : value;
+}
+
 // An optional operand that was left out.
 struct absent : f32 {};
 

@@ -21,10 +21,11 @@ struct run {
     }
 };
 
-// Stores compute(run) for every run. A thread loads all of its RUNS before it stores any, because
-// the output may be an input, which would keep the compiler from overlapping them.
-template <class operand, class function>
-void for_each_run(const operand &out, ELEMENTWISE_SHAPE, function compute) {
+// Calls store(run, compute(run)) for every run; one past the end has a length of 0. A thread
+// computes all of its RUNS before it stores any, because the output may be an input, which would
+// keep the compiler from overlapping their loads.
+template <class loader, class storer>
+void for_each_run(ELEMENTWISE_SHAPE, loader compute, storer store) {
     const u64 per_row = ceil_div<u64>(dim, 4);
     start_next_kernel();
     for (u64 first = u64(blockIdx.x) * RUNS * THREADS; first < batches * rows * per_row;
@@ -38,12 +39,26 @@ void for_each_run(const operand &out, ELEMENTWISE_SHAPE, function compute) {
                        batch < batches ? dim : 0};
         }
         wait_for_previous_kernel();
-        floats<4> results[RUNS];
+        decltype(compute(runs[0])) results[RUNS];
         UNROLL
         for (int i = 0; i < RUNS; i++)
             results[i] = compute(runs[i]);
         UNROLL
         for (int i = 0; i < RUNS; i++)
-            runs[i].store(out, results[i]);
+            store(runs[i], results[i]);
     }
+}
+
+template <class operand, class loader>
+void for_each_run(const operand &out, ELEMENTWISE_SHAPE, loader compute) {
+    for_each_run(batches, rows, dim, compute,
+                 [&](const run &at, const floats<4> &values) { at.store(out, values); });
+}
+
+template <class function>
+floats<4> map(floats<4> values, function of_one) {
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        values[i] = of_one(values[i]);
+    return values;
 }

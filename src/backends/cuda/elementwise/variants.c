@@ -1,30 +1,41 @@
+// The ops whose kernels are built on runs.cuh. Each is the file and the entry of its own name.
 #include "backends/cuda/cuda.h"
 #include "base/sizes.h"
-#include "ops/rows.h"
 
-// A kernel built on runs.cuh.
-static const char *plan_runs(const problem *problem, const capabilities *device, const char *source,
-                             plan *plan) {
+static const char *const sources[OP_END] = {
+    [ASSAY_OP_ADD] = "elementwise/add.cu",
+    [ASSAY_OP_COPY] = "elementwise/copy.cu",
+    [ASSAY_OP_GATED_ACTIVATION] = "elementwise/gated_activation.cu",
+    [ASSAY_OP_GELU] = "elementwise/gelu.cu",
+    [ASSAY_OP_SOFTCAP] = "elementwise/softcap.cu",
+    [ASSAY_OP_EMBEDDING] = "elementwise/embedding.cu",
+    [ASSAY_OP_KV_STORE] = "elementwise/kv_store.cu",
+};
+
+// The operand that has a value for each that is to be written.
+static const view *shape_of(const problem *problem) {
+    int operand = 0;
+    while (problem->op != &op_kv_store && !operand_is(problem->op, operand, OPERAND_OUTPUT))
+        operand++;
+    return &problem->views[operand];
+}
+
+static const char *plan_runs(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 256 };
-    const op *op = problem->op;
-    int64_t blocks = ceil_div(rows_count(problem) * ceil_div(problem->axes[ROWS_DIM], 4), THREADS);
+    const view *shape = shape_of(problem);
+    int64_t blocks =
+        ceil_div(view_rows(shape) * ceil_div(shape->shape[shape->rank - 1], 4), THREADS);
     int runs = blocks >= 16L * device->compute_units ? 2 : 1;
-    dispatch *kernel = plan_gpu_kernel(plan, source, op->name,
+    dispatch *kernel = plan_gpu_kernel(plan, sources[op_kind(problem->op)], problem->op->name,
                                        min_i64(ceil_div(blocks, runs), INT32_MAX), THREADS);
     dispatch_define(kernel, "RUNS", runs);
     dispatch_problem(kernel, problem);
+    if (problem->op->may_clamp)
+        dispatch_clamp_flag(kernel);
     return NULL;
 }
 
-static const char *plan_add(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_runs(problem, device, "elementwise/add.cu", plan);
-}
-
-static const char *plan_copy(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_runs(problem, device, "elementwise/copy.cu", plan);
-}
-
-#define SUMMARY "runs of 4 values, each one load where rows are aligned"
-
-const variant cuda_add_variants[] = {{"plain", SUMMARY, "none", .plan = plan_add}, {0}};
-const variant cuda_copy_variants[] = {{"plain", SUMMARY, "none", .plan = plan_copy}, {0}};
+const variant cuda_elementwise_variants[] = {
+    {"plain", "runs of 4 values, each one load where rows are aligned", "none", .plan = plan_runs},
+    {0},
+};

@@ -1,11 +1,20 @@
-// rms_norm and layer_norm share their kernels.
+// The ops that normalise rows. rms_norm and layer_norm share their kernels.
 #include "backends/cuda/cuda.h"
 #include "base/sizes.h"
 #include "ops/rows.h"
 
-static dispatch *plan_norm(const problem *problem, plan *plan, const char *source,
-                           const char *entry, int64_t groups, int threads) {
-    dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
+typedef struct row_kernel {
+    const char *source, *entry;
+} row_kernel;
+
+static dispatch *plan_rows(const problem *problem, plan *plan, row_kernel norm, row_kernel softmax,
+                           int64_t groups, int threads) {
+    row_kernel chosen = problem->op == &op_softmax ? softmax : norm;
+    dispatch *kernel = plan_gpu_kernel(plan, chosen.source, chosen.entry, groups, threads);
+    if (problem->op == &op_softmax) {
+        dispatch_problem(kernel, problem);
+        return kernel;
+    }
     dispatch_define(kernel, "CENTERED", problem->op == &op_layer_norm);
     dispatch_tensor(kernel, problem, NORM_X);
     dispatch_tensor(kernel, problem, NORM_WEIGHT);
@@ -22,7 +31,8 @@ static const char *plan_registers(const problem *problem, const capabilities *de
         return "takes rows of at most 16,384 values";
     int lanes = (int)min_i64(next_power_of_two(ceil_div(vectors, vectors > 256 ? 2 : 1)), 1024);
     int threads = (int)max_i64(lanes, 256);
-    dispatch *kernel = plan_norm(problem, plan, "norm/registers.cu", "norm_registers",
+    dispatch *kernel = plan_rows(problem, plan, (row_kernel){"norm/registers.cu", "norm_registers"},
+                                 (row_kernel){"norm/softmax_registers.cu", "softmax_registers"},
                                  ceil_div(rows_count(problem), threads / lanes), threads);
     dispatch_define(kernel, "LANES", lanes);
     dispatch_define(kernel, "VECTORS", ceil_div(vectors, lanes));
@@ -31,13 +41,14 @@ static const char *plan_registers(const problem *problem, const capabilities *de
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    plan_norm(problem, plan, "norm/plain.cu", "norm_plain", min_i64(rows_count(problem), INT32_MAX),
-              256);
+    plan_rows(problem, plan, (row_kernel){"norm/plain.cu", "norm_plain"},
+              (row_kernel){"norm/softmax_plain.cu", "softmax_plain"},
+              min_i64(rows_count(problem), INT32_MAX), 1024);
     return NULL;
 }
 
 const variant cuda_norm_variants[] = {
     {"registers", "each row read once, into registers", "lanes by dim", .plan = plan_registers},
-    {"plain", "a block for each row, read once for each pass", "256 lanes", .plan = plan_plain},
+    {"plain", "a block for each row, read once for each pass", "1,024 lanes", .plan = plan_plain},
     {0},
 };

@@ -1,0 +1,118 @@
+// Many rows in one dispatch, in float32, with no score matrix in memory.
+//
+// A block takes 64 rows of one head, and walks the keys that they see 64 at a time, skipping tiles
+// that are wholly hidden. For each tile it stages the keys in shared memory and scores them, 4 × 4
+// for each thread; turns the scores into weights; then stages the values in the same place and adds
+// them in. The 16 threads that share 4 rows keep those rows' softmax. Later rows see more keys, so
+// their blocks go first. DIM is HEAD_DIM, rounded up to 64, 128 or 256.
+#include "attention/sequence.cuh"
+
+constexpr int TILE = 64, RUNS = DIM / 4;
+
+struct staged { // each row is padded, so that neighbouring rows start in different banks
+    floats<4> queries[TILE][RUNS + 1], keys_or_values[TILE][RUNS + 1];
+    floats<4> weights[TILE][TILE / 4 + 1]; // [key][row]
+};
+
+template <class loader>
+void stage(floats<4> (&tile)[TILE][RUNS + 1], loader load) {
+    __syncthreads();
+    UNROLL
+    for (int turn = 0; turn < TILE * RUNS / THREADS; turn++) {
+        const int i = turn * THREADS + threadIdx.x;
+        tile[i / RUNS][i % RUNS] = load(i / RUNS, i % RUNS * 4);
+    }
+}
+
+KERNEL attention_fused(ATTENTION_PARAMETERS) {
+    extern __shared__ staged shared[];
+    const int tiles = ceil_div(rows, TILE), head = blockIdx.x % heads;
+    const int first_row = (tiles - 1 - blockIdx.x / heads % tiles) * TILE;
+    const i64 batch = blockIdx.x / heads / tiles;
+    const int down = threadIdx.x / 16, across = threadIdx.x % 16;
+    auto row_of = [&](int i) { return min(first_row + i, rows - 1); };
+
+    start_next_kernel();
+    const sequence own = SEQUENCE(batch, head / (heads / kv_heads));
+    own.wait(clamped);
+    const int end = own.end(row_of(TILE - 1));
+    stage(shared->queries, [&](int i, int column) {
+        return q[batch].row(row_of(i), head).load<4>(column, HEAD_DIM);
+    });
+
+    softmax_state states[4]; // `total` is this thread's part
+    floats<4> sums[4][DIM / 64] = {};
+    for (int first = own.begin(first_row); first < end; first += TILE) {
+        stage(shared->keys_or_values, [&](int i, int column) {
+            return own.load(own.keys, first + i, column, first + i < end);
+        });
+        __syncthreads();
+        floats<4> scores[4] = {}; // [key across + 16j][row 4 × down + i]
+#pragma unroll 4
+        for (int run = 0; run < RUNS; run++) {
+            floats<4> queries[4], keys[4];
+            UNROLL
+            for (int i = 0; i < 4; i++) {
+                queries[i] = shared->queries[4 * down + i][run];
+                keys[i] = shared->keys_or_values[across + 16 * i][run];
+            }
+            UNROLL
+            for (int n = 0; n < 64; n++) {
+                const int i = n % 4, j = n / 4 % 4, value = n / 16;
+                scores[j][i] = fmaf(queries[i][value], keys[j][value], scores[j][i]);
+            }
+        }
+
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            float largest = -INFINITY;
+            UNROLL
+            for (int j = 0; j < 4; j++) {
+                scores[j][i] =
+                    own.score(scores[j][i] * scale, row_of(4 * down + i), first + across + 16 * j);
+                largest = fmaxf(largest, scores[j][i]);
+            }
+            const float factor = states[i].raise_to(max_over<16>(largest));
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                states[i].total += scores[j][i] = states[i].weight_of(scores[j][i]);
+            UNROLL
+            for (int n = 0; n < DIM / 16; n++)
+                sums[i][n / 4][n % 4] *= factor;
+        }
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            shared->weights[across + 16 * j][down] = scores[j];
+
+        stage(shared->keys_or_values, [&](int i, int column) {
+            return own.load(own.values, first + i, column, first + i < end);
+        });
+        __syncthreads();
+#pragma unroll 4
+        for (int key = 0; key < TILE; key++) {
+            const floats<4> weights = shared->weights[key][down];
+            UNROLL
+            for (int run = 0; run < DIM / 64; run++) {
+                const floats<4> values = shared->keys_or_values[key][across + 16 * run];
+                UNROLL
+                for (int n = 0; n < 16; n++)
+                    sums[n / 4][run][n % 4] =
+                        fmaf(weights[n / 4], values[n % 4], sums[n / 4][run][n % 4]);
+            }
+        }
+    }
+
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int row = first_row + 4 * down + i;
+        states[i].total = sum_over<16>(states[i].total);
+        UNROLL
+        for (int run = 0; run < DIM / 64; run++) {
+            UNROLL
+            for (int n = 0; n < 4; n++)
+                sums[i][run][n] = states[i].normalized(sums[i][run][n]);
+            out[batch].row(row, head).store(4 * (across + 16 * run), row < rows ? HEAD_DIM : 0,
+                                            sums[i][run]);
+        }
+    }
+}

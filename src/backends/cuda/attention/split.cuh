@@ -1,0 +1,110 @@
+// What the kernels that split the keys across the device share.
+//
+// Positions are cut into tiles, and tile t belongs to split t mod SPLITS. So every split has work
+// however short the sequence is against its capacity, and what a split sums never depends on the
+// number of rows. A block takes one split of one KV head, for up to QUERIES of the (row, head)
+// pairs that share it. Its WORKERS each keep a softmax of their own, which it merges at the end;
+// combine.cu then merges the splits. DIM is HEAD_DIM, rounded up to 64, 128 or 256.
+#pragma once
+
+#include "attention/sequence.cuh"
+
+#define SPLIT_PARAMETERS ATTENTION_PARAMETERS, floats<4> *split_sums, softmax_state *split_states
+
+struct split_block {
+    i64 batch;
+    int kv_head, split, group, first_query, queries;
+
+    split_block(int rows, int heads, int kv_heads) : group(heads / kv_heads) {
+        const u32 chunks = ceil_div(rows * group, QUERIES), rest = blockIdx.x / kv_heads / SPLITS;
+        kv_head =
+            blockIdx.x % kv_heads; // fastest, so that neighbouring blocks read neighbouring bytes
+        split = blockIdx.x / kv_heads % SPLITS;
+        first_query = rest % chunks * QUERIES;
+        queries = min(rows * group - first_query, QUERIES);
+        batch = rest / chunks;
+    }
+
+    // A spare query repeats the last.
+    int row_of(int query) const {
+        return (first_query + min(query, queries - 1)) / group;
+    }
+
+    int head_of(int query) const {
+        return kv_head * group + (first_query + min(query, queries - 1)) % group;
+    }
+};
+
+// The positions that a block has to visit: tiles from `first`, STRIDE apart, within [begin, end).
+template <int TILE>
+struct split_tiles {
+    static constexpr int STRIDE = TILE * SPLITS;
+    int begin, end, first;
+
+    split_tiles(const split_block &block, const sequence &own)
+        : begin(own.begin(block.row_of(0))), end(own.end(block.row_of(QUERIES - 1))) {
+        first = begin / STRIDE * STRIDE + block.split * TILE;
+        first += first + TILE <= begin ? STRIDE : 0;
+    }
+
+    bool contains(int at) const {
+        return at >= begin && at < end;
+    }
+
+    // The cache cannot be read before the wait, but it can be on its way to L2.
+    void prefetch_first(const sequence &own) const {
+        constexpr int LINE = 128 / sizeof(cached::stored), LINES = ceil_div(HEAD_DIM, LINE);
+        for (int i = threadIdx.x; i < PREFETCHED * TILE * LINES; i += THREADS) {
+            const int at = first + i / LINES / TILE * STRIDE + i / LINES % TILE;
+            if (contains(at)) {
+                prefetch(own.slot(own.keys, at).address(i % LINES * LINE));
+                prefetch(own.slot(own.values, at).address(i % LINES * LINE));
+            }
+        }
+    }
+};
+
+// In dynamic shared memory.
+template <int WORKERS>
+struct worker_results {
+    floats<4> sums[WORKERS][QUERIES][DIM / 4];
+    softmax_state states[WORKERS][QUERIES];
+};
+
+// Merges the workers, and passes each query's result on: to combine.cu, or with one split to `out`.
+// `results` is NULL if the block had no tile.
+template <int WORKERS>
+void finish_split(const worker_results<WORKERS> *results, const split_block &block, int rows,
+                  int heads, TENSOR(OUT) out, floats<4> *split_sums, softmax_state *split_states) {
+    for (int i = threadIdx.x; i < block.queries * (DIM / 4); i += THREADS) {
+        const int query = i / (DIM / 4), run = i % (DIM / 4);
+        softmax_state state;
+        floats<4> sums = {};
+        UNROLL
+        for (int worker = 0; worker < WORKERS && results; worker++)
+            state.largest = fmaxf(state.largest, results->states[worker][query].largest);
+        UNROLL
+        for (int worker = 0; worker < WORKERS && results; worker++) {
+            const softmax_state own = results->states[worker][query];
+            const floats<4> own_sums = results->sums[worker][query][run];
+            const float weight = state.weight_of(own.largest);
+            state.total = fmaf(weight, own.total, state.total);
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                sums[j] = fmaf(weight, own_sums[j], sums[j]);
+        }
+
+        const int row = block.row_of(query), head = block.head_of(query);
+        if (SPLITS == 1) {
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                sums[j] = state.normalized(sums[j]);
+            out[block.batch].row(row, head).store(4 * run, HEAD_DIM, sums);
+            continue;
+        }
+        const i64 place = ((block.batch * rows + row) * heads + head) * SPLITS + block.split;
+        split_sums[place * (DIM / 4) + run] = sums;
+        if (run == 0)
+            split_states[place] = state;
+    }
+}

@@ -1,0 +1,80 @@
+// Keys split across the device, in float32: see split.cuh.
+//
+// A worker is the DIM / 8 lanes that share a key, 8 values each. It takes 4 keys of each tile, and
+// uses each of them for all of the block's queries, which it holds in registers.
+#include "attention/split.cuh"
+
+constexpr int LANES = DIM / 8, WORKERS = THREADS / LANES, KEYS = 4;
+
+KERNEL attention_split_fma(SPLIT_PARAMETERS) {
+    extern __shared__ worker_results<WORKERS> results[];
+    const int worker = threadIdx.x / LANES, lane = threadIdx.x % LANES;
+    auto column_of = [&](int half) { return 4 * (lane + half * LANES); };
+
+    start_next_kernel();
+    const split_block block(rows, heads, kv_heads);
+    const sequence own = SEQUENCE(block.batch, block.kv_head);
+    const split_tiles<WORKERS * KEYS> tiles(block, own);
+    tiles.prefetch_first(own);
+    own.wait(clamped);
+    if (tiles.first >= tiles.end)
+        return finish_split<WORKERS>(nullptr, block, rows, heads, out, split_sums, split_states);
+
+    floats<4> queries[QUERIES][2], sums[QUERIES][2] = {};
+    softmax_state states[QUERIES];
+    int query_rows[QUERIES];
+    UNROLL
+    for (int i = 0; i < 2 * QUERIES; i++) {
+        query_rows[i / 2] = block.row_of(i / 2);
+        queries[i / 2][i % 2] = q[block.batch]
+                                    .row(query_rows[i / 2], block.head_of(i / 2))
+                                    .load<4>(column_of(i % 2), HEAD_DIM);
+    }
+
+    for (int tile = tiles.first; tile < tiles.end; tile += tiles.STRIDE) {
+        const int first = tile + worker * KEYS;
+        floats<4> keys[KEYS][2], values[KEYS][2];
+        UNROLL
+        for (int i = 0; i < 2 * KEYS; i++) {
+            const int at = first + i / 2;
+            keys[i / 2][i % 2] = own.load(own.keys, at, column_of(i % 2), tiles.contains(at));
+            values[i / 2][i % 2] = own.load(own.values, at, column_of(i % 2), tiles.contains(at));
+        }
+
+        UNROLL
+        for (int query = 0; query < QUERIES; query++) {
+            float scores[KEYS], largest = -INFINITY;
+            UNROLL
+            for (int key = 0; key < KEYS; key++) {
+                float product = 0;
+                UNROLL
+                for (int i = 0; i < 8; i++)
+                    product = fmaf(queries[query][i / 4][i % 4], keys[key][i / 4][i % 4], product);
+                scores[key] =
+                    own.score(sum_over<LANES>(product) * scale, query_rows[query], first + key);
+                largest = fmaxf(largest, scores[key]);
+            }
+            const float factor = states[query].raise_to(largest);
+            UNROLL
+            for (int key = 0; key < KEYS; key++) {
+                const float weight = states[query].weight_of(scores[key]);
+                states[query].total += weight;
+                UNROLL
+                for (int i = 0; i < 8; i++) {
+                    float &sum = sums[query][i / 4][i % 4];
+                    sum = fmaf(weight, values[key][i / 4][i % 4], key == 0 ? sum * factor : sum);
+                }
+            }
+        }
+    }
+
+    UNROLL
+    for (int query = 0; query < QUERIES; query++) {
+        results->sums[worker][query][lane] = sums[query][0];
+        results->sums[worker][query][lane + LANES] = sums[query][1];
+        if (lane == 0)
+            results->states[worker][query] = states[query];
+    }
+    __syncthreads();
+    finish_split(results, block, rows, heads, out, split_sums, split_states);
+}

@@ -1,0 +1,166 @@
+#include "backends/cuda/cuda.h"
+#include "ops/attention.h"
+
+enum { WARP = 32, WIDEST_TUNED_HEAD = 256, MOST_SPLITS = 64 };
+
+// A kernel that takes ATTENTION_PARAMETERS.
+static dispatch *plan_attention(const problem *problem, plan *plan, const char *source,
+                                const char *entry, int64_t groups_in_sequence, int threads) {
+    const int64_t *axes = problem->axes;
+    const double *parameters = problem->parameters;
+    dispatch *kernel =
+        plan_gpu_kernel(plan, source, entry, axes[ATTENTION_BATCH] * groups_in_sequence, threads);
+    dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
+    dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
+    FOR_EACH (i, problem->op->operands)
+        dispatch_tensor(kernel, problem, i);
+    dispatch_i32(kernel, axes[ATTENTION_ROWS]);
+    for (int axis = ATTENTION_CAPACITY; axis <= ATTENTION_KV_HEADS; axis++)
+        dispatch_i32(kernel, axes[axis]);
+    dispatch_i32(kernel, (int64_t)parameters[ATTENTION_POSITION]);
+    dispatch_i32(kernel, attention_last_position(problem));
+    dispatch_i32(kernel, (int64_t)parameters[ATTENTION_WINDOW]);
+    dispatch_i32(kernel, parameters[ATTENTION_CAUSAL] != 0);
+    dispatch_f32(kernel, attention_scale(problem));
+    dispatch_f32(kernel, parameters[ATTENTION_SOFTCAP]);
+    dispatch_i32(kernel, problem->views[ATTENTION_POSITIONS].settled);
+    dispatch_clamp_flag(kernel);
+    return kernel;
+}
+
+static int padded_dim(const problem *problem) {
+    return (int)max_i64(next_power_of_two(problem->axes[ATTENTION_HEAD_DIM]), 64);
+}
+
+static int64_t queries_in_sequence(const problem *problem) {
+    return problem->axes[ATTENTION_ROWS] * problem->axes[ATTENTION_HEADS];
+}
+
+// The (row, head) pairs that share a KV head.
+static int64_t queries_in_group(const problem *problem) {
+    return queries_in_sequence(problem) / problem->axes[ATTENTION_KV_HEADS];
+}
+
+// ---- Keys split across the device ----
+
+typedef struct split_shape {
+    const char *source, *entry;
+    int threads, workers;
+    int tile;     // keys that a block takes at a time
+    int queries;  // in a block
+    int per_unit; // blocks that a multiprocessor should get
+    int resident; // blocks that must fit on it
+    int prefetched;
+} split_shape;
+
+// The splits set the order of the sum, so they follow from the cache, never from the rows.
+static int choose_splits(const problem *problem, const capabilities *device,
+                         const split_shape *shape) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t keys = problem->axes[ATTENTION_CAPACITY];
+    if (attention_last_position(problem) == LAST_POSITION && window > 0)
+        keys = window;
+    int64_t wanted = shape->per_unit * device->compute_units / problem->axes[ATTENTION_KV_HEADS];
+    return (int)clamp_i64(min_i64(wanted, ceil_div(keys, shape->tile)), 1, MOST_SPLITS);
+}
+
+static const char *plan_split(const problem *problem, const capabilities *device, split_shape shape,
+                              plan *plan) {
+    const int64_t *axes = problem->axes;
+    if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant)
+        return "takes at most 8 rows, unless invariant";
+    if (queries_in_sequence(problem) > INT32_MAX / 2)
+        return "takes up to 2^30 rows × heads";
+    int dim = padded_dim(problem), splits = choose_splits(problem, device, &shape);
+    int64_t chunks = ceil_div(queries_in_group(problem), shape.queries);
+    dispatch *split = plan_attention(problem, plan, shape.source, shape.entry,
+                                     chunks * splits * axes[ATTENTION_KV_HEADS], shape.threads);
+    dispatch_define(split, "DIM", dim);
+    dispatch_define(split, "QUERIES", shape.queries);
+    dispatch_define(split, "RESIDENT", shape.resident);
+    dispatch_define(split, "PREFETCHED", shape.prefetched);
+    split->shared_bytes = shape.workers * shape.queries * (dim + 2) * (int)sizeof(float);
+    if (splits > 1)
+        plan_attention(problem, plan, "attention/combine.cu", "attention_combine",
+                       queries_in_sequence(problem), dim);
+
+    int64_t results =
+        splits > 1 ? axes[ATTENTION_BATCH] * queries_in_sequence(problem) * splits : 0;
+    plan->scratch_bytes = max_i64(results * (dim + 2) * (int64_t)sizeof(float), 16);
+    for (int i = 0; i < plan->dispatch_count; i++) {
+        dispatch_define(&plan->dispatches[i], "SPLITS", splits);
+        dispatch_scratch(&plan->dispatches[i], 0);
+        dispatch_scratch(&plan->dispatches[i], results * dim * (int64_t)sizeof(float));
+    }
+    return NULL;
+}
+
+static const char *plan_mma_with(const problem *problem, const capabilities *device, int warps,
+                                 int per_unit, int resident, int prefetched, plan *plan) {
+    const view *keys = &problem->views[ATTENTION_KEY_CACHE],
+               *values = &problem->views[ATTENTION_VALUE_CACHE];
+    int dim = padded_dim(problem);
+    if (keys->type != ASSAY_F16 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
+        return "needs an aligned f16 cache";
+    if (dim != problem->axes[ATTENTION_HEAD_DIM] || dim > WIDEST_TUNED_HEAD)
+        return "takes heads of 64, 128 or 256 values";
+    int queries = queries_in_group(problem) > 8 && dim < 256 ? 16 : 8;
+    return plan_split(problem, device,
+                      (split_shape){"attention/split_mma.cu", "attention_split_mma", warps * WARP,
+                                    warps, 16 * warps, queries, per_unit, resident, prefetched},
+                      plan);
+}
+
+static const char *plan_split_mma(const problem *problem, const capabilities *device, plan *plan) {
+    return plan_mma_with(problem, device, 4, 2, 2, 1, plan);
+}
+
+static const char *plan_split_fma(const problem *problem, const capabilities *device, plan *plan) {
+    if (problem->axes[ATTENTION_HEAD_DIM] > WIDEST_TUNED_HEAD)
+        return "takes heads of up to 256 values";
+    enum { THREADS = 128 };
+    int workers = THREADS / (padded_dim(problem) / 8);
+    int queries = (int)min_i64(next_power_of_two(queries_in_group(problem)), 4);
+    return plan_split(problem, device,
+                      (split_shape){"attention/split_fma.cu", "attention_split_fma", THREADS,
+                                    workers, 4 * workers, queries, 3, 1, 1},
+                      plan);
+}
+
+// ---- The others ----
+
+static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    enum { TILE = 64 };
+    if (problem->axes[ATTENTION_HEAD_DIM] > WIDEST_TUNED_HEAD)
+        return "takes heads of up to 256 values";
+    if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
+        return "takes more than 8 rows, and is not invariant";
+    int dim = padded_dim(problem);
+    dispatch *kernel = plan_attention(
+        problem, plan, "attention/fused.cu", "attention_fused",
+        ceil_div(problem->axes[ATTENTION_ROWS], TILE) * problem->axes[ATTENTION_HEADS], 256);
+    dispatch_define(kernel, "DIM", dim);
+    kernel->shared_bytes = TILE * (2 * (dim + 4) + TILE + 4) * (int)sizeof(float);
+    return NULL;
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    plan_attention(problem, plan, "attention/plain.cu", "attention_plain",
+                   queries_in_sequence(problem), 64);
+    return NULL;
+}
+
+const variant cuda_attention_variants[] = {
+    {"split_mma",
+     "up to 8 rows, keys split across the device, on tensor cores",
+     "mma, tiles take turns",
+     {.activation_roundoff = 0x1p-11, .tensor_cores = true},
+     plan_split_mma},
+    {"split_fma", "up to 8 rows, keys split across the device", "tiles take turns",
+     .plan = plan_split_fma},
+    {"fused", "many rows, in tiles of 64 rows by 64 keys", "tiles in order", .plan = plan_fused},
+    {"plain", "one pass for each head of each row", "in order", .plan = plan_plain},
+    {0},
+};

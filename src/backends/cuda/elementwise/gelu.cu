@@ -1,0 +1,7 @@
+#include "elementwise/activations.cuh"
+
+KERNEL gelu(TENSOR(X) x, TENSOR(OUT) out, ELEMENTWISE_SHAPE) {
+    for_each_run(out, batches, rows, dim, [&](const run &at) {
+        return map(at.load(x), [](float value) { return gelu_of(value); });
+    });
+}

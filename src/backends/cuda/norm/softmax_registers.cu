@@ -1,0 +1,40 @@
+// Reads each row once, into registers. The work is split as in registers.cu.
+#include "common/reduce.cuh"
+#include "common/tensor.cuh"
+
+KERNEL softmax_registers(TENSOR(X) x, TENSOR(OUT) out, i64 batches, i64 rows, i64 dim) {
+    const i64 index = i64(blockIdx.x) * (THREADS / LANES) + threadIdx.x / LANES;
+    const i64 batch = index / rows, row = index % rows;
+    const int length = batch < batches ? dim : 0;
+    auto column_of = [](int vector) { return int(4 * (vector * LANES + threadIdx.x % LANES)); };
+
+    start_next_kernel();
+    wait_for_previous_kernel();
+    floats<4> values[VECTORS];
+    UNROLL
+    for (int v = 0; v < VECTORS; v++)
+        values[v] = x.row(batch, row).load<4>(column_of(v), length);
+
+    float largest = -INFINITY, total = 0;
+    UNROLL
+    for (int i = 0; i < 4 * VECTORS; i++) {
+        float &value = values[i / 4][i % 4];
+        value = column_of(i / 4) + i % 4 < length ? value : -INFINITY;
+        largest = fmaxf(largest, value);
+    }
+    largest = max_over<LANES>(largest);
+    UNROLL
+    for (int i = 0; i < 4 * VECTORS; i++) {
+        float &value = values[i / 4][i % 4];
+        total += value = value == -INFINITY ? 0 : expf(value - largest);
+    }
+    const float scale = 1 / fmaxf(sum_over<LANES>(total), 1); // below 1 only if all are masked
+
+    UNROLL
+    for (int v = 0; v < VECTORS; v++) {
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            values[v][i] *= scale;
+        out.row(batch, row).store(column_of(v), length, values[v]);
+    }
+}
