@@ -274,7 +274,7 @@ DEVICE_TEST(a_mapped_file_can_be_wrapped) {
     assert_serves_as(bed, w, weights, K, 1);
 
     ASSERT_FAILS(assay_run(bed->device, ASSAY_RMS_NORM(.x = w, .out = w), error), error,
-                 ASSAY_ERROR_ARGUMENT, "out is in a wrapped buffer, which is read-only");
+                 ASSAY_ERROR_ARGUMENT, "out: it is in a wrapped buffer, which is read-only");
     ASSERT_FAILS(assay_buffer_write(buffer, 0, weights, 4, error), error, ASSAY_ERROR_ARGUMENT,
                  "read-only");
     assert_null(assay_buffer_map(buffer, 0, 4, true, NULL));

@@ -64,7 +64,7 @@ DEVICE_TEST(missing_operands) {
     float values[4] = {0};
     assay_batch *batch = testbed_batch(bed);
     assay_batch_add(batch, ASSAY_COPY(.x = {.host = values, .shape = {4}}, .out = F32(4)));
-    REFUSED(assay_batch_submit(batch, &bed->error), "only assay_run takes host pointers");
+    REFUSED(assay_batch_submit(batch, &bed->error), "only an i32 input may be in host memory");
 }
 
 DEVICE_TEST(wrong_types) {

@@ -20,7 +20,7 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
     assay_device *cpu = assay_device_open(ASSAY_DEVICE(.id = "cpu"), NULL);
     REQUIRE(cpu, "cannot open the CPU");
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
-        const variant *list = cpu->backend->variants[kind];
+        const variant *list = backend_variants(cpu->backend, op_of(kind));
         FOR_EACH (i, list)
             REQUIRE(has_passed(results, op_of(kind)->name, list[i].name) ||
                         (strstr(list[i].name, "avx2") && !cpu->capabilities.avx2),

@@ -158,8 +158,8 @@ void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t se
 
 const char *const attention_quick_cases[] = {
     "rows=1 ctx=150 capacity=200 heads=4 kv_heads=2 head_dim=64,128,256 kv=f16",
-    "batch=2 rows=5 ctx=300 capacity=104 heads=4 kv_heads=1 head_dim=64 kv=f32,f16 causal=1 "
-    "window=100",
+    ("batch=2 rows=5 ctx=300 capacity=104 heads=4 kv_heads=1 head_dim=64 kv=f32,f16 causal=1 "
+     "window=100"),
     "rows=7 ctx=40 heads=2 kv_heads=2 head_dim=64 kv=f16 new=f32 mask=i32 softcap=5",
     "rows=70 ctx=100 heads=2 kv_heads=1 head_dim=40 causal=1",
     NULL,
@@ -181,8 +181,8 @@ const char *const attention_check_cases[] = {
     "rows=1 ctx=100,1001 capacity=64 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=1,50,64",
     "rows=8 ctx=131,135 capacity=67 heads=4 kv_heads=2 head_dim=128 kv=f16 window=60 causal=0,1",
     "rows=100 ctx=100,500 capacity=139 heads=2 kv_heads=1 head_dim=64 kv=f16 window=40 causal=1",
-    "rows=5,100 ctx=230 capacity=39 heads=2 kv_heads=1 head_dim=64 kv=f16 new=f32 window=40 "
-    "causal=1",
+    ("rows=5,100 ctx=230 capacity=39 heads=2 kv_heads=1 head_dim=64 kv=f16 new=f32 window=40 "
+     "causal=1"),
     "rows=2 ctx=100000 capacity=513 heads=4 kv_heads=1 head_dim=256 kv=f16 window=512 causal=1",
     // Token trees, in which a row may see nothing at all
     "batch=2 rows=6,40 ctx=40,170 heads=4 kv_heads=2 head_dim=64 kv=f16 mask=i32 causal=0,1",
@@ -193,12 +193,12 @@ const char *const attention_check_cases[] = {
     "rows=1,20 ctx=140 heads=4 kv_heads=2 head_dim=128 kv=f16 causal=1 scale=0.5 softcap=2,50",
     // Types and strides
     "rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 q=f16,bf16 out=f16 causal=1",
-    "rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 kv.layout=padded,unaligned "
-    "q.layout=unaligned out.layout=padded",
+    ("rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 kv.layout=padded,unaligned "
+     "q.layout=unaligned out.layout=padded"),
     // The same bits as one row at a time
     "rows=8 ctx=308,1032 heads=4 kv_heads=2 head_dim=128 kv=f32,f16 causal=1 invariant=1",
-    "rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=100 causal=1 "
-    "invariant=1",
+    ("rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=100 causal=1 "
+     "invariant=1"),
     // More queries than a grid's second axis can count
     "batch=70000 rows=1 ctx=2 heads=1 kv_heads=1 head_dim=4",
     "rows=1 ctx=32768 heads=8 kv_heads=2 head_dim=128 kv=f16",

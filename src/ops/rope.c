@@ -72,7 +72,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         double cosine = inputs[ROPE_COS] ? inputs[ROPE_COS][position * pairs + i] : cos(angle);
         double sine = inputs[ROPE_SIN] ? inputs[ROPE_SIN][position * pairs + i] : sin(angle);
         int64_t first = interleaved ? 2 * i : i, second = interleaved ? 2 * i + 1 : i + pairs;
-        double magnitude = hypot(x[first], x[second]) * hypot(cosine, sine);
+        double magnitude = hypot((double)x[first], (double)x[second]) * hypot(cosine, sine);
         double sensitivity = inputs[ROPE_COS] ? 0 : magnitude * fabs(angle);
         results[first] =
             (expected){x[first] * cosine - x[second] * sine, magnitude, 0, sensitivity};

@@ -181,7 +181,7 @@ static void make_unambiguous(const problem *problem, uint64_t seed, float *logit
     assay_type type = problem->views[SAMPLE_LOGITS].type;
     ranking self = rank_logits(problem, logits);
     double raise = problem->parameters[SAMPLE_TEMPERATURE] / 64;
-    for (int attempt = 0; self.count > 0 && attempt < 100; attempt++, raise *= 1.25) {
+    for (int attempt = 0; self.count > 0 && attempt < 100; attempt++) {
         if (uniform)
             *uniform = safe_uniform(&self, seed);
         first_to_reach(&self, self.kept, uniform ? *uniform : problem->parameters[SAMPLE_U]);
@@ -191,6 +191,7 @@ static void make_unambiguous(const problem *problem, uint64_t seed, float *logit
         logits[best->id] = best->logit =
             as_stored(type, (float)fmin(best->logit + raise, format_of(type)->largest));
         weigh(&self, problem->parameters);
+        raise *= 1.25;
     }
     free(self.ranks);
 }

@@ -65,8 +65,8 @@ static assay_status place(assay_device *device, const assay_tensor *tensor, prob
     if (!tensor->buffer && tensor->host && tensor->type == ASSAY_I32 && !is_output)
         return place_copy(device, tensor, problem, operand, error);
     TRY(view_place(&problem->views[operand], tensor, device, error));
-    buffer_retain(tensor->buffer);
-    if (is_output && tensor->buffer->read_only)
+    const assay_buffer *buffer = buffer_retain(tensor->buffer);
+    if (is_output && buffer->read_only)
         return REFUSE(error, "it is in a wrapped buffer, which is read-only");
     return ASSAY_OK;
 }

@@ -95,7 +95,7 @@ assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
                            assay_dispatch_info *info, assay_error *error) {
     cuda_device *gpu = cuda_enter(device);
     const cuda_driver *driver = &gpu->driver;
-    CUfunction function;
+    CUfunction function = NULL;
     assay_status status = cuda_find_kernel(device, dispatch, &function, error);
     if (status == ASSAY_OK) {
         driver->cuDeviceGetAttribute(&info->max_threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
