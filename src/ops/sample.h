@@ -23,3 +23,10 @@ static inline int64_t sample_ranks_needed(const problem *problem) {
         ranks = problem->parameters[SAMPLE_TEMPERATURE] > 0 ? top_k : min_i64(ranks, top_k);
     return min_i64(ranks, problem->axes[SAMPLE_VOCAB]);
 }
+
+// sample_cases.c
+assay_status sample_complete_case(int64_t *axes, double *parameters, const bool *present,
+                                  assay_error *error);
+void sample_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]);
+extern const char *const sample_quick_cases[], *const sample_check_cases[];
