@@ -138,6 +138,17 @@ static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t qu
     return count;
 }
 
+// Under a query of zeros all shares are equal, and round alike: that moves a result in proportion
+// to itself. The values' roundings are independent, and 3 × spread is five deviations of their sum.
+// So terms that cancel need no allowance, and without it one lost key in 32,768 shows.
+static void discount_cancellation(const float *q, int64_t dim, expected *results) {
+    for (int64_t i = 0; i < dim; i++)
+        if (q[i] != 0)
+            return;
+    for (expected *next = results; next < results + dim; next++)
+        next->magnitude = fmin(next->magnitude, fabs(next->value) + 3 * next->spread);
+}
+
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t query,
                       expected *results) {
     (void)output;
@@ -173,6 +184,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     }
     for (int64_t i = 0; i < dim; i++)
         results[i].spread = sqrt(results[i].spread);
+    discount_cancellation(inputs[ATTENTION_Q] + query * dim, dim, results);
     free(terms);
 }
 

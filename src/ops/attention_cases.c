@@ -58,6 +58,17 @@ static void make_key_normal(const sequence *self, int64_t position, float *key, 
         key[i] = random_normal(random_at(seed, (uint64_t)i));
 }
 
+// Keeps scores near 10 although a query has a value of 1e5. The bound is linear in the error of a
+// score, which holds only while that is well below 1: a score of 1e4 rounded to 8 bits is off
+// by 40.
+static void make_key_faint(const sequence *self, int64_t position, float *key, float *value,
+                           uint64_t seed) {
+    make_key_normal(self, position, key, value, seed);
+    float factor = fminf(0x1p-14F / fabsf(attention_scale(self->problem)), 1);
+    for (int64_t i = 0; i < self->problem->axes[ATTENTION_HEAD_DIM]; i++)
+        key[i] *= factor;
+}
+
 // With the queries of the same pattern, every score is near −6e4.
 static void make_key_sunken(const sequence *self, int64_t position, float *key, float *value,
                             uint64_t seed) {
@@ -65,14 +76,16 @@ static void make_key_sunken(const sequence *self, int64_t position, float *key, 
     key[0] = 256;
 }
 
-// Each value has a single entry, so that a result counts the keys that went into it.
+// Each value is a single ±1, so that a result counts the keys that went into it. They mostly
+// cancel, which leaves too little to round for one more or less to hide in.
 static void make_key_countable(const sequence *self, int64_t position, float *key, float *value,
                                uint64_t seed) {
     int64_t dim = self->problem->axes[ATTENTION_HEAD_DIM];
     for (int64_t i = 0; i < dim; i++) {
         key[i] = random_at(seed, (uint64_t)i) & 1 ? 1 : -1;
-        value[i] = i == position % dim ? (float)(1 + position / dim % 3) : 0;
+        value[i] = 0;
     }
+    value[position % dim] = seed & 1 ? 1 : -1;
 }
 
 // A position at an edge: of what the row sees (on either side of it), of the new rows, of the wrap,
@@ -106,8 +119,9 @@ static void shape_query(const sequence *self, pattern pattern, int64_t row, int6
         int64_t kv_head = head / (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
         key_place at = attention_locate(self->problem, self->batch, self->earlier,
                                         choose_edge(self, row, seed), kv_head);
-        for (int64_t i = 0; i < dim; i++) // that key outweighs all the others
-            q[i] = 2 * self->values[at.keys][at.offset + i];
+        // That key outweighs all the others; at 8 times, its exponential also overflows float32.
+        for (int64_t i = 0; i < dim; i++)
+            q[i] = (pattern == PATTERN_WIDE ? 8.0F : 2.0F) * self->values[at.keys][at.offset + i];
     }
 }
 
@@ -148,7 +162,9 @@ void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t se
             for_each_key(&self, make_key_countable);
         else if (pattern == PATTERN_OFFSET)
             for_each_key(&self, make_key_sunken);
-        else if (pattern == PATTERN_WIDE || pattern == PATTERN_OUTLIERS)
+        else if (pattern == PATTERN_OUTLIERS)
+            for_each_key(&self, make_key_faint);
+        else if (pattern == PATTERN_WIDE)
             for_each_key(&self, make_key_normal);
         for (int64_t i = 0; i < axes[ATTENTION_ROWS] * axes[ATTENTION_HEADS]; i++)
             shape_query(&self, pattern, i / axes[ATTENTION_HEADS], i % axes[ATTENTION_HEADS]);

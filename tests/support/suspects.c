@@ -102,3 +102,20 @@ void assert_verdict_at(const char *file, int line, verdict found, fault wanted,
                      fault_name(wanted), phrase, fault_name(found.fault),
                      pattern_names[found.pattern], found.message);
 }
+
+verdict check_kernel_on(const op *op, const char *const *lines, host_kernel *kernel,
+                        arithmetic declared) {
+    assay_error error;
+    case_list list = {0};
+    ASSERT_OK(case_list_add_lines(&list, op, lines, &error), &error);
+    verdict found = {0};
+    for (int i = 0; i < list.count && !found.fault; i++) {
+        text line = {0};
+        text_add(&line, "%s ", op->name);
+        case_describe(&list.cases[i], &line);
+        found = check_kernel(text_string(&line), kernel, declared);
+        text_free(&line);
+    }
+    case_list_free(&list);
+    return found;
+}

@@ -54,3 +54,14 @@ void assert_verdict_at(const char *file, int line, verdict found, fault wanted, 
 #define ASSERT_REJECTED(line, kernel, fault, phrase)                                               \
     ASSERT_VERDICT(check_kernel(line, kernel, (arithmetic){0}), fault, phrase)
 #define ASSERT_PASSES(line, kernel) ASSERT_REJECTED(line, kernel, FAULT_NONE, "")
+
+// The widest bound that a variant can claim: bf16 for both factors, summed on tensor cores.
+#define LOOSEST_ARITHMETIC ((arithmetic){0x1p-8, 0x1p-8, true})
+
+// The verdict on the first of `lines` that the kernel fails, or else on the last.
+verdict check_kernel_on(const op *op, const char *const *lines, host_kernel *kernel,
+                        arithmetic declared);
+
+// The op's own quick cases must give this fault, however loose the kernel's bound.
+#define ASSERT_QUICK_CHECK(op, kernel, fault)                                                      \
+    ASSERT_VERDICT(check_kernel_on(&(op), (op).quick_cases, kernel, LOOSEST_ARITHMETIC), fault, "")
