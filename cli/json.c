@@ -61,13 +61,34 @@ static json_t *failure_object(const session *self, const result *result) {
     return object;
 }
 
+static json_t *dispatch_array(const timing *timing) {
+    json_t *array = json_array();
+    for (int i = 0; i < timing->dispatch_count; i++) {
+        const assay_dispatch_info *next = &timing->dispatches[i];
+        // clang-format off
+        json_array_append_new(array, json_pack("{ss so so sI si si si si si si}",
+            "op", next->op,
+            "variant", string(next->variant),
+            "kernel", string(next->kernel),
+            "groups", (json_int_t)next->groups,
+            "threads", next->threads,
+            "max_threads", next->max_threads,
+            "subgroup_width", next->subgroup_width,
+            "static_shared_bytes", next->static_shared_bytes,
+            "dynamic_shared_bytes", next->dynamic_shared_bytes,
+            "registers", next->registers));
+        // clang-format on
+    }
+    return array;
+}
+
 static json_t *timing_fields(const session *self, const result *result) {
     const timing *timing = result->timing;
     json_t *samples = json_array();
     for (int i = 0; i < timing->sample_count; i++)
         json_array_append_new(samples, number(timing->samples_us[i]));
     // clang-format off
-    return json_pack("{s{so so so} so so so ss sb so so so si si ss s{si si}}",
+    return json_pack("{s{so so so} so so so ss sb so so so si si ss so s{si si}}",
         "time_us", "median", number(timing->time_us.median),
                    "low", number(timing->time_us.low),
                    "high", number(timing->time_us.high),
@@ -82,6 +103,7 @@ static json_t *timing_fields(const session *self, const result *result) {
         "launches", timing->launches,
         "copies", timing->copies,
         "timer", timing->host_clock ? "host" : "device",
+        "dispatches", dispatch_array(timing),
         "clocks_mhz", "core", timing->clocks.core_mhz,
                       "memory", timing->clocks.memory_mhz);
     // clang-format on
@@ -104,6 +126,8 @@ static json_t *result_object(const session *self, const result *result) {
         json_object_set_new(object, "failure", failure_object(self, result));
     if (result->is_excused)
         json_object_set_new(object, "known_failure", json_true());
+    if (result->summed)
+        json_object_set_new(object, "sum_of", json_integer(result->summed));
     if (result->timing)
         json_object_update_new(object, timing_fields(self, result));
     return object;
@@ -132,6 +156,19 @@ static json_t *device_object(const runner *runner) {
     return object;
 }
 
+static json_t *startup_object(assay_device_profile spent) {
+    // clang-format off
+    return json_pack("{so so sI so so si si}",
+        "open_us", number(spent.open_us),
+        "assemble_us", number(spent.assemble_us),
+        "source_bytes", (json_int_t)spent.source_bytes,
+        "compile_us", number(spent.compile_us),
+        "pipeline_us", number(spent.pipeline_us),
+        "kernels", spent.kernels,
+        "cache_hits", spent.cache_hits);
+    // clang-format on
+}
+
 void results_as_json(const session *self, text *out) {
     json_t *results = json_array(), *inputs = json_array();
     for (int i = 0; i < self->result_count; i++)
@@ -139,9 +176,10 @@ void results_as_json(const session *self, text *out) {
     for (int i = 0; i < self->options->inputs.count; i++)
         out->failed |= json_array_append_new(inputs, string(self->options->inputs.words[i])) != 0;
     json_t *root =
-        json_pack("{si ss so sI sb so so}", "schema", SCHEMA, "assay", assay_version(), "device",
+        json_pack("{si ss so sI sb so so so}", "schema", SCHEMA, "assay", assay_version(), "device",
                   device_object(&self->runner), "seed", (json_int_t)self->runner.seed, "hot",
-                  self->runner.timer.hot, "inputs", inputs, "results", results);
+                  self->runner.timer.hot, "inputs", inputs, "startup",
+                  startup_object(session_startup(self)), "results", results);
     char *dumped = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     out->failed |= !dumped;
     text_add(out, "%s\n", dumped ? dumped : "");

@@ -17,8 +17,7 @@ static void add_word(text *out, const char *word) {
     text_add(out, "'");
 }
 
-void replay_command(const session *self, const result *result, text *out) {
-    const options *options = self->options;
+static void add_case(const result *result, text *out) {
     const variant *variant = result->subject.variant;
     const verdict *verdict = &result->subject.verdict;
     test_case test_case = result->test_case;
@@ -30,6 +29,22 @@ void replay_command(const session *self, const result *result, text *out) {
     case_describe(&test_case, out);
     if (variant->call)
         text_add(out, " --vs %s", variant->name);
+}
+
+// The suite would take two types of weights if it were not told one, so f32 is spelt out too.
+static void add_layer(const test_case *layer, text *out) {
+    text_add(out, "assay bench --suite layer ");
+    case_describe(layer, out);
+    text_add(out, "%s", layer->operands[0].type == ASSAY_F32 ? " w=f32" : "");
+}
+
+void replay_command(const session *self, const result *result, text *out) {
+    const options *options = self->options;
+    const verdict *verdict = &result->subject.verdict;
+    if (result->test_case.op == &op_layer)
+        add_layer(&result->test_case, out);
+    else
+        add_case(result, out);
     for (int i = 0; i < options->inputs.count; i++) {
         text_add(out, " --input");
         add_word(out, options->inputs.words[i]);

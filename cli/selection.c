@@ -1,7 +1,6 @@
 // From the words of the command line to cases.
 #include <string.h>
 
-#include "base/sizes.h"
 #include "bench/suites.h"
 #include "session.h"
 
@@ -60,16 +59,25 @@ static assay_status complete_case(const session *self, test_case *test_case, ass
     return status;
 }
 
+static assay_status add_layers(session *self, assay_error *error) {
+    const word_list *settings = &self->options->settings;
+    TRY(layer_sweep(&self->layers, settings->words, settings->count, error));
+    for (int i = 0; i < self->layers.count; i++)
+        TRY(layer_add_cases(&self->layers.cases[i], &self->cases, error));
+    return ASSAY_OK;
+}
+
 static assay_status add_suite(session *self, assay_error *error) {
     const options *options = self->options;
     const suite *suite;
     TRY(suite_find(options->suite, &suite, error));
-    const word_list *const others[] = {&options->subjects, &options->inputs, &options->settings};
-    for (int i = 0; i < COUNT_OF(others); i++)
-        if (others[i]->count > 0)
-            return FAIL(error, ASSAY_ERROR_ARGUMENT, "--suite %s does not take '%s'", suite->name,
-                        others[i]->words[0]);
-    TRY(suite_add_cases(suite, &self->cases, error));
+    const word_list *unwanted = options->subjects.count                    ? &options->subjects
+                                : options->inputs.count || suite->is_layer ? &options->inputs
+                                                                           : &options->settings;
+    if (unwanted->count > 0)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "--suite %s does not take '%s'", suite->name,
+                    unwanted->words[0]);
+    TRY(suite->is_layer ? add_layers(self, error) : suite_add_cases(suite, &self->cases, error));
     self->jobs[self->job_count++] = (job){NULL, 0, self->cases.count};
     return ASSAY_OK;
 }

@@ -90,6 +90,7 @@ static void finish(session *self) {
         free(self->results[i].timing);
     free(self->results);
     case_list_free(&self->cases);
+    case_list_free(&self->layers);
     for (int i = 0; i < self->options->inputs.count; i++)
         given_close(&self->inputs[i]);
     runner *runner = &self->runner;
@@ -111,13 +112,18 @@ static bool is_worth_a_row(const session *self, const job *job, const result *re
             (chosen_case || self->runner.mode == RUN_BENCH));
 }
 
-static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
+static assay_status make_room(session *self, int count, assay_error *error) {
     result *results =
-        realloc(self->results, (size_t)(self->result_count + MOST_SUBJECTS) * sizeof *results);
+        realloc(self->results, (size_t)(self->result_count + count) * sizeof *results);
     if (!results)
         return FAIL_NO_MEMORY(error);
     self->results = results;
-    result *fresh = results + self->result_count;
+    return ASSAY_OK;
+}
+
+static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
+    TRY(make_room(self, MOST_SUBJECTS, error));
+    result *fresh = self->results + self->result_count;
     int count;
     table_progress(self, index);
     assay_status status =
@@ -126,8 +132,25 @@ static assay_status run_case(session *self, const job *job, int index, assay_err
     for (int i = 0; i < count; i++) {
         if (is_worth_a_row(self, job, &fresh[i])) {
             table_add(self, &fresh[i]);
-            results[self->result_count++] = fresh[i];
+            self->results[self->result_count++] = fresh[i];
         }
+    }
+    return status;
+}
+
+static assay_status run_layer(session *self, const test_case *layer, assay_error *error) {
+    TRY(make_room(self, TOTAL_COUNT, error));
+    result totals[TOTAL_COUNT];
+    assay_status status =
+        runner_run_layer(&self->runner, layer, self->results, self->result_count, totals, error);
+    bool has_verdict = status == ASSAY_OK || totals[TOTAL_ONE_BATCH].subject.verdict.fault;
+    if (has_verdict)
+        table_add_totals(self, totals);
+    for (int i = 0; i < TOTAL_COUNT; i++) {
+        if (has_verdict && (totals[i].timing || i == TOTAL_ONE_BATCH))
+            self->results[self->result_count++] = totals[i];
+        else
+            free(totals[i].timing);
     }
     return status;
 }
@@ -144,6 +167,8 @@ static assay_status run_jobs(session *self, assay_error *error) {
     for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
         for (int i = job->first; i < job->end; i++)
             TRY(run_case(self, job, i, error));
+    for (int i = 0; i < self->layers.count; i++)
+        TRY(run_layer(self, &self->layers.cases[i], error));
     table_end(self, (clock_us() - start_us) * 1e-6);
     return ASSAY_OK;
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "bench/runner.h"
+#include "bench/layer_runner.h"
 #include "check/given.h"
 #include "cli.h"
 
@@ -18,6 +18,7 @@ typedef struct session {
     runner runner;
     given_input inputs[MOST_WORDS];
     case_list cases;
+    case_list layers; // of the layer suite, whose steps are the cases
     job jobs[MOST_WORDS];
     int job_count;
     result *results;
@@ -40,6 +41,12 @@ void table_begin(session *self);
 void table_progress(const session *self, int case_index); // -1 wipes it
 void table_add(const session *self, const result *result);
 void table_end(const session *self, double seconds);
+
+// details.c
+void table_add_totals(const session *self, const result totals[TOTAL_COUNT]);
+void table_add_dispatches(const session *self, const timing *timing);
+void table_add_startup(const session *self);
+assay_device_profile session_startup(const session *self);
 
 // replay.c: appends the command that runs a result's case and variant again on the same inputs.
 void replay_command(const session *self, const result *result, text *out);

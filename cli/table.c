@@ -109,12 +109,14 @@ static void print_timing(const session *self, const result *result) {
     if (timing->host_clock)
         fprintf(self->table,
                 "\n    timed by the host, with the submit: the device's timestamps were wrong");
-    if (self->options->verbose)
-        fprintf(self->table,
-                "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz; %.0f%% of the "
-                "error bound",
-                timing->sample_count, timing->launches, timing->copies, timing->clocks.core_mhz,
-                timing->clocks.memory_mhz, 100 * result->subject.verdict.worst_share);
+    if (!self->options->verbose)
+        return;
+    fprintf(self->table,
+            "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz; %.0f%% of the "
+            "error bound",
+            timing->sample_count, timing->launches, timing->copies, timing->clocks.core_mhz,
+            timing->clocks.memory_mhz, 100 * result->subject.verdict.worst_share);
+    table_add_dispatches(self, timing);
 }
 
 void table_add(const session *self, const result *result) {
@@ -148,17 +150,19 @@ void table_add(const session *self, const result *result) {
 }
 
 void table_end(const session *self, double seconds) {
-    int failed = 0, excused = 0, skipped = 0;
+    int rows = 0, failed = 0, excused = 0, skipped = 0;
     for (int i = 0; i < self->result_count; i++) {
+        rows += self->results[i].summed == 0;
         failed += self->results[i].subject.verdict.fault != FAULT_NONE;
         excused += self->results[i].is_excused;
         skipped += self->results[i].subject.refusal != NULL;
     }
-    fprintf(self->table, "\n%d passed, %d failed", self->result_count - failed - skipped,
-            failed - excused);
+    fprintf(self->table, "\n%d passed, %d failed", rows - failed - skipped, failed - excused);
     if (excused)
         fprintf(self->table, ", %d known failures of teaching variants", excused);
     if (skipped)
         fprintf(self->table, ", %d skipped", skipped);
     fprintf(self->table, " in %.1f s\n", seconds);
+    if (self->options->verbose)
+        table_add_startup(self);
 }

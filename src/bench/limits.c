@@ -95,18 +95,24 @@ static bool may_use_tensor_cores(const problem *problem, const variant *variant)
            (variant->arithmetic.tensor_cores && !variant->call);
 }
 
+static limit slowest_of(double memory_us, double arithmetic_us, double launch_us) {
+    double time_us = fmax(memory_us, fmax(arithmetic_us, launch_us));
+    const char *name = time_us == memory_us   ? "memory"
+                       : time_us == launch_us ? "launch"
+                                              : "arithmetic";
+    return (limit){time_us, name, memory_us, arithmetic_us, launch_us};
+}
+
 limit limits_apply(const device_limits *self, const problem *problem, const variant *variant) {
     double rate = self->f32_tflop_per_s;
     if (may_use_tensor_cores(problem, variant))
         rate = fmax(rate, self->tensor_tflop_per_s);
-    const limit limits[] = {
-        {problem_bytes(problem) / self->read_gb_per_s * 1e-3, "memory"},
-        {problem->op->flops(problem) / rate * 1e-6, "arithmetic"},
-        {self->launch_us, "launch"},
-    };
-    limit slowest = limits[0];
-    for (int i = 1; i < COUNT_OF(limits); i++)
-        if (limits[i].time_us > slowest.time_us)
-            slowest = limits[i];
-    return slowest;
+    return slowest_of(problem_bytes(problem) / self->read_gb_per_s * 1e-3,
+                      problem->op->flops(problem) / rate * 1e-6, self->launch_us);
+}
+
+limit limit_sum(limit first, limit second) {
+    return slowest_of(first.memory_us + second.memory_us,
+                      first.arithmetic_us + second.arithmetic_us,
+                      first.launch_us + second.launch_us);
 }

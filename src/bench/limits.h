@@ -17,11 +17,15 @@ void limits_free(device_limits *self);
 
 typedef struct limit {
     double time_us;
-    const char *name; // "memory", "arithmetic" or "launch"
+    const char *name;                           // "memory", "arithmetic" or "launch"
+    double memory_us, arithmetic_us, launch_us; // `time_us` is the longest of these
 } limit;
 
 // The least time in which the device could do a problem, and what sets it.
 limit limits_apply(const device_limits *self, const problem *problem, const variant *variant);
+
+// The same for two problems together. The reads of one may hide the launch of the other.
+limit limit_sum(limit first, limit second);
 
 // Runs a batch, and gives the time of its last stage.
 assay_status time_last_stage(assay_batch *batch, double *time_us, assay_error *error);

@@ -9,6 +9,16 @@ const char *result_status(const result *self) {
     return self->subject.refusal ? "skip" : self->subject.verdict.fault ? "fail" : "pass";
 }
 
+assay_status result_keep_timing(result *self, const timing *found, assay_error *error) {
+    if (found->sample_count == 0)
+        return ASSAY_OK;
+    self->timing = malloc(sizeof *found);
+    if (!self->timing)
+        return FAIL_NO_MEMORY(error);
+    *self->timing = *found;
+    return ASSAY_OK;
+}
+
 double result_gb_per_s(const result *self) {
     return self->bytes / self->timing->time_us.median * 1e-3;
 }
@@ -41,12 +51,13 @@ static int choose_subjects(const runner *self, const checker *checker, const var
 
 static assay_status examine(const runner *self, checker *checker, subject *subjects,
                             timing *timings, int count, assay_error *error) {
+    chain chain = chain_of_one(checker);
     if (self->mode == RUN_ONCE)
-        return launch_subjects_once(checker, subjects, count, error);
+        return launch_subjects_once(&chain, LAUNCH_DIRECT, subjects, count, error);
     TRY(checker_run(checker, subjects, count, self->mode == RUN_CHECK, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;
-    return time_subjects(checker, &self->limits, self->timer, subjects, timings, count, error);
+    return time_subjects(&chain, &self->limits, self->timer, subjects, timings, count, error);
 }
 
 static bool failed_as_known(const subject *self) {
@@ -75,13 +86,9 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
         next->test_case.math = problem.math = subjects[i].math;
         next->flops = problem.op->flops(&problem);
         next->bytes = problem_bytes(&problem);
-        if (timings[i].sample_count > 0) {
-            next->timing = malloc(sizeof(timing));
-            if (!next->timing)
-                return FAIL_NO_MEMORY(error);
-            *next->timing = timings[i];
+        TRY(result_keep_timing(next, &timings[i], error));
+        if (next->timing)
             next->limit = limits_apply(&self->limits, &problem, subjects[i].variant);
-        }
         ++*result_count;
     }
     return status;

@@ -34,10 +34,14 @@ typedef struct result {
     timing *timing;  // NULL if it was not timed; to be freed
     double flops, bytes;
     limit limit;
+    int summed; // how many results this is the sum of; 0 for one that was measured
 } result;
 
 // "pass", "fail" or "skip".
 const char *result_status(const result *self);
+
+// Gives the result a copy of a timing, if that has any samples.
+assay_status result_keep_timing(result *self, const timing *found, assay_error *error);
 
 // Figures of a result that was timed.
 double result_gb_per_s(const result *self);

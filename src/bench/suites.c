@@ -36,6 +36,7 @@ static const char *const decode_lines[] = {
 static const suite suites[] = {
     {"stream", stream_lines},
     {"decode", decode_lines},
+    {"layer", .is_layer = true},
 };
 
 assay_status suite_find(const char *name, const suite **result, assay_error *error) {

@@ -6,6 +6,7 @@
 typedef struct suite {
     const char *name;
     const char *const *lines; // an op and its settings, as on the command line; then NULL
+    bool is_layer;            // instead of lines it has the steps of a layer, and takes settings
 } suite;
 
 // The error for an unknown name lists the known ones.

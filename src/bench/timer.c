@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
-#include "ops/problem.h"
 
 // Long enough that a timestamp's step and the start of a chain are a fraction of a percent.
 #define SAMPLE_US 4000.0
@@ -15,68 +14,55 @@
 enum { MOST_LAUNCHES = 1024, SAMPLES_BEFORE_STABLE = 15 };
 
 typedef struct timer {
-    checker *checker;
+    chain *chain;
     const device_limits *limits;
     timer_options options;
     subject *subjects;
     timing *timings;
     int count;
-    rig rig;
-    bool updates_inputs; // so each copy can be launched on only once before it is restored
+    bool in_place;    // so each copy can be launched on only once before it is restored
+    launch_mode mode; // of a single launch
     assay_batch *batches[MOST_SUBJECTS];
     double host_us[MOST_SUBJECTS][MOST_SAMPLES];
 } timer;
 
-static bool updates_inputs(const checker *checker) {
-    FOR_EACH (i, checker->test_case.op->operands)
-        if (checker->trial.results[i] && checker->trial.images[checker->layout.home[i]])
-            return true;
-    return false;
+// A sample has at most MOST_LAUNCHES ops, however many of them make one launch of the chain.
+static int most_launches(const timer *self) {
+    return MOST_LAUNCHES / self->chain->count;
 }
 
 static int copies_wanted(const timer *self) {
-    const assay_device_info *device = &self->checker->device->info;
-    double fitting = (double)device->cache_bytes / problem_bytes(&self->checker->layout.problem);
-    double wanted = !self->options.hot ? ceil(4 * fitting) : self->updates_inputs ? fitting / 4 : 1;
-    return (int)fmax(fmin(wanted, MOST_LAUNCHES), 1);
+    double fitting = (double)self->chain->device->info.cache_bytes / chain_bytes(self->chain);
+    double wanted = !self->options.hot ? ceil(4 * fitting) : self->in_place ? fitting / 4 : 1;
+    return (int)fmax(fmin(wanted, most_launches(self)), 1);
 }
 
 // An op may touch little of a large operand, as attention does of a cache that is nearly empty.
 static int copies_that_fit(const timer *self) {
-    const assay_device *device = self->checker->device;
+    const assay_device *device = self->chain->device;
     int64_t room = (int64_t)device->info.memory_bytes / 4;
     if (!device->info.is_gpu) // host memory is slow to fill
         room = min_i64(room, 16 * (int64_t)device->info.cache_bytes);
-    return (int)clamp_i64(room / rig_copy_bytes(&self->checker->layout), 1, copies_wanted(self));
-}
-
-static assay_status load(timer *self, bool only_written, assay_error *error) {
-    FOR_EACH (i, self->checker->test_case.op->operands)
-        if (!only_written || rig_is_written(&self->rig, i))
-            TRY(rig_load(&self->rig, &self->checker->trial, i, error));
-    return ASSAY_OK;
+    return (int)clamp_i64(room / chain_copy_bytes(self->chain), 1, copies_wanted(self));
 }
 
 static void record(timer *self, int index, int launches) {
     assay_batch_free(self->batches[index]);
-    assay_batch *batch = self->batches[index] = assay_batch_new(self->checker->device);
+    assay_batch *batch = self->batches[index] = assay_batch_new(self->chain->device);
     if (!self->options.hot)
         batch_add_probe(batch, PROBE_READ, self->limits->eviction, (probe_range){0});
     assay_batch_mark(batch, "timed");
-    for (int launch = 0; launch < launches; launch++) {
-        op_call call = rig_call(&self->rig, launch % self->rig.copies);
-        call.math = self->subjects[index].math;
-        batch_add_call(batch, &call, self->subjects[index].variant);
-    }
+    for (int launch = 0; launch < launches; launch++)
+        chain_record(self->chain, batch, launch % self->chain->copies, &self->subjects[index]);
     self->timings[index].launches = launches;
-    self->timings[index].copies = (int)min_i64(launches, self->rig.copies);
+    self->timings[index].copies = (int)min_i64(launches, self->chain->copies);
 }
 
 // Runs a subject's batch, and gives the time of one launch by the device's clock and the host's.
 static assay_status sample(timer *self, int index, double *device_us, double *host_us,
                            assay_error *error) {
-    if (self->updates_inputs)
-        TRY(load(self, true, error));
+    if (self->in_place)
+        TRY(chain_load(self->chain, true, error));
     double start = clock_us();
     TRY(time_last_stage(self->batches[index], device_us, error));
     *host_us = (clock_us() - start) / self->timings[index].launches;
@@ -84,11 +70,28 @@ static assay_status sample(timer *self, int index, double *device_us, double *ho
     return ASSAY_OK;
 }
 
+// Notes the dispatches of one launch: the last, in a batch that has run.
+static assay_status describe(timer *self, int index, assay_error *error) {
+    timing *timing = &self->timings[index];
+    const assay_batch_profile *profile = assay_batch_read_profile(self->batches[index], error);
+    if (!profile)
+        return error->status;
+    timing->dispatch_count =
+        profile->stages[profile->stage_count - 1].dispatches / timing->launches;
+    int first = profile->dispatches - timing->dispatch_count;
+    for (int i = 0; i < timing->dispatch_count; i++) {
+        timing->dispatches[i].size = sizeof(assay_dispatch_info);
+        TRY(assay_batch_describe_dispatch(self->batches[index], first + i, &timing->dispatches[i],
+                                          error));
+    }
+    return ASSAY_OK;
+}
+
 // Finds how many launches fill a sample. Its runs are also the warm-up.
 static assay_status calibrate(timer *self, int index, assay_error *error) {
     // With too few copies to outrun the cache, a second turn through them would find it warm.
-    bool one_turn = self->updates_inputs || self->rig.copies < copies_wanted(self);
-    int most = one_turn ? self->rig.copies : MOST_LAUNCHES;
+    bool one_turn = self->in_place || self->chain->copies < copies_wanted(self);
+    int most = one_turn ? self->chain->copies : most_launches(self);
     for (int launches = 1;;) {
         record(self, index, launches);
         double device_us, host_us;
@@ -96,7 +99,7 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
             TRY(sample(self, index, &device_us, &host_us, error));
         int wanted = (int)fmin(ceil(SAMPLE_US / (device_us > 0 ? device_us : host_us)), most);
         if (wanted <= launches + launches / 2)
-            return ASSAY_OK;
+            return describe(self, index, error);
         launches = wanted;
     }
 }
@@ -137,7 +140,7 @@ static assay_status take_samples(timer *self, assay_error *error) {
         if (stable == rivals || (out_of_time && round + 1 >= FEWEST_SAMPLES))
             break;
     }
-    device_clocks clocks = self->checker->device->backend->read_clocks(self->checker->device);
+    device_clocks clocks = self->chain->device->backend->read_clocks(self->chain->device);
     for (int i = 0; i < self->count; i++)
         self->timings[i].clocks = clocks;
     return ASSAY_OK;
@@ -145,10 +148,10 @@ static assay_status take_samples(timer *self, assay_error *error) {
 
 // Runs the very batch that was timed on inputs that it has never seen, and judges its last launch.
 static assay_status recheck(timer *self, int index, assay_error *error) {
-    TRY(load(self, true, error));
+    TRY(chain_load(self->chain, true, error));
     TRY(batch_run(self->batches[index], error));
-    int copy = (self->timings[index].launches - 1) % self->rig.copies;
-    return checker_judge_copy(self->checker, &self->rig, copy, &self->subjects[index], error);
+    int copy = (self->timings[index].launches - 1) % self->chain->copies;
+    return chain_judge(self->chain, copy, &self->subjects[index], error);
 }
 
 typedef assay_status subject_step(timer *self, int index, assay_error *error);
@@ -160,8 +163,8 @@ static assay_status for_each_passing(timer *self, subject_step *step, assay_erro
         if (!subject_is_passing(subject))
             continue;
         if (!loaded)
-            TRY(load(self, false, error));
-        subject->verdict.pattern = self->checker->trial.pattern;
+            TRY(chain_load(self->chain, false, error));
+        subject->verdict.pattern = self->chain->links[0].checker->trial.pattern;
         subject->verdict.after_timing = true;
         TRY(subject_absorb(subject, step(self, i, error), error));
         loaded = !subject->verdict.fault; // one that failed may have damaged the inputs
@@ -170,19 +173,17 @@ static assay_status for_each_passing(timer *self, subject_step *step, assay_erro
 }
 
 static assay_status time_all(timer *self, assay_error *error) {
-    checker *checker = self->checker;
-    TRY(rig_new(&self->rig, checker->device, &checker->layout, copies_that_fit(self), true, error));
-    trial_draw(&checker->trial, checker->test_case.pattern, checker->seed);
+    TRY(chain_place(self->chain, copies_that_fit(self), error));
+    chain_draw(self->chain, false);
     TRY(for_each_passing(self, calibrate, error));
     TRY(take_samples(self, error));
-    trial_draw(&checker->trial, checker->test_case.pattern, ~checker->seed);
+    chain_draw(self->chain, true);
     return for_each_passing(self, recheck, error);
 }
 
-assay_status time_subjects(checker *checker, const device_limits *limits, timer_options options,
+assay_status time_subjects(chain *chain, const device_limits *limits, timer_options options,
                            subject *subjects, timing *timings, int count, assay_error *error) {
-    timer self = {checker, limits, options, subjects, timings, count};
-    self.updates_inputs = updates_inputs(checker);
+    timer self = {chain, limits, options, subjects, timings, count, chain_works_in_place(chain)};
     bool any = false;
     for (int i = 0; i < count; i++) {
         timings[i] = (timing){0};
@@ -194,29 +195,27 @@ assay_status time_subjects(checker *checker, const device_limits *limits, timer_
         if (subjects[i].verdict.fault)
             timings[i].sample_count = 0;
     }
-    rig_free(&self.rig);
+    chain_release(chain);
     return status;
 }
 
 static assay_status launch_once(timer *self, int index, assay_error *error) {
-    self->batches[index] = batch_new(self->checker->device, LAUNCH_DIRECT);
-    op_call call = rig_call(&self->rig, 0);
-    call.math = self->subjects[index].math;
-    batch_add_call(self->batches[index], &call, self->subjects[index].variant);
-    self->timings[index].launches = 1;
-    return recheck(self, index, error);
+    self->batches[index] = batch_new(self->chain->device, self->mode);
+    chain_record(self->chain, self->batches[index], 0, &self->subjects[index]);
+    TRY(chain_load(self->chain, true, error));
+    TRY(batch_run(self->batches[index], error));
+    return chain_judge(self->chain, 0, &self->subjects[index], error);
 }
 
-assay_status launch_subjects_once(checker *checker, subject *subjects, int count,
+assay_status launch_subjects_once(chain *chain, launch_mode mode, subject *subjects, int count,
                                   assay_error *error) {
-    timing unused[MOST_SUBJECTS];
-    timer self = {checker, .subjects = subjects, .timings = unused, .count = count};
-    assay_status status = rig_new(&self.rig, checker->device, &checker->layout, 1, true, error);
-    trial_draw(&checker->trial, checker->test_case.pattern, checker->seed);
+    timer self = {chain, .subjects = subjects, .count = count, .mode = mode};
+    assay_status status = chain_place(chain, 1, error);
+    chain_draw(chain, false);
     if (status == ASSAY_OK)
         status = for_each_passing(&self, launch_once, error);
     for (int i = 0; i < count; i++)
         assay_batch_free(self.batches[i]);
-    rig_free(&self.rig);
+    chain_release(chain);
     return status;
 }

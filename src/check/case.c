@@ -281,3 +281,15 @@ void case_describe(const test_case *self, text *out) {
         if (!settings[i].is_default)
             text_add(out, "%s%s=%s", shown++ ? " " : "", settings[i].name, settings[i].value);
 }
+
+bool cases_are_equal(const test_case *first, const test_case *second) {
+    if (first->op != second->op)
+        return false;
+    setting ours[CASE_MAX_SETTINGS], theirs[CASE_MAX_SETTINGS];
+    int count = case_settings(first, ours);
+    bool equal = case_settings(second, theirs) == count;
+    for (int i = 0; i < count && equal; i++)
+        equal = strcmp(ours[i].name, theirs[i].name) == 0 &&
+                strcmp(ours[i].value, theirs[i].value) == 0;
+    return equal;
+}

@@ -60,10 +60,15 @@ int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]);
 // Appends "m=1 n=33 k=96 w=q4_0": the settings that are not defaults.
 void case_describe(const test_case *self, text *out);
 
+// Whether two cases have the same op and settings.
+bool cases_are_equal(const test_case *first, const test_case *second);
+
 typedef struct case_list {
     test_case *cases;
     int count;
 } case_list;
+
+assay_status case_list_add(case_list *self, const test_case *next, assay_error *error);
 
 // Appends a case for each combination of settings such as "m=1,8", with the last varying fastest.
 assay_status case_list_sweep(case_list *self, const op *op, const char *const *settings,

@@ -7,7 +7,7 @@
 
 enum { MOST_CASES = 100000, WORD_BYTES = 128 };
 
-static assay_status append(case_list *self, const test_case *next, assay_error *error) {
+assay_status case_list_add(case_list *self, const test_case *next, assay_error *error) {
     if (self->count == MOST_CASES)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "the sweep has more than %d cases", MOST_CASES);
     if (!(self->count & (self->count - 1))) { // the capacity is the next power of two
@@ -23,7 +23,7 @@ static assay_status append(case_list *self, const test_case *next, assay_error *
 static assay_status sweep(case_list *self, const test_case *base, const char *const *settings,
                           int setting_count, assay_error *error) {
     if (setting_count == 0)
-        return append(self, base, error);
+        return case_list_add(self, base, error);
     char name[WORD_BYTES], value[WORD_BYTES];
     const char *cursor = strchr(settings[0], '=');
     if (!cursor)

@@ -37,7 +37,7 @@ int64_t trial_bytes(const case_layout *layout) {
 
 assay_status trial_new(trial *self, const test_case *test_case, const case_layout *layout,
                        team *team, assay_error *error) {
-    *self = (trial){test_case, layout, team};
+    *self = (trial){test_case, layout, team, .weight_scale = 1};
     self->unpacked = malloc((size_t)unpacked_bytes(layout) + 1);
     bool complete = self->unpacked;
     FOR_EACH (i, layout->call.op->operands) {
@@ -127,7 +127,10 @@ static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     for (source.index = begin; source.index < end; source.index++) {
         line at = line_of(operand, source.index);
         source.length = at.length;
-        pattern_fill(&source, self->values[job->operand] + at.in_order, at.order_stride);
+        float *values = self->values[job->operand] + at.in_order;
+        pattern_fill(&source, values, at.order_stride);
+        for (int64_t i = 0; i < at.length && source.is_weight && self->weight_scale != 1; i++)
+            values[i * at.order_stride] *= self->weight_scale;
     }
 }
 

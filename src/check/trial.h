@@ -14,6 +14,7 @@ typedef struct trial {
     team *team;
     pattern pattern;
     uint64_t seed;
+    float weight_scale; // multiplies the weights that are drawn; 1 at first
 
     // Inputs: what the device gets, and the row-major values that those bytes stand for.
     uint8_t *images[OP_MAX_OPERANDS];

@@ -114,7 +114,7 @@ struct backend {
     assay_status (*wait)(program *program, double *times_us, assay_error *error);
     void (*discard)(program *program);
 
-    // Adds what only the compiled kernel can tell. NULL if kernels are not compiled.
+    // Adds what only the device or the compiled kernel can tell. May be NULL.
     assay_status (*describe)(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error);
 

@@ -333,7 +333,7 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
                                     .groups = kernel->groups,
                                     .threads = kernel->threads,
                                     .dynamic_shared_bytes = kernel->shared_bytes};
-        if (device->backend->describe && kernel->source)
+        if (device->backend->describe && !next->variant->call)
             TRY(device->backend->describe(device, next, kernel, &ours, error));
         return struct_write(info, &ours, sizeof ours, error);
     }

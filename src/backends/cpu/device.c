@@ -129,6 +129,17 @@ static assay_status copy_buffer(assay_buffer *buffer, size_t to, size_t from, si
     return write_buffer(buffer, to, host_pointer(buffer->address + from), bytes, error);
 }
 
+// A group is one thread's work, unless the dispatch asks for the whole team.
+static assay_status describe_dispatch(assay_device *device, const step *step,
+                                      const dispatch *dispatch, assay_dispatch_info *info,
+                                      assay_error *error) {
+    (void)step, (void)error;
+    info->max_threads = device->info.compute_units;
+    info->threads = dispatch->threads > 1 ? info->max_threads : 1;
+    info->subgroup_width = 1;
+    return ASSAY_OK;
+}
+
 const backend cpu_backend = {
     .name = "cpu",
     .uses_host_memory = true,
@@ -146,6 +157,7 @@ const backend cpu_backend = {
     .submit = cpu_submit,
     .wait = cpu_wait,
     .discard = cpu_discard,
+    .describe = describe_dispatch,
     .variants =
         {
             [ASSAY_OP_MATMUL] = cpu_matmul_variants,
