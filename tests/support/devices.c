@@ -78,6 +78,11 @@ assay_batch *testbed_batch(testbed *self) {
     return self->batches[self->batch_count++] = batch;
 }
 
+void *testbed_memory(testbed *self, int64_t count, size_t element_bytes) {
+    REQUIRE(self->memory_count < TESTBED_MAX_HANDLES, "too many allocations");
+    return self->memories[self->memory_count++] = allocate((size_t)count * element_bytes);
+}
+
 assay_tensor testbed_pack(testbed *self, assay_tensor weights) {
     assay_tensor packed;
     ASSERT_OK(assay_pack(self->device, &weights, &packed, &self->error), &self->error);
@@ -102,6 +107,8 @@ void testbed_clear(testbed *self) {
         assay_batch_free(self->batches[--self->batch_count]);
     while (self->buffer_count > 0)
         assay_buffer_free(self->buffers[--self->buffer_count]);
+    while (self->memory_count > 0)
+        free(self->memories[--self->memory_count]);
 }
 
 // ---- Values ----
@@ -109,6 +116,12 @@ void testbed_clear(testbed *self) {
 void testbed_random(testbed *self, float *values, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         values[i] = random_normal(random_at(HASH_START, self->draws++));
+}
+
+assay_tensor tensor_as_heads(assay_tensor matrix, int64_t dim) {
+    matrix.shape[1] /= dim;
+    matrix.shape[2] = dim;
+    return matrix;
 }
 
 int64_t tensor_count(assay_tensor tensor) {

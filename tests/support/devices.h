@@ -15,9 +15,10 @@ typedef struct testbed {
     bool is_cpu;
     assay_error error;
     uint64_t draws; // of random numbers
-    int buffer_count, batch_count;
+    int buffer_count, batch_count, memory_count;
     assay_buffer *buffers[TESTBED_MAX_HANDLES];
     assay_batch *batches[TESTBED_MAX_HANDLES];
+    void *memories[TESTBED_MAX_HANDLES];
 } testbed;
 
 // Opens a test function that has a `testbed *bed`. List it with cmocka_unit_test.
@@ -35,6 +36,7 @@ int run_on_every_device(const struct CMUnitTest *tests, int count);
 assay_buffer *testbed_keep(testbed *self, assay_buffer *buffer);
 assay_buffer *testbed_buffer(testbed *self, size_t bytes);
 assay_batch *testbed_batch(testbed *self);
+void *testbed_memory(testbed *self, int64_t count, size_t element_bytes); // on the host, zeroed
 assay_tensor testbed_pack(testbed *self, assay_tensor weights);
 
 // A row-major matrix in a buffer of its own. With no `values`, it holds random ones.
@@ -49,6 +51,9 @@ void testbed_random(testbed *self, float *values, int64_t count);
 
 // Runs one op, which must succeed.
 #define RUN(bed, op) ASSERT_OK(assay_run((bed)->device, op, &(bed)->error), &(bed)->error)
+
+// A matrix [rows, heads × dim], seen as [rows, heads, dim].
+assay_tensor tensor_as_heads(assay_tensor matrix, int64_t dim);
 
 // Move all the values of a tensor that has no gaps, in the order of memory.
 int64_t tensor_count(assay_tensor tensor);
