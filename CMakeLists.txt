@@ -60,6 +60,10 @@ add_executable(assay_command ${command_sources})
 set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay)
 target_link_libraries(assay_command PRIVATE assay_tools)
 
+# The example sees only the public headers.
+add_executable(decoder_layer examples/decoder_layer.c)
+target_link_libraries(decoder_layer PRIVATE assay m)
+
 if(ASSAY_TESTS)
   enable_testing()
   add_subdirectory(tests)

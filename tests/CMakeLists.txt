@@ -15,3 +15,7 @@ foreach(source IN LISTS test_sources)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache")
 endforeach()
+
+add_test(NAME example_decoder_layer COMMAND decoder_layer)
+set_tests_properties(example_decoder_layer PROPERTIES
+  ENVIRONMENT "ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
