@@ -81,7 +81,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
         if (status != ASSAY_OK && !subjects[i].verdict.fault)
             continue;
         result *next = &results[*result_count];
-        *next = (result){checker->test_case, subjects[i], subjects[i].variant == choice};
+        *next = (result){checker->test_case, subjects[i], choice && subjects[i].variant == choice};
         next->is_excused = !only && failed_as_known(&subjects[i]);
         next->test_case.math = problem.math = subjects[i].math;
         next->flops = problem.op->flops(&problem);
