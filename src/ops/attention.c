@@ -169,21 +169,29 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
             results[i].value += share * as_cached(next->rounded_to, next->value[i]);
     }
 
-    // An error in a score draws the result toward that key's value, or away from it. A share that
-    // is rounded to 16 bits also has a floor, which 2^-28 of each value stands for.
+    // An error in a score draws the result toward that key's value, or away from it.
     for (const term *next = terms; next < terms + count; next++) {
         double share = exp(next->score.value - largest) / total;
         for (int64_t i = 0; i < dim; i++) {
             double value = as_cached(next->rounded_to, next->value[i]);
             double pull = share * fabs(value - results[i].value),
                    scatter = pull * next->score.spread;
-            results[i].magnitude += (share + 0x1p-28) * fabs(value);
+            results[i].magnitude += share * fabs(value);
             results[i].sensitivity += pull * next->score.magnitude;
             results[i].spread += share * value * share * value + scatter * scatter;
         }
     }
     for (int64_t i = 0; i < dim; i++)
         results[i].spread = sqrt(results[i].spread);
+    // A share that is rounded to 16 bits also has a floor, which 2^-28 of each value stands for.
+    // Equal shares meet it in the same way, so it adds up in full in the typical error too.
+    for (const term *next = terms; next < terms + count; next++) {
+        for (int64_t i = 0; i < dim; i++) {
+            double floor = 0x1p-28 * fabsf(next->value[i]);
+            results[i].magnitude += floor;
+            results[i].spread += floor;
+        }
+    }
     discount_cancellation(inputs[ATTENTION_Q] + query * dim, dim, results);
     free(terms);
 }

@@ -11,6 +11,9 @@ assay_status cuda_driver_load(cuda_driver *self, assay_error *error) {
     if (CUDA_CALL(self, error, cuInit, 0) != ASSAY_OK ||
         CUDA_CALL(self, error, cuDriverGetVersion, &self->version) != ASSAY_OK)
         return error_context(error, ASSAY_ERROR_NO_DEVICE, "the NVIDIA driver did not start");
+    if (self->version < 12000)
+        return FAIL(error, ASSAY_ERROR_NO_DEVICE,
+                    "the NVIDIA driver is for CUDA %d, and 12 is needed", self->version / 1000);
     return ASSAY_OK;
 }
 

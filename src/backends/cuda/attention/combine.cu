@@ -5,8 +5,8 @@
 KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
                          const softmax_state *split_states) {
     constexpr int OWN = ceil_div(SPLITS, WARP); // each warp works out all the weights for itself
-    const int head = blockIdx.x % heads, row = blockIdx.x / heads % rows, lane = threadIdx.x % WARP;
-    const i64 batch = blockIdx.x / heads / rows, first = i64(blockIdx.x) * SPLITS;
+    const int head = blockIdx.x % HEADS, row = blockIdx.x / HEADS % rows, lane = threadIdx.x % WARP;
+    const i64 batch = blockIdx.x / HEADS / rows, first = i64(blockIdx.x) * SPLITS;
     start_next_kernel();
     wait_for_previous_kernel();
 

@@ -26,25 +26,25 @@ void stage(floats<4> (&tile)[TILE][RUNS + 1], loader load) {
 
 KERNEL attention_fused(ATTENTION_PARAMETERS) {
     extern __shared__ staged shared[];
-    const int tiles = ceil_div(rows, TILE), head = blockIdx.x % heads;
-    const int first_row = (tiles - 1 - blockIdx.x / heads % tiles) * TILE;
-    const i64 batch = blockIdx.x / heads / tiles;
+    const int tiles = ceil_div(rows, TILE), head = blockIdx.x % HEADS;
+    const int first_row = (tiles - 1 - blockIdx.x / HEADS % tiles) * TILE;
+    const i64 batch = blockIdx.x / HEADS / tiles;
     const int down = threadIdx.x / 16, across = threadIdx.x % 16;
     auto row_of = [&](int i) { return min(first_row + i, rows - 1); };
 
     start_next_kernel();
-    const sequence own = SEQUENCE(batch, head / (heads / kv_heads));
+    const sequence own = SEQUENCE(batch, head / GROUP);
     own.wait(clamped);
-    const int end = own.end(row_of(TILE - 1));
+    const key_range seen = own.seen_by(first_row, row_of(TILE - 1));
     stage(shared->queries, [&](int i, int column) {
         return q[batch].row(row_of(i), head).load<4>(column, HEAD_DIM);
     });
 
     softmax_state states[4]; // `total` is this thread's part
     floats<4> sums[4][DIM / 64] = {};
-    for (int first = own.begin(first_row); first < end; first += TILE) {
+    for (int first = seen.begin; first < seen.end; first += TILE) {
         stage(shared->keys_or_values, [&](int i, int column) {
-            return own.load(own.keys, first + i, column, first + i < end);
+            return own.load(own.keys, seen.nearest(first + i), column);
         });
         __syncthreads();
         floats<4> scores[4] = {}; // [key across + 16j][row 4 × down + i]
@@ -85,7 +85,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
             shared->weights[across + 16 * j][down] = scores[j];
 
         stage(shared->keys_or_values, [&](int i, int column) {
-            return own.load(own.values, first + i, column, first + i < end);
+            return own.load(own.values, seen.nearest(first + i), column);
         });
         __syncthreads();
 #pragma unroll 4

@@ -7,22 +7,23 @@
 
 KERNEL attention_plain(ATTENTION_PARAMETERS) {
     __shared__ float weights[THREADS];
-    const int head = blockIdx.x % heads, row = blockIdx.x / heads % rows;
-    const i64 batch = blockIdx.x / heads / rows;
+    const int head = blockIdx.x % HEADS, row = blockIdx.x / HEADS % rows;
+    const i64 batch = blockIdx.x / HEADS / rows;
     start_next_kernel();
-    const sequence own = SEQUENCE(batch, head / (heads / kv_heads));
+    const sequence own = SEQUENCE(batch, head / GROUP);
     own.wait(clamped);
+    const key_range seen = own.seen_by(row);
 
     for (int column = 4 * threadIdx.x; column < ceil_div(HEAD_DIM, 4 * THREADS) * 4 * THREADS;
          column += 4 * THREADS) {
         softmax_state state;
         floats<4> sums = {};
-        for (int first = own.begin(row); first < own.end(row); first += THREADS) {
-            const int at = first + threadIdx.x, count = min(own.end(row) - first, THREADS);
+        for (int first = seen.begin; first < seen.end; first += THREADS) {
+            const int at = first + threadIdx.x, count = min(seen.end - first, THREADS);
             float product = 0;
             for (int start = 0; start < HEAD_DIM; start += 4) {
                 floats<4> query = q[batch].row(row, head).load<4>(start, HEAD_DIM);
-                floats<4> key = own.load(own.keys, at, start, at < own.end(row));
+                floats<4> key = own.load(own.keys, seen.nearest(at), start);
                 UNROLL
                 for (int i = 0; i < 4; i++)
                     product = fmaf(query[i], key[i], product);
@@ -37,7 +38,7 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
             for (int i = 0; i < 4; i++)
                 sums[i] *= factor;
             for (int key = 0; key < count; key++) {
-                floats<4> value = own.load(own.values, first + key, column, true);
+                floats<4> value = own.load(own.values, first + key, column);
                 UNROLL
                 for (int i = 0; i < 4; i++)
                     sums[i] = fmaf(weights[key], value[i], sums[i]);

@@ -9,12 +9,11 @@
     TENSOR(Q)                                                                                      \
     q, TENSOR(KEY_CACHE) key_cache, TENSOR(VALUE_CACHE) value_cache, TENSOR(NEW_KEYS) new_keys,    \
         TENSOR(NEW_VALUES) new_values, TENSOR(POSITIONS) positions, TENSOR(MASK) mask,             \
-        TENSOR(OUT) out, int rows, int capacity, int heads, int kv_heads, int position,            \
-        int last_position, int window, int causal, float scale, float softcap,                     \
-        int positions_settled, int *clamped
+        TENSOR(OUT) out, int rows, int capacity, int position, int last_position, int window,      \
+        int causal, float scale, float softcap, int positions_settled, int *clamped
 
-// The one KV head of one sequence that a block works on. This waits for the previous kernel only if
-// it must, to read the position.
+// The sequence, from those parameters. This waits for the previous kernel only if it must, to read
+// the position.
 #define SEQUENCE(batch, kv_head)                                                                   \
     sequence {                                                                                     \
         {key_cache[batch], new_keys[batch]}, {value_cache[batch], new_values[batch]}, mask, batch, \
@@ -24,6 +23,7 @@
 
 using cached = KEY_CACHE_TYPE;
 
+constexpr int GROUP = HEADS / KV_HEADS;
 constexpr float LOG2_E = 1.4426950408889634f;
 
 struct position_count {
@@ -37,9 +37,8 @@ inline position_count earlier_positions(TENSOR(POSITIONS) positions, bool settle
         return {position, false};
     if (!settled)
         wait_for_previous_kernel();
-    i64 wanted = position + i64(positions.row()[batch]);
-    int value = max(min(wanted, i64(last)), i64(0));
-    return {value, value != wanted};
+    const int wanted = positions.row()[batch], added = max(min(wanted, last - position), -position);
+    return {position + added, added != wanted};
 }
 
 template <class cache_tensor, class new_tensor>
@@ -48,6 +47,22 @@ struct keys_or_values {
     new_tensor fresh;
 };
 
+// The positions [begin, end).
+struct key_range {
+    int begin, end;
+
+    bool contains(int at) const {
+        return u32(at - begin) < u32(end - begin);
+    }
+
+    // A slot that nobody sees may hold a NaN, which a weight of 0 would not cancel. So a tile that
+    // reaches outside its range reads the nearest position inside, and needs no branch.
+    int nearest(int at) const {
+        return min(max(at, begin), end - 1);
+    }
+};
+
+// One KV head of one sequence.
 struct sequence {
     keys_or_values<TENSOR(KEY_CACHE), TENSOR(NEW_KEYS)> keys;
     keys_or_values<TENSOR(VALUE_CACHE), TENSOR(NEW_VALUES)> values;
@@ -56,6 +71,8 @@ struct sequence {
     int kv_head, rows, capacity, window, causal;
     float softcap;
     position_count earlier;
+    // What is seen of the cache wraps at most once, so this one division finds every slot.
+    int at_slot_zero = window ? seen_by(0).begin / u32(capacity) * capacity : 0;
 
     // A kernel calls this in place of wait_for_previous_kernel().
     void wait(int *clamped) const {
@@ -64,17 +81,19 @@ struct sequence {
             *clamped = 1;
     }
 
-    int begin(int row) const {
-        return window ? max(earlier.value + row - window + 1, 0) : 0;
+    // Before the mask.
+    key_range seen_by(int first_row, int last_row) const {
+        return {window ? max(earlier.value + first_row - window + 1, 0) : 0,
+                earlier.value + (causal ? last_row + 1 : rows)};
     }
 
-    int end(int row) const {
-        return earlier.value + (causal ? row + 1 : rows);
+    key_range seen_by(int row) const {
+        return seen_by(row, row);
     }
 
     // Turns a scaled product into a score, or into −infinity if the row does not see that position.
     float score(float product, int row, int at) const {
-        bool seen = at >= begin(row) && at < end(row);
+        bool seen = seen_by(row).contains(at);
         if (mask.present && seen && at >= earlier.value)
             seen = mask.row(batch, row)[at - earlier.value] != 0;
         if (CAPPED)
@@ -88,18 +107,17 @@ struct sequence {
 
     template <class side>
     auto slot(const side &from, int at) const {
-        return from.cache.row(u32(at) % u32(capacity), kv_head);
+        const u32 unwrapped = at - at_slot_zero;
+        return from.cache.row(min(unwrapped, unwrapped - capacity), kv_head);
     }
 
-    // Four values of a key or a value, as the cache has them or would; zeros unless `wanted`, since
-    // a slot that nobody sees may hold a NaN, which a weight of 0 would not cancel.
+    // Four values of a key or a value that some row sees, as the cache has them or would.
     template <class side>
-    floats<4> load(const side &from, int at, int column, bool wanted) const {
-        const int length = wanted ? HEAD_DIM : 0;
+    floats<4> load(const side &from, int at, int column) const {
         if (!is_beside(at))
-            return slot(from, at).template load<4, true>(column, length);
+            return slot(from, at).template load<4, true>(column, HEAD_DIM);
         floats<4> fresh =
-            from.fresh.row(at - earlier.value, kv_head).template load<4>(column, length);
+            from.fresh.row(at - earlier.value, kv_head).template load<4>(column, HEAD_DIM);
         UNROLL
         for (int i = 0; i < 4; i++)
             fresh[i] = cached::widen(cached::narrow(saturate<cached>(fresh[i])));
@@ -114,7 +132,11 @@ struct alignas(8) softmax_state {
     float largest = -INFINITY, total = 0;
 
     float weight_of(float score) const {
-        return score == -INFINITY ? 0 : exp2f(score - largest);
+        float weight; // the floor keeps −infinity from meeting itself
+        asm("ex2.approx.ftz.f32 %0, %1;"
+            : "=f"(weight)
+            : "f"(score - fmaxf(largest, -0x1.fffffep127f)));
+        return weight;
     }
 
     float raise_to(float score) {

@@ -13,50 +13,50 @@
 
 struct split_block {
     i64 batch;
-    int kv_head, split, group, first_query, queries;
+    int kv_head, split, first_query, queries;
 
-    split_block(int rows, int heads, int kv_heads) : group(heads / kv_heads) {
-        const u32 chunks = ceil_div(rows * group, QUERIES), rest = blockIdx.x / kv_heads / SPLITS;
+    split_block(int rows) {
+        const u32 chunks = ceil_div(rows * GROUP, QUERIES), rest = blockIdx.x / KV_HEADS / SPLITS;
         kv_head =
-            blockIdx.x % kv_heads; // fastest, so that neighbouring blocks read neighbouring bytes
-        split = blockIdx.x / kv_heads % SPLITS;
+            blockIdx.x % KV_HEADS; // fastest, so that neighbouring blocks read neighbouring bytes
+        split = blockIdx.x / KV_HEADS % SPLITS;
         first_query = rest % chunks * QUERIES;
-        queries = min(rows * group - first_query, QUERIES);
+        queries = min(rows * GROUP - first_query, QUERIES);
         batch = rest / chunks;
     }
 
     // A spare query repeats the last.
     int row_of(int query) const {
-        return (first_query + min(query, queries - 1)) / group;
+        return u32(first_query + min(query, queries - 1)) / GROUP;
     }
 
     int head_of(int query) const {
-        return kv_head * group + (first_query + min(query, queries - 1)) % group;
+        return kv_head * GROUP + u32(first_query + min(query, queries - 1)) % GROUP;
     }
 };
 
 // The positions that a block has to visit: tiles from `first`, STRIDE apart, within [begin, end).
 template <int TILE>
-struct split_tiles {
+struct split_tiles : key_range {
     static constexpr int STRIDE = TILE * SPLITS;
-    int begin, end, first;
+    int first;
 
     split_tiles(const split_block &block, const sequence &own)
-        : begin(own.begin(block.row_of(0))), end(own.end(block.row_of(QUERIES - 1))) {
-        first = begin / STRIDE * STRIDE + block.split * TILE;
+        : key_range(own.seen_by(block.row_of(0), block.row_of(QUERIES - 1))) {
+        first = u32(begin) / STRIDE * STRIDE + block.split * TILE;
         first += first + TILE <= begin ? STRIDE : 0;
     }
 
-    bool contains(int at) const {
-        return at >= begin && at < end;
-    }
-
-    // The cache cannot be read before the wait, but it can be on its way to L2.
-    void prefetch_first(const sequence &own) const {
+    // Nothing can be read before the wait, but it can be on its way to L2.
+    void prefetch_first(const sequence &own, const split_block &block, TENSOR(Q) q) const {
+        if (threadIdx.x < block.queries * 8 && threadIdx.x % 8 * 32 < HEAD_DIM && first < end)
+            prefetch(q[block.batch]
+                         .row(block.row_of(threadIdx.x / 8), block.head_of(threadIdx.x / 8))
+                         .address(threadIdx.x % 8 * 32));
         constexpr int LINE = 128 / sizeof(cached::stored), LINES = ceil_div(HEAD_DIM, LINE);
-        for (int i = threadIdx.x; i < PREFETCHED * TILE * LINES; i += THREADS) {
-            const int at = first + i / LINES / TILE * STRIDE + i / LINES % TILE;
-            if (contains(at)) {
+        for (u32 i = threadIdx.x; i < TILE * LINES; i += THREADS) {
+            const int at = first + i / LINES;
+            if (contains(at) && !own.is_beside(at)) {
                 prefetch(own.slot(own.keys, at).address(i % LINES * LINE));
                 prefetch(own.slot(own.values, at).address(i % LINES * LINE));
             }
@@ -75,8 +75,9 @@ struct worker_results {
 // `results` is NULL if the block had no tile.
 template <int WORKERS>
 void finish_split(const worker_results<WORKERS> *results, const split_block &block, int rows,
-                  int heads, TENSOR(OUT) out, floats<4> *split_sums, softmax_state *split_states) {
-    for (int i = threadIdx.x; i < block.queries * (DIM / 4); i += THREADS) {
+                  TENSOR(OUT) out, floats<4> *split_sums, softmax_state *split_states) {
+#pragma unroll 1
+    for (u32 i = threadIdx.x; i < block.queries * (DIM / 4); i += THREADS) {
         const int query = i / (DIM / 4), run = i % (DIM / 4);
         softmax_state state;
         floats<4> sums = {};
@@ -102,7 +103,7 @@ void finish_split(const worker_results<WORKERS> *results, const split_block &blo
             out[block.batch].row(row, head).store(4 * run, HEAD_DIM, sums);
             continue;
         }
-        const i64 place = ((block.batch * rows + row) * heads + head) * SPLITS + block.split;
+        const i64 place = ((block.batch * rows + row) * HEADS + head) * SPLITS + block.split;
         split_sums[place * (DIM / 4) + run] = sums;
         if (run == 0)
             split_states[place] = state;

@@ -1,10 +1,10 @@
 // Keys split across the device, in float32: see split.cuh.
 //
-// A worker is the DIM / 8 lanes that share a key, 8 values each. It takes 4 keys of each tile, and
+// A worker is the DIM / 8 lanes that share a key, 8 values each. It takes KEYS of each tile, and
 // uses each of them for all of the block's queries, which it holds in registers.
 #include "attention/split.cuh"
 
-constexpr int LANES = DIM / 8, WORKERS = THREADS / LANES, KEYS = 4;
+constexpr int LANES = DIM / 8, WORKERS = THREADS / LANES;
 
 KERNEL attention_split_fma(SPLIT_PARAMETERS) {
     extern __shared__ worker_results<WORKERS> results[];
@@ -12,13 +12,13 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
     auto column_of = [&](int half) { return 4 * (lane + half * LANES); };
 
     start_next_kernel();
-    const split_block block(rows, heads, kv_heads);
+    const split_block block(rows);
     const sequence own = SEQUENCE(block.batch, block.kv_head);
     const split_tiles<WORKERS * KEYS> tiles(block, own);
-    tiles.prefetch_first(own);
+    tiles.prefetch_first(own, block, q);
     own.wait(clamped);
     if (tiles.first >= tiles.end)
-        return finish_split<WORKERS>(nullptr, block, rows, heads, out, split_sums, split_states);
+        return finish_split<WORKERS>(nullptr, block, rows, out, split_sums, split_states);
 
     floats<4> queries[QUERIES][2], sums[QUERIES][2] = {};
     softmax_state states[QUERIES];
@@ -36,9 +36,9 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
         floats<4> keys[KEYS][2], values[KEYS][2];
         UNROLL
         for (int i = 0; i < 2 * KEYS; i++) {
-            const int at = first + i / 2;
-            keys[i / 2][i % 2] = own.load(own.keys, at, column_of(i % 2), tiles.contains(at));
-            values[i / 2][i % 2] = own.load(own.values, at, column_of(i % 2), tiles.contains(at));
+            const int at = tiles.nearest(first + i / 2);
+            keys[i / 2][i % 2] = own.load(own.keys, at, column_of(i % 2));
+            values[i / 2][i % 2] = own.load(own.values, at, column_of(i % 2));
         }
 
         UNROLL
@@ -76,5 +76,5 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
             results->states[worker][query] = states[query];
     }
     __syncthreads();
-    finish_split(results, block, rows, heads, out, split_sums, split_states);
+    finish_split(results, block, rows, out, split_sums, split_states);
 }

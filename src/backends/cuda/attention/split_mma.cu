@@ -1,37 +1,48 @@
 // Keys of an f16 cache split across the device, on tensor cores: see split.cuh.
 //
-// A worker is a warp, which takes 16 keys of each tile. The block's 8 or 16 queries are the rows of
-// both products, so a KV head is read once for its whole group. Keys and values go from memory
-// straight into operand registers, 16 bytes a load: which value of a head a lane gets does not
-// matter, as long as q and the result follow. The next keys are fetched while the values are used.
+// A worker is a warp, which takes 16 keys of each tile. The block's 8 or 16 queries go through
+// both products together, so a KV head is read once for its whole group. Keys and values go from
+// memory straight into operand registers, 16 bytes a load: which value of a head a lane gets does
+// not matter, as long as q and the result follow. The next keys are fetched while the values are
+// used.
 //
 // q is rounded to f16 after scaling by a power of two, so no activation overflows. The softmax's
 // weights are rounded to f16 too, times 2^14 to keep small ones from underflowing.
 #include "attention/split.cuh"
 #include "common/mma.cuh"
 
-constexpr int WARPS = THREADS / WARP, HALVES = QUERIES / 8;
+constexpr int WARPS = THREADS / WARP, OCTETS = QUERIES / 8;
 constexpr float WEIGHT_SCALE = 16384;
-static_assert(DIM == HEAD_DIM && is_same<cached, f16>);
+static_assert(KEYS == 16 && DIM == HEAD_DIM && is_same<cached, f16>);
 
 using eight_halves = vector<u32, 4>;
 
 template <class side>
-eight_halves load_halves(const sequence &own, const side &from, int at, int column, bool wanted) {
-    eight_halves halves = {};
+eight_halves load_halves(const sequence &own, const side &from, int at, int column) {
+    eight_halves halves;
     if (own.is_beside(at)) {
         UNROLL
         for (int i = 0; i < 2; i++) {
-            floats<4> fresh = own.load(from, at, column + 4 * i, wanted);
+            floats<4> fresh = own.load(from, at, column + 4 * i);
             halves[2 * i] = round_pair<f16>(fresh[0], fresh[1]);
             halves[2 * i + 1] = round_pair<f16>(fresh[2], fresh[3]);
         }
-    } else if (wanted) {
+    } else {
         (uint4 &)halves = load_once(own.slot(from, at).address(column));
     }
     return halves;
 }
 
+// Volatile, or the compiler would keep all of q in registers that the loads in flight need more.
+inline eight_halves load_shared_again(const eight_halves *address) {
+    eight_halves words;
+    asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(u32(__cvta_generic_to_shared(address))));
+    return words;
+}
+
+// Each run of 8 values has its pairs in the order 0, 2, 1, 3, which is how an A operand takes them.
 struct staged_queries {
     eight_halves halves[QUERIES][DIM / 8 + 4]; // padded so that two rows cover all the banks
     float scales[QUERIES];                     // that undo the scaling
@@ -62,7 +73,7 @@ struct staged_queries {
                 break;
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
-                halves[query][8 * i + lane / 4][lane % 4] =
+                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] =
                     round_pair<f16>(pairs[turn][i][0] * factor, pairs[turn][i][1] * factor);
             if (lane == 0)
                 scales[query] = __uint_as_float(exponent << 23);
@@ -74,71 +85,73 @@ struct staged_queries {
 struct key_tile {
     eight_halves halves[2][DIM / 32];
 
-    template <class range>
-    void load(const sequence &own, const range &tiles, int first) {
+    void load(const sequence &own, const key_range &range, int first) {
         UNROLL
         for (int i = 0; i < 2 * DIM / 32; i++) {
-            const int at = first + threadIdx.x % WARP / 4 + i / (DIM / 32) * 8;
-            halves[i / (DIM / 32)][i % (DIM / 32)] = load_halves(
-                own, own.keys, at, i % (DIM / 32) * 32 + threadIdx.x % 4 * 8, tiles.contains(at));
+            const int octet = i / (DIM / 32), run = i % (DIM / 32);
+            const int at = range.nearest(first + threadIdx.x % WARP / 4 + 8 * octet);
+            halves[octet][run] = load_halves(own, own.keys, at, 32 * run + threadIdx.x % 4 * 8);
         }
     }
 
-    // products[h] has query g, then query g + 8, each with keys 8h + 2t and 8h + 2t + 1.
-    void multiply(const staged_queries &queries, floats<4> (&products)[2]) const {
-        const int lane = threadIdx.x % WARP;
+    // The products of query g of eight with the keys key_of(0) to key_of(3). Eight queries fill
+    // only half of an A operand, so the other half holds their next four values; each of two
+    // products then has one half that counts.
+    floats<4> multiply(const eight_halves *query) const {
+        floats<4> parts[2][2] = {};
         UNROLL
         for (int run = 0; run < DIM / 32; run++) {
-            eight_halves upper = queries.halves[lane / 4][4 * run + lane % 4], lower = {};
-            if (HALVES > 1)
-                lower = queries.halves[lane / 4 + QUERIES - 8][4 * run + lane % 4];
+            const eight_halves operand = load_shared_again(query + 4 * run + threadIdx.x % 4);
             UNROLL
             for (int i = 0; i < 4; i++) {
-                const int word = i / 2 * 2;
-                mma<f16>(products[i % 2],
-                         {upper[word], lower[word], upper[word + 1], lower[word + 1]},
-                         {halves[i % 2][run][word], halves[i % 2][run][word + 1]});
+                const eight_halves &key = halves[i % 2][run];
+                mma<f16>(parts[i % 2][i / 2], operand, {key[i / 2 * 2], key[i / 2 * 2 + 1]});
             }
         }
+        floats<4> products;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            products[i] = parts[i / 2][0][i % 2] + parts[i / 2][1][2 + i % 2];
+        return products;
     }
 };
 
-// The lane's keys, among a warp's 16, in the second product.
 inline int key_of(int i) {
     return threadIdx.x % 4 * 2 + i % 2 + i / 2 * 8;
 }
 
-// Lane 4g + t has four keys, at values 8g to 8g + 7 of every 64.
+// For eight queries: [r][p] has values 8g + 2p and 8g + 2p + 1 of run r of 64, each for queries 2t
+// and 2t + 1.
+using value_sums = floats<4>[DIM / 64][4];
+
+// Lane 4g + t has the keys key_of(0) to key_of(3), at values 8g to 8g + 7 of every 64.
 struct value_tile {
     eight_halves halves[4][DIM / 64];
 
-    template <class range>
-    void load(const sequence &own, const range &tiles, int first) {
+    void load(const sequence &own, const key_range &range, int first) {
         UNROLL
         for (int i = 0; i < 4 * DIM / 64; i++) {
-            const int at = first + key_of(i / (DIM / 64));
-            halves[i / (DIM / 64)][i % (DIM / 64)] =
-                load_halves(own, own.values, at, i % (DIM / 64) * 64 + threadIdx.x % WARP / 4 * 8,
-                            tiles.contains(at));
+            const int key = i / (DIM / 64), run = i % (DIM / 64);
+            halves[key][run] = load_halves(own, own.values, range.nearest(first + key_of(key)),
+                                           64 * run + threadIdx.x % WARP / 4 * 8);
         }
     }
 
-    // sums[h][r] has query g + 8h at values 16t to 16t + 15 of run r of 64.
-    void multiply(const vector<u32, 4> &weights, const float (&factors)[2],
-                  floats<16> (&sums)[HALVES][DIM / 64]) const {
+    // This product is transposed: the values are its rows, and the queries its eight columns.
+    void accumulate(value_sums &sums, const vector<u32, 2> &weights, float own_factor) const {
+        const float factors[2] = {__shfl_sync(ALL_LANES, own_factor, 4 * key_of(0)),
+                                  __shfl_sync(ALL_LANES, own_factor, 4 * key_of(1))};
         UNROLL
-        for (int i = 0; i < DIM / 8; i++) {
-            const int run = i / 8, j = i % 8, take = j % 2 ? 0x7632 : 0x5410;
-            floats<4> these = {};
+        for (int i = 0; i < DIM / 16; i++) {
+            const int run = i / 4, pair = i % 4;
+            vector<u32, 4> operand;
             UNROLL
-            for (int c = 0; c < 2 * HALVES; c++)
-                these[c] = sums[c / 2][run][j + c % 2 * 8] * factors[c / 2];
-            mma<f16>(these, weights,
-                     {__byte_perm(halves[0][run][j / 2], halves[1][run][j / 2], take),
-                      __byte_perm(halves[2][run][j / 2], halves[3][run][j / 2], take)});
-            UNROLL
-            for (int c = 0; c < 2 * HALVES; c++)
-                sums[c / 2][run][j + c % 2 * 8] = these[c];
+            for (int j = 0; j < 4; j++) {
+                operand[j] = __byte_perm(halves[j / 2 * 2][run][pair],
+                                         halves[j / 2 * 2 + 1][run][pair], j % 2 ? 0x7632 : 0x5410);
+                sums[run][pair][j] *= factors[j % 2];
+            }
+            mma<f16>(sums[run][pair], operand, weights);
         }
     }
 };
@@ -150,62 +163,71 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
 
     start_next_kernel();
-    const split_block block(rows, heads, kv_heads);
+    const split_block block(rows);
     const sequence own = SEQUENCE(block.batch, block.kv_head);
-    const split_tiles<16 * WARPS> tiles(block, own);
-    const int query_rows[2] = {block.row_of(lane / 4), block.row_of(lane / 4 + 8)};
-    tiles.prefetch_first(own);
+    const split_tiles<KEYS * WARPS> tiles(block, own);
+    tiles.prefetch_first(own, block, q);
     own.wait(clamped);
     if (tiles.first >= tiles.end)
-        return finish_split<WARPS>(nullptr, block, rows, heads, out, split_sums, split_states);
+        return finish_split<WARPS>(nullptr, block, rows, out, split_sums, split_states);
 
     key_tile keys;
     value_tile values;
-    keys.load(own, tiles, tiles.first + 16 * warp);
-    values.load(own, tiles, tiles.first + 16 * warp);
+    keys.load(own, tiles, tiles.first + KEYS * warp);
+    values.load(own, tiles, tiles.first + KEYS * warp);
     queries.fill(q, block);
     __syncthreads();
 
-    floats<16> sums[HALVES][DIM / 64] = {};
-    softmax_state states[HALVES]; // `total` is this lane's part
-    for (int first = tiles.first + 16 * warp; first < tiles.end; first += tiles.STRIDE) {
-        floats<4> products[2] = {};
-        keys.multiply(queries, products);
-        keys.load(own, tiles, first + tiles.STRIDE);
-
-        vector<u32, 4> weights = {};
-        float factors[2];
+    value_sums sums[OCTETS] = {};
+    softmax_state states[OCTETS]; // of query g of each eight; `total` is this lane's part
+    for (int first = tiles.first + KEYS * warp; first < tiles.end; first += tiles.STRIDE) {
+        floats<4> scores[OCTETS];
         UNROLL
-        for (int h = 0; h < HALVES; h++) {
-            const float query_scale = queries.scales[lane / 4 + 8 * h] * scale;
-            float scores[4], largest = -INFINITY;
+        for (int octet = 0; octet < OCTETS; octet++)
+            scores[octet] = keys.multiply(queries.halves[8 * octet + lane / 4]);
+        const int next = first + tiles.STRIDE;
+        if (next < tiles.end)
+            keys.load(own, tiles, next);
+
+        UNROLL
+        for (int octet = 0; octet < OCTETS; octet++) {
+            const int query = 8 * octet + lane / 4;
+            const float query_scale = queries.scales[query] * scale;
+            floats<4> &these = scores[octet];
+            float largest = -INFINITY;
             UNROLL
             for (int i = 0; i < 4; i++) {
-                scores[i] = own.score(products[i / 2][2 * h + i % 2] * query_scale, query_rows[h],
-                                      first + key_of(i));
-                largest = fmaxf(largest, scores[i]);
+                these[i] =
+                    own.score(these[i] * query_scale, block.row_of(query), first + key_of(i));
+                largest = fmaxf(largest, these[i]);
             }
-            factors[h] = states[h].raise_to(max_over<4>(largest));
+            const float factor = states[octet].raise_to(max_over<4>(largest));
             UNROLL
             for (int i = 0; i < 4; i++)
-                states[h].total += scores[i] = states[h].weight_of(scores[i]) * WEIGHT_SCALE;
-            weights[h] = round_pair<f16>(scores[0], scores[1]);
-            weights[h + 2] = round_pair<f16>(scores[2], scores[3]);
+                states[octet].total += these[i] = states[octet].weight_of(these[i]) * WEIGHT_SCALE;
+            values.accumulate(
+                sums[octet],
+                {round_pair<f16>(these[0], these[1]), round_pair<f16>(these[2], these[3])}, factor);
         }
-        values.multiply(weights, factors, sums);
-        values.load(own, tiles, first + tiles.STRIDE);
+        if (next < tiles.end)
+            values.load(own, tiles, next);
     }
 
     UNROLL
-    for (int h = 0; h < HALVES; h++) {
-        const int query = lane / 4 + 8 * h;
-        states[h].total = sum_over<4>(states[h].total);
+    for (int octet = 0; octet < OCTETS; octet++) {
+        states[octet].total = sum_over<4>(states[octet].total);
         if (lane % 4 == 0)
-            results->states[warp][query] = states[h];
+            results->states[warp][8 * octet + lane / 4] = states[octet];
         UNROLL
-        for (int run = 0; run < DIM / 64 && query < block.queries; run++)
-            (floats<16> &)results->sums[warp][query][16 * run + lane % 4 * 4] = sums[h][run];
+        for (int i = 0; i < DIM / 16; i++) {
+            const int run = i / 4, half = i / 2 % 2, query = 8 * octet + key_of(i % 2);
+            const floats<4> &low = sums[octet][run][2 * half],
+                            &high = sums[octet][run][2 * half + 1];
+            if (query < block.queries)
+                results->sums[warp][query][16 * run + lane / 4 * 2 + half] = {
+                    low[i % 2], low[2 + i % 2], high[i % 2], high[2 + i % 2]};
+        }
     }
     __syncthreads();
-    finish_split(results, block, rows, heads, out, split_sums, split_states);
+    finish_split(results, block, rows, out, split_sums, split_states);
 }

@@ -10,13 +10,14 @@ static dispatch *plan_attention(const problem *problem, plan *plan, const char *
     const double *parameters = problem->parameters;
     dispatch *kernel =
         plan_gpu_kernel(plan, source, entry, axes[ATTENTION_BATCH] * groups_in_sequence, threads);
+    dispatch_define(kernel, "HEADS", axes[ATTENTION_HEADS]);
+    dispatch_define(kernel, "KV_HEADS", axes[ATTENTION_KV_HEADS]);
     dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
     dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
     FOR_EACH (i, problem->op->operands)
         dispatch_tensor(kernel, problem, i);
     dispatch_i32(kernel, axes[ATTENTION_ROWS]);
-    for (int axis = ATTENTION_CAPACITY; axis <= ATTENTION_KV_HEADS; axis++)
-        dispatch_i32(kernel, axes[axis]);
+    dispatch_i32(kernel, axes[ATTENTION_CAPACITY]);
     dispatch_i32(kernel, (int64_t)parameters[ATTENTION_POSITION]);
     dispatch_i32(kernel, attention_last_position(problem));
     dispatch_i32(kernel, (int64_t)parameters[ATTENTION_WINDOW]);
@@ -49,8 +50,7 @@ typedef struct split_shape {
     int tile;     // keys that a block takes at a time
     int queries;  // in a block
     int per_unit; // blocks that a multiprocessor should get
-    int resident; // blocks that must fit on it
-    int prefetched;
+
 } split_shape;
 
 // The splits set the order of the sum, so they follow from the cache, never from the rows.
@@ -76,9 +76,9 @@ static const char *plan_split(const problem *problem, const capabilities *device
     dispatch *split = plan_attention(problem, plan, shape.source, shape.entry,
                                      chunks * splits * axes[ATTENTION_KV_HEADS], shape.threads);
     dispatch_define(split, "DIM", dim);
+    dispatch_define(split, "KEYS", shape.tile / shape.workers);
     dispatch_define(split, "QUERIES", shape.queries);
-    dispatch_define(split, "RESIDENT", shape.resident);
-    dispatch_define(split, "PREFETCHED", shape.prefetched);
+    dispatch_define(split, "RESIDENT", shape.per_unit);
     split->shared_bytes = shape.workers * shape.queries * (dim + 2) * (int)sizeof(float);
     if (splits > 1)
         plan_attention(problem, plan, "attention/combine.cu", "attention_combine",
@@ -95,8 +95,7 @@ static const char *plan_split(const problem *problem, const capabilities *device
     return NULL;
 }
 
-static const char *plan_mma_with(const problem *problem, const capabilities *device, int warps,
-                                 int per_unit, int resident, int prefetched, plan *plan) {
+static const char *plan_split_mma(const problem *problem, const capabilities *device, plan *plan) {
     const view *keys = &problem->views[ATTENTION_KEY_CACHE],
                *values = &problem->views[ATTENTION_VALUE_CACHE];
     int dim = padded_dim(problem);
@@ -104,15 +103,13 @@ static const char *plan_mma_with(const problem *problem, const capabilities *dev
         return "needs an aligned f16 cache";
     if (dim != problem->axes[ATTENTION_HEAD_DIM] || dim > WIDEST_TUNED_HEAD)
         return "takes heads of 64, 128 or 256 values";
+    // A multiprocessor gets enough warps to have 64 KiB of loads in flight.
+    int warps = dim == 256 ? 4 : 8, per_unit = dim == 128 ? 1 : 2;
     int queries = queries_in_group(problem) > 8 && dim < 256 ? 16 : 8;
     return plan_split(problem, device,
                       (split_shape){"attention/split_mma.cu", "attention_split_mma", warps * WARP,
-                                    warps, 16 * warps, queries, per_unit, resident, prefetched},
+                                    warps, 16 * warps, queries, per_unit},
                       plan);
-}
-
-static const char *plan_split_mma(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_mma_with(problem, device, 4, 2, 2, 1, plan);
 }
 
 static const char *plan_split_fma(const problem *problem, const capabilities *device, plan *plan) {
@@ -123,7 +120,7 @@ static const char *plan_split_fma(const problem *problem, const capabilities *de
     int queries = (int)min_i64(next_power_of_two(queries_in_group(problem)), 4);
     return plan_split(problem, device,
                       (split_shape){"attention/split_fma.cu", "attention_split_fma", THREADS,
-                                    workers, 4 * workers, queries, 3, 1, 1},
+                                    workers, 4 * workers, queries, 3},
                       plan);
 }
 

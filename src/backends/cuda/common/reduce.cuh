@@ -54,7 +54,7 @@ T max_over(T value) {
 template <int COUNT, int DISTANCE = WARP / 2>
 float sum_each_over_warp(float *values) {
     if constexpr (COUNT == 1) {
-        return sum_over < DISTANCE ? 2 * DISTANCE : 1 > (values[0]);
+        return sum_over<(DISTANCE ? 2 * DISTANCE : 1)>(values[0]);
     } else {
         bool upper = threadIdx.x & DISTANCE;
         UNROLL
