@@ -4,10 +4,10 @@
     python scripts/make_reference_fixtures.py
 
 To cover a new op, write a function that returns a Case, and call it in `cases`. Operands and
-parameters go by their names in the op's public struct.
+parameters go by the names that `assay list OP` shows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -15,6 +15,7 @@ from torch.nn import functional
 
 FIXTURE = Path(__file__).resolve().parent.parent / "tests" / "data" / "references.txt"
 VALUES_PER_LINE = 4
+TYPES = {torch.float64: "f32", torch.float16: "f16", torch.int64: "i32"}
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Case:
     op: str
     tensors: dict[str, torch.Tensor | None]  # inputs and outputs; None for one left out
     parameters: dict[str, float]  # 0 asks for the default
+    before: dict[str, torch.Tensor] = field(default_factory=dict)  # outputs that the op updates
 
 
 def random(*shape: int, mean: float = 0) -> torch.Tensor:
@@ -67,7 +69,148 @@ def copy(x: torch.Tensor, *shape: int) -> Case:
     return Case("copy", {"x": x, "out": x.expand(shape)}, {})
 
 
+def gated_activation(gate: torch.Tensor, up: torch.Tensor, gelu: bool = False) -> Case:
+    out = (functional.gelu(gate, approximate="tanh") if gelu else functional.silu(gate)) * up
+    return Case("gated_activation", {"gate": gate, "up": up, "out": out}, {"activation": gelu})
+
+
+def gelu(x: torch.Tensor) -> Case:
+    return Case("gelu", {"x": x, "out": functional.gelu(x, approximate="tanh")}, {})
+
+
+def softcap(x: torch.Tensor, cap: float = 0) -> Case:
+    return Case("softcap", {"x": x, "out": (cap or 1) * torch.tanh(x / (cap or 1))}, {"cap": cap})
+
+
+def softmax(x: torch.Tensor) -> Case:
+    return Case("softmax", {"x": x, "out": x.softmax(-1).nan_to_num()}, {})
+
+
+def embedding(table: torch.Tensor, ids: torch.Tensor, scale: float = 0) -> Case:
+    out = functional.embedding(ids, table) * (scale or 1)
+    return Case("embedding", {"table": table, "ids": ids, "out": out}, {"scale": scale})
+
+
+def rope(
+    x: torch.Tensor,
+    at: list[list[int]],
+    positions: torch.Tensor | None = None,
+    factors: torch.Tensor | None = None,
+    table: torch.Tensor | None = None,
+    **parameters: float,
+) -> Case:
+    """`at` says outright where the arguments should put each row. `table` is cos + i sin."""
+    width = int(parameters.get("rotary_dim", x.shape[-1]))
+    if table is None:
+        frequencies = parameters.get("base", 1e4) ** (-torch.arange(0, width, 2).double() / width)
+        frequencies *= parameters.get("position_scale", 1) / (1 if factors is None else factors)
+        turns = torch.exp(1j * torch.tensor(at)[..., None] * frequencies)
+    else:
+        turns = table[torch.tensor(at)]
+    pair_axis = -1 if parameters.get("interleaved") else -2
+    pairs = x[..., :width].unflatten(-1, (-1, 2) if pair_axis == -1 else (2, -1))
+    turned = torch.complex(*pairs.unbind(pair_axis)) * turns[:, :, None]
+    rotated = torch.stack([turned.real, turned.imag], pair_axis).flatten(-2)
+    tensors = {"x": x, "positions": positions, "factors": factors}
+    tables = {} if table is None else {"cos": table.real, "sin": table.imag}
+    out = torch.cat([rotated, x[..., width:]], -1)
+    return Case("rope", {**tensors, **tables, "out": out}, parameters)
+
+
+def as_cached(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return values.clamp(-torch.finfo(dtype).max, torch.finfo(dtype).max).to(dtype)
+
+
+def kv_store(
+    new: torch.Tensor, caches: torch.Tensor, positions: torch.Tensor, position: int = 0
+) -> Case:
+    """The first axis of `new` and of `caches` has the keys, then the values."""
+    after = caches.clone()
+    for batch, start in enumerate(position + positions.expand(new.shape[1])):
+        slots = (start + torch.arange(new.shape[2])) % caches.shape[2]
+        after[:, batch, slots] = as_cached(new[:, batch], caches.dtype)
+    names = ["key_cache", "value_cache"]
+    inputs = {"keys": new[0], "values": new[1], "positions": positions}
+    outputs, before = dict(zip(names, after, strict=True)), dict(zip(names, caches, strict=True))
+    return Case("kv_store", {**inputs, **outputs}, {"position": position}, before)
+
+
+def attend(
+    q: torch.Tensor, history: torch.Tensor, mask: torch.Tensor | None, parameters: dict[str, float]
+) -> torch.Tensor:
+    """One sequence, whose last positions are the rows of q."""
+    rows, length = len(q), history.shape[1]
+    distance = torch.arange(length - rows, length)[:, None] - torch.arange(length)
+    visible = distance < parameters.get("window", length)
+    if parameters.get("causal"):
+        visible &= distance >= 0
+    if mask is not None:
+        visible[:, -rows:] &= mask != 0
+    q, (keys, values) = q.transpose(0, 1), history.double().transpose(1, 2)
+    scale = parameters.get("scale", as_float32(q.shape[-1] ** -0.5))
+    bias = torch.where(visible, 0, -torch.inf).double()
+    if cap := parameters.get("softcap"):  # PyTorch has none, so the bias makes up the difference
+        scores = scale * q @ keys.repeat_interleave(len(q) // len(keys), 0).mT
+        bias = bias + cap * torch.tanh(scores / cap) - scores
+    out = functional.scaled_dot_product_attention(
+        q, keys, values, bias, scale=scale, enable_gqa=True
+    )
+    return out.transpose(0, 1)
+
+
+def attention(
+    q: torch.Tensor,
+    positions: torch.Tensor,
+    caches: torch.Tensor,
+    new: torch.Tensor | None = None,
+    mask: torch.Tensor | None = None,
+    **parameters: float,
+) -> Case:
+    """Makes up each sequence's keys and values, and writes them round the ring of `caches`."""
+    out, rows = [], q.shape[1]
+    for batch, added in enumerate(positions.expand(len(q)).tolist()):
+        length = int(parameters.get("position", 0)) + added + rows
+        history = random(2, length, *caches.shape[3:]).to(caches.dtype)
+        for position in range(length if new is None else length - rows):
+            caches[:, batch, position % caches.shape[2]] = history[:, position]
+        if new is not None:
+            history[:, -rows:] = as_cached(new[:, batch], caches.dtype)
+        own_mask = None if mask is None else mask[batch % len(mask)]
+        out.append(attend(q[batch], history, own_mask, parameters))
+    tensors = {"q": q, "key_cache": caches[0], "value_cache": caches[1], "positions": positions}
+    beside = {} if new is None else {"new_keys": new[0], "new_values": new[1]}
+    return Case(
+        "attention", {**tensors, **beside, "mask": mask, "out": torch.stack(out)}, parameters
+    )
+
+
+def sample(logits: torch.Tensor, uniform: list[float], ranks: int, **parameters: float) -> Case:
+    # Not topk, which leaves the order of ties open.
+    ranked, ids = logits.where(~logits.isnan(), -torch.inf).sort(descending=True, stable=True)
+    ranked[:, int(parameters.get("k", logits.shape[1])) :] = -torch.inf
+    ids[ranked.isneginf()] = -1
+    shares = (ranked / parameters.get("temperature", 1)).softmax(-1)
+    if "temperature" not in parameters:
+        shares[:, 1:] = 0
+    shares[shares.cumsum(-1) - shares >= parameters.get("top_p", torch.inf)] = 0
+    shares[shares < parameters.get("min_p", 0) * shares[:, :1]] = 0
+    shares = functional.normalize(shares, p=1)
+    u = torch.tensor(uniform).double()
+    token = ids.gather(-1, torch.searchsorted(shares.cumsum(-1), u[:, None])).flatten()
+    ranking = {"ids": ids[:, :ranks], "probabilities": shares[:, :ranks]}
+    return Case("sample", {"logits": logits, "uniform": u, "token": token, **ranking}, parameters)
+
+
+def unwritten(*shape: int) -> torch.Tensor:
+    """A key cache and a value cache."""
+    return torch.full((2, *shape), torch.nan).double()
+
+
 def cases() -> list[Case]:
+    tensor, inf, nan = torch.tensor, torch.inf, torch.nan
+    extremes = tensor([0, 13, -13, 45, -45, 1e4, -1e4]).double()
+    tree = tensor([[[0, 0, 0], [1, 2, 0], [1, 0, 1]]])  # the first row sees no new one
+    ties = tensor([[1, -inf, 2, 1, nan, 2, -0.0, 0], [-inf, 3, nan, -inf, 3, -inf, -inf, -inf]])
     return [
         matmul(random(2, 7), random(3, 7)),
         matmul(random(2, 2, 5), random(2, 3, 5), bias=random(3)),
@@ -84,18 +227,62 @@ def cases() -> list[Case]:
         copy(random(2, 3), 2, 3),
         copy(random(2, 1, 3), 2, 2, 3),
         copy(random(3), 2, 2, 3),
+        gated_activation(random(2, 4) * 4, random(2, 4)),
+        gated_activation(random(2, 4) * 2, random(2, 4), gelu=True),
+        gated_activation(extremes, random(7)),
+        gelu(torch.cat([random(5), extremes])),
+        softcap(random(2, 3)),
+        softcap(extremes, cap=30),
+        softmax(random(2, 2, 5) * 4),
+        softmax(tensor([[1e4, -inf, 9999], [-inf, -inf, -inf]]).double()),
+        embedding(random(4, 3), tensor([3, 0, 3])),
+        embedding(random(2, 3), tensor([1]), scale=2.5),
+        rope(random(1, 2, 2, 6), [[3, 4]], position=3),
+        rope(random(1, 2, 1, 7), [[5, 5]], position=5, same_position=1, rotary_dim=4, base=100),
+        rope(random(2, 2, 1, 4), [[3, 4], [8, 9]], tensor([[2], [7]]), position=1, interleaved=1),
+        rope(random(2, 3, 1, 4), [[4, 5, 5]], tensor([[0, 1, 1]]), position=4, position_scale=0.25),
+        rope(random(1, 1, 1, 8), [[131071]], factors=random(4, mean=8), position=131071, base=5e5),
+        rope(random(1, 2, 2, 4), [[1, 2]], table=random(3, 2) + 1j * random(3, 2), position=1),
+        kv_store(random(2, 2, 2, 2, 2), random(2, 2, 3, 2, 2), tensor([1, 8]), position=1),
+        kv_store(random(2, 2, 2, 1, 3) * 65536, random(2, 2, 3, 1, 3).half(), tensor([2])),
+        attention(random(2, 2, 4, 3), tensor([2, 0]), unwritten(2, 4, 2, 3)),
+        attention(random(1, 3, 2, 4), tensor([1]), unwritten(1, 6, 1, 4), position=1, causal=1),
+        attention(random(1, 3, 1, 4), tensor([9]), unwritten(1, 5, 1, 4), window=3, causal=1),
+        attention(random(1, 2, 1, 4), tensor([7]), unwritten(1, 4, 1, 4), window=3, scale=0.75),
+        attention(random(2, 3, 1, 2), tensor([0, 2]), unwritten(2, 5, 1, 2), mask=tree),
+        attention(random(1, 1, 2, 4), tensor([3]), unwritten(1, 4, 1, 4), softcap=0.5),
+        attention(
+            random(1, 3, 2, 3),
+            tensor([5]),
+            unwritten(1, 2, 1, 3).half(),
+            new=random(2, 1, 3, 1, 3),
+            window=3,
+            causal=1,
+        ),
+        sample(random(3, 9), [0, 0.5, 0.99], ranks=9, temperature=0.75),
+        sample(random(2, 12), [0.3, 0.95], ranks=7, k=5, temperature=2, top_p=0.75),
+        sample(random(2, 9), [0.6, 0.9], ranks=6, temperature=1, top_p=0.875, min_p=0.25),
+        sample(random(2, 6), [0.9, 0.1], ranks=3),
+        sample(ties.double(), [0.9, 0.7], ranks=8, temperature=1),
+        sample(ties.double(), [0.9, 0.2], ranks=4, k=3, temperature=1),
     ]
+
+
+def tensor_lines(keyword: str, name: str, tensor: torch.Tensor) -> list[str]:
+    lines = [f"{keyword} {name} {TYPES[tensor.dtype]} [ {' '.join(map(str, tensor.shape))} ]"]
+    for values in tensor.flatten().split(VALUES_PER_LINE):
+        lines.append("    " + " ".join(map(repr, values.tolist())))
+    return lines
 
 
 def case_lines(case: Case) -> list[str]:
     lines = [f"op {case.op}"]
-    lines += [f"parameter {name} {value!r}" for name, value in case.parameters.items()]
+    lines += [f"parameter {name} {value:.17g}" for name, value in case.parameters.items()]
     for name, tensor in case.tensors.items():
-        if tensor is None:
-            continue
-        lines.append(f"tensor {name} [ {' '.join(map(str, tensor.shape))} ]")
-        for values in tensor.flatten().split(VALUES_PER_LINE):
-            lines.append("    " + " ".join(map(repr, values.tolist())))
+        if tensor is not None:
+            lines += tensor_lines("tensor", name, tensor)
+    for name, tensor in case.before.items():
+        lines += tensor_lines("before", name, tensor)
     return [*lines, "end"]
 
 

@@ -3,29 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "support/devices.h"
-
-// These use the test's `bed`.
-#define REFUSED(call, cause) ASSERT_FAILS(call, &bed->error, ASSAY_ERROR_ARGUMENT, cause)
-#define GIVES_NULL(call, status_, cause)                                                           \
-    ASSERT_FAILS((call) ? ASSAY_OK : bed->error.status, &bed->error, status_, cause)
-
-// An op must be refused alike by a batch and when run alone.
-#define OP_REFUSED(op, cause) assert_op_refused(__LINE__, bed, op, ASSAY_ERROR_ARGUMENT, cause)
-
-static void assert_op_refused(int line, testbed *bed, const assay_op *op, assay_status status,
-                              const char *cause) {
-    assay_error *error = &bed->error;
-    assay_batch *batch = testbed_batch(bed);
-    assert_int_equal(assay_batch_add(batch, op), status);
-    assert_failure_at(__FILE__, line, assay_batch_submit(batch, error), error, status, cause);
-    assert_failure_at(__FILE__, line, assay_run(bed->device, op, error), error, status, cause);
-    assert_int_equal(assay_run(bed->device, op, NULL), status);
-}
-
-// A tensor at the start of a new buffer of 4,096 bytes.
-#define TENSOR(type, ...) ASSAY_TENSOR(testbed_buffer(bed, 4096), type, __VA_ARGS__)
-#define F32(...) TENSOR(ASSAY_F32, __VA_ARGS__)
+#include "support/refusals.h"
 
 static assay_tensor at(assay_tensor tensor, size_t offset) {
     tensor.offset = offset;
@@ -179,7 +157,7 @@ DEVICE_TEST(a_forced_variant_that_refuses) {
     assert_int_equal(sscanf(bed->error.message, "%*[^;]; this device has %63[^,]", best), 1);
     op->variant = best;
     snprintf(cause, sizeof cause, "variant %s ", best);
-    assert_op_refused(__LINE__, bed, op, ASSAY_ERROR_UNSUPPORTED, cause);
+    assert_op_refused_at(__FILE__, __LINE__, bed, op, ASSAY_ERROR_UNSUPPORTED, cause);
 }
 
 // ---- Packing ----

@@ -3,6 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hash.h"
+#include "ops/attention.h"
+#include "ops/embedding.h"
+#include "ops/rope.h"
+#include "ops/sample.h"
 #include "runtime/backend.h"
 #include "support/devices.h"
 
@@ -12,17 +17,42 @@ static const int64_t distances[] = {2 * GIB, 4 * GIB, 8 * GIB};
 #define HUGE_BYTES (8 * GIB + 4 * MIB)
 enum { MAX_VALUES = 4096, MAX_VARIANTS = 32 };
 
-// One operand takes every type and layout that it can. The others are plain f16.
+// One operand takes every type and layout that it can, with any that must be like it. The others
+// are plain, and f16 if they may be.
 typedef struct shape {
     assay_op_kind kind;
     int varied;
     int64_t axes[OP_MAX_AXES];
+    unsigned left_out;      // a bit for each operand
+    const void *parameters; // the op's struct; NULL: the defaults
 } shape;
 
+static const assay_attention causal = {.causal = true};
+static const assay_sample from_all = {.temperature = 1}, from_few = {.temperature = 1, .top_k = 8};
+
 static const shape shapes[] = {
-    {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}}, {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}},
-    {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},   {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
-    {ASSAY_OP_ADD, 0, {2, 3, 64}},        {ASSAY_OP_COPY, 0, {2, 32, 64}},
+    {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}},
+    {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}},
+    {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},
+    {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
+    {ASSAY_OP_ADD, 0, {2, 3, 64}},
+    {ASSAY_OP_COPY, 0, {2, 32, 64}},
+    {ASSAY_OP_GATED_ACTIVATION, 0, {2, 3, 64}},
+    {ASSAY_OP_GELU, 0, {2, 3, 64}},
+    {ASSAY_OP_SOFTCAP, 0, {2, 3, 64}},
+    {ASSAY_OP_SOFTMAX, 0, {2, 3, 64}},
+    {ASSAY_OP_EMBEDDING, EMBEDDING_TABLE, {3, 32, 64}},
+    {ASSAY_OP_ROPE, ROPE_X, {2, 3, 2, 64, 32}, 1 << ROPE_COS | 1 << ROPE_SIN},
+    {ASSAY_OP_ROPE, ROPE_COS, {2, 3, 2, 64, 32, 3}, 1 << ROPE_FACTORS},
+    {ASSAY_OP_KV_STORE, STORE_KEY_CACHE, {2, 3, 4, 2, 64}},
+    {ASSAY_OP_ATTENTION, ATTENTION_KEY_CACHE, {2, 3, 0, 2, 4, 2, 64}},
+    {ASSAY_OP_ATTENTION,
+     ATTENTION_KEY_CACHE,
+     {2, 9, 0, 11, 2, 2, 64},
+     1 << ATTENTION_NEW_KEYS | 1 << ATTENTION_NEW_VALUES | 1 << ATTENTION_MASK,
+     &causal},
+    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 1536, 4}, 0, &from_all},
+    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 64, 4}, 0, &from_few},
 };
 
 typedef enum layout { PLAIN, TRANSPOSED, PACKED } layout;
@@ -33,12 +63,25 @@ typedef struct trial {
     const shape *shape;
     const op *op;
     assay_tensor near[OP_MAX_OPERANDS];
-    int output;
     int moved, outer; // the operand that goes far away, and its outermost axis
     int comparisons[OP_END][MAX_VARIANTS];
 } trial;
 
 // ---- Moving a tensor ----
+
+// An operand that cannot be f16 holds numbers with a meaning. Ids reach both ends of their table;
+// positions and masks are 0, 1 or 2; factors and uniform numbers are between 0 and 1.
+static void make_meaningful(const trial *self, const op_operand *described, assay_tensor tensor) {
+    int64_t last =
+        described->indexes ? self->shape->axes[__builtin_ctz(described->indexes)] - 1 : 2;
+    float values[MAX_VALUES];
+    for (int64_t i = 0; i < tensor_count(tensor); i++) {
+        uint64_t bits = random_at(HASH_START, self->bed->draws++);
+        values[i] = tensor.type == ASSAY_I32 ? (float)(i ? (int64_t)(bits % 3) * last / 2 : last)
+                                             : (1 + 8 * random_uniform(bits)) / 10;
+    }
+    tensor_write(tensor, values);
+}
 
 // Random values without gaps, with axis `outer` outermost in memory and the rest in order.
 static assay_tensor random_tensor(trial *self, int operand, assay_type type, int outer) {
@@ -52,6 +95,8 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     }
     tensor.strides[outer] = slice;
     tensor.buffer = testbed_matrix(self->bed, type, tensor.shape[outer], slice, NULL).buffer;
+    if (!(described->types & TYPE_BIT(ASSAY_F16)))
+        make_meaningful(self, described, tensor);
     return tensor;
 }
 
@@ -93,13 +138,27 @@ static void transfer(const trial *self, assay_tensor far, direction direction) {
 
 // ---- Comparing ----
 
-// Runs the op with `moved` in place of that operand. False if the variant refuses.
-static bool compute(const trial *self, const variant *variant, assay_tensor moved, float *results) {
-    assay_tensor out = self->near[self->output];
-    bool out_is_far = self->moved == self->output && moved.buffer == self->huge;
+static bool is_output(const trial *self, int operand) {
+    return self->near[operand].buffer && operand_is(self->op, operand, OPERAND_OUTPUT);
+}
+
+// With NaN, unless that cannot be stored or is meant to remain.
+static void poison(const trial *self, int output) {
+    assay_tensor out = self->near[output];
+    bool takes_nan = out.type != ASSAY_I32 && !operand_is(self->op, output, OPERAND_UPDATED);
+    float values[MAX_VALUES];
     for (int i = 0; i < MAX_VALUES; i++)
-        results[i] = NAN;
-    tensor_write(out, results);
+        values[i] = takes_nan ? NAN : -7;
+    tensor_write(out, values);
+}
+
+// Runs the op with `moved` in place of that operand. False if the variant refuses.
+static bool compute(const trial *self, const variant *variant, assay_tensor moved,
+                    float results[][MAX_VALUES]) {
+    bool out_is_far = is_output(self, self->moved) && moved.buffer == self->huge;
+    FOR_EACH (i, self->op->operands)
+        if (is_output(self, i))
+            poison(self, i);
     if (out_is_far)
         transfer(self, moved, TO_FAR);
 
@@ -107,6 +166,8 @@ static bool compute(const trial *self, const variant *variant, assay_tensor move
         assay_op header;
         char bytes[2048];
     } call = {.bytes = {0}};
+    if (self->shape->parameters)
+        memcpy(call.bytes, self->shape->parameters, self->op->struct_bytes);
     call.header = (assay_op){(uint32_t)self->op->struct_bytes, self->shape->kind, ASSAY_MATH_FAST,
                              .variant = variant->name};
     FOR_EACH (i, self->op->operands)
@@ -120,40 +181,65 @@ static bool compute(const trial *self, const variant *variant, assay_tensor move
 
     if (out_is_far)
         transfer(self, moved, TO_NEAR);
-    tensor_read(out, results);
+    FOR_EACH (i, self->op->operands)
+        if (is_output(self, i))
+            tensor_read(self->near[i], results[i]);
     return true;
 }
 
+static void assert_same(const trial *self, const variant *variant, assay_tensor far, int output,
+                        const float *results, const float *expected) {
+    for (int64_t i = 0; i < tensor_count(self->near[output]); i++)
+        REQUIRE(results[i] == expected[i],
+                "%s/%s, %s %s at offset %zu, stride %lld on axis %d: %s[%d] is %g, not %g",
+                self->op->name, variant->name, assay_type_name(far.type),
+                self->op->operands[self->moved].name, far.offset,
+                (long long)far.strides[self->outer], self->outer, self->op->operands[output].name,
+                (int)i, (double)results[i], (double)expected[i]);
+}
+
 static void compare_variants(trial *self, assay_tensor far) {
-    const variant *variants = self->bed->device->backend->variants[self->shape->kind];
+    const variant *variants = backend_variants(self->bed->device->backend, self->op);
     transfer(self, far, TO_FAR);
     FOR_EACH (i, variants) {
-        float expected[MAX_VALUES], results[MAX_VALUES];
+        static float expected[OP_MAX_OPERANDS][MAX_VALUES], results[OP_MAX_OPERANDS][MAX_VALUES];
         if (!compute(self, &variants[i], self->near[self->moved], expected) ||
             !compute(self, &variants[i], far, results))
             continue;
-        for (int64_t j = 0; j < tensor_count(self->near[self->output]); j++)
-            REQUIRE(results[j] == expected[j],
-                    "%s/%s, %s %s at offset %zu, stride %lld on axis %d: value %d is %g, not %g",
-                    self->op->name, variants[i].name, assay_type_name(far.type),
-                    self->op->operands[self->moved].name, far.offset,
-                    (long long)far.strides[self->outer], self->outer, (int)j, (double)results[j],
-                    (double)expected[j]);
+        FOR_EACH (output, self->op->operands)
+            if (is_output(self, output))
+                assert_same(self, &variants[i], far, output, results[output], expected[output]);
         self->comparisons[self->shape->kind][i]++;
     }
+}
+
+static bool is_left_out(const trial *self, int operand) {
+    return self->shape->left_out >> operand & 1;
+}
+
+static bool is_varied(const trial *self, int operand) {
+    const char *own = self->op->operands[operand].setting;
+    const char *varied = self->op->operands[self->shape->varied].setting;
+    return operand == self->shape->varied || (own && varied && strcmp(own, varied) == 0);
+}
+
+static assay_type usual_type(const op_operand *operand) {
+    return operand->types & TYPE_BIT(ASSAY_F16) ? ASSAY_F16
+                                                : (assay_type)__builtin_ctz(operand->types);
 }
 
 // The values are new each time, so that what an earlier trial left behind cannot pass for them.
 static void move_operand(trial *self, assay_type type, layout layout) {
     FOR_EACH (i, self->op->operands) {
-        bool varied = i == self->shape->varied;
-        int outer = varied && layout == TRANSPOSED ? self->op->operands[i].rank - 1 : 0;
-        self->near[i] = random_tensor(self, i, varied ? type : ASSAY_F16,
-                                      i == self->moved ? self->outer : outer);
+        const op_operand *operand = &self->op->operands[i];
+        bool varied = is_varied(self, i);
+        int outer = varied && layout == TRANSPOSED ? operand->rank - 1 : 0;
+        self->near[i] = is_left_out(self, i)
+                            ? (assay_tensor){0}
+                            : random_tensor(self, i, varied ? type : usual_type(operand),
+                                            i == self->moved ? self->outer : outer);
         if (varied && layout == PACKED)
             self->near[i] = testbed_pack(self->bed, self->near[i]);
-        if (operand_is(self->op, i, OPERAND_OUTPUT))
-            self->output = i;
     }
     const assay_tensor *near = &self->near[self->moved];
     for (int i = 0; i < COUNT_OF(distances); i++) {
@@ -167,6 +253,8 @@ static void move_operand(trial *self, assay_type type, layout layout) {
 
 static void move_each_operand(trial *self, assay_type type, layout layout) {
     FOR_EACH (i, self->op->operands) {
+        if (is_left_out(self, i))
+            continue;
         self->moved = i;
         for (self->outer = 0; self->outer < self->op->operands[i].rank; self->outer++)
             move_operand(self, type, layout);
@@ -199,7 +287,7 @@ DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
     assay_buffer_free(self.huge);
 
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
-        const variant *variants = bed->device->backend->variants[kind];
+        const variant *variants = backend_variants(bed->device->backend, op_of(kind));
         FOR_EACH (i, variants) {
             if (!self.comparisons[kind][i])
                 print_message("%s/%s took none of these calls\n", op_of(kind)->name,

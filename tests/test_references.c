@@ -17,6 +17,7 @@ typedef struct example {
     op_call call;
     bool present[OP_MAX_OPERANDS];
     double values[OP_MAX_OPERANDS][MAX_VALUES];
+    double before[OP_MAX_OPERANDS][MAX_VALUES]; // of outputs that the op updates
     float floats[OP_MAX_OPERANDS][MAX_VALUES];
     const float *inputs[OP_MAX_OPERANDS];
 } example;
@@ -26,9 +27,10 @@ static problem bind_example(example *self) {
     assay_error error;
     ASSERT_OK(problem_bind(&self->call, self->present, &result, &error), &error);
     FOR_EACH (i, result.op->operands) {
+        bool updated = operand_is(result.op, i, OPERAND_UPDATED);
         for (int j = 0; j < MAX_VALUES; j++)
-            self->floats[i][j] = (float)self->values[i][j];
-        if (self->present[i] && !operand_is(result.op, i, OPERAND_OUTPUT))
+            self->floats[i][j] = (float)(updated ? self->before : self->values)[i][j];
+        if (self->present[i] && (updated || !operand_is(result.op, i, OPERAND_OUTPUT)))
             self->inputs[i] = self->floats[i];
     }
     return result;
@@ -69,14 +71,15 @@ static void read_parameter(FILE *file, example *self) {
     FAIL_TEST("%s has no parameter %s", self->call.op->name, name.string);
 }
 
-// "NAME [ SIZE ... ] VALUE ..."
-static void read_tensor(FILE *file, example *self) {
+// "NAME TYPE [ SIZE ... ] VALUE ..."
+static void read_tensor(FILE *file, example *self, double values[][MAX_VALUES]) {
     const op_operand *operands = self->call.op->operands;
     word name = read_word(file);
     int operand = 0, rank = 0;
     while (operands[operand].name && !is(name, operands[operand].name))
         operand++;
     REQUIRE(operands[operand].name, "%s has no operand %s", self->call.op->name, name.string);
+    assert_true(format_find(read_word(file).string, &self->call.tensors[operand].type));
     REQUIRE(is(read_word(file), "["), "%s has no shape", name.string);
     int64_t count = 1;
     for (word size = read_word(file); !is(size, "]"); size = read_word(file)) {
@@ -85,7 +88,7 @@ static void read_tensor(FILE *file, example *self) {
         self->call.tensors[operand].shape[rank++] = (int64_t)to_number(size);
     }
     for (int64_t i = 0; i < count; i++)
-        self->values[operand][i] = to_number(read_word(file));
+        values[operand][i] = to_number(read_word(file));
     self->present[operand] = true;
 }
 
@@ -96,8 +99,12 @@ static bool read_example(FILE *file, example *self) {
     *self = (example){0};
     assay_error error;
     ASSERT_OK(op_find(read_word(file).string, &self->call.op, &error), &error);
-    for (word next = read_word(file); !is(next, "end"); next = read_word(file))
-        (is(next, "tensor") ? read_tensor : read_parameter)(file, self);
+    for (word next = read_word(file); !is(next, "end"); next = read_word(file)) {
+        if (is(next, "parameter"))
+            read_parameter(file, self);
+        else
+            read_tensor(file, self, is(next, "before") ? self->before : self->values);
+    }
     return true;
 }
 
@@ -111,7 +118,8 @@ static void assert_output_matches(const example *self, const problem *problem, i
         problem->op->reference(problem, self->inputs, output, row, results);
         for (int64_t i = 0; i < length; i++) {
             double wanted = self->values[output][row * length + i];
-            double tolerance = 1e-14 * fmax(results[i].magnitude, fabs(wanted));
+            double tolerance =
+                1e-14 * fmax(results[i].magnitude, fabs(wanted)) + 1e-15 * results[i].sensitivity;
             REQUIRE(fabs(results[i].value - wanted) <= tolerance,
                     "%s gives %.17g at [%d, %d], but PyTorch gives %.17g", problem->op->name,
                     results[i].value, (int)row, (int)i, wanted);

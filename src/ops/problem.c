@@ -118,9 +118,10 @@ static assay_status bind_parameters(const op_call *call, problem *self, assay_er
     FOR_EACH (i, call->op->parameters) {
         const op_parameter *parameter = &call->op->parameters[i];
         double value = call->parameters[i];
+        int digits = parameter->type == PARAMETER_FLOAT ? 9 : 16;
         if (value != 0 && !(value >= parameter->low && value <= parameter->high))
-            return REFUSE(error, "%s is %.9g, but must be from %.9g to %.9g", parameter->name,
-                          value, parameter->low, parameter->high);
+            return REFUSE(error, "%s is %.*g, but must be from %.*g to %.*g", parameter->name,
+                          digits, value, digits, parameter->low, digits, parameter->high);
         if (value == 0)
             value = parameter->zero_means;
         self->parameters[i] = parameter->type == PARAMETER_FLOAT ? (float)value : value;

@@ -102,6 +102,15 @@ assay_tensor testbed_matrix(testbed *self, assay_type type, int64_t rows, int64_
     return matrix;
 }
 
+assay_tensor testbed_fill(testbed *self, assay_tensor shape) {
+    shape.buffer = testbed_matrix(self, shape.type, 1, tensor_count(shape), NULL).buffer;
+    return shape;
+}
+
+assay_tensor testbed_vector(testbed *self, assay_type type, const float *values, int64_t count) {
+    return ASSAY_TENSOR(testbed_matrix(self, type, 1, count, values).buffer, type, count);
+}
+
 void testbed_clear(testbed *self) {
     while (self->batch_count > 0)
         assay_batch_free(self->batches[--self->batch_count]);

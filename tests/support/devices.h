@@ -43,6 +43,21 @@ assay_tensor testbed_pack(testbed *self, assay_tensor weights);
 assay_tensor testbed_matrix(testbed *self, assay_type type, int64_t rows, int64_t columns,
                             const float *values);
 
+// The same for any shape: RANDOM_TENSOR(bed, ASSAY_F16, rows, heads, head_dim)
+#define RANDOM_TENSOR(bed, type, ...) testbed_fill(bed, ASSAY_TENSOR(NULL, type, __VA_ARGS__))
+assay_tensor testbed_fill(testbed *self, assay_tensor shape);
+
+// A vector in a buffer of its own: VECTOR(bed, ASSAY_I32, 7, 0, 7)
+#define VECTOR(bed, type, ...)                                                                     \
+    testbed_vector(bed, type, (const float[]){__VA_ARGS__}, COUNT_OF(((float[]){__VA_ARGS__})))
+assay_tensor testbed_vector(testbed *self, assay_type type, const float *values, int64_t count);
+
+// A vector of i32 in host memory, which lasts until the end of the block.
+#define HOST_INTEGERS(...)                                                                         \
+    ((assay_tensor){.host = (int32_t[]){__VA_ARGS__},                                              \
+                    .type = ASSAY_I32,                                                             \
+                    .shape = {COUNT_OF(((int32_t[]){__VA_ARGS__}))}})
+
 // Frees them all now.
 void testbed_clear(testbed *self);
 
