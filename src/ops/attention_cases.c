@@ -189,6 +189,7 @@ const char *const attention_check_cases[] = {
     "rows=1 ctx=3 capacity=4096 heads=8 kv_heads=4 head_dim=128 kv=f16",
     // Other head sizes
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=1,33,80,300 kv=f16 causal=1",
+    "rows=2 ctx=40 heads=2 kv_heads=1 head_dim=512,576 kv=f16 causal=1",
     // Prefill, from the start and after earlier positions, in the cache and beside it
     "rows=33,129 ctx=129,260 heads=4 kv_heads=2 head_dim=64 causal=0,1",
     "rows=65 ctx=65,200 heads=2 kv_heads=1 head_dim=128,256 kv=f16 causal=1 new=none,f32",

@@ -106,6 +106,7 @@ const op op_kv_store = {
             "new=f16,bf16 kv=f32,f16",
             "rows=7 capacity=20 kv_heads=2 head_dim=72 kv=f16 kv.layout=padded,unaligned "
             "new.layout=plain,transposed",
+            "rows=2 capacity=3 kv_heads=2 head_dim=576 kv=f16",
             "rows=70000 capacity=70001 kv_heads=1 head_dim=4",
             NULL,
         },

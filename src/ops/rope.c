@@ -124,6 +124,7 @@ static const char *const quick_cases[] = {
 static const char *const check_cases[] = {
     "rows=1,33 heads=1,9 head_dim=2,128,256",
     "rows=2 heads=3 head_dim=33 rotary_dim=2,32 interleaved=0,1",
+    "rows=2 heads=2 head_dim=900 rotary_dim=600 interleaved=0,1 position=3",
     // Far positions, where a float32 angle is off by 1e-2
     "rows=2 heads=4 head_dim=128 position=131070,2000000 base=10000,1e6",
     "rows=2 heads=4 head_dim=64 position=131070 base=5e5 factors=f32 position_scale=1,0.3",

@@ -62,13 +62,13 @@ static token_key reach_among_all(const pool *self, double share, double *total) 
 }
 
 static token_key reach_among_ranks(const pool *self, double share, double *total) {
-    double running_sums[SAMPLE_MOST_RANKS];
     *total = 0;
     for (int64_t rank = 0; rank < self->rank_count; rank++)
-        running_sums[rank] = *total += pool_weight(self, self->ranks[rank]);
+        *total += pool_weight(self, self->ranks[rank]);
     int64_t rank = 0;
-    while (rank < self->rank_count - 1 && running_sums[rank] < share * *total)
-        rank++;
+    double running_sum = pool_weight(self, self->ranks[0]);
+    while (rank < self->rank_count - 1 && running_sum < share * *total)
+        running_sum += pool_weight(self, self->ranks[++rank]);
     return self->ranks[rank];
 }
 
