@@ -60,6 +60,11 @@ int64_t machine_memory_bytes(void) {
     return limit > 0 ? min_i64(bytes, limit) : bytes;
 }
 
+int64_t machine_available_bytes(void) {
+    int64_t bytes = read_number("/proc/meminfo", "MemAvailable") * KIB;
+    return bytes > 0 ? min_i64(bytes, machine_memory_bytes()) : machine_memory_bytes();
+}
+
 static int64_t read_cache_fact(int64_t processor, int level, const char *fact) {
     char path[LINE_BYTES];
     snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index%d/%s", (int)processor,

@@ -10,6 +10,9 @@ int machine_threads(void);
 // Physical memory, or the cgroup's limit if that is lower.
 int64_t machine_memory_bytes(void);
 
+// What of that could be had now, as far as the system says.
+int64_t machine_available_bytes(void);
+
 // The last-level caches of all processors together.
 int64_t machine_cache_bytes(void);
 

@@ -34,11 +34,11 @@ assay_status checker_validate(const assay_device *device, const test_case *test_
         return FAIL(error, ASSAY_ERROR_MEMORY, "checking it needs %s of memory, and %s has %s",
                     bytes_in_words((double)on_device).string, device->info.id,
                     bytes_in_words((double)device->info.memory_bytes).string);
-    if (on_host > machine_memory_bytes())
+    if (on_host > machine_available_bytes())
         return FAIL(error, ASSAY_ERROR_MEMORY,
-                    "checking it needs %s of memory, and the host has %s",
+                    "checking it needs %s of memory, and the host has %s free",
                     bytes_in_words((double)on_host).string,
-                    bytes_in_words((double)machine_memory_bytes()).string);
+                    bytes_in_words((double)machine_available_bytes()).string);
     return ASSAY_OK;
 }
 
@@ -86,6 +86,7 @@ assay_status subject_absorb(subject *self, assay_status status, const assay_erro
 
 typedef enum run_kind {
     RUN_ALONE,            // nothing overlaps the kernel
+    RUN_AFTER_DIRT,       // nor here, but shared memory is full of NaNs
     RUN_LATE_ACTIVATIONS, // in a graph, with activations that arrive after it may have started
     RUN_LATE_INPUTS,      // the weights too
     RUN_ROW_BY_ROW,
@@ -129,7 +130,8 @@ static assay_status launch(const checker *self, rig *rig, subject *subject, run_
                            assay_error *error) {
     bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
     assay_batch *batch = batch_new(self->device, late ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
-    batch_add_probe(batch, PROBE_DIRTY, (probe_range){0}, (probe_range){0});
+    if (kind == RUN_AFTER_DIRT)
+        batch_add_probe(batch, PROBE_DIRTY, (probe_range){0}, (probe_range){0});
     FOR_EACH (i, self->test_case.op->operands)
         if (arrives_late(self, rig, kind, i))
             batch_add_probe(batch, PROBE_LATE_COPY, rig_range(rig, i, SPARE_COPY),
@@ -212,7 +214,8 @@ static assay_status examine(checker *self, rig *rig, subject *subject, assay_err
     const trial *trial = &self->trial;
     verdict *verdict = &subject->verdict;
     bool is_first = verdict->patterns_judged == 0;
-    TRY(run(self, rig, subject, RUN_ALONE, POISON_NAN, self->first, error));
+    TRY(run(self, rig, subject, is_first ? RUN_AFTER_DIRT : RUN_ALONE, POISON_NAN, self->first,
+            error));
     TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
     if (verdict->fault)
         return ASSAY_OK;

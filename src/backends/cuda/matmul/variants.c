@@ -38,10 +38,11 @@ typedef struct mma_shape {
 static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
     int64_t tiles_each = ceil_div(problem->axes[MATMUL_N], 16) / device->compute_units;
-    int warps = (int)min_i64(next_power_of_two(steps), tiles_each >= 3 ? 8 : 16);
-    int depth = (int)min_i64(ceil_div(steps, warps), 2);
-    if (tiles_each < 3) // latency decides: as many warps as there is work for, and few rounds
-        return (mma_shape){warps, 1, depth};
+    if (tiles_each < 3) { // latency decides: many warps, and if it can be, one round with none idle
+        int depth = (int)min_i64(ceil_div(steps, 16), 2);
+        return (mma_shape){(int)min_i64(ceil_div(steps, depth), 16), 1, depth};
+    }
+    int warps = (int)min_i64(steps, 8);
     // Bandwidth decides. Tiles that share a block share its loads of x, which would otherwise
     // outweigh small weights.
     if (problem->views[MATMUL_W].packing)
@@ -63,7 +64,7 @@ static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms
     dispatch_define(kernel, "TILES", shape.tiles);
     dispatch_define(kernel, "DEPTH", shape.depth);
     // A second block leaves room for the next kernel to start, but only 64 registers to 16 warps.
-    dispatch_define(kernel, "RESIDENT", shape.warps == 16 && x_terms > 1 ? 1 : 2);
+    dispatch_define(kernel, "RESIDENT", shape.warps > 8 && x_terms > 1 ? 1 : 2);
     return matmul_refuse_many_rows(problem);
 }
 

@@ -89,12 +89,14 @@ KERNEL probe_tensor_rate(PROBE_PARAMETERS) {
         keep(target, __float_as_uint(sums[i][0]));
 }
 
-// A block takes all of a multiprocessor's shared memory, which is `count` words.
+// A block takes all of a multiprocessor's shared memory, which is `count` 16-byte vectors.
 KERNEL probe_dirty(PROBE_PARAMETERS) {
-    extern __shared__ u32 everything[];
+    extern __shared__ uint4 everything[];
     wait_for_previous_kernel();
     for (int i = threadIdx.x; i < count; i += THREADS)
-        ((volatile u32 *)everything)[i] = 0xffffffff;
+        asm volatile("st.shared.v4.u32 [%0], {%1, %1, %1, %1};" ::"r"(
+                         u32(__cvta_generic_to_shared(everything + i))),
+                     "r"(0xffffffff));
 }
 
 // Copies `count` 16-bit words, late enough that a kernel which does not wait will miss them.

@@ -42,7 +42,7 @@ static const char *plan_tensor_rate(const problem *problem, const capabilities *
 }
 
 static const char *plan_dirty(const problem *problem, const capabilities *device, plan *plan) {
-    plan_probe(problem, plan, "probe_dirty", device->compute_units, device->shared_bytes / 4)
+    plan_probe(problem, plan, "probe_dirty", device->compute_units, device->shared_bytes / 16)
         ->shared_bytes = device->shared_bytes;
     return NULL;
 }
