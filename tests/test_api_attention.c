@@ -236,6 +236,49 @@ DEVICE_TEST(keys_and_values_may_interleave_in_one_buffer) {
     }
 }
 
+// ---- Several sequences ----
+
+// With as many rows as sequences, a mistake of one axis for the other would not be refused.
+enum { SEQUENCES = 3, ROWS = SEQUENCES, SLOTS = 50 };
+
+// Sequences [first, first + count) of a tensor of four axes.
+static assay_tensor sequences_of(assay_tensor tensor, int64_t first, int64_t count) {
+    tensor.offset =
+        assay_type_bytes(tensor.type, (size_t)(first * tensor.shape[1] * tensor.shape[2] * DIM));
+    tensor.shape[0] = count;
+    return tensor;
+}
+
+DEVICE_TEST(one_buffer_places_several_sequences_for_every_op) {
+    static const float starts[SEQUENCES] = {40, 0, 17};
+    assay_tensor at = testbed_vector(bed, ASSAY_I32, starts, SEQUENCES);
+    assay_tensor x = RANDOM_TENSOR(bed, ASSAY_F32, SEQUENCES, ROWS, KV_HEADS, DIM);
+    assay_tensor keys = RANDOM_TENSOR(bed, ASSAY_F32, SEQUENCES, SLOTS, KV_HEADS, DIM);
+    assay_tensor values = RANDOM_TENSOR(bed, ASSAY_F32, SEQUENCES, SLOTS, KV_HEADS, DIM);
+    assay_tensor turned = RANDOM_TENSOR(bed, ASSAY_F32, SEQUENCES, ROWS, KV_HEADS, DIM);
+    assay_tensor out = RANDOM_TENSOR(bed, ASSAY_F32, SEQUENCES, ROWS, KV_HEADS, DIM);
+
+    // Each alone, with the new rows beside the cache, so that it is left as it was.
+    for (int i = 0; i < SEQUENCES; i++) {
+        assay_tensor own = sequences_of(x, i, 1), q = sequences_of(turned, i, 1);
+        RUN(bed, ASSAY_ROPE(.x = own, .position = (int64_t)starts[i], .out = q));
+        RUN(bed, ASSAY_ATTENTION(.q = q, .key_cache = sequences_of(keys, i, 1),
+                                 .value_cache = sequences_of(values, i, 1), .new_keys = q,
+                                 .new_values = own, .position = (int64_t)starts[i], .causal = true,
+                                 .out = sequences_of(out, i, 1)));
+    }
+    static float expected[SEQUENCES * ROWS * KV_HEADS * DIM];
+    tensor_read(out, expected);
+
+    RUN(bed, ASSAY_ROPE(.x = x, .positions = ASSAY_TENSOR(at.buffer, ASSAY_I32, SEQUENCES, 1),
+                        .out = poisoned(turned)));
+    RUN(bed, ASSAY_KV_STORE(.keys = turned, .values = x, .positions = at, .key_cache = keys,
+                            .value_cache = values));
+    RUN(bed, ASSAY_ATTENTION(.q = turned, .key_cache = keys, .value_cache = values, .positions = at,
+                             .causal = true, .out = poisoned(out)));
+    ASSERT_TENSOR(out, expected, TOLERANCE);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(invariant_rows_have_the_bits_of_single_ones),
@@ -245,6 +288,7 @@ int main(void) {
         cmocka_unit_test(a_prompt_may_be_longer_than_the_window),
         cmocka_unit_test(a_ring_can_be_rolled_back_after_a_wrap),
         cmocka_unit_test(keys_and_values_may_interleave_in_one_buffer),
+        cmocka_unit_test(one_buffer_places_several_sequences_for_every_op),
     };
     return run_on_every_device(tests, COUNT_OF(tests));
 }

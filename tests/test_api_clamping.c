@@ -1,5 +1,6 @@
 // A value in a buffer that is out of range acts as the nearest one in range, and the batch says so.
 // The checker gives kernels only valid values, so each variant is tried here.
+#include <float.h>
 #include <math.h>
 
 #include "runtime/backend.h"
@@ -154,6 +155,23 @@ DEVICE_TEST(a_row_with_every_logit_masked_gives_token_zero) {
     }
 }
 
+// The three best tie, so u = 0.5 draws the second of them, and u = 1 the third.
+DEVICE_TEST(an_infinite_logit_counts_as_the_largest_float) {
+    enum { VOCAB = 5000 };
+    static float values[VOCAB];
+    testbed_random(bed, values, VOCAB);
+    values[7] = FLT_MAX;
+    values[2000] = values[VOCAB - 1] = INFINITY;
+    assay_tensor logits = testbed_vector(bed, ASSAY_F32, values, VOCAB);
+    for (int i = 0; i < 4; i++) {
+        assay_tensor token = VECTOR(bed, ASSAY_I32, 0), shares = RANDOM_TENSOR(bed, ASSAY_F32, 4);
+        RUN(bed, ASSAY_SAMPLE(.logits = logits, .token = token, .probabilities = shares,
+                              .top_k = i & 2 ? 40 : 0, .temperature = 1, .u = i & 1 ? 1 : 0.5F));
+        ASSERT_TENSOR(token, ((const float[]){i & 1 ? VOCAB - 1 : 2000}), 0);
+        ASSERT_TENSOR(shares, ((const float[]){1 / 3.0F, 1 / 3.0F, 1 / 3.0F, 0}), 2e-6);
+    }
+}
+
 DEVICE_TEST(a_report_lasts_until_it_is_read) {
     assay_tensor ids = VECTOR(bed, ASSAY_I32, 4), out = RANDOM_TENSOR(bed, ASSAY_F32, DIM);
     const assay_op *op =
@@ -181,6 +199,7 @@ int main(void) {
         cmocka_unit_test(attention_clamps_positions_to_what_the_cache_can_hold),
         cmocka_unit_test(sample_clamps_uniform_numbers),
         cmocka_unit_test(a_row_with_every_logit_masked_gives_token_zero),
+        cmocka_unit_test(an_infinite_logit_counts_as_the_largest_float),
         cmocka_unit_test(a_report_lasts_until_it_is_read),
     };
     return run_on_every_device(tests, COUNT_OF(tests));

@@ -158,7 +158,8 @@ typedef struct assay_embedding {
 // factors[i], where p is the row's position; or by row p of the caller's tables.
 //
 // Row r is at `position` + r. `positions` is added to that if it has one value for each sequence;
-// if it has one for each row, as in a token tree, they are added in place of r.
+// if it has one for each row, as in a token tree, they are added in place of r. A vector runs along
+// the rows, so what attention takes as [batch] is [batch, 1] here.
 typedef struct assay_rope {
     assay_op op;
     assay_tensor x;         // [batch, rows, heads, head_dim]
@@ -196,8 +197,9 @@ typedef struct assay_kv_store {
 // rounded as assay_kv_store would round them, and are not stored.
 //
 // The cache may wrap only if it keeps every key that a row sees. That takes a window, and a
-// capacity of window + rows − 1, or window − 1 with `new_keys`. Slots that no row sees may hold
-// anything.
+// capacity of window + rows − 1, or window − 1 with `new_keys`. With `positions`, any cache at
+// least as long as the window is taken to wrap. Slots outside every row's window, or past the new
+// rows, may hold anything; the new rows' values must be finite, even those that `mask` hides.
 typedef struct assay_attention {
     assay_op op;
     assay_tensor q;                      // [batch, rows, heads, head_dim]
@@ -215,7 +217,7 @@ typedef struct assay_attention {
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
 
 // Draws a token from each row of logits. They are ranked, ties to the lower id; −infinity and NaN
-// are masked, and have no rank. Then, in this order:
+// are masked, and have no rank; +infinity counts as the largest float. Then, in this order:
 //   1. the best `top_k` are kept;
 //   2. each weighs exp((logit − best) / temperature);
 //   3. they are cut after the rank at which the running sum reaches `top_p` of their total;
