@@ -58,8 +58,8 @@ static int choose_splits(const problem *problem, const capabilities *device,
                          const split_shape *shape) {
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
     int64_t keys = problem->axes[ATTENTION_CAPACITY];
-    if (attention_last_position(problem) == LAST_POSITION && window > 0)
-        keys = window;
+    if (window > 0)
+        keys = min_i64(keys, window);
     int64_t wanted = shape->per_unit * device->compute_units / problem->axes[ATTENTION_KV_HEADS];
     return (int)clamp_i64(min_i64(wanted, ceil_div(keys, shape->tile)), 1, MOST_SPLITS);
 }

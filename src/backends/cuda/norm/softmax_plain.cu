@@ -14,8 +14,8 @@ KERNEL softmax_plain(TENSOR(X) x, TENSOR(OUT) out, i64 batches, i64 rows, i64 di
         auto weight = [&](float value) { return value == -INFINITY ? 0 : expf(value - largest); };
         for (i64 i = threadIdx.x; i < dim; i += THREADS)
             total += weight(values[i]);
-        const float scale =
-            1 / fmaxf(sum_over<THREADS>(total), 1); // below 1 only if all are masked
+        total = sum_over<THREADS>(total);
+        const float scale = total == 0 ? 0 : 1 / total; // 0 if all are masked
         for (i64 i = threadIdx.x; i < dim; i += THREADS)
             out.row(index / rows, index % rows).set(i, weight(values[i]) * scale);
     }

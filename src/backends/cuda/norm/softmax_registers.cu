@@ -28,7 +28,8 @@ KERNEL softmax_registers(TENSOR(X) x, TENSOR(OUT) out, i64 batches, i64 rows, i6
         float &value = values[i / 4][i % 4];
         total += value = value == -INFINITY ? 0 : expf(value - largest);
     }
-    const float scale = 1 / fmaxf(sum_over<LANES>(total), 1); // below 1 only if all are masked
+    total = sum_over<LANES>(total);
+    const float scale = total == 0 ? 0 : 1 / total; // 0 if all are masked
 
     UNROLL
     for (int v = 0; v < VECTORS; v++) {
