@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cuda.h"
 #include "base/sizes.h"
+#include "ops/attention.h"
 #include "support/suspects.h"
 
 static capabilities gpu_number(int index) {
@@ -93,6 +94,45 @@ TEST(the_order_of_a_sum_does_not_depend_on_the_rows) {
     case_list_free(&list);
 }
 
+// The variant's order, and how many splits take turns at the keys.
+static words attention_order_of(const test_case *test_case, capabilities gpu) {
+    plan plan;
+    words order = {""};
+    string_append(order.string, sizeof order.string, "%s", choose(test_case, gpu, &plan)->order);
+    for (int i = 0; i < plan.dispatches[0].define_count; i++) {
+        const define *next = &plan.dispatches[0].defines[i];
+        if (strcmp(next->name, "SPLITS") == 0)
+            string_append(order.string, sizeof order.string, " in %s splits", next->value);
+    }
+    return order;
+}
+
+// A cache that one row may wrap can be too short for more rows to wrap.
+TEST(the_splits_of_attention_do_not_depend_on_the_rows) {
+    const char *const lines[] = {
+        "rows=2,8,600 ctx=1025 window=0,256,1024,5000 kv=f32,f16 capacity=1025,4096 math=fast "
+        "positions=none causal=1 invariant=1",
+        NULL,
+    };
+    case_list list = {0};
+    assay_error error;
+    ASSERT_OK(case_list_add_lines(&list, &op_attention, lines, &error), &error);
+    assert_true(list.count > 0);
+    for (int i = 0; i < 2 * list.count; i++) {
+        test_case one_row = list.cases[i / 2];
+        one_row.axes[ATTENTION_ROWS] = 1;
+        words alone = attention_order_of(&one_row, gpu_number(i % 2));
+        words order = attention_order_of(&list.cases[i / 2], gpu_number(i % 2));
+        if (strcmp(order.string, alone.string) == 0)
+            continue;
+        text settings = {0};
+        case_describe(&list.cases[i / 2], &settings);
+        FAIL_TEST("%s sums by '%s', but one row by '%s'", text_string(&settings), order.string,
+                  alone.string);
+    }
+    case_list_free(&list);
+}
+
 TEST(exact_math_never_gets_a_variant_that_rounds) {
     case_list list = {0};
     assay_error error;
@@ -111,6 +151,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(typical_calls_get_the_variant_meant_for_them),
         cmocka_unit_test(the_order_of_a_sum_does_not_depend_on_the_rows),
+        cmocka_unit_test(the_splits_of_attention_do_not_depend_on_the_rows),
         cmocka_unit_test(exact_math_never_gets_a_variant_that_rounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

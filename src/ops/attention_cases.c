@@ -216,6 +216,9 @@ const char *const attention_check_cases[] = {
     "rows=8 ctx=308,1032 heads=4 kv_heads=2 head_dim=128 kv=f32,f16 causal=1 invariant=1",
     ("rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=100 causal=1 "
      "invariant=1"),
+    // A cache that fewer rows could wrap, and these cannot
+    ("rows=300 ctx=300 capacity=300 heads=2 kv_heads=1 head_dim=64 kv=f16 window=100 causal=1 "
+     "positions=none invariant=1"),
     // More queries than a grid's second axis can count
     "batch=70000 rows=1 ctx=2 heads=1 kv_heads=1 head_dim=4",
     "rows=1 ctx=32768 heads=8 kv_heads=2 head_dim=128 kv=f16",
