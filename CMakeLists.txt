@@ -50,7 +50,8 @@ target_include_directories(assay PUBLIC include PRIVATE src)
 target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
 # What the command is made of: file readers, the checker and the benchmark.
-file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c src/bench/*.c)
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c
+  src/bench/*.c src/results/*.c)
 add_library(assay_tools STATIC ${tool_sources})
 target_include_directories(assay_tools PUBLIC src)
 target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)

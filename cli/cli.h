@@ -5,7 +5,7 @@
 
 typedef enum exit_status {
     EXIT_PASSED = 0,
-    EXIT_FAILED = 1,    // a wrong result or a failed kernel
+    EXIT_FAILED = 1,    // a wrong result, a failed kernel or a regression
     EXIT_BAD_INPUT = 2, // bad usage, a bad file, or more memory than there is
     EXIT_NO_DEVICE = 3,
 } exit_status;
@@ -24,6 +24,7 @@ typedef struct options {
     word_list inputs, peers;
     const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
+    const char *fail_above, *same_within;
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
 
@@ -32,7 +33,8 @@ typedef enum command_bit {
     FOR_DEVICES = 1,
     FOR_LIST = 2,
     FOR_CHECK = 4,
-    FOR_BENCH = 8
+    FOR_BENCH = 8,
+    FOR_COMPARE = 16,
 } command_bit;
 
 typedef struct command {
@@ -50,3 +52,4 @@ assay_status command_devices(const options *options, bool *any_failed, assay_err
 assay_status command_list(const options *options, bool *any_failed, assay_error *error);
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error);
+assay_status command_compare(const options *options, bool *any_failed, assay_error *error);

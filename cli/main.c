@@ -12,6 +12,8 @@ static const command commands[] = {
      "compare every variant with a float64 reference", FOR_CHECK, command_check},
     {"bench", "[OP[/VARIANT] ...] [name=value ...]", "check, then time beside the device's limit",
      FOR_BENCH, command_bench},
+    {"compare", "BEFORE.json AFTER.json", "faster, slower, the same or unclear, for each case",
+     FOR_COMPARE, command_compare},
 };
 
 static void print_help(void) {
@@ -23,8 +25,8 @@ static void print_help(void) {
            "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
            "  assay check layer_norm --device cpu\n\n"
            "`assay COMMAND --help` lists a command's options.\n"
-           "Exit status: 0 all passed; 1 a wrong result or a failed kernel; 2 bad usage or input;\n"
-           "3 no such device.\n");
+           "Exit status: 0 all passed; 1 a wrong result, a failed kernel or a regression;\n"
+           "2 bad usage or input; 3 no such device.\n");
 }
 
 static assay_status run(int count, char **arguments, bool *any_failed, assay_error *error) {

@@ -38,6 +38,8 @@ static const option known[] = {
     {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS, "start each kernel only when the last has ended"},
     {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
+    {"--fail-above", "PERCENT", VALUE, AT(fail_above), FOR_COMPARE, "exit with 1 if a case is surely slower by more than this"},
+    {"--same-within", "PERCENT", VALUE, AT(same_within), FOR_COMPARE, "the largest change that counts as none (2)"},
     {"--help", "", FLAG, AT(help), ~0U, "show this"},
 };
 // clang-format on
@@ -82,9 +84,10 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         const char *word = arguments[i];
         const char *equals = strchr(word, '=');
         if (*word != '-') {
-            if (!*command->usage || (equals && !(command->bit & FOR_RUNS)))
+            if (!*command->usage)
                 return REFUSE(error, "%s does not take '%s'", command->name, word);
-            TRY(append(equals ? &self->settings : &self->subjects, word, error));
+            bool is_setting = equals && command->bit & FOR_RUNS; // elsewhere, a file may have a =
+            TRY(append(is_setting ? &self->settings : &self->subjects, word, error));
             continue;
         }
         const option *option = find(word);

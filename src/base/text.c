@@ -63,3 +63,13 @@ words bytes_in_words(double bytes) {
     snprintf(result.string, sizeof result.string, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
     return result;
 }
+
+words figure_in_words(double value) {
+    int decimals = 0;
+    double scaled = value;
+    for (; scaled > 0 && scaled < 100 && decimals < 9; decimals++)
+        scaled *= 10;
+    words result;
+    snprintf(result.string, sizeof result.string, "%.*f", decimals, value);
+    return result;
+}

@@ -31,3 +31,6 @@ typedef struct words {
 
 // "512 B", "1.5 GiB".
 words bytes_in_words(double bytes);
+
+// A time or a rate, with three significant digits or more and no exponent: "0.0123", "4567".
+words figure_in_words(double value);

@@ -29,3 +29,28 @@ estimate estimate_median(const double *samples, int count) {
     return (estimate){(sorted[(count - 1) / 2] + sorted[count / 2]) / 2, sorted[dropped],
                       sorted[count - 1 - dropped]};
 }
+
+// How many ratios to drop from each end. The number of them below the true ratio is Mann and
+// Whitney's U. Its tails are lighter than the normal's that stands in for it, so this errs wide.
+static int droppable_pairs(int first_count, int second_count) {
+    const double deviations = 2.576; // 0.5% lies beyond
+    double pairs = (double)first_count * second_count;
+    double deviation = sqrt(pairs * (first_count + second_count + 1) / 12);
+    return (int)(pairs / 2 - deviations * deviation - 0.5);
+}
+
+assay_status estimate_ratio(const double *before, int before_count, const double *after,
+                            int after_count, estimate *ratio, assay_error *error) {
+    int count = before_count * after_count;
+    double *ratios = malloc((size_t)count * sizeof *ratios);
+    if (!ratios)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < count; i++)
+        ratios[i] = after[i / before_count] / before[i % before_count];
+    qsort(ratios, (size_t)count, sizeof *ratios, ascending);
+    int dropped = droppable_pairs(before_count, after_count);
+    *ratio = (estimate){sqrt(ratios[(count - 1) / 2] * ratios[count / 2]), ratios[dropped],
+                        ratios[count - 1 - dropped]};
+    free(ratios);
+    return ASSAY_OK;
+}
