@@ -49,9 +49,10 @@ add_library(assay STATIC ${library_sources})
 target_include_directories(assay PUBLIC include PRIVATE src)
 target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
-# What the command is made of: file readers, the checker and the benchmark.
+# What the command is made of: file readers, the checker, the benchmark and the report.
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c
-  src/bench/*.c src/results/*.c)
+  src/bench/*.c src/results/*.c src/report/*.c)
+assay_embed(tool_sources report_assets src/report *.css *.js)
 add_library(assay_tools STATIC ${tool_sources})
 target_include_directories(assay_tools PUBLIC src)
 target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)

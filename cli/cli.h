@@ -24,7 +24,7 @@ typedef struct options {
     word_list inputs, peers;
     const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
-    const char *fail_above, *same_within;
+    const char *fail_above, *same_within, *output;
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
 
@@ -35,6 +35,7 @@ typedef enum command_bit {
     FOR_CHECK = 4,
     FOR_BENCH = 8,
     FOR_COMPARE = 16,
+    FOR_REPORT = 32,
 } command_bit;
 
 typedef struct command {
@@ -53,3 +54,4 @@ assay_status command_list(const options *options, bool *any_failed, assay_error 
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error);
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
+assay_status command_report(const options *options, bool *any_failed, assay_error *error);

@@ -14,6 +14,8 @@ static const command commands[] = {
      FOR_BENCH, command_bench},
     {"compare", "BEFORE.json AFTER.json", "faster, slower, the same or unclear, for each case",
      FOR_COMPARE, command_compare},
+    {"report", "RESULTS.json ... -o FILE", "draw results as one HTML page", FOR_REPORT,
+     command_report},
 };
 
 static void print_help(void) {

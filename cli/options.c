@@ -40,6 +40,7 @@ static const option known[] = {
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
     {"--fail-above", "PERCENT", VALUE, AT(fail_above), FOR_COMPARE, "exit with 1 if a case is surely slower by more than this"},
     {"--same-within", "PERCENT", VALUE, AT(same_within), FOR_COMPARE, "the largest change that counts as none (2)"},
+    {"-o", "FILE", VALUE, AT(output), FOR_REPORT, "the page to write; - for standard output"},
     {"--help", "", FLAG, AT(help), ~0U, "show this"},
 };
 // clang-format on

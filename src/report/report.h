@@ -1,0 +1,8 @@
+// Results as one HTML page, which holds all that it needs.
+#pragma once
+
+#include "base/text.h"
+#include "results/saved.h"
+
+// Running out of memory sets `out->failed`.
+void report_write(const saved_run *runs, int run_count, text *out);
