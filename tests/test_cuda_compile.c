@@ -67,8 +67,8 @@ static void add_op(kernel_set *self, const op *op) {
         ASSERT_OK(case_list_add_lines(&others, op, op->check_cases, &error), &error);
     const variant *list = backend_variants(&cuda_backend, op);
     FOR_EACH (i, list) {
-        REQUIRE(add_variant(self, &list[i], &quick) > 0, "no quick case reaches %s/%s", op->name,
-                list[i].name);
+        REQUIRE(add_variant(self, &list[i], &quick) > 0 || self->device.architecture < 90,
+                "no quick case reaches %s/%s", op->name, list[i].name);
         add_variant(self, &list[i], &others);
     }
     case_list_free(&quick);

@@ -149,6 +149,7 @@ static const char *const quick_cases[] = {
     "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
+    "m=70 n=72 k=200 x=bf16 w=bf16",
     NULL,
 };
 
@@ -180,6 +181,14 @@ static const char *const check_cases[] = {
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",
     "batch=70000 m=1 n=2 k=8 w=f32,bf16",
+    // Many rows of 16-bit floats, which tensor cores take
+    "m=9,129 n=1,64,264 k=8,136 x=bf16 w=bf16",
+    "m=136 n=200 k=264 x=f16 w=f16 x.layout=plain,transposed w.layout=plain,transposed",
+    "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=f32,bf16 bias=f32 "
+    "softcap=30",
+    "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
+    "m=600,1100 n=1400,3000 k=200 x=bf16 w=bf16 w.layout=plain,transposed",
+    "m=2600 n=3304 k=392 x=bf16 w=bf16",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",

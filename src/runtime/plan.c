@@ -103,6 +103,11 @@ void dispatch_clamp_flag(dispatch *self) {
     add_argument(self, (argument){ARGUMENT_CLAMP_FLAG});
 }
 
+void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines) {
+    add_argument(self, (argument){ARGUMENT_TILE_MAP, .integer = operand, .transposed = transposed,
+                                  .box_lines = box_lines});
+}
+
 void dispatch_i32(dispatch *self, int64_t value) {
     add_argument(self, (argument){ARGUMENT_I32, .integer = value});
 }

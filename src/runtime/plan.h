@@ -32,6 +32,7 @@ typedef enum argument_kind {
     ARGUMENT_TENSOR,     // `integer` is the operand
     ARGUMENT_SCRATCH,    // `integer` is an offset in bytes
     ARGUMENT_CLAMP_FLAG, // the address of an i32 to set to 1; only for an op that `may_clamp`
+    ARGUMENT_TILE_MAP,   // `integer` is the operand
     ARGUMENT_I32,
     ARGUMENT_I64,
     ARGUMENT_F32,
@@ -46,6 +47,8 @@ typedef struct argument {
     const char *name;
     int run;         // how many neighbouring values the kernel moves at once
     bool transposed; // it sees the last two axes swapped
+
+    int box_lines; // of a tile map
 } argument;
 
 // What a CPU kernel is given.
@@ -135,6 +138,10 @@ void dispatch_f32(dispatch *self, double value);
 
 // The op's axes as i64, then its parameters: floats as f32, integers as i64 and the others as i32.
 void dispatch_numbers(dispatch *self, const problem *problem);
+
+// Hopper: describes a 16-bit operand of three axes to the copy engine, which is to fetch boxes of
+// `box_lines` lines of 64 values. Lines run along the last axis, or the middle one if `transposed`.
+void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines);
 
 // Every operand, then those numbers.
 void dispatch_problem(dispatch *self, const problem *problem);

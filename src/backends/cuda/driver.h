@@ -36,7 +36,15 @@ enum {
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
     CU_EVENT_RECORD_EXTERNAL = 1,
     CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+
+    CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+    CU_TENSOR_MAP_SWIZZLE_128B = 3,
+    CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2,
 };
+
+typedef struct CUtensorMap {
+    _Alignas(64) uint64_t opaque[16];
+} CUtensorMap;
 
 typedef struct CUlaunchAttribute {
     int id;
@@ -91,6 +99,8 @@ typedef struct CUlaunchConfig {
     X(cuModuleGetFunction, "", CUfunction *, CUmodule, const char *)                               \
     X(cuFuncGetAttribute, "", int *, int, CUfunction)                                              \
     X(cuFuncSetAttribute, "", CUfunction, int, int)                                                \
+    X(cuTensorMapEncodeTiled, "", CUtensorMap *, int, uint32_t, CUdeviceptr, const uint64_t *,     \
+      const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)                    \
     X(cuLaunchKernelEx, "", const CUlaunchConfig *, CUfunction, void **, void **)
 // clang-format on
 

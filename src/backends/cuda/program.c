@@ -21,6 +21,7 @@ typedef struct tensor_argument {
 
 typedef union kernel_argument {
     tensor_argument tensor;
+    CUtensorMap tile_map;
     CUdeviceptr pointer;
     int32_t i32;
     int64_t i64;
@@ -35,6 +36,7 @@ static kernel_argument resolve(const program *program, const step *step, argumen
     case ARGUMENT_I32: return (kernel_argument){.i32 = (int32_t)given.integer};
     case ARGUMENT_I64: return (kernel_argument){.i64 = given.integer};
     case ARGUMENT_F32: return (kernel_argument){.f32 = given.real};
+    case ARGUMENT_TILE_MAP: // which encode_tile_map then replaces
     case ARGUMENT_TENSOR: break;
     }
     const view *operand = &step->problem.views[given.integer];
@@ -44,14 +46,34 @@ static kernel_argument resolve(const program *program, const step *step, argumen
     return (kernel_argument){.tensor = tensor};
 }
 
+static assay_status encode_tile_map(const cuda_driver *driver, const view *operand, argument given,
+                                    CUtensorMap *map, assay_error *error) {
+    const int axes[] = {given.transposed ? 1 : 2, given.transposed ? 2 : 1, 0}; // innermost first
+    uint64_t sizes[3], stride_bytes[3];
+    for (int i = 0; i < 3; i++) { // an axis that is broadcast is one of size 1, with any stride
+        int64_t stride = operand->strides[axes[i]];
+        sizes[i] = stride ? (uint64_t)operand->shape[axes[i]] : 1;
+        stride_bytes[i] = stride ? 2 * (uint64_t)stride : 16;
+    }
+    const uint32_t box[] = {64, (uint32_t)given.box_lines, 1}, steps[] = {1, 1, 1};
+    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3,
+                     operand->address, sizes, stride_bytes + 1, box, steps, 0,
+                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
+}
+
 static assay_status launch(const program *program, const step *step, const dispatch *dispatch,
                            CUstream stream, bool early, assay_error *error) {
+    cuda_device *gpu = program->device->state;
     CUfunction function;
     TRY(cuda_find_kernel(program->device, dispatch, &function, error));
     kernel_argument values[DISPATCH_MAX_ARGUMENTS];
     void *pointers[DISPATCH_MAX_ARGUMENTS];
     for (int i = 0; i < dispatch->argument_count; i++) {
-        values[i] = resolve(program, step, dispatch->arguments[i]);
+        argument given = dispatch->arguments[i];
+        values[i] = resolve(program, step, given);
+        if (given.kind == ARGUMENT_TILE_MAP)
+            TRY(encode_tile_map(&gpu->driver, &step->problem.views[given.integer], given,
+                                &values[i].tile_map, error));
         pointers[i] = &values[i];
     }
     CUlaunchAttribute may_start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -62,7 +84,6 @@ static assay_status launch(const program *program, const step *step, const dispa
                              .stream = stream,
                              .attributes = &may_start_early,
                              .attribute_count = early};
-    cuda_device *gpu = program->device->state;
     return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, pointers, NULL);
 }
 

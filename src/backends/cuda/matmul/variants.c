@@ -1,15 +1,7 @@
-#include "backends/cuda/cuda.h"
-#include "base/sizes.h"
-#include "ops/matmul.h"
+#include "backends/cuda/matmul/plans.h"
 
-enum { W_AXIS_N = 1, W_AXIS_K = 2, WARP = 32 };
-
-// The few-row kernels count along k in 32 bits.
-#define LONGEST_K (INT32_MAX / 2)
-
-// A kernel that takes MATMUL_PARAMETERS, with a block for each `rows` by `columns` of the output.
-static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
-                              const char *entry, int threads, int rows, int columns) {
+dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *source,
+                            const char *entry, int threads, int rows, int columns) {
     const int64_t *axes = problem->axes;
     int64_t groups =
         axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
@@ -54,10 +46,10 @@ static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms
     const view *w = &problem->views[MATMUL_W];
     if (!w->packing && (w->type == ASSAY_F32 || !view_is_aligned(w, W_AXIS_K, 16)))
         return "needs packed weights, or 16-bit ones in aligned rows";
-    if (problem->axes[MATMUL_K] > LONGEST_K)
+    if (problem->axes[MATMUL_K] > LONGEST_AXIS)
         return "takes k up to 2^30";
-    dispatch *kernel = plan_product(problem, plan, "matmul/rows_mma.cu", "matmul_rows_mma",
-                                    WARP * shape.warps, MATMUL_FEW_ROWS, 16 * shape.tiles);
+    dispatch *kernel = cuda_plan_product(problem, plan, "matmul/rows_mma.cu", "matmul_rows_mma",
+                                         WARP * shape.warps, MATMUL_FEW_ROWS, 16 * shape.tiles);
     dispatch_define(kernel, "X_TERMS", x_terms);
     dispatch_define(kernel, "WHOLE_ROUNDS",
                     problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
@@ -98,11 +90,11 @@ static fma_shape choose_fma_shape(const problem *problem) {
 static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan) {
     if (!lies_along(&problem->views[MATMUL_W], W_AXIS_K))
         return "needs weights that lie along k, not packed";
-    if (problem->axes[MATMUL_K] > LONGEST_K)
+    if (problem->axes[MATMUL_K] > LONGEST_AXIS)
         return "takes k up to 2^30";
-    dispatch *kernel =
-        plan_product(problem, plan, "matmul/rows_fma.cu", "matmul_rows_fma", WARP * shape.warps,
-                     few_rows(problem), shape.warps / shape.split * shape.w_rows);
+    dispatch *kernel = cuda_plan_product(problem, plan, "matmul/rows_fma.cu", "matmul_rows_fma",
+                                         WARP * shape.warps, few_rows(problem),
+                                         shape.warps / shape.split * shape.w_rows);
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "W_ROWS", shape.w_rows);
     dispatch_define(kernel, "WHOLE_ROUNDS",
@@ -125,8 +117,8 @@ static const char *plan_columns_fma(const problem *problem, const capabilities *
     const view *w = &problem->views[MATMUL_W];
     if (!lies_along(w, W_AXIS_N))
         return "needs weights that lie along n";
-    dispatch *kernel = plan_product(problem, plan, "matmul/columns_fma.cu", "matmul_columns_fma",
-                                    256, few_rows(problem), 32);
+    dispatch *kernel = cuda_plan_product(problem, plan, "matmul/columns_fma.cu",
+                                         "matmul_columns_fma", 256, few_rows(problem), 32);
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "W_ALIGNED_ALONG_N", view_is_aligned(w, W_AXIS_N, 16));
     return matmul_refuse_many_rows(problem);
@@ -134,7 +126,8 @@ static const char *plan_columns_fma(const problem *problem, const capabilities *
 
 static const char *plan_tiled(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    dispatch *kernel = plan_product(problem, plan, "matmul/tiled.cu", "matmul_tiled", 256, 64, 64);
+    dispatch *kernel =
+        cuda_plan_product(problem, plan, "matmul/tiled.cu", "matmul_tiled", 256, 64, 64);
     dispatch_define(kernel, "X_ALONG_K", problem->views[MATMUL_X].strides[2] <= 1);
     dispatch_define(kernel, "W_ALONG_K", problem->views[MATMUL_W].strides[2] <= 1);
     return NULL;
@@ -142,7 +135,8 @@ static const char *plan_tiled(const problem *problem, const capabilities *device
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    dispatch *kernel = plan_product(problem, plan, "matmul/plain.cu", "matmul_plain", 128, 1, 1);
+    dispatch *kernel =
+        cuda_plan_product(problem, plan, "matmul/plain.cu", "matmul_plain", 128, 1, 1);
     kernel->groups = min_i64(ceil_div(kernel->groups, kernel->threads), INT32_MAX);
     return NULL;
 }
@@ -161,6 +155,16 @@ const variant cuda_matmul_variants[] = {
     {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
     {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
      .plan = plan_columns_fma},
+    {"warpgroup_matrix",
+     "many rows of bf16 or f16 on Hopper's wgmma, fed by its copy engine",
+     "mma in order",
+     {.tensor_cores = true},
+     cuda_plan_warpgroup_matrix},
+    {"warp_matrix",
+     "many rows of bf16 or f16 on mma.sync, fed by cp.async",
+     "mma in order",
+     {.tensor_cores = true},
+     cuda_plan_warp_matrix},
     {"tiled", "64 × 64 tiles in shared memory", "in order", .plan = plan_tiled},
     {"plain", "a thread for each output", "in order", .plan = plan_plain},
     {0},
