@@ -149,7 +149,7 @@ static const char *const quick_cases[] = {
     "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
-    "m=70 n=72 k=200 x=bf16 w=bf16",
+    "m=70 n=72 k=200 x=f32,bf16 w=bf16",
     NULL,
 };
 
@@ -189,6 +189,9 @@ static const char *const check_cases[] = {
     "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
     "m=600,1100 n=1400,3000 k=200 x=bf16 w=bf16 w.layout=plain,transposed",
     "m=2600 n=3304 k=392 x=bf16 w=bf16",
+    "m=40,100,700 n=3000,9000 k=736 w=q4_0",
+    "m=700 n=3000 k=736 x=bf16 w=q8_0,wq8",
+    "m=700,1300 n=1300 k=68 w.layout=plain,transposed",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",

@@ -103,6 +103,10 @@ void dispatch_clamp_flag(dispatch *self) {
     add_argument(self, (argument){ARGUMENT_CLAMP_FLAG});
 }
 
+void dispatch_scratch_tensor(dispatch *self) {
+    add_argument(self, (argument){ARGUMENT_TENSOR, .integer = SCRATCH_OPERAND});
+}
+
 void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines) {
     add_argument(self, (argument){ARGUMENT_TILE_MAP, .integer = operand, .transposed = transposed,
                                   .box_lines = box_lines});

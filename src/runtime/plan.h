@@ -38,6 +38,8 @@ typedef enum argument_kind {
     ARGUMENT_F32,
 } argument_kind;
 
+enum { SCRATCH_OPERAND = -1 };
+
 typedef struct argument {
     argument_kind kind;
     float real;
@@ -77,6 +79,7 @@ typedef struct plan {
     int dispatch_count;
     dispatch dispatches[PLAN_MAX_DISPATCHES];
     int64_t scratch_bytes; // undefined at the start of the op
+    view scratch_tensor;   // optional: how its start is seen as the operand SCRATCH_OPERAND
     double probe_flops;    // the work that an arithmetic probe does
 } plan;
 
@@ -131,6 +134,7 @@ void dispatch_define_word(dispatch *self, const char *name, const char *value);
 void dispatch_tensor(dispatch *self, const problem *problem, int operand);
 void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand);
 void dispatch_scratch(dispatch *self, int64_t offset);
+void dispatch_scratch_tensor(dispatch *self);
 void dispatch_clamp_flag(dispatch *self);
 void dispatch_i32(dispatch *self, int64_t value);
 void dispatch_i64(dispatch *self, int64_t value);

@@ -28,6 +28,14 @@ typedef union kernel_argument {
     float f32;
 } kernel_argument;
 
+static view view_of(const program *program, const step *step, int64_t operand) {
+    if (operand != SCRATCH_OPERAND)
+        return step->problem.views[operand];
+    view scratch = step->plan.scratch_tensor;
+    scratch.address = program->scratch->address;
+    return scratch;
+}
+
 static kernel_argument resolve(const program *program, const step *step, argument given) {
     switch (given.kind) {
     case ARGUMENT_SCRATCH:
@@ -39,25 +47,25 @@ static kernel_argument resolve(const program *program, const step *step, argumen
     case ARGUMENT_TILE_MAP: // which encode_tile_map then replaces
     case ARGUMENT_TENSOR: break;
     }
-    const view *operand = &step->problem.views[given.integer];
-    tensor_argument tensor = {operand->address, operand->scales_offset};
-    for (int axis = 0; axis < operand->rank; axis++)
-        tensor.strides[ASSAY_MAX_RANK - operand->rank + axis] = operand->strides[axis];
+    view operand = view_of(program, step, given.integer);
+    tensor_argument tensor = {operand.address, operand.scales_offset};
+    for (int axis = 0; axis < operand.rank; axis++)
+        tensor.strides[ASSAY_MAX_RANK - operand.rank + axis] = operand.strides[axis];
     return (kernel_argument){.tensor = tensor};
 }
 
-static assay_status encode_tile_map(const cuda_driver *driver, const view *operand, argument given,
+static assay_status encode_tile_map(const cuda_driver *driver, view operand, argument given,
                                     CUtensorMap *map, assay_error *error) {
     const int axes[] = {given.transposed ? 1 : 2, given.transposed ? 2 : 1, 0}; // innermost first
     uint64_t sizes[3], stride_bytes[3];
     for (int i = 0; i < 3; i++) { // an axis that is broadcast is one of size 1, with any stride
-        int64_t stride = operand->strides[axes[i]];
-        sizes[i] = stride ? (uint64_t)operand->shape[axes[i]] : 1;
+        int64_t stride = operand.strides[axes[i]];
+        sizes[i] = stride ? (uint64_t)operand.shape[axes[i]] : 1;
         stride_bytes[i] = stride ? 2 * (uint64_t)stride : 16;
     }
     const uint32_t box[] = {64, (uint32_t)given.box_lines, 1}, steps[] = {1, 1, 1};
     return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3,
-                     operand->address, sizes, stride_bytes + 1, box, steps, 0,
+                     operand.address, sizes, stride_bytes + 1, box, steps, 0,
                      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
 }
 
@@ -72,7 +80,7 @@ static assay_status launch(const program *program, const step *step, const dispa
         argument given = dispatch->arguments[i];
         values[i] = resolve(program, step, given);
         if (given.kind == ARGUMENT_TILE_MAP)
-            TRY(encode_tile_map(&gpu->driver, &step->problem.views[given.integer], given,
+            TRY(encode_tile_map(&gpu->driver, view_of(program, step, given.integer), given,
                                 &values[i].tile_map, error));
         pointers[i] = &values[i];
     }

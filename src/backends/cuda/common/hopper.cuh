@@ -23,6 +23,10 @@ struct alignas(8) barrier {
                      "r"(arrivals));
     }
 
+    void arrive() {
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+    }
+
     void arrive_expecting(int bytes) {
         asm volatile(
             "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)),
@@ -91,34 +95,58 @@ inline u64 operand_descriptor(const void *start) {
            EIGHT_LINES_BYTES >> 4 << 32 | SWIZZLE_128 << 62;
 }
 
-// Starts sums += a · b for 64 × N outputs and 16 of k. Each warp has 16 of the rows, and holds each
-// 8 columns of them as mma.cuh describes. An operand is ACROSS if its lines do not run along k.
-template <class T, int N, bool A_ACROSS, bool B_ACROSS>
-void wgmma(floats<4> (&sums)[N / 8], u64 a, u64 b, int keeps_sums) {
+enum class a_operand { ALONG_K, ACROSS, IN_REGISTERS };
+
+template <class T, int N, a_operand A, bool B_ACROSS>
+void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descriptor, u64 b,
+               int keeps_sums) {
     // The instruction names every register, so each width has to be spelled out.
     // clang-format off
 #define SUMS_8(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define SUMS_32(i) SUMS_8(i), SUMS_8(i + 1), SUMS_8(i + 2), SUMS_8(i + 3)
 #define SUMS_64(i) SUMS_32(i), SUMS_32(i + 4)
-#define TEN(tens) ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" #tens "8,%" #tens "9"
+#define TEN(n) ",%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9"
 #define BELOW_10 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9"
 #define BELOW_60 BELOW_10 TEN(1) TEN(2) TEN(3) TEN(4) TEN(5)
-#define WGMMA_AS(TYPE, WIDTH, REGISTERS, A, B, KEEP, ACROSS, ...)                                  \
-    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, " KEEP ", 0;"                               \
+#define WGMMA_ASM(TYPE, WIDTH, SUMS, KEEP, OPERANDS, ...)                                          \
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %" #KEEP ", 0;"                             \
                  "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k16.f32." TYPE "." TYPE             \
-                 "  {" REGISTERS "}, " A ", " B ", keep, 1, 1, " ACROSS "; }"                      \
-                 : __VA_ARGS__ : "l"(a), "l"(b), "r"(keeps_sums), "n"(int(A_ACROSS)), "n"(int(B_ACROSS)))
-#define WGMMA(WIDTH, ...)                                                                          \
-    if constexpr (N == WIDTH && is_same<T, bf16>) WGMMA_AS("bf16", WIDTH, __VA_ARGS__);            \
-    if constexpr (N == WIDTH && is_same<T, f16>) WGMMA_AS("f16", WIDTH, __VA_ARGS__)
-    WGMMA(32, BELOW_10 ",%10,%11,%12,%13,%14,%15", "%16", "%17", "%18", "%19, %20", SUMS_32(0));
-    WGMMA(64, BELOW_10 TEN(1) TEN(2) ",%30,%31", "%32", "%33", "%34", "%35, %36", SUMS_64(0));
-    WGMMA(128, BELOW_60 ",%60,%61,%62,%63", "%64", "%65", "%66", "%67, %68", SUMS_64(0), SUMS_64(8));
-    WGMMA(192, BELOW_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95", "%96", "%97", "%98", "%99, %100",
-          SUMS_64(0), SUMS_64(8), SUMS_64(16));
+                 "  {" SUMS "}, " OPERANDS "; }"                                                   \
+                 : __VA_ARGS__                                                                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(a_descriptor), "l"(b),          \
+                   "r"(keeps_sums), "n"(int(A)), "n"(int(B_ACROSS)))
+#define WGMMA_OF(TYPE, WIDTH, SUMS, A0, A1, A2, A3, AD, B, KEEP, AA, BA, ...)                      \
+    if constexpr (N == WIDTH && is_same<T, TYPE> && A == a_operand::IN_REGISTERS)                  \
+        WGMMA_ASM(#TYPE, WIDTH, SUMS, KEEP, "{%" #A0 ",%" #A1 ",%" #A2 ",%" #A3 "}, %" #B          \
+                  ", keep, 1, 1, %" #BA, __VA_ARGS__);                                             \
+    else if constexpr (N == WIDTH && is_same<T, TYPE>)                                             \
+        WGMMA_ASM(#TYPE, WIDTH, SUMS, KEEP, "%" #AD ", %" #B ", keep, 1, 1, %" #AA ", %" #BA,      \
+                  __VA_ARGS__)
+#define WGMMA(...) WGMMA_OF(bf16, __VA_ARGS__); WGMMA_OF(f16, __VA_ARGS__)
+    WGMMA(32, BELOW_10 ",%10,%11,%12,%13,%14,%15", 16, 17, 18, 19, 20, 21, 22, 23, 24, SUMS_32(0));
+    WGMMA(64, BELOW_10 TEN(1) TEN(2) ",%30,%31", 32, 33, 34, 35, 36, 37, 38, 39, 40, SUMS_64(0));
+    WGMMA(128, BELOW_60 ",%60,%61,%62,%63", 64, 65, 66, 67, 68, 69, 70, 71, 72, SUMS_64(0), SUMS_64(8));
+    WGMMA(192, BELOW_60 TEN(6) TEN(7) TEN(8) ",%90,%91,%92,%93,%94,%95",
+          96, 97, 98, 99, 100, 101, 102, 103, 104, SUMS_64(0), SUMS_64(8), SUMS_64(16));
     WGMMA(256, BELOW_60 TEN(6) TEN(7) TEN(8) TEN(9) TEN(10) TEN(11) ",%120,%121,%122,%123,%124,%125,%126,%127",
-          "%128", "%129", "%130", "%131, %132", SUMS_64(0), SUMS_64(8), SUMS_64(16), SUMS_64(24));
+          128, 129, 130, 131, 132, 133, 134, 135, 136, SUMS_64(0), SUMS_64(8), SUMS_64(16), SUMS_64(24));
     // clang-format on
+}
+
+// Starts sums = a · b, plus the sums if `keeps_sums`, for 64 × N outputs and 16 of k. Each warp has
+// 16 of the rows, and holds each 8 columns of them as mma.cuh describes. An operand is ACROSS if
+// its lines do not run along k.
+template <class T, int N, bool A_ACROSS, bool B_ACROSS>
+void wgmma(floats<4> (&sums)[N / 8], u64 a, u64 b, int keeps_sums) {
+    wgmma_any<T, N, (A_ACROSS ? a_operand::ACROSS : a_operand::ALONG_K), B_ACROSS>(sums, {}, a, b,
+                                                                                   keeps_sums);
+}
+
+// The same with `a` in registers, as mma takes it. They must not change until the product has
+// ended.
+template <class T, int N, bool B_ACROSS>
+void wgmma(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 b) {
+    wgmma_any<T, N, a_operand::IN_REGISTERS, B_ACROSS>(sums, a, 0, b, true);
 }
 
 inline void wgmma_begin() {

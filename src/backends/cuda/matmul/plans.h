@@ -15,6 +15,12 @@ dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *sour
                             const char *entry, int threads, int rows, int columns);
 
 // many_rows.c
+const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device,
+                                       plan *plan);
+const char *cuda_plan_warpgroup_bf16(const problem *problem, const capabilities *device,
+                                     plan *plan);
+const char *cuda_plan_register_tiles(const problem *problem, const capabilities *device,
+                                     plan *plan);
 const char *cuda_plan_warpgroup_matrix(const problem *problem, const capabilities *device,
                                        plan *plan);
 const char *cuda_plan_warp_matrix(const problem *problem, const capabilities *device, plan *plan);

@@ -39,24 +39,32 @@ struct tile_place {
     }
 };
 
-// Stores a warp's 16 rows by 8 × COUNT columns, held as mma.cuh describes.
+// Stores a warp's 16 rows by 8 × COUNT columns, held as mma.cuh describes. Neighbouring lanes first
+// swap a pair, so that each has 4 values side by side and a row is written 16 columns at a time.
 template <int COUNT>
 void store_sums(const floats<4> (&sums)[COUNT], TENSOR(OUT) out, TENSOR(BIAS) bias, float softcap,
                 int batch, int row, int column, int m, int n) {
+    const bool odd = threadIdx.x % 2;
     row += threadIdx.x % WARP / 4;
-    column += threadIdx.x % 4 * 2;
+    column += odd * 8 + threadIdx.x % 4 / 2 * 4;
     UNROLL
     for (int lower = 0; lower < 2; lower++) {
         const auto own = out.row(batch, row + 8 * lower);
         const int length = row + 8 * lower < m ? n : 0;
         UNROLL
-        for (int i = 0; i < COUNT; i++) {
-            floats<2> pair;
+        for (int i = 0; i < COUNT; i += 2) {
+            floats<4> run;
             UNROLL
-            for (int j = 0; j < 2; j++)
-                pair[j] = finish(sums[i][2 * lower + j], bias, min(column + 8 * i + j, n - 1),
-                                 CAPPED ? softcap : 0);
-            own.store(column + 8 * i, length, pair);
+            for (int j = 0; j < 2; j++) {
+                const float left = sums[i][2 * lower + j], right = sums[i + 1][2 * lower + j];
+                const float other = __shfl_xor_sync(0xffffffff, odd ? left : right, 1);
+                run[j] = odd ? other : left;
+                run[j + 2] = odd ? right : other;
+            }
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                run[j] = finish(run[j], bias, min(column + 8 * i + j, n - 1), CAPPED ? softcap : 0);
+            own.store(column + 8 * i, length, run);
         }
     }
 }

@@ -71,10 +71,15 @@ inline u32 mask_and_set(u32 bits, u32 mask, u32 constant) {
     return result;
 }
 
+// a × b + c, on pairs of bf16.
+inline u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
+    u32 result;
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
+    return result;
+}
+
 inline u32 add_bf16_pairs(u32 a, u32 b) {
-    u32 sum;
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(0x3f803f80), "r"(b));
-    return sum;
+    return multiply_add_pairs(a, 0x3f803f80, b);
 }
 
 // Packed integers. Setting the low 7 bits of the bf16 128.0 to i gives 128 + i with no conversion.
