@@ -33,10 +33,19 @@ static const char *const decode_lines[] = {
     NULL,
 };
 
+static const char *const gemm_lines[] = {
+ "matmul m=256 n=256 k=512 x=bf16 w=bf16",
+ "matmul m=512 n=512 k=2048 x=bf16 w=bf16",
+ "matmul m=1024 n=1024 k=4096 x=bf16 w=bf16",
+ "matmul m=2048 n=2048 k=4096 x=bf16 w=bf16",
+ NULL,
+};
+
 static const suite suites[] = {
     {"stream", stream_lines},
     {"decode", decode_lines},
-    {"layer", .is_layer = true},
+    {"gemm", gemm_lines},
+{"layer", .is_layer = true},
 };
 
 assay_status suite_find(const char *name, const suite **result, assay_error *error) {

@@ -76,7 +76,7 @@ static const char *plan_registers(const problem *problem, register_shape shape, 
 // The largest tile that still gives every multiprocessor work.
 const char *cuda_plan_register_tiles(const problem *problem, const capabilities *device,
                                      plan *plan) {
-    static const register_shape shapes[] = {{128, 8, 16, 2}, {64, 4, 32, 2}, {32, 4, 32, 1}};
+    static const register_shape shapes[] = {{128, 8, 16, 2}, {64, 4, 32, 2}, {32, 4, 16, 1}};
     const register_shape *shape = shapes;
     while (shape < shapes + 2 &&
            4 * tile_count(problem, shape->tile, shape->tile) < 3L * device->compute_units)
@@ -201,26 +201,25 @@ const char *cuda_plan_warpgroup_bf16(const problem *problem, const capabilities 
     return cuda_plan_warpgroup_matrix(problem, device, plan);
 }
 
-static const char *plan_packed(const problem *problem, const capabilities *device, int tile_m,
-                               int threads, int depth, plan *plan) {
+const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device, plan *plan) {
+    enum { THREADS = 256, TILE_N = 128 };
+    const view *w = &problem->views[MATMUL_W];
+    if (!w->packing)
+        return "needs packed weights";
+    // The tallest tile that wastes no rows and still gives every multiprocessor work.
+    int tile_m = (int)clamp_i64(next_power_of_two(problem->axes[MATMUL_M]), 32, 256);
+    while (tile_m > 32 && 2 * tile_count(problem, tile_m, TILE_N) <= device->compute_units)
+        tile_m /= 2;
+    // Two rounds of weights share the registers with the sums.
+    int depth = tile_m > 128 || w->type == ASSAY_WQ8 ? 2 : tile_m <= 64 && w->type == ASSAY_Q4_0 ? 8 : 4;
+
     plan_rounding(problem, plan);
     dispatch *kernel = plan_tiles(problem, plan, "matmul/warpgroup_packed.cu",
-                                  "matmul_warpgroup_packed", threads, tile_m, threads / 2);
+                                  "matmul_warpgroup_packed", THREADS, tile_m, TILE_N);
     dispatch_define(kernel, "TILE_M", tile_m);
     dispatch_define(kernel, "DEPTH", depth);
     dispatch_define(kernel, "WHOLE_ROUNDS", ceil_div(problem->axes[MATMUL_K], TILE_K) % depth == 0);
     add_ring(kernel, device, tile_m);
     add_x_map(kernel, problem, plan, tile_m, 1);
     return refuse_hopper(problem, device);
-}
-
-// The tallest tile that wastes no rows and still gives every multiprocessor work.
-const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device,
-                                       plan *plan) {
-    if (!problem->views[MATMUL_W].packing)
-        return "needs packed weights";
-    int tile_m = (int)clamp_i64(next_power_of_two(problem->axes[MATMUL_M]), 32, 256);
-    while (tile_m > 32 && 2 * tile_count(problem, tile_m, 128) <= device->compute_units)
-        tile_m /= 2;
-    return plan_packed(problem, device, tile_m, 256, tile_m <= 64 ? 4 : 2, plan);
 }
