@@ -24,7 +24,8 @@ typedef struct options {
     word_list inputs, peers;
     const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
-    const char *fail_above, *same_within, *output;
+    const char *fail_above, *same_within, *output, *shard;
+    bool forget;
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
 
@@ -36,6 +37,7 @@ typedef enum command_bit {
     FOR_BENCH = 8,
     FOR_COMPARE = 16,
     FOR_REPORT = 32,
+    FOR_TUNE = 64,
 } command_bit;
 
 typedef struct command {
@@ -53,5 +55,6 @@ assay_status command_devices(const options *options, bool *any_failed, assay_err
 assay_status command_list(const options *options, bool *any_failed, assay_error *error);
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error);
+assay_status command_tune(const options *options, bool *any_failed, assay_error *error);
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
 assay_status command_report(const options *options, bool *any_failed, assay_error *error);

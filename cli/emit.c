@@ -1,4 +1,5 @@
 // --emit: the source that each case's kernels are compiled from.
+#include "runtime/choice.h"
 #include "session.h"
 
 static assay_status emit_case(const session *self, const test_case *test_case, const variant *only,
@@ -9,10 +10,7 @@ static assay_status emit_case(const session *self, const test_case *test_case, c
     if (only && !test_case->math_set)
         layout.problem.math = ASSAY_MATH_FAST;
     step step = {layout.problem};
-    const variant *chosen =
-        only ? only
-             : variant_choose(backend_variants(device->backend, test_case->op), &layout.problem,
-                              &device->capabilities, &step.plan);
+    const variant *chosen = only ? only : device_choose(device, &layout.problem, &step.plan);
     const char *refusal =
         chosen ? variant_plan(chosen, &layout.problem, &device->capabilities, &step.plan)
                : "takes it";

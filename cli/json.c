@@ -115,6 +115,8 @@ static json_t *result_object(const session *self, const result *result) {
     json_t *object = json_pack("{ss ss so ss sb}", "op", result->test_case.op->name, "variant",
                                subject->variant->name, "case", case_object(&result->test_case),
                                "status", result_status(result), "chosen", result->is_choice);
+    if (result->is_tuned)
+        json_object_set_new(object, "tuned", json_true());
     if (subject->refusal)
         json_object_set_new(object, "reason", json_string(subject->refusal));
     if (verdict->patterns_judged > 0)

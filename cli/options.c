@@ -18,26 +18,29 @@ typedef struct option {
 
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
+#define FOR_CASES (FOR_RUNS | FOR_TUNE)
 
 // clang-format off
 static const option known[] = {
-    {"--device", "ID", VALUE, AT(device), FOR_RUNS, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
+    {"--device", "ID", VALUE, AT(device), FOR_CASES, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
     {"--input", "NAME=FILE[:TENSOR]", VALUES, AT(inputs), FOR_RUNS, "take an operand from a .npy, safetensors or GGUF file"},
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
-    {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH, "run a named list of cases: stream, decode or layer"},
+    {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases: stream, decode or layer"},
     {"--all", "", FLAG, AT(all), FOR_BENCH, "time every variant, not only the library's choice"},
     {"--hot", "", FLAG, AT(hot), FOR_BENCH, "leave the operands in the caches"},
-    {"--seconds", "S", VALUE, AT(seconds), FOR_BENCH, "the most time to sample one variant for (0.5)"},
+    {"--seconds", "S", VALUE, AT(seconds), FOR_BENCH | FOR_TUNE, "the most time to sample one variant for (0.5)"},
     {"--once", "", FLAG, AT(once), FOR_BENCH, "launch once and time nothing, for a profiler"},
     {"--emit", "", FLAG, AT(emit), FOR_RUNS, "print the kernels' expanded source instead"},
     {"--json", "FILE", VALUE, AT(json), FOR_RUNS, "write the results as JSON; - for standard output"},
     {"--csv", "FILE", VALUE, AT(csv), FOR_RUNS, "the same as CSV"},
-    {"--seed", "N", VALUE, AT(seed), FOR_RUNS, "draw the same inputs as an earlier run"},
-    {"--threads", "N", VALUE, AT(threads), FOR_RUNS, "threads of the CPU device"},
+    {"--seed", "N", VALUE, AT(seed), FOR_CASES, "draw the same inputs as an earlier run"},
+    {"--threads", "N", VALUE, AT(threads), FOR_CASES, "threads of the CPU device"},
     {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS, "start each kernel only when the last has ended"},
     {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
+    {"--shard", "I/N", VALUE, AT(shard), FOR_TUNE, "do one of N parts of the search"},
+    {"--forget", "", FLAG, AT(forget), FOR_TUNE, "remove the records of these cases instead"},
     {"--fail-above", "PERCENT", VALUE, AT(fail_above), FOR_COMPARE, "exit with 1 if a case is surely slower by more than this"},
     {"--same-within", "PERCENT", VALUE, AT(same_within), FOR_COMPARE, "the largest change that counts as none (2)"},
     {"-o", "FILE", VALUE, AT(output), FOR_REPORT, "the page to write; - for standard output"},
@@ -87,7 +90,7 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         if (*word != '-') {
             if (!*command->usage)
                 return REFUSE(error, "%s does not take '%s'", command->name, word);
-            bool is_setting = equals && command->bit & FOR_RUNS; // elsewhere, a file may have a =
+            bool is_setting = equals && command->bit & FOR_CASES; // elsewhere, a file may have a =
             TRY(append(is_setting ? &self->settings : &self->subjects, word, error));
             continue;
         }
@@ -110,7 +113,7 @@ void options_print_help(const command *command) {
         if (next->commands & command->bit)
             printf("  %s %-*s %s\n", next->name, 27 - (int)strlen(next->name), next->placeholder,
                    next->summary);
-    if (!(command->bit & FOR_RUNS))
+    if (!(command->bit & FOR_CASES))
         return;
     printf("\nSettings (a list such as m=1,8,512 is a sweep; `assay list OP` has an op's names):\n"
            "  m=8  w=q4_0  bias=none  eps=1e-5   an axis, an operand's type, a parameter\n"

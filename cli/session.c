@@ -58,7 +58,7 @@ static assay_status check_destinations(const options *options, assay_error *erro
     return ASSAY_OK;
 }
 
-static assay_status start(session *self, assay_error *error) {
+assay_status session_start(session *self, assay_error *error) {
     const options *options = self->options;
     runner *runner = &self->runner;
     uint64_t threads = 0;
@@ -85,7 +85,7 @@ static assay_status start(session *self, assay_error *error) {
     return session_select(self, error);
 }
 
-static void finish(session *self) {
+void session_finish(session *self) {
     for (int i = 0; i < self->result_count; i++)
         free(self->results[i].timing);
     free(self->results);
@@ -159,6 +159,10 @@ static void announce_wait(void) {
     fprintf(stderr, "assay: waiting for another assay to finish with this device\n");
 }
 
+int session_lock(const session *self) {
+    return device_lock(self->runner.device, self->runner.mode == RUN_BENCH, announce_wait);
+}
+
 static assay_status run_jobs(session *self, assay_error *error) {
     double start_us = clock_us();
     if (self->runner.mode == RUN_BENCH)
@@ -189,10 +193,10 @@ static assay_status write_results(const session *self, const char *path,
 }
 
 static assay_status run(session *self, bool *any_failed, assay_error *error) {
-    TRY(start(self, error));
+    TRY(session_start(self, error));
     if (self->options->emit)
         return session_emit(self, error);
-    int lock = device_lock(self->runner.device, self->runner.mode == RUN_BENCH, announce_wait);
+    int lock = session_lock(self);
     assay_status status = run_jobs(self, error);
     if (lock >= 0)
         close(lock);
@@ -217,7 +221,7 @@ static assay_status run_session(const options *options, run_mode mode, bool *any
     bool only_checks = mode == RUN_CHECK || mode == RUN_QUICK_CHECK;
     session self = {options, {.mode = mode, .all_variants = only_checks || options->all}};
     assay_status status = run(&self, any_failed, error);
-    finish(&self);
+    session_finish(&self);
     return status;
 }
 

@@ -1,4 +1,4 @@
-// One run of `assay check` or `assay bench`: what it is to do, and what came of it.
+// One run of `assay check`, `bench` or `tune`: what it is to do, and what came of it.
 #pragma once
 
 #include <stdio.h>
@@ -28,6 +28,14 @@ typedef struct session {
         int op, variant, test_case;
     } widths;
 } session;
+
+// session.c: reads the options, opens the device and selects the cases. Finish even after a
+// failure.
+assay_status session_start(session *self, assay_error *error);
+void session_finish(session *self);
+
+// Waits for the device's lock, and returns a descriptor to close, or -1.
+int session_lock(const session *self);
 
 // selection.c: fills in the inputs, cases and jobs. Everything that can be wrong with them is found
 // here, before anything runs.

@@ -101,7 +101,9 @@ static void print_timing(const session *self, const result *result) {
             time.median, 100 * reach / time.median, gb_per_s < 100, gb_per_s,
             decimals_for(tflop_per_s), tflop_per_s, 100 * result_of_limit(result),
             result->limit.name);
-    if (result->is_choice && self->options->all)
+    if (result->is_tuned)
+        fprintf(self->table, " (tuned)");
+    else if (result->is_choice && self->options->all)
         fprintf(self->table, " (chosen)");
     if (result_is_suspect(result, &self->runner))
         fprintf(self->table, "\n    above the device's limit: a count or a clock is wrong, or the "

@@ -7,15 +7,18 @@ add_library(test_support OBJECT ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC assay_tools PkgConfig::cmocka)
 
+# No test sees the user's compiled kernels or tuning records.
+set(own_folders "ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache;ASSAY_TUNING=")
+
 foreach(source IN LISTS test_sources)
   get_filename_component(name "${source}" NAME_WE)
   add_executable(${name} "${source}")
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache")
+    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders}")
 endforeach()
 
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
-  ENVIRONMENT "ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
+  ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")

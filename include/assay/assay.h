@@ -80,7 +80,7 @@ typedef struct assay_device_info {
     char name[128];
     char details[128];     // architecture, driver and compiler, for people to read
     char unavailable[512]; // empty if the device can be opened; otherwise why not, and the remedy
-    char warning[640];     // of an open device: a GPU that the default choice had to pass over
+    char warning[640];     // of an open device: a GPU passed over, or tuning records ignored
     bool is_gpu;           // the entry stands for a GPU that is present, usable or not
     int compute_units;     // multiprocessors or threads; 0 if the driver does not say
     uint64_t memory_bytes; // WebGPU does not say, so there it is the largest buffer
@@ -89,12 +89,13 @@ typedef struct assay_device_info {
 } assay_device_info;
 
 typedef struct assay_device_options {
-    uint32_t size;               // sizeof(assay_device_options)
-    int threads;                 // CPU only; 0: as many as the process may use
-    const char *id;              // "cuda:1", "webgpu", "cpu"; NULL: the best that is present
-    const char *cache_directory; // for compiled kernels; NULL: the user's cache folder; "": none
-    bool no_dependent_launch;    // CUDA: never start a kernel before the one ahead of it has ended
-    bool default_limits;         // WebGPU: only the limits and features that every adapter has
+    uint32_t size;                // sizeof(assay_device_options)
+    int threads;                  // CPU only; 0: as many as the process may use
+    const char *id;               // "cuda:1", "webgpu", "cpu"; NULL: the best that is present
+    const char *cache_directory;  // for compiled kernels; NULL: the user's cache folder; "": none
+    bool no_dependent_launch;     // CUDA: never start a kernel before the one ahead of it has ended
+    bool default_limits;          // WebGPU: only the limits and features that every adapter has
+    const char *tuning_directory; // of `assay tune`'s records; NULL: the user's own; "": none
 } assay_device_options;
 
 #define ASSAY_DEVICE(...)                                                                          \

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "ops/problem.h"
+#include "runtime/choice.h"
 
 const char *result_status(const result *self) {
     return self->subject.refusal ? "skip" : self->subject.verdict.fault ? "fail" : "pass";
@@ -41,6 +42,11 @@ static int choose_subjects(const runner *self, const checker *checker, const var
     const variant *list = backend_variants(self->device->backend, checker->test_case.op);
     bool only_checks = self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
     int count = 0;
+    if (self->lineup) {
+        for (; self->lineup[count]; count++)
+            subjects[count] = checker_subject(checker, self->lineup[count], false);
+        return count;
+    }
     FOR_EACH (i, list)
         if (only ? &list[i] == only : self->all_variants || !choice || &list[i] == choice)
             subjects[count++] = checker_subject(checker, &list[i], only || only_checks);
@@ -54,7 +60,8 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     chain chain = chain_of_one(checker);
     if (self->mode == RUN_ONCE)
         return launch_subjects_once(&chain, LAUNCH_DIRECT, subjects, count, error);
-    TRY(checker_run(checker, subjects, count, self->mode == RUN_CHECK, error));
+    bool thorough = self->mode == RUN_CHECK || self->every_pattern;
+    TRY(checker_run(checker, subjects, count, thorough, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;
     return time_subjects(&chain, &self->limits, self->timer, subjects, timings, count, error);
@@ -70,8 +77,9 @@ static bool failed_as_known(const subject *self) {
 static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,
                         result *results, int *result_count, assay_error *error) {
     problem problem = checker->layout.problem;
-    const variant *choice = variant_choose(backend_variants(self->device->backend, problem.op),
-                                           &problem, &self->device->capabilities, &(plan){0});
+    const variant *choice = device_choose(self->device, &problem, &(plan){0});
+    const variant *usual = variant_choose(backend_variants(self->device->backend, problem.op),
+                                          &problem, &self->device->capabilities, &(plan){0});
     subject subjects[MOST_SUBJECTS];
     int count = choose_subjects(self, checker, only, choice, subjects);
     assay_status status = examine(self, checker, subjects, timings, count, error);
@@ -82,6 +90,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
             continue;
         result *next = &results[*result_count];
         *next = (result){checker->test_case, subjects[i], choice && subjects[i].variant == choice};
+        next->is_tuned = next->is_choice && choice != usual;
         next->is_excused = !only && failed_as_known(&subjects[i]);
         next->test_case.math = problem.math = subjects[i].math;
         next->flops = problem.op->flops(&problem);

@@ -23,6 +23,10 @@ typedef struct runner {
     int peer_count;
     timer_options timer;
     device_limits limits; // for RUN_BENCH
+
+    // For tuning.
+    const variant *const *lineup; // exactly these subjects, in this order; ends with NULL
+    bool every_pattern;           // check as RUN_CHECK does before timing
 } runner;
 
 // How one subject fared on one case.
@@ -30,6 +34,7 @@ typedef struct result {
     test_case test_case; // with the math that the subject was called with
     subject subject;
     bool is_choice;  // the library would have chosen this variant
+    bool is_tuned;   // and only because a tuning record says so
     bool is_excused; // a teaching variant, not asked for by name, failed as it is known to
     timing *timing;  // NULL if it was not timed; to be freed
     double flops, bytes;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "runtime/plan.h"
+#include "runtime/records.h"
 
 typedef struct backend backend;
 
@@ -19,6 +20,7 @@ struct assay_device {
     assay_device_profile profile;
     char identity[48];              // the same in every process that opens this device
     char cache_directory[PATH_MAX]; // empty for no cache
+    records records;
 };
 
 struct assay_buffer {

@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "ops/problem.h"
 #include "runtime/bind.h"
+#include "runtime/choice.h"
 
 #define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
 
@@ -112,7 +113,7 @@ static assay_status choose(const assay_device *device, const variant *forced, st
     if (!forced && !list->name)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s does not have this op", device->info.id);
     if (!forced) {
-        next->variant = variant_choose(list, &next->problem, &device->capabilities, &next->plan);
+        next->variant = device_choose(device, &next->problem, &next->plan);
         if (next->variant)
             return ASSAY_OK;
         for (forced = list; forced[1].name;) // the plain one's reason is the one that matters

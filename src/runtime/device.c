@@ -43,6 +43,15 @@ void assay_device_list(assay_device_visitor *visit, void *user) {
         visit(&order.emulated[i], user);
 }
 
+// Records only ever save time, so bad ones are worth a warning and no more.
+static void read_records(assay_device *self, const char *folder) {
+    assay_error error;
+    records_locate(&self->records, folder, &self->info);
+    if (records_load(&self->records, &error) != ASSAY_OK)
+        string_append(self->info.warning, sizeof self->info.warning,
+                      "the tuning records are ignored: %s", error.message);
+}
+
 static assay_device *open_on(const backend *backend, int index, const assay_device_options *options,
                              assay_error *error) {
     assay_device *self = calloc(1, sizeof *self);
@@ -54,10 +63,12 @@ static assay_device *open_on(const backend *backend, int index, const assay_devi
     self->references = 1;
     pthread_mutex_init(&self->profile_lock, NULL);
     cache_locate(options->cache_directory, self->cache_directory, sizeof self->cache_directory);
-    if (backend->open(self, index, options, error) == ASSAY_OK)
-        return self;
-    assay_device_close(self);
-    return NULL;
+    if (backend->open(self, index, options, error) != ASSAY_OK) {
+        assay_device_close(self);
+        return NULL;
+    }
+    read_records(self, options->tuning_directory);
+    return self;
 }
 
 // "cuda" or "cuda:1".
@@ -114,7 +125,7 @@ static assay_device *open_device(const assay_device_options *given, assay_error 
     search best = {.options = &options, .error = error ? error : &(assay_error){0}};
     for (int i = 0; backends[i] && !best.found; i++) // listing loads drivers, so stop early
         backends[i]->list(try_device, &best);
-    if (best.found)
+    if (best.found && *best.warning)
         memcpy(best.found->info.warning, best.warning, sizeof best.warning);
     return best.found;
 }
@@ -163,6 +174,7 @@ void assay_device_close(assay_device *device) {
     if (!device || --device->references > 0)
         return;
     device->backend->close(device);
+    records_free(&device->records);
     pthread_mutex_destroy(&device->profile_lock);
     free(device);
 }

@@ -17,7 +17,7 @@ int command_setup(void **state) {
         print_error("set ASSAY_COMMAND to the absolute path of assay, as ctest does\n");
         return -1;
     }
-    return temporary_setup(state) || chdir(*state);
+    return temporary_setup(state) || chdir(*state) || setenv("ASSAY_TUNING", "tuning", 1);
 }
 
 int command_teardown(void **state) {

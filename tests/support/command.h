@@ -6,7 +6,8 @@
 #include "support/temporary.h"
 #include "support/testing.h"
 
-// Give these to cmocka_run_group_tests. Commands run in a new folder, which is each test's *state.
+// Give these to cmocka_run_group_tests. Commands run in a new folder, which is each test's *state,
+// and keep their tuning records in tuning/ there.
 int command_setup(void **state);
 int command_teardown(void **state);
 

@@ -1,0 +1,146 @@
+// assay tune
+#include "tune.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "bench/record_writer.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+enum { MOST_SHARDS = 1024 };
+
+assay_status tuner_runner(tuner *self, search_stage stage, runner *staged, assay_error *error) {
+    runner *shared = &self->session.runner;
+    if (!shared->limits.eviction.buffer) // not before it is needed: every case may be tuned already
+        TRY(limits_measure(shared->device, &shared->limits, error));
+    *staged = *shared;
+    if (stage == STAGE_GLANCE)
+        staged->timer.seconds = 0; // which leaves the fewest samples
+    if (stage == STAGE_CONFIRM)
+        staged->seed ^= 1;
+    return ASSAY_OK;
+}
+
+void tuner_print_step(search_stage stage, const char *name, const timing *timing,
+                      const char *failure) {
+    static const char *const stages[] = {"glance", "final", "again"};
+    printf("    %-7s %-28s ", stages[stage], name);
+    if (failure)
+        printf("FAIL: %s\n", failure);
+    else
+        printf("%9s µs\n", figure_in_words(timing->time_us.median).string);
+    fflush(stdout);
+}
+
+static void print_outcome(const search *search, search_outcome outcome) {
+    const char *winner = search->names[outcome.winner], *usual = search->names[0];
+    if (outcome.resumed)
+        printf("    %d of the %d glances were already in the records\n", outcome.resumed,
+               search->count);
+    if (outcome.end == SEARCH_KNOWN)
+        printf("    already tuned: %s\n", winner);
+    else if (outcome.end == SEARCH_INCOMPLETE)
+        printf("    waits for the other shards\n");
+    else if (outcome.end == SEARCH_ALL_FAILED)
+        printf("    no candidate passes\n");
+    else if (outcome.winner == 0)
+        printf("    %s stays: nothing is surely faster\n", winner);
+    else if (outcome.usual_us == 0)
+        printf("    %s wins, and %s fails\n", winner, usual);
+    else
+        printf("    %s wins: %.2f times as fast as %s\n", winner,
+               outcome.usual_us / outcome.time_us, usual);
+}
+
+assay_status tuner_search(tuner *self, search *search, assay_error *error) {
+    search->records = &self->session.runner.device->records;
+    search->shard_count = self->shard_count;
+    search->shard_first =
+        (self->shard_index + self->shard_count - self->candidates_seen % self->shard_count) %
+        self->shard_count;
+    self->candidates_seen += search->count;
+    self->searches++;
+    if (self->session.options->forget) {
+        TRY(search_forget(search, error));
+        printf("    forgotten\n");
+        return ASSAY_OK;
+    }
+    search_outcome outcome;
+    TRY(search_run(search, &outcome, error));
+    print_outcome(search, outcome);
+    self->changed += outcome.winner != 0;
+    self->incomplete += outcome.end == SEARCH_INCOMPLETE;
+    self->failed += outcome.failed;
+    return ASSAY_OK;
+}
+
+static assay_status read_shard(tuner *self, const char *value, assay_error *error) {
+    char *rest = "";
+    long index = value ? strtol(value, &rest, 10) : 1;
+    long count = !value ? 1 : *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
+    if (*rest || index < 1 || index > count || count > MOST_SHARDS)
+        return REFUSE(error, "--shard must be I/N, with 1 <= I <= N <= %d, not '%s'", MOST_SHARDS,
+                      value);
+    self->shard_index = (int)index - 1;
+    self->shard_count = (int)count;
+    return ASSAY_OK;
+}
+
+static assay_status tune_cases(tuner *self, assay_error *error) {
+    session *session = &self->session;
+    assay_device *device = session->runner.device;
+    // Another tuner may have held the lock, and written records, since the device was opened.
+    TRY(records_check_writable(&device->records, error));
+    printf("%s: %s. The records are in %s\n\n", device->info.id, device->info.name,
+           device->records.path);
+    for (int i = 0; i < session->cases.count; i++) {
+        const test_case *test_case = &session->cases.cases[i];
+        text settings = {0};
+        case_describe(test_case, &settings);
+        printf("[%d/%d] %s %s\n", i + 1, session->cases.count, test_case->op->name,
+               text_string(&settings));
+        text_free(&settings);
+        fflush(stdout);
+        TRY(tune_variants(self, test_case, error));
+    }
+    return ASSAY_OK;
+}
+
+static void print_summary(const tuner *self) {
+    printf("\n%d of %d cases had a choice, and %d of those changed", self->searches,
+           self->session.cases.count, self->changed);
+    if (self->incomplete)
+        printf("; %d wait for other shards", self->incomplete);
+    if (self->failed)
+        printf("; %d candidates failed", self->failed);
+    printf("\n");
+}
+
+static assay_status tune(tuner *self, assay_error *error) {
+    session *session = &self->session;
+    TRY(read_shard(self, session->options->shard, error));
+    TRY(session_start(session, error));
+    for (int i = 0; i < session->job_count; i++)
+        if (session->jobs[i].only)
+            return REFUSE(error, "tune chooses the variant, so name only the op, not '%s'",
+                          session->options->subjects.words[i]);
+    int lock = session_lock(session);
+    assay_status status = tune_cases(self, error);
+    if (lock >= 0)
+        close(lock);
+    TRY(status);
+    if (self->searches == 0)
+        return REFUSE(error, "nothing to tune: no case has two variants that give the same bits");
+    if (!session->options->forget)
+        print_summary(self);
+    return ASSAY_OK;
+}
+
+assay_status command_tune(const options *options, bool *any_failed, assay_error *error) {
+    tuner self = {{options, {.mode = RUN_BENCH}}};
+    assay_status status = tune(&self, error);
+    *any_failed = self.failed > 0;
+    session_finish(&self.session);
+    return status;
+}

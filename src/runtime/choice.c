@@ -1,0 +1,68 @@
+#include "runtime/choice.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool is_row_major(const view *self) {
+    int64_t stride = 1;
+    for (int axis = self->rank - 1; axis >= 0; stride *= self->shape[axis--])
+        if (self->shape[axis] > 1 && self->strides[axis] != stride)
+            return false;
+    return true;
+}
+
+static void append_operand(problem_key *key, const char *name, const view *operand) {
+    string_append(key->string, sizeof key->string, " %s=%s", name, format_of(operand->type)->name);
+    for (int axis = 0; axis < operand->rank; axis++)
+        string_append(key->string, sizeof key->string, "%c%" PRId64, axis ? ',' : '[',
+                      operand->shape[axis]);
+    const char *layout = operand->packing                                 ? ":packed"
+                         : is_row_major(operand)                          ? ""
+                         : view_is_contiguous(operand, operand->rank - 1) ? ":padded"
+                                                                          : ":strided";
+    string_append(key->string, sizeof key->string, "]%s", layout);
+}
+
+problem_key problem_key_of(const problem *problem) {
+    const op *op = problem->op;
+    problem_key key = {""};
+    string_append(key.string, sizeof key.string, "%s", op->name);
+    FOR_EACH (i, op->operands)
+        if (problem->views[i].rank)
+            append_operand(&key, op->operands[i].name, &problem->views[i]);
+    FOR_EACH (i, op->parameters) // a float, such as a scale, does not change the amount of work
+        if (op->parameters[i].type != PARAMETER_FLOAT && problem->parameters[i] != 0)
+            string_append(key.string, sizeof key.string, " %s=%.0f", op->parameters[i].name,
+                          problem->parameters[i]);
+    string_append(key.string, sizeof key.string, "%s%s", problem->invariant ? " invariant=1" : "",
+                  problem->math == ASSAY_MATH_FAST ? " math=fast" : "");
+    return key;
+}
+
+static bool arithmetics_match(arithmetic first, arithmetic second) {
+    return first.activation_roundoff == second.activation_roundoff &&
+           first.weight_roundoff == second.weight_roundoff &&
+           first.block_roundoff == second.block_roundoff &&
+           first.tensor_cores == second.tensor_cores;
+}
+
+bool variant_can_replace(const variant *other, const variant *usual) {
+    return !other->fails_on && strcmp(other->order, usual->order) == 0 &&
+           arithmetics_match(other->arithmetic, usual->arithmetic);
+}
+
+const variant *device_choose(const assay_device *self, const problem *problem, plan *plan) {
+    const variant *list = backend_variants(self->backend, problem->op);
+    const variant *usual = variant_choose(list, problem, &self->capabilities, plan);
+    if (!usual || self->records.count == 0)
+        return usual;
+    const char *name = records_find(&self->records, problem_key_of(problem).string);
+    const variant *tuned;
+    struct plan tuned_plan;
+    if (!name || variant_find(list, name, &tuned, NULL) != ASSAY_OK ||
+        !variant_can_replace(tuned, usual) ||
+        variant_plan(tuned, problem, &self->capabilities, &tuned_plan))
+        return usual;
+    *plan = tuned_plan;
+    return tuned;
+}

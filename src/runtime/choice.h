@@ -1,0 +1,19 @@
+// Which variant a device runs when none is named: the one in a tuning record, else the first in the
+// best-first list that accepts.
+#pragma once
+
+#include "runtime/backend.h"
+
+// What a record is filed under: "matmul x=f32[1,8,96] w=q4_0[1,33,96]:packed out=f32[1,8,33]".
+typedef struct problem_key {
+    char string[1536];
+} problem_key;
+
+problem_key problem_key_of(const problem *problem);
+
+// Whether tuning may run `other` in place of `usual`. It must give the same bits, since the
+// promises about them hold between calls that have a record and calls that have none.
+bool variant_can_replace(const variant *other, const variant *usual);
+
+// NULL if no variant accepts. A record that cannot be followed is passed over.
+const variant *device_choose(const assay_device *self, const problem *problem, plan *plan);
