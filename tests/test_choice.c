@@ -32,7 +32,8 @@ TEST(typical_calls_get_the_variant_meant_for_them) {
         {"matmul m=1 w=q8_0 w.layout=plain", "rows_fma"},
         {"matmul m=1 w=f16 w.layout=unaligned", "rows_fma"},
         {"matmul m=4 w=q4_0 w.layout=transposed", "columns_fma"},
-        {"matmul m=9 w=f32", "tiled"},
+        {"matmul m=9 w=f32", "register_tiles"},
+        {"matmul m=9 w=q4_0", "tiled"},
         {"matmul m=512 w=wq8 invariant=1", "rows_mma"},
         {"rms_norm dim=16384", "registers"},
         {"layer_norm dim=16385", "plain"},
@@ -41,6 +42,22 @@ TEST(typical_calls_get_the_variant_meant_for_them) {
         test_case test_case = parse_case(expected[i / 2][0]);
         const char *name = choose(&test_case, gpu_number(i % 2), &(plan){0})->name;
         REQUIRE(strcmp(name, expected[i / 2][1]) == 0, "%s got %s", expected[i / 2][0], name);
+    }
+}
+
+TEST(many_rows_get_the_newest_tensor_cores_there_are) {
+    static const char *const expected[][3] = {
+        // the case, then on an A100 and on an H100
+        {"matmul m=512 x=bf16 w=bf16", "warp_matrix", "warpgroup_matrix"},
+        {"matmul m=512 x=f16 w=f16 w.layout=transposed", "warp_matrix", "warpgroup_matrix"},
+        {"matmul m=512 w=bf16 math=fast", "register_tiles", "warpgroup_bf16"},
+        {"matmul m=512 w=q4_0 math=fast", "tiled", "warpgroup_packed"},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(expected); i++) {
+        test_case test_case = parse_case(expected[i / 2][0]);
+        capabilities gpu = gpu_number(i % 2);
+        assert_string_equal(choose(&test_case, gpu, &(plan){0})->name,
+                            expected[i / 2][gpu.architecture == 90 ? 2 : 1]);
     }
 }
 
@@ -150,6 +167,7 @@ TEST(exact_math_never_gets_a_variant_that_rounds) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(typical_calls_get_the_variant_meant_for_them),
+        cmocka_unit_test(many_rows_get_the_newest_tensor_cores_there_are),
         cmocka_unit_test(the_order_of_a_sum_does_not_depend_on_the_rows),
         cmocka_unit_test(the_splits_of_attention_do_not_depend_on_the_rows),
         cmocka_unit_test(exact_math_never_gets_a_variant_that_rounds),
