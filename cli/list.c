@@ -51,8 +51,8 @@ static void print_op(const op *op) {
         FOR_EACH (i, list) {
             printf("    %-18s %s%s", list[i].name, list[i].summary,
                    variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
-            if (list[i].fails_on)
-                printf(" (for teaching: never chosen, and fails on data=%s)", list[i].fails_on);
+            if (list[i].flaw)
+                printf(" (for teaching: never chosen, as it %s)", list[i].flaw);
             printf("\n");
         }
     }

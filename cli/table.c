@@ -103,7 +103,7 @@ static void print_timing(const session *self, const result *result) {
             result->limit.name);
     if (result->is_tuned)
         fprintf(self->table, " (tuned)");
-    else if (result->is_choice && self->options->all)
+    else if (result->is_choice && self->runner.all_variants)
         fprintf(self->table, " (chosen)");
     if (result_is_suspect(result, &self->runner))
         fprintf(self->table, "\n    above the device's limit: a count or a clock is wrong, or the "
@@ -132,8 +132,8 @@ void table_add(const session *self, const result *result) {
     if (subject->refusal) {
         fprintf(self->table, "  %s", subject->refusal);
     } else if (result->is_excused) {
-        fprintf(self->table, "  a teaching variant, known to fail on data=%s: %s",
-                subject->variant->fails_on, verdict->message);
+        fprintf(self->table, "  on data=%s; a teaching variant, which %s",
+                pattern_names[verdict->pattern], subject->variant->flaw);
     } else if (verdict->fault) {
         replay_command(self, result, &words);
         fprintf(self->table, "\n    %s%s\n    replay: %s",

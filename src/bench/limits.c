@@ -80,6 +80,18 @@ assay_status limits_measure(assay_device *device, device_limits *self, assay_err
     return status == ASSAY_ERROR_UNSUPPORTED ? ASSAY_OK : status;
 }
 
+assay_status limits_wake(const device_limits *self, assay_device *device, assay_error *error) {
+    if (!device->capabilities.slows_when_idle)
+        return ASSAY_OK;
+    const probe_range some = {self->eviction.buffer, 0, 4 * KIB};
+    double deadline = clock_us() + 3e6;
+    measurement got;
+    do
+        TRY(measure(device, PROBE_F32_RATE, 2, (probe_range){0}, some, &got, error));
+    while (got.flops / got.time_us * 1e-6 < 0.97 * self->f32_tflop_per_s && clock_us() < deadline);
+    return ASSAY_OK;
+}
+
 void limits_free(device_limits *self) {
     assay_buffer_free(self->eviction.buffer);
     *self = (device_limits){0};

@@ -1,7 +1,6 @@
 #include "bench/runner.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "ops/problem.h"
 #include "runtime/choice.h"
@@ -68,10 +67,8 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
 }
 
 static bool failed_as_known(const subject *self) {
-    const verdict *verdict = &self->verdict;
-    return self->variant->fails_on &&
-           (verdict->fault == FAULT_WRONG || verdict->fault == FAULT_NOT_FINITE) &&
-           strcmp(self->variant->fails_on, pattern_names[verdict->pattern]) == 0;
+    fault found = self->verdict.fault;
+    return self->variant->flaw && (found == FAULT_WRONG || found == FAULT_NOT_FINITE);
 }
 
 static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,

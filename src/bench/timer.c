@@ -175,7 +175,9 @@ static assay_status for_each_passing(timer *self, subject_step *step, assay_erro
 static assay_status time_all(timer *self, assay_error *error) {
     TRY(chain_place(self->chain, copies_that_fit(self), error));
     chain_draw(self->chain, false);
+    TRY(limits_wake(self->limits, self->chain->device, error));
     TRY(for_each_passing(self, calibrate, error));
+    TRY(limits_wake(self->limits, self->chain->device, error));
     TRY(take_samples(self, error));
     chain_draw(self->chain, true);
     return for_each_passing(self, recheck, error);

@@ -11,14 +11,15 @@ static assay_status create(assay_device *device, const void *pointer, size_t byt
                            assay_buffer **result, assay_error *error) {
     if (!device || (!owned && !pointer))
         return REFUSE(error, "the %s is NULL", device ? "pointer" : "device");
-    if (!owned && !device->backend->adopt)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no pointers to adopt", device->info.id);
     if (bytes == 0)
         return REFUSE(error, "a buffer cannot have 0 bytes");
     if (bytes > (owned ? device->info.memory_bytes : (uint64_t)SIZE_LIMIT))
         return FAIL(error, ASSAY_ERROR_MEMORY, "a buffer of %s is more than the %s that %s has",
                     bytes_in_words((double)bytes).string,
                     bytes_in_words((double)device->info.memory_bytes).string, device->info.id);
+    if (!owned && !device->backend->adopt)
+        return REFUSE(error, "no pointer can be adopted: the memory of %s has none",
+                      device->info.id);
     assay_buffer *self = malloc(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);

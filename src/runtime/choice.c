@@ -47,7 +47,7 @@ static bool arithmetics_match(arithmetic first, arithmetic second) {
 }
 
 bool variant_can_replace(const variant *other, const variant *usual) {
-    return !other->fails_on && strcmp(other->order, usual->order) == 0 &&
+    return !other->flaw && strcmp(other->order, usual->order) == 0 &&
            arithmetics_match(other->arithmetic, usual->arithmetic);
 }
 

@@ -39,7 +39,7 @@ assay_status variant_find(const variant *list, const char *name, const variant *
 const variant *variant_choose(const variant *list, const problem *problem,
                               const capabilities *device, plan *plan) {
     FOR_EACH (i, list)
-        if (!list[i].fails_on && !variant_plan(&list[i], problem, device, plan))
+        if (!list[i].flaw && !variant_plan(&list[i], problem, device, plan))
             return &list[i];
     return NULL;
 }

@@ -15,7 +15,9 @@ typedef struct capabilities {
     packing packing;       // what assay_pack gives for the weights that fit it
 
     // WebGPU
-    bool subgroups, f16, packed_dot;
+    bool subgroups, f16, packed_dot, is_emulated;
+    bool slows_when_idle;  // its driver lowers the clock between bursts of work
+    bool many_registers;   // a thread is known to have room for 128 sums
     int storage_bindings;  // the most that a kernel may have
     int64_t binding_bytes; // the most that one may hold
     int64_t loop_limit;    // a thread's loops end, silently, after so many rounds; 0 for no limit
@@ -73,6 +75,10 @@ typedef struct dispatch {
     int define_count, argument_count;
     define defines[DISPATCH_MAX_DEFINES];
     argument arguments[DISPATCH_MAX_ARGUMENTS];
+
+    // On WebGPU, which has no float64: a table that the host works out for the kernel, once.
+    void (*fill_constants)(const problem *problem, uint32_t *words);
+    int64_t constant_bytes;
 } dispatch;
 
 typedef struct plan {
@@ -98,9 +104,9 @@ struct variant {
     assay_status (*call)(const variant *self, const problem *problem, void *stream,
                          assay_error *error);
 
-    // Only for a variant that is kept to teach a mistake, and is never chosen: the pattern of
-    // inputs on which its results are known to be wrong.
-    const char *fails_on;
+    // Only for a variant that is kept to teach a mistake, and is never chosen: why its values can
+    // be wrong.
+    const char *flaw;
 };
 
 static inline bool variant_needs_fast_math(const variant *self) {
