@@ -36,6 +36,22 @@ include(cmake/embed.cmake)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
   src/base/*.c src/formats/*.c src/ops/*.c src/runtime/*.c src/backends/*.c)
 assay_embed(library_sources cuda_sources src/backends/cuda *.cu *.cuh)
+assay_embed(library_sources webgpu_sources src/backends/webgpu *.wgsl)
+
+# wgpu-native is loaded at run time too, but its headers are needed now. scripts/setup.sh installs them.
+find_path(ASSAY_WEBGPU_HEADERS wgpu.h PATH_SUFFIXES webgpu DOC "The folder of wgpu-native's headers"
+  HINTS "$ENV{XDG_DATA_HOME}/assay/webgpu/include" "$ENV{HOME}/.local/share/assay/webgpu/include"
+    "$ENV{CONDA_PREFIX}/include")
+if(EXISTS "${ASSAY_WEBGPU_HEADERS}/webgpu.h")
+  file(STRINGS "${ASSAY_WEBGPU_HEADERS}/wgpu.h" has_webgpu REGEX wgpuQueueGetTimestampPeriod) # 27 on
+endif()
+if(has_webgpu)
+  string(REGEX REPLACE "/include(/webgpu)?/?$" "" prefix "${ASSAY_WEBGPU_HEADERS}")
+  include_directories(SYSTEM "${ASSAY_WEBGPU_HEADERS}")
+  add_compile_definitions(ASSAY_HAS_WEBGPU "ASSAY_WEBGPU_PREFIX=\"${prefix}\"")
+else()
+  list(FILTER library_sources EXCLUDE REGEX /webgpu/native/)
+endif()
 
 # Only these files are built for AVX2, and they run only on a processor that has it.
 file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backends/cpu/*avx2.c)

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
@@ -61,6 +62,9 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
 }
 
 int main(int argc, char **argv) {
+    // Mesa's Vulkan layer for choosing a display's GPU complains on machines that have no display.
+    if (!getenv("XDG_RUNTIME_DIR"))
+        setenv("NODEVICE_SELECT", "1", 0);
     assay_error error = {0};
     bool any_failed = false;
     assay_status status = run(argc - 1, argv + 1, &any_failed, &error);

@@ -77,7 +77,13 @@ static assay_status add_suite(session *self, assay_error *error) {
     if (unwanted->count > 0)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "--suite %s does not take '%s'", suite->name,
                     unwanted->words[0]);
-    TRY(suite->is_layer ? add_layers(self, error) : suite_add_cases(suite, &self->cases, error));
+    self->runner.all_variants |= suite->times_all;
+    bool small = suite->small_lines && self->runner.device->info.is_emulated;
+    if (small)
+        fprintf(stderr, "assay: %s is a software adapter, so the suite's sizes are shrunk\n",
+                self->runner.device->info.id);
+    TRY(suite->is_layer ? add_layers(self, error)
+                        : suite_add_cases(suite, small, &self->cases, error));
     self->jobs[self->job_count++] = (job){NULL, 0, self->cases.count};
     return ASSAY_OK;
 }

@@ -6,6 +6,8 @@
 set -euo pipefail
 
 nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
+webgpu_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/webgpu
+wgpu_version=27.0.4.0
 
 say() {
     echo "setup: $*" >&2
@@ -23,6 +25,9 @@ is_present() {
     libjansson-dev) pkg-config --exists jansson ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libopenblas0) loader_finds libopenblas.so.0 ;;
+    ca-certificates) [[ -d /etc/ssl/certs ]] ;;
+    libvulkan1) loader_finds libvulkan.so.1 ;;
+    mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;
     python3-pip) python3 -m pip --version ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     *) command -v "$1" ;;
@@ -103,6 +108,50 @@ provide_nvrtc() {
     return 1
 }
 
+# Both leave include/ and lib/ in the folder $1.
+fetch_wgpu_from_conda() {
+    local tool
+    for tool in micromamba mamba conda; do
+        command -v "$tool" >/dev/null &&
+            "$tool" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
+                "wgpu-native=$wgpu_version" webgpu-headers >/dev/null && return 0
+        rm -rf "$1"
+    done
+    return 1
+}
+
+fetch_wgpu_from_release() {
+    local system=linux processor releases=https://github.com/gfx-rs/wgpu-native/releases/download
+    [[ $(uname -s) != Darwin ]] || system=macos
+    processor=$(uname -m)
+    install_packages curl ca-certificates unzip &&
+        curl --fail --silent --show-error --location --connect-timeout 20 --output "$1.zip" \
+            "$releases/v$wgpu_version/wgpu-$system-${processor/arm64/aarch64}-release.zip" &&
+        unzip -q "$1.zip" -d "$1" && mv "$1"/include/webgpu/*.h "$1/include"
+}
+
+install_wgpu() (
+    local unpacked
+    say "missing: wgpu-native, the way to other GPUs; installing $wgpu_version in $webgpu_folder"
+    mkdir -p "$webgpu_folder"/{include,lib} || return 1
+    unpacked=$(mktemp -d "$webgpu_folder/download.XXXXXX") || return 1
+    trap 'rm -rf "$unpacked"' EXIT
+    fetch_wgpu_from_conda "$unpacked/wgpu" || fetch_wgpu_from_release "$unpacked/wgpu" || return 1
+    rm -f "$unpacked"/wgpu/lib/libwgpu_native.a
+    # The library itself moves last, so that an interrupted install does not look complete.
+    mv "$unpacked"/wgpu/include/{webgpu,wgpu}.h "$webgpu_folder/include" &&
+        mv "$unpacked"/wgpu/lib/libwgpu_native.* "$webgpu_folder/lib"
+)
+
+# Provides wgpu-native and, on Linux, the Vulkan packages that are named. Nothing else needs them.
+provide_webgpu() {
+    if ! compgen -G "$webgpu_folder/lib/libwgpu_native.*" >/dev/null && ! install_wgpu; then
+        say "could not install wgpu-native; going on without WebGPU (see docs/webgpu.md)"
+    elif [[ $(uname -s) == Linux ]] && ! install_packages "$@"; then
+        say "going on, but WebGPU may find no adapter"
+    fi
+}
+
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev)
 
 case ${1:-} in
@@ -110,9 +159,16 @@ bench)
     install_packages "${build_packages[@]}"
     cuda=$(driver_cuda_version)
     [[ -z $cuda ]] || provide_nvrtc "$cuda" || say "going on without CUDA"
+    # NVIDIA's driver has Vulkan in it. Mesa's are for AMD, for Intel, and for no GPU at all.
+    if [[ -n $cuda ]]; then
+        provide_webgpu libvulkan1
+    else
+        provide_webgpu libvulkan1 mesa-vulkan-drivers
+    fi
     ;;
 test)
     install_packages "${build_packages[@]}" libcmocka-dev libopenblas0
+    provide_webgpu libvulkan1 mesa-vulkan-drivers
     # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then
         cuda=$(driver_cuda_version)

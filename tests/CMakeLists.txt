@@ -16,7 +16,7 @@ foreach(source IN LISTS test_sources)
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
-    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders}")
+    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()
 
 add_test(NAME example_decoder_layer COMMAND decoder_layer)

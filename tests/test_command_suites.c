@@ -10,13 +10,13 @@
     "bench --suite layer hidden=32 heads=4 kv_heads=2 head_dim=16 ffn=96 --hot --seconds 0.001"
 
 TEST(every_line_of_a_suite_is_a_valid_case) {
-    static const char *const names[] = {"stream", "decode"};
+    static const char *const names[] = {"stream", "decode", "ladders"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         const suite *suite;
         case_list cases = {0};
         assay_error error;
         ASSERT_OK(suite_find(names[i], &suite, &error), &error);
-        ASSERT_OK(suite_add_cases(suite, &cases, &error), &error);
+        ASSERT_OK(suite_add_cases(suite, false, &cases, &error), &error);
         assert_true(cases.count > 0);
         for (int j = 0; j < cases.count; j++)
             ASSERT_OK(case_lay_out(&cases.cases[j], PACKING_NONE, &(case_layout){0}, &error),

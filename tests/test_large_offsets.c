@@ -175,7 +175,9 @@ static bool compute(const trial *self, const variant *variant, assay_tensor move
                i == self->moved ? &moved : &self->near[i], sizeof moved);
     assay_error error;
     assay_status status = assay_run(self->bed->device, &call.header, &error);
-    if (status == ASSAY_ERROR_UNSUPPORTED && variant[1].name) // the last may not refuse
+    // The last variant may not refuse, except that WGSL has no 64-bit integers to span 4 GiB with.
+    if (status == ASSAY_ERROR_UNSUPPORTED &&
+        (variant[1].name || strstr(error.message, "counts in 32 bits")))
         return false;
     ASSERT_OK(status, &error);
 

@@ -1,4 +1,5 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cuda/cuda.h"
+#include "backends/webgpu/webgpu.h"
 
-const backend *const backends[] = {&cuda_backend, &cpu_backend, NULL};
+const backend *const backends[] = {&cuda_backend, &webgpu_backend, &cpu_backend, NULL};

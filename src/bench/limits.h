@@ -15,9 +15,8 @@ typedef struct device_limits {
 assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error);
 void limits_free(device_limits *self);
 
-// A graphics driver lowers the clock while the host computes a reference: an H100's fell to a
-// sixth. This keeps such a device busy until it does arithmetic at its limit again, for up to 3
-// seconds.
+// A graphics driver lowers the clock while the host computes a reference. This keeps such a device
+// busy until it does arithmetic at its limit again, for up to 3 seconds.
 assay_status limits_wake(const device_limits *self, assay_device *device, assay_error *error);
 
 typedef struct limit {

@@ -34,18 +34,44 @@ static const char *const decode_lines[] = {
 };
 
 static const char *const gemm_lines[] = {
- "matmul m=256 n=256 k=512 x=bf16 w=bf16",
- "matmul m=512 n=512 k=2048 x=bf16 w=bf16",
- "matmul m=1024 n=1024 k=4096 x=bf16 w=bf16",
- "matmul m=2048 n=2048 k=4096 x=bf16 w=bf16",
- NULL,
+    "matmul m=256 n=256 k=512 x=bf16 w=bf16",
+    "matmul m=512 n=512 k=2048 x=bf16 w=bf16",
+    "matmul m=1024 n=1024 k=4096 x=bf16 w=bf16",
+    "matmul m=2048 n=2048 k=4096 x=bf16 w=bf16",
+    NULL,
+};
+
+// The cases of docs/ladders.md.
+static const char *const ladder_lines[] = {
+    "layer_norm rows=2048 dim=512,2048",
+    "layer_norm rows=2048 dim=512 data=offset",
+    "matmul m=1 n=16384 k=3072 w=f32",
+    "matmul m=1 n=16384 k=3072 w=wq8 w.layout=plain,packed",
+    "matmul m=256 n=256 k=256 w=f32",
+    "matmul m=2048 n=2048 k=2048 w=wq8",
+    "matmul m=5 n=2048 k=1024 w=f32",
+    "rope batch=2 rows=64 heads=16 head_dim=128",
+    NULL,
+};
+
+static const char *const small_ladder_lines[] = {
+    "layer_norm rows=32 dim=512,2048",
+    "layer_norm rows=32 dim=512 data=offset",
+    "matmul m=1 n=128 k=3072 w=f32",
+    "matmul m=1 n=128 k=3072 w=wq8 w.layout=plain,packed",
+    "matmul m=64 n=64 k=64 w=f32",
+    "matmul m=64 n=64 k=128 w=wq8",
+    "matmul m=5 n=64 k=1024 w=f32",
+    "rope batch=2 rows=8 heads=16 head_dim=128",
+    NULL,
 };
 
 static const suite suites[] = {
     {"stream", stream_lines},
     {"decode", decode_lines},
     {"gemm", gemm_lines},
-{"layer", .is_layer = true},
+    {"ladders", ladder_lines, .times_all = true, .small_lines = small_ladder_lines},
+    {"layer", .is_layer = true},
 };
 
 assay_status suite_find(const char *name, const suite **result, assay_error *error) {
@@ -58,8 +84,8 @@ assay_status suite_find(const char *name, const suite **result, assay_error *err
     return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown suite '%.60s'; there are %s", name, known);
 }
 
-assay_status suite_add_cases(const suite *self, case_list *cases, assay_error *error) {
-    for (const char *const *line = self->lines; *line; line++) {
+assay_status suite_add_cases(const suite *self, bool small, case_list *cases, assay_error *error) {
+    for (const char *const *line = small ? self->small_lines : self->lines; *line; line++) {
         int name_length = (int)strcspn(*line, " ");
         char name[32];
         snprintf(name, sizeof name, "%.*s", name_length, *line);

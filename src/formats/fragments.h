@@ -1,5 +1,6 @@
 // The packed layout for NVIDIA's tensor cores: quantized weights in the order in which the lanes of
 // a warp hold the A operand of mma.m16n8k16, so that every load is 16 bytes and needs no shuffle.
+// WebGPU uses it too, for the sake of those loads.
 //
 // A matrix is cut into tiles of 16 rows by 64 columns, padded with zeros. All tiles' integers come
 // first, row of tiles by row of tiles; all their scales follow in the same order.

@@ -1,0 +1,67 @@
+// Where a position's key and value are: in the ring cache, or among the new rows beside it.
+{% include "attention/sequence.wgsl" %}
+{% include "common/cached.wgsl" %}
+{% include "common/softmax.wgsl" %}
+{% include "common/tanh.wgsl" %}
+// (the key's row, the value's row, whether they are new)
+alias Place = vec3u;
+
+// A slot that no row sees may hold a NaN, so a position outside `seen` gets the nearest one inside.
+fn locate(sequence: Sequence, kv_head: u32, wanted: u32, seen: Range) -> Place {
+    let batch = sequence.batch;
+    let position = clamp(wanted, seen.begin, seen.end - 1u);
+{% if HAS_NEW_KEYS %}
+    if position >= sequence.earlier {
+        let row = position - sequence.earlier;
+        return Place(new_keys_row(batch, row, kv_head), new_values_row(batch, row, kv_head), 1u);
+    }
+{% endif %}
+    let slot = position % args.capacity;
+    return Place(key_cache_row(batch, slot, kv_head), value_cache_row(batch, slot, kv_head), 0u);
+}
+
+fn as_cached(values: vec4f) -> vec4f {
+{% if KEY_CACHE_TYPE == "f16" %}
+    let bits = narrow_f16(saturate_for_cache(values));
+    return vec4f(widen_f16(bits.x | (bits.y << 16u)), widen_f16(bits.z | (bits.w << 16u)));
+{% else %}
+    return values;
+{% endif %}
+}
+
+{% for i in range(2) %}
+    {% if i == 0 %}
+        {% set t = "key" %}
+    {% else %}
+        {% set t = "value" %}
+    {% endif %}
+fn load_{{t}}4(place: Place, column: u32) -> vec4f {
+    {% if HAS_NEW_KEYS %}
+    if place.z != 0u {
+        return as_cached(new_{{t}}s_load4_until(place[{{i}}], column, args.head_dim));
+    }
+    {% endif %}
+    return {{t}}_cache_load4_until(place[{{i}}], column, args.head_dim);
+}
+
+fn load_{{t}}8(place: Place, column: u32) -> array<vec4f, 2> {
+    {% if HAS_NEW_KEYS %}
+    if place.z != 0u {
+        return array(load_{{t}}4(place, column), load_{{t}}4(place, column + 4u));
+    }
+    {% endif %}
+    return {{t}}_cache_load8(place[{{i}}], column);
+}
+
+{% endfor %}
+fn to_scores(products: vec4f) -> vec4f {
+    let scores = products * bitcast<f32>(args.scale_bits);
+    return {% if CAPPED %}soft_cap(scores, args.softcap){% else %}scores{% endif %};
+}
+
+// sum + weight × value. A key that the mask hides is read all the same, and may be a NaN.
+fn add_weighted(sum: vec4f, weight: f32, value: vec4f) -> vec4f {
+    let result = fma(vec4f(weight), value, sum);
+    return {% if HAS_MASK %}select(result, sum, weight == 0.0){% else %}result{% endif %};
+}
+

@@ -1,0 +1,131 @@
+#include "backends/webgpu/webgpu.h"
+#include "formats/half.h"
+#include "ops/attention.h"
+
+// The most positions that any one row can see.
+static int64_t most_keys(const problem *problem) {
+    int64_t rows = problem->axes[ATTENTION_ROWS];
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t earlier = problem->views[ATTENTION_POSITIONS].rank
+                          ? attention_last_position(problem)
+                          : (int64_t)problem->parameters[ATTENTION_POSITION];
+    return (window ? min_i64(earlier, window - 1) : earlier) + rows;
+}
+
+static int64_t query_count(const problem *problem) {
+    return view_rows(&problem->views[ATTENTION_Q]);
+}
+
+// A kernel built on sequence.wgsl.
+static dispatch *plan_sequences(const problem *problem, plan *plan, const char *source,
+                                const char *entry, int64_t groups, int threads) {
+    dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
+    webgpu_tensor(kernel, problem, ATTENTION_POSITIONS, 1);
+    webgpu_number(kernel, "last_position", attention_last_position(problem));
+    return kernel;
+}
+
+// What keys.wgsl needs besides.
+static void pass_keys(dispatch *kernel, const problem *problem, int run) {
+    for (int i = ATTENTION_Q; i <= ATTENTION_NEW_VALUES; i++)
+        webgpu_tensor(kernel, problem, i, i <= ATTENTION_VALUE_CACHE ? run : 4);
+    webgpu_tensor(kernel, problem, ATTENTION_MASK, 1);
+    webgpu_number(kernel, "scale_bits", float_bits(attention_scale(problem)));
+    dispatch_define(kernel, "CAPPED", problem->parameters[ATTENTION_SOFTCAP] > 0);
+}
+
+// For a kernel that does it all. With every operand, it already has the 8 bindings that WebGPU
+// promises.
+static void pass_everything(dispatch *kernel, const problem *problem, const capabilities *device,
+                            plan *plan) {
+    enum { THREADS = 64 };
+    pass_keys(kernel, problem, 4);
+    webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
+    if (!problem->views[ATTENTION_POSITIONS].rank)
+        return;
+    int operands = 0;
+    FOR_EACH (i, problem->op->operands)
+        operands += problem->views[i].rank > 0;
+    if (operands >= device->storage_bindings)
+        kernel = plan_sequences(problem, plan, "attention/flag.wgsl", "attention_flag",
+                                ceil_div(problem->axes[ATTENTION_BATCH], THREADS), THREADS);
+    webgpu_clamp_flag(kernel);
+}
+
+static void pass_chunks(dispatch *kernel, int64_t chunk, int64_t chunks, int lanes) {
+    dispatch_define(kernel, "LANES", lanes);
+    webgpu_scratch(kernel, "partial", 0, 4);
+    webgpu_number(kernel, "chunk", chunk);
+    webgpu_number(kernel, "chunks", chunks);
+}
+
+static const char *plan_split_keys(const problem *problem, const capabilities *device, plan *plan) {
+    enum { THREADS = 128 };
+    const int64_t *axes = problem->axes;
+    int64_t dim = axes[ATTENTION_HEAD_DIM], capacity = axes[ATTENTION_CAPACITY];
+    if (dim % 8 || dim > 256)
+        return "needs a head_dim that is a multiple of 8, up to 256";
+    if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant)
+        return "takes at most 8 rows, unless invariant";
+    // These set the order of the sums, so they follow from the cache alone.
+    int64_t chunk = max_i64(next_power_of_two(capacity) / 64, 64);
+    int lanes = (int)max_i64(next_power_of_two(dim / 8), 8);
+
+    int64_t chunks =
+        ceil_div(most_keys(problem), chunk) + (problem->parameters[ATTENTION_WINDOW] > 0);
+    int64_t sharing = axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS];
+    int64_t parts = ceil_div(sharing, 4), heads = ceil_div(sharing, parts);
+    int64_t results = saturating_mul(query_count(problem), chunks);
+    plan->scratch_bytes = min_i64(saturating_mul(results, 16 + 4 * dim), SIZE_LIMIT);
+    dispatch *split = plan_sequences(problem, plan, "attention/split_keys.wgsl",
+                                     "attention_split_keys", results / sharing * parts, THREADS);
+    pass_keys(split, problem, 8);
+    pass_chunks(split, chunk, chunks, lanes);
+    dispatch_define(split, "HEADS", heads);
+    dispatch_define(split, "KEYS", device->is_emulated ? 2 : 4);
+
+    int merging = capacity > 512 ? 32 : 4;
+    dispatch *merge =
+        plan_sequences(problem, plan, "attention/merge_chunks.wgsl", "attention_merge_chunks",
+                       ceil_div(query_count(problem) * dim / 4, THREADS / merging), THREADS);
+    pass_chunks(merge, chunk, chunks, merging);
+    webgpu_tensor(merge, problem, ATTENTION_OUT, 4);
+    webgpu_clamp_flag(merge);
+    return webgpu_refusal(problem, device, plan, max_i64(chunk, chunks) / 4 + 256);
+}
+
+static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
+    const int64_t *axes = problem->axes;
+    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    if (dim < 16)
+        return "would leave its tiles all but empty";
+    int runs = dim > 64 ? 4 : 2;
+    int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(axes[ATTENTION_ROWS], 32) *
+                    axes[ATTENTION_HEADS] * ceil_div(dim, 32 * runs);
+    dispatch *kernel =
+        plan_sequences(problem, plan, "attention/fused.wgsl", "attention_fused", tiles, 64);
+    dispatch_define(kernel, "RUNS", runs);
+    dispatch_define(kernel, "KEYS", device->is_emulated ? 1 : 4);
+    pass_everything(kernel, problem, device, plan);
+    return webgpu_refusal(problem, device, plan,
+                          (most_keys(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
+    int threads = dim > 16 ? 64 : 8;
+    dispatch *kernel = plan_sequences(problem, plan, "attention/plain.wgsl", "attention_plain",
+                                      query_count(problem) * ceil_div(dim, 4 * threads), threads);
+    pass_everything(kernel, problem, device, plan);
+    return webgpu_refusal(problem, device, plan,
+                          (most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
+}
+
+const variant webgpu_attention_variants[] = {
+    {"split_keys", "up to 8 rows, with the keys split across the GPU", "chunks, teams take turns",
+     .plan = plan_split_keys},
+    {"fused", "tiles of 32 rows by 32 keys, with no scores in memory", "tiles of 32 keys",
+     .plan = plan_fused},
+    {"plain", "one pass over the keys for each head", "in order", .plan = plan_plain},
+    {0},
+};

@@ -1,0 +1,5 @@
+{% include "common/tanh.wgsl" %}
+{% include "elementwise/runs.wgsl" %}
+fn compute(batch: u32, row: u32, column: u32) -> vec4f {
+    return soft_cap(x_load4_until(x_row(batch, row), column, args.dim), args.cap);
+}

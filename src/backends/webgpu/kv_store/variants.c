@@ -1,0 +1,18 @@
+#include "backends/webgpu/webgpu.h"
+#include "ops/kv_store.h"
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    int64_t runs =
+        view_rows(&problem->views[STORE_KEYS]) * ceil_div(problem->axes[STORE_HEAD_DIM], 4);
+    dispatch *kernel = plan_gpu_kernel(plan, "kv_store/plain.wgsl", "kv_store_plain",
+                                       ceil_div(runs, WEBGPU_THREADS), WEBGPU_THREADS);
+    webgpu_tensors(kernel, problem, 4);
+    webgpu_clamp_flag(kernel);
+    webgpu_number(kernel, "last_position", LAST_POSITION);
+    return webgpu_refusal(problem, device, plan, 0);
+}
+
+const variant webgpu_kv_store_variants[] = {
+    {"plain", "a thread for each run of 4 values", "none", .plan = plan_plain},
+    {0},
+};

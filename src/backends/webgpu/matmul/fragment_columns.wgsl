@@ -1,0 +1,7 @@
+// The 4 values of a row of x that meet this thread's weights in the slice at column `slice`. They
+// are zeros past k, which is whole slices.
+fn load_slice(x: u32, slice: u32) -> vec4f {
+    let first = min(slice, args.k - 16u) + thread % 4u * 2u;
+    return select(vec4f(), vec4f(x_load2(x, first), x_load2(x, first + 8u)), slice < args.k);
+}
+

@@ -1,0 +1,49 @@
+// A few rows of x times packed weights, in float32. fragments.wgsl splits the work.
+//
+// Converting an integer to a float is slow on many GPUs. Instead its bits are put under an exponent
+// that gives the lowest of them the value 1, and that power of two is subtracted, which is exact.
+// The scale is applied once for each block.
+{% include "matmul/fragments.wgsl" %}
+{% include "matmul/fragment_columns.wgsl" %}
+alias Activations = array<vec4f, 4>;
+
+fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
+    let x = x_row_of(tile, row);
+    return array(load_slice(x, 64u * step), load_slice(x, 64u * step + 16u),
+                 load_slice(x, 64u * step + 32u), load_slice(x, 64u * step + 48u));
+}
+
+// The integers at `shifts` in the low and the high half of each of two words.
+fn integers(words: vec2u, shifts: vec4u) -> vec4f {
+    let halves = vec4u(words.x, words.x >> 16u, words.y, words.y >> 16u);
+    let power = (150u - shifts) << vec4u(23u);
+{% if W_TYPE == "q4_0" %}
+    return bitcast<vec4f>((halves & (vec4u(15u) << shifts)) | power) -
+           (bitcast<vec4f>(power) + 8.0);
+{% else %}
+    let raised = (halves & (vec4u(255u) << shifts)) ^ (power | (vec4u(128u) << shifts));
+    return bitcast<vec4f>(raised) - (bitcast<vec4f>(power) + 128.0);
+{% endif %}
+}
+
+fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
+    var sums = before;
+    var block = vec2f();
+    var words: vec2u;
+{% for slice in range(4) %}
+    {% if W_TYPE == "q4_0" %}
+    words = vec2u(w.words[0][{{ slice }}]);
+    block.x = add_dot(block.x, x[{{ slice }}], integers(words, vec4u(0u, 0u, 8u, 8u)));
+    block.y = add_dot(block.y, x[{{ slice }}], integers(words, vec4u(4u, 4u, 12u, 12u)));
+    {% else %}
+    words = w.words[{{ slice / 2 }}].{% if slice % 2 %}zw{% else %}xy{% endif %};
+    block.x = add_dot(block.x, x[{{ slice }}], integers(words, vec4u(0u)));
+    block.y = add_dot(block.y, x[{{ slice }}], integers(words, vec4u(8u)));
+    {% endif %}
+    {% if slice % 2 or W_TYPE == "wq8" %}
+    sums = fma(block, w.scales[{{ slice }}], sums);
+    block = vec2f();
+    {% endif %}
+{% endfor %}
+    return sums;
+}

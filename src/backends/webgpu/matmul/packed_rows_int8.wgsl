@@ -1,0 +1,46 @@
+// A few rows of x times packed weights, with x rounded to int8 by round_to_int8.wgsl. One
+// instruction then multiplies four pairs, and the weights are hardly decoded. fragments.wgsl splits
+// the work.
+//
+// The integer sums of a block are exact. They are scaled and added up in float32.
+{% include "matmul/fragments.wgsl" %}
+const UNIT = {% if W_TYPE == "q4_0" %}0.0625{% else %}1.0{% endif %}; // of the weights' integers
+
+struct Activations {
+    words: vec4u, // one for each slice
+    scales: vec2f,
+}
+
+fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
+    let steps = ceil_div(args.k, 64u);
+    let index =
+        (tile.batch * args.m + min(tile.row + row, args.m - 1u)) * steps + min(step, steps - 1u);
+    let scales = bitcast<vec4f>(rounded_read16(80u * index + 64u)).xy;
+    return Activations(rounded_read16(80u * index + thread % 4u * 16u),
+                       select(vec2f(), scales, step < steps));
+}
+
+fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
+    var sums = before;
+    var block = vec2i();
+    var words: vec2u;
+    var rows: vec2u;
+{% for slice in range(4) %}
+    {% if W_TYPE == "q4_0" %}
+    // In the top of a byte, with its first bit flipped, a nibble is 16 × (nibble − 8).
+    words = vec2u(w.words[0][{{ slice }}]) << vec2u(4u, 0u);
+    rows = (words & vec2u(0xf0f0f0f0u)) ^ vec2u(0x80808080u);
+    {% else %}
+    words = w.words[{{ slice / 2 }}].{% if slice % 2 %}zw{% else %}xy{% endif %};
+    rows = (vec2u(words.x, words.x >> 8u) & vec2u(0x00ff00ffu)) |
+           (vec2u(words.y << 8u, words.y) & vec2u(0xff00ff00u));
+    {% endif %}
+    block += vec2i(dot4I8Packed(rows.x, x.words[{{ slice }}]),
+                   dot4I8Packed(rows.y, x.words[{{ slice }}]));
+    {% if slice % 2 or W_TYPE == "wq8" %}
+    sums = fma(vec2f(block) * x.scales[{{ slice / 2 }}], w.scales[{{ slice }}] * UNIT, sums);
+    block = vec2i();
+    {% endif %}
+{% endfor %}
+    return sums;
+}

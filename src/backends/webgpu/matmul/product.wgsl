@@ -1,0 +1,43 @@
+// What every matmul kernel does with its sums.
+{% include "common/tanh.wgsl" %}
+// A piece of the output. Pieces are numbered along its rows, one matrix after another.
+struct Tile {
+    batch: u32,
+    row: u32,
+    column: u32,
+    is_real: bool, // a number past the last gives a tile that can be read for, but not written
+}
+
+fn tile_at(index: u32, rows: u32, columns: u32) -> Tile {
+    let across = ceil_div(args.n, columns);
+    let down = ceil_div(args.m, rows);
+    let batch = index / across / down;
+    return Tile(min(batch, args.batch - 1u), index / across % down * rows, index % across * columns,
+                batch < args.batch);
+}
+
+// Past the edge of the output these repeat the last row, whose results are then dropped.
+fn x_row_of(tile: Tile, row: u32) -> u32 {
+    return x_row(tile.batch, min(tile.row + row, args.m - 1u));
+}
+
+fn w_row_of(tile: Tile, column: u32) -> u32 {
+    return w_row(tile.batch, min(tile.column + column, args.n - 1u));
+}
+
+// Stores the first `count` of 4 neighbouring sums, as far as they are inside the output.
+fn finish(tile: Tile, row: u32, column: u32, count: u32, sums: vec4f) {
+    let first = tile.column + column;
+    if !tile.is_real || tile.row + row >= args.m {
+        return;
+    }
+    var results = sums;
+{% if HAS_BIAS %}
+    let at = min(run_from(first), vec4u(args.n - 1u));
+    results += vec4f(bias_load(0u, at.x), bias_load(0u, at.y), bias_load(0u, at.z),
+                     bias_load(0u, at.w));
+{% endif %}
+    out_store4_until(out_row(tile.batch, tile.row + row), first, min(first + count, args.n),
+                     soft_cap(results, args.softcap));
+}
+

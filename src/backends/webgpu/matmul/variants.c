@@ -1,0 +1,230 @@
+// docs/ladders.md compares these. Whatever sets the order of a sum follows from k alone.
+#include "backends/webgpu/webgpu.h"
+#include "ops/matmul.h"
+
+enum { AXIS_ROWS = 1, AXIS_K = 2 }; // of x and of w
+
+static int64_t tile_count(const problem *problem, int rows, int columns) {
+    const int64_t *axes = problem->axes;
+    return axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
+}
+
+// A kernel built on product.wgsl, in which `lanes` threads share a tile. Passes all but x and w.
+static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
+                              const char *entry, int64_t tiles, int lanes, int out_run) {
+    int threads = (int)max_i64(lanes, 64);
+    dispatch *kernel =
+        plan_gpu_kernel(plan, source, entry, ceil_div(tiles, threads / lanes), threads);
+    dispatch_define(kernel, "LANES", lanes);
+    webgpu_tensor(kernel, problem, MATMUL_BIAS, 1);
+    webgpu_tensor(kernel, problem, MATMUL_OUT, out_run);
+    return kernel;
+}
+
+static void pass_inputs(dispatch *kernel, const problem *problem, int x_run, int w_run) {
+    webgpu_tensor(kernel, problem, MATMUL_X, x_run);
+    webgpu_tensor(kernel, problem, MATMUL_W, w_run);
+}
+
+static bool is_transposed(const view *operand) {
+    if (format_is_quantized(operand->type))
+        return operand->block_axis == AXIS_ROWS;
+    return operand->strides[AXIS_ROWS] == 1 && operand->strides[AXIS_K] > 1;
+}
+
+// ---- A few rows ----
+
+// How many rows a kernel is compiled for. In software, compiling costs more than running does.
+static int few_rows(const problem *problem, const capabilities *device) {
+    return device->is_emulated ? 2 : (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
+}
+
+// Why a few-row kernel must refuse, if a round of its loop moves `step` along k.
+static const char *few_rows_refusal(const problem *problem, const capabilities *device,
+                                    const plan *plan, int step) {
+    const char *refusal = matmul_refuse_many_rows(problem);
+    int64_t rounds = ceil_div(problem->axes[MATMUL_K], step) + 512; // and the loops after it
+    return refusal ? refusal : webgpu_refusal(problem, device, plan, rounds);
+}
+
+static dispatch *plan_fragments(const problem *problem, const capabilities *device, plan *plan,
+                                const char *source, int most_tiles) {
+    int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
+    int teams = steps >= 8 ? 8 : 2;
+    // Tiles that share a workgroup share its loads of x, but leave fewer workgroups.
+    int tiles = problem->axes[MATMUL_N] >= 8192 ? most_tiles : 1;
+    int depth = few_rows(problem, device) <= 2 && steps > teams ? 2 : 1;
+    dispatch *kernel =
+        plan_product(problem, plan, source, "matmul_fragments",
+                     tile_count(problem, few_rows(problem, device), 16 * tiles), 32 * teams, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+    dispatch_define(kernel, "TILES", tiles);
+    dispatch_define(kernel, "DEPTH", depth);
+    pass_inputs(kernel, problem, 2, 16);
+    return kernel;
+}
+
+static const char *plan_packed_rows(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    if (!problem->views[MATMUL_W].packing)
+        return "needs packed weights";
+    bool x_outweighs = few_rows(problem, device) > 2 || problem->views[MATMUL_W].type == ASSAY_Q4_0;
+    plan_fragments(problem, device, plan, "matmul/packed_rows.wgsl", x_outweighs ? 4 : 2);
+    return few_rows_refusal(problem, device, plan, 128);
+}
+
+static const char *plan_packed_rows_int8(const problem *problem, const capabilities *device,
+                                         plan *plan) {
+    enum { STEP_BYTES = 80, THREADS = 64 };
+    if (!problem->views[MATMUL_W].packing)
+        return "needs packed weights";
+    if (!device->packed_dot)
+        return "needs packed dot products";
+    const int64_t *axes = problem->axes;
+    int64_t steps = axes[MATMUL_BATCH] * axes[MATMUL_M] * ceil_div(axes[MATMUL_K], 64);
+    plan->scratch_bytes = saturating_mul(steps, STEP_BYTES);
+    dispatch *rounding = plan_gpu_kernel(plan, "matmul/round_to_int8.wgsl", "matmul_round_to_int8",
+                                         ceil_div(steps, THREADS / 4), THREADS);
+    webgpu_tensor(rounding, problem, MATMUL_X, 2);
+    webgpu_scratch(rounding, "rounded", 0, 4);
+    dispatch *product = plan_fragments(problem, device, plan, "matmul/packed_rows_int8.wgsl",
+                                       few_rows(problem, device) > 2 ? 4 : 1);
+    webgpu_scratch(product, "rounded", 0, 4);
+    return few_rows_refusal(problem, device, plan, 128);
+}
+
+static const char *plan_columns(const problem *problem, const capabilities *device, plan *plan) {
+    if (!is_transposed(&problem->views[MATMUL_W]))
+        return "needs weights that lie along n";
+    dispatch *kernel =
+        plan_product(problem, plan, "matmul/columns.wgsl", "matmul_columns",
+                     tile_count(problem, few_rows(problem, device), 32), WEBGPU_THREADS, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+    webgpu_tensor(kernel, problem, MATMUL_X, 1);
+    webgpu_tensor_transposed(kernel, problem, MATMUL_W, 4);
+    return few_rows_refusal(problem, device, plan, 32);
+}
+
+#define NEEDS_ROWS "needs weights that lie along k"
+
+static const char *plan_subgroup_rows(const problem *problem, const capabilities *device,
+                                      plan *plan) {
+    if (is_transposed(&problem->views[MATMUL_W]))
+        return NEEDS_ROWS;
+    int64_t k = problem->axes[MATMUL_K];
+    int lanes = k >= 2048 ? 256 : k >= 1024 ? 128 : k > 32 ? 32 : 4;
+    dispatch *kernel =
+        plan_product(problem, plan, "matmul/subgroup_rows.wgsl", "matmul_subgroup_rows",
+                     tile_count(problem, few_rows(problem, device), 4), lanes, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+    pass_inputs(kernel, problem, 4, 4);
+    return few_rows_refusal(problem, device, plan, 4 * lanes);
+}
+
+static const char *plan_workgroup_row(const problem *problem, const capabilities *device,
+                                      plan *plan) {
+    if (is_transposed(&problem->views[MATMUL_W]))
+        return NEEDS_ROWS;
+    int64_t k = problem->axes[MATMUL_K];
+    int lanes = k >= 1024 ? WEBGPU_THREADS : 8;
+    dispatch *kernel = plan_product(problem, plan, "matmul/workgroup_row.wgsl",
+                                    "matmul_workgroup_row", tile_count(problem, 1, 1), lanes, 1);
+    dispatch_define(kernel, "SUBGROUPS", false);
+    pass_inputs(kernel, problem, 4, 4);
+    return few_rows_refusal(problem, device, plan, 4 * lanes);
+}
+
+static const char *plan_thread_rows(const problem *problem, const capabilities *device, int w_rows,
+                                    plan *plan) {
+    if (is_transposed(&problem->views[MATMUL_W]))
+        return NEEDS_ROWS;
+    dispatch *kernel = plan_product(problem, plan, "matmul/thread_rows.wgsl", "matmul_thread_rows",
+                                    tile_count(problem, 1, w_rows), 1, 1);
+    dispatch_define(kernel, "W_ROWS", w_rows);
+    pass_inputs(kernel, problem, 4, 4);
+    return few_rows_refusal(problem, device, plan, 4);
+}
+
+static const char *plan_thread_two_rows(const problem *problem, const capabilities *device,
+                                        plan *plan) {
+    return plan_thread_rows(problem, device, 2, plan);
+}
+
+static const char *plan_thread_row_vec4(const problem *problem, const capabilities *device,
+                                        plan *plan) {
+    return plan_thread_rows(problem, device, 1, plan);
+}
+
+// ---- Many rows ----
+
+static const char *tile_refusal(const problem *problem, const capabilities *device,
+                                const plan *plan) {
+    if (problem->axes[MATMUL_N] < 4)
+        return "would leave its tiles all but empty";
+    return webgpu_refusal(problem, device, plan, 2 * problem->axes[MATMUL_K] + 256);
+}
+
+static void pass_staged(dispatch *kernel, const problem *problem, int operand, const char *define) {
+    bool transposed = is_transposed(&problem->views[operand]);
+    dispatch_define(kernel, define, transposed);
+    (transposed ? webgpu_tensor_transposed : webgpu_tensor)(kernel, problem, operand, 4);
+}
+
+static const char *plan_register_tiles(const problem *problem, const capabilities *device,
+                                       plan *plan) {
+    // Large tiles reuse more, if there are enough of them to keep the GPU busy.
+    bool large = tile_count(problem, 128, 128) >= max_i64(device->compute_units, 64);
+    int tile = large ? 128 : 64, depth = 2048 / tile; // so that both stages fill 16 KiB
+    int row_runs = tile / 64, column_runs = large && device->many_registers ? 4 : row_runs;
+    int threads = tile * tile / (16 * row_runs * column_runs);
+    dispatch *kernel =
+        plan_product(problem, plan, "matmul/register_tiles.wgsl", "matmul_register_tiles",
+                     tile_count(problem, tile, tile), threads, 4);
+    dispatch_define(kernel, "TILE", tile);
+    dispatch_define(kernel, "DEPTH", depth);
+    dispatch_define(kernel, "ROW_RUNS", row_runs);
+    dispatch_define(kernel, "COLUMN_RUNS", column_runs);
+    dispatch_define(kernel, "WHOLE", large && problem->axes[MATMUL_K] % depth == 0);
+    pass_staged(kernel, problem, MATMUL_X, "X_TRANSPOSED");
+    pass_staged(kernel, problem, MATMUL_W, "W_TRANSPOSED");
+    return tile_refusal(problem, device, plan);
+}
+
+static const char *plan_shared_tile(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    pass_inputs(plan_product(problem, plan, "matmul/shared_tile.wgsl", "matmul_shared_tile",
+                             tile_count(problem, 16, 16), 256, 1),
+                problem, 1, 1);
+    return tile_refusal(problem, device, plan);
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    pass_inputs(plan_product(problem, plan, "matmul/plain.wgsl", "matmul_plain",
+                             tile_count(problem, 1, 1), 1, 1),
+                problem, 1, 1);
+    return webgpu_refusal(problem, device, plan, problem->axes[MATMUL_K] + 8);
+}
+
+const variant webgpu_matmul_variants[] = {
+    {"packed_rows_int8",
+     "up to 8 rows, x rounded to int8 for packed dot products",
+     "int8 blocks, teams take turns",
+     {.block_roundoff = 0.501 / 127},
+     plan_packed_rows_int8},
+    {"packed_rows", "up to 8 rows, packed weights in 16-byte loads", "blocks, teams take turns",
+     .plan = plan_packed_rows},
+    {"columns", "up to 8 rows, weights along n", "32 teams take turns", .plan = plan_columns},
+    {"subgroup_rows", "up to 8 rows, lanes sharing 4 rows of w", "lanes take turns",
+     .plan = plan_subgroup_rows},
+    {"register_tiles", "tiles of up to 128 × 128, with up to 8 × 16 in a thread's registers",
+     "in order", .plan = plan_register_tiles},
+    {"shared_tile", "16 × 16 tiles in workgroup memory", "in order", .plan = plan_shared_tile},
+    {"workgroup_row", "up to 8 rows, a workgroup for each row of w", "a workgroup takes turns",
+     .plan = plan_workgroup_row},
+    {"thread_two_rows", "up to 8 rows, a thread for two rows of w", "in order",
+     .plan = plan_thread_two_rows},
+    {"thread_row_vec4", "up to 8 rows, a thread for each row of w, 4 values a load", "in order",
+     .plan = plan_thread_row_vec4},
+    {"plain", "a thread for each output", "in order", .plan = plan_plain},
+    {0},
+};

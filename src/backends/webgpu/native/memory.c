@@ -1,0 +1,160 @@
+// Buffers. WebGPU copies only whole words, and only between two buffers, so odd bytes and copies
+// within a buffer take a detour.
+#include <stdlib.h>
+
+#include "backends/webgpu/native/native.h"
+
+enum { WORD = 4, ADDRESS_ALIGNMENT = 256 };
+
+assay_status webgpu_new_buffer(webgpu_device *self, WGPUBufferUsage usage, int64_t bytes,
+                               WGPUBuffer *result, assay_error *error) {
+    // Whole vectors, so that a kernel can read the one that holds the last byte.
+    WGPUBufferDescriptor descriptor = {.usage = usage, .size = (uint64_t)round_up(bytes, 16)};
+    *result = self->wgpu->DeviceCreateBuffer(self->handle, &descriptor);
+    assay_status status = webgpu_take_error(self, error);
+    if (status != ASSAY_OK) {
+        self->wgpu->BufferRelease(*result);
+        *result = NULL;
+        // wgpu-native calls most failures to allocate errors of validation.
+        status = self->is_lost ? status : ASSAY_ERROR_MEMORY;
+    }
+    return error_context(error, status, "cannot allocate %s", bytes_in_words((double)bytes).string);
+}
+
+assay_status webgpu_allocate(assay_buffer *buffer, assay_error *error) {
+    const WGPUBufferUsage usage =
+        WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst;
+    webgpu_device *gpu = webgpu_enter(buffer->device);
+    WGPUBuffer handle;
+    assay_status status = webgpu_new_buffer(gpu, usage, (int64_t)buffer->bytes, &handle, error);
+    buffer->handle = handle;
+    // The runtime finds overlaps and alignment from addresses, so each buffer is given a range.
+    buffer->address = gpu->next_address;
+    gpu->next_address += (uint64_t)round_up((int64_t)buffer->bytes, ADDRESS_ALIGNMENT);
+    return webgpu_leave(gpu, status);
+}
+
+void webgpu_release(assay_buffer *buffer) {
+    webgpu_device *gpu = webgpu_enter(buffer->device);
+    gpu->wgpu->BufferRelease(buffer->handle);
+    webgpu_leave(gpu, ASSAY_OK);
+}
+
+// ---- Reading ----
+
+static void on_mapped(WGPUMapAsyncStatus status, WGPUStringView message, void *self, void *done) {
+    *(bool *)done = true;
+    if (status != WGPUMapAsyncStatus_Success)
+        webgpu_note_error(self, ASSAY_ERROR_DEVICE, message);
+}
+
+static assay_status map_staging(webgpu_device *self, size_t bytes, assay_error *error) {
+    bool done = false;
+    WGPUBufferMapCallbackInfo callback = {NULL, WGPUCallbackMode_AllowSpontaneous, on_mapped, self,
+                                          &done};
+    self->wgpu->BufferMapAsync(self->staging, WGPUMapMode_Read, 0, bytes, callback);
+    while (!done)
+        self->wgpu->DevicePoll(self->handle, true, NULL);
+    return webgpu_take_error(self, error);
+}
+
+assay_status webgpu_fetch(webgpu_device *self, WGPUBuffer buffer, size_t offset, void *data,
+                          size_t bytes, assay_error *error) {
+    const wgpu_library *wgpu = self->wgpu;
+    for (size_t done = 0; done < bytes;) {
+        size_t lead = (offset + done) % WORD;
+        size_t piece = (size_t)min_i64((int64_t)(bytes - done), STAGING_BYTES - (int64_t)lead);
+        size_t staged = (size_t)round_up((int64_t)(lead + piece), WORD);
+        WGPUCommandEncoder encoder = wgpu->DeviceCreateCommandEncoder(self->handle, NULL);
+        wgpu->CommandEncoderCopyBufferToBuffer(encoder, buffer, offset + done - lead, self->staging,
+                                               0, staged);
+        TRY(webgpu_send(self, encoder, &(WGPUSubmissionIndex){0}, error)); // mapping waits for it
+        TRY(map_staging(self, staged, error));
+        const char *mapped = wgpu->BufferGetConstMappedRange(self->staging, 0, staged);
+        memcpy((char *)data + done, mapped + lead, piece);
+        wgpu->BufferUnmap(self->staging);
+        done += piece;
+    }
+    return webgpu_take_error(self, error);
+}
+
+assay_status webgpu_read(assay_buffer *buffer, size_t offset, void *data, size_t bytes,
+                         assay_error *error) {
+    webgpu_device *gpu = webgpu_enter(buffer->device);
+    return webgpu_leave(gpu, webgpu_fetch(gpu, buffer->handle, offset, data, bytes, error));
+}
+
+// ---- Writing ----
+
+// The queue takes a copy, and writes it ahead of whatever is sent next. So nothing need be waited
+// for, until those copies take up too much memory.
+static assay_status store(webgpu_device *self, WGPUBuffer buffer, size_t offset, const char *data,
+                          size_t bytes, assay_error *error) {
+    while (bytes > 0) {
+        size_t lead = offset % WORD;
+        size_t piece = (size_t)min_i64((int64_t)bytes, 4 * STAGING_BYTES) / WORD * WORD;
+        if (lead > 0 || piece == 0) {
+            char word[WORD];
+            piece = (size_t)min_i64((int64_t)bytes, WORD - (int64_t)lead);
+            TRY(webgpu_fetch(self, buffer, offset - lead, word, WORD, error));
+            memcpy(word + lead, data, piece);
+            self->wgpu->QueueWriteBuffer(self->queue, buffer, offset - lead, word, WORD);
+        } else {
+            self->wgpu->QueueWriteBuffer(self->queue, buffer, offset, data, piece);
+        }
+        self->unsent_bytes += (int64_t)piece + KIB;
+        if (self->unsent_bytes > STAGING_BYTES)
+            TRY(webgpu_send(self, self->wgpu->DeviceCreateCommandEncoder(self->handle, NULL), NULL,
+                            error));
+        offset += piece, data += piece, bytes -= piece;
+    }
+    return webgpu_take_error(self, error);
+}
+
+assay_status webgpu_write(assay_buffer *buffer, size_t offset, const void *data, size_t bytes,
+                          assay_error *error) {
+    webgpu_device *gpu = webgpu_enter(buffer->device);
+    return webgpu_leave(gpu, store(gpu, buffer->handle, offset, data, bytes, error));
+}
+
+// ---- Copying ----
+
+static assay_status copy_words(webgpu_device *self, WGPUBuffer buffer, size_t to, size_t from,
+                               size_t bytes, assay_error *error) {
+    const wgpu_library *wgpu = self->wgpu;
+    const size_t most = (size_t)min_i64((int64_t)bytes, STAGING_BYTES);
+    WGPUBuffer between;
+    TRY(webgpu_new_buffer(self, WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst, (int64_t)most,
+                          &between, error));
+    WGPUCommandEncoder encoder = wgpu->DeviceCreateCommandEncoder(self->handle, NULL);
+    for (size_t done = 0; done < bytes; done += most) {
+        size_t piece = bytes - done < most ? bytes - done : most;
+        wgpu->CommandEncoderCopyBufferToBuffer(encoder, buffer, from + done, between, 0, piece);
+        wgpu->CommandEncoderCopyBufferToBuffer(encoder, between, 0, buffer, to + done, piece);
+    }
+    assay_status status = webgpu_send(self, encoder, NULL, error);
+    wgpu->BufferRelease(between);
+    return status;
+}
+
+static assay_status copy(webgpu_device *self, WGPUBuffer buffer, size_t to, size_t from,
+                         size_t bytes, assay_error *error) {
+    size_t done = to % WORD || from % WORD ? 0 : bytes / WORD * WORD;
+    if (done > 0)
+        TRY(copy_words(self, buffer, to, from, done, error));
+    if (done == bytes)
+        return ASSAY_OK;
+    char *rest = malloc(bytes - done);
+    assay_status status = rest ? webgpu_fetch(self, buffer, from + done, rest, bytes - done, error)
+                               : FAIL_NO_MEMORY(error);
+    if (status == ASSAY_OK)
+        status = store(self, buffer, to + done, rest, bytes - done, error);
+    free(rest);
+    return status;
+}
+
+assay_status webgpu_copy(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
+                         assay_error *error) {
+    webgpu_device *gpu = webgpu_enter(buffer->device);
+    return webgpu_leave(gpu, copy(gpu, buffer->handle, to, from, bytes, error));
+}

@@ -1,0 +1,50 @@
+// Errors, and the calls that must not be made after one.
+#include "backends/webgpu/native/native.h"
+
+void webgpu_note_error(webgpu_device *self, assay_status status, WGPUStringView message) {
+    if (self->noted != ASSAY_OK) // the rest follow from the first
+        return;
+    self->noted = status;
+    text_free(&self->message);
+    // Its messages are laid out over many indented lines.
+    bool after_space = true;
+    for (size_t i = 0; message.data && i < message.length && message.data[i]; i++) {
+        bool is_space = message.data[i] == ' ' || message.data[i] == '\n';
+        if (!is_space || !after_space)
+            text_add(&self->message, "%c", is_space ? ' ' : message.data[i]);
+        after_space = is_space;
+    }
+}
+
+assay_status webgpu_take_error(webgpu_device *self, assay_error *error) {
+    assay_status status = self->noted;
+    if (status == ASSAY_OK)
+        return ASSAY_OK;
+    if (!self->is_lost) // which it stays
+        self->noted = ASSAY_OK;
+    const char *message = text_string(&self->message), *cause = strstr(message, "Caused by: ");
+    return FAIL(error, status, "%s", cause ? cause + strlen("Caused by: ") : message);
+}
+
+assay_status webgpu_await(webgpu_device *self, WGPUSubmissionIndex ticket, assay_error *error) {
+    TRY(webgpu_take_error(self, error));
+    self->wgpu->DevicePoll(self->handle, true, &ticket);
+    return webgpu_take_error(self, error);
+}
+
+assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
+                         WGPUSubmissionIndex *ticket, assay_error *error) {
+    WGPUCommandBuffer commands = self->wgpu->CommandEncoderFinish(encoder, NULL);
+    assay_status status = webgpu_take_error(self, error);
+    if (status == ASSAY_OK) {
+        WGPUSubmissionIndex submitted = self->wgpu->QueueSubmitForIndex(self->queue, 1, &commands);
+        self->unsent_bytes = 0;
+        if (ticket)
+            *ticket = submitted;
+        else
+            status = webgpu_await(self, submitted, error);
+    }
+    self->wgpu->CommandBufferRelease(commands);
+    self->wgpu->CommandEncoderRelease(encoder);
+    return status;
+}

@@ -1,0 +1,80 @@
+// docs/ladders.md compares these.
+#include <math.h>
+
+#include "backends/webgpu/webgpu.h"
+#include "ops/rope.h"
+
+// For angles.wgsl, four words for each pair: the turns from one position to the next as a 64-bit
+// fraction; or, if a factor is still to divide them, as a mantissa and the shift that makes it one.
+static void fill_frequencies(const problem *problem, uint32_t *words) {
+    int64_t pairs = rope_pairs(problem);
+    for (int64_t i = 0; i < pairs; i++, words += 4) {
+        double turns = problem->parameters[ROPE_POSITION_SCALE] / (2 * M_PI) *
+                       pow(problem->parameters[ROPE_BASE], -(double)i / (double)pairs);
+        int exponent = 0;
+        double fraction =
+            problem->views[ROPE_FACTORS].rank ? frexp(turns, &exponent) : turns - floor(turns);
+        uint64_t bits = (uint64_t)ldexp(fraction, 64);
+        words[0] = (uint32_t)(bits >> 32);
+        words[1] = (uint32_t)bits;
+        words[2] = (uint32_t)exponent;
+    }
+}
+
+static dispatch *plan_rope(const problem *problem, plan *plan, const char *source,
+                           const char *entry, int64_t groups, int threads, int run) {
+    dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
+    FOR_EACH (i, problem->op->operands)
+        webgpu_tensor(kernel, problem, i, i == ROPE_X || i == ROPE_OUT ? run : 1);
+    if (problem->views[ROPE_POSITIONS].rank)
+        webgpu_clamp_flag(kernel);
+    if (!problem->views[ROPE_COS].rank) {
+        kernel->fill_constants = fill_frequencies;
+        kernel->constant_bytes = 16 * rope_pairs(problem);
+    }
+    webgpu_number(kernel, "rotated", rope_pairs(problem));
+    webgpu_number(kernel, "is_consecutive", rope_is_consecutive(problem));
+    webgpu_number(kernel, "last_position", rope_last_position(problem));
+    return kernel;
+}
+
+static int64_t items_in_head(const problem *problem) {
+    return problem->axes[ROPE_HEAD_DIM] - rope_pairs(problem);
+}
+
+static const char *plan_shared_angles(const problem *problem, const capabilities *device,
+                                      plan *plan) {
+    enum { THREADS = 128, HEADS = 2 };
+    const int64_t *axes = problem->axes;
+    if (axes[ROPE_HEAD_DIM] % 8 || rope_pairs(problem) % 4)
+        return "needs head_dim and rotary_dim in multiples of 8";
+    int64_t threads = axes[ROPE_BATCH] * axes[ROPE_ROWS] * ceil_div(axes[ROPE_HEADS], HEADS) *
+                      (axes[ROPE_HEAD_DIM] / 8);
+    dispatch *kernel = plan_rope(problem, plan, "rope/shared_angles.wgsl", "rope_shared_angles",
+                                 ceil_div(threads, THREADS), THREADS, 4);
+    dispatch_define(kernel, "HEADS", HEADS);
+    dispatch_define(kernel, "INTERLEAVED", problem->parameters[ROPE_INTERLEAVED] != 0);
+    return webgpu_refusal(problem, device, plan, 0);
+}
+
+static const char *plan_workgroup_head(const problem *problem, const capabilities *device,
+                                       plan *plan) {
+    enum { THREADS = 64 };
+    plan_rope(problem, plan, "rope/workgroup_head.wgsl", "rope_workgroup_head",
+              view_rows(&problem->views[ROPE_X]), THREADS, 1);
+    return webgpu_refusal(problem, device, plan, ceil_div(items_in_head(problem), THREADS));
+}
+
+static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
+    int64_t items = view_rows(&problem->views[ROPE_X]) * items_in_head(problem);
+    plan_rope(problem, plan, "rope/plain.wgsl", "rope_plain", ceil_div(items, WEBGPU_THREADS),
+              WEBGPU_THREADS, 1);
+    return webgpu_refusal(problem, device, plan, 0);
+}
+
+const variant webgpu_rope_variants[] = {
+    {"shared_angles", "a thread for 4 pairs of 2 heads", "none", .plan = plan_shared_angles},
+    {"workgroup_head", "a workgroup for each head", "none", .plan = plan_workgroup_head},
+    {"plain", "a thread for each pair", "none", .plan = plan_plain},
+    {0},
+};
