@@ -50,7 +50,6 @@ typedef struct split_shape {
     int tile;     // keys that a block takes at a time
     int queries;  // in a block
     int per_unit; // blocks that a multiprocessor should get
-
 } split_shape;
 
 // The splits set the order of the sum, so they follow from the cache, never from the rows.
