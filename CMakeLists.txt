@@ -69,6 +69,7 @@ target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c
   src/bench/*.c src/results/*.c src/report/*.c)
 assay_embed(tool_sources report_assets src/report *.css *.js)
+assay_embed(tool_sources kernel_file_sources src/check/kernel_file *.py *.starter)
 add_library(assay_tools STATIC ${tool_sources})
 target_include_directories(assay_tools PUBLIC src)
 target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)

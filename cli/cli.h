@@ -19,13 +19,15 @@ typedef struct word_list {
 
 // The command line after the command's name. Zero is "not given".
 typedef struct options {
-    word_list subjects; // OP or OP/VARIANT
+    word_list subjects; // OP, OP/VARIANT or a kernel file
     word_list settings; // name=value
     word_list inputs, peers;
     const char *device, *suite, *json, *csv;
     const char *seed, *threads, *seconds;
     const char *fail_above, *same_within, *output, *shard;
     bool forget;
+    const char *timeout, *python, *dump;
+    char **command_line; // all of it, as `main` got it
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
 
@@ -38,6 +40,7 @@ typedef enum command_bit {
     FOR_COMPARE = 16,
     FOR_REPORT = 32,
     FOR_TUNE = 64,
+    FOR_NEW = 128,
 } command_bit;
 
 typedef struct command {
@@ -54,6 +57,7 @@ void options_print_help(const command *command);
 assay_status command_devices(const options *options, bool *any_failed, assay_error *error);
 assay_status command_list(const options *options, bool *any_failed, assay_error *error);
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
+assay_status command_new(const options *options, bool *any_failed, assay_error *error);
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error);
 assay_status command_tune(const options *options, bool *any_failed, assay_error *error);
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);

@@ -5,6 +5,8 @@
 static assay_status emit_case(const session *self, const test_case *test_case, const variant *only,
                               assay_error *error) {
     const assay_device *device = self->runner.device;
+    if (only && only->refusal)
+        return ASSAY_OK;
     case_layout layout;
     TRY(case_lay_out(test_case, device->capabilities.packing, &layout, error));
     if (only && !test_case->math_set)
@@ -32,7 +34,10 @@ assay_status session_emit(const session *self, assay_error *error) {
                     "--emit has nothing to show: the kernels of %s are built in",
                     self->runner.device->info.id);
     for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
-        for (int i = job->first; i < job->end; i++)
-            TRY(emit_case(self, &self->cases.cases[i], job->only, error));
+        for (int i = job->first; i < job->end; i++) {
+            const kernel_case *kernel = session_kernel(self, &self->cases.cases[i]);
+            TRY(emit_case(self, &self->cases.cases[i], kernel ? &kernel->variant : job->only,
+                          error));
+        }
     return ASSAY_OK;
 }

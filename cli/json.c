@@ -112,13 +112,14 @@ static json_t *timing_fields(const session *self, const result *result) {
 static json_t *result_object(const session *self, const result *result) {
     const subject *subject = &result->subject;
     const verdict *verdict = &subject->verdict;
-    json_t *object = json_pack("{ss ss so ss sb}", "op", result->test_case.op->name, "variant",
-                               subject->variant->name, "case", case_object(&result->test_case),
-                               "status", result_status(result), "chosen", result->is_choice);
+    json_t *object =
+        json_pack("{ss so so ss sb}", "op", result->test_case.op->name, "variant",
+                  string(subject->variant->name), "case", case_object(&result->test_case), "status",
+                  result_status(result), "chosen", result->is_choice);
     if (result->is_tuned)
         json_object_set_new(object, "tuned", json_true());
     if (subject->refusal)
-        json_object_set_new(object, "reason", json_string(subject->refusal));
+        json_object_set_new(object, "reason", string(subject->refusal));
     if (verdict->patterns_judged > 0)
         json_object_set_new(object, "error",
                             json_pack("{so so so}", "worst", number(verdict->worst_error), "mean",

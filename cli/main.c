@@ -9,10 +9,11 @@
 static const command commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
     {"list", "[OP ...]", "ops, with their axes, operands and variants", FOR_LIST, command_list},
-    {"check", "[OP[/VARIANT] ...] [name=value ...]",
+    {"new", "OP FILE.wgsl|FILE.cu", "write a kernel file to start from", FOR_NEW, command_new},
+    {"check", "[OP[/VARIANT]|FILE ...] [name=value ...]",
      "compare every variant with a float64 reference", FOR_CHECK, command_check},
-    {"bench", "[OP[/VARIANT] ...] [name=value ...]", "check, then time beside the device's limit",
-     FOR_BENCH, command_bench},
+    {"bench", "[OP[/VARIANT]|FILE ...] [name=value ...]",
+     "check, then time beside the device's limit", FOR_BENCH, command_bench},
     {"tune", "[OP ...] [name=value ...]", "find the fastest variants, for the library to use",
      FOR_TUNE, command_tune},
     {"compare", "BEFORE.json AFTER.json", "faster, slower, the same or unclear, for each case",
@@ -28,7 +29,8 @@ static void print_help(void) {
     printf("\nExamples:\n"
            "  assay bench\n"
            "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
-           "  assay check layer_norm --device cpu\n\n"
+           "  assay check layer_norm --device cpu\n"
+           "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n\n"
            "`assay COMMAND --help` lists a command's options.\n"
            "Exit status: 0 all passed; 1 a wrong result, a failed kernel or a regression;\n"
            "2 bad usage or input; 3 no such device.\n");
@@ -53,6 +55,7 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
             continue;
         options options;
         TRY(options_parse(next, count - 1, arguments + 1, &options, error));
+        options.command_line = arguments - 1;
         if (!options.help)
             return next->run(&options, any_failed, error);
         options_print_help(next);

@@ -17,15 +17,22 @@ static void add_word(text *out, const char *word) {
     text_add(out, "'");
 }
 
-static void add_case(const result *result, text *out) {
+static void add_case(const kernel_case *kernel, const result *result, text *out) {
     const variant *variant = result->subject.variant;
     const verdict *verdict = &result->subject.verdict;
     test_case test_case = result->test_case;
     test_case.pattern = verdict->pattern;
     test_case.pattern_set = true;
 
-    text_add(out, "assay %s %s%s%s ", verdict->after_timing ? "bench" : "check", test_case.op->name,
-             variant->call ? "" : "/", variant->call ? "" : variant->name);
+    // Only a benchmark runs our own variants beside a kernel file.
+    text_add(out, "assay %s",
+             verdict->after_timing || (kernel && !variant->planned) ? "bench" : "check");
+    if (kernel)
+        add_word(out, kernel->file->path);
+    else
+        text_add(out, " %s%s%s", test_case.op->name, variant->call ? "" : "/",
+                 variant->call ? "" : variant->name);
+    text_add(out, " ");
     case_describe(&test_case, out);
     if (variant->call)
         text_add(out, " --vs %s", variant->name);
@@ -44,12 +51,18 @@ void replay_command(const session *self, const result *result, text *out) {
     if (result->test_case.op == &op_layer)
         add_layer(&result->test_case, out);
     else
-        add_case(result, out);
+        add_case(session_kernel(self, &result->test_case), result, out);
     for (int i = 0; i < options->inputs.count; i++) {
         text_add(out, " --input");
         add_word(out, options->inputs.words[i]);
     }
     text_add(out, " --device %s --seed %" PRIu64, self->runner.device->info.id, self->runner.seed);
+    if (options->python) {
+        text_add(out, " --python");
+        add_word(out, options->python);
+    }
+    if (options->timeout)
+        text_add(out, " --timeout %s", options->timeout);
     if (options->threads)
         text_add(out, " --threads %s", options->threads);
     if (options->default_limits)

@@ -48,12 +48,16 @@ static assay_status complete_case(const session *self, test_case *test_case, ass
     for (int i = 0; i < self->options->inputs.count; i++)
         TRY(given_apply(&self->inputs[i], test_case, error));
     drop_idle_broadcasts(test_case);
+    const kernel_case *kernel = session_kernel(self, test_case);
+    if (kernel && kernel->variant.refusal)
+        return ASSAY_OK;
     case_layout layout;
     assay_status status = checker_validate(self->runner.device, test_case, &layout, error);
     if (status != ASSAY_OK) {
         text settings = {0};
         case_describe(test_case, &settings);
-        error_context(error, status, "%s %s", test_case->op->name, text_string(&settings));
+        error_context(error, status, "%s %s", kernel ? kernel->file->path : test_case->op->name,
+                      text_string(&settings));
         text_free(&settings);
     }
     return status;
@@ -94,7 +98,8 @@ static assay_status add_ops(session *self, assay_error *error) {
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "name the op that '%s' is for; see assay list",
                     (options->settings.count ? options->settings : options->inputs).words[0]);
     for (int i = 0; i < options->subjects.count; i++)
-        TRY(add_word(self, options->subjects.words[i], error));
+        TRY(self->files[i] ? session_add_file(self, self->files[i], error)
+                           : add_word(self, options->subjects.words[i], error));
     for (int kind = OP_FIRST; kind < OP_END && options->subjects.count == 0; kind++)
         TRY(add_job(self, op_of(kind), NULL, error));
     return ASSAY_OK;

@@ -30,18 +30,24 @@ static assay_status read_count(const char *name, const char *value, uint64_t low
     return ASSAY_OK;
 }
 
+// Likewise.
+static assay_status read_seconds(const char *name, const char *value, double *result,
+                                 assay_error *error) {
+    char *end = "";
+    *result = value ? strtod(value, &end) : *result;
+    if (*end || !(*result > 0 && *result <= 3600))
+        return REFUSE(error, "%s must be above 0 and at most 3600, not '%s'", name, value);
+    return ASSAY_OK;
+}
+
 static assay_status read_numbers(const options *options, runner *runner, uint64_t *threads,
                                  assay_error *error) {
     runner->seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000;
-    TRY(read_count("--seed", options->seed, 0, INT64_MAX, &runner->seed, error));
+    TRY(read_count("--seed", worker_seed() ? worker_seed() : options->seed, 0, INT64_MAX,
+                   &runner->seed, error));
     TRY(read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, threads, error));
-    char *end = "";
-    runner->timer =
-        (timer_options){options->hot, options->seconds ? strtod(options->seconds, &end) : 0.5};
-    if (*end || !(runner->timer.seconds > 0 && runner->timer.seconds <= 3600))
-        return REFUSE(error, "--seconds must be above 0 and at most 3600, not '%s'",
-                      options->seconds);
-    return ASSAY_OK;
+    runner->timer = (timer_options){options->hot, 0.5};
+    return read_seconds("--seconds", options->seconds, &runner->timer.seconds, error);
 }
 
 static bool is_standard_output(const char *path) {
@@ -63,18 +69,22 @@ assay_status session_start(session *self, assay_error *error) {
     runner *runner = &self->runner;
     uint64_t threads = 0;
     TRY(read_numbers(options, runner, &threads, error));
+    self->worker.timeout_seconds = 60;
+    TRY(read_seconds("--timeout", options->timeout, &self->worker.timeout_seconds, error));
     TRY(check_destinations(options, error));
+    const char *device = options->device;
+    TRY(session_open_files(self, &device, error));
     bool piped = is_standard_output(options->json) || is_standard_output(options->csv);
     self->table = piped ? stderr : stdout;
 
     runner->device =
-        assay_device_open(ASSAY_DEVICE(.id = options->device, .threads = (int)threads,
+        assay_device_open(ASSAY_DEVICE(.id = device, .threads = (int)threads,
                                        .no_dependent_launch = options->no_dependent_launch,
                                        .default_limits = options->default_limits),
                           error);
     if (!runner->device)
         return error->status;
-    if (*runner->device->info.warning)
+    if (*runner->device->info.warning && !worker_seed())
         fprintf(stderr, "assay: warning: %s\n", runner->device->info.warning);
     if (options->peers.count > MOST_PEERS)
         return REFUSE(error, "--vs can be given at most %d times", MOST_PEERS);
@@ -89,6 +99,8 @@ void session_finish(session *self) {
     for (int i = 0; i < self->result_count; i++)
         free(self->results[i].timing);
     free(self->results);
+    worker_stop(&self->worker);
+    session_close_files(self);
     case_list_free(&self->cases);
     case_list_free(&self->layers);
     for (int i = 0; i < self->options->inputs.count; i++)
@@ -108,6 +120,7 @@ static bool is_worth_a_row(const session *self, const job *job, const result *re
     const options *options = self->options;
     bool chosen_case = options->settings.count + options->inputs.count > 0;
     return !result->subject.refusal || options->verbose || options->all ||
+           result->subject.variant->planned ||
            ((job->only || result->subject.variant->call) &&
             (chosen_case || self->runner.mode == RUN_BENCH));
 }
@@ -121,13 +134,25 @@ static assay_status make_room(session *self, int count, assay_error *error) {
     return ASSAY_OK;
 }
 
+void session_aim_dump(session *self, int case_index) {
+    if (!self->options->dump)
+        return;
+    snprintf(self->dump_folder, sizeof self->dump_folder, self->cases.count > 1 ? "%s/%d" : "%s",
+             self->options->dump, case_index + 1);
+    self->runner.dump_folder = self->dump_folder;
+}
+
 static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
     TRY(make_room(self, MOST_SUBJECTS, error));
     result *fresh = self->results + self->result_count;
     int count;
     table_progress(self, index);
+    session_aim_dump(self, index);
+    const test_case *test_case = &self->cases.cases[index];
     assay_status status =
-        runner_run(&self->runner, &self->cases.cases[index], job->only, fresh, &count, error);
+        session_kernel(self, test_case)
+            ? worker_run(self, index, fresh, &count, error)
+            : runner_run(&self->runner, test_case, job->only, fresh, &count, error);
     table_progress(self, -1);
     for (int i = 0; i < count; i++) {
         if (is_worth_a_row(self, job, &fresh[i])) {
@@ -194,6 +219,8 @@ static assay_status write_results(const session *self, const char *path,
 
 static assay_status run(session *self, bool *any_failed, assay_error *error) {
     TRY(session_start(self, error));
+    if (worker_seed())
+        return worker_serve(self, error);
     if (self->options->emit)
         return session_emit(self, error);
     int lock = session_lock(self);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "bench/layer_runner.h"
-#include "check/given.h"
+#include "check/kernel_file/case.h"
 #include "cli.h"
 
 // Cases [first, end) of the session, for one word of the command line.
@@ -12,6 +13,13 @@ typedef struct job {
     const variant *only; // NULL unless the word names one
     int first, end;
 } job;
+
+// The child process that runs kernel files.
+typedef struct worker {
+    pid_t process; // 0 if none is running
+    int channel;
+    double timeout_seconds;
+} worker;
 
 typedef struct session {
     const options *options;
@@ -21,6 +29,12 @@ typedef struct session {
     case_list layers; // of the layer suite, whose steps are the cases
     job jobs[MOST_WORDS];
     int job_count;
+    kernel_file *files[MOST_WORDS]; // for each word that names one
+    kernel_host host;
+    kernel_case **kernels;
+    int kernel_count;
+    worker worker;
+    char dump_folder[PATH_MAX]; // of the case that is running
     result *results;
     int result_count;
     FILE *table; // standard error, if standard output is taken by JSON or CSV
@@ -40,6 +54,23 @@ int session_lock(const session *self);
 // selection.c: fills in the inputs, cases and jobs. Everything that can be wrong with them is found
 // here, before anything runs.
 assay_status session_select(session *self, assay_error *error);
+
+// session.c: points the runner at the folder that a case is dumped in.
+void session_aim_dump(session *self, int case_index);
+
+// kernel_files.c. Opening sets `*backend`, if that is NULL, to the one that the first file needs.
+assay_status session_open_files(session *self, const char **backend, assay_error *error);
+assay_status session_add_file(session *self, const kernel_file *file, assay_error *error);
+void session_close_files(session *self);
+// What a case was made from; NULL unless that is a kernel file.
+const kernel_case *session_kernel(const session *self, const test_case *test_case);
+
+// worker.c: runner_run for a kernel file's case. A hang or a crash is one failed result.
+assay_status worker_run(session *self, int index, result results[MOST_SUBJECTS], int *count,
+                        assay_error *error);
+void worker_stop(worker *self);
+const char *worker_seed(void); // NULL unless this process is the child
+assay_status worker_serve(session *self, assay_error *error);
 
 // emit.c
 assay_status session_emit(const session *self, assay_error *error);

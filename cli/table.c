@@ -20,6 +20,8 @@ static void widen(int *width, size_t length) {
 
 static void measure_columns(session *self) {
     widen(&self->widths.variant, strlen("openblas"));
+    for (int i = 0; i < self->kernel_count; i++)
+        widen(&self->widths.variant, strlen(self->kernels[i]->variant.name));
     for (int i = 0; i < self->cases.count; i++) {
         test_case test_case = self->cases.cases[i];
         widen(&self->widths.op, strlen(test_case.op->name));

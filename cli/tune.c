@@ -120,6 +120,11 @@ static void print_summary(const tuner *self) {
 static assay_status tune(tuner *self, assay_error *error) {
     session *session = &self->session;
     TRY(read_shard(self, session->options->shard, error));
+    for (int i = 0; i < session->options->subjects.count; i++)
+        if (is_kernel_file(session->options->subjects.words[i]))
+            return REFUSE(
+                error,
+                "tune takes only ops; to sweep a file's values, run assay bench FILE NAME=1,2,4");
     TRY(session_start(session, error));
     for (int i = 0; i < session->job_count; i++)
         if (session->jobs[i].only)

@@ -55,7 +55,7 @@ static assay_status measure(assay_device *device, probe kind, int launches, prob
     return status;
 }
 
-assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
+assay_status limits_make_eviction(assay_device *device, device_limits *self, assay_error *error) {
     *self = (device_limits){0};
     int64_t cache_bytes = (int64_t)device->info.cache_bytes;
     int64_t bytes =
@@ -65,8 +65,13 @@ assay_status limits_measure(assay_device *device, device_limits *self, assay_err
     if (!memory)
         return error->status;
     self->eviction = (probe_range){memory, 0, min_i64(round_up(4 * cache_bytes, MIB), bytes)};
-    TRY(fill_with_noise(memory, error));
+    return fill_with_noise(memory, error);
+}
 
+assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
+    TRY(limits_make_eviction(device, self, error));
+    assay_buffer *memory = self->eviction.buffer;
+    int64_t bytes = (int64_t)memory->bytes;
     const probe_range none = {0}, all = {memory, 0, bytes}, some = {memory, 0, 4 * KIB};
     measurement got;
     TRY(measure(device, PROBE_F32_RATE, 2, none, some, &got, error));

@@ -13,6 +13,8 @@ typedef struct device_limits {
 
 // Free the limits even after a failure.
 assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error);
+// Only the memory for `eviction`, for a process that is told the rest.
+assay_status limits_make_eviction(assay_device *device, device_limits *self, assay_error *error);
 void limits_free(device_limits *self);
 
 // A graphics driver lowers the clock while the host computes a reference. This keeps such a device

@@ -46,6 +46,10 @@ static int choose_subjects(const runner *self, const checker *checker, const var
             subjects[count] = checker_subject(checker, self->lineup[count], false);
         return count;
     }
+    if (only && only->planned) {
+        subjects[count++] = checker_subject(checker, only, false);
+        only = self->mode == RUN_BENCH ? NULL : only;
+    }
     FOR_EACH (i, list)
         if (only ? &list[i] == only : self->all_variants || !choice || &list[i] == choice)
             subjects[count++] = checker_subject(checker, &list[i], only || only_checks);
@@ -107,6 +111,7 @@ assay_status runner_run(const runner *self, const test_case *test_case, const va
     checker checker;
     assay_status status =
         checker_new(&checker, self->device, self->team, test_case, self->seed, error);
+    checker.dump_folder = self->dump_folder;
     if (status == ASSAY_OK)
         status = run(self, &checker, only, timings, results, count, error);
     checker_free(&checker);

@@ -22,7 +22,8 @@ typedef struct runner {
     peer *peers[MOST_PEERS];
     int peer_count;
     timer_options timer;
-    device_limits limits; // for RUN_BENCH
+    device_limits limits;    // for RUN_BENCH
+    const char *dump_folder; // may be NULL
 
     // For tuning.
     const variant *const *lineup; // exactly these subjects, in this order; ends with NULL
@@ -57,6 +58,7 @@ double result_of_limit(const result *self);
 bool result_is_suspect(const result *self, const runner *runner);
 
 // Gives a result for each subject, those that refuse the case included. `only` names the variant.
+// If that is a user's kernel, a benchmark also runs the variants that it would have without one.
 // After an error there are results only for the subjects that had failed by then.
 assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
                         result results[MOST_SUBJECTS], int *count, assay_error *error);

@@ -44,6 +44,23 @@ test_case case_default(const op *op) {
     return self;
 }
 
+const char *case_operand_name(const test_case *self, int operand) {
+    const char *own = self->operands[operand].name;
+    return own ? own : self->op->operands[operand].name;
+}
+
+shown_axes case_shown_axes(const test_case *self, int operand) {
+    const case_operand *chosen = &self->operands[operand];
+    shown_axes shown = {chosen->rank ? chosen->rank : self->op->operands[operand].rank};
+    for (int i = 0; i < shown.rank; i++)
+        shown.axes[i] = chosen->rank ? chosen->axes[i] : i;
+    return shown;
+}
+
+bool case_is_prefilled(const test_case *self, int operand) {
+    return operand_is(self->op, operand, OPERAND_OUTPUT) && self->operands[operand].contents.kind;
+}
+
 // ---- Reading ----
 
 static assay_status read_word(const char *value, const char *const *words, int *result,
@@ -245,9 +262,8 @@ static setting *write_operand(const test_case *self, int index, setting *next) {
     return next;
 }
 
-int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]) {
+static setting *write_call(const test_case *self, setting *next) {
     const op *op = self->op;
-    setting *next = settings;
     FOR_EACH (i, op->axes) // sizes are always shown, but for a batch of one and those derived
         if (self->axes[i] > 0)
             *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
@@ -268,6 +284,13 @@ int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]) {
     if (self->in_place != NO_OPERAND)
         *next++ = word_setting("in_place", NULL, op->operands[self->in_place].name, false);
     *next++ = number_setting("invariant", NULL, self->invariant, false, !self->invariant);
+    return next;
+}
+
+int case_settings(const test_case *self, setting settings[CASE_MAX_SETTINGS]) {
+    setting *next = self->labels ? settings : write_call(self, settings);
+    for (int i = 0; self->labels && i < self->label_count; i++)
+        *next++ = self->labels[i];
     *next++ = word_setting("math", NULL, math_names[self->math], self->math == ASSAY_MATH_EXACT);
     if (self->pattern_set)
         *next++ = word_setting("data", NULL, pattern_names[self->pattern], false);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "check/contents.h"
 #include "check/pattern.h"
 #include "ops/op.h"
 
@@ -22,7 +23,19 @@ typedef struct case_operand {
     layout layout;
     unsigned broadcast;       // AXIS_BITs on which it has size 1
     const given_input *given; // its values, if they come from a file
+
+    // Only from a kernel file: its name there, its contents, and for each of its axes there, which
+    // are also its order in memory, the operand's own axis.
+    const char *name;
+    contents contents;
+    int rank, axes[ASSAY_MAX_RANK];
 } case_operand;
+
+typedef struct setting {
+    char name[40], value[40];
+    bool is_number;
+    bool is_default; // leaving it out gives the same case
+} setting;
 
 enum { NO_OPERAND = -1 };
 
@@ -39,6 +52,11 @@ typedef struct test_case {
     // What the settings named, as opposed to defaults.
     unsigned axes_set, types_set;
     bool math_set, pattern_set;
+
+    // Only from a kernel file.
+    unsigned patterns_left_out; // a bit for each; `pattern` is always checked
+    const setting *labels;      // shown in place of the op's own settings
+    int label_count;
 } test_case;
 
 test_case case_default(const op *op);
@@ -46,11 +64,16 @@ test_case case_default(const op *op);
 // Applies one setting. The error for an unknown name lists the known ones.
 assay_status case_set(test_case *self, const char *name, const char *value, assay_error *error);
 
-typedef struct setting {
-    char name[40], value[40];
-    bool is_number;
-    bool is_default; // leaving it out gives the same case
-} setting;
+// An operand as its user knows it: by a kernel file's name and axes, or else by the op's.
+typedef struct shown_axes {
+    int rank, axes[ASSAY_MAX_RANK];
+} shown_axes;
+
+const char *case_operand_name(const test_case *self, int operand);
+shown_axes case_shown_axes(const test_case *self, int operand);
+
+// Whether a run needs an output to hold something first, and so spoils it for the next.
+bool case_is_prefilled(const test_case *self, int operand);
 
 enum { CASE_MAX_SETTINGS = 64 };
 

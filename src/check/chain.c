@@ -23,9 +23,12 @@ int64_t chain_copy_bytes(const chain *self) {
 }
 
 bool chain_works_in_place(const chain *self) {
-    for (int i = 0; i < self->count; i++)
-        if (self->links[i].checker->test_case.in_place != NO_OPERAND)
-            return true;
+    for (int i = 0; i < self->count; i++) {
+        const test_case *test_case = &self->links[i].checker->test_case;
+        FOR_EACH (operand, test_case->op->operands)
+            if (test_case->in_place == operand || case_is_prefilled(test_case, operand))
+                return true;
+    }
     return false;
 }
 

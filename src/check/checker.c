@@ -4,6 +4,7 @@
 
 #include "base/machine.h"
 #include "base/sizes.h"
+#include "check/dump.h"
 #include "check/judge.h"
 
 // Above this many bytes of operands, the other patterns would only repeat what small cases show.
@@ -24,7 +25,7 @@ assay_status checker_validate(const assay_device *device, const test_case *test_
                               case_layout *layout, assay_error *error) {
     TRY(case_lay_out(test_case, device->capabilities.packing, layout, error));
     int64_t on_device = COPY_COUNT * rig_copy_bytes(layout);
-    int64_t on_host = trial_bytes(layout) + 2 * rig_copy_bytes(layout);
+    int64_t on_host = trial_bytes(test_case, layout) + 2 * rig_copy_bytes(layout);
     FOR_EACH (i, test_case->op->operands)
         if (operand_is(test_case->op, i, OPERAND_OUTPUT))
             on_host += 2 * view_count(&layout->plain[i]) * (int64_t)sizeof(float);
@@ -249,7 +250,11 @@ static assay_status examine_all(checker *self, rig *rig, subject *subjects, int 
         for (int i = 0; i < OP_MAX_OPERANDS && !loaded; i++)
             TRY(rig_load(rig, &self->trial, i, error));
         next->verdict.pattern = self->trial.pattern;
+        bool is_first = next == subjects && next->verdict.patterns_judged == 0;
         TRY(subject_absorb(next, examine(self, rig, next, error), error));
+        if (self->dump_folder && (is_first || next->verdict.fault) &&
+            next->verdict.fault != FAULT_DID_NOT_RUN)
+            TRY(dump_trial(&self->trial, self->first, self->dump_folder, error));
         loaded = !next->verdict.fault; // one that failed may have damaged the inputs
     }
     return ASSAY_OK;
@@ -281,7 +286,8 @@ assay_status checker_run(checker *self, subject *subjects, int subject_count, bo
                 !judge_samples_rows(&self->layout.problem);
     TRY(check_pattern(self, own, true, subjects, subject_count, error));
     for (pattern next = 0; next < PATTERN_COUNT; next++)
-        if (next != own && (thorough || next == PATTERN_INTEGERS))
+        if (next != own && (thorough || next == PATTERN_INTEGERS) &&
+            !(self->test_case.patterns_left_out >> next & 1))
             TRY(check_pattern(self, next, false, subjects, subject_count, error));
 
     for (subject *next = subjects; next < subjects + subject_count; next++)

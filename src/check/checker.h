@@ -23,6 +23,7 @@ typedef struct checker {
     case_layout layout;
     trial trial;
     float *first[OP_MAX_OPERANDS], *later[OP_MAX_OPERANDS]; // the outputs of two runs
+    const char *dump_folder; // NULL, or where to write the first run, and then any that fails
 } checker;
 
 // Lays a case out for a device, and fails if the device or the host lacks the memory to check it.

@@ -45,17 +45,24 @@ static assay_status read_values(given_input *self, assay_error *error) {
     return ASSAY_OK;
 }
 
+assay_status given_open_path(given_input *self, const char *both, assay_error *error) {
+    *self = (given_input){0};
+    char path[PATH_MAX];
+    const char *name = split_path(both, path);
+    TRY(tensor_file_open(path, &self->file, error));
+    TRY(tensor_file_find(self->file, name, &self->tensor, error));
+    return error_context(error, read_values(self, error), "%s", both);
+}
+
 assay_status given_open(given_input *self, const char *argument, assay_error *error) {
-    *self = (given_input){.argument = argument};
+    *self = (given_input){0};
     const char *equals = strchr(argument, '=');
     if (!equals || equals == argument || !equals[1])
         return REFUSE(error, "--input takes NAME=FILE or NAME=FILE:TENSOR, not '%s'", argument);
+    TRY(given_open_path(self, equals + 1, error));
+    self->argument = argument;
     snprintf(self->operand, sizeof self->operand, "%.*s", (int)(equals - argument), argument);
-    char path[PATH_MAX];
-    const char *name = split_path(equals + 1, path);
-    TRY(tensor_file_open(path, &self->file, error));
-    TRY(tensor_file_find(self->file, name, &self->tensor, error));
-    return error_context(error, read_values(self, error), "%s", equals + 1);
+    return ASSAY_OK;
 }
 
 void given_close(given_input *self) {

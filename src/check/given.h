@@ -15,6 +15,8 @@ struct given_input {
 
 // `argument` must outlive `self`. Close it even after a failure.
 assay_status given_open(given_input *self, const char *argument, assay_error *error);
+assay_status given_open_path(given_input *self, const char *both,
+                             assay_error *error); // FILE[:TENSOR]
 void given_close(given_input *self);
 
 // Gives a case this operand's sizes, and its type unless the case names one. With a transposed

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/sizes.h"
+#include "check/region.h"
 #include "formats/half.h"
 
 // About two seconds of the float64 reference.
@@ -20,35 +21,35 @@
 static words blame(const trial *trial, int output, int64_t position, verdict *verdict) {
     const view *tensor = &trial->layout->plain[output];
     culprit *self = &verdict->culprit;
-    self->operand = trial->test_case->op->operands[output].name;
-    self->rank = tensor->rank;
+    shown_axes shown = case_shown_axes(trial->test_case, output);
+    self->operand = case_operand_name(trial->test_case, output);
+    self->rank = shown.rank;
+    int64_t index[ASSAY_MAX_RANK] = {0};
     for (int axis = tensor->rank - 1; axis >= 0; position /= tensor->shape[axis--])
-        self->index[axis] = position % tensor->shape[axis];
+        index[axis] = position % tensor->shape[axis];
+    for (int axis = 0; axis < shown.rank; axis++)
+        self->index[axis] = index[shown.axes[axis]];
     words name = {""};
-    for (int axis = 0; axis < tensor->rank; axis++)
+    for (int axis = 0; axis < shown.rank; axis++)
         string_append(name.string, sizeof name.string, "%s%c%" PRId64, axis ? "" : self->operand,
                       axis ? ',' : '[', self->index[axis]);
     string_append(name.string, sizeof name.string, "]");
     return name;
 }
 
-// Which of two runs' values are faulty, and the first of those.
-typedef struct findings {
-    int64_t count, first;
-} findings;
-
-static void note(findings *self, int64_t position) {
-    if (self->count++ == 0)
-        self->first = position;
+// One value says where it is by its name.
+static void locate(const region *found, const trial *trial, int output, verdict *verdict) {
+    if (found->count > 1)
+        region_describe(found, trial, output, verdict->message, sizeof verdict->message);
 }
 
 void judge_same_bits(const trial *trial, int output, const float *first, const float *second,
                      fault fault, const char *difference, verdict *verdict) {
     int64_t total = view_count(&trial->layout->plain[output]);
-    findings found = {0};
+    region found = {0};
     for (int64_t i = 0; i < total; i++)
         if (float_bits(first[i]) != float_bits(second[i]))
-            note(&found, i);
+            region_add(&found, &trial->layout->plain[output], i);
     if (found.count == 0 || verdict->fault)
         return;
     verdict->count = found.count;
@@ -57,6 +58,7 @@ void judge_same_bits(const trial *trial, int output, const float *first, const f
                  "%" PRId64 " of %" PRId64 " values change %s; first %s: %.9g, then %.9g",
                  found.count, total, difference, blame(trial, output, found.first, verdict).string,
                  (double)first[found.first], (double)second[found.first]);
+    locate(&found, trial, output, verdict);
 }
 
 static uint32_t poison_bits(assay_type type, uint8_t byte) {
@@ -71,10 +73,10 @@ void judge_written(const trial *trial, int output, const float *after_nan, const
     uint32_t nan = poison_bits(tensor->type, POISON_NAN);
     uint32_t huge = poison_bits(tensor->type, POISON_HUGE);
     int64_t total = view_count(tensor);
-    findings found = {0};
+    region found = {0};
     for (int64_t i = 0; i < total; i++)
         if (float_bits(after_nan[i]) == nan && float_bits(after_huge[i]) == huge)
-            note(&found, i);
+            region_add(&found, &trial->layout->plain[output], i);
     if (found.count == 0 || verdict->fault)
         return;
     verdict->count = found.count;
@@ -82,6 +84,7 @@ void judge_written(const trial *trial, int output, const float *after_nan, const
     verdict_fail(verdict, FAULT_UNWRITTEN,
                  "%" PRId64 " of %" PRId64 " values were never written, or only added to; first %s",
                  found.count, total, blame(trial, output, found.first, verdict).string);
+    locate(&found, trial, output, verdict);
 }
 
 // ---- Which rows get the reference ----
@@ -139,7 +142,7 @@ static void choose_rows(const trial *trial, int output, const error_bound *bound
 
 static double allowance(const error_terms *terms, const expected *want) {
     return terms->value * fabs(want->value) + terms->magnitude * want->magnitude +
-           terms->spread * want->spread + terms->sensitivity * want->sensitivity +
+           terms->spread * want->spread + terms->sensitivity * want->sensitivity + terms->absolute +
            UNDERFLOW_ALLOWANCE;
 }
 
@@ -158,7 +161,9 @@ static bool is_within(const format *storage, double got, double want, double bou
 }
 
 typedef struct tally {
-    int64_t judged, wrong, not_finite;
+    const view *tensor;
+    int64_t judged, not_finite;
+    region wrong;
     double error_sum, worst_error, square_sum;
     struct {
         int64_t position;
@@ -187,7 +192,8 @@ static void tally_value(tally *self, const format *storage, const error_bound *b
     }
     double of_typical = error > 0 ? error / (typical + rounding) : 0;
     self->judged++;
-    self->wrong += !right;
+    if (!right)
+        region_add(&self->wrong, self->tensor, position);
     self->not_finite += !right && !isfinite(got);
     self->error_sum += error;
     self->square_sum += of_typical * of_typical;
@@ -206,17 +212,18 @@ static void conclude(const tally *self, const trial *trial, int output, const fl
     }
     verdict->worst_share = fmax(verdict->worst_share, self->worst.share);
     double root_mean_square = sqrt(self->square_sum / (double)self->judged);
-    if (verdict->fault || (self->wrong == 0 && (!has_second_gate || root_mean_square <= 1)))
+    if (verdict->fault || (self->wrong.count == 0 && (!has_second_gate || root_mean_square <= 1)))
         return;
 
     culprit *worst = &verdict->culprit;
     *worst = (culprit){.got = got[self->worst.position],
                        .expected = trial->results[output][self->worst.position].value,
                        .bound = self->worst.bound};
-    verdict->count = self->wrong;
-    if (self->wrong)
+    verdict->count = self->wrong.count;
+    if (self->wrong.count)
         verdict_fail(verdict, self->not_finite ? FAULT_NOT_FINITE : FAULT_WRONG,
-                     "%" PRId64 " of %" PRId64 " values are wrong", self->wrong, self->judged);
+                     "%" PRId64 " of %" PRId64 " values are wrong", self->wrong.count,
+                     self->judged);
     else
         verdict_fail(verdict, FAULT_WRONG_ON_AVERAGE,
                      "the RMS error of %" PRId64 " values is %.3g times its bound", self->judged,
@@ -225,6 +232,10 @@ static void conclude(const tally *self, const trial *trial, int output, const fl
                   "; worst %s: got %.9g, expected %.9g, bound %.3g",
                   blame(trial, output, self->worst.position, verdict).string, worst->got,
                   worst->expected, worst->bound);
+    locate(&self->wrong, trial, output, verdict);
+    if (self->not_finite > 1)
+        string_append(verdict->message, sizeof verdict->message,
+                      "; %" PRId64 " are NaN or infinite", self->not_finite);
 }
 
 assay_status judge_output(trial *trial, int output, const float *got, arithmetic declared,
@@ -237,11 +248,18 @@ assay_status judge_output(trial *trial, int output, const float *got, arithmetic
         return FAIL_NO_MEMORY(error);
     error_bound bounds = problem->op->bound(problem, declared);
     choose_rows(trial, output, &bounds, got, wanted);
-    trial_compute(trial, output, wanted);
+    assay_status status = trial_compute(trial, output, wanted, error);
+    if (status != ASSAY_OK) {
+        free(wanted);
+        return status;
+    }
+    if (declared.has_tolerance)
+        bounds = (error_bound){.worst = {.value = declared.relative_tolerance,
+                                         .absolute = declared.absolute_tolerance}};
     if (trial->pattern != PATTERN_INTEGERS)
         bounds.exact_below = 0;
 
-    tally counts = {0};
+    tally counts = {tensor};
     const format *storage = format_of(tensor->type);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = row * length; i < (row + 1) * length && wanted[row]; i++)

@@ -21,7 +21,8 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has one axis, so it cannot be transposed",
                     operand->name);
 
-    int inner = chosen->layout == LAYOUT_TRANSPOSED ? last - 1 : last;
+    shown_axes order = case_shown_axes(self, index);
+    int inner = chosen->layout == LAYOUT_TRANSPOSED ? last - 1 : order.axes[order.rank - 1];
     if (tensor->shape[inner] % storage->block_values)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is %s, so %s must be a multiple of %d",
                     operand->name, storage->name, self->op->axes[operand->axes[inner]].name,
@@ -34,7 +35,8 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
         tensor->offset = (size_t)storage->alignment;
     }
     tensor->strides[inner] = 1;
-    for (int own = last; own >= 0; own--) {
+    for (int back = 0; back <= last; back++) {
+        int own = back < order.rank ? order.axes[order.rank - 1 - back] : last - back;
         if (own != inner) {
             tensor->strides[own] = stride;
             stride = saturating_mul(stride, tensor->shape[own]);

@@ -163,7 +163,7 @@ assay_status rig_read_output(rig *self, const trial *trial, int output, int copy
         background = memset(self->background, poison, (size_t)self->layout->plain[output].bytes);
     trial_take_output(trial, output, self->fetched + self->slots[home].lead, background, values);
     compare_slot(self, home, background, poison, FAULT_OUT_OF_BOUNDS,
-                 self->layout->call.op->operands[output].name, verdict);
+                 case_operand_name(trial->test_case, output), verdict);
     return ASSAY_OK;
 }
 
@@ -175,7 +175,7 @@ assay_status rig_check_inputs(rig *self, const trial *trial, int copy, verdict *
             continue;
         TRY(fetch(self, i, copy, error));
         compare_slot(self, i, trial->images[i], POISON_NAN, FAULT_INPUT_CHANGED,
-                     op->operands[i].name, verdict);
+                     case_operand_name(trial->test_case, i), verdict);
     }
     return ASSAY_OK;
 }

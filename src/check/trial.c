@@ -11,8 +11,10 @@ static bool is_output(const case_layout *layout, int operand) {
     return operand_is(layout->call.op, operand, OPERAND_OUTPUT);
 }
 
-static bool is_input(const case_layout *layout, int operand) {
-    return !is_output(layout, operand) || operand_is(layout->call.op, operand, OPERAND_UPDATED);
+static bool is_input(const test_case *test_case, int operand) {
+    return !operand_is(test_case->op, operand, OPERAND_OUTPUT) ||
+           operand_is(test_case->op, operand, OPERAND_UPDATED) ||
+           case_is_prefilled(test_case, operand);
 }
 
 static int64_t unpacked_bytes(const case_layout *layout) {
@@ -23,13 +25,13 @@ static int64_t unpacked_bytes(const case_layout *layout) {
     return bytes;
 }
 
-int64_t trial_bytes(const case_layout *layout) {
+int64_t trial_bytes(const test_case *test_case, const case_layout *layout) {
     int64_t bytes = unpacked_bytes(layout);
     FOR_EACH (i, layout->call.op->operands) {
         const view *operand = &layout->problem.views[i];
         if (is_output(layout, i))
             bytes += view_count(operand) * (int64_t)sizeof(expected);
-        if (is_input(layout, i))
+        if (is_input(test_case, i))
             bytes += view_count(operand) * (int64_t)sizeof(float) + operand->bytes;
     }
     return bytes;
@@ -48,7 +50,7 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
             self->known_rows[i] = calloc((size_t)view_rows(operand), sizeof(bool));
             complete &= self->results[i] && self->known_rows[i];
         }
-        if (count && is_input(layout, i)) {
+        if (count && is_input(test_case, i)) {
             self->values[i] = malloc(count * sizeof(float));
             self->images[i] = malloc((size_t)operand->bytes);
             complete &= self->values[i] && self->images[i];
@@ -160,14 +162,23 @@ static void store_lines(void *context, int64_t begin, int64_t end, int member) {
 }
 
 // The exact round needs integers everywhere, so it alone sets a user's values aside.
+static bool takes_stated_values(const trial *self, int operand) {
+    return self->pattern != PATTERN_INTEGERS || self->test_case->patterns_left_out == ~0U ||
+           (self->test_case->operands[operand].contents.kind &&
+            self->layout->plain[operand].type == ASSAY_I32) ||
+           (is_output(self->layout, operand) &&
+            !operand_is(self->test_case->op, operand, OPERAND_UPDATED));
+}
+
 static const given_input *given_for(const trial *self, int operand) {
-    return self->pattern == PATTERN_INTEGERS ? NULL : self->test_case->operands[operand].given;
+    return takes_stated_values(self, operand) ? self->test_case->operands[operand].given : NULL;
 }
 
 static void copy_given(const trial *self, int index) {
     const view *operand = &self->layout->plain[index];
     const float *from = given_for(self, index)->values;
-    if (self->test_case->operands[index].layout != LAYOUT_TRANSPOSED) {
+    const case_operand *chosen = &self->test_case->operands[index];
+    if (chosen->layout != LAYOUT_TRANSPOSED && !chosen->rank) {
         memcpy(self->values[index], from, (size_t)view_count(operand) * sizeof(float));
         return;
     }
@@ -210,6 +221,10 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
     if (op->shape_inputs)
         op->shape_inputs(&self->layout->problem, pattern, random_at(~seed, pattern), self->values);
     FOR_EACH (i, op->operands) {
+        if (self->values[i] && takes_stated_values(self, i))
+            contents_fill(&self->test_case->operands[i].contents,
+                          random_at(random_at(seed, pattern), ~(uint64_t)i), self->values[i],
+                          view_count(&self->layout->plain[i]));
         if (self->values[i] && given_for(self, i))
             copy_given(self, i);
         if (self->values[i])
@@ -240,9 +255,14 @@ static void compute_rows(void *context, int64_t begin, int64_t end, int member) 
     }
 }
 
-void trial_compute(trial *self, int output, const bool *wanted) {
+assay_status trial_compute(trial *self, int output, const bool *wanted, assay_error *error) {
+    const problem *problem = &self->layout->problem;
+    if (problem->op->prepare_reference)
+        TRY(problem->op->prepare_reference(problem, (const float *const *)self->values,
+                                           random_at(self->seed, self->pattern) | 1, error));
     team_for(self->team, view_rows(&self->layout->plain[output]), compute_rows,
              &(output_job){self, output, wanted});
+    return ASSAY_OK;
 }
 
 void trial_take_output(const trial *self, int output, uint8_t *image, const uint8_t *background,

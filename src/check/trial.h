@@ -33,13 +33,13 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
 void trial_free(trial *self);
 
 // The host memory that a trial of this case needs.
-int64_t trial_bytes(const case_layout *layout);
+int64_t trial_bytes(const test_case *test_case, const case_layout *layout);
 
 // Draws new inputs, which depend only on the case, the pattern and the seed.
 void trial_draw(trial *self, pattern pattern, uint64_t seed);
 
 // Computes the reference for each row of an output that is `wanted`.
-void trial_compute(trial *self, int output, const bool *wanted);
+assay_status trial_compute(trial *self, int output, const bool *wanted, assay_error *error);
 
 // Decodes an output from `image` into row-major `values`. Each value's bytes in the image are then
 // replaced from `background`, so that what still differs from it was written out of bounds.

@@ -44,6 +44,10 @@ typedef struct arithmetic {
     bool tensor_cores;          // which truncate as they accumulate
     double
         block_roundoff; // of rounding activations to integers, as a share of the largest of each 32
+
+    // A kernel file may state a bound of its own instead.
+    bool has_tolerance;
+    double absolute_tolerance, relative_tolerance;
 } arithmetic;
 
 // What the float64 reference reports for one output value.
@@ -57,6 +61,7 @@ typedef struct expected {
 // An error of so much of each field of `expected`, added up.
 typedef struct error_terms {
     double value, magnitude, spread, sensitivity;
+    double absolute; // and so much more, whatever they are
 } error_terms;
 
 // The rounding of the result to the output's type is allowed for on top of this.
@@ -181,6 +186,11 @@ struct op {
     void (*reference)(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results);
     error_bound (*bound)(const problem *problem, arithmetic declared);
+
+    // Optional, for a reference that works on whole tensors and can fail: called before `reference`
+    // is. `key` is never 0, and changes whenever the inputs do.
+    assay_status (*prepare_reference)(const problem *problem, op_inputs inputs, uint64_t key,
+                                      assay_error *error);
 
     // Optional, for an op whose reference is slow. With integer inputs, gives for each output row
     // the sum of value × coefficient modulo 2^64, without computing the values. False if it cannot.

@@ -28,6 +28,7 @@ struct assay_batch {
     int written_count;
     bool stage_pending; // a mark waits for the op that it begins with
     assay_batch_profile profile;
+    batch_belonging *belongings;
 };
 
 // Makes room for element `count` of an array whose capacity is the next power of two.
@@ -70,6 +71,11 @@ void assay_batch_free(assay_batch *batch) {
     unprepare(batch);
     for (int i = 0; i < batch->program.step_count; i++)
         problem_release(&batch->steps[i].problem);
+    while (batch->belongings) {
+        batch_belonging *last = batch->belongings;
+        batch->belongings = last->next;
+        last->release(last);
+    }
     assay_buffer_free(batch->program.clamped);
     assay_device_close(batch->program.device);
     free(batch->steps);
@@ -194,6 +200,22 @@ static assay_status name_op(assay_batch *self, assay_status status, const op *op
 assay_status batch_add_call(assay_batch *self, const op_call *call, const variant *forced) {
     TRY(first_error(self, NULL));
     return name_op(self, record(self, call, forced, &self->error), call->op, call->label);
+}
+
+void batch_keep(assay_batch *self, batch_belonging *belonging) {
+    belonging->next = self->belongings;
+    self->belongings = belonging;
+}
+
+assay_status batch_refuse(assay_batch *self, assay_status status, const assay_error *cause) {
+    TRY(first_error(self, NULL));
+    if (status != ASSAY_OK)
+        self->error = *cause;
+    return error_context(&self->error, status, "op %d (kernel)", self->program.step_count);
+}
+
+const assay_device *batch_device(const assay_batch *self) {
+    return self->program.device;
 }
 
 assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {

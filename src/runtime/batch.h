@@ -8,6 +8,19 @@ assay_batch *batch_new(assay_device *device, launch_mode mode);
 // Records a call with the given variant, which need not be on the device's list; NULL to choose.
 assay_status batch_add_call(assay_batch *self, const op_call *call, const variant *forced);
 
+// Something that a recorded op points into, and that must live as long as the batch.
+typedef struct batch_belonging {
+    struct batch_belonging *next;
+    void (*release)(struct batch_belonging *self);
+} batch_belonging;
+
+void batch_keep(assay_batch *self, batch_belonging *belonging);
+
+// Unless `status` is ASSAY_OK, fails the batch as if its next op had. Returns the batch's status.
+assay_status batch_refuse(assay_batch *self, assay_status status, const assay_error *cause);
+
+const assay_device *batch_device(const assay_batch *self);
+
 // Memory that a probe reads or writes; an even number of bytes. A probe that needs none takes {0}.
 typedef struct probe_range {
     assay_buffer *buffer;

@@ -9,7 +9,9 @@
 const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
                          plan *plan) {
     memset(plan, 0, sizeof *plan);
-    const char *refusal = self->plan(problem, device, plan);
+    if (self->planned)
+        *plan = *self->planned;
+    const char *refusal = self->planned ? self->refusal : self->plan(problem, device, plan);
     if (refusal)
         return refusal;
     if (variant_needs_fast_math(self) && problem->math != ASSAY_MATH_FAST)

@@ -66,9 +66,12 @@ typedef struct host_task {
 // Does the groups [begin, end) of a dispatch. Its results must not depend on how they are divided.
 typedef void host_kernel(const host_task *task, int64_t begin, int64_t end);
 
+typedef struct custom_launch custom_launch; // see custom.h
+
 typedef struct dispatch {
-    const char *source, *entry; // on a GPU: an embedded file, and a kernel in it
-    host_kernel *function;      // on the CPU
+    const char *source, *entry;  // on a GPU: an embedded file, and a kernel in it
+    host_kernel *function;       // on the CPU
+    const custom_launch *custom; // instead of `source`, and of the defines and arguments
     int64_t groups;
     int threads;      // in a group
     int shared_bytes; // for a group, beyond what the kernel declares
@@ -107,6 +110,11 @@ struct variant {
     // Only for a variant that is kept to teach a mistake, and is never chosen: why its values can
     // be wrong.
     const char *flaw;
+
+    // Only for a user's kernel, which is made for one problem and has no `plan` function: its plan,
+    // or why it refuses.
+    const plan *planned;
+    const char *refusal;
 };
 
 static inline bool variant_needs_fast_math(const variant *self) {

@@ -10,6 +10,9 @@
 
 #include "base/error.h"
 
+// What a test program returns if the machine has no device for any of its tests.
+enum { EXIT_SKIPPED = 77 };
+
 // Opens a test function: TEST(name) { ... }
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -23,6 +23,8 @@ static assay_status load_file(cuda_compiler *self, const char *path, assay_error
         {"nvrtcGetProgramLog", offsetof(cuda_compiler, log)},
         {"nvrtcGetCUBINSize", offsetof(cuda_compiler, cubin_size)},
         {"nvrtcGetCUBIN", offsetof(cuda_compiler, cubin)},
+        {"nvrtcAddNameExpression", offsetof(cuda_compiler, add_name)},
+        {"nvrtcGetLoweredName", offsetof(cuda_compiler, lowered_name)},
     };
     TRY(library_load(path, symbols, COUNT_OF(symbols), self, error));
     self->version(&self->major, &self->minor);
@@ -114,9 +116,9 @@ static assay_status fail_with_log(const cuda_compiler *self, nvrtc_program *prog
     return ASSAY_ERROR_COMPILE;
 }
 
-static assay_status build(const cuda_compiler *self, nvrtc_program *program,
-                          const char *const *options, int option_count, cubin *result,
-                          assay_error *error) {
+assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
+                        const char *const *options, int option_count, cubin *result,
+                        assay_error *error) {
     if (self->compile(program, option_count, options) != 0 ||
         self->cubin_size(program, &result->bytes) != 0)
         return fail_with_log(self, program, error);
@@ -150,7 +152,7 @@ assay_status cuda_compile(const cuda_compiler *self, const char *source, int arc
     nvrtc_program *program;
     if (self->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
         return FAIL_NO_MEMORY(error);
-    assay_status status = build(self, program, options, COUNT_OF(options), result, error);
+    assay_status status = cuda_build(self, program, options, COUNT_OF(options), result, error);
     self->destroy(&program);
     if (status == ASSAY_OK)
         cache_store(cache_directory, key, result->data, result->bytes);

@@ -15,6 +15,8 @@ typedef struct cuda_compiler {
     int (*log)(nvrtc_program *, char *);
     int (*cubin_size)(nvrtc_program *, size_t *);
     int (*cubin)(nvrtc_program *, char *);
+    int (*add_name)(nvrtc_program *, const char *);
+    int (*lowered_name)(nvrtc_program *, const char *, const char **);
     int major, minor;
 } cuda_compiler;
 
@@ -33,3 +35,13 @@ typedef struct cubin {
 // `architecture` is 80, 90, ...; 90 compiles for sm_90a.
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error);
+
+// Compiles a program that has been created. A failure quotes the compiler's log.
+assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
+                        const char *const *options, int option_count, cubin *result,
+                        assay_error *error);
+
+// custom.c: the same for a user's kernel. `symbol` gets the mangled name of its entry.
+void cuda_assemble_custom(const custom_launch *launch, text *source);
+assay_status cuda_compile_custom(const cuda_compiler *self, const custom_launch *launch,
+                                 int architecture, cubin *result, text *symbol, assay_error *error);

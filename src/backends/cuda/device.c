@@ -132,7 +132,10 @@ static assay_status describe(assay_device *device, const step *step, const dispa
 static void emit(const assay_device *device, const step *step, const dispatch *dispatch,
                  text *source) {
     (void)device, (void)step;
-    cuda_assemble(dispatch, source);
+    if (dispatch->custom)
+        cuda_assemble_custom(dispatch->custom, source);
+    else
+        cuda_assemble(dispatch, source);
 }
 
 const backend cuda_backend = {

@@ -4,6 +4,8 @@
 #include "backends/cuda/cuda.h"
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/library.h"
+#include "runtime/custom.h"
 
 struct loaded_kernel {
     loaded_kernel *next;
@@ -13,6 +15,8 @@ struct loaded_kernel {
 };
 
 static uint64_t key_of(const dispatch *dispatch) {
+    if (dispatch->custom)
+        return dispatch->custom->key;
     uint64_t key = hash_string(hash_string(HASH_START, dispatch->source), dispatch->entry);
     for (int i = 0; i < dispatch->define_count; i++)
         key = hash_string(hash_string(key, dispatch->defines[i].name), dispatch->defines[i].value);
@@ -20,17 +24,21 @@ static uint64_t key_of(const dispatch *dispatch) {
 }
 
 static assay_status load_module(assay_device *device, const dispatch *dispatch, CUmodule *module,
-                                assay_error *error) {
+                                text *symbol, assay_error *error) {
     cuda_device *gpu = device->state;
     double start_us = clock_us();
     text source = {0};
-    cuda_assemble(dispatch, &source);
+    if (!dispatch->custom)
+        cuda_assemble(dispatch, &source);
     double assembled_us = clock_us();
     cubin code = {0};
-    assay_status status =
-        source.failed ? FAIL_NO_MEMORY(error)
-                      : cuda_compile(&gpu->compiler, source.data, device->capabilities.architecture,
-                                     device->cache_directory, &code, error);
+    int architecture = device->capabilities.architecture;
+    assay_status status = source.failed ? FAIL_NO_MEMORY(error)
+                          : dispatch->custom
+                              ? cuda_compile_custom(&gpu->compiler, dispatch->custom, architecture,
+                                                    &code, symbol, error)
+                              : cuda_compile(&gpu->compiler, source.data, architecture,
+                                             device->cache_directory, &code, error);
     double compiled_us = clock_us();
     if (status == ASSAY_OK)
         status = CUDA_CALL(&gpu->driver, error, cuModuleLoadData, module, code.data);
@@ -57,6 +65,44 @@ static assay_status find_entry(assay_device *device, const char *entry, loaded_k
                      device->capabilities.shared_bytes - declared);
 }
 
+// The driver would read a user's arguments as whatever the kernel declares. One from before
+// CUDA 12.4 cannot say what that is.
+assay_status cuda_check_arguments(const custom_launch *launch, CUfunction function,
+                                  assay_error *error) {
+    static const library_symbol symbol = {"cuFuncGetParamInfo", 0};
+    CUresult (*describe)(CUfunction, size_t, size_t *, size_t *);
+    if (library_load("libcuda.so.1", &symbol, 1, &describe, NULL) != ASSAY_OK)
+        return ASSAY_OK;
+    int count = 0;
+    for (size_t offset, bytes; describe(function, (size_t)count, &offset, &bytes) == CUDA_SUCCESS;
+         count++) {
+        if (count >= launch->argument_count)
+            continue;
+        const custom_argument *given = &launch->arguments[count];
+        size_t given_bytes =
+            given->home == CUSTOM_VALUES ? (size_t)given->bytes : sizeof(CUdeviceptr);
+        if (bytes != given_bytes)
+            return FAIL(error, ASSAY_ERROR_COMPILE,
+                        "the kernel's parameter %d has %zu bytes, but is given %s, which has %zu",
+                        count + 1, bytes, given->name, given_bytes);
+    }
+    if (count != launch->argument_count)
+        return FAIL(error, ASSAY_ERROR_COMPILE,
+                    "the kernel has %d parameters, but is given %d arguments", count,
+                    launch->argument_count);
+    return ASSAY_OK;
+}
+
+static assay_status load(assay_device *device, const dispatch *dispatch, loaded_kernel *kernel,
+                         assay_error *error) {
+    text symbol = {0};
+    assay_status status = load_module(device, dispatch, &kernel->module, &symbol, error);
+    if (status == ASSAY_OK)
+        status = find_entry(device, symbol.data ? symbol.data : dispatch->entry, kernel, error);
+    text_free(&symbol);
+    return status;
+}
+
 static assay_status find_or_load(assay_device *device, const dispatch *dispatch, CUfunction *result,
                                  assay_error *error) {
     cuda_device *gpu = device->state;
@@ -66,12 +112,12 @@ static assay_status find_or_load(assay_device *device, const dispatch *dispatch,
         kernel = kernel->next;
     if (!kernel) {
         loaded_kernel fresh = {.next = gpu->kernels, .key = key};
-        TRY(load_module(device, dispatch, &fresh.module, error));
         kernel = malloc(sizeof *kernel);
         assay_status status =
-            kernel ? find_entry(device, dispatch->entry, &fresh, error) : FAIL_NO_MEMORY(error);
+            kernel ? load(device, dispatch, &fresh, error) : FAIL_NO_MEMORY(error);
         if (status != ASSAY_OK) {
-            gpu->driver.cuModuleUnload(fresh.module);
+            if (fresh.module)
+                gpu->driver.cuModuleUnload(fresh.module);
             free(kernel);
             return status;
         }

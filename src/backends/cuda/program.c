@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
+#include "runtime/custom.h"
 
 typedef struct cuda_program {
     CUgraphExec graph; // NULL for direct launches
@@ -69,11 +70,33 @@ static assay_status encode_tile_map(const cuda_driver *driver, view operand, arg
                      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
 }
 
+static assay_status launch_custom(const program *program, const step *step,
+                                  const custom_launch *custom, CUfunction function, CUstream stream,
+                                  assay_error *error) {
+    CUdeviceptr addresses[CUSTOM_MAX_ARGUMENTS];
+    void *pointers[CUSTOM_MAX_ARGUMENTS];
+    for (int i = 0; i < custom->argument_count; i++) {
+        const custom_argument *next = &custom->arguments[i];
+        addresses[i] = (uint64_t)next->offset + (next->home == CUSTOM_SCRATCH
+                                                     ? program->scratch->address
+                                                     : step->problem.views[next->operand].address);
+        pointers[i] =
+            next->home == CUSTOM_VALUES ? (void *)&custom->values[next->offset] : &addresses[i];
+    }
+    CUlaunchConfig config = {.shared_bytes = (unsigned)custom->shared_bytes, .stream = stream};
+    memcpy(config.grid, custom->grid, sizeof config.grid);
+    memcpy(config.block, custom->block, sizeof config.block);
+    cuda_device *gpu = program->device->state;
+    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, pointers, NULL);
+}
+
 static assay_status launch(const program *program, const step *step, const dispatch *dispatch,
                            CUstream stream, bool early, assay_error *error) {
     cuda_device *gpu = program->device->state;
     CUfunction function;
     TRY(cuda_find_kernel(program->device, dispatch, &function, error));
+    if (dispatch->custom)
+        return launch_custom(program, step, dispatch->custom, function, stream, error);
     kernel_argument values[DISPATCH_MAX_ARGUMENTS];
     void *pointers[DISPATCH_MAX_ARGUMENTS];
     for (int i = 0; i < dispatch->argument_count; i++) {
@@ -109,7 +132,7 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
         if (step->variant->call)
             TRY(step->variant->call(step->variant, &step->problem, stream, error));
         follows_ours &= !step->begins_stage && !step->variant->call;
-        for (int i = 0; i < step->plan.dispatch_count; i++, follows_ours = true)
+        for (int i = 0; i < step->plan.dispatch_count; i++, follows_ours = !step->variant->planned)
             TRY(launch(program, step, &step->plan.dispatches[i], stream, overlap && follows_ours,
                        error));
     }
@@ -148,10 +171,15 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
         TRY(CUDA_CALL(driver, error, cuEventCreate, &self->events[i], 0));
 
     // Everything compiles before anything runs, so a failure leaves the buffers as they were.
-    for (const step *step = program->steps; step < program->steps + program->step_count; step++)
-        for (int i = 0; i < step->plan.dispatch_count; i++)
-            TRY(cuda_find_kernel(program->device, &step->plan.dispatches[i], &(CUfunction){0},
-                                 error));
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
+        for (int i = 0; i < step->plan.dispatch_count; i++) {
+            const dispatch *next = &step->plan.dispatches[i];
+            CUfunction function;
+            TRY(cuda_find_kernel(program->device, next, &function, error));
+            if (next->custom)
+                TRY(cuda_check_arguments(next->custom, function, error));
+        }
+    }
     if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
         return ASSAY_OK;
 

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "backends/webgpu/source.h"
+#include "runtime/custom.h"
 
 #ifdef ASSAY_HAS_WEBGPU
 #include "backends/webgpu/native/native.h"
@@ -44,6 +45,10 @@ static device_clocks read_clocks(assay_device *device) {
 
 static void emit(const assay_device *device, const step *step, const dispatch *dispatch,
                  text *source) {
+    if (dispatch->custom) {
+        text_add(source, "%s\n", text_string(&dispatch->custom->source->text));
+        return;
+    }
     kernel_call call;
     kernel_call_new(&call, &device->capabilities, step, dispatch);
     expansion expanded = {0};

@@ -25,10 +25,13 @@ assay_status webgpu_describe(assay_device *device, const step *step, const dispa
     if (device->capabilities.subgroups)
         TRY(measure_subgroup(device, &info->subgroup_width, error));
     kernel_call call;
-    kernel_call_new(&call, &device->capabilities, step, dispatch);
+    if (!dispatch->custom)
+        kernel_call_new(&call, &device->capabilities, step, dispatch);
     webgpu_device *gpu = webgpu_enter(device);
     const pipeline *kernel;
-    assay_status status = webgpu_find_pipeline(device, &call, &kernel, error);
+    assay_status status = dispatch->custom
+                              ? webgpu_find_custom(device, dispatch->custom, &kernel, error)
+                              : webgpu_find_pipeline(device, &call, &kernel, error);
     if (status == ASSAY_OK) {
         info->max_threads = gpu->max_threads;
         info->static_shared_bytes = kernel->shared_bytes;

@@ -9,6 +9,7 @@
 
 #include "backends/webgpu/native/adapters.h"
 #include "backends/webgpu/source.h"
+#include "runtime/custom.h"
 
 typedef struct pipeline {
     struct pipeline *next;
@@ -88,6 +89,12 @@ assay_status webgpu_find_pipeline(assay_device *device, const kernel_call *call,
 assay_status webgpu_compile(webgpu_device *self, const expansion *source, WGPUShaderModule *result,
                             assay_error *error);
 void webgpu_release_pipelines(webgpu_device *self);
+
+// custom.c: the same for a user's kernel. `values` says where the launch's values will be.
+assay_status webgpu_find_custom(assay_device *device, const custom_launch *launch,
+                                const pipeline **result, assay_error *error);
+void webgpu_bind_custom(const program *program, const step *step, const custom_launch *launch,
+                        WGPUBindGroupEntry values, WGPUBindGroup groups[CUSTOM_MAX_GROUPS]);
 
 // describe.c
 assay_status webgpu_describe(assay_device *device, const step *step, const dispatch *dispatch,

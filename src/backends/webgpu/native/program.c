@@ -10,8 +10,8 @@ enum { MOST_GROUPS_ACROSS = 65535, MOST_TIMESTAMPS = 4096 };
 
 typedef struct launch {
     WGPUComputePipeline pipeline;
-    WGPUBindGroup bindings;
-    uint32_t grid[2];
+    WGPUBindGroup bindings[CUSTOM_MAX_GROUPS]; // our own kernels have one
+    uint32_t grid[3];
     int pass;
 } launch;
 
@@ -61,8 +61,28 @@ static WGPUBindGroup bind(const program *program, const binding_set *set,
         &(WGPUBindGroupDescriptor){.layout = layout, .entryCount = count, .entries = entries});
 }
 
+static assay_status add_custom(const program *program, const step *step,
+                               const custom_launch *custom, uint32_t *arguments, size_t offset,
+                               assay_error *error) {
+    _Static_assert((int)CUSTOM_MAX_VALUE_BYTES <= (int)ARGUMENTS_BYTES,
+                   "the values take the place of `args`");
+    webgpu_program *self = program->prepared;
+    const pipeline *kernel;
+    TRY(webgpu_find_custom(program->device, custom, &kernel, error));
+    memcpy(arguments + offset / sizeof *arguments, custom->values, sizeof custom->values);
+    launch *next = &self->launches[self->launch_count++];
+    *next = (launch){kernel->handle, .pass = self->pass_count - 1};
+    memcpy(next->grid, custom->grid, sizeof next->grid);
+    webgpu_bind_custom(program, step, custom,
+                       (WGPUBindGroupEntry){.buffer = self->arguments, .offset = offset},
+                       next->bindings);
+    return webgpu_take_error(program->device->state, error);
+}
+
 static assay_status add_launch(const program *program, const step *step, const dispatch *dispatch,
                                uint32_t *arguments, size_t offset, assay_error *error) {
+    if (dispatch->custom)
+        return add_custom(program, step, dispatch->custom, arguments, offset, error);
     webgpu_program *self = program->prepared;
     kernel_call call;
     kernel_call_new(&call, &program->device->capabilities, step, dispatch);
@@ -75,8 +95,8 @@ static assay_status add_launch(const program *program, const step *step, const d
     int64_t rows = ceil_div(dispatch->groups, MOST_GROUPS_ACROSS); // see common/prelude.wgsl
     self->launches[self->launch_count++] =
         (launch){kernel->handle,
-                 bind(program, &call.bindings, kernel->layout, offset),
-                 {(uint32_t)ceil_div(dispatch->groups, rows), (uint32_t)rows},
+                 {bind(program, &call.bindings, kernel->layout, offset)},
+                 {(uint32_t)ceil_div(dispatch->groups, rows), (uint32_t)rows, 1},
                  self->pass_count - 1};
     return webgpu_take_error(program->device->state, error);
 }
@@ -133,7 +153,8 @@ void webgpu_discard(program *program) {
         return;
     webgpu_device *gpu = webgpu_enter(program->device);
     for (int i = 0; i < self->launch_count; i++)
-        gpu->wgpu->BindGroupRelease(self->launches[i].bindings);
+        for (int group = 0; group < CUSTOM_MAX_GROUPS && self->launches[i].bindings[group]; group++)
+            gpu->wgpu->BindGroupRelease(self->launches[i].bindings[group]);
     if (self->arguments)
         gpu->wgpu->BufferRelease(self->arguments);
     if (self->timestamps)
@@ -155,8 +176,10 @@ static void encode(const webgpu_program *self, const wgpu_library *wgpu,
             &(WGPUComputePassDescriptor){.timestampWrites = self->timestamps ? &writes : NULL});
         for (; next < end && next->pass == index; next++) {
             wgpu->ComputePassEncoderSetPipeline(pass, next->pipeline);
-            wgpu->ComputePassEncoderSetBindGroup(pass, 0, next->bindings, 0, NULL);
-            wgpu->ComputePassEncoderDispatchWorkgroups(pass, next->grid[0], next->grid[1], 1);
+            for (uint32_t group = 0; group < CUSTOM_MAX_GROUPS && next->bindings[group]; group++)
+                wgpu->ComputePassEncoderSetBindGroup(pass, group, next->bindings[group], 0, NULL);
+            wgpu->ComputePassEncoderDispatchWorkgroups(pass, next->grid[0], next->grid[1],
+                                                       next->grid[2]);
         }
         wgpu->ComputePassEncoderEnd(pass);
         wgpu->ComputePassEncoderRelease(pass);

@@ -1,0 +1,31 @@
+// assay new
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "check/kernel_file/starter.h"
+#include "cli.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+assay_status command_new(const options *options, bool *any_failed, assay_error *error) {
+    (void)any_failed;
+    if (options->subjects.count != 2)
+        return REFUSE(error, "new takes an op and a file, as in: assay new rms_norm mine.wgsl");
+    const op *op;
+    TRY(op_find(options->subjects.words[0], &op, error));
+    const char *path = options->subjects.words[1], *ending = strrchr(path, '.');
+    if (!ending || (strcmp(ending, ".wgsl") != 0 && strcmp(ending, ".cu") != 0))
+        return REFUSE(error, "%s must end in .wgsl or .cu", path);
+    if (access(path, F_OK) == 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s exists already, and is left as it is", path);
+    text out = {0};
+    assay_status status = starter_write(op, strcmp(ending, ".cu") == 0, &out, error);
+    if (status == ASSAY_OK)
+        status = file_replace(path, out.data, out.length, error);
+    text_free(&out);
+    if (status == ASSAY_OK)
+        printf("Wrote %s. Next: assay bench %s\n", path, path);
+    return status;
+}

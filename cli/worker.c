@@ -1,0 +1,263 @@
+// A user's kernel may hang, or take the driver down with it, so it runs in a child process.
+//
+// The child is this command again, with the same arguments and seed: a driver does not survive a
+// bare fork. It is sent the index of a case and sends back a report, for as long as it stays well.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+#include "base/clock.h"
+#include "base/sizes.h"
+#include "session.h"
+
+#define SEED_VARIABLE "ASSAY_WORKER_SEED"
+
+enum { CHANNEL = 9, FILE_VARIANT = -1, FIRST_PEER = 1000 };
+
+// A result, whose pointers mean nothing to the parent, and what it takes to restore them.
+typedef struct report_row {
+    result result;
+    timing timing;
+    int variant, culprit;
+} report_row;
+
+typedef struct report {
+    assay_error error;
+    int count;
+    report_row rows[MOST_SUBJECTS];
+} report;
+
+// ---- The child ----
+
+const char *worker_seed(void) {
+    return getenv(SEED_VARIABLE);
+}
+
+static void write_row(const runner *runner, const result *from, report_row *row) {
+    const test_case *test_case = &from->test_case;
+    const variant *variant = from->subject.variant;
+    *row = (report_row){*from, .variant = FILE_VARIANT, .culprit = NO_OPERAND};
+    if (from->timing)
+        row->timing = *from->timing;
+    if (!variant->planned && !variant->call)
+        row->variant = (int)(variant - backend_variants(runner->device->backend, test_case->op));
+    for (int i = 0; i < runner->peer_count; i++)
+        if (variant == &runner->peers[i]->variant)
+            row->variant = FIRST_PEER + i;
+    FOR_EACH (i, test_case->op->operands)
+        if (from->subject.verdict.culprit.operand == case_operand_name(test_case, i))
+            row->culprit = i;
+}
+
+static void serve_case(session *self, int index, report *answer) {
+    const test_case *test_case = &self->cases.cases[index];
+    result results[MOST_SUBJECTS];
+    session_aim_dump(self, index);
+    answer->error.status =
+        runner_run(&self->runner, test_case, &session_kernel(self, test_case)->variant, results,
+                   &answer->count, &answer->error);
+    for (int i = 0; i < answer->count; i++) {
+        write_row(&self->runner, &results[i], &answer->rows[i]);
+        free(results[i].timing);
+    }
+}
+
+assay_status worker_serve(session *self, assay_error *error) {
+#ifdef __linux__
+    prctl(PR_SET_PDEATHSIG, SIGKILL); // a kernel that hangs must not outlive an interrupt
+#endif
+    fcntl(CHANNEL, F_SETFD, FD_CLOEXEC);
+    if (self->runner.mode == RUN_BENCH)
+        TRY(limits_make_eviction(self->runner.device, &self->runner.limits, error));
+    report *answer = calloc(1, sizeof *answer);
+    if (!answer)
+        return FAIL_NO_MEMORY(error);
+    // The first report is empty, and says that the child is ready.
+    for (int index; send(CHANNEL, answer, sizeof *answer, MSG_NOSIGNAL) == sizeof *answer &&
+                    recv(CHANNEL, &index, sizeof index, MSG_WAITALL) == sizeof index;)
+        serve_case(self, index, answer);
+    free(answer);
+    return ASSAY_OK;
+}
+
+// ---- The parent ----
+
+// Returns the child's status, as waitpid gives it.
+static int stop(worker *self, bool by_force) {
+    int status = 0;
+    if (by_force)
+        kill(-self->process, SIGKILL); // its group, which holds any Python that it started
+    close(self->channel);
+    waitpid(self->process, &status, 0);
+    self->process = 0;
+    return status;
+}
+
+void worker_stop(worker *self) {
+    if (self->process)
+        stop(self, false);
+}
+
+// Waits for a report. If none comes, the child is stopped and the error says what became of it.
+static assay_status receive(worker *self, double seconds, report *answer, assay_error *error) {
+    double deadline_us = clock_us() + 1e6 * seconds;
+    for (size_t done = 0; done < sizeof *answer;) {
+        int wait_ms = (int)max_i64((int64_t)((deadline_us - clock_us()) * 1e-3), 0);
+        int ready = poll(&(struct pollfd){self->channel, POLLIN}, 1, wait_ms);
+        if (ready == 0) {
+            stop(self, true);
+            return FAIL(error, ASSAY_ERROR_DEVICE,
+                        "timed out: it had not ended after %g s (--timeout)", seconds);
+        }
+        ssize_t got =
+            ready < 0 ? -1 : recv(self->channel, (char *)answer + done, sizeof *answer - done, 0);
+        if (got < 0 && errno == EINTR)
+            continue;
+        if (got <= 0) {
+            int status = stop(self, false);
+            return WIFSIGNALED(status)
+                       ? FAIL(error, ASSAY_ERROR_DEVICE, "its process crashed: %s",
+                              strsignal(WTERMSIG(status)))
+                       : FAIL(error, ASSAY_ERROR_DEVICE, "its process ended with status %d",
+                              WEXITSTATUS(status));
+        }
+        done += (size_t)got;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status start(session *self, report *answer, assay_error *error) {
+    const double start_up_seconds = 300; // no user's code runs in that time
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "cannot talk to a child process: %s",
+                    strerror(errno));
+    char seed[32];
+    snprintf(seed, sizeof seed, "%" PRIu64, self->runner.seed);
+    setenv(SEED_VARIABLE, seed, 1);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], CHANNEL);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO,
+                                     STDOUT_FILENO); // for a kernel's printf
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    char *const *arguments = self->options->command_line;
+    const char *program = access("/proc/self/exe", X_OK) == 0 ? "/proc/self/exe" : arguments[0];
+    pid_t process;
+    int failure = posix_spawnp(&process, program, &actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    unsetenv(SEED_VARIABLE);
+    close(ends[1]);
+    if (failure) {
+        close(ends[0]);
+        return FAIL(error, ASSAY_ERROR_MEMORY, "cannot start a child process: %s",
+                    strerror(failure));
+    }
+    self->worker.process = process;
+    self->worker.channel = ends[0];
+    return error_context(error, receive(&self->worker, start_up_seconds, answer, error),
+                         "the child did not start");
+}
+
+// What the child's names pointed to is found again by planning the same problem here.
+static assay_status restore_timing(const runner *runner, const report_row *row, result *target,
+                                   assay_error *error) {
+    TRY(result_keep_timing(target, &row->timing, error));
+    if (!target->timing)
+        return ASSAY_OK;
+    const variant *variant = target->subject.variant;
+    case_layout layout;
+    TRY(case_lay_out(&target->test_case, runner->device->capabilities.packing, &layout, error));
+    target->limit = limits_apply(&runner->limits, &layout.problem, variant);
+    plan plan;
+    variant_plan(variant, &layout.problem, &runner->device->capabilities, &plan);
+    for (int i = 0; i < target->timing->dispatch_count; i++) {
+        assay_dispatch_info *next = &target->timing->dispatches[i];
+        next->op = target->test_case.op->name;
+        next->variant = variant->name;
+        next->kernel = plan.dispatches[i].entry ? plan.dispatches[i].entry : variant->name;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status read_row(const runner *runner, const kernel_case *kernel, const report_row *row,
+                             result *target, assay_error *error) {
+    *target = row->result;
+    target->test_case = kernel->test_case;
+    target->timing = NULL;
+    subject *subject = &target->subject;
+    subject->variant =
+        row->variant == FILE_VARIANT ? &kernel->variant
+        : row->variant >= FIRST_PEER
+            ? &runner->peers[row->variant - FIRST_PEER]->variant
+            : &backend_variants(runner->device->backend, kernel->test_case.op)[row->variant];
+    subject->verdict.culprit.operand =
+        row->culprit == NO_OPERAND ? NULL : case_operand_name(&kernel->test_case, row->culprit);
+    if (subject->refusal) {
+        case_layout layout;
+        TRY(case_lay_out(&target->test_case, runner->device->capabilities.packing, &layout, error));
+        subject->refusal = variant_plan(subject->variant, &layout.problem,
+                                        &runner->device->capabilities, &(plan){0});
+    }
+    return restore_timing(runner, row, target, error);
+}
+
+static assay_status ask(session *self, int index, report *answer, result *results, int *count,
+                        assay_error *error) {
+    const kernel_case *kernel = session_kernel(self, &self->cases.cases[index]);
+    worker *worker = &self->worker;
+    if (!worker->process)
+        TRY(start(self, answer, error));
+    send(worker->channel, &index, sizeof index, MSG_NOSIGNAL); // if it has died, `receive` says so
+    assay_error cause;
+    assay_status status = receive(worker, worker->timeout_seconds, answer, &cause);
+    bool may_be_damaged = false, has_failure = false;
+    for (int i = 0; status == ASSAY_OK && i < answer->count; i++) {
+        TRY(read_row(&self->runner, kernel, &answer->rows[i], &results[*count], error));
+        fault fault = results[(*count)++].subject.verdict.fault;
+        has_failure |= fault != FAULT_NONE;
+        may_be_damaged |= fault == FAULT_DID_NOT_RUN || fault == FAULT_OUT_OF_BOUNDS;
+    }
+    if (status == ASSAY_OK) {
+        cause = answer->error;
+        status = cause.status;
+    }
+    if (worker->process && (may_be_damaged || status != ASSAY_OK))
+        stop(worker, true);
+    if (status != ASSAY_OK && status != ASSAY_ERROR_DEVICE)
+        return FAIL(error, status, "%s", cause.message);
+    if (status != ASSAY_OK && !has_failure) {
+        results[*count] = (result){kernel->test_case, {&kernel->variant}};
+        return subject_absorb(&results[(*count)++].subject, status, &cause);
+    }
+    return ASSAY_OK;
+}
+
+assay_status worker_run(session *self, int index, result results[MOST_SUBJECTS], int *count,
+                        assay_error *error) {
+    const kernel_case *kernel = session_kernel(self, &self->cases.cases[index]);
+    *count = 0;
+    if (kernel->variant.refusal) {
+        results[(*count)++] =
+            (result){kernel->test_case, {&kernel->variant, .refusal = kernel->variant.refusal}};
+        return ASSAY_OK;
+    }
+    report *answer = calloc(1, sizeof *answer);
+    assay_status status =
+        answer ? ask(self, index, answer, results, count, error) : FAIL_NO_MEMORY(error);
+    free(answer);
+    return status;
+}

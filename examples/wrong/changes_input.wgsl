@@ -1,0 +1,18 @@
+// The result is right, but it uses an input as its accumulator.
+//
+//@ case      rows=40 dim=64
+//@ in        a f32[rows, dim]
+//@ in        b f32[rows, dim]
+//@ out       y f32[rows, dim]
+//@ grid      rows
+//@ reference add
+
+@group(0) @binding(0) var<storage, read_write> a: array<f32>;
+@group(0) @binding(1) var<storage, read> b: array<f32>;
+@group(0) @binding(2) var<storage, read_write> y: array<f32>;
+
+@compute @workgroup_size(64)
+fn main(@builtin(global_invocation_id) id: vec3u) {
+    a[id.x] += b[id.x];
+    y[id.x] = a[id.x];
+}

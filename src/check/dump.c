@@ -1,0 +1,76 @@
+#include "check/dump.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+
+enum { PREFIX_BYTES = 10, HEADER_BYTES = 192 }; // NumPy aligns the values to 64 bytes
+
+static void write_header(char *header, const shown_axes *shown, const view *tensor) {
+    static const char prefix[PREFIX_BYTES] = {
+        '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)(HEADER_BYTES - PREFIX_BYTES), 0};
+    char fields[HEADER_BYTES] = "{'descr': '<f4', 'fortran_order': False, 'shape': (";
+    for (int i = 0; i < shown->rank; i++)
+        string_append(fields, sizeof fields, "%" PRId64 ", ", tensor->shape[shown->axes[i]]);
+    string_append(fields, sizeof fields, ")}%*s", HEADER_BYTES, "");
+    memcpy(header, prefix, PREFIX_BYTES);
+    memcpy(header + PREFIX_BYTES, fields, HEADER_BYTES - PREFIX_BYTES);
+    header[HEADER_BYTES - 1] = '\n';
+}
+
+// Takes `values` if that is not NULL, and otherwise the reference's results.
+static assay_status write_tensor(const trial *trial, int operand, const float *values,
+                                 const char *folder, const char *suffix, assay_error *error) {
+    const view *tensor = &trial->layout->plain[operand];
+    shown_axes shown = case_shown_axes(trial->test_case, operand);
+    int64_t count = view_count(tensor), strides[ASSAY_MAX_RANK] = {0};
+    size_t bytes = HEADER_BYTES + (size_t)count * sizeof(float);
+    char *file = malloc(bytes);
+    if (!file)
+        return FAIL_NO_MEMORY(error);
+    write_header(file, &shown, tensor);
+    for (int64_t i = shown.rank - 1, stride = 1; i >= 0; stride *= tensor->shape[shown.axes[i--]])
+        strides[shown.axes[i]] = stride;
+    for (int64_t position = 0; position < count; position++) {
+        int64_t place = 0, left = position;
+        for (int axis = tensor->rank - 1; axis >= 0; left /= tensor->shape[axis--])
+            place += left % tensor->shape[axis] * strides[axis];
+        float value = values ? values[position] : (float)trial->results[operand][position].value;
+        memcpy(file + HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
+    }
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s%s.npy", folder, case_operand_name(trial->test_case, operand),
+             suffix);
+    assay_status status = file_replace(path, file, bytes, error);
+    free(file);
+    return status;
+}
+
+static assay_status compute_every_row(trial *trial, int output, assay_error *error) {
+    size_t rows = (size_t)view_rows(&trial->layout->plain[output]);
+    bool *wanted = malloc(rows);
+    if (!wanted)
+        return FAIL_NO_MEMORY(error);
+    memset(wanted, true, rows);
+    assay_status status = trial_compute(trial, output, wanted, error);
+    free(wanted);
+    return status;
+}
+
+assay_status dump_trial(trial *trial, float *const *got, const char *folder, assay_error *error) {
+    TRY(file_make_folders(folder, error));
+    FOR_EACH (i, trial->test_case->op->operands) {
+        if (trial->values[i])
+            TRY(write_tensor(trial, i, trial->values[i], folder, "", error));
+        if (!got[i])
+            continue;
+        TRY(compute_every_row(trial, i, error));
+        TRY(write_tensor(trial, i, got[i], folder, ".got", error));
+        TRY(write_tensor(trial, i, NULL, folder, ".expected", error));
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,8 @@
+// --dump: a trial's inputs, and what a kernel and the reference made of them, as .npy files.
+#pragma once
+
+#include "check/trial.h"
+
+// Writes NAME.npy for each input, and NAME.got.npy and NAME.expected.npy for each output, as
+// float32. `got` holds the row-major values of the outputs.
+assay_status dump_trial(trial *trial, float *const *got, const char *folder, assay_error *error);

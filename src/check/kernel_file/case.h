@@ -1,0 +1,72 @@
+// A kernel file at one of its points, made into what the checker and the timer already take: a
+// test_case and a variant.
+#pragma once
+
+#include "check/given.h"
+#include "check/kernel_file/file.h"
+#include "runtime/backend.h"
+#include "runtime/custom.h"
+
+enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_NAMES = 96 };
+
+typedef enum tensor_role { ROLE_IN, ROLE_OUT, ROLE_INOUT, ROLE_SCRATCH } tensor_role;
+
+typedef struct kernel_tensor {
+    char name[VALUE_WORD_BYTES];
+    tensor_role role;
+    assay_type type; // a u32 is held as an i32
+    int rank;
+    int64_t shape[ASSAY_MAX_RANK], count;
+    contents contents;
+    given_input given;      // of file(PATH)
+    int operand;            // of the case's op; NO_OPERAND for scratch
+    int64_t scratch_offset; // in bytes
+} kernel_tensor;
+
+// A reference that is not built in: a Python function, or files of results.
+typedef struct outside_reference {
+    char script[PATH_MAX], function[VALUE_WORD_BYTES];
+    double *results[OP_MAX_OPERANDS];
+    uint64_t key; // of the inputs that Python gave those results for
+} outside_reference;
+
+// What a file's expressions may know of the machine.
+typedef struct kernel_host {
+    assay_device *device;
+    int subgroup_size; // 0 without subgroups
+    const char *python;
+} kernel_host;
+
+// Its parts point to each other, so it is never moved.
+typedef struct kernel_case {
+    op op; // for an outside reference. It is first, so that its functions can find the rest
+    test_case test_case;
+    variant variant; // with a refusal if a `require` is false, and then little else is filled in
+
+    const kernel_file *file;
+    const kernel_host *host;
+    kernel_point point;
+    setting labels[POINT_MAX_NAMES];
+    variable variables[KERNEL_MAX_NAMES];
+    scope scope;
+
+    int tensor_count;
+    kernel_tensor tensors[KERNEL_MAX_TENSORS];
+    outside_reference outside;
+    double flops, bytes;
+
+    int launch_count;
+    custom_launch launches[PLAN_MAX_DISPATCHES], params;
+    expansion source;
+    text options, refusal;
+    plan plan;
+} kernel_case;
+
+// `python` may be NULL. This launches a kernel, to learn the size of a subgroup.
+assay_status kernel_host_new(kernel_host *self, assay_device *device, const char *python,
+                             assay_error *error);
+
+// `file` and `host` must outlive the case. Free it even after a failure. Nothing is compiled yet.
+assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
+                             const kernel_host *host, kernel_case **result, assay_error *error);
+void kernel_case_free(kernel_case *self);

@@ -1,0 +1,44 @@
+// What the readers of a kernel file's lines share.
+#pragma once
+
+#include "check/kernel_file/case.h"
+
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
+// Reads what follows a keyword, for one case.
+typedef assay_status line_reader(kernel_case *self, expression_reader *reader, assay_error *error);
+
+// lines.c
+assay_status check_keyword(const char *name, assay_error *error);
+assay_status read_lines(kernel_case *self, assay_error *error);
+assay_status define_name(kernel_case *self, const char *name, value value, assay_error *error);
+
+// tensors.c
+line_reader read_in, read_out, read_inout, read_scratch;
+kernel_tensor *find_tensor(kernel_case *self, const char *name);
+// Makes the tensor an operand of the case. Its axis i is the operand's axis `axes[i]`.
+void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const int *axes);
+
+// launches.c
+line_reader read_params, read_args, read_entry, read_grid, read_block, read_block_names,
+    read_shared, read_options;
+assay_status plan_launches(kernel_case *self, assay_error *error);
+
+// built_in.c, outside.c and python.c
+line_reader read_built_in, read_python, read_npy;
+assay_status run_python(kernel_case *self, op_inputs inputs, assay_error *error);
+
+// reading.c
+bool at_end(const expression_reader *reader);
+assay_status expect(expression_reader *reader, const char *token, assay_error *error);
+assay_status expect_end(const expression_reader *reader, assay_error *error);
+assay_status read_real(expression_reader *reader, double *result, assay_error *error);
+assay_status read_whole(expression_reader *reader, const char *what, int64_t low, int64_t high,
+                        int64_t *result, assay_error *error);
+// Moves past a run of anything but white space, or one in double quotes. Gives its length.
+size_t take_word(expression_reader *reader, const char **start);
+
+// Whether a name of a point is for the checker, whatever the file makes of it.
+static inline bool is_checker_setting(const char *name) {
+    return strcmp(name, "math") == 0 || strcmp(name, "data") == 0;
+}

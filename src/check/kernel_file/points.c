@@ -1,0 +1,183 @@
+// From `case` and `tune` lines, and the command line's settings, to points.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "check/kernel_file/lines.h"
+
+enum { AXIS_MAX_VALUES = 64 };
+
+// A name and the values that it sweeps.
+typedef struct sweep_axis {
+    char name[VALUE_WORD_BYTES];
+    bool is_tuned;
+    int count;
+    value values[AXIS_MAX_VALUES];
+} sweep_axis;
+
+typedef struct sweep {
+    int count;
+    sweep_axis axes[POINT_MAX_NAMES];
+} sweep;
+
+static sweep_axis *find_axis(sweep *self, const char *name) {
+    for (int i = 0; i < self->count; i++)
+        if (strcmp(self->axes[i].name, name) == 0)
+            return &self->axes[i];
+    return NULL;
+}
+
+// A number, or a word such as the name of a type.
+static assay_status read_value(expression_reader *reader, value *result, assay_error *error) {
+    char word[VALUE_WORD_BYTES];
+    if (!expression_take_name(reader, word))
+        return expression_read(reader, result, error);
+    bool is_truth = strcmp(word, "true") == 0 || strcmp(word, "false") == 0;
+    *result = is_truth ? value_bool(*word == 't') : value_word(word);
+    return ASSAY_OK;
+}
+
+static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay_error *error) {
+    if (!expression_take_name(reader, axis->name))
+        return expression_expected(reader, "name=value", error);
+    if (strlen(axis->name) >= sizeof((setting){0}).name)
+        return REFUSE(error, "the name %s is too long", axis->name);
+    TRY(expect(reader, "=", error));
+    axis->count = 0;
+    do {
+        if (axis->count == AXIS_MAX_VALUES)
+            return REFUSE(error, "%s has more than %d values", axis->name, AXIS_MAX_VALUES);
+        TRY(read_value(reader, &axis->values[axis->count++], error));
+    } while (expression_take(reader, ","));
+    return ASSAY_OK;
+}
+
+static assay_status read_line(sweep *self, const directive *line, assay_error *error) {
+    expression_reader reader = {line->rest};
+    do {
+        if (self->count == POINT_MAX_NAMES)
+            return REFUSE(error, "a case may have at most %d names", POINT_MAX_NAMES);
+        sweep_axis *next = &self->axes[self->count];
+        TRY(read_axis(&reader, next, error));
+        if (find_axis(self, next->name))
+            return REFUSE(error, "%s is set twice; to sweep it, write %s=A,B", next->name,
+                          next->name);
+        next->is_tuned = strcmp(line->keyword, "tune") == 0;
+        self->count++;
+    } while (!at_end(&reader));
+    return ASSAY_OK;
+}
+
+static bool are_equal(const kernel_point *first, const kernel_point *second) {
+    bool equal = first->count == second->count;
+    for (int i = 0; i < first->count && equal; i++) {
+        const value *a = &first->variables[i].value;
+        const value *b =
+            scope_find(&(scope){second->variables, second->count}, first->variables[i].name);
+        equal =
+            b && a->integer == b->integer && a->real == b->real && strcmp(a->word, b->word) == 0;
+    }
+    return equal;
+}
+
+static assay_status add_point(point_list *list, const kernel_point *next, assay_error *error) {
+    for (int i = 0; i < list->count; i++) // a setting can make two of the file's cases one
+        if (are_equal(&list->points[i], next))
+            return ASSAY_OK;
+    if (!(list->count & (list->count - 1))) { // the capacity is the next power of two
+        kernel_point *points =
+            realloc(list->points, (2 * (size_t)list->count + 1) * sizeof *points);
+        if (!points)
+            return FAIL_NO_MEMORY(error);
+        list->points = points;
+    }
+    list->points[list->count++] = *next;
+    return ASSAY_OK;
+}
+
+static assay_status add_points(const sweep *self, point_list *list, assay_error *error) {
+    int total = 1;
+    for (int i = 0; i < self->count; i++)
+        if ((total *= self->axes[i].count) > KERNEL_FILE_MAX_POINTS - list->count)
+            return REFUSE(error, "the sweep has more than %d cases", KERNEL_FILE_MAX_POINTS);
+    for (int index = 0; index < total; index++) {
+        kernel_point next = {self->count};
+        for (int i = self->count - 1, left = index; i >= 0; left /= self->axes[i--].count) {
+            memcpy(next.variables[i].name, self->axes[i].name, VALUE_WORD_BYTES);
+            next.variables[i].value = self->axes[i].values[left % self->axes[i].count];
+            next.tuned |= (uint32_t)self->axes[i].is_tuned << i;
+        }
+        TRY(add_point(list, &next, error));
+    }
+    return ASSAY_OK;
+}
+
+typedef struct request {
+    const kernel_file *file;
+    const char *const *settings;
+    int setting_count;
+    bool every_tuning;
+    uint64_t used; // a bit for each setting that some case has the name of
+    sweep sweep;
+} request;
+
+static assay_status override(request *self, int index, assay_error *error) {
+    expression_reader reader = {self->settings[index]};
+    sweep_axis given = {0};
+    TRY(read_axis(&reader, &given, error));
+    TRY(expect_end(&reader, error));
+    sweep_axis *own = find_axis(&self->sweep, given.name);
+    if (!own && is_checker_setting(given.name) && self->sweep.count < POINT_MAX_NAMES)
+        own = memset(&self->sweep.axes[self->sweep.count++], 0, sizeof *own);
+    if (own) {
+        given.is_tuned = own->is_tuned;
+        *own = given;
+        self->used |= UINT64_C(1) << index;
+    }
+    return ASSAY_OK;
+}
+
+// `line` is NULL for a file that has no `case`.
+static assay_status add_case(request *self, const directive *line, point_list *list,
+                             assay_error *error) {
+    const kernel_file *file = self->file;
+    sweep *sweep = &self->sweep;
+    sweep->count = 0;
+    if (line)
+        TRY(kernel_file_blame(file, line, read_line(sweep, line, error), error));
+    for (const directive *next = file->directives; next < file->directives + file->directive_count;
+         next++)
+        if (strcmp(next->keyword, "tune") == 0)
+            TRY(kernel_file_blame(file, next, read_line(sweep, next, error), error));
+    for (int i = 0; i < sweep->count; i++)
+        if (sweep->axes[i].is_tuned && !self->every_tuning)
+            sweep->axes[i].count = 1;
+    for (int i = 0; i < self->setting_count; i++)
+        TRY(error_context(error, override(self, i, error), "%.60s", self->settings[i]));
+    return kernel_file_blame(file, line, add_points(sweep, list, error), error);
+}
+
+static assay_status add_cases(request *self, point_list *list, assay_error *error) {
+    const kernel_file *file = self->file;
+    for (int i = 0; i < file->directive_count; i++)
+        if (strcmp(file->directives[i].keyword, "case") == 0)
+            TRY(add_case(self, &file->directives[i], list, error));
+    if (!kernel_file_find(file, "case"))
+        TRY(add_case(self, NULL, list, error));
+    char known[512] = "";
+    for (int i = 0; i < self->sweep.count; i++)
+        string_append(known, sizeof known, "%s, ", self->sweep.axes[i].name);
+    for (int i = 0; i < self->setting_count; i++)
+        if (!(self->used >> i & 1))
+            return REFUSE(error, "%s has no '%.*s'; it has %smath, data", file->path,
+                          (int)strcspn(self->settings[i], "="), self->settings[i], known);
+    return ASSAY_OK;
+}
+
+assay_status kernel_file_points(const kernel_file *self, const char *const *settings,
+                                int setting_count, bool every_tuning, point_list *list,
+                                assay_error *error) {
+    if (setting_count > POINT_MAX_NAMES)
+        return REFUSE(error, "a kernel file takes at most %d settings", POINT_MAX_NAMES);
+    return add_cases(&(request){self, settings, setting_count, every_tuning}, list, error);
+}

@@ -1,0 +1,17 @@
+// Where in a tensor the faulty values lie, which is often enough to name the bug.
+#pragma once
+
+#include "check/trial.h"
+
+// The smallest box that holds them. Zero is an empty one.
+typedef struct region {
+    int64_t count, first; // row-major positions
+    int64_t low[ASSAY_MAX_RANK], high[ASSAY_MAX_RANK];
+} region;
+
+void region_add(region *self, const view *tensor, int64_t position);
+
+// Appends such words as "; they are in every row from 32 on"; nothing if the values
+// are spread over the whole tensor.
+void region_describe(const region *self, const trial *trial, int output, char *string,
+                     size_t capacity);

@@ -1,0 +1,49 @@
+#include "runtime/custom.h"
+
+#include "base/hash.h"
+#include "base/sizes.h"
+
+void custom_blank(char *begin, const char *end) {
+    for (; begin < end; begin++)
+        if (*begin != '\n')
+            *begin = ' ';
+}
+
+static char *past_block_comment(char *next, bool nests) {
+    next += 2;
+    for (int depth = 1; *next && depth > 0;) {
+        int change = strncmp(next, "*/", 2) == 0 ? -1 : nests && strncmp(next, "/*", 2) == 0;
+        depth += change;
+        next += change ? 2 : 1;
+    }
+    return next;
+}
+
+static char *past_string(char *next) {
+    for (next++; *next && *next != '"' && *next != '\n'; next++)
+        next += *next == '\\' && next[1];
+    return next + (*next == '"');
+}
+
+void custom_blank_comments(char *code, bool is_wgsl) {
+    while (*code) {
+        char *end = strncmp(code, "//", 2) == 0   ? code + strcspn(code, "\n")
+                    : strncmp(code, "/*", 2) == 0 ? past_block_comment(code, is_wgsl)
+                                                  : code;
+        custom_blank(code, end);
+        code = end > code ? end : *code == '"' ? past_string(code) : code + 1;
+    }
+}
+
+void custom_plan(custom_launch *self, plan *plan) {
+    self->key = hash_string(HASH_START, text_string(&self->source->text));
+    self->key = hash_string(hash_string(self->key, self->entry), self->options);
+    int64_t groups = saturating_mul(self->grid[0], saturating_mul(self->grid[1], self->grid[2]));
+    plan->dispatches[plan->dispatch_count++] = (dispatch){
+        .custom = self,
+        .entry = *self->entry ? self->entry : NULL,
+        .groups = groups,
+        .threads = (int)(self->block[0] * self->block[1] * self->block[2]),
+        .shared_bytes = self->shared_bytes,
+    };
+}

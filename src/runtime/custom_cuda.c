@@ -1,0 +1,86 @@
+// As much reading of a user's CUDA as it takes to find its kernel and to leave its host code out.
+#include <ctype.h>
+
+#include "runtime/custom.h"
+
+static bool holds(const char *begin, const char *end, const char *part) {
+    return memmem(begin, (size_t)(end - begin), part, strlen(part));
+}
+
+static bool is_for_the_host(const char *begin, const char *body, const char *end) {
+    if (holds(begin, body, "__global__") || holds(begin, body, "__device__"))
+        return false;
+    static const char *const signs[] = {"<<<",        " main(",        "cudaMalloc",
+                                        "cudaMemcpy", "cudaError_t",   "cudaStream_t",
+                                        "cudaLaunch", "cudaGetDevice", NULL};
+    for (const char *const *sign = signs; *sign; sign++)
+        if (holds(begin, end, *sign))
+            return true;
+    return false;
+}
+
+static char *past_braces(char *next) {
+    int depth = 0;
+    do
+        depth += (*next == '{') - (*next == '}');
+    while (*++next && depth > 0);
+    return next;
+}
+
+// A backslash carries it on to the next line.
+static char *past_directive(char *next) {
+    while (*next && *next != '\n')
+        next += *next == '\\' ? 1 + strspn(next + 1, "\r\n") : 1;
+    return next;
+}
+
+void custom_adapt_cuda(text *code) {
+    if (!code->data)
+        return;
+    custom_blank_comments(code->data, false);
+    char *declaration = code->data, last = 0;
+    for (char *next = code->data; *next;) {
+        char letter = *next;
+        if (letter == '{' && last == ')') { // a function's body
+            char *end = past_braces(next);
+            if (is_for_the_host(declaration, next, end))
+                custom_blank(declaration, end);
+            next = end;
+        } else {
+            next = letter == '#' ? past_directive(next) : next + 1;
+        }
+        if (strchr("#;{}", letter))
+            declaration = next;
+        if (!isspace((unsigned char)letter))
+            last = letter;
+    }
+}
+
+// The name before the first bracket that is not an attribute's, such as __launch_bounds__.
+static void read_kernel_name(const char *next, char name[VALUE_WORD_BYTES]) {
+    expression_reader reader = {next};
+    while (*reader.next) {
+        if (!expression_take_name(&reader, name))
+            reader.next++;
+        else if (strncmp(name, "__", 2) == 0 && expression_take(&reader, "("))
+            reader.next += strcspn(reader.next, ")");
+        else if (expression_take(&reader, "("))
+            return;
+    }
+}
+
+assay_status custom_find_cuda_entry(custom_launch *self, assay_error *error) {
+    if (*self->entry)
+        return ASSAY_OK;
+    int count = 0;
+    for (const char *next = text_string(&self->source->text); (next = strstr(next, "__global__"));
+         next++, count++) {
+        char name[VALUE_WORD_BYTES] = "";
+        read_kernel_name(next, name);
+        string_append_item(self->entry, sizeof self->entry, name);
+    }
+    if (count == 1)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_ARGUMENT, "the source has %d kernels%s%s; name the entry", count,
+                count ? ": " : "", self->entry);
+}
