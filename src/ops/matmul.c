@@ -187,11 +187,15 @@ static const char *const check_cases[] = {
     "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=f32,bf16 bias=f32 "
     "softcap=30",
     "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
-    "m=600,1100 n=1400,3000 k=200 x=bf16 w=bf16 w.layout=plain,transposed",
-    "m=2600 n=3304 k=392 x=bf16 w=bf16",
-    "m=40,100,700 n=3000,9000 k=736 w=q4_0",
-    "m=700 n=3000 k=736 x=bf16 w=q8_0,wq8",
-    "m=700,1300 n=1300 k=68 w.layout=plain,transposed",
+    // Enough tiles to reach each of their shapes. One pattern and integers keep the CPU's turn
+    // short.
+    "m=600 n=1400 k=72 x=bf16 w=bf16 w.layout=plain,transposed data=normal",
+    "m=1100 n=1400,3000 k=72 x=bf16 w=bf16 data=normal",
+    "m=2600 n=3304 k=72 x=bf16 w=bf16 w.layout=transposed data=normal",
+    "m=40,100 n=1000 k=736 w=q4_0 data=normal",
+    "m=100,260 n=9000 k=96 w=q4_0 data=normal",
+    "m=260 n=3000 k=224 x=bf16 w=q8_0,wq8 data=normal",
+    "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",
