@@ -86,13 +86,23 @@ struct cut {
     u64 sum; // of the measures of those that are
 };
 
+// Before Hopper a kernel may declare only 48 KiB, so there every kind of search uses these bins.
+inline u32 *common_bins() {
+    __shared__ u32 words[4 * THREADS];
+    return words;
+}
+
 // Going from the best key down, where the sum of measure(key) first reaches `target`; if it never
 // does, a cut that keeps all. A radix search: each pass over the row finds 11 more bits of the key.
 // With ANY_KEY it stops at a number that cuts in the same place, but may be nobody's key.
 template <bool ANY_KEY, class function>
 cut find_cut(const logit_row &row, u64 target, function measure) {
     constexpr int BINS = 2 * THREADS;
+#if __CUDA_ARCH__ >= 900
     __shared__ u32 low_words[BINS], high_words[BINS]; // 64-bit atomics would be loops
+#else
+    u32 *const low_words = common_bins(), *const high_words = low_words + BINS;
+#endif
     __shared__ cut found;
     __shared__ u64 found_above;
     u64 prefix = 0, above = 0;
