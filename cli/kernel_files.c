@@ -1,6 +1,7 @@
 // From the kernel files on the command line to cases.
 #include <stdlib.h>
 
+#include "check/kernel_file/tuning.h"
 #include "session.h"
 
 assay_status session_open_files(session *self, const char **backend, assay_error *error) {
@@ -61,10 +62,15 @@ static assay_status add_points(session *self, const kernel_file *file, const poi
         return FAIL_NO_MEMORY(error);
     self->kernels = kernels;
     for (int i = 0; i < list->count; i++) {
+        const word_list *settings = &self->options->settings;
+        if (!self->is_tuning)
+            TRY(kernel_point_follow_record(file, &self->runner.device->records, settings->words,
+                                           settings->count, &list->points[i], error));
         kernel_case **next = &kernels[self->kernel_count++];
         TRY(kernel_case_new(file, &list->points[i], &self->host, next, error));
         TRY(case_list_add(&self->cases, &(*next)->test_case, error));
-        if (self->runner.mode == RUN_BENCH && !self->options->emit && !(*next)->variant.refusal)
+        if (self->runner.mode == RUN_BENCH && !self->is_tuning && !self->options->emit &&
+            !(*next)->variant.refusal)
             TRY(add_packed_rival(self, (*next)->test_case, error));
     }
     return ASSAY_OK;
@@ -77,7 +83,7 @@ assay_status session_add_file(session *self, const kernel_file *file, assay_erro
     int first = self->cases.count;
     point_list list = {0};
     assay_status status = kernel_file_points(file, options->settings.words, options->settings.count,
-                                             false, &list, error);
+                                             self->is_tuning, &list, error);
     if (status == ASSAY_OK)
         status = add_points(self, file, &list, error);
     free(list.points);

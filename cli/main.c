@@ -14,7 +14,7 @@ static const command commands[] = {
      "compare every variant with a float64 reference", FOR_CHECK, command_check},
     {"bench", "[OP[/VARIANT]|FILE ...] [name=value ...]",
      "check, then time beside the device's limit", FOR_BENCH, command_bench},
-    {"tune", "[OP ...] [name=value ...]", "find the fastest variants, for the library to use",
+    {"tune", "[OP|FILE ...] [name=value ...]", "find the fastest variants, for the library to use",
      FOR_TUNE, command_tune},
     {"compare", "BEFORE.json AFTER.json", "faster, slower, the same or unclear, for each case",
      FOR_COMPARE, command_compare},

@@ -151,7 +151,7 @@ static assay_status run_case(session *self, const job *job, int index, assay_err
     const test_case *test_case = &self->cases.cases[index];
     assay_status status =
         session_kernel(self, test_case)
-            ? worker_run(self, index, fresh, &count, error)
+            ? worker_run(self, &self->runner, index, fresh, &count, error)
             : runner_run(&self->runner, test_case, job->only, fresh, &count, error);
     table_progress(self, -1);
     for (int i = 0; i < count; i++) {

@@ -34,6 +34,7 @@ typedef struct session {
     kernel_case **kernels;
     int kernel_count;
     worker worker;
+    bool is_tuning;             // so a file has a case for every combination of its `tune` values
     char dump_folder[PATH_MAX]; // of the case that is running
     result *results;
     int result_count;
@@ -66,8 +67,8 @@ void session_close_files(session *self);
 const kernel_case *session_kernel(const session *self, const test_case *test_case);
 
 // worker.c: runner_run for a kernel file's case. A hang or a crash is one failed result.
-assay_status worker_run(session *self, int index, result results[MOST_SUBJECTS], int *count,
-                        assay_error *error);
+assay_status worker_run(session *self, const runner *runner, int index,
+                        result results[MOST_SUBJECTS], int *count, assay_error *error);
 void worker_stop(worker *self);
 const char *worker_seed(void); // NULL unless this process is the child
 assay_status worker_serve(session *self, assay_error *error);

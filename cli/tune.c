@@ -10,27 +10,45 @@
 
 enum { MOST_SHARDS = 1024 };
 
-assay_status tuner_runner(tuner *self, search_stage stage, runner *staged, assay_error *error) {
+static uint64_t seed_for(const tuner *self, search_stage stage) {
+    return self->session.runner.seed ^ (stage == STAGE_CONFIRM);
+}
+
+assay_status tuner_runner(tuner *self, search_stage stage, int candidate, runner *staged,
+                          assay_error *error) {
     runner *shared = &self->session.runner;
     if (!shared->limits.eviction.buffer) // not before it is needed: every case may be tuned already
         TRY(limits_measure(shared->device, &shared->limits, error));
     *staged = *shared;
     if (stage == STAGE_GLANCE)
         staged->timer.seconds = 0; // which leaves the fewest samples
-    if (stage == STAGE_CONFIRM)
-        staged->seed ^= 1;
+    staged->seed = seed_for(self, stage);
+    staged->every_pattern = stage == STAGE_CONFIRM && candidate != 0;
     return ASSAY_OK;
 }
 
-void tuner_print_step(search_stage stage, const char *name, const timing *timing,
-                      const char *failure) {
+static void print_failure(const tuner *self, search_stage stage, const result *result) {
+    session staged = self->session; // whose seed the command must replay
+    staged.runner.seed = seed_for(self, stage);
+    text replay = {0};
+    replay_command(&staged, result, &replay);
+    printf("FAIL: %s\n        replay: %s\n", result->subject.verdict.message, text_string(&replay));
+    text_free(&replay);
+}
+
+void tuner_take_result(const tuner *self, search_stage stage, int candidate, result *result,
+                       timing *taken) {
     static const char *const stages[] = {"glance", "final", "again"};
-    printf("    %-7s %-28s ", stages[stage], name);
-    if (failure)
-        printf("FAIL: %s\n", failure);
+    printf("    %-6s %3d/%-3d %-28s ", stages[stage], candidate + 1, self->search->count,
+           self->search->names[candidate]);
+    *taken = result->timing ? *result->timing : (timing){0};
+    if (result->timing)
+        printf("%9s µs\n", figure_in_words(taken->time_us.median).string);
     else
-        printf("%9s µs\n", figure_in_words(timing->time_us.median).string);
+        print_failure(self, stage, result);
     fflush(stdout);
+    free(result->timing);
+    result->timing = NULL;
 }
 
 static void print_outcome(const search *search, search_outcome outcome) {
@@ -67,6 +85,7 @@ assay_status tuner_search(tuner *self, search *search, assay_error *error) {
         return ASSAY_OK;
     }
     search_outcome outcome;
+    self->search = search;
     TRY(search_run(search, &outcome, error));
     print_outcome(search, outcome);
     self->changed += outcome.winner != 0;
@@ -94,22 +113,21 @@ static assay_status tune_cases(tuner *self, assay_error *error) {
     TRY(records_check_writable(&device->records, error));
     printf("%s: %s. The records are in %s\n\n", device->info.id, device->info.name,
            device->records.path);
-    for (int i = 0; i < session->cases.count; i++) {
-        const test_case *test_case = &session->cases.cases[i];
-        text settings = {0};
-        case_describe(test_case, &settings);
-        printf("[%d/%d] %s %s\n", i + 1, session->cases.count, test_case->op->name,
-               text_string(&settings));
-        text_free(&settings);
-        fflush(stdout);
-        TRY(tune_variants(self, test_case, error));
+    for (int i = 0; i < session->job_count; i++) {
+        const job *job = &session->jobs[i];
+        if (session->files[i])
+            TRY(tune_file(self, job, error));
+        for (int next = job->first; !session->files[i] && next < job->end; next++) {
+            printf("[%d/%d] ", next - job->first + 1, job->end - job->first);
+            TRY(tune_variants(self, &session->cases.cases[next], error));
+        }
     }
     return ASSAY_OK;
 }
 
 static void print_summary(const tuner *self) {
-    printf("\n%d of %d cases had a choice, and %d of those changed", self->searches,
-           self->session.cases.count, self->changed);
+    printf("\n%d of %d cases had a choice, and %d of those changed", self->searches, self->cases,
+           self->changed);
     if (self->incomplete)
         printf("; %d wait for other shards", self->incomplete);
     if (self->failed)
@@ -117,33 +135,39 @@ static void print_summary(const tuner *self) {
     printf("\n");
 }
 
+static assay_status check_subjects(const session *session, assay_error *error) {
+    for (int i = 0; i < session->options->subjects.count; i++) {
+        const char *word = session->options->subjects.words[i];
+        if (session->jobs[i].only)
+            return REFUSE(error, "tune chooses the variant, so name only the op, not '%s'", word);
+        if (session->files[i] && !kernel_file_find(session->files[i], "tune"))
+            return REFUSE(error, "%s has nothing to tune; add a line such as //@ tune BLOCK=64,128",
+                          word);
+    }
+    return ASSAY_OK;
+}
+
 static assay_status tune(tuner *self, assay_error *error) {
     session *session = &self->session;
     TRY(read_shard(self, session->options->shard, error));
-    for (int i = 0; i < session->options->subjects.count; i++)
-        if (is_kernel_file(session->options->subjects.words[i]))
-            return REFUSE(
-                error,
-                "tune takes only ops; to sweep a file's values, run assay bench FILE NAME=1,2,4");
     TRY(session_start(session, error));
-    for (int i = 0; i < session->job_count; i++)
-        if (session->jobs[i].only)
-            return REFUSE(error, "tune chooses the variant, so name only the op, not '%s'",
-                          session->options->subjects.words[i]);
+    if (worker_seed())
+        return worker_serve(session, error);
+    TRY(check_subjects(session, error));
     int lock = session_lock(session);
     assay_status status = tune_cases(self, error);
     if (lock >= 0)
         close(lock);
     TRY(status);
     if (self->searches == 0)
-        return REFUSE(error, "nothing to tune: no case has two variants that give the same bits");
+        return REFUSE(error, "nothing to tune: no case has candidates to choose between");
     if (!session->options->forget)
         print_summary(self);
     return ASSAY_OK;
 }
 
 assay_status command_tune(const options *options, bool *any_failed, assay_error *error) {
-    tuner self = {{options, {.mode = RUN_BENCH}}};
+    tuner self = {{options, {.mode = RUN_BENCH}, .is_tuning = true}};
     assay_status status = tune(&self, error);
     *any_failed = self.failed > 0;
     session_finish(&self.session);

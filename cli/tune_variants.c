@@ -1,7 +1,5 @@
 // Tuning a built-in op: the candidates are the variants that could replace the library's own
 // choice.
-#include <stdlib.h>
-
 #include "runtime/choice.h"
 #include "tune.h"
 
@@ -26,14 +24,6 @@ static void find_candidates(contest *self, const problem *problem) {
     }
 }
 
-static void print_failure(const contest *self, search_stage stage, const result *result) {
-    text failure = {0};
-    text_add(&failure, "%s\n    replay: ", result->subject.verdict.message);
-    replay_command(&self->tuner->session, result, &failure);
-    tuner_print_step(stage, result->subject.variant->name, NULL, text_string(&failure));
-    text_free(&failure);
-}
-
 static assay_status measure(void *user, search_stage stage, const int *candidates, int count,
                             timing *timings, assay_error *error) {
     const contest *self = user;
@@ -41,24 +31,27 @@ static assay_status measure(void *user, search_stage stage, const int *candidate
     for (int i = 0; i < count; i++)
         lineup[i] = self->variants[candidates[i]];
     runner runner;
-    TRY(tuner_runner(self->tuner, stage, &runner, error));
+    TRY(tuner_runner(self->tuner, stage, candidates[0], &runner, error));
     runner.lineup = lineup;
-    runner.every_pattern = stage == STAGE_CONFIRM && candidates[0] != 0;
 
     result results[MOST_SUBJECTS];
     assay_status status = runner_run(&runner, self->test_case, NULL, results, &count, error);
-    for (int i = 0; i < count; i++) {
-        timings[i] = results[i].timing ? *results[i].timing : (timing){0};
-        if (results[i].timing)
-            tuner_print_step(stage, results[i].subject.variant->name, &timings[i], NULL);
-        else
-            print_failure(self, stage, &results[i]);
-        free(results[i].timing);
-    }
+    for (int i = 0; i < count; i++)
+        for (int candidate = 0; candidate < self->count;
+             candidate++) // after an error, some are missing
+            if (self->variants[candidate] == results[i].subject.variant)
+                tuner_take_result(self->tuner, stage, candidate, &results[i], &timings[i]);
     return status;
 }
 
 assay_status tune_variants(tuner *self, const test_case *test_case, assay_error *error) {
+    text settings = {0};
+    case_describe(test_case, &settings);
+    printf("%s %s\n", test_case->op->name, text_string(&settings));
+    fflush(stdout);
+    text_free(&settings);
+    self->cases++;
+
     case_layout layout;
     TRY(checker_validate(self->session.runner.device, test_case, &layout, error));
     contest contest = {self, test_case};

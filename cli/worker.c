@@ -1,7 +1,7 @@
 // A user's kernel may hang, or take the driver down with it, so it runs in a child process.
 //
 // The child is this command again, with the same arguments and seed: a driver does not survive a
-// bare fork. It is sent the index of a case and sends back a report, for as long as it stays well.
+// bare fork. It is sent a request for a case and sends back a report, for as long as it stays well.
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,12 +17,22 @@
 #endif
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/sizes.h"
+#include "check/kernel_file/tuning.h"
 #include "session.h"
 
 #define SEED_VARIABLE "ASSAY_WORKER_SEED"
 
 enum { CHANNEL = 9, FILE_VARIANT = -1, FIRST_PEER = 1000 };
+
+// A case, and the parts of the runner that change between the stages of tuning.
+typedef struct request {
+    int index;
+    uint64_t fingerprint, seed;
+    double seconds;
+    bool is_alone, every_pattern;
+} request;
 
 // A result, whose pointers mean nothing to the parent, and what it takes to restore them.
 typedef struct report_row {
@@ -36,6 +46,16 @@ typedef struct report {
     int count;
     report_row rows[MOST_SUBJECTS];
 } report;
+
+// The child reads the file and the tuning records for itself, and may do so much later.
+static uint64_t fingerprint_of(const kernel_case *kernel) {
+    text identity = {0};
+    kernel_point_key(kernel->file, &kernel->point, &identity);
+    kernel_point_tuning(&kernel->point, &identity);
+    uint64_t hash = hash_string(HASH_START, text_string(&identity));
+    text_free(&identity);
+    return hash;
+}
 
 // ---- The child ----
 
@@ -59,13 +79,26 @@ static void write_row(const runner *runner, const result *from, report_row *row)
             row->culprit = i;
 }
 
-static void serve_case(session *self, int index, report *answer) {
-    const test_case *test_case = &self->cases.cases[index];
+static void serve_case(session *self, request request, report *answer) {
+    const test_case *test_case =
+        request.index < self->cases.count ? &self->cases.cases[request.index] : NULL;
+    const kernel_case *kernel = test_case ? session_kernel(self, test_case) : NULL;
+    answer->count = 0;
+    if (!kernel || fingerprint_of(kernel) != request.fingerprint) {
+        error_set(&answer->error, ASSAY_ERROR_FILE,
+                  "a kernel file or its tuning record changed during the run; start it again");
+        return;
+    }
+    session_aim_dump(self, request.index);
+    const variant *const alone[] = {&kernel->variant, NULL};
+    runner runner = self->runner;
+    runner.seed = request.seed;
+    runner.timer.seconds = request.seconds;
+    runner.every_pattern = request.every_pattern;
+    runner.lineup = request.is_alone ? alone : NULL;
     result results[MOST_SUBJECTS];
-    session_aim_dump(self, index);
     answer->error.status =
-        runner_run(&self->runner, test_case, &session_kernel(self, test_case)->variant, results,
-                   &answer->count, &answer->error);
+        runner_run(&runner, test_case, &kernel->variant, results, &answer->count, &answer->error);
     for (int i = 0; i < answer->count; i++) {
         write_row(&self->runner, &results[i], &answer->rows[i]);
         free(results[i].timing);
@@ -83,9 +116,9 @@ assay_status worker_serve(session *self, assay_error *error) {
     if (!answer)
         return FAIL_NO_MEMORY(error);
     // The first report is empty, and says that the child is ready.
-    for (int index; send(CHANNEL, answer, sizeof *answer, MSG_NOSIGNAL) == sizeof *answer &&
-                    recv(CHANNEL, &index, sizeof index, MSG_WAITALL) == sizeof index;)
-        serve_case(self, index, answer);
+    for (request next; send(CHANNEL, answer, sizeof *answer, MSG_NOSIGNAL) == sizeof *answer &&
+                       recv(CHANNEL, &next, sizeof next, MSG_WAITALL) == sizeof next;)
+        serve_case(self, next, answer);
     free(answer);
     return ASSAY_OK;
 }
@@ -198,6 +231,7 @@ static assay_status read_row(const runner *runner, const kernel_case *kernel, co
     *target = row->result;
     target->test_case = kernel->test_case;
     target->timing = NULL;
+    target->is_tuned |= row->variant == FILE_VARIANT && kernel->point.is_from_record;
     subject *subject = &target->subject;
     subject->variant =
         row->variant == FILE_VARIANT ? &kernel->variant
@@ -215,13 +249,14 @@ static assay_status read_row(const runner *runner, const kernel_case *kernel, co
     return restore_timing(runner, row, target, error);
 }
 
-static assay_status ask(session *self, int index, report *answer, result *results, int *count,
-                        assay_error *error) {
-    const kernel_case *kernel = session_kernel(self, &self->cases.cases[index]);
+static assay_status ask(session *self, const request *request, report *answer, result *results,
+                        int *count, assay_error *error) {
+    const kernel_case *kernel = session_kernel(self, &self->cases.cases[request->index]);
     worker *worker = &self->worker;
     if (!worker->process)
         TRY(start(self, answer, error));
-    send(worker->channel, &index, sizeof index, MSG_NOSIGNAL); // if it has died, `receive` says so
+    send(worker->channel, request, sizeof *request,
+         MSG_NOSIGNAL); // if it has died, `receive` says so
     assay_error cause;
     assay_status status = receive(worker, worker->timeout_seconds, answer, &cause);
     bool may_be_damaged = false, has_failure = false;
@@ -246,8 +281,8 @@ static assay_status ask(session *self, int index, report *answer, result *result
     return ASSAY_OK;
 }
 
-assay_status worker_run(session *self, int index, result results[MOST_SUBJECTS], int *count,
-                        assay_error *error) {
+assay_status worker_run(session *self, const runner *runner, int index,
+                        result results[MOST_SUBJECTS], int *count, assay_error *error) {
     const kernel_case *kernel = session_kernel(self, &self->cases.cases[index]);
     *count = 0;
     if (kernel->variant.refusal) {
@@ -255,9 +290,15 @@ assay_status worker_run(session *self, int index, result results[MOST_SUBJECTS],
             (result){kernel->test_case, {&kernel->variant, .refusal = kernel->variant.refusal}};
         return ASSAY_OK;
     }
+    request request = {index,
+                       fingerprint_of(kernel),
+                       runner->seed,
+                       runner->timer.seconds,
+                       runner->lineup != NULL,
+                       runner->every_pattern};
     report *answer = calloc(1, sizeof *answer);
     assay_status status =
-        answer ? ask(self, index, answer, results, count, error) : FAIL_NO_MEMORY(error);
+        answer ? ask(self, &request, answer, results, count, error) : FAIL_NO_MEMORY(error);
     free(answer);
     return status;
 }

@@ -93,12 +93,12 @@ TEST(a_bad_file_is_ignored_and_never_replaced) {
 
 TEST(shards_tune_a_case_that_the_command_then_follows) {
     const char *said = run_passing(TUNE " --shard 2/2");
-    ASSERT_CONTAINS(said, "glance  fused");
+    ASSERT_CONTAINS(said, "glance   2/2   fused");
     ASSERT_CONTAINS(said, "waits for the other shards");
     assert_null(strstr(said, "split"));
     said = run_passing(TUNE " --shard 1/2");
     ASSERT_CONTAINS(said, "1 of the 2 glances were already in the records");
-    ASSERT_CONTAINS(said, "again   split");
+    ASSERT_CONTAINS(said, "again    1/2   split");
     assert_null(strstr(said, "plain"));
 
     run_passing("sed -i 's/\tsplit$/\tfused/' tuning/cpu-*.txt"); // whichever won

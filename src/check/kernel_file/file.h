@@ -52,7 +52,8 @@ void kernel_file_resolve(const kernel_file *self, const char *relative, size_t l
 typedef struct kernel_point {
     int count;
     variable variables[POINT_MAX_NAMES];
-    uint32_t tuned; // a bit for each variable that comes from a `tune` line
+    uint32_t tuned;      // a bit for each variable that comes from a `tune` line
+    bool is_from_record; // those variables have the values that `assay tune` found
 } kernel_point;
 
 typedef struct point_list {

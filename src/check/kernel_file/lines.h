@@ -13,6 +13,9 @@ assay_status check_keyword(const char *name, assay_error *error);
 assay_status read_lines(kernel_case *self, assay_error *error);
 assay_status define_name(kernel_case *self, const char *name, value value, assay_error *error);
 
+// points.c: a number, or a word such as the name of a type.
+assay_status read_point_value(expression_reader *reader, value *result, assay_error *error);
+
 // tensors.c
 line_reader read_in, read_out, read_inout, read_scratch;
 kernel_tensor *find_tensor(kernel_case *self, const char *name);

@@ -27,8 +27,7 @@ static sweep_axis *find_axis(sweep *self, const char *name) {
     return NULL;
 }
 
-// A number, or a word such as the name of a type.
-static assay_status read_value(expression_reader *reader, value *result, assay_error *error) {
+assay_status read_point_value(expression_reader *reader, value *result, assay_error *error) {
     char word[VALUE_WORD_BYTES];
     if (!expression_take_name(reader, word))
         return expression_read(reader, result, error);
@@ -47,7 +46,7 @@ static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay
     do {
         if (axis->count == AXIS_MAX_VALUES)
             return REFUSE(error, "%s has more than %d values", axis->name, AXIS_MAX_VALUES);
-        TRY(read_value(reader, &axis->values[axis->count++], error));
+        TRY(read_point_value(reader, &axis->values[axis->count++], error));
     } while (expression_take(reader, ","));
     return ASSAY_OK;
 }
