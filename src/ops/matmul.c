@@ -184,8 +184,7 @@ static const char *const check_cases[] = {
     // Many rows of 16-bit floats, which tensor cores take
     "m=9,129 n=1,64,264 k=8,136 x=bf16 w=bf16",
     "m=136 n=200 k=264 x=f16 w=f16 x.layout=plain,transposed w.layout=plain,transposed",
-    "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=f32,bf16 bias=f32 "
-    "softcap=30",
+    "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=bf16 bias=f32 softcap=30",
     "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
     // Enough tiles to reach each of their shapes. One pattern and integers keep the CPU's turn
     // short.

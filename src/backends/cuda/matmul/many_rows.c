@@ -201,7 +201,8 @@ const char *cuda_plan_warpgroup_bf16(const problem *problem, const capabilities 
     return cuda_plan_warpgroup_matrix(problem, device, plan);
 }
 
-const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device, plan *plan) {
+const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device,
+                                       plan *plan) {
     enum { THREADS = 256, TILE_N = 128 };
     const view *w = &problem->views[MATMUL_W];
     if (!w->packing)
@@ -211,7 +212,9 @@ const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilitie
     while (tile_m > 32 && 2 * tile_count(problem, tile_m, TILE_N) <= device->compute_units)
         tile_m /= 2;
     // Two rounds of weights share the registers with the sums.
-    int depth = tile_m > 128 || w->type == ASSAY_WQ8 ? 2 : tile_m <= 64 && w->type == ASSAY_Q4_0 ? 8 : 4;
+    int depth = tile_m > 128 || w->type == ASSAY_WQ8    ? 2
+                : tile_m <= 64 && w->type == ASSAY_Q4_0 ? 8
+                                                        : 4;
 
     plan_rounding(problem, plan);
     dispatch *kernel = plan_tiles(problem, plan, "matmul/warpgroup_packed.cu",

@@ -79,12 +79,15 @@ KERNEL matmul_warpgroup_packed(MATMUL_PARAMETERS, const __grid_constant__ tile_m
     floats<4> sums[TILE_M / 8] = {};
     vector<u32, 4> operands[2][4];
     for (u32 first = 0; first < steps; first += DEPTH) {
- // A whole round at once: the hardware can wait for a group of loads, but not for one of many.
- weights round[DEPTH];
- UNROLL
- for (int i = 0; i < DEPTH; i++) round[i] = ahead[i];
- UNROLL
- for (int i = 0; i < DEPTH; i++) ahead[i].load(from, (first + DEPTH + i) * TILE_K, length, lane);
+        // A whole round at once: the hardware can wait for a group of loads, but not for one of
+        // many.
+        weights round[DEPTH];
+        UNROLL
+        for (int i = 0; i < DEPTH; i++)
+            round[i] = ahead[i];
+        UNROLL
+        for (int i = 0; i < DEPTH; i++)
+            ahead[i].load(from, (first + DEPTH + i) * TILE_K, length, lane);
         UNROLL
         for (int i = 0; i < DEPTH; i++) {
             const u32 step = first + i;
