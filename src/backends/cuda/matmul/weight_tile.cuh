@@ -145,3 +145,22 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
             return f16::widen(u16(scales[block] >> 16 * lower));
     }
 };
+
+// For products of many rows: the four slices of a packed tile, scaled, as bf16 A operands.
+// A scale has more bits than a bf16, so it enters as two terms, and each weight is rounded once.
+template <class weights>
+void decode(const weights &tile, vector<u32, 4> (&operands)[4]) {
+    UNROLL
+    for (int slice = 0; slice < 4; slice++) {
+        operands[slice] = tile.operand(slice, 0);
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            const float scale = tile.scale(slice * 16 / weights::BLOCK, i % 2);
+            const u32 high = round_pair<bf16>(scale, scale);
+            const float rest = scale - __uint_as_float(high << 16);
+            u32 &pair = operands[slice][i];
+            pair = multiply_add_pairs(pair, high,
+                                      multiply_add_pairs(pair, round_pair<bf16>(rest, rest), 0));
+        }
+    }
+}
