@@ -31,7 +31,8 @@ typedef enum assay_status {
     ASSAY_ERROR_MEMORY = 4,
     ASSAY_ERROR_FILE = 5,
     ASSAY_ERROR_COMPILE = 6,
-    ASSAY_ERROR_DEVICE = 7, // the driver failed, or a kernel faulted
+    ASSAY_ERROR_DEVICE = 7,       // the driver failed, or a kernel faulted
+    ASSAY_ERROR_NO_TOKENIZER = 8, // a model that has weights alone
 } assay_status;
 
 typedef struct assay_error {
