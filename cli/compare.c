@@ -9,8 +9,6 @@
 #include "cli.h"
 #include "results/comparison.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // A longer name pushes its own row out of line, rather than widening all the others.
 enum { WIDEST_NAME = 64 };
 

@@ -7,8 +7,6 @@
 #include "check/kernel_file/starter.h"
 #include "cli.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 assay_status command_new(const options *options, bool *any_failed, assay_error *error) {
     (void)any_failed;
     if (options->subjects.count != 2)

@@ -4,8 +4,6 @@
 #include "base/sizes.h"
 #include "cli.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 typedef enum option_kind { FLAG, VALUE, VALUES } option_kind;
 
 typedef struct option {

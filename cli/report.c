@@ -6,8 +6,6 @@
 #include "cli.h"
 #include "report/report.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 static assay_status check_usage(const options *options, assay_error *error) {
     if (options->subjects.count == 0)
         return REFUSE(error, "report needs a results file; `assay bench --json FILE` writes one");

@@ -13,8 +13,6 @@
 #include "base/machine.h"
 #include "bench/lock.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // ---- Starting ----
 
 // Leaves `*result` as it is if the option was not given.

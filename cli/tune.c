@@ -6,8 +6,6 @@
 
 #include "bench/record_writer.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 enum { MOST_SHARDS = 1024 };
 
 static uint64_t seed_for(const tuner *self, search_stage stage) {

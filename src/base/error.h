@@ -17,6 +17,9 @@
 // analysis can see that value.
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (assay_status)(status))
 
+// Fails because of what the caller asked for.
+#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
+
 #define FAIL_NO_MEMORY(error) FAIL(error, ASSAY_ERROR_MEMORY, "out of host memory")
 
 // Control characters become spaces, so the message is one line whatever it quotes.

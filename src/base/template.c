@@ -7,8 +7,6 @@
 
 #include "base/sizes.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // A mistaken range must end in a message, and not in a full memory or a hang.
 enum { MOST_NESTING = 32, MOST_VARIABLES = 128, MOST_TAGS = 1000000 };
 #define MOST_BYTES_WRITTEN (16 * MIB)

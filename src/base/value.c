@@ -10,8 +10,6 @@
 
 #include "base/sizes.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 value value_word(const char *word) {
     value self = {VALUE_WORD};
     snprintf(self.word, sizeof self.word, "%s", word);

@@ -8,8 +8,6 @@
 #include "base/sizes.h"
 #include "ops/kv_store.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 enum { TOKENS, CTX, HIDDEN, HEADS, KV_HEADS, HEAD_DIM, FFN };
 
 // The sizes are those of Qwen3-0.6B.

@@ -11,8 +11,6 @@
 
 #include "base/sizes.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 static const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed",
                                            "padded", "unaligned", NULL};
 static const char *const math_names[] = {"exact", "fast", NULL};

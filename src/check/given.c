@@ -10,8 +10,6 @@
 
 #include "base/machine.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // Paths and tensor names may both hold colons, so the path is the longest prefix that exists.
 static const char *split_path(const char *both, char path[PATH_MAX]) {
     for (size_t end = strlen(both); end > 0; end--) {

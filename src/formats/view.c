@@ -5,8 +5,6 @@
 #include "base/sizes.h"
 #include "formats/fragments.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 static int rank_of(const assay_tensor *tensor) {
     int rank = 0;
     while (rank < ASSAY_MAX_RANK && tensor->shape[rank] != 0)

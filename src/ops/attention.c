@@ -6,8 +6,6 @@
 
 #include "ops/problem.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 static assay_status check_capacity(const problem *problem, assay_error *error) {
     int64_t capacity = problem->axes[ATTENTION_CAPACITY];
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];

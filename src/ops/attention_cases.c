@@ -5,8 +5,6 @@
 #include "base/hash.h"
 #include "ops/attention.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 assay_status attention_complete_case(int64_t *axes, double *parameters, const bool *present,
                                      assay_error *error) {
     int64_t earlier = axes[ATTENTION_CTX] - axes[ATTENTION_ROWS];

@@ -5,8 +5,6 @@
 
 #include "base/sizes.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 enum { STRUCT_MAX_BYTES = 2048 };
 
 static assay_status refuse_size(size_t bytes, assay_error *error) {

@@ -7,8 +7,6 @@
 #include "base/hash.h"
 #include "ops/problem.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 static assay_status validate(const problem *problem, assay_error *error) {
     const view *views = problem->views;
     const int64_t *axes = problem->axes;

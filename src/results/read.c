@@ -27,7 +27,7 @@ typedef struct reader {
     assay_error error;
 } reader;
 
-#define REFUSE(self, ...)                                                                          \
+#define BAD_FILE(self, ...)                                                                        \
     ((self)->error.status ? (void)0 : error_set(&(self)->error, ASSAY_ERROR_FILE, __VA_ARGS__))
 
 static void *allocate(reader *self, size_t count, size_t element_bytes) {
@@ -63,9 +63,9 @@ static json_t *get(reader *self, json_t *object, const char *name, json_type typ
     if (value && (json_is_false(value) ? JSON_TRUE : json_typeof(value)) == type)
         return value;
     if (value && !json_is_null(value))
-        REFUSE(self, "'%s' is not %s", name, kinds[type]);
+        BAD_FILE(self, "'%s' is not %s", name, kinds[type]);
     else if (need == REQUIRED)
-        REFUSE(self, "'%s' is missing", name);
+        BAD_FILE(self, "'%s' is missing", name);
     return NULL;
 }
 
@@ -80,7 +80,7 @@ static bool get_flag(reader *self, json_t *object, const char *name) {
 
 static double check_figure(reader *self, const char *name, double value, presence need) {
     if (!(value >= LEAST_FIGURE && value <= MOST_FIGURE) && (value != 0 || need == REQUIRED))
-        REFUSE(self, "'%s' cannot be %g", name, value);
+        BAD_FILE(self, "'%s' cannot be %g", name, value);
     return value;
 }
 
@@ -111,7 +111,7 @@ static saved_setting read_setting(reader *self, const char *name, json_t *value)
     if (json_is_string(value))
         return (saved_setting){keep(self, name), keep(self, json_string_value(value)), NAN};
     if (!json_is_real(value))
-        REFUSE(self, "the setting '%s' is neither a number nor a string", name);
+        BAD_FILE(self, "the setting '%s' is neither a number nor a string", name);
     char digits[32];
     snprintf(digits, sizeof digits, "%.15g", json_real_value(value));
     return (saved_setting){keep(self, name), keep(self, digits), json_real_value(value)};
@@ -119,7 +119,7 @@ static saved_setting read_setting(reader *self, const char *name, json_t *value)
 
 static void read_case(reader *self, json_t *object, saved_result *result) {
     if (json_object_size(object) > CASE_MAX_SETTINGS)
-        REFUSE(self, "the case has more than %d settings", CASE_MAX_SETTINGS);
+        BAD_FILE(self, "the case has more than %d settings", CASE_MAX_SETTINGS);
     saved_setting *settings = allocate(self, json_object_size(object), sizeof *settings);
     if (!settings || self->error.status)
         return;
@@ -145,11 +145,11 @@ static void read_case(reader *self, json_t *object, saved_result *result) {
 static void read_samples(reader *self, json_t *array, saved_result *result) {
     size_t count = json_array_size(array);
     if (count > MOST_SAMPLES)
-        REFUSE(self, "there are more than %d samples", MOST_SAMPLES);
+        BAD_FILE(self, "there are more than %d samples", MOST_SAMPLES);
     double *samples_us = allocate(self, count, sizeof *samples_us);
     for (size_t i = 0; samples_us && i < count; i++) {
         if (!json_is_real(json_array_get(array, i)))
-            REFUSE(self, "sample %zu is not a number", i);
+            BAD_FILE(self, "sample %zu is not a number", i);
         samples_us[i] =
             check_figure(self, "samples_us", json_real_value(json_array_get(array, i)), REQUIRED);
     }
@@ -164,7 +164,7 @@ static void read_timing(reader *self, json_t *object, json_t *time, saved_result
     result->time_us.high = get_figure(self, time, "high", REQUIRED);
     if (result->time_us.low > result->time_us.median ||
         result->time_us.high < result->time_us.median)
-        REFUSE(self, "the median is not between 'low' and 'high'");
+        BAD_FILE(self, "the median is not between 'low' and 'high'");
     read_samples(self, get(self, object, "samples_us", JSON_ARRAY, OPTIONAL), result);
     result->gb_per_s = get_figure(self, object, "gb_per_s", OPTIONAL);
     result->tflop_per_s = get_figure(self, object, "tflop_per_s", OPTIONAL);
@@ -176,13 +176,13 @@ static saved_status read_status(reader *self, const char *name) {
     for (int i = 0; saved_status_names[i]; i++)
         if (strcmp(saved_status_names[i], name) == 0)
             return (saved_status)i;
-    REFUSE(self, "the status is '%s', not pass, fail or skip", name);
+    BAD_FILE(self, "the status is '%s', not pass, fail or skip", name);
     return SAVED_FAIL;
 }
 
 static void read_result(reader *self, json_t *object, saved_result *result) {
     if (!json_is_object(object))
-        REFUSE(self, "it is not an object");
+        BAD_FILE(self, "it is not an object");
     result->op = get_string(self, object, "op", REQUIRED);
     result->variant = get_string(self, object, "variant", REQUIRED);
     read_case(self, get(self, object, "case", JSON_OBJECT, REQUIRED), result);
@@ -221,17 +221,17 @@ static assay_status read_root(reader *self, json_t *root) {
     saved_run *run = self->run;
     json_t *schema = json_object_get(root, "schema");
     if (!json_is_real(schema))
-        REFUSE(self, "it has no 'schema', so it is not from assay's --json");
+        BAD_FILE(self, "it has no 'schema', so it is not from assay's --json");
     else if (json_real_value(schema) != SCHEMA)
-        REFUSE(self, "its schema is %g, but assay %s reads schema %d", json_real_value(schema),
-               assay_version(), SCHEMA);
+        BAD_FILE(self, "its schema is %g, but assay %s reads schema %d", json_real_value(schema),
+                 assay_version(), SCHEMA);
     run->version = get_string(self, root, "assay", OPTIONAL);
     run->hot = get_flag(self, root, "hot");
     read_device(self, get(self, root, "device", JSON_OBJECT, REQUIRED));
     json_t *results = get(self, root, "results", JSON_ARRAY, REQUIRED);
     size_t count = json_array_size(results);
     if (count == 0 || count > MOST_RESULTS)
-        REFUSE(self, "it has %zu results, and must have from 1 to %d", count, MOST_RESULTS);
+        BAD_FILE(self, "it has %zu results, and must have from 1 to %d", count, MOST_RESULTS);
     TRY(self->error.status);
 
     run->results = allocate(self, count, sizeof *run->results);
@@ -245,7 +245,7 @@ static assay_status read_root(reader *self, json_t *root) {
 static json_t *parse(reader *self, mapped_file file) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (file.bytes == 0 || file.bytes > MOST_FILE_BYTES) {
-        REFUSE(self, "it is %s", file.bytes ? "larger than 256 MiB" : "empty");
+        BAD_FILE(self, "it is %s", file.bytes ? "larger than 256 MiB" : "empty");
         return NULL;
     }
     size_t skipped = file.bytes >= 3 && memcmp(file.data, byte_order_mark, 3) == 0 ? 3 : 0;
@@ -253,7 +253,7 @@ static json_t *parse(reader *self, mapped_file file) {
     json_t *root = json_loadb((const char *)file.data + skipped, file.bytes - skipped,
                               JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);
     if (!root)
-        REFUSE(self, "it is not JSON in UTF-8: line %d: %s", problem.line, problem.text);
+        BAD_FILE(self, "it is not JSON in UTF-8: line %d: %s", problem.line, problem.text);
     return root;
 }
 

@@ -9,8 +9,6 @@
 #include "runtime/bind.h"
 #include "runtime/choice.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // The addresses between the first and the last that the batch writes in one buffer.
 typedef struct written_range {
     const assay_buffer *buffer;

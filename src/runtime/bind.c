@@ -6,8 +6,6 @@
 #include "base/sizes.h"
 #include "ops/problem.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 assay_status view_place(view *self, const assay_tensor *tensor, const assay_device *device,
                         assay_error *error) {
     assay_buffer *buffer = tensor->buffer;

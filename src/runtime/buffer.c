@@ -4,8 +4,6 @@
 #include "base/sizes.h"
 #include "runtime/backend.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // Allocates, or adopts `pointer` if `owned` is false.
 static assay_status create(assay_device *device, const void *pointer, size_t bytes, bool owned,
                            assay_buffer **result, assay_error *error) {

@@ -6,8 +6,6 @@
 #include "base/sizes.h"
 #include "runtime/custom.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // Moves past the next `word` that is not part of a longer one.
 static bool seek(expression_reader *reader, const char *word) {
     char name[VALUE_WORD_BYTES];

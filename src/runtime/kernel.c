@@ -9,8 +9,6 @@
 #include "runtime/batch.h"
 #include "runtime/custom.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 struct assay_kernel {
     assay_device *device;
     atomic_int references;

@@ -9,7 +9,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_FILE, __VA_ARGS__)
+#define BAD_FILE(error, ...) FAIL(error, ASSAY_ERROR_FILE, __VA_ARGS__)
 
 enum { MOST_FILE_BYTES = 64 * MIB };
 
@@ -73,27 +73,27 @@ static assay_status parse_line(records *self, char *line, int number, assay_erro
         char *version = line + strlen(RECORDS_HEADING), *end;
         if (strtol(version, &end, 10) == RECORDS_VERSION && !*end)
             return ASSAY_OK;
-        return REFUSE(error, "it is of version %.20s, but assay %s reads version %d", version,
-                      ASSAY_VERSION, RECORDS_VERSION);
+        return BAD_FILE(error, "it is of version %.20s, but assay %s reads version %d", version,
+                        ASSAY_VERSION, RECORDS_VERSION);
     }
     if (number == 1)
-        return REFUSE(error, "it does not begin with '%s%d'", RECORDS_HEADING, RECORDS_VERSION);
+        return BAD_FILE(error, "it does not begin with '%s%d'", RECORDS_HEADING, RECORDS_VERSION);
     if (!*line)
         return ASSAY_OK;
     char *tab = strchr(line, '\t');
     if (tab)
         *tab = 0;
     if (!tab || !is_field(line) || !is_field(tab + 1))
-        return REFUSE(error, "line %d is not a key, a tab and a value", number);
+        return BAD_FILE(error, "line %d is not a key, a tab and a value", number);
     self->entries[self->count++] = (tuning_record){line, tab + 1};
     return ASSAY_OK;
 }
 
 static assay_status parse(records *self, mapped_file file, assay_error *error) {
     if (file.bytes == 0 || file.bytes > MOST_FILE_BYTES)
-        return REFUSE(error, "it is %s", file.bytes ? "larger than 64 MiB" : "empty");
+        return BAD_FILE(error, "it is %s", file.bytes ? "larger than 64 MiB" : "empty");
     if (memchr(file.data, 0, file.bytes))
-        return REFUSE(error, "it is not text");
+        return BAD_FILE(error, "it is not text");
     size_t lines = 1;
     for (size_t i = 0; i < file.bytes; i++)
         lines += file.data[i] == '\n';
@@ -107,7 +107,7 @@ static assay_status parse(records *self, mapped_file file, assay_error *error) {
     for (int number = 1; *line; number++) {
         char *end = strchr(line, '\n');
         if (!end)
-            return REFUSE(error, "line %d is cut short", number);
+            return BAD_FILE(error, "line %d is cut short", number);
         *(end > line && end[-1] == '\r' ? end - 1 : end) = 0;
         TRY(parse_line(self, line, number, error));
         line = end + 1;

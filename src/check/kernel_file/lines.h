@@ -3,8 +3,6 @@
 
 #include "check/kernel_file/case.h"
 
-#define REFUSE(error, ...) FAIL(error, ASSAY_ERROR_ARGUMENT, __VA_ARGS__)
-
 // Reads what follows a keyword, for one case.
 typedef assay_status line_reader(kernel_case *self, expression_reader *reader, assay_error *error);
 
