@@ -30,6 +30,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 include(cmake/embed.cmake)
 
 # The kernel library. It links only the C library; drivers are loaded at run time.
@@ -65,14 +66,21 @@ add_library(assay STATIC ${library_sources})
 target_include_directories(assay PUBLIC include PRIVATE src)
 target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 
-# What the command is made of: file readers, the checker, the benchmark and the report.
-file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/files/*.c src/check/*.c
+# Whole models on top of it: their files, tokenizers and generation.
+file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/files/*.c src/model/*.c)
+add_library(assay_model STATIC ${model_sources})
+target_include_directories(assay_model PRIVATE src)
+target_link_libraries(assay_model PUBLIC assay
+  PRIVATE PkgConfig::jansson PkgConfig::unicode Threads::Threads m)
+
+# What the command is made of: the checker, the benchmark and the report.
+file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/check/*.c
   src/bench/*.c src/results/*.c src/report/*.c)
 assay_embed(tool_sources report_assets src/report *.css *.js)
 assay_embed(tool_sources kernel_file_sources src/check/kernel_file *.py *.starter)
 add_library(assay_tools STATIC ${tool_sources})
 target_include_directories(assay_tools PUBLIC src)
-target_link_libraries(assay_tools PUBLIC assay PkgConfig::jansson Threads::Threads m)
+target_link_libraries(assay_tools PUBLIC assay_model PkgConfig::jansson Threads::Threads m)
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(assay_command ${command_sources})

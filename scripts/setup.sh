@@ -23,6 +23,8 @@ is_present() {
     gcc) command -v "${CC:-cc}" ;;
     libc6-dev) "${CC:-cc}" -E - <<<'#include <stdio.h>' ;;
     libjansson-dev) pkg-config --exists jansson ;;
+    libpcre2-dev) pkg-config --exists libpcre2-8 ;;
+    libutf8proc-dev) pkg-config --exists libutf8proc ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     libopenblas0) loader_finds libopenblas.so.0 ;;
     ca-certificates) [[ -d /etc/ssl/certs ]] ;;
@@ -152,7 +154,7 @@ provide_webgpu() {
     fi
 }
 
-build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev)
+build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
 
 case ${1:-} in
 bench)

@@ -150,6 +150,35 @@ TEST(gguf_of_every_type_and_version) {
     }
 }
 
+TEST(gguf_metadata_by_key) {
+    tensor_file *file = open_bytes(*state, fixture_read("files.hex", "model", ".gguf"));
+    const gguf_metadata *metadata = tensor_file_metadata(file);
+    assay_error error;
+    static const char *const keys[] = {"uint8",  "int8",  "uint16", "int16",   "uint32", "int32",
+                                       "uint64", "int64", "bool",   "float32", "float64"};
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        double number;
+        ASSERT_OK(gguf_get_number(metadata, keys[i], &number, &error), &error);
+        assert_true(number == 1);
+    }
+    gguf_string string;
+    ASSERT_OK(gguf_get_string(metadata, "general.architecture", &string, &error), &error);
+    assert_true(gguf_string_is(string, "llama"));
+    gguf_array array;
+    ASSERT_OK(gguf_get_array(metadata, "strings", GGUF_STRINGS, &array, &error), &error);
+    assert_int_equal(array.count, 3);
+    assert_true(gguf_string_is(gguf_read_string(&array.elements), "one"));
+
+    int64_t integer;
+    ASSERT_FAILS(gguf_get_integer(metadata, "float32", &integer, &error), &error, ASSAY_ERROR_FILE,
+                 "float32 is not one integer");
+    ASSERT_FAILS(gguf_get_array(metadata, "nested", GGUF_INTEGERS, &array, &error), &error,
+                 ASSAY_ERROR_FILE, "nested is not an array of integers");
+    ASSERT_FAILS(gguf_get_string(metadata, "absent", &string, &error), &error, ASSAY_ERROR_FILE,
+                 "has no absent");
+    tensor_file_close(file);
+}
+
 TEST(gguf_with_the_default_alignment_and_a_type_from_the_future) {
     fixture contents = make_gguf(2, 0);
     add_gguf_vector(&contents, "old", 0, 1, 0);
@@ -206,6 +235,7 @@ int main(void) {
         cmocka_unit_test(safetensors_of_every_type),
         cmocka_unit_test(safetensors_with_an_unreadable_tensor_and_an_unaligned_one),
         cmocka_unit_test(gguf_of_every_type_and_version),
+        cmocka_unit_test(gguf_metadata_by_key),
         cmocka_unit_test(gguf_with_the_default_alignment_and_a_type_from_the_future),
         cmocka_unit_test(an_unknown_name_gets_suggestions),
         cmocka_unit_test(a_file_may_hold_no_tensors),

@@ -22,6 +22,7 @@ void catalog_free(catalog *self) {
     for (size_t i = 0; i < self->count; i++)
         free((char *)self->entries[i].tensor.name);
     free(self->entries);
+    free(self->metadata.items);
     *self = (catalog){0};
 }
 

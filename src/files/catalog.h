@@ -16,7 +16,8 @@ typedef struct catalog_entry {
 typedef struct catalog {
     catalog_entry *entries;
     size_t count;
-    uint64_t data_offset; // where the header ends
+    uint64_t data_offset;   // where the header ends
+    gguf_metadata metadata; // with no `items` unless the file is GGUF
 } catalog;
 
 // Makes room for all the entries at once.

@@ -2,13 +2,14 @@
 // padding to the file's alignment, the tensors.
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
 #include "files/catalog.h"
 #include "files/gguf_metadata.h"
 
-enum { DEFAULT_ALIGNMENT = 32, GGUF_MAX_RANK = 4 };
+enum { DEFAULT_ALIGNMENT = 32, GGUF_MAX_RANK = 4, MAX_ITEMS = 1 << 14 };
 
 typedef struct gguf_type {
     const char *name;
@@ -40,12 +41,18 @@ static assay_status check_version(uint32_t version, assay_error *error) {
                          version);
 }
 
-static assay_status read_metadata(cursor *in, uint64_t count, uint32_t *alignment,
-                                  assay_error *error) {
+static assay_status read_metadata(cursor *in, uint64_t count, gguf_metadata *metadata,
+                                  uint32_t *alignment, assay_error *error) {
+    metadata->items = calloc(count < MAX_ITEMS ? count + 1 : MAX_ITEMS, sizeof *metadata->items);
+    if (!metadata->items)
+        return FAIL_NO_MEMORY(error);
     *alignment = DEFAULT_ALIGNMENT;
     for (uint64_t i = 0; i < count; i++) {
         gguf_item item;
         TRY(error_context(error, gguf_read_item(in, &item, error), "metadata item %" PRIu64, i));
+        if (i == MAX_ITEMS)
+            return FAIL_BAD_FILE(error, "it has more than %d metadata items", MAX_ITEMS);
+        metadata->items[metadata->count++] = item;
         if (!gguf_string_is(item.key, "general.alignment"))
             continue;
         *alignment = item.type == GGUF_U32 ? (uint32_t)cursor_integer(&item.value, 4) : 0;
@@ -103,7 +110,7 @@ assay_status gguf_parse(const mapped_file *file, catalog *tensors, assay_error *
         return FAIL_BAD_FILE(error, "the file is cut short in its header");
     TRY(check_version(version, error));
     uint32_t alignment;
-    TRY(read_metadata(&in, item_count, &alignment, error));
+    TRY(read_metadata(&in, item_count, &tensors->metadata, &alignment, error));
 
     TRY(catalog_reserve(tensors, tensor_count, error));
     while (tensors->count < tensor_count) {

@@ -79,6 +79,14 @@ void tensor_file_close(tensor_file *self) {
     free(self);
 }
 
+const gguf_metadata *tensor_file_metadata(const tensor_file *self) {
+    return self->catalog.metadata.items ? &self->catalog.metadata : NULL;
+}
+
+const file_tensor *tensor_file_at(const tensor_file *self, size_t index) {
+    return index < self->catalog.count ? &self->catalog.entries[index].tensor : NULL;
+}
+
 assay_status tensor_file_find(const tensor_file *self, const char *name, const file_tensor **result,
                               assay_error *error) {
     return error_context(error, catalog_find(&self->catalog, name, result, error), "%s",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "files/gguf_metadata.h"
 
 typedef struct tensor_file tensor_file;
 
@@ -23,6 +24,12 @@ typedef struct file_tensor {
 // Maps a file and validates its header: every tensor that it lists lies within it.
 assay_status tensor_file_open(const char *path, tensor_file **result, assay_error *error);
 void tensor_file_close(tensor_file *self);
+
+// NULL unless the file is GGUF.
+const gguf_metadata *tensor_file_metadata(const tensor_file *self);
+
+// The tensors in order of name; NULL past the last.
+const file_tensor *tensor_file_at(const tensor_file *self, size_t index);
 
 // Finds a tensor by name. `name` may be NULL if the file holds only one.
 assay_status tensor_file_find(const tensor_file *self, const char *name, const file_tensor **result,
