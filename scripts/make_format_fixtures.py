@@ -59,12 +59,28 @@ def hard_blocks(random: np.random.Generator) -> Array:
     return np.array(signed + [-block for block in signed] + scaled + largest, dtype=np.float32)
 
 
+def random_blocks(random: np.random.Generator, kind: gguf.GGMLQuantizationType) -> Array:
+    """For the types that gguf can only decode: random bytes, among which no f16 is infinite."""
+    shape = (4, gguf.GGML_QUANT_SIZES[kind][1])
+    while True:
+        data: Array = random.integers(0, 256, shape, dtype=np.uint8)
+        with np.errstate(invalid="ignore"):
+            if np.isfinite(gguf.dequantize(data, kind)).all():
+                return data
+
+
 def quantized_sections(random: np.random.Generator) -> Sections:
     blocks = hard_blocks(random)
     sections = {"input": float_bytes(blocks)}
-    for name in ("q4_0", "q8_0"):
+    for name in ("q4_0", "q8_0", "q4_1", "q5_0", "q5_1"):
         kind = gguf.GGMLQuantizationType[name.upper()]
-        data = gguf.quantize(blocks, kind)
+        # The last two blocks are beyond a minimum that is an f16.
+        data = gguf.quantize(blocks[:-2] if name.endswith("_1") else blocks, kind)
+        sections[name] = data.tobytes()
+        sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
+    for name in ("q4_k", "q5_k", "q6_k"):
+        kind = gguf.GGMLQuantizationType[name.upper()]
+        data = random_blocks(random, kind)
         sections[name] = data.tobytes()
         sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
     return sections
@@ -128,8 +144,9 @@ def file_sections(random: np.random.Generator) -> Sections:
         kind = gguf.GGMLQuantizationType[name.upper()]
         data = gguf.quantize(random.normal(0, 1, (2, 2 * BLOCK)).astype(np.float32), kind)
         tensors[name] = (data, kind)
-        if name != "q5_1":  # it stands for the types that Assay cannot read
-            sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
+        sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
+    # It stands for the types that Assay cannot read.
+    tensors["iq4_nl"] = (np.zeros((2, 36), np.uint8), gguf.GGMLQuantizationType.IQ4_NL)
     sections["model.gguf"] = gguf_bytes(tensors)
 
     archive = io.BytesIO()

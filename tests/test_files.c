@@ -145,7 +145,8 @@ TEST(gguf_of_every_type_and_version) {
         assert_tensor(file, "bf16", "bf16", "2x64", true);
         assert_tensor(file, "q4_0", "q4_0", "2x64", true);
         assert_tensor(file, "q8_0", "q8_0", "2x64", true);
-        assert_unreadable(file, "q5_1", "tensor q5_1 is q5_1");
+        assert_tensor(file, "q5_1", "q5_1", "2x64", true);
+        assert_unreadable(file, "iq4_nl", "tensor iq4_nl is iq4_nl");
         tensor_file_close(file);
     }
 }

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/hash.h"
 #include "base/sizes.h"
 #include "formats/format.h"
 #include "formats/half.h"
@@ -96,18 +97,70 @@ TEST(i32_rounds_to_even_and_reaches_its_limits) {
     assert_memory_equal(back, ((float[]){0, 2, -2, -7, 0x1.fffffep30F}), sizeof back);
 }
 
+// The package quantizes only the types of 32 values. Of the others it decodes random bytes.
 TEST(gguf_types_match_the_gguf_package) {
     fixture input = fixture_read("quantized.hex", "input", "");
-    size_t count = input.bytes / sizeof(float);
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q8_0; type++) {
+    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
+        if (type == ASSAY_WQ8)
+            continue;
         fixture data = fixture_read("quantized.hex", assay_type_name(type), "");
         fixture values = fixture_read("quantized.hex", assay_type_name(type), ".values");
+        size_t count = values.bytes / sizeof(float);
         assert_int_equal(assay_type_bytes(type, count), data.bytes);
         fixture ours;
-        quantize(type, input.floats, count, ours.data + 1); // any alignment will do
-        assert_memory_equal(ours.data + 1, data.data, data.bytes);
         dequantize(type, data.data, count, ours.floats);
-        assert_memory_equal(ours.floats, values.floats, input.bytes);
+        assert_memory_equal(ours.floats, values.floats, values.bytes);
+
+        const format *storage = format_of(type);
+        uint8_t *out = ours.data + 1; // any alignment will do
+        if (storage->block_values == 32)
+            quantize(type, input.floats, count, out);
+        for (size_t first = 0; storage->block_values > 32 && first < count; first += 256) {
+            quantized_block block;
+            storage->read_block(data.data, (value_range){(int64_t)first}, &block);
+            storage->write_block(&block, out + assay_type_bytes(type, first));
+        }
+        assert_memory_equal(out, data.data, data.bytes);
+    }
+}
+
+static double relative_error(assay_type type, float mean, float deviation) {
+    enum { COUNT = 16384 };
+    static float values[COUNT], back[COUNT];
+    static uint8_t data[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        values[i] = mean + deviation * random_normal(random_at(1, (uint64_t)i));
+    quantize(type, values, COUNT, data);
+    dequantize(type, data, COUNT, back);
+    double errors = 0, squares = 0;
+    for (int i = 0; i < COUNT; i++) {
+        errors += pow(back[i] - values[i], 2);
+        squares += pow(values[i], 2);
+    }
+    return sqrt(errors / squares);
+}
+
+// Q4_1 and Q5_1 have half a bit more for each value, and take their lowest and highest as they are.
+TEST(fitted_groups_beat_blocks_that_are_larger) {
+    static const float deviations[] = {0.02F, 1, 1e4F};
+    for (int i = 0; i < COUNT_OF(deviations); i++) {
+        float size = deviations[i];
+        assert_true(relative_error(ASSAY_Q4_K, 0, size) <
+                    0.95 * relative_error(ASSAY_Q4_1, 0, size));
+        assert_true(relative_error(ASSAY_Q5_K, 0, size) <
+                    0.97 * relative_error(ASSAY_Q5_1, 0, size));
+        assert_true(relative_error(ASSAY_Q6_K, 0, size) <
+                    0.43 * relative_error(ASSAY_Q5_0, 0, size));
+    }
+}
+
+TEST(fitted_groups_hold_values_that_are_all_alike_or_very_small) {
+    for (assay_type type = ASSAY_Q4_K; type <= ASSAY_Q6_K; type++) {
+        assert_true(relative_error(type, 3, 0) < 1e-3);
+        assert_true(relative_error(type, -3, 0) < 1e-3);
+        assert_true(relative_error(type, 100, 1) < 0.011);
+        assert_true(relative_error(type, 0, 1e-5F) < 0.1);
+        assert_true(relative_error(type, 0, 1e-38F) <= 1);
     }
 }
 
@@ -124,11 +177,11 @@ TEST(gguf_blocks_of_subnormals_become_zero) {
 }
 
 TEST(the_largest_value_of_a_quantized_type_stays_finite) {
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_WQ8; type++) {
-        float largest = format_of(type)->largest, values[32] = {-largest};
+    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
+        float largest = format_of(type)->largest, values[256] = {-largest};
         uint8_t data[512];
-        quantize(type, values, 32, data);
-        dequantize(type, data, 32, values);
+        quantize(type, values, 256, data);
+        dequantize(type, data, 256, values);
         assert_true(fabsf(values[0] / largest + 1) <= FLT_EPSILON);
     }
 }
@@ -171,7 +224,7 @@ TEST(names_blocks_and_sizes) {
         assert_int_equal(assay_type_block(type), cases[i].block);
         assert_int_equal(assay_type_bytes(type, cases[i].count), cases[i].bytes);
     }
-    assert_false(format_find("q5_0", &type));
+    assert_false(format_find("q3_k", &type));
     assert_null(assay_type_name((assay_type)FORMAT_COUNT));
     assert_int_equal(assay_type_block((assay_type)-1), 0);
     assert_int_equal(assay_type_bytes((assay_type)FORMAT_COUNT, 32), 0);
@@ -179,11 +232,11 @@ TEST(names_blocks_and_sizes) {
 
 // Threads convert a tensor in parts, in any order.
 TEST(ranges_add_up_to_the_whole) {
-    enum { COUNT = 320, PART = 64 };
+    enum { COUNT = 768, PART = 256 };
     float values[COUNT];
     for (int i = 0; i < COUNT; i++)
         values[i] = 100 * sinf((float)i);
-    for (assay_type type = ASSAY_F32; type <= ASSAY_WQ8; type++) {
+    for (assay_type type = ASSAY_F32; type <= ASSAY_Q6_K; type++) {
         uint8_t whole[4 * COUNT], parts[4 * COUNT];
         float from_whole[COUNT], from_parts[COUNT];
         quantize(type, values, COUNT, whole);
@@ -202,7 +255,7 @@ TEST(ranges_add_up_to_the_whole) {
 #define ASSERT_REFUSED(call, words) ASSERT_FAILS(call, &error, ASSAY_ERROR_ARGUMENT, words)
 
 TEST(bad_arguments_are_named) {
-    float values[32] = {0};
+    float values[256] = {0};
     uint8_t data[512] = {0};
     assay_error error;
     ASSERT_REFUSED(assay_quantize((assay_type)99, values, 32, data, &error), "99 is not a storage");
@@ -213,11 +266,11 @@ TEST(bad_arguments_are_named) {
     ASSERT_REFUSED(assay_dequantize(ASSAY_F16, NULL, 32, values, &error), "data is NULL");
     assert_int_equal(assay_quantize(ASSAY_Q8_0, values, 1, data, NULL), ASSAY_ERROR_ARGUMENT);
 
-    for (assay_type type = ASSAY_I32; type <= ASSAY_WQ8; type++) {
+    for (assay_type type = ASSAY_I32; type <= ASSAY_Q6_K; type++) {
         const float bad[] = {NAN, -INFINITY, nextafterf(format_of(type)->largest, INFINITY)};
         for (int i = 0; i < COUNT_OF(bad); i++) {
             values[5] = bad[i];
-            ASSERT_REFUSED(assay_quantize(type, values, 32, data, &error), "value 5 is");
+            ASSERT_REFUSED(assay_quantize(type, values, 256, data, &error), "value 5 is");
         }
     }
 }
@@ -229,6 +282,8 @@ int main(void) {
         cmocka_unit_test(halves_of_extreme_floats),
         cmocka_unit_test(i32_rounds_to_even_and_reaches_its_limits),
         cmocka_unit_test(gguf_types_match_the_gguf_package),
+        cmocka_unit_test(fitted_groups_beat_blocks_that_are_larger),
+        cmocka_unit_test(fitted_groups_hold_values_that_are_all_alike_or_very_small),
         cmocka_unit_test(gguf_blocks_of_subnormals_become_zero),
         cmocka_unit_test(the_largest_value_of_a_quantized_type_stays_finite),
         cmocka_unit_test(wq8_has_values_then_maxima_each_padded),

@@ -47,15 +47,21 @@ typedef enum assay_type {
     ASSAY_F16 = 1,
     ASSAY_BF16 = 2,
     ASSAY_I32 = 3,
-    ASSAY_Q4_0 = 4, // GGUF: 32 values in 18 bytes
-    ASSAY_Q8_0 = 5, // GGUF: 32 values in 34 bytes
-    ASSAY_WQ8 = 6,  // every int8 value, then an f32 absolute maximum for each 16
+    ASSAY_Q4_0 = 4,  // GGUF: 32 values in 18 bytes
+    ASSAY_Q8_0 = 5,  // GGUF: 32 values in 34 bytes
+    ASSAY_WQ8 = 6,   // every int8 value, then an f32 absolute maximum for each 16
+    ASSAY_Q4_1 = 7,  // GGUF: 32 values in 20 bytes
+    ASSAY_Q5_0 = 8,  // GGUF: 32 values in 22 bytes
+    ASSAY_Q5_1 = 9,  // GGUF: 32 values in 24 bytes
+    ASSAY_Q4_K = 10, // GGUF: 256 values in 144 bytes
+    ASSAY_Q5_K = 11, // GGUF: 256 values in 176 bytes
+    ASSAY_Q6_K = 12, // GGUF: 256 values in 210 bytes
 } assay_type;
 
 // "f32", "q4_0" and so on; NULL for a number that is not a type.
 ASSAY_API const char *assay_type_name(assay_type type);
 
-// How many values share a scale: 1 for the types that are not quantized, 0 for an unknown type.
+// How many values are in a block: 1 for the types that are not quantized, 0 for an unknown type.
 ASSAY_API int assay_type_block(assay_type type);
 
 // The bytes that `count` values take; 0 unless they are whole blocks of a known type.

@@ -29,7 +29,7 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
                     storage->block_values);
     int64_t stride = tensor->shape[inner];
     if (chosen->layout == LAYOUT_PADDED)
-        stride = round_up(stride + 1, 32);
+        stride = round_up(stride + 1, max_i64(storage->block_values, 32));
     if (chosen->layout == LAYOUT_UNALIGNED) {
         stride += storage->block_values;
         tensor->offset = (size_t)storage->alignment;

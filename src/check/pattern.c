@@ -15,7 +15,7 @@ enum { BLOCK = 32 };
 // for activations, which a kernel may round to int8.
 static void fill_integers(const pattern_line *line, uint64_t seed, float *values, int64_t stride) {
     const format *storage = format_of(line->type);
-    bool quantized = format_is_quantized(line->type);
+    bool quantized = storage->unit_scale_extreme;
     int block = quantized ? storage->block_values : BLOCK;
     int extreme = quantized ? storage->unit_scale_extreme : line->is_weight ? 7 : 127;
     int reach = line->is_weight ? 7 : 3;
@@ -71,4 +71,56 @@ void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
         bool whole = line->index == line->line_count / 2 && !(line->is_weight && line->index == 0);
         set_run(values, stride, whole ? 0 : block, whole ? line->length : block_end, 0);
     }
+}
+
+// ---- Blocks ----
+
+bool pattern_draws_blocks(pattern pattern, assay_type type) {
+    return format_of(type)->write_block && (pattern == PATTERN_INTEGERS || pattern == PATTERN_WIDE);
+}
+
+static int8_t draw_from(integer_range range, uint64_t bits) {
+    return (int8_t)(range.lowest +
+                    (int)((bits >> 32) % (uint64_t)(range.highest - range.lowest + 1)));
+}
+
+// Of either sign. One in 8 is zero, and the wide ones reach down among f16's subnormals.
+static float draw_factor(pattern pattern, int most, uint64_t bits) {
+    float size = pattern == PATTERN_INTEGERS ? (float)(1 + (bits >> 8) % (uint64_t)most)
+                                             : ldexpf(random_uniform(bits), -(int)(bits >> 4 & 15));
+    return bits % 8 == 0 ? 0 : bits & 8 ? size : -size;
+}
+
+// bf16 holds every integer up to 256. Half of the groups get small scales, which leave room for
+// every bit of their integers; in the others, the integers give way.
+static void keep_weights_small(const format *storage, uint64_t bits, quantized_block *block) {
+    for (int i = 0; i < storage->block_values; i++) {
+        int group = i / storage->group_values;
+        if (i % storage->group_values == 0 && storage->group_scale_bits && bits >> group & 1)
+            block->group_scales[group] %= 4;
+        while (fabsf(group_scale(block, group) * (float)block->integers[i]) >
+               256 - fabsf(group_minimum(block, group)))
+            block->integers[i] /= 2;
+    }
+}
+
+void pattern_draw_block(pattern pattern, assay_type type, uint64_t seed, uint8_t *out) {
+    const format *storage = format_of(type);
+    uint64_t draws = 0;
+    quantized_block block = {.scale = draw_factor(pattern, 2, random_at(seed, draws++))};
+    if (storage->has_minimum)
+        block.minimum =
+            draw_factor(pattern, storage->group_scale_bits ? 2 : 40, random_at(seed, draws++));
+    for (int group = 0; group < storage->block_values / storage->group_values; group++) {
+        block.group_scales[group] =
+            draw_from(format_group_scales(storage), random_at(seed, draws++));
+        block.group_minima[group] =
+            draw_from(format_group_scales(storage), random_at(seed, draws++));
+    }
+    integer_range integers = format_integers(storage);
+    for (int i = 0; i < storage->block_values; i++)
+        block.integers[i] = draw_from(integers, random_at(seed, draws++));
+    if (pattern == PATTERN_INTEGERS)
+        keep_weights_small(storage, random_at(seed, draws), &block);
+    storage->write_block(&block, out);
 }

@@ -15,3 +15,8 @@ typedef struct pattern_line {
 } pattern_line;
 
 void pattern_fill(const pattern_line *line, float *values, int64_t stride);
+
+// No quantizer gives every scale, minimum and integer that a file may hold. So for the types that
+// have more than a scale, two patterns draw those numbers themselves, in place of values.
+bool pattern_draws_blocks(pattern pattern, assay_type type);
+void pattern_draw_block(pattern pattern, assay_type type, uint64_t seed, uint8_t *out);

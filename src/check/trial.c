@@ -189,6 +189,22 @@ static void copy_given(const trial *self, int index) {
                 from[start + i * operand->strides[operand->rank - 1]];
 }
 
+static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const trial *self = job->trial;
+    const view *operand = &self->layout->plain[job->operand];
+    const format *storage = format_of(operand->type);
+    uint64_t seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand);
+    for (int64_t index = begin; index < end; index++) {
+        line at = line_of(operand, index);
+        int64_t first = at.in_memory / storage->block_values;
+        for (int64_t block = first; block < first + at.length / storage->block_values; block++)
+            pattern_draw_block(self->pattern, operand->type, random_at(seed, (uint64_t)block),
+                               job->image + block * storage->block_bytes);
+    }
+}
+
 static void store_input(trial *self, int index) {
     const view *plain = &self->layout->plain[index];
     bool packed = self->layout->problem.views[index].packing;
@@ -202,6 +218,12 @@ static void store_input(trial *self, int index) {
     job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps;
     if (job.encoded)
         memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
+    bool stated = given || (takes_stated_values(self, index) &&
+                            self->test_case->operands[index].contents.kind);
+    if (!stated && pattern_draws_blocks(self->pattern, plain->type)) {
+        team_for(self->team, line_count(plain), draw_blocks, &job);
+        job.encoded = true;
+    }
     team_for(self->team, line_count(plain), store_lines, &job);
     if (packed)
         fragments_pack(plain, job.image, self->images[index]);

@@ -103,7 +103,7 @@ assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor
     if (!type)
         return FAIL_BAD_FILE(error,
                              "%s: tensor %s is %s, which cannot be read; f64, f32, f16, bf16, "
-                             "q8_0, q4_0 and integers can",
+                             "q8_0, q6_k, q5_k, q5_1, q5_0, q4_k, q4_1, q4_0 and integers can",
                              self->path, tensor->name, tensor->type_name);
     const catalog_entry *entry = (const catalog_entry *)tensor;
     numbers_read(type, entry, self->file.data + self->catalog.data_offset + entry->offset, values);

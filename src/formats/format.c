@@ -7,9 +7,11 @@
 #include "base/text.h"
 
 static const format *const formats[FORMAT_COUNT] = {
-    [ASSAY_F32] = &format_f32, [ASSAY_F16] = &format_f16,   [ASSAY_BF16] = &format_bf16,
-    [ASSAY_I32] = &format_i32, [ASSAY_Q4_0] = &format_q4_0, [ASSAY_Q8_0] = &format_q8_0,
-    [ASSAY_WQ8] = &format_wq8,
+    [ASSAY_F32] = &format_f32,   [ASSAY_F16] = &format_f16,   [ASSAY_BF16] = &format_bf16,
+    [ASSAY_I32] = &format_i32,   [ASSAY_Q4_0] = &format_q4_0, [ASSAY_Q8_0] = &format_q8_0,
+    [ASSAY_WQ8] = &format_wq8,   [ASSAY_Q4_1] = &format_q4_1, [ASSAY_Q5_0] = &format_q5_0,
+    [ASSAY_Q5_1] = &format_q5_1, [ASSAY_Q4_K] = &format_q4_k, [ASSAY_Q5_K] = &format_q5_k,
+    [ASSAY_Q6_K] = &format_q6_k,
 };
 
 enum { PART_ALIGNMENT = 256 }; // of a type that keeps its scales apart
@@ -46,13 +48,43 @@ int64_t format_bytes(assay_type type, int64_t count) {
     return format_scales_offset(type, count) + round_up(scale_bytes, PART_ALIGNMENT);
 }
 
+static integer_range range_of_bits(int bits, bool is_unsigned) {
+    int lowest = is_unsigned ? 0 : -(1 << (bits - 1));
+    return (integer_range){lowest, lowest + (1 << bits) - 1};
+}
+
+integer_range format_integers(const format *self) {
+    return range_of_bits(self->integer_bits, self->has_minimum);
+}
+
+integer_range format_group_scales(const format *self) {
+    return self->group_scale_bits ? range_of_bits(self->group_scale_bits, self->has_minimum)
+                                  : (integer_range){1, 1};
+}
+
 void format_decode_blocks(const format *self, const void *data, value_range range, float *values) {
+    enum { RUN = 16 }; // every group is whole runs, whose fixed length helps the compiler
     for (; range.count > 0; range.count -= self->block_values, range.first += self->block_values) {
-        int8_t integers[FORMAT_MAX_BLOCK];
-        float scale = self->read_block(data, range, integers);
-        for (int i = 0; i < self->block_values; i++)
-            values[i] = (float)integers[i] * scale;
+        quantized_block block;
+        self->read_block(data, range, &block);
+        for (int group = 0, at = 0; at < self->block_values; group++) {
+            float scale = group_scale(&block, group), minimum = group_minimum(&block, group);
+            for (int end = at + self->group_values; at < end; at += RUN)
+                for (int i = 0; i < RUN; i++)
+                    values[at + i] = (float)block.integers[at + i] * scale - minimum;
+        }
         values += self->block_values;
+    }
+}
+
+void format_encode_blocks(const format *self, block_fitter *fit, const float *values,
+                          value_range range, void *data) {
+    uint8_t *out = (uint8_t *)data + range.first / self->block_values * self->block_bytes;
+    for (int64_t done = 0; done < range.count; done += self->block_values) {
+        quantized_block block;
+        fit(self, values + done, &block);
+        self->write_block(&block, out);
+        out += self->block_bytes;
     }
 }
 

@@ -3,17 +3,34 @@
 
 #include "base/error.h"
 
-enum { FORMAT_COUNT = ASSAY_WQ8 + 1, FORMAT_MAX_BLOCK = 32 };
+enum { FORMAT_COUNT = ASSAY_Q6_K + 1, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
 
 // Sets of types.
 #define TYPE_BIT(type) (1U << (type))
 #define FLOAT_TYPES (TYPE_BIT(ASSAY_F32) | TYPE_BIT(ASSAY_F16) | TYPE_BIT(ASSAY_BF16))
-#define QUANTIZED_TYPES (TYPE_BIT(ASSAY_Q4_0) | TYPE_BIT(ASSAY_Q8_0) | TYPE_BIT(ASSAY_WQ8))
+#define QUANTIZED_TYPES (TYPE_BIT(FORMAT_COUNT) - TYPE_BIT(ASSAY_Q4_0))
 
 // Values [first, first + count) of a tensor of `total` values; whole blocks.
 typedef struct value_range {
     int64_t first, count, total;
 } value_range;
+
+// A block of any quantized type, taken apart. Its values come in groups, and value i of group g is
+//     (scale × group_scales[g]) × integers[i] − minimum × group_minima[g]
+// In GGUF's types those products are exact in float32, and only the difference is rounded.
+typedef struct quantized_block {
+    float scale, minimum;
+    int8_t group_scales[FORMAT_MAX_GROUPS], group_minima[FORMAT_MAX_GROUPS];
+    int8_t integers[FORMAT_MAX_BLOCK];
+} quantized_block;
+
+static inline float group_scale(const quantized_block *self, int group) {
+    return self->scale * (float)self->group_scales[group];
+}
+
+static inline float group_minimum(const quantized_block *self, int group) {
+    return self->minimum * (float)self->group_minima[group];
+}
 
 typedef struct format {
     const char *name;
@@ -30,11 +47,17 @@ typedef struct format {
     void (*encode)(const float *values, value_range range, void *data);
     void (*decode)(const void *data, value_range range, float *values);
 
-    // Quantized types: the integers of the block at `range.first`, and the scale to multiply by.
-    float (*read_block)(const void *data, value_range range, int8_t *integers);
+    // The rest is for quantized types.
+    int group_values;
+    int integer_bits;
+    int group_scale_bits; // 0 if a block is one group, whose own scale and minimum are then 1
+    bool has_minimum;     // the integers and the groups' scales are then unsigned
 
-    // Quantized types: a block whose value of largest magnitude is this one has a scale of 1.
-    int unit_scale_extreme;
+    void (*read_block)(const void *data, value_range range, quantized_block *out); // at range.first
+
+    // A type has one of these two, with which a test gets the very blocks that it wants.
+    void (*write_block)(const quantized_block *in, uint8_t *block);
+    int unit_scale_extreme; // a block whose value of largest magnitude is this has a scale of 1
 } format;
 
 // NULL for a number that is not a type.
@@ -53,8 +76,22 @@ static inline bool format_is_quantized(assay_type type) {
 int64_t format_bytes(assay_type type, int64_t count);
 int64_t format_scales_offset(assay_type type, int64_t count);
 
+typedef struct integer_range {
+    int lowest, highest;
+} integer_range;
+
+// What a quantized type can store as an integer, and as a group's scale or minimum.
+integer_range format_integers(const format *self);
+integer_range format_group_scales(const format *self);
+
 // The `decode` of any type that has a `read_block`.
 void format_decode_blocks(const format *self, const void *data, value_range range, float *values);
 
+// The `encode` of any type that has a `write_block`.
+typedef void block_fitter(const format *self, const float *values, quantized_block *out);
+void format_encode_blocks(const format *self, block_fitter *fit, const float *values,
+                          value_range range, void *data);
+
 extern const format format_f32, format_f16, format_bf16, format_i32;
-extern const format format_q4_0, format_q8_0, format_wq8;
+extern const format format_q4_0, format_q4_1, format_q5_0, format_q5_1, format_q8_0, format_wq8;
+extern const format format_q4_k, format_q5_k, format_q6_k;

@@ -16,8 +16,8 @@ static int tile_scale_bytes(assay_type type) {
 }
 
 bool fragments_can_hold(const view *plain) {
-    return format_is_quantized(plain->type) && plain->rank >= 2 && plain->rank <= 3 &&
-           plain->block_axis == plain->rank - 1;
+    return format_is_quantized(plain->type) && plain->type <= ASSAY_WQ8 && plain->rank >= 2 &&
+           plain->rank <= 3 && plain->block_axis == plain->rank - 1;
 }
 
 view fragments_describe(const view *plain) {
@@ -50,7 +50,10 @@ static void read_tile(const view *plain, const void *data, const int64_t *row_of
         for (int at = 0, block = 0; at < columns; at += storage->block_values, block++) {
             value_range range = {row_offsets[row] + column + at, storage->block_values,
                                  plain->span};
-            self->scales[row][block] = storage->read_block(data, range, &self->integers[row][at]);
+            quantized_block parts;
+            storage->read_block(data, range, &parts);
+            self->scales[row][block] = parts.scale;
+            memcpy(&self->integers[row][at], parts.integers, (size_t)storage->block_values);
         }
     }
 }

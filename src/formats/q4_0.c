@@ -11,11 +11,7 @@ static uint8_t to_nibble(float scaled) {
 static void encode(const float *values, value_range range, void *data) {
     uint8_t *block = (uint8_t *)data + range.first / GGUF_BLOCK * Q4_0_BYTES;
     for (int64_t done = 0; done < range.count; done += GGUF_BLOCK) {
-        float largest = block_largest_magnitude(values, GGUF_BLOCK);
-        int extreme = 0;
-        while (fabsf(values[extreme]) < largest)
-            extreme++;
-        float scale = values[extreme] / -8;
+        float scale = block_extreme(values, GGUF_BLOCK) / -8;
         float inverse = block_inverse(scale);
         block_write_scale(block, scale);
         for (int i = 0; i < 16; i++)
@@ -26,13 +22,12 @@ static void encode(const float *values, value_range range, void *data) {
     }
 }
 
-static float read_block(const void *data, value_range range, int8_t *restrict integers) {
+static void read_block(const void *data, value_range range, quantized_block *out) {
     const uint8_t *block = (const uint8_t *)data + range.first / GGUF_BLOCK * Q4_0_BYTES;
-    for (int i = 0; i < 16; i++) {
-        integers[i] = (int8_t)((block[2 + i] & 15) - 8);
-        integers[i + 16] = (int8_t)((block[2 + i] >> 4) - 8);
-    }
-    return block_read_scale(block);
+    block_set_factors(out, block_read_scale(block), 0);
+    block_read_nibbles(block + 2, out->integers);
+    for (int i = 0; i < GGUF_BLOCK; i++)
+        out->integers[i] -= 8;
 }
 
 static void decode(const void *data, value_range range, float *values) {
@@ -47,6 +42,8 @@ const format format_q4_0 = {
     .largest = 65504.0F * 8,
     .encode = encode,
     .decode = decode,
+    .group_values = GGUF_BLOCK,
+    .integer_bits = 4,
     .read_block = read_block,
     .unit_scale_extreme = -8,
 };

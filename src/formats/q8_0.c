@@ -15,10 +15,10 @@ static void encode(const float *values, value_range range, void *data) {
     }
 }
 
-static float read_block(const void *data, value_range range, int8_t *integers) {
+static void read_block(const void *data, value_range range, quantized_block *out) {
     const uint8_t *block = (const uint8_t *)data + range.first / GGUF_BLOCK * Q8_0_BYTES;
-    memcpy(integers, block + 2, GGUF_BLOCK);
-    return block_read_scale(block);
+    memcpy(out->integers, block + 2, GGUF_BLOCK);
+    block_set_factors(out, block_read_scale(block), 0);
 }
 
 static void decode(const void *data, value_range range, float *values) {
@@ -33,6 +33,8 @@ const format format_q8_0 = {
     .largest = 65504.0F * 127,
     .encode = encode,
     .decode = decode,
+    .group_values = GGUF_BLOCK,
+    .integer_bits = 8,
     .read_block = read_block,
     .unit_scale_extreme = 127,
 };

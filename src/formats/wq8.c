@@ -27,11 +27,11 @@ static void encode(const float *values, value_range range, void *data) {
         write_padding(range.total, data);
 }
 
-static float read_block(const void *data, value_range range, int8_t *integers) {
-    memcpy(integers, (const char *)data + range.first, WQ8_BLOCK);
+static void read_block(const void *data, value_range range, quantized_block *out) {
+    memcpy(out->integers, (const char *)data + range.first, WQ8_BLOCK);
     float maximum;
     memcpy(&maximum, (const char *)data + maximum_offset(range.first, range.total), 4);
-    return maximum / 127;
+    block_set_factors(out, maximum / 127, 0);
 }
 
 static void decode(const void *data, value_range range, float *values) {
@@ -47,6 +47,8 @@ const format format_wq8 = {
     .largest = 0x1.fffffcp127F,
     .encode = encode,
     .decode = decode,
+    .group_values = WQ8_BLOCK,
+    .integer_bits = 8,
     .read_block = read_block,
     .unit_scale_extreme = 127,
 };

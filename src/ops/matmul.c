@@ -146,6 +146,7 @@ static const char *const quick_cases[] = {
     "m=1,5 n=33 k=96 w=f32,f16,bf16,q4_0,q8_0,wq8",
     "m=8 n=70 k=1056 w=f32,bf16,q4_0 bias=f32 softcap=30",
     "m=3 n=17 k=160 w=q4_0,q8_0,wq8 w.layout=plain",
+    "m=2 n=17 k=512 w=q5_1,q4_k,q6_k",
     "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
@@ -162,6 +163,12 @@ static const char *const check_cases[] = {
     // Types
     "m=5,33 n=40 k=288 x=f16,bf16 w=f32,f16,bf16,q4_0",
     "m=5,33 n=40 k=288 w=bf16,q8_0 out=f16,bf16 bias=bf16",
+    // GGUF's other types
+    "m=1,33 n=33 k=96 w=q4_1,q5_0,q5_1",
+    "m=1,33 n=33 k=768 w=q4_k,q5_k,q6_k",
+    "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
+    "m=3 n=256 k=5 w=q5_1,q4_k,q6_k w.layout=transposed",
+    "batch=2 m=2 n=24 k=256 w=q4_k,q6_k x=bf16 w.layout=packed,padded",
     // Layouts
     "m=3,33 n=96 k=129 w=f32,f16,bf16,q4_0,q8_0,wq8 w.layout=transposed",
     "m=8 n=520 k=1000 w=f32,bf16 w.layout=transposed bias=f32 softcap=30",

@@ -2,16 +2,20 @@
 
 #include "formats/half.h"
 
-// Across quantization blocks, each value costs a whole block.
+// For a run that is not whole blocks. Across them, each value costs a block.
 static void gather_quantized(run self, float *values) {
     const format *storage = format_of(self.tensor->type);
+    quantized_block block;
+    value_range held = {-1, storage->block_values, self.tensor->span};
     for (int64_t i = 0; i < self.count; i++) {
         int64_t index = self.first + i * self.stride;
-        int64_t within = index % storage->block_values;
-        value_range block = {index - within, storage->block_values, self.tensor->span};
-        int8_t integers[FORMAT_MAX_BLOCK];
-        float scale = storage->read_block(host_pointer(self.tensor->address), block, integers);
-        values[i] = (float)integers[within] * scale;
+        int within = (int)(index % storage->block_values), group = within / storage->group_values;
+        if (i == 0 || held.first != index - within) {
+            held.first = index - within;
+            storage->read_block(host_pointer(self.tensor->address), held, &block);
+        }
+        values[i] = (float)block.integers[within] * group_scale(&block, group) -
+                    group_minimum(&block, group);
     }
 }
 
@@ -41,8 +45,9 @@ static value_range range_of(run self) {
 
 void run_decode(run self, float *values) {
     assay_type type = self.tensor->type;
-    if (self.stride == 1) {
-        format_of(type)->decode(host_pointer(self.tensor->address), range_of(self), values);
+    const format *storage = format_of(type);
+    if (self.stride == 1 && ((self.first | self.count) & (storage->block_values - 1)) == 0) {
+        storage->decode(host_pointer(self.tensor->address), range_of(self), values);
         return;
     }
     switch (type) {

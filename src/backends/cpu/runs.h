@@ -8,7 +8,7 @@
 
 typedef struct run {
     const view *tensor;
-    int64_t first, stride, count; // in values. Along quantization blocks, whole ones
+    int64_t first, stride, count; // in values
 } run;
 
 // `count` values from [batch, row, column] on, along the last axis of a tensor of three.

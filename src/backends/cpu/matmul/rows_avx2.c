@@ -114,29 +114,38 @@ SPECIALISED void specialise_on_rows(assay_type type, work *self) {
     }
 }
 
-static void multiply_whole_steps(work *self) {
+// Returns how far along k it got: nowhere, for a type that has no decoder here.
+static int64_t multiply_whole_steps(work *self) {
     switch (self->w->type) {
     case ASSAY_F32: specialise_on_rows(ASSAY_F32, self); break;
     case ASSAY_F16: specialise_on_rows(ASSAY_F16, self); break;
     case ASSAY_BF16: specialise_on_rows(ASSAY_BF16, self); break;
     case ASSAY_Q4_0: specialise_on_rows(ASSAY_Q4_0, self); break;
     case ASSAY_Q8_0: specialise_on_rows(ASSAY_Q8_0, self); break;
-    default: specialise_on_rows(ASSAY_WQ8, self);
+    case ASSAY_WQ8: specialise_on_rows(ASSAY_WQ8, self); break;
+    default: return 0;
     }
+    return self->w->shape[2] - self->w->shape[2] % ROWS_STEP;
 }
 
-// The last, partial step is copied, so that nothing past a row is read.
-static void multiply_tail(work *self) {
-    int64_t count = self->w->shape[2] % ROWS_STEP, first = self->w->shape[2] - count;
-    const float *x = self->x + first * self->out.rows;
-    for (int64_t column = 0; count > 0 && column < self->out.columns; column++) {
-        float w[ROWS_STEP] = {0};
-        run_decode(weights_of(self, column, first, count), w);
-        for (int64_t row = 0; row < self->out.rows; row++)
-            for (int64_t i = 0; i < count; i += LANES)
-                self->sums[column][row] =
-                    _mm256_fmadd_ps(_mm256_loadu_ps(w + i), _mm256_load_ps(x + row * ROWS_STEP + i),
-                                    self->sums[column][row]);
+// The rest is decoded into memory, so that nothing past a row is read.
+static void multiply_rest(work *self, int64_t first) {
+    for (int64_t k = self->w->shape[2], rows = self->out.rows; first < k; first += K_BLOCK) {
+        int64_t count = min_i64(K_BLOCK, k - first);
+        for (int64_t column = 0; column < self->out.columns; column++) {
+            float w[K_BLOCK + LANES];
+            run_decode(weights_of(self, column, first, count), w);
+            _mm256_storeu_ps(w + count, _mm256_setzero_ps());
+            for (int64_t row = 0; row < rows; row++) {
+                const float *x = self->x + first * rows + row * ROWS_STEP;
+                __m256 sum = self->sums[column][row];
+                for (int64_t i = 0; i < count; i += LANES) {
+                    const float *at = x + (i & -ROWS_STEP) * rows + (i & (ROWS_STEP - 1));
+                    sum = _mm256_fmadd_ps(_mm256_loadu_ps(w + i), _mm256_load_ps(at), sum);
+                }
+                self->sums[column][row] = sum;
+            }
+        }
     }
 }
 
@@ -145,8 +154,7 @@ void matmul_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; group++) {
         self.out = block_at(task->problem, ROWS_BLOCK, group);
         self.x = interleaved_x(task, self.out.batch, self.out.row);
-        multiply_whole_steps(&self);
-        multiply_tail(&self);
+        multiply_rest(&self, multiply_whole_steps(&self));
         float results[MATMUL_FEW_ROWS * ROWS_COLUMNS];
         for (int64_t row = 0; row < self.out.rows; row++) {
             for (int column = 0; column < ROWS_COLUMNS; column++) {

@@ -32,28 +32,7 @@ fn {{t}}_load(row: u32, column: u32) -> f32 {
 }
 
 {% else %}
-// The 4 values from `index`, a multiple of 4, in the order of memory.
-fn {{t}}_decode4(index: u32) -> vec4f {
-    {% if type == "wq8" %}
-    let word = {{t}}_read4(index);
-    let scale =
-        bitcast<f32>({{t}}_read4(args.{{t}}_tensor.scales + index / 16u * 4u)) * (1.0 / 127.0);
-    {% else %}
-    {% set bytes = 32 - 16 * (type == "q4_0") %}
-    let block = index / 32u * {{ 2 + bytes }}u;
-    let at = block + 2u + index % {{ bytes }}u; // a block is only aligned to 2 bytes
-    let word = {{t}}_read2(at) | ({{t}}_read2(at + 2u) << 16u);
-    let scale = widen_f16({{t}}_read2(block)).x;
-    {% endif %}
-    {% if type == "q4_0" %}
-    let shifted = vec4u(word) >> (vec4u(0u, 8u, 16u, 24u) + index % 32u / 16u * 4u);
-    return (vec4f(shifted & vec4u(15u)) - 8.0) * scale;
-    {% else %}
-    let shifted = vec4u(word) << vec4u(24u, 16u, 8u, 0u);
-    return vec4f(bitcast<vec4i>(shifted) >> vec4u(24u)) * scale;
-    {% endif %}
-}
-
+{% include "common/decode.wgsl" %}
 fn {{t}}_load(row: u32, column: u32) -> f32 {
     let index = {{t}}_index(row, column);
     return {{t}}_decode4(index & ~3u)[index % 4u];
