@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/sizes.h"
 #include "files/catalog.h"
@@ -108,4 +110,11 @@ assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor
     const catalog_entry *entry = (const catalog_entry *)tensor;
     numbers_read(type, entry, self->file.data + self->catalog.data_offset + entry->offset, values);
     return ASSAY_OK;
+}
+
+void tensor_file_evict(const file_tensor *tensor) {
+    size_t lead = (uintptr_t)tensor->data % (uintptr_t)sysconf(_SC_PAGESIZE);
+    if (tensor->data)
+        madvise((char *)tensor->data - lead, lead + ((const catalog_entry *)tensor)->bytes,
+                MADV_DONTNEED);
 }

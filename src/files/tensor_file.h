@@ -39,3 +39,6 @@ assay_status tensor_file_find(const tensor_file *self, const char *name, const f
 // nearest float, so an f64 beyond their range becomes an infinity.
 assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
                               assay_error *error);
+
+// Gives back the memory that reading `tensor->data` has taken. It can still be read again.
+void tensor_file_evict(const file_tensor *tensor);

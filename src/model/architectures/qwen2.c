@@ -1,0 +1,25 @@
+// Qwen2 and Qwen2.5: Llama with a bias on q, k and v. The upper layers may have a window.
+#include "model/config.h"
+
+assay_status qwen_read_window(model_config *config, const settings *settings, assay_error *error) {
+    bool has_window = false;
+    int64_t first_local = 28;
+    TRY(settings_flag(settings, KEYS(NULL, "use_sliding_window"), &has_window, error));
+    if (!has_window)
+        return ASSAY_OK;
+    config->window = 4096;
+    config->local_rope = config->rope;
+    TRY(settings_integer(settings, KEYS(NULL, "sliding_window"), &config->window, error));
+    TRY(settings_integer(settings, KEYS(NULL, "max_window_layers"), &first_local, error));
+    for (int64_t layer = first_local; layer < config->layers; layer++)
+        config->is_local[layer] = true;
+    return config_read_layer_types(config, settings, error);
+}
+
+const architecture architecture_qwen2 = {
+    .name = "qwen2",
+    .model_types = {"qwen2"},
+    .defaults = {.context = 32768, .norm_eps = 1e-6, .rope.base = 1e4},
+    .has_qkv_bias = true,
+    .complete = qwen_read_window,
+};

@@ -1,0 +1,10 @@
+// Qwen3's dense models: Qwen2 with a norm on each head of q and k, in place of the biases.
+#include "model/config.h"
+
+const architecture architecture_qwen3 = {
+    .name = "qwen3",
+    .model_types = {"qwen3"},
+    .defaults = {.head_dim = 128, .context = 32768, .norm_eps = 1e-6, .rope.base = 1e4},
+    .has_qk_norm = true,
+    .complete = qwen_read_window,
+};

@@ -1,0 +1,97 @@
+#include "model/settings.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+words settings_key(const settings *self, setting_keys keys) {
+    words key = {""};
+    if (self->gguf && keys.gguf)
+        snprintf(key.string, sizeof key.string, "%s.%s", self->prefix, keys.gguf);
+    else if (!self->gguf && keys.json)
+        snprintf(key.string, sizeof key.string, "%s", keys.json);
+    return key;
+}
+
+static bool is_set(const settings *self, const char *key) {
+    if (self->gguf)
+        return *key && gguf_find(self->gguf, key);
+    const json_t *value = json_object_get(self->json, key);
+    return *key && value && !json_is_null(value);
+}
+
+assay_status settings_number(const settings *self, setting_keys keys, double *value,
+                             assay_error *error) {
+    words key = settings_key(self, keys);
+    if (!is_set(self, key.string))
+        return ASSAY_OK;
+    const json_t *json = json_object_get(self->json, key.string);
+    if (self->gguf)
+        TRY(gguf_get_number(self->gguf, key.string, value, error));
+    else if (json_is_number(json) || json_is_boolean(json))
+        *value = json_is_true(json) ? 1 : json_number_value(json);
+    else
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is not a number", key.string);
+    if (!(*value >= 0 && *value <= 0x1p30))
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not from 0 to 2^30", key.string,
+                    *value);
+    return ASSAY_OK;
+}
+
+assay_status settings_integer(const settings *self, setting_keys keys, int64_t *value,
+                              assay_error *error) {
+    double number = (double)*value;
+    TRY(settings_number(self, keys, &number, error));
+    if (number != floor(number))
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not a whole number",
+                    settings_key(self, keys).string, number);
+    *value = (int64_t)number;
+    return ASSAY_OK;
+}
+
+assay_status settings_flag(const settings *self, setting_keys keys, bool *value,
+                           assay_error *error) {
+    int64_t integer = *value;
+    TRY(settings_integer(self, keys, &integer, error));
+    *value = integer != 0;
+    return ASSAY_OK;
+}
+
+assay_status settings_word(const settings *self, setting_keys keys, words *value,
+                           assay_error *error) {
+    words key = settings_key(self, keys);
+    if (!is_set(self, key.string))
+        return ASSAY_OK;
+    const json_t *json = json_object_get(self->json, key.string);
+    gguf_string word = {json_string_value(json), json_string_length(json)};
+    if (self->gguf)
+        TRY(gguf_get_string(self->gguf, key.string, &word, error));
+    else if (!word.data)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is not a string", key.string);
+    snprintf(value->string, sizeof value->string, "%.*s",
+             (int)min_i64((int64_t)word.length, sizeof value->string), word.data);
+    return ASSAY_OK;
+}
+
+assay_status settings_require_number(const settings *self, setting_keys keys, double expected,
+                                     assay_error *error) {
+    double value = expected;
+    TRY(settings_number(self, keys, &value, error));
+    if (value != expected)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is %g, and only %g is supported",
+                    settings_key(self, keys).string, value, expected);
+    return ASSAY_OK;
+}
+
+assay_status settings_require_word(const settings *self, setting_keys keys, const char *expected,
+                                   assay_error *error) {
+    words value;
+    snprintf(value.string, sizeof value.string, "%s", expected);
+    TRY(settings_word(self, keys, &value, error));
+    if (strcmp(value.string, expected) != 0)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is '%s', and only '%s' is supported",
+                    settings_key(self, keys).string, value.string, expected);
+    return ASSAY_OK;
+}

@@ -1,0 +1,39 @@
+// A model's settings, from a GGUF file's metadata or from a config.json, read through one set of
+// calls. Each call names the setting in both; NULL where one of them has no such thing.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/text.h"
+#include "files/gguf_metadata.h"
+
+typedef struct settings {
+    const gguf_metadata *gguf; // NULL for JSON
+    const char *prefix;        // of GGUF's keys: the architecture
+    const json_t *json;        // may be NULL, and then holds nothing
+} settings;
+
+typedef struct setting_keys {
+    const char *gguf, *json;
+} setting_keys;
+
+#define KEYS(gguf, json) ((setting_keys){gguf, json})
+
+// As it is spelt in this file; empty if it has no spelling there.
+words settings_key(const settings *self, setting_keys keys);
+
+// Each leaves `*value` as it is if the setting is absent or null. Numbers must be from 0 to 2^30.
+assay_status settings_integer(const settings *self, setting_keys keys, int64_t *value,
+                              assay_error *error);
+assay_status settings_number(const settings *self, setting_keys keys, double *value,
+                             assay_error *error);
+assay_status settings_flag(const settings *self, setting_keys keys, bool *value,
+                           assay_error *error);
+assay_status settings_word(const settings *self, setting_keys keys, words *value,
+                           assay_error *error);
+
+// Fails if the setting is there with another value: the model would run, and be wrong.
+assay_status settings_require_number(const settings *self, setting_keys keys, double expected,
+                                     assay_error *error);
+assay_status settings_require_word(const settings *self, setting_keys keys, const char *expected,
+                                   assay_error *error);

@@ -1,0 +1,147 @@
+#include "model/source.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+
+// ---- Matching tensors with roles ----
+
+static const char *skip_prefix(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+}
+
+// In a model that also sees images, these two come in either order.
+static const char *skip_owners(const char *name) {
+    return skip_prefix(skip_prefix(skip_prefix(name, "model."), "language_model."), "model.");
+}
+
+static words name_of(const model_source *self, role role, int64_t layer) {
+    return self->is_gguf ? role_gguf_name(role, layer)
+                         : role_safetensors_name(&self->config, role, layer);
+}
+
+// What a folder may hold that the text does not depend on. An untied lm_head has a role.
+static bool is_spare(const char *name) {
+    static const char *const parts[] = {"vision_tower.", "multi_modal_projector.",
+                                        "rotary_emb.inv_freq", "lm_head.weight"};
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (strstr(name, parts[i]))
+            return true;
+    return false;
+}
+
+static assay_status check_tensor(const file_tensor *tensor, role_shape shape, assay_error *error) {
+    char found[200] = "", wanted[200] = "";
+    for (int axis = 0; axis < tensor->rank; axis++)
+        string_append(found, sizeof found, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+    if (shape.rows)
+        string_append(wanted, sizeof wanted, "%" PRId64 ", ", shape.rows);
+    string_append(wanted, sizeof wanted, "%" PRId64, shape.columns);
+    if (strcmp(found, wanted) != 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is [%s], but the settings make it [%s]",
+                    tensor->name, found, wanted);
+    if (!tensor->data || tensor->type == ASSAY_I32)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "tensor %s is %s, which Assay cannot run",
+                    tensor->name, tensor->type_name);
+    return ASSAY_OK;
+}
+
+// Running without a tensor, such as a bias or a further layer, would give wrong text in silence.
+static assay_status place(model_source *self, source_tensor found, assay_error *error) {
+    const model_config *config = &self->config;
+    const char *name = self->is_gguf ? found.tensor->name : skip_owners(found.tensor->name);
+    int64_t layer = strtoll(name + strcspn(name, "0123456789"), NULL, 10);
+    for (role role = 0; role < ROLE_COUNT && layer < config->layers && *name; role++) {
+        if (!role_is_used(config, role, layer) ||
+            strcmp(name, name_of(self, role, layer).string) != 0)
+            continue;
+        if (self->tensors[layer][role].tensor)
+            return FAIL(error, ASSAY_ERROR_FILE, "it has tensor %s twice", name);
+        self->tensors[layer][role] = found;
+        return check_tensor(found.tensor, role_shape_of(config, role), error);
+    }
+    if (is_spare(name))
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_FILE,
+                "tensor %s has no place in a %s model of %" PRId64 " layers", found.tensor->name,
+                config->architecture->name, config->layers);
+}
+
+static assay_status place_all(model_source *self, assay_error *error) {
+    self->tensors = calloc((size_t)self->config.layers, sizeof *self->tensors);
+    if (!self->tensors)
+        return FAIL_NO_MEMORY(error);
+    for (size_t i = 0; i < self->file_count; i++) {
+        const file_tensor *tensor;
+        for (size_t index = 0; (tensor = tensor_file_at(self->files[i], index)); index++)
+            TRY(place(self, (source_tensor){self->files[i], tensor}, error));
+    }
+    for (int64_t layer = 0; layer < self->config.layers; layer++)
+        for (role role = 0; role < ROLE_COUNT; role++)
+            if (role_is_used(&self->config, role, layer) && role != ROLE_ROPE_FACTORS &&
+                !self->tensors[layer][role].tensor)
+                return FAIL(error, ASSAY_ERROR_FILE, "it lacks tensor %s",
+                            name_of(self, role, layer).string);
+    return ASSAY_OK;
+}
+
+assay_status source_open(const char *path, model_source *self, assay_error *error) {
+    *self = (model_source){0};
+    TRY(source_open_files(path, self, error));
+    return error_context(error, place_all(self, error), "%s", path);
+}
+
+void source_close(model_source *self) {
+    for (size_t i = 0; i < self->file_count; i++)
+        tensor_file_close(self->files[i]);
+    free(self->files);
+    free(self->tensors);
+    *self = (model_source){0};
+}
+
+// ---- Reading ----
+
+assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
+                                assay_error *error) {
+    source_tensor vector = self->tensors[layer][role];
+    if (!vector.tensor) {
+        llama3_rope_factors(&self->config, values);
+        return ASSAY_OK;
+    }
+    TRY(tensor_file_read(vector.file, vector.tensor, values, error));
+    if (!self->is_gguf && self->config.architecture->offsets_norms && role_is_norm(role))
+        for (int64_t i = 0; i < vector.tensor->count; i++)
+            values[i] += 1;
+    return ASSAY_OK;
+}
+
+static assay_status convert_rows(const file_tensor *matrix, assay_type type, float *row, char *data,
+                                 assay_error *error) {
+    size_t columns = (size_t)matrix->shape[1];
+    size_t from_bytes = assay_type_bytes(matrix->type, columns);
+    size_t to_bytes = assay_type_bytes(type, columns);
+    for (size_t i = 0; i < (size_t)matrix->shape[0]; i++) {
+        TRY(assay_dequantize(matrix->type, (const char *)matrix->data + i * from_bytes, columns,
+                             row, error));
+        TRY(assay_quantize(type, row, columns, data + i * to_bytes, error));
+    }
+    return ASSAY_OK;
+}
+
+assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
+                                void *data, assay_error *error) {
+    const file_tensor *matrix = self->tensors[layer][role].tensor;
+    assay_status status = ASSAY_OK;
+    if (type == matrix->type) {
+        memcpy(data, matrix->data, assay_type_bytes(type, (size_t)matrix->count));
+    } else {
+        float *row = malloc((size_t)matrix->shape[1] * sizeof *row);
+        status = row ? convert_rows(matrix, type, row, data, error) : FAIL_NO_MEMORY(error);
+        free(row);
+    }
+    tensor_file_evict(matrix);
+    return error_context(error, status, "tensor %s", matrix->name);
+}

@@ -1,0 +1,35 @@
+// A model as it lies on disk, in a GGUF file or a Hugging Face folder. Opening it maps the files
+// and checks every tensor's name, shape and type against the config. It reads no weights.
+#pragma once
+
+#include "files/tensor_file.h"
+#include "model/roles.h"
+
+typedef struct source_tensor {
+    const tensor_file *file;
+    const file_tensor *tensor; // of a storage type, so it has `data`
+} source_tensor;
+
+typedef struct model_source {
+    model_config config;
+    bool is_gguf;
+    tensor_file **files;
+    size_t file_count;
+    // By layer and role, where role_is_used. Only GGUF has a tensor for ROLE_ROPE_FACTORS.
+    source_tensor (*tensors)[ROLE_COUNT];
+} model_source;
+
+// Close the source even after a failure.
+assay_status source_open(const char *path, model_source *self, assay_error *error);
+void source_close(model_source *self);
+
+// The values of a vector as the model uses them, which is also how GGUF holds them.
+assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
+                                assay_error *error);
+
+// Writes a matrix as `type`: a copy if it is that already. Threads may call this side by side.
+assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
+                                void *data, assay_error *error);
+
+// source_files.c: opens the files and reads the config.
+assay_status source_open_files(const char *path, model_source *self, assay_error *error);

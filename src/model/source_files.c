@@ -1,0 +1,124 @@
+// Finding a model's files: one GGUF file, or config.json beside safetensors that may be in shards.
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "model/source.h"
+
+typedef struct file_path {
+    char string[PATH_MAX];
+} file_path;
+
+static file_path path_in(const char *folder, const char *name) {
+    file_path path = {""};
+    string_append(path.string, sizeof path.string, "%s/%s", folder, name);
+    return path;
+}
+
+static assay_status add_file(model_source *self, const char *path, assay_error *error) {
+    tensor_file **files = realloc(self->files, (self->file_count + 1) * sizeof(tensor_file *));
+    if (!files)
+        return FAIL_NO_MEMORY(error);
+    self->files = files;
+    TRY(tensor_file_open(path, &files[self->file_count], error));
+    self->file_count++;
+    return ASSAY_OK;
+}
+
+// ---- GGUF ----
+
+static const file_tensor *find_in_gguf(const model_source *self, role role) {
+    const file_tensor *tensor;
+    tensor_file_find(self->files[0], role_gguf_name(role, 0).string, &tensor, NULL);
+    return tensor;
+}
+
+static assay_status read_gguf(model_source *self, assay_error *error) {
+    const gguf_metadata *metadata = tensor_file_metadata(self->files[0]);
+    if (!metadata)
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "it is not GGUF; for safetensors, name the folder that has config.json");
+    int64_t parts;
+    if (gguf_get_integer(metadata, "split.count", &parts, NULL) == ASSAY_OK && parts > 1)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "it is one part of a split GGUF file; `llama-gguf-split --merge` joins them");
+    // Where that is missing, the check of the tensors will say so.
+    const file_tensor *embedding = find_in_gguf(self, ROLE_EMBEDDING);
+    int64_t vocab = embedding && embedding->count ? embedding->shape[0] : 1;
+    TRY(config_from_gguf(metadata, vocab, &self->config, error));
+    self->is_gguf = true;
+    self->config.ties_output = !find_in_gguf(self, ROLE_OUTPUT);
+    if (find_in_gguf(self, ROLE_ROPE_FACTORS) && self->config.rope.scaling == ROPE_UNSCALED)
+        self->config.rope.scaling = ROPE_LLAMA3;
+    return ASSAY_OK;
+}
+
+// ---- Hugging Face ----
+
+static assay_status read_json(const char *path, json_t **result, assay_error *error) {
+    mapped_file file;
+    TRY(file_map(path, &file, error));
+    json_error_t problem;
+    *result = json_loadb(file.data ? (const char *)file.data : "", file.bytes, 0, &problem);
+    file_unmap(&file);
+    return *result ? ASSAY_OK
+                   : FAIL(error, ASSAY_ERROR_FILE, "%s is not valid JSON: line %d: %s", path,
+                          problem.line, problem.text);
+}
+
+// `opened` collects the names of the shards, as the keys of an object.
+static assay_status add_shards(model_source *self, const char *folder, json_t *map, json_t *opened,
+                               assay_error *error) {
+    if (json_object_size(map) == 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s: the index of its shards has no weight_map",
+                    folder);
+    for (void *item = json_object_iter(map); item; item = json_object_iter_next(map, item)) {
+        const char *shard = json_string_value(json_object_iter_value(item));
+        if (!shard || strchr(shard, '/'))
+            return FAIL(error, ASSAY_ERROR_FILE, "%s: the index puts %s in no file of this folder",
+                        folder, json_object_iter_key(item));
+        if (json_object_get(opened, shard))
+            continue;
+        if (json_object_set_new(opened, shard, json_true()) != 0)
+            return FAIL_NO_MEMORY(error);
+        TRY(add_file(self, path_in(folder, shard).string, error));
+    }
+    return ASSAY_OK;
+}
+
+static assay_status add_safetensors(model_source *self, const char *folder, assay_error *error) {
+    file_path whole = path_in(folder, "model.safetensors");
+    file_path index_path = path_in(folder, "model.safetensors.index.json");
+    if (access(whole.string, F_OK) == 0)
+        return add_file(self, whole.string, error);
+    if (access(index_path.string, F_OK) != 0)
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "%s has neither model.safetensors nor model.safetensors.index.json", folder);
+    json_t *index;
+    TRY(read_json(index_path.string, &index, error));
+    json_t *opened = json_object();
+    assay_status status =
+        add_shards(self, folder, json_object_get(index, "weight_map"), opened, error);
+    json_decref(opened);
+    json_decref(index);
+    return status;
+}
+
+assay_status source_open_files(const char *path, model_source *self, assay_error *error) {
+    struct stat facts;
+    if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
+        TRY(add_file(self, path, error));
+        return error_context(error, read_gguf(self, error), "%s", path);
+    }
+    file_path config_path = path_in(path, "config.json");
+    json_t *config;
+    TRY(read_json(config_path.string, &config, error));
+    assay_status status = config_from_json(config, &self->config, error);
+    json_decref(config);
+    TRY(error_context(error, status, "%s", config_path.string));
+    return add_safetensors(self, path, error);
+}
