@@ -28,9 +28,6 @@ if(ASSAY_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 include(cmake/embed.cmake)
 
 # The kernel library. It links only the C library; drivers are loaded at run time.
@@ -65,6 +62,28 @@ endif()
 add_library(assay STATIC ${library_sources})
 target_include_directories(assay PUBLIC include PRIVATE src)
 target_link_libraries(assay PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+
+# The same objects as libassay.so, which exports only what the public headers declare.
+add_library(assay_shared SHARED $<TARGET_OBJECTS:assay>)
+set_target_properties(assay_shared PROPERTIES OUTPUT_NAME assay)
+target_include_directories(assay_shared INTERFACE include)
+target_link_libraries(assay_shared PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
+if(SKBUILD) # `pip install .` needs nothing more, and a wheel cannot hold symbolic links
+  install(TARGETS assay_shared LIBRARY DESTINATION assay)
+  return()
+endif()
+set_target_properties(assay_shared PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Writes the Python package's ops from their descriptions.
+add_executable(python_generator python/generate_ops.c)
+target_include_directories(python_generator PRIVATE src)
+target_link_libraries(python_generator PRIVATE assay m)
+add_custom_target(python_ops COMMAND python_generator "${PROJECT_SOURCE_DIR}/python/assay/_ops.py")
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
 
 # Whole models on top of it: their files, tokenizers and generation.
 file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/files/*.c src/model/*.c)

@@ -1,6 +1,6 @@
 # Short names for the usual commands. The build itself is described in CMakeLists.txt.
 #
-#   make          builds build/assay
+#   make          builds build/assay and build/libassay.so
 #   make bench    installs what is missing, builds, then checks and times the default suite
 #   make test     installs what is missing, builds, then runs the tests
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
@@ -19,7 +19,7 @@ compile = cmake --build $(BUILD) --parallel $(JOBS)
 
 all:
 	@$(configure)
-	@$(compile) --target assay_command
+	@$(compile) --target assay_command assay_shared
 
 bench:
 	@scripts/setup.sh bench

@@ -46,7 +46,8 @@ check clang-format format_c
 check shellcheck shellcheck scripts/*.sh .ci/run
 check "ruff check" "$venv/bin/ruff" check --quiet .
 check "ruff format" "$venv/bin/ruff" format --quiet --diff .
-check mypy "$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary scripts
+check mypy "$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary \
+    python/assay scripts
 check clang-tidy tidy_c
 
 if ((${#failed[@]})); then

@@ -169,7 +169,7 @@ bench)
     fi
     ;;
 test)
-    install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 python3-numpy
+    install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 python3-numpy python3-venv
     provide_webgpu libvulkan1 mesa-vulkan-drivers
     # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then

@@ -196,8 +196,12 @@ ASSAY_API void assay_batch_free(assay_batch *batch);
 // Validates and records one op. A batch keeps its first error, so checking the submit is enough.
 ASSAY_API assay_status assay_batch_add(assay_batch *batch, const assay_op *op);
 
-// Starts the ops, in order; may be called any number of times. The first submit after a change
-// compiles what it must. On the CPU the calling thread takes part, and returns when all is done.
+// Compiles and allocates what the ops need, and runs nothing. Otherwise the next submit does that.
+ASSAY_API assay_status assay_batch_prepare(assay_batch *batch, assay_error *error);
+
+// Starts the ops, in order; may be called any number of times. On the CPU the calling thread takes
+// part, and returns when all is done. If an adopted stream is being captured, the kernels of a
+// prepared batch join the caller's graph, which the batch must then outlive.
 ASSAY_API assay_status assay_batch_submit(assay_batch *batch, assay_error *error);
 ASSAY_API assay_status assay_batch_wait(assay_batch *batch, assay_error *error);
 

@@ -304,6 +304,10 @@ assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {
     return status;
 }
 
+assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
+    return prepare(batch, error);
+}
+
 assay_status assay_batch_submit(assay_batch *batch, assay_error *error) {
     TRY(prepare(batch, error));
     batch->was_submitted = true;

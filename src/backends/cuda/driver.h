@@ -84,6 +84,7 @@ typedef struct CUlaunchConfig {
     X(cuStreamDestroy, "_v2", CUstream)                                                            \
     X(cuStreamSynchronize, "", CUstream)                                                           \
     X(cuStreamBeginCapture, "_v2", CUstream, int)                                                  \
+    X(cuStreamIsCapturing, "", CUstream, int *)                                                    \
     X(cuStreamEndCapture, "", CUstream, CUgraph *)                                                 \
     X(cuGraphInstantiateWithFlags, "", CUgraphExec *, CUgraph, unsigned long long)                 \
     X(cuGraphLaunch, "", CUgraphExec, CUstream)                                                    \

@@ -198,6 +198,10 @@ assay_status cuda_prepare(program *program, assay_error *error) {
 static assay_status submit(const program *program, const cuda_driver *driver, CUstream stream,
                            assay_error *error) {
     const cuda_program *self = program->prepared;
+    int is_capturing = 0;
+    TRY(CUDA_CALL(driver, error, cuStreamIsCapturing, stream, &is_capturing));
+    if (is_capturing) // into the caller's graph, where nothing runs yet that could be waited for
+        return enqueue(program, stream, error);
     TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, self->events[EVENT_START], stream, 0));
     TRY(self->graph ? CUDA_CALL(driver, error, cuGraphLaunch, self->graph, stream)
                     : enqueue(program, stream, error));

@@ -1,0 +1,414 @@
+# Generated from src/ops/ by `cmake --build build --target python_ops`.
+# ruff: noqa: E501
+# fmt: off
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from ._call import Caller, Op, Operand, Options, Parameter
+from ._tensor import TensorLike
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+STRUCT_BYTES = {
+    "assay_error": 1024,
+    "assay_device_info": 1488,
+    "assay_device_options": 40,
+    "assay_tensor": 96,
+    "assay_op": 32,
+    "assay_dispatch_info": 64,
+}
+
+OPS = {
+    "matmul": Op("matmul", 1, 424, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
+        Operand("x", 32, ["batch", "m", "k"], "x", "f32"),
+        Operand("w", 128, ["batch", "n", "k"], "w", "f32", is_packable=True),
+        Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True),
+        Operand("out", 320, ["batch", "m", "n"], "out", "f32", is_output=True),
+    ], [
+        Parameter("softcap", 416, "f", 0, 0, []),
+    ]),
+    "rms_norm": Op("rms_norm", 2, 328, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("weight", 128, ["dim"], "weight", "f32"),
+        Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("eps", 320, "f", 1e-06, 0, []),
+    ]),
+    "layer_norm": Op("layer_norm", 3, 424, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("weight", 128, ["dim"], "weight", "f32"),
+        Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+        Operand("bias", 224, ["dim"], "bias", "f32"),
+    ], [
+        Parameter("eps", 416, "f", 1e-05, 0, []),
+    ]),
+    "add": Op("add", 4, 328, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("a", 32, ["batch", "rows", "dim"], "a", "f32"),
+        Operand("b", 128, ["batch", "rows", "dim"], "b", "f32"),
+        Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("scale", 320, "f", 1, 0, []),
+    ]),
+    "copy": Op("copy", 5, 224, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32", is_packable=True),
+        Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+    ]),
+    "gated_activation": Op("gated_activation", 6, 328, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("gate", 32, ["batch", "rows", "dim"], "gate", "f32"),
+        Operand("up", 128, ["batch", "rows", "dim"], "up", "f32"),
+        Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("activation", 320, "i", 0, 0, ["silu", "gelu"]),
+    ]),
+    "gelu": Op("gelu", 7, 224, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+    ]),
+    "softcap": Op("softcap", 8, 232, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("cap", 224, "f", 1, 30, []),
+    ]),
+    "softmax": Op("softmax", 9, 224, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+    ]),
+    "embedding": Op("embedding", 10, 328, {"rows": 512, "vocab": 8192, "dim": 1024}, [
+        Operand("table", 32, ["vocab", "dim"], "table", "f32", is_packable=True),
+        Operand("ids", 128, ["rows"], "ids", "i32"),
+        Operand("out", 224, ["rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("scale", 320, "f", 1, 0, []),
+    ]),
+    "rope": Op("rope", 11, 640, {"batch": 1, "rows": 512, "heads": 16, "head_dim": 128, "pairs": 0, "table": 0}, [
+        Operand("x", 32, ["batch", "rows", "heads", "head_dim"], "x", "f32"),
+        Operand("positions", 128, ["batch", "rows"], "positions", "i32", is_unusual=True),
+        Operand("factors", 224, ["pairs"], "factors", "f32", is_unusual=True),
+        Operand("cos", 320, ["table", "pairs"], "tables", "f32", is_unusual=True),
+        Operand("sin", 416, ["table", "pairs"], "tables", "f32", is_unusual=True),
+        Operand("out", 512, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("position", 608, "q", 0, 0, []),
+        Parameter("rotary_dim", 616, "q", 0, 0, []),
+        Parameter("base", 624, "f", 10000, 0, []),
+        Parameter("position_scale", 628, "f", 1, 0, []),
+        Parameter("interleaved", 632, "?", 0, 0, []),
+        Parameter("same_position", 633, "?", 0, 0, []),
+    ]),
+    "kv_store": Op("kv_store", 12, 520, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128}, [
+        Operand("keys", 32, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("values", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("positions", 224, ["batch"], "positions", "i32"),
+        Operand("key_cache", 320, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+        Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+    ], [
+        Parameter("position", 512, "q", 0, 0, []),
+    ]),
+    "attention": Op("attention", 13, 832, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128}, [
+        Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
+        Operand("key_cache", 128, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
+        Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
+        Operand("new_keys", 320, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True),
+        Operand("new_values", 416, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True),
+        Operand("positions", 512, ["batch"], "positions", "i32"),
+        Operand("mask", 608, ["batch", "rows", "rows"], "mask", "i32", is_unusual=True),
+        Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("position", 800, "q", 0, 0, []),
+        Parameter("window", 808, "q", 0, 0, []),
+        Parameter("scale", 816, "f", 0, 0, []),
+        Parameter("softcap", 820, "f", 0, 0, []),
+        Parameter("causal", 824, "?", 0, 0, []),
+    ]),
+    "sample": Op("sample", 14, 536, {"batch": 1, "vocab": 151936, "ranks": 0}, [
+        Operand("logits", 32, ["batch", "vocab"], "logits", "f32"),
+        Operand("uniform", 128, ["batch"], "uniform", "f32"),
+        Operand("token", 224, ["batch"], "token", "i32", is_output=True),
+        Operand("ids", 320, ["batch", "ranks"], "ids", "i32", is_output=True, is_unusual=True),
+        Operand("probabilities", 416, ["batch", "ranks"], "probabilities", "f32", is_output=True, is_unusual=True),
+    ], [
+        Parameter("k", 512, "q", 0, 0, []),
+        Parameter("temperature", 520, "f", 0, 1, []),
+        Parameter("top_p", 524, "f", 0, 0, []),
+        Parameter("min_p", 528, "f", 0, 0, []),
+        Parameter("u", 532, "f", 0, 0, []),
+    ]),
+}
+
+
+class Ops(Caller):
+    """The ops. A Device runs each at once, and a Batch records it."""
+
+    def matmul(
+        self,
+        x: TensorLike,
+        w: TensorLike,
+        *,
+        bias: TensorLike | None = None,
+        out: TensorLike,
+        softcap: float = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        """out[m,n] = softcap(x[m,k] · w[n,k] + bias[n])
+
+        x: [batch, m, k]
+        w: [batch, n, k]
+        bias: [n]
+        out: [batch, m, n], written
+        """
+        self._call(OPS["matmul"], [x, w, bias, out], [softcap], options)
+
+    def rms_norm(
+        self,
+        x: TensorLike,
+        *,
+        weight: TensorLike | None = None,
+        out: TensorLike,
+        eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = x / sqrt(mean(x²) + eps) × weight
+
+        x: [batch, rows, dim]
+        weight: [dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["rms_norm"], [x, weight, out], [eps], options)
+
+    def layer_norm(
+        self,
+        x: TensorLike,
+        *,
+        weight: TensorLike | None = None,
+        out: TensorLike,
+        bias: TensorLike | None = None,
+        eps: float = 1e-05,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = (x − mean(x)) / sqrt(variance(x) + eps) × weight + bias
+
+        x: [batch, rows, dim]
+        weight: [dim]
+        out: [batch, rows, dim], written
+        bias: [dim]
+        """
+        self._call(OPS["layer_norm"], [x, weight, out, bias], [eps], options)
+
+    def add(
+        self,
+        a: TensorLike,
+        b: TensorLike,
+        *,
+        out: TensorLike,
+        scale: float = 1,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = (a + b) × scale
+
+        a: [batch, rows, dim]
+        b: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["add"], [a, b, out], [scale], options)
+
+    def copy(
+        self,
+        x: TensorLike,
+        *,
+        out: TensorLike,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = x, rounded to out's type
+
+        x: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["copy"], [x, out], [], options)
+
+    def gated_activation(
+        self,
+        gate: TensorLike,
+        up: TensorLike,
+        *,
+        out: TensorLike,
+        activation: Literal["silu", "gelu"] = "silu",
+        **options: Unpack[Options],
+    ) -> None:
+        """out = activation(gate) × up
+
+        gate: [batch, rows, dim]
+        up: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["gated_activation"], [gate, up, out], [activation], options)
+
+    def gelu(
+        self,
+        x: TensorLike,
+        *,
+        out: TensorLike,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
+
+        x: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["gelu"], [x, out], [], options)
+
+    def softcap(
+        self,
+        x: TensorLike,
+        *,
+        out: TensorLike,
+        cap: float = 1,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = cap × tanh(x / cap)
+
+        x: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["softcap"], [x, out], [cap], options)
+
+    def softmax(
+        self,
+        x: TensorLike,
+        *,
+        out: TensorLike,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = exp(x) / Σ exp(x)
+
+        x: [batch, rows, dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["softmax"], [x, out], [], options)
+
+    def embedding(
+        self,
+        table: TensorLike,
+        ids: TensorLike,
+        *,
+        out: TensorLike,
+        scale: float = 1,
+        **options: Unpack[Options],
+    ) -> None:
+        """out[row] = table[ids[row]] × scale
+
+        table: [vocab, dim]
+        ids: [rows]
+        out: [rows, dim], written
+        """
+        self._call(OPS["embedding"], [table, ids, out], [scale], options)
+
+    def rope(
+        self,
+        x: TensorLike,
+        *,
+        positions: TensorLike | None = None,
+        factors: TensorLike | None = None,
+        cos: TensorLike | None = None,
+        sin: TensorLike | None = None,
+        out: TensorLike,
+        position: int = 0,
+        rotary_dim: int = 0,
+        base: float = 10000,
+        position_scale: float = 1,
+        interleaved: bool = False,
+        same_position: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = x, with pair i rotated by position × position_scale × base^(−2i / rotary_dim) / factors[i]
+
+        x: [batch, rows, heads, head_dim]
+        positions: [batch, rows]
+        factors: [pairs]
+        cos: [table, pairs]
+        sin: [table, pairs]
+        out: [batch, rows, heads, head_dim], written
+        """
+        self._call(OPS["rope"], [x, positions, factors, cos, sin, out], [position, rotary_dim, base, position_scale, interleaved, same_position], options)
+
+    def kv_store(
+        self,
+        keys: TensorLike,
+        values: TensorLike,
+        *,
+        positions: TensorLike | None = None,
+        key_cache: TensorLike,
+        value_cache: TensorLike,
+        position: int = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        """cache[(position + row) mod capacity] = new[row], for keys and for values
+
+        keys: [batch, rows, kv_heads, head_dim]
+        values: [batch, rows, kv_heads, head_dim]
+        positions: [batch]
+        key_cache: [batch, capacity, kv_heads, head_dim], written
+        value_cache: [batch, capacity, kv_heads, head_dim], written
+        """
+        self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache], [position], options)
+
+    def attention(
+        self,
+        q: TensorLike,
+        key_cache: TensorLike,
+        value_cache: TensorLike,
+        *,
+        new_keys: TensorLike | None = None,
+        new_values: TensorLike | None = None,
+        positions: TensorLike | None = None,
+        mask: TensorLike | None = None,
+        out: TensorLike,
+        position: int = 0,
+        window: int = 0,
+        scale: float = 0,
+        softcap: float = 0,
+        causal: bool = False,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = softmax(softcap(scale × q · keys)) · values, over the keys that each row sees
+
+        q: [batch, rows, heads, head_dim]
+        key_cache: [batch, capacity, kv_heads, head_dim]
+        value_cache: [batch, capacity, kv_heads, head_dim]
+        new_keys: [batch, rows, kv_heads, head_dim]
+        new_values: [batch, rows, kv_heads, head_dim]
+        positions: [batch]
+        mask: [batch, rows, rows]
+        out: [batch, rows, heads, head_dim], written
+        """
+        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out], [position, window, scale, softcap, causal], options)
+
+    def sample(
+        self,
+        logits: TensorLike,
+        *,
+        uniform: TensorLike | None = None,
+        token: TensorLike,
+        ids: TensorLike | None = None,
+        probabilities: TensorLike | None = None,
+        k: int = 0,
+        temperature: float = 0,
+        top_p: float = 0,
+        min_p: float = 0,
+        u: float = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        """token = a draw from softmax(logits / temperature), after top-k, top-p and min-p
+
+        logits: [batch, vocab]
+        uniform: [batch]
+        token: [batch], written
+        ids: [batch, ranks], written
+        probabilities: [batch, ranks], written
+        """
+        self._call(OPS["sample"], [logits, uniform, token, ids, probabilities], [k, temperature, top_p, min_p, u], options)

@@ -1,0 +1,158 @@
+// Writes python/assay/_ops.py from the ops' descriptions, or with --check fails if it is stale.
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "ops/op.h"
+
+static void add_axes(text *out, const op *op, const op_operand *operand, bool quoted) {
+    for (int own = 0; own < operand->rank; own++)
+        text_add(out, quoted ? "%s\"%s\"" : "%s%s", own ? ", " : "",
+                 op->axes[operand->axes[own]].name);
+}
+
+static void add_words(text *out, const op_parameter *parameter) {
+    for (int i = 0; parameter->words && parameter->words[i]; i++)
+        text_add(out, "%s\"%s\"", i ? ", " : "", parameter->words[i]);
+}
+
+static void add_description(text *out, int kind) {
+    static const char codes[] = {[PARAMETER_FLOAT] = 'f',
+                                 [PARAMETER_INT64] = 'q',
+                                 [PARAMETER_BOOL] = '?',
+                                 [PARAMETER_ENUM] = 'i'};
+    const op *op = op_of(kind);
+    text_add(out, "    \"%s\": Op(\"%s\", %d, %zu, {", op->name, op->name, kind, op->struct_bytes);
+    FOR_EACH (i, op->axes)
+        text_add(out, "%s\"%s\": %" PRId64, i ? ", " : "", op->axes[i].name, op->axes[i].example);
+    text_add(out, "}, [\n");
+    FOR_EACH (i, op->operands) {
+        const op_operand *operand = &op->operands[i];
+        text_add(out, "        Operand(\"%s\", %zu, [", operand->name, operand->offset);
+        add_axes(out, op, operand, true);
+        text_add(out, "], \"%s\", \"%s\"%s%s%s),\n",
+                 operand->setting ? operand->setting : operand->name,
+                 format_of((assay_type)__builtin_ctz(operand->types))->name,
+                 operand->flags & OPERAND_OUTPUT ? ", is_output=True" : "",
+                 operand->flags & OPERAND_UNUSUAL ? ", is_unusual=True" : "",
+                 operand->flags & OPERAND_PACKABLE ? ", is_packable=True" : "");
+    }
+    text_add(out, "    ], [\n");
+    FOR_EACH (i, op->parameters) {
+        const op_parameter *parameter = &op->parameters[i];
+        text_add(out, "        Parameter(\"%s\", %zu, \"%c\", %g, %g, [", parameter->name,
+                 parameter->offset, codes[parameter->type], parameter->zero_means,
+                 parameter->example);
+        add_words(out, parameter);
+        text_add(out, "]),\n");
+    }
+    text_add(out, "    ]),\n");
+}
+
+static void add_parameter(text *out, const op_parameter *parameter) {
+    text_add(out, "        %s: ", parameter->name);
+    if (parameter->words) {
+        text_add(out, "Literal[");
+        add_words(out, parameter);
+        text_add(out, "] = \"%s\",\n", parameter->words[0]);
+    } else if (parameter->type == PARAMETER_BOOL) {
+        text_add(out, "bool = False,\n");
+    } else {
+        text_add(out, "%s = %g,\n", parameter->type == PARAMETER_FLOAT ? "float" : "int",
+                 parameter->zero_means);
+    }
+}
+
+// Required inputs may be given by position. Outputs and all that is optional must be named.
+static void add_signature(text *out, const op *op) {
+    enum { NAMED = OPERAND_OUTPUT | OPERAND_OPTIONAL };
+    text_add(out, "\n    def %s(\n        self,\n", op->name);
+    FOR_EACH (i, op->operands)
+        if (!(op->operands[i].flags & NAMED))
+            text_add(out, "        %s: TensorLike,\n", op->operands[i].name);
+    text_add(out, "        *,\n");
+    FOR_EACH (i, op->operands)
+        if (op->operands[i].flags & NAMED)
+            text_add(out, "        %s: TensorLike%s,\n", op->operands[i].name,
+                     operand_is(op, i, OPERAND_OPTIONAL) ? " | None = None" : "");
+    FOR_EACH (i, op->parameters)
+        add_parameter(out, &op->parameters[i]);
+    text_add(out, "        **options: Unpack[Options],\n    ) -> None:\n");
+}
+
+static void add_method(text *out, const op *op) {
+    add_signature(out, op);
+    text_add(out, "        \"\"\"%s\n\n", op->formula);
+    FOR_EACH (i, op->operands) {
+        text_add(out, "        %s: [", op->operands[i].name);
+        add_axes(out, op, &op->operands[i], false);
+        text_add(out, "]%s\n", operand_is(op, i, OPERAND_OUTPUT) ? ", written" : "");
+    }
+    text_add(out, "        \"\"\"\n        self._call(OPS[\"%s\"], [", op->name);
+    FOR_EACH (i, op->operands)
+        text_add(out, "%s%s", i ? ", " : "", op->operands[i].name);
+    text_add(out, "], [");
+    FOR_EACH (i, op->parameters)
+        text_add(out, "%s%s", i ? ", " : "", op->parameters[i].name);
+    text_add(out, "], options)\n");
+}
+
+#define ADD_SIZE(out, type) text_add(out, "    \"" #type "\": %zu,\n", sizeof(type))
+
+static void add_module(text *out) {
+    text_add(out, "# Generated from src/ops/ by `cmake --build build --target python_ops`.\n"
+                  "# ruff: noqa: E501\n"
+                  "# fmt: off\n"
+                  "from __future__ import annotations\n\n"
+                  "from typing import TYPE_CHECKING, Literal\n\n"
+                  "from ._call import Caller, Op, Operand, Options, Parameter\n"
+                  "from ._tensor import TensorLike\n\n"
+                  "if TYPE_CHECKING:\n"
+                  "    from typing_extensions import Unpack\n\n"
+                  "STRUCT_BYTES = {\n");
+    ADD_SIZE(out, assay_error);
+    ADD_SIZE(out, assay_device_info);
+    ADD_SIZE(out, assay_device_options);
+    ADD_SIZE(out, assay_tensor);
+    ADD_SIZE(out, assay_op);
+    ADD_SIZE(out, assay_dispatch_info);
+    text_add(out, "}\n\nOPS = {\n");
+    for (int kind = OP_FIRST; kind < OP_END; kind++)
+        add_description(out, kind);
+    text_add(out, "}\n\n\nclass Ops(Caller):\n"
+                  "    \"\"\"The ops. A Device runs each at once, and a Batch records it.\"\"\"\n");
+    for (int kind = OP_FIRST; kind < OP_END; kind++)
+        add_method(out, op_of(kind));
+}
+
+static assay_status compare(const char *path, const text *module, assay_error *error) {
+    mapped_file found;
+    TRY(file_map(path, &found, error));
+    bool is_current = found.data && module->data && found.bytes == module->length &&
+                      memcmp(found.data, module->data, found.bytes) == 0;
+    file_unmap(&found);
+    return is_current ? ASSAY_OK
+                      : FAIL(error, ASSAY_ERROR_FILE,
+                             "%s is stale: run `cmake --build build --target python_ops`", path);
+}
+
+int main(int count, char **arguments) {
+    bool only_checks = count == 3 && strcmp(arguments[1], "--check") == 0;
+    if (count != 2 && !only_checks) {
+        fprintf(stderr, "usage: python_generator [--check] FILE\n");
+        return 2;
+    }
+    text module = {0};
+    add_module(&module);
+    assay_error error;
+    const char *path = arguments[count - 1];
+    assay_status status = module.failed ? FAIL_NO_MEMORY(&error)
+                          : only_checks ? compare(path, &module, &error)
+                                        : file_replace(path, module.data, module.length, &error);
+    text_free(&module);
+    if (status != ASSAY_OK)
+        fprintf(stderr, "%s\n", error.message);
+    return status != ASSAY_OK;
+}
