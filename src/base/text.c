@@ -33,6 +33,16 @@ void text_add(text *self, const char *format, ...) {
     self->length += (size_t)length;
 }
 
+void text_add_bytes(text *self, const void *data, size_t bytes) {
+    self->failed = self->failed || !reserve(self, bytes + 1);
+    if (self->failed)
+        return;
+    if (bytes > 0)
+        memcpy(self->data + self->length, data, bytes);
+    self->length += bytes;
+    self->data[self->length] = '\0';
+}
+
 const char *text_string(const text *self) {
     return self->data ? self->data : "";
 }

@@ -12,6 +12,7 @@ typedef struct text {
 } text;
 
 void text_add(text *self, const char *format, ...) PRINTF_LIKE(2);
+void text_add_bytes(text *self, const void *data, size_t bytes); // zeros too
 
 // The contents; never NULL.
 const char *text_string(const text *self);

@@ -1,0 +1,172 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "model/text/gguf/gguf.h"
+
+static span span_of_gguf(gguf_string string) {
+    return (span){string.data, string.length};
+}
+
+// These two leave the result as it is if the key is missing.
+static assay_status read_flag(const gguf_metadata *metadata, const char *key, bool *flag,
+                              assay_error *error) {
+    int64_t value = *flag;
+    if (gguf_find(metadata, key))
+        TRY(gguf_get_integer(metadata, key, &value, error));
+    *flag = value != 0;
+    return ASSAY_OK;
+}
+
+static assay_status read_id(const gguf_metadata *metadata, const char *key,
+                            const vocabulary *tokens, int32_t *id, assay_error *error) {
+    if (!gguf_find(metadata, key))
+        return ASSAY_OK;
+    int64_t value;
+    TRY(gguf_get_integer(metadata, key, &value, error));
+    if (value < 0 || value >= tokens->count)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is %" PRId64 ", but there are %d tokens", key,
+                    value, tokens->count);
+    *id = (int32_t)value;
+    return ASSAY_OK;
+}
+
+static assay_status get_one_per_token(const gguf_metadata *metadata, const char *key,
+                                      gguf_kind kind, size_t count, gguf_array *array,
+                                      assay_error *error) {
+    TRY(gguf_get_array(metadata, key, kind, array, error));
+    if (array->count != count)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s has %zu values for %zu tokens", key, array->count,
+                    count);
+    return ASSAY_OK;
+}
+
+static assay_status read_tokens(bpe_model *self, const gguf_metadata *metadata,
+                                assay_error *error) {
+    static const token_kind kinds[] = {
+        [TYPE_NORMAL] = TOKEN_NORMAL,   [TYPE_UNKNOWN] = TOKEN_CONTROL,
+        [TYPE_CONTROL] = TOKEN_CONTROL, [TYPE_USER_DEFINED] = TOKEN_ADDED,
+        [TYPE_UNUSED] = TOKEN_UNUSED,   [TYPE_BYTE] = TOKEN_BYTE,
+    };
+    gguf_array spellings, types;
+    TRY(gguf_get_array(metadata, KEY("tokens"), GGUF_STRINGS, &spellings, error));
+    // Without the types, control tokens could not be kept out of a user's text.
+    TRY(get_one_per_token(metadata, KEY("token_type"), GGUF_INTEGERS, spellings.count, &types,
+                          error));
+    for (size_t id = 0; id < spellings.count; id++) {
+        int64_t type = gguf_next_integer(&types);
+        if (type < TYPE_NORMAL || type >= COUNT_OF(kinds))
+            return FAIL(error, ASSAY_ERROR_FILE, "token %zu has the unknown type %" PRId64, id,
+                        type);
+        span spelling = span_of_gguf(gguf_read_string(&spellings.elements));
+        TRY(vocabulary_add(&self->vocabulary, (int64_t)id, spelling, kinds[type], error));
+    }
+    return vocabulary_index(&self->vocabulary, error);
+}
+
+static assay_status find_preset(const gguf_metadata *metadata, const preset **result,
+                                assay_error *error) {
+    gguf_string name;
+    TRY(gguf_get_string(metadata, KEY("pre"), &name, error));
+    char known[200] = "";
+    for (int i = 0; (*result = preset_at(i)); i++) {
+        if (gguf_string_is(name, (*result)->name))
+            return ASSAY_OK;
+        string_append_item(known, sizeof known, (*result)->name);
+    }
+    return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                "the pre-tokenizer '%.*s' is not supported; these are: %s", SPAN_SHOWN(name),
+                known);
+}
+
+static assay_status read_byte_level(assay_tokenizer *self, const gguf_metadata *metadata,
+                                    bool *begins_text, assay_error *error) {
+    const preset *chosen;
+    TRY(find_preset(metadata, &chosen, error));
+    TRY(preset_add_steps(chosen, &self->steps, error));
+    self->model.keeps_whole_words = chosen->keeps_whole_words;
+    *begins_text = chosen->begins_text;
+    gguf_array lines;
+    TRY(gguf_get_array(metadata, KEY("merges"), GGUF_STRINGS, &lines, error));
+    for (size_t i = 0; i < lines.count; i++)
+        TRY(merges_add_line(&self->model.merges, &self->model.vocabulary,
+                            span_of_gguf(gguf_read_string(&lines.elements)), error));
+    return ASSAY_OK;
+}
+
+static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadata *metadata,
+                                       assay_error *error) {
+    bpe_model *model = &self->model;
+    gguf_array scores;
+    TRY(get_one_per_token(metadata, KEY("scores"), GGUF_NUMBERS, (size_t)model->vocabulary.count,
+                          &scores, error));
+    for (int32_t id = 0; id < model->vocabulary.count; id++) {
+        model->vocabulary.tokens[id].score = (float)gguf_next_number(&scores);
+        if (isnan(model->vocabulary.tokens[id].score))
+            return FAIL(error, ASSAY_ERROR_FILE, "the score of token %d is not a number", id);
+    }
+    model->merges_by_score = model->fuses_unknown = true;
+    model->unknown = vocabulary_find(&model->vocabulary, span_of("<unk>"));
+    TRY(read_id(metadata, KEY("unknown_token_id"), &model->vocabulary, &model->unknown, error));
+    self->declared_begin = vocabulary_find(&model->vocabulary, span_of("<s>"));
+
+    bool squeezes_spaces = false;
+    TRY(read_flag(metadata, KEY("remove_extra_whitespaces"), &squeezes_spaces, error));
+    if (squeezes_spaces || gguf_find(metadata, KEY("precompiled_charsmap")))
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported",
+                    squeezes_spaces ? KEY("remove_extra_whitespaces")
+                                    : KEY("precompiled_charsmap"));
+    self->drops_first_space = true;
+    TRY(read_flag(metadata, KEY("add_space_prefix"), &self->drops_first_space, error));
+    if (self->drops_first_space)
+        TRY(steps_add(&self->steps, (step){STEP_PREPEND},
+                      (step_strings){.content = span_of(SPACE_MARK)}, error));
+    TRY(steps_add_mark_spaces(&self->steps, error));
+    self->steps.normalizer_count = self->steps.count;
+    return ASSAY_OK;
+}
+
+static assay_status read_special_tokens(assay_tokenizer *self, const gguf_metadata *metadata,
+                                        bool begins_text, assay_error *error) {
+    static const char *const other_ends[] = {KEY("eot_token_id"), KEY("eom_token_id")};
+    vocabulary *tokens = &self->model.vocabulary;
+    TRY(read_id(metadata, KEY("bos_token_id"), tokens, &self->declared_begin, error));
+    TRY(read_id(metadata, KEY("eos_token_id"), tokens, &self->declared_end, error));
+    for (int i = 0; i < COUNT_OF(other_ends); i++) {
+        int32_t id = NO_TOKEN;
+        TRY(read_id(metadata, other_ends[i], tokens, &id, error));
+        if (id != NO_TOKEN)
+            tokens->tokens[id].is_end = true;
+    }
+    bool ends_text = false;
+    TRY(read_flag(metadata, KEY("add_eos_token"), &ends_text, error));
+    if (ends_text)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported", KEY("add_eos_token"));
+    TRY(read_flag(metadata, KEY("add_bos_token"), &begins_text, error));
+    if (begins_text && self->declared_begin == NO_TOKEN)
+        return FAIL(error, ASSAY_ERROR_FILE, "its metadata has no %s", KEY("bos_token_id"));
+    self->info.begin_token = begins_text ? self->declared_begin : NO_TOKEN;
+    return ASSAY_OK;
+}
+
+assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *metadata,
+                                 assay_error *error) {
+    gguf_string model = {"none", strlen("none")};
+    if (gguf_find(metadata, KEY("model")) || gguf_find(metadata, KEY("tokens")))
+        TRY(gguf_get_string(metadata, KEY("model"), &model, error));
+    if (gguf_string_is(model, "none") || gguf_string_is(model, "no_vocab"))
+        return FAIL(error, ASSAY_ERROR_NO_TOKENIZER, "it has no tokenizer");
+    bool is_byte_level = gguf_string_is(model, "gpt2"), begins_text = true;
+    if (!is_byte_level && !gguf_string_is(model, "llama"))
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "the tokenizer '%.*s' is not supported; gpt2 and llama are", SPAN_SHOWN(model));
+    TRY(read_tokens(&self->model, metadata, error));
+    TRY(is_byte_level ? read_byte_level(self, metadata, &begins_text, error)
+                      : read_sentencepiece(self, metadata, error));
+    TRY(read_special_tokens(self, metadata, begins_text, error));
+    gguf_string source = {0};
+    if (gguf_find(metadata, "tokenizer.chat_template"))
+        TRY(gguf_get_string(metadata, "tokenizer.chat_template", &source, error));
+    text_add_span(&self->chat_template, span_of_gguf(source));
+    return ASSAY_OK;
+}

@@ -1,0 +1,126 @@
+#include "model/text/tokenizer.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/sizes.h"
+#include "files/tensor_file.h"
+
+static assay_status load_folder(assay_tokenizer *self, const char *folder, assay_error *error) {
+    static const char *const others[] = {"tokenizer.model", "vocab.json"};
+    char path[PATH_MAX + 32];
+    struct stat facts;
+    snprintf(path, sizeof path, "%s/tokenizer.json", folder);
+    if (lstat(path, &facts) == 0) // a broken link is a failed download, which is another error
+        return tokenizer_load_json(self, path, error);
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        snprintf(path, sizeof path, "%s/%s", folder, others[i]);
+        if (access(path, F_OK) == 0)
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                        "%s has %s but no tokenizer.json; save_pretrained in transformers writes "
+                        "one",
+                        folder, others[i]);
+    }
+    return FAIL(error, ASSAY_ERROR_NO_TOKENIZER, "%s has no tokenizer.json", folder);
+}
+
+static assay_status load_tensor_file(assay_tokenizer *self, const char *path, assay_error *error) {
+    tensor_file *file;
+    TRY(tensor_file_open(path, &file, error));
+    const gguf_metadata *metadata = tensor_file_metadata(file);
+    assay_status status = metadata ? tokenizer_load_gguf(self, metadata, error)
+                                   : FAIL(error, ASSAY_ERROR_NO_TOKENIZER,
+                                          "it holds only tensors; name the model's folder");
+    tensor_file_close(file);
+    return error_context(error, status, "%s", path);
+}
+
+static assay_status load(assay_tokenizer *self, const char *path, assay_error *error) {
+    struct stat facts;
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
+        return load_folder(self, path, error);
+    mapped_file file;
+    TRY(file_map(path, &file, error));
+    // A safetensors file may begin with any byte, but its first eight have zeros among them.
+    span start = {(const char *)file.data, file.bytes < 8 ? file.bytes : 8};
+    bool is_json = start.length > 0 && !memchr(start.data, 0, start.length) &&
+                   strchr("{ \t\r\n", start.data[0]);
+    file_unmap(&file);
+    return is_json ? tokenizer_load_json(self, path, error) : load_tensor_file(self, path, error);
+}
+
+// Files often declare only one of the tokens with which their model stops.
+static void mark_usual_ends(vocabulary *tokens) {
+    static const char *const usual[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>",
+                                        "<|eot_id|>",    "<|eom_id|>", "<eos>",
+                                        "<end_of_turn>", "</s>"};
+    for (int i = 0; i < COUNT_OF(usual); i++) {
+        int32_t id = vocabulary_find(tokens, span_of(usual[i]));
+        if (id != NO_TOKEN && tokens->tokens[id].kind == TOKEN_CONTROL)
+            tokens->tokens[id].is_end = true;
+    }
+}
+
+static assay_status complete(assay_tokenizer *self, assay_error *error) {
+    vocabulary *tokens = &self->model.vocabulary;
+    if (self->chat_template.failed)
+        return FAIL_NO_MEMORY(error);
+    if (self->declared_begin == NO_TOKEN)
+        self->declared_begin = self->info.begin_token;
+    if (self->declared_end != NO_TOKEN)
+        tokens->tokens[self->declared_end].is_end = true;
+    TRY(chat_detect(&self->chat, tokens, span_of_text(&self->chat_template), error));
+    mark_usual_ends(tokens);
+    TRY(bpe_prepare(&self->model, error));
+    TRY(added_gather(&self->added, tokens, &self->steps, false, error));
+    TRY(added_gather(&self->added_normalized, tokens, &self->steps, true, error));
+    for (int i = 0; i < self->steps.count; i++)
+        self->spells_bytes = self->spells_bytes || self->steps.steps[i].kind == STEP_SPELL_BYTES;
+    self->info.token_count = tokens->count;
+    self->info.chat_format = self->chat.format ? self->chat.format->name : NULL;
+    return ASSAY_OK;
+}
+
+static assay_status open_into(assay_tokenizer *self, const char *path, assay_error *error) {
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    if (!path)
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "the tokenizer's path is NULL");
+    self->info.begin_token = self->declared_begin = self->declared_end = NO_TOKEN;
+    self->model.unknown = NO_TOKEN;
+    TRY(load(self, path, error));
+    return error_context(error, complete(self, error), "%s", path);
+}
+
+assay_tokenizer *assay_tokenizer_open(const char *path, assay_error *error) {
+    assay_tokenizer *self = calloc(1, sizeof *self);
+    if (open_into(self, path, error) == ASSAY_OK)
+        return self;
+    assay_tokenizer_close(self);
+    return NULL;
+}
+
+void assay_tokenizer_close(assay_tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    steps_free(&tokenizer->steps);
+    bpe_free(&tokenizer->model);
+    text_free(&tokenizer->chat_template);
+    added_free(&tokenizer->added);
+    added_free(&tokenizer->added_normalized);
+    text_free(&tokenizer->chat.default_system);
+    free(tokenizer);
+}
+
+const assay_tokenizer_info *assay_tokenizer_describe(const assay_tokenizer *tokenizer) {
+    return tokenizer ? &tokenizer->info : NULL;
+}
+
+bool assay_tokenizer_is_end(const assay_tokenizer *tokenizer, int32_t token) {
+    return tokenizer && token >= 0 && token < tokenizer->info.token_count &&
+           tokenizer->model.vocabulary.tokens[token].is_end;
+}

@@ -1,0 +1,32 @@
+// A tokenizer's parts. Text passes through them in this order: added tokens, normalizers,
+// normalized added tokens, pre-tokenizers, the model.
+#pragma once
+
+#include "files/gguf_metadata.h"
+#include "model/text/added.h"
+#include "model/text/bpe.h"
+#include "model/text/chat.h"
+
+struct assay_tokenizer {
+    // The loader sets these, and marks the tokens that its file says are ends.
+    assay_tokenizer_info info; // its `begin_token`
+    step_list steps;
+    bpe_model model;
+    text chat_template;
+    int32_t declared_begin, declared_end; // the file's "bos" and "eos", or NO_TOKEN
+    bool drops_first_space;               // when decoding
+
+    // These follow from them.
+    bool spells_bytes; // otherwise the tokens are text, with U+2581 for a space
+    added_tokens added, added_normalized;
+    chat_style chat;
+};
+
+// `path` is a tokenizer.json. The files of settings beside it are read too.
+assay_status tokenizer_load_json(assay_tokenizer *self, const char *path, assay_error *error);
+assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *metadata,
+                                 assay_error *error);
+
+// `at_start` says that nothing comes before `piece`, which may be invalid UTF-8.
+assay_status tokenizer_encode_piece(const assay_tokenizer *self, span piece, bool at_start,
+                                    bool allows_control, assay_tokens *tokens, assay_error *error);
