@@ -25,3 +25,7 @@ add_test(NAME python_ops_are_current
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
+
+# For the comparisons with other libraries in conformance/, which scripts/test_conformance.sh runs.
+add_executable(tokenize conformance/tokenize.c)
+target_link_libraries(tokenize PRIVATE assay_tools)

@@ -1,0 +1,81 @@
+// Puts a tokenizer at the service of the Python tests: `tokenize PATH` reads an array of requests
+// as JSON, and writes an array of answers.
+//
+//   {"text": "...", "flags": 0}      the ids
+//   {"turns": [[0, "..."], ...]}     the ids of a conversation
+//   {"ids": [1, 2]}                  the text
+//   {}                               the tokens that end a text
+#include <assay/tokenizer.h>
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/sizes.h"
+#include "base/text.h"
+
+static json_t *encode(const assay_tokenizer *tokenizer, const json_t *request) {
+    const json_t *string = json_object_get(request, "text");
+    unsigned flags = (unsigned)json_integer_value(json_object_get(request, "flags"));
+    assay_turn turns[32];
+    size_t count = 0;
+    for (json_t *turn; (turn = json_array_get(json_object_get(request, "turns"), count));) {
+        assay_turn *next = &turns[count];
+        if (++count > COUNT_OF(turns) ||
+            json_unpack(turn, "[is%]", &next->role, &next->text, &next->bytes) != 0)
+            return json_string("the turns are too many, or not pairs of a role and a text");
+    }
+    assay_tokens tokens = {0};
+    assay_error error;
+    assay_status status =
+        string ? assay_tokenizer_encode(tokenizer, json_string_value(string),
+                                        json_string_length(string), flags, &tokens, &error)
+               : assay_tokenizer_encode_chat(tokenizer, turns, count, &tokens, &error);
+    json_t *answer = status == ASSAY_OK ? json_array() : json_string(error.message);
+    for (size_t i = 0; i < tokens.count; i++)
+        json_array_append_new(answer, json_integer(tokens.ids[i]));
+    assay_tokens_free(&tokens);
+    return answer;
+}
+
+static json_t *decode(const assay_tokenizer *tokenizer, const json_t *ids) {
+    assay_decoder *decoder = assay_decoder_new(tokenizer, false);
+    text all = {0};
+    for (size_t i = 0, bytes; decoder && i <= json_array_size(ids); i++) {
+        const json_t *id = json_array_get(ids, i);
+        const char *part = id ? assay_decoder_add(decoder, (int32_t)json_integer_value(id), &bytes)
+                              : assay_decoder_finish(decoder, &bytes);
+        text_add_bytes(&all, part, bytes);
+    }
+    json_t *answer = json_stringn(text_string(&all), all.length);
+    text_free(&all);
+    assay_decoder_free(decoder);
+    return answer ? answer : json_null();
+}
+
+static json_t *list_ends(const assay_tokenizer *tokenizer) {
+    json_t *answer = json_array();
+    for (int32_t id = 0; id < assay_tokenizer_describe(tokenizer)->token_count; id++)
+        if (assay_tokenizer_is_end(tokenizer, id))
+            json_array_append_new(answer, json_integer(id));
+    return answer;
+}
+
+int main(int argc, char **argv) {
+    assay_error error = {.message = "usage: tokenize PATH"};
+    assay_tokenizer *tokenizer = argc == 2 ? assay_tokenizer_open(argv[1], &error) : NULL;
+    if (!tokenizer) {
+        fprintf(stderr, "%s\n", error.message);
+        return 2;
+    }
+    json_t *requests = json_loadf(stdin, JSON_ALLOW_NUL, NULL), *answers = json_array();
+    for (size_t i = 0; i < json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i), *ids = json_object_get(request, "ids");
+        json_array_append_new(answers, ids                         ? decode(tokenizer, ids)
+                                       : json_object_size(request) ? encode(tokenizer, request)
+                                                                   : list_ends(tokenizer));
+    }
+    bool done = requests && json_dumpf(answers, stdout, JSON_COMPACT) == 0;
+    json_decref(requests);
+    json_decref(answers);
+    assay_tokenizer_close(tokenizer);
+    return done ? 0 : 2;
+}
