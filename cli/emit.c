@@ -21,7 +21,7 @@ static assay_status emit_case(const session *self, const test_case *test_case, c
     case_describe(test_case, &out);
     text_add(&out, "%s%s\n", refusal ? ": " : "", refusal ? refusal : "");
     for (int i = 0; !refusal && i < step.plan.dispatch_count; i++)
-        device->backend->emit(device, &step, &step.plan.dispatches[i], &out);
+        device->backend->emit(device, &step, plan_dispatch(&step.plan, i), &out);
     fputs(text_string(&out), stdout);
     assay_status status = out.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
     text_free(&out);

@@ -13,6 +13,12 @@ static json_t *number(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+// Reals are written with nine digits, and a 32-bit integer may have ten.
+static json_t *tensor_value(double value) {
+    bool is_long = fabs(value) >= 1e9 && fabs(value) <= UINT32_MAX && value == trunc(value);
+    return is_long ? json_integer((json_int_t)value) : number(value);
+}
+
 // Paths are bytes, and JSON is UTF-8: if a string is not, all that is past ASCII becomes "?".
 static json_t *string(const char *bytes) {
     json_t *valid = json_string(bytes);
@@ -54,9 +60,9 @@ static json_t *failure_object(const session *self, const result *result) {
         for (int axis = 0; axis < culprit->rank; axis++)
             json_array_append_new(index, json_integer(culprit->index[axis]));
         json_object_update_new(object, json_pack("{ss so so so so}", "operand", culprit->operand,
-                                                 "index", index, "got", number(culprit->got),
-                                                 "expected", number(culprit->expected), "bound",
-                                                 number(culprit->bound)));
+                                                 "index", index, "got", tensor_value(culprit->got),
+                                                 "expected", tensor_value(culprit->expected),
+                                                 "bound", number(culprit->bound)));
     }
     return object;
 }

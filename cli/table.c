@@ -40,8 +40,8 @@ static void measure_columns(session *self) {
 
 static void print_limits(const session *self) {
     const device_limits *limits = &self->runner.limits;
-    fprintf(self->table, "Limits: reads %.0f GB/s, float32 %.3g TFLOP/s", limits->read_gb_per_s,
-            limits->f32_tflop_per_s);
+    fprintf(self->table, "Limits: reads %s GB/s, float32 %.3g TFLOP/s",
+            figure_in_words(limits->read_gb_per_s).string, limits->f32_tflop_per_s);
     if (limits->tensor_tflop_per_s > 0)
         fprintf(self->table, ", tensor cores %.0f TFLOP/s", limits->tensor_tflop_per_s);
     fprintf(self->table, ", a launch %.2f µs. Caches are %s%s.\n", limits->launch_us,

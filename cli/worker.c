@@ -214,14 +214,16 @@ static assay_status restore_timing(const runner *runner, const report_row *row, 
     const variant *variant = target->subject.variant;
     case_layout layout;
     TRY(case_lay_out(&target->test_case, runner->device->capabilities.packing, &layout, error));
-    target->limit = limits_apply(&runner->limits, &layout.problem, variant);
+    target->limit =
+        limits_apply(&runner->limits, &layout.problem, variant, target->flops, target->bytes);
     plan plan;
     variant_plan(variant, &layout.problem, &runner->device->capabilities, &plan);
     for (int i = 0; i < target->timing->dispatch_count; i++) {
         assay_dispatch_info *next = &target->timing->dispatches[i];
         next->op = target->test_case.op->name;
         next->variant = variant->name;
-        next->kernel = plan.dispatches[i].entry ? plan.dispatches[i].entry : variant->name;
+        const char *entry = plan_dispatch(&plan, i)->entry;
+        next->kernel = entry ? entry : variant->name;
     }
     return ASSAY_OK;
 }
@@ -272,6 +274,9 @@ static assay_status ask(session *self, const request *request, report *answer, r
     }
     if (worker->process && (may_be_damaged || status != ASSAY_OK))
         stop(worker, true);
+    if (status == ASSAY_ERROR_ARGUMENT) // which only the compiled kernel could show
+        return kernel_file_blame(kernel->file, kernel_file_arguments(kernel->file),
+                                 FAIL(error, status, "%s", cause.message), error);
     if (status != ASSAY_OK && status != ASSAY_ERROR_DEVICE)
         return FAIL(error, status, "%s", cause.message);
     if (status != ASSAY_OK && !has_failure) {

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "bench/lock.h"
+#include "ops/problem.h"
 #include "support/suspects.h"
 
 // ---- Statistics ----
@@ -43,7 +44,8 @@ static void assert_limit(const char *line, bool tensor_cores, const char *name, 
     assay_error error;
     ASSERT_OK(case_lay_out(&test_case, PACKING_NONE, &layout, &error), &error);
     limit found =
-        limits_apply(&limits, &layout.problem, &(variant){.arithmetic.tensor_cores = tensor_cores});
+        limits_apply(&limits, &layout.problem, &(variant){.arithmetic.tensor_cores = tensor_cores},
+                     layout.problem.op->flops(&layout.problem), problem_bytes(&layout.problem));
     REQUIRE(strcmp(found.name, name) == 0 && fabs(found.time_us / time_us - 1) < 1e-9,
             "%s: %g µs, set by %s", line, found.time_us, found.name);
 }

@@ -1,124 +1,12 @@
 // Users' kernel files through the command, on WebGPU.
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/sizes.h"
-#include "base/text.h"
-#include "bench/runner.h"
-#include "check/kernel_file/case.h"
-#include "support/command.h"
+#include "support/kernel_files.h"
 
-#define COPY_HEAD "//@ case n=100\n//@ in x f32[n]\n//@ out y f32[n]\n//@ grid n\n"
-#define BINDINGS                                                                                   \
-    "@group(0) @binding(0) var<storage, read> x: array<f32>;\n"                                    \
-    "@group(0) @binding(1) var<storage, read_write> y: array<f32>;\n"
-#define KERNEL(body)                                                                               \
-    BINDINGS "@compute @workgroup_size(1) fn main(@builtin(workgroup_id) id: vec3u) {\n" body "}"  \
-             "\n"
-#define COPY_KERNEL KERNEL("y[id.x] = x[id.x];\n")
-#define COPY_FILE COPY_HEAD "//@ reference copy\n" COPY_KERNEL
-
-static json_t *document;
-
-static void write_file(const char *name, const char *contents) {
-    temporary_write_text(".", name, contents);
-}
-
-// The results of `assay ARGUMENTS`, which must exit with `status`; valid until the next call.
-static json_t *results_of(const char *arguments, int status) {
-    char line[1024] = "";
-    string_append(line, sizeof line, "assay %s --python $PYTHON --json -", arguments);
-    outcome got = run_shell(line);
-    REQUIRE(got.status == status, "%s: exit status %d: %.2000s", line, got.status, got.errors);
-    json_decref(document);
-    document = json_loads(got.output, 0, NULL);
-    return field(document, "results");
-}
-
-TEST(every_starter_passes_as_it_is) {
-    for (int kind = OP_FIRST; kind < OP_END; kind++) {
-        char line[128] = "";
-        string_append(line, sizeof line, "assay new %s new_%d.wgsl", op_of(kind)->name, kind);
-        run_passing(line);
-    }
-    json_t *results = results_of("check new_*.wgsl data=normal", 0);
-    assert_int_equal(json_array_size(results), 2 * (OP_END - OP_FIRST));
-    run_refused("assay new add new_1.wgsl", 2, "exists already");
-    run_refused("assay new add mine.txt", 2, "must end in .wgsl or .cu");
-}
-
-TEST(the_good_examples_pass) {
-    json_t *results = results_of("check \"$EXAMPLES\"/kernels/*.wgsl", 0);
-    assert_int_equal(json_array_size(results), 6);
-    results =
-        results_of("check \"$EXAMPLES\"/kernels/rms_norm.wgsl rows=2 dim=33 BLOCK=128,256", 0);
-    assert_int_equal(json_array_size(results), 2);
-    assert_int_equal(number_field(results, "1.case.BLOCK"), 256);
-}
-
-TEST(each_wrong_example_is_rejected_for_its_own_reason) {
-    static const char *const examples[][3] = {
-        {"unwritten_rows", "never_written", "every row from 32 on"},
-        {"adds_into_output", "never_written", "only added to"},
-        {"zeros", "wrong", "got 0,"},
-        {"last_column", "wrong", "in the last column"},
-        {"dropped_terms", "wrong", "bound 0"}, // the exact round, on integers
-        {"changes_input", "input_changed", "the input a changed"},
-        {"out_of_bounds", "out_of_bounds", "past its end"},
-        {"stale_scratch", "not_finite", "2560 are NaN or infinite"},
-        {"one_pass_variance", "wrong", "worst y["},
-    };
-    char line[1024] = "check --seed 1";
-    for (int i = 0; i < COUNT_OF(examples); i++)
-        string_append(line, sizeof line, " \"$EXAMPLES\"/wrong/%s.wgsl", examples[i][0]);
-    json_t *results = results_of(line, 1);
-    for (int i = 0; i < COUNT_OF(examples); i++) {
-        json_t *failure = field(json_array_get(results, (size_t)i), "failure");
-        assert_string_equal(string_field(failure, "kind"), examples[i][1]);
-        ASSERT_CONTAINS(string_field(failure, "message"), examples[i][2]);
-    }
-    assert_string_equal(string_field(results, "8.failure.data"), "offset");
-}
-
-// Benchmarks the first case of a file, for a moment and with no limits to measure first.
-static void benchmark(const char *path, fault wanted) {
-    assay_error error;
-    runner runner = {assay_device_open(ASSAY_DEVICE(.id = "webgpu"), NULL), .mode = RUN_BENCH,
-                     .timer = {.hot = true, .seconds = 0.01}};
-    kernel_host host;
-    kernel_file file;
-    point_list list = {0};
-    kernel_case *kernel;
-    result results[MOST_SUBJECTS];
-    int count;
-    ASSERT_OK(team_new(1, &runner.team, &error), &error);
-    ASSERT_OK(kernel_host_new(&host, runner.device, NULL, &error), &error);
-    ASSERT_OK(kernel_file_open(&file, path, &error), &error);
-    ASSERT_OK(kernel_file_points(&file, NULL, 0, false, &list, &error), &error);
-    ASSERT_OK(kernel_case_new(&file, list.points, &host, &kernel, &error), &error);
-    ASSERT_OK(runner_run(&runner, &kernel->test_case, &kernel->variant, results, &count, &error),
-              &error);
-
-    const verdict *verdict = &results[0].subject.verdict;
-    REQUIRE(verdict->fault == wanted && verdict->after_timing, "%s: %s", path, verdict->message);
-    assert_int_equal(results[0].timing != NULL, wanted == FAULT_NONE);
-    REQUIRE(count == 2 && results[1].is_choice && results[1].timing,
-            "ours was not timed beside it");
-    free(results[0].timing);
-    free(results[1].timing);
-    kernel_case_free(kernel);
-    free(list.points);
-    kernel_file_close(&file);
-    team_free(runner.team);
-    assay_device_close(runner.device);
-}
-
-TEST(a_benchmark_times_our_variant_beside_the_file_and_checks_again) {
+TEST(a_benchmark_times_our_variant_beside_the_file) {
     write_file("copy.wgsl", COPY_FILE);
     benchmark("copy.wgsl", FAULT_NONE);
-    run_passing("cp \"$EXAMPLES\"/wrong/first_time_only.wgsl .");
-    benchmark("first_time_only.wgsl", FAULT_WRONG);
 }
 
 TEST(a_mistake_names_its_line_and_cause) {
@@ -131,6 +19,8 @@ TEST(a_mistake_names_its_line_and_cause) {
         {"//@ in z f32[n - 100]\n", ":1: a size is 0"},
         {"//@ in z f32[n * n * n, n * n * n]\n", ":1: z has more than 2^32 values"},
         {"//@ in z q4_0[n]\n", ":1: z is q4_0, so its last axis must be a multiple of 32"},
+        {"//@ in z u32[n] constant(-1)\n", ":1: z is u32, which cannot hold -1"},
+        {"//@ in z f16[n] uniform(0, 1e5)\n", ":1: z is f16, which cannot hold 100000"},
         {"//@ grid 1 2\n", ":1: expected the end of the line at '2'"},
         {"//@ shared 16\n", ":1: shared is only for CUDA"},
         {"//@ params u32(-1)\n", ":1: u32 is -1"},
@@ -233,20 +123,10 @@ TEST(a_hang_or_a_crash_is_one_row_and_a_traceback_reaches_the_user) {
 int main(int argc, char **argv) {
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    assay_device *device = assay_device_open(ASSAY_DEVICE(.id = "webgpu"), NULL);
-    if (!device)
+    if (!has_device("webgpu"))
         return EXIT_SKIPPED;
-    assay_device_close(device);
-    char *examples = realpath("examples", NULL);
-    setenv("EXAMPLES", examples ? examples : "", 1);
-    free(examples);
-    // Set-up installs NumPy for the system's Python, which need not be the first on the path.
-    setenv("PYTHON", access("/usr/bin/python3", X_OK) == 0 ? "/usr/bin/python3" : "python3", 0);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_starter_passes_as_it_is),
-        cmocka_unit_test(the_good_examples_pass),
-        cmocka_unit_test(each_wrong_example_is_rejected_for_its_own_reason),
-        cmocka_unit_test(a_benchmark_times_our_variant_beside_the_file_and_checks_again),
+        cmocka_unit_test(a_benchmark_times_our_variant_beside_the_file),
         cmocka_unit_test(a_mistake_names_its_line_and_cause),
         cmocka_unit_test(a_compiler_error_is_one_failed_row_at_the_users_line),
         cmocka_unit_test(files_from_windows_and_untouched_sources_work),
@@ -254,7 +134,5 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_dump_can_serve_as_a_reference),
         cmocka_unit_test(a_hang_or_a_crash_is_one_row_and_a_traceback_reaches_the_user),
     };
-    int failed = cmocka_run_group_tests(tests, command_setup, command_teardown);
-    json_decref(document);
-    return failed;
+    return cmocka_run_group_tests(tests, kernel_files_setup, kernel_files_teardown);
 }

@@ -1,4 +1,5 @@
 // CUDA kernel files, as far as they go without a GPU: read, planned and compiled.
+#include <glob.h>
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
@@ -8,10 +9,10 @@
 #include "support/temporary.h"
 #include "support/testing.h"
 
-// Compiles the first case of a file for an H100, and gives the name of its kernel's symbol.
+// Compiles the first case of a file for an H100, and gives the name of its last kernel's symbol.
 static assay_status compile(const char *path, words *symbol, assay_error *error) {
     assay_device device = {.info = {"cuda"}, .capabilities = cuda_capabilities(90, 132, 227 * KIB)};
-    const kernel_host host = {&device, 32};
+    const kernel_host host = {&device, 32, 132};
     cuda_compiler compiler;
     kernel_file file;
     point_list list = {0};
@@ -20,13 +21,16 @@ static assay_status compile(const char *path, words *symbol, assay_error *error)
     ASSERT_OK(kernel_file_open(&file, path, error), error);
     ASSERT_OK(kernel_file_points(&file, NULL, 0, false, &list, error), error);
     ASSERT_OK(kernel_case_new(&file, list.points, &host, &first, error), error);
-    cubin code;
-    text name = {0};
-    assay_status status = cuda_compile_custom(&compiler, first->launches, 90, &code, &name, error);
-    *symbol = (words){""};
-    string_append(symbol->string, sizeof symbol->string, "%s", text_string(&name));
-    text_free(&name);
-    free(code.data);
+    assay_status status = ASSAY_OK;
+    for (int i = 0; i < first->launch_count && status == ASSAY_OK; i++) {
+        cubin code;
+        text name = {0};
+        status = cuda_compile_custom(&compiler, &first->launches[i], 90, &code, &name, error);
+        *symbol = (words){""};
+        string_append(symbol->string, sizeof symbol->string, "%s", text_string(&name));
+        text_free(&name);
+        free(code.data);
+    }
     kernel_case_free(first);
     free(list.points);
     kernel_file_close(&file);
@@ -54,6 +58,22 @@ TEST(a_template_with_host_headers_and_a_launcher_compiles) {
     assert_string_equal(symbol.string, "_Z5sgemmILi32EEviiiPKfS1_Pf");
 }
 
+TEST(every_example_compiles) {
+    glob_t found;
+    assert_int_equal(glob("examples/*/*.cu", 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        assay_error error;
+        words symbol;
+        const char *path = found.gl_pathv[i];
+        if (strstr(path, "sgemm") || compile(path, &symbol, &error) == ASSAY_OK)
+            continue;
+        // Set-up installs NVRTC, but not the toolkit's headers.
+        REQUIRE(strstr(error.message, "open source file \"cuda_"), "%s", error.message);
+        print_message("%s needs the CUDA toolkit\n", path);
+    }
+    globfree(&found);
+}
+
 TEST(an_error_names_the_users_line) {
     test_path path = temporary_write_text(
         *state, "mine.cu",
@@ -73,6 +93,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_starter_compiles),
         cmocka_unit_test(a_template_with_host_headers_and_a_launcher_compiles),
+        cmocka_unit_test(every_example_compiles),
         cmocka_unit_test(an_error_names_the_users_line),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);

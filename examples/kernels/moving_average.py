@@ -1,4 +1,4 @@
-"""The reference of moving_average.wgsl."""
+"""The reference of moving_average.wgsl and moving_average.cu."""
 
 import numpy
 

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sizes.h"
-#include "ops/problem.h"
 
 assay_status time_last_stage(assay_batch *batch, double *time_us, assay_error *error) {
     TRY(assay_batch_submit(batch, error));
@@ -120,12 +119,12 @@ static limit slowest_of(double memory_us, double arithmetic_us, double launch_us
     return (limit){time_us, name, memory_us, arithmetic_us, launch_us};
 }
 
-limit limits_apply(const device_limits *self, const problem *problem, const variant *variant) {
+limit limits_apply(const device_limits *self, const problem *problem, const variant *variant,
+                   double flops, double bytes) {
     double rate = self->f32_tflop_per_s;
     if (may_use_tensor_cores(problem, variant))
         rate = fmax(rate, self->tensor_tflop_per_s);
-    return slowest_of(problem_bytes(problem) / self->read_gb_per_s * 1e-3,
-                      problem->op->flops(problem) / rate * 1e-6, self->launch_us);
+    return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
 }
 
 limit limit_sum(limit first, limit second) {

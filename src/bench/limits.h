@@ -28,7 +28,8 @@ typedef struct limit {
 } limit;
 
 // The least time in which the device could do a problem, and what sets it.
-limit limits_apply(const device_limits *self, const problem *problem, const variant *variant);
+limit limits_apply(const device_limits *self, const problem *problem, const variant *variant,
+                   double flops, double bytes);
 
 // The same for two problems together. The reads of one may hide the launch of the other.
 limit limit_sum(limit first, limit second);

@@ -94,11 +94,13 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
         next->is_tuned = next->is_choice && choice != usual;
         next->is_excused = !only && failed_as_known(&subjects[i]);
         next->test_case.math = problem.math = subjects[i].math;
-        next->flops = problem.op->flops(&problem);
-        next->bytes = problem_bytes(&problem);
+        const test_case *stated = &checker->test_case;
+        next->flops = stated->flops > 0 ? stated->flops : problem.op->flops(&problem);
+        next->bytes = stated->bytes > 0 ? stated->bytes : problem_bytes(&problem);
         TRY(result_keep_timing(next, &timings[i], error));
         if (next->timing)
-            next->limit = limits_apply(&self->limits, &problem, subjects[i].variant);
+            next->limit = limits_apply(&self->limits, &problem, subjects[i].variant, next->flops,
+                                       next->bytes);
         ++*result_count;
     }
     return status;

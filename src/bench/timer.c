@@ -11,6 +11,9 @@
 // Sampling ends once the interval is this narrow on each side.
 #define STABLE 0.005
 
+// The most scratch with stated contents that is written before a sample.
+#define RESTORED_SCRATCH_BYTES (64 * MIB)
+
 enum { MOST_LAUNCHES = 1024, SAMPLES_BEFORE_STABLE = 15 };
 
 typedef struct timer {
@@ -63,6 +66,7 @@ static assay_status sample(timer *self, int index, double *device_us, double *ho
                            assay_error *error) {
     if (self->in_place)
         TRY(chain_load(self->chain, true, error));
+    TRY(batch_restore_scratch(self->batches[index], error));
     double start = clock_us();
     TRY(time_last_stage(self->batches[index], device_us, error));
     *host_us = (clock_us() - start) / self->timings[index].launches;
@@ -92,6 +96,9 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
     // With too few copies to outrun the cache, a second turn through them would find it warm.
     bool one_turn = self->in_place || self->chain->copies < copies_wanted(self);
     int most = one_turn ? self->chain->copies : most_launches(self);
+    const variant *variant = self->subjects[index].variant;
+    if (variant && variant->fill_scratch) // each launch has its own
+        most = (int)clamp_i64(RESTORED_SCRATCH_BYTES / variant->planned->scratch_bytes, 1, most);
     for (int launches = 1;;) {
         record(self, index, launches);
         double device_us, host_us;

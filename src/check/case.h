@@ -28,6 +28,7 @@ typedef struct case_operand {
     // are also its order in memory, the operand's own axis.
     const char *name;
     contents contents;
+    holding holding;
     int rank, axes[ASSAY_MAX_RANK];
 } case_operand;
 
@@ -57,6 +58,7 @@ typedef struct test_case {
     unsigned patterns_left_out; // a bit for each; `pattern` is always checked
     const setting *labels;      // shown in place of the op's own settings
     int label_count;
+    double flops, bytes; // for throughput, in place of the op's counts; 0 to take those
 } test_case;
 
 test_case case_default(const op *op);

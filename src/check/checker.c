@@ -182,16 +182,35 @@ static assay_status judge_first(checker *self, subject *subject, assay_error *er
     return ASSAY_OK;
 }
 
+// A user who states a tolerance has said what is right, so their bits may vary, as those of a sum
+// by atomics do. The later run is then judged as the first was.
+static assay_status compare_runs(checker *self, subject *subject, fault fault,
+                                 const char *difference, assay_error *error) {
+    if (subject->verdict.fault)
+        return ASSAY_OK;
+    FOR_EACH_OUTPUT (i, self) {
+        if (!subject->variant->arithmetic.has_tolerance) {
+            judge_same_bits(&self->trial, i, self->first[i], self->later[i], fault, difference,
+                            &subject->verdict);
+            continue;
+        }
+        float *later = self->later[i]; // `first` is what a dump shows
+        self->later[i] = self->first[i];
+        self->first[i] = later;
+        TRY(judge_output(&self->trial, i, later, subject->variant->arithmetic, &subject->verdict,
+                         error));
+    }
+    return ASSAY_OK;
+}
+
 static assay_status run_again(checker *self, rig *rig, subject *subject, run_kind kind,
                               const char *difference, assay_error *error) {
     if (subject->verdict.fault)
         return ASSAY_OK;
     TRY(run(self, rig, subject, kind, POISON_NAN, self->later, error));
-    FOR_EACH_OUTPUT (i, self)
-        judge_same_bits(&self->trial, i, self->first[i], self->later[i],
+    return compare_runs(self, subject,
                         kind == RUN_ROW_BY_ROW ? FAULT_DEPENDS_ON_ROWS : FAULT_UNSTABLE, difference,
-                        &subject->verdict);
-    return ASSAY_OK;
+                        error);
 }
 
 // These faults do not depend on the data, so the first pattern is enough to look for them.
@@ -224,9 +243,7 @@ static assay_status examine(checker *self, rig *rig, subject *subject, assay_err
     FOR_EACH_OUTPUT (i, self)
         judge_written(trial, i, self->first[i], self->later[i], verdict);
     TRY(judge_first(self, subject, error));
-    FOR_EACH_OUTPUT (i, self)
-        judge_same_bits(trial, i, self->first[i], self->later[i], FAULT_UNSTABLE,
-                        "from one run to the next", verdict);
+    TRY(compare_runs(self, subject, FAULT_UNSTABLE, "from one run to the next", error));
     return is_first ? vary_the_launch(self, rig, subject, error) : ASSAY_OK;
 }
 
@@ -236,7 +253,10 @@ assay_status checker_judge_copy(checker *self, rig *rig, int copy, subject *subj
     FOR_EACH_OUTPUT (i, self)
         TRY(rig_read_output(rig, &self->trial, i, copy, POISON_PLAUSIBLE, self->first[i],
                             &subject->verdict, error));
-    return judge_first(self, subject, error);
+    TRY(judge_first(self, subject, error));
+    return self->dump_folder && subject->verdict.fault
+               ? dump_trial(&self->trial, self->first, self->dump_folder, error)
+               : ASSAY_OK;
 }
 
 // ---- Every subject on every pattern ----

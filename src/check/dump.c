@@ -10,10 +10,14 @@
 
 enum { PREFIX_BYTES = 10, HEADER_BYTES = 192 }; // NumPy aligns the values to 64 bytes
 
-static void write_header(char *header, const shown_axes *shown, const view *tensor) {
+static void write_header(char *header, const shown_axes *shown, const view *tensor, holding how) {
+    static const char *const types[] = {
+        [HOLDS_VALUES] = "<f4", [HOLDS_I32_BITS] = "<i4", [HOLDS_U32_BITS] = "<u4"};
     static const char prefix[PREFIX_BYTES] = {
         '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)(HEADER_BYTES - PREFIX_BYTES), 0};
-    char fields[HEADER_BYTES] = "{'descr': '<f4', 'fortran_order': False, 'shape': (";
+    char fields[HEADER_BYTES] = "";
+    string_append(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (",
+                  types[how]);
     for (int i = 0; i < shown->rank; i++)
         string_append(fields, sizeof fields, "%" PRId64 ", ", tensor->shape[shown->axes[i]]);
     string_append(fields, sizeof fields, ")}%*s", HEADER_BYTES, "");
@@ -32,14 +36,16 @@ static assay_status write_tensor(const trial *trial, int operand, const float *v
     char *file = malloc(bytes);
     if (!file)
         return FAIL_NO_MEMORY(error);
-    write_header(file, &shown, tensor);
+    holding how = trial->test_case->operands[operand].holding;
+    write_header(file, &shown, tensor, how);
     for (int64_t i = shown.rank - 1, stride = 1; i >= 0; stride *= tensor->shape[shown.axes[i--]])
         strides[shown.axes[i]] = stride;
     for (int64_t position = 0; position < count; position++) {
         int64_t place = 0, left = position;
         for (int axis = tensor->rank - 1; axis >= 0; left /= tensor->shape[axis--])
             place += left % tensor->shape[axis] * strides[axis];
-        float value = values ? values[position] : (float)trial->results[operand][position].value;
+        float value =
+            values ? values[position] : hold_value(how, trial->results[operand][position].value);
         memcpy(file + HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
     }
     char path[PATH_MAX];

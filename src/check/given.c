@@ -69,6 +69,16 @@ void given_close(given_input *self) {
     *self = (given_input){0};
 }
 
+assay_status given_read_doubles(const given_input *self, double **result, assay_error *error) {
+    double *values = *result = malloc((size_t)self->tensor->count * sizeof *values);
+    if (!values)
+        return FAIL_NO_MEMORY(error);
+    if (!tensor_file_read_numbers(self->file, self->tensor, values))
+        for (int64_t i = 0; i < self->tensor->count; i++)
+            values[i] = self->values[i];
+    return ASSAY_OK;
+}
+
 static assay_status take_sizes(const file_tensor *tensor, test_case *target, int index,
                                assay_error *error) {
     const op_operand *operand = &target->op->operands[index];

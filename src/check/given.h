@@ -19,6 +19,9 @@ assay_status given_open_path(given_input *self, const char *both,
                              assay_error *error); // FILE[:TENSOR]
 void given_close(given_input *self);
 
+// Its values again, with nothing lost of an f64 or of a 32-bit integer. `*result` is to be freed.
+assay_status given_read_doubles(const given_input *self, double **result, assay_error *error);
+
 // Gives a case this operand's sizes, and its type unless the case names one. With a transposed
 // layout, the file holds the operand as it lies in memory.
 assay_status given_apply(const given_input *self, test_case *target, assay_error *error);

@@ -37,6 +37,10 @@ static words blame(const trial *trial, int output, int64_t position, verdict *ve
     return name;
 }
 
+static int digits_of(holding how) {
+    return how == HOLDS_VALUES ? 9 : 10;
+}
+
 // One value says where it is by its name.
 static void locate(const region *found, const trial *trial, int output, verdict *verdict) {
     if (found->count > 1)
@@ -53,30 +57,40 @@ void judge_same_bits(const trial *trial, int output, const float *first, const f
     if (found.count == 0 || verdict->fault)
         return;
     verdict->count = found.count;
-    verdict->culprit = (culprit){.got = second[found.first], .expected = first[found.first]};
+    holding how = trial->test_case->operands[output].holding;
+    double before = held_value(how, first[found.first]),
+           after = held_value(how, second[found.first]);
+    verdict->culprit = (culprit){.got = after, .expected = before};
     verdict_fail(verdict, fault,
-                 "%" PRId64 " of %" PRId64 " values change %s; first %s: %.9g, then %.9g",
+                 "%" PRId64 " of %" PRId64 " values change %s; first %s: %.*g, then %.*g",
                  found.count, total, difference, blame(trial, output, found.first, verdict).string,
-                 (double)first[found.first], (double)second[found.first]);
+                 digits_of(how), before, digits_of(how), after);
     locate(&found, trial, output, verdict);
 }
 
-static uint32_t poison_bits(assay_type type, uint8_t byte) {
-    float value;
-    format_of(type)->decode((uint8_t[]){byte, byte, byte, byte}, (value_range){0, 1, 1}, &value);
-    return float_bits(value);
+// What a block of this type reads as, if all its bytes are `poison`.
+static void decode_poison(const format *storage, uint8_t poison, float values[FORMAT_MAX_BLOCK]) {
+    uint8_t bytes[FORMAT_MAX_BLOCK_BYTES];
+    memset(bytes, poison, sizeof bytes);
+    storage->decode(bytes, (value_range){0, storage->block_values, storage->block_values}, values);
 }
 
 void judge_written(const trial *trial, int output, const float *after_nan, const float *after_huge,
                    verdict *verdict) {
     const view *tensor = &trial->layout->plain[output];
-    uint32_t nan = poison_bits(tensor->type, POISON_NAN);
-    uint32_t huge = poison_bits(tensor->type, POISON_HUGE);
+    const format *storage = format_of(tensor->type);
+    float nan[FORMAT_MAX_BLOCK], huge[FORMAT_MAX_BLOCK];
+    decode_poison(storage, POISON_NAN, nan);
+    decode_poison(storage, POISON_HUGE, huge);
     int64_t total = view_count(tensor);
     region found = {0};
-    for (int64_t i = 0; i < total; i++)
-        if (float_bits(after_nan[i]) == nan && float_bits(after_huge[i]) == huge)
-            region_add(&found, &trial->layout->plain[output], i);
+    for (int64_t i = 0; i < total; i++) {
+        int64_t place = i & (storage->block_values - 1);
+        // A GPU that adds to a NaN gives one with other bits.
+        bool kept_nan = isnan(nan[place]) ? isnan(after_nan[i]) : after_nan[i] == nan[place];
+        if (kept_nan && float_bits(after_huge[i]) == float_bits(huge[place]))
+            region_add(&found, tensor, i);
+    }
     if (found.count == 0 || verdict->fault)
         return;
     verdict->count = found.count;
@@ -146,7 +160,12 @@ static double allowance(const error_terms *terms, const expected *want) {
            UNDERFLOW_ALLOWANCE;
 }
 
-static float round_to(const format *storage, double value) {
+// For outputs whose values are not rounded one by one: integers, and quantized blocks.
+static const format unrounded = {0};
+
+static double round_to(const format *storage, double value) {
+    if (storage == &unrounded)
+        return value;
     float rounded = (float)fmax(fmin(value, 0x1.ffffffp127), -0x1.ffffffp127);
     uint32_t stored;
     storage->encode(&rounded, (value_range){0, 1, 1}, &stored);
@@ -216,7 +235,8 @@ static void conclude(const tally *self, const trial *trial, int output, const fl
         return;
 
     culprit *worst = &verdict->culprit;
-    *worst = (culprit){.got = got[self->worst.position],
+    holding how = trial->test_case->operands[output].holding;
+    *worst = (culprit){.got = held_value(how, got[self->worst.position]),
                        .expected = trial->results[output][self->worst.position].value,
                        .bound = self->worst.bound};
     verdict->count = self->wrong.count;
@@ -229,9 +249,9 @@ static void conclude(const tally *self, const trial *trial, int output, const fl
                      "the RMS error of %" PRId64 " values is %.3g times its bound", self->judged,
                      root_mean_square);
     string_append(verdict->message, sizeof verdict->message,
-                  "; worst %s: got %.9g, expected %.9g, bound %.3g",
-                  blame(trial, output, self->worst.position, verdict).string, worst->got,
-                  worst->expected, worst->bound);
+                  "; worst %s: got %.*g, expected %.*g, bound %.3g",
+                  blame(trial, output, self->worst.position, verdict).string, digits_of(how),
+                  worst->got, digits_of(how), worst->expected, worst->bound);
     locate(&self->wrong, trial, output, verdict);
     if (self->not_finite > 1)
         string_append(verdict->message, sizeof verdict->message,
@@ -260,10 +280,13 @@ assay_status judge_output(trial *trial, int output, const float *got, arithmetic
         bounds.exact_below = 0;
 
     tally counts = {tensor};
-    const format *storage = format_of(tensor->type);
+    holding how = trial->test_case->operands[output].holding;
+    const format *storage =
+        how || format_is_quantized(tensor->type) ? &unrounded : format_of(tensor->type);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = row * length; i < (row + 1) * length && wanted[row]; i++)
-            tally_value(&counts, storage, &bounds, i, got[i], &trial->results[output][i], verdict);
+            tally_value(&counts, storage, &bounds, i, held_value(how, got[i]),
+                        &trial->results[output][i], verdict);
     free(wanted);
     const error_terms *typical = &bounds.typical;
     conclude(&counts, trial, output, got, typical->value + typical->magnitude + typical->spread > 0,

@@ -215,7 +215,8 @@ static void store_input(trial *self, int index) {
 
     // A file's own blocks are kept: quantizing their values again need not give the same.
     const given_input *given = given_for(self, index);
-    job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps;
+    job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps &&
+                  !self->test_case->operands[index].holding;
     if (job.encoded)
         memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
     bool stated = given || (takes_stated_values(self, index) &&
@@ -245,6 +246,7 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
     FOR_EACH (i, op->operands) {
         if (self->values[i] && takes_stated_values(self, i))
             contents_fill(&self->test_case->operands[i].contents,
+                          self->test_case->operands[i].holding,
                           random_at(random_at(seed, pattern), ~(uint64_t)i), self->values[i],
                           view_count(&self->layout->plain[i]));
         if (self->values[i] && given_for(self, i))
@@ -291,14 +293,19 @@ void trial_take_output(const trial *self, int output, uint8_t *image, const uint
                        float *values) {
     const view *operand = &self->layout->plain[output];
     const format *storage = format_of(operand->type);
+    bool is_quantized = format_is_quantized(operand->type);
     for (int64_t index = 0; index < line_count(operand); index++) {
         line at = line_of(operand, index);
         for (int64_t done = 0; done < at.length;) {
             value_range range = piece_of(operand, &at, done);
             storage->decode(image, range, values + at.in_order + done);
             int64_t start = range.first * storage->block_bytes;
-            memcpy(image + start, background + start, (size_t)(range.count * storage->block_bytes));
+            if (!is_quantized)
+                memcpy(image + start, background + start,
+                       (size_t)(range.count * storage->block_bytes));
             done += range.count;
         }
     }
+    if (is_quantized) // only a kernel file has such an output, and without gaps
+        memcpy(image, background, (size_t)operand->bytes);
 }

@@ -84,11 +84,31 @@ static int64_t column_major_place(const file_tensor *tensor, int64_t index) {
     return place;
 }
 
+static uint64_t bits_at(const number_type *type, const catalog_entry *entry, const uint8_t *data,
+                        int64_t index) {
+    int64_t place = entry->column_major ? column_major_place(&entry->tensor, index) : index;
+    return load_bits(data + place * type->bytes, type->bytes, entry->big_endian);
+}
+
 void numbers_read(const number_type *type, const catalog_entry *entry, const uint8_t *data,
                   float *values) {
-    for (int64_t i = 0; i < entry->tensor.count; i++) {
-        int64_t place = entry->column_major ? column_major_place(&entry->tensor, i) : i;
-        uint64_t bits = load_bits(data + place * type->bytes, type->bytes, entry->big_endian);
-        values[i] = type->to_float(bits);
-    }
+    for (int64_t i = 0; i < entry->tensor.count; i++)
+        values[i] = type->to_float(bits_at(type, entry, data, i));
+}
+
+// A float holds every value of the other types.
+static double to_double(const number_type *type, uint64_t bits) {
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return type->to_float == from_f64        ? real
+           : type->to_float == from_i32      ? (int32_t)bits
+           : type->to_float == from_i64      ? (double)(int64_t)bits
+           : type->to_float == from_unsigned ? (double)bits
+                                             : (double)type->to_float(bits);
+}
+
+void numbers_read_doubles(const number_type *type, const catalog_entry *entry, const uint8_t *data,
+                          double *values) {
+    for (int64_t i = 0; i < entry->tensor.count; i++)
+        values[i] = to_double(type, bits_at(type, entry, data, i));
 }

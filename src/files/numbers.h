@@ -15,3 +15,5 @@ const number_type *number_type_find(const char *name);
 // Converts the entry's numbers, which begin at `data`, to floats in row-major order.
 void numbers_read(const number_type *type, const catalog_entry *entry, const uint8_t *data,
                   float *values);
+void numbers_read_doubles(const number_type *type, const catalog_entry *entry, const uint8_t *data,
+                          double *values);

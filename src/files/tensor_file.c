@@ -118,3 +118,12 @@ void tensor_file_evict(const file_tensor *tensor) {
         madvise((char *)tensor->data - lead, lead + ((const catalog_entry *)tensor)->bytes,
                 MADV_DONTNEED);
 }
+
+bool tensor_file_read_numbers(const tensor_file *self, const file_tensor *tensor, double *values) {
+    const number_type *type = number_type_find(tensor->type_name);
+    const catalog_entry *entry = (const catalog_entry *)tensor;
+    if (type)
+        numbers_read_doubles(type, entry,
+                             self->file.data + self->catalog.data_offset + entry->offset, values);
+    return type;
+}

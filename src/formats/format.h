@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 enum { FORMAT_COUNT = ASSAY_Q6_K + 1, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
+enum { FORMAT_MAX_BLOCK_BYTES = 512 }; // of a tensor of one block, with any padding
 
 // Sets of types.
 #define TYPE_BIT(type) (1U << (type))

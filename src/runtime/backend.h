@@ -46,6 +46,7 @@ typedef struct step {
     const variant *variant;
     plan plan;
     bool begins_stage;
+    int64_t scratch_offset; // 0 unless its variant has a `fill_scratch`
 } step;
 
 typedef enum launch_mode {

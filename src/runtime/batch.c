@@ -276,7 +276,14 @@ static assay_status prepare(assay_batch *self, assay_error *error) {
     program *program = &self->program;
     int64_t scratch_bytes = 0; // ops run one after another, so they all use the same
     for (int i = 0; i < program->step_count; i++)
-        scratch_bytes = max_i64(scratch_bytes, self->steps[i].plan.scratch_bytes);
+        if (!self->steps[i].variant->fill_scratch)
+            scratch_bytes = max_i64(scratch_bytes, self->steps[i].plan.scratch_bytes);
+    for (step *next = self->steps; next < self->steps + program->step_count; next++) {
+        bool has_own = next->variant->fill_scratch; // since no earlier op may spoil it
+        next->scratch_offset = has_own ? round_up(scratch_bytes, SCRATCH_ALIGNMENT) : 0;
+        if (has_own)
+            scratch_bytes = next->scratch_offset + next->plan.scratch_bytes;
+    }
     assay_error cause;
     if (scratch_bytes > 0) {
         program->scratch = assay_buffer_new(program->device, (size_t)scratch_bytes, &cause);
@@ -308,6 +315,30 @@ assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
     return prepare(batch, error);
 }
 
+assay_status batch_restore_scratch(assay_batch *self, assay_error *error) {
+    TRY(prepare(self, error));
+    const variant *filled_by = NULL;
+    uint8_t *contents = NULL;
+    assay_status status = ASSAY_OK;
+    for (int i = 0; i < self->program.step_count && status == ASSAY_OK; i++) {
+        const step *next = &self->steps[i];
+        size_t bytes = (size_t)next->plan.scratch_bytes;
+        if (!next->variant->fill_scratch)
+            continue;
+        if (next->variant != filled_by) {
+            free(contents);
+            if (!(contents = malloc(bytes)))
+                return FAIL_NO_MEMORY(error);
+            filled_by = next->variant;
+            filled_by->fill_scratch(filled_by, memset(contents, 0xff, bytes));
+        }
+        status = assay_buffer_write(self->program.scratch, (size_t)next->scratch_offset, contents,
+                                    bytes, error);
+    }
+    free(contents);
+    return status;
+}
+
 assay_status assay_batch_submit(assay_batch *batch, assay_error *error) {
     TRY(prepare(batch, error));
     batch->was_submitted = true;
@@ -322,6 +353,7 @@ assay_status assay_batch_wait(assay_batch *batch, assay_error *error) {
 }
 
 assay_status batch_run(assay_batch *self, assay_error *error) {
+    TRY(batch_restore_scratch(self, error));
     TRY(assay_batch_submit(self, error));
     return assay_batch_wait(self, error);
 }
@@ -351,7 +383,7 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
             left -= dispatches_of(next);
             continue;
         }
-        const dispatch *kernel = &next->plan.dispatches[left];
+        const dispatch *kernel = plan_dispatch(&next->plan, left);
         assay_dispatch_info ours = {.op = next->problem.op->name,
                                     .variant = next->variant->name,
                                     .kernel = kernel->entry ? kernel->entry : next->variant->name,

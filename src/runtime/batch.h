@@ -32,8 +32,11 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source, 
 // Fills the scratch with NaNs now, which shows up a kernel that reads what it never wrote.
 assay_status batch_poison_scratch(assay_batch *self, assay_error *error);
 
+// Gives each op whose variant has a `fill_scratch` what it expects, for the next submit.
+assay_status batch_restore_scratch(assay_batch *self, assay_error *error);
+
 // The op recorded last; NULL if the batch is empty or has failed.
 const step *batch_last_step(const assay_batch *self);
 
-// Submits and waits.
+// Restores the scratch, submits and waits.
 assay_status batch_run(assay_batch *self, assay_error *error);

@@ -35,11 +35,18 @@ void custom_blank_comments(char *code, bool is_wgsl) {
     }
 }
 
-void custom_plan(custom_launch *self, plan *plan) {
+words custom_names(const custom_argument *arguments, int count) {
+    words names = {""};
+    for (int i = 0; i < count; i++)
+        string_append_item(names.string, sizeof names.string, arguments[i].name);
+    return names;
+}
+
+dispatch custom_dispatch(custom_launch *self) {
     self->key = hash_string(HASH_START, text_string(&self->source->text));
     self->key = hash_string(hash_string(self->key, self->entry), self->options);
     int64_t groups = saturating_mul(self->grid[0], saturating_mul(self->grid[1], self->grid[2]));
-    plan->dispatches[plan->dispatch_count++] = (dispatch){
+    return (dispatch){
         .custom = self,
         .entry = *self->entry ? self->entry : NULL,
         .groups = groups,

@@ -22,6 +22,7 @@ typedef struct custom_argument {
     // WGSL: the declaration that it is bound to.
     int group, binding;
     bool writable;
+    int name_at; // where its name is in the source
 } custom_argument;
 
 struct custom_launch {
@@ -33,11 +34,9 @@ struct custom_launch {
     int argument_count, value_bytes;
     custom_argument arguments[CUSTOM_MAX_ARGUMENTS];
     uint8_t values[CUSTOM_MAX_VALUE_BYTES];
-    bool pads_values; // they are a C struct, which may be padded past its last member
-
-    // Set by the functions below.
-    uint64_t key;         // launches with the same one share their compiled code
-    bool measures_arrays; // it calls arrayLength, so a binding must end where its tensor does
+    bool pads_values;  // they are a C struct, which may be padded past its last member
+    bool binds_guards; // WGSL: the kernel cannot tell if a binding goes on past its tensor
+    uint64_t key;      // from custom_dispatch: launches with the same one share their compiled code
 };
 
 // Replaces C's and WGSL's comments with spaces, so that what is left can be searched for code.
@@ -46,14 +45,26 @@ void custom_blank_comments(char *code, bool is_wgsl);
 // Replaces [begin, end) with spaces. Newlines stay, so that every line keeps its number.
 void custom_blank(char *begin, const char *end);
 
-// Adds a launch that is complete to a plan, which points to it from then on.
-void custom_plan(custom_launch *self, plan *plan);
+// "x, weight, y", for a message.
+words custom_names(const custom_argument *arguments, int count);
 
-// custom_wgsl.c
+// The dispatch of a launch that is complete, which points to it.
+dispatch custom_dispatch(custom_launch *self);
+
+// custom_adapt.c
 
 // Turns WGSL as people write it into what wgpu-native takes, line for line. An `override` that
 // `names` has becomes a constant of that value.
 assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *error);
+
+// Keeps each arrayLength from counting more than the launch's tensor, where it can tell how.
+assay_status custom_cap_lengths(text *code, const custom_launch *launch, bool *capped_all,
+                                assay_error *error);
+
+// custom_flatten.c: part of custom_adapt_wgsl.
+assay_status custom_flatten_workgroups(text *code, assay_error *error);
+
+// custom_wgsl.c
 
 // Gives the arguments, which are all memory, to the storage bindings in order, and the values to
 // the uniform one.

@@ -1,87 +1,15 @@
 // As much reading of a user's WGSL as it takes to bind it. wgpu-native has no reflection, and its
 // automatic layouts drop the bindings that an entry does not use.
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/sizes.h"
 #include "runtime/custom.h"
-
-// Moves past the next `word` that is not part of a longer one.
-static bool seek(expression_reader *reader, const char *word) {
-    char name[VALUE_WORD_BYTES];
-    while (*reader->next) {
-        if (!expression_take_name(reader, name))
-            reader->next += strspn(reader->next, " \t\r\n") + !isspace((uint8_t)*reader->next);
-        else if (strcmp(name, word) == 0)
-            return true;
-    }
-    return false;
-}
-
-// Where the declaration that holds `inside` begins, its attributes included.
-static const char *declaration_start(const char *code, const char *inside) {
-    while (inside > code && !strchr(";}", inside[-1]))
-        inside--;
-    return inside;
-}
-
-// ---- Adapting ----
-
-// The type of an override: the one it states, or that of its default.
-static words override_type(expression_reader reader, const char *end) {
-    words type;
-    if (expression_take(&reader, ":") && expression_take_name(&reader, type.string))
-        return type;
-    expression_take(&reader, "=");
-    if (expression_take(&reader, "true") || expression_take(&reader, "false"))
-        return (words){"bool"};
-    const char *mark = reader.next + strcspn(reader.next, "u.f;");
-    return mark >= end ? (words){"i32"} : *mark == 'u' ? (words){"u32"} : (words){"f32"};
-}
-
-assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *error) {
-    if (!code->data)
-        return ASSAY_OK;
-    custom_blank_comments(code->data, true);
-    for (expression_reader reader = {code->data}; seek(&reader, "enable");) {
-        char *begin = code->data + (reader.next - code->data) - strlen("enable");
-        size_t length = strcspn(begin, ";");
-        if (!memmem(begin, length, "subgroups", strlen("subgroups")))
-            continue;
-        bool with_f16 = memmem(begin, length, "f16", strlen("f16"));
-        custom_blank(begin, begin + length + (begin[length] && !with_f16));
-        for (const char *kept = with_f16 ? "enable f16" : ""; *kept; kept++)
-            *begin++ = *kept;
-    }
-
-    text adapted = {0};
-    const char *copied = code->data;
-    for (expression_reader reader = {code->data}; seek(&reader, "override");) {
-        const char *begin = declaration_start(copied, reader.next);
-        const char *end = reader.next + strcspn(reader.next, ";");
-        char name[VALUE_WORD_BYTES];
-        const value *given = expression_take_name(&reader, name) ? scope_find(names, name) : NULL;
-        if (!given)
-            continue;
-        text_add(&adapted, "%.*s", (int)(begin - copied), copied);
-        for (copied = begin; copied < end; copied++)
-            text_add(&adapted, "%s", *copied == '\n' ? "\n" : "");
-        text_add(&adapted, "const %s = %s(%s)", name, override_type(reader, end).string,
-                 value_in_words(*given).string);
-        reader.next = end;
-    }
-    text_add(&adapted, "%s", copied);
-    text_free(code);
-    *code = adapted;
-    return code->failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
-}
-
-// ---- Binding ----
+#include "runtime/wgsl.h"
 
 // The number in @name(NUMBER) between `begin` and `end`; -1 if there is none.
 static int attribute(const char *begin, const char *end, const char *name) {
     expression_reader reader = {begin};
-    if (!seek(&reader, name) || reader.next > end || !expression_take(&reader, "("))
+    if (!wgsl_seek(&reader, name) || reader.next > end || !expression_take(&reader, "("))
         return -1;
     char *rest;
     long number = strtol(reader.next, &rest, 10);
@@ -106,19 +34,16 @@ static int read_lanes(expression_reader *reader, char type[VALUE_WORD_BYTES]) {
 static int64_t measure_uniform(const char *code, expression_reader reader) {
     char type[VALUE_WORD_BYTES] = "", name[VALUE_WORD_BYTES];
     int64_t bytes = 4 * read_lanes(&reader, type);
-    for (reader.next = code; bytes == 0 && *type && seek(&reader, "struct");) {
-        if (!expression_take(&reader, type) || !expression_take(&reader, "{"))
-            continue;
-        while (expression_take_name(&reader, name) && expression_take(&reader, ":")) {
-            int lanes = read_lanes(&reader, name);
-            if (lanes == 0)
-                return 0;
-            bytes = round_up(bytes, 4 * next_power_of_two(lanes)) + 4 * lanes;
-            expression_take(&reader, ",");
-        }
-        return expression_take(&reader, "}") ? bytes : 0;
+    if (bytes || !(reader.next = wgsl_struct_members(code, type)))
+        return bytes;
+    while (expression_take_name(&reader, name) && expression_take(&reader, ":")) {
+        int lanes = read_lanes(&reader, name);
+        if (lanes == 0)
+            return 0;
+        bytes = round_up(bytes, 4 * next_power_of_two(lanes)) + 4 * lanes;
+        expression_take(&reader, ",");
     }
-    return bytes;
+    return expression_take(&reader, "}") ? bytes : 0;
 }
 
 typedef struct declarations {
@@ -127,17 +52,18 @@ typedef struct declarations {
 } declarations;
 
 static assay_status find_declarations(const char *code, declarations *self, assay_error *error) {
-    for (expression_reader reader = {code}; seek(&reader, "var");) {
+    for (expression_reader reader = {code}; wgsl_seek(&reader, "var");) {
         if (!expression_take(&reader, "<"))
             continue;
         bool is_uniform = expression_take(&reader, "uniform");
         if (!is_uniform && !expression_take(&reader, "storage"))
             continue;
-        const char *begin = declaration_start(code, reader.next);
+        const char *begin = wgsl_declaration_start(code, reader.next);
         custom_argument found = {.group = attribute(begin, reader.next, "group"),
                                  .binding = attribute(begin, reader.next, "binding")};
         found.writable = expression_take(&reader, ",") && expression_take(&reader, "read_write");
         reader.next += strcspn(reader.next, ">");
+        found.name_at = (int)(reader.next - code) + 1;
         if (!expression_take(&reader, ">") || !expression_take_name(&reader, found.name) ||
             !expression_take(&reader, ":"))
             continue; // the compiler will say what is wrong
@@ -158,23 +84,16 @@ static int by_group_and_binding(const void *first, const void *second) {
     return a->group != b->group ? a->group - b->group : a->binding - b->binding;
 }
 
-static words names_of(const custom_argument *arguments, int count) {
-    words names = {""};
-    for (int i = 0; i < count; i++)
-        string_append_item(names.string, sizeof names.string, arguments[i].name);
-    return names;
-}
-
 assay_status custom_bind_wgsl(custom_launch *self, assay_error *error) {
     const char *code = text_string(&self->source->text);
     declarations found = {0};
     TRY(find_declarations(code, &found, error));
     qsort(found.storage, (size_t)found.storage_count, sizeof *found.storage, by_group_and_binding);
     if (found.storage_count != self->argument_count)
-        return REFUSE(error,
-                      "the tensors take %d storage bindings (%s), but the source has %d (%s)",
-                      self->argument_count, names_of(self->arguments, self->argument_count).string,
-                      found.storage_count, names_of(found.storage, found.storage_count).string);
+        return REFUSE(
+            error, "the tensors take %d storage bindings (%s), but the source has %d (%s)",
+            self->argument_count, custom_names(self->arguments, self->argument_count).string,
+            found.storage_count, custom_names(found.storage, found.storage_count).string);
     if (found.uniform_count != (self->value_bytes > 0))
         return REFUSE(error, "the params take %d uniform bindings, but the source has %d",
                       self->value_bytes > 0, found.uniform_count);
@@ -185,15 +104,16 @@ assay_status custom_bind_wgsl(custom_launch *self, assay_error *error) {
                       self->value_bytes, found.uniform.name, (int)found.uniform.bytes);
 
     for (int i = 0; i < self->argument_count; i++) {
-        self->arguments[i].group = found.storage[i].group;
-        self->arguments[i].binding = found.storage[i].binding;
-        self->arguments[i].writable = found.storage[i].writable;
+        custom_argument *next = &self->arguments[i];
+        next->group = found.storage[i].group;
+        next->binding = found.storage[i].binding;
+        next->writable = found.storage[i].writable;
+        next->name_at = found.storage[i].name_at;
     }
     found.uniform.home = CUSTOM_VALUES;
     found.uniform.bytes = round_up(self->value_bytes, 16);
     if (found.uniform_count)
         self->arguments[self->argument_count++] = found.uniform;
-    self->measures_arrays = strstr(code, "arrayLength");
     return ASSAY_OK;
 }
 

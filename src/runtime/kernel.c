@@ -60,8 +60,7 @@ static assay_status compile(assay_kernel *self, const assay_kernel_source *sourc
     custom_launch launch = self->bare;
     if (!self->is_cuda)
         TRY(custom_declare_wgsl(&launch, error));
-    step step = {0};
-    custom_plan(&launch, &step.plan);
+    step step = {.plan = {1, {custom_dispatch(&launch)}}};
     return backend->describe(self->device, &step, step.plan.dispatches, &(assay_dispatch_info){0},
                              error);
 }
@@ -183,7 +182,7 @@ static assay_status read_launch(recorded_launch *self, const assay_device *devic
         TRY(add_argument(self, &given.arguments[i], i, error));
     if (!self->kernel->is_cuda)
         TRY(custom_bind_wgsl(&self->launch, error));
-    custom_plan(&self->launch, &self->plan);
+    self->plan = (plan){1, {custom_dispatch(&self->launch)}};
     self->op.name = "kernel";
     self->call.op = &self->op;
     self->variant = (variant){self->kernel->name, .planned = &self->plan};

@@ -17,9 +17,10 @@ const char *variant_plan(const variant *self, const problem *problem, const capa
     if (variant_needs_fast_math(self) && problem->math != ASSAY_MATH_FAST)
         return "needs math=fast";
     for (int i = 0; i < plan->dispatch_count; i++) {
-        if (plan->dispatches[i].source && plan->dispatches[i].groups > INT32_MAX)
+        const dispatch *next = plan_dispatch(plan, i);
+        if (next->source && next->groups > INT32_MAX)
             return "needs more than 2^31 groups of threads";
-        if (plan->dispatches[i].shared_bytes > device->shared_bytes)
+        if (next->shared_bytes > device->shared_bytes)
             return "needs more shared memory than the device has";
     }
     return NULL;

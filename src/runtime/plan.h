@@ -41,6 +41,7 @@ typedef enum argument_kind {
 } argument_kind;
 
 enum { SCRATCH_OPERAND = -1 };
+enum { SCRATCH_ALIGNMENT = 256 }; // of a WebGPU binding
 
 typedef struct argument {
     argument_kind kind;
@@ -87,10 +88,15 @@ typedef struct dispatch {
 typedef struct plan {
     int dispatch_count;
     dispatch dispatches[PLAN_MAX_DISPATCHES];
-    int64_t scratch_bytes; // undefined at the start of the op
-    view scratch_tensor;   // optional: how its start is seen as the operand SCRATCH_OPERAND
-    double probe_flops;    // the work that an arithmetic probe does
+    const dispatch *borrowed; // in place of those: a user's kernel may have more
+    int64_t scratch_bytes;    // undefined at the start of the op
+    view scratch_tensor;      // optional: how its start is seen as the operand SCRATCH_OPERAND
+    double probe_flops;       // the work that an arithmetic probe does
 } plan;
+
+static inline const dispatch *plan_dispatch(const plan *self, int index) {
+    return (self->borrowed ? self->borrowed : self->dispatches) + index;
+}
 
 typedef struct variant variant;
 
@@ -115,6 +121,9 @@ struct variant {
     // or why it refuses.
     const plan *planned;
     const char *refusal;
+
+    // Optional, for such a kernel: writes what its scratch must hold whenever it starts.
+    void (*fill_scratch)(const variant *self, uint8_t *scratch);
 };
 
 static inline bool variant_needs_fast_math(const variant *self) {

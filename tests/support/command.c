@@ -24,6 +24,7 @@ int command_teardown(void **state) {
     text_free(&output);
     text_free(&errors);
     json_decref(document);
+    document = NULL;
     return temporary_teardown(state);
 }
 

@@ -82,14 +82,14 @@ assay_status cuda_check_arguments(const custom_launch *launch, CUfunction functi
         size_t given_bytes =
             given->home == CUSTOM_VALUES ? (size_t)given->bytes : sizeof(CUdeviceptr);
         if (bytes != given_bytes)
-            return FAIL(error, ASSAY_ERROR_COMPILE,
-                        "the kernel's parameter %d has %zu bytes, but is given %s, which has %zu",
-                        count + 1, bytes, given->name, given_bytes);
+            return FAIL(error, ASSAY_ERROR_ARGUMENT,
+                        "parameter %d of %s has %zu bytes, but is given %s, which has %zu",
+                        count + 1, launch->entry, bytes, given->name, given_bytes);
     }
     if (count != launch->argument_count)
-        return FAIL(error, ASSAY_ERROR_COMPILE,
-                    "the kernel has %d parameters, but is given %d arguments", count,
-                    launch->argument_count);
+        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has %d parameters, but is given %d (%s)",
+                    launch->entry, count, launch->argument_count,
+                    custom_names(launch->arguments, launch->argument_count).string);
     return ASSAY_OK;
 }
 

@@ -77,9 +77,10 @@ static assay_status launch_custom(const program *program, const step *step,
     void *pointers[CUSTOM_MAX_ARGUMENTS];
     for (int i = 0; i < custom->argument_count; i++) {
         const custom_argument *next = &custom->arguments[i];
-        addresses[i] = (uint64_t)next->offset + (next->home == CUSTOM_SCRATCH
-                                                     ? program->scratch->address
-                                                     : step->problem.views[next->operand].address);
+        addresses[i] = (uint64_t)next->offset +
+                       (next->home == CUSTOM_SCRATCH
+                            ? program->scratch->address + (uint64_t)step->scratch_offset
+                            : step->problem.views[next->operand].address);
         pointers[i] =
             next->home == CUSTOM_VALUES ? (void *)&custom->values[next->offset] : &addresses[i];
     }
@@ -133,8 +134,8 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
             TRY(step->variant->call(step->variant, &step->problem, stream, error));
         follows_ours &= !step->begins_stage && !step->variant->call;
         for (int i = 0; i < step->plan.dispatch_count; i++, follows_ours = !step->variant->planned)
-            TRY(launch(program, step, &step->plan.dispatches[i], stream, overlap && follows_ours,
-                       error));
+            TRY(launch(program, step, plan_dispatch(&step->plan, i), stream,
+                       overlap && follows_ours, error));
     }
     if (program->stage_count)
         TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark, stream, record_flags));
@@ -173,7 +174,7 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
     // Everything compiles before anything runs, so a failure leaves the buffers as they were.
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         for (int i = 0; i < step->plan.dispatch_count; i++) {
-            const dispatch *next = &step->plan.dispatches[i];
+            const dispatch *next = plan_dispatch(&step->plan, i);
             CUfunction function;
             TRY(cuda_find_kernel(program->device, next, &function, error));
             if (next->custom)

@@ -150,6 +150,8 @@ static assay_status assign(matching *self, int index, assay_error *error) {
         !(is_output && operand_is(self->op, tensor->operand, OPERAND_IN_PLACE)))
         return REFUSE(error, "%s cannot be both %s and %s", tensor->name,
                       self->op->operands[tensor->operand].name, operand->name);
+    if (tensor->contents.kind == CONTENTS_INDEX && tensor->contents.numbers[0] > 0x1p24)
+        return REFUSE(error, "with a built-in reference, index(n) needs n up to 2^24");
     int missing = operand->rank - tensor->rank, axes[ASSAY_MAX_RANK];
     if (missing < 0)
         return REFUSE(error, "%s has %d axes, but %s has %d", tensor->name, tensor->rank,

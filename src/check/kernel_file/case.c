@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/machine.h"
 #include "check/kernel_file/lines.h"
 #include "runtime/batch.h"
 
@@ -13,7 +14,9 @@ assay_status kernel_host_new(kernel_host *self, assay_device *device, const char
     assay_dispatch_info info = {.size = sizeof info};
     assay_status status = assay_batch_describe_dispatch(batch, 0, &info, error);
     assay_batch_free(batch);
-    *self = (kernel_host){device, info.subgroup_width, python ? python : "python3"};
+    int compute_units =
+        device->capabilities.is_emulated ? machine_threads() : device->info.compute_units;
+    *self = (kernel_host){device, info.subgroup_width, compute_units, python ? python : "python3"};
     return status;
 }
 
@@ -21,10 +24,8 @@ static assay_status define_names(kernel_case *self, assay_error *error) {
     const kernel_host *host = self->host;
     self->scope.variables = self->variables;
     TRY(define_name(self, "subgroup_size", value_integer(host->subgroup_size), error));
-    // WebGPU does not say, and a grid that is a multiple of this must not be empty.
-    int compute_units = host->device->info.compute_units;
-    TRY(define_name(self, "compute_units", value_integer(compute_units ? compute_units : 1),
-                    error));
+    if (host->compute_units)
+        TRY(define_name(self, "compute_units", value_integer(host->compute_units), error));
     for (int i = 0; i < self->point.count; i++)
         TRY(define_name(self, self->point.variables[i].name, self->point.variables[i].value,
                         error));
@@ -84,6 +85,14 @@ static const char *reference_name(const kernel_file *file) {
     return expression_take(&reader, "npy") ? "npy" : "python";
 }
 
+// Any guess would pass, and then give a misleading time.
+static assay_status explain_unknown_units(assay_status status, assay_error *error) {
+    if (status != ASSAY_OK && error && strstr(error->message, "unknown name 'compute_units'"))
+        string_append(error->message, sizeof error->message,
+                      "; WebGPU does not tell it, so add compute_units=N to the command");
+    return status;
+}
+
 assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
                              const kernel_host *host, kernel_case **result, assay_error *error) {
     kernel_case *self = *result = calloc(1, sizeof *self);
@@ -102,15 +111,13 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     self->launch_count = 1;
 
     TRY(define_names(self, error));
-    TRY(read_lines(self, error));
+    TRY(explain_unknown_units(read_lines(self, error), error));
     TRY(apply_point(self, error));
     if (self->variant.refusal)
         return ASSAY_OK;
-    TRY(expand_source(self, error));
+    TRY(explain_unknown_units(expand_source(self, error), error));
     declare_arithmetic(self);
-    const directive *line = kernel_file_find(file, "params");
-    return kernel_file_blame(file, line ? line : file->directives, plan_launches(self, error),
-                             error);
+    return kernel_file_blame(file, kernel_file_arguments(file), plan_launches(self, error), error);
 }
 
 void kernel_case_free(kernel_case *self) {

@@ -7,17 +7,19 @@
 #include "runtime/backend.h"
 #include "runtime/custom.h"
 
-enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_NAMES = 96 };
+enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_ENTRIES = 16, KERNEL_MAX_NAMES = 96 };
 
 typedef enum tensor_role { ROLE_IN, ROLE_OUT, ROLE_INOUT, ROLE_SCRATCH } tensor_role;
 
 typedef struct kernel_tensor {
     char name[VALUE_WORD_BYTES];
     tensor_role role;
-    assay_type type; // a u32 is held as an i32
+    assay_type type;
+    bool is_unsigned; // a u32, whose type is i32
     int rank;
     int64_t shape[ASSAY_MAX_RANK], count;
     contents contents;
+    holding holding;
     given_input given;      // of file(PATH)
     int operand;            // of the case's op; NO_OPERAND for scratch
     int64_t scratch_offset; // in bytes
@@ -34,6 +36,7 @@ typedef struct outside_reference {
 typedef struct kernel_host {
     assay_device *device;
     int subgroup_size; // 0 without subgroups
+    int compute_units; // 0 if the device does not say
     const char *python;
 } kernel_host;
 
@@ -53,10 +56,10 @@ typedef struct kernel_case {
     int tensor_count;
     kernel_tensor tensors[KERNEL_MAX_TENSORS];
     outside_reference outside;
-    double flops, bytes;
 
     int launch_count;
-    custom_launch launches[PLAN_MAX_DISPATCHES], params;
+    custom_launch launches[KERNEL_MAX_ENTRIES], params;
+    dispatch dispatches[KERNEL_MAX_ENTRIES];
     expansion source;
     text options, refusal;
     plan plan;

@@ -123,6 +123,14 @@ const directive *kernel_file_find(const kernel_file *self, const char *keyword) 
     return NULL;
 }
 
+const directive *kernel_file_arguments(const kernel_file *self) {
+    static const char *const keywords[] = {"args", "params", "in", "inout", "out", NULL};
+    const directive *found = NULL;
+    for (const char *const *next = keywords; *next && !found; next++)
+        found = kernel_file_find(self, *next);
+    return found;
+}
+
 assay_status kernel_file_blame(const kernel_file *self, const directive *line, assay_status status,
                                assay_error *error) {
     return error_context(error, status, "%s:%d", self->path, line ? line->line : 1);

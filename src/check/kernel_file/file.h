@@ -38,6 +38,9 @@ void kernel_file_close(kernel_file *self);
 // The first line with this keyword; NULL if there is none.
 const directive *kernel_file_find(const kernel_file *self, const char *keyword);
 
+// The line to blame if the kernel's arguments do not match: `args`, `params` or the first tensor.
+const directive *kernel_file_arguments(const kernel_file *self);
+
 // Puts "PATH:LINE: " in front of a failure, as error_context does.
 assay_status kernel_file_blame(const kernel_file *self, const directive *line, assay_status status,
                                assay_error *error);

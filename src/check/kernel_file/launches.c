@@ -38,9 +38,6 @@ static assay_status add_tensor(const kernel_case *self, custom_launch *launch,
     whole.bytes = format_scales_offset(tensor->type, tensor->count);
     scales.offset += whole.bytes;
     scales.bytes -= whole.bytes;
-    if (whole.bytes % 256)
-        return REFUSE(error, "for its scales to be bound, %s must have a multiple of 256 values",
-                      tensor->name);
     TRY(add_argument(launch, tensor->name, whole, error));
     return add_argument(launch, "its scales", scales, error);
 }
@@ -136,8 +133,8 @@ assay_status read_args(kernel_case *self, expression_reader *reader, assay_error
 // ---- Entries and their shapes ----
 
 assay_status read_entry(kernel_case *self, expression_reader *reader, assay_error *error) {
-    if (*current(self)->entry && self->launch_count == PLAN_MAX_DISPATCHES)
-        return REFUSE(error, "a file may have at most %d entries", PLAN_MAX_DISPATCHES);
+    if (*current(self)->entry && self->launch_count == KERNEL_MAX_ENTRIES)
+        return REFUSE(error, "a file may have at most %d entries", KERNEL_MAX_ENTRIES);
     self->launch_count += *current(self)->entry != 0;
     if (at_end(reader) || strlen(reader->next) >= sizeof current(self)->entry)
         return expression_expected(reader, "a kernel's name, of at most 255 bytes", error);
@@ -234,7 +231,6 @@ static assay_status plan_launch(kernel_case *self, custom_launch *launch, assay_
     for (int i = 0; i < launch->argument_count && !is_cuda; i++)
         if (launch->arguments[i].bytes > device->binding_bytes)
             self->variant.refusal = "has a tensor above the device's largest binding";
-    custom_plan(launch, &self->plan);
     return ASSAY_OK;
 }
 
@@ -245,5 +241,14 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < self->launch_count; i++)
         TRY(plan_launch(self, &self->launches[i], error));
+    bool hides_guards = true; // every launch has the same bindings
+    if (!self->file->is_cuda)
+        TRY(custom_cap_lengths(&self->source.text, self->launches, &hides_guards, error));
+    for (int i = 0; i < self->launch_count; i++) {
+        self->launches[i].binds_guards = hides_guards;
+        self->dispatches[i] = custom_dispatch(&self->launches[i]);
+    }
+    self->plan.dispatch_count = self->launch_count;
+    self->plan.borrowed = self->dispatches;
     return ASSAY_OK;
 }

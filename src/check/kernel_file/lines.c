@@ -75,11 +75,11 @@ static assay_status read_count(expression_reader *reader, double *result, assay_
 }
 
 static assay_status read_flops(kernel_case *self, expression_reader *reader, assay_error *error) {
-    return read_count(reader, &self->flops, error);
+    return read_count(reader, &self->test_case.flops, error);
 }
 
 static assay_status read_bytes(kernel_case *self, expression_reader *reader, assay_error *error) {
-    return read_count(reader, &self->bytes, error);
+    return read_count(reader, &self->test_case.bytes, error);
 }
 
 // Lines are read a pass at a time, so their order matters only within one.

@@ -20,6 +20,13 @@ kernel_tensor *find_tensor(kernel_case *self, const char *name);
 // Makes the tensor an operand of the case. Its axis i is the operand's axis `axes[i]`.
 void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const int *axes);
 
+// values.c
+// Whether the tensor's type can store its stated contents.
+assay_status check_contents(const kernel_tensor *tensor, assay_error *error);
+// Has an integer tensor held by its bits, so that all 32 count. A built-in op could not read that.
+assay_status hold_exactly(kernel_tensor *tensor, assay_error *error);
+assay_status keep_scratch_contents(kernel_case *self, kernel_tensor *tensor, assay_error *error);
+
 // launches.c
 line_reader read_params, read_args, read_entry, read_grid, read_block, read_block_names,
     read_shared, read_options;

@@ -1,7 +1,6 @@
 // `reference python` and `reference npy`: an op that is made at run time from the file's tensors.
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "check/kernel_file/lines.h"
 #include "ops/problem.h"
@@ -18,14 +17,45 @@ static kernel_case *owner_of(const problem *problem) {
 }
 
 static double flops(const problem *problem) {
-    return owner_of(problem)->flops;
+    (void)problem;
+    return 0; // unless the file says
 }
 
 static double bytes(const problem *problem) {
     double total = 0;
     FOR_EACH (i, problem->op->operands) // an `inout` is read and written
         total += operand_bytes(problem, i) * (1 + operand_is(problem->op, i, OPERAND_UPDATED));
-    return owner_of(problem)->bytes > 0 ? owner_of(problem)->bytes : total;
+    return total;
+}
+
+// A quantized value may be off by half a step, or by as much as our own encoder leaves it. Encoders
+// differ in how they round a scale, in which of two equal extremes a signed type has to clip, and,
+// where a block has groups, in the steps that they choose: the block's worst then holds for all.
+static void allow_for_quantizing(const format *storage, expected *block) {
+    value_range range = {0, storage->block_values, storage->block_values};
+    float values[FORMAT_MAX_BLOCK] = {0};
+    double largest = 0, worst = 0;
+    for (int i = 0; i < range.count; i++) {
+        values[i] = (float)fmax(fmin(block[i].value, storage->largest), -storage->largest);
+        largest = fmax(largest, fabsf(values[i]));
+    }
+    uint8_t bytes[FORMAT_MAX_BLOCK_BYTES];
+    quantized_block ours;
+    storage->encode(values, range, bytes);
+    storage->read_block(bytes, range, &ours);
+    float stored[FORMAT_MAX_BLOCK];
+    storage->decode(bytes, range, stored);
+    bool may_clip = !storage->has_minimum && storage->integer_bits < 8;
+    double of_scale = storage->scale_bytes ? 0 : largest * 0x1p-10 + 0x1p-18; // which is an f16
+    for (int i = 0; i < range.count; i++) {
+        double step = fabsf(group_scale(&ours, i / storage->group_values));
+        double clipped = may_clip ? fabsf(values[i]) - (largest - step) : 0;
+        block[i].sensitivity =
+            fmax(fmax(step / 2, clipped), fabsf(stored[i] - values[i])) + of_scale;
+        worst = fmax(worst, block[i].sensitivity);
+    }
+    for (int i = 0; i < range.count && storage->group_scale_bits; i++)
+        block[i].sensitivity = worst;
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
@@ -40,16 +70,20 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     for (int64_t i = row * length; i < row * length + neighbours; i++)
         squares += all[i % total] * all[i % total];
     double typical = sqrt(squares / (double)neighbours);
+    bool is_integer = owner_of(problem)->test_case.operands[output].holding;
     for (int64_t i = 0; i < length; i++) {
         double value = all[row * length + i];
-        results[i] = (expected){value, tensor->type == ASSAY_I32 ? 0 : fabs(value) + typical};
+        results[i] = (expected){value, is_integer ? 0 : fabs(value) + typical};
     }
+    const format *storage = format_of(tensor->type);
+    for (int64_t i = 0; i < length && format_is_quantized(tensor->type); i += storage->block_values)
+        allow_for_quantizing(storage, results + i);
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
     (void)problem;
-    return (error_bound){.worst.magnitude =
-                             declared.activation_roundoff > 0 ? FAST_TOLERANCE : EXACT_TOLERANCE};
+    double share = declared.activation_roundoff > 0 ? FAST_TOLERANCE : EXACT_TOLERANCE;
+    return (error_bound){.worst = {.magnitude = share, .sensitivity = 1}};
 }
 
 static assay_status ask_python(const problem *problem, op_inputs inputs, uint64_t key,
@@ -85,9 +119,10 @@ static assay_status make_op(kernel_case *self, assay_error *error) {
         if (count == OP_MAX_OPERANDS)
             return REFUSE(error, "there may be at most %d tensors besides scratch",
                           OP_MAX_OPERANDS);
+        TRY(hold_exactly(next, error));
         op_operand *operand = &op->operands[count];
-        *operand = (op_operand){next->name, .rank = next->rank, .types = TYPE_BIT(next->type),
-                                .flags = flags[next->role]};
+        *operand =
+            (op_operand){next->name, .rank = next->rank, .types = ~0U, .flags = flags[next->role]};
         for (int own = 0; own < next->rank; own++)
             TRY(find_axis(op, next->shape[own], &operand->axes[own], error));
         if (next->role == ROLE_INOUT && !next->contents.kind) // so that it is restored
@@ -120,11 +155,7 @@ static assay_status keep_results(kernel_case *self, const kernel_tensor *tensor,
     if (given->tensor->count != tensor->count)
         return REFUSE(error, "%s has %" PRId64 " values, but %s has %" PRId64, tensor->name,
                       tensor->count, path, given->tensor->count);
-    double *results = self->outside.results[tensor->operand] =
-        malloc((size_t)tensor->count * sizeof *results);
-    for (int64_t i = 0; i < tensor->count && results; i++)
-        results[i] = given->values[i];
-    return results ? ASSAY_OK : FAIL_NO_MEMORY(error);
+    return given_read_doubles(given, &self->outside.results[tensor->operand], error);
 }
 
 assay_status read_npy(kernel_case *self, expression_reader *reader, assay_error *error) {

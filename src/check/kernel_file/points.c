@@ -126,7 +126,9 @@ static assay_status override(request *self, int index, assay_error *error) {
     TRY(read_axis(&reader, &given, error));
     TRY(expect_end(&reader, error));
     sweep_axis *own = find_axis(&self->sweep, given.name);
-    if (!own && is_checker_setting(given.name) && self->sweep.count < POINT_MAX_NAMES)
+    bool is_always_known =
+        is_checker_setting(given.name) || strcmp(given.name, "compute_units") == 0;
+    if (!own && is_always_known && self->sweep.count < POINT_MAX_NAMES)
         own = memset(&self->sweep.axes[self->sweep.count++], 0, sizeof *own);
     if (own) {
         given.is_tuned = own->is_tuned;

@@ -39,7 +39,9 @@ static json_t *list_tensors(const kernel_case *self, bool wanted(const kernel_te
         json_t *shape = json_array();
         for (int axis = 0; axis < next->rank; axis++)
             json_array_append_new(shape, json_integer(next->shape[axis]));
-        json_array_append_new(list, json_pack("[sob]", next->name, shape, next->type == ASSAY_I32));
+        static const char *const types[] = {
+            [HOLDS_VALUES] = "float32", [HOLDS_I32_BITS] = "int32", [HOLDS_U32_BITS] = "uint32"};
+        json_array_append_new(list, json_pack("[sos]", next->name, shape, types[next->holding]));
     }
     return list;
 }

@@ -1,7 +1,7 @@
 """Calls a kernel file's Python reference. The command runs this text with `python -c`.
 
-The one argument is a request in JSON. Descriptor 3 is a file that holds the inputs as float32, one
-after another; the outputs replace them, as float64.
+The one argument is a request in JSON. Descriptor 3 is a file that holds the inputs, four bytes a
+value, one after another; the outputs replace them, as float64.
 """
 
 import inspect
@@ -49,10 +49,9 @@ def main():
     request = json.loads(sys.argv[1])
     known, outputs = request["values"], request["outputs"]
     with open(3, "r+b") as exchange:
-        for name, shape, is_integer in request["inputs"]:
+        for name, shape, dtype in request["inputs"]:
             data = exchange.read(4 * int(numpy.prod(shape)))
-            array = numpy.frombuffer(data, numpy.float32).reshape(shape)
-            known[name] = array.astype(numpy.int32 if is_integer else numpy.float32)
+            known[name] = numpy.frombuffer(data, dtype).reshape(shape).copy()
         try:
             results = call(request, known)
         except Exception as error:

@@ -7,8 +7,6 @@
 
 #define TENSOR_MAX_VALUES ((int64_t)1 << 32)
 
-enum { SCRATCH_ALIGNMENT = 256 }; // of a WebGPU binding
-
 kernel_tensor *find_tensor(kernel_case *self, const char *name) {
     for (int i = 0; i < self->tensor_count; i++)
         if (strcmp(self->tensors[i].name, name) == 0)
@@ -16,13 +14,14 @@ kernel_tensor *find_tensor(kernel_case *self, const char *name) {
     return NULL;
 }
 
-static assay_status read_type(expression_reader *reader, assay_type *type, assay_error *error) {
+static assay_status read_type(expression_reader *reader, kernel_tensor *self, assay_error *error) {
     char name[VALUE_WORD_BYTES], known[128];
     if (!expression_take_name(reader, name))
         return expression_expected(reader, "a type", error);
     const value *named = scope_find(reader->scope, name);
     const char *word = named && named->kind == VALUE_WORD ? named->word : name;
-    if (format_find(strcmp(word, "u32") == 0 ? "i32" : word, type))
+    self->is_unsigned = strcmp(word, "u32") == 0;
+    if (format_find(self->is_unsigned ? "i32" : word, &self->type))
         return ASSAY_OK;
     format_list(TYPE_BIT(FORMAT_COUNT) - 1, known, sizeof known);
     return REFUSE(error, "unknown type '%s'; there are %s, u32", word, known);
@@ -87,9 +86,8 @@ static assay_status read_contents(expression_reader *reader, contents *self, ass
         if (!(fabs(self->numbers[i]) < 1e37))
             return REFUSE(error, "%g is too large for a tensor's contents", self->numbers[i]);
     }
-    // The checker holds every value as a float32.
-    if (self->kind == CONTENTS_INDEX && !(self->numbers[0] >= 1 && self->numbers[0] <= 0x1p24))
-        return REFUSE(error, "index(n) needs n from 1 to 2^24");
+    if (self->kind == CONTENTS_INDEX && !(self->numbers[0] >= 1 && self->numbers[0] <= 0x1p32))
+        return REFUSE(error, "index(n) needs n from 1 to 2^32");
     return expect(reader, ")", error);
 }
 
@@ -105,21 +103,19 @@ static assay_status read_tensor(kernel_case *self, tensor_role role, expression_
     kernel_tensor *next = &self->tensors[self->tensor_count++];
     *next = (kernel_tensor){.role = role, .operand = NO_OPERAND};
     memcpy(next->name, name, sizeof name);
-    TRY(read_type(reader, &next->type, error));
+    TRY(read_type(reader, next, error));
     TRY(read_shape(reader, next, error));
     if (role == ROLE_SCRATCH) {
         next->scratch_offset = self->plan.scratch_bytes;
         self->plan.scratch_bytes +=
             round_up(format_bytes(next->type, next->count), SCRATCH_ALIGNMENT);
-        return at_end(reader)
-                   ? ASSAY_OK
-                   : REFUSE(error, "scratch cannot have contents; clear it in a first entry");
     }
-    if (role != ROLE_IN && format_is_quantized(next->type))
-        return REFUSE(error, "an output cannot be of a quantized type");
-    if (expression_take(reader, "file"))
-        return read_file(self->file, reader, next, error);
-    return at_end(reader) ? ASSAY_OK : read_contents(reader, &next->contents, error);
+    if (at_end(reader))
+        return ASSAY_OK;
+    TRY(expression_take(reader, "file") ? read_file(self->file, reader, next, error)
+                                        : read_contents(reader, &next->contents, error));
+    TRY(check_contents(next, error));
+    return role == ROLE_SCRATCH ? keep_scratch_contents(self, next, error) : ASSAY_OK;
 }
 
 assay_status read_in(kernel_case *self, expression_reader *reader, assay_error *error) {
@@ -141,8 +137,14 @@ assay_status read_scratch(kernel_case *self, expression_reader *reader, assay_er
 void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const int *axes) {
     test_case *target = &self->test_case;
     case_operand *chosen = &target->operands[operand];
-    *chosen = (case_operand){true, tensor->type, LAYOUT_PLAIN, .name = tensor->name,
+    *chosen = (case_operand){true,
+                             tensor->type,
+                             LAYOUT_PLAIN,
+                             .name = tensor->name,
+                             .holding = tensor->holding,
                              .rank = axes ? tensor->rank : 0};
+    if (tensor->holding)
+        chosen->type = ASSAY_F32;
     for (int i = 0; i < chosen->rank; i++)
         chosen->axes[i] = axes[i];
     bool is_output = operand_is(target->op, operand, OPERAND_OUTPUT);

@@ -93,10 +93,12 @@ static WGPUBindGroupEntry locate(const program *program, const step *step,
         int64_t room = program->device->capabilities.binding_bytes - (int64_t)entry.size;
         entry.buffer = operand->buffer->handle;
         entry.offset += (uint64_t)operand->offset;
-        if (argument->writable && !launch->measures_arrays)
+        bool is_the_end = argument->offset + argument->bytes == operand->bytes;
+        if (argument->writable && is_the_end && launch->binds_guards)
             entry.size += (uint64_t)clamp_i64(room, 0, operand->buffer->guard_bytes);
     } else if (argument->home == CUSTOM_SCRATCH) {
         entry.buffer = program->scratch->handle;
+        entry.offset += (uint64_t)step->scratch_offset;
     } else {
         entry.buffer = values.buffer;
         entry.offset = values.offset;

@@ -112,8 +112,8 @@ static assay_status prepare(const program *program, uint32_t *arguments, size_t 
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         self->pass_count += step->begins_stage || step == program->steps;
         for (int i = 0; i < step->plan.dispatch_count; i++) {
-            TRY(add_launch(program, step, &step->plan.dispatches[i], arguments, offset, error));
-            offset += bytes_of_arguments(&step->plan.dispatches[i]);
+            TRY(add_launch(program, step, plan_dispatch(&step->plan, i), arguments, offset, error));
+            offset += bytes_of_arguments(plan_dispatch(&step->plan, i));
         }
     }
     gpu->wgpu->QueueWriteBuffer(gpu->queue, self->arguments, 0, arguments, arguments_bytes);
@@ -135,7 +135,7 @@ assay_status webgpu_prepare(program *program, assay_error *error) {
     size_t count = 0, bytes = 0;
     for (const step *step = program->steps; step < program->steps + program->step_count; step++)
         for (int i = 0; i < step->plan.dispatch_count; i++, count++)
-            bytes += bytes_of_arguments(&step->plan.dispatches[i]);
+            bytes += bytes_of_arguments(plan_dispatch(&step->plan, i));
     if (count == 0)
         return ASSAY_OK;
     program->prepared = calloc(1, sizeof(webgpu_program) + count * sizeof(launch));

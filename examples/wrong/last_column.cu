@@ -1,0 +1,14 @@
+// One value in 64 lacks a term, which a mean error or a rule of 98% would hide.
+//
+//@ case      rows=40 dim=64
+//@ in        a f32[rows, dim]
+//@ in        b f32[rows, dim]
+//@ out       y f32[rows, dim]
+//@ grid      rows
+//@ block     64
+//@ reference add
+
+__global__ void add(const float *a, const float *b, float *y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] = a[i] + (threadIdx.x == 63 ? 0 : b[i]);
+}

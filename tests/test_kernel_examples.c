@@ -1,0 +1,103 @@
+// The starters and examples/, in each language for which there is a device. The arguments, both
+// optional, are "wgsl" or "cu", and a pattern of tests' names.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "support/kernel_files.h"
+
+typedef struct language {
+    const char *ending, *device;
+    size_t good_cases;
+} language;
+
+static const language *current; // commands have its ending as $END
+
+TEST(every_starter_passes_as_it_is) {
+    for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        char line[128] = "";
+        string_append(line, sizeof line, "assay new %s new_%d.$END", op_of(kind)->name, kind);
+        run_passing(line);
+    }
+    json_t *results = results_of("check new_*.$END data=normal", 0);
+    assert_int_equal(json_array_size(results), 2 * (OP_END - OP_FIRST));
+    run_refused("assay new add new_1.$END", 2, "exists already");
+    run_refused("assay new add mine.txt", 2, "must end in .wgsl or .cu");
+}
+
+TEST(the_good_examples_pass) {
+    // sgemm.cu has its lines in another file.
+    json_t *results = results_of("check $(grep -l '^//@' \"$EXAMPLES\"/kernels/*.$END) "
+                                 "$(test $END = wgsl || ls \"$EXAMPLES\"/kernels/*.assay)",
+                                 0);
+    assert_int_equal(json_array_size(results), current->good_cases);
+    for (size_t i = 0; i < current->good_cases; i++)
+        assert_string_equal(string_field(json_array_get(results, i), "status"), "pass");
+    results =
+        results_of("check \"$EXAMPLES\"/kernels/rms_norm.$END rows=2 dim=33 BLOCK=128,256", 0);
+    assert_int_equal(json_array_size(results), 2);
+    assert_int_equal(number_field(results, "1.case.BLOCK"), 256);
+}
+
+TEST(each_wrong_example_is_rejected_for_its_own_reason) {
+    // What shared memory held depends on what else the GPU ran, so it can show in several ways.
+    static const char *const examples[][3] = {
+        {"one_pass_variance", "wrong", "worst y["},
+        {"unwritten_rows", "never_written", "every row from 32 on"},
+        {"adds_into_output", "never_written", "only added to"},
+        {"zeros", "wrong", "got 0,"},
+        {"last_column", "wrong", "in the last column"},
+        {"dropped_terms", "wrong", "bound 0"}, // the exact round, on integers
+        {"changes_input", "input_changed", "the input a changed"},
+        {"out_of_bounds", "out_of_bounds", "past its end"},
+        {"stale_scratch", "not_finite", "2560 are NaN or infinite"},
+        {"stale_shared", "not_finite wrong differs_between_runs", " y["},
+        {"race", "not_finite wrong differs_between_runs",
+         " y["}, // last, since only a GPU is sure to show it
+    };
+    int count = COUNT_OF(examples) - !has_gpu(current->device);
+    char line[1024] = "check --seed 1";
+    for (int i = 0; i < count; i++)
+        string_append(line, sizeof line, " \"$EXAMPLES\"/wrong/%s.$END", examples[i][0]);
+    json_t *results = results_of(line, 1);
+    for (int i = 0; i < count; i++) {
+        json_t *failure = json_object_get(json_array_get(results, (size_t)i), "failure");
+        REQUIRE(json_is_object(failure), "%s.%s passed", examples[i][0], current->ending);
+        const char *message = string_field(failure, "message");
+        REQUIRE(strstr(examples[i][1], string_field(failure, "kind")) &&
+                    strstr(message, examples[i][2]),
+                "%s.%s: %s: %s", examples[i][0], current->ending, string_field(failure, "kind"),
+                message);
+    }
+    assert_string_equal(string_field(results, "0.failure.data"), "offset");
+}
+
+TEST(one_that_is_right_only_at_first_fails_after_timing_and_is_dumped) {
+    char path[64] = "";
+    string_append(path, sizeof path, "first_time_only.%s", current->ending);
+    run_passing("cp \"$EXAMPLES\"/wrong/first_time_only.$END .");
+    benchmark(path, FAULT_WRONG);
+    assert_int_equal(run_shell("cmp dumped/y.got.npy dumped/y.expected.npy").status, 1);
+}
+
+int main(int argc, char **argv) {
+    static const language languages[] = {{"wgsl", "webgpu", 8}, {"cu", "cuda", 12}};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_starter_passes_as_it_is),
+        cmocka_unit_test(the_good_examples_pass),
+        cmocka_unit_test(each_wrong_example_is_rejected_for_its_own_reason),
+        cmocka_unit_test(one_that_is_right_only_at_first_fails_after_timing_and_is_dumped),
+    };
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    int failed = 0, tried = 0;
+    for (current = languages; current < languages + COUNT_OF(languages); current++) {
+        if ((argc > 1 && strcmp(argv[1], current->ending) != 0) || !has_device(current->device))
+            continue;
+        setenv("END", current->ending, 1);
+        failed += cmocka_run_group_tests_name(current->ending, tests, kernel_files_setup,
+                                              kernel_files_teardown);
+        tried++;
+    }
+    return tried ? failed : EXIT_SKIPPED;
+}
