@@ -25,7 +25,7 @@ struct Answer {
 // For each bin, best first: the two words of its sum, how many keys it holds, and the id of one.
 var<workgroup> bins: array<array<atomic<u32>, {{ THREADS }}>, 4>;
 var<workgroup> side_sums: array<vec2u, {{ SIDE }}>;
-var<workgroup> chosen: vec4u; // the bin, its count, and the sum before it
+var<workgroup> chosen: vec4u; // the bin, whether it is the last, and the sum before it
 
 fn add_to_bin(question: Question, key: vec2u, bin: u32) {
     var amount = vec2u(0u, 1u);
@@ -81,7 +81,7 @@ fn search(pool: Pool, question: Question) -> Answer {
         atomicStore(&bins[{{i}}][thread], 0u);
 {% endfor %}
         if thread == 0u {
-            chosen = vec4u(THREADS - 1u, 0u, 0u, 0u); // stands if every token is masked
+            chosen = vec4u(THREADS - 1u, 1u, 0u, 0u); // stands if every token is masked
         }
         workgroupBarrier();
         for (var index = pool.begin + 4u * thread; index < pool.end; index += 4u * THREADS) {
@@ -104,15 +104,18 @@ fn search(pool: Pool, question: Question) -> Answer {
         let before = plus(passed, sums[0]);
         let after = plus(before, sum_of_bin(question, thread));
         if is_at_least(after, goal) && !is_at_least(before, goal) {
-            chosen = vec4u(thread, atomicLoad(&bins[2][thread]), before);
+            // A count is also done when it takes the whole bin. One thread decides for all, since a
+            // compiler cannot see that they were asked the same question.
+            let held = atomicLoad(&bins[2][thread]);
+            let is_last = held <= 1u || (question.count > 0u && after.y == question.count);
+            chosen = vec4u(thread, u32(is_last), before);
         }
         let found = workgroupUniformLoad(&chosen);
         answer.key |= ~vec2u(found.x << shift) & digit_bits;
         answer.id = atomicLoad(&bins[3][found.x]);
         known |= digit_bits;
         passed = found.zw;
-        // A count is also done when it takes the whole bin.
-        if found.y <= 1u || (question.count > 0u && found.w + found.y == question.count) {
+        if found.y != 0u {
             break;
         }
     }
