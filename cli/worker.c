@@ -18,6 +18,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/machine.h"
 #include "base/sizes.h"
 #include "check/kernel_file/tuning.h"
 #include "session.h"
@@ -172,9 +173,11 @@ static assay_status receive(worker *self, double seconds, report *answer, assay_
 static assay_status start(session *self, report *answer, assay_error *error) {
     const double start_up_seconds = 300; // no user's code runs in that time
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return FAIL(error, ASSAY_ERROR_MEMORY, "cannot talk to a child process: %s",
                     strerror(errno));
+    for (int i = 0; i < 2; i++)
+        fcntl(ends[i], F_SETFD, FD_CLOEXEC); // macOS has no flag for this
     char seed[32];
     snprintf(seed, sizeof seed, "%" PRIu64, self->runner.seed);
     setenv(SEED_VARIABLE, seed, 1);

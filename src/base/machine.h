@@ -4,6 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef __APPLE__
+extern char **environ; // which its headers leave out
+#endif
+
 // Processors that this process may use: the lesser of its affinity mask and its cgroup's quota.
 int machine_threads(void);
 

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "check/kernel_file/lines.h"
 
 extern const embedded_file kernel_file_sources[];
