@@ -31,11 +31,28 @@ static step step_for(const op *op, const char *settings) {
     return result;
 }
 
-static void assert_within_limits(const step *step, const capabilities *device) {
+// Most cases share their kernels with others, and expanding one is what takes the time.
+typedef struct key_set {
+    uint64_t keys[1024];
+    int count;
+} key_set;
+
+static bool add_if_new(key_set *self, uint64_t key) {
+    for (int i = 0; i < self->count; i++)
+        if (self->keys[i] == key)
+            return false;
+    if (self->count < COUNT_OF(self->keys))
+        self->keys[self->count++] = key;
+    return true;
+}
+
+static void assert_within_limits(const step *step, const capabilities *device, key_set *seen) {
     for (int i = 0; i < step->plan.dispatch_count; i++) {
         const dispatch *dispatch = &step->plan.dispatches[i];
         kernel_call call;
         kernel_call_new(&call, device, step, dispatch);
+        if (!add_if_new(seen, kernel_key(&call)))
+            continue;
         expansion source = {0};
         assay_error error;
         ASSERT_OK(kernel_source(&call, &source, &error), &error);
@@ -60,13 +77,14 @@ static void plan_every_case(const op *op, capabilities device) {
         ASSERT_OK(case_list_add_lines(&cases, op, lists[i], &error), &error);
     const variant *list = backend_variants(&webgpu_backend, op);
     REQUIRE(list->name, "WebGPU lacks %s", op->name);
+    key_set seen = {0};
     for (int i = 0; i < cases.count; i++) {
         step step = step_of(&cases.cases[i]);
         FOR_EACH (v, list) {
             const char *refusal = variant_plan(&list[v], &step.problem, &device, &step.plan);
             REQUIRE(!refusal || list[v + 1].name, "the last variant of %s %s", op->name, refusal);
             if (!refusal)
-                assert_within_limits(&step, &device);
+                assert_within_limits(&step, &device, &seen);
         }
         assert_null(variant_choose(list, &step.problem, &device, &step.plan)->flaw);
     }
