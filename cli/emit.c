@@ -36,8 +36,9 @@ assay_status session_emit(const session *self, assay_error *error) {
     for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
         for (int i = job->first; i < job->end; i++) {
             const kernel_case *kernel = session_kernel(self, &self->cases.cases[i]);
-            TRY(emit_case(self, &self->cases.cases[i], kernel ? &kernel->variant : job->only,
-                          error));
+            if (session_has_case(self, i))
+                TRY(emit_case(self, &self->cases.cases[i], kernel ? &kernel->variant : job->only,
+                              error));
         }
     return ASSAY_OK;
 }

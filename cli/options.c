@@ -40,7 +40,7 @@ static const option known[] = {
     {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS, "start each kernel only when the last has ended"},
     {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
-    {"--shard", "I/N", VALUE, AT(shard), FOR_TUNE, "do one of N parts of the search"},
+    {"--shard", "I/N", VALUE, AT(shard), FOR_CHECK | FOR_TUNE, "do one of N parts of the work, for N processes to share it"},
     {"--forget", "", FLAG, AT(forget), FOR_TUNE, "remove the records of these cases instead"},
     {"--fail-above", "PERCENT", VALUE, AT(fail_above), FOR_COMPARE, "exit with 1 if a case is surely slower by more than this"},
     {"--same-within", "PERCENT", VALUE, AT(same_within), FOR_COMPARE, "the largest change that counts as none (2)"},

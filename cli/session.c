@@ -13,6 +13,8 @@
 #include "base/machine.h"
 #include "bench/lock.h"
 
+enum { MOST_SHARDS = 1024 };
+
 // ---- Starting ----
 
 // Leaves `*result` as it is if the option was not given.
@@ -35,6 +37,17 @@ static assay_status read_seconds(const char *name, const char *value, double *re
     *result = value ? strtod(value, &end) : *result;
     if (*end || !(*result > 0 && *result <= 3600))
         return REFUSE(error, "%s must be above 0 and at most 3600, not '%s'", name, value);
+    return ASSAY_OK;
+}
+
+static assay_status read_shard(const char *value, shard *result, assay_error *error) {
+    char *rest = "";
+    long index = value ? strtol(value, &rest, 10) : 1;
+    long count = !value ? 1 : *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
+    if (*rest || index < 1 || index > count || count > MOST_SHARDS)
+        return REFUSE(error, "--shard must be I/N, with 1 <= I <= N <= %d, not '%s'", MOST_SHARDS,
+                      value);
+    *result = (shard){(int)index - 1, (int)count};
     return ASSAY_OK;
 }
 
@@ -67,6 +80,7 @@ assay_status session_start(session *self, assay_error *error) {
     runner *runner = &self->runner;
     uint64_t threads = 0;
     TRY(read_numbers(options, runner, &threads, error));
+    TRY(read_shard(options->shard, &self->shard, error));
     self->worker.timeout_seconds = 60;
     TRY(read_seconds("--timeout", options->timeout, &self->worker.timeout_seconds, error));
     TRY(check_destinations(options, error));
@@ -193,7 +207,8 @@ static assay_status run_jobs(session *self, assay_error *error) {
     table_begin(self);
     for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
         for (int i = job->first; i < job->end; i++)
-            TRY(run_case(self, job, i, error));
+            if (session_has_case(self, i))
+                TRY(run_case(self, job, i, error));
     for (int i = 0; i < self->layers.count; i++)
         TRY(run_layer(self, &self->layers.cases[i], error));
     table_end(self, (clock_us() - start_us) * 1e-6);
@@ -238,6 +253,9 @@ static assay_status run(session *self, bool *any_failed, assay_error *error) {
         TRY(json);
     }
     TRY(status);
+    if (self->shard.index >= self->cases.count)
+        return REFUSE(error, "nothing ran: there are more shards than the %d cases",
+                      self->cases.count);
     return any_ran ? ASSAY_OK : REFUSE(error, "nothing ran: the variant takes none of these cases");
 }
 

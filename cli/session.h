@@ -14,6 +14,11 @@ typedef struct job {
     int first, end;
 } job;
 
+// The part of the work that this process does, of `count` that take turns.
+typedef struct shard {
+    int index, count; // the index is from 0
+} shard;
+
 // The child process that runs kernel files.
 typedef struct worker {
     pid_t process; // 0 if none is running
@@ -24,6 +29,7 @@ typedef struct worker {
 typedef struct session {
     const options *options;
     runner runner;
+    shard shard;
     given_input inputs[MOST_WORDS];
     case_list cases;
     case_list layers; // of the layer suite, whose steps are the cases
@@ -55,6 +61,12 @@ int session_lock(const session *self);
 // selection.c: fills in the inputs, cases and jobs. Everything that can be wrong with them is found
 // here, before anything runs.
 assay_status session_select(session *self, assay_error *error);
+
+// Whether a case falls to this shard. Neighbours cost about the same, so they are dealt out in
+// turn.
+static inline bool session_has_case(const session *self, int case_index) {
+    return case_index % self->shard.count == self->shard.index;
+}
 
 // session.c: points the runner at the folder that a case is dumped in.
 void session_aim_dump(session *self, int case_index);

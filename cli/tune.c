@@ -6,8 +6,6 @@
 
 #include "bench/record_writer.h"
 
-enum { MOST_SHARDS = 1024 };
-
 static uint64_t seed_for(const tuner *self, search_stage stage) {
     return self->session.runner.seed ^ (stage == STAGE_CONFIRM);
 }
@@ -71,10 +69,9 @@ static void print_outcome(const search *search, search_outcome outcome) {
 
 assay_status tuner_search(tuner *self, search *search, assay_error *error) {
     search->records = &self->session.runner.device->records;
-    search->shard_count = self->shard_count;
-    search->shard_first =
-        (self->shard_index + self->shard_count - self->candidates_seen % self->shard_count) %
-        self->shard_count;
+    const shard own = self->session.shard;
+    search->shard_count = own.count;
+    search->shard_first = (own.index + own.count - self->candidates_seen % own.count) % own.count;
     self->candidates_seen += search->count;
     self->searches++;
     if (self->session.options->forget) {
@@ -89,18 +86,6 @@ assay_status tuner_search(tuner *self, search *search, assay_error *error) {
     self->changed += outcome.winner != 0;
     self->incomplete += outcome.end == SEARCH_INCOMPLETE;
     self->failed += outcome.failed;
-    return ASSAY_OK;
-}
-
-static assay_status read_shard(tuner *self, const char *value, assay_error *error) {
-    char *rest = "";
-    long index = value ? strtol(value, &rest, 10) : 1;
-    long count = !value ? 1 : *rest == '/' ? strtol(rest + 1, &rest, 10) : 0;
-    if (*rest || index < 1 || index > count || count > MOST_SHARDS)
-        return REFUSE(error, "--shard must be I/N, with 1 <= I <= N <= %d, not '%s'", MOST_SHARDS,
-                      value);
-    self->shard_index = (int)index - 1;
-    self->shard_count = (int)count;
     return ASSAY_OK;
 }
 
@@ -147,7 +132,6 @@ static assay_status check_subjects(const session *session, assay_error *error) {
 
 static assay_status tune(tuner *self, assay_error *error) {
     session *session = &self->session;
-    TRY(read_shard(self, session->options->shard, error));
     TRY(session_start(session, error));
     if (worker_seed())
         return worker_serve(session, error);

@@ -7,9 +7,8 @@
 
 typedef struct tuner {
     session session;
-    const search *search;         // that is running
-    int shard_index, shard_count; // from 0
-    int candidates_seen;          // in earlier searches: shards take turns across all of them
+    const search *search; // that is running
+    int candidates_seen;  // in earlier searches: shards take turns across all of them
     int cases, searches, changed, incomplete, failed;
 } tuner;
 

@@ -29,6 +29,21 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
     assay_device_close(cpu);
 }
 
+TEST(shards_take_turns_with_the_cases) {
+    const char *const lines[] = {"check add rows=1,2,3,4,5 dim=8 --shard 1/2",
+                                 "check add rows=1,2,3,4,5 dim=8 --shard 2/2"};
+    for (int shard = 0; shard < 2; shard++) {
+        unsigned rows_seen = 0;
+        size_t index;
+        json_t *results = field(run_for_json(lines[shard], 0), "results"), *row;
+        json_array_foreach (results, index, row)
+            rows_seen |= 1U << (int)number_field(row, "case.rows");
+        assert_int_equal(rows_seen, shard == 0 ? 1 << 1 | 1 << 3 | 1 << 5 : 1 << 2 | 1 << 4);
+    }
+    run_refused("assay check add rows=1,2 dim=8 --shard 3/3 --device cpu", 2, "more shards than");
+    run_refused("assay check add --shard 3/2 --device cpu", 2, "--shard must be I/N");
+}
+
 TEST(the_full_check_passes) {
 #ifdef __SANITIZE_ADDRESS__
     skip(); // minutes, and the quick check has been through every kernel
@@ -39,6 +54,7 @@ TEST(the_full_check_passes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_quick_check_passes_and_reaches_every_variant),
+        cmocka_unit_test(shards_take_turns_with_the_cases),
         cmocka_unit_test(the_full_check_passes),
     };
     return cmocka_run_group_tests(tests, command_setup, command_teardown);
