@@ -3,11 +3,14 @@
 # nothing when nothing is missing.
 #
 #   scripts/setup.sh bench|test|lint
+#   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
 set -euo pipefail
 
 nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
 webgpu_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/webgpu
 wgpu_version=27.0.4.0
+lavapipe_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/lavapipe
+lavapipe_version=26.2
 
 say() {
     echo "setup: $*" >&2
@@ -110,26 +113,27 @@ provide_nvrtc() {
     return 1
 }
 
-# Both leave include/ and lib/ in the folder $1.
-fetch_wgpu_from_conda() {
+# Makes the folder $1 out of the packages that follow it.
+fetch_from_conda() {
     local tool
     for tool in micromamba mamba conda; do
         command -v "$tool" >/dev/null &&
             "$tool" create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
-                "wgpu-native=$wgpu_version" webgpu-headers >/dev/null && return 0
+                "${@:2}" >/dev/null && return 0
         rm -rf "$1"
     done
     return 1
 }
 
+# Leaves include/ and lib/ in the folder $1, as conda-forge's packages do.
 fetch_wgpu_from_release() {
     local system=linux processor releases=https://github.com/gfx-rs/wgpu-native/releases/download
     [[ $(uname -s) != Darwin ]] || system=macos
     processor=$(uname -m)
-    install_packages curl ca-certificates unzip &&
+    install_packages curl ca-certificates &&
         curl --fail --silent --show-error --location --connect-timeout 20 --output "$1.zip" \
             "$releases/v$wgpu_version/wgpu-$system-${processor/arm64/aarch64}-release.zip" &&
-        unzip -q "$1.zip" -d "$1" && mv "$1"/include/webgpu/*.h "$1/include"
+        mkdir "$1" && (cd "$1" && cmake -E tar xf "$1.zip" && mv include/webgpu/*.h include)
 }
 
 install_wgpu() (
@@ -138,7 +142,8 @@ install_wgpu() (
     mkdir -p "$webgpu_folder"/{include,lib} || return 1
     unpacked=$(mktemp -d "$webgpu_folder/download.XXXXXX") || return 1
     trap 'rm -rf "$unpacked"' EXIT
-    fetch_wgpu_from_conda "$unpacked/wgpu" || fetch_wgpu_from_release "$unpacked/wgpu" || return 1
+    fetch_from_conda "$unpacked/wgpu" "wgpu-native=$wgpu_version" webgpu-headers ||
+        fetch_wgpu_from_release "$unpacked/wgpu" || return 1
     rm -f "$unpacked"/wgpu/lib/libwgpu_native.a
     # The library itself moves last, so that an interrupted install does not look complete.
     mv "$unpacked"/wgpu/include/{webgpu,wgpu}.h "$webgpu_folder/include" &&
@@ -152,6 +157,19 @@ provide_webgpu() {
     elif [[ $(uname -s) == Linux ]] && ! install_packages "$@"; then
         say "going on, but WebGPU may find no adapter"
     fi
+}
+
+# Prints the manifest of a recent lavapipe, which runs the kernels several times as fast as Debian
+# 12's does. Its paths are absolute, so it is installed in place, and marked when it is whole.
+provide_lavapipe() {
+    local mark=$lavapipe_folder/installed-$lavapipe_version
+    if [[ ! -f $mark ]]; then
+        say "missing: lavapipe $lavapipe_version; installing it in $lavapipe_folder"
+        rm -rf "$lavapipe_folder"
+        fetch_from_conda "$lavapipe_folder" "mesa-lavapipe=$lavapipe_version" || return 1
+        touch "$mark"
+    fi
+    compgen -G "$lavapipe_folder/share/vulkan/icd.d/lvp_icd*.json"
 }
 
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
@@ -181,8 +199,11 @@ lint)
     install_packages "${build_packages[@]}" libcmocka-dev clang-format clang-tidy shellcheck \
         python3-venv
     ;;
+lavapipe)
+    provide_lavapipe || say "could not install it; going on with the system's, which is slower"
+    ;;
 *)
-    echo "usage: $0 bench|test|lint" >&2
+    echo "usage: $0 bench|test|lint|lavapipe" >&2
     exit 2
     ;;
 esac

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Checks the WebGPU kernels in software, on two releases of lavapipe: every case on a recent one,
+# then the quick cases under WebGPU's default limits on the system's. It prints the rows that did
+# not pass. Most of its time goes to lavapipe's compiler, which uses one core.
+#
+#   scripts/check_webgpu.sh [BUILD_FOLDER]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+assay=${1:-build}/assay
+system=$(compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' | paste -sd :)
+recent=$(scripts/setup.sh lavapipe)
+
+check_on() {
+    VK_DRIVER_FILES=$1 "$assay" check --device webgpu "${@:2}" | grep -v ' pass  \|; a teaching variant'
+}
+
+check_on "${recent:-$system}"
+check_on "$system" --quick --default-limits
