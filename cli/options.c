@@ -24,7 +24,7 @@ static const option known[] = {
     {"--input", "NAME=FILE[:TENSOR]", VALUES, AT(inputs), FOR_RUNS, "take an operand from a .npy, safetensors or GGUF file"},
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
-    {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases: stream, decode or layer"},
+    {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases, such as stream, decode, ladders or layer"},
     {"--all", "", FLAG, AT(all), FOR_BENCH, "time every variant, not only the library's choice"},
     {"--hot", "", FLAG, AT(hot), FOR_BENCH, "leave the operands in the caches"},
     {"--seconds", "S", VALUE, AT(seconds), FOR_BENCH | FOR_TUNE, "the most time to sample one variant for (0.5)"},

@@ -215,9 +215,12 @@ static assay_status run_again(checker *self, rig *rig, subject *subject, run_kin
 
 // These faults do not depend on the data, so the first pattern is enough to look for them.
 static assay_status vary_the_launch(checker *self, rig *rig, subject *subject, assay_error *error) {
-    TRY(run_again(self, rig, subject, RUN_LATE_ACTIVATIONS,
-                  "when it follows the kernel that writes its activations", error));
-    if (rig_copy_bytes(&self->layout) <= THOROUGH_BYTES)
+    // Only a kernel that can start early is launched differently when its weights are on time.
+    bool is_small = rig_copy_bytes(&self->layout) <= THOROUGH_BYTES;
+    if (!is_small || self->device->capabilities.dependent_launch)
+        TRY(run_again(self, rig, subject, RUN_LATE_ACTIVATIONS,
+                      "when it follows the kernel that writes its activations", error));
+    if (is_small)
         TRY(run_again(self, rig, subject, RUN_LATE_INPUTS,
                       "when it follows the kernels that write its inputs", error));
     int64_t rows = same_bits_rows(self);
