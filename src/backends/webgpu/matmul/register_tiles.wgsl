@@ -124,7 +124,8 @@ fn matmul_register_tiles(group: Group) {
         workgroupBarrier();
         let next = fetch(tile, select(start, start + DEPTH, start + DEPTH < args.k));
 {% if EMULATED %}
-        for (var k = 0u; k < DEPTH; k++) { // where unrolling would cost seconds of compiling
+        // Unrolling would cost seconds of compiling here.
+        for (var k = 0u; k < rounds_if(tile.row + 4u * down < args.m, DEPTH); k++) {
             add_outer_product(k, down, across);
         }
 {% else %}
