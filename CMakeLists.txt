@@ -23,7 +23,7 @@ if(ASSAY_WERROR)
   add_compile_options(-Werror)
 endif()
 if(ASSAY_SANITIZE)
-  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g)
+  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${ASSAY_SANITIZE})
 endif()
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Checks the WebGPU kernels in software, on two releases of lavapipe: every case on a recent one,
-# then the quick cases under WebGPU's default limits on the system's. It prints the rows that did
-# not pass. Most of its time goes to lavapipe's compiler, which uses one core.
+# Checks the WebGPU kernels in software, on two releases of lavapipe: the quick cases under
+# WebGPU's default limits on the system's, then every case on a recent one, which is much faster.
+# It prints only the failures and the totals.
 #
 #   scripts/check_webgpu.sh [BUILD_FOLDER]
 set -euo pipefail
@@ -12,8 +12,9 @@ system=$(compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' | paste -sd :)
 recent=$(scripts/setup.sh lavapipe)
 
 check_on() {
-    VK_DRIVER_FILES=$1 "$assay" check --device webgpu "${@:2}" | grep -v ' pass  \|; a teaching variant'
+    VK_DRIVER_FILES=$1 "$assay" check --device webgpu "${@:2}" |
+        grep -v ' pass  \|; a teaching variant'
 }
 
-check_on "${recent:-$system}"
 check_on "$system" --quick --default-limits
+check_on "${recent:-$system}"

@@ -45,7 +45,7 @@ TEST(the_one_pass_norms_fail_on_offset_data_but_not_the_check) {
     ASSERT_CONTAINS(run_passing("assay list layer_norm"), "for teaching: never chosen");
 }
 
-// No case of the full check is large enough for them.
+// No quick case is large enough for them.
 TEST(the_largest_tiles_pass) {
     need_adapter();
     const char *const call = "assay check matmul/register_tiles m=1500 n=1412 k=36 bias=f32 "
