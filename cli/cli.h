@@ -27,6 +27,10 @@ typedef struct options {
     const char *fail_above, *same_within, *output, *shard;
     bool forget;
     const char *timeout, *python, *dump;
+    const char *model, *quantize, *context, *chunk;
+    const char *prompt, *prompt_file, *system, *perplexity, *logits;
+    const char *most_tokens, *temperature, *top_k, *top_p;
+    bool chat, raw, invariant, speculate;
     char **command_line; // all of it, as `main` got it
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
 } options;
@@ -41,6 +45,7 @@ typedef enum command_bit {
     FOR_REPORT = 32,
     FOR_TUNE = 64,
     FOR_NEW = 128,
+    FOR_RUN = 256,
 } command_bit;
 
 typedef struct command {
@@ -54,6 +59,14 @@ assay_status options_parse(const command *command, int count, char **arguments, 
                            assay_error *error);
 void options_print_help(const command *command);
 
+// Reads the value of an option. Leaves `*result` as it is if that was not given.
+assay_status options_read_count(const char *name, const char *value, uint64_t low, uint64_t high,
+                                uint64_t *result, assay_error *error);
+
+// As --device, --threads and the like ask. Prints the device's warning, if `warns`.
+assay_status options_open_device(const options *options, const char *id, bool warns,
+                                 assay_device **result, assay_error *error);
+
 assay_status command_devices(const options *options, bool *any_failed, assay_error *error);
 assay_status command_list(const options *options, bool *any_failed, assay_error *error);
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
@@ -62,3 +75,4 @@ assay_status command_bench(const options *options, bool *any_failed, assay_error
 assay_status command_tune(const options *options, bool *any_failed, assay_error *error);
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
 assay_status command_report(const options *options, bool *any_failed, assay_error *error);
+assay_status command_run(const options *options, bool *any_failed, assay_error *error);

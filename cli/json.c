@@ -178,6 +178,39 @@ static json_t *startup_object(assay_device_profile spent) {
     // clang-format on
 }
 
+static json_t *kernel_array(const model_phase *phase) {
+    json_t *array = json_array();
+    for (const kernel_time *next = phase->kernels; next < phase->kernels + phase->kernel_count;
+         next++)
+        json_array_append_new(array, json_pack("{ss ss si so}", "step", next->step, "variant",
+                                               next->variant, "launches", next->launches, "time_us",
+                                               number(next->time_us)));
+    return array;
+}
+
+// A phase that failed its check has no figures.
+static json_t *model_object(const session *self) {
+    const model_bench *model = self->model;
+    // clang-format off
+    json_t *object = json_pack("{so ss ss sI sI}",
+        "path", string(self->options->model),
+        "architecture", model->info.architecture,
+        "types", model->info.types,
+        "parameters", (json_int_t)model->info.parameters,
+        "weight_bytes", (json_int_t)model->info.weight_bytes);
+    // clang-format on
+    static const char *const keys[PHASE_COUNT][3] = {
+        {"prefill_tok_per_s", "prefill_of_limit", "prefill_kernels"},
+        {"decode_tok_per_s", "decode_of_limit", "decode_kernels"}};
+    for (int i = 0; i < self->result_count; i++)
+        if (self->results[i].timing)
+            json_object_update_new(
+                object, json_pack("{so so so}", keys[i][0], number(model->phases[i].tokens_per_s),
+                                  keys[i][1], number(result_of_limit(&self->results[i])),
+                                  keys[i][2], kernel_array(&model->phases[i])));
+    return object;
+}
+
 void results_as_json(const session *self, text *out) {
     json_t *results = json_array(), *inputs = json_array();
     for (int i = 0; i < self->result_count; i++)
@@ -189,6 +222,8 @@ void results_as_json(const session *self, text *out) {
                   device_object(&self->runner), "seed", (json_int_t)self->runner.seed, "hot",
                   self->runner.timer.hot, "inputs", inputs, "startup",
                   startup_object(session_startup(self)), "results", results);
+    if (self->model)
+        out->failed |= json_object_set_new(root, "model", model_object(self)) != 0;
     char *dumped = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(9));
     out->failed |= !dumped;
     text_add(out, "%s\n", dumped ? dumped : "");

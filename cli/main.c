@@ -20,6 +20,8 @@ static const command commands[] = {
      FOR_COMPARE, command_compare},
     {"report", "RESULTS.json ... -o FILE", "draw results as one HTML page", FOR_REPORT,
      command_report},
+    {"run", "MODEL [-p TEXT] [name=value ...]", "answer a prompt with a language model", FOR_RUN,
+     command_run},
 };
 
 static void print_help(void) {
@@ -30,7 +32,8 @@ static void print_help(void) {
            "  assay bench\n"
            "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
            "  assay check layer_norm --device cpu\n"
-           "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n\n"
+           "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n"
+           "  assay run model.gguf -p 'Why is the sky blue?'\n\n"
            "`assay COMMAND --help` lists a command's options.\n"
            "Exit status: 0 all passed; 1 a wrong result, a failed kernel or a regression;\n"
            "2 bad usage or input; 3 no such device.\n");

@@ -1,10 +1,14 @@
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
+#include "base/team.h"
 #include "cli.h"
 
-typedef enum option_kind { FLAG, VALUE, VALUES } option_kind;
+// TEXT is a VALUE that may look like an option.
+typedef enum option_kind { FLAG, VALUE, VALUES, TEXT } option_kind;
 
 typedef struct option {
     const char *name, *placeholder;
@@ -17,14 +21,32 @@ typedef struct option {
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
 #define FOR_CASES (FOR_RUNS | FOR_TUNE)
+#define FOR_MODELS (FOR_RUN | FOR_BENCH)
 
 // clang-format off
 static const option known[] = {
-    {"--device", "ID", VALUE, AT(device), FOR_CASES, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
+    {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; the default is standard input"},
+    {"-f", "FILE", VALUE, AT(prompt_file), FOR_RUN, "take the prompt from a file; - for standard input"},
+    {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, in which each line of standard input is a turn"},
+    {"--system", "TEXT", TEXT, AT(system), FOR_RUN, "the system prompt"},
+    {"--raw", "", FLAG, AT(raw), FOR_RUN, "continue the prompt as it is, without the chat format"},
+    {"-n", "N", VALUE, AT(most_tokens), FOR_RUN, "the most tokens in an answer"},
+    {"--temperature", "T", VALUE, AT(temperature), FOR_RUN, "0 is greedy, and the default; 1 with --top-k or --top-p"},
+    {"--top-k", "K", VALUE, AT(top_k), FOR_RUN, "draw from the best K tokens (40); 0 for all"},
+    {"--top-p", "P", VALUE, AT(top_p), FOR_RUN, "and from the best that hold this much probability (1)"},
+    {"--speculate", "", FLAG, AT(speculate), FOR_RUN, "draft tokens from the text so far; the answer is the same"},
+    {"--perplexity", "FILE", VALUE, AT(perplexity), FOR_RUN, "score a text as llama-perplexity does, instead"},
+    {"--logits", "FILE", VALUE, AT(logits), FOR_RUN, "write the logits after each token of the prompt as .npy, instead"},
+    {"--device", "ID", VALUE, AT(device), FOR_CASES | FOR_RUN, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
     {"--input", "NAME=FILE[:TENSOR]", VALUES, AT(inputs), FOR_RUNS, "take an operand from a .npy, safetensors or GGUF file"},
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
     {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases, such as stream, decode, ladders or layer"},
+    {"--model", "PATH", VALUE, AT(model), FOR_BENCH, "time a whole model: a GGUF file or a Hugging Face folder"},
+    {"--quantize", "TYPE", VALUE, AT(quantize), FOR_MODELS, "quantize a model to q4_0 or q8_0 while loading it"},
+    {"--context", "N", VALUE, AT(context), FOR_MODELS, "the most tokens that a model's cache holds"},
+    {"--chunk", "N", VALUE, AT(chunk), FOR_MODELS, "the most tokens of a prompt to compute at once (512)"},
+    {"--invariant", "", FLAG, AT(invariant), FOR_MODELS, "give a model's logits the same bits in chunks of any size"},
     {"--all", "", FLAG, AT(all), FOR_BENCH, "time every variant, not only the library's choice"},
     {"--hot", "", FLAG, AT(hot), FOR_BENCH, "leave the operands in the caches"},
     {"--seconds", "S", VALUE, AT(seconds), FOR_BENCH | FOR_TUNE, "the most time to sample one variant for (0.5)"},
@@ -35,10 +57,10 @@ static const option known[] = {
     {"--python", "PROGRAM", VALUE, AT(python), FOR_CASES, "runs a kernel file's Python reference (python3)"},
     {"--json", "FILE", VALUE, AT(json), FOR_RUNS, "write the results as JSON; - for standard output"},
     {"--csv", "FILE", VALUE, AT(csv), FOR_RUNS, "the same as CSV"},
-    {"--seed", "N", VALUE, AT(seed), FOR_CASES, "draw the same inputs as an earlier run"},
-    {"--threads", "N", VALUE, AT(threads), FOR_CASES, "threads of the CPU device"},
-    {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS, "start each kernel only when the last has ended"},
-    {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS, "hold WebGPU to the limits and features that every adapter has"},
+    {"--seed", "N", VALUE, AT(seed), FOR_CASES | FOR_RUN, "draw the same random numbers as an earlier run"},
+    {"--threads", "N", VALUE, AT(threads), FOR_CASES | FOR_RUN, "threads of the CPU device"},
+    {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS | FOR_RUN, "start each kernel only when the last has ended"},
+    {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS | FOR_RUN, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
     {"--shard", "I/N", VALUE, AT(shard), FOR_CHECK | FOR_TUNE, "do one of N parts of the work, for N processes to share it"},
     {"--forget", "", FLAG, AT(forget), FOR_TUNE, "remove the records of these cases instead"},
@@ -71,7 +93,7 @@ static assay_status store(const option *option, const char *value, options *self
         *(bool *)field = true;
         return value ? REFUSE(error, "%s takes no value", option->name) : ASSAY_OK;
     }
-    if (!value || !*value || strncmp(value, "--", 2) == 0)
+    if (!value || !*value || (option->kind != TEXT && strncmp(value, "--", 2) == 0))
         return REFUSE(error, "%s needs a value: %s %s", option->name, option->name,
                       option->placeholder);
     if (option->kind == VALUES)
@@ -91,7 +113,8 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         if (*word != '-') {
             if (!*command->usage)
                 return REFUSE(error, "%s does not take '%s'", command->name, word);
-            bool is_setting = equals && command->bit & FOR_CASES; // elsewhere, a file may have a =
+            bool is_setting = equals && command->bit & (FOR_CASES | FOR_RUN) &&
+                              !memchr(word, '/', (size_t)(equals - word)); // a path may have a =
             TRY(append(is_setting ? &self->settings : &self->subjects, word, error));
             continue;
         }
@@ -107,6 +130,33 @@ assay_status options_parse(const command *command, int count, char **arguments, 
     return ASSAY_OK;
 }
 
+assay_status options_read_count(const char *name, const char *value, uint64_t low, uint64_t high,
+                                uint64_t *result, assay_error *error) {
+    if (!value)
+        return ASSAY_OK;
+    errno = 0;
+    *result = strtoull(value, NULL, 10);
+    if (value[strspn(value, "0123456789")] || errno || *result < low || *result > high)
+        return REFUSE(error, "%s must be a whole number from %llu to %llu, not '%s'", name,
+                      (unsigned long long)low, (unsigned long long)high, value);
+    return ASSAY_OK;
+}
+
+assay_status options_open_device(const options *options, const char *id, bool warns,
+                                 assay_device **result, assay_error *error) {
+    uint64_t threads = 0;
+    TRY(options_read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, &threads, error));
+    *result = assay_device_open(ASSAY_DEVICE(.id = id, .threads = (int)threads,
+                                             .no_dependent_launch = options->no_dependent_launch,
+                                             .default_limits = options->default_limits),
+                                error);
+    if (!*result)
+        return error->status;
+    if (warns && *assay_device_describe(*result)->warning)
+        fprintf(stderr, "assay: warning: %s\n", assay_device_describe(*result)->warning);
+    return ASSAY_OK;
+}
+
 void options_print_help(const command *command) {
     printf("assay %s: %s\n\nUsage: assay %s %s\n\n", command->name, command->summary, command->name,
            command->usage);
@@ -114,6 +164,9 @@ void options_print_help(const command *command) {
         if (next->commands & command->bit)
             printf("  %s %-*s %s\n", next->name, 27 - (int)strlen(next->name), next->placeholder,
                    next->summary);
+    if (command->bit & FOR_MODELS)
+        printf("\nSettings of a model:\n  math=fast|exact  kv=f16|f32%s\n",
+               command->bit == FOR_BENCH ? "  prefill=512  decode=128" : "");
     if (!(command->bit & FOR_CASES))
         return;
     printf("\nSettings (a list such as m=1,8,512 is a sweep; `assay list OP` has an op's names):\n"

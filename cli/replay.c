@@ -48,6 +48,14 @@ static void add_layer(const test_case *layer, text *out) {
 void replay_command(const session *self, const result *result, text *out) {
     const options *options = self->options;
     const verdict *verdict = &result->subject.verdict;
+    if (self->model) { // which has too many options to choose among
+        text_add(out, "assay");
+        for (char **word = options->command_line + 1; *word; word++)
+            add_word(out, *word);
+        if (!options->seed)
+            text_add(out, " --seed %" PRIu64, self->runner.seed);
+        return;
+    }
     if (result->test_case.op == &op_layer)
         add_layer(&result->test_case, out);
     else

@@ -1,7 +1,6 @@
 // assay check and assay bench
 #include "session.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -18,19 +17,6 @@ enum { MOST_SHARDS = 1024 };
 // ---- Starting ----
 
 // Leaves `*result` as it is if the option was not given.
-static assay_status read_count(const char *name, const char *value, uint64_t low, uint64_t high,
-                               uint64_t *result, assay_error *error) {
-    if (!value)
-        return ASSAY_OK;
-    errno = 0;
-    *result = strtoull(value, NULL, 10);
-    if (value[strspn(value, "0123456789")] || errno || *result < low || *result > high)
-        return REFUSE(error, "%s must be a whole number from %llu to %llu, not '%s'", name,
-                      (unsigned long long)low, (unsigned long long)high, value);
-    return ASSAY_OK;
-}
-
-// Likewise.
 static assay_status read_seconds(const char *name, const char *value, double *result,
                                  assay_error *error) {
     char *end = "";
@@ -51,12 +37,10 @@ static assay_status read_shard(const char *value, shard *result, assay_error *er
     return ASSAY_OK;
 }
 
-static assay_status read_numbers(const options *options, runner *runner, uint64_t *threads,
-                                 assay_error *error) {
+static assay_status read_numbers(const options *options, runner *runner, assay_error *error) {
     runner->seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000;
-    TRY(read_count("--seed", worker_seed() ? worker_seed() : options->seed, 0, INT64_MAX,
-                   &runner->seed, error));
-    TRY(read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, threads, error));
+    TRY(options_read_count("--seed", worker_seed() ? worker_seed() : options->seed, 0, INT64_MAX,
+                           &runner->seed, error));
     runner->timer = (timer_options){options->hot, 0.5};
     return read_seconds("--seconds", options->seconds, &runner->timer.seconds, error);
 }
@@ -78,8 +62,8 @@ static assay_status check_destinations(const options *options, assay_error *erro
 assay_status session_start(session *self, assay_error *error) {
     const options *options = self->options;
     runner *runner = &self->runner;
-    uint64_t threads = 0;
-    TRY(read_numbers(options, runner, &threads, error));
+    TRY(session_check_model_options(options, error));
+    TRY(read_numbers(options, runner, error));
     TRY(read_shard(options->shard, &self->shard, error));
     self->worker.timeout_seconds = 60;
     TRY(read_seconds("--timeout", options->timeout, &self->worker.timeout_seconds, error));
@@ -89,28 +73,21 @@ assay_status session_start(session *self, assay_error *error) {
     bool piped = is_standard_output(options->json) || is_standard_output(options->csv);
     self->table = piped ? stderr : stdout;
 
-    runner->device =
-        assay_device_open(ASSAY_DEVICE(.id = device, .threads = (int)threads,
-                                       .no_dependent_launch = options->no_dependent_launch,
-                                       .default_limits = options->default_limits),
-                          error);
-    if (!runner->device)
-        return error->status;
-    if (*runner->device->info.warning && !worker_seed())
-        fprintf(stderr, "assay: warning: %s\n", runner->device->info.warning);
+    TRY(options_open_device(options, device, !worker_seed(), &runner->device, error));
     if (options->peers.count > MOST_PEERS)
         return REFUSE(error, "--vs can be given at most %d times", MOST_PEERS);
     for (; runner->peer_count < options->peers.count; runner->peer_count++)
         TRY(peer_open(options->peers.words[runner->peer_count], runner->device,
                       &runner->peers[runner->peer_count], error));
     TRY(team_new(machine_threads(), &runner->team, error));
-    return session_select(self, error);
+    return options->model ? ASSAY_OK : session_select(self, error);
 }
 
 void session_finish(session *self) {
     for (int i = 0; i < self->result_count; i++)
         free(self->results[i].timing);
     free(self->results);
+    free(self->model);
     worker_stop(&self->worker);
     session_close_files(self);
     case_list_free(&self->cases);
@@ -237,7 +214,8 @@ static assay_status run(session *self, bool *any_failed, assay_error *error) {
     if (self->options->emit)
         return session_emit(self, error);
     int lock = session_lock(self);
-    assay_status status = run_jobs(self, error);
+    assay_status status =
+        self->options->model ? session_run_model(self, error) : run_jobs(self, error);
     if (lock >= 0)
         close(lock);
 

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "bench/layer_runner.h"
+#include "bench/model_runner.h"
 #include "check/kernel_file/case.h"
 #include "cli.h"
 
@@ -32,7 +33,8 @@ typedef struct session {
     shard shard;
     given_input inputs[MOST_WORDS];
     case_list cases;
-    case_list layers; // of the layer suite, whose steps are the cases
+    case_list layers;   // of the layer suite, whose steps are the cases
+    model_bench *model; // for --model, which has no cases
     job jobs[MOST_WORDS];
     int job_count;
     kernel_file *files[MOST_WORDS]; // for each word that names one
@@ -84,6 +86,10 @@ assay_status worker_run(session *self, const runner *runner, int index,
 void worker_stop(worker *self);
 const char *worker_seed(void); // NULL unless this process is the child
 assay_status worker_serve(session *self, assay_error *error);
+
+// bench_model.c
+assay_status session_check_model_options(const options *options, assay_error *error);
+assay_status session_run_model(session *self, assay_error *error);
 
 // emit.c
 assay_status session_emit(const session *self, assay_error *error);

@@ -110,10 +110,10 @@ static void print_timing(const session *self, const result *result) {
     if (result_is_suspect(result, &self->runner))
         fprintf(self->table, "\n    above the device's limit: a count or a clock is wrong, or the "
                              "device was busy while its limit was measured");
-    if (timing->host_clock)
+    if (timing->host_clock && !self->model)
         fprintf(self->table,
                 "\n    timed by the host, with the submit: the device's timestamps were wrong");
-    if (!self->options->verbose)
+    if (!self->options->verbose || self->model)
         return;
     fprintf(self->table,
             "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz; %.0f%% of the "

@@ -155,8 +155,8 @@ def file_sections(random: np.random.Generator) -> Sections:
     return sections
 
 
-def write_hex(name: str, sections: Sections) -> None:
-    lines = [f"# Made by scripts/{Path(__file__).name}."]
+def write_hex(name: str, sections: Sections, script: Path = Path(__file__)) -> None:
+    lines = [f"# Made by scripts/{script.name}."]
     for title, data in sections.items():
         lines.append(f"[{title}]")
         lines += [data[start : start + 48].hex() for start in range(0, len(data), 48)]

@@ -127,6 +127,11 @@ limit limits_apply(const device_limits *self, const problem *problem, const vari
     return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
 }
 
+limit limits_apply_counts(const device_limits *self, double bytes, double flops) {
+    double rate = fmax(self->f32_tflop_per_s, self->tensor_tflop_per_s);
+    return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
+}
+
 limit limit_sum(limit first, limit second) {
     return slowest_of(first.memory_us + second.memory_us,
                       first.arithmetic_us + second.arithmetic_us,

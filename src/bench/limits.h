@@ -31,6 +31,9 @@ typedef struct limit {
 limit limits_apply(const device_limits *self, const problem *problem, const variant *variant,
                    double flops, double bytes);
 
+// The same for a whole model's worth of work, on the fastest arithmetic that the device has.
+limit limits_apply_counts(const device_limits *self, double bytes, double flops);
+
 // The same for two problems together. The reads of one may hide the launch of the other.
 limit limit_sum(limit first, limit second);
 

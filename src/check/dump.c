@@ -1,30 +1,15 @@
 #include "check/dump.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "files/npy.h"
 
-enum { PREFIX_BYTES = 10, HEADER_BYTES = 192 }; // NumPy aligns the values to 64 bytes
-
-static void write_header(char *header, const shown_axes *shown, const view *tensor, holding how) {
-    static const char *const types[] = {
-        [HOLDS_VALUES] = "<f4", [HOLDS_I32_BITS] = "<i4", [HOLDS_U32_BITS] = "<u4"};
-    static const char prefix[PREFIX_BYTES] = {
-        '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)(HEADER_BYTES - PREFIX_BYTES), 0};
-    char fields[HEADER_BYTES] = "";
-    string_append(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (",
-                  types[how]);
-    for (int i = 0; i < shown->rank; i++)
-        string_append(fields, sizeof fields, "%" PRId64 ", ", tensor->shape[shown->axes[i]]);
-    string_append(fields, sizeof fields, ")}%*s", HEADER_BYTES, "");
-    memcpy(header, prefix, PREFIX_BYTES);
-    memcpy(header + PREFIX_BYTES, fields, HEADER_BYTES - PREFIX_BYTES);
-    header[HEADER_BYTES - 1] = '\n';
-}
+static const char *const npy_types[] = {
+    [HOLDS_VALUES] = "<f4", [HOLDS_I32_BITS] = "<i4", [HOLDS_U32_BITS] = "<u4"};
 
 // Takes `values` if that is not NULL, and otherwise the reference's results.
 static assay_status write_tensor(const trial *trial, int operand, const float *values,
@@ -32,12 +17,15 @@ static assay_status write_tensor(const trial *trial, int operand, const float *v
     const view *tensor = &trial->layout->plain[operand];
     shown_axes shown = case_shown_axes(trial->test_case, operand);
     int64_t count = view_count(tensor), strides[ASSAY_MAX_RANK] = {0};
-    size_t bytes = HEADER_BYTES + (size_t)count * sizeof(float);
+    size_t bytes = NPY_HEADER_BYTES + (size_t)count * sizeof(float);
     char *file = malloc(bytes);
     if (!file)
         return FAIL_NO_MEMORY(error);
     holding how = trial->test_case->operands[operand].holding;
-    write_header(file, &shown, tensor, how);
+    int64_t shape[ASSAY_MAX_RANK];
+    for (int i = 0; i < shown.rank; i++)
+        shape[i] = tensor->shape[shown.axes[i]];
+    npy_write_header(file, npy_types[how], shape, shown.rank);
     for (int64_t i = shown.rank - 1, stride = 1; i >= 0; stride *= tensor->shape[shown.axes[i--]])
         strides[shown.axes[i]] = stride;
     for (int64_t position = 0; position < count; position++) {
@@ -46,7 +34,7 @@ static assay_status write_tensor(const trial *trial, int operand, const float *v
             place += left % tensor->shape[axis] * strides[axis];
         float value =
             values ? values[position] : hold_value(how, trial->results[operand][position].value);
-        memcpy(file + HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
+        memcpy(file + NPY_HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
     }
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s%s.npy", folder, case_operand_name(trial->test_case, operand),

@@ -1,9 +1,13 @@
 // NumPy's .npy, versions 1 to 3: a header that is a Python literal, then one array.
 //     {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+#include "files/npy.h"
+
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "files/catalog.h"
 #include "files/numbers.h"
 #include "files/python_literal.h"
@@ -140,4 +144,20 @@ assay_status npy_parse(const mapped_file *file, catalog *tensors, assay_error *e
     TRY(read_header(&header, entry, error));
     entry->bytes = (uint64_t)(entry->tensor.count * number_type_find(entry->type_name)->bytes);
     return ASSAY_OK;
+}
+
+void npy_write_header(char header[NPY_HEADER_BYTES], const char *type, const int64_t *shape,
+                      int rank) {
+    enum { PREFIX_BYTES = 10 };
+    static const char prefix[PREFIX_BYTES] = {
+        '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)(NPY_HEADER_BYTES - PREFIX_BYTES), 0};
+    char fields[NPY_HEADER_BYTES] = "";
+    string_append(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (",
+                  type);
+    for (int i = 0; i < rank; i++)
+        string_append(fields, sizeof fields, "%" PRId64 ", ", shape[i]);
+    string_append(fields, sizeof fields, ")}%*s", NPY_HEADER_BYTES, "");
+    memcpy(header, prefix, PREFIX_BYTES);
+    memcpy(header + PREFIX_BYTES, fields, NPY_HEADER_BYTES - PREFIX_BYTES);
+    header[NPY_HEADER_BYTES - 1] = '\n';
 }

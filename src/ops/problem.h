@@ -1,18 +1,11 @@
 // From a caller's struct to a validated problem.
 #pragma once
 
+#include "base/structs.h"
 #include "ops/op.h"
 
 // Reads a public op struct of any version: fields that it lacks are zero.
 assay_status call_read(const assay_op *header, op_call *call, assay_error *error);
-
-// Copies `*source`, of `source_bytes`, into a struct of ours that may be larger or smaller. Fails
-// if the caller, built against a newer version, has set a field that this one does not know.
-assay_status struct_read(const void *source, size_t source_bytes, void *ours, size_t our_bytes,
-                         assay_error *error);
-
-// The reverse, for a struct that begins with its uint32_t size: fields that we lack are zeroed.
-assay_status struct_write(void *target, const void *ours, size_t our_bytes, assay_error *error);
 
 // Validates types, shapes and parameters. `present` says which operands the call has.
 assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,

@@ -1,0 +1,114 @@
+// assay bench --model
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/sizes.h"
+#include "models.h"
+#include "session.h"
+
+static assay_status check_usage(const options *options, assay_error *error) {
+    const char *unwanted = options->subjects.count ? options->subjects.words[0]
+                           : options->inputs.count ? "--input"
+                           : options->peers.count  ? "--vs"
+                           : options->suite        ? "--suite"
+                           : options->dump         ? "--dump"
+                           : options->all          ? "--all"
+                           : options->hot          ? "--hot"
+                           : options->once         ? "--once"
+                           : options->emit         ? "--emit"
+                                                   : NULL;
+    return unwanted ? REFUSE(error, "--model does not take '%s'", unwanted) : ASSAY_OK;
+}
+
+assay_status session_check_model_options(const options *options, assay_error *error) {
+    if (options->model)
+        return check_usage(options, error);
+    if (options->quantize || options->context || options->chunk || options->invariant)
+        return REFUSE(error, "--quantize, --context, --chunk and --invariant go with --model");
+    return ASSAY_OK;
+}
+
+static void print_phase(const session *self, const model_phase *phase, const result *result) {
+    fprintf(self->table, "\n%s: %s tokens a second, %.0f%% of the limit of %s.",
+            result->subject.variant->name, figure_in_words(phase->tokens_per_s).string,
+            100 * result_of_limit(result), result->limit.name);
+    double sum_us = 0;
+    for (int i = 0; i < phase->kernel_count; i++)
+        sum_us += phase->kernels[i].time_us;
+    if (sum_us == 0) {
+        fprintf(self->table, " The device has no timestamps for its kernels.\n");
+        return;
+    }
+    fprintf(self->table, " One pass, with no overlap between its ops:\n");
+    for (const kernel_time *next = phase->kernels; next < phase->kernels + phase->kernel_count;
+         next++)
+        fprintf(self->table, "    %4d × %-17s %-28s %10.1f µs %4.0f%%\n", next->launches,
+                next->step, next->variant, next->time_us, 100 * next->time_us / sum_us);
+}
+
+static assay_status run_phases(session *self, assay_sequence *sequence, assay_error *error) {
+    double start_us = clock_us();
+    model_bench *bench = self->model;
+    const assay_model_info *info = &bench->info;
+    TRY(limits_measure(self->runner.device, &self->runner.limits, error));
+    self->runner.timer.hot =
+        (uint64_t)info->weight_bytes < 2 * self->runner.device->info.cache_bytes;
+    fprintf(self->table, "%s: %s, %" PRId64 " layers, %s million parameters in %s of %s.\n",
+            bench->name, info->architecture, info->layers,
+            figure_in_words((double)info->parameters * 1e-6).string,
+            bytes_in_words((double)info->weight_bytes).string, info->types);
+
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        result *next = &self->results[self->result_count++];
+        assay_status status = model_bench_run(bench, &self->runner, sequence, phase, next, error);
+        self->result_count -= status != ASSAY_OK;
+        if (status != ASSAY_OK)
+            free(next->timing);
+        TRY(status);
+        if (phase == 0) {
+            text settings = {0};
+            case_describe(&next->test_case, &settings);
+            self->widths.op = (int)strlen(next->test_case.op->name);
+            self->widths.test_case = (int)settings.length;
+            text_free(&settings);
+            table_begin(self);
+        }
+        table_add(self, next);
+    }
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        if (self->results[phase].timing)
+            print_phase(self, &bench->phases[phase], &self->results[phase]);
+    table_end(self, (clock_us() - start_us) * 1e-6);
+    return ASSAY_OK;
+}
+
+assay_status session_run_model(session *self, assay_error *error) {
+    const char *path = self->options->model;
+    model_setup setup;
+    TRY(model_setup_read(self->options, &setup, error));
+    self->model = calloc(1, sizeof *self->model);
+    self->results = calloc(PHASE_COUNT, sizeof *self->results);
+    if (!self->model || !self->results)
+        return FAIL_NO_MEMORY(error);
+    assay_model *model = assay_model_open(self->runner.device, path, &setup.model, error);
+    if (!model)
+        return error->status;
+    model_bench_start(self->model, path, model, (int64_t)setup.prefill_tokens,
+                      (int64_t)setup.decode_tokens);
+    int64_t needed = max_i64((int64_t)setup.prefill_tokens, (int64_t)setup.decode_tokens + 1);
+    model_setup_fit(&setup, needed, self->model->info.context);
+    assay_sequence *sequence = NULL;
+    if (needed > setup.sequence.context)
+        error_set(error, ASSAY_ERROR_ARGUMENT,
+                  "%" PRId64 " tokens do not fit in a context of %" PRId64
+                  "; prefill= and decode= set how many are timed",
+                  needed, setup.sequence.context);
+    else
+        sequence = assay_sequence_new(model, &setup.sequence, error);
+    assay_status status = sequence ? run_phases(self, sequence, error) : error->status;
+    assay_sequence_free(sequence);
+    assay_model_close(model);
+    return status;
+}

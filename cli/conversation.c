@@ -1,0 +1,153 @@
+// Answering a prompt, or one after another. Only the answers go to standard output.
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "models.h"
+
+enum { USUAL_ANSWER = 2048 }; // tokens to leave room for, if -n does not say
+
+typedef struct conversation {
+    model_run *run;
+    assay_turn *turns; // which own their texts
+    size_t turn_count;
+    text pending; // the turn that is being read or written
+} conversation;
+
+static assay_status end_turn(conversation *self, assay_role role, assay_error *error) {
+    assay_turn *turns = realloc(self->turns, (self->turn_count + 1) * sizeof *turns);
+    self->turns = turns ? turns : self->turns;
+    text_add(&self->pending, "%s", ""); // so that an empty turn has memory too
+    if (!turns || self->pending.failed)
+        return FAIL_NO_MEMORY(error);
+    turns[self->turn_count++] = (assay_turn){role, self->pending.data, self->pending.length};
+    self->pending = (text){0};
+    return ASSAY_OK;
+}
+
+// ---- Answering ----
+
+static bool print_token(int32_t token, const char *piece, size_t bytes, void *user) {
+    (void)token;
+    text_add(user, "%s", piece);
+    return fwrite(piece, 1, bytes, stdout) == bytes && fflush(stdout) == 0;
+}
+
+static void print_report(const model_run *run, const assay_generation_report *report) {
+    if (report->stop == ASSAY_STOP_CONTEXT)
+        fprintf(stderr, "assay: stopped, because the context of %" PRId64 " tokens is full; %s\n",
+                run->setup.sequence.context,
+                run->setup.sequence.context < run->trained_context ? "--context can raise it"
+                                                                   : "the model has no more");
+    fprintf(stderr, "[%s: %" PRId64 " tokens read in %s ms, %" PRId64 " written",
+            assay_device_describe(run->device)->id, report->prefilled,
+            figure_in_words(report->prefill_us * 1e-3).string, report->generated);
+    if (report->decoded)
+        fprintf(stderr, " at %s a second",
+                figure_in_words((double)report->decoded / report->decode_us * 1e6).string);
+    if (run->generation.speculate)
+        fprintf(stderr, "; %" PRId64 " of %" PRId64 " drafted were right", report->accepted,
+                report->drafted);
+    if (run->generation.temperature > 0)
+        fprintf(stderr, "; --seed %" PRIu64, run->generation.seed);
+    fprintf(stderr, "]\n");
+}
+
+static assay_status encode(conversation *self, assay_error *error) {
+    model_run *run = self->run;
+    run->tokens.count = 0;
+    if (run->generation.continues)
+        TRY(assay_tokenizer_encode(run->tokenizer, self->turns[0].text, self->turns[0].bytes,
+                                   ASSAY_ENCODE_BEGIN, &run->tokens, error));
+    else
+        TRY(assay_tokenizer_encode_chat(run->tokenizer, self->turns, self->turn_count, &run->tokens,
+                                        error));
+    int64_t count = (int64_t)run->tokens.count, most = run->generation.most_tokens;
+    model_setup_fit(&run->setup, count + (most ? most : USUAL_ANSWER), run->trained_context);
+    if (count > run->setup.sequence.context)
+        return REFUSE(error,
+                      "the %s has %" PRId64 " tokens, but the context holds %" PRId64
+                      "; the model allows --context %" PRId64,
+                      run->sequence ? "conversation" : "prompt", count, run->setup.sequence.context,
+                      run->trained_context);
+    return ASSAY_OK;
+}
+
+// Takes the pending text as the user's turn.
+static assay_status answer(conversation *self, assay_error *error) {
+    model_run *run = self->run;
+    TRY(end_turn(self, ASSAY_ROLE_USER, error));
+    TRY(encode(self, error));
+    if (!run->sequence)
+        TRY(run_load(run, error));
+    if (run->options->logits)
+        return run_write_logits(run, error);
+    assay_generation generation = run->generation;
+    generation.prompt = run->tokens.ids;
+    generation.prompt_count = run->tokens.count;
+    generation.visit = print_token;
+    generation.user = &self->pending;
+    const assay_generation_report *report = assay_generate(run->sequence, &generation, error);
+    if (!report)
+        return error->status;
+    printf("\n");
+    fflush(stdout);
+    print_report(run, report);
+    return end_turn(self, ASSAY_ROLE_ASSISTANT, error);
+}
+
+// ---- Asking ----
+
+// Empty lines are passed over. Returns false at the end of the input.
+static bool read_line(text *line) {
+    for (;;) {
+        if (isatty(STDIN_FILENO))
+            fprintf(stderr, "> ");
+        if (getline(&line->data, &line->capacity, stdin) < 0)
+            return false;
+        line->length = strcspn(line->data, "\n");
+        line->length -= line->length > 0 && line->data[line->length - 1] == '\r';
+        line->data[line->length] = 0;
+        if (line->length > 0)
+            return true;
+    }
+}
+
+static assay_status converse(conversation *self, assay_error *error) {
+    const options *options = self->run->options;
+    bool has_format = assay_tokenizer_describe(self->run->tokenizer)->chat_format != NULL;
+    if (!has_format && (options->chat || options->system))
+        return REFUSE(error, "%s needs a chat format, and this model has none that Assay knows",
+                      options->chat ? "--chat" : "--system");
+    self->run->generation.continues = options->raw || !has_format;
+    if (options->system) {
+        text_add(&self->pending, "%s", options->system);
+        TRY(end_turn(self, ASSAY_ROLE_SYSTEM, error));
+    }
+
+    if (options->prompt) {
+        text_add(&self->pending, "%s", options->prompt);
+        TRY(answer(self, error));
+    } else if (options->prompt_file || !options->chat) {
+        if (!options->prompt_file && isatty(STDIN_FILENO))
+            fprintf(stderr, "assay: type the prompt, and end it with Ctrl-D\n");
+        TRY(run_read_text(options->prompt_file ? options->prompt_file : "-", &self->pending,
+                          error));
+        TRY(answer(self, error));
+    }
+    while (options->chat && !ferror(stdout) && read_line(&self->pending))
+        TRY(answer(self, error));
+    return ASSAY_OK;
+}
+
+assay_status run_conversation(model_run *self, assay_error *error) {
+    conversation conversation = {self};
+    assay_status status = converse(&conversation, error);
+    for (size_t i = 0; i < conversation.turn_count; i++)
+        free((char *)conversation.turns[i].text);
+    free(conversation.turns);
+    text_free(&conversation.pending);
+    return status;
+}

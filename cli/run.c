@@ -1,0 +1,131 @@
+// assay run
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "model/source.h"
+#include "models.h"
+
+// ---- Options ----
+
+static assay_status check_usage(const options *options, assay_error *error) {
+    if (options->subjects.count != 1)
+        return options->subjects.count
+                   ? REFUSE(error, "run takes one model; to give '%s' as the prompt, use -p",
+                            options->subjects.words[1])
+                   : REFUSE(error, "run needs a model: a GGUF file or a Hugging Face folder");
+    if (options->prompt && options->prompt_file)
+        return REFUSE(error, "-p and -f cannot both give the prompt");
+    if (options->raw && (options->chat || options->system))
+        return REFUSE(error, "--raw has no turns, so it cannot go with --chat or --system");
+    bool shapes_answer = options->chat || options->most_tokens || options->temperature ||
+                         options->top_k || options->top_p || options->speculate;
+    if (shapes_answer && (options->perplexity || options->logits))
+        return REFUSE(error, "%s writes no text, so it takes no --chat, -n or sampling",
+                      options->logits ? "--logits" : "--perplexity");
+    if (options->perplexity &&
+        (options->prompt || options->prompt_file || options->system || options->logits))
+        return REFUSE(error, "--perplexity scores its own file, and takes no prompt or --logits");
+    return options->logits ? file_check_writable(options->logits, error) : ASSAY_OK;
+}
+
+// Leaves `*result` as it is if the option was not given.
+static assay_status read_real(const char *name, const char *value, double low, double high,
+                              float *result, assay_error *error) {
+    if (!value)
+        return ASSAY_OK;
+    char *end;
+    double number = strtod(value, &end);
+    if (*end || !(number >= low && number <= high))
+        return REFUSE(error, "%s must be a number from %g to %g, not '%s'", name, low, high, value);
+    *result = (float)number;
+    return ASSAY_OK;
+}
+
+static assay_status read_generation(const options *options, assay_generation *self,
+                                    assay_error *error) {
+    *self = *ASSAY_GENERATION(.temperature = options->top_k || options->top_p ? 1 : 0,
+                              .seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000,
+                              .speculate = options->speculate);
+    uint64_t most_tokens = 0, top_k = 40;
+    TRY(options_read_count("-n", options->most_tokens, 1, 1 << 30, &most_tokens, error));
+    TRY(options_read_count("--top-k", options->top_k, 0, 1024, &top_k, error));
+    TRY(options_read_count("--seed", options->seed, 0, INT64_MAX, &self->seed, error));
+    TRY(read_real("--temperature", options->temperature, 0, 100, &self->temperature, error));
+    TRY(read_real("--top-p", options->top_p, 1e-9, 1, &self->top_p, error));
+    self->most_tokens = (int64_t)most_tokens;
+    self->top_k = self->temperature > 0 ? (int64_t)top_k : 0;
+    return ASSAY_OK;
+}
+
+// ---- For the other parts ----
+
+assay_status run_read_text(const char *path, text *contents, assay_error *error) {
+    bool is_standard = strcmp(path, "-") == 0;
+    const char *name = is_standard ? "standard input" : path;
+    FILE *file = is_standard ? stdin : fopen(path, "r");
+    if (!file)
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot open %s: %s", path, strerror(errno));
+    // With a zero byte as the delimiter, a text is one line.
+    ssize_t length = getdelim(&contents->data, &contents->capacity, 0, file);
+    int cause = length < 0 && !feof(file) ? errno : 0;
+    if (!is_standard)
+        fclose(file);
+    if (cause)
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot read %s: %s", name, strerror(cause));
+    if (length > 0 && contents->data[length - 1] == 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is not text: it has a zero byte", name);
+    length -= length > 0 && contents->data[length - 1] == '\n'; // which ends the file, not the text
+    if (length <= 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is empty", name);
+    contents->length = (size_t)length;
+    contents->data[length] = 0;
+    return ASSAY_OK;
+}
+
+assay_status run_load(model_run *self, assay_error *error) {
+    const options *options = self->options;
+    TRY(options_open_device(options, options->device, true, &self->device, error));
+    self->model =
+        assay_model_open(self->device, options->subjects.words[0], &self->setup.model, error);
+    if (self->model)
+        self->sequence = assay_sequence_new(self->model, &self->setup.sequence, error);
+    return self->sequence ? ASSAY_OK : error->status;
+}
+
+// ---- The command ----
+
+static assay_status run(model_run *self, assay_error *error) {
+    const options *options = self->options;
+    TRY(check_usage(options, error));
+    TRY(model_setup_read(options, &self->setup, error));
+    TRY(read_generation(options, &self->generation, error));
+
+    const char *path = options->subjects.words[0];
+    model_source source;
+    assay_status status = source_open(path, &source, error);
+    self->trained_context = source.config.context;
+    source_close(&source);
+    TRY(status);
+    self->generation.tokenizer = self->tokenizer = assay_tokenizer_open(path, error);
+    if (!self->tokenizer)
+        return error->status;
+    return options->perplexity ? run_perplexity(self, error) : run_conversation(self, error);
+}
+
+assay_status command_run(const options *options, bool *any_failed, assay_error *error) {
+    *any_failed = false;
+    model_run self = {options};
+    assay_status status = run(&self, error);
+    assay_sequence_free(self.sequence);
+    assay_model_close(self.model);
+    assay_device_close(self.device);
+    assay_tokens_free(&self.tokens);
+    assay_tokenizer_close(self.tokenizer);
+    return status;
+}

@@ -1,0 +1,164 @@
+// assay_generate. The newest token is always drawn but not yet in the sequence: appending it is
+// what draws the next.
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/sizes.h"
+#include "base/structs.h"
+#include "model/sequence.h"
+
+// A round's tokens arrive together, so it should be too short for a reader to notice.
+#define ROUND_US 16e3
+
+typedef struct generator {
+    assay_sequence *sequence;
+    assay_generation given;
+    assay_generation_report *report;
+    assay_decoder *decoder;
+    int32_t newest;
+} generator;
+
+// Hands the next token to the caller, and tells whether the text goes on. It is at `position`.
+static bool emit(generator *self, int32_t token, int64_t position) {
+    const assay_generation *given = &self->given;
+    assay_generation_report *report = self->report;
+    self->newest = token;
+    if (given->tokenizer && assay_tokenizer_is_end(given->tokenizer, token)) {
+        report->stop = ASSAY_STOP_END;
+        return false;
+    }
+    size_t bytes = 0;
+    const char *text = self->decoder ? assay_decoder_add(self->decoder, token, &bytes) : "";
+    report->generated++;
+    if (given->visit && !given->visit(token, text, bytes, given->user))
+        report->stop = ASSAY_STOP_VISITOR;
+    else if (report->generated == given->most_tokens)
+        report->stop = ASSAY_STOP_COUNT;
+    else if (position == self->sequence->options.context)
+        report->stop = ASSAY_STOP_CONTEXT;
+    else
+        return true;
+    return false;
+}
+
+// How many tokens the next pass or round may draw, of the `most` that it could.
+static int room_for(const generator *self, int most) {
+    int64_t room = self->sequence->options.context - self->sequence->length;
+    if (self->given.most_tokens)
+        room = min_i64(room, self->given.most_tokens - self->report->generated);
+    return (int)min_i64(room, most);
+}
+
+// The CPU finishes a step before its submit returns, so it has nothing to gain from a round. And a
+// speculator wants to see each token, in case a draft follows from it.
+static int choose_steps(const generator *self) {
+    const assay_sequence *sequence = self->sequence;
+    if (sequence->round_steps)
+        return sequence->round_steps;
+    if (sequence->is_on_host || self->given.speculate || sequence->step_us == 0)
+        return 1;
+    return (int)clamp_i64((int64_t)(ROUND_US / sequence->step_us), 1, MOST_STEPS);
+}
+
+static assay_status decode(generator *self, int32_t *drawn, int *count, assay_error *error) {
+    *count = room_for(self, choose_steps(self));
+    double start_us = clock_us();
+    TRY(sequence_decode(self->sequence, self->newest, *count, drawn, error));
+    self->sequence->step_us = (clock_us() - start_us) / *count;
+    return ASSAY_OK;
+}
+
+// Each row draws what it would have drawn alone, so a draft counts for as long as it is just that.
+// With nothing to draft, `*count` is 0.
+static assay_status speculate(generator *self, int32_t *drawn, int *count, assay_error *error) {
+    assay_sequence *sequence = self->sequence;
+    *count = 0;
+    if (sequence->length + FEW_ROWS > sequence->options.context)
+        return ASSAY_OK;
+    int32_t rows[FEW_ROWS] = {self->newest};
+    sequence->tokens[sequence->length] = self->newest;
+    int drafted = draft_tokens(sequence->tokens, sequence->length + 1, room_for(self, FEW_ROWS) - 1,
+                               rows + 1);
+    if (drafted == 0)
+        return ASSAY_OK;
+    TRY(sequence_verify(sequence, rows, drafted + 1, drawn, error));
+    for (*count = 1; *count <= drafted && rows[*count] == drawn[*count - 1];)
+        ++*count;
+    self->report->drafted += drafted;
+    self->report->accepted += *count - 1;
+    return ASSAY_OK;
+}
+
+static assay_status prefill(generator *self, int32_t *drawn, assay_error *error) {
+    assay_sequence *sequence = self->sequence;
+    const int32_t *prompt = self->given.prompt;
+    int64_t count = (int64_t)self->given.prompt_count, shared = 0;
+    while (shared < min_i64(count - 1, sequence->length) &&
+           prompt[shared] == sequence->tokens[shared])
+        shared++;
+    shared = (int64_t)assay_sequence_rewind(sequence, (size_t)shared);
+    self->report->prefilled = count - shared;
+    return sequence_prefill(sequence, prompt + shared, count - shared, drawn, error);
+}
+
+static assay_status write_text(generator *self, assay_error *error) {
+    assay_sequence *sequence = self->sequence;
+    int32_t drawn[FEW_ROWS];
+    double start_us = clock_us();
+    TRY(prefill(self, drawn, error));
+    self->report->prefill_us = clock_us() - start_us;
+
+    start_us = clock_us();
+    for (bool goes_on = emit(self, drawn[0], sequence->length); goes_on;) {
+        int64_t length = sequence->length;
+        int count = 0;
+        if (self->given.speculate)
+            TRY(speculate(self, drawn, &count, error));
+        if (count == 0)
+            TRY(decode(self, drawn, &count, error));
+        for (int i = 0; i < count && goes_on; i++, self->report->decoded++)
+            goes_on = emit(self, drawn[i], ++length);
+        assay_sequence_rewind(sequence, (size_t)length); // past a wrong draft, or the text's end
+    }
+    self->report->decode_us = clock_us() - start_us;
+
+    size_t bytes = 0;
+    const char *rest = self->decoder ? assay_decoder_finish(self->decoder, &bytes) : "";
+    if (bytes && self->given.visit && self->report->stop != ASSAY_STOP_VISITOR)
+        self->given.visit(-1, rest, bytes, self->given.user);
+    return ASSAY_OK;
+}
+
+static assay_status generate(generator *self, const assay_generation *generation,
+                             assay_error *error) {
+    const assay_generation *given = &self->given;
+    if (!generation)
+        return REFUSE(error, "the generation is NULL");
+    TRY(struct_read(generation, generation->size, &self->given, sizeof self->given, error));
+    assay_status status =
+        sequence_check_tokens(self->sequence, given->prompt, given->prompt_count, 0, error);
+    TRY(error_context(error, status, "the prompt"));
+    if (given->most_tokens < 0)
+        return REFUSE(error, "most_tokens is %" PRId64 ", below 0", given->most_tokens);
+    if (given->tokenizer &&
+        !(self->decoder = assay_decoder_new(given->tokenizer, given->continues)))
+        return FAIL_NO_MEMORY(error);
+    self->report = &self->sequence->report;
+    *self->report = (assay_generation_report){0};
+    sequence_set_sampling(self->sequence,
+                          (sampling){given->temperature, given->top_p, given->top_k}, given->seed);
+    status = write_text(self, error);
+    if (status != ASSAY_OK) { // the passes may be what was refused, and the cache is in doubt
+        sequence_set_sampling(self->sequence, (sampling){0}, 0);
+        assay_sequence_rewind(self->sequence, 0);
+    }
+    return status;
+}
+
+const assay_generation_report *
+assay_generate(assay_sequence *sequence, const assay_generation *generation, assay_error *error) {
+    generator self = {sequence};
+    assay_status status = generate(&self, generation, error);
+    assay_decoder_free(self.decoder);
+    return status == ASSAY_OK ? self.report : NULL;
+}

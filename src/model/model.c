@@ -1,0 +1,221 @@
+// Loading a model: each matrix is read from the mapped file, converted if it must be, and packed.
+// The file's pages are then given back, so the host never holds the weights twice.
+#include "model/model.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/machine.h"
+#include "base/sizes.h"
+#include "base/structs.h"
+#include "base/team.h"
+#include "model/source.h"
+
+// Each holds a matrix or two while it works.
+enum { MOST_THREADS = 8 };
+
+typedef struct loader {
+    assay_model *model;
+    model_source source;
+    assay_type quantize;
+    atomic_int next; // of the layers × roles
+    atomic_bool failed;
+    assay_error error; // of the first thread to fail
+} loader;
+
+static assay_type type_of(const loader *self, role role, int64_t layer) {
+    if (role_shape_of(&self->source.config, role).rows == 0)
+        return ASSAY_F32;
+    return role_quantized_type(&self->source.config, role,
+                               self->source.tensors[layer][role].tensor->type, self->quantize);
+}
+
+static int64_t count_of(const model_config *config, role role) {
+    role_shape shape = role_shape_of(config, role);
+    return max_i64(shape.rows, 1) * shape.columns;
+}
+
+static int64_t bytes_of(const loader *self, role role, int64_t layer) {
+    return (int64_t)assay_type_bytes(type_of(self, role, layer),
+                                     (size_t)count_of(&self->source.config, role));
+}
+
+static bool joins_previous(const loader *self, role role, int64_t layer) {
+    if (role == ROLE_KEY_BIAS || role == ROLE_VALUE_BIAS)
+        role -= ROLE_QUERY_BIAS - ROLE_QUERY;
+    return (role == ROLE_KEY || role == ROLE_VALUE) &&
+           type_of(self, role, layer) == type_of(self, role - 1, layer);
+}
+
+// ---- Measuring ----
+
+static void name_types(int64_t *bytes_by_type, int type_count, assay_model_info *info) {
+    for (;;) {
+        int most = 0;
+        for (int type = 0; type < type_count; type++)
+            most = bytes_by_type[type] > bytes_by_type[most] ? type : most;
+        if (bytes_by_type[most] == 0)
+            return;
+        string_append(info->types, sizeof info->types, "%s%s", *info->types ? "+" : "",
+                      assay_type_name((assay_type)most));
+        bytes_by_type[most] = 0;
+    }
+}
+
+static void measure(const loader *self) {
+    assay_model *model = self->model;
+    const model_config *config = &model->config;
+    model->info = (assay_model_info){config->architecture->name, config->layers, config->dim,
+                                     config->vocab, config->context};
+    int64_t bytes_by_type[64] = {0};
+    for (int64_t layer = 0; layer < config->layers; layer++) {
+        for (role role = 0; role < ROLE_COUNT; role++) {
+            if (!role_is_used(config, role, layer))
+                continue;
+            int64_t bytes = bytes_of(self, role, layer);
+            model->info.parameters += count_of(config, role);
+            model->info.weight_bytes += bytes;
+            model->token_bytes += role != ROLE_EMBEDDING || config->ties_output ? bytes : 0;
+            if (role_shape_of(config, role).rows == 0)
+                continue;
+            bytes_by_type[type_of(self, role, layer)] += bytes;
+            model->layer_parameters += role >= FIRST_LAYER_ROLE ? count_of(config, role) : 0;
+        }
+    }
+    model->output_parameters = count_of(config, ROLE_OUTPUT);
+    name_types(bytes_by_type, COUNT_OF(bytes_by_type), &model->info);
+}
+
+assay_status model_check_room(const assay_model *self, int64_t bytes, const char *purpose,
+                              assay_error *error) {
+    const assay_device_info *device = assay_device_describe(self->device);
+    if (strcmp(device->backend, "webgpu") == 0 || (uint64_t)bytes <= device->memory_bytes)
+        return ASSAY_OK; // WebGPU does not say what it has
+    return FAIL(error, ASSAY_ERROR_MEMORY, "%s would take %s, and %s has %s", purpose,
+                bytes_in_words((double)bytes).string, device->id,
+                bytes_in_words((double)device->memory_bytes).string);
+}
+
+// ---- Loading ----
+
+static assay_status upload(const loader *self, assay_tensor host, assay_tensor *result,
+                           assay_error *error) {
+    if (host.shape[1])
+        return assay_pack(self->model->device, &host, result, error);
+    size_t bytes = (size_t)host.shape[0] * sizeof(float);
+    *result =
+        ASSAY_TENSOR(assay_buffer_new(self->model->device, bytes, error), ASSAY_F32, host.shape[0]);
+    return result->buffer ? assay_buffer_write(result->buffer, 0, host.host, bytes, error)
+                          : error->status;
+}
+
+static assay_status gather(const loader *self, role first, role end, int64_t layer,
+                           assay_tensor host, assay_error *error) {
+    char *next = host.host;
+    for (role role = first; role < end; next += bytes_of(self, role++, layer))
+        TRY(host.shape[1] ? source_read_matrix(&self->source, role, layer, host.type, next, error)
+                          : source_read_vector(&self->source, role, layer, (void *)next, error));
+    return ASSAY_OK;
+}
+
+// Loads a tensor, along with those that join it.
+static assay_status load(const loader *self, role first, int64_t layer, assay_error *error) {
+    assay_tensor host = {.type = type_of(self, first, layer)};
+    int64_t bytes = 0;
+    role end = first;
+    do {
+        role_shape shape = role_shape_of(&self->source.config, end);
+        host.shape[0] += shape.rows ? shape.rows : shape.columns;
+        host.shape[1] = shape.rows ? shape.columns : 0;
+        bytes += bytes_of(self, end, layer);
+    } while (joins_previous(self, ++end, layer));
+
+    assay_tensor *result = &self->model->weights[layer][first];
+    const file_tensor *stored = self->source.tensors[layer][first].tensor;
+    if (host.shape[1] && end == first + 1 && host.type == stored->type) {
+        host.host = (void *)stored->data;
+        assay_status status = upload(self, host, result, error);
+        tensor_file_evict(stored);
+        return status;
+    }
+    host.host = malloc((size_t)bytes);
+    assay_status status =
+        host.host ? gather(self, first, end, layer, host, error) : FAIL_NO_MEMORY(error);
+    if (status == ASSAY_OK)
+        status = upload(self, host, result, error);
+    free(host.host);
+    return status;
+}
+
+// The embedding comes first, which is right for the largest: nothing else is in memory yet.
+static void load_some(void *context, int member) {
+    (void)member;
+    loader *self = context;
+    const model_config *config = &self->source.config;
+    for (int index; !self->failed && (index = self->next++) < config->layers * ROLE_COUNT;) {
+        role role = (enum role)(index % ROLE_COUNT);
+        int64_t layer = index / ROLE_COUNT;
+        assay_error error;
+        if (role_is_used(config, role, layer) && !joins_previous(self, role, layer) &&
+            load(self, role, layer, &error) != ASSAY_OK && !atomic_exchange(&self->failed, true))
+            self->error = error;
+    }
+}
+
+static assay_status load_all(loader *self, const char *path, assay_error *error) {
+    assay_model *model = self->model;
+    TRY(source_open(path, &self->source, error));
+    model->config = self->source.config;
+    measure(self);
+    TRY(model_check_room(model, model->info.weight_bytes, "the weights", error));
+    model->weights = calloc((size_t)model->config.layers, sizeof *model->weights);
+    if (!model->weights)
+        return FAIL_NO_MEMORY(error);
+    team *team;
+    TRY(team_new((int)min_i64(machine_threads(), MOST_THREADS), &team, error));
+    team_run(team, load_some, self);
+    team_free(team);
+    return self->failed ? FAIL(error, self->error.status, "%s: %s", path, self->error.message)
+                        : ASSAY_OK;
+}
+
+static assay_status open_model(assay_device *device, const char *path,
+                               const assay_model_options *given, assay_model *self,
+                               assay_error *error) {
+    assay_model_options options = {0};
+    if (!device || !path)
+        return REFUSE(error, "the model's %s is NULL", device ? "path" : "device");
+    if (given)
+        TRY(struct_read(given, given->size, &options, sizeof options, error));
+    if (options.quantize && options.quantize != ASSAY_Q4_0 && options.quantize != ASSAY_Q8_0)
+        return REFUSE(error, "a model can be quantized only to q4_0 or q8_0");
+    self->device = device;
+    loader loader = {self, .quantize = options.quantize};
+    assay_status status = load_all(&loader, path, error);
+    source_close(&loader.source);
+    return status;
+}
+
+assay_model *assay_model_open(assay_device *device, const char *path,
+                              const assay_model_options *options, assay_error *error) {
+    assay_model *self = calloc(1, sizeof *self);
+    if ((self ? open_model(device, path, options, self, error) : FAIL_NO_MEMORY(error)) == ASSAY_OK)
+        return self;
+    assay_model_close(self);
+    return NULL;
+}
+
+void assay_model_close(assay_model *model) {
+    if (!model)
+        return;
+    for (int64_t layer = 0; model->weights && layer < model->config.layers; layer++)
+        for (role role = 0; role < ROLE_COUNT; role++)
+            assay_buffer_free(model->weights[layer][role].buffer);
+    free(model->weights);
+    free(model);
+}
+
+const assay_model_info *assay_model_describe(const assay_model *model) {
+    return model ? &model->info : NULL;
+}

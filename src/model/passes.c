@@ -1,0 +1,187 @@
+// Advancing a sequence: choosing passes, keeping them for reuse, and running them.
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/sizes.h"
+#include "model/sequence.h"
+
+// ---- Choosing and keeping passes ----
+
+// A GPU compiles kernels and builds a graph for each pass, so it gets few sizes: 1, 8, 32, 128 and
+// so on, padded if that is at most half. The CPU pays for rows, and nothing for a new pass.
+static int64_t choose_rows(const assay_sequence *self, int64_t count, int64_t most) {
+    if (self->is_on_host || count == 1 || count >= most)
+        return min_i64(count, most);
+    int64_t smaller = 1, rows = FEW_ROWS;
+    for (; rows < count; rows *= 4)
+        smaller = rows;
+    rows = min_i64(rows, most);
+    bool fits = self->length + rows <= self->options.context;
+    return fits && (2 * count > rows || smaller == 1) ? rows : smaller;
+}
+
+static assay_batch *find_pass(assay_sequence *self, pass_shape shape) {
+    shape.every_row &= shape.rows > 1;
+    self->latest_rows = shape.rows;
+    for (int i = 0; i < MOST_PASSES; i++) {
+        pass_shape known = self->passes[i].shape;
+        if (self->passes[i].batch && known.rows == shape.rows && known.step == shape.step &&
+            known.every_row == shape.every_row)
+            return self->passes[i].batch;
+    }
+    int64_t oldest = self->passes_recorded++ % MOST_PASSES;
+    assay_batch_free(self->passes[oldest].batch);
+    self->passes[oldest].shape = shape;
+    return self->passes[oldest].batch = sequence_record(self, shape, false);
+}
+
+void sequence_drop_passes(assay_sequence *self) {
+    for (int i = 0; i < MOST_PASSES; i++) {
+        assay_batch_free(self->passes[i].batch);
+        self->passes[i].batch = NULL;
+    }
+}
+
+void sequence_set_sampling(assay_sequence *self, sampling sampling, uint64_t seed) {
+    self->seed = seed;
+    if (sampling.temperature == self->sampling.temperature &&
+        sampling.top_k == self->sampling.top_k && sampling.top_p == self->sampling.top_p)
+        return;
+    self->sampling = sampling;
+    sequence_drop_passes(self);
+}
+
+// ---- Running them ----
+
+// The number that draws the token after a position. However that position is reached, it is the
+// same, which is why speculation cannot change a sampled text.
+static float uniform_after(const assay_sequence *self, int64_t position) {
+    return random_uniform(random_at(self->seed, (uint64_t)position));
+}
+
+static assay_status write_inputs(assay_sequence *self, int64_t rows, assay_error *error) {
+    return assay_buffer_write(self->device_inputs, 0, self->inputs,
+                              sizeof *self->inputs + (size_t)rows * sizeof(int32_t), error);
+}
+
+// Starts one pass over `count` tokens, and the padding that makes up its rows.
+static assay_status start_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
+                               pass_shape shape, assay_error *error) {
+    slot *first = self->inputs->slots;
+    *first = (slot){(int32_t)self->length, (int32_t)count - 1, .drawn = {tokens[0]}};
+    for (int row = 0; row < FEW_ROWS; row++)
+        first->uniforms[row] =
+            uniform_after(self, self->length + (shape.every_row ? row : count - 1));
+    for (int64_t row = 0; row < shape.rows; row++)
+        self->inputs->tokens[row] = tokens[min_i64(row, count - 1)];
+    TRY(write_inputs(self, shape.rows, error));
+    self->written = max_i64(self->written, self->length + shape.rows);
+    TRY(assay_batch_submit(find_pass(self, shape), error));
+    memmove(self->tokens + self->length, tokens, (size_t)count * sizeof *tokens);
+    self->length += count;
+    return ASSAY_OK;
+}
+
+// A row of logits with nothing to draw from gives token 0, so only then are the flags worth a wait.
+static assay_status check_drawn(assay_sequence *self, const int32_t *drawn, int count,
+                                assay_error *error) {
+    bool any_zero = false, any_clamped = false;
+    for (int i = 0; i < count; i++)
+        any_zero |= drawn[i] == 0;
+    for (int i = 0; any_zero && i < MOST_PASSES; i++) {
+        bool clamped = false;
+        if (self->passes[i].batch)
+            TRY(assay_batch_read_clamped(self->passes[i].batch, &clamped, error));
+        any_clamped |= clamped;
+    }
+    return any_clamped ? FAIL(error, ASSAY_ERROR_FILE,
+                              "the logits are all NaN: the model's weights may be damaged")
+                       : ASSAY_OK;
+}
+
+static assay_status read_drawn(assay_sequence *self, int count, int32_t *drawn,
+                               assay_error *error) {
+    TRY(assay_buffer_read(self->device_inputs, sizeof(slot) + offsetof(slot, drawn), drawn,
+                          (size_t)count * sizeof *drawn, error));
+    return check_drawn(self, drawn, count, error);
+}
+
+static assay_status read_logits(const assay_sequence *self, int64_t rows, float *logits,
+                                assay_error *error) {
+    return assay_buffer_read(self->activations[LOGITS].buffer, 0, logits,
+                             (size_t)(rows * self->model->config.vocab) * sizeof *logits, error);
+}
+
+// With `logits`, those of every token are written there.
+static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t count,
+                           float *logits, assay_error *error) {
+    int64_t most = logits ? min_i64(self->options.chunk, LOGIT_ROWS) : self->options.chunk;
+    for (int64_t done = 0, taken; done < count; done += taken) {
+        pass_shape shape = {choose_rows(self, count - done, most), .every_row = logits != NULL};
+        taken = min_i64(shape.rows, count - done);
+        TRY(start_pass(self, tokens + done, taken, shape, error));
+        if (logits)
+            TRY(read_logits(self, taken, logits + done * self->model->config.vocab, error));
+    }
+    return ASSAY_OK;
+}
+
+assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
+                              int32_t *drawn, assay_error *error) {
+    TRY(append(self, tokens, count, NULL, error));
+    return read_drawn(self, 1, drawn, error);
+}
+
+assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int count, int32_t *drawn,
+                             assay_error *error) {
+    pass_shape shape = {self->is_on_host ? count : FEW_ROWS, .every_row = true};
+    TRY(start_pass(self, tokens, count, shape, error));
+    return read_drawn(self, count, drawn, error);
+}
+
+assay_status sequence_decode(assay_sequence *self, int32_t token, int steps, int32_t *drawn,
+                             assay_error *error) {
+    slot *slots = self->inputs->slots;
+    for (int step = 0; step < steps; step++)
+        slots[step] = (slot){(int32_t)self->length + step,
+                             .uniforms = {uniform_after(self, self->length + step)}};
+    slots[0].drawn[0] = token;
+    TRY(write_inputs(self, 0, error));
+    self->written = max_i64(self->written, self->length + steps);
+    for (int step = 0; step < steps; step++)
+        TRY(assay_batch_submit(find_pass(self, (pass_shape){1, step}), error));
+    TRY(assay_buffer_read(self->device_inputs, 0, slots, sizeof self->inputs->slots, error));
+    for (int step = 0; step < steps; step++) {
+        self->tokens[self->length++] = slots[step].drawn[0];
+        drawn[step] = slots[step + 1].drawn[0];
+    }
+    return check_drawn(self, drawn, steps, error);
+}
+
+assay_status sequence_check_tokens(const assay_sequence *self, const int32_t *tokens, size_t count,
+                                   int64_t earlier, assay_error *error) {
+    if (!self || !tokens || count == 0)
+        return REFUSE(error, "%s", self ? "there are no tokens" : "the sequence is NULL");
+    if (count > (size_t)(self->options.context - earlier))
+        return REFUSE(error, "%zu tokens do not fit in a context of %" PRId64,
+                      count + (size_t)earlier, self->options.context);
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] < 0 || tokens[i] >= self->model->config.vocab)
+            return REFUSE(error, "token %" PRId32 " is not in the model's vocabulary of %" PRId64,
+                          tokens[i], self->model->config.vocab);
+    return ASSAY_OK;
+}
+
+assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens, size_t count,
+                                 float *logits, size_t logit_rows, assay_error *error) {
+    TRY(sequence_check_tokens(sequence, tokens, count, sequence ? sequence->length : 0, error));
+    if (logit_rows > count)
+        return REFUSE(error, "%zu tokens cannot give %zu rows of logits", count, logit_rows);
+    if (logit_rows && !logits)
+        return REFUSE(error, "logits is NULL");
+    size_t quiet = logit_rows == 1 ? count : count - logit_rows; // any pass gives its last row's
+    TRY(append(sequence, tokens, (int64_t)quiet, NULL, error));
+    return logit_rows == 1 ? read_logits(sequence, 1, logits, error)
+                           : append(sequence, tokens + quiet, (int64_t)logit_rows, logits, error);
+}

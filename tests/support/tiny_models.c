@@ -1,0 +1,258 @@
+#include "support/tiny_models.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/hash.h"
+#include "model/roles.h"
+
+enum { MOST_VALUES = 256 * 64, GGUF_ALIGNMENT = 32 };
+
+static void *home;
+
+static void remove_home(void) {
+    temporary_teardown(&home);
+}
+
+// ---- Weights ----
+
+typedef struct tiny_tensor {
+    words name;
+    role_shape shape;
+    size_t count;
+    float values[MOST_VALUES];
+} tiny_tensor;
+
+// As safetensors have them, or as llama.cpp's converter turns them into GGUF.
+static void make_values(const model_config *config, role role, int64_t layer, bool gguf,
+                        tiny_tensor *self) {
+    uint64_t seed = hash_string(HASH_START, role_safetensors_name(config, role, layer).string);
+    bool adds_one = role_is_norm(role) && (gguf || !config->architecture->offsets_norms);
+    bool interleaves = gguf && config->architecture == &architecture_llama &&
+                       (role == ROLE_QUERY || role == ROLE_KEY);
+    int64_t columns = self->shape.columns, head = config->head_dim;
+    for (int64_t i = 0; i < (int64_t)self->count; i++) {
+        int64_t row = i / columns, in_head = row % head;
+        if (interleaves)
+            row += in_head / 2 + in_head % 2 * head / 2 - in_head;
+        float steps = (float)(random_at(seed, (uint64_t)(row * columns + i % columns)) % 129) - 64;
+        self->values[i] = steps / (self->shape.rows ? 256.0F : 128.0F) + (float)adds_one;
+    }
+    if (role == ROLE_ROPE_FACTORS)
+        llama3_rope_factors(config, self->values);
+}
+
+// Returns false if the file has no such tensor.
+static bool make_tensor(const model_config *config, int index, const tiny_style *style,
+                        tiny_tensor *self) {
+    role role = (enum role)(index % ROLE_COUNT);
+    int64_t layer = index / ROLE_COUNT;
+    if (!role_is_used(config, role, layer) || (role == ROLE_ROPE_FACTORS && !style->gguf))
+        return false;
+    self->name =
+        style->gguf ? role_gguf_name(role, layer) : role_safetensors_name(config, role, layer);
+    self->shape = role_shape_of(config, role);
+    self->count = (size_t)(max_i64(self->shape.rows, 1) * self->shape.columns);
+    make_values(config, role, layer, style->gguf, self);
+    if (!style->tensor || strcmp(style->tensor, self->name.string) != 0)
+        return true;
+    for (size_t i = 0; style->not_a_number && i < self->count; i++)
+        self->values[i] = NAN;
+    if (style->rename)
+        snprintf(self->name.string, sizeof self->name.string, "%s", style->rename);
+    return *self->name.string;
+}
+
+// ---- Files ----
+
+// A file's tensors are described before their data, so both grow side by side.
+typedef struct stream {
+    FILE *file;
+    char *data;
+    size_t bytes;
+} stream;
+
+static void stream_open(stream *self) {
+    self->file = open_memstream(&self->data, &self->bytes);
+    REQUIRE(self->file, "out of host memory");
+}
+
+static void stream_move(stream *self, FILE *target) {
+    fclose(self->file);
+    fwrite(self->data, 1, self->bytes, target);
+    free(self->data);
+}
+
+static void put_integer(FILE *file, uint64_t value, size_t bytes) {
+    fwrite(&value, bytes, 1, file);
+}
+
+static void put_string(FILE *file, const char *string) {
+    put_integer(file, strlen(string), 8);
+    fputs(string, file);
+}
+
+static void put_values(FILE *file, const tiny_tensor *tensor, assay_type type) {
+    static float converted[MOST_VALUES];
+    assert_int_equal(assay_quantize(type, tensor->values, tensor->count, converted, NULL),
+                     ASSAY_OK);
+    fwrite(converted, 1, assay_type_bytes(type, tensor->count), file);
+}
+
+static void write_shard(const char *folder, const model_config *config, const tiny_style *style,
+                        const char *prefix, int shard, json_t *map) {
+    const char *file_name = !style->sharded ? "model.safetensors"
+                            : shard         ? "second.safetensors"
+                                            : "first.safetensors";
+    static tiny_tensor tensor;
+    json_t *header = json_object();
+    stream data;
+    stream_open(&data);
+    for (int i = shard; i < config->layers * ROLE_COUNT; i += 1 + style->sharded) {
+        if (!make_tensor(config, i, style, &tensor))
+            continue;
+        json_int_t begin = ftell(data.file), rows = tensor.shape.rows,
+                   columns = tensor.shape.columns;
+        put_values(data.file, &tensor, ASSAY_BF16);
+        char name[128];
+        snprintf(name, sizeof name, "%s%s", i == ROLE_OUTPUT ? "" : prefix, tensor.name.string);
+        json_t *shape = rows ? json_pack("[II]", rows, columns) : json_pack("[I]", columns);
+        json_object_set_new(header, name,
+                            json_pack("{ss so s[II]}", "dtype", "BF16", "shape", shape,
+                                      "data_offsets", begin, (json_int_t)ftell(data.file)));
+        json_object_set_new(map, name, json_string(file_name));
+    }
+    FILE *file = fopen(temporary_path(folder, file_name).string, "wb");
+    char *dumped = json_dumps(header, 0);
+    REQUIRE(file && dumped, "cannot write %s", file_name);
+    put_string(file, dumped);
+    stream_move(&data, file);
+    fclose(file);
+    free(dumped);
+    json_decref(header);
+}
+
+static void write_folder(const char *folder, json_t *settings, const model_config *config,
+                         const tiny_style *style) {
+    assert_int_equal(mkdir(folder, 0700), 0);
+    json_dump_file(settings, temporary_path(folder, "config.json").string, 0);
+    const char *prefix =
+        json_object_get(settings, "text_config") ? "language_model.model." : "model.";
+    json_t *map = json_object(), *index = json_pack("{so}", "weight_map", map);
+    for (int shard = 0; shard <= style->sharded; shard++)
+        write_shard(folder, config, style, prefix, shard, map);
+    if (style->sharded)
+        json_dump_file(index, temporary_path(folder, "model.safetensors.index.json").string, 0);
+    json_decref(index);
+}
+
+// The keys that llama.cpp's converter writes, less the architecture's name in front.
+static json_t *gguf_settings(const model_config *config) {
+    json_t *settings = json_pack(
+        "{si si si si si si si sf sf}", "block_count", (int)config->layers, "embedding_length",
+        (int)config->dim, "feed_forward_length", (int)config->feed_forward_dim,
+        "attention.head_count", (int)config->heads, "attention.head_count_kv",
+        (int)config->kv_heads, "attention.key_length", (int)config->head_dim, "context_length",
+        (int)config->context, "attention.layer_norm_rms_epsilon", config->norm_eps,
+        "rope.freq_base", config->rope.base);
+    if (config->architecture == &architecture_gemma3)
+        json_object_update_new(
+            settings, json_pack("{si si sf sf ss sf}", "attention.sliding_window", 8,
+                                "attention.sliding_window_pattern", 2, "rope.freq_base_swa", 100.0,
+                                "final_logit_softcapping", 5.0, "rope.scaling.type", "linear",
+                                "rope.scaling.factor", 4.0));
+    json_object_set_new(settings, "general.architecture", json_string(config->architecture->name));
+    return settings;
+}
+
+static void put_settings(FILE *file, json_t *settings) {
+    const char *key, *family = json_string_value(json_object_get(settings, "general.architecture"));
+    json_t *value;
+    json_object_foreach(settings, key, value) {
+        char whole[128];
+        snprintf(whole, sizeof whole, "%s.%s", family, key);
+        put_string(file, strcmp(key, "general.architecture") == 0 ? key : whole);
+        put_integer(file,
+                    json_is_string(value) ? GGUF_STRING
+                    : json_is_real(value) ? GGUF_F32
+                                          : GGUF_U32,
+                    4);
+        if (json_is_string(value))
+            put_string(file, json_string_value(value));
+        else if (json_is_real(value))
+            fwrite(&(float){(float)json_real_value(value)}, sizeof(float), 1, file);
+        else
+            put_integer(file, (uint64_t)json_integer_value(value), 4);
+    }
+}
+
+static void write_gguf(const char *path, json_t *settings, const model_config *config,
+                       const tiny_style *style) {
+    static tiny_tensor tensor;
+    stream list, data;
+    stream_open(&list);
+    stream_open(&data);
+    uint64_t count = 0;
+    for (int i = 0; i < config->layers * ROLE_COUNT; i++) {
+        if (!make_tensor(config, i, style, &tensor))
+            continue;
+        // Layer 0 has v apart from q and k, layer 1 has all three apart, and layer 2 none.
+        bool is_f32 = !tensor.shape.rows || i == ROLE_VALUE || i == ROLE_COUNT + ROLE_KEY;
+        bool is_odd = style->gguf_type && strcmp(style->tensor, tensor.name.string) == 0;
+        put_string(list.file, tensor.name.string);
+        put_integer(list.file, tensor.shape.rows ? 2 : 1, 4);
+        put_integer(list.file, (uint64_t)tensor.shape.columns, 8);
+        if (tensor.shape.rows)
+            put_integer(list.file, (uint64_t)tensor.shape.rows, 8);
+        put_integer(list.file, is_odd ? style->gguf_type : is_f32 ? 0 : 30, 4);
+        put_integer(list.file, (uint64_t)ftell(data.file), 8);
+        put_values(data.file, &tensor, is_f32 ? ASSAY_F32 : ASSAY_BF16);
+        count++;
+    }
+    FILE *file = fopen(path, "wb");
+    REQUIRE(file, "cannot write %s", path);
+    fputs("GGUF", file);
+    put_integer(file, 3, 4);
+    put_integer(file, count, 8);
+    put_integer(file, json_object_size(settings), 8);
+    put_settings(file, settings);
+    stream_move(&list, file);
+    while (ftell(file) % GGUF_ALIGNMENT)
+        fputc(0, file);
+    stream_move(&data, file);
+    fclose(file);
+}
+
+static void apply_changes(json_t *settings, const char *changes) {
+    char quoted[256];
+    snprintf(quoted, sizeof quoted, "%s", changes ? changes : "{}");
+    for (char *quote = quoted; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    REQUIRE(json_object_update_new(settings, json_loads(quoted, 0, NULL)) == 0, "%s", quoted);
+}
+
+test_path tiny_model(const char *name, tiny_style style) {
+    static int written;
+    if (!home)
+        REQUIRE(temporary_setup(&home) == 0 && atexit(remove_home) == 0, "no temporary folder");
+    char file_name[64];
+    snprintf(file_name, sizeof file_name, "%s.json", name);
+    json_t *settings =
+        json_load_file(temporary_path("tests/data/models", file_name).string, 0, NULL);
+    model_config config;
+    assay_error error;
+    ASSERT_OK(config_from_json(settings, &config, &error), &error);
+    if (style.gguf) {
+        json_decref(settings);
+        settings = gguf_settings(&config);
+    }
+    apply_changes(settings, style.changes);
+    snprintf(file_name, sizeof file_name, "%s-%d%s", name, written++, style.gguf ? ".gguf" : "");
+    test_path path = temporary_path(home, file_name);
+    (style.gguf ? write_gguf : write_folder)(path.string, settings, &config, &style);
+    json_decref(settings);
+    return path;
+}

@@ -1,0 +1,36 @@
+// Models of three small layers, whose configs are in tests/data/models/ and whose weights follow
+// from their names. scripts/make_model_fixtures.py builds the same ones for transformers.
+#pragma once
+
+#include <assay/model.h>
+#include <jansson.h>
+
+#include "support/devices.h"
+#include "support/temporary.h"
+
+enum { TINY_VOCAB = 96, TINY_TOKENS = 48 };
+
+// How a model is to be written. Zero is a sound folder, in bf16.
+typedef struct tiny_style {
+    bool gguf;           // with q, k and v of mixed types, and no tokenizer
+    bool sharded;        // a folder of two files and their index
+    const char *changes; // JSON in single quotes, merged into the settings but not the tensors
+    const char *tensor;  // the name of one that is to be written wrongly:
+    const char *rename;  // under this name, or left out if it is empty
+    uint32_t gguf_type;  // or as this type, if that is not 0
+    bool not_a_number;   // or as NaNs
+} tiny_style;
+
+// Writes a model under a new name, in a folder that lasts until the program ends.
+test_path tiny_model(const char *name, tiny_style style);
+
+// These stay open until the next such call, or until tiny_close; a test need not free them.
+assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize);
+assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *options); // of that model
+void tiny_close(void);
+
+// The TINY_TOKENS that transformers was given.
+const int32_t *tiny_tokens(void);
+
+// Feeds all of them to an empty sequence, `chunk` at a time. Returns every token's logits.
+float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk);

@@ -1,0 +1,46 @@
+// Running the tiny models.
+#include "base/hash.h"
+#include "support/tiny_models.h"
+
+static assay_model *model;
+static assay_sequence *sequence;
+
+void tiny_close(void) {
+    assay_sequence_free(sequence);
+    assay_model_close(model);
+    sequence = NULL;
+    model = NULL;
+}
+
+assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize) {
+    tiny_close();
+    model = assay_model_open(bed->device, path, ASSAY_MODEL(.quantize = quantize), &bed->error);
+    REQUIRE(model, "%s", bed->error.message);
+    return model;
+}
+
+assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *options) {
+    assay_sequence_free(sequence);
+    sequence = assay_sequence_new(model, options, &bed->error);
+    REQUIRE(sequence, "%s", bed->error.message);
+    return sequence;
+}
+
+const int32_t *tiny_tokens(void) {
+    static int32_t tokens[TINY_TOKENS];
+    for (uint64_t i = 0; i < TINY_TOKENS; i++)
+        tokens[i] = (int32_t)(random_at(1, i) % TINY_VOCAB);
+    return tokens;
+}
+
+float *tiny_logits(testbed *bed, assay_sequence *fed, size_t chunk) {
+    float *logits = testbed_memory(bed, TINY_TOKENS * TINY_VOCAB, sizeof *logits);
+    assay_sequence_rewind(fed, 0);
+    for (size_t done = 0; done < TINY_TOKENS; done += chunk) {
+        size_t count = TINY_TOKENS - done < chunk ? TINY_TOKENS - done : chunk;
+        ASSERT_OK(assay_sequence_feed(fed, tiny_tokens() + done, count, logits + done * TINY_VOCAB,
+                                      count, &bed->error),
+                  &bed->error);
+    }
+    return logits;
+}

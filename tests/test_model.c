@@ -1,0 +1,119 @@
+// Every architecture, from every kind of file, against transformers.
+#include <math.h>
+
+#include "support/fixture.h"
+#include "support/tiny_models.h"
+
+// The rows whose logits the fixture has. The last is past the window, and past two turns of a ring.
+static const size_t kept_rows[] = {0, 20, 47};
+
+// The worst difference. The three rows come from one step, one chunk, and more than one chunk.
+static double distance_from_transformers(testbed *bed, const char *name, assay_sequence *sequence) {
+    fixture expected = fixture_read("logits.hex", name, "");
+    assert_int_equal(expected.bytes, COUNT_OF(kept_rows) * TINY_VOCAB * sizeof(float));
+    double worst = 0;
+    for (size_t i = 0, fed = 0; i < COUNT_OF(kept_rows); fed = kept_rows[i++] + 1) {
+        float logits[TINY_VOCAB];
+        ASSERT_OK(assay_sequence_feed(sequence, tiny_tokens() + fed, kept_rows[i] + 1 - fed, logits,
+                                      1, &bed->error),
+                  &bed->error);
+        for (size_t token = 0; token < TINY_VOCAB; token++) {
+            double difference = fabsf(logits[token] - expected.floats[i * TINY_VOCAB + token]);
+            worst = isnan(difference) ? INFINITY : fmax(worst, difference);
+        }
+    }
+    return worst;
+}
+
+static void assert_matches(testbed *bed, const char *name, tiny_style style) {
+    tiny_open(bed, tiny_model(name, style).string, 0);
+    assay_sequence *sequence = tiny_sequence(
+        bed, ASSAY_SEQUENCE(.context = 64, .chunk = 20, .exact_math = true, .f32_cache = true));
+    double distance = distance_from_transformers(bed, name, sequence);
+    REQUIRE(distance < 1e-4, "%s is %g from transformers", name, distance);
+}
+
+DEVICE_TEST(folders_match_transformers) {
+    assert_matches(bed, "llama", (tiny_style){0});
+    assert_matches(bed, "qwen2", (tiny_style){0});
+    assert_matches(bed, "qwen3", (tiny_style){.sharded = true});
+    assert_matches(bed, "gemma3", (tiny_style){0});
+    assert_matches(bed, "gemma3_with_images", (tiny_style){.sharded = true});
+}
+
+DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
+    assert_matches(bed, "llama", (tiny_style){.gguf = true});
+    if (assay_device_describe(bed->device)->is_emulated) // where each new kernel takes a while
+        return;
+    assert_matches(bed, "qwen3", (tiny_style){.gguf = true});
+    assert_matches(bed, "gemma3", (tiny_style){.gguf = true});
+}
+
+// GGUF cannot say that Qwen2 has a window, so this one is compared with a folder that has none.
+DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
+    if (assay_device_describe(bed->device)->is_emulated)
+        skip();
+    const assay_sequence_options *exact = ASSAY_SEQUENCE(.exact_math = true, .f32_cache = true);
+    tiny_open(bed, tiny_model("qwen2", (tiny_style){.gguf = true}).string, 0);
+    const float *apart = tiny_logits(bed, tiny_sequence(bed, exact), 8);
+    tiny_open(bed,
+              tiny_model("qwen2", (tiny_style){.changes = "{'use_sliding_window': false}"}).string,
+              0);
+    const float *joined = tiny_logits(bed, tiny_sequence(bed, exact), 8);
+    for (int i = 0; i < TINY_TOKENS * TINY_VOCAB; i++)
+        assert_true(fabsf(apart[i] - joined[i]) < 1e-4F);
+}
+
+// The logits have a deviation near 1.2, and a wrong model is off by 2 or more.
+DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
+    test_path path = tiny_model("gemma3", (tiny_style){0});
+    const assay_model_info *info = assay_model_describe(tiny_open(bed, path.string, ASSAY_Q8_0));
+    assert_string_equal(info->types, "q8_0");
+    const assay_sequence_options *usual = ASSAY_SEQUENCE(.context = 64, .chunk = 20);
+    double fine = distance_from_transformers(bed, "gemma3", tiny_sequence(bed, usual));
+    REQUIRE(fine > 1e-3 && fine < 0.15, "q8_0 is %g from transformers", fine);
+    if (assay_device_describe(bed->device)->is_emulated)
+        return;
+    info = assay_model_describe(tiny_open(bed, path.string, ASSAY_Q4_0));
+    assert_string_equal(info->types, "q4_0+q8_0");
+    double coarse = distance_from_transformers(bed, "gemma3", tiny_sequence(bed, usual));
+    REQUIRE(coarse > 2 * fine && coarse < 1.2, "q4_0 is %g from transformers", coarse);
+}
+
+DEVICE_TEST(perplexity_scores_the_second_half_of_a_chunk) {
+    tiny_open(bed, tiny_model("qwen3", (tiny_style){0}).string, 0);
+    assay_sequence *sequence = tiny_sequence(
+        bed, ASSAY_SEQUENCE(.context = 64, .chunk = 20, .exact_math = true, .f32_cache = true));
+    const float *logits = tiny_logits(bed, sequence, 1);
+    double sum = 0;
+    for (int row = 24; row < 47; row++) {
+        double total = 0;
+        for (int token = 0; token < TINY_VOCAB; token++)
+            total += exp((double)logits[row * TINY_VOCAB + token]);
+        sum += log(total) - logits[row * TINY_VOCAB + tiny_tokens()[row + 1]];
+    }
+    // The second chunk begins wrongly, and is put right by the token that replaces its first.
+    int32_t tokens[TINY_TOKENS];
+    for (int i = 0; i < TINY_TOKENS; i++)
+        tokens[i] = i ? tiny_tokens()[i] : (tiny_tokens()[0] + 1) % TINY_VOCAB;
+    assay_perplexity found = {0};
+    assay_error *error = &bed->error;
+    ASSERT_OK(assay_perplexity_add(&found, sequence, tiny_tokens(), TINY_TOKENS, -1, error), error);
+    ASSERT_OK(assay_perplexity_add(&found, sequence, tokens, TINY_TOKENS, tiny_tokens()[0], error),
+              error);
+    assert_int_equal(found.count, 2 * 23);
+    assert_true(fabs(found.value / exp(sum / 23) - 1) < 1e-5);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(folders_match_transformers),
+        cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
+        cmocka_unit_test(biases_are_joined_as_their_matrices_are),
+        cmocka_unit_test(quantizing_on_load_costs_what_it_should),
+        cmocka_unit_test(perplexity_scores_the_second_half_of_a_chunk),
+    };
+    int status = run_on_every_device(tests, COUNT_OF(tests));
+    tiny_close();
+    return status;
+}
