@@ -99,6 +99,7 @@ TEST(the_order_of_a_sum_does_not_depend_on_the_rows) {
     const char *const lines[] = {
         "m=1 n=64,16384 k=96,3072 x=f32,f16,bf16 w=f32,f16,bf16,q4_0,q8_0,wq8 "
         "w.layout=packed,plain,transposed math=exact,fast invariant=0,1",
+        "m=1 n=64,16384 k=768,3072 w=q5_1,q4_k,q6_k math=exact,fast invariant=0,1",
         "m=1 n=64 k=3072 w=f32,bf16,q4_0 w.layout=unaligned invariant=0,1",
         NULL,
     };

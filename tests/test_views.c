@@ -210,69 +210,95 @@ TEST(views_coincide_only_value_for_value) {
 // ---- Fragments ----
 
 // These two find one value of a tile by the rules in fragments.h.
-static int packed_integer(assay_type type, const uint8_t *tile, int row, int column) {
-    int lane = 4 * (row % 8) + column % 8 / 2, slice = column / 16;
+static int packed_integer(const format *storage, const uint8_t *tile, int row, int column) {
+    int lane = 4 * (row % 8) + column % 8 / 2, slice = column / 16, bits = storage->integer_bits;
     int pair = row / 8 + 2 * (column % 16 / 8), shift = 16 * (column % 2);
     union {
-        uint32_t of_4_bits[32][4];
+        struct {
+            uint32_t nibbles[32][4], tops[64];
+        };
         uint32_t of_8_bits[2][32][2][2];
-    } words;
-    memcpy(&words, tile, type == ASSAY_Q4_0 ? sizeof words.of_4_bits : sizeof words.of_8_bits);
-    if (type == ASSAY_Q4_0)
-        return (int)(words.of_4_bits[lane][slice] >> (shift + 4 * pair) & 15) - 8;
-    uint32_t word = words.of_8_bits[slice / 2][lane][slice % 2][pair / 2];
-    return (int8_t)(word >> (shift + 8 * (pair % 2)));
+    } words = {0};
+    memcpy(&words, tile, 128 * (size_t)bits);
+    if (bits == 8)
+        return (int8_t)(words.of_8_bits[slice / 2][lane][slice % 2][pair / 2] >>
+                        (shift + 8 * (pair % 2)));
+    int nibble_at = shift + 4 * pair, top_bits = bits - 4,
+        field = (2 * slice + pair % 2) * top_bits;
+    uint32_t top = words.tops[lane * top_bits + field / 8] >> (nibble_at / 8 * 8 + field % 8);
+    return (int)((words.nibbles[lane][slice] >> nibble_at & 15) + 16 * (top % (1U << top_bits))) +
+           format_integers(storage).lowest;
 }
 
-static float packed_scale(assay_type type, const uint8_t *scales, int64_t tile, int row,
-                          int column) {
-    int block_values = assay_type_block(type), blocks = 64 / block_values;
-    int index = (row % 8 * blocks + column / block_values) * 2 + row / 8;
-    float scale;
-    value_range range = {tile * 16 * blocks + index, 1};
-    (type == ASSAY_WQ8 ? format_f32 : format_f16).decode(scales, range, &scale);
-    return scale;
+// `which` is 0 for the scale, and 1 for the minimum.
+static float packed_factor(const format *storage, const uint8_t *scales, int tile, int row,
+                           int column, int which) {
+    int groups = 64 / storage->group_values, factors = 1 + storage->has_minimum;
+    int index =
+        ((row % 8 * groups + column / storage->group_values) * 2 + row / 8) * factors + which;
+    int in_tile = 16 * groups * factors;
+    float factor;
+    if (!storage->group_scale_bits) {
+        (storage == &format_wq8 ? format_f32 : format_f16)
+            .decode(scales, (value_range){tile * in_tile + index, 1}, &factor);
+        return factor;
+    }
+    scales += tile / 4 * (4 * in_tile + 32 * factors);
+    format_f16.decode(scales + 4 * in_tile,
+                      (value_range){(row % 8 * 2 + row / 8) * factors + which, 1}, &factor);
+    return factor *
+           (float)(scales[tile % 4 * in_tile + index] + format_group_scales(storage).lowest);
 }
 
-// Two matrices that end partway through a tile, both down and across.
-enum { MATRICES = 2, ROWS = 19, COLUMNS = 96, COUNT = MATRICES * ROWS * COLUMNS, TILES = 8 };
-
+// Two matrices that end partway through a tile, both down and, if their blocks allow, across.
 static void assert_packs(assay_type type, int tile_bytes, int tile_scale_bytes) {
-    float values[COUNT];
-    uint8_t data[2 * COUNT], packed[TILES * (1024 + 256) + 1];
-    for (int i = 0; i < COUNT; i++)
+    enum { MATRICES = 2, ROWS = 19, MOST = MATRICES * 32 * 512 };
+    const format *storage = format_of(type);
+    int columns = storage->block_values > 32 ? 512 : 96, across = (columns + 63) / 64;
+    int count = MATRICES * ROWS * columns, tiles = MATRICES * 2 * across;
+    static float values[MOST];
+    static uint8_t data[MOST], packed[MOST];
+    for (int i = 0; i < count; i++)
         values[i] = random_normal(random_at(3, (uint64_t)i));
-    assert_int_equal(assay_quantize(type, values, COUNT, data, NULL), ASSAY_OK);
-    assert_int_equal(assay_dequantize(type, data, COUNT, values, NULL), ASSAY_OK);
+    assert_int_equal(assay_quantize(type, values, (size_t)count, data, NULL), ASSAY_OK);
+    assert_int_equal(assay_dequantize(type, data, (size_t)count, values, NULL), ASSAY_OK);
 
-    view plain = describe(ASSAY_TENSOR(NULL, type, MATRICES, ROWS, COLUMNS), 3);
+    view plain = describe(ASSAY_TENSOR(NULL, type, MATRICES, ROWS, columns), 3);
     assert_true(fragments_can_hold(&plain));
     view layout = fragments_describe(&plain);
-    ASSERT_AXES(layout.strides, 4, 2, 0);
-    assert_int_equal(layout.scales_offset, TILES * tile_bytes);
-    assert_int_equal(layout.bytes, TILES * (tile_bytes + tile_scale_bytes));
+    ASSERT_AXES(layout.strides, 2 * across, across, 0);
+    assert_int_equal(layout.scales_offset, tiles * tile_bytes);
+    assert_int_equal(layout.bytes, tiles * (tile_bytes + tile_scale_bytes));
     memset(packed, 0xaa, sizeof packed);
     fragments_pack(&plain, data, packed);
     assert_int_equal(packed[layout.bytes], 0xaa);
 
-    for (int tile = 0; tile < TILES; tile++) {
-        for (int at = 0; at < 16 * 64; at++) {
-            int integer = packed_integer(type, packed + tile * tile_bytes, at / 64, at % 64);
-            float scale = packed_scale(type, packed + layout.scales_offset, tile, at / 64, at % 64);
-            int matrix = tile / 4, row = tile / 2 % 2 * 16 + at / 64,
-                column = tile % 2 * 64 + at % 64;
-            if (row < ROWS && column < COLUMNS)
-                assert_true((float)integer * scale ==
-                            values[(matrix * ROWS + row) * COLUMNS + column]);
-            else
-                assert_true(integer == 0 && scale == 0);
-        }
+    const uint8_t *scales = packed + layout.scales_offset;
+    for (int i = 0; i < tiles * 1024; i++) {
+        int tile = i / 1024, down = i / 64 % 16, along = i % 64;
+        int integer = packed_integer(storage, packed + tile * tile_bytes, down, along);
+        float scale = packed_factor(storage, scales, tile, down, along, 0);
+        float minimum =
+            storage->has_minimum ? packed_factor(storage, scales, tile, down, along, 1) : 0;
+        int matrix = tile / across / 2, row = tile / across % 2 * 16 + down;
+        int column = tile % across * 64 + along;
+        if (row < ROWS && column < columns)
+            assert_true((float)integer * scale - minimum ==
+                        values[(matrix * ROWS + row) * columns + column]);
+        else
+            assert_true(integer == 0 && scale == 0 && minimum == 0);
     }
 }
 
 TEST(fragments_follow_their_documented_layout) {
     assert_packs(ASSAY_Q4_0, 512, 64);
+    assert_packs(ASSAY_Q4_1, 512, 128);
+    assert_packs(ASSAY_Q5_0, 640, 64);
+    assert_packs(ASSAY_Q5_1, 640, 128);
     assert_packs(ASSAY_Q8_0, 1024, 64);
+    assert_packs(ASSAY_Q4_K, 512, 80);
+    assert_packs(ASSAY_Q5_K, 640, 80);
+    assert_packs(ASSAY_Q6_K, 768, 72);
     assert_packs(ASSAY_WQ8, 1024, 256);
 }
 

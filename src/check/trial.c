@@ -32,7 +32,8 @@ int64_t trial_bytes(const test_case *test_case, const case_layout *layout) {
         if (is_output(layout, i))
             bytes += view_count(operand) * (int64_t)sizeof(expected);
         if (is_input(test_case, i))
-            bytes += view_count(operand) * (int64_t)sizeof(float) + operand->bytes;
+            bytes += (view_count(operand) + view_minima(operand)) * (int64_t)sizeof(float) +
+                     operand->bytes;
     }
     return bytes;
 }
@@ -51,7 +52,7 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
             complete &= self->results[i] && self->known_rows[i];
         }
         if (count && is_input(test_case, i)) {
-            self->values[i] = malloc(count * sizeof(float));
+            self->values[i] = malloc((count + (size_t)view_minima(operand)) * sizeof(float));
             self->images[i] = malloc((size_t)operand->bytes);
             complete &= self->values[i] && self->images[i];
         }
@@ -136,6 +137,18 @@ static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     }
 }
 
+static void read_minima(const input_job *job, const view *operand, const line *at) {
+    const format *storage = format_of(operand->type);
+    float *minima = job->trial->values[job->operand] + view_count(operand) +
+                    at->in_order / storage->group_values;
+    for (int64_t done = 0; done < at->length; done += storage->block_values) {
+        quantized_block block;
+        storage->read_block(job->image, piece_of(operand, at, done), &block);
+        for (int group = 0; group < storage->block_values / storage->group_values; group++)
+            *minima++ = group_minimum(&block, group);
+    }
+}
+
 // Stores the values, and replaces them with what was stored: the reference starts from that.
 static void store_lines(void *context, int64_t begin, int64_t end, int member) {
     (void)member;
@@ -158,6 +171,8 @@ static void store_lines(void *context, int64_t begin, int64_t end, int member) {
                 values[i * at.order_stride] = piece[i];
             done += range.count;
         }
+        if (view_minima(operand))
+            read_minima(job, operand, &at);
     }
 }
 

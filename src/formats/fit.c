@@ -52,7 +52,7 @@ static void round_onto(group self, line onto, float *restrict integers) {
 }
 
 static float squared_error(group self, line fitted, const float *integers) {
-    float errors[MOST_VALUES];
+    float errors[MOST_VALUES] = {0};
     for (int i = 0; i < self.count; i++)
         errors[i] = fitted.slope * integers[i] - fitted.minimum - self.values[i];
     return dot(errors, errors, self.count);

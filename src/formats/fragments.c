@@ -3,24 +3,26 @@
 #include "base/sizes.h"
 #include "formats/half.h"
 
-static int tile_integer_bytes(assay_type type) {
-    return FRAGMENT_ROWS * FRAGMENT_COLUMNS / (type == ASSAY_Q4_0 ? 2 : 1);
+static int tile_integer_bytes(const format *storage) {
+    return FRAGMENT_ROWS * FRAGMENT_COLUMNS * storage->integer_bits / 8;
 }
 
-static int scale_bytes(assay_type type) {
-    return type == ASSAY_WQ8 ? 4 : 2;
-}
-
-static int tile_scale_bytes(assay_type type) {
-    return FRAGMENT_ROWS * FRAGMENT_COLUMNS / format_of(type)->block_values * scale_bytes(type);
+// With a tile's share of what the tiles of one block have in common.
+static int tile_scale_bytes(const format *storage) {
+    int groups = FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->group_values;
+    int shared = 2 * FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->block_values;
+    int bytes =
+        storage->group_scale_bits ? groups + shared : groups * (storage->scale_bytes ? 4 : 2);
+    return storage->has_minimum ? 2 * bytes : bytes;
 }
 
 bool fragments_can_hold(const view *plain) {
-    return format_is_quantized(plain->type) && plain->type <= ASSAY_WQ8 && plain->rank >= 2 &&
-           plain->rank <= 3 && plain->block_axis == plain->rank - 1;
+    return format_is_quantized(plain->type) && plain->rank >= 2 && plain->rank <= 3 &&
+           plain->block_axis == plain->rank - 1;
 }
 
 view fragments_describe(const view *plain) {
+    const format *storage = format_of(plain->type);
     int row_axis = plain->rank - 2;
     int64_t tiles_across = ceil_div(plain->shape[row_axis + 1], FRAGMENT_COLUMNS);
     int64_t matrix_tiles = ceil_div(plain->shape[row_axis], FRAGMENT_ROWS) * tiles_across;
@@ -31,83 +33,115 @@ view fragments_describe(const view *plain) {
     packed.strides[0] = matrices > 1 ? matrix_tiles : 0;
     packed.strides[row_axis] = tiles_across;
     packed.strides[row_axis + 1] = 0;
-    packed.scales_offset = matrices * matrix_tiles * tile_integer_bytes(plain->type);
-    packed.bytes = packed.scales_offset + matrices * matrix_tiles * tile_scale_bytes(plain->type);
+    packed.scales_offset = matrices * matrix_tiles * tile_integer_bytes(storage);
+    packed.bytes = packed.scales_offset + matrices * matrix_tiles * tile_scale_bytes(storage);
     return packed;
 }
 
-typedef struct tile {
-    int8_t integers[FRAGMENT_ROWS][FRAGMENT_COLUMNS];
-    float scales[FRAGMENT_ROWS][FRAGMENT_COLUMNS / 16];
-} tile;
+// The blocks of one tile, or the tiles of one block: whichever is wider.
+typedef struct strip {
+    const format *storage;
+    int columns;
+    int8_t integers[FRAGMENT_ROWS][FORMAT_MAX_BLOCK];
+    quantized_block blocks[FRAGMENT_ROWS][FRAGMENT_COLUMNS / 16];
+} strip;
 
-static void read_tile(const view *plain, const void *data, const int64_t *row_offsets, int rows,
-                      int64_t column, tile *self) {
-    const format *storage = format_of(plain->type);
-    int columns = (int)min_i64(FRAGMENT_COLUMNS, plain->shape[plain->rank - 1] - column);
-    memset(self, 0, sizeof *self);
-    for (int row = 0; row < rows; row++) {
-        for (int at = 0, block = 0; at < columns; at += storage->block_values, block++) {
-            value_range range = {row_offsets[row] + column + at, storage->block_values,
-                                 plain->span};
-            quantized_block parts;
-            storage->read_block(data, range, &parts);
-            self->scales[row][block] = parts.scale;
-            memcpy(&self->integers[row][at], parts.integers, (size_t)storage->block_values);
+static void read_strip(const view *plain, const void *data, const int64_t *row_offsets, int rows,
+                       int64_t column, strip *self) {
+    int length = self->storage->block_values;
+    for (int row = 0; row < FRAGMENT_ROWS; row++) {
+        for (int at = 0; at < self->columns; at += length) {
+            quantized_block *block = &self->blocks[row][at / length];
+            if (row < rows && column + at < plain->shape[plain->rank - 1])
+                self->storage->read_block(
+                    data, (value_range){row_offsets[row] + column + at, length, plain->span},
+                    block);
+            else
+                *block = (quantized_block){0};
+            memcpy(&self->integers[row][at], block->integers, (size_t)length);
         }
     }
 }
 
-static void write_integers(const tile *self, assay_type type, uint8_t *out) {
+// Pairs p and p + 2 of a slice, in the order of their bytes in a word.
+static uint32_t four_integers(const strip *self, int row, int column, int raise) {
+    const int8_t *at = &self->integers[row][column];
+    return (uint8_t)(at[0] + raise) | (uint32_t)(uint8_t)(at[8] + raise) << 8 |
+           (uint32_t)(uint8_t)(at[1] + raise) << 16 | (uint32_t)(uint8_t)(at[9] + raise) << 24;
+}
+
+static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
+    int bits = self->storage->integer_bits, top_bits = bits - 4;
+    int raise = bits == 8 ? 0 : -format_integers(self->storage).lowest;
     uint32_t words[FRAGMENT_ROWS * FRAGMENT_COLUMNS / 4] = {0};
     for (int lane = 0; lane < 32; lane++) {
-        for (int slice = 0; slice < 4; slice++) {
-            for (int pair = 0; pair < 4; pair++) {
-                int column = 16 * slice + 8 * (pair / 2) + 2 * (lane % 4);
-                const int8_t *two = &self->integers[lane / 4 + 8 * (pair % 2)][column];
-                uint32_t bytes = (uint8_t)two[0] | (uint32_t)(uint8_t)two[1] << 16;
-                if (type == ASSAY_Q4_0)
-                    words[4 * lane + slice] |= ((bytes + 0x00080008) & 0x000f000f) << 4 * pair;
-                else
-                    words[128 * (slice / 2) + 4 * lane + 2 * (slice % 2) + pair / 2] |=
-                        bytes << 8 * (pair % 2);
+        for (int field = 0; field < 8; field++) {
+            int slice = field / 2, lower = field % 2;
+            uint32_t four = four_integers(self, lane / 4 + 8 * lower,
+                                          first + 16 * slice + 2 * (lane % 4), raise);
+            if (bits == 8) {
+                uint32_t *two = &words[128 * (slice / 2) + 4 * lane + 2 * (slice % 2)];
+                two[0] |= (four & 0x00ff00ff) << 8 * lower;
+                two[1] |= (four >> 8 & 0x00ff00ff) << 8 * lower;
+            } else {
+                words[4 * lane + slice] |= (four & 0x0f0f0f0f) << 4 * lower;
+                words[128 + top_bits * lane + top_bits * field / 8] |= (four >> 4 & 0x03030303)
+                                                                       << top_bits * field % 8;
             }
         }
     }
-    memcpy(out, words, (size_t)tile_integer_bytes(type));
+    memcpy(out, words, (size_t)tile_integer_bytes(self->storage));
+    return out + tile_integer_bytes(self->storage);
 }
 
-static void write_scales(const tile *self, assay_type type, uint8_t *out) {
-    int blocks = FRAGMENT_COLUMNS / format_of(type)->block_values;
-    float scales[FRAGMENT_ROWS * FRAGMENT_COLUMNS / 16];
-    int count = 0;
-    for (int group = 0; group < 8; group++) {
-        for (int block = 0; block < blocks; block++) {
-            scales[count++] = self->scales[group][block];
-            scales[count++] = self->scales[group + 8][block];
+static uint8_t *write_group_scales(const strip *self, int first, uint8_t *out) {
+    int groups = FRAGMENT_COLUMNS / self->storage->group_values;
+    int raise = -format_group_scales(self->storage).lowest;
+    for (int i = 0; i < FRAGMENT_ROWS * groups; i++) {
+        const quantized_block *block = self->blocks[i / (2 * groups) + 8 * (i % 2)];
+        int group = first / self->storage->group_values + i / 2 % groups;
+        *out++ = (uint8_t)(block->group_scales[group] + raise);
+        if (self->storage->has_minimum)
+            *out++ = (uint8_t)block->group_minima[group];
+    }
+    return out;
+}
+
+static uint8_t *write_block_scales(const strip *self, uint8_t *out) {
+    int blocks = self->columns / self->storage->block_values, count = 0;
+    float numbers[FRAGMENT_ROWS * FRAGMENT_COLUMNS / 16];
+    for (int g = 0; g < 8; g++) {
+        for (int i = 0; i < 2 * blocks; i++) {
+            const quantized_block *block = &self->blocks[g + 8 * (i % 2)][i / 2];
+            numbers[count++] = block->scale;
+            if (self->storage->has_minimum)
+                numbers[count++] = block->minimum;
         }
     }
-    const format *storage = scale_bytes(type) == 4 ? &format_f32 : &format_f16;
-    storage->encode(scales, (value_range){0, count, count}, out);
+    const format *number = self->storage->scale_bytes ? &format_f32 : &format_f16;
+    number->encode(numbers, (value_range){0, count, count}, out);
+    return out + count * number->block_bytes;
 }
 
 void fragments_pack(const view *plain, const void *data, void *packed) {
     uint8_t *integers = packed;
     uint8_t *scales = integers + fragments_describe(plain).scales_offset;
+    strip next = {format_of(plain->type)};
+    next.columns = (int)max_i64(next.storage->block_values, FRAGMENT_COLUMNS);
     int64_t matrix_rows = plain->shape[plain->rank - 2];
     for (int64_t first = 0; first < view_rows(plain);) {
         int rows = (int)min_i64(FRAGMENT_ROWS, matrix_rows - first % matrix_rows);
         int64_t row_offsets[FRAGMENT_ROWS];
         for (int row = 0; row < rows; row++)
             row_offsets[row] = view_row_offset(plain, first++);
-        for (int64_t column = 0; column < plain->shape[plain->rank - 1];
-             column += FRAGMENT_COLUMNS) {
-            tile next;
-            read_tile(plain, data, row_offsets, rows, column, &next);
-            write_integers(&next, plain->type, integers);
-            write_scales(&next, plain->type, scales);
-            integers += tile_integer_bytes(plain->type);
-            scales += tile_scale_bytes(plain->type);
+        for (int64_t column = 0; column < plain->shape[plain->rank - 1]; column += next.columns) {
+            read_strip(plain, data, row_offsets, rows, column, &next);
+            for (int at = 0; at < next.columns; at += FRAGMENT_COLUMNS) {
+                integers = write_integers(&next, at, integers);
+                if (next.storage->group_scale_bits)
+                    scales = write_group_scales(&next, at, scales);
+            }
+            scales = write_block_scales(&next, scales);
         }
     }
 }

@@ -31,6 +31,13 @@ assay_status view_describe(const assay_tensor *tensor, int rank, view *self, ass
 int64_t view_count(const view *self);
 int64_t view_rows(const view *self);
 
+// How many groups have a minimum, if they lie along the rows; otherwise 0.
+static inline int64_t view_minima(const view *self) {
+    const format *storage = format_of(self->type);
+    bool has_some = storage->has_minimum && self->block_axis == self->rank - 1;
+    return has_some ? view_count(self) / storage->group_values : 0;
+}
+
 // Where row `row` begins, in values.
 int64_t view_row_offset(const view *self, int64_t row);
 

@@ -59,6 +59,24 @@ static void add_block_squares(const float *x, const float *w, int64_t n, int64_t
     }
 }
 
+// A weight with a minimum is two terms, which may cancel, and which a kernel may sum apart. This
+// adds what they have in magnitude beyond their difference.
+static void add_minima(const float *x, const float *w, const float *minima, int64_t n, int64_t k,
+                       expected *results) {
+    enum { LANES = 4 };
+    for (int64_t column = 0; column < n; column++, w += k) {
+        double more[LANES] = {0};
+        for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
+            double minimum = *minima++;
+            for (int64_t i = first; i < first + GGUF_BLOCK; i += LANES)
+                for (int lane = 0; lane < LANES; lane++)
+                    more[lane] += fabsf(x[i + lane]) * (fabs(w[i + lane] + minimum) +
+                                                        fabs(minimum) - fabsf(w[i + lane]));
+        }
+        results[column].magnitude += more[0] + more[1] + more[2] + more[3];
+    }
+}
+
 // The sum's error shrinks by the cap's steepest slope within any error that a bound could allow.
 static expected soft_cap(expected sum, double cap) {
     double nearest =
@@ -80,6 +98,10 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     const view *stored = &problem->views[MATMUL_W];
     if (format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1)
         add_block_squares(x, w, n, k, results);
+    if (view_minima(stored))
+        add_minima(x, w,
+                   inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / GGUF_BLOCK, n,
+                   k, results);
     for (int64_t column = 0; column < n; column++) {
         expected result = results[column];
         result.sensitivity = sqrt(result.sensitivity);
@@ -164,11 +186,13 @@ static const char *const check_cases[] = {
     "m=5,33 n=40 k=288 x=f16,bf16 w=f32,f16,bf16,q4_0",
     "m=5,33 n=40 k=288 w=bf16,q8_0 out=f16,bf16 bias=bf16",
     // GGUF's other types
-    "m=1,33 n=33 k=96 w=q4_1,q5_0,q5_1",
-    "m=1,33 n=33 k=768 w=q4_k,q5_k,q6_k",
+    "m=9 n=33 k=96 w=q4_1,q5_0,q5_1 invariant=0,1",
+    "m=9 n=33 k=768 w=q4_k,q5_k,q6_k invariant=0,1",
     "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
-    "m=3 n=256 k=5 w=q5_1,q4_k,q6_k w.layout=transposed",
-    "batch=2 m=2 n=24 k=256 w=q4_k,q6_k x=bf16 w.layout=packed,padded",
+    "m=3 n=256 k=5 w=q4_k w.layout=transposed",
+    "batch=2 m=2 n=24 k=2304 x=bf16 w=q6_k",
+    "m=1 n=13000 k=768 w=q4_k,q6_k data=normal",
+    "m=260 n=1000 k=512 w=q4_k,q6_k data=normal",
     // Layouts
     "m=3,33 n=96 k=129 w=f32,f16,bf16,q4_0,q8_0,wq8 w.layout=transposed",
     "m=8 n=520 k=1000 w=f32,bf16 w.layout=transposed bias=f32 softcap=30",
@@ -211,7 +235,7 @@ static const char *const check_cases[] = {
 
 static const char *const bench_cases[] = {
     "m=1 n=16384 k=3072 w=f32",
-    "m=1 n=16384 k=3072 w=bf16,q8_0,q4_0,wq8 math=fast",
+    "m=1 n=16384 k=3072 w=bf16,q8_0,q4_0,q4_k,q6_k,wq8 math=fast",
     "m=8 n=16384 k=3072 w=q8_0,q4_0 math=fast",
     "m=5 n=2048 k=1024 w=f32",
     "m=5 n=2048 k=1024 w=bf16 math=fast",

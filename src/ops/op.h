@@ -155,6 +155,7 @@ typedef struct op_parameter {
 // clang-format on
 
 // Each input's values, decoded, in row-major order of its own shape; NULL if it was left out.
+// If its type has minima and its blocks lie along its rows, each group's minimum follows them.
 typedef const float *const op_inputs[OP_MAX_OPERANDS];
 
 // The three arrays end at the first entry with no name. Cases are written as on the command line,

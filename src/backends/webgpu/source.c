@@ -150,6 +150,10 @@ static void name_tensor(const kernel_call *self, int index, names *out) {
     add(out, "type", value_word(format_of(tensor->view.type)->name));
     add(out, "rank", value_integer(tensor->view.rank));
     add(out, "packed", value_bool(tensor->view.packing));
+    add(out, "bits", value_integer(format_of(tensor->view.type)->integer_bits));
+    add(out, "group", value_integer(format_of(tensor->view.type)->group_values));
+    add(out, "minima", value_bool(format_of(tensor->view.type)->has_minimum));
+    add(out, "multiples", value_bool(format_of(tensor->view.type)->group_scale_bits));
     add(out, "aligned", value_bool(is_aligned(tensor)));
     add(out, "reach", value_integer(tensor->grain));
     add(out, "written", value_bool(tensor->written));

@@ -2,7 +2,8 @@
 // compiles each kernel for its operands' types and alignment, so none of this branches at run time.
 #pragma once
 
-#include "common/types.cuh"
+#include "common/blocks.cuh"
+#include "common/packed.cuh"
 
 template <class T, int COUNT>
 struct alignas(sizeof(T) * COUNT > 16 ? 16 : sizeof(T) * COUNT) vector {

@@ -4,7 +4,8 @@
 // rows are the same instructions, and give the same bits. Integers enter as they are; each block's
 // sum leaves the tensor core at once, to be scaled and added in float32. x enters as X_TERMS bf16
 // terms: one, rounded, for fast math, or as many as add up to it exactly. bf16 has float32's range,
-// so no activation overflows.
+// so no activation overflows. A block's minimum multiplies the sum of x over the block, which is
+// one more product, by a tile of ones, that all of a warp's tiles share.
 //
 // A block takes TILES × 16 rows of w, and its warps take turns along k, 64 columns at a time. A
 // round loads DEPTH such steps before it uses any, and the first round's weights are fetched while
@@ -20,6 +21,7 @@ constexpr int WARPS = THREADS / WARP, STEP = 64 * WARPS, BLOCK_COLUMNS = 16 * TI
 // One lane's share of 64 columns of x, as B operands.
 struct activations {
     vector<u32, 2> operands[4][X_TERMS];
+    floats<4> block_sums[64 / weights::BLOCK] = {}; // in the places of the sums that they go with
 
     template <class limit>
     activations(const tensor_row<X_TYPE, X_ALIGNED> &row, int start, limit length, int lane) {
@@ -39,11 +41,17 @@ struct activations {
                 operands[slice][i / 2][i % 2] =
                     X_TERMS == 1 ? round_pair<bf16>(first, second) : split_off_pair(first, second);
             }
+            constexpr u32 ONES = 0x3f803f80;
+            UNROLL
+            for (int term = 0; term < X_TERMS && weights::HAS_MINIMUM; term++)
+                mma<bf16>(block_sums[slice * 16 / weights::BLOCK], {ONES, ONES, ONES, ONES},
+                          operands[slice][term]);
         }
     }
 };
 
-inline void multiply(floats<4> &sums, const weights &w, const activations &x) {
+template <class tile>
+void multiply(floats<4> &sums, const tile &w, const activations &x) {
     constexpr int SLICES = weights::BLOCK / 16;
     UNROLL
     for (int block = 0; block < 4 / SLICES; block++) {
@@ -57,8 +65,11 @@ inline void multiply(floats<4> &sums, const weights &w, const activations &x) {
                 mma<bf16>(of_block, operand, x.operands[slice][term]);
         }
         UNROLL
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < 4; i++) {
             sums[i] = fmaf(of_block[i], w.scale(block, i / 2), sums[i]);
+            if constexpr (tile::HAS_MINIMUM)
+                sums[i] = fmaf(x.block_sums[block][i % 2], -w.minimum(block, i / 2), sums[i]);
+        }
     }
 }
 

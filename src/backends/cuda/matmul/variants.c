@@ -26,13 +26,19 @@ typedef struct mma_shape {
     int warps, tiles, depth;
 } mma_shape;
 
+// Whether two tiles of w overflow the 64 registers that each of 16 warps gets.
+static bool needs_registers(const view *w) {
+    return format_of(w->type)->has_minimum || format_of(w->type)->group_scale_bits;
+}
+
 // The warps set the order of the sum, so they follow from w alone.
 static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
     int64_t tiles_each = ceil_div(problem->axes[MATMUL_N], 16) / device->compute_units;
     if (tiles_each < 3) { // latency decides: many warps, and if it can be, one round with none idle
-        int depth = (int)min_i64(ceil_div(steps, 16), 2);
-        return (mma_shape){(int)min_i64(ceil_div(steps, depth), 16), 1, depth};
+        int most = steps > 16 && needs_registers(&problem->views[MATMUL_W]) ? 8 : 16;
+        int depth = (int)ceil_div(steps, most * ceil_div(steps, 32));
+        return (mma_shape){(int)min_i64(ceil_div(steps, depth), most), 1, depth};
     }
     int warps = (int)min_i64(steps, 8);
     // Bandwidth decides. Tiles that share a block share its loads of x, which would otherwise

@@ -6,6 +6,7 @@
 //     column_of      which of the 64 columns the lane's pair `half` of a slice stands for
 //     operand        the A operand of a slice
 //     scale          of a block, for the lane's upper or lower row
+//     minimum        likewise, if HAS_MINIMUM: a weight is then operand × scale − minimum
 #pragma once
 
 #include "common/mma.cuh"
@@ -15,7 +16,7 @@
 template <class T>
 struct weight_tile {
     static constexpr int BLOCK = 64, TERMS = is_same<T, f16> ? 2 : 1;
-    static constexpr bool PAIRS_ADJOIN = true;
+    static constexpr bool PAIRS_ADJOIN = true, HAS_MINIMUM = false;
     vector<u32, 4> words[2][2]; // [lower row][32 columns]
 
     struct source {
@@ -82,15 +83,31 @@ inline u32 add_bf16_pairs(u32 a, u32 b) {
     return multiply_add_pairs(a, 0x3f803f80, b);
 }
 
+// As load_once, for the 4 or 8 bytes that a lane has of a tile's top bits.
+inline void load_once(vector<u32, 1> &words, const void *address) {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.u32 %0, [%1];"
+                 : "=r"(words[0])
+                 : "l"(address));
+}
+
+inline void load_once(vector<u32, 2> &words, const void *address) {
+    asm volatile("ld.global.L1::no_allocate.L2::128B.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "l"(address));
+}
+
 // Packed integers. Setting the low 7 bits of the bf16 128.0 to i gives 128 + i with no conversion.
-template <int BITS, int BLOCK_, class scale_type>
-struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
-    using layout = packed<BITS, BLOCK_, scale_type>;
-    using scale_vector = vector<typename layout::scale, 2 * layout::BLOCKS>;
+template <int BITS, int BLOCK_, class scale_type, bool HAS_MINIMUM_>
+struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
+    using layout = packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>;
+    using scale_words = vector<u32, layout::OWN_SCALE_BYTES / 32>;
     static constexpr int BLOCK = BLOCK_, TERMS = 1;
-    static constexpr bool PAIRS_ADJOIN = false;
+    static constexpr bool PAIRS_ADJOIN = false, HAS_MINIMUM = HAS_MINIMUM_;
+    static constexpr int TOP_BITS = layout::TOP_BITS, FACTORS = layout::FACTORS;
     vector<u32, 4> words[BITS / 4];
-    vector<u32, sizeof(scale_vector) / 4> scales;
+    scale_words scales;
+    vector<u32, TOP_BITS == 2 ? 2 : 1> top_bits; // only with 5 or 6 bits
+    vector<u32, FACTORS> shared_scales;          // only in the K types
 
     struct source {
         const char *integers, *scales;
@@ -100,34 +117,59 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
             auto row = w.row(batch, min(first_row, n - 1));
             integers = row.data + row.start * layout::TILE_BYTES + lane * 16;
             scales =
-                row.scales + row.start * layout::TILE_SCALE_BYTES + lane / 4 * sizeof(scale_vector);
+                row.scales + row.start * layout::TILE_SCALE_BYTES + lane / 4 * sizeof(scale_words);
         }
     };
 
     template <class limit>
-    void load(const source &from, int start, limit k, int) {
+    void load(const source &from, int start, limit k, int lane) {
         *this = {};
         if (!(start < k))
             return;
+        const char *integers = from.integers + i64(start) * (layout::TILE_BYTES / 64);
         UNROLL
         for (int i = 0; i < BITS / 4; i++)
-            (uint4 &)words[i] =
-                load_once(from.integers + i64(start) * (layout::TILE_BYTES / 64) + i * 512);
-        scales = *(decltype(scales) *)(from.scales + i64(start) * (layout::TILE_SCALE_BYTES / 64));
+            (uint4 &)words[i] = load_once(integers + i * 512);
+        if constexpr (TOP_BITS > 0)
+            load_once(top_bits, integers + (512 - lane * (16 - int(sizeof top_bits))));
+        if constexpr (layout::HAS_MULTIPLES) {
+            const u32 tile = u32(start) / 64, spare = sizeof scales - sizeof shared_scales;
+            scales = *(scale_words *)(from.scales + layout::own_scales_at(tile));
+            shared_scales =
+                *(decltype(shared_scales) *)(from.scales +
+                                             (layout::shared_scales_at(tile) - lane / 4 * spare));
+        } else {
+            scales = *(scale_words *)(from.scales + i64(start) * (layout::TILE_SCALE_BYTES / 64));
+        }
     }
 
     static int column_of(int slice, int half, int lane) {
         return slice * 16 + half * 8 + lane % 4 * 2;
     }
 
+    // A row's four integers of a slice, one in each byte. Both pairs share the work of joining
+    // them.
+    u32 joined_bytes(int slice, int lower) const {
+        const int at = (2 * slice + lower) * TOP_BITS;
+        const u32 top =
+            at % 8 < 4 ? top_bits[at / 8] << (4 - at % 8) : top_bits[at / 8] >> (at % 8 - 4);
+        return mask_and_set(words[0][slice] >> 4 * lower, 0x0f0f0f0f,
+                            top & (TOP_BITS == 1 ? 0x10101010 : 0x30303030));
+    }
+
     vector<u32, 4> operand(int slice, int) const {
-        constexpr u32 PLUS_128 = 0x43004300, MINUS_128 = 0xc300c300, MINUS_136 = 0xc308c308;
+        constexpr u32 PLUS_128 = 0x43004300, MINUS_128 = 0xc300c300;
+        constexpr u32 TO_LOWEST = MINUS_128 + u32(-layout::LOWEST) * 0x00010001;
         vector<u32, 4> pairs;
         UNROLL
         for (int i = 0; i < 4; i++) {
             if constexpr (BITS == 4) {
                 u32 bits = words[0][slice] >> 4 * i;
-                pairs[i] = add_bf16_pairs(mask_and_set(bits, 0x000f000f, PLUS_128), MINUS_136);
+                pairs[i] = add_bf16_pairs(mask_and_set(bits, 0x000f000f, PLUS_128), TO_LOWEST);
+            } else if constexpr (BITS < 8) {
+                u32 raised =
+                    __byte_perm(PLUS_128, joined_bytes(slice, i % 2), i < 2 ? 0x1614 : 0x1715);
+                pairs[i] = add_bf16_pairs(raised, TO_LOWEST);
             } else {
                 // The sign bit lands on the exponent's lowest, and turns −128 into −256.
                 u32 bits = words[slice / 2][slice % 2 * 2 + i / 2] >> i % 2 * 8;
@@ -138,16 +180,34 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type>> {
         return pairs;
     }
 
+    // The scale, or with `which` of 1 the minimum.
+    float factor(int block, int lower, int which) const {
+        const int at = (2 * block + lower) * FACTORS + which, shared_at = lower * FACTORS + which;
+        if constexpr (is_same<scale_type, f32>) {
+            return __uint_as_float(scales[at]);
+        } else if constexpr (is_same<scale_type, f16>) {
+            return f16::widen(u16(scales[at / 2] >> at % 2 * 16));
+        } else {
+            // The second byte of the float 2^15 counts in ones. Both products are exact.
+            const float raised =
+                __uint_as_float(__byte_perm(0x47000000, scales[at / 4], 0x3040 | at % 4 << 4));
+            const float unit = f16::widen(u16(shared_scales[shared_at / 2] >> shared_at % 2 * 16));
+            return fmaf(raised, unit, (layout::LOWEST_MULTIPLE - 0x1p15f) * unit);
+        }
+    }
+
     float scale(int block, int lower) const {
-        if constexpr (is_same<scale_type, f32>)
-            return __uint_as_float(scales[2 * block + lower]);
-        else
-            return f16::widen(u16(scales[block] >> 16 * lower));
+        return factor(block, lower, 0);
+    }
+
+    float minimum(int block, int lower) const {
+        return factor(block, lower, 1);
     }
 };
 
-// For products of many rows: the four slices of a packed tile, scaled, as bf16 A operands.
-// A scale has more bits than a bf16, so it enters as two terms, and each weight is rounded once.
+// For products of many rows: the four slices of a packed tile, scaled, as bf16 A operands. Each
+// weight is rounded once. A scale has more bits than a bf16, so it enters as two terms; a minimum
+// may cancel most of the product, so it is subtracted in float32.
 template <class weights>
 void decode(const weights &tile, vector<u32, 4> (&operands)[4]) {
     UNROLL
@@ -156,11 +216,17 @@ void decode(const weights &tile, vector<u32, 4> (&operands)[4]) {
         UNROLL
         for (int i = 0; i < 4; i++) {
             const float scale = tile.scale(slice * 16 / weights::BLOCK, i % 2);
-            const u32 high = round_pair<bf16>(scale, scale);
-            const float rest = scale - __uint_as_float(high << 16);
             u32 &pair = operands[slice][i];
-            pair = multiply_add_pairs(pair, high,
-                                      multiply_add_pairs(pair, round_pair<bf16>(rest, rest), 0));
+            if constexpr (weights::HAS_MINIMUM) {
+                const float minimum = tile.minimum(slice * 16 / weights::BLOCK, i % 2);
+                pair = round_pair<bf16>(fmaf(__uint_as_float(pair << 16), scale, -minimum),
+                                        fmaf(__uint_as_float(pair & 0xffff0000), scale, -minimum));
+            } else {
+                const u32 high = round_pair<bf16>(scale, scale);
+                const float rest = scale - __uint_as_float(high << 16);
+                pair = multiply_add_pairs(
+                    pair, high, multiply_add_pairs(pair, round_pair<bf16>(rest, rest), 0));
+            }
         }
     }
 }

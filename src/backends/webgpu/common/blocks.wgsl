@@ -1,30 +1,62 @@
 {% if packed %}
-// The layout of formats/fragments.h, in which 4 neighbours are a pair from each of two lanes.
+// The layout of formats/fragments.h.
+{% set factors = 1 + minima %}
+{% set size = 2 - multiples + 2 * (type == "wq8") %}
+{% set own_bytes = 1024 / group * factors * size %}
+// Where the scales of a tile's rows g and g + 8 begin, and those that the tiles of a block share.
+fn {{t}}_own_scales(tile: u32, g: u32) -> u32 {
+    let first = args.{{t}}_tensor.scales + {{ own_bytes }}u * tile + {{ own_bytes / 8 }}u * g;
+    return first{% if multiples %} + tile / 4u * {{ 32 * factors }}u{% endif %};
+}
+
+fn {{t}}_shared_scales(tile: u32, g: u32) -> u32 {
+    return {{t}}_own_scales(tile | 3u, 8u) + {{ 4 * factors }}u * g;
+}
+
+// The scale and the minimum of a group.
+fn {{t}}_factors(tile: u32, g: u32, lower: u32, group: u32) -> vec2f {
+    let at = {{t}}_own_scales(tile, g) + (2u * group + lower) * {{ factors * size }}u;
+    {% if multiples and minima %}
+    let units = widen_f16({{t}}_read4({{t}}_shared_scales(tile, g) + 4u * lower));
+    return unsigned_bytes({{t}}_read2(at)).xy * units;
+    {% elif multiples %}
+    let units = widen_f16({{t}}_read4({{t}}_shared_scales(tile, g)));
+    return vec2f(((unsigned_bytes({{t}}_read2(at - lower)).xy - 128.0) * units)[lower], 0.0);
+    {% elif type == "wq8" %}
+    return vec2f(bitcast<f32>({{t}}_read4(at)), 0.0);
+    {% else %}
+    return widen_f16({{t}}_read{{ 2 * factors }}(at));
+    {% endif %}
+}
+
+// 4 neighbours are a pair from each of two lanes.
 fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let tile = row / 16u + column / 64u;
     let lower = row / 8u % 2u;
     let lane = 4u * (row % 8u) + column % 8u / 2u;
     let slice = column / 16u % 4u;
     let later = column / 8u % 2u;
-    {% if type == "q4_0" %}
-    let at = 512u * tile + 16u * lane + 4u * slice;
-    let words = vec2u({{t}}_read4(at), {{t}}_read4(at + 16u));
-    let shifted = words.xxyy >> (vec4u(0u, 16u, 0u, 16u) + 8u * later + 4u * lower);
-    let integers = vec4f(shifted & vec4u(15u)) - 8.0;
-    {% else %}
+    {% if bits == 8 %}
     let at = 1024u * tile + 512u * (slice / 2u) + 16u * lane + 8u * (slice % 2u) + 4u * later;
     let words = vec2u({{t}}_read4(at), {{t}}_read4(at + 16u));
     let shifted = words.xxyy << (vec4u(24u, 8u, 24u, 8u) - 8u * lower);
     let integers = vec4f(bitcast<vec4i>(shifted) >> vec4u(24u));
-    {% endif %}
-    let scales = args.{{t}}_tensor.scales;
-    {% if type == "wq8" %}
-    let scale = {{t}}_read4(scales + 256u * tile + 32u * (row % 8u) + 8u * slice + 4u * lower);
-    return integers * bitcast<f32>(scale);
     {% else %}
-    let scale = {{t}}_read2(scales + 64u * tile + 8u * (row % 8u) + 4u * (slice / 2u) + 2u * lower);
-    return integers * widen_f16(scale).x;
+    let at = {{ 128 * bits }}u * tile + 16u * lane + 4u * slice;
+    let words = vec2u({{t}}_read4(at), {{t}}_read4(at + 16u));
+    let bytes = vec4u(0u, 16u, 0u, 16u) + 8u * later;
+    var raised = (words.xxyy >> (bytes + 4u * lower)) & vec4u(15u);
+        {% if bits > 4 %}
+        {% set top = bits - 4 %}
+    let field = (2u * slice + lower) * {{ top }}u;
+    let top_at = {{ 128 * bits }}u * tile + 512u + {{ 4 * top }}u * lane + field / 8u * 4u;
+    let tops = vec2u({{t}}_read4(top_at), {{t}}_read4(top_at + {{ 4 * top }}u));
+    raised |= ((tops.xxyy >> (bytes + field % 8u)) & vec4u({{ 2 * top - 1 }}u)) << vec4u(4u);
+        {% endif %}
+    let integers = vec4f(raised){% if not minima %} - {{ pow(2, bits - 1) }}{% endif %};
     {% endif %}
+    let factors = {{t}}_factors(tile, row % 8u, lower, column % 64u / {{ group }}u);
+    return integers * factors.x{% if minima %} - factors.y{% endif %};
 }
 
 fn {{t}}_load(row: u32, column: u32) -> f32 {

@@ -14,33 +14,72 @@ const COLUMNS = {{ 16 * TILES }}u;
 
 // One thread's share of a tile.
 struct Fragment {
-    words: array<vec4u, {{ 2 - (W_TYPE == "q4_0") }}>,
+    words: array<vec4u, {{ BITS / 4 }}>,
+    top_bits: vec2u,
     scales: array<vec2f, 4>, // of each slice, for its two rows
+    minima: array<vec2f, 2>, // of each two slices
 }
 
 fn load_fragment(w: u32, step: u32) -> Fragment {
     let tile = w / 16u + step;
     let lane = thread % 32u;
+    let at = {{ 128 * BITS }}u * tile;
     var fragment: Fragment;
-{% if W_TYPE == "q4_0" %}
-    fragment.words[0] = w_read16(512u * tile + 16u * lane);
-{% else %}
-    fragment.words = array(w_read16(1024u * tile + 16u * lane),
-                           w_read16(1024u * tile + 512u + 16u * lane));
+    fragment.words[0] = w_read16(at + 16u * lane);
+{% if BITS == 8 %}
+    fragment.words[1] = w_read16(at + 512u + 16u * lane);
+{% elif BITS > 4 %}
+    fragment.top_bits = vec2u(w_read{{ 4 * BITS - 16 }}(at + 512u + {{ 4 * BITS - 16 }}u * lane));
 {% endif %}
+    let scales_at = w_own_scales(tile, lane / 4u);
 {% if W_TYPE == "wq8" %}
-    let at = args.w_tensor.scales + 256u * tile + 32u * (lane / 4u);
-    let first = bitcast<vec4f>(w_read16(at));
-    let second = bitcast<vec4f>(w_read16(at + 16u));
+    let first = bitcast<vec4f>(w_read16(scales_at));
+    let second = bitcast<vec4f>(w_read16(scales_at + 16u));
+    fragment.scales = array(first.xy, first.zw, second.xy, second.zw);
+{% elif MINIMA %}
+    {% if MULTIPLES %}
+    let bytes = w_read8(scales_at);
+    let units = widen_four(w_read8(w_shared_scales(tile, lane / 4u)));
+    let first = unsigned_bytes(bytes.x) * units;
+    let second = unsigned_bytes(bytes.y) * units;
+    {% else %}
+    let halves = w_read16(scales_at);
+    let first = widen_four(halves.xy);
+    let second = widen_four(halves.zw);
+    {% endif %}
+    fragment.scales = array(first.xz, first.xz, second.xz, second.xz);
+    fragment.minima = array(first.yw, second.yw);
+{% elif MULTIPLES %}
+    let bytes = w_read8(scales_at) ^ vec2u(0x80808080u);
+    let units = widen_f16(w_read4(w_shared_scales(tile, lane / 4u))).xyxy;
+    let first = signed_bytes(bytes.x) * units;
+    let second = signed_bytes(bytes.y) * units;
     fragment.scales = array(first.xy, first.zw, second.xy, second.zw);
 {% else %}
-    let halves = w_read8(args.w_tensor.scales + 64u * tile + 8u * (lane / 4u));
-    fragment.scales =
-        array(widen_f16(halves.x), widen_f16(halves.x), widen_f16(halves.y), widen_f16(halves.y));
+    let scales = widen_four(w_read8(scales_at));
+    fragment.scales = array(scales.xy, scales.xy, scales.zw, scales.zw);
 {% endif %}
     return fragment;
 }
 
+fn widen_four(halves: vec2u) -> vec4f {
+    return vec4f(widen_f16(halves.x), widen_f16(halves.y));
+}
+
+{% if BITS < 8 %}
+// For each of the two rows, a slice's four integers as they are stored, one in each byte.
+fn slice_bytes(nibbles: u32, top_bits: vec2u, slice: u32) -> vec2u {
+    let low = (vec2u(nibbles) >> vec2u(0u, 4u)) & vec2u(0x0f0f0f0fu);
+    {% if BITS == 4 %}
+    return low;
+    {% else %}
+    let fields = (2u * slice + vec2u(0u, 1u)) * {{ BITS - 4 }}u;
+    let top = vec2u(top_bits[fields.x / 8u]) >> (fields % 8u);
+    return low | ((top << vec2u(4u)) & vec2u({{ 2 * BITS - 9 }}u * 0x10101010u));
+    {% endif %}
+}
+
+{% endif %}
 // Each column's parts lie in a row of their own, padded to spread the rows over the banks.
 var<workgroup> parts: array<array<f32, {{ THREADS / 8 + 1 }}>, {{ 16 * TILES }}>;
 

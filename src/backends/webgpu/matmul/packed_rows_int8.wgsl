@@ -2,22 +2,29 @@
 // instruction then multiplies four pairs, and the weights are hardly decoded. fragments.wgsl splits
 // the work.
 //
-// The integer sums of a block are exact. They are scaled and added up in float32.
+// The integer sums of a block are exact. They are scaled and added up in float32. A minimum
+// multiplies the sum of the rounded x.
 {% include "matmul/fragments.wgsl" %}
 const UNIT = {% if W_TYPE == "q4_0" %}0.0625{% else %}1.0{% endif %}; // of the weights' integers
 
 struct Activations {
     words: vec4u, // one for each slice
     scales: vec2f,
+    sums: vec2f, // of this thread's share of each block
 }
 
 fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
     let steps = ceil_div(args.k, 64u);
     let index =
         (tile.batch * args.m + min(tile.row + row, args.m - 1u)) * steps + min(step, steps - 1u);
-    let scales = bitcast<vec4f>(rounded_read16(80u * index + 64u)).xy;
-    return Activations(rounded_read16(80u * index + thread % 4u * 16u),
-                       select(vec2f(), scales, step < steps));
+    let stored = bitcast<vec4f>(rounded_read16(80u * index + 64u)).xy;
+    let words = rounded_read16(80u * index + thread % 4u * 16u);
+    let scales = select(vec2f(), stored, step < steps);
+    var sums = vec2i();
+{% for slice in range(4 * MINIMA) %}
+    sums[{{ slice / 2 }}] += dot4I8Packed(0x01010101u, words[{{ slice }}]);
+{% endfor %}
+    return Activations(words, scales, vec2f(sums) * scales);
 }
 
 fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
@@ -30,6 +37,12 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     // In the top of a byte, with its first bit flipped, a nibble is 16 × (nibble − 8).
     words = vec2u(w.words[0][{{ slice }}]) << vec2u(4u, 0u);
     rows = (words & vec2u(0xf0f0f0f0u)) ^ vec2u(0x80808080u);
+    {% elif BITS < 8 %}
+    rows = slice_bytes(w.words[0][{{ slice }}], w.top_bits, {{ slice }}u);
+        {% if not MINIMA %}
+    // Raised to lie around 128, so that flipping its first bit gives each byte its sign.
+    rows = (rows + {{ 128 - pow(2, BITS - 1) }} * 0x01010101u) ^ vec2u(0x80808080u);
+        {% endif %}
     {% else %}
     words = w.words[{{ slice / 2 }}].{% if slice % 2 %}zw{% else %}xy{% endif %};
     rows = (vec2u(words.x, words.x >> 8u) & vec2u(0x00ff00ffu)) |
@@ -37,9 +50,12 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     {% endif %}
     block += vec2i(dot4I8Packed(rows.x, x.words[{{ slice }}]),
                    dot4I8Packed(rows.y, x.words[{{ slice }}]));
-    {% if slice % 2 or W_TYPE == "wq8" %}
+    {% if slice % 2 or GROUP == 16 %}
     sums = fma(vec2f(block) * x.scales[{{ slice / 2 }}], w.scales[{{ slice }}] * UNIT, sums);
     block = vec2i();
+    {% endif %}
+    {% if slice % 2 and MINIMA %}
+    sums = fma(vec2f(-x.sums[{{ slice / 2 }}]), w.minima[{{ slice / 2 }}], sums);
     {% endif %}
 {% endfor %}
     return sums;

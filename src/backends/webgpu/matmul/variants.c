@@ -60,6 +60,11 @@ static dispatch *plan_fragments(const problem *problem, const capabilities *devi
     dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
     dispatch_define(kernel, "TILES", tiles);
     dispatch_define(kernel, "DEPTH", depth);
+    const format *storage = format_of(problem->views[MATMUL_W].type);
+    dispatch_define(kernel, "BITS", storage->integer_bits);
+    dispatch_define(kernel, "GROUP", storage->group_values);
+    dispatch_define(kernel, "MINIMA", storage->has_minimum);
+    dispatch_define(kernel, "MULTIPLES", storage->group_scale_bits > 0);
     pass_inputs(kernel, problem, 2, 16);
     return kernel;
 }
@@ -68,7 +73,8 @@ static const char *plan_packed_rows(const problem *problem, const capabilities *
                                     plan *plan) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
-    bool x_outweighs = few_rows(problem, device) > 2 || problem->views[MATMUL_W].type == ASSAY_Q4_0;
+    bool x_outweighs =
+        few_rows(problem, device) > 2 || format_of(problem->views[MATMUL_W].type)->integer_bits < 8;
     plan_fragments(problem, device, plan, "matmul/packed_rows.wgsl", x_outweighs ? 4 : 2);
     return few_rows_refusal(problem, device, plan, 128);
 }

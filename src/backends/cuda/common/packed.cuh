@@ -1,0 +1,87 @@
+// Tiles of 16 rows by 64 columns, laid out as formats/fragments.h describes.
+#pragma once
+
+#include "common/types.cuh"
+
+// A group's scale in the K types: a byte, which multiplies an f16 of its block of 4 tiles.
+struct multiple {
+    using stored = u8;
+};
+
+// BLOCK columns share a scale.
+template <int BITS_, int BLOCK_, class scale_type_, bool HAS_MINIMUM_ = false>
+struct packed {
+    using scale_type = scale_type_;
+    using scale = typename scale_type::stored;
+    static constexpr int BITS = BITS_, BLOCK = BLOCK_, BLOCKS = 64 / BLOCK;
+    static constexpr bool HAS_MINIMUM = HAS_MINIMUM_, HAS_MULTIPLES = is_same<scale_type, multiple>;
+    static constexpr int FACTORS = HAS_MINIMUM ? 2 : 1, TOP_BITS = BITS % 4;
+
+    // What is stored as 0.
+    static constexpr int LOWEST = HAS_MINIMUM ? 0 : -(1 << (BITS - 1));
+    static constexpr int LOWEST_MULTIPLE = HAS_MINIMUM ? 0 : -128;
+
+    static constexpr int TILE_BYTES = 16 * 64 * BITS / 8;
+    static constexpr int OWN_SCALE_BYTES = 16 * BLOCKS * FACTORS * sizeof(scale);
+    static constexpr int SHARED_SCALE_BYTES = HAS_MULTIPLES ? 16 * FACTORS * 2 : 0;
+    static constexpr int TILE_SCALE_BYTES = OWN_SCALE_BYTES + SHARED_SCALE_BYTES / 4;
+
+    template <class index>
+    static index own_scales_at(index tile) {
+        return tile * OWN_SCALE_BYTES + (tile >> 2) * SHARED_SCALE_BYTES;
+    }
+
+    template <class index>
+    static index shared_scales_at(index tile) {
+        return (tile >> 2) * (4 * TILE_SCALE_BYTES) + 4 * OWN_SCALE_BYTES;
+    }
+
+    static int integer(const u32 *words, u32 row, u32 column) {
+        u32 lane = row % 8 * 4 + column % 8 / 2, slice = column / 16;
+        u32 pair = column % 16 / 8 * 2 + row / 8, half = column % 2;
+        if constexpr (BITS == 8)
+            return i8(words[slice / 2 * 128 + 4 * lane + slice % 2 * 2 + pair / 2] >>
+                      (16 * half + pair % 2 * 8));
+        u32 bits = words[4 * lane + slice] >> (16 * half + 4 * pair) & 15;
+        if constexpr (TOP_BITS > 0) {
+            u32 at = (2 * slice + pair % 2) * TOP_BITS;
+            u32 top = words[128 + TOP_BITS * lane + at / 8] >> (16 * half + pair / 2 * 8 + at % 8);
+            bits |= top % (1 << TOP_BITS) << 4;
+        }
+        return int(bits) + LOWEST;
+    }
+
+    // The scale, or with `which` of 1 the minimum.
+    static float factor(const char *scales, i64 tile, u32 row, u32 column, int which) {
+        const scale *own = (const scale *)(scales + own_scales_at(tile));
+        scale stored = own[((row % 8 * BLOCKS + column / BLOCK) * 2 + row / 8) * FACTORS + which];
+        if constexpr (HAS_MULTIPLES) {
+            const u16 *shared = (const u16 *)(scales + shared_scales_at(tile));
+            return float(stored + LOWEST_MULTIPLE) *
+                   f16::widen(shared[(row % 8 * 2 + row / 8) * FACTORS + which]);
+        } else {
+            return scale_type::widen(stored);
+        }
+    }
+
+    static float value(const char *data, const char *scales, i64 tile, u32 row, u32 column) {
+        const int own = integer((const u32 *)(data + tile * TILE_BYTES), row, column);
+        const float scaled = float(own) * factor(scales, tile, row, column, 0);
+        return HAS_MINIMUM ? scaled - factor(scales, tile, row, column, 1) : scaled;
+    }
+};
+
+using packed_q4_0 = packed<4, 32, f16>;
+using packed_q4_1 = packed<4, 32, f16, true>;
+using packed_q5_0 = packed<5, 32, f16>;
+using packed_q5_1 = packed<5, 32, f16, true>;
+using packed_q8_0 = packed<8, 32, f16>;
+using packed_q4_k = packed<4, 32, multiple, true>;
+using packed_q5_k = packed<5, 32, multiple, true>;
+using packed_q6_k = packed<6, 16, multiple>;
+using packed_wq8 = packed<8, 16, f32>;
+
+template <class T>
+constexpr bool is_packed = false;
+template <int BITS, int BLOCK, class scale_type, bool HAS_MINIMUM>
+constexpr bool is_packed<packed<BITS, BLOCK, scale_type, HAS_MINIMUM>> = true;
