@@ -21,6 +21,8 @@ TEST(a_mistake_names_its_line_and_cause) {
         {"//@ in z q4_0[n]\n", ":1: z is q4_0, so its last axis must be a multiple of 32"},
         {"//@ in z u32[n] constant(-1)\n", ":1: z is u32, which cannot hold -1"},
         {"//@ in z f16[n] uniform(0, 1e5)\n", ":1: z is f16, which cannot hold 100000"},
+        {"\n//@ entry nope\n", ":2: the source has no entry nope; it has main"},
+        {"@compute @workgroup_size(1) fn other() {}\n", "2 kernels: other, main; name the entry"},
         {"//@ grid 1 2\n", ":1: expected the end of the line at '2'"},
         {"//@ shared 16\n", ":1: shared is only for CUDA"},
         {"//@ params u32(-1)\n", ":1: u32 is -1"},
@@ -40,6 +42,7 @@ TEST(a_mistake_names_its_line_and_cause) {
     }
     write_file("copy.wgsl", COPY_FILE);
     run_refused("assay check copy.wgsl m=3", 2, "copy.wgsl has no 'm'; it has n,");
+    run_refused("assay check folder/copy.cuh", 2, "those end in .wgsl, .cu or .assay");
     run_refused("assay check copy.wgsl --device cpu", 2, "needs a webgpu device");
     run_refused("head -c 2000000 /dev/zero >big.wgsl; assay check big.wgsl", 2, "may have 1 MiB");
 }
@@ -61,6 +64,8 @@ TEST(files_from_windows_and_untouched_sources_work) {
         "\xef\xbb\xbf//@ case\tn=7 T=f32\r\n\r\n  //@ in x T[n] // read\r\n//@ out y T[n]\r\n"
         "\t//@ grid n\r\n//@ source kernel.wgsl\r\n//@ reference copy\r\n");
     assert_string_equal(string_field(results_of("check windows.assay", 0), "0.case.T"), "f32");
+    write_file("copy.wgsl", COPY_FILE);
+    run_passing("tr '\\n' '\\r' <copy.wgsl >OLD.WGSL && assay check OLD.WGSL data=normal");
 }
 
 TEST(stated_contents_are_restored_and_axes_may_be_in_any_order) {

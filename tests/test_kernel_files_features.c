@@ -114,6 +114,31 @@ TEST(an_output_may_be_quantized) {
     assert_kind(results, 2, "never_written");
 }
 
+// A thread takes two blocks, which are nine words. `steps` is 8 for GGUF's own rule.
+TEST(a_q4_0_output_may_clip_but_not_be_coarser) {
+    write_file("same.py", "def same(x): return x\n");
+    write_file(
+        "q4_0.wgsl",
+        "//@ case steps=8,6\n//@ in x f32[64, 64]\n//@ out y q4_0[64, 64]\n//@ grid 64\n"
+        "//@ reference python same.py:same\n" WORD_BINDINGS("f32") MAIN
+        "var bytes = array<u32, 36>();\n"
+        "for (var block = 0u; block < 2; block++) {\n"
+        "    let start = id.x * 64 + block * 32;\n    var extreme = 0.0;\n"
+        "    for (var i = start; i < start + 32; i++) { if (abs(x[i]) > abs(extreme)) { extreme = "
+        "x[i]; } }\n"
+        "    let scale = extreme / -{{ steps }};\n    let half = pack2x16float(vec2f(scale, 0));\n"
+        "    bytes[block * 18] = half & 255;\n    bytes[block * 18 + 1] = half >> 8;\n"
+        "    for (var i = 0u; i < 32; i++) {\n"
+        "        bytes[block * 18 + 2 + i % 16] |= min(u32(x[start + i] / scale + 8.5), 15) << (i "
+        "/ 16 * 4); } }\n"
+        "for (var i = 0u; i < 9; i++) {\n"
+        "    y[id.x * 9 + i] = pack4xU8(vec4u(bytes[4 * i], bytes[4 * i + 1], bytes[4 * i + 2], "
+        "bytes[4 * i + 3])); } }\n");
+    json_t *results = results_of("check q4_0.wgsl", 1);
+    assert_kind(results, 0, "pass");
+    assert_kind(results, 1, "wrong");
+}
+
 TEST(compute_units_can_be_given) {
     write_file("units.wgsl", "//@ require compute_units == 1001\n" COPY_FILE);
     assert_string_equal(
@@ -133,6 +158,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(every_launch_finds_its_scratch_restored_and_has_all_its_entries),
         cmocka_unit_test(every_bit_of_an_integer_counts),
         cmocka_unit_test(an_output_may_be_quantized),
+        cmocka_unit_test(a_q4_0_output_may_clip_but_not_be_coarser),
         cmocka_unit_test(compute_units_can_be_given),
     };
     return cmocka_run_group_tests(tests, kernel_files_setup, kernel_files_teardown);

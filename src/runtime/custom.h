@@ -70,6 +70,9 @@ assay_status custom_flatten_workgroups(text *code, assay_error *error);
 // the uniform one.
 assay_status custom_bind_wgsl(custom_launch *self, assay_error *error);
 
+// Checks that the entry is one of the source's, or if it is empty that there is only one.
+assay_status custom_find_wgsl_entry(custom_launch *self, assay_error *error);
+
 // Makes an argument of each declaration instead: enough to compile, but not to launch.
 assay_status custom_declare_wgsl(custom_launch *self, assay_error *error);
 

@@ -127,3 +127,20 @@ assay_status custom_declare_wgsl(custom_launch *self, assay_error *error) {
         self->arguments[self->argument_count++] = found.uniform;
     return ASSAY_OK;
 }
+
+assay_status custom_find_wgsl_entry(custom_launch *self, assay_error *error) {
+    char name[VALUE_WORD_BYTES] = "", names[256] = "";
+    int count = 0;
+    for (expression_reader reader = {text_string(&self->source->text)};
+         wgsl_seek(&reader, "workgroup_size") && wgsl_seek(&reader, "fn"); count++) {
+        if (!expression_take_name(&reader, name) || !expression_take(&reader, "(") ||
+            strcmp(name, self->entry) == 0)
+            return ASSAY_OK; // a name that cannot be read is left to the compiler
+        string_append_item(names, sizeof names, name);
+    }
+    if (count == 0 || (count == 1 && !*self->entry))
+        return ASSAY_OK;
+    return *self->entry
+               ? REFUSE(error, "the source has no entry %.80s; it has %s", self->entry, names)
+               : REFUSE(error, "the source has %d kernels: %s; name the entry", count, names);
+}

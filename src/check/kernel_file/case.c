@@ -117,7 +117,7 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
         return ASSAY_OK;
     TRY(explain_unknown_units(expand_source(self, error), error));
     declare_arithmetic(self);
-    return kernel_file_blame(file, kernel_file_arguments(file), plan_launches(self, error), error);
+    return plan_launches(self, error);
 }
 
 void kernel_case_free(kernel_case *self) {

@@ -3,13 +3,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "check/kernel_file/lines.h"
 
 static bool ends_with(const char *path, const char *ending) {
     size_t length = strlen(path), tail = strlen(ending);
-    return length >= tail && strcmp(path + length - tail, ending) == 0;
+    return length >= tail && strcasecmp(path + length - tail, ending) == 0;
 }
 
 bool is_kernel_file(const char *path) {
@@ -30,12 +31,12 @@ static assay_status copy_text(const char *path, const mapped_file *file, char **
     if (!end)
         return FAIL_NO_MEMORY(error);
     for (size_t i = mark; i < file->bytes; i++)
-        if (file->data[i] != '\r')
-            *end++ = (char)file->data[i];
+        if (file->data[i] != '\n' || i == 0 || file->data[i - 1] != '\r')
+            *end++ = (char)(file->data[i] == '\r' ? '\n' : file->data[i]);
     return ASSAY_OK;
 }
 
-// Without any byte-order mark or carriage returns.
+// Without any byte-order mark, and with every line ended by a newline alone.
 static assay_status read_text(const char *path, char **result, assay_error *error) {
     mapped_file file;
     TRY(file_map(path, &file, error));
@@ -116,11 +117,15 @@ void kernel_file_close(kernel_file *self) {
     free(self->source);
 }
 
-const directive *kernel_file_find(const kernel_file *self, const char *keyword) {
+const directive *kernel_file_find_nth(const kernel_file *self, const char *keyword, int skipped) {
     for (int i = 0; i < self->directive_count; i++)
-        if (strcmp(self->directives[i].keyword, keyword) == 0)
+        if (strcmp(self->directives[i].keyword, keyword) == 0 && skipped-- == 0)
             return &self->directives[i];
     return NULL;
+}
+
+const directive *kernel_file_find(const kernel_file *self, const char *keyword) {
+    return kernel_file_find_nth(self, keyword, 0);
 }
 
 const directive *kernel_file_arguments(const kernel_file *self) {

@@ -37,6 +37,7 @@ void kernel_file_close(kernel_file *self);
 
 // The first line with this keyword; NULL if there is none.
 const directive *kernel_file_find(const kernel_file *self, const char *keyword);
+const directive *kernel_file_find_nth(const kernel_file *self, const char *keyword, int skipped);
 
 // The line to blame if the kernel's arguments do not match: `args`, `params` or the first tensor.
 const directive *kernel_file_arguments(const kernel_file *self);

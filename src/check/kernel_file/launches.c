@@ -216,17 +216,21 @@ static assay_status add_usual_arguments(kernel_case *self, custom_launch *launch
     return ASSAY_OK;
 }
 
-static assay_status plan_launch(kernel_case *self, custom_launch *launch, assay_error *error) {
+static assay_status find_entry(const kernel_case *self, custom_launch *launch, assay_error *error) {
     bool is_cuda = self->file->is_cuda;
     if (!launch->grid[0] || (is_cuda && !launch->block[0]))
         return REFUSE(error, "%s has no `//@ %s` line",
                       *launch->entry ? launch->entry : "the kernel",
                       launch->grid[0] ? "block" : "grid");
-    launch->source = &self->source;
-    launch->options = text_string(&self->options);
+    return is_cuda ? custom_find_cuda_entry(launch, error) : custom_find_wgsl_entry(launch, error);
+}
+
+static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_error *error) {
+    bool is_cuda = self->file->is_cuda;
     if (launch->argument_count == 0)
         TRY(add_usual_arguments(self, launch, error));
-    TRY(is_cuda ? custom_find_cuda_entry(launch, error) : custom_bind_wgsl(launch, error));
+    if (!is_cuda)
+        TRY(custom_bind_wgsl(launch, error));
     const capabilities *device = &self->host->device->capabilities;
     for (int i = 0; i < launch->argument_count && !is_cuda; i++)
         if (launch->arguments[i].bytes > device->binding_bytes)
@@ -239,8 +243,16 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
     text_add(&self->options, "-I%.*s.\n", slash ? (int)(slash - path) + 1 : 0, path);
     if (self->options.failed)
         return FAIL_NO_MEMORY(error);
-    for (int i = 0; i < self->launch_count; i++)
-        TRY(plan_launch(self, &self->launches[i], error));
+    const kernel_file *file = self->file;
+    for (int i = 0; i < self->launch_count; i++) {
+        custom_launch *next = &self->launches[i];
+        next->source = &self->source;
+        next->options = text_string(&self->options);
+        TRY(kernel_file_blame(file, kernel_file_find_nth(file, "entry", i),
+                              find_entry(self, next, error), error));
+        TRY(kernel_file_blame(file, kernel_file_arguments(file), bind_launch(self, next, error),
+                              error));
+    }
     bool hides_guards = true; // every launch has the same bindings
     if (!self->file->is_cuda)
         TRY(custom_cap_lengths(&self->source.text, self->launches, &hides_guards, error));
