@@ -142,7 +142,7 @@ void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const 
                              LAYOUT_PLAIN,
                              .name = tensor->name,
                              .holding = tensor->holding,
-                             .rank = axes ? tensor->rank : 0};
+                             .rank = tensor->rank};
     if (tensor->holding)
         chosen->type = ASSAY_F32;
     for (int i = 0; i < chosen->rank; i++)
