@@ -33,6 +33,18 @@ static void print_parameter(const op_parameter *parameter, bool is_first) {
     printf("%s    %-18s %s\n", is_first ? "  parameters\n" : "", parameter->name, values);
 }
 
+static void print_fusions(const op *op, const variant *variant) {
+    char names[128] = "";
+    FOR_EACH (i, op->operands)
+        if (op->operands[i].fusion & variant->fuses && operand_is(op, i, OPERAND_OPTIONAL))
+            string_append_item(names, sizeof names, op->operands[i].name);
+    FOR_EACH (i, op->parameters)
+        if (op->parameters[i].fusion & variant->fuses && op->parameters[i].words)
+            string_append_item(names, sizeof names, op->parameters[i].name);
+    if (*names)
+        printf(" (fuses %s)", names);
+}
+
 static void print_op(const op *op) {
     printf("%s: %s\n  axes, with their sizes if a case gives none\n   ", op->name, op->formula);
     FOR_EACH (i, op->axes)
@@ -51,6 +63,7 @@ static void print_op(const op *op) {
         FOR_EACH (i, list) {
             printf("    %-18s %s%s", list[i].name, list[i].summary,
                    variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
+            print_fusions(op, &list[i]);
             if (list[i].flaw)
                 printf(" (for teaching: never chosen, as it %s)", list[i].flaw);
             printf("\n");

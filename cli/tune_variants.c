@@ -16,7 +16,7 @@ static void find_candidates(contest *self, const problem *problem) {
     const variant *list = backend_variants(device->backend, problem->op);
     const variant *usual = variant_choose(list, problem, &device->capabilities, &(plan){0});
     for (const variant *next = usual; next && next->name; next++) { // those before it refuse
-        if (variant_can_replace(next, usual) &&
+        if (variant_can_replace(next, usual, problem) &&
             !variant_plan(next, problem, &device->capabilities, &(plan){0})) {
             self->variants[self->count] = next;
             self->names[self->count++] = next->name;

@@ -225,7 +225,7 @@ static assay_status restore_timing(const runner *runner, const report_row *row, 
         assay_dispatch_info *next = &target->timing->dispatches[i];
         next->op = target->test_case.op->name;
         next->variant = variant->name;
-        const char *entry = plan_dispatch(&plan, i)->entry;
+        const char *entry = i < plan.dispatch_count ? plan_dispatch(&plan, i)->entry : NULL;
         next->kernel = entry ? entry : variant->name;
     }
     return ASSAY_OK;

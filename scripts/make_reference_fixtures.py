@@ -46,6 +46,27 @@ def matmul(
     return Case("matmul", {"x": x, "w": w, "bias": bias, "out": out}, {"softcap": softcap})
 
 
+def fused_matmul(x: torch.Tensor, w: torch.Tensor, gate: int = 0, norm_eps: float = 0) -> Case:
+    """A norm and a bias; then a gate between the two halves of w, or else a residual."""
+    norm_weight, bias = random(x.shape[-1]), random(len(w))
+    normed = functional.rms_norm(x, x.shape[-1:], norm_weight, norm_eps or as_float32(1e-6))
+    out = functional.linear(normed, w, bias)
+    residual = None if gate else random(*out.shape)
+    if gate:
+        out = gated_activation(*out.chunk(2, -1), gelu=gate == 2).tensors["out"]
+        order = torch.arange(len(w)).view(2, -1, 8).transpose(0, 1).flatten()
+        w, bias = w[order], bias[order]
+    tensors = {"x": x, "w": w, "bias": bias, "norm_weight": norm_weight, "residual": residual}
+    tensors["out"] = out if gate else out + residual
+    return Case("matmul", tensors, {"gate": gate, "norm_eps": norm_eps})
+
+
+def rms_norm_with_residual(x: torch.Tensor, weight: torch.Tensor) -> Case:
+    case, residual = rms_norm(x, weight), random(*x.shape)
+    case.tensors |= {"residual": residual, "out": residual + case.tensors["out"]}
+    return case
+
+
 def rms_norm(x: torch.Tensor, weight: torch.Tensor | None = None, eps: float = 0) -> Case:
     out = functional.rms_norm(x, x.shape[-1:], weight, eps or as_float32(1e-6))
     return Case("rms_norm", {"x": x, "weight": weight, "out": out}, {"eps": eps})
@@ -133,6 +154,28 @@ def kv_store(
     inputs = {"keys": new[0], "values": new[1], "positions": positions}
     outputs, before = dict(zip(names, after, strict=True)), dict(zip(names, caches, strict=True))
     return Case("kv_store", {**inputs, **outputs}, {"position": position}, before)
+
+
+def rope_store(
+    q: torch.Tensor,
+    caches: torch.Tensor,
+    positions: torch.Tensor,
+    norms: tuple[torch.Tensor | None, torch.Tensor | None],
+    factors: torch.Tensor | None = None,
+    **parameters: float,
+) -> Case:
+    position, eps = int(parameters.get("position", 0)), parameters.get("norm_eps", 0)
+    at = (position + positions[:, None] + torch.arange(q.shape[1])).tolist()
+    keys, values = random(2, *q.shape[:2], *caches.shape[3:])
+
+    def rotated(x: torch.Tensor, weight: torch.Tensor | None) -> torch.Tensor:
+        normed = x if weight is None else rms_norm(x, weight, eps).tensors["out"]
+        return rope(normed, at, None, factors, None, **parameters).tensors["out"]
+
+    stored = kv_store(torch.stack([rotated(keys, norms[1]), values]), caches, positions, position)
+    inputs = {"q": q, "keys": keys, "q_norm": norms[0], "key_norm": norms[1], "factors": factors}
+    tensors = stored.tensors | inputs | {"out": rotated(q, norms[0])}
+    return Case("rope_store", tensors, parameters, stored.before)
 
 
 def attend(
@@ -265,6 +308,29 @@ def cases() -> list[Case]:
         sample(random(2, 6), [0.9, 0.1], ranks=3),
         sample(ties.double(), [0.9, 0.7], ranks=8, temperature=1),
         sample(ties.double(), [0.9, 0.2], ranks=4, k=3, temperature=1),
+        fused_matmul(random(2, 2, 5), random(3, 5), norm_eps=0.25),
+        fused_matmul(random(1, 2), random(32, 2), gate=1),
+        fused_matmul(random(2, 2), random(16, 2), gate=2),
+        rms_norm_with_residual(random(2, 2, 3), random(3)),
+        rope_store(
+            random(2, 2, 2, 4),
+            random(2, 2, 3, 1, 4),
+            tensor([1, 8]),
+            (random(4), random(4)),
+            position=1,
+            norm_eps=0.25,
+            base=100,
+        ),
+        rope_store(
+            random(1, 1, 1, 5),
+            random(2, 1, 2, 1, 5),
+            tensor([7]),
+            (None, random(5)),
+            random(2, mean=8),
+            rotary_dim=4,
+            interleaved=1,
+            position_scale=0.5,
+        ),
     ]
 
 

@@ -103,6 +103,12 @@ DEVICE_TEST(kv_store_clamps_positions) {
                                   .key_cache = RANDOM_TENSOR(bed, ASSAY_F16, 11, 1, DIM),
                                   .value_cache = cache);
     assert_range(bed, (experiment){op, added, cache}, -5, LAST_POSITION - 5);
+
+    op = ASSAY_ROPE_STORE(.q = rows, .keys = rows, .values = rows, .positions = added,
+                          .position = 5, .out = RANDOM_TENSOR(bed, ASSAY_F32, 3, 1, DIM),
+                          .key_cache = RANDOM_TENSOR(bed, ASSAY_F16, 11, 1, DIM),
+                          .value_cache = cache);
+    assert_range(bed, (experiment){op, added, cache}, -5, LAST_POSITION - 5);
 }
 
 DEVICE_TEST(attention_clamps_positions_to_what_the_cache_can_hold) {

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "ops/attention.h"
 #include "ops/embedding.h"
+#include "ops/matmul.h"
 #include "ops/rope.h"
 #include "ops/sample.h"
 #include "runtime/backend.h"
@@ -30,9 +31,12 @@ typedef struct shape {
 static const assay_attention causal = {.causal = true};
 static const assay_sample from_all = {.temperature = 1}, from_few = {.temperature = 1, .top_k = 8};
 
+enum { MATMUL_FUSED = 1 << MATMUL_NORM_WEIGHT | 1 << MATMUL_RESIDUAL };
+
 static const shape shapes[] = {
-    {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}},
-    {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}},
+    {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
+    {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}, MATMUL_FUSED},
+    {ASSAY_OP_MATMUL, 0, {2, 3, 32, 64}},
     {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},
     {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
     {ASSAY_OP_ADD, 0, {2, 3, 64}},
@@ -45,6 +49,7 @@ static const shape shapes[] = {
     {ASSAY_OP_ROPE, ROPE_X, {2, 3, 2, 64, 32}, 1 << ROPE_COS | 1 << ROPE_SIN},
     {ASSAY_OP_ROPE, ROPE_COS, {2, 3, 2, 64, 32, 3}, 1 << ROPE_FACTORS},
     {ASSAY_OP_KV_STORE, STORE_KEY_CACHE, {2, 3, 4, 2, 64}},
+    {ASSAY_OP_ROPE_STORE, STORE_KEY_CACHE, {2, 3, 4, 2, 64, 4, 32}},
     {ASSAY_OP_ATTENTION, ATTENTION_KEY_CACHE, {2, 3, 0, 2, 4, 2, 64}},
     {ASSAY_OP_ATTENTION,
      ATTENTION_KEY_CACHE,

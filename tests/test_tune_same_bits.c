@@ -28,7 +28,7 @@ static int compare_candidates(checker *checker) {
     uint64_t wanted = 0;
     int count = 0;
     for (const variant *other = usual; other && other->name; other++) {
-        if (other == usual || !variant_can_replace(other, usual) ||
+        if (other == usual || !variant_can_replace(other, usual, problem) ||
             variant_plan(other, problem, device, &(plan){0}))
             continue;
         if (count++ == 0)

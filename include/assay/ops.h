@@ -10,6 +10,9 @@
 // batch can serve every step. Kernels clamp a value from a buffer that is out of range, and
 // assay_batch_read_clamped tells of it. Such a tensor may instead point to `host` memory, which is
 // copied when the op is recorded.
+//
+// Some fields fuse a neighbouring op into this one. Every device takes them: where its kernel
+// cannot, the batch runs the ops apart, through float32 temporaries of its own.
 #ifndef ASSAY_OPS_H
 #define ASSAY_OPS_H
 
@@ -34,6 +37,7 @@ typedef enum assay_op_kind {
     ASSAY_OP_KV_STORE = 12,
     ASSAY_OP_ATTENTION = 13,
     ASSAY_OP_SAMPLE = 14,
+    ASSAY_OP_ROPE_STORE = 15,
 } assay_op_kind;
 
 typedef enum assay_math {
@@ -53,24 +57,42 @@ struct assay_op {
 #define ASSAY_OP_(type, kind_, ...)                                                                \
     (&(type){.op.size = sizeof(type), .op.kind = (kind_), __VA_ARGS__}.op)
 
-// out = softcap(x · wᵀ + bias). Transpose an operand with assay_transpose.
+// The activations are those of assay_activation.
+typedef enum assay_gate {
+    ASSAY_GATE_NONE = 0,
+    ASSAY_GATE_SILU = 1,
+    ASSAY_GATE_GELU = 2,
+} assay_gate;
+
+#define ASSAY_GATE_ROWS 8
+
+// out = softcap(rms_norm(x) · wᵀ + bias) + residual. Transpose an operand with assay_transpose.
+//
+// With a gate, out = activation(x · gateᵀ) × (x · upᵀ), after any norm and bias, and has n / 2
+// columns. w holds both matrices: ASSAY_GATE_ROWS rows of gate, the same rows of up, then the next
+// rows of gate, and so on; bias likewise. There can then be no softcap and no residual.
 typedef struct assay_matmul {
     assay_op op;
-    assay_tensor x;    // [batch, m, k]; a batch of 1 is broadcast
-    assay_tensor w;    // [batch, n, k]; likewise
-    assay_tensor bias; // [n], optional
-    assay_tensor out;  // [batch, m, n]
-    float softcap;     // c in c × tanh(sum / c); 0: off
+    assay_tensor x;           // [batch, m, k]; a batch of 1 is broadcast
+    assay_tensor w;           // [batch, n, k]; likewise
+    assay_tensor bias;        // [n], optional
+    assay_tensor out;         // [batch, m, n]
+    float softcap;            // c in c × tanh(sum / c); 0: off
+    assay_tensor norm_weight; // [k], optional: each row of x first goes through assay_rms_norm
+    assay_tensor residual;    // [batch, m, n], optional; may be out
+    float norm_eps;           // 0: 1e-6
+    assay_gate gate;
 } assay_matmul;
 #define ASSAY_MATMUL(...) ASSAY_OP_(assay_matmul, ASSAY_OP_MATMUL, __VA_ARGS__)
 
-// out = x / sqrt(mean(x²) + eps) × weight, along each row.
+// out = x / sqrt(mean(x²) + eps) × weight + residual, along each row.
 typedef struct assay_rms_norm {
     assay_op op;
-    assay_tensor x;      // [batch, rows, dim]
-    assay_tensor weight; // [dim], optional
-    assay_tensor out;    // [batch, rows, dim]; may be x
-    float eps;           // 0: 1e-6
+    assay_tensor x;        // [batch, rows, dim]
+    assay_tensor weight;   // [dim], optional
+    assay_tensor out;      // [batch, rows, dim]; may be x
+    float eps;             // 0: 1e-6
+    assay_tensor residual; // [batch, rows, dim], optional; may be out
 } assay_rms_norm;
 #define ASSAY_RMS_NORM(...) ASSAY_OP_(assay_rms_norm, ASSAY_OP_RMS_NORM, __VA_ARGS__)
 
@@ -186,6 +208,28 @@ typedef struct assay_kv_store {
     int64_t position;
 } assay_kv_store;
 #define ASSAY_KV_STORE(...) ASSAY_OP_(assay_kv_store, ASSAY_OP_KV_STORE, __VA_ARGS__)
+
+// All that comes between the product that gives q, keys and values, and attention. Each head of q
+// and of keys goes through assay_rms_norm, if it has a weight here, and then through assay_rope. q
+// goes to `out`; keys and values go to the caches as in assay_kv_store, and are left as they were.
+// The three inputs may be views of one product's output.
+typedef struct assay_rope_store {
+    assay_op op;
+    assay_tensor q;                      // [batch, rows, heads, head_dim]
+    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim]
+    assay_tensor q_norm, key_norm;       // [head_dim], each optional
+    assay_tensor positions;              // i32 [batch or 1], optional
+    assay_tensor factors;                // f32 [rotary_dim / 2], optional
+    assay_tensor out;                    // as q; may be q
+    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    int64_t position;                    // row r of sequence b is at position + positions[b] + r
+    int64_t rotary_dim;                  // 0: head_dim
+    float base;                          // 0: 10,000
+    float position_scale;                // 0: 1
+    float norm_eps;                      // 0: 1e-6
+    bool interleaved;
+} assay_rope_store;
+#define ASSAY_ROPE_STORE(...) ASSAY_OP_(assay_rope_store, ASSAY_OP_ROPE_STORE, __VA_ARGS__)
 
 // out = softmax(softcap(scale × q · keys)) · values, where heads / kv_heads neighbouring heads
 // share their keys and values.

@@ -21,18 +21,23 @@ STRUCT_BYTES = {
 }
 
 OPS = {
-    "matmul": Op("matmul", 1, 424, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
+    "matmul": Op("matmul", 1, 624, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
         Operand("x", 32, ["batch", "m", "k"], "x", "f32"),
         Operand("w", 128, ["batch", "n", "k"], "w", "f32", is_packable=True),
         Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True),
         Operand("out", 320, ["batch", "m", "n"], "out", "f32", is_output=True),
+        Operand("norm_weight", 424, ["k"], "norm_weight", "f32", is_unusual=True),
+        Operand("residual", 520, ["batch", "m", "n"], "residual", "f32", is_unusual=True),
     ], [
         Parameter("softcap", 416, "f", 0, 0, []),
+        Parameter("norm_eps", 616, "f", 1e-06, 0, []),
+        Parameter("gate", 620, "i", 0, 0, ["none", "silu", "gelu"]),
     ]),
-    "rms_norm": Op("rms_norm", 2, 328, {"batch": 1, "rows": 2048, "dim": 2048}, [
+    "rms_norm": Op("rms_norm", 2, 424, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
         Operand("weight", 128, ["dim"], "weight", "f32"),
         Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+        Operand("residual", 328, ["batch", "rows", "dim"], "residual", "f32", is_unusual=True),
     ], [
         Parameter("eps", 320, "f", 1e-06, 0, []),
     ]),
@@ -139,6 +144,25 @@ OPS = {
         Parameter("min_p", 528, "f", 0, 0, []),
         Parameter("u", 532, "f", 0, 0, []),
     ]),
+    "rope_store": Op("rope_store", 15, 1024, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "heads": 16, "pairs": 0}, [
+        Operand("keys", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("values", 224, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("positions", 512, ["batch"], "positions", "i32"),
+        Operand("key_cache", 800, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+        Operand("value_cache", 896, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+        Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
+        Operand("q_norm", 320, ["head_dim"], "norms", "f32"),
+        Operand("key_norm", 416, ["head_dim"], "norms", "f32"),
+        Operand("factors", 608, ["pairs"], "factors", "f32", is_unusual=True),
+        Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("position", 992, "q", 0, 0, []),
+        Parameter("rotary_dim", 1000, "q", 0, 0, []),
+        Parameter("base", 1008, "f", 10000, 0, []),
+        Parameter("position_scale", 1012, "f", 1, 0, []),
+        Parameter("interleaved", 1020, "?", 0, 0, []),
+        Parameter("norm_eps", 1016, "f", 1e-06, 0, []),
+    ]),
 }
 
 
@@ -152,17 +176,23 @@ class Ops(Caller):
         *,
         bias: TensorLike | None = None,
         out: TensorLike,
+        norm_weight: TensorLike | None = None,
+        residual: TensorLike | None = None,
         softcap: float = 0,
+        norm_eps: float = 1e-06,
+        gate: Literal["none", "silu", "gelu"] = "none",
         **options: Unpack[Options],
     ) -> None:
-        """out[m,n] = softcap(x[m,k] · w[n,k] + bias[n])
+        """out[m,n] = softcap(x[m,k] · w[n,k] + bias[n]), with a norm before, and a gate or residual after
 
         x: [batch, m, k]
         w: [batch, n, k]
         bias: [n]
         out: [batch, m, n], written
+        norm_weight: [k]
+        residual: [batch, m, n]
         """
-        self._call(OPS["matmul"], [x, w, bias, out], [softcap], options)
+        self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate], options)
 
     def rms_norm(
         self,
@@ -170,16 +200,18 @@ class Ops(Caller):
         *,
         weight: TensorLike | None = None,
         out: TensorLike,
+        residual: TensorLike | None = None,
         eps: float = 1e-06,
         **options: Unpack[Options],
     ) -> None:
-        """out = x / sqrt(mean(x²) + eps) × weight
+        """out = x / sqrt(mean(x²) + eps) × weight + residual
 
         x: [batch, rows, dim]
         weight: [dim]
         out: [batch, rows, dim], written
+        residual: [batch, rows, dim]
         """
-        self._call(OPS["rms_norm"], [x, weight, out], [eps], options)
+        self._call(OPS["rms_norm"], [x, weight, out, residual], [eps], options)
 
     def layer_norm(
         self,
@@ -412,3 +444,39 @@ class Ops(Caller):
         probabilities: [batch, ranks], written
         """
         self._call(OPS["sample"], [logits, uniform, token, ids, probabilities], [k, temperature, top_p, min_p, u], options)
+
+    def rope_store(
+        self,
+        keys: TensorLike,
+        values: TensorLike,
+        q: TensorLike,
+        *,
+        positions: TensorLike | None = None,
+        key_cache: TensorLike,
+        value_cache: TensorLike,
+        q_norm: TensorLike | None = None,
+        key_norm: TensorLike | None = None,
+        factors: TensorLike | None = None,
+        out: TensorLike,
+        position: int = 0,
+        rotary_dim: int = 0,
+        base: float = 10000,
+        position_scale: float = 1,
+        interleaved: bool = False,
+        norm_eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = rope(rms_norm(q)); the caches get rope(rms_norm(keys)) and values
+
+        keys: [batch, rows, kv_heads, head_dim]
+        values: [batch, rows, kv_heads, head_dim]
+        positions: [batch]
+        key_cache: [batch, capacity, kv_heads, head_dim], written
+        value_cache: [batch, capacity, kv_heads, head_dim], written
+        q: [batch, rows, heads, head_dim]
+        q_norm: [head_dim]
+        key_norm: [head_dim]
+        factors: [pairs]
+        out: [batch, rows, heads, head_dim], written
+        """
+        self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)

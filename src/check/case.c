@@ -165,8 +165,8 @@ static assay_status refuse_name(const op *op, const char *name, assay_error *err
             string_append_item(known, sizeof known, setting_name(&op->operands[i]));
     FOR_EACH (i, op->parameters)
         string_append_item(known, sizeof known, op->parameters[i].name);
-    return REFUSE(error, "%s has no '%s'; it has %s, math, invariant, in_place, data", op->name,
-                  name, known);
+    return REFUSE(error, "%s has no '%s'; it has %s, math, invariant, in_place, data%s", op->name,
+                  name, known, op->lower ? ", fused" : "");
 }
 
 static assay_status set(test_case *self, const char *name, const char *value, assay_error *error) {
@@ -207,6 +207,9 @@ static assay_status set(test_case *self, const char *name, const char *value, as
     } else if (strcmp(name, "invariant") == 0) {
         TRY(read_word(value, truth_names, &word, error));
         self->invariant = word;
+    } else if (strcmp(name, "fused") == 0 && op->lower) {
+        TRY(read_word(value, truth_names, &word, error));
+        self->unfused = !word;
     } else {
         return refuse_name(op, name, error);
     }
@@ -267,12 +270,14 @@ static setting *write_call(const test_case *self, setting *next) {
             *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
                                      self->axes[i] == 1 && strcmp(op->axes[i].name, "batch") == 0);
     FOR_EACH (i, op->operands)
-        if (!shares_setting(op, i))
+        if (!shares_setting(op, i) && (self->operands[i].present || !op->operands[i].fusion))
             next = write_operand(self, i, next);
     FOR_EACH (i, op->parameters) {
         const op_parameter *parameter = &op->parameters[i];
         double value = self->parameters[i];
         bool is_default = value == parameter->example;
+        if (is_default && parameter->fusion) // so that it matches results that were saved without
+            continue;
         *next++ =
             parameter->words
                 ? word_setting(parameter->name, NULL, parameter->words[(int)value], is_default)
@@ -281,6 +286,8 @@ static setting *write_call(const test_case *self, setting *next) {
     }
     if (self->in_place != NO_OPERAND)
         *next++ = word_setting("in_place", NULL, op->operands[self->in_place].name, false);
+    if (self->unfused)
+        *next++ = number_setting("fused", NULL, 0, false, false);
     *next++ = number_setting("invariant", NULL, self->invariant, false, !self->invariant);
     return next;
 }

@@ -46,8 +46,8 @@ typedef struct test_case {
     case_operand operands[OP_MAX_OPERANDS];
     double parameters[OP_MAX_PARAMETERS];
     assay_math math;
-    bool invariant;
-    int in_place;    // the input that the first output replaces, or NO_OPERAND
+    bool invariant, unfused;
+    int in_place;    // the input that the output replaces, or NO_OPERAND
     pattern pattern; // the first to be checked, and the one that is timed
 
     // What the settings named, as opposed to defaults.

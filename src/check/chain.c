@@ -78,7 +78,7 @@ void chain_record(chain *self, assay_batch *batch, int copy, const subject *subj
             call.tensors[next.input].offset = (size_t)from.offset;
         }
         if (batch_add_call(batch, &call, self->count == 1 ? subject->variant : NULL) == ASSAY_OK)
-            link->variant = batch_last_step(batch)->variant;
+            link->variant = batch_last_variant(batch);
     }
 }
 

@@ -15,7 +15,8 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
     *tensor = (assay_tensor){.type = chosen->type};
     for (int own = 0; own <= last; own++) {
         int axis = operand->axes[own];
-        tensor->shape[own] = chosen->broadcast & AXIS_BIT(axis) ? 1 : self->axes[axis];
+        int64_t size = ceil_div(self->axes[axis], operand_step(operand, own, self->parameters));
+        tensor->shape[own] = chosen->broadcast & AXIS_BIT(axis) ? 1 : size;
     }
     if (chosen->layout == LAYOUT_TRANSPOSED && last == 0)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has one axis, so it cannot be transposed",
@@ -54,9 +55,12 @@ static bool wants_packing(const test_case *self, int index) {
 
 static assay_status share_memory(const test_case *self, case_layout *layout, assay_error *error) {
     int input = self->in_place, output = 0;
-    while (!operand_is(self->op, output, OPERAND_OUTPUT))
+    while (!operand_is(self->op, output, OPERAND_OUTPUT) ||
+           operand_is(self->op, output, OPERAND_UPDATED))
         output++;
     const case_operand *read = &self->operands[input], *written = &self->operands[output];
+    if (!read->present)
+        return REFUSE(error, "to work in place, give %s a type", self->op->operands[input].name);
     if (read->type != written->type || read->broadcast ||
         (written->layout != LAYOUT_USUAL && written->layout != read->layout))
         return FAIL(error, ASSAY_ERROR_ARGUMENT,
@@ -78,7 +82,9 @@ static bool is_only_for_cases(const op *op, int axis) {
 static assay_status lay_out(const test_case *self, const bool *present, packing device_packing,
                             case_layout *layout, assay_error *error) {
     const op *op = self->op;
-    *layout = (case_layout){.call = {.op = op, .math = self->math, .invariant = self->invariant}};
+    *layout = (case_layout){
+        .call = {
+            .op = op, .math = self->math, .invariant = self->invariant, .unfused = self->unfused}};
     op_call *call = &layout->call;
     memcpy(call->parameters, self->parameters, sizeof call->parameters);
     FOR_EACH (i, op->operands) {

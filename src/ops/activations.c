@@ -11,7 +11,7 @@ static double flops(const problem *problem) {
 }
 
 // GELU is x times a sigmoid too, since (1 + tanh z) / 2 = 1 / (1 + exp(−2z)).
-static double activate(assay_activation activation, double x) {
+double exact_activation(assay_activation activation, double x) {
     double argument =
         activation == ASSAY_ACTIVATION_GELU ? 2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x) : x;
     return x / (1 + exp(-argument));
@@ -27,7 +27,7 @@ static void gated_reference(const problem *problem, op_inputs inputs, int output
     const float *up = gated ? problem_input_row(problem, inputs, GATED_UP, output, row) : NULL;
     for (int64_t i = 0; i < problem->axes[ROWS_DIM]; i++) {
         double factor = up ? up[i] : 1;
-        results[i] = (expected){activate(activation, x[i]) * factor, fabs(x[i] * factor)};
+        results[i] = (expected){exact_activation(activation, x[i]) * factor, fabs(x[i] * factor)};
     }
 }
 
@@ -43,7 +43,7 @@ static void softcap_reference(const problem *problem, op_inputs inputs, int outp
 
 static error_bound bound(const problem *problem, arithmetic declared) {
     (void)problem, (void)declared;
-    return (error_bound){.worst = {.magnitude = 12 * F32_ROUNDOFF}};
+    return (error_bound){.worst = {.magnitude = ACTIVATION_ERROR}};
 }
 
 // Where a tanh or an exp that is built from exp(x) overflows, in f16 and in f32.

@@ -27,11 +27,9 @@ static double bytes(const problem *problem) {
            2 * share * operand_bytes(problem, STORE_KEY_CACHE);
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
-                      expected *results) {
+int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head) {
     const int64_t *axes = problem->axes;
-    int64_t capacity = axes[STORE_CAPACITY], heads = axes[STORE_KV_HEADS],
-            dim = axes[STORE_HEAD_DIM];
+    int64_t capacity = axes[STORE_CAPACITY], heads = axes[STORE_KV_HEADS];
     int64_t batch = head / heads / capacity, slot = head / heads % capacity;
     int64_t position = (int64_t)problem->parameters[STORE_POSITION];
     if (inputs[STORE_POSITIONS])
@@ -39,10 +37,15 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
             (int64_t)inputs[STORE_POSITIONS][batch % problem->views[STORE_POSITIONS].shape[0]];
 
     int64_t row = (slot + capacity - position % capacity) % capacity;
+    return row < axes[STORE_ROWS] ? (batch * axes[STORE_ROWS] + row) * heads + head % heads : -1;
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
+                      expected *results) {
+    int64_t dim = problem->axes[STORE_HEAD_DIM], new_head = kv_store_source(problem, inputs, head);
     const float *source = inputs[output] + head * dim;
-    if (row < axes[STORE_ROWS])
-        source = inputs[output == STORE_KEY_CACHE ? STORE_KEYS : STORE_VALUES] +
-                 ((batch * axes[STORE_ROWS] + row) * heads + head % heads) * dim;
+    if (new_head >= 0)
+        source = inputs[output == STORE_KEY_CACHE ? STORE_KEYS : STORE_VALUES] + new_head * dim;
     for (int64_t i = 0; i < dim; i++)
         results[i] = (expected){as_cached(problem->views[output].type, source[i])};
 }

@@ -15,9 +15,14 @@ enum { STORE_POSITION };
 // The first row's position is clamped to [0, this]. It leaves kernels room to count in 32 bits.
 #define LAST_POSITION (1 << 30)
 
+// For references: which head of the new rows replaces this head of a cache; −1 if none does.
+int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head);
+
+#define LARGEST_F16 65504
+
 // A NaN stays one.
 static inline float saturate_to_f16(float value) {
-    return fabsf(value) > 65504 ? copysignf(65504, value) : value;
+    return fabsf(value) > LARGEST_F16 ? copysignf(LARGEST_F16, value) : value;
 }
 
 // The value that a cache of `type` holds for `value`.

@@ -7,6 +7,7 @@
 #include "base/sizes.h"
 #include "formats/blocks.h"
 #include "ops/problem.h"
+#include "ops/rows.h"
 
 static double flops(const problem *problem) {
     const int64_t *axes = problem->axes;
@@ -19,17 +20,17 @@ static const float *weights_for_row(const problem *problem, op_inputs inputs, in
     return inputs[MATMUL_W] + matrix * problem->axes[MATMUL_N] * problem->axes[MATMUL_K];
 }
 
-static expected dot(const float *x, const float *w, int64_t k) {
+static expected dot(const double *x, const float *w, int64_t k) {
     enum { LANES = 4 }; // independent sums, for the compiler to vectorise
     double sum[LANES] = {0}, magnitude[LANES] = {0}, squares[LANES] = {0};
     for (int64_t i = 0; i < k; i += LANES) {
         double terms[LANES];
         if (i + LANES <= k)
             for (int lane = 0; lane < LANES; lane++)
-                terms[lane] = (double)x[i + lane] * w[i + lane];
+                terms[lane] = x[i + lane] * w[i + lane];
         else
             for (int lane = 0; lane < LANES; lane++)
-                terms[lane] = i + lane < k ? (double)x[i + lane] * w[i + lane] : 0;
+                terms[lane] = i + lane < k ? x[i + lane] * w[i + lane] : 0;
         for (int lane = 0; lane < LANES; lane++) {
             sum[lane] += terms[lane];
             magnitude[lane] += fabs(terms[lane]);
@@ -42,39 +43,32 @@ static expected dot(const float *x, const float *w, int64_t k) {
 }
 
 // `sensitivity` is what `spread` would be if each activation had the largest magnitude of its block
-// of 32, which is what an error of rounding it to an integer follows. This adds up its square.
-static void add_block_squares(const float *x, const float *w, int64_t n, int64_t k,
-                              expected *results) {
-    for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
-        int count = (int)min_i64(GGUF_BLOCK, k - first); // whole blocks of wq8, at the least
-        double largest = block_largest_magnitude(x + first, count);
-        for (int64_t column = 0; column < n; column++) {
-            const float *block = w + column * k + first;
-            double squares[2] = {0};
-            for (int i = 0; i < count; i += 2)
-                for (int lane = 0; lane < 2; lane++)
-                    squares[lane] += (double)block[i + lane] * block[i + lane];
-            results[column].sensitivity += largest * largest * (squares[0] + squares[1]);
-        }
+// of 32, which is what an error of rounding it to an integer follows.
+static double sensitivity_of(const double *largest, const float *w, int64_t k) {
+    double sum = 0;
+    for (int64_t first = 0; first < k; first += GGUF_BLOCK, largest++) {
+        double squares[2] = {0};
+        for (int64_t i = first; i < min_i64(first + GGUF_BLOCK, k); i += 2) // k is even
+            for (int lane = 0; lane < 2; lane++)
+                squares[lane] += (double)w[i + lane] * w[i + lane];
+        sum += *largest * *largest * (squares[0] + squares[1]);
     }
+    return sqrt(sum);
 }
 
 // A weight with a minimum is two terms, which may cancel, and which a kernel may sum apart. This
-// adds what they have in magnitude beyond their difference.
-static void add_minima(const float *x, const float *w, const float *minima, int64_t n, int64_t k,
-                       expected *results) {
+// is what they have in magnitude beyond their difference.
+static double magnitude_of_minima(const double *x, const float *w, const float *minima, int64_t k) {
     enum { LANES = 4 };
-    for (int64_t column = 0; column < n; column++, w += k) {
-        double more[LANES] = {0};
-        for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
-            double minimum = *minima++;
-            for (int64_t i = first; i < first + GGUF_BLOCK; i += LANES)
-                for (int lane = 0; lane < LANES; lane++)
-                    more[lane] += fabsf(x[i + lane]) * (fabs(w[i + lane] + minimum) +
-                                                        fabs(minimum) - fabsf(w[i + lane]));
-        }
-        results[column].magnitude += more[0] + more[1] + more[2] + more[3];
+    double more[LANES] = {0};
+    for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
+        double minimum = *minima++;
+        for (int64_t i = first; i < first + GGUF_BLOCK; i += LANES)
+            for (int lane = 0; lane < LANES; lane++)
+                more[lane] += fabs(x[i + lane]) *
+                              (fabs(w[i + lane] + minimum) + fabs(minimum) - fabsf(w[i + lane]));
     }
+    return more[0] + more[1] + more[2] + more[3];
 }
 
 // The sum's error shrinks by the cap's steepest slope within any error that a bound could allow.
@@ -86,30 +80,56 @@ static expected soft_cap(expected sum, double cap) {
                       sum.sensitivity * slope};
 }
 
+// A row of x after any norm, and then the largest magnitude in each of its blocks.
+static double *read_activations(const problem *problem, op_inputs inputs, int64_t row) {
+    int64_t k = problem->axes[MATMUL_K];
+    const float *x = problem_input_row(problem, inputs, MATMUL_X, MATMUL_OUT, row);
+    const float *weight = inputs[MATMUL_NORM_WEIGHT];
+    double scale = weight ? inverse_rms(x, k, problem->parameters[MATMUL_NORM_EPS]) : 1;
+    double *values = calloc((size_t)(k + ceil_div(k, GGUF_BLOCK)), sizeof *values);
+    for (int64_t i = 0; i < k && values; i++) {
+        values[i] = weight ? x[i] * scale * weight[i] : x[i];
+        values[k + i / GGUF_BLOCK] = fmax(values[k + i / GGUF_BLOCK], fabs(values[i]));
+    }
+    return values;
+}
+
+static expected add_term(expected sum, const float *terms, int64_t column) {
+    double term = terms ? terms[column] : 0;
+    return (expected){sum.value + term, sum.magnitude + fabs(term), sum.spread, sum.sensitivity};
+}
+
+static expected product_at(const problem *problem, op_inputs inputs, const double *x, int64_t row,
+                           int64_t column) {
+    int64_t k = problem->axes[MATMUL_K];
+    const float *w = weights_for_row(problem, inputs, row) + column * k;
+    expected sum = dot(x, w, k);
+    const view *stored = &problem->views[MATMUL_W]; // only these can meet integer activations
+    if (format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1)
+        sum.sensitivity = sensitivity_of(x + k, w, k);
+    if (view_minima(stored))
+        sum.magnitude += magnitude_of_minima(
+            x, w, inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / GGUF_BLOCK, k);
+    sum = add_term(sum, inputs[MATMUL_BIAS], column);
+    double cap = problem->parameters[MATMUL_SOFTCAP];
+    return cap > 0 ? soft_cap(sum, cap) : sum;
+}
+
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results) {
-    int64_t n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
-    double cap = problem->parameters[MATMUL_SOFTCAP];
-    const float *x = problem_input_row(problem, inputs, MATMUL_X, output, row);
-    const float *w = weights_for_row(problem, inputs, row);
-    for (int64_t column = 0; column < n; column++)
-        results[column] = dot(x, w + column * k, k);
-    // Only these weights can meet integer activations.
-    const view *stored = &problem->views[MATMUL_W];
-    if (format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1)
-        add_block_squares(x, w, n, k, results);
-    if (view_minima(stored))
-        add_minima(x, w,
-                   inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / GGUF_BLOCK, n,
-                   k, results);
-    for (int64_t column = 0; column < n; column++) {
-        expected result = results[column];
-        result.sensitivity = sqrt(result.sensitivity);
-        double bias = inputs[MATMUL_BIAS] ? inputs[MATMUL_BIAS][column] : 0;
-        result.value += bias;
-        result.magnitude += fabs(bias);
-        results[column] = cap > 0 ? soft_cap(result, cap) : result;
+    const float *residual = problem_input_row(problem, inputs, MATMUL_RESIDUAL, output, row);
+    double *x = read_activations(problem, inputs, row);
+    for (int64_t i = 0; i < problem->views[output].shape[2]; i++) {
+        int64_t gate = 2 * i - i % ASSAY_GATE_ROWS;
+        if (!x) // out of memory, so nothing may pass
+            results[i] = (expected){NAN};
+        else if (matmul_is_gated(problem))
+            results[i] = matmul_gate(problem, product_at(problem, inputs, x, row, gate),
+                                     product_at(problem, inputs, x, row, gate + ASSAY_GATE_ROWS));
+        else
+            results[i] = add_term(product_at(problem, inputs, x, row, i), residual, i);
     }
+    free(x);
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
@@ -117,19 +137,24 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     bool capped = problem->parameters[MATMUL_SOFTCAP] > 0;
 
     double summing = summing_error(k, declared), rounding = rounding_error(declared);
+    // A kernel may apply the norm's scale to x, or to the sum.
+    bool normed = problem->views[MATMUL_NORM_WEIGHT].rank, gated = matmul_is_gated(problem);
+    double fusing = (normed ? norm_error(problem->axes[MATMUL_K]) : 0) +
+                    (gated ? ACTIVATION_ERROR : 0) +
+                    (problem->views[MATMUL_RESIDUAL].rank ? F32_ROUNDOFF : 0);
     double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
     return (error_bound){
         // Activations rounded in blocks err, in all, by at most √k of what they do independently.
-        .worst = {.magnitude = summing + rounding,
+        .worst = {.magnitude = summing + rounding + fusing,
                   .sensitivity = sqrt(k) * declared.block_roundoff,
                   .value = tanh_error},
         // Rounded inputs err independently, by 0.43 of their roundoff in deviation, unless they are
         // all alike: then the error follows the value.
-        .typical = {.magnitude = summing / 2,
+        .typical = {.magnitude = summing / 2 + fusing,
                     .spread = 2.5 * rounding,
                     .sensitivity = 3.5 * declared.block_roundoff, // whose deviation is 0.58
-                    .value = rounding + tanh_error},
-        .exact_below = capped ? 0 : 0x1p24,
+                    .value = (gated ? 2 : 1) * rounding + tanh_error},
+        .exact_below = capped || normed || gated ? 0 : 0x1p24,
     };
 }
 
@@ -137,7 +162,7 @@ static uint64_t wrapped(float integer) {
     return (uint64_t)(int64_t)integer;
 }
 
-// Freivalds: out · c = x · (wᵀ c) + bias · c, which takes mk + nk steps instead of mnk.
+// Freivalds: out · c = x · (wᵀ c) + (bias + residual) · c, in mk + nk + mn steps instead of mnk.
 static bool checksum(const problem *problem, op_inputs inputs, const uint64_t *coefficients,
                      uint64_t *row_sums) {
     int64_t m = problem->axes[MATMUL_M], n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
@@ -155,7 +180,11 @@ static bool checksum(const problem *problem, op_inputs inputs, const uint64_t *c
                 folded[i] += wrapped(w[column * k + i]) * coefficients[column];
         for (int64_t row = first; row < first + m; row++) {
             const float *x = problem_input_row(problem, inputs, MATMUL_X, MATMUL_OUT, row);
+            const float *residual =
+                problem_input_row(problem, inputs, MATMUL_RESIDUAL, MATMUL_OUT, row);
             row_sums[row] = bias_sum;
+            for (int64_t column = 0; column < n && residual; column++)
+                row_sums[row] += wrapped(residual[column]) * coefficients[column];
             for (int64_t i = 0; i < k; i++)
                 row_sums[row] += wrapped(x[i]) * folded[i];
         }
@@ -173,6 +202,8 @@ static const char *const quick_cases[] = {
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
     "m=70 n=72 k=200 x=f32,bf16 w=bf16",
+    "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
+    "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
     NULL,
 };
 
@@ -208,6 +239,13 @@ static const char *const check_cases[] = {
     "m=2,33 n=64 k=64 softcap=0.001,1,10000",
     // Same bits among any number of rows
     "m=21 n=48 k=352 w=f32,bf16,q4_0 invariant=1",
+    // Fusions
+    "m=1,8,33 n=80 k=288 w=bf16,q4_0 norm_weight=f32 gate=none,silu",
+    "m=1,8,33 n=40 k=288 w=bf16,q8_0 residual=f32 in_place=residual",
+    "batch=2 m=5 n=32 k=33 x=bf16 norm_weight=f16 norm_eps=0.25 bias=f32 gate=gelu out=bf16",
+    "batch=2 m=5 n=32 k=64 w=q8_0 x.batch=1 norm_weight=f32 gate=gelu out.layout=transposed",
+    "batch=2 m=5 n=33 k=64 w=q4_0 norm_weight=f32 softcap=30 residual=f16 residual.layout=padded",
+    "m=21 n=48 k=352 w=bf16,q4_0 norm_weight=f32 gate=silu invariant=1",
     // More rows, columns or matrices than a grid's second axis can count
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",
@@ -245,7 +283,8 @@ static const char *const bench_cases[] = {
 
 const op op_matmul = {
     .name = "matmul",
-    .formula = "out[m,n] = softcap(x[m,k] · w[n,k] + bias[n])",
+    .formula = "out[m,n] = softcap(x[m,k] · w[n,k] + bias[n]), with a norm before, and a gate or "
+               "residual after",
     .struct_bytes = sizeof(assay_matmul),
     .axes = {{"batch", 1}, {"m", 1}, {"n", 4096}, {"k", 4096}},
     .operands =
@@ -258,10 +297,23 @@ const op op_matmul = {
             {OPERAND(assay_matmul, bias, MATMUL_N), .types = FLOAT_TYPES,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
             {OPERAND(assay_matmul, out, MATMUL_BATCH, MATMUL_M, MATMUL_N), .types = FLOAT_TYPES,
-             .flags = OPERAND_OUTPUT},
+             .flags = OPERAND_OUTPUT, .halved_by = 1U << MATMUL_GATE},
+            {OPERAND(assay_matmul, norm_weight, MATMUL_K), .types = FLOAT_TYPES,
+             .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL, .fusion = FUSION_NORM},
+            {OPERAND(assay_matmul, residual, MATMUL_BATCH, MATMUL_M, MATMUL_N),
+             .types = FLOAT_TYPES, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL | OPERAND_IN_PLACE,
+             .fusion = FUSION_RESIDUAL},
         },
-    .parameters = {{PARAMETER(assay_matmul, softcap), .low = FLT_MIN, .high = FLT_MAX}},
+    .parameters =
+        {
+            {PARAMETER(assay_matmul, softcap), .low = FLT_MIN, .high = FLT_MAX},
+            {NORM_EPS_PARAMETER(assay_matmul, norm_eps), .fusion = FUSION_NORM},
+            {PARAMETER(assay_matmul, gate), .high = ASSAY_GATE_GELU,
+             .words = (const char *const[]){"none", "silu", "gelu", NULL}, .fusion = FUSION_GATE},
+        },
     .same_bits_axis = AXIS_BIT(MATMUL_M),
+    .validate = matmul_validate,
+    .lower = matmul_lower,
     .flops = flops,
     .reference = reference,
     .bound = bound,

@@ -4,8 +4,18 @@
 #include "ops/op.h"
 
 enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
-enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT };
-enum { MATMUL_SOFTCAP };
+enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT, MATMUL_NORM_WEIGHT, MATMUL_RESIDUAL };
+enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE };
+
+// n then counts the rows of w, gate and up alike, and out has half as many columns.
+static inline bool matmul_is_gated(const problem *problem) {
+    return problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
+}
+
+// matmul_fusions.c
+assay_status matmul_validate(const problem *problem, assay_error *error);
+expected matmul_gate(const problem *problem, expected gate, expected up);
+assay_status matmul_lower(lowering *self, assay_error *error);
 
 // Up to this many rows, a row's bits never depend on how many there are.
 enum { MATMUL_FEW_ROWS = 8 };

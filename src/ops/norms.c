@@ -1,7 +1,8 @@
-// rms_norm and layer_norm. The first is the second with neither a mean nor a bias.
+// rms_norm and layer_norm. The first is the second with no mean, and a residual for a bias.
 #include <float.h>
 #include <math.h>
 
+#include "ops/lowering.h"
 #include "ops/problem.h"
 #include "ops/rows.h"
 
@@ -9,10 +10,26 @@ static double flops(const problem *problem) {
     return (problem->op == &op_layer_norm ? 7 : 4) * rows_values(problem);
 }
 
+double inverse_rms(const float *x, int64_t dim, double eps) {
+    double squares = 0;
+    for (int64_t i = 0; i < dim; i++)
+        squares += (double)x[i] * x[i];
+    return 1 / sqrt(squares / (double)dim + eps);
+}
+
+double norm_error(int64_t dim) {
+    return (12 + 2 * sqrt((double)dim)) * F32_ROUNDOFF;
+}
+
+static assay_status lower(lowering *self, assay_error *error) {
+    return lowering_add_residual(self, lowering_core(self), NORM_OUT, NORM_RESIDUAL, error);
+}
+
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results) {
     int64_t dim = problem->axes[ROWS_DIM];
     const float *x = problem_input_row(problem, inputs, NORM_X, output, row);
+    const float *biases = problem_input_row(problem, inputs, NORM_BIAS, output, row);
 
     double mean = 0, mean_magnitude = 0, variance = 0;
     for (int64_t i = 0; i < dim && problem->op == &op_layer_norm; i++) {
@@ -25,7 +42,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
 
     for (int64_t i = 0; i < dim; i++) {
         double scale = inverse_deviation * (inputs[NORM_WEIGHT] ? inputs[NORM_WEIGHT][i] : 1);
-        double bias = inputs[NORM_BIAS] ? inputs[NORM_BIAS][i] : 0;
+        double bias = biases ? biases[i] : 0;
         // The error of the mean reaches every value, so the bound grows with mean over deviation.
         results[i] = (expected){
             .value = (x[i] - mean) * scale + bias,
@@ -36,34 +53,32 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
 
 static error_bound bound(const problem *problem, arithmetic declared) {
     (void)declared;
-    double roundings = 12 + 2 * sqrt((double)problem->axes[ROWS_DIM]);
-    return (error_bound){.worst = {.magnitude = roundings * F32_ROUNDOFF}};
+    return (error_bound){.worst = {.magnitude = norm_error(problem->axes[ROWS_DIM])}};
 }
 
-static const char *const quick_cases[] = {
-    "rows=3 dim=33,128,2048",
-    "batch=2 rows=5 dim=520 x=bf16 out=f16 x.layout=padded",
-    "rows=2 dim=40 in_place=x weight=none",
-    NULL,
-};
+// The cases of both.
+// clang-format off
+#define QUICK_CASES                                                                                \
+    "rows=3 dim=33,128,2048",                                                                      \
+    "batch=2 rows=5 dim=520 x=bf16 out=f16 x.layout=padded",                                       \
+    "rows=2 dim=40 in_place=x weight=none"
 
-static const char *const check_cases[] = {
-    "rows=1,33 dim=1,31,127,129,1000",
-    "rows=8 dim=64,256,512,1152,4096,16384,20001",
-    "rows=5 dim=264 x=f16,bf16 out=f32,bf16 weight=bf16",
-    "rows=5 dim=264 x.layout=transposed,unaligned",
-    "rows=5 dim=264 out.layout=transposed,padded",
-    "rows=5 dim=1024,1025 in_place=x eps=0.25",
-    "rows=21 dim=1024 invariant=1",
-    "rows=70000 dim=8",
-    "batch=70000 rows=1 dim=8",
-    "rows=512 dim=2048",
-    NULL,
-};
+#define CHECK_CASES                                                                                \
+    "rows=1,33 dim=1,31,127,129,1000",                                                             \
+    "rows=8 dim=64,256,512,1152,4096,16384,20001",                                                 \
+    "rows=5 dim=264 x=f16,bf16 out=f32,bf16 weight=bf16",                                          \
+    "rows=5 dim=264 x.layout=transposed,unaligned",                                                \
+    "rows=5 dim=264 out.layout=transposed,padded",                                                 \
+    "rows=5 dim=1024,1025 in_place=x eps=0.25",                                                    \
+    "rows=21 dim=1024 invariant=1",                                                                \
+    "rows=70000 dim=8",                                                                            \
+    "batch=70000 rows=1 dim=8",                                                                    \
+    "rows=512 dim=2048"
+// clang-format on
 
 const op op_rms_norm = {
     .name = "rms_norm",
-    .formula = "out = x / sqrt(mean(x²) + eps) × weight",
+    .formula = "out = x / sqrt(mean(x²) + eps) × weight + residual",
     .struct_bytes = sizeof(assay_rms_norm),
     .axes = ROWS_AXES,
     .operands =
@@ -72,15 +87,24 @@ const op op_rms_norm = {
             {OPERAND(assay_rms_norm, weight, ROWS_DIM), .types = FLOAT_TYPES,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL},
             {ROWS_OPERAND(assay_rms_norm, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_rms_norm, residual), .types = FLOAT_TYPES,
+             .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL | OPERAND_IN_PLACE,
+             .fusion = FUSION_RESIDUAL},
         },
-    .parameters = {{PARAMETER(assay_rms_norm, eps), .zero_means = 1e-6, .low = FLT_MIN,
-                    .high = FLT_MAX}},
+    .parameters = {{NORM_EPS_PARAMETER(assay_rms_norm, eps)}},
     .same_bits_axis = AXIS_BIT(ROWS_ROWS),
+    .lower = lower,
     .flops = flops,
     .reference = reference,
     .bound = bound,
-    .quick_cases = quick_cases,
-    .check_cases = check_cases,
+    .quick_cases =
+        (const char *const[]){QUICK_CASES, "batch=2 rows=3 dim=136 residual=f32 in_place=residual",
+                              NULL},
+    .check_cases =
+        (const char *const[]){
+            CHECK_CASES, "rows=1,8 dim=33,1152,20001 residual=f32",
+            "batch=2 rows=5 dim=264 residual=bf16 residual.layout=transposed,padded in_place=x",
+            NULL},
     .bench_cases = (const char *const[]){"rows=2048 dim=2048", NULL},
 };
 
@@ -104,7 +128,7 @@ const op op_layer_norm = {
     .flops = flops,
     .reference = reference,
     .bound = bound,
-    .quick_cases = quick_cases,
-    .check_cases = check_cases,
+    .quick_cases = (const char *const[]){QUICK_CASES, NULL},
+    .check_cases = (const char *const[]){CHECK_CASES, NULL},
     .bench_cases = (const char *const[]){"rows=2048 dim=2048,512", NULL},
 };

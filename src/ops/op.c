@@ -20,7 +20,7 @@ static const op *const ops[OP_END] = {
     [ASSAY_OP_KV_STORE] = &op_kv_store,
     [ASSAY_OP_ATTENTION] = &op_attention,
     [ASSAY_OP_SAMPLE] = &op_sample,
-
+    [ASSAY_OP_ROPE_STORE] = &op_rope_store,
 };
 
 const op *op_of(int kind) {

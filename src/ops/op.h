@@ -9,6 +9,7 @@
 enum { OP_MAX_AXES = 8, OP_MAX_OPERANDS = 10, OP_MAX_PARAMETERS = 8 };
 
 typedef struct op op;
+typedef struct lowering lowering; // see lowering.h
 
 // ---- Calls ----
 
@@ -19,6 +20,7 @@ typedef struct op_call {
     double parameters[OP_MAX_PARAMETERS];
     assay_math math;
     bool invariant;
+    bool unfused;      // as in `problem`
     const char *label; // for error messages; may be NULL
 } op_call;
 
@@ -30,6 +32,7 @@ typedef struct problem {
     double parameters[OP_MAX_PARAMETERS]; // with defaults filled in
     assay_math math;
     bool invariant;
+    bool unfused; // only in a case: lower every fusion, even those that the variant takes
 } problem;
 
 // ---- Error bounds ----
@@ -109,6 +112,15 @@ typedef enum operand_flag {
     OPERAND_UPDATED = 64, // an output of which the op replaces only a part
 } operand_flag;
 
+// Work that a call may ask of an op besides its own. It asks by giving an operand of that fusion,
+// or a word other than the first to a parameter of it.
+typedef enum fusion {
+    FUSION_NORM = 1,
+    FUSION_GATE = 2,
+    FUSION_RESIDUAL = 4,
+    FUSION_ROPE = 8, // all of rope_store
+} fusion;
+
 #define AXIS_BIT(axis) (1U << (axis))
 
 typedef struct op_operand {
@@ -121,6 +133,8 @@ typedef struct op_operand {
     unsigned broadcast;  // AXIS_BITs of the axes on which it may have size 1
     unsigned indexes;    // for an i32 operand whose values index an axis: its AXIS_BIT
     const char *setting; // what a case calls it, if not `name`; operands may share one
+    fusion fusion;       // that it belongs to, if any
+    unsigned halved_by;  // 1 << the parameter that, if set, halves its last axis
 } op_operand;
 
 // OPERAND(assay_matmul, w, BATCH, N, K) gives the first four fields.
@@ -143,6 +157,7 @@ typedef struct op_parameter {
     double low, high;         // the range allowed
     double example;           // its value in a case that does not give one
     const char *const *words; // of an enum, then NULL
+    fusion fusion;            // that it belongs to, if any
 } op_parameter;
 
 // PARAMETER(assay_add, scale) gives the first three fields.
@@ -180,6 +195,9 @@ struct op {
     // Optional: conditions that the operands' descriptions cannot express.
     assay_status (*validate)(const problem *problem, assay_error *error);
 
+    // For an op that has fusions: adds the plain calls that do the same.
+    assay_status (*lower)(lowering *self, assay_error *error);
+
     double (*flops)(const problem *problem);
     double (*bytes)(const problem *problem); // optional, if not each operand once
 
@@ -214,10 +232,11 @@ struct op {
 
 // ---- The list of ops ----
 
-enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_SAMPLE + 1 };
+enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_ROPE_STORE + 1 };
 
 extern const op op_matmul, op_rms_norm, op_layer_norm, op_add, op_copy, op_gated_activation,
-    op_gelu, op_softcap, op_softmax, op_embedding, op_rope, op_kv_store, op_attention, op_sample;
+    op_gelu, op_softcap, op_softmax, op_embedding, op_rope, op_kv_store, op_attention, op_sample,
+    op_rope_store;
 
 // NULL for a number that is not an op.
 const op *op_of(int kind);
@@ -231,4 +250,12 @@ assay_status op_find(const char *name, const op **result, assay_error *error);
 
 static inline bool operand_is(const op *self, int operand, operand_flag flag) {
     return self->operands[operand].flags & flag;
+}
+
+// How many of its axis each index along an operand's axis `own` stands for: 1, or 2 if halved.
+static inline int operand_step(const op_operand *self, int own, const double *parameters) {
+    return own == self->rank - 1 && self->halved_by &&
+                   parameters[__builtin_ctz(self->halved_by)] != 0
+               ? 2
+               : 1;
 }

@@ -59,7 +59,7 @@ static assay_status bind_operand(const op_operand *operand, const assay_tensor *
 }
 
 // The first operand to have an axis, other than by broadcast, sets its size.
-static assay_status bind_axes(problem *self, assay_error *error) {
+assay_status problem_bind_axes(problem *self, assay_error *error) {
     const op *op = self->op;
     const char *set_by[OP_MAX_AXES] = {0};
     FOR_EACH (axis, op->axes)
@@ -68,13 +68,15 @@ static assay_status bind_axes(problem *self, assay_error *error) {
         const op_operand *operand = &op->operands[i];
         for (int own = self->views[i].rank - 1; own >= 0; own--) {
             int axis = operand->axes[own];
-            int64_t size = self->views[i].shape[own];
+            int step = operand_step(operand, own, self->parameters);
+            int64_t size = self->views[i].shape[own] * step;
             if (size == 1 && (operand->broadcast & AXIS_BIT(axis)))
                 continue;
             const char *name = op->axes[axis].name;
             if (set_by[axis] && size != self->axes[axis])
-                return REFUSE(error, "%s has %s = %" PRId64 ", but %s has %s = %" PRId64,
-                              operand->name, name, size, set_by[axis], name, self->axes[axis]);
+                return REFUSE(error, "%s has %s%s = %" PRId64 ", but %s has %s = %" PRId64,
+                              operand->name, name, step > 1 ? " / 2" : "", size / step,
+                              set_by[axis], name, self->axes[axis]);
             if (!set_by[axis])
                 set_by[axis] = operand->name;
             self->axes[axis] = size;
@@ -103,15 +105,16 @@ static assay_status bind_parameters(const op_call *call, problem *self, assay_er
 assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,
                           assay_error *error) {
     const op *op = call->op;
-    *self = (problem){.op = op, .math = call->math, .invariant = call->invariant};
+    *self = (problem){
+        .op = op, .math = call->math, .invariant = call->invariant, .unfused = call->unfused};
     FOR_EACH (i, op->operands) {
         if (present[i])
             TRY(bind_operand(&op->operands[i], &call->tensors[i], &self->views[i], error));
         else if (!operand_is(op, i, OPERAND_OPTIONAL))
             return REFUSE(error, "%s is required", op->operands[i].name);
     }
-    TRY(bind_axes(self, error));
     TRY(bind_parameters(call, self, error));
+    TRY(problem_bind_axes(self, error));
     return op->validate ? op->validate(self, error) : ASSAY_OK;
 }
 
@@ -123,7 +126,8 @@ assay_status problem_check_overlap(const problem *self, assay_error *error) {
         FOR_EACH (other, op->operands) {
             const view *written = &self->views[output];
             const view *read = &self->views[other];
-            bool in_place = operand_is(op, other, OPERAND_IN_PLACE);
+            bool in_place =
+                operand_is(op, other, OPERAND_IN_PLACE) && !operand_is(op, output, OPERAND_UPDATED);
             if (other == output || !read->rank || !views_overlap(written, read) ||
                 (in_place && views_coincide(written, read)))
                 continue;

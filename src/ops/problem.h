@@ -11,6 +11,9 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
 assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERANDS], problem *self,
                           assay_error *error);
 
+// The part of that which finds the axes from the views.
+assay_status problem_bind_axes(problem *self, assay_error *error);
+
 // Once the views have addresses: an output may share memory only with an input that it replaces.
 assay_status problem_check_overlap(const problem *self, assay_error *error);
 

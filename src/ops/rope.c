@@ -56,10 +56,8 @@ static int64_t position_of(const problem *problem, op_inputs inputs, int64_t bat
     return position;
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
-                      expected *results) {
-    const float *x = problem_input_row(problem, inputs, ROPE_X, output, head);
-    int64_t row = head / problem->axes[ROPE_HEADS], rows = problem->axes[ROPE_ROWS];
+void rope_rotate(const problem *problem, op_inputs inputs, int64_t row, expected *head) {
+    int64_t rows = problem->axes[ROPE_ROWS];
     int64_t position = position_of(problem, inputs, row / rows, row % rows);
     int64_t pairs = rope_pairs(problem);
     bool interleaved = problem->parameters[ROPE_INTERLEAVED] != 0;
@@ -70,15 +68,20 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         double cosine = inputs[ROPE_COS] ? inputs[ROPE_COS][position * pairs + i] : cos(angle);
         double sine = inputs[ROPE_SIN] ? inputs[ROPE_SIN][position * pairs + i] : sin(angle);
         int64_t first = interleaved ? 2 * i : i, second = interleaved ? 2 * i + 1 : i + pairs;
-        double magnitude = hypot((double)x[first], (double)x[second]) * hypot(cosine, sine);
+        double a = head[first].value, b = head[second].value;
+        double magnitude = hypot(a, b) * hypot(cosine, sine);
         double sensitivity = inputs[ROPE_COS] ? 0 : magnitude * fabs(angle);
-        results[first] =
-            (expected){x[first] * cosine - x[second] * sine, magnitude, 0, sensitivity};
-        results[second] =
-            (expected){x[first] * sine + x[second] * cosine, magnitude, 0, sensitivity};
+        head[first] = (expected){a * cosine - b * sine, magnitude, 0, sensitivity};
+        head[second] = (expected){a * sine + b * cosine, magnitude, 0, sensitivity};
     }
-    for (int64_t i = 2 * pairs; i < problem->axes[ROPE_HEAD_DIM]; i++)
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
+                      expected *results) {
+    const float *x = problem_input_row(problem, inputs, ROPE_X, output, head);
+    for (int64_t i = 0; i < problem->axes[ROPE_HEAD_DIM]; i++)
         results[i] = (expected){x[i]};
+    rope_rotate(problem, inputs, head / problem->axes[ROPE_HEADS], results);
 }
 
 // The angle must be good to 34 bits, which float32 is not: at position 131,071 that allows 8e-6.
@@ -100,6 +103,11 @@ static assay_status complete_case(int64_t *axes, double *parameters, const bool 
     return ASSAY_OK;
 }
 
+void rope_draw_factors(uint64_t seed, float *factors, int64_t count) {
+    for (int64_t i = 0; i < count; i++) // as Llama 3's: 1 to 32
+        factors[i] = 1 + 31 * random_uniform(random_at(~seed, (uint64_t)i));
+}
+
 static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
                          float *const values[OP_MAX_OPERANDS]) {
     (void)pattern;
@@ -108,8 +116,7 @@ static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
     uint64_t spread = room < POSITION_SPREAD ? (uint64_t)room + 1 : POSITION_SPREAD;
     for (int64_t i = 0; i < view_count(&problem->views[ROPE_POSITIONS]); i++)
         values[ROPE_POSITIONS][i] = (float)(random_at(seed, (uint64_t)i) % spread);
-    for (int64_t i = 0; i < view_count(&problem->views[ROPE_FACTORS]); i++) // as Llama 3's: 1 to 32
-        values[ROPE_FACTORS][i] = 1 + 31 * random_uniform(random_at(~seed, (uint64_t)i));
+    rope_draw_factors(seed, values[ROPE_FACTORS], view_count(&problem->views[ROPE_FACTORS]));
 }
 
 static const char *const quick_cases[] = {
@@ -163,10 +170,7 @@ const op op_rope = {
     .parameters =
         {
             {PARAMETER(assay_rope, position), .high = INT32_MAX},
-            {PARAMETER(assay_rope, rotary_dim), .high = INT32_MAX},
-            {PARAMETER(assay_rope, base), .zero_means = 1e4, .low = 1, .high = FLT_MAX},
-            {PARAMETER(assay_rope, position_scale), .zero_means = 1, .low = FLT_MIN, .high = 1e3},
-            {PARAMETER(assay_rope, interleaved), .high = 1},
+            ROTATION_PARAMETERS(assay_rope),
             {PARAMETER(assay_rope, same_position), .high = 1},
         },
     .may_clamp = true,

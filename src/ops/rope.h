@@ -14,6 +14,19 @@ enum {
     ROPE_SAME_POSITION
 };
 
+// clang-format off
+#define ROTATION_PARAMETERS(type)                                                                  \
+    {PARAMETER(type, rotary_dim), .high = INT32_MAX},                                              \
+    {PARAMETER(type, base), .zero_means = 1e4, .low = 1, .high = FLT_MAX},                         \
+    {PARAMETER(type, position_scale), .zero_means = 1, .low = FLT_MIN, .high = 1e3},               \
+    {PARAMETER(type, interleaved), .high = 1}
+// clang-format on
+
+// For references: rotates the values of one head of a row, counted through the whole batch.
+void rope_rotate(const problem *problem, op_inputs inputs, int64_t row, expected *head);
+
+void rope_draw_factors(uint64_t seed, float *factors, int64_t count);
+
 // How many pairs of each head are rotated.
 static inline int64_t rope_pairs(const problem *problem) {
     int64_t rotary_dim = (int64_t)problem->parameters[ROPE_ROTARY_DIM];

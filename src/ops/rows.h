@@ -14,9 +14,16 @@ enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
 #define ROWS_OPERAND(type, field) OPERAND(type, field, ROWS_BATCH, ROWS_ROWS, ROWS_DIM)
 #define ROWS_BROADCAST (AXIS_BIT(ROWS_BATCH) | AXIS_BIT(ROWS_ROWS))
 
-// rms_norm and layer_norm, which alone has the bias.
-enum { NORM_X, NORM_WEIGHT, NORM_OUT, NORM_BIAS };
+// rms_norm and layer_norm. What the second adds is a bias, and the first a residual, which to a
+// kernel is a bias with rows.
+enum { NORM_X, NORM_WEIGHT, NORM_OUT, NORM_BIAS, NORM_RESIDUAL = NORM_BIAS };
 enum { NORM_EPS };
+
+// For the ops that have an RMS norm in them.
+#define NORM_EPS_PARAMETER(type, field)                                                            \
+    PARAMETER(type, field), .zero_means = 1e-6, .low = FLT_MIN, .high = FLT_MAX
+double inverse_rms(const float *x, int64_t dim, double eps);
+double norm_error(int64_t dim); // as a share of the result
 
 enum { ADD_A, ADD_B, ADD_OUT };
 enum { ADD_SCALE };
@@ -25,6 +32,9 @@ enum { COPY_X, COPY_OUT };
 
 enum { GATED_GATE, GATED_UP, GATED_OUT };
 enum { GATED_ACTIVATION };
+
+double exact_activation(assay_activation activation, double x);
+#define ACTIVATION_ERROR (12 * F32_ROUNDOFF) // as a share of x
 
 // gelu, softmax and softcap, which alone has the cap.
 enum { UNARY_X, UNARY_OUT };

@@ -40,7 +40,7 @@ struct assay_buffer {
     int64_t guard_bytes;
 };
 
-// One recorded op.
+// One recorded op, or one part of an op that was lowered.
 typedef struct step {
     problem problem;
     const variant *variant;

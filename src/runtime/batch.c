@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "ops/lowering.h"
 #include "ops/problem.h"
 #include "runtime/bind.h"
 #include "runtime/choice.h"
@@ -19,6 +20,10 @@ struct assay_batch {
     program program;
     bool is_prepared, was_submitted;
     assay_error error; // the first
+
+    int op_count; // as the caller counts them: a lowered one has several steps
+    const variant *last_variant;
+    assay_buffer *temporaries; // of lowered ops, which run one after another and so share it
 
     step *steps;
     assay_stage *stages;
@@ -75,6 +80,7 @@ void assay_batch_free(assay_batch *batch) {
         last->release(last);
     }
     assay_buffer_free(batch->program.clamped);
+    assay_buffer_free(batch->temporaries);
     assay_device_close(batch->program.device);
     free(batch->steps);
     free(batch->stages);
@@ -143,33 +149,30 @@ static assay_status make_clamp_flag(program *program, assay_error *error) {
     return assay_buffer_write(program->clamped, 0, &(int32_t){0}, sizeof(int32_t), error);
 }
 
-static assay_status fill_step(assay_batch *self, const op_call *call, const variant *forced,
-                              step *next, assay_error *error) {
-    TRY(call_bind(self->program.device, call, &next->problem, error));
-    view *views = next->problem.views;
-    FOR_EACH (i, call->op->operands)
-        views[i].settled = is_settled(self, &views[i]);
-    TRY(choose(self->program.device, forced, next, error));
-    FOR_EACH (i, call->op->operands)
-        if (views[i].rank && operand_is(call->op, i, OPERAND_OUTPUT))
-            TRY(note_write(self, &views[i], error));
-    return call->op->may_clamp ? make_clamp_flag(&self->program, error) : ASSAY_OK;
+static assay_status plan_step(const assay_batch *self, const variant *forced, step *next,
+                              assay_error *error) {
+    FOR_EACH (i, next->problem.op->operands)
+        next->problem.views[i].settled = is_settled(self, &next->problem.views[i]);
+    return choose(self->program.device, forced, next, error);
 }
 
-static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
-                           assay_error *error) {
-    unprepare(self);
+static assay_status append(assay_batch *self, const step *planned, assay_error *error) {
+    const op *op = planned->problem.op;
+    const view *views = planned->problem.views;
+    FOR_EACH (i, op->operands)
+        if (views[i].rank && operand_is(op, i, OPERAND_OUTPUT))
+            TRY(note_write(self, &views[i], error));
+    if (op->may_clamp)
+        TRY(make_clamp_flag(&self->program, error));
     step *steps = grow(self->steps, self->program.step_count, sizeof *steps);
     if (!steps)
         return FAIL_NO_MEMORY(error);
     self->program.steps = self->steps = steps;
-    step *next = &steps[self->program.step_count];
-    assay_status status = fill_step(self, call, forced, next, error);
-    if (status != ASSAY_OK) {
-        problem_release(&next->problem);
-        return status;
-    }
-    self->program.step_count++;
+    step *next = &steps[self->program.step_count++];
+    *next = *planned;
+    FOR_EACH (i, op->operands)
+        if (views[i].buffer)
+            buffer_retain(views[i].buffer);
 
     next->begins_stage = self->stage_pending;
     self->program.stage_count += self->stage_pending;
@@ -179,6 +182,59 @@ static assay_status record(assay_batch *self, const op_call *call, const variant
     if (self->program.stage_count)
         self->stages[self->program.stage_count - 1].dispatches += dispatches;
     return ASSAY_OK;
+}
+
+typedef struct lowered_op {
+    assay_batch *batch;
+    const variant *core;
+    bool is_plain; // the caller forced the variant "plain", which then goes for every part
+} lowered_op;
+
+static assay_status record_part(const lowering *parts, const problem *part, assay_error *error) {
+    const lowered_op *whole = parts->context;
+    const variant *forced = part->op == parts->whole->op ? whole->core : NULL;
+    if (!forced && whole->is_plain)
+        TRY(variant_find(backend_variants(whole->batch->program.device->backend, part->op), "plain",
+                         &forced, error));
+    step next = {*part};
+    TRY(error_context(error, plan_step(whole->batch, forced, &next, error), "its %s",
+                      part->op->name));
+    if (next.plan.lowered)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s refuses its own part",
+                    next.variant->name);
+    return append(whole->batch, &next, error);
+}
+
+static assay_status record_parts(assay_batch *self, const step *whole, bool is_plain,
+                                 assay_error *error) {
+    size_t bytes = (size_t)whole->plan.temporary_bytes;
+    if (assay_buffer_bytes(self->temporaries) < bytes) {
+        assay_buffer_free(self->temporaries); // the steps that use it keep it
+        self->temporaries = assay_buffer_new(self->program.device, bytes, error);
+        if (!self->temporaries)
+            return error_context(error, error->status, "temporaries");
+    }
+    lowering parts = {&whole->problem, whole->plan.lowered, record_part,
+                      &(lowered_op){self, whole->variant, is_plain},
+                      .room = {.buffer = self->temporaries, .address = self->temporaries->address}};
+    return whole->problem.op->lower(&parts, error);
+}
+
+static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
+                           assay_error *error) {
+    unprepare(self);
+    step whole = {0};
+    assay_status status = call_bind(self->program.device, call, &whole.problem, error);
+    if (status == ASSAY_OK)
+        status = plan_step(self, forced, &whole, error);
+    if (status == ASSAY_OK && whole.plan.lowered)
+        status = record_parts(self, &whole, forced && strcmp(forced->name, "plain") == 0, error);
+    else if (status == ASSAY_OK)
+        status = append(self, &whole, error);
+    problem_release(&whole.problem);
+    self->op_count += status == ASSAY_OK;
+    self->last_variant = whole.variant;
+    return status;
 }
 
 static assay_status first_error(const assay_batch *self, assay_error *error) {
@@ -191,7 +247,7 @@ static assay_status first_error(const assay_batch *self, assay_error *error) {
 
 static assay_status name_op(assay_batch *self, assay_status status, const op *op,
                             const char *label) {
-    return error_context(&self->error, status, "op %d (%s%s%s)", self->program.step_count,
+    return error_context(&self->error, status, "op %d (%s%s%s)", self->op_count,
                          op ? op->name : "unknown", label ? " " : "", label ? label : "");
 }
 
@@ -209,7 +265,7 @@ assay_status batch_refuse(assay_batch *self, assay_status status, const assay_er
     TRY(first_error(self, NULL));
     if (status != ASSAY_OK)
         self->error = *cause;
-    return error_context(&self->error, status, "op %d (kernel)", self->program.step_count);
+    return error_context(&self->error, status, "op %d (kernel)", self->op_count);
 }
 
 const assay_device *batch_device(const assay_batch *self) {
@@ -265,6 +321,10 @@ assay_status assay_batch_mark(assay_batch *batch, const char *name) {
 const step *batch_last_step(const assay_batch *self) {
     bool has_steps = first_error(self, NULL) == ASSAY_OK && self->program.step_count > 0;
     return has_steps ? &self->steps[self->program.step_count - 1] : NULL;
+}
+
+const variant *batch_last_variant(const assay_batch *self) {
+    return self->last_variant;
 }
 
 // ---- Running ----

@@ -35,8 +35,11 @@ assay_status batch_poison_scratch(assay_batch *self, assay_error *error);
 // Gives each op whose variant has a `fill_scratch` what it expects, for the next submit.
 assay_status batch_restore_scratch(assay_batch *self, assay_error *error);
 
-// The op recorded last; NULL if the batch is empty or has failed.
+// The step recorded last; NULL if the batch is empty or has failed.
 const step *batch_last_step(const assay_batch *self);
+
+// What was chosen for the op recorded last. If that was lowered, it ran only the core.
+const variant *batch_last_variant(const assay_batch *self);
 
 // Restores the scratch, submits and waits.
 assay_status batch_run(assay_batch *self, assay_error *error);

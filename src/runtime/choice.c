@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "ops/lowering.h"
+
 static bool is_row_major(const view *self) {
     int64_t stride = 1;
     for (int axis = self->rank - 1; axis >= 0; stride *= self->shape[axis--])
@@ -46,8 +48,10 @@ static bool arithmetics_match(arithmetic first, arithmetic second) {
            first.tensor_cores == second.tensor_cores;
 }
 
-bool variant_can_replace(const variant *other, const variant *usual) {
+bool variant_can_replace(const variant *other, const variant *usual, const problem *problem) {
+    unsigned asked = problem_fusions(problem);
     return !other->flaw && strcmp(other->order, usual->order) == 0 &&
+           !((other->fuses ^ usual->fuses) & asked) &&
            arithmetics_match(other->arithmetic, usual->arithmetic);
 }
 
@@ -60,7 +64,7 @@ const variant *device_choose(const assay_device *self, const problem *problem, p
     const variant *tuned;
     struct plan tuned_plan;
     if (!name || variant_find(list, name, &tuned, NULL) != ASSAY_OK ||
-        !variant_can_replace(tuned, usual) ||
+        !variant_can_replace(tuned, usual, problem) ||
         variant_plan(tuned, problem, &self->capabilities, &tuned_plan))
         return usual;
     *plan = tuned_plan;

@@ -13,7 +13,7 @@ problem_key problem_key_of(const problem *problem);
 
 // Whether tuning may run `other` in place of `usual`. It must give the same bits, since the
 // promises about them hold between calls that have a record and calls that have none.
-bool variant_can_replace(const variant *other, const variant *usual);
+bool variant_can_replace(const variant *other, const variant *usual, const problem *problem);
 
 // NULL if no variant accepts. A record that cannot be followed is passed over.
 const variant *device_choose(const assay_device *self, const problem *problem, plan *plan);

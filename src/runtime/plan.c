@@ -5,9 +5,12 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ops/lowering.h"
 
-const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
-                         plan *plan) {
+const variant lowered_variants[] = {LOWERED_VARIANT, {0}};
+
+static const char *plan_as_it_is(const variant *self, const problem *problem,
+                                 const capabilities *device, plan *plan) {
     memset(plan, 0, sizeof *plan);
     if (self->planned)
         *plan = *self->planned;
@@ -24,6 +27,44 @@ const char *variant_plan(const variant *self, const problem *problem, const capa
             return "needs more shared memory than the device has";
     }
     return NULL;
+}
+
+typedef struct core_search {
+    const variant *variant;
+    const capabilities *device;
+    plan *plan;
+    const char *refusal;
+} core_search;
+
+static assay_status plan_core(const lowering *self, const problem *part, assay_error *error) {
+    (void)error;
+    core_search *search = self->context;
+    if (part->op == self->whole->op)
+        search->refusal = plan_as_it_is(search->variant, part, search->device, search->plan);
+    return ASSAY_OK;
+}
+
+static const char *plan_lowered(const variant *self, const problem *problem, unsigned fusions,
+                                const capabilities *device, plan *plan) {
+    if (!fusions)
+        return plan_as_it_is(self, problem, device, plan);
+    core_search search = {self, device, plan,
+                          self->plan ? "has no part in the lowered call" : NULL};
+    lowering parts = {problem, fusions, plan_core, &search};
+    if (problem->op->lower(&parts, NULL) != ASSAY_OK)
+        return "cannot be lowered";
+    *plan = (struct plan){.lowered = fusions, .temporary_bytes = parts.temporary_bytes};
+    return search.refusal;
+}
+
+const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
+                         plan *plan) {
+    unsigned asked = self->planned ? 0 : problem_fusions(problem); // a user's kernel does it all
+    unsigned kept = problem->unfused ? 0 : asked & self->fuses;
+    if (asked && self->call)
+        return "takes no fusions";
+    const char *refusal = plan_lowered(self, problem, asked & ~kept, device, plan);
+    return refusal && kept && !plan_lowered(self, problem, asked, device, plan) ? NULL : refusal;
 }
 
 assay_status variant_find(const variant *list, const char *name, const variant **result,
@@ -135,6 +176,8 @@ void dispatch_numbers(dispatch *self, const problem *problem) {
     FOR_EACH (axis, problem->op->axes)
         dispatch_i64(self, problem->axes[axis]);
     FOR_EACH (i, problem->op->parameters) {
+        if (problem->op->parameters[i].fusion)
+            continue;
         argument_kind kind = kinds[problem->op->parameters[i].type];
         double value = problem->parameters[i];
         add_argument(self,
@@ -144,6 +187,20 @@ void dispatch_numbers(dispatch *self, const problem *problem) {
 
 void dispatch_problem(dispatch *self, const problem *problem) {
     FOR_EACH (i, problem->op->operands)
-        dispatch_tensor(self, problem, i);
+        if (!problem->op->operands[i].fusion)
+            dispatch_tensor(self, problem, i);
     dispatch_numbers(self, problem);
+}
+
+void dispatch_fusions(dispatch *self, const problem *problem) {
+    FOR_EACH (i, problem->op->operands)
+        if (problem->op->operands[i].fusion)
+            dispatch_tensor(self, problem, i);
+    FOR_EACH (i, problem->op->parameters) {
+        const op_parameter *parameter = &problem->op->parameters[i];
+        if (parameter->fusion && parameter->type == PARAMETER_FLOAT)
+            dispatch_f32(self, problem->parameters[i]);
+        else if (parameter->fusion)
+            dispatch_define(self, parameter->name, (int64_t)problem->parameters[i]);
+    }
 }

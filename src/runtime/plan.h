@@ -92,6 +92,11 @@ typedef struct plan {
     int64_t scratch_bytes;    // undefined at the start of the op
     view scratch_tensor;      // optional: how its start is seen as the operand SCRATCH_OPERAND
     double probe_flops;       // the work that an arithmetic probe does
+
+    // Set by variant_plan, in place of all the above, if some of the call's fusions must be
+    // lowered. The variant then runs the core of it, and the device's other ops the rest.
+    unsigned lowered;
+    int64_t temporary_bytes;
 } plan;
 
 static inline const dispatch *plan_dispatch(const plan *self, int index) {
@@ -109,6 +114,11 @@ struct variant {
     // Fills in a zeroed `plan` and returns NULL, or returns why it refuses.
     const char *(*plan)(const problem *problem, const capabilities *device, plan *plan);
 
+    // The fusions that its kernels do. `plan` never sees another, and may refuse these too: they
+    // are then lowered. For the same bits, that must not depend on the rows any more than the order
+    // does.
+    unsigned fuses;
+
     // Only for a peer: calls the other library, on the back end's stream, instead of dispatching.
     assay_status (*call)(const variant *self, const problem *problem, void *stream,
                          assay_error *error);
@@ -125,6 +135,13 @@ struct variant {
     // Optional, for such a kernel: writes what its scratch must hold whenever it starts.
     void (*fill_scratch)(const variant *self, uint8_t *scratch);
 };
+
+// The last variant of an op that is all fusion. Its lowering has no core, so it has no `plan`.
+#define LOWERED_VARIANT                                                                            \
+    { .name = "plain", .summary = "the plain ops, one after another", .order = "theirs" }
+
+// A list of just that.
+extern const variant lowered_variants[];
 
 static inline bool variant_needs_fast_math(const variant *self) {
     return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0 ||
@@ -164,11 +181,16 @@ void dispatch_i64(dispatch *self, int64_t value);
 void dispatch_f32(dispatch *self, double value);
 
 // The op's axes as i64, then its parameters: floats as f32, integers as i64 and the others as i32.
+// Those of fusions are left out.
 void dispatch_numbers(dispatch *self, const problem *problem);
 
 // Hopper: describes a 16-bit operand of three axes to the copy engine, which is to fetch boxes of
 // `box_lines` lines of 64 values. Lines run along the last axis, or the middle one if `transposed`.
 void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines);
 
-// Every operand, then those numbers.
+// Every operand but those of fusions, then those numbers.
 void dispatch_problem(dispatch *self, const problem *problem);
+
+// What that leaves out: the fusions' operands, and their float parameters. A word is defined by its
+// number, as GATE is.
+void dispatch_fusions(dispatch *self, const problem *problem);

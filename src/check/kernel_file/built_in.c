@@ -102,7 +102,7 @@ static void pair_tensor(matching *self, kernel_tensor *tensor, bool by_name) {
         const op_operand *operand = &self->op->operands[i];
         bool fits = by_name ? strcmp(operand->name, tensor->name) == 0
                             : !(operand->flags & OPERAND_OPTIONAL) ||
-                                  operand->types & TYPE_BIT(tensor->type);
+                                  (!operand->fusion && operand->types & TYPE_BIT(tensor->type));
         if (fits && !self->operands[i].tensor &&
             wants_operand(self, tensor, operand->flags & OPERAND_OUTPUT))
             self->operands[i] = as_declared(tensor);
@@ -165,7 +165,8 @@ static assay_status assign(matching *self, int index, assay_error *error) {
         if (size == 1 && operand->broadcast & AXIS_BIT(axis))
             target->operands[index].broadcast |= AXIS_BIT(axis);
         else
-            TRY(set_axis(self, axis, size, tensor->name, error));
+            TRY(set_axis(self, axis, size * operand_step(operand, own, target->parameters),
+                         tensor->name, error));
     }
     return ASSAY_OK;
 }

@@ -24,6 +24,8 @@ static const char *const cuda_to_wgsl[][2] = {
     {"fmaxf(", "max("},
     {"fabsf(", "abs("},
     {"tanhf(", "tanh("},
+    {"cosf(", "cos("},
+    {"sinf(", "sin("},
 };
 
 static const char *cuda_type(const char *type) {

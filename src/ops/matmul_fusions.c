@@ -1,0 +1,78 @@
+// What matmul may do before and after the product: its rules, its reference and its lowering.
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/sizes.h"
+#include "ops/lowering.h"
+#include "ops/matmul.h"
+#include "ops/rows.h"
+
+assay_status matmul_validate(const problem *problem, assay_error *error) {
+    if (!matmul_is_gated(problem))
+        return ASSAY_OK;
+    if (problem->views[MATMUL_RESIDUAL].rank || problem->parameters[MATMUL_SOFTCAP] > 0)
+        return REFUSE(error, "with a gate there can be no residual and no softcap");
+    if (problem->axes[MATMUL_N] % (2 * ASSAY_GATE_ROWS))
+        return REFUSE(error, "with a gate, n = %" PRId64 " must be a multiple of %d",
+                      problem->axes[MATMUL_N], 2 * ASSAY_GATE_ROWS);
+    return ASSAY_OK;
+}
+
+static assay_activation activation_of(const problem *problem) {
+    return problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU ? ASSAY_ACTIVATION_GELU
+                                                               : ASSAY_ACTIVATION_SILU;
+}
+
+// An error in the gate is multiplied by the steepest slope of either activation, and by `up` with
+// as much error of its own as a bound could allow. An error in `up` is multiplied by the gate.
+expected matmul_gate(const problem *problem, expected gate, expected up) {
+    const double steepest = 1.13;
+    double opened = exact_activation(activation_of(problem), gate.value);
+    double of_gate = steepest * (fabs(up.value) + fmax(up.magnitude / 64, up.sensitivity / 16));
+    return (expected){opened * up.value, of_gate * gate.magnitude + fabs(opened) * up.magnitude,
+                      hypot(of_gate * gate.spread, opened * up.spread),
+                      of_gate * gate.sensitivity + fabs(opened) * up.sensitivity};
+}
+
+// A matrix as [rows, runs, ASSAY_GATE_ROWS], with a run at `first` of every `period` columns.
+static view runs_of(view matrix, int first, int period) {
+    const int64_t shape[] = {matrix.shape[0], matrix.shape[1] / period, ASSAY_GATE_ROWS};
+    const int64_t strides[] = {matrix.strides[0], period * matrix.strides[1], matrix.strides[1]};
+    return view_reshaped(&matrix, first * matrix.strides[1], COUNT_OF(shape), shape, strides);
+}
+
+static assay_status add_gated(lowering *self, problem core, assay_error *error) {
+    const view *out = &self->whole->views[MATMUL_OUT];
+    core.views[MATMUL_OUT].shape[2] = core.axes[MATMUL_N];
+    view both = core.views[MATMUL_OUT] = lowering_temporary(self, &core.views[MATMUL_OUT]);
+    TRY(lowering_add(self, core, error));
+
+    problem gating = lowering_part(self, &op_gated_activation);
+    gating.parameters[GATED_ACTIVATION] = activation_of(self->whole);
+    for (int64_t pieces = view_count_pieces(out), i = 0; i < pieces; i++) {
+        view piece = view_piece(&both, pieces, i);
+        gating.views[GATED_GATE] = runs_of(piece, 0, 2 * ASSAY_GATE_ROWS);
+        gating.views[GATED_UP] = runs_of(piece, ASSAY_GATE_ROWS, 2 * ASSAY_GATE_ROWS);
+        gating.views[GATED_OUT] = runs_of(view_piece(out, pieces, i), 0, ASSAY_GATE_ROWS);
+        TRY(lowering_add(self, gating, error));
+    }
+    return ASSAY_OK;
+}
+
+assay_status matmul_lower(lowering *self, assay_error *error) {
+    const view *views = self->whole->views;
+    problem core = lowering_core(self);
+    if (self->fusions & FUSION_NORM) {
+        problem norm = lowering_part(self, &op_rms_norm);
+        norm.parameters[NORM_EPS] = self->whole->parameters[MATMUL_NORM_EPS];
+        norm.views[NORM_X] = views[MATMUL_X];
+        norm.views[NORM_WEIGHT] = views[MATMUL_NORM_WEIGHT];
+        norm.views[NORM_OUT] = core.views[MATMUL_X] = lowering_temporary(self, &views[MATMUL_X]);
+        TRY(lowering_add(self, norm, error));
+    }
+    if (self->fusions & FUSION_GATE)
+        return add_gated(self, core, error);
+    if (self->fusions & FUSION_RESIDUAL)
+        return lowering_add_residual(self, core, MATMUL_OUT, MATMUL_RESIDUAL, error);
+    return lowering_add(self, core, error);
+}

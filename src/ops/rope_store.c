@@ -1,0 +1,164 @@
+// Its operands begin as kv_store's do, so that op's functions work on it as they are.
+#include "ops/rope_store.h"
+
+#include <float.h>
+
+#include "ops/problem.h"
+#include "ops/rope.h"
+#include "ops/rows.h"
+
+static assay_status validate(const problem *problem, assay_error *error) {
+    struct problem rope = rope_store_rotation(problem);
+    TRY(op_rope.validate(&rope, error));
+    return op_kv_store.validate(problem, error);
+}
+
+static bool skip_rows(op_call *call, int64_t first) {
+    call->parameters[STORE_POSITION] += (double)first;
+    return true;
+}
+
+static double flops(const problem *problem) {
+    const view *views = problem->views;
+    return (views[STORE_Q_NORM].rank ? 7 : 3) * (double)view_count(&views[STORE_Q]) +
+           (views[STORE_KEY_NORM].rank ? 7 : 3) * (double)view_count(&views[STORE_KEYS]);
+}
+
+static double bytes(const problem *problem) {
+    return op_kv_store.bytes(problem) + operand_bytes(problem, STORE_Q) +
+           operand_bytes(problem, STORE_OUT);
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
+                      expected *results) {
+    const int64_t *axes = problem->axes;
+    bool is_q = output == STORE_OUT;
+    int64_t source = is_q ? head : kv_store_source(problem, inputs, head);
+    if (output == STORE_VALUE_CACHE || source < 0) {
+        op_kv_store.reference(problem, inputs, output, head, results);
+        return;
+    }
+    int64_t dim = axes[STORE_HEAD_DIM], row = source / axes[is_q ? STORE_HEADS : STORE_KV_HEADS];
+    const float *x = inputs[is_q ? STORE_Q : STORE_KEYS] + source * dim;
+    const float *weight = inputs[is_q ? STORE_Q_NORM : STORE_KEY_NORM];
+    double scale = weight ? inverse_rms(x, dim, problem->parameters[STORE_NORM_EPS]) : 1;
+    for (int64_t i = 0; i < dim; i++) {
+        double value = weight ? x[i] * scale * weight[i] : x[i];
+        results[i] = (expected){value, weight ? fabs(value) : 0};
+    }
+    struct problem rope = rope_store_rotation(problem);
+    rope_rotate(
+        &rope,
+        (op_inputs){
+            [ROPE_POSITIONS] = inputs[STORE_POSITIONS], [ROPE_FACTORS] = inputs[STORE_FACTORS]},
+        row, results);
+    for (int64_t i = 0; i < dim && !is_q && problem->views[output].type == ASSAY_F16; i++)
+        results[i].value = fmax(fmin(results[i].value, LARGEST_F16), -LARGEST_F16);
+}
+
+// What is only stored has no magnitude, so it must be exact.
+static error_bound bound(const problem *problem, arithmetic declared) {
+    struct problem rope = rope_store_rotation(problem);
+    error_bound result = op_rope.bound(&rope, declared);
+    if (problem->views[STORE_Q_NORM].rank || problem->views[STORE_KEY_NORM].rank)
+        result.worst.magnitude += norm_error(problem->axes[STORE_HEAD_DIM]);
+    return result;
+}
+
+static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
+                                  assay_error *error) {
+    (void)present, (void)error;
+    int64_t rotary_dim = (int64_t)parameters[STORE_ROTARY_DIM];
+    if (axes[STORE_PAIRS] == 0)
+        axes[STORE_PAIRS] = ((rotary_dim ? rotary_dim : axes[STORE_HEAD_DIM]) + 1) / 2;
+    return ASSAY_OK;
+}
+
+static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]) {
+    op_kv_store.shape_inputs(problem, pattern, seed, values);
+    rope_draw_factors(seed, values[STORE_FACTORS], view_count(&problem->views[STORE_FACTORS]));
+}
+
+#define SMALL "capacity=12 kv_heads=2 heads=4 "
+
+static const char *const quick_cases[] = {
+    "batch=2 rows=3 " SMALL "head_dim=64 kv=f16 in_place=q",
+    "rows=1 " SMALL "head_dim=40 rotary_dim=16 norms=none factors=f32 interleaved=1",
+    NULL,
+};
+
+static const char *const check_cases[] = {
+    "rows=1,8 " SMALL "head_dim=2,128,256,576 kv=f16 base=1e6",
+    "rows=21 capacity=33 kv_heads=3 heads=9 head_dim=96 interleaved=0,1 invariant=1",
+    "rows=2 " SMALL "head_dim=33 rotary_dim=2,32 norm_eps=0.25",
+    "rows=2 " SMALL "head_dim=128 position=131070 factors=f32 position_scale=0.3 norms=none kv=f16",
+    "batch=3 rows=5 " SMALL "head_dim=64 positions=none,i32 positions.batch=1 position=9",
+    "batch=2 rows=5 " SMALL "head_dim=64 q=bf16 new=f16 norms=bf16 out=f16 kv=f16",
+    "batch=2 rows=5 " SMALL "head_dim=72 kv=f16 kv.layout=unaligned q.layout=padded,transposed",
+    // Enough rows that heads share their angles
+    "rows=300 capacity=301 kv_heads=7 heads=21 head_dim=64 kv=f16 invariant=1 data=normal",
+    "rows=70000 capacity=70001 kv_heads=1 heads=1 head_dim=8 data=normal",
+    NULL,
+};
+
+#define HEADS_OPERAND(field, rows, heads)                                                          \
+    OPERAND(assay_rope_store, field, STORE_BATCH, rows, heads, STORE_HEAD_DIM)
+#define NEW_OPERAND(field)                                                                         \
+    HEADS_OPERAND(field, STORE_ROWS, STORE_KV_HEADS), .types = FLOAT_TYPES, .setting = "new"
+#define CACHE_OPERAND(field)                                                                       \
+    HEADS_OPERAND(field, STORE_CAPACITY, STORE_KV_HEADS),                                          \
+        .types = CACHE_TYPES, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
+#define NORM_OPERAND(field)                                                                        \
+    OPERAND(assay_rope_store, field, STORE_HEAD_DIM),                                              \
+        .types = FLOAT_TYPES, .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL, .setting = "norms"
+
+const op op_rope_store = {
+    .name = "rope_store",
+    .formula = "out = rope(rms_norm(q)); the caches get rope(rms_norm(keys)) and values",
+    .struct_bytes = sizeof(assay_rope_store),
+    .axes = {{"batch", 1},
+             {"rows", 1},
+             {"capacity", 512},
+             {"kv_heads", 8},
+             {"head_dim", 128},
+             {"heads", 16},
+             {"pairs"}},
+    .operands =
+        {
+            {NEW_OPERAND(keys)},
+            {NEW_OPERAND(values)},
+            {OPERAND(assay_rope_store, positions, STORE_BATCH), .types = TYPE_BIT(ASSAY_I32),
+             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
+            {CACHE_OPERAND(key_cache)},
+            {CACHE_OPERAND(value_cache)},
+            {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS), .types = FLOAT_TYPES,
+             .flags = OPERAND_IN_PLACE, .fusion = FUSION_ROPE},
+            {NORM_OPERAND(q_norm)},
+            {NORM_OPERAND(key_norm)},
+            {OPERAND(assay_rope_store, factors, STORE_PAIRS), .types = TYPE_BIT(ASSAY_F32),
+             .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
+            {HEADS_OPERAND(out, STORE_ROWS, STORE_HEADS), .types = FLOAT_TYPES,
+             .flags = OPERAND_OUTPUT},
+        },
+    .parameters =
+        {
+            {PARAMETER(assay_rope_store, position), .high = LAST_POSITION},
+            ROTATION_PARAMETERS(assay_rope_store),
+            {NORM_EPS_PARAMETER(assay_rope_store, norm_eps)},
+        },
+    .same_bits_axis = AXIS_BIT(STORE_ROWS),
+    .skip_rows = skip_rows,
+    .may_clamp = true,
+    .validate = validate,
+    .lower = rope_store_lower,
+    .flops = flops,
+    .bytes = bytes,
+    .reference = reference,
+    .bound = bound,
+    .complete_case = complete_case,
+    .shape_inputs = shape_inputs,
+    .quick_cases = quick_cases,
+    .check_cases = check_cases,
+    .bench_cases = (const char *const[]){"rows=1,512 capacity=512 kv=f16", NULL},
+};

@@ -1,0 +1,19 @@
+// The numbering of rope_store's axes, operands and parameters, which goes on from kv_store's.
+#pragma once
+
+#include "ops/kv_store.h"
+
+enum { STORE_HEADS = STORE_HEAD_DIM + 1, STORE_PAIRS };
+enum { STORE_Q = STORE_VALUE_CACHE + 1, STORE_Q_NORM, STORE_KEY_NORM, STORE_FACTORS, STORE_OUT };
+enum {
+    STORE_ROTARY_DIM = STORE_POSITION + 1,
+    STORE_BASE,
+    STORE_POSITION_SCALE,
+    STORE_INTERLEAVED,
+    STORE_NORM_EPS
+};
+
+// The call of rope that takes q to out, if there is no norm.
+problem rope_store_rotation(const problem *whole);
+
+assay_status rope_store_lower(lowering *self, assay_error *error);
