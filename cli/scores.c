@@ -55,7 +55,8 @@ assay_status run_perplexity(model_run *self, assay_error *error) {
             fprintf(stderr, i + 1 < chunks ? "\r\033[K[%zu/%zu] %.4f" : "\r\033[K", i + 1, chunks,
                     perplexity.value);
     }
-    printf("perplexity %.4f ± %.4f over %" PRId64 " tokens, in %zu chunks of %zu\n",
-           perplexity.value, perplexity.standard_error, perplexity.count, chunks, length);
+    printf("perplexity %.4f ± %.4f over %" PRId64 " tokens, in %zu chunk%s of %zu\n",
+           perplexity.value, perplexity.standard_error, perplexity.count, chunks,
+           chunks > 1 ? "s" : "", length);
     return ASSAY_OK;
 }

@@ -52,33 +52,39 @@ static assay_tensor input_at(const recorder *self, size_t offset, assay_type typ
 
 // ---- Blocks ----
 
-static void normalise(const recorder *self, const char *label, assay_tensor x, assay_tensor weight,
-                      assay_tensor out) {
-    add(self, label,
-        ASSAY_RMS_NORM(.x = x, .weight = weight, .out = out, .eps = (float)self->config->norm_eps));
-}
-
-// hidden += x · wᵀ, normalised if there is a `norm`.
+// hidden += x · wᵀ, normalised first if there is a `norm`.
 static void add_branch(const recorder *self, const char *label, activation x, assay_tensor w,
                        assay_tensor norm) {
     assay_tensor branch = rows_of(self, BRANCH), hidden = rows_of(self, self->hidden);
+    if (!norm.buffer) {
+        add(self, label,
+            ASSAY_MATMUL(.x = rows_of(self, x), .w = w, .residual = hidden, .out = hidden));
+        return;
+    }
     add(self, label, ASSAY_MATMUL(.x = rows_of(self, x), .w = w, .out = branch));
-    if (norm.buffer)
-        normalise(self, "norm", branch, norm, branch);
-    add(self, "residual", ASSAY_ADD(.a = hidden, .b = branch, .out = hidden));
+    add(self, "norm and add",
+        ASSAY_RMS_NORM(.x = branch, .weight = norm, .eps = (float)self->config->norm_eps,
+                       .residual = hidden, .out = hidden));
+}
+
+// Adds a product whose x is the normalised hidden state.
+static void add_projection(const recorder *self, const char *label, assay_tensor norm,
+                           assay_op *op) {
+    assay_matmul *product = (assay_matmul *)op;
+    product->x = rows_of(self, self->hidden);
+    product->norm_weight = norm;
+    product->norm_eps = (float)self->config->norm_eps;
+    add(self, label, op);
 }
 
 static void project_qkv(const recorder *self, const assay_tensor *weights) {
-    normalise(self, "norm", rows_of(self, HIDDEN), weights[ROLE_ATTENTION_NORM],
-              rows_of(self, NORMED));
     int64_t column = 0;
     for (int i = 0; i < 3; i++) {
         assay_tensor w = weights[ROLE_QUERY + i];
-        if (!w.buffer)
-            continue;
-        add(self, "qkv",
-            ASSAY_MATMUL(.x = rows_of(self, NORMED), .w = w, .bias = weights[ROLE_QUERY_BIAS + i],
-                         .out = columns_of(rows_of(self, QKV), column, w.shape[0])));
+        if (w.buffer)
+            add_projection(self, "qkv", weights[ROLE_ATTENTION_NORM],
+                           ASSAY_MATMUL(.w = w, .bias = weights[ROLE_QUERY_BIAS + i],
+                                        .out = columns_of(rows_of(self, QKV), column, w.shape[0])));
         column += w.shape[0];
     }
 }
@@ -92,24 +98,19 @@ static void attend(const recorder *self, int64_t layer) {
     const rope_config *rope = is_local ? &config->local_rope : &config->rope;
     assay_tensor position = input_at(self, IN_SLOT(self->step, position), ASSAY_I32, 1);
     assay_tensor q = heads_of(self, QKV, 0, config->heads);
-    assay_tensor k = heads_of(self, QKV, config->heads, config->kv_heads);
-    assay_tensor v = heads_of(self, QKV, config->heads + config->kv_heads, config->kv_heads);
-    assay_tensor q_and_k = heads_of(self, QKV, 0, config->heads + config->kv_heads);
 
     project_qkv(self, weights);
-    if (config->architecture->has_qk_norm) {
-        normalise(self, "qk norm", q, weights[ROLE_QUERY_NORM], q);
-        normalise(self, "qk norm", k, weights[ROLE_KEY_NORM], k);
-    }
-    add(self, "rope",
-        ASSAY_ROPE(.x = q_and_k, .out = q_and_k, .positions = position, .base = (float)rope->base,
-                   .factors = rope->scaling == ROPE_LLAMA3 ? model->weights[0][ROLE_ROPE_FACTORS]
-                                                           : (assay_tensor){0},
-                   .position_scale = rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
-                   .interleaved = config->interleaves_rope));
-    add(self, "kv store",
-        ASSAY_KV_STORE(.keys = k, .values = v, .positions = position, .key_cache = cache->keys,
-                       .value_cache = cache->values));
+    add(self, "rope and store",
+        ASSAY_ROPE_STORE(
+                .q = q, .keys = heads_of(self, QKV, config->heads, config->kv_heads),
+                .values = heads_of(self, QKV, config->heads + config->kv_heads, config->kv_heads),
+                .q_norm = weights[ROLE_QUERY_NORM], .key_norm = weights[ROLE_KEY_NORM],
+                .norm_eps = (float)config->norm_eps, .positions = position, .out = q,
+                .key_cache = cache->keys, .value_cache = cache->values, .base = (float)rope->base,
+                .factors = rope->scaling == ROPE_LLAMA3 ? model->weights[0][ROLE_ROPE_FACTORS]
+                                                        : (assay_tensor){0},
+                .position_scale = rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
+                .interleaved = config->interleaves_rope));
     add(self, "attention",
         ASSAY_ATTENTION(.q = q, .key_cache = cache->keys, .value_cache = cache->values,
                         .positions = position, .out = heads_of(self, ATTENDED, 0, config->heads),
@@ -118,14 +119,20 @@ static void attend(const recorder *self, int64_t layer) {
 }
 
 static void feed_forward(const recorder *self, const assay_tensor *weights) {
-    assay_tensor normed = rows_of(self, NORMED), gate = rows_of(self, GATE), up = rows_of(self, UP);
-    normalise(self, "norm", rows_of(self, self->hidden), weights[ROLE_FEED_FORWARD_NORM], normed);
-    add(self, "gate and up", ASSAY_MATMUL(.x = normed, .w = weights[ROLE_GATE], .out = gate));
-    add(self, "gate and up", ASSAY_MATMUL(.x = normed, .w = weights[ROLE_UP], .out = up));
-    add(self, "activation",
-        ASSAY_GATED_ACTIVATION(.gate = gate, .up = up, .out = gate,
-                               .activation = self->config->architecture->activation));
-    add_branch(self, "down", GATE, weights[ROLE_DOWN], weights[ROLE_AFTER_FEED_FORWARD_NORM]);
+    assay_tensor norm = weights[ROLE_FEED_FORWARD_NORM];
+    assay_tensor gated = rows_of(self, GATED), up = rows_of(self, UP);
+    assay_activation function = self->config->architecture->activation;
+    if (weights[ROLE_UP].buffer) {
+        add_projection(self, "gate", norm, ASSAY_MATMUL(.w = weights[ROLE_GATE], .out = gated));
+        add_projection(self, "up", norm, ASSAY_MATMUL(.w = weights[ROLE_UP], .out = up));
+        add(self, "activation",
+            ASSAY_GATED_ACTIVATION(.gate = gated, .up = up, .out = gated, .activation = function));
+    } else {
+        assay_gate gate = function == ASSAY_ACTIVATION_GELU ? ASSAY_GATE_GELU : ASSAY_GATE_SILU;
+        add_projection(self, "gate and up", norm,
+                       ASSAY_MATMUL(.w = weights[ROLE_GATE], .gate = gate, .out = gated));
+    }
+    add_branch(self, "down", GATED, weights[ROLE_DOWN], weights[ROLE_AFTER_FEED_FORWARD_NORM]);
 }
 
 // ---- The ends ----
@@ -158,12 +165,11 @@ static void keep_last_row(recorder *self) {
 static void predict(const recorder *self) {
     const assay_tensor *weights = self->sequence->model->weights[0];
     const sampling *sampling = &self->sequence->sampling;
-    assay_tensor normed = rows_of(self, NORMED), logits = rows_of(self, LOGITS);
-    normalise(self, "norm", rows_of(self, self->hidden), weights[ROLE_OUTPUT_NORM], normed);
-    add(self, "output",
-        ASSAY_MATMUL(.x = normed,
-                     .w = weights[self->config->ties_output ? ROLE_EMBEDDING : ROLE_OUTPUT],
-                     .out = logits, .softcap = (float)self->config->logit_softcap));
+    assay_tensor logits = rows_of(self, LOGITS);
+    add_projection(
+        self, "output", weights[ROLE_OUTPUT_NORM],
+        ASSAY_MATMUL(.w = weights[self->config->ties_output ? ROLE_EMBEDDING : ROLE_OUTPUT],
+                     .softcap = (float)self->config->logit_softcap, .out = logits));
     if (self->rows > FEW_ROWS)
         return;
     add(self, "sample",

@@ -44,7 +44,8 @@ static int64_t bytes_of(const loader *self, role role, int64_t layer) {
 static bool joins_previous(const loader *self, role role, int64_t layer) {
     if (role == ROLE_KEY_BIAS || role == ROLE_VALUE_BIAS)
         role -= ROLE_QUERY_BIAS - ROLE_QUERY;
-    return (role == ROLE_KEY || role == ROLE_VALUE) &&
+    bool can_interleave = self->source.config.feed_forward_dim % ASSAY_GATE_ROWS == 0;
+    return (role == ROLE_KEY || role == ROLE_VALUE || (role == ROLE_UP && can_interleave)) &&
            type_of(self, role, layer) == type_of(self, role - 1, layer);
 }
 
@@ -119,6 +120,20 @@ static assay_status gather(const loader *self, role first, role end, int64_t lay
     return ASSAY_OK;
 }
 
+// Replaces `*data`, which is all of gate and then all of up.
+static assay_status interleave(void **data, int64_t rows, size_t bytes, assay_error *error) {
+    char *mixed = malloc(bytes);
+    if (!mixed)
+        return FAIL_NO_MEMORY(error);
+    size_t runs = (size_t)rows / ASSAY_GATE_ROWS, run_bytes = bytes / runs;
+    for (size_t run = 0; run < runs; run++)
+        memcpy(mixed + run * run_bytes, (char *)*data + run % 2 * bytes / 2 + run / 2 * run_bytes,
+               run_bytes);
+    free(*data);
+    *data = mixed;
+    return ASSAY_OK;
+}
+
 // Loads a tensor, along with those that join it.
 static assay_status load(const loader *self, role first, int64_t layer, assay_error *error) {
     assay_tensor host = {.type = type_of(self, first, layer)};
@@ -142,6 +157,8 @@ static assay_status load(const loader *self, role first, int64_t layer, assay_er
     host.host = malloc((size_t)bytes);
     assay_status status =
         host.host ? gather(self, first, end, layer, host, error) : FAIL_NO_MEMORY(error);
+    if (status == ASSAY_OK && first == ROLE_GATE && end > ROLE_UP)
+        status = interleave(&host.host, host.shape[0], (size_t)bytes, error);
     if (status == ASSAY_OK)
         status = upload(self, host, result, error);
     free(host.host);

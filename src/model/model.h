@@ -14,6 +14,7 @@ struct assay_model {
 
     // By layer and role; with no buffer where there is none. Vectors are f32. Neighbours among q, k
     // and v that have one type are one matrix, under the first one's role, as are their biases.
+    // So are gate and up, interleaved as assay_matmul takes them.
     assay_tensor (*weights)[ROLE_COUNT];
 };
 

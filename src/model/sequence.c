@@ -37,11 +37,10 @@ static void shape_activations(assay_sequence *self) {
     int64_t rows = most_rows(self), queries = config->heads * config->head_dim;
     const int64_t shapes[ACTIVATION_COUNT][2] = {
         [HIDDEN] = {rows, config->dim},
-        [NORMED] = {rows, config->dim},
         [BRANCH] = {rows, config->dim},
         [QKV] = {rows, queries + 2 * config->kv_heads * config->head_dim},
         [ATTENDED] = {rows, queries},
-        [GATE] = {rows, config->feed_forward_dim},
+        [GATED] = {rows, config->feed_forward_dim},
         [UP] = {rows, config->feed_forward_dim},
         [LAST_HIDDEN] = {1, config->dim},
         [LAST_ATTENDED] = {1, queries},

@@ -44,12 +44,11 @@ typedef struct sampling {
 // The activations. Each is f32, with a row for each token of a chunk unless it says otherwise.
 typedef enum activation {
     HIDDEN,        // [dim], to which each block adds
-    NORMED,        // [dim]
     BRANCH,        // [dim], what a block adds
     QKV,           // [(heads + 2 × kv_heads) × head_dim]
     ATTENDED,      // [heads × head_dim]
-    GATE,          // [feed_forward_dim]
-    UP,            // [feed_forward_dim]
+    GATED,         // [feed_forward_dim]
+    UP,            // [feed_forward_dim], where gate and up are two matrices
     LAST_HIDDEN,   // one row of HIDDEN
     LAST_ATTENDED, // one row of ATTENDED
     LOGITS,        // [vocab], for LOGIT_ROWS

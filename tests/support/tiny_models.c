@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "model/roles.h"
 
-enum { MOST_VALUES = 256 * 64, GGUF_ALIGNMENT = 32 };
+enum { MOST_VALUES = 512 * 64, GGUF_ALIGNMENT = 32 };
 
 static void *home;
 
@@ -199,8 +199,9 @@ static void write_gguf(const char *path, json_t *settings, const model_config *c
     for (int i = 0; i < config->layers * ROLE_COUNT; i++) {
         if (!make_tensor(config, i, style, &tensor))
             continue;
-        // Layer 0 has v apart from q and k, layer 1 has all three apart, and layer 2 none.
-        bool is_f32 = !tensor.shape.rows || i == ROLE_VALUE || i == ROLE_COUNT + ROLE_KEY;
+        // Layer 0 has v apart from q and k, layer 1 has all three apart, and layer 2 gate and up.
+        bool is_f32 = !tensor.shape.rows || i == ROLE_VALUE || i == ROLE_COUNT + ROLE_KEY ||
+                      i == 2 * ROLE_COUNT + ROLE_UP;
         bool is_odd = style->gguf_type && strcmp(style->tensor, tensor.name.string) == 0;
         put_string(list.file, tensor.name.string);
         put_integer(list.file, tensor.shape.rows ? 2 : 1, 4);
@@ -242,6 +243,8 @@ test_path tiny_model(const char *name, tiny_style style) {
     snprintf(file_name, sizeof file_name, "%s.json", name);
     json_t *settings =
         json_load_file(temporary_path("tests/data/models", file_name).string, 0, NULL);
+    if (style.vocab)
+        json_object_set_new(settings, "vocab_size", json_integer(style.vocab));
     model_config config;
     assay_error error;
     ASSERT_OK(config_from_json(settings, &config, &error), &error);

@@ -12,8 +12,9 @@ enum { TINY_VOCAB = 96, TINY_TOKENS = 48 };
 
 // How a model is to be written. Zero is a sound folder, in bf16.
 typedef struct tiny_style {
-    bool gguf;           // with q, k and v of mixed types, and no tokenizer
+    bool gguf;           // with matrices of mixed types, and no tokenizer
     bool sharded;        // a folder of two files and their index
+    int vocab;           // in place of TINY_VOCAB, if it is not 0
     const char *changes; // JSON in single quotes, merged into the settings but not the tensors
     const char *tensor;  // the name of one that is to be written wrongly:
     const char *rename;  // under this name, or left out if it is empty
