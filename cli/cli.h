@@ -46,6 +46,7 @@ typedef enum command_bit {
     FOR_TUNE = 64,
     FOR_NEW = 128,
     FOR_RUN = 256,
+    FOR_QUANTIZE = 512,
 } command_bit;
 
 typedef struct command {
@@ -76,3 +77,4 @@ assay_status command_tune(const options *options, bool *any_failed, assay_error 
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
 assay_status command_report(const options *options, bool *any_failed, assay_error *error);
 assay_status command_run(const options *options, bool *any_failed, assay_error *error);
+assay_status command_quantize(const options *options, bool *any_failed, assay_error *error);

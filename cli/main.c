@@ -22,6 +22,8 @@ static const command commands[] = {
      command_report},
     {"run", "MODEL [-p TEXT] [name=value ...]", "answer a prompt with a language model", FOR_RUN,
      command_run},
+    {"quantize", "MODEL OUT.gguf TYPE", "write a model as GGUF: q4_0, q8_0, q4_k, f16 and so on",
+     FOR_QUANTIZE, command_quantize},
 };
 
 static void print_help(void) {

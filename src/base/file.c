@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,20 +43,13 @@ void file_unmap(mapped_file *file) {
     *file = (mapped_file){0};
 }
 
-// Where the bytes for a path go.
-typedef struct destination {
-    char target[PATH_MAX];
-    char temporary[PATH_MAX + 32]; // empty if the target is written directly
-    int descriptor;
-} destination;
-
 static bool is_stream(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode);
 }
 
-static assay_status open_destination(const char *path, destination *self, assay_error *error) {
-    *self = (destination){0};
+assay_status file_writer_open(const char *path, file_writer *self, assay_error *error) {
+    *self = (file_writer){path};
     struct stat old;
     bool exists = stat(path, &old) == 0;
     if (!*path || (exists && !S_ISREG(old.st_mode))) {
@@ -74,39 +66,40 @@ static assay_status open_destination(const char *path, destination *self, assay_
     return self->descriptor < 0 ? fail_on("write", path, error) : ASSAY_OK;
 }
 
-static bool write_all(int descriptor, const char *data, size_t bytes) {
-    while (bytes > 0) {
-        ssize_t written = write(descriptor, data, bytes);
-        if (written < 0 && errno == EINTR)
-            continue;
-        if (written < 0)
-            return false;
-        data += written;
-        bytes -= (size_t)written;
+assay_status file_writer_add(file_writer *self, const void *data, size_t bytes,
+                             assay_error *error) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(self->descriptor, (const char *)data + done, bytes - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno != EINTR)
+            return fail_on("write", self->path, error);
     }
-    return true;
+    return ASSAY_OK;
+}
+
+assay_status file_writer_close(file_writer *self, assay_status status, assay_error *error) {
+    if (status == ASSAY_OK && *self->temporary &&
+        (fsync(self->descriptor) != 0 || rename(self->temporary, self->target) != 0))
+        status = fail_on("write", self->path, error);
+    close(self->descriptor);
+    if (status != ASSAY_OK && *self->temporary)
+        unlink(self->temporary);
+    return status;
 }
 
 assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error) {
-    destination out;
-    TRY(open_destination(path, &out, error));
-    bool done = write_all(out.descriptor, data, bytes);
-    if (*out.temporary)
-        done = done && fsync(out.descriptor) == 0 && rename(out.temporary, out.target) == 0;
-    assay_status status = done ? ASSAY_OK : fail_on("write", path, error);
-    close(out.descriptor);
-    if (!done && *out.temporary)
-        unlink(out.temporary);
-    return status;
+    file_writer out;
+    TRY(file_writer_open(path, &out, error));
+    return file_writer_close(&out, file_writer_add(&out, data, bytes, error), error);
 }
 
 assay_status file_check_writable(const char *path, assay_error *error) {
     if (is_stream(path)) // opening a pipe to test it would end its reader's input
         return access(path, W_OK) == 0 ? ASSAY_OK : fail_on("write", path, error);
-    destination out;
-    TRY(open_destination(path, &out, error));
-    close(out.descriptor);
-    unlink(out.temporary);
+    file_writer out;
+    TRY(file_writer_open(path, &out, error));
+    file_writer_close(&out, ASSAY_ERROR_FILE, NULL);
     return ASSAY_OK;
 }
 

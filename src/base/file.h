@@ -1,6 +1,8 @@
 // Whole files, in and out.
 #pragma once
 
+#include <limits.h>
+
 #include "base/error.h"
 
 typedef struct mapped_file {
@@ -15,6 +17,20 @@ void file_unmap(mapped_file *file);
 // Writes to a temporary name beside `path` and renames it, so that readers, a full disk or an
 // interrupt never meet half a file. A link is followed; a device or a pipe is written directly.
 assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error);
+
+// The same, a part at a time.
+typedef struct file_writer {
+    const char *path;
+    char target[PATH_MAX];
+    char temporary[PATH_MAX + 32]; // empty if the target is written directly
+    int descriptor;
+} file_writer;
+
+assay_status file_writer_open(const char *path, file_writer *self, assay_error *error);
+assay_status file_writer_add(file_writer *self, const void *data, size_t bytes, assay_error *error);
+
+// Keeps the file only if `status` is ASSAY_OK. Returns `status`, or its own failure.
+assay_status file_writer_close(file_writer *self, assay_status status, assay_error *error);
 
 // Fails now if file_replace would have nowhere to write, before time is spent on the contents.
 assay_status file_check_writable(const char *path, assay_error *error);

@@ -32,6 +32,13 @@ static const gguf_type types[] = {
     [41] = {"q1_0", 128, 18},
 };
 
+int gguf_type_number(assay_type type) {
+    for (int number = 0; number < COUNT_OF(types); number++)
+        if (types[number].name && strcmp(types[number].name, assay_type_name(type)) == 0)
+            return number;
+    return -1;
+}
+
 static assay_status check_version(uint32_t version, assay_error *error) {
     if (version == 2 || version == 3)
         return ASSAY_OK;

@@ -20,6 +20,9 @@ typedef enum gguf_value_type {
     GGUF_F64,
 } gguf_value_type;
 
+// The number by which GGUF knows a type of tensor; -1 if it has none.
+int gguf_type_number(assay_type type);
+
 // Not terminated.
 typedef struct gguf_string {
     const char *data;

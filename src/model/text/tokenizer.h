@@ -2,7 +2,7 @@
 // normalized added tokens, pre-tokenizers, the model.
 #pragma once
 
-#include "files/gguf_metadata.h"
+#include "files/gguf_header.h"
 #include "model/text/added.h"
 #include "model/text/bpe.h"
 #include "model/text/chat.h"
@@ -26,6 +26,11 @@ struct assay_tokenizer {
 assay_status tokenizer_load_json(assay_tokenizer *self, const char *path, assay_error *error);
 assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *metadata,
                                  assay_error *error);
+
+// Lists exactly `token_count` tokens, since llama.cpp wants one for each row of the embedding.
+// `self` was loaded from JSON, or is NULL for a model that has none.
+assay_status tokenizer_write_gguf(const assay_tokenizer *self, int64_t token_count,
+                                  gguf_header *out, assay_error *error);
 
 // `at_start` says that nothing comes before `piece`, which may be invalid UTF-8.
 assay_status tokenizer_encode_piece(const assay_tokenizer *self, span piece, bool at_start,

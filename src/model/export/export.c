@@ -1,0 +1,180 @@
+#include "model/export/export.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/machine.h"
+#include "base/sizes.h"
+#include "base/team.h"
+
+enum { PART_VALUES = 1 << 22, MOST_THREADS = 64 };
+
+typedef struct exporter {
+    export_plan plan;
+    export_visitor *visit;
+    void *user;
+    file_writer file;
+    team *team;
+    float *values; // a part of a tensor, which is at least a row
+    char *bytes;   // the same in its new type
+    assay_error errors[MOST_THREADS];
+
+    // The matrix that is being written.
+    const file_tensor *matrix;
+    assay_type type;
+    int64_t first_row;
+    bool interleaves;
+} exporter;
+
+static assay_status write_part(exporter *self, const void *data, size_t bytes, assay_error *error) {
+    TRY(file_writer_add(&self->file, data, bytes, error));
+    self->plan.progress.written_bytes += (int64_t)bytes;
+    return self->visit(&self->plan.progress, self->user, error);
+}
+
+// transformers rotates row i of a head with row i + head_dim / 2. GGUF's Llama has them side by
+// side.
+static int64_t row_before_interleaving(int64_t row, int64_t head_dim) {
+    int64_t within = row % head_dim;
+    return row - within + within / 2 + within % 2 * (head_dim / 2);
+}
+
+static assay_status convert_row(exporter *self, int64_t index, assay_error *error) {
+    const file_tensor *matrix = self->matrix;
+    int64_t row = self->first_row + index;
+    if (self->interleaves)
+        row = row_before_interleaving(row, self->plan.source.config.head_dim);
+    size_t columns = (size_t)matrix->shape[1], row_bytes = assay_type_bytes(self->type, columns);
+    const char *from =
+        (const char *)matrix->data + (size_t)row * assay_type_bytes(matrix->type, columns);
+    char *to = self->bytes + (size_t)index * row_bytes;
+    if (self->type == matrix->type) {
+        memcpy(to, from, row_bytes);
+        return ASSAY_OK;
+    }
+    float *values = self->values + (size_t)index * columns;
+    TRY(assay_dequantize(matrix->type, from, columns, values, error));
+    for (size_t i = 0; self->type == ASSAY_F16 && i < columns; i++)
+        if (fabsf(values[i]) >= 65520) // which would round to infinity
+            return FAIL(error, ASSAY_ERROR_ARGUMENT, "%g is too large for f16", (double)values[i]);
+    return assay_quantize(self->type, values, columns, to, error);
+}
+
+static void convert_rows(void *context, int64_t begin, int64_t end, int member) {
+    exporter *self = context;
+    for (int64_t index = begin; index < end && self->errors[member].status == ASSAY_OK; index++)
+        convert_row(self, index, &self->errors[member]);
+}
+
+static assay_status write_matrix(exporter *self, role role, int64_t layer, assay_error *error) {
+    const model_config *config = &self->plan.source.config;
+    self->matrix = self->plan.source.tensors[layer][role].tensor;
+    self->type = export_type_of(&self->plan, role, layer);
+    self->interleaves = (role == ROLE_QUERY || role == ROLE_KEY) &&
+                        config->architecture->gguf_interleaves_rope && !config->interleaves_rope;
+    int64_t rows = self->matrix->shape[0], columns = self->matrix->shape[1];
+    int64_t part_rows = max_i64(PART_VALUES / columns, 1);
+    for (self->first_row = 0; self->first_row < rows; self->first_row += part_rows) {
+        int64_t count = min_i64(part_rows, rows - self->first_row);
+        team_for(self->team, count, convert_rows, self);
+        for (const assay_error *cause = self->errors; cause < self->errors + MOST_THREADS; cause++)
+            if (cause->status != ASSAY_OK)
+                return FAIL(error, cause->status, "tensor %s: %s", self->matrix->name,
+                            cause->message);
+        tensor_file_evict(self->matrix);
+        size_t bytes = assay_type_bytes(self->type, (size_t)(count * columns));
+        TRY(write_part(self, self->bytes, bytes, error));
+    }
+    return ASSAY_OK;
+}
+
+static assay_status write_vector(exporter *self, role role, int64_t layer, assay_error *error) {
+    size_t count = (size_t)role_shape_of(&self->plan.source.config, role).columns;
+    TRY(source_read_vector(&self->plan.source, role, layer, self->values, error));
+    for (size_t i = 0; role == ROLE_QUERY_NORM && i < count; i++)
+        self->values[i] *= self->plan.query_factor;
+    return write_part(self, self->values, count * sizeof *self->values, error);
+}
+
+static assay_status write_tensors(exporter *self, assay_error *error) {
+    const model_config *config = &self->plan.source.config;
+    for (int64_t layer = 0; layer < config->layers; layer++) {
+        for (role role = 0; role < ROLE_COUNT; role++) {
+            if (!role_is_used(config, role, layer))
+                continue;
+            TRY(role_shape_of(config, role).rows ? write_matrix(self, role, layer, error)
+                                                 : write_vector(self, role, layer, error));
+            size_t padding = -(size_t)self->plan.progress.written_bytes % GGUF_ALIGNMENT;
+            TRY(write_part(self, (char[GGUF_ALIGNMENT]){0}, padding, error));
+        }
+    }
+    return ASSAY_OK;
+}
+
+// Returns the values in the longest row.
+static int64_t list_tensors(export_plan *plan, gguf_header *header) {
+    const model_config *config = &plan->source.config;
+    int64_t most_columns = 0;
+    for (int64_t layer = 0; layer < config->layers; layer++) {
+        for (role role = 0; role < ROLE_COUNT; role++) {
+            if (!role_is_used(config, role, layer))
+                continue;
+            role_shape shape = role_shape_of(config, role);
+            assay_type type = export_type_of(plan, role, layer);
+            gguf_add_tensor(header, role_gguf_name(role, layer).string, type, shape.rows,
+                            shape.columns);
+            most_columns = max_i64(most_columns, shape.columns);
+            if (shape.rows == 0)
+                continue;
+            assay_type stored = plan->source.tensors[layer][role].tensor->type;
+            plan->progress.matrices[type]++;
+            plan->progress.rounded_twice +=
+                type != stored && assay_type_block(type) > 1 && assay_type_block(stored) > 1;
+        }
+    }
+    return most_columns;
+}
+
+// Does all that can fail before a file is made, and leaves the file's first bytes in `start`.
+static assay_status prepare(exporter *self, const char *in, gguf_header *header, text *start,
+                            assay_error *error) {
+    TRY(source_open(in, &self->plan.source, error));
+    TRY(export_metadata(&self->plan, in, header, error));
+    size_t part_bytes =
+        sizeof(float) * (size_t)max_i64(list_tensors(&self->plan, header), PART_VALUES);
+    TRY(gguf_header_finish(header, start, error));
+    self->plan.progress.file_bytes = (int64_t)start->length + header->data_bytes;
+    self->values = malloc(part_bytes);
+    self->bytes = malloc(part_bytes);
+    if (!self->values || !self->bytes)
+        return FAIL_NO_MEMORY(error);
+    return team_new((int)min_i64(machine_threads(), MOST_THREADS), &self->team, error);
+}
+
+static assay_status write_file(exporter *self, const char *out, const text *start,
+                               assay_error *error) {
+    TRY(file_writer_open(out, &self->file, error));
+    assay_status status = write_part(self, start->data, start->length, error);
+    if (status == ASSAY_OK)
+        status = write_tensors(self, error);
+    return file_writer_close(&self->file, status, error);
+}
+
+assay_status export_model(const char *in, const char *out, assay_type type, export_visitor *visit,
+                          void *user, assay_error *error) {
+    exporter self = {{.type = type}, visit, user};
+    gguf_header header = {0};
+    text start = {0};
+    assay_status status = prepare(&self, in, &header, &start, error);
+    gguf_header_free(&header);
+    if (status == ASSAY_OK)
+        status = write_file(&self, out, &start, error);
+    text_free(&start);
+    team_free(self.team);
+    free(self.values);
+    free(self.bytes);
+    source_close(&self.plan.source);
+    return status;
+}

@@ -1,0 +1,113 @@
+// The metadata of the new file: copied from a GGUF file, or made from a folder's settings.
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/sizes.h"
+#include "model/export/export.h"
+#include "model/text/tokenizer.h"
+
+static words key_of(const model_config *config, const char *name) {
+    words key = {""};
+    string_append(key.string, sizeof key.string, "%s.%s", config->architecture->name, name);
+    return key;
+}
+
+static void write_window(const model_config *config, gguf_header *out) {
+    int64_t local_run = 0;
+    while (local_run < config->layers && config->is_local[local_run])
+        local_run++;
+    if (local_run == 0)
+        return;
+    gguf_add_integer(out, key_of(config, "attention.sliding_window").string, config->window);
+    gguf_add_integer(out, key_of(config, "attention.sliding_window_pattern").string, local_run + 1);
+    gguf_add_number(out, key_of(config, "rope.freq_base_swa").string, config->local_rope.base);
+}
+
+static void write_config(const model_config *config, gguf_header *out) {
+    gguf_add_string(out, "general.architecture", config->architecture->name);
+    for (const config_field *field = config_fields; field->keys.gguf; field++) {
+        const void *value = (const char *)config + field->offset;
+        words key = key_of(config, field->keys.gguf);
+        if (field->is_real)
+            gguf_add_number(out, key.string, *(const double *)value);
+        else
+            gguf_add_integer(out, key.string, *(const int64_t *)value);
+    }
+    gguf_add_integer(out, key_of(config, "attention.value_length").string, config->head_dim);
+    gguf_add_integer(out, key_of(config, "rope.dimension_count").string, config->head_dim);
+    if (config->rope.scaling == ROPE_LINEAR) {
+        gguf_add_string(out, key_of(config, "rope.scaling.type").string, "linear");
+        gguf_add_number(out, key_of(config, "rope.scaling.factor").string, config->rope.factor);
+    }
+    if (config->logit_softcap != 0)
+        gguf_add_number(out, key_of(config, "final_logit_softcapping").string,
+                        config->logit_softcap);
+    write_window(config, out);
+}
+
+static double attention_scale_of(const model_config *config) {
+    return config->attention_scale != 0 ? config->attention_scale
+                                        : 1 / sqrt((double)config->head_dim);
+}
+
+// GGUF leaves some settings to the architecture's name, so see what a reader will make of them.
+static assay_status compare_with_reader(export_plan *plan, const gguf_header *header,
+                                        assay_error *error) {
+    const model_config *config = &plan->source.config;
+    gguf_metadata written;
+    model_config read;
+    assay_status status = gguf_header_read_back(header, &written, error);
+    if (status == ASSAY_OK)
+        status = config_from_gguf(&written, config->vocab, &read, error);
+    free(written.items);
+    TRY(status);
+    for (int64_t layer = 0; layer < config->layers; layer++)
+        if (read.is_local[layer] != config->is_local[layer] ||
+            (read.is_local[layer] && read.local_rope.scaling != config->local_rope.scaling))
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                        "GGUF cannot describe the sliding windows of this %s model",
+                        config->architecture->name);
+    plan->query_factor = (float)(attention_scale_of(config) / attention_scale_of(&read));
+    if (plan->query_factor != 1 && !config->architecture->has_qk_norm)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its scale of attention");
+    return ASSAY_OK;
+}
+
+static assay_status describe_folder(export_plan *plan, const char *path, gguf_header *out,
+                                    assay_error *error) {
+    write_config(&plan->source.config, out);
+    TRY(error_context(error, compare_with_reader(plan, out, error), "%s", path));
+    assay_error cause;
+    assay_tokenizer *tokenizer = assay_tokenizer_open(path, &cause);
+    if (!tokenizer && cause.status != ASSAY_ERROR_NO_TOKENIZER)
+        return FAIL(error, cause.status, "%s", cause.message);
+    plan->progress.lacks_tokenizer = !tokenizer;
+    assay_status status = tokenizer_write_gguf(tokenizer, plan->source.config.vocab, out, error);
+    assay_tokenizer_close(tokenizer);
+    return error_context(error, status, "%s", path);
+}
+
+static void copy_items(const gguf_metadata *metadata, gguf_header *out) {
+    static const char *const outdated[] = {"general.file_type", "general.quantization_version",
+                                           "general.alignment", "split.no",
+                                           "split.count",       "split.tensors.count"};
+    for (size_t i = 0; i < metadata->count; i++) {
+        bool holds = true;
+        for (int j = 0; j < COUNT_OF(outdated); j++)
+            holds = holds && !gguf_string_is(metadata->items[i].key, outdated[j]);
+        if (holds)
+            gguf_add_item(out, &metadata->items[i]);
+    }
+}
+
+assay_status export_metadata(export_plan *plan, const char *path, gguf_header *out,
+                             assay_error *error) {
+    plan->query_factor = 1;
+    if (plan->source.is_gguf)
+        copy_items(tensor_file_metadata(plan->source.files[0]), out);
+    else
+        TRY(describe_folder(plan, path, out, error));
+    gguf_add_integer(out, "general.file_type", export_file_type(plan->type));
+    gguf_add_integer(out, "general.quantization_version", 2);
+    return ASSAY_OK;
+}
