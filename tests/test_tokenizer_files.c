@@ -54,6 +54,24 @@ TEST(gguf_holds_both_kinds) {
     assert_string_equal(ids_of("ab a", 0), "262 263");
 }
 
+TEST(what_gguf_cannot_hold_is_refused) {
+    static const char *const cases[][2] = {
+        {"{'pre_tokenizer': {'type': 'Digits'}}", "GGUF can only name them"},
+        {"{'pre_tokenizer': {'type': 'ByteLevel'}}", "GGUF can only name them"},
+        {"{'added_tokens': [{'id': 266, 'content': 'ab'}]}", "two tokens are spelled 'ab'"},
+        {"{'added_tokens': [{'id': 266, 'content': 'a\\u0000'}]}", "token 266 has a zero byte"},
+        {"{'added_tokens': [{'id': 270, 'content': 'x'}]}", "271 tokens, but its embedding has 270"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = write_tokenizer(*state, tiny_sentencepiece(), cases[i][0], NULL);
+        gguf_header header = {0};
+        assay_error error;
+        ASSERT_FAILS(tokenizer_write_gguf(open_tokenizer(path.string), 270, &header, &error), &error,
+                     i < 4 ? ASSAY_ERROR_UNSUPPORTED : ASSAY_ERROR_FILE, cases[i][1]);
+        gguf_header_free(&header);
+    }
+}
+
 TEST(having_no_tokenizer_is_told_from_other_errors) {
     test_path folder = temporary_path(*state, "bare");
     assert_int_equal(file_make_folders(folder.string, NULL), ASSAY_OK);
@@ -182,6 +200,7 @@ TEST(a_zero_byte_may_be_a_token) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gguf_holds_both_kinds),
+        cmocka_unit_test(what_gguf_cannot_hold_is_refused),
         cmocka_unit_test(having_no_tokenizer_is_told_from_other_errors),
         cmocka_unit_test(what_is_unknown_is_named),
         cmocka_unit_test(what_is_inconsistent_is_refused),

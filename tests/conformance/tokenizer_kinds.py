@@ -73,7 +73,7 @@ def sentencepiece(first_tokens, drops_first_space):
     """As in a conversion from SentencePiece, every way to make a token of two is a merge."""
     learner = Tokenizer(models.BPE())
     learner.normalizer = normal.Replace(" ", "▁")
-    learner.pre_tokenizer = pre.Split(Regex(r"▁+(?=▁)|▁?[^▁\n]{1,16}"), "isolated")
+    learner.pre_tokenizer = pre.Split(Regex(r"▁+(?=▁)|▁?[^▁\n\x00]{1,16}|\x00"), "isolated")
     trainer = trainers.BpeTrainer(vocab_size=2700, limit_alphabet=600, show_progress=False)
     learner.train_from_iterator(TRAINING_TEXT, trainer)
     # SentencePiece never learns a token that is spelled like a byte.

@@ -10,7 +10,7 @@ static json_t *parse(const char *source) {
     for (size_t i = 0; i <= strlen(source); i++)
         plain[i] = (char)(source[i] == '\'' ? '"' : source[i] == '`' ? '\'' : source[i]);
     json_error_t fault;
-    json_t *value = json_loads(plain, 0, &fault);
+    json_t *value = json_loads(plain, JSON_ALLOW_NUL, &fault);
     REQUIRE(value, "%s: %s", plain, fault.text);
     return value;
 }

@@ -156,6 +156,21 @@ static assay_status check_count(const assay_tokenizer *self, int64_t count, assa
     return ASSAY_OK;
 }
 
+// llama.cpp aborts on two tokens of one spelling, and reads a spelling only up to a zero byte.
+static assay_status check_spellings(const vocabulary *tokens, assay_error *error) {
+    for (int32_t id = 0; id < tokens->count; id++) {
+        span spelling = vocabulary_spelling(tokens, id);
+        if (spelling.length > 1 && memchr(spelling.data, 0, spelling.length))
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                        "token %d has a zero byte in it, which llama.cpp cannot read", id);
+        if (spelling.length > 0 && vocabulary_find(tokens, spelling) != id)
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                        "two tokens are spelled '%.*s', which llama.cpp cannot read",
+                        SPAN_SHOWN(spelling));
+    }
+    return ASSAY_OK;
+}
+
 assay_status tokenizer_write_gguf(const assay_tokenizer *self, int64_t token_count,
                                   gguf_header *out, assay_error *error) {
     if (!self) {
@@ -163,6 +178,7 @@ assay_status tokenizer_write_gguf(const assay_tokenizer *self, int64_t token_cou
         return ASSAY_OK;
     }
     TRY(check_count(self, token_count, error));
+    TRY(check_spellings(&self->model.vocabulary, error));
     TRY(self->spells_bytes ? write_byte_level(self, out, error)
                            : write_sentencepiece(self, token_count, out, error));
     write_tokens(self, token_count, out);
