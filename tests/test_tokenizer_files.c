@@ -60,14 +60,15 @@ TEST(what_gguf_cannot_hold_is_refused) {
         {"{'pre_tokenizer': {'type': 'ByteLevel'}}", "GGUF can only name them"},
         {"{'added_tokens': [{'id': 266, 'content': 'ab'}]}", "two tokens are spelled 'ab'"},
         {"{'added_tokens': [{'id': 266, 'content': 'a\\u0000'}]}", "token 266 has a zero byte"},
-        {"{'added_tokens': [{'id': 270, 'content': 'x'}]}", "271 tokens, but its embedding has 270"},
+        {"{'added_tokens': [{'id': 270, 'content': 'x'}]}",
+         "271 tokens, but its embedding has 270"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_path path = write_tokenizer(*state, tiny_sentencepiece(), cases[i][0], NULL);
         gguf_header header = {0};
         assay_error error;
-        ASSERT_FAILS(tokenizer_write_gguf(open_tokenizer(path.string), 270, &header, &error), &error,
-                     i < 4 ? ASSAY_ERROR_UNSUPPORTED : ASSAY_ERROR_FILE, cases[i][1]);
+        ASSERT_FAILS(tokenizer_write_gguf(open_tokenizer(path.string), 270, &header, &error),
+                     &error, i < 4 ? ASSAY_ERROR_UNSUPPORTED : ASSAY_ERROR_FILE, cases[i][1]);
         gguf_header_free(&header);
     }
 }

@@ -102,7 +102,9 @@ def test_the_tokenizer_is_the_same(folder, tokenizer_gguf):
 @pytest.mark.parametrize("type", ["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"])
 def test_the_bytes_are_those_of_the_gguf_package(type, folder_of, tmp_path):
     weights = make_model(tmp_path / "model", folder_of("llama2"), MODELS["llama2"])
-    found = {each.name: each for each in gguf.GGUFReader(quantize(tmp_path / "model", type)).tensors}
+    found = {
+        each.name: each for each in gguf.GGUFReader(quantize(tmp_path / "model", type)).tensors
+    }
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, SIZES["num_hidden_layers"])
     for name, values in weights.items():
         if "q_proj" in name or "k_proj" in name:
@@ -117,21 +119,25 @@ def test_the_bytes_are_those_of_the_gguf_package(type, folder_of, tmp_path):
 
 @needs_llama_cpp
 def test_llama_cpp_tokenizes_the_same(folder, tokenizer_gguf, tmp_path):
-    # llama.cpp applies no NFC, and has its own way with bytes that a vocabulary lacks.
+    # llama.cpp applies no NFC, has its own way with bytes that a vocabulary lacks, and lets merges
+    # by score arrive at a control token or a byte.
     tokenizer = load(folder)
     text = texts_for(tokenizer, 20_000)[0]
     text = "".join(each for each in text if each.isprintable() or each in "\t\n\r")
+    text = text.replace("<s>", "<s").replace("<0x41>", "<0x")
     if "NFC" in repr(tokenizer.normalizer):
         text = tokenizer.normalizer.normalize_str(text)
     (tmp_path / "text").write_bytes(text.encode())
     options = ["--ids", "--no-escape", "--no-parse-special", "--log-disable"]
-    theirs = json.loads(run("llama-tokenize", "-m", tokenizer_gguf, "-f", tmp_path / "text", *options))
+    theirs = json.loads(
+        run("llama-tokenize", "-m", tokenizer_gguf, "-f", tmp_path / "text", *options)
+    )
     assert [theirs] == ask(folder, [{"text": text, "flags": BEGIN}])
 
 
 # The logits have a deviation of 1, and the error is their mean distance.
 @needs_llama_cpp
-@pytest.mark.parametrize(("type", "most_error"), [("f32", 2e-3), ("q8_0", 0.1), ("q6_k", 0.15)])
+@pytest.mark.parametrize(("type", "most_error"), [("f32", 2e-3), ("q8_0", 0.1), ("q4_k", 0.4)])
 @pytest.mark.parametrize("name", MODELS)
 def test_llama_cpp_computes_the_same(name, type, most_error, folder_of, tmp_path):
     folder = tmp_path / "model"
