@@ -41,13 +41,11 @@ static int32_t find_plain(const bpe_model *self, span spelling) {
 }
 
 int bpe_byte_of(span spelling) {
-    static const char digits[] = "0123456789ABCDEF";
     if (spelling.length != 6 || !span_starts_with(spelling, span_of("<0x")) ||
         spelling.data[5] != '>')
         return -1;
-    const char *high = memchr(digits, spelling.data[3], 16);
-    const char *low = memchr(digits, spelling.data[4], 16);
-    return high && low ? (int)((high - digits) * 16 + (low - digits)) : -1;
+    int high = hexadecimal_value(spelling.data[3]), low = hexadecimal_value(spelling.data[4]);
+    return high < 0 || low < 0 ? -1 : high * 16 + low;
 }
 
 assay_status bpe_prepare(bpe_model *self, assay_error *error) {

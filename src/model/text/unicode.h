@@ -25,6 +25,14 @@ void utf8_add(text *out, int32_t code);
 // Appends `string` with U+FFFD for each invalid sequence.
 void utf8_add_repaired(text *out, span string);
 
+// -1 for anything but a hexadecimal digit.
+static inline int hexadecimal_value(int digit) {
+    int letter = digit | 0x20;
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
+}
+
 typedef bool character_class(int32_t code);
 character_class unicode_is_space, unicode_is_word;
 

@@ -5,8 +5,9 @@
 
 // Zero at the end, or after a fault.
 static char peek(const scanner *self) {
-    return self->expected || self->offset == self->source.length ? '\0'
-                                                                 : self->source.data[self->offset];
+    if (self->expected || self->offset == self->source.length)
+        return '\0';
+    return self->source.data[self->offset];
 }
 
 static void fault(scanner *self, const char *expected) {
@@ -50,12 +51,12 @@ int64_t scanner_integer(scanner *self) {
 static int32_t read_hex(scanner *self) {
     int32_t value = 0;
     for (int i = 0; i < 4; i++, self->offset++) {
-        int digit = peek(self), letter = digit | 0x20;
-        if ((digit < '0' || digit > '9') && (letter < 'a' || letter > 'f')) {
+        int digit = hexadecimal_value(peek(self));
+        if (digit < 0) {
             fault(self, "a hexadecimal digit");
             return 0;
         }
-        value = value * 16 + (digit <= '9' ? digit - '0' : letter - 'a' + 10);
+        value = value * 16 + digit;
     }
     return value;
 }
@@ -63,8 +64,8 @@ static int32_t read_hex(scanner *self) {
 // What follows a backslash.
 static int32_t read_escape(scanner *self) {
     static const char names[] = "\"\\/bfnrtu", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *name = memchr(names, peek(self), strlen(names));
-    if (!name) {
+    const char *name = strchr(names, peek(self));
+    if (!name || !*name) {
         fault(self, "an escape");
         return 0;
     }
