@@ -143,10 +143,15 @@ void team_run(team *self, team_job *job, void *context) {
 }
 
 void team_share(team *self, int member, int64_t count, team_task *task, void *context) {
-    // Several ranges a member, so that one slow processor does not set the pace.
-    int64_t range = ceil_div(count, 8 * (int64_t)self->size);
-    for (int64_t begin; (begin = atomic_fetch_add(&self->next_item, range)) < count;)
-        task(context, begin, min_i64(begin + range, count), member);
+    // Long ranges first, which stream well. Then ever shorter ones, so that all end together even
+    // if one processor is slow.
+    int64_t shares = self->size > 1 ? 2 * self->size : 1;
+    for (int64_t taken; (taken = self->next_item) < count;) {
+        int64_t range = ceil_div(count - taken, shares);
+        int64_t begin = atomic_fetch_add(&self->next_item, range);
+        if (begin < count)
+            task(context, begin, min_i64(begin + range, count), member);
+    }
     barrier(self);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/sizes.h"
 #include "check/case.h"
-#include "formats/fragments.h"
+#include "formats/packing.h"
 #include "ops/problem.h"
 
 static assay_status lay_out_tensor(const test_case *self, int index, assay_tensor *tensor,
@@ -103,10 +103,9 @@ static assay_status lay_out(const test_case *self, const bool *present, packing 
         view *operand = &layout->problem.views[i];
         operand->address = call->tensors[i].offset;
         layout->plain[i] = *operand;
-        if (present[i] && device_packing == PACKING_FRAGMENTS && wants_packing(self, i) &&
-            fragments_can_hold(operand)) {
-            *operand = fragments_describe(operand);
-            call->tensors[i].packing = PACKING_FRAGMENTS;
+        if (present[i] && wants_packing(self, i) && packing_can_hold(device_packing, operand)) {
+            *operand = packing_describe(device_packing, operand);
+            call->tensors[i].packing = device_packing;
             memset(call->tensors[i].strides, 0, sizeof call->tensors[i].strides);
         }
     }

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "check/given.h"
-#include "formats/fragments.h"
+#include "formats/packing.h"
 
 static bool is_output(const case_layout *layout, int operand) {
     return operand_is(layout->call.op, operand, OPERAND_OUTPUT);
@@ -222,7 +222,7 @@ static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
 
 static void store_input(trial *self, int index) {
     const view *plain = &self->layout->plain[index];
-    bool packed = self->layout->problem.views[index].packing;
+    packing packed = self->layout->problem.views[index].packing;
     input_job job = {self, index, packed ? self->unpacked : self->images[index]};
     bool has_gaps = plain->span != view_count(plain);
     if (has_gaps)
@@ -242,7 +242,7 @@ static void store_input(trial *self, int index) {
     }
     team_for(self->team, line_count(plain), store_lines, &job);
     if (packed)
-        fragments_pack(plain, job.image, self->images[index]);
+        packing_fill(packed, plain, job.image, self->images[index]);
 }
 
 void trial_draw(trial *self, pattern pattern, uint64_t seed) {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/sizes.h"
-#include "formats/fragments.h"
+#include "formats/packing.h"
 
 static int rank_of(const assay_tensor *tensor) {
     int rank = 0;
@@ -84,9 +84,9 @@ assay_status view_describe(const assay_tensor *tensor, int rank, view *self, ass
     self->scales_offset = format_scales_offset(self->type, self->span);
     if (!tensor->packing)
         return ASSAY_OK;
-    if (tensor->packing != PACKING_FRAGMENTS || has_strides(tensor) || !fragments_can_hold(self))
+    if (has_strides(tensor) || !packing_can_hold((packing)tensor->packing, self))
         return REFUSE(error, "a packed tensor must be passed as assay_pack returned it");
-    *self = fragments_describe(self);
+    *self = packing_describe((packing)tensor->packing, self);
     return ASSAY_OK;
 }
 

@@ -4,7 +4,7 @@
 #include "formats/format.h"
 
 // The layouts that assay_pack can produce. The numbers are seen by callers, but only in memory.
-typedef enum packing { PACKING_NONE, PACKING_FRAGMENTS } packing;
+typedef enum packing { PACKING_NONE, PACKING_FRAGMENTS, PACKING_PANELS } packing;
 
 typedef struct view {
     int rank; // 0 for an operand that was left out

@@ -217,8 +217,8 @@ static const char *const check_cases[] = {
     "m=5,33 n=40 k=288 x=f16,bf16 w=f32,f16,bf16,q4_0",
     "m=5,33 n=40 k=288 w=bf16,q8_0 out=f16,bf16 bias=bf16",
     // GGUF's other types
-    "m=9 n=33 k=96 w=q4_1,q5_0,q5_1 invariant=0,1",
-    "m=9 n=33 k=768 w=q4_k,q5_k,q6_k invariant=0,1",
+    "m=15 n=33 k=96 w=q4_1,q5_0,q5_1 invariant=0,1",
+    "m=15 n=33 k=1024 w=q4_k,q5_k,q6_k invariant=0,1",
     "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
     "m=3 n=256 k=5 w=q4_k w.layout=transposed",
     "batch=2 m=2 n=24 k=2304 x=bf16 w=q6_k",

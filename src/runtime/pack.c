@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/fragments.h"
+#include "formats/packing.h"
 #include "runtime/bind.h"
 
 static assay_status upload(assay_device *device, const void *data, int64_t bytes,
@@ -17,17 +17,24 @@ static assay_status upload(assay_device *device, const void *data, int64_t bytes
 // Weights that the device has no better layout for are copied as they are.
 static assay_status pack(assay_device *device, const view *plain, const void *data,
                          assay_tensor *packed, assay_error *error) {
-    if (device->capabilities.packing != PACKING_FRAGMENTS || !fragments_can_hold(plain))
+    packing layout = device->capabilities.packing;
+    if (!packing_can_hold(layout, plain))
         return upload(device, data, plain->bytes, &packed->buffer, error);
-    int64_t bytes = fragments_describe(plain).bytes;
-    void *fragments = malloc((size_t)bytes);
-    if (!fragments)
-        return FAIL_NO_MEMORY(error);
-    fragments_pack(plain, data, fragments);
-    packed->packing = PACKING_FRAGMENTS;
+    int64_t bytes = packing_describe(layout, plain).bytes;
+    packed->packing = layout;
     memset(packed->strides, 0, sizeof packed->strides);
-    assay_status status = upload(device, fragments, bytes, &packed->buffer, error);
-    free(fragments);
+    if (device->backend->uses_host_memory) {
+        packed->buffer = assay_buffer_new(device, (size_t)bytes, error);
+        if (packed->buffer)
+            packing_fill(layout, plain, data, host_pointer(packed->buffer->address));
+        return packed->buffer ? ASSAY_OK : error->status;
+    }
+    void *staged = malloc((size_t)bytes);
+    if (!staged)
+        return FAIL_NO_MEMORY(error);
+    packing_fill(layout, plain, data, staged);
+    assay_status status = upload(device, staged, bytes, &packed->buffer, error);
+    free(staged);
     return status;
 }
 

@@ -64,8 +64,10 @@ static assay_status open_device(assay_device *device, int index,
                     options->threads, TEAM_MAX_SIZE);
     int threads = options->threads ? options->threads : default_threads();
     device->info = describe(threads);
-    device->capabilities = (capabilities){
-        .compute_units = threads, .shared_bytes = CPU_WORKSPACE_BYTES, .avx2 = has_avx2()};
+    device->capabilities = (capabilities){.compute_units = threads,
+                                          .shared_bytes = CPU_WORKSPACE_BYTES,
+                                          .avx2 = has_avx2(),
+                                          .packing = has_avx2() ? PACKING_PANELS : PACKING_NONE};
     snprintf(device->identity, sizeof device->identity, "cpu");
 
     cpu_device *self = device->state = calloc(1, sizeof *self);

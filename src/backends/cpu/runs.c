@@ -1,6 +1,7 @@
 #include "backends/cpu/runs.h"
 
 #include "formats/half.h"
+#include "formats/panels.h"
 
 // For a run that is not whole blocks. Across them, each value costs a block.
 static void gather_quantized(run self, float *values) {
@@ -44,6 +45,11 @@ static value_range range_of(run self) {
 }
 
 void run_decode(run self, float *values) {
+    if (self.tensor->packing) {
+        panels_decode(self.tensor, host_pointer(self.tensor->address), self.first, self.count,
+                      values);
+        return;
+    }
     assay_type type = self.tensor->type;
     const format *storage = format_of(type);
     if (self.stride == 1 && ((self.first | self.count) & (storage->block_values - 1)) == 0) {
@@ -73,8 +79,11 @@ void run_write(run self, const float *values) {
 }
 
 void run_prefetch(run self) {
+    if (self.stride != 1)
+        return;
     const format *storage = format_of(self.tensor->type);
-    int64_t first = self.first / storage->block_values, blocks = self.count / storage->block_values;
+    int shift = __builtin_ctz((unsigned)storage->block_values);
+    int64_t first = self.first >> shift, blocks = self.count >> shift;
     uint64_t scales = self.tensor->address + (uint64_t)self.tensor->scales_offset;
     prefetch(self.tensor->address + (uint64_t)(first * storage->block_bytes),
              blocks * storage->block_bytes);

@@ -8,7 +8,7 @@
 
 typedef struct run {
     const view *tensor;
-    int64_t first, stride, count; // in values
+    int64_t first, stride, count; // in values. If packed, whole steps of a row
 } run;
 
 // `count` values from [batch, row, column] on, along the last axis of a tensor of three.
@@ -52,7 +52,8 @@ static inline float *run_floats_or(run self, float *spare) {
     return direct ? (float *)host_pointer(self.tensor->address) + self.first : spare;
 }
 
-void run_decode(run self, float *values);
+typedef void run_decoder(run self, float *values);
+run_decoder run_decode, run_decode_avx2;
 
 // The run as floats, decoded into `spare` only if it must be.
 static inline const float *run_read(run self, float *spare) {

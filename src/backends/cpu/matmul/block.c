@@ -17,6 +17,15 @@ block block_at(const problem *problem, block_shape shape, int64_t group) {
                    min_i64(shape.columns, n - column)};
 }
 
+block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int64_t end,
+                  int64_t most_columns) {
+    block self = block_at(problem, shape, *begin);
+    self.columns = min_i64(min_i64((end - *begin) * shape.columns, most_columns),
+                           problem->axes[MATMUL_N] - self.column);
+    *begin += ceil_div(self.columns, shape.columns);
+    return self;
+}
+
 static void add_bias(const view *bias, block self, float *sums, int64_t pitch) {
     enum { PIECE = 128 };
     for (int64_t first = 0; first < self.columns; first += PIECE) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/runs.h"
+#include "formats/panels.h"
 #include "ops/matmul.h"
 
 typedef struct block_shape {
@@ -19,6 +20,11 @@ int64_t block_count(const problem *problem, block_shape shape);
 // Neighbouring groups lie side by side, so that a thread walks through w in order.
 block block_at(const problem *problem, block_shape shape, int64_t group);
 
+// The block of group `*begin`, widened by those beside it before `end`, up to `most_columns`.
+// Moves `*begin` past them.
+block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int64_t end,
+                  int64_t most_columns);
+
 // Adds the bias, applies the soft cap and stores. The rows of `sums` are `pitch` apart.
 void block_finish(const problem *problem, block self, float *sums, int64_t pitch);
 
@@ -31,17 +37,23 @@ static inline bool weights_run_along_n(const view *w) {
     return w->strides[1] == 1;
 }
 
-// ---- rows_avx2 ----
+// The panel of packed weights that has this column of out.
+static inline const uint8_t *panel_of(const view *w, int64_t batch, int64_t column) {
+    int64_t offset = panels_locate(w, run_in_row(w, batch, column, 0, 0).first);
+    return host_pointer(w->address + (uint64_t)offset);
+}
+
+// ---- rows_avx2 and packed_rows_avx2 ----
 
 #define ROWS_BLOCK ((block_shape){MATMUL_FEW_ROWS, ROWS_COLUMNS})
-enum { ROWS_COLUMNS = 16, ROWS_STEP = 32 };
+enum { ROWS_COLUMNS = PANEL_ROWS, ROWS_STEP = 32 };
 
 // The floats of scratch for each row of x.
 static inline int64_t rows_padded_k(const problem *problem) {
     return round_up(problem->axes[MATMUL_K], ROWS_STEP);
 }
 
-host_kernel matmul_rows_interleave_avx2, matmul_rows_avx2;
+host_kernel matmul_rows_interleave_avx2, matmul_rows_avx2, matmul_packed_rows_avx2;
 
 // ---- columns ----
 

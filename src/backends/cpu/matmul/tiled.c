@@ -1,86 +1,123 @@
 // Many rows.
 //
-// Idea:   decode a slice of x and of w to floats once, then use each value over a hundred times. A
+// Idea:   decode a slice of x and of w to floats once, then use each value hundreds of times. A
 //         panel of w stays in the first cache while the rows of x pass it from the second, and a
-//         tile of sums stays in registers. Vectors run along n, so each result is still one running
-//         sum over k, as in the plain kernel.
-// Split:  a group is a block of 192 rows and 128 columns.
+//         tile of sums stays in registers. Meanwhile the next strip of w is fetched. Vectors run
+//         along n, so each result is still one running sum over k, as in the plain kernel.
+// Split:  a group is 192 rows and 64 columns. Up to 8 groups side by side share their slices of x.
 // Limits: none, but with few rows the decoding takes most of the time.
 #include "backends/cpu/matmul/tiled.h"
 
 #include <string.h>
 
-// Tiles at the edge are computed whole, so both loaders pad with zeros.
-static void load_x(const view *x, block out, int64_t first, int64_t depth, tiled_workspace *space) {
-    for (int64_t row = 0; row < out.rows; row++)
-        run_decode(run_in_row(x, out.batch, out.row + row, first, depth), space->x[row]);
-    for (int64_t row = out.rows; row % TILE_ROWS; row++)
-        memset(space->x[row], 0, (size_t)depth * sizeof(float));
+// Some columns of out, and the slice of k that is being added to them.
+typedef struct strip {
+    const view *w;
+    int64_t batch, column, columns, first, depth;
+} strip;
+
+static strip strip_at(const view *w, block out, int64_t left, int64_t first) {
+    return (strip){w,
+                   out.batch,
+                   out.column + left,
+                   min_i64(STRIP_COLUMNS, out.columns - left),
+                   first,
+                   min_i64(TILED_DEPTH, w->shape[2] - first)};
 }
 
-static void load_w_along_n(const view *w, block out, int64_t first, int64_t depth,
+// A strip of w is read as so many runs.
+static int64_t strip_runs(const strip *self) {
+    return weights_run_along_n(self->w) ? self->depth : self->columns;
+}
+
+static run strip_run(const strip *self, int64_t index) {
+    return weights_run_along_n(self->w)
+               ? run_in_column(self->w, self->batch, self->column, self->first + index,
+                               self->columns)
+               : run_in_row(self->w, self->batch, self->column + index, self->first, self->depth);
+}
+
+// Tiles at the edge are computed whole, so the loaders pad with zeros.
+static void load_x(const view *x, block out, const strip *slice, const tiled_kernels *kernels,
+                   tiled_workspace *space) {
+    for (int64_t row = 0; row < out.rows; row++) {
+        run values = run_in_row(x, out.batch, out.row + row, slice->first, slice->depth);
+        run_prefetch(run_in_row(x, out.batch, out.row + row + 2, slice->first, slice->depth));
+        kernels->decode(values, space->x[row]);
+    }
+    for (int64_t row = out.rows; row % TILE_ROWS; row++)
+        memset(space->x[row], 0, (size_t)slice->depth * sizeof(float));
+}
+
+static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
                            tiled_workspace *space) {
-    float values[TILED_COLUMNS] = {0};
-    for (int64_t i = 0; i < depth; i++) {
-        run_decode(run_in_column(w, out.batch, out.column, first + i, out.columns), values);
-        for (int64_t column = 0; column < out.columns; column += TILE_COLUMNS)
+    float values[STRIP_COLUMNS] = {0};
+    for (int64_t i = 0; i < self->depth; i++) {
+        kernels->decode(strip_run(self, i), values);
+        for (int column = 0; column < STRIP_COLUMNS; column += TILE_COLUMNS)
             memcpy(space->panels[column / TILE_COLUMNS][i], values + column,
                    sizeof space->panels[0][0]);
     }
 }
 
-// Four rows of w at a time, which turns four stores into one.
-static void load_w_along_k(const view *w, block out, int64_t first, int64_t depth,
-                           tiled_workspace *space) {
+static void load_panel(const strip *self, int64_t left, const tiled_kernels *kernels,
+                       tiled_workspace *space) {
     static const float zeros[TILED_DEPTH];
-    for (int64_t column = 0; column < round_up(out.columns, TILE_COLUMNS); column += 4) {
-        float spare[4][TILED_DEPTH];
-        const float *rows[4] = {zeros, zeros, zeros, zeros};
-        for (int64_t i = 0; i < min_i64(4, out.columns - column); i++)
-            rows[i] =
-                run_read(run_in_row(w, out.batch, out.column + column + i, first, depth), spare[i]);
-        for (int64_t i = 0; i < depth; i++)
-            *(quad *)&space->panels[column / TILE_COLUMNS][i][column % TILE_COLUMNS] =
-                (quad){rows[0][i], rows[1][i], rows[2][i], rows[3][i]};
+    float_panel *out = &space->panels[left / TILE_COLUMNS];
+    if (self->w->packing && kernels->unpack) {
+        int64_t skipped = panel_bytes(panel_type_of(self->w->type), self->first / PANEL_STEP);
+        kernels->unpack(self->w->type,
+                        panel_of(self->w, self->batch, self->column + left) + skipped, self->depth,
+                        *out);
+        return;
+    }
+    const float *rows[TILE_COLUMNS];
+    for (int i = 0; i < TILE_COLUMNS; i++) {
+        run row = strip_run(self, left + i);
+        rows[i] = left + i < self->columns ? run_floats_or(row, space->rows[i]) : zeros;
+        if (rows[i] == space->rows[i])
+            kernels->decode(row, space->rows[i]);
+    }
+    kernels->transpose(rows, self->depth, *out);
+}
+
+static void multiply_strip(const strip *self, const strip *next, block out,
+                           const tiled_kernels *kernels, tiled_workspace *space) {
+    int64_t tiles = ceil_div(self->columns, TILE_COLUMNS) * ceil_div(out.rows, TILE_ROWS);
+    int64_t runs = next->depth > 0 && !self->w->packing ? strip_runs(next) : 0, fetched = 0;
+    int64_t runs_each = ceil_div(runs, tiles);
+    if (weights_run_along_n(self->w))
+        load_w_along_n(self, kernels, space);
+    for (int64_t left = 0; left < self->columns; left += TILE_COLUMNS) {
+        if (!weights_run_along_n(self->w))
+            load_panel(self, left, kernels, space);
+        for (int64_t row = 0; row < out.rows; row += TILE_ROWS) {
+            for (int64_t i = 0; i < runs_each && fetched < runs; i++)
+                run_prefetch(strip_run(next, fetched++));
+            kernels->multiply(space->x[row], space->panels[left / TILE_COLUMNS][0], self->depth,
+                              &space->sums[row][self->column - out.column + left]);
+        }
     }
 }
 
-void tiled_multiply(const host_task *task, int64_t group, tile_kernel *multiply_tile) {
+void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
+                    const tiled_kernels *kernels) {
     const problem *problem = task->problem;
     const view *w = &problem->views[MATMUL_W];
     tiled_workspace *space = task->workspace;
-    block out = block_at(problem, TILED_BLOCK, group);
-    memset(space->sums, 0, (size_t)round_up(out.rows, TILE_ROWS) * sizeof space->sums[0]);
-    for (int64_t first = 0; first < problem->axes[MATMUL_K]; first += TILED_DEPTH) {
-        int64_t depth = min_i64(TILED_DEPTH, problem->axes[MATMUL_K] - first);
-        load_x(&problem->views[MATMUL_X], out, first, depth, space);
-        (weights_run_along_n(w) ? load_w_along_n : load_w_along_k)(w, out, first, depth, space);
-        for (int64_t column = 0; column < out.columns; column += TILE_COLUMNS)
-            for (int64_t row = 0; row < out.rows; row += TILE_ROWS)
-                multiply_tile(space, row, column, depth);
-    }
-    block_finish(problem, out, (float *)space->sums, TILED_COLUMNS);
-}
-
-// In bands of two rows: without a fused multiply-add, the products need registers too.
-static void multiply_tile(tiled_workspace *space, int64_t row, int64_t column, int64_t depth) {
-    enum { BAND = 2, QUADS = TILE_COLUMNS / 4 };
-    for (int64_t top = row; top < row + TILE_ROWS; top += BAND) {
-        quad sums[BAND][QUADS];
-        for (int i = 0; i < BAND; i++)
-            memcpy(sums[i], &space->sums[top + i][column], sizeof sums[i]);
-        for (int64_t step = 0; step < depth; step++) {
-            const quad *w = (const quad *)space->panels[column / TILE_COLUMNS][step];
-            UNROLLED
-            for (int i = 0; i < BAND * QUADS; i++)
-                sums[i / QUADS][i % QUADS] += space->x[top + i / QUADS][step] * w[i % QUADS];
+    while (begin < end) {
+        block out = blocks_take(problem, TILED_BLOCK, &begin, end, TILED_COLUMNS);
+        for (int64_t row = 0; row < round_up(out.rows, TILE_ROWS); row++)
+            memset(space->sums[row], 0,
+                   (size_t)round_up(out.columns, TILE_COLUMNS) * sizeof(float));
+        for (strip now = strip_at(w, out, 0, 0), next; now.depth > 0; now = next) {
+            int64_t right = now.column - out.column + STRIP_COLUMNS;
+            next = right < out.columns ? strip_at(w, out, right, now.first)
+                                       : strip_at(w, out, 0, now.first + TILED_DEPTH);
+            if (now.column == out.column)
+                load_x(&problem->views[MATMUL_X], out, &now, kernels, space);
+            multiply_strip(&now, &next, out, kernels, space);
         }
-        for (int i = 0; i < BAND; i++)
-            memcpy(&space->sums[top + i][column], sums[i], sizeof sums[i]);
+        block_finish(problem, out, (float *)space->sums, TILED_SUMS_PITCH);
     }
-}
-
-void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
-    for (int64_t group = begin; group < end; group++)
-        tiled_multiply(task, group, multiply_tile);
 }

@@ -1,22 +1,38 @@
-// The blocking of the tiled kernels, which differ only in their innermost loop. See tiled.c.
+// The blocking of the tiled kernels, which differ only in their innermost loops. See tiled.c.
 #pragma once
 
 #include "backends/cpu/matmul/matmul.h"
 
-// A block of out is built from slices of k, and each slice from tiles that fit in registers.
-#define TILED_BLOCK ((block_shape){TILED_ROWS, TILED_COLUMNS})
-enum { TILED_ROWS = 192, TILED_COLUMNS = 128, TILED_DEPTH = 256 };
-enum { TILE_ROWS = 6, TILE_COLUMNS = 16 };
+// A block of out is built from slices of k, a slice from strips of columns, and a strip from tiles
+// that fit in registers.
+#define TILED_BLOCK ((block_shape){TILED_ROWS, STRIP_COLUMNS})
+enum { TILED_ROWS = 192, TILED_COLUMNS = 512, TILED_DEPTH = 256, STRIP_COLUMNS = 64 };
+enum { TILE_ROWS = 6, TILE_COLUMNS = PANEL_ROWS };
+
+// Rows are a cache line longer than they need be, to spread them over the cache's sets.
+enum { TILED_X_PITCH = TILED_DEPTH + 16, TILED_SUMS_PITCH = TILED_COLUMNS + 16 };
+
+typedef float float_panel[TILED_DEPTH][TILE_COLUMNS];
 
 typedef struct tiled_workspace {
-    float x[TILED_ROWS][TILED_DEPTH];
-    float panels[TILED_COLUMNS / TILE_COLUMNS][TILED_DEPTH][TILE_COLUMNS]; // of w
-    float sums[TILED_ROWS][TILED_COLUMNS];
+    float x[TILED_ROWS][TILED_X_PITCH];
+    float_panel panels[STRIP_COLUMNS / TILE_COLUMNS];
+    float sums[TILED_ROWS + TILE_ROWS][TILED_SUMS_PITCH]; // a tile prefetches the one below it
+    float rows[TILE_COLUMNS][TILED_X_PITCH];              // of w, on their way into a panel
 } tiled_workspace;
 
-// Adds `depth` products to each sum of the tile whose corner is at [row, column] of the block.
-typedef void tile_kernel(tiled_workspace *space, int64_t row, int64_t column, int64_t depth);
+typedef struct tiled_kernels {
+    run_decoder *decode;
+    void (*transpose)(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out);
 
-void tiled_multiply(const host_task *task, int64_t group, tile_kernel *multiply_tile);
+    // Optional: `depth` columns of packed weights, from the start of a block.
+    void (*unpack)(assay_type type, const uint8_t *weights, int64_t depth, float_panel out);
+
+    // Adds `depth` products to each sum of a tile.
+    void (*multiply)(const float *x, const float *panel, int64_t depth, float *sums);
+} tiled_kernels;
+
+void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
+                    const tiled_kernels *kernels);
 
 host_kernel matmul_tiled, matmul_tiled_avx2;

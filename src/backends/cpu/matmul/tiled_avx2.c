@@ -1,36 +1,76 @@
-// Many rows.
-//
-// Idea:   tiled.c, with a whole tile in twelve registers: each step is twelve fused multiply-adds
-//         for eight loads.
-// Split:  a group is a block of 192 rows and 128 columns.
-// Limits: none, but with few rows the decoding takes most of the time.
-#include "backends/cpu/avx2.h"
+// tiled.c's loops in AVX2. A whole tile is in twelve registers, so each step is twelve fused
+// multiply-adds for eight loads.
+#include "backends/cpu/matmul/panels_avx2.h"
 #include "backends/cpu/matmul/tiled.h"
 
-static void multiply_tile(tiled_workspace *space, int64_t row, int64_t column, int64_t depth) {
+static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out) {
+    int64_t whole = depth - depth % 4;
+    for (int top = 0; top < TILE_COLUMNS; top += LANES) {
+        for (int64_t first = 0; first < whole; first += 4) {
+            __m256 columns[4];
+            load_transposed(rows + top, first, columns);
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                _mm256_store_ps(&out[first + i][top], columns[i]);
+        }
+    }
+    for (int64_t i = whole; i < depth; i++)
+        for (int row = 0; row < TILE_COLUMNS; row++)
+            out[i][row] = rows[row][i];
+}
+
+typedef struct unpacking {
+    const uint8_t *weights;
+    int64_t steps;
+    float *out;
+} unpacking;
+
+SPECIALISED void unpack_steps(panel_type type, const void *context) {
+    const unpacking self = *(const unpacking *)context;
+    for (int64_t i = 0; i < self.steps * HALVES; i++) {
+        packed_step step = packed_step_at(type, self.weights, i / HALVES);
+        float *out = self.out + i / HALVES * PANEL_STEP * PANEL_ROWS + i % HALVES * LANES;
+        UNROLLED
+        for (int quad = 0; quad < PANEL_QUADS; quad++) {
+            __m256 columns[4];
+            step_floats(type, step, quad, (int)(i % HALVES), columns);
+            UNROLLED
+            for (int j = 0; j < 4; j++)
+                _mm256_store_ps(out + (4 * quad + j) * PANEL_ROWS, columns[j]);
+        }
+    }
+}
+
+static void unpack(assay_type type, const uint8_t *weights, int64_t depth, float_panel out) {
+    specialise_on_type(type, unpack_steps, &(unpacking){weights, depth / PANEL_STEP, out[0]});
+}
+
+static void multiply(const float *x, const float *panel, int64_t depth, float *sums) {
     __m256 left[TILE_ROWS], right[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < TILE_ROWS; i++) {
-        left[i] = _mm256_load_ps(&space->sums[row + i][column]);
-        right[i] = _mm256_load_ps(&space->sums[row + i][column + LANES]);
+        left[i] = _mm256_load_ps(sums + i * TILED_SUMS_PITCH);
+        right[i] = _mm256_load_ps(sums + i * TILED_SUMS_PITCH + LANES);
+        __builtin_prefetch(sums + (TILE_ROWS + i) * TILED_SUMS_PITCH);
     }
+#pragma GCC unroll 4
     for (int64_t step = 0; step < depth; step++) {
-        const float *w = space->panels[column / TILE_COLUMNS][step];
+        const float *w = panel + step * TILE_COLUMNS;
         UNROLLED
         for (int i = 0; i < TILE_ROWS; i++) {
-            __m256 x = _mm256_set1_ps(space->x[row + i][step]);
-            left[i] = _mm256_fmadd_ps(x, _mm256_load_ps(w), left[i]);
-            right[i] = _mm256_fmadd_ps(x, _mm256_load_ps(w + LANES), right[i]);
+            __m256 value = _mm256_set1_ps(x[i * TILED_X_PITCH + step]);
+            left[i] = _mm256_fmadd_ps(value, _mm256_load_ps(w), left[i]);
+            right[i] = _mm256_fmadd_ps(value, _mm256_load_ps(w + LANES), right[i]);
         }
     }
     UNROLLED
     for (int i = 0; i < TILE_ROWS; i++) {
-        _mm256_store_ps(&space->sums[row + i][column], left[i]);
-        _mm256_store_ps(&space->sums[row + i][column + LANES], right[i]);
+        _mm256_store_ps(sums + i * TILED_SUMS_PITCH, left[i]);
+        _mm256_store_ps(sums + i * TILED_SUMS_PITCH + LANES, right[i]);
     }
 }
 
 void matmul_tiled_avx2(const host_task *task, int64_t begin, int64_t end) {
-    for (int64_t group = begin; group < end; group++)
-        tiled_multiply(task, group, multiply_tile);
+    static const tiled_kernels kernels = {run_decode_avx2, transpose, unpack, multiply};
+    tiled_multiply(task, begin, end, &kernels);
 }

@@ -1,6 +1,7 @@
 // Up to 8 rows, and with `invariant`, the choice depends on w alone, which keeps a row's bits the
 // same however many rows come with it.
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/matmul/int8.h"
 #include "backends/cpu/matmul/tiled.h"
 
 static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) {
@@ -9,11 +10,32 @@ static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) 
 }
 
 #ifdef __x86_64__
+static const char *plan_int8_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    if (!problem->views[MATMUL_W].packing)
+        return "needs packed weights";
+    plan->scratch_bytes =
+        view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
+    plan_host_kernel(plan, matmul_int8_round_avx2, int8_pieces(problem));
+    plan_host_kernel(plan, matmul_int8_avx2, block_count(problem, INT8_BLOCK))->shared_bytes =
+        sizeof(int8_workspace);
+    return cpu_refuse_without_avx2(device);
+}
+
+static const char *plan_packed_rows_avx2(const problem *problem, const capabilities *device,
+                                         plan *plan) {
+    if (!device->avx2)
+        return cpu_refuse_without_avx2(device);
+    if (!problem->views[MATMUL_W].packing)
+        return "needs packed weights";
+    plan_host_kernel(plan, matmul_packed_rows_avx2, block_count(problem, ROWS_BLOCK));
+    return matmul_refuse_many_rows(problem);
+}
+
 static const char *plan_rows_avx2(const problem *problem, const capabilities *device, plan *plan) {
     if (!device->avx2)
         return cpu_refuse_without_avx2(device);
     if (!weights_run_along_k(&problem->views[MATMUL_W]))
-        return "needs w contiguous along k";
+        return "needs w contiguous along k, not packed";
     int64_t rows = view_rows(&problem->views[MATMUL_X]);
     plan->scratch_bytes = rows * rows_padded_k(problem) * (int64_t)sizeof(float);
     plan_host_kernel(plan, matmul_rows_interleave_avx2, rows);
@@ -49,6 +71,19 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 
 const variant cpu_matmul_variants[] = {
 #ifdef __x86_64__
+    {
+        .name = "int8_avx2",
+        .summary = "any rows times packed weights, x rounded to int8",
+        .order = "int8 blocks in order",
+        .arithmetic = {.block_roundoff = 0.501 / 127},
+        .plan = plan_int8_avx2,
+    },
+    {
+        .name = "packed_rows_avx2",
+        .summary = "up to 8 rows; streams packed weights once, in float32",
+        .order = "4 sums, fused",
+        .plan = plan_packed_rows_avx2,
+    },
     {
         .name = "rows_avx2",
         .summary = "up to 8 rows; streams w[n,k] once",

@@ -47,10 +47,6 @@ static inline __m256 int8_to_floats(const uint8_t *integers) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load_8_bytes(integers)));
 }
 
-static inline __m256 bf16_to_floats(const uint8_t *halves) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(halves)), 16));
-}
-
 SPECIALISED __m256 decode_q4_0(const uint8_t *block, int vector) {
     __m256i bytes = _mm256_cvtepu8_epi32(load_8_bytes(block + 2 + vector % 2 * LANES));
     __m256i nibbles =
@@ -71,8 +67,8 @@ SPECIALISED __m256 decode_weights(assay_type type, weight_row row, int64_t step,
     int first = vector * LANES;
     switch (type) {
     case ASSAY_F32: return _mm256_loadu_ps((const float *)data + first);
-    case ASSAY_F16: return _mm256_cvtph_ps(load_16_bytes(data + 2 * first));
-    case ASSAY_BF16: return bf16_to_floats(data + 2 * first);
+    case ASSAY_F16: return load_f16(data + 2 * first);
+    case ASSAY_BF16: return load_bf16(data + 2 * first);
     case ASSAY_Q4_0: return decode_q4_0(data, vector);
     case ASSAY_Q8_0: return int8_to_floats(data + 2 + first) * gguf_scale(data);
     default: return int8_to_floats(data + first) * wq8_scale(row.maxima + 2 * step, vector);

@@ -1,0 +1,61 @@
+// Packed weights times x rounded to int8. int8.c has the blocking, and an instruction set brings
+// the loops that are declared here.
+#pragma once
+
+#include "backends/cpu/matmul/matmul.h"
+#include "formats/panels.h"
+
+// 32 values of a row of x.
+typedef struct rounded_step {
+    int8_t integers[PANEL_STEP];
+    float scale, sum;      // the sum is of the rounded values
+    int16_t offsets[2][2]; // what an instruction set needs to undo the raising of signed weights
+} rounded_step;
+
+// A step of a panel with a byte for each integer.
+typedef struct unpacked_step {
+    _Alignas(64) uint8_t lines[PANEL_QUADS][PANEL_LINE];
+    float scales[PANEL_ROWS];
+    union {
+        float minima[PANEL_ROWS];
+        int16_t multiples[2][PANEL_ROWS][2]; // of Q6_K's two groups, each twice
+    };
+} unpacked_step;
+
+// Some rows of x times a slice of one panel, to be added to `sums`.
+typedef struct int8_tile {
+    assay_type type;
+    const uint8_t *weights;        // from the start of a block
+    const unpacked_step *unpacked; // the same, or NULL
+    const rounded_step *x;
+    int64_t steps, rows, x_pitch;
+    float *sums; // [rows][INT8_COLUMNS]
+} int8_tile;
+
+typedef struct int8_kernels {
+    void (*round)(const float *values, int64_t steps, panel_type weights, rounded_step *out);
+
+    // False for a type that gains nothing by it.
+    bool (*unpack)(const int8_tile *tile, unpacked_step *out);
+
+    void (*multiply)(const int8_tile *tile);
+} int8_kernels;
+
+enum { INT8_ROWS = 192, INT8_COLUMNS = 64, INT8_SLICE_STEPS = 24, INT8_PIECE = 1024 };
+
+typedef struct int8_workspace {
+    unpacked_step unpacked[INT8_SLICE_STEPS];
+    float sums[INT8_ROWS][INT8_COLUMNS];
+} int8_workspace;
+
+// The groups of the two dispatches: pieces of the rows of x, then panels for up to INT8_ROWS rows.
+static inline int64_t int8_pieces(const problem *problem) {
+    return view_rows(&problem->views[MATMUL_X]) * ceil_div(problem->axes[MATMUL_K], INT8_PIECE);
+}
+
+#define INT8_BLOCK ((block_shape){INT8_ROWS, PANEL_ROWS})
+
+void int8_round(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
+void int8_multiply(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
+
+host_kernel matmul_int8_round_avx2, matmul_int8_avx2;

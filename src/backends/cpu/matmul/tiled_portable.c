@@ -1,0 +1,36 @@
+// tiled.c's loops in the vectors that every compiler has.
+#include <string.h>
+
+#include "backends/cpu/matmul/tiled.h"
+
+// Four rows at a time, which turns four stores into one.
+static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out) {
+    for (int top = 0; top < TILE_COLUMNS; top += 4)
+        for (int64_t i = 0; i < depth; i++)
+            *(quad *)&out[i][top] =
+                (quad){rows[top][i], rows[top + 1][i], rows[top + 2][i], rows[top + 3][i]};
+}
+
+// In bands of two rows: without a fused multiply-add, the products need registers too.
+static void multiply(const float *x, const float *panel, int64_t depth, float *sums) {
+    enum { BAND = 2, QUADS = TILE_COLUMNS / 4 };
+    for (int top = 0; top < TILE_ROWS; top += BAND) {
+        quad band[BAND][QUADS];
+        for (int i = 0; i < BAND; i++)
+            memcpy(band[i], sums + (top + i) * TILED_SUMS_PITCH, sizeof band[i]);
+        for (int64_t step = 0; step < depth; step++) {
+            const quad *w = (const quad *)(panel + step * TILE_COLUMNS);
+            UNROLLED
+            for (int i = 0; i < BAND * QUADS; i++)
+                band[i / QUADS][i % QUADS] +=
+                    x[(top + i / QUADS) * TILED_X_PITCH + step] * w[i % QUADS];
+        }
+        for (int i = 0; i < BAND; i++)
+            memcpy(sums + (top + i) * TILED_SUMS_PITCH, band[i], sizeof band[i]);
+    }
+}
+
+void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
+    static const tiled_kernels kernels = {run_decode, transpose, .multiply = multiply};
+    tiled_multiply(task, begin, end, &kernels);
+}

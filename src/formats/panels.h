@@ -1,0 +1,77 @@
+// The packed layout for processors: GGUF's types with 16 rows interleaved, so that each 32-bit lane
+// of a vector belongs to one row, and no sum has to cross lanes.
+//
+// A panel is 16 rows, padded with zeros, and is one stream of steps of 32 columns. A step is 8
+// quads of 4 columns. A line is 64 bytes: 4 for each row, one for each column of a quad.
+//
+//     8 bits      line q is quad q
+//     4 bits      line q / 2 has quad q at bit 4 × (q % 2), as the integer less the type's lowest
+//     5, 6 bits   the low four likewise; then a line or two of the top ones, quad q's in field q
+//
+// The lines are followed by the rows' f16 scales, and then their minima, which are subtracted. In
+// the K types those are bytes instead (for Q6_K, the scales of the step's two groups), and every 8
+// steps come after the f16 that they multiply.
+#pragma once
+
+#include "formats/view.h"
+
+enum { PANEL_ROWS = 16, PANEL_STEP = 32, PANEL_QUADS = 8, PANEL_LINE = 64, PANEL_BLOCK_STEPS = 8 };
+enum { PANEL_HALVES_BYTES = 2 * PANEL_ROWS }; // an f16 for each row
+
+// What the layout needs to know of a type. Kernels are specialised by passing it as a constant.
+typedef struct panel_type {
+    int bits;
+    bool has_minimum, has_multiples;
+} panel_type;
+
+static inline panel_type panel_type_of(assay_type type) {
+    const format *storage = format_of(type);
+    return (panel_type){storage->integer_bits, storage->has_minimum, storage->group_scale_bits > 0};
+}
+
+// The integer that is stored as 0, if it has fewer than 8 bits.
+static inline int panel_lowest(panel_type type) {
+    return type.has_minimum ? 0 : -(1 << (type.bits - 1));
+}
+
+// How many scales a row has in a step.
+static inline int panel_groups(panel_type type) {
+    return type.has_multiples && !type.has_minimum ? 2 : 1;
+}
+
+static inline int64_t panel_step_bytes(panel_type type) {
+    return type.bits * PANEL_LINE +
+           (type.has_minimum && !type.has_multiples ? 2 : 1) * PANEL_HALVES_BYTES;
+}
+
+static inline int64_t panel_header_bytes(panel_type type) {
+    return type.has_multiples ? (1 + type.has_minimum) * PANEL_HALVES_BYTES : 0;
+}
+
+// The bytes of a panel before this step and its header.
+static inline int64_t panel_bytes(panel_type type, int64_t steps) {
+    return steps * panel_step_bytes(type) + steps / PANEL_BLOCK_STEPS * panel_header_bytes(type);
+}
+
+// Where a step's lines begin in its panel, and its header, if the type has those.
+static inline int64_t panel_step_at(panel_type type, int64_t step) {
+    return panel_bytes(type, step) + panel_header_bytes(type);
+}
+
+static inline int64_t panel_header_at(panel_type type, int64_t step) {
+    return panel_bytes(type, step - step % PANEL_BLOCK_STEPS);
+}
+
+bool panels_can_hold(const view *plain);
+
+// The view of the packed copy. Its strides count values, as if the rows lay one after another.
+view panels_describe(const view *plain);
+
+void panels_pack(const view *plain, const void *data, void *packed);
+
+// Where the panel begins that has value `index`, as those strides count.
+int64_t panels_locate(const view *packed, int64_t index);
+
+// Decodes values [first, first + count) of one row, which are whole steps.
+void panels_decode(const view *packed, const void *data, int64_t first, int64_t count,
+                   float *values);
