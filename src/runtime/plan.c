@@ -168,6 +168,12 @@ void dispatch_f32(dispatch *self, double value) {
     add_argument(self, (argument){ARGUMENT_F32, .real = (float)value});
 }
 
+void dispatch_f64(dispatch *self, double value) {
+    int64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    dispatch_i64(self, bits);
+}
+
 void dispatch_numbers(dispatch *self, const problem *problem) {
     static const argument_kind kinds[] = {[PARAMETER_FLOAT] = ARGUMENT_F32,
                                           [PARAMETER_INT64] = ARGUMENT_I64,

@@ -179,6 +179,7 @@ void dispatch_clamp_flag(dispatch *self);
 void dispatch_i32(dispatch *self, int64_t value);
 void dispatch_i64(dispatch *self, int64_t value);
 void dispatch_f32(dispatch *self, double value);
+void dispatch_f64(dispatch *self, double value);
 
 // The op's axes as i64, then its parameters: floats as f32, integers as i64 and the others as i32.
 // Those of fusions are left out.

@@ -65,4 +65,5 @@ assay_status cuda_wait(program *program, double *times_us, assay_error *error);
 void cuda_discard(program *program);
 
 extern const variant cuda_matmul_variants[], cuda_norm_variants[], cuda_elementwise_variants[],
-    cuda_rope_variants[], cuda_attention_variants[], cuda_sample_variants[], cuda_probes[];
+    cuda_rope_variants[], cuda_rope_store_variants[], cuda_attention_variants[],
+    cuda_sample_variants[], cuda_probes[];

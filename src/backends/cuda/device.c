@@ -173,7 +173,7 @@ const backend cuda_backend = {
             [ASSAY_OP_KV_STORE] = cuda_elementwise_variants,
             [ASSAY_OP_ATTENTION] = cuda_attention_variants,
             [ASSAY_OP_SAMPLE] = cuda_sample_variants,
-            [ASSAY_OP_ROPE_STORE] = lowered_variants,
+            [ASSAY_OP_ROPE_STORE] = cuda_rope_store_variants,
         },
     .probes = cuda_probes,
 };

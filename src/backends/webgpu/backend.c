@@ -93,7 +93,7 @@ const backend webgpu_backend = {
             [ASSAY_OP_KV_STORE] = webgpu_kv_store_variants,
             [ASSAY_OP_ATTENTION] = webgpu_attention_variants,
             [ASSAY_OP_SAMPLE] = webgpu_sample_variants,
-            [ASSAY_OP_ROPE_STORE] = lowered_variants,
+            [ASSAY_OP_ROPE_STORE] = webgpu_rope_store_variants,
         },
     .probes = webgpu_probes,
 };

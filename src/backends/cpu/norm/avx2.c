@@ -84,7 +84,10 @@ static void normalise(const problem *problem, int64_t row, int64_t first, float 
     int64_t count = out.count;
     const float *x = read_floats(norm_piece(problem, NORM_X, row, first), spare[NORM_X]);
     const float *weight = read_optional(&views[NORM_WEIGHT], first, count, 1, spare[NORM_WEIGHT]);
-    const float *bias = read_optional(&views[NORM_BIAS], first, count, -0.0F, spare[NORM_BIAS]);
+    const float *bias =
+        views[NORM_BIAS].rank > 1
+            ? read_floats(norm_piece(problem, NORM_RESIDUAL, row, first), spare[NORM_BIAS])
+            : read_optional(&views[NORM_BIAS], first, count, -0.0F, spare[NORM_BIAS]);
     float *results = run_floats_or(out, spare[NORM_OUT]);
     for (int64_t i = 0; i < count; i++)
         results[i] = (x[i] - mean) * scale * weight[i] + bias[i];

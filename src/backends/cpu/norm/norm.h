@@ -7,7 +7,8 @@
 // Rows are read this many values at a time, so that the stack can hold them as floats.
 enum { NORM_PIECE = 2048 };
 
-// The piece of a row of x or out that begins at `first`. Rows are counted through the whole batch.
+// The piece of a row of an operand that begins at `first`. Rows are counted through the whole
+// batch.
 static inline run norm_piece(const problem *problem, int operand, int64_t row, int64_t first) {
     const int64_t *axes = problem->axes;
     return run_in_row(&problem->views[operand], row / axes[ROWS_ROWS], row % axes[ROWS_ROWS], first,

@@ -21,6 +21,7 @@ const variant cpu_norm_variants[] = {
         .summary = "a thread for each row, eight values at a time",
         .order = "32 lanes",
         .plan = plan_avx2,
+        .fuses = FUSION_RESIDUAL,
     },
 #endif
     {

@@ -15,7 +15,7 @@ KERNEL norm_registers(NORM_PARAMETERS) {
     for (int v = 0; v < VECTORS && blockIdx.x == 0; v++) {
         if (weight.present && column_of(v) < length)
             prefetch(weight.row().address(column_of(v)));
-        if (bias.present && column_of(v) < length)
+        if (CENTERED && bias.present && column_of(v) < length)
             prefetch(bias.row().address(column_of(v)));
     }
     wait_for_previous_kernel();
@@ -24,6 +24,12 @@ KERNEL norm_registers(NORM_PARAMETERS) {
     UNROLL
     for (int v = 0; v < VECTORS; v++)
         values[v] = x.row(batch, row).load<4>(column_of(v), length);
+
+    // An RMS norm's bias is a residual. It has rows, and is fetched along with x.
+    floats<4> residuals[VECTORS];
+    UNROLL
+    for (int v = 0; v < VECTORS && !CENTERED; v++)
+        residuals[v] = bias.row(batch, row).load<4>(column_of(v), bias.present ? length : 0);
 
     if constexpr (CENTERED) {
         float sum = 0;
@@ -46,7 +52,8 @@ KERNEL norm_registers(NORM_PARAMETERS) {
     UNROLL
     for (int v = 0; v < VECTORS; v++) {
         floats<4> weights = weight.row().load<4>(column_of(v), weight.present ? length : 0);
-        floats<4> biases = bias.row().load<4>(column_of(v), bias.present ? length : 0);
+        floats<4> biases =
+            CENTERED ? bias.row().load<4>(column_of(v), bias.present ? length : 0) : residuals[v];
         UNROLL
         for (int i = 0; i < 4; i++)
             values[v][i] = scale_and_shift(values[v][i] * scale, weights[i], biases[i]);

@@ -18,7 +18,7 @@ static dispatch *plan_rows(const problem *problem, plan *plan, row_kernel norm, 
     dispatch_define(kernel, "CENTERED", problem->op == &op_layer_norm);
     dispatch_tensor(kernel, problem, NORM_X);
     dispatch_tensor(kernel, problem, NORM_WEIGHT);
-    dispatch_tensor_as(kernel, "bias", problem, NORM_BIAS); // rms_norm has no name for it
+    dispatch_tensor_as(kernel, "bias", problem, NORM_BIAS); // or rms_norm's residual
     dispatch_tensor(kernel, problem, NORM_OUT);
     dispatch_numbers(kernel, problem);
     return kernel;
@@ -48,7 +48,8 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cuda_norm_variants[] = {
-    {"registers", "each row read once, into registers", "lanes by dim", .plan = plan_registers},
+    {"registers", "each row read once, into registers", "lanes by dim", .plan = plan_registers,
+     .fuses = FUSION_RESIDUAL},
     {"plain", "a block for each row, read once for each pass", "1,024 lanes", .plan = plan_plain},
     {0},
 };

@@ -4,6 +4,7 @@ const LANES = {{ LANES }}u;
 const RUN = {{ RUN }}u;
 
 struct Row {
+    index: u32, // through the whole batch
     x: u32,
     out: u32,
     is_real: bool, // spare threads repeat the last row, because every thread must reach a barrier
@@ -13,7 +14,8 @@ fn my_row(group: Group) -> Row {
     let wanted = group.index * (THREADS / LANES) + thread / LANES;
     let index = min(wanted, args.batch * args.rows - 1u);
     let batch = index / args.rows;
-    return Row(x_row(batch, index % args.rows), out_row(batch, index % args.rows), index == wanted);
+    let row = index % args.rows;
+    return Row(index, x_row(batch, row), out_row(batch, row), index == wanted);
 }
 
 fn first_column() -> u32 {

@@ -16,6 +16,13 @@ fn norm_registers(group: Group) {
 {% for v in range(VECTORS) %}
     values[{{v}}] = load(row, column_of({{v}}u));
 {% endfor %}
+{% if HAS_RESIDUAL %}
+    let start = residual_row(row.index / args.rows, row.index % args.rows);
+    var residuals: array<vec4f, {{ VECTORS }}>;
+    {% for v in range(VECTORS) %}
+    residuals[{{v}}] = residual_load4_until(start, column_of({{v}}u), args.dim);
+    {% endfor %}
+{% endif %}
 
 {% if CENTERED %}
     var sum = vec4f();
@@ -36,6 +43,9 @@ fn norm_registers(group: Group) {
 
 {% for v in range(VECTORS) %}
     values[{{v}}] = scale_and_shift(values[{{v}}] * scale, column_of({{v}}u));
+    {% if HAS_RESIDUAL %}
+    values[{{v}}] += residuals[{{v}}];
+    {% endif %}
 {% endfor %}
     if row.is_real {
 {% for v in range(VECTORS) %}

@@ -50,7 +50,7 @@ RUNG(welford_vec4, "welford", 4)
 #define REGISTERS "registers", "each row read once, into registers", "lanes by dim"
 
 const variant webgpu_rms_norm_variants[] = {
-    {REGISTERS, .plan = plan_registers},
+    {REGISTERS, .plan = plan_registers, .fuses = FUSION_RESIDUAL},
     {"plain", "each row read twice", "lanes take turns", .plan = plan_two_pass},
     {0},
 };

@@ -4,16 +4,6 @@
 // be good to 5e-4. So a frequency is a 64-bit fraction of a turn, which the host works out. Times
 // the position, whole turns overflow and are gone, and what is left is exact enough for a
 // polynomial.
-{% include "common/clamp.wgsl" %}
-fn position_of(batch: u32, row: u32) -> u32 {
-    let position = args.position + args.is_consecutive * row;
-{% if HAS_POSITIONS %}
-    return add_clamped(position, positions_load(positions_row(batch), row), args.last_position);
-{% else %}
-    return position;
-{% endif %}
-}
-
 {% if HAS_COS %}
 fn turn_of(position: u32, pair: u32) -> vec2f {
     return vec2f(cos_load(cos_row(position), pair), sin_load(sin_row(position), pair));

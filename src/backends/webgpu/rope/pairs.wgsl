@@ -1,6 +1,7 @@
 // One value or pair at a time. A head's items are its pairs, and then the values that are only
 // copied.
 {% include "rope/angles.wgsl" %}
+{% include "rope/position.wgsl" %}
 struct Head {
     x: u32,
     out: u32,

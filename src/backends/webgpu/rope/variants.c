@@ -3,6 +3,7 @@
 
 #include "backends/webgpu/webgpu.h"
 #include "ops/rope.h"
+#include "ops/rope_store.h"
 
 // For angles.wgsl, four words for each pair: the turns from one position to the next as a 64-bit
 // fraction; or, if a factor is still to divide them, as a mantissa and the shift that makes it one.
@@ -76,5 +77,44 @@ const variant webgpu_rope_variants[] = {
     {"shared_angles", "a thread for 4 pairs of 2 heads", "none", .plan = plan_shared_angles},
     {"workgroup_head", "a workgroup for each head", "none", .plan = plan_workgroup_head},
     {"plain", "a thread for each pair", "none", .plan = plan_plain},
+    {0},
+};
+
+// ---- rope_store ----
+
+static void fill_store_frequencies(const problem *problem, uint32_t *words) {
+    struct problem rope = rope_store_rotation(problem);
+    fill_frequencies(&rope, words);
+}
+
+static const char *plan_store(const problem *problem, const capabilities *device, plan *plan) {
+    struct problem rope = rope_store_rotation(problem);
+    int64_t dim = problem->axes[STORE_HEAD_DIM];
+    if (dim % 8 || rope_pairs(&rope) % 4 || dim > 8 * WEBGPU_THREADS)
+        return "needs head_dim and rotary_dim in multiples of 8, up to 2,048";
+    int lanes = webgpu_lanes(dim, 8), threads = (int)max_i64(lanes, 128);
+    int64_t heads = view_rows(&problem->views[STORE_Q]) + view_rows(&problem->views[STORE_KEYS]);
+    dispatch *kernel = plan_gpu_kernel(plan, "rope/store.wgsl", "rope_store",
+                                       ceil_div(heads, threads / lanes), threads);
+    FOR_EACH (i, problem->op->operands)
+        webgpu_tensor(kernel, problem, i, i == STORE_FACTORS ? 1 : 4);
+    if (problem->views[STORE_POSITIONS].rank)
+        webgpu_clamp_flag(kernel);
+    // Whether views of one product share a binding depends on the rows, and the choice must not.
+    if (kernel->argument_count + 1 > device->storage_bindings)
+        return "needs a storage binding for each operand";
+    kernel->fill_constants = fill_store_frequencies;
+    kernel->constant_bytes = 16 * rope_pairs(&rope);
+    webgpu_number(kernel, "rotated", rope_pairs(&rope));
+    webgpu_number(kernel, "last_position", LAST_POSITION);
+    dispatch_define(kernel, "LANES", lanes);
+    dispatch_define(kernel, "INTERLEAVED", problem->parameters[STORE_INTERLEAVED] != 0);
+    return webgpu_refusal(problem, device, plan, 0);
+}
+
+const variant webgpu_rope_store_variants[] = {
+    {"fused", "a thread for 4 pairs of a head", "lanes by head_dim", .plan = plan_store,
+     .fuses = FUSION_ROPE},
+    LOWERED_VARIANT,
     {0},
 };
