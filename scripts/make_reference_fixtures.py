@@ -53,7 +53,8 @@ def fused_matmul(x: torch.Tensor, w: torch.Tensor, gate: int = 0, norm_eps: floa
     out = functional.linear(normed, w, bias)
     residual = None if gate else random(*out.shape)
     if gate:
-        out = gated_activation(*out.chunk(2, -1), gelu=gate == 2).tensors["out"]
+        opening, up = out.chunk(2, -1)
+        out = gated_activation(opening, up, gelu=gate == 2).tensors["out"]
         order = torch.arange(len(w)).view(2, -1, 8).transpose(0, 1).flatten()
         w, bias = w[order], bias[order]
     tensors = {"x": x, "w": w, "bias": bias, "norm_weight": norm_weight, "residual": residual}

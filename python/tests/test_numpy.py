@@ -36,6 +36,13 @@ def test_parameters_of_every_kind(cpu):
     assert out[0] == pytest.approx(2 * 0.841192)
 
 
+def test_a_fused_product(cpu):
+    x, gamma, w, h = normal(2, 32), normal(32), normal(8, 32), normal(2, 8)
+    expected = h + (x / np.sqrt((x * x).mean(-1, keepdims=True) + 0.5) * gamma) @ w.T
+    cpu.matmul(x, w, norm_weight=gamma, norm_eps=0.5, residual=h, out=h)
+    assert_allclose(h, expected, atol=1e-4)
+
+
 def test_in_place_broadcast_and_half(cpu):
     a, b = normal(3, 8).astype(np.float16), normal(8)
     expected = (a + b).astype(np.float16)

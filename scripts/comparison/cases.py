@@ -37,6 +37,7 @@ DEFAULT_CASES = f"""
     embedding rows=512 vocab=8192 dim=1024
     rope rows=512 heads=16 head_dim=128
     kv_store rows=512 capacity=512 kv_heads=8 head_dim=128 kv=f16
+    rope_store rows=512 capacity=512 heads=16 kv_heads=8 head_dim=128 kv=f16
     sample vocab=262144 k=40
 """
 

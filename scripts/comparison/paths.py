@@ -170,39 +170,50 @@ def embedding(problem: Problem) -> Offer:
     return _eager(problem, lambda t: functional.embedding(t["ids"], t["table"]))
 
 
+def _tables(problem: Problem) -> Tensors:
+    """PyTorch is given the cosines and sines of the rows' angles, which Assay has to work out."""
+    case, device = problem.case, next(iter(problem.inputs.values())).device
+    pairs = case.axes["head_dim"] // 2
+    positions = case.parameters["position"] + torch.arange(case.axes["rows"]).double()
+    frequencies = case.parameters["base"] ** (-torch.arange(pairs).double() / pairs)
+    angles = positions[:, None, None] * frequencies
+    return {
+        "cos": torch.cat([angles.cos(), angles.cos()], -1).float().to(device),
+        "sin": torch.cat([-angles.sin(), angles.sin()], -1).float().to(device),
+    }
+
+
+def _rotate(x: torch.Tensor, t: Tensors) -> torch.Tensor:
+    return torch.addcmul(x * t["cos"], x.roll(x.shape[-1] // 2, -1), t["sin"])
+
+
 def rope(problem: Problem) -> Offer:
-    """PyTorch is given tables of the rows' angles, which Assay has to work out."""
-    x, parameters = problem.inputs["x"], problem.case.parameters
-    pairs = x.shape[-1] // 2
-    positions = parameters["position"] + torch.arange(x.shape[1]).double()
-    angles = positions[:, None, None] * parameters["base"] ** (
-        -torch.arange(pairs).double() / pairs
-    )
-    cos = torch.cat([angles.cos(), angles.cos()], -1).float().to(x.device)
-    sin = torch.cat([-angles.sin(), angles.sin()], -1).float().to(x.device)
-
-    def formula(t: Tensors) -> torch.Tensor:
-        return torch.addcmul(t["x"] * t["cos"], t["x"].roll(pairs, -1), t["sin"])
-
-    return _eager(problem, formula, cos=cos, sin=sin)
+    return _eager(problem, lambda t: _rotate(t["x"], t), **_tables(problem))
 
 
-def kv_store(problem: Problem) -> Offer:
-    shape, rows = problem.case.shape("key_cache"), problem.case.axes["rows"]
-    device = problem.inputs["keys"].device
-    sources = {"key_cache": "keys", "value_cache": "values"}
+def store(problem: Problem) -> Offer:
+    """kv_store and rope_store, from the first slot on."""
+    case, device = problem.case, problem.inputs["keys"].device
+    caches = ["key_cache", "value_cache"]
+    tables = _tables(problem) if case.op == "rope_store" else {}
 
-    def with_caches(dtype: torch.dtype) -> Tensors:
-        caches = {name: torch.zeros(shape, dtype=dtype, device=device) for name in sources}
-        return problem.inputs | caches
+    def empty_caches(dtype: torch.dtype) -> Tensors:
+        return {name: torch.zeros(case.shape(name), dtype=dtype, device=device) for name in caches}
+
+    def turn(t: Tensors, name: str, weight: str) -> torch.Tensor:
+        x = t[name]
+        if weight in t:
+            x = functional.rms_norm(x, x.shape[-1:], t[weight], case.parameters["norm_eps"])
+        return _rotate(x, t) if tables else x
 
     def run(t: Tensors) -> list[torch.Tensor]:
-        for cache, source in sources.items():
-            t[cache][:, :rows] = t[source]
-        return [t[cache] for cache in sources]
+        t["key_cache"][:, : case.axes["rows"]] = turn(t, "keys", "key_norm")
+        t["value_cache"][:, : case.axes["rows"]] = t["values"]
+        return [t[name] for name in caches] + ([turn(t, "q", "q_norm")] if tables else [])
 
-    problem.read_share = dict.fromkeys(sources, 0)
-    return run(with_caches(torch.float32)), [Path("eager", with_caches(problem.out_dtype), run)]
+    problem.read_share = dict.fromkeys(caches, 0)
+    path = Path("eager", problem.inputs | tables | empty_caches(problem.out_dtype), run)
+    return run(problem.as_float32() | tables | empty_caches(torch.float32)), [path]
 
 
 def sample(problem: Problem) -> Offer:
@@ -231,6 +242,7 @@ OFFERS: dict[str, tuple[Callable[[Problem], Offer], list[str]]] = {
     "softcap": (softcap, ["cap"]),
     "embedding": (embedding, []),
     "rope": (rope, ["position", "base"]),
-    "kv_store": (kv_store, []),
+    "kv_store": (store, []),
+    "rope_store": (store, ["base", "norm_eps"]),
     "sample": (sample, ["k"]),
 }

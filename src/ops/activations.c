@@ -87,7 +87,9 @@ const op op_gated_activation = {
     .reference = gated_reference,
     .bound = bound,
     .shape_inputs = add_extremes,
-    .quick_cases = (const char *const[]){"rows=3 dim=33,1032 activation=silu,gelu", NULL},
+    .quick_cases =
+        (const char *const[]){"rows=3 dim=33,1032 activation=silu,gelu",
+                              "batch=2 rows=300 dim=8 up.layout=padded in_place=gate", NULL},
     .check_cases =
         (const char *const[]){
             "rows=1,33 dim=1,31,129",

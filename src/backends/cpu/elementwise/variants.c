@@ -19,6 +19,18 @@ static const char *plan_activation(const problem *problem, const capabilities *d
     return NULL;
 }
 
+static const char *plan_short_rows(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    FOR_EACH (i, problem->op->operands)
+        if (problem->views[i].type != ASSAY_F32 || problem->views[i].strides[2] != 1 ||
+            problem->axes[ROWS_DIM] != SHORT_ROW)
+            return "needs contiguous rows of 8 float32";
+    plan_host_kernel(plan, activation_short_rows,
+                     problem->axes[ROWS_BATCH] *
+                         ceil_div(problem->axes[ROWS_ROWS], SHORT_ROWS_IN_PIECE));
+    return NULL;
+}
+
 static const char *plan_softcap(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
     plan_host_kernel(plan, softcap_plain, rows_count(problem) * pieces_in_row(problem));
@@ -32,6 +44,12 @@ const variant cpu_add_variants[] = {
 
 const variant cpu_copy_variants[] = {
     {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_copy},
+    {0},
+};
+
+const variant cpu_gated_variants[] = {
+    {"short_rows", "many rows of 8 at once", "none", .plan = plan_short_rows},
+    {"plain", "pieces of rows, as floats", "none", .plan = plan_activation},
     {0},
 };
 

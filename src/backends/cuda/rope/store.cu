@@ -1,5 +1,5 @@
 // rope_store in one kernel. When decoding it is all latency, so whatever does not depend on the
-// product before it (weights, position, angles, addresses) is done while that is still running.
+// product before it (weights, position, angles) is begun while that is still running.
 // After the wait there is one round of loads, one sum over a warp, and the stores.
 //
 // A warp takes HEADS heads of one row, of q, of the keys or of the values, and they share its
