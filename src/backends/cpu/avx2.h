@@ -56,3 +56,9 @@ static inline __m256i settled(__m256i sums) {
     __asm__("" : "+x"(sums));
     return sums;
 }
+
+// Keeps a loaded vector from being loaded again by each instruction that uses it.
+static inline __m256 in_register(__m256 values) {
+    __asm__("" : "+x"(values));
+    return values;
+}

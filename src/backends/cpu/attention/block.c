@@ -17,12 +17,17 @@ run query_block_head(const query_block *self, int operand, int64_t query) {
                        problem->axes[ATTENTION_HEAD_DIM]);
 }
 
-key_range query_block_spans(const query_block *self) {
+key_range query_block_keys(const query_block *self) {
     const memory *keys = &self->keys;
     key_range first = attention_keys(keys->problem, keys->earlier, query_block_row(self, 0));
     key_range last =
         attention_keys(keys->problem, keys->earlier, query_block_row(self, self->count - 1));
-    return (key_range){first.begin / SPAN_KEYS, ceil_div(last.end, SPAN_KEYS)};
+    return (key_range){first.begin, last.end};
+}
+
+key_range query_block_spans(const query_block *self) {
+    key_range keys = query_block_keys(self);
+    return (key_range){keys.begin / SPAN_KEYS, ceil_div(keys.end, SPAN_KEYS)};
 }
 
 void query_block_read(const query_block *self, span_workspace *workspace) {

@@ -24,6 +24,7 @@ void partial_merge(partial *self, const partial *later, int64_t dim) {
 void partial_finish(partial *self, run out) {
     float total = self->total == 0 ? 1 : self->total; // a row that sees nothing gives zeros
     for (int64_t i = 0; i < out.count; i++)
-        self->sums[i] /= total;
+        self->sums[i] =
+            self->sums[i] / total + 0; // a key of weight 0 may have changed the sign of a 0
     run_write(out, self->sums);
 }

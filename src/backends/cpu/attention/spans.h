@@ -5,7 +5,7 @@
 
 #include "backends/cpu/attention/attention.h"
 
-enum { SPAN_KEYS = 256, TILE_KEYS = 32, BLOCK_QUERIES = 32, HEAD_STEP = 16, LONGEST_HEAD = 512 };
+enum { SPAN_KEYS = 256, TILE_KEYS = 32, BLOCK_QUERIES = 48, HEAD_STEP = 16, LONGEST_HEAD = 512 };
 
 // Queries that have the same keys, so that a tile is decoded once for all of them. A sequence's
 // queries of one key head are counted row by row.
@@ -32,7 +32,8 @@ query_block query_block_at(const host_task *task, int64_t index);
 // The head of q or out that belongs to one of the block's queries.
 run query_block_head(const query_block *self, int operand, int64_t query);
 
-// Spans [begin, end) have every key that the block sees.
+// Every key that the block sees, and the spans that have them.
+key_range query_block_keys(const query_block *self);
 key_range query_block_spans(const query_block *self);
 
 // Attention over some of a query's keys. Each weighs exp(score − largest).
@@ -45,8 +46,13 @@ static inline int64_t partial_bytes(const problem *problem) {
     return (int64_t)sizeof(partial) + problem->axes[ATTENTION_HEAD_DIM] * (int64_t)sizeof(float);
 }
 
+static inline partial *partial_among(void *partials, int64_t dim, int64_t index) {
+    return (partial *)((char *)partials +
+                       index * (int64_t)(sizeof(partial) + (size_t)dim * sizeof(float)));
+}
+
 static inline partial *partial_at(const problem *problem, void *partials, int64_t index) {
-    return (partial *)((char *)partials + index * partial_bytes(problem));
+    return partial_among(partials, problem->axes[ATTENTION_HEAD_DIM], index);
 }
 
 void partial_clear(partial *self, int64_t dim);
@@ -57,15 +63,17 @@ enum { PARTIAL_MOST_FLOATS = sizeof(partial) / sizeof(float) + LONGEST_HEAD };
 
 typedef struct span_workspace {
     float queries[BLOCK_QUERIES * LONGEST_HEAD];
-    float keys[TILE_KEYS * LONGEST_HEAD], values[TILE_KEYS * LONGEST_HEAD];
+    float tile[TILE_KEYS * LONGEST_HEAD]; // of keys, then of values
     float of_span[BLOCK_QUERIES * PARTIAL_MOST_FLOATS], merged[BLOCK_QUERIES * PARTIAL_MOST_FLOATS];
 } span_workspace;
 
 void query_block_read(const query_block *self, span_workspace *workspace);
 
+typedef struct tile_kernels tile_kernels; // see tile.h
+
 // Gives each query of the block, once those have been read, its partial over one span.
-void query_block_attend(const query_block *self, int64_t span, span_workspace *workspace,
-                        void *partials);
+void query_block_attend(const query_block *self, int64_t span, const tile_kernels *kernels,
+                        span_workspace *workspace, void *partials);
 
 // The most spans that a block can see, wherever a buffer says that its rows are.
 static inline int64_t split_spans(const problem *problem) {
@@ -82,4 +90,11 @@ static inline int64_t split_queries(const problem *problem) {
     return min_i64(problem->axes[ATTENTION_ROWS] * heads_in_group(problem), BLOCK_QUERIES);
 }
 
-host_kernel attention_fused, attention_split, attention_split_merge;
+void attention_fused(const host_task *task, int64_t begin, int64_t end,
+                     const tile_kernels *kernels);
+void attention_split(const host_task *task, int64_t begin, int64_t end,
+                     const tile_kernels *kernels);
+
+host_kernel attention_split_merge;
+host_kernel attention_fused_portable, attention_split_portable;
+host_kernel attention_fused_avx2, attention_split_avx2;

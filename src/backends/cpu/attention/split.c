@@ -1,6 +1,8 @@
 // Idea:   a few rows make fewer blocks than there are threads, so the spans of one block go to
 //         different threads. A second dispatch merges them just as `fused` does, to the same bits.
-// Split:  a group is one span of one block; then one block.
+// Split:  a piece is one span of one block, and heads that are neighbours in the cache follow one
+//         another. There are groups for a full cache, and the pieces in use are spread evenly over
+//         them. Then a group is one block.
 // Limits: up to 8 rows; head_dim is a multiple of 16, up to 512.
 #include "backends/cpu/attention/spans.h"
 
@@ -12,17 +14,33 @@ static partial *in_scratch(const host_task *task, int64_t block_index, int64_t s
                       (block_index * split_spans(problem) + span) * split_queries(problem) + query);
 }
 
-void attention_split(const host_task *task, int64_t begin, int64_t end) {
-    int64_t most_spans = split_spans(task->problem);
-    for (int64_t group = begin; group < end; group++) {
-        int64_t index = group / most_spans, span = group % most_spans;
-        query_block queries = query_block_at(task, index);
-        key_range spans = query_block_spans(&queries);
-        if (spans.begin + span >= spans.end)
-            continue;
-        query_block_read(&queries, task->workspace);
-        query_block_attend(&queries, spans.begin + span, task->workspace,
-                           in_scratch(task, index, span, 0));
+// No block of the sequence has more.
+static int64_t spans_in_use(const host_task *task, int64_t batch) {
+    const problem *problem = task->problem;
+    int64_t earlier = memory_of(task, batch, 0).earlier;
+    int64_t begin = attention_keys(problem, earlier, 0).begin / SPAN_KEYS;
+    return ceil_div(earlier + problem->axes[ATTENTION_ROWS], SPAN_KEYS) - begin;
+}
+
+void attention_split(const host_task *task, int64_t begin, int64_t end,
+                     const tile_kernels *kernels) {
+    const problem *problem = task->problem;
+    int64_t blocks = problem->axes[ATTENTION_KV_HEADS] * blocks_in_memory(problem);
+    int64_t most_spans = split_spans(problem), groups = blocks * most_spans; // of a sequence
+    for (int64_t batch = begin / groups; batch * groups < end; batch++) {
+        int64_t spans = spans_in_use(task, batch);
+        int64_t first = max_i64(begin - batch * groups, 0) * spans / most_spans;
+        int64_t last = min_i64(end - batch * groups, groups) * spans / most_spans;
+        for (int64_t piece = first; piece < last; piece++) {
+            int64_t index = batch * blocks + piece % blocks, span = piece / blocks;
+            query_block queries = query_block_at(task, index);
+            key_range own = query_block_spans(&queries);
+            if (own.begin + span >= own.end)
+                continue;
+            query_block_read(&queries, task->workspace);
+            query_block_attend(&queries, own.begin + span, kernels, task->workspace,
+                               in_scratch(task, index, span, 0));
+        }
     }
 }
 

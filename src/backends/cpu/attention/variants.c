@@ -9,25 +9,44 @@ static const char *refuse_odd_heads(const problem *problem) {
                                                  : NULL;
 }
 
-static const char *plan_split(const problem *problem, const capabilities *device, plan *plan) {
-    (void)device;
+static const char *plan_spans(const problem *problem, host_kernel *kernel, plan *plan) {
     if (problem->axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS)
         return "takes at most 8 rows";
     int64_t spans = saturating_mul(blocks_in_all(problem), split_spans(problem));
     plan->scratch_bytes = saturating_mul(spans, split_queries(problem) * partial_bytes(problem));
     if (plan->scratch_bytes > 256 * MIB)
         return "would need more than 256 MiB of scratch";
-    plan_host_kernel(plan, attention_split, spans)->shared_bytes = sizeof(span_workspace);
+    plan_host_kernel(plan, kernel, spans)->shared_bytes = sizeof(span_workspace);
     plan_host_kernel(plan, attention_split_merge, blocks_in_all(problem))->shared_bytes =
         PARTIAL_MOST_FLOATS * sizeof(float);
     return refuse_odd_heads(problem);
 }
 
+static const char *plan_blocks(const problem *problem, host_kernel *kernel, plan *plan) {
+    plan_host_kernel(plan, kernel, blocks_in_all(problem))->shared_bytes = sizeof(span_workspace);
+    return refuse_odd_heads(problem);
+}
+
+#ifdef __x86_64__
+static const char *plan_split_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    return device->avx2 ? plan_spans(problem, attention_split_avx2, plan)
+                        : cpu_refuse_without_avx2(device);
+}
+
+static const char *plan_fused_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    return device->avx2 ? plan_blocks(problem, attention_fused_avx2, plan)
+                        : cpu_refuse_without_avx2(device);
+}
+#endif
+
+static const char *plan_split(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    return plan_spans(problem, attention_split_portable, plan);
+}
+
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    plan_host_kernel(plan, attention_fused, blocks_in_all(problem))->shared_bytes =
-        sizeof(span_workspace);
-    return refuse_odd_heads(problem);
+    return plan_blocks(problem, attention_fused_portable, plan);
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
@@ -37,6 +56,20 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_attention_variants[] = {
+#ifdef __x86_64__
+    {
+        .name = "split_avx2",
+        .summary = "split, reading the cache in place with fused multiply-adds",
+        .order = "tiles of 32 in spans of 256, fused",
+        .plan = plan_split_avx2,
+    },
+    {
+        .name = "fused_avx2",
+        .summary = "fused, with 3 queries by 4 vectors in registers",
+        .order = "tiles of 32 in spans of 256, fused",
+        .plan = plan_fused_avx2,
+    },
+#endif
     {
         .name = "split",
         .summary = "up to 8 rows; spans of 256 keys on different threads, then merged",
@@ -45,7 +78,7 @@ const variant cpu_attention_variants[] = {
     },
     {
         .name = "fused",
-        .summary = "blocks of 32 queries against tiles of 32 keys, in one dispatch",
+        .summary = "blocks of 48 queries against tiles of 32 keys, in one dispatch",
         .order = "tiles of 32 in spans of 256",
         .plan = plan_fused,
     },

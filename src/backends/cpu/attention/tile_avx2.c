@@ -1,0 +1,156 @@
+// tile.h's loops in AVX2. Vectors run along the head, so a key needs no transposing and can be read
+// where it lies. Both products keep 3 queries by 4 vectors in registers: of 4 keys for the scores,
+// and of 32 columns for the values.
+#include "backends/cpu/attention/tile.h"
+#include "backends/cpu/avx2.h"
+
+enum { MOST_QUERIES = 3, VECTORS = 4 };
+
+SPECIALISED __m256 load_row(assay_type type, const void *row, int64_t first) {
+    return type == ASSAY_F16 ? load_f16((const uint16_t *)row + first)
+                             : _mm256_loadu_ps((const float *)row + first);
+}
+
+// A piece of a row, as far into it as the caller is into its own. So the fetching is spread evenly.
+SPECIALISED void prefetch_piece(const tile_rows *rows, int key, int64_t first, int count) {
+    int64_t value_bytes = rows->type == ASSAY_F16 ? 2 : 4;
+    uint64_t address = (uintptr_t)rows->rows[key] + (uint64_t)(first * value_bytes);
+    prefetch(address, 1);
+    prefetch(address + (uint64_t)(count / 2 * value_bytes), 1);
+}
+
+// The sum of the lanes of each of four vectors.
+static inline __m128 sums_of_lanes(const __m256 four[VECTORS]) {
+    __m256 early = _mm256_unpacklo_ps(four[0], four[1]) + _mm256_unpackhi_ps(four[0], four[1]);
+    __m256 late = _mm256_unpacklo_ps(four[2], four[3]) + _mm256_unpackhi_ps(four[2], four[3]);
+    __m256 halves = _mm256_shuffle_ps(early, late, 0x44) + _mm256_shuffle_ps(early, late, 0xee);
+    return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
+}
+
+SPECIALISED void score_some(assay_type type, int count, const tile_rows *keys, const float *queries,
+                            const tile_rows *next, tile_weights *out) {
+    int64_t dim = keys->dim;
+    for (int left = 0; left < TILE_KEYS; left += VECTORS) {
+        for (int key = left; next && key < left + VECTORS; key++)
+            prefetch((uintptr_t)next->rows[key], dim * (next->type == ASSAY_F16 ? 2 : 4));
+        __m256 sums[MOST_QUERIES][VECTORS];
+        UNROLLED
+        for (int i = 0; i < count * VECTORS; i++)
+            sums[i / VECTORS][i % VECTORS] = _mm256_setzero_ps();
+        int64_t first = 0;
+        do {
+            __m256 q[MOST_QUERIES];
+            UNROLLED
+            for (int i = 0; i < count; i++)
+                q[i] = _mm256_load_ps(queries + i * dim + first);
+            UNROLLED
+            for (int j = 0; j < VECTORS; j++) {
+                __m256 key = in_register(load_row(type, keys->rows[left + j], first));
+                UNROLLED
+                for (int i = 0; i < count; i++)
+                    sums[i][j] = _mm256_fmadd_ps(q[i], key, sums[i][j]);
+            }
+        } while ((first += LANES) < dim);
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            _mm_store_ps(out[i].of_key + left, sums_of_lanes(sums[i]));
+    }
+}
+
+SPECIALISED void score_all(assay_type type, const tile_rows *keys, const float *queries,
+                           int64_t count, tile_weights *out) {
+    for (int64_t top = 0; top < count; top += MOST_QUERIES) {
+        const tile_rows *next = top ? NULL : keys->next;
+        if (count - top >= 3)
+            score_some(type, 3, keys, queries + top * keys->dim, next, out + top);
+        else if (count - top == 2)
+            score_some(type, 2, keys, queries + top * keys->dim, next, out + top);
+        else
+            score_some(type, 1, keys, queries + top * keys->dim, next, out + top);
+    }
+}
+
+static void score(const tile_rows *keys, const float *queries, int64_t count, tile_weights *out) {
+    if (keys->type == ASSAY_F16)
+        score_all(ASSAY_F16, keys, queries, count, out);
+    else
+        score_all(ASSAY_F32, keys, queries, count, out);
+}
+
+static void weigh(tile_weights *weights, float scale, float cap, partial *so_far) {
+    weigh_scores(weights, scale, cap, so_far);
+}
+
+// Columns from `first` on, for `count` queries from `top` on.
+SPECIALISED void mix_some(assay_type type, int count, int vectors, const tile_rows *values,
+                          const tile_weights *weights, int64_t top, int64_t first, void *partials) {
+    const tile_rows *next = top ? NULL : values->next;
+    __m256 sums[MOST_QUERIES][VECTORS];
+    UNROLLED
+    for (int i = 0; i < count * vectors; i++)
+        sums[i / vectors][i % vectors] = _mm256_setzero_ps();
+#pragma GCC unroll 1
+    for (int key = 0; key < TILE_KEYS; key++) {
+        if (next)
+            prefetch_piece(next, key, first, vectors * LANES);
+        __m256 weight[MOST_QUERIES];
+        UNROLLED
+        for (int i = 0; i < count; i++)
+            weight[i] = _mm256_set1_ps(weights[top + i].of_key[key]);
+        UNROLLED
+        for (int j = 0; j < vectors; j++) {
+            __m256 value = in_register(load_row(type, values->rows[key], first + j * LANES));
+            UNROLLED
+            for (int i = 0; i < count; i++)
+                sums[i][j] = _mm256_fmadd_ps(weight[i], value, sums[i][j]);
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < count; i++) {
+        float *earlier = partial_among(partials, values->dim, top + i)->sums + first;
+        __m256 shrink = _mm256_set1_ps(weights[top + i].shrink);
+        UNROLLED
+        for (int j = 0; j < vectors; j++, earlier += LANES)
+            _mm256_storeu_ps(earlier,
+                             _mm256_fmadd_ps(_mm256_loadu_ps(earlier), shrink, sums[i][j]));
+    }
+}
+
+SPECIALISED void mix_columns(assay_type type, int vectors, const tile_rows *values,
+                             const tile_weights *weights, int64_t count, int64_t first,
+                             void *partials) {
+    int64_t top = 0;
+    for (; count - top >= 3; top += 3)
+        mix_some(type, 3, vectors, values, weights, top, first, partials);
+    if (count - top == 2)
+        mix_some(type, 2, vectors, values, weights, top, first, partials);
+    if (count - top == 1)
+        mix_some(type, 1, vectors, values, weights, top, first, partials);
+}
+
+SPECIALISED void mix_all(assay_type type, const tile_rows *values, const tile_weights *weights,
+                         int64_t count, void *partials) {
+    int64_t first = 0;
+    for (; first + VECTORS * LANES <= values->dim; first += VECTORS * LANES)
+        mix_columns(type, VECTORS, values, weights, count, first, partials);
+    if (first < values->dim)
+        mix_columns(type, HEAD_STEP / LANES, values, weights, count, first, partials);
+}
+
+static void mix(const tile_rows *values, const tile_weights *weights, int64_t count,
+                void *partials) {
+    if (values->type == ASSAY_F16)
+        mix_all(ASSAY_F16, values, weights, count, partials);
+    else
+        mix_all(ASSAY_F32, values, weights, count, partials);
+}
+
+static const tile_kernels kernels = {run_decode_avx2, 2 * MOST_QUERIES, score, weigh, mix};
+
+void attention_fused_avx2(const host_task *task, int64_t begin, int64_t end) {
+    attention_fused(task, begin, end, &kernels);
+}
+
+void attention_split_avx2(const host_task *task, int64_t begin, int64_t end) {
+    attention_split(task, begin, end, &kernels);
+}
