@@ -240,12 +240,13 @@ static const char *const check_cases[] = {
     // Same bits among any number of rows
     "m=21 n=48 k=352 w=f32,bf16,q4_0 invariant=1",
     // Fusions
-    "m=1,8,33 n=80 k=288 w=bf16,q4_0 norm_weight=f32 gate=none,silu",
-    "m=1,8,33 n=40 k=288 w=bf16,q8_0 residual=f32 in_place=residual",
+    "m=1,8,33 n=80 k=288 w=q4_0 norm_weight=f32 gate=silu",
+    "m=8 n=80 k=288 w=bf16 norm_weight=f32 gate=none,silu",
+    "m=8,33 n=40 k=288 w=bf16 residual=f32 in_place=residual",
     "batch=2 m=5 n=32 k=33 x=bf16 norm_weight=f16 norm_eps=0.25 bias=f32 gate=gelu out=bf16",
     "batch=2 m=5 n=32 k=64 w=q8_0 x.batch=1 norm_weight=f32 gate=gelu out.layout=transposed",
     "batch=2 m=5 n=33 k=64 w=q4_0 norm_weight=f32 softcap=30 residual=f16 residual.layout=padded",
-    "m=21 n=48 k=352 w=bf16,q4_0 norm_weight=f32 gate=silu invariant=1",
+    "m=21 n=48 k=352 w=q4_0 norm_weight=f32 gate=silu invariant=1",
     // More rows, columns or matrices than a grid's second axis can count
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",

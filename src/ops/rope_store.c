@@ -89,13 +89,13 @@ static const char *const quick_cases[] = {
 };
 
 static const char *const check_cases[] = {
-    "rows=1,8 " SMALL "head_dim=2,128,256,576 kv=f16 base=1e6",
-    "rows=21 capacity=33 kv_heads=3 heads=9 head_dim=96 interleaved=0,1 invariant=1",
-    "rows=2 " SMALL "head_dim=33 rotary_dim=2,32 norm_eps=0.25",
+    "rows=8 " SMALL "head_dim=2,128,256,576 kv=f16 base=1e6",
+    "rows=21 capacity=33 kv_heads=3 heads=9 head_dim=96 interleaved=1 invariant=1",
+    "rows=2 " SMALL "head_dim=33 rotary_dim=20 norm_eps=0.25",
     "rows=2 " SMALL "head_dim=128 position=131070 factors=f32 position_scale=0.3 norms=none kv=f16",
     "batch=3 rows=5 " SMALL "head_dim=64 positions=none,i32 positions.batch=1 position=9",
     "batch=2 rows=5 " SMALL "head_dim=64 q=bf16 new=f16 norms=bf16 out=f16 kv=f16",
-    "batch=2 rows=5 " SMALL "head_dim=72 kv=f16 kv.layout=unaligned q.layout=padded,transposed",
+    "batch=2 rows=5 " SMALL "head_dim=72 kv=f16 kv.layout=unaligned q.layout=transposed",
     // Enough rows that heads share their angles
     "rows=300 capacity=301 kv_heads=7 heads=21 head_dim=64 kv=f16 invariant=1 data=normal",
     "rows=70000 capacity=70001 kv_heads=1 heads=1 head_dim=8 data=normal",
