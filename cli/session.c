@@ -231,7 +231,7 @@ static assay_status run(session *self, bool *any_failed, assay_error *error) {
         TRY(json);
     }
     TRY(status);
-    if (self->shard.index >= self->cases.count)
+    if (self->options->shard && self->shard.index >= self->cases.count)
         return REFUSE(error, "nothing ran: there are more shards than the %d cases",
                       self->cases.count);
     return any_ran ? ASSAY_OK : REFUSE(error, "nothing ran: the variant takes none of these cases");

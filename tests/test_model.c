@@ -42,17 +42,15 @@ DEVICE_TEST(folders_match_transformers) {
 }
 
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
+    skip_in_software(bed);
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
-    if (assay_device_describe(bed->device)->is_emulated) // where each new kernel takes a while
-        return;
     assert_matches(bed, "qwen3", (tiny_style){.gguf = true});
     assert_matches(bed, "gemma3", (tiny_style){.gguf = true});
 }
 
 // GGUF cannot say that Qwen2 has a window, so this one is compared with a folder that has none.
 DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
-    if (assay_device_describe(bed->device)->is_emulated)
-        skip();
+    skip_in_software(bed);
     const assay_sequence_options *exact = ASSAY_SEQUENCE(.exact_math = true, .f32_cache = true);
     tiny_open(bed, tiny_model("qwen2", (tiny_style){.gguf = true}).string, 0);
     const float *apart = tiny_logits(bed, tiny_sequence(bed, exact), 8);
@@ -66,14 +64,13 @@ DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
 
 // The logits have a deviation near 1.2, and a wrong model is off by 2 or more.
 DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
+    skip_in_software(bed);
     test_path path = tiny_model("gemma3", (tiny_style){0});
     const assay_model_info *info = assay_model_describe(tiny_open(bed, path.string, ASSAY_Q8_0));
     assert_string_equal(info->types, "q8_0");
     const assay_sequence_options *usual = ASSAY_SEQUENCE(.context = 64, .chunk = 20);
     double fine = distance_from_transformers(bed, "gemma3", tiny_sequence(bed, usual));
     REQUIRE(fine > 1e-3 && fine < 0.15, "q8_0 is %g from transformers", fine);
-    if (assay_device_describe(bed->device)->is_emulated)
-        return;
     info = assay_model_describe(tiny_open(bed, path.string, ASSAY_Q4_0));
     assert_string_equal(info->types, "q4_0+q8_0");
     double coarse = distance_from_transformers(bed, "gemma3", tiny_sequence(bed, usual));
@@ -81,6 +78,7 @@ DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
 }
 
 DEVICE_TEST(perplexity_scores_the_second_half_of_a_chunk) {
+    skip_in_software(bed);
     tiny_open(bed, tiny_model("qwen3", (tiny_style){0}).string, 0);
     assay_sequence *sequence = tiny_sequence(
         bed, ASSAY_SEQUENCE(.context = 64, .chunk = 20, .exact_math = true, .f32_cache = true));

@@ -7,9 +7,8 @@
 
 enum { CONTEXT = 120, LOGIT_BYTES = TINY_VOCAB * sizeof(float) };
 
-// In software a GPU takes too long to compile every combination, so it gets the first alone.
 static int combinations(const testbed *bed) {
-    return assay_device_describe(bed->device)->is_emulated ? 1 : 4;
+    return is_in_software(bed) ? 1 : 4;
 }
 
 static assay_sequence *open_combination(testbed *bed, int index, int64_t chunk, bool invariant) {
@@ -37,7 +36,7 @@ DEVICE_TEST(up_to_8_rows_have_the_bits_of_one) {
         assay_sequence *sequence = open_combination(bed, i, 8, false);
         const float *alone = tiny_logits(bed, sequence, 1);
         assert_memory_not_equal(alone, alone + TINY_VOCAB, LOGIT_BYTES);
-        for (size_t rows = 2; rows <= 8; rows += combinations(bed) > 1 ? 1 : 3) {
+        for (size_t rows = is_in_software(bed) ? 7 : 2; rows <= 8; rows++) {
             assert_memory_equal(tiny_logits(bed, sequence, rows), alone, TINY_TOKENS * LOGIT_BYTES);
             assert_last_rows(bed, sequence, rows, alone);
         }
@@ -45,6 +44,7 @@ DEVICE_TEST(up_to_8_rows_have_the_bits_of_one) {
 }
 
 DEVICE_TEST(invariant_chunks_of_any_size_have_the_bits_of_one_row) {
+    skip_in_software(bed);
     for (int i = 0; i < combinations(bed); i++) {
         const float *alone = tiny_logits(bed, open_combination(bed, i, 8, false), 1);
         static const int64_t chunks[] = {13, 512};
@@ -97,7 +97,7 @@ static const assay_generation manners[] = {{0}, {.temperature = 0.6F, .top_k = 3
 
 DEVICE_TEST(rounds_and_speculation_never_change_the_text) {
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
-    for (int i = 0; i < COUNT_OF(manners); i++) {
+    for (int i = is_in_software(bed); i < COUNT_OF(manners); i++) {
         assay_generation generation = manners[i];
         sequence->round_steps = 1;
         written plain = write_anew(bed, sequence, generation);
@@ -117,6 +117,7 @@ DEVICE_TEST(rounds_and_speculation_never_change_the_text) {
 }
 
 DEVICE_TEST(greedy_tokens_are_the_best_logits_and_a_seed_chooses_the_others) {
+    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     written text = write_anew(bed, sequence, (assay_generation){.most_tokens = 20});
     assert_int_equal(text.report.stop, ASSAY_STOP_COUNT);
@@ -138,6 +139,7 @@ DEVICE_TEST(greedy_tokens_are_the_best_logits_and_a_seed_chooses_the_others) {
 }
 
 DEVICE_TEST(a_text_that_is_stopped_and_taken_up_again_is_the_same) {
+    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     sequence->round_steps = MOST_STEPS;
     assay_generation generation = manners[1];
@@ -155,6 +157,7 @@ DEVICE_TEST(a_text_that_is_stopped_and_taken_up_again_is_the_same) {
 }
 
 DEVICE_TEST(a_ring_goes_back_as_far_as_it_says) {
+    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     const float *expected = tiny_logits(bed, sequence, 1);
     for (size_t length = TINY_TOKENS - 1; length >= TINY_TOKENS - 10; length--) {

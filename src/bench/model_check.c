@@ -6,6 +6,7 @@
 // row their logits. Going backwards, no row meets what the check itself has stored.
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "bench/model_runner.h"
@@ -15,18 +16,39 @@ typedef struct model_judge {
     assay_sequence plain; // shares the tested sequence's memory, but has passes of its own
     const model_config *config;
     verdict *verdict;
-    double bound;
+    double roundoff;
     float *tested, *expected; // each [layers, 2, kv_heads × head_dim], then [vocab]
+    double *usual_sizes;      // [layers, 2]: the mean RMS of the rows that are checked
     void *stored;             // one row of a cache
 } model_judge;
 
-// Of the RMS error, as a share of the RMS value. A layer has four products in a row. With
-// math=fast each may move its input by 2^-8, whether by rounding to bf16 or to 127 steps, and such
-// errors add up as a random walk. With math=exact an f16 cache can still round the other way.
-// The 2 leaves room for layers that amplify.
-static double error_bound_of(const assay_sequence *tested) {
-    double roundoff = tested->options.exact_math ? 0x1p-11 : 0x1p-8;
-    return 2 * roundoff * sqrt(4 * (double)(tested->model->config.layers + 1));
+// The most that any one op of the tested passes declares that it may move its input, as a share of
+// its RMS. The least is what an f16 cache does to a value that is all but a tie. An int8 block's
+// errors are spread evenly up to a share of its largest value, which is at most √32 times its RMS.
+static double find_roundoff(const assay_sequence *tested) {
+    const backend *backend = tested->model->device->backend;
+    double most = 0x1p-11;
+    for (int pass = 0; pass < MOST_PASSES; pass++) {
+        assay_batch *batch = tested->passes[pass].batch;
+        assay_dispatch_info info = {.size = sizeof info};
+        for (int i = 0; batch && assay_batch_describe_dispatch(batch, i, &info, NULL) == ASSAY_OK;
+             i++) {
+            const op *op;
+            const variant *variant;
+            if (op_find(info.op, &op, NULL) == ASSAY_OK &&
+                variant_find(backend_variants(backend, op), info.variant, &variant, NULL) ==
+                    ASSAY_OK)
+                most = fmax(most, rounding_error(variant->arithmetic) +
+                                      variant->arithmetic.block_roundoff * sqrt(32.0 / 3));
+        }
+    }
+    return most;
+}
+
+// Of the RMS error after some layers and one more product, as a share of the RMS value. A layer is
+// four products in a row, whose errors add up as a random walk; the 2 is for layers that amplify.
+static double bound_after(const model_judge *self, int64_t layers) {
+    return 2 * self->roundoff * sqrt(4 * (double)layers + 1);
 }
 
 static int64_t row_values(const model_judge *self) {
@@ -58,21 +80,31 @@ static double root_mean_square(const float *values, const float *less, int64_t c
     return sqrt(sum / (double)count);
 }
 
-// `first` is an index into both `tested` and `expected`.
-static void compare(model_judge *self, int64_t first, int64_t count, const char *subject,
-                    int64_t position) {
+// Part 2 × layer is that layer's keys, the next its values, and the last of all the logits. Values
+// nearly cancel in a row that attention uses as a sink, while their errors do not. So a row counts
+// as no smaller than the usual.
+static void compare(model_judge *self, int64_t part, int64_t position) {
+    bool is_cached = part < 2 * self->config->layers;
+    words subject = {"the logits"};
+    if (is_cached)
+        snprintf(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
+                 part % 2 ? "values" : "keys", part / 2);
+    int64_t first = part * row_values(self),
+            count = is_cached ? row_values(self) : self->config->vocab;
     const float *tested = self->tested + first, *expected = self->expected + first;
-    double size = root_mean_square(expected, NULL, count);
+    double size =
+        fmax(root_mean_square(expected, NULL, count), is_cached ? self->usual_sizes[part] : 0);
     double share = root_mean_square(tested, expected, count) / fmax(size, 1e-30);
-    self->verdict->worst_share = fmax(self->verdict->worst_share, share / self->bound);
+    double bound = bound_after(self, part / 2);
+    self->verdict->worst_share = fmax(self->verdict->worst_share, share / bound);
     if (!isfinite(share))
         verdict_fail(self->verdict, FAULT_NOT_FINITE, "%s at position %" PRId64 " are not finite",
-                     subject, position);
-    else if (share > self->bound)
+                     subject.string, position);
+    else if (share > bound)
         verdict_fail(self->verdict, FAULT_WRONG,
                      "%s at position %" PRId64
                      " differ from the plain variants' by %.2g of their size; the bound is %.2g",
-                     subject, position, share, self->bound);
+                     subject.string, position, share, bound);
 }
 
 static void compare_logits(model_judge *self, int64_t position) {
@@ -80,7 +112,7 @@ static void compare_logits(model_judge *self, int64_t position) {
                 *expected = logits_in(self, self->expected);
     verdict *verdict = self->verdict;
     int64_t vocab = self->config->vocab;
-    compare(self, tested - self->tested, vocab, "the logits", position);
+    compare(self, 2 * self->config->layers, position);
     for (int64_t i = 0; i < vocab; i++) {
         double difference = fabs((double)tested[i] - expected[i]);
         verdict->worst_error = fmax(verdict->worst_error, difference);
@@ -110,11 +142,19 @@ static assay_status judge_row(model_judge *self, int64_t position, assay_error *
     self->plain.length = position;
     TRY(assay_sequence_feed(&self->plain, &token, 1, logits_in(self, self->expected), 1, error));
     TRY(read_cached(self, position, self->expected, error));
-    for (int64_t i = 0; i < 2 * self->config->layers; i++) {
-        words subject = {""};
-        string_append(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
-                      i % 2 ? "values" : "keys", i / 2);
-        compare(self, i * row_values(self), row_values(self), subject.string, position);
+    for (int64_t part = 0; part < 2 * self->config->layers; part++)
+        compare(self, part, position);
+    return ASSAY_OK;
+}
+
+static assay_status find_usual_sizes(model_judge *self, const int64_t *positions, int count,
+                                     assay_error *error) {
+    for (int i = 0; i < count; i++) {
+        TRY(read_cached(self, positions[i], self->tested, error));
+        for (int64_t part = 0; part < 2 * self->config->layers; part++)
+            self->usual_sizes[part] +=
+                root_mean_square(self->tested + part * row_values(self), NULL, row_values(self)) /
+                count;
     }
     return ASSAY_OK;
 }
@@ -125,13 +165,16 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
     float *tested = logits_in(self, self->tested), *expected = logits_in(self, self->expected);
     TRY(assay_buffer_read(self->plain.activations[LOGITS].buffer, 0, tested,
                           (size_t)vocab * sizeof *tested, error));
+    TRY(find_usual_sizes(self, positions, count, error));
     judge_draw(self, tested, 0, drawn, positions[0]);
     for (int i = 0; i < count; i++) {
         TRY(judge_row(self, positions[i], error));
         if (i == 0)
             compare_logits(self, positions[i]);
         else if (positions[i] + 1 >= first_drawn) // its logits are gone, but not what they drew
-            judge_draw(self, expected, 8 * self->bound * root_mean_square(expected, NULL, vocab),
+            judge_draw(self, expected,
+                       8 * bound_after(self, self->config->layers) *
+                           root_mean_square(expected, NULL, vocab),
                        self->plain.tokens[positions[i] + 1], positions[i]);
     }
     self->verdict->patterns_judged++;
@@ -140,7 +183,7 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
 
 assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
                          int32_t drawn, verdict *verdict, assay_error *error) {
-    model_judge self = {*sequence, &sequence->model->config, verdict, error_bound_of(sequence)};
+    model_judge self = {*sequence, &sequence->model->config, verdict, find_roundoff(sequence)};
     self.plain.variant = "plain";
     self.plain.options.exact_math = true;
     self.plain.options.invariant = false;
@@ -150,14 +193,16 @@ assay_status model_check(assay_sequence *sequence, const int64_t *positions, int
     size_t values = (size_t)(2 * self.config->layers * row_values(&self) + self.config->vocab);
     self.tested = calloc(values, sizeof(float));
     self.expected = calloc(values, sizeof(float));
+    self.usual_sizes = calloc(2 * (size_t)self.config->layers, sizeof(double));
     self.stored = calloc((size_t)row_values(&self), sizeof(float));
     int64_t first_drawn = sequence->length - sequence->report.decoded;
-    assay_status status = self.tested && self.expected && self.stored
+    assay_status status = self.tested && self.expected && self.usual_sizes && self.stored
                               ? judge_rows(&self, positions, count, first_drawn, drawn, error)
                               : FAIL_NO_MEMORY(error);
     sequence_drop_passes(&self.plain);
     free(self.tested);
     free(self.expected);
+    free(self.usual_sizes);
     free(self.stored);
     return status;
 }

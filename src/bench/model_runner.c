@@ -128,8 +128,8 @@ static assay_status check(const workload *self, uint64_t seed, verdict *verdict,
     if (sequence->ring_capacity)
         reach = min_i64(reach, sequence->ring_capacity - sequence->model->config.window -
                                    (sequence->written - sequence->length));
-    int64_t earlier = min_i64(reach - 1, last - self->decodes);
-    int others = (int)min_i64(earlier, (self->decodes ? MOST_STEPS : PREFILL_CHECKS) - 1);
+    int64_t earlier = min_i64(reach - 1, last - 1);
+    int others = (int)clamp_i64(earlier, 0, (self->decodes ? MOST_STEPS : PREFILL_CHECKS) - 1);
     for (int i = 0; i < others; i++) {
         int64_t span = earlier / others;
         positions[i + 1] =
@@ -170,6 +170,7 @@ assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequ
     model_phase *phase = &self->phases[index];
     *result = (struct result){
         describe(self, phase, &sequence->options), {&phase_names[index]}, .is_choice = true};
+    sequence_drop_passes(sequence); // the other phase's, which would loosen the bound
     // Every timed run must use the very passes that were checked.
     sequence->round_steps = sequence->is_on_host ? 1 : MOST_STEPS;
 

@@ -35,3 +35,13 @@ const int32_t *tiny_tokens(void);
 
 // Feeds all of them to an empty sequence, `chunk` at a time. Returns every token's logits.
 float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk);
+
+// A GPU in software takes a second for each new kernel, so it gets only the main tests.
+static inline bool is_in_software(const testbed *bed) {
+    return assay_device_describe(bed->device)->is_emulated;
+}
+
+static inline void skip_in_software(const testbed *bed) {
+    if (is_in_software(bed))
+        skip();
+}
