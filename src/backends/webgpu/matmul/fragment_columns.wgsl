@@ -5,3 +5,11 @@ fn load_slice(x: u32, slice: u32) -> vec4f {
     return select(vec4f(), vec4f(x_load2(x, first), x_load2(x, first + 8u)), slice < args.k);
 }
 
+{% if HAS_NORM_WEIGHT %}
+// The norm's weights for those values.
+fn load_norm_slice(slice: u32) -> vec4f {
+    let first = min(slice, args.k - 16u) + thread % 4u * 2u;
+    return vec4f(norm_weight_load2(0u, first), norm_weight_load2(0u, first + 8u));
+}
+
+{% endif %}

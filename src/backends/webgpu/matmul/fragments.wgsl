@@ -81,12 +81,15 @@ fn slice_bytes(nibbles: u32, top_bits: vec2u, slice: u32) -> vec2u {
 
 {% endif %}
 // Each column's parts lie in a row of their own, padded to spread the rows over the banks.
-var<workgroup> parts: array<array<f32, {{ THREADS / 8 + 1 }}>, {{ 16 * TILES }}>;
+var<workgroup> parts: array<array<f32, {{ THREADS / 8 + 1 }}>, {{ 16 * TILES + NORMED }}>;
 
 fn matmul_fragments(group: Group) {
     let tile = tile_at(group.index, {{ X_ROWS }}u, COLUMNS);
     let steps = ceil_div(args.k, 64u);
     var sums: array<array<vec2f, {{ TILES }}>, {{ X_ROWS }}>;
+{% if NORMED %}
+    var squares: array<f32, {{ X_ROWS }}>; // of x, which meet in the last row of `parts`
+{% endif %}
     for (var start = thread / 32u; start < steps; start += {{ DEPTH }}u * TEAMS) {
         var fragments: array<array<Fragment, {{ TILES }}>, {{ DEPTH }}>;
 {% for step in range(DEPTH) %}
@@ -100,6 +103,12 @@ fn matmul_fragments(group: Group) {
 {% for step in range(DEPTH) %}
     {% for row in range(X_ROWS) %}
         x = load_activations(tile, {{ row }}u, start + {{ step }}u * TEAMS);
+        {% if NORMED %}
+        squares[{{ row }}] = add_squares(squares[{{ row }}], x);
+        {% endif %}
+        {% if HAS_NORM_WEIGHT %}
+        x = weigh(x, start + {{ step }}u * TEAMS);
+        {% endif %}
         {% for i in range(TILES) %}
         sums[{{ row }}][{{i}}] =
             add_products(sums[{{ row }}][{{i}}], fragments[{{ step }}][{{i}}], x);
@@ -118,18 +127,42 @@ fn matmul_fragments(group: Group) {
     parts[{{ 16 * i }}u + g][part] = sums[{{ row }}][{{i}}].x;
     parts[{{ 16 * i + 8 }}u + g][part] = sums[{{ row }}][{{i}}].y;
     {% endfor %}
+    {% if NORMED %}
+    if g == 0u {
+        parts[COLUMNS][part] = squares[{{ row }}];
+    }
+    {% endif %}
     workgroupBarrier();
+    {% if GATED %}
+    if thread < COLUMNS / 2u {
+        let gate = gate_of(thread);
+        sums[{{ row }}][0] = vec2f(add_parts(gate), add_parts(gate + GATE_ROWS));
+    {% else %}
     if thread < COLUMNS {
         sums[{{ row }}][0].x = add_parts(thread);
+    {% endif %}
+    {% if NORMED %}
+        sums[{{ row }}][0] *= norm_scale(add_parts(COLUMNS));
+    {% endif %}
     }
 {% endfor %}
+{% if GATED %}
+    for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS / 2u; row++) {
+        var own = sums[0][0];
+    {% for row in range(1, X_ROWS) %}
+        own = select(own, sums[{{ row }}][0], row == {{ row }}u);
+    {% endfor %}
+        finish_gated(tile, row, thread, own);
+    }
+{% else %}
     for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS; row++) {
         var own = sums[0][0].x;
-{% for row in range(1, X_ROWS) %}
+    {% for row in range(1, X_ROWS) %}
         own = select(own, sums[{{ row }}][0].x, row == {{ row }}u);
-{% endfor %}
+    {% endfor %}
         finish(tile, row, thread, 1u, vec4f(own));
     }
+{% endif %}
 }
 
 fn add_parts(column: u32) -> f32 {

@@ -13,6 +13,18 @@ fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
                  load_slice(x, 64u * step + 32u), load_slice(x, 64u * step + 48u));
 }
 
+{% if NORMED %}
+fn add_squares(sum: f32, x: Activations) -> f32 {
+    return add_dot(add_dot(add_dot(add_dot(sum, x[0], x[0]), x[1], x[1]), x[2], x[2]), x[3], x[3]);
+}
+
+fn weigh(x: Activations, step: u32) -> Activations {
+    let first = 64u * step;
+    return array(x[0] * load_norm_slice(first), x[1] * load_norm_slice(first + 16u),
+                 x[2] * load_norm_slice(first + 32u), x[3] * load_norm_slice(first + 48u));
+}
+
+{% endif %}
 // The integers at `shifts` in the low and the high half of each of two words.
 fn integers(words: vec2u, shifts: vec4u) -> vec4f {
     let halves = vec4u(words.x, words.x >> 16u, words.y, words.y >> 16u);

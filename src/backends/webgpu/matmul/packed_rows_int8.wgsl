@@ -11,6 +11,9 @@ struct Activations {
     words: vec4u, // one for each slice
     scales: vec2f,
     sums: vec2f, // of this thread's share of each block
+{% if NORMED %}
+    squares: f32, // of the whole step in the first of its 4 threads, and 0 in the others
+{% endif %}
 }
 
 fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
@@ -24,9 +27,21 @@ fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
 {% for slice in range(4 * MINIMA) %}
     sums[{{ slice / 2 }}] += dot4I8Packed(0x01010101u, words[{{ slice }}]);
 {% endfor %}
+{% if NORMED %}
+    let squares = bitcast<f32>(rounded_read16(80u * index + 64u).z);
+    return Activations(words, scales, vec2f(sums) * scales,
+                       select(0.0, squares, step < steps && thread % 4u == 0u));
+{% else %}
     return Activations(words, scales, vec2f(sums) * scales);
+{% endif %}
 }
 
+{% if NORMED %}
+fn add_squares(sum: f32, x: Activations) -> f32 {
+    return sum + x.squares;
+}
+
+{% endif %}
 fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     var sums = before;
     var block = vec2i();

@@ -37,7 +37,17 @@ fn finish(tile: Tile, row: u32, column: u32, count: u32, sums: vec4f) {
     results += vec4f(bias_load(0u, at.x), bias_load(0u, at.y), bias_load(0u, at.z),
                      bias_load(0u, at.w));
 {% endif %}
+{% if HAS_RESIDUAL %}
+    let end = min(first + count, args.n);
+    let residual = residual_load4_until(residual_row(tile.batch, tile.row + row), first, end);
+    out_store4_until(out_row(tile.batch, tile.row + row), first, end,
+                     soft_cap(results, args.softcap) + residual);
+{% else %}
     out_store4_until(out_row(tile.batch, tile.row + row), first, min(first + count, args.n),
                      soft_cap(results, args.softcap));
+{% endif %}
 }
 
+{% if NORMED or GATED %}
+{% include "matmul/fusions.wgsl" %}
+{% endif %}

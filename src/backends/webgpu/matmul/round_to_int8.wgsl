@@ -7,6 +7,12 @@
 {% set REDUCE = "max" %}
 {% set REDUCED = "vec2f" %}
 {% include "common/reduce.wgsl" %}
+{% if HAS_NORM_WEIGHT %}
+// With a norm, what is rounded is x times its weights, and the squares of x follow the scales.
+{% set REDUCE = "sum" %}
+{% set REDUCED = "f32" %}
+{% include "common/reduce.wgsl" %}
+{% endif %}
 fn largest_of(a: vec4f, b: vec4f) -> f32 {
     let sizes = max(abs(a), abs(b));
     return max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
@@ -27,6 +33,14 @@ fn matmul_round_to_int8(group: Group) {
 {% for slice in range(4) %}
     slices[{{ slice }}] = load_slice(x, index % steps * 64u + {{ 16 * slice }}u);
 {% endfor %}
+{% if HAS_NORM_WEIGHT %}
+    var squares = 0.0;
+    {% for slice in range(4) %}
+    squares = add_dot(squares, slices[{{ slice }}], slices[{{ slice }}]);
+    slices[{{ slice }}] *= load_norm_slice(index % steps * 64u + {{ 16 * slice }}u);
+    {% endfor %}
+    squares = sum_over_lanes(group, squares);
+{% endif %}
     let largest = max_over_lanes(group, vec2f(largest_of(slices[0], slices[1]),
                                               largest_of(slices[2], slices[3])));
     if row != index / steps {
@@ -36,6 +50,11 @@ fn matmul_round_to_int8(group: Group) {
                     vec4u(to_word(slices[0], largest.x), to_word(slices[1], largest.x),
                           to_word(slices[2], largest.y), to_word(slices[3], largest.y)));
     if thread % 4u == 0u {
+{% if HAS_NORM_WEIGHT %}
+        rounded_write16(80u * index + 64u,
+                        bitcast<vec4u>(vec4f(largest * (1.0 / 127.0), squares, 0.0)));
+{% else %}
         rounded_write16(80u * index + 64u, bitcast<vec4u>(largest.xyxy * (1.0 / 127.0)));
+{% endif %}
     }
 }

@@ -3,13 +3,17 @@
 #include "ops/matmul.h"
 
 enum { AXIS_ROWS = 1, AXIS_K = 2 }; // of x and of w
+enum { ALL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
+
+_Static_assert(ASSAY_GATE_ROWS == 8, "GATE_ROWS in fusions.wgsl");
 
 static int64_t tile_count(const problem *problem, int rows, int columns) {
     const int64_t *axes = problem->axes;
     return axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
 }
 
-// A kernel built on product.wgsl, in which `lanes` threads share a tile. Passes all but x and w.
+// A kernel built on product.wgsl, in which `lanes` threads share a tile. Passes all but x, w and
+// the norm's weights.
 static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
                               const char *entry, int64_t tiles, int lanes, int out_run) {
     int threads = (int)max_i64(lanes, 64);
@@ -18,6 +22,10 @@ static dispatch *plan_product(const problem *problem, plan *plan, const char *so
     dispatch_define(kernel, "LANES", lanes);
     webgpu_tensor(kernel, problem, MATMUL_BIAS, 1);
     webgpu_tensor(kernel, problem, MATMUL_OUT, out_run);
+    webgpu_tensor(kernel, problem, MATMUL_RESIDUAL, out_run);
+    dispatch_define(kernel, "NORMED", problem->views[MATMUL_NORM_WEIGHT].rank > 0);
+    dispatch_define(kernel, "GATED", matmul_is_gated(problem));
+    dispatch_define(kernel, "IS_GELU", problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU);
     return kernel;
 }
 
@@ -47,13 +55,18 @@ static const char *few_rows_refusal(const problem *problem, const capabilities *
     return refusal ? refusal : webgpu_refusal(problem, device, plan, rounds);
 }
 
+// Tiles that share a workgroup share its loads of x, but leave fewer workgroups.
+static int shared_tiles(const problem *problem, int most) {
+    return problem->axes[MATMUL_N] >= 8192 ? most : 1;
+}
+
 static dispatch *plan_fragments(const problem *problem, const capabilities *device, plan *plan,
-                                const char *source, int most_tiles) {
+                                const char *source, int tiles, int most_depth) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
     int teams = steps >= 8 ? 8 : 2;
-    // Tiles that share a workgroup share its loads of x, but leave fewer workgroups.
-    int tiles = problem->axes[MATMUL_N] >= 8192 ? most_tiles : 1;
-    int depth = few_rows(problem, device) <= 2 && steps > teams ? 2 : 1;
+    int64_t turns = ceil_div(steps, teams); // of a team, in as few equal rounds as can be
+    int64_t depth =
+        few_rows(problem, device) <= 2 ? ceil_div(turns, ceil_div(turns, most_depth)) : 1;
     dispatch *kernel =
         plan_product(problem, plan, source, "matmul_fragments",
                      tile_count(problem, few_rows(problem, device), 16 * tiles), 32 * teams, 1);
@@ -69,14 +82,34 @@ static dispatch *plan_fragments(const problem *problem, const capabilities *devi
     return kernel;
 }
 
-static const char *plan_packed_rows(const problem *problem, const capabilities *device,
-                                    plan *plan) {
+static const char *plan_float_fragments(const problem *problem, const capabilities *device,
+                                        plan *plan, int tiles, int most_depth) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
+    dispatch *kernel =
+        plan_fragments(problem, device, plan, "matmul/packed_rows.wgsl", tiles, most_depth);
+    webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 2);
+    return few_rows_refusal(problem, device, plan, 128);
+}
+
+static const char *plan_packed_rows(const problem *problem, const capabilities *device,
+                                    plan *plan) {
     bool x_outweighs =
         few_rows(problem, device) > 2 || format_of(problem->views[MATMUL_W].type)->integer_bits < 8;
-    plan_fragments(problem, device, plan, "matmul/packed_rows.wgsl", x_outweighs ? 4 : 2);
-    return few_rows_refusal(problem, device, plan, 128);
+    return plan_float_fragments(problem, device, plan, shared_tiles(problem, x_outweighs ? 4 : 2),
+                                2);
+}
+
+// With so few weights, a dispatch that rounds x costs more than int8 saves. There are also too few
+// workgroups to hide the wait for memory, so each thread asks for more before it uses any.
+static const char *plan_packed_rows_small(const problem *problem, const capabilities *device,
+                                          plan *plan) {
+    enum { MOST_WEIGHTS = 1 << 24, FRAGMENTS_IN_FLIGHT = 6 };
+    if (saturating_mul(problem->axes[MATMUL_N], problem->axes[MATMUL_K]) > MOST_WEIGHTS)
+        return "takes at most 2^24 weights";
+    int tiles = problem->axes[MATMUL_N] >= 4096 ? 2 : 1;
+    return plan_float_fragments(problem, device, plan, tiles,
+                                device->is_emulated ? 2 : FRAGMENTS_IN_FLIGHT / tiles);
 }
 
 static const char *plan_packed_rows_int8(const problem *problem, const capabilities *device,
@@ -92,9 +125,11 @@ static const char *plan_packed_rows_int8(const problem *problem, const capabilit
     dispatch *rounding = plan_gpu_kernel(plan, "matmul/round_to_int8.wgsl", "matmul_round_to_int8",
                                          ceil_div(steps, THREADS / 4), THREADS);
     webgpu_tensor(rounding, problem, MATMUL_X, 2);
+    webgpu_tensor(rounding, problem, MATMUL_NORM_WEIGHT, 2);
     webgpu_scratch(rounding, "rounded", 0, 4);
-    dispatch *product = plan_fragments(problem, device, plan, "matmul/packed_rows_int8.wgsl",
-                                       few_rows(problem, device) > 2 ? 4 : 1);
+    dispatch *product =
+        plan_fragments(problem, device, plan, "matmul/packed_rows_int8.wgsl",
+                       shared_tiles(problem, few_rows(problem, device) > 2 ? 4 : 1), 2);
     webgpu_scratch(product, "rounded", 0, 4);
     return few_rows_refusal(problem, device, plan, 128);
 }
@@ -124,6 +159,7 @@ static const char *plan_subgroup_rows(const problem *problem, const capabilities
                      tile_count(problem, few_rows(problem, device), 4), lanes, 1);
     dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
     pass_inputs(kernel, problem, 4, 4);
+    webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 4);
     return few_rows_refusal(problem, device, plan, 4 * lanes);
 }
 
@@ -212,16 +248,19 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant webgpu_matmul_variants[] = {
+    {"packed_rows_small", "up to 8 rows, few packed weights, many loads in flight",
+     "blocks, teams take turns", .plan = plan_packed_rows_small, .fuses = ALL_FUSIONS},
     {"packed_rows_int8",
      "up to 8 rows, x rounded to int8 for packed dot products",
      "int8 blocks, teams take turns",
      {.block_roundoff = 0.501 / 127},
-     plan_packed_rows_int8},
+     plan_packed_rows_int8,
+     ALL_FUSIONS},
     {"packed_rows", "up to 8 rows, packed weights in 16-byte loads", "blocks, teams take turns",
-     .plan = plan_packed_rows},
+     .plan = plan_packed_rows, .fuses = ALL_FUSIONS},
     {"columns", "up to 8 rows, weights along n", "32 teams take turns", .plan = plan_columns},
     {"subgroup_rows", "up to 8 rows, lanes sharing 4 rows of w", "lanes take turns",
-     .plan = plan_subgroup_rows},
+     .plan = plan_subgroup_rows, .fuses = ALL_FUSIONS},
     {"register_tiles", "tiles of up to 128 × 128, with up to 8 × 16 in a thread's registers",
      "in order", .plan = plan_register_tiles},
     {"shared_tile", "16 × 16 tiles in workgroup memory", "in order", .plan = plan_shared_tile},

@@ -1,0 +1,33 @@
+// The norm and the gate of a few-row kernel.
+//
+// A norm needs no pass of its own. Its weights go into x as that is loaded, the squares of x are
+// added up beside the products, and the scale, which a row shares, goes into the finished sum.
+{% if NORMED %}
+fn norm_scale(squares: f32) -> f32 {
+    return inverseSqrt(fma(squares, 1.0 / f32(args.k), args.norm_eps));
+}
+
+{% endif %}
+{% if GATED %}
+{% include "common/activate.wgsl" %}
+const GATE_ROWS = 8u; // ASSAY_GATE_ROWS
+
+// The row of w that gates a column of the output. Its row of `up` lies GATE_ROWS further on.
+fn gate_of(column: u32) -> u32 {
+    return 2u * column - column % GATE_ROWS;
+}
+
+// Stores one output. `sums` are those of its gate and its `up`.
+fn finish_gated(tile: Tile, row: u32, column: u32, sums: vec2f) {
+    let at = tile.column / 2u + column;
+    if !tile.is_real || tile.row + row >= args.m || at >= args.n / 2u {
+        return;
+    }
+    var both = sums;
+    {% if HAS_BIAS %}
+    both += vec2f(bias_load(0u, gate_of(at)), bias_load(0u, gate_of(at) + GATE_ROWS));
+    {% endif %}
+    out_store(out_row(tile.batch, tile.row + row), at, activate(both.xxxx).x * both.y);
+}
+
+{% endif %}
