@@ -167,6 +167,25 @@ TEST(what_would_go_silently_wrong_is_refused) {
     assert_refused(&op_matmul, "m=1 n=1 k=70000", device, "would loop for longer");
 }
 
+static void assert_fused(const char *settings, capabilities device, int dispatches) {
+    step step = step_for(&op_matmul, settings);
+    assert_non_null(variant_choose(webgpu_matmul_variants, &step.problem, &device, &step.plan));
+    REQUIRE(!step.plan.lowered && step.plan.dispatch_count == dispatches, "%s: %d dispatches",
+            settings, step.plan.dispatch_count);
+}
+
+TEST(the_products_of_a_small_layer_are_one_dispatch_each) {
+    const capabilities devices[] = {webgpu_default_capabilities(), generous_capabilities()};
+    for (int i = 0; i < COUNT_OF(devices); i++) {
+        assert_fused("m=1 n=4096 k=1024 w=q4_0 norm_weight=f32 bias=f32", devices[i], 1);
+        assert_fused("m=8 n=6144 k=1024 w=q4_k norm_weight=f32 gate=silu", devices[i], 1);
+        assert_fused("m=1 n=6144 k=1024 w=bf16 norm_weight=f32 gate=gelu", devices[i], 1);
+        assert_fused("m=1 n=1024 k=3072 w=q8_0 residual=f32 in_place=residual", devices[i], 1);
+        assert_fused("m=1 n=151936 k=1024 w=q4_0 norm_weight=f32", devices[i],
+                     devices[i].packed_dot ? 2 : 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kernel_keeps_to_the_limits_and_features_of_its_device),
@@ -174,6 +193,7 @@ int main(void) {
         cmocka_unit_test(a_written_buffer_is_writable_throughout_and_its_bindings_never_overlap),
         cmocka_unit_test(the_checkers_guards_are_inside_the_binding),
         cmocka_unit_test(what_would_go_silently_wrong_is_refused),
+        cmocka_unit_test(the_products_of_a_small_layer_are_one_dispatch_each),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
