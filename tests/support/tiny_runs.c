@@ -14,7 +14,12 @@ void tiny_close(void) {
 
 assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize) {
     tiny_close();
-    model = assay_model_open(bed->device, path, ASSAY_MODEL(.quantize = quantize), &bed->error);
+    // With ops this small, a team of threads would spend its time waiting for a busy machine.
+    assay_device *one_thread =
+        bed->is_cpu ? assay_device_open(ASSAY_DEVICE(.id = bed->id, .threads = 1), NULL) : NULL;
+    model = assay_model_open(one_thread ? one_thread : bed->device, path,
+                             ASSAY_MODEL(.quantize = quantize), &bed->error);
+    assay_device_close(one_thread);
     REQUIRE(model, "%s", bed->error.message);
     return model;
 }
