@@ -33,7 +33,7 @@ def random_bits(seed: int, count: int) -> npt.NDArray[np.uint64]:
     bits = np.uint64(seed) + steps * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    return np.asarray(bits ^ (bits >> np.uint64(31)), dtype=np.uint64)
 
 
 def make_weight(name: str, shape: torch.Size, offsets_norms: bool) -> torch.Tensor:

@@ -101,6 +101,29 @@ TEST(missing_and_cut_files) {
     assert_refused(folder.string, ASSAY_ERROR_FILE, "config.json is not valid JSON");
 }
 
+// The settings and the first tensors' descriptions. Some damage is harmless, as to an epsilon.
+TEST(a_damaged_header_is_refused_or_runs) {
+    test_path path = tiny_model("gemma3", (tiny_style){.gguf = true});
+    FILE *file = fopen(path.string, "r+");
+    uint8_t header[1200];
+    REQUIRE(file && fread(header, sizeof header, 1, file) == 1, "cannot read the model");
+    int refused = 0;
+    for (int i = 0; i < 2 * COUNT_OF(header); i++) {
+        uint8_t *byte = &header[i / 2], flip = i % 2 ? 0x01 : 0xc0;
+        *byte ^= flip;
+        assert_int_equal(pwrite(fileno(file), header, sizeof header, 0), sizeof header);
+        *byte ^= flip;
+        assay_model *model = assay_model_open(bed->device, path.string, NULL, NULL);
+        assay_sequence *sequence =
+            assay_sequence_new(model, ASSAY_SEQUENCE(.context = 16, .chunk = 2), NULL);
+        refused += assay_sequence_feed(sequence, tiny_tokens(), 2, NULL, 0, NULL) != ASSAY_OK;
+        assay_sequence_free(sequence);
+        assay_model_close(model);
+    }
+    fclose(file);
+    assert_in_range(refused, COUNT_OF(header), 2 * COUNT_OF(header) - 1);
+}
+
 TEST(weights_that_are_not_numbers_write_no_text) {
     tiny_style damaged = {.tensor = "layers.1.mlp.up_proj.weight", .not_a_number = true};
     test_path path = tiny_model("llama", damaged);
@@ -207,6 +230,7 @@ int main(void) {
         cmocka_unit_test(what_is_not_supported_is_named),
         cmocka_unit_test(settings_and_tensors_must_agree),
         cmocka_unit_test(missing_and_cut_files),
+        cmocka_unit_test(a_damaged_header_is_refused_or_runs),
         cmocka_unit_test(weights_that_are_not_numbers_write_no_text),
         cmocka_unit_test(calls_that_make_no_sense_leave_a_sequence_usable),
         cmocka_unit_test(the_check_of_a_model_can_fail),

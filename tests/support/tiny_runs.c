@@ -3,12 +3,12 @@
 #include "support/tiny_models.h"
 
 static assay_model *model;
-static assay_sequence *sequence;
+static assay_sequence *latest;
 
 void tiny_close(void) {
-    assay_sequence_free(sequence);
+    assay_sequence_free(latest);
     assay_model_close(model);
-    sequence = NULL;
+    latest = NULL;
     model = NULL;
 }
 
@@ -25,10 +25,10 @@ assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize) {
 }
 
 assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *options) {
-    assay_sequence_free(sequence);
-    sequence = assay_sequence_new(model, options, &bed->error);
-    REQUIRE(sequence, "%s", bed->error.message);
-    return sequence;
+    assay_sequence_free(latest);
+    latest = assay_sequence_new(model, options, &bed->error);
+    REQUIRE(latest, "%s", bed->error.message);
+    return latest;
 }
 
 const int32_t *tiny_tokens(void) {
@@ -38,13 +38,13 @@ const int32_t *tiny_tokens(void) {
     return tokens;
 }
 
-float *tiny_logits(testbed *bed, assay_sequence *fed, size_t chunk) {
+float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk) {
     float *logits = testbed_memory(bed, TINY_TOKENS * TINY_VOCAB, sizeof *logits);
-    assay_sequence_rewind(fed, 0);
+    assay_sequence_rewind(sequence, 0);
     for (size_t done = 0; done < TINY_TOKENS; done += chunk) {
         size_t count = TINY_TOKENS - done < chunk ? TINY_TOKENS - done : chunk;
-        ASSERT_OK(assay_sequence_feed(fed, tiny_tokens() + done, count, logits + done * TINY_VOCAB,
-                                      count, &bed->error),
+        ASSERT_OK(assay_sequence_feed(sequence, tiny_tokens() + done, count,
+                                      logits + done * TINY_VOCAB, count, &bed->error),
                   &bed->error);
     }
     return logits;
