@@ -12,6 +12,9 @@
 // About two seconds of the float64 reference.
 #define REFERENCE_FLOPS 4e9
 
+// With no checksum to cover the rest, at least one row in so many gets it, however long that takes.
+#define LONGEST_UNSUMMED_RUN 16
+
 // Lets products flush to zero, and is far below what any pattern gives.
 #define UNDERFLOW_ALLOWANCE 0x1p-110
 
@@ -104,7 +107,8 @@ void judge_written(const trial *trial, int output, const float *after_nan, const
 // ---- Which rows get the reference ----
 
 bool judge_samples_rows(const problem *problem) {
-    return problem->op->checksum && problem->op->flops(problem) > REFERENCE_FLOPS;
+    return (problem->op->checksum || problem->op->may_sample) &&
+           problem->op->flops(problem) > REFERENCE_FLOPS;
 }
 
 // Wants each row whose checksum is not the reference's. Such a row may yet be right, if its values
@@ -136,19 +140,24 @@ static void choose_rows(const trial *trial, int output, const error_bound *bound
     const problem *problem = &trial->layout->problem;
     int64_t rows = view_rows(&problem->views[output]);
     int64_t length = view_count(&problem->views[output]) / rows;
-    bool integers = trial->pattern == PATTERN_INTEGERS;
-    bool all = !judge_samples_rows(problem) || (integers && bound->exact_below == 0);
+    bool summed = trial->pattern == PATTERN_INTEGERS && problem->op->checksum;
+    bool all = !judge_samples_rows(problem) || (summed && bound->exact_below == 0);
     memset(wanted, all, (size_t)rows);
     if (all)
         return;
     wanted[0] = wanted[rows - 1] = true;
-    double share = REFERENCE_FLOPS / 4 / problem->op->flops(problem);
-    for (int64_t i = 0; i < (int64_t)(share * (double)rows); i++)
-        wanted[random_at(~trial->seed, (uint64_t)i) % (uint64_t)rows] = true;
+    // One of each run of rows, and not the same in each pattern.
+    int64_t run = (int64_t)(4 * problem->op->flops(problem) / REFERENCE_FLOPS);
+    if (!problem->op->checksum)
+        run = min_i64(run, LONGEST_UNSUMMED_RUN);
+    uint64_t seed = random_at(~trial->seed, trial->pattern);
+    for (int64_t first = 0; first < rows; first += run)
+        wanted[first + (int64_t)(random_at(seed, (uint64_t)first) %
+                                 (uint64_t)min_i64(run, rows - first))] = true;
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = 0; i < length; i++)
             wanted[row] |= !isfinite(got[row * length + i]);
-    if (integers)
+    if (summed)
         want_by_checksum(trial, rows, length, got, wanted);
 }
 

@@ -260,6 +260,7 @@ const op op_attention = {
     .same_bits_axis = AXIS_BIT(ATTENTION_ROWS),
     .skip_rows = skip_rows,
     .may_clamp = true,
+    .may_sample = true,
     .validate = validate,
     .flops = flops,
     .bytes = bytes,

@@ -190,7 +190,8 @@ struct op {
     // same for them. False if no call does.
     bool (*skip_rows)(op_call *call, int64_t first);
 
-    bool may_clamp; // it reads values from buffers that can be out of range
+    bool may_clamp;  // it reads values from buffers that can be out of range
+    bool may_sample; // its reference is slow and has no checksum, so large cases get it in part
 
     // Optional: conditions that the operands' descriptions cannot express.
     assay_status (*validate)(const problem *problem, assay_error *error);
