@@ -12,7 +12,7 @@
 //@ shared    4 * dim
 //@ reference softmax
 
-#include <cmath>
+#include <cfloat>
 
 // Every thread gets the result.
 template <typename Join>
@@ -34,7 +34,7 @@ __global__ void softmax(const float *x, float *y, int dim) {
     extern __shared__ float row[];
     x += (size_t)blockIdx.x * dim;
     y += (size_t)blockIdx.x * dim;
-    float largest = -INFINITY, sum = 0;
+    float largest = -FLT_MAX, sum = 0; // a row of nothing but -infinity must give zeros
     for (int i = threadIdx.x; i < dim; i += blockDim.x)
         largest = fmaxf(largest, row[i] = x[i]);
     largest = reduce_block(largest, [](float a, float b) { return fmaxf(a, b); });
@@ -42,5 +42,5 @@ __global__ void softmax(const float *x, float *y, int dim) {
         sum += row[i] = expf(row[i] - largest);
     sum = reduce_block(sum, [](float a, float b) { return a + b; });
     for (int i = threadIdx.x; i < dim; i += blockDim.x)
-        y[i] = row[i] / sum;
+        y[i] = sum > 0 ? row[i] / sum : 0;
 }
