@@ -50,8 +50,11 @@ TEST(many_rows_get_the_newest_tensor_cores_there_are) {
         // the case, then on an A100 and on an H100
         {"matmul m=512 x=bf16 w=bf16", "warp_matrix", "warpgroup_matrix"},
         {"matmul m=512 x=f16 w=f16 w.layout=transposed", "warp_matrix", "warpgroup_matrix"},
-        {"matmul m=512 w=bf16 math=fast", "register_tiles", "warpgroup_bf16"},
-        {"matmul m=512 w=q4_0 math=fast", "tiled", "warpgroup_packed"},
+        {"matmul m=1 w=q4_0 math=fast invariant=1", "warp_packed", "warpgroup_packed"},
+        {"attention rows=512 kv=f16 math=fast", "warp_tiles", "warpgroup_tiles"},
+        {"attention rows=1 kv=f16 math=fast invariant=1", "warp_tiles", "warpgroup_tiles"},
+        {"matmul m=512 w=bf16 math=fast", "warp_bf16", "warpgroup_bf16"},
+        {"matmul m=512 w=q4_0 math=fast", "warp_packed", "warpgroup_packed"},
     };
     for (int i = 0; i < 2 * COUNT_OF(expected); i++) {
         test_case test_case = parse_case(expected[i / 2][0]);
@@ -67,9 +70,11 @@ static words order_of(const test_case *test_case, capabilities gpu) {
     const variant *chosen = choose(test_case, gpu, &plan);
     words order = {""};
     string_append(order.string, sizeof order.string, "%s", chosen->order);
-    for (int i = 0; i < plan.dispatches[0].define_count; i++) {
-        const define *next = &plan.dispatches[0].defines[i];
-        if (strcmp(next->name, chosen->arithmetic.tensor_cores ? "THREADS" : "SPLIT") == 0)
+    const dispatch *product = &plan.dispatches[plan.dispatch_count - 1];
+    for (int i = 0; i < product->define_count; i++) {
+        const define *next = &product->defines[i];
+        if (strcmp(next->name, strstr(chosen->order, "warps take turns") ? "THREADS" : "SPLIT") ==
+            0)
             string_append(order.string, sizeof order.string, " %s", next->value);
     }
     return order;
@@ -112,15 +117,16 @@ TEST(the_order_of_a_sum_does_not_depend_on_the_rows) {
     case_list_free(&list);
 }
 
-// The variant's order, and how many splits take turns at the keys.
+// The variant's order, and how it cuts up the keys.
 static words attention_order_of(const test_case *test_case, capabilities gpu) {
     plan plan;
     words order = {""};
     string_append(order.string, sizeof order.string, "%s", choose(test_case, gpu, &plan)->order);
     for (int i = 0; i < plan.dispatches[0].define_count; i++) {
         const define *next = &plan.dispatches[0].defines[i];
-        if (strcmp(next->name, "SPLITS") == 0)
-            string_append(order.string, sizeof order.string, " in %s splits", next->value);
+        if (strcmp(next->name, "SPLITS") == 0 || strcmp(next->name, "SPAN") == 0 ||
+            strcmp(next->name, "KEYS") == 0)
+            string_append(order.string, sizeof order.string, " %s=%s", next->name, next->value);
     }
     return order;
 }

@@ -46,7 +46,7 @@ DEVICE_TEST(up_to_8_rows_have_the_bits_of_one) {
 DEVICE_TEST(invariant_chunks_of_any_size_have_the_bits_of_one_row) {
     skip_in_software(bed);
     for (int i = 0; i < combinations(bed); i++) {
-        const float *alone = tiny_logits(bed, open_combination(bed, i, 8, false), 1);
+        const float *alone = tiny_logits(bed, open_combination(bed, i, 8, true), 1);
         static const int64_t chunks[] = {13, 512};
         for (int j = 0; j < COUNT_OF(chunks); j++) {
             assay_sequence *sequence = open_combination(bed, i, chunks[j], true);

@@ -19,6 +19,7 @@ static const char *const stream_lines[] = {
     "layer_norm rows=2048 dim=512",
     "rms_norm rows=2048 dim=2048",
     "matmul m=1 n=16384 k=3072 w=wq8 math=fast",
+    "matmul m=1 n=16384 k=3072 w=q4_k,q6_k math=fast",
     NULL,
 };
 
@@ -38,6 +39,23 @@ static const char *const gemm_lines[] = {
     "matmul m=512 n=512 k=2048 x=bf16 w=bf16",
     "matmul m=1024 n=1024 k=4096 x=bf16 w=bf16",
     "matmul m=2048 n=2048 k=4096 x=bf16 w=bf16",
+    NULL,
+};
+
+// What prefill is made of: products and attention of many rows.
+#define CAUSAL_F16 " q=f16 kv=f16 out=f16 causal=1 math=fast"
+static const char *const prefill_lines[] = {
+    "matmul m=4096 n=4096 k=4096 x=bf16 w=bf16",
+    "matmul m=777 n=3000 k=1160 x=bf16 w=bf16",
+    "matmul m=100 n=14336 k=4096 x=bf16 w=bf16",
+    "matmul m=256 n=256 k=256 w=f32",
+    "matmul m=2048 n=2048 k=2048 w=f32",
+    "matmul m=32 n=16384 k=3072 w=q4_0 math=fast",
+    "matmul m=2048 n=2048 k=2048 w=q4_0,q8_0 math=fast",
+    ("attention rows=512 ctx=512 heads=32 kv_heads=8 head_dim=128" CAUSAL_F16),
+    ("attention rows=4096 ctx=4096 heads=32 kv_heads=8 head_dim=128" CAUSAL_F16),
+    ("attention rows=2048 ctx=2048 heads=32 kv_heads=8 head_dim=64" CAUSAL_F16),
+    ("attention rows=2048 ctx=2048 heads=8 kv_heads=4 head_dim=256" CAUSAL_F16),
     NULL,
 };
 
@@ -70,6 +88,7 @@ static const suite suites[] = {
     {"stream", stream_lines},
     {"decode", decode_lines},
     {"gemm", gemm_lines},
+    {"prefill", prefill_lines},
     {"ladders", ladder_lines, .times_all = true, .small_lines = small_ladder_lines},
     {"layer", .is_layer = true},
 };

@@ -176,6 +176,8 @@ const char *const attention_quick_cases[] = {
      "window=100"),
     "rows=7 ctx=40 heads=2 kv_heads=2 head_dim=64 kv=f16 new=f32 mask=i32 softcap=5",
     "rows=70 ctx=100 heads=2 kv_heads=1 head_dim=40 causal=1",
+    "rows=70 ctx=300 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1",
+    "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     NULL,
 };
 
@@ -206,6 +208,7 @@ const char *const attention_check_cases[] = {
     "batch=5 rows=1,12 ctx=400 heads=4 kv_heads=2 head_dim=64 kv=f16 causal=1",
     "batch=2 rows=2,12 ctx=77 heads=2 kv_heads=2 head_dim=64 kv=f16 causal=1 positions=none",
     "rows=1,20 ctx=140 heads=4 kv_heads=2 head_dim=128 kv=f16 causal=1 scale=0.5 softcap=2,50",
+    "rows=1,20 ctx=140 heads=4 kv_heads=2 head_dim=64 kv=f16 q=f32,f16 causal=1 scale=-0.2",
     // Types and strides
     "rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 q=f16,bf16 out=f16 causal=1",
     ("rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 kv.layout=padded,unaligned "
@@ -214,6 +217,14 @@ const char *const attention_check_cases[] = {
     "rows=8 ctx=308,1032 heads=4 kv_heads=2 head_dim=128 kv=f32,f16 causal=1 invariant=1",
     ("rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=100 causal=1 "
      "invariant=1"),
+    "rows=3,20 ctx=1030 heads=2 kv_heads=1 head_dim=64,128,256 kv=f16 causal=1 invariant=1",
+    ("rows=30 ctx=2070 capacity=700 heads=2 kv_heads=1 head_dim=128 kv=f16 window=600 causal=1 "
+     "invariant=1"),
+    // More tiles of queries than a GPU takes at once, and so many that their keys are not split
+    ("batch=2 rows=290 ctx=300 heads=16,88 kv_heads=8 head_dim=64 kv=f16 q=f16 causal=1 window=20 "
+     "data=normal"),
+    ("rows=70 ctx=1060 capacity=300 heads=128 kv_heads=128 head_dim=128,256 kv=f16 causal=1 "
+     "window=24 invariant=1 data=normal"),
     // A cache that fewer rows could wrap, and these cannot
     ("rows=300 ctx=300 capacity=300 heads=2 kv_heads=1 head_dim=64 kv=f16 window=100 causal=1 "
      "positions=none invariant=1"),
@@ -225,6 +236,6 @@ const char *const attention_check_cases[] = {
 
 const char *const attention_bench_cases[] = {
     "rows=1 ctx=4096 heads=16 kv_heads=8 head_dim=128 kv=f16 math=fast",
-    "rows=512 ctx=512 heads=4 kv_heads=2 head_dim=128 kv=f16 causal=1",
+    "rows=512 ctx=512 heads=4 kv_heads=2 head_dim=128 kv=f16 causal=1 math=exact,fast",
     NULL,
 };

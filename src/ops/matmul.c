@@ -202,6 +202,7 @@ static const char *const quick_cases[] = {
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
     "m=70 n=72 k=200 x=f32,bf16 w=bf16",
+    "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
     NULL,
@@ -239,6 +240,7 @@ static const char *const check_cases[] = {
     "m=2,33 n=64 k=64 softcap=0.001,1,10000",
     // Same bits among any number of rows
     "m=21 n=48 k=352 w=f32,bf16,q4_0 invariant=1",
+    "m=70 n=72 k=1056 x=bf16 w=bf16,q4_0 invariant=1",
     // Fusions
     "m=1,8,33 n=80 k=288 w=q4_0 norm_weight=f32 gate=silu",
     "m=8 n=80 k=288 w=bf16 norm_weight=f32 gate=none,silu",
@@ -261,8 +263,11 @@ static const char *const check_cases[] = {
     "m=600 n=1400 k=72 x=bf16 w=bf16 w.layout=plain,transposed data=normal",
     "m=1100 n=1400,3000 k=72 x=bf16 w=bf16 data=normal",
     "m=2600 n=3304 k=72 x=bf16 w=bf16 w.layout=transposed data=normal",
+    "m=12,203 n=264 k=2056 x=bf16 w=bf16 residual=f32 in_place=residual data=normal",
+    "m=44 n=264 k=2080 w=q4_0 data=normal",
+    "m=130 n=4000 k=136 w=bf16 gate=silu data=normal",
     "m=40,100 n=1000 k=736 w=q4_0 data=normal",
-    "m=100,260 n=9000 k=96 w=q4_0 data=normal",
+    "m=100,400 n=7000 k=96 w=q4_0 data=normal",
     "m=260 n=3000 k=224 x=bf16 w=q8_0,wq8 data=normal",
     "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
     // The sizes of real models

@@ -103,6 +103,9 @@ static inline const dispatch *plan_dispatch(const plan *self, int index) {
     return (self->borrowed ? self->borrowed : self->dispatches) + index;
 }
 
+// Fills in a zeroed `plan` and returns NULL, or returns why it refuses.
+typedef const char *planner(const problem *problem, const capabilities *device, plan *plan);
+
 typedef struct variant variant;
 
 struct variant {
@@ -110,9 +113,7 @@ struct variant {
     const char *summary;
     const char *order; // variants that name the same summation order give the same bits
     arithmetic arithmetic;
-
-    // Fills in a zeroed `plan` and returns NULL, or returns why it refuses.
-    const char *(*plan)(const problem *problem, const capabilities *device, plan *plan);
+    planner *plan;
 
     // The fusions that its kernels do. `plan` never sees another, and may refuse these too: they
     // are then lowered. For the same bits, that must not depend on the rows any more than the order
@@ -185,8 +186,9 @@ void dispatch_f64(dispatch *self, double value);
 // Those of fusions are left out.
 void dispatch_numbers(dispatch *self, const problem *problem);
 
-// Hopper: describes a 16-bit operand of three axes to the copy engine, which is to fetch boxes of
-// `box_lines` lines of 64 values. Lines run along the last axis, or the middle one if `transposed`.
+// Hopper: describes a 16-bit operand of three or four axes to the copy engine, which is to fetch
+// boxes of `box_lines` lines of 64 values. Lines run along the last axis and follow each other
+// along the second; `transposed` swaps those two, for three axes.
 void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines);
 
 // Every operand but those of fusions, then those numbers.

@@ -57,17 +57,20 @@ static kernel_argument resolve(const program *program, const step *step, argumen
 
 static assay_status encode_tile_map(const cuda_driver *driver, view operand, argument given,
                                     CUtensorMap *map, assay_error *error) {
-    const int axes[] = {given.transposed ? 1 : 2, given.transposed ? 2 : 1, 0}; // innermost first
-    uint64_t sizes[3], stride_bytes[3];
-    for (int i = 0; i < 3; i++) { // an axis that is broadcast is one of size 1, with any stride
-        int64_t stride = operand.strides[axes[i]];
+    // Innermost first. An operand of three axes gets a fourth that is broadcast.
+    const int *axes = operand.rank == 4  ? (const int[]){3, 1, 2, 0}
+                      : given.transposed ? (const int[]){1, 2, 0, 3}
+                                         : (const int[]){2, 1, 0, 3};
+    uint64_t sizes[4], stride_bytes[4];
+    for (int i = 0; i < 4; i++) { // an axis that is broadcast is one of size 1, with any stride
+        int64_t stride = axes[i] < operand.rank ? operand.strides[axes[i]] : 0;
         sizes[i] = stride ? (uint64_t)operand.shape[axes[i]] : 1;
         stride_bytes[i] = stride ? 2 * (uint64_t)stride : 16;
     }
-    const uint32_t box[] = {64, (uint32_t)given.box_lines, 1}, steps[] = {1, 1, 1};
-    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3,
+    const uint32_t box[] = {64, (uint32_t)given.box_lines, 1, 1}, steps[] = {1, 1, 1, 1};
+    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4,
                      operand.address, sizes, stride_bytes + 1, box, steps, 0,
-                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 0);
+                     CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 0);
 }
 
 static assay_status launch_custom(const program *program, const step *step,

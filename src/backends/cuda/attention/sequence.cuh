@@ -91,13 +91,21 @@ struct sequence {
         return seen_by(row, row);
     }
 
-    // Turns a scaled product into a score, or into −infinity if the row does not see that position.
-    float score(float product, int row, int at) const {
+    bool sees(int row, int at) const {
         bool seen = seen_by(row).contains(at);
         if (mask.present && seen && at >= earlier.value)
             seen = mask.row(batch, row)[at - earlier.value] != 0;
-        if (CAPPED)
-            product = softcap * tanhf(product / softcap);
+        return seen;
+    }
+
+    float capped(float product) const {
+        return CAPPED ? softcap * tanhf(product / softcap) : product;
+    }
+
+    // Turns a scaled product into a score, or into −infinity if the row does not see that position.
+    float score(float product, int row, int at) const {
+        const bool seen = sees(row, at);
+        product = capped(product);
         return seen ? product * LOG2_E : -INFINITY;
     }
 
@@ -105,10 +113,14 @@ struct sequence {
         return TENSOR(NEW_KEYS)::present && at >= earlier.value;
     }
 
+    u32 slot_number(int at) const {
+        const u32 unwrapped = at - at_slot_zero;
+        return min(unwrapped, unwrapped - capacity);
+    }
+
     template <class side>
     auto slot(const side &from, int at) const {
-        const u32 unwrapped = at - at_slot_zero;
-        return from.cache.row(min(unwrapped, unwrapped - capacity), kv_head);
+        return from.cache.row(slot_number(at), kv_head);
     }
 
     // Four values of a key or a value that some row sees, as the cache has them or would.
@@ -125,6 +137,17 @@ struct sequence {
     }
 };
 
+inline float power_of_two(float exponent) {
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+    return power;
+}
+
+// score − largest. The floor keeps −infinity from meeting itself.
+inline float below(float score, float largest) {
+    return score - fmaxf(largest, -0x1.fffffep127f);
+}
+
 // The running state of a softmax. Weights are relative to the largest score so far, so whatever was
 // summed under an earlier one is multiplied by the factor that `raise_to` returns. A piece in which
 // nothing is seen changes no bit, which is why a row does not notice its neighbours' keys.
@@ -132,11 +155,7 @@ struct alignas(8) softmax_state {
     float largest = -INFINITY, total = 0;
 
     float weight_of(float score) const {
-        float weight; // the floor keeps −infinity from meeting itself
-        asm("ex2.approx.ftz.f32 %0, %1;"
-            : "=f"(weight)
-            : "f"(score - fmaxf(largest, -0x1.fffffep127f)));
-        return weight;
+        return power_of_two(below(score, largest));
     }
 
     float raise_to(float score) {

@@ -5,33 +5,11 @@
 // memory straight into operand registers, 16 bytes a load: which value of a head a lane gets does
 // not matter, as long as q and the result follow. The next keys are fetched while the values are
 // used.
-//
-// q is rounded to f16 after scaling by a power of two, so no activation overflows. The softmax's
-// weights are rounded to f16 too, times 2^14 to keep small ones from underflowing.
+#include "attention/halves.cuh"
 #include "attention/split.cuh"
-#include "common/mma.cuh"
 
 constexpr int WARPS = THREADS / WARP, OCTETS = QUERIES / 8;
-constexpr float WEIGHT_SCALE = 16384;
-static_assert(KEYS == 16 && DIM == HEAD_DIM && is_same<cached, f16>);
-
-using eight_halves = vector<u32, 4>;
-
-template <class side>
-eight_halves load_halves(const sequence &own, const side &from, int at, int column) {
-    eight_halves halves;
-    if (own.is_beside(at)) {
-        UNROLL
-        for (int i = 0; i < 2; i++) {
-            floats<4> fresh = own.load(from, at, column + 4 * i);
-            halves[2 * i] = round_pair<f16>(fresh[0], fresh[1]);
-            halves[2 * i + 1] = round_pair<f16>(fresh[2], fresh[3]);
-        }
-    } else {
-        (uint4 &)halves = load_once(own.slot(from, at).address(column));
-    }
-    return halves;
-}
+static_assert(KEYS == 16 && DIM == HEAD_DIM);
 
 // Volatile, or the compiler would keep all of q in registers that the loads in flight need more.
 inline eight_halves load_shared_again(const eight_halves *address) {
@@ -61,22 +39,20 @@ struct staged_queries {
         UNROLL
         for (int turn = 0; turn < ceil_div(QUERIES, WARPS); turn++) {
             const int query = turn * WARPS + threadIdx.x / WARP;
-            float largest = 0x1p-100f;
+            float largest = 0;
             UNROLL
             for (int i = 0; i < DIM / 32; i++)
                 largest = fmaxf(largest, fabsf(pairs[turn][i / 2][i % 2]));
-            // The largest lands in [2^14, 2^15).
-            const u32 exponent =
-                (__reduce_max_sync(ALL_LANES, __float_as_uint(largest)) >> 23) - 14;
-            const float factor = __uint_as_float((254 - exponent) << 23);
+            const query_scaling scaling(
+                __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(largest))));
             if (query >= QUERIES)
                 break;
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
-                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] =
-                    round_pair<f16>(pairs[turn][i][0] * factor, pairs[turn][i][1] * factor);
+                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] = round_pair<f16>(
+                    pairs[turn][i][0] * scaling.factor, pairs[turn][i][1] * scaling.factor);
             if (lane == 0)
-                scales[query] = __uint_as_float(exponent << 23);
+                scales[query] = scaling.undo;
         }
     }
 };
@@ -204,7 +180,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
             const float factor = states[octet].raise_to(max_over<4>(largest));
             UNROLL
             for (int i = 0; i < 4; i++)
-                states[octet].total += these[i] = states[octet].weight_of(these[i]) * WEIGHT_SCALE;
+                states[octet].total += these[i] =
+                    states[octet].weight_of(these[i]) * (1 << WEIGHT_EXPONENT);
             values.accumulate(
                 sums[octet],
                 {round_pair<f16>(these[0], these[1]), round_pair<f16>(these[2], these[3])}, factor);

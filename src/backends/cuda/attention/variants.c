@@ -1,11 +1,9 @@
-#include "backends/cuda/cuda.h"
-#include "ops/attention.h"
+#include "backends/cuda/attention/plans.h"
 
-enum { WARP = 32, WIDEST_TUNED_HEAD = 256, MOST_SPLITS = 64 };
+enum { MOST_SPLITS = 64 };
 
-// A kernel that takes ATTENTION_PARAMETERS.
-static dispatch *plan_attention(const problem *problem, plan *plan, const char *source,
-                                const char *entry, int64_t groups_in_sequence, int threads) {
+dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,
+                              const char *entry, int64_t groups_in_sequence, int threads) {
     const int64_t *axes = problem->axes;
     const double *parameters = problem->parameters;
     dispatch *kernel =
@@ -33,13 +31,13 @@ static int padded_dim(const problem *problem) {
     return (int)max_i64(next_power_of_two(problem->axes[ATTENTION_HEAD_DIM]), 64);
 }
 
-static int64_t queries_in_sequence(const problem *problem) {
-    return problem->axes[ATTENTION_ROWS] * problem->axes[ATTENTION_HEADS];
-}
-
-// The (row, head) pairs that share a KV head.
-static int64_t queries_in_group(const problem *problem) {
-    return queries_in_sequence(problem) / problem->axes[ATTENTION_KV_HEADS];
+const char *cuda_refuse_halves(const problem *problem) {
+    const view *keys = &problem->views[ATTENTION_KEY_CACHE],
+               *values = &problem->views[ATTENTION_VALUE_CACHE];
+    if (keys->type != ASSAY_F16 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
+        return "needs an aligned f16 cache";
+    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
+    return dim == 64 || dim == 128 || dim == 256 ? NULL : "takes heads of 64, 128 or 256 values";
 }
 
 // ---- Keys split across the device ----
@@ -72,16 +70,17 @@ static const char *plan_split(const problem *problem, const capabilities *device
         return "takes up to 2^30 rows × heads";
     int dim = padded_dim(problem), splits = choose_splits(problem, device, &shape);
     int64_t chunks = ceil_div(queries_in_group(problem), shape.queries);
-    dispatch *split = plan_attention(problem, plan, shape.source, shape.entry,
-                                     chunks * splits * axes[ATTENTION_KV_HEADS], shape.threads);
+    dispatch *split =
+        cuda_plan_attention(problem, plan, shape.source, shape.entry,
+                            chunks * splits * axes[ATTENTION_KV_HEADS], shape.threads);
     dispatch_define(split, "DIM", dim);
     dispatch_define(split, "KEYS", shape.tile / shape.workers);
     dispatch_define(split, "QUERIES", shape.queries);
     dispatch_define(split, "RESIDENT", shape.per_unit);
     split->shared_bytes = shape.workers * shape.queries * (dim + 2) * (int)sizeof(float);
     if (splits > 1)
-        plan_attention(problem, plan, "attention/combine.cu", "attention_combine",
-                       queries_in_sequence(problem), dim);
+        cuda_plan_attention(problem, plan, "attention/combine.cu", "attention_combine",
+                            queries_in_sequence(problem), dim);
 
     int64_t results =
         splits > 1 ? axes[ATTENTION_BATCH] * queries_in_sequence(problem) * splits : 0;
@@ -95,13 +94,10 @@ static const char *plan_split(const problem *problem, const capabilities *device
 }
 
 static const char *plan_split_mma(const problem *problem, const capabilities *device, plan *plan) {
-    const view *keys = &problem->views[ATTENTION_KEY_CACHE],
-               *values = &problem->views[ATTENTION_VALUE_CACHE];
+    const char *refusal = cuda_refuse_halves(problem);
+    if (refusal)
+        return refusal;
     int dim = padded_dim(problem);
-    if (keys->type != ASSAY_F16 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
-        return "needs an aligned f16 cache";
-    if (dim != problem->axes[ATTENTION_HEAD_DIM] || dim > WIDEST_TUNED_HEAD)
-        return "takes heads of 64, 128 or 256 values";
     // A multiprocessor gets enough warps to have 64 KiB of loads in flight.
     int warps = dim == 256 ? 4 : 8, per_unit = dim == 128 ? 1 : 2;
     int queries = queries_in_group(problem) > 8 && dim < 256 ? 16 : 8;
@@ -133,7 +129,7 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows, and is not invariant";
     int dim = padded_dim(problem);
-    dispatch *kernel = plan_attention(
+    dispatch *kernel = cuda_plan_attention(
         problem, plan, "attention/fused.cu", "attention_fused",
         ceil_div(problem->axes[ATTENTION_ROWS], TILE) * problem->axes[ATTENTION_HEADS], 256);
     dispatch_define(kernel, "DIM", dim);
@@ -143,17 +139,22 @@ static const char *plan_fused(const problem *problem, const capabilities *device
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    plan_attention(problem, plan, "attention/plain.cu", "attention_plain",
-                   queries_in_sequence(problem), 64);
+    cuda_plan_attention(problem, plan, "attention/plain.cu", "attention_plain",
+                        queries_in_sequence(problem), 64);
     return NULL;
 }
 
+#define ROUNDS_TO_F16                                                                              \
+    { .activation_roundoff = 0x1p-11, .tensor_cores = true }
+
+// The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_attention_variants[] = {
-    {"split_mma",
-     "up to 8 rows, keys split across the device, on tensor cores",
-     "mma, tiles take turns",
-     {.activation_roundoff = 0x1p-11, .tensor_cores = true},
-     plan_split_mma},
+    {"warpgroup_tiles", "many rows over an f16 cache, on Hopper's wgmma and copy engine",
+     "wgmma, spans of tiles in order", ROUNDS_TO_F16, cuda_plan_warpgroup_tiles},
+    {"warp_tiles", "many rows over an f16 cache, on mma.sync and cp.async",
+     "mma, spans of tiles in order", ROUNDS_TO_F16, cuda_plan_warp_tiles},
+    {"split_mma", "up to 8 rows, keys split across the device, on tensor cores",
+     "mma, tiles take turns", ROUNDS_TO_F16, plan_split_mma},
     {"split_fma", "up to 8 rows, keys split across the device", "tiles take turns",
      .plan = plan_split_fma},
     {"fused", "many rows, in tiles of 64 rows by 64 keys", "tiles in order", .plan = plan_fused},

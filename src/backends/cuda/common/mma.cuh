@@ -23,6 +23,13 @@ void mma(floats<4> &sums, const vector<u32, 4> &a, const vector<u32, 2> &b) {
 #undef MMA
 }
 
+// For 16 columns: `b` is two B operands, and `sums` two results.
+template <class T>
+void mma_twice(floats<4> *sums, const vector<u32, 4> &a, const vector<u32, 4> &b) {
+    mma<T>(sums[0], a, {b[0], b[1]});
+    mma<T>(sums[1], a, {b[2], b[3]});
+}
+
 // Two floats in one register, rounded to nearest.
 template <class T>
 u32 round_pair(float first, float second) {
@@ -41,4 +48,23 @@ inline u32 split_off_pair(float &first, float &second) {
     first -= __uint_as_float(pair << 16);
     second -= __uint_as_float(pair & 0xffff0000);
     return pair;
+}
+
+// Results leave their registers 16 columns at a time: neighbouring lanes swap a pair, so that each
+// has 4 values side by side, from column_of_run() on, of row g or, if `lower`, of row g + 8.
+inline floats<4> gather_run(const floats<4> &left, const floats<4> &right, int lower) {
+    const bool odd = threadIdx.x % 2;
+    floats<4> run;
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        const float first = left[2 * lower + i], second = right[2 * lower + i];
+        const float other = __shfl_xor_sync(0xffffffff, odd ? first : second, 1);
+        run[i] = odd ? other : first;
+        run[i + 2] = odd ? second : other;
+    }
+    return run;
+}
+
+inline int column_of_run() {
+    return threadIdx.x % 2 * 8 + threadIdx.x % 4 / 2 * 4;
 }

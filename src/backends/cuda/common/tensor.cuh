@@ -19,6 +19,22 @@ struct alignas(sizeof(T) * COUNT > 16 ? 16 : sizeof(T) * COUNT) vector {
 template <int COUNT>
 using floats = vector<float, COUNT>;
 
+// In one instruction, which the compiler would at times split into one for each value.
+template <class T, int COUNT>
+void store_whole(T *address, const vector<T, COUNT> &values) {
+    constexpr int BYTES = sizeof values;
+    const u32 *words = (const u32 *)&values;
+    if constexpr (BYTES == 16)
+        asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]),
+                     "r"(words[1]), "r"(words[2]), "r"(words[3])
+                     : "memory");
+    else if constexpr (BYTES == 8)
+        asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(words[0]), "r"(words[1])
+                     : "memory");
+    else
+        *(vector<T, COUNT> *)address = values;
+}
+
 // A length that no index reaches. Where the plan knows that a loop fits its data, passing this
 // compiles the bounds checks away.
 struct endless {
@@ -104,7 +120,7 @@ struct tensor_row {
                 *address(column + i) = stored[i];
         }
         if (ALIGNED && column < length)
-            *(decltype(stored) *)address(column) = stored;
+            store_whole(address(column), stored);
     }
 };
 

@@ -1,4 +1,5 @@
-#include "elementwise/activations.cuh"
+#include "common/activations.cuh"
+#include "elementwise/runs.cuh"
 
 KERNEL gated_activation(TENSOR(GATE) gate, TENSOR(UP) up, TENSOR(OUT) out, ELEMENTWISE_SHAPE,
                         int uses_gelu) {

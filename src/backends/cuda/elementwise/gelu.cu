@@ -1,4 +1,5 @@
-#include "elementwise/activations.cuh"
+#include "common/activations.cuh"
+#include "elementwise/runs.cuh"
 
 KERNEL gelu(TENSOR(X) x, TENSOR(OUT) out, ELEMENTWISE_SHAPE) {
     for_each_run(out, batches, rows, dim, [&](const run &at) {

@@ -14,13 +14,13 @@ enum { W_AXIS_N = 1, W_AXIS_K = 2, WARP = 32 };
 dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *source,
                             const char *entry, int threads, int rows, int columns);
 
-// many_rows.c
-const char *cuda_plan_warpgroup_packed(const problem *problem, const capabilities *device,
-                                       plan *plan);
-const char *cuda_plan_warpgroup_bf16(const problem *problem, const capabilities *device,
-                                     plan *plan);
-const char *cuda_plan_register_tiles(const problem *problem, const capabilities *device,
-                                     plan *plan);
-const char *cuda_plan_warpgroup_matrix(const problem *problem, const capabilities *device,
-                                       plan *plan);
-const char *cuda_plan_warp_matrix(const problem *problem, const capabilities *device, plan *plan);
+// Whether x, after any norm, has more bits than a bf16.
+static inline bool cuda_has_x_to_round(const problem *problem) {
+    return problem->views[MATMUL_X].type != ASSAY_BF16 || problem->views[MATMUL_NORM_WEIGHT].rank;
+}
+
+// warpgroup_plans.c
+planner cuda_plan_warpgroup_packed, cuda_plan_warpgroup_bf16, cuda_plan_warpgroup_matrix;
+
+// warp_plans.c
+planner cuda_plan_warp_packed, cuda_plan_warp_bf16, cuda_plan_warp_matrix, cuda_plan_register_tiles;

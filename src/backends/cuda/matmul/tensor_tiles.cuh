@@ -1,18 +1,17 @@
-// What the tensor-core products of many rows share: how a tile lies in shared memory, the order in
-// which tiles are taken, and how sums leave their registers.
+// What the tensor-core products of many rows share: how a tile lies in shared memory, and the order
+// in which tiles are taken.
 #pragma once
 
-#include "matmul/product.cuh"
+#include "common/shared_lines.cuh"
+#include "matmul/destination.cuh"
 
 constexpr int TILE_K = 64;
 
-// ROWS rows of x or w by 64 of k, as lines of 128 bytes in which 16-byte piece p of line l is kept
-// at p xor (l mod 8), so that no access meets a bank twice. If the operand lies ALONG_K, a line is
-// a row. If not, a line is 64 rows at one k, and each 64 rows make a panel of 64 lines.
+// ROWS rows of x or w by 64 of k. If the operand lies ALONG_K, a line is a row. If not, a line is
+// 64 rows at one k, and each 64 rows make a panel of 64 lines.
 template <int ROWS, bool ALONG_K>
-struct alignas(1024) operand_tile {
+struct operand_tile : shared_lines<ROWS> {
     static_assert(ALONG_K || ROWS % 64 == 0);
-    uint4 lines[ROWS][8];
 
     static int line_of(int row, int k) {
         return ALONG_K ? row : row / 64 * 64 + k;
@@ -21,50 +20,59 @@ struct alignas(1024) operand_tile {
     static int piece_of(int row, int k) {
         return ALONG_K ? k / 8 : row % 64 / 8;
     }
+
+    // By the whole block. What lies past the last row or the end of k arrives as zeros.
+    template <class operand>
+    void start_copies(const operand &matrix, int batch, int first_row, int rows, int first_k,
+                      int k) {
+        UNROLL
+        for (int turn = 0; turn < ROWS * 8 / THREADS; turn++) {
+            const int line = turn * (THREADS / 8) + threadIdx.x / 8, piece = threadIdx.x % 8;
+            const int row = first_row + (ALONG_K ? line : line / 64 * 64 + 8 * piece);
+            const int at = first_k + (ALONG_K ? 8 * piece : line % 64);
+            const int count = row < rows && at < k ? min(ALONG_K ? k - at : rows - row, 8) : 0;
+            start_copy(this->piece(line, piece),
+                       count ? (void *)matrix.row(batch, row).address(at) : matrix.data, 2 * count);
+        }
+    }
+
+    // 16 rows by 16 of k: as mma's A operand, or as the B operands of twice 8 rows.
+    vector<u32, 4> read_a(int row, int at) const {
+        return read(row + threadIdx.x / 8 % 2 * 8, at + threadIdx.x / 16 % 2 * 8);
+    }
+
+    vector<u32, 4> read_b(int row, int at) const {
+        return read(row + threadIdx.x / 16 % 2 * 8, at + threadIdx.x / 8 % 2 * 8);
+    }
+
+  private:
+    vector<u32, 4> read(int row, int at) const {
+        return this->template read_blocks<!ALONG_K>(line_of(row, at), piece_of(row, at));
+    }
 };
 
-// Tile `index` of a product that has `down` by `across` of them in each matrix. They go down bands
-// of 8 before they go across, so those that run at the same time share their operands in L2.
+// Tile `index` of a product that has `down` by `across` of them in each matrix. They go down a band
+// of tiles before they go across, so those that run at the same time share their operands in L2.
 struct tile_place {
     int batch, row, column;
 
-    tile_place(u32 index, u32 down, u32 across) {
-        constexpr u32 BAND = 8;
+    tile_place(u32 index, u32 down, u32 across, u32 band = 8) {
+
         batch = index / (down * across);
         index %= down * across;
-        const u32 first = index / (BAND * across) * BAND, height = min(down - first, BAND);
+        const u32 first = index / (band * across) * band, height = min(down - first, band);
         index -= first * across;
         row = first + index % height;
         column = index / height;
     }
 };
 
-// Stores a warp's 16 rows by 8 × COUNT columns, held as mma.cuh describes. Neighbouring lanes first
-// swap a pair, so that each has 4 values side by side and a row is written 16 columns at a time.
-template <int COUNT>
-void store_sums(const floats<4> (&sums)[COUNT], TENSOR(OUT) out, TENSOR(BIAS) bias, float softcap,
-                int batch, int row, int column, int m, int n) {
-    const bool odd = threadIdx.x % 2;
-    row += threadIdx.x % WARP / 4;
-    column += odd * 8 + threadIdx.x % 4 / 2 * 4;
-    UNROLL
-    for (int lower = 0; lower < 2; lower++) {
-        const auto own = out.row(batch, row + 8 * lower);
-        const int length = row + 8 * lower < m ? n : 0;
-        UNROLL
-        for (int i = 0; i < COUNT; i += 2) {
-            floats<4> run;
-            UNROLL
-            for (int j = 0; j < 2; j++) {
-                const float left = sums[i][2 * lower + j], right = sums[i + 1][2 * lower + j];
-                const float other = __shfl_xor_sync(0xffffffff, odd ? left : right, 1);
-                run[j] = odd ? other : left;
-                run[j + 2] = odd ? right : other;
-            }
-            UNROLL
-            for (int j = 0; j < 4; j++)
-                run[j] = finish(run[j], bias, min(column + 8 * i + j, n - 1), CAPPED ? softcap : 0);
-            own.store(column + 8 * i, length, run);
-        }
-    }
-}
+// The rows of an operand that its tile `index` reads. The copy engine is slow to make up rows that
+// do not exist, so a tile that would end past the last moves back, over rows that are not its own.
+template <int ROWS>
+struct tile_rows {
+    int first_new, first;
+
+    tile_rows(int index, int rows)
+        : first_new(index * ROWS), first(max(min(first_new, ceil_div(rows, 8) * 8 - ROWS), 0)) {}
+};

@@ -7,6 +7,7 @@ dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *sour
         axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     dispatch_problem(kernel, problem);
+    dispatch_fusions(kernel, problem);
     dispatch_i32(kernel, problem->views[MATMUL_W].settled);
     return kernel;
 }
@@ -26,25 +27,31 @@ typedef struct mma_shape {
     int warps, tiles, depth;
 } mma_shape;
 
-// Whether two tiles of w overflow the 64 registers that each of 16 warps gets.
-static bool needs_registers(const view *w) {
-    return format_of(w->type)->has_minimum || format_of(w->type)->group_scale_bits;
+// That a lane needs for 16 × 64 weights. Scales of several parts take some more to work out.
+static int registers_for_tile(const view *w) {
+    const format *storage = format_of(w->type);
+    int held = (int)ceil_div(format_bytes(w->type, 16 * 64), 4 * WARP);
+    return held + (storage->has_minimum || storage->group_scale_bits ? 4 : 0);
 }
 
+// All blocks should run at once, evenly spread, since a second wave costs a second trip to memory.
 // The warps set the order of the sum, so they follow from w alone.
 static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
+    enum { MOST_WARPS = 16, WEIGHT_REGISTERS = 48 };
+    const view *w = &problem->views[MATMUL_W];
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
-    int64_t tiles_each = ceil_div(problem->axes[MATMUL_N], 16) / device->compute_units;
-    if (tiles_each < 3) { // latency decides: many warps, and if it can be, one round with none idle
-        int most = steps > 16 && needs_registers(&problem->views[MATMUL_W]) ? 8 : 16;
-        int depth = (int)ceil_div(steps, most * ceil_div(steps, 32));
-        return (mma_shape){(int)min_i64(ceil_div(steps, depth), most), 1, depth};
+    int64_t tiles = ceil_div(ceil_div(problem->axes[MATMUL_N], 16), device->compute_units);
+    int64_t held = WEIGHT_REGISTERS / registers_for_tile(w);
+    if (tiles <= min_i64(held, 4)) { // latency decides: a block each, and one round if it can be
+        int64_t turns = ceil_div(steps, MOST_WARPS), fit = min_i64(held / tiles, 4);
+        return (mma_shape){(int)ceil_div(steps, turns), (int)tiles,
+                           (int)(turns <= fit ? turns : min_i64(fit, 2))};
     }
-    int warps = (int)min_i64(steps, 8);
-    // Bandwidth decides. Tiles that share a block share its loads of x, which would otherwise
-    // outweigh small weights.
-    if (problem->views[MATMUL_W].packing)
-        return (mma_shape){warps, tiles_each >= 6 ? 4 : 2, 1};
+    // Bandwidth decides, and each multiprocessor has two blocks. Tiles that share a block share its
+    // loads of x, which would otherwise outweigh small weights.
+    int warps = (int)min_i64(steps, MOST_WARPS / 2), half = (int)ceil_div(tiles, 2);
+    if (w->packing)
+        return (mma_shape){warps, half <= min_i64(held, 7) ? half : 4, 1};
     return problem->axes[MATMUL_M] > 2 ? (mma_shape){warps, 2, 1} : (mma_shape){warps, 1, 3};
 }
 
@@ -60,23 +67,25 @@ static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms
     dispatch_define(kernel, "WHOLE_ROUNDS",
                     problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
     dispatch_define(kernel, "TILES", shape.tiles);
+
     dispatch_define(kernel, "DEPTH", shape.depth);
-    // A second block leaves room for the next kernel to start, but only 64 registers to 16 warps.
-    dispatch_define(kernel, "RESIDENT", shape.warps > 8 && x_terms > 1 ? 1 : 2);
+    // Two blocks of more warps would leave them too few registers to load all of x at once.
+    dispatch_define(kernel, "RESIDENT", shape.warps > 8 ? 1 : 2);
     return matmul_refuse_many_rows(problem);
 }
 
 static const char *plan_rows_mma_bf16(const problem *problem, const capabilities *device,
                                       plan *plan) {
-    if (problem->views[MATMUL_X].type == ASSAY_BF16)
+    if (!cuda_has_x_to_round(problem))
         return "has nothing to round: x is bf16 already";
     return plan_mma(problem, choose_mma_shape(problem, device), 1, plan);
 }
 
 static const char *plan_rows_mma(const problem *problem, const capabilities *device, plan *plan) {
     static const int terms[] = {[ASSAY_F32] = 3, [ASSAY_F16] = 2, [ASSAY_BF16] = 1};
-    return plan_mma(problem, choose_mma_shape(problem, device),
-                    terms[problem->views[MATMUL_X].type], plan);
+    assay_type type =
+        problem->views[MATMUL_NORM_WEIGHT].rank ? ASSAY_F32 : problem->views[MATMUL_X].type;
+    return plan_mma(problem, choose_mma_shape(problem, device), terms[type], plan);
 }
 
 // ---- rows_fma ----
@@ -147,40 +156,46 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+#define ROUNDS_X                                                                                   \
+    { .activation_roundoff = 0x1p-8, .tensor_cores = true }
+#define ROUNDS_BOTH                                                                                \
+    { .activation_roundoff = 0x1p-8, .weight_roundoff = 0x1.04p-8, .tensor_cores = true }
+
+enum { FUSES_AFTER = FUSION_GATE | FUSION_RESIDUAL, FUSES_ALL = FUSION_NORM | FUSES_AFTER };
+
+// The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_matmul_variants[] = {
-    {"rows_mma_bf16",
-     "up to 8 rows on tensor cores, x rounded to bf16",
-     "mma, warps take turns",
-     {.activation_roundoff = 0x1p-8, .tensor_cores = true},
-     plan_rows_mma_bf16},
-    {"rows_mma",
-     "up to 8 rows on tensor cores, x split exactly into bf16 terms",
-     "mma by terms, warps take turns",
-     {.tensor_cores = true},
-     plan_rows_mma},
-    {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
-    {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
-     .plan = plan_columns_fma},
-    {"warpgroup_packed",
-     "many rows times packed weights on Hopper, both rounded to bf16",
-     "mma in order",
-     {.activation_roundoff = 0x1p-8, .weight_roundoff = 0x1.04p-8, .tensor_cores = true},
-     cuda_plan_warpgroup_packed},
-    {"warpgroup_bf16",
-     "warpgroup_matrix, after rounding x to bf16",
-     "mma in order",
-     {.activation_roundoff = 0x1p-8, .tensor_cores = true},
-     cuda_plan_warpgroup_bf16},
+    {"warpgroup_packed", "many rows times packed weights on Hopper, both rounded to bf16",
+     "mma in order, in shares set by w", ROUNDS_BOTH, cuda_plan_warpgroup_packed, FUSES_ALL},
+    {"warpgroup_bf16", "warpgroup_matrix, after rounding x to bf16",
+     "mma in order, in shares set by the tiles", ROUNDS_X, cuda_plan_warpgroup_bf16, FUSES_ALL},
     {"warpgroup_matrix",
      "many rows of bf16 or f16 on Hopper's wgmma, fed by its copy engine",
-     "mma in order",
+     "mma in order, in shares set by the tiles",
      {.tensor_cores = true},
-     cuda_plan_warpgroup_matrix},
+     cuda_plan_warpgroup_matrix,
+     FUSES_AFTER},
+    {"warp_packed", "many rows times packed weights on mma.sync, both rounded to bf16",
+     "mma in order", ROUNDS_BOTH, cuda_plan_warp_packed, FUSES_ALL},
+    {"warp_bf16", "warp_matrix, after rounding x to bf16", "mma in order", ROUNDS_X,
+     cuda_plan_warp_bf16, FUSES_ALL},
     {"warp_matrix",
      "many rows of bf16 or f16 on mma.sync, fed by cp.async",
      "mma in order",
      {.tensor_cores = true},
-     cuda_plan_warp_matrix},
+     cuda_plan_warp_matrix,
+     FUSES_AFTER},
+    {"rows_mma_bf16", "up to 8 rows on tensor cores, x rounded to bf16", "mma, warps take turns",
+     ROUNDS_X, plan_rows_mma_bf16, FUSES_ALL},
+    {"rows_mma",
+     "up to 8 rows on tensor cores, x split exactly into bf16 terms",
+     "mma by terms, warps take turns",
+     {.tensor_cores = true},
+     plan_rows_mma,
+     FUSES_ALL},
+    {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
+    {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
+     .plan = plan_columns_fma},
     {"register_tiles", "many rows in float32, up to 8 × 8 outputs for each thread", "in order",
      .plan = cuda_plan_register_tiles},
     {"tiled", "64 × 64 tiles in shared memory", "in order", .plan = plan_tiled},

@@ -86,7 +86,7 @@ struct cut {
     u64 sum; // of the measures of those that are
 };
 
-// Before Hopper a kernel may declare only 48 KiB, so there every kind of search uses these bins.
+// A kernel may declare only 48 KiB, so every kind of search uses these bins.
 inline u32 *common_bins() {
     __shared__ u32 words[4 * THREADS];
     return words;
@@ -98,11 +98,8 @@ inline u32 *common_bins() {
 template <bool ANY_KEY, class function>
 cut find_cut(const logit_row &row, u64 target, function measure) {
     constexpr int BINS = 2 * THREADS;
-#if __CUDA_ARCH__ >= 900
-    __shared__ u32 low_words[BINS], high_words[BINS]; // 64-bit atomics would be loops
-#else
+    // In two words, because 64-bit atomics would be loops.
     u32 *const low_words = common_bins(), *const high_words = low_words + BINS;
-#endif
     __shared__ cut found;
     __shared__ u64 found_above;
     u64 prefix = 0, above = 0;

@@ -2,8 +2,6 @@
 // where a tanh built from exp would give infinity over infinity.
 #pragma once
 
-#include "elementwise/runs.cuh"
-
 inline float silu_of(float x) {
     return x / (1 + expf(-x));
 }

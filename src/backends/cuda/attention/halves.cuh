@@ -1,0 +1,40 @@
+// How attention's operands become f16, for the tensor cores.
+#pragma once
+
+#include "attention/sequence.cuh"
+#include "common/mma.cuh"
+
+static_assert(is_same<cached, f16>);
+
+// The softmax's weights are rounded times 2^14, which keeps small ones from underflowing.
+constexpr int WEIGHT_EXPONENT = 14;
+
+// A query is rounded after scaling by the power of two that brings its largest magnitude into
+// [2^14, 2^15), so no activation overflows.
+struct query_scaling {
+    float factor, undo;
+
+    query_scaling(float largest) {
+        const u32 exponent = (__float_as_uint(fmaxf(largest, 0x1p-100f)) >> 23) - 14;
+        factor = __uint_as_float((254 - exponent) << 23);
+        undo = __uint_as_float(exponent << 23);
+    }
+};
+
+using eight_halves = vector<u32, 4>;
+
+template <class side>
+eight_halves load_halves(const sequence &own, const side &from, int at, int column) {
+    eight_halves halves;
+    if (own.is_beside(at)) {
+        UNROLL
+        for (int i = 0; i < 2; i++) {
+            floats<4> fresh = own.load(from, at, column + 4 * i);
+            halves[2 * i] = round_pair<f16>(fresh[0], fresh[1]);
+            halves[2 * i + 1] = round_pair<f16>(fresh[2], fresh[3]);
+        }
+    } else {
+        (uint4 &)halves = load_once(own.slot(from, at).address(column));
+    }
+    return halves;
+}

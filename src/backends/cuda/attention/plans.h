@@ -1,0 +1,26 @@
+// What the plans of attention share.
+#pragma once
+
+#include "backends/cuda/cuda.h"
+#include "ops/attention.h"
+
+enum { WARP = 32, WIDEST_TUNED_HEAD = 256 };
+
+// A kernel that takes ATTENTION_PARAMETERS.
+dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,
+                              const char *entry, int64_t groups_in_sequence, int threads);
+
+// Why the tensor cores cannot take this cache; NULL if they can.
+const char *cuda_refuse_halves(const problem *problem);
+
+static inline int64_t queries_in_sequence(const problem *problem) {
+    return problem->axes[ATTENTION_ROWS] * problem->axes[ATTENTION_HEADS];
+}
+
+// The (row, head) pairs that share a KV head.
+static inline int64_t queries_in_group(const problem *problem) {
+    return queries_in_sequence(problem) / problem->axes[ATTENTION_KV_HEADS];
+}
+
+// tile_plans.c
+planner cuda_plan_warpgroup_tiles, cuda_plan_warp_tiles;

@@ -1,0 +1,107 @@
+// Plans for attention in tiles on tensor cores: see tiles.cuh and spans.cuh.
+#include "backends/cuda/attention/plans.h"
+
+// Shorter spans would speed up an invariant decode step, and slow down its prefill.
+enum { SPAN = 1024 };
+
+#define MOST_SCRATCH_BYTES (256 * MIB)
+
+typedef struct tile_shape {
+    const char *source, *entry;
+    int queries, keys, threads;
+} tile_shape;
+
+// The most spans that the rows of a call can see between them.
+static int64_t count_spans(const problem *problem) {
+    int64_t rows = problem->axes[ATTENTION_ROWS],
+            window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t keys =
+        problem->axes[ATTENTION_CAPACITY] + (problem->views[ATTENTION_NEW_KEYS].rank ? rows : 0);
+    return window ? ceil_div(min_i64(keys, window - 1 + rows), SPAN) + 1 : ceil_div(keys, SPAN);
+}
+
+static void add_spans(dispatch *kernel, int span, int64_t kept) {
+    dispatch_define(kernel, "SPAN", span);
+    dispatch_scratch(kernel, 0);
+    dispatch_i32(kernel, kept);
+}
+
+// Leaves a group for each item. Spans are spread if the tiles of queries alone would leave most of
+// the device idle; otherwise only an invariant call pays for having them.
+static dispatch *plan_tiles(const problem *problem, const capabilities *device, tile_shape shape,
+                            plan *plan) {
+    const int64_t *axes = problem->axes;
+    int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS];
+    int64_t kept = count_spans(problem);
+    int64_t result_bytes = (axes[ATTENTION_HEAD_DIM] + 4) * (int64_t)sizeof(float);
+    int64_t scratch_bytes =
+        saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), kept * result_bytes);
+    int64_t spread = min_i64(device->compute_units / (axes[ATTENTION_BATCH] * tiles), kept);
+    bool spreads = spread > 1 && scratch_bytes <= MOST_SCRATCH_BYTES;
+
+    dispatch *kernel = cuda_plan_attention(problem, plan, shape.source, shape.entry,
+                                           spreads ? tiles * spread : tiles, shape.threads);
+    dispatch_define(kernel, "QUERIES", shape.queries);
+    dispatch_define(kernel, "KEYS", shape.keys);
+    dispatch_define(kernel, "SPREAD", spreads);
+    add_spans(kernel, spreads || problem->invariant ? SPAN : 0, kept);
+    dispatch_i32(kernel, spread);
+    dispatch_i32(kernel, kernel->groups);
+    plan->scratch_bytes = spreads ? scratch_bytes : 16;
+    if (spreads)
+        add_spans(cuda_plan_attention(problem, plan, "attention/join_spans.cu",
+                                      "attention_join_spans", queries_in_sequence(problem),
+                                      (int)axes[ATTENTION_HEAD_DIM] / 4),
+                  SPAN, kept);
+    return kernel;
+}
+
+static const char *refuse_tiles(const problem *problem) {
+    if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS && !problem->invariant)
+        return "takes more than 8 rows, or any number if invariant";
+    if (problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem) > INT32_MAX / 2)
+        return "takes up to 2^30 batch × rows × heads";
+    return cuda_refuse_halves(problem);
+}
+
+static int head_bytes(const problem *problem) {
+    return 2 * (int)problem->axes[ATTENTION_HEAD_DIM];
+}
+
+const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *device, plan *plan) {
+    const char *refusal = refuse_tiles(problem);
+    if (refusal)
+        return refusal;
+    tile_shape shape = {"attention/warp_tiles.cu", "attention_warp_tiles", 64, 64, 4 * WARP};
+    plan_tiles(problem, device, shape, plan)->shared_bytes =
+        (shape.queries + 2 * shape.keys) * head_bytes(problem);
+    return NULL;
+}
+
+// Narrow heads have the most softmax to hide, and the registers for a third warpgroup to hide it.
+static int choose_warpgroups(const problem *problem, const capabilities *device) {
+    int64_t queries = problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem);
+    if (problem->axes[ATTENTION_HEAD_DIM] == 64 && queries >= 2L * 192 * device->compute_units)
+        return queries_in_group(problem) > 128 ? 3 : 1;
+    return queries_in_group(problem) > 64 && queries > 64L * device->compute_units ? 2 : 1;
+}
+
+const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities *device,
+                                      plan *plan) {
+    enum { STAGES = 2, BARRIER_BYTES = 1024 };
+    const char *refusal = device->architecture == 90 ? refuse_tiles(problem) : NEEDS_HOPPER;
+    if (refusal)
+        return refusal;
+    int warpgroups = choose_warpgroups(problem, device);
+    tile_shape shape = {"attention/warpgroup_tiles.cu", "attention_warpgroup_tiles",
+                        64 * warpgroups, problem->axes[ATTENTION_HEAD_DIM] == 256 ? 64 : 128,
+                        (warpgroups + 1) * 4 * WARP};
+    dispatch *kernel = plan_tiles(problem, device, shape, plan);
+    kernel->groups = min_i64(kernel->groups, device->compute_units);
+    kernel->shared_bytes =
+        (shape.queries + 2 * STAGES * shape.keys) * head_bytes(problem) + 2 * BARRIER_BYTES;
+    dispatch_define(kernel, "STAGES", STAGES);
+    dispatch_tile_map(kernel, ATTENTION_KEY_CACHE, false, shape.keys);
+    dispatch_tile_map(kernel, ATTENTION_VALUE_CACHE, false, shape.keys);
+    return NULL;
+}

@@ -1,0 +1,269 @@
+// What the tensor-core kernels for many rows share: all but their two products.
+//
+// A query is a (row, head) pair. An item of work is QUERIES of those that share a KV head, 16 for
+// each warp, so keys are read once for their whole group. It walks the keys that they see in tiles
+// of KEYS, which start at multiples of KEYS whatever the rows: a tile of which a row sees nothing
+// changes none of its bits. Scores, weights and sums stay in registers, held as mma.cuh describes.
+#pragma once
+
+#include "attention/spans.cuh"
+#include "common/shared_lines.cuh"
+
+// The spans of a tile of queries are dealt out to `spread` items.
+#define TILE_PARAMETERS SPAN_PARAMETERS, int spread, int items
+
+static_assert(SPAN % KEYS == 0);
+
+struct item {
+    i64 batch;
+    int kv_head, share, spread, first_query, last_query;
+
+    // Later rows see more keys, so they go first.
+    item(u32 index, int rows, int spread_) : spread(SPREAD ? spread_ : 1) {
+        const u32 tiles = ceil_div(rows * GROUP, QUERIES), rest = index / KV_HEADS / spread;
+        kv_head = index % KV_HEADS;
+        share = index / KV_HEADS % spread;
+        first_query = (tiles - 1 - rest % tiles) * QUERIES;
+        last_query = min(first_query + QUERIES, rows * GROUP) - 1;
+        batch = rest / tiles;
+    }
+
+    bool has(int query) const {
+        return first_query + query <= last_query;
+    }
+
+    // A spare query repeats the last.
+    int row_of(int query) const {
+        return u32(min(first_query + query, last_query)) / GROUP;
+    }
+
+    int head_of(int query) const {
+        return kv_head * GROUP + u32(min(first_query + query, last_query)) % GROUP;
+    }
+
+    // Calls visit(tiles) for each of its spans, where `tiles` begins with a tile and is not empty.
+    template <class visitor>
+    void for_each_span(const sequence &own, visitor visit) const {
+        key_range seen = own.seen_by(row_of(0), row_of(QUERIES - 1));
+        seen.begin = u32(seen.begin) / KEYS * KEYS;
+        if constexpr (SPAN == 0)
+            visit(seen);
+        else
+            for (int first = (span_of(seen.begin) + share) * SPAN; first < seen.end;
+                 first += spread * SPAN)
+                visit(key_range{max(first, seen.begin), min(first + SPAN, seen.end)});
+    }
+};
+
+// ROWS queries, keys or values, with a panel of ROWS lines for each 64 values of a head.
+template <int ROWS>
+struct head_tile : shared_lines<ROWS * HEAD_DIM / 64> {
+    static constexpr int PIECES = HEAD_DIM / 8;
+
+    static int line_of(int row, int column) {
+        return column / 64 * ROWS + row;
+    }
+
+    uint4 &piece_at(int row, int column) {
+        return this->piece(line_of(row, column), column % 64 / 8);
+    }
+
+    // By the threads 0 to COPIERS − 1 of a group. Takes any tile, even one that wraps, or that
+    // reaches slots which nobody sees.
+    template <int COPIERS, class side>
+    void start_copies(const sequence &own, const side &from, int first) {
+        const key_range safe = own.seen_by(0, own.rows - 1);
+#pragma unroll 4
+        for (u32 i = threadIdx.x % COPIERS; i < ROWS * PIECES; i += COPIERS) {
+            const int at = safe.nearest(first + i / PIECES), column = i % PIECES * 8;
+            if (own.is_beside(at))
+                (eight_halves &)piece_at(i / PIECES, column) = load_halves(own, from, at, column);
+            else
+                start_copy(piece_at(i / PIECES, column), own.slot(from, at).address(column));
+        }
+        commit_copies();
+    }
+};
+
+// The first of a warp's queries, and a lane's upper or lower one.
+inline int first_query_of_warp() {
+    return threadIdx.x / WARP * 16;
+}
+
+inline int query_of_lane(int lower) {
+    return first_query_of_warp() + threadIdx.x % WARP / 4 + 8 * lower;
+}
+
+// Each warp rounds its own queries into the tile. Returns, for the lane's two queries, what turns a
+// product with a key into a scaled one; that is positive, since the queries take the scale's sign.
+inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item &work,
+                               float scale) {
+    constexpr int LANES = HEAD_DIM / 8, AT_ONCE = WARP / LANES, TURNS = 16 / AT_ONCE;
+    const int lane = threadIdx.x % WARP, column = lane % LANES * 8;
+    auto query_of = [&](int turn) { return first_query_of_warp() + turn * AT_ONCE + lane / LANES; };
+    floats<4> values[TURNS][2];
+    UNROLL
+    for (int i = 0; i < 2 * TURNS; i++)
+        values[i / 2][i % 2] = q[work.batch]
+                                   .row(work.row_of(query_of(i / 2)), work.head_of(query_of(i / 2)))
+                                   .load<4>(column + i % 2 * 4, endless());
+    floats<2> undo = {1, 1};
+    UNROLL
+    for (int turn = 0; turn < TURNS; turn++) {
+        float factor = 1;
+        if constexpr (!is_same<Q_TYPE, f16>) {
+            float largest = 0;
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                largest = fmaxf(largest, fabsf(values[turn][i / 4][i % 4]));
+            const query_scaling scaling(max_over<LANES>(largest));
+            const float theirs = __shfl_sync(ALL_LANES, scaling.undo, lane / 4 % AT_ONCE * LANES);
+            if (lane / 4 / AT_ONCE == turn % (TURNS / 2))
+                undo[turn / (TURNS / 2)] = theirs;
+            factor = scaling.factor;
+        }
+        factor = copysignf(factor, scale);
+        eight_halves halves;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            halves[i] = round_pair<f16>(values[turn][i / 2][i % 2 * 2] * factor,
+                                        values[turn][i / 2][i % 2 * 2 + 1] * factor);
+        (eight_halves &)tile.piece_at(query_of(turn), column) = halves;
+    }
+    return {undo[0] * fabsf(scale), undo[1] * fabsf(scale)};
+}
+
+using tile_scores = floats<4>[KEYS / 8];
+using tile_weights = vector<u32, 4>[KEYS / 16]; // as A operands
+
+inline void round_weights(const tile_scores &scores, tile_weights &weights) {
+    UNROLL
+    for (int i = 0; i < KEYS / 4; i++)
+        weights[i / 4][i % 4] =
+            round_pair<f16>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+}
+
+// What a warp's queries have gathered from some of the keys.
+struct attended {
+    floats<4> sums[HEAD_DIM / 8] = {};
+    span_softmax softmax[2]; // of the lane's upper and lower query
+
+    attended(floats<2> scales) {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) // neither 0 nor infinity may meet a hidden score
+            softmax[lower] = {-INFINITY, 0,
+                              CAPPED ? LOG2_E
+                                     : fminf(fmaxf(scales[lower] * LOG2_E, 0x1p-120f), 0x1p120f)};
+    }
+
+    // Turns the products with the tile of keys from `first` into weights. Returns the factors by
+    // which to `rescale` the sums of the earlier tiles. `total` is this lane's part until `close`.
+    floats<2> weigh(tile_scores &scores, floats<2> scales, const sequence &own, const item &work,
+                    int first) {
+        UNROLL
+        for (int i = 0; i < KEYS / 2 && CAPPED; i++)
+            scores[i / 4][i % 4] = own.capped(scores[i / 4][i % 4] * scales[i / 2 % 2]);
+        const int seen_from = own.seen_by(work.row_of(QUERIES - 1)).begin;
+        const int seen_until =
+            own.mask.present ? own.earlier.value : own.seen_by(work.row_of(0)).end;
+        if (first < seen_from || first + KEYS > seen_until) {
+            UNROLL
+            for (int i = 0; i < KEYS / 2; i++)
+                if (!own.sees(work.row_of(query_of_lane(i / 2 % 2)),
+                              first + threadIdx.x % 4 * 2 + i / 4 * 8 + i % 2))
+                    scores[i / 4][i % 4] = -INFINITY;
+        }
+        floats<2> factors;
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            auto score = [&](int i) -> float & { return scores[i / 2][2 * lower + i % 2]; };
+            floats<2> largest = {score(0), score(1)}, total = {}; // two chains, for their latency
+            UNROLL
+            for (int i = 2; i < KEYS / 4; i++)
+                largest[i % 2] = fmaxf(largest[i % 2], score(i));
+            factors[lower] = softmax[lower].raise_to(max_over<4>(fmaxf(largest[0], largest[1])));
+            UNROLL
+            for (int i = 0; i < KEYS / 4; i++)
+                total[i % 2] += score(i) = softmax[lower].weight_of(score(i));
+            softmax[lower].total = fmaf(softmax[lower].total, factors[lower], total[0] + total[1]);
+        }
+        return factors;
+    }
+
+    void rescale(floats<2> factors) {
+        UNROLL
+        for (int i = 0; i < HEAD_DIM / 2; i++)
+            sums[i / 4][i % 4] *= factors[i / 2 % 2];
+    }
+
+    void close() {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++)
+            softmax[lower].total = sum_over<4>(softmax[lower].total);
+    }
+
+    void join(const attended &other) {
+        const span_softmax::factors each[] = {softmax[0].join(other.softmax[0]),
+                                              softmax[1].join(other.softmax[1])};
+        UNROLL
+        for (int i = 0; i < HEAD_DIM / 2; i++)
+            sums[i / 4][i % 4] =
+                each[i / 2 % 2].joined(sums[i / 4][i % 4], other.sums[i / 4][i % 4]);
+    }
+
+    // Calls store(column, four sums) for the lane's share of one of its queries.
+    template <class storer>
+    void for_each_run(int lower, storer store) const {
+        UNROLL
+        for (int i = 0; i < HEAD_DIM / 8; i += 2)
+            store(8 * i + column_of_run(), gather_run(sums[i], sums[i + 1], lower));
+    }
+
+    void store_span(const item &work, const sequence &own, span_result *span_results, int kept,
+                    int span) const {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            const int query = query_of_lane(lower);
+            span_result &result =
+                results_of(span_results, kept, own, work.row_of(query), work.head_of(query))[span];
+            for_each_run(lower, [&](int column, floats<4> run) {
+                if (work.has(query))
+                    store_whole(result.sums + column, run);
+            });
+            if (work.has(query) && threadIdx.x % 4 == 0)
+                result.softmax = softmax[lower];
+        }
+    }
+
+    void store(const item &work, TENSOR(OUT) out) const {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            const int query = query_of_lane(lower), length = work.has(query) ? HEAD_DIM : 0;
+            const auto own = out[work.batch].row(work.row_of(query), work.head_of(query));
+            const normalizer normalized(softmax[lower]);
+            for_each_run(lower, [&](int column, floats<4> run) {
+                own.store(column, length, normalized(run));
+            });
+        }
+    }
+};
+
+// Does an item, given attend(result, tiles), which does one span of it.
+template <class attender>
+void attend_to_spans(const item &work, const sequence &own, floats<2> scales, TENSOR(OUT) out,
+                     span_result *span_results, int kept, attender attend) {
+    attended all(scales);
+    work.for_each_span(own, [&](key_range tiles) {
+        attended span(scales);
+        attend(span, tiles);
+        span.close();
+        if constexpr (SPREAD)
+            span.store_span(work, own, span_results, kept, span_of(tiles.begin));
+        else if constexpr (SPAN > 0)
+            all.join(span);
+        else
+            all = span;
+    });
+    if constexpr (!SPREAD)
+        all.store(work, out);
+}

@@ -1,0 +1,69 @@
+// How the SPLIT blocks of a Hopper cluster share the k of one tile of outputs.
+#pragma once
+
+#include "common/hopper.cuh"
+
+// The steps of k that this block takes.
+struct share_of_k {
+    int first, steps;
+
+    share_of_k(int all_steps)
+        : first(all_steps * (blockIdx.x % SPLIT) / SPLIT),
+          steps(all_steps * (blockIdx.x % SPLIT + 1) / SPLIT - first) {}
+};
+
+// Each block finishes the outputs of some of the WARPS. The others send it their sums of those,
+// straight from their registers, and it adds them up in the order of k.
+template <int WARPS, int COUNT>
+struct sums_inbox {
+    static_assert(WARPS % SPLIT == 0);
+    barrier arrived;
+    floats<4> parts[SPLIT > 1 ? SPLIT - 1 : 1][WARPS / SPLIT][COUNT][WARP];
+
+    // A barrier of the cluster must follow.
+    void start() {
+        if (SPLIT > 1 && threadIdx.x == 0) {
+            arrived.start(1);
+            arrived.arrive_expecting(sizeof parts);
+            publish_barriers();
+        }
+    }
+
+    // Once for each warp. Returns whether this one now has totals.
+    bool gather(floats<4> (&sums)[COUNT]) {
+        if constexpr (SPLIT == 1)
+            return true;
+        const int own = blockIdx.x % SPLIT, warp = threadIdx.x / WARP, owner = warp % SPLIT;
+        auto part = [&](int share, int i) {
+            return &parts[share - (share > owner)][warp / SPLIT][i][threadIdx.x % WARP];
+        };
+        if (own != owner) {
+            const u32 target = address_in(owner, part(own, 0)),
+                      counter = address_in(owner, &arrived);
+            UNROLL
+            for (int i = 0; i < COUNT; i++)
+                asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+                             "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(target + i * WARP * 16),
+                             "f"(sums[i][0]), "f"(sums[i][1]), "f"(sums[i][2]), "f"(sums[i][3]),
+                             "r"(counter)
+                             : "memory");
+            return false;
+        }
+        arrived.wait(0);
+        UNROLL
+        for (int i = 0; i < COUNT; i++) {
+            floats<4> total;
+            UNROLL
+            for (int share = 0; share < SPLIT; share++) {
+                floats<4> next = sums[i];
+                if (share != own)
+                    next = *part(share, i);
+                UNROLL
+                for (int j = 0; j < 4; j++)
+                    total[j] = share ? total[j] + next[j] : next[j];
+            }
+            sums[i] = total;
+        }
+        return true;
+    }
+};
