@@ -50,6 +50,9 @@ static bool arithmetics_match(arithmetic first, arithmetic second) {
 
 bool variant_can_replace(const variant *other, const variant *usual, const problem *problem) {
     unsigned asked = problem_fusions(problem);
+    if (asked &&
+        strcmp(other->name, "plain") == 0) // when forced, it makes the other parts plain too
+        return false;
     return !other->flaw && strcmp(other->order, usual->order) == 0 &&
            !((other->fuses ^ usual->fuses) & asked) &&
            arithmetics_match(other->arithmetic, usual->arithmetic);
