@@ -204,6 +204,7 @@ const char *const attention_check_cases[] = {
     // Token trees, in which a row may see nothing at all
     "batch=2 rows=6,40 ctx=40,170 heads=4 kv_heads=2 head_dim=64 kv=f16 mask=i32 causal=0,1",
     "batch=2 rows=4 ctx=4 heads=2 kv_heads=2 head_dim=64 kv=f32,f16 mask=i32 mask.batch=1",
+    "rows=9 ctx=1030 heads=1 kv_heads=1 head_dim=64 kv=f16 new=f16 mask=i32 softcap=5 data=normal",
     // Several sequences; a position that is not in a buffer; scale and soft cap
     "batch=5 rows=1,12 ctx=400 heads=4 kv_heads=2 head_dim=64 kv=f16 causal=1",
     "batch=2 rows=2,12 ctx=77 heads=2 kv_heads=2 head_dim=64 kv=f16 causal=1 positions=none",
@@ -220,6 +221,7 @@ const char *const attention_check_cases[] = {
     "rows=3,20 ctx=1030 heads=2 kv_heads=1 head_dim=64,128,256 kv=f16 causal=1 invariant=1",
     ("rows=30 ctx=2070 capacity=700 heads=2 kv_heads=1 head_dim=128 kv=f16 window=600 causal=1 "
      "invariant=1"),
+    "rows=12 ctx=70 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1 invariant=1",
     // More tiles of queries than a GPU takes at once, and so many that their keys are not split
     ("batch=2 rows=290 ctx=300 heads=16,88 kv_heads=8 head_dim=64 kv=f16 q=f16 causal=1 window=20 "
      "data=normal"),

@@ -270,6 +270,11 @@ static const char *const check_cases[] = {
     "m=100,400 n=7000 k=96 w=q4_0 data=normal",
     "m=260 n=3000 k=224 x=bf16 w=q8_0,wq8 data=normal",
     "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
+    // More of an H100's shapes: clusters of 8 and of 2, and two blocks to a multiprocessor
+    "m=136 n=72,3080 k=8 x=bf16 w=bf16 x.layout=transposed w.layout=transposed data=normal",
+    "m=2056 n=72 k=8 x=bf16 w=bf16 data=normal",
+    "m=12 n=16 k=2056 x=bf16 w=bf16 gate=silu data=normal",
+    "m=9 n=17000 k=32 w=q4_0 data=normal",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",
