@@ -47,7 +47,6 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
         __syncthreads();
     };
 
-    
     const item work(blockIdx.x, rows, spread);
     const sequence own = SEQUENCE(work.batch, work.kv_head);
     own.wait(clamped);
@@ -67,7 +66,7 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
                             tile_weights weights;
                             round_weights(scores, weights);
                             mix(result, weights, *shared);
- }
- });
- start_next_kernel();
+                        }
+                    });
+    start_next_kernel();
 }

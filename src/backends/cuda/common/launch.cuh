@@ -32,8 +32,8 @@ constexpr bool is_same<A, A> = true;
 // the one kernel ahead, whose own wait is what covers the rest.
 //
 // A kernel that is bound by arithmetic, and leaves room on a multiprocessor, makes that call after
-// its main loop. Otherwise waiting kernels fill the device, and each later one gets whichever places
-// come free first: several of its blocks on one multiprocessor, and none on the next.
+// its main loop. Otherwise waiting kernels fill the device, and each later one gets whichever
+// places come free first: several of its blocks on one multiprocessor, and none on the next.
 inline void start_next_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");

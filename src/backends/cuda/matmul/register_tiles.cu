@@ -1,9 +1,9 @@
 // Shared-memory tiles and register tiles, in true float32, for float types in any layout.
 //
-// A block computes TILE_M × TILE_N outputs and a thread OWN_M × OWN_N of them, in runs of 4 that are
-// spread over the tile so that a warp's reads of shared memory never conflict. With 8 × 16, six loads
-// feed 128 multiply-adds. Two buffers of DEPTH columns take turns, which needs one barrier for each.
-// Each sum runs along k in order, so the bits are those of `plain`.
+// A block computes TILE_M × TILE_N outputs and a thread OWN_M × OWN_N of them, in runs of 4 that
+// are spread over the tile so that a warp's reads of shared memory never conflict. With 8 × 16, six
+// loads feed 128 multiply-adds. Two buffers of DEPTH columns take turns, which needs one barrier
+// for each. Each sum runs along k in order, so the bits are those of `plain`.
 #include "matmul/product.cuh"
 
 constexpr int DOWN = TILE_M / OWN_M, ACROSS = TILE_N / OWN_N; // threads
@@ -65,10 +65,11 @@ auto stager_of(const tensor<T, ALIGNED> &operand, int batch, int first_row, int 
         return stager<ROWS, T, true, ALIGNED>{operand, batch, first_row, rows};
     else
         return stager<ROWS, T, false, ALIGNED_ACROSS>{operand.template transposed<ALIGNED_ACROSS>(),
-                                                batch, first_row, rows};
+                                                      batch, first_row, rows};
 }
 
-inline void multiply(floats<4> (&sums)[OWN_M][OWN_N / 4], const stage &ready, int down, int across) {
+inline void multiply(floats<4> (&sums)[OWN_M][OWN_N / 4], const stage &ready, int down,
+                     int across) {
     UNROLL
     for (int depth = 0; depth < DEPTH; depth++) {
         floats<4> rows[OWN_M / 4], columns[OWN_N / 4];
@@ -103,7 +104,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         weights.fetch(start, length_unless<WHOLE_ROUNDS>(k));
     };
 
-    
     wait_for_previous_kernel();
     fetch(0);
     floats<4> sums[OWN_M][OWN_N / 4] = {};
@@ -114,8 +114,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         fetch(start + DEPTH < length ? start + DEPTH : start);
         __syncthreads();
         multiply(sums, stages[turn], down, across);
- }
- start_next_kernel();
+    }
+    start_next_kernel();
 
     UNROLL
     for (int i = 0; i < OWN_M * OWN_N / 4; i++) {

@@ -196,7 +196,7 @@ const variant cuda_matmul_variants[] = {
     {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
     {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
      .plan = plan_columns_fma},
-    {"register_tiles", "many rows in float32, up to 8 × 8 outputs for each thread", "in order",
+    {"register_tiles", "many rows in float32, up to 8 × 16 outputs for each thread", "in order",
      .plan = cuda_plan_register_tiles},
     {"tiled", "64 × 64 tiles in shared memory", "in order", .plan = plan_tiled},
     {"plain", "a thread for each output", "in order", .plan = plan_plain},
