@@ -48,6 +48,24 @@ DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "gemma3", (tiny_style){.gguf = true});
 }
 
+DEVICE_TEST(a_rope_factor_with_no_type_is_linear) {
+    skip_in_software(bed);
+    static const char *const changes[] = {
+        "{'rope.scaling.type': 'linear', 'rope.scaling.factor': 4.0}",
+        "{'rope.scaling.factor': 4.0}", "{'rope.scale_linear': 4.0}", "{}"};
+    const float *scaled = NULL;
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        tiny_style style = {.gguf = true, .changes = changes[i]};
+        tiny_open(bed, tiny_model("qwen3", style).string, 0);
+        const float *logits = tiny_logits(bed, tiny_sequence(bed, NULL), 8);
+        scaled = scaled ? scaled : logits;
+        int same = 0;
+        for (int j = 0; j < TINY_TOKENS * TINY_VOCAB; j++)
+            same += logits[j] == scaled[j];
+        assert_int_equal(same == TINY_TOKENS * TINY_VOCAB, i < 3);
+    }
+}
+
 // GGUF cannot say that Qwen2 has a window, so this one is compared with a folder that has none.
 DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
     skip_in_software(bed);
@@ -107,6 +125,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(folders_match_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
+        cmocka_unit_test(a_rope_factor_with_no_type_is_linear),
         cmocka_unit_test(biases_are_joined_as_their_matrices_are),
         cmocka_unit_test(quantizing_on_load_costs_what_it_should),
         cmocka_unit_test(perplexity_scores_the_second_half_of_a_chunk),

@@ -44,7 +44,10 @@ static assay_status read_rope_factors(const settings *from, rope_config *rope, a
 }
 
 static assay_status read_rope(const settings *from, rope_config *rope, assay_error *error) {
-    words type = {"default"};
+    // To llama.cpp a factor with no type is linear, and early files have it under another key.
+    TRY(settings_number(from, KEYS("rope.scale_linear", NULL), &rope->factor, error));
+    TRY(settings_number(from, KEYS("rope.scaling.factor", NULL), &rope->factor, error));
+    words type = rope->factor != 0 && rope->factor != 1 ? (words){"linear"} : (words){"default"};
     TRY(settings_word(from, KEYS(NULL, "type"), &type, error));
     TRY(settings_word(from, KEYS("rope.scaling.type", "rope_type"), &type, error));
     TRY(settings_number(from, KEYS(NULL, "rope_theta"), &rope->base, error));
