@@ -1,4 +1,5 @@
 // Answering a prompt, or one after another. Only the answers go to standard output.
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,13 +67,14 @@ static assay_status encode(conversation *self, assay_error *error) {
                                         error));
     int64_t count = (int64_t)run->tokens.count, most = run->generation.most_tokens;
     model_setup_fit(&run->setup, count + (most ? most : USUAL_ANSWER), run->trained_context);
-    if (count > run->setup.sequence.context)
-        return REFUSE(error,
-                      "the %s has %" PRId64 " tokens, but the context holds %" PRId64
-                      "; the model allows --context %" PRId64,
-                      run->sequence ? "conversation" : "prompt", count, run->setup.sequence.context,
-                      run->trained_context);
-    return ASSAY_OK;
+    if (count <= run->setup.sequence.context)
+        return ASSAY_OK;
+    return REFUSE(error,
+                  "the %s has %" PRId64 " tokens, but the context holds %" PRId64 "; %s %" PRId64,
+                  run->sequence ? "conversation" : "prompt", count, run->setup.sequence.context,
+                  count <= run->trained_context ? "--context can raise it to"
+                                                : "the model was trained for no more than",
+                  run->trained_context);
 }
 
 // Takes the pending text as the user's turn.
@@ -100,19 +102,22 @@ static assay_status answer(conversation *self, assay_error *error) {
 
 // ---- Asking ----
 
-// Empty lines are passed over. Returns false at the end of the input.
-static bool read_line(text *line) {
-    for (;;) {
+// Empty lines are passed over.
+static assay_status answer_lines(conversation *self, assay_error *error) {
+    for (text *line = &self->pending; !ferror(stdout);) {
         if (isatty(STDIN_FILENO))
             fprintf(stderr, "> ");
-        if (getline(&line->data, &line->capacity, stdin) < 0)
-            return false;
-        line->length = strcspn(line->data, "\n");
-        line->length -= line->length > 0 && line->data[line->length - 1] == '\r';
-        line->data[line->length] = 0;
+        ssize_t length = getline(&line->data, &line->capacity, stdin);
+        if (length < 0 && feof(stdin))
+            break;
+        if (length < 0)
+            return FAIL(error, ASSAY_ERROR_FILE, "cannot read standard input: %s", strerror(errno));
+        line->length = (size_t)length;
+        TRY(run_tidy_text("standard input", line, error));
         if (line->length > 0)
-            return true;
+            TRY(answer(self, error));
     }
+    return ASSAY_OK;
 }
 
 static assay_status converse(conversation *self, assay_error *error) {
@@ -121,6 +126,8 @@ static assay_status converse(conversation *self, assay_error *error) {
     if (!has_format && (options->chat || options->system))
         return REFUSE(error, "%s needs a chat format, and this model has none that Assay knows",
                       options->chat ? "--chat" : "--system");
+    if (!has_format && !options->raw)
+        fprintf(stderr, "assay: the model has no chat format that Assay knows, so this is --raw\n");
     self->run->generation.continues = options->raw || !has_format;
     if (options->system) {
         text_add(&self->pending, "%s", options->system);
@@ -137,9 +144,7 @@ static assay_status converse(conversation *self, assay_error *error) {
                           error));
         TRY(answer(self, error));
     }
-    while (options->chat && !ferror(stdout) && read_line(&self->pending))
-        TRY(answer(self, error));
-    return ASSAY_OK;
+    return options->chat ? answer_lines(self, error) : ASSAY_OK;
 }
 
 assay_status run_conversation(model_run *self, assay_error *error) {

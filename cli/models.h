@@ -34,6 +34,9 @@ typedef struct model_run {
 assay_status run_load(model_run *self, assay_error *error);
 assay_status run_read_text(const char *path, text *contents, assay_error *error);
 
+// Drops what belongs to the file and not to its text: a byte-order mark, and the last line's end.
+assay_status run_tidy_text(const char *name, text *contents, assay_error *error);
+
 // conversation.c
 assay_status run_conversation(model_run *self, assay_error *error);
 

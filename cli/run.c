@@ -1,5 +1,6 @@
 // assay run
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "model/source.h"
+#include "model/text/unicode.h"
 #include "models.h"
 
 // ---- Options ----
@@ -65,6 +67,23 @@ static assay_status read_generation(const options *options, assay_generation *se
 
 // ---- For the other parts ----
 
+assay_status run_tidy_text(const char *name, text *contents, assay_error *error) {
+    span rest = span_of_text(contents), mark = span_of("\xef\xbb\xbf");
+    if (memchr(rest.data, 0, rest.length))
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "%s is not text in UTF-8: it has a zero byte, as UTF-16 does", name);
+    if (span_starts_with(rest, mark))
+        rest = span_from(rest, mark.length);
+    if (rest.length > 0 && rest.data[rest.length - 1] == '\n')
+        rest.length -= rest.length > 1 && rest.data[rest.length - 2] == '\r' ? 2 : 1;
+    if (!utf8_is_valid(rest))
+        fprintf(stderr, "assay: warning: %s has bytes that are not UTF-8; they count as U+FFFD\n",
+                name);
+    memmove(contents->data, rest.data, rest.length);
+    contents->data[contents->length = rest.length] = 0;
+    return ASSAY_OK;
+}
+
 assay_status run_read_text(const char *path, text *contents, assay_error *error) {
     bool is_standard = strcmp(path, "-") == 0;
     const char *name = is_standard ? "standard input" : path;
@@ -78,14 +97,11 @@ assay_status run_read_text(const char *path, text *contents, assay_error *error)
         fclose(file);
     if (cause)
         return FAIL(error, ASSAY_ERROR_FILE, "cannot read %s: %s", name, strerror(cause));
-    if (length > 0 && contents->data[length - 1] == 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "%s is not text: it has a zero byte", name);
-    length -= length > 0 && contents->data[length - 1] == '\n'; // which ends the file, not the text
-    if (length <= 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "%s is empty", name);
-    contents->length = (size_t)length;
-    contents->data[length] = 0;
-    return ASSAY_OK;
+    if (length > 0) {
+        contents->length = (size_t)length;
+        TRY(run_tidy_text(name, contents, error));
+    }
+    return contents->length ? ASSAY_OK : FAIL(error, ASSAY_ERROR_FILE, "%s is empty", name);
 }
 
 assay_status run_load(model_run *self, assay_error *error) {
@@ -112,6 +128,9 @@ static assay_status run(model_run *self, assay_error *error) {
     self->trained_context = source.config.context;
     source_close(&source);
     TRY(status);
+    if (self->setup.sequence.context > self->trained_context)
+        return REFUSE(error, "--context %s is not within the model's %" PRId64, options->context,
+                      self->trained_context);
     self->generation.tokenizer = self->tokenizer = assay_tokenizer_open(path, error);
     if (!self->tokenizer)
         return error->status;

@@ -27,7 +27,8 @@ def main(folder: str, text_file: str, *options: str) -> int:
         subprocess.run(command, check=True)
         ours = np.load(path)
 
-    text = Path(text_file).read_bytes().decode().removesuffix("\n")
+    text = Path(text_file).read_bytes().decode("utf-8-sig")
+    text = text.removesuffix("\r\n" if text.endswith("\r\n") else "\n")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     with torch.no_grad():

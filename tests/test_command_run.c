@@ -12,12 +12,16 @@
 
 #define RUN_MODEL "assay run $MODEL --device cpu --threads 1 "
 
-// The shell knows them as $MODEL, and $BARE for one with no tokenizer.
+// The shell knows them as $MODEL, $BARE for one with no tokenizer, and $FOREIGN for one whose chat
+// template is of no known format.
 static int make_models(void **state) {
     test_path folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
     write_tokenizer(folder.string, tiny_byte_level(), NULL,
                     "{'eos_token': '<|im_end|>', 'chat_template': '<|im_start|> <|im_end|>'}");
     setenv("MODEL", folder.string, 1);
+    folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
+    write_tokenizer(folder.string, tiny_byte_level(), NULL, "{'chat_template': '[INST]'}");
+    setenv("FOREIGN", folder.string, 1);
     setenv("BARE", tiny_model("gemma3", (tiny_style){.gguf = true}).string, 1);
     return command_setup(state);
 }
@@ -27,6 +31,19 @@ TEST(a_prompt_comes_from_anywhere) {
                 "-n 20 -f prompt | cmp - given && " RUN_MODEL "-n 20 <prompt | cmp - given");
     run_passing("! " RUN_MODEL "-n 20 -p --abc --raw | cmp -s - given");
     run_passing("! " RUN_MODEL "-n 20 -p --abc --system x | cmp -s - given");
+}
+
+TEST(a_file_from_windows_is_the_same_prompt) {
+    run_passing("printf '\\357\\273\\277abc\\r\\n' >marked && " RUN_MODEL
+                "-p abc --logits given.npy && " RUN_MODEL
+                "-f marked --logits read.npy && cmp given.npy read.npy");
+    run_passing(RUN_MODEL "-n 20 -p abc >given && " RUN_MODEL "-n 20 --chat <marked | cmp - given");
+}
+
+TEST(a_prompt_that_is_not_taken_as_meant_is_pointed_out) {
+    ASSERT_CONTAINS(run_shell("printf 'caf\\351' | " RUN_MODEL "-n 1").errors, "not UTF-8");
+    ASSERT_CONTAINS(run_shell("assay run $FOREIGN --device cpu -n 1 -p x").errors, "this is --raw");
+    assert_int_equal(run_shell("assay run $FOREIGN --device cpu -n 1 -p x --raw").errors[0], '[');
 }
 
 // The weights are random, so the bytes that they draw are seldom whole characters.
@@ -98,8 +115,12 @@ TEST(bad_usage_names_its_cause) {
         {RUN_MODEL "-p x --quantize q3", "q4_0 or q8_0, not 'q3'"},
         {RUN_MODEL "-p x math=loose", "fast or exact"},
         {RUN_MODEL "-p x decode=3", "no setting 'decode=3'"},
-        {RUN_MODEL "-p x --context 300", "not within the model's 256"},
+        {RUN_MODEL "--chat --context 300 </dev/null", "not within the model's 256"},
         {RUN_MODEL "-p 0123456789 --raw --context 9", "has 10 tokens, but the context holds 9"},
+        {RUN_MODEL "-p $(printf %0300d 0) --raw", "trained for no more than 256"},
+        {"printf 'h\\0i\\0' | " RUN_MODEL "--chat", "it has a zero byte"},
+        {RUN_MODEL "--chat <.", "cannot read standard input"},
+        {"assay run $FOREIGN --chat", "--chat needs a chat format"},
         {RUN_MODEL "</dev/null", "standard input is empty"},
         {RUN_MODEL "-f $BARE", "is not text"},
         {RUN_MODEL "-f .", "cannot read ."},
@@ -136,6 +157,8 @@ TEST(a_model_with_no_tokenizer_is_checked_and_timed) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prompt_comes_from_anywhere),
+        cmocka_unit_test(a_file_from_windows_is_the_same_prompt),
+        cmocka_unit_test(a_prompt_that_is_not_taken_as_meant_is_pointed_out),
         cmocka_unit_test(the_answer_is_utf8_and_stops_at_the_context),
         cmocka_unit_test(a_seed_gives_the_same_answer_with_speculation_too),
         cmocka_unit_test(a_chat_answers_each_line_and_keeps_its_cache),
