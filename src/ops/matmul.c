@@ -249,6 +249,7 @@ static const char *const check_cases[] = {
     "batch=2 m=5 n=32 k=64 w=q8_0 x.batch=1 norm_weight=f32 gate=gelu out.layout=transposed",
     "batch=2 m=5 n=33 k=64 w=q4_0 norm_weight=f32 softcap=30 residual=f16 residual.layout=padded",
     "m=21 n=48 k=352 w=q4_0 norm_weight=f32 gate=silu invariant=1",
+    "m=8 n=48 k=64 w=q4_0 norm_weight=f32 bias=f32",
     // More rows, columns or matrices than a grid's second axis can count
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",

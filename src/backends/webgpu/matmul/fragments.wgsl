@@ -142,27 +142,24 @@ fn matmul_fragments(group: Group) {
         sums[{{ row }}][0].x = add_parts(thread);
     {% endif %}
     {% if NORMED %}
-        sums[{{ row }}][0] *= norm_scale(add_parts(COLUMNS));
+        squares[{{ row }}] = add_parts(COLUMNS);
     {% endif %}
     }
 {% endfor %}
-{% if GATED %}
-    for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS / 2u; row++) {
+    for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS / {{ 1 + GATED }}u; row++) {
         var own = sums[0][0];
-    {% for row in range(1, X_ROWS) %}
+{% for row in range(1, X_ROWS) %}
         own = select(own, sums[{{ row }}][0], row == {{ row }}u);
-    {% endfor %}
-        finish_gated(tile, row, thread, own);
-    }
-{% else %}
-    for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS; row++) {
-        var own = sums[0][0].x;
-    {% for row in range(1, X_ROWS) %}
-        own = select(own, sums[{{ row }}][0].x, row == {{ row }}u);
-    {% endfor %}
-        finish(tile, row, thread, 1u, vec4f(own));
-    }
+{% endfor %}
+{% if NORMED %}
+        set_norm_scale(squares, row);
 {% endif %}
+{% if GATED %}
+        finish_gated(tile, row, thread, own);
+{% else %}
+        finish(tile, row, thread, 1u, own.xxxx);
+{% endif %}
+    }
 }
 
 fn add_parts(column: u32) -> f32 {

@@ -3,8 +3,16 @@
 // A norm needs no pass of its own. Its weights go into x as that is loaded, the squares of x are
 // added up beside the products, and the scale, which a row shares, goes into the finished sum.
 {% if NORMED %}
-fn norm_scale(squares: f32) -> f32 {
-    return inverseSqrt(fma(squares, 1.0 / f32(args.k), args.norm_eps));
+// Of the row that is being finished. It meets a bias in a written fma: a compiler would fuse the two
+// in a kernel for one row and not in one for eight.
+var<private> norm_scale: f32;
+
+fn set_norm_scale(of_rows: array<f32, {{ X_ROWS }}>, row: u32) {
+    var squares = of_rows[0];
+    {% for row in range(1, X_ROWS) %}
+    squares = select(squares, of_rows[{{ row }}], row == {{ row }}u);
+    {% endfor %}
+    norm_scale = inverseSqrt(fma(squares, 1.0 / f32(args.k), args.norm_eps));
 }
 
 {% endif %}
@@ -25,7 +33,10 @@ fn finish_gated(tile: Tile, row: u32, column: u32, sums: vec2f) {
     }
     var both = sums;
     {% if HAS_BIAS %}
-    both += vec2f(bias_load(0u, gate_of(at)), bias_load(0u, gate_of(at) + GATE_ROWS));
+    let bias = vec2f(bias_load(0u, gate_of(at)), bias_load(0u, gate_of(at) + GATE_ROWS));
+    both = {% if NORMED %}fma(both, vec2f(norm_scale), bias){% else %}both + bias{% endif %};
+    {% elif NORMED %}
+    both *= norm_scale;
     {% endif %}
     out_store(out_row(tile.batch, tile.row + row), at, activate(both.xxxx).x * both.y);
 }

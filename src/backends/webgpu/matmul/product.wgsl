@@ -34,8 +34,11 @@ fn finish(tile: Tile, row: u32, column: u32, count: u32, sums: vec4f) {
     var results = sums;
 {% if HAS_BIAS %}
     let at = min(run_from(first), vec4u(args.n - 1u));
-    results += vec4f(bias_load(0u, at.x), bias_load(0u, at.y), bias_load(0u, at.z),
+    let bias = vec4f(bias_load(0u, at.x), bias_load(0u, at.y), bias_load(0u, at.z),
                      bias_load(0u, at.w));
+    results = {% if NORMED %}fma(results, vec4f(norm_scale), bias){% else %}results + bias{% endif %};
+{% elif NORMED %}
+    results *= norm_scale;
 {% endif %}
 {% if HAS_RESIDUAL %}
     let end = min(first + count, args.n);

@@ -57,7 +57,7 @@ fn matmul_subgroup_rows(group: Group) {
 {% for row in range(X_ROWS) %}
     sums[{{ row }}] = sum_over_lanes(group, sums[{{ row }}]);
     {% if NORMED %}
-    sums[{{ row }}] *= norm_scale(squares_over_lanes(group, squares[{{ row }}]));
+    squares[{{ row }}] = squares_over_lanes(group, squares[{{ row }}]);
     {% endif %}
 {% endfor %}
     // Lanes take turns with the rows, so that the code which stores them is compiled once.
@@ -66,6 +66,9 @@ fn matmul_subgroup_rows(group: Group) {
 {% for row in range(1, X_ROWS) %}
         own = select(own, sums[{{ row }}], row == {{ row }}u);
 {% endfor %}
+{% if NORMED %}
+        set_norm_scale(squares, row);
+{% endif %}
 {% if GATED %}
         finish_gated(tile, row, 0u, own.xy);
         finish_gated(tile, row, 1u, own.zw);

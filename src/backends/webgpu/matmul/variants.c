@@ -100,16 +100,13 @@ static const char *plan_packed_rows(const problem *problem, const capabilities *
                                 2);
 }
 
-// With so few weights, a dispatch that rounds x costs more than int8 saves. There are also too few
-// workgroups to hide the wait for memory, so each thread asks for more before it uses any.
+// With so few weights, a dispatch that rounds x costs more than int8 saves. The shortest kernel is
+// then the fastest: unrolling it, or sharing x among tiles, lost up to a tenth on an H100.
 static const char *plan_packed_rows_small(const problem *problem, const capabilities *device,
                                           plan *plan) {
-    enum { MOST_WEIGHTS = 1 << 24, FRAGMENTS_IN_FLIGHT = 6 };
-    if (saturating_mul(problem->axes[MATMUL_N], problem->axes[MATMUL_K]) > MOST_WEIGHTS)
+    if (saturating_mul(problem->axes[MATMUL_N], problem->axes[MATMUL_K]) > 1 << 24)
         return "takes at most 2^24 weights";
-    int tiles = problem->axes[MATMUL_N] >= 4096 ? 2 : 1;
-    return plan_float_fragments(problem, device, plan, tiles,
-                                device->is_emulated ? 2 : FRAGMENTS_IN_FLIGHT / tiles);
+    return plan_float_fragments(problem, device, plan, 1, 1);
 }
 
 static const char *plan_packed_rows_int8(const problem *problem, const capabilities *device,
