@@ -166,7 +166,8 @@ enum { FUSES_AFTER = FUSION_GATE | FUSION_RESIDUAL, FUSES_ALL = FUSION_NORM | FU
 // The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_matmul_variants[] = {
     {"warpgroup_packed", "many rows times packed weights on Hopper, both rounded to bf16",
-     "mma in order, in shares set by w", ROUNDS_BOTH, cuda_plan_warpgroup_packed, FUSES_ALL},
+     "mma in order, in shares set by its tiles", ROUNDS_BOTH, cuda_plan_warpgroup_packed,
+     FUSES_ALL},
     {"warpgroup_bf16", "warpgroup_matrix, after rounding x to bf16",
      "mma in order, in shares set by the tiles", ROUNDS_X, cuda_plan_warpgroup_bf16, FUSES_ALL},
     {"warpgroup_matrix",
