@@ -45,10 +45,12 @@ static double find_roundoff(const assay_sequence *tested) {
     return most;
 }
 
-// Of the RMS error after some layers and one more product, as a share of the RMS value. A layer is
-// four products in a row, whose errors add up as a random walk; the 2 is for layers that amplify.
+// Of the RMS error in what follows some layers, as a share of the RMS value. A layer is four
+// products in a row, whose errors add up as a random walk; the 2 is for layers that amplify. The
+// product that gives the result counts as a whole layer, because its sums may largely cancel: those
+// of SmolLM2's first values nearly double the error.
 static double bound_after(const model_judge *self, int64_t layers) {
-    return 2 * self->roundoff * sqrt(4 * (double)layers + 1);
+    return 2 * self->roundoff * sqrt(4 * (double)(layers + 1));
 }
 
 static int64_t row_values(const model_judge *self) {
