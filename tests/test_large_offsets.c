@@ -2,8 +2,12 @@
 // buffer, of which little is touched, and every variant must give the bits that it gave before.
 #include <math.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "base/hash.h"
+#include "base/sizes.h"
 #include "ops/attention.h"
 #include "ops/embedding.h"
 #include "ops/matmul.h"
@@ -16,7 +20,7 @@
 static const int64_t distances[] = {2 * GIB, 4 * GIB, 8 * GIB};
 
 #define HUGE_BYTES (8 * GIB + 4 * MIB)
-enum { MAX_VALUES = 4096, MAX_VARIANTS = 32 };
+enum { MAX_VALUES = 32768, MAX_VARIANTS = 32 };
 
 // One operand takes every type and layout that it can, with any that must be like it. The others
 // are plain, and f16 if they may be.
@@ -66,6 +70,7 @@ typedef struct trial {
     assay_buffer *huge;
     const shape *shape;
     const op *op;
+    int64_t axes[OP_MAX_AXES]; // the shape's, with room for a block of the varied operand
     assay_tensor near[OP_MAX_OPERANDS];
     int moved, outer; // the operand that goes far away, and its outermost axis
     int comparisons[OP_END][MAX_VARIANTS];
@@ -76,8 +81,7 @@ typedef struct trial {
 // An operand that cannot be f16 holds numbers with a meaning. Ids reach both ends of their table;
 // positions and masks are 0, 1 or 2; factors and uniform numbers are between 0 and 1.
 static void make_meaningful(const trial *self, const op_operand *described, assay_tensor tensor) {
-    int64_t last =
-        described->indexes ? self->shape->axes[__builtin_ctz(described->indexes)] - 1 : 2;
+    int64_t last = described->indexes ? self->axes[__builtin_ctz(described->indexes)] - 1 : 2;
     float values[MAX_VALUES];
     for (int64_t i = 0; i < tensor_count(tensor); i++) {
         uint64_t bits = random_at(HASH_START, self->bed->draws++);
@@ -93,7 +97,7 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     assay_tensor tensor = {.type = type};
     int64_t slice = 1;
     for (int axis = described->rank - 1; axis >= 0; axis--) {
-        tensor.shape[axis] = self->shape->axes[described->axes[axis]];
+        tensor.shape[axis] = self->axes[described->axes[axis]];
         tensor.strides[axis] = slice;
         slice *= axis == outer ? 1 : tensor.shape[axis];
     }
@@ -151,7 +155,7 @@ static void poison(const trial *self, int output) {
     assay_tensor out = self->near[output];
     bool takes_nan = out.type != ASSAY_I32 && !operand_is(self->op, output, OPERAND_UPDATED);
     float values[MAX_VALUES];
-    for (int i = 0; i < MAX_VALUES; i++)
+    for (int64_t i = 0; i < tensor_count(out); i++)
         values[i] = takes_nan ? NAN : -7;
     tensor_write(out, values);
 }
@@ -234,16 +238,31 @@ static assay_type usual_type(const op_operand *operand) {
                                                 : (assay_type)__builtin_ctz(operand->types);
 }
 
+static int outer_axis(const trial *self, int operand, layout layout) {
+    if (operand == self->moved)
+        return self->outer;
+    return is_varied(self, operand) && layout == TRANSPOSED ? self->op->operands[operand].rank - 1
+                                                            : 0;
+}
+
+static void fit_axes(trial *self, assay_type type, layout layout) {
+    const op_operand *varied = &self->op->operands[self->shape->varied];
+    int last = varied->rank - 1;
+    int inner = varied->axes[last - (outer_axis(self, self->shape->varied, layout) == last)];
+    memcpy(self->axes, self->shape->axes, sizeof self->axes);
+    self->axes[inner] = round_up(self->axes[inner], (int64_t)assay_type_block(type));
+}
+
 // The values are new each time, so that what an earlier trial left behind cannot pass for them.
 static void move_operand(trial *self, assay_type type, layout layout) {
+    fit_axes(self, type, layout);
     FOR_EACH (i, self->op->operands) {
         const op_operand *operand = &self->op->operands[i];
         bool varied = is_varied(self, i);
-        int outer = varied && layout == TRANSPOSED ? operand->rank - 1 : 0;
         self->near[i] = is_left_out(self, i)
                             ? (assay_tensor){0}
                             : random_tensor(self, i, varied ? type : usual_type(operand),
-                                            i == self->moved ? self->outer : outer);
+                                            outer_axis(self, i, layout));
         if (varied && layout == PACKED)
             self->near[i] = testbed_pack(self->bed, self->near[i]);
     }
@@ -305,6 +324,9 @@ DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
 }
 
 int main(void) {
+#ifdef __linux__
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); // or each touch of the huge buffer clears 2 MiB
+#endif
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_variant_reaches_operands_that_are_far_away),
     };
