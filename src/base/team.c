@@ -12,6 +12,10 @@
 // Waking a sleeper costs tens of microseconds, which is longer than most ops of a small model.
 #define SPIN_US 200.0
 
+// On a busy machine the awaited thread is often not running, and spinning only keeps it waiting.
+// After so many spins in vain, one wait in so many is a spin, until one of those pays.
+enum { MOST_VAIN_SPINS = 16 };
+
 typedef struct worker {
     team *team;
     int member;
@@ -26,6 +30,7 @@ struct team {
 
     _Alignas(64) int size;
     atomic_int sleepers;
+    atomic_uint sleeps_in_a_row;
     bool may_spin; // not with more threads than processors: it would hold up whoever is awaited
     pthread_mutex_t turn, sleep;
     pthread_cond_t wake;
@@ -42,11 +47,23 @@ static void relax(void) {
 #endif
 }
 
-static void await_next_generation(team *self, unsigned generation) {
-    for (double deadline = clock_us() + SPIN_US; self->may_spin && clock_us() < deadline;)
+static bool spin_until_next_generation(const team *self, unsigned generation) {
+    for (double deadline = clock_us() + SPIN_US; clock_us() < deadline;)
         for (int i = 0; i < 32; i++, relax())
             if (self->generation != generation)
-                return;
+                return true;
+    return false;
+}
+
+static void await_next_generation(team *self, unsigned generation) {
+    unsigned sleeps = self->sleeps_in_a_row;
+    if (self->may_spin && (sleeps < MOST_VAIN_SPINS || sleeps % MOST_VAIN_SPINS == 0) &&
+        spin_until_next_generation(self, generation)) {
+        if (sleeps > 0)
+            self->sleeps_in_a_row = 0;
+        return;
+    }
+    self->sleeps_in_a_row++;
     pthread_mutex_lock(&self->sleep);
     self->sleepers++;
     while (self->generation == generation)
