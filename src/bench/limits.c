@@ -57,9 +57,8 @@ static assay_status measure(assay_device *device, probe kind, int launches, prob
 assay_status limits_make_eviction(assay_device *device, device_limits *self, assay_error *error) {
     *self = (device_limits){0};
     int64_t cache_bytes = (int64_t)device->info.cache_bytes;
-    int64_t bytes =
-        min_i64(max_i64(16 * cache_bytes, 256 * MIB), (int64_t)device->info.memory_bytes / 4);
-    bytes = round_up(bytes, MIB);
+    int64_t bytes = max_i64(16 * cache_bytes, device->info.is_emulated ? 0 : 256 * MIB);
+    bytes = round_up(min_i64(bytes, (int64_t)device->info.memory_bytes / 4), MIB);
     assay_buffer *memory = assay_buffer_new(device, (size_t)bytes, error);
     if (!memory)
         return error->status;
@@ -75,7 +74,8 @@ assay_status limits_measure(assay_device *device, device_limits *self, assay_err
     measurement got;
     TRY(measure(device, PROBE_F32_RATE, 2, none, some, &got, error));
     self->f32_tflop_per_s = got.flops / got.time_us * 1e-6;
-    TRY(measure(device, PROBE_READ, 2, all, none, &got, error));
+    // Only a GPU reads so fast that the start of a batch would show.
+    TRY(measure(device, PROBE_READ, device->info.is_gpu ? 2 : 1, all, none, &got, error));
     self->read_gb_per_s = (double)bytes / got.time_us * 1e-3;
     TRY(measure(device, PROBE_EMPTY, 512, none, none, &got, error));
     self->launch_us = isfinite(got.time_us) ? got.time_us : 0;

@@ -9,6 +9,9 @@
 // has.
 #define ASSUMED_CACHE_BYTES (64 * MIB)
 
+// A software adapter reads far more slowly than memory delivers, so only the nearest caches count.
+#define SOFTWARE_CACHE_BYTES MIB
+
 // Lower is stronger.
 static int rank_of(const wgpu_library *wgpu, WGPUAdapter adapter) {
     WGPUAdapterInfo info = {0};
@@ -83,7 +86,7 @@ assay_device_info adapter_describe(const adapter_list *self, int index, const WG
              self->library.version);
     info.is_emulated = adapter.adapterType == WGPUAdapterType_CPU;
     info.is_gpu = !info.is_emulated;
-    info.cache_bytes = (uint64_t)(info.is_emulated ? machine_cache_bytes() : ASSUMED_CACHE_BYTES);
+    info.cache_bytes = info.is_emulated ? SOFTWARE_CACHE_BYTES : ASSUMED_CACHE_BYTES;
     // Some drivers put no limit on a buffer at all.
     info.memory_bytes = (uint64_t)machine_memory_bytes();
     if (limits->maxBufferSize < info.memory_bytes)

@@ -26,7 +26,7 @@ static const char *plan_read(const problem *problem, const capabilities *device,
 }
 
 static const char *plan_f32_rate(const problem *problem, const capabilities *device, plan *plan) {
-    int64_t groups = 32L * device->compute_units;
+    int64_t groups = (device->is_emulated ? 2L : 32L) * device->compute_units;
     plan_probe(plan, "probe_f32_rate", groups, RATE_ROUNDS);
     plan->probe_flops = 2.0 * 256 * RATE_ROUNDS * THREADS * (double)groups;
     return webgpu_refusal(problem, device, plan, RATE_ROUNDS);
