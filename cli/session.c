@@ -109,7 +109,7 @@ static bool is_worth_a_row(const session *self, const job *job, const result *re
     const options *options = self->options;
     bool chosen_case = options->settings.count + options->inputs.count > 0;
     return !result->subject.refusal || options->verbose || options->all ||
-           result->subject.variant->planned ||
+           result->subject.variant->planned || result_was_spared(result) ||
            ((job->only || result->subject.variant->call) &&
             (chosen_case || self->runner.mode == RUN_BENCH));
 }

@@ -56,6 +56,21 @@ TEST(the_largest_tiles_pass) {
     ASSERT_CONTAINS(run_passing(call), "1 passed");
 }
 
+TEST(software_skips_a_large_case_for_a_variant_that_is_neither_chosen_nor_named) {
+    need_adapter();
+    const char *table =
+        run_passing("assay check matmul m=64 n=64 k=1224 data=normal --device webgpu");
+    if (!strstr(table, "llvmpipe"))
+        skip();
+    ASSERT_CONTAINS(table, "skip   over 10^7 operations in software");
+    ASSERT_CONTAINS(table, "1 passed, 0 failed, 2 skipped");
+    ASSERT_CONTAINS(
+        run_passing("assay check matmul/plain m=64 n=64 k=1224 data=normal --device webgpu"),
+        "1 passed, 0 failed in");
+    ASSERT_CONTAINS(run_passing("assay check matmul m=64 n=64 k=1220 data=normal --device webgpu"),
+                    "3 passed, 0 failed in");
+}
+
 TEST(a_device_without_timestamps_is_timed_by_the_host) {
     need_adapter();
     ASSERT_CONTAINS(run_passing("assay bench add rows=64 dim=64 --device webgpu --default-limits "
@@ -84,6 +99,8 @@ int main(void) {
         cmocka_unit_test(another_version_of_the_library_is_refused),
         cmocka_unit_test(the_one_pass_norms_fail_on_offset_data_but_not_the_check),
         cmocka_unit_test(the_largest_tiles_pass),
+        cmocka_unit_test(
+            software_skips_a_large_case_for_a_variant_that_is_neither_chosen_nor_named),
         cmocka_unit_test(a_device_without_timestamps_is_timed_by_the_host),
         cmocka_unit_test(the_ladders_have_every_rung),
     };

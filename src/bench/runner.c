@@ -36,10 +36,13 @@ bool result_is_suspect(const result *self, const runner *runner) {
     return !runner->timer.hot && result_of_limit(self) > 1 + noise;
 }
 
+static bool only_checks(const runner *self) {
+    return self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
+}
+
 static int choose_subjects(const runner *self, const checker *checker, const variant *only,
                            const variant *choice, subject *subjects) {
     const variant *list = backend_variants(self->device->backend, checker->test_case.op);
-    bool only_checks = self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
     int count = 0;
     if (self->lineup) {
         for (; self->lineup[count]; count++)
@@ -52,10 +55,30 @@ static int choose_subjects(const runner *self, const checker *checker, const var
     }
     FOR_EACH (i, list)
         if (only ? &list[i] == only : self->all_variants || !choice || &list[i] == choice)
-            subjects[count++] = checker_subject(checker, &list[i], only || only_checks);
+            subjects[count++] = checker_subject(checker, &list[i], only || only_checks(self));
     for (int i = 0; i < self->peer_count; i++)
         subjects[count++] = checker_subject(checker, &self->peers[i]->variant, false);
     return count;
+}
+
+// In software, the slow rungs of a ladder would spend minutes on cases that are large for the sake
+// of other kernels' tiles.
+#define MOST_SOFTWARE_FLOPS 1e7
+static const char too_slow[] =
+    "over 10^7 operations in software, and not the choice; name it to run it";
+
+static void spare_software(const runner *self, problem problem, subject *subjects, int count) {
+    if (!self->device->info.is_emulated || problem.op->flops(&problem) <= MOST_SOFTWARE_FLOPS)
+        return;
+    for (subject *next = subjects; next < subjects + count; next++) {
+        problem.math = next->math;
+        if (!next->refusal && next->variant != device_choose(self->device, &problem, &(plan){0}))
+            next->refusal = too_slow;
+    }
+}
+
+bool result_was_spared(const result *self) {
+    return self->subject.refusal == too_slow;
 }
 
 static assay_status examine(const runner *self, checker *checker, subject *subjects,
@@ -83,6 +106,8 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
                                           &problem, &self->device->capabilities, &(plan){0});
     subject subjects[MOST_SUBJECTS];
     int count = choose_subjects(self, checker, only, choice, subjects);
+    if (only_checks(self) && !only && !self->lineup)
+        spare_software(self, problem, subjects, count);
     assay_status status = examine(self, checker, subjects, timings, count, error);
 
     for (int i = 0; i < count; i++) {

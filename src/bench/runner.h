@@ -46,6 +46,9 @@ typedef struct result {
 // "pass", "fail" or "skip".
 const char *result_status(const result *self);
 
+// Whether it is a skip of a case that the variant takes, but would take too long over in software.
+bool result_was_spared(const result *self);
+
 // Gives the result a copy of a timing, if that has any samples.
 assay_status result_keep_timing(result *self, const timing *found, assay_error *error);
 
