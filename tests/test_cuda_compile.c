@@ -1,10 +1,13 @@
-// Compiles, with no GPU, every CUDA kernel that the checks would run, for the oldest architecture
-// and for Hopper. With ASSAY_COMPILE_ALL set, it takes every case and not only the quick ones.
+// Compiles, with no GPU, the CUDA kernels of the quick and benchmark cases, for the oldest
+// architecture and for Hopper. Most differ little, so of each kernel it takes every type on both,
+// every set of types on Hopper, and every value of every other define on one. With
+// ASSAY_COMPILE_ALL set, it takes all the kernels of all the cases.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backends/cuda/cuda.h"
+#include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "base/team.h"
@@ -12,7 +15,7 @@
 #include "runtime/cache.h"
 #include "support/testing.h"
 
-enum { MOST_KERNELS = 4096 };
+enum { MOST_KERNELS = 4096, MOST_SETTINGS = 8192 };
 
 typedef struct kernel_set {
     capabilities device;
@@ -23,8 +26,38 @@ typedef struct kernel_set {
     assay_error errors[MOST_KERNELS];
 } kernel_set;
 
+// A setting is a hash of a kernel and some of its defines. Both architectures' tests share them.
+static bool add_if_new(uint64_t setting) {
+    static uint64_t settings[MOST_SETTINGS];
+    static int count;
+    for (int i = 0; i < count; i++)
+        if (settings[i] == setting)
+            return false;
+    REQUIRE(count < MOST_SETTINGS, "too many settings");
+    settings[count++] = setting;
+    return true;
+}
+
+static bool has_new_setting(const dispatch *kernel, int architecture) {
+    uint64_t anywhere = hash_string(hash_string(HASH_START, kernel->source), kernel->entry);
+    uint64_t here = hash_bytes(anywhere, &architecture, sizeof architecture), types = here;
+    bool any_new = add_if_new(here);
+    for (int i = 0; i < kernel->define_count; i++) {
+        const define *given = &kernel->defines[i];
+        bool is_type = strstr(given->name, "_TYPE");
+        any_new |= add_if_new(
+            hash_string(hash_string(is_type ? here : anywhere, given->name), given->value));
+        if (is_type)
+            types = hash_string(types, given->value);
+    }
+    return (architecture == 90 && add_if_new(types)) || any_new;
+}
+
 static void add_kernels(kernel_set *self, const plan *plan) {
     for (int i = 0; i < plan->dispatch_count; i++) {
+        if (!has_new_setting(&plan->dispatches[i], self->device.architecture) &&
+            !getenv("ASSAY_COMPILE_ALL"))
+            continue;
         text source = {0};
         cuda_assemble(&plan->dispatches[i], &source);
         char declaration[96];
