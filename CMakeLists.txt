@@ -22,8 +22,8 @@ add_compile_definitions(_GNU_SOURCE)
 if(ASSAY_WERROR)
   add_compile_options(-Werror)
 endif()
-if(ASSAY_SANITIZE)
-  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g1)
+if(ASSAY_SANITIZE) # their checks keep loops from being vectorized, so -O3 only slows the build
+  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${ASSAY_SANITIZE})
 endif()
 

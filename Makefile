@@ -38,4 +38,4 @@ lint:
 	@scripts/lint.sh $(BUILD)
 
 clean:
-	rm -rf $(BUILD) build-sanitize
+	rm -rf $(BUILD) build-sanitize build-lint

@@ -3,18 +3,27 @@
 # WebGPU's default limits on the system's, then every case on a recent one, which is much faster.
 # It prints only the failures and the totals.
 #
-#   scripts/check_webgpu.sh [BUILD_FOLDER]
+#   scripts/check_webgpu.sh [BUILD_FOLDER [quick|whole]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 assay=${1:-build}/assay
+part=${2:-}
+if [[ ! $part =~ ^(quick|whole|)$ ]]; then
+    echo "usage: $0 [BUILD_FOLDER [quick|whole]]" >&2
+    exit 2
+fi
 system=$(compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' | paste -sd :)
-recent=$(scripts/setup.sh lavapipe)
 
 check_on() {
     VK_DRIVER_FILES=$1 "$assay" check --device webgpu "${@:2}" |
-        grep -v ' pass  \|; a teaching variant'
+        grep -v ' pass  \| skip  \|; a teaching variant'
 }
 
-check_on "$system" --quick --default-limits
-check_on "${recent:-$system}"
+if [[ $part != whole ]]; then
+    check_on "$system" --quick --default-limits
+fi
+if [[ $part != quick ]]; then
+    recent=$(scripts/setup.sh lavapipe)
+    check_on "${recent:-$system}"
+fi

@@ -10,6 +10,9 @@ build=${1:-build}
 venv=$build/lint-venv
 # Pinned, so that a new release cannot fail code that did not change. NumPy is here for its types.
 python_tools=(ruff==0.17.8 mypy==2.5.0 'numpy<2.5')
+# How many states of one function the static analyzer may visit. Most functions need fewer. Clang's
+# own limit, 225000, makes the whole run four times as long.
+analyzer_states=${ANALYZER_STATES:-20000}
 
 failed=()
 check() {
@@ -32,7 +35,8 @@ format_c() {
 tidy_c() {
     sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | grep -v /embedded/ |
         xargs -d '\n' -P "${JOBS:-2}" -n 4 clang-tidy -p "$build" --quiet \
-            --extra-arg=-Wno-unknown-warning-option 2>&1 |
+            --extra-arg={-Wno-unknown-warning-option,-Xclang,-analyzer-config,-Xclang} \
+            --extra-arg="max-nodes=$analyzer_states" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
