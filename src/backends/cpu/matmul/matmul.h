@@ -64,7 +64,7 @@ host_kernel matmul_columns;
 
 // ---- plain ----
 
-#define PLAIN_BLOCK ((block_shape){1, PLAIN_COLUMNS})
-enum { PLAIN_COLUMNS = 32 };
+#define PLAIN_BLOCK ((block_shape){PLAIN_ROWS, PLAIN_COLUMNS})
+enum { PLAIN_ROWS = 8, PLAIN_COLUMNS = 32 };
 
 host_kernel matmul_plain;
