@@ -101,11 +101,12 @@ TEST(shards_tune_a_case_that_the_command_then_follows) {
     ASSERT_CONTAINS(said, "again    1/2   split");
     assert_null(strstr(said, "plain"));
 
-    run_passing("sed -i 's/\tsplit$/\tfused/' tuning/cpu-*.txt"); // whichever won
+    const char *fused = strstr(said, "split_avx2") ? "fused_avx2" : "fused";
+    run_passing("sed -i 's/\tsplit/\tfused/' tuning/cpu-*.txt"); // whichever won
     ASSERT_CONTAINS(run_passing(TUNE), "already tuned: fused");
     json_t *root =
         run_for_json("bench attention rows=1 ctx=8 heads=1 kv_heads=1 head_dim=64 --once", 0);
-    assert_string_equal(string_field(root, "results.0.variant"), "fused");
+    assert_string_equal(string_field(root, "results.0.variant"), fused);
     assert_true(json_is_true(field(root, "results.0.tuned")));
 
     ASSERT_CONTAINS(run_passing(TUNE " --forget"), "forgotten");
