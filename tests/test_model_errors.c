@@ -95,6 +95,7 @@ TEST(missing_and_cut_files) {
     test_path index = temporary_write_text(folder.string, "model.safetensors.index.json",
                                            "{\"weight_map\": {\"w\": \"../first.safetensors\"}}");
     assert_refused(folder.string, ASSAY_ERROR_FILE, "puts w in no file of this folder");
+    assert_refused(index.string, ASSAY_ERROR_FILE, "name its folder");
     remove(index.string);
     assert_refused(folder.string, ASSAY_ERROR_FILE, "has neither model.safetensors");
     cut_short(temporary_path(folder.string, "config.json").string);

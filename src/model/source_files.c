@@ -111,6 +111,10 @@ static assay_status add_safetensors(model_source *self, const char *folder, assa
 assay_status source_open_files(const char *path, model_source *self, assay_error *error) {
     struct stat facts;
     if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
+        const char *extension = strrchr(path, '.');
+        if (extension && strcmp(extension, ".json") == 0)
+            return FAIL(error, ASSAY_ERROR_FILE, "%s is only part of a model; name its folder",
+                        path);
         TRY(add_file(self, path, error));
         return error_context(error, read_gguf(self, error), "%s", path);
     }
