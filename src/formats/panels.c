@@ -31,17 +31,17 @@ int64_t panels_locate(const view *packed, int64_t index) {
 
 // ---- Packing ----
 
-static void write_integers(panel_type type, const int8_t *integers, uint8_t *lane) {
+static inline void write_integers(int bits, int lowest, const int8_t *integers, uint8_t *lane) {
     uint32_t quads[PANEL_QUADS], lines[PANEL_QUADS] = {0};
-    memcpy(type.bits == 8 ? lines : quads, integers, sizeof quads);
-    for (int i = 0, top_bits = type.bits - 4; i < PANEL_QUADS && type.bits < 8; i++) {
+    memcpy(bits == 8 ? lines : quads, integers, sizeof quads);
+    for (int i = 0, top_bits = bits - 4; i < PANEL_QUADS && bits < 8; i++) {
         // A signed integer less the lowest is its own bits, with the first one flipped.
-        uint32_t raised = quads[i] ^ (uint32_t)-panel_lowest(type) * 0x01010101;
+        uint32_t raised = quads[i] ^ (uint32_t)-lowest * 0x01010101;
         lines[i / 2] |= (raised & 0x0f0f0f0f) << 4 * (i % 2);
         lines[4 + top_bits * i / 8] |= (raised >> 4 & ((1U << top_bits) - 1) * 0x01010101)
                                        << top_bits * i % 8;
     }
-    for (int i = 0; i < type.bits; i++)
+    for (int i = 0; i < bits; i++)
         memcpy(lane + i * PANEL_LINE, &lines[i], sizeof lines[i]);
 }
 
@@ -53,7 +53,13 @@ static void write_block(panel_type type, const quantized_block *block, int row, 
         block_write_scale(halves + PANEL_HALVES_BYTES, block->minimum);
     for (int step = 0; step < (type.has_multiples ? PANEL_BLOCK_STEPS : 1); step++) {
         uint8_t *lines = out + panel_step_at(type, step);
-        write_integers(type, block->integers + step * PANEL_STEP, lines + 4 * row);
+        const int8_t *integers = block->integers + step * PANEL_STEP;
+        switch (type.bits) { // as a constant, which unrolls the loops
+        case 4: write_integers(4, panel_lowest(type), integers, lines + 4 * row); break;
+        case 5: write_integers(5, panel_lowest(type), integers, lines + 4 * row); break;
+        case 6: write_integers(6, panel_lowest(type), integers, lines + 4 * row); break;
+        default: write_integers(8, 0, integers, lines + 4 * row);
+        }
         if (!type.has_multiples)
             continue;
         int8_t *multiples = (int8_t *)lines + type.bits * PANEL_LINE + row;

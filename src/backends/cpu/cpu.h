@@ -9,8 +9,9 @@ extern const backend cpu_backend;
 
 extern const variant cpu_matmul_variants[], cpu_norm_variants[], cpu_add_variants[],
     cpu_copy_variants[], cpu_gated_variants[], cpu_activation_variants[], cpu_softcap_variants[],
-    cpu_softmax_variants[], cpu_embedding_variants[], cpu_rope_variants[], cpu_kv_store_variants[],
-    cpu_attention_variants[], cpu_sample_variants[], cpu_probes[];
+    cpu_softmax_variants[], cpu_embedding_variants[], cpu_rope_variants[],
+    cpu_rope_store_variants[], cpu_kv_store_variants[], cpu_attention_variants[],
+    cpu_sample_variants[], cpu_probes[];
 
 #define CPU_WORKSPACE_BYTES MIB
 

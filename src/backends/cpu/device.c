@@ -176,7 +176,7 @@ const backend cpu_backend = {
             [ASSAY_OP_KV_STORE] = cpu_kv_store_variants,
             [ASSAY_OP_ATTENTION] = cpu_attention_variants,
             [ASSAY_OP_SAMPLE] = cpu_sample_variants,
-            [ASSAY_OP_ROPE_STORE] = lowered_variants,
+            [ASSAY_OP_ROPE_STORE] = cpu_rope_store_variants,
         },
     .probes = cpu_probes,
 };

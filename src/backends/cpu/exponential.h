@@ -2,15 +2,26 @@
 // them. Each is good to a few roundings, never overflows, and passes a NaN on.
 #pragma once
 
+#include <assay/ops.h>
 #include <math.h>
 #include <stdbool.h>
 
+#include "backends/cpu/kernel.h"
 #include "formats/half.h"
 
 // The conditional operator, for compilers that will not vectorise one between floats.
 static inline float either(bool condition, float if_true, float if_false) {
     uint32_t mask = condition ? ~0U : 0;
     return float_from_bits((float_bits(if_true) & mask) | (float_bits(if_false) & ~mask));
+}
+
+// Fused where the file is built for a processor that can.
+static inline float multiply_add(float a, float b, float c) {
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+    return fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
 }
 
 // exp(x) = power × (1 + excess), where the power is of 2.
@@ -21,24 +32,37 @@ typedef struct exponential {
 // For x ≤ 0. What would be subnormal is 0.
 static inline exponential exponential_of(float x) {
     bool vanishes = x < -87;
-    float shifted = x * (float)M_LOG2E + 0x1.8p23F; // rounds to an integer, in the low bits
+    float shifted = multiply_add(x, (float)M_LOG2E, 0x1.8p23F); // an integer, in the low bits
     float exponent = shifted - 0x1.8p23F;
     // ln 2 in two parts, of which the first is short enough for an exact product.
-    float rest = x - exponent * 0x1.62e4p-1F - exponent * 0x1.7f7d1cp-20F;
-    float series = 1.0F / 120 + rest * (1.0F / 720 + rest * (1.0F / 5040));
-    series = 1.0F / 2 + rest * (1.0F / 6 + rest * (1.0F / 24 + rest * series));
+    float rest = multiply_add(exponent, -0x1.7f7d1cp-20F, multiply_add(exponent, -0x1.62e4p-1F, x));
+    // The series in pairs of terms, which shortens the chain that each step waits for.
+    float square = rest * rest, series = multiply_add(rest, 1.0F / 5040, 1.0F / 720);
+    series = multiply_add(square, series, multiply_add(rest, 1.0F / 120, 1.0F / 24));
+    series = multiply_add(square, series, multiply_add(rest, 1.0F / 6, 1.0F / 2));
     return (exponential){either(vanishes, 0, float_from_bits((float_bits(shifted) + 127) << 23)),
-                         either(vanishes, 0, rest + rest * rest * series)};
+                         either(vanishes, 0, multiply_add(square, series, rest))};
 }
 
 static inline float exp_of_negative(float x) {
     exponential parts = exponential_of(x);
-    return parts.power * (1 + parts.excess);
+    return multiply_add(parts.power, parts.excess, parts.power);
 }
 
 static inline float sigmoid(float x) {
     float small = exp_of_negative(-fabsf(x));
     return either(x < 0, small, 1) / (1 + small);
+}
+
+SPECIALISED void activate(assay_activation activation, const float *x, int64_t count,
+                          float *restrict results) {
+    const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2), cubic = 0.044715F * linear;
+    if (activation == ASSAY_ACTIVATION_GELU)
+        for (int64_t i = 0; i < count; i++)
+            results[i] = x[i] * sigmoid(x[i] * (linear + cubic * x[i] * x[i]));
+    else
+        for (int64_t i = 0; i < count; i++)
+            results[i] = x[i] * sigmoid(x[i]);
 }
 
 // cap × tanh(x / cap). It goes through exp − 1, which keeps its precision near 0.

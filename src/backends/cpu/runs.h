@@ -46,6 +46,10 @@ static inline run run_in_vector(const view *tensor, int64_t first, int64_t count
     return (run){tensor, first * tensor->strides[0], tensor->strides[0], count};
 }
 
+static inline run run_part(run whole, int64_t first, int64_t count) {
+    return (run){whole.tensor, whole.first + first * whole.stride, whole.stride, count};
+}
+
 // The run's own memory if that is an array of floats; otherwise `spare`.
 static inline float *run_floats_or(run self, float *spare) {
     bool direct = self.tensor->type == ASSAY_F32 && self.stride == 1;
@@ -56,15 +60,20 @@ typedef void run_decoder(run self, float *values);
 run_decoder run_decode, run_decode_avx2;
 
 // The run as floats, decoded into `spare` only if it must be.
-static inline const float *run_read(run self, float *spare) {
+static inline const float *run_read_with(run_decoder *decode, run self, float *spare) {
     float *values = run_floats_or(self, spare);
     if (values == spare)
-        run_decode(self, spare);
+        decode(self, spare);
     return values;
 }
 
+static inline const float *run_read(run self, float *spare) {
+    return run_read_with(run_decode, self, spare);
+}
+
 // Does nothing if `values` is the run's own memory, as run_floats_or may give it.
-void run_write(run self, const float *values);
+typedef void run_writer(run self, const float *values);
+run_writer run_write, run_write_avx2;
 
 enum { CACHE_LINE_BYTES = 64 };
 

@@ -47,38 +47,36 @@ static bool locate(const memory *keys, int operand, int64_t start, key_set neede
     return true;
 }
 
-static void decode(const memory *keys, int operand, int64_t start, key_set needed,
-                   const tile_kernels *kernels, float *space, tile_rows *out) {
-    const view *cache = &keys->problem->views[operand];
-    int64_t dim = cache->shape[3], capacity = keys->problem->axes[ATTENTION_CAPACITY];
-    bool has_new = keys->problem->views[ATTENTION_NEW_KEYS].rank;
-    *out = (tile_rows){ASSAY_F32, dim};
-    for (int key = 0; key < TILE_KEYS; key++, space += dim) {
-        int64_t position = start + key;
-        out->rows[key] = needed >> key & 1 ? space : zeros;
-        if (out->rows[key] == zeros)
-            continue;
-        if (has_new && position >= keys->earlier)
-            (operand == ATTENTION_KEY_CACHE ? memory_key : memory_value)(keys, position, 0, dim,
-                                                                         space);
+static void copy_rows(tile_rows *self, const tile_kernels *kernels, float *space) {
+    for (int key = 0; key < TILE_KEYS; key++, space += self->dim) {
+        if (self->type == ASSAY_F16)
+            kernels->widen(self->rows[key], self->dim, space);
         else
-            kernels->decode(
-                run_in_head(cache, keys->batch, position % capacity, keys->kv_head, 0, dim), space);
+            memcpy(space, self->rows[key], (size_t)self->dim * sizeof *space);
+        self->rows[key] = space;
     }
+    self->type = ASSAY_F32;
 }
 
 static void find_rows(const query_block *self, int operand, int64_t start, key_set needed,
                       const tile_kernels *kernels, float *space, tile_rows *out) {
-    if (self->count > kernels->in_place_queries ||
-        !locate(&self->keys, operand, start, needed, out))
-        decode(&self->keys, operand, start, needed, kernels, space, out);
+    if (locate(&self->keys, operand, start, needed, out)) {
+        if (self->count > kernels->in_place_queries)
+            copy_rows(out, kernels, space);
+        return;
+    }
+    *out = (tile_rows){ASSAY_F32, self->keys.problem->axes[ATTENTION_HEAD_DIM]};
+    for (int key = 0; key < TILE_KEYS; key++, space += out->dim)
+        out->rows[key] = needed >> key & 1
+                             ? (operand == ATTENTION_KEY_CACHE ? memory_key : memory_value)(
+                                   &self->keys, start + key, 0, out->dim, space)
+                             : zeros;
 }
 
 void query_block_attend(const query_block *self, int64_t span, const tile_kernels *kernels,
                         span_workspace *workspace, void *partials) {
     const problem *problem = self->keys.problem;
     int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
-    float scale = attention_scale(problem), cap = (float)problem->parameters[ATTENTION_SOFTCAP];
     key_range all = query_block_keys(self);
     for (int64_t query = 0; query < self->count; query++)
         partial_clear(partial_at(problem, partials, query), dim);
@@ -92,8 +90,7 @@ void query_block_attend(const query_block *self, int64_t span, const tile_kernel
         find_rows(self, ATTENTION_KEY_CACHE, start, needed, kernels, workspace->tile, &rows);
         rows.next = locate(&self->keys, ATTENTION_VALUE_CACHE, start, needed, &next) ? &next : NULL;
         kernels->score(&rows, workspace->queries, self->count, weights);
-        for (int64_t query = 0; query < self->count; query++)
-            kernels->weigh(&weights[query], scale, cap, partial_at(problem, partials, query));
+        kernels->weigh(problem, weights, self->count, partials);
 
         int64_t later = start + TILE_KEYS;
         find_rows(self, ATTENTION_VALUE_CACHE, start, needed, kernels, workspace->tile, &rows);

@@ -24,38 +24,58 @@ typedef struct tile_weights {
 
 // A query's results must not depend on how many queries there are, nor on the rows' type.
 struct tile_kernels {
-    run_decoder *decode;
     int64_t in_place_queries; // up to so many read the cache where it lies, even if it is f16
 
+    void (*widen)(const void *halves, int64_t count, float *values);
     void (*score)(const tile_rows *keys, const float *queries, int64_t count, tile_weights *out);
-    void (*weigh)(tile_weights *weights, float scale, float cap, partial *so_far);
+    void (*weigh)(const problem *problem, tile_weights *weights, int64_t count, void *partials);
     void (*mix)(const tile_rows *values, const tile_weights *weights, int64_t count,
                 void *partials);
 };
 
-// A `weigh`, in loops that the compiler vectorises for whichever instruction set includes this.
-SPECIALISED void weigh_scores(tile_weights *self, float scale, float cap, partial *so_far) {
-    float *scores = self->of_key;
+static inline float larger(float a, float b) {
+    return a > b ? a : b;
+}
+
+// Scales, caps and masks a query's scores, and returns the largest.
+SPECIALISED float prepare_scores(tile_weights *self, float scale, float cap) {
+    float *scores = self->of_key, lanes[TILE_KEYS / 4];
     for (int key = 0; key < TILE_KEYS; key++)
         scores[key] *= scale;
-    for (int key = 0; key < TILE_KEYS && cap > 0; key++)
-        scores[key] = soft_cap(scores[key], cap);
+    if (cap > 0)
+        for (int key = 0; key < TILE_KEYS; key++)
+            scores[key] = soft_cap(scores[key], cap);
     for (key_set hidden = ~self->seen; hidden; hidden &= hidden - 1)
         scores[__builtin_ctz(hidden)] = -INFINITY;
+    for (int i = 0; i < TILE_KEYS / 4; i++)
+        lanes[i] = larger(larger(scores[i], scores[i + 8]), larger(scores[i + 16], scores[i + 24]));
+    return larger(larger(larger(lanes[0], lanes[4]), larger(lanes[1], lanes[5])),
+                  larger(larger(lanes[2], lanes[6]), larger(lanes[3], lanes[7])));
+}
 
-    float largest = so_far->largest;
-    int32_t exceeding = 0; // few do, after the first tiles
-    for (int key = 0; key < TILE_KEYS; key++)
-        exceeding |= -(scores[key] > largest);
-    for (int key = 0; key < TILE_KEYS && exceeding; key++)
-        largest = scores[key] > largest ? scores[key] : largest;
-    for (int key = 0; key < TILE_KEYS; key++)
-        scores[key] = exp_of_negative(scores[key] - largest);
-
-    const quad *quads = (const quad *)scores;
-    quad total = ((quads[0] + quads[1]) + (quads[2] + quads[3])) +
-                 ((quads[4] + quads[5]) + (quads[6] + quads[7]));
-    self->shrink = exceeding ? exp_of_negative(so_far->largest - largest) : 1;
-    so_far->largest = largest;
-    so_far->total = so_far->total * self->shrink + ((total[0] + total[2]) + (total[1] + total[3]));
+// A `weigh`, in loops that the compiler vectorises for whichever instruction set includes this.
+// Each step is a long chain, so it is taken for all queries before the next is.
+SPECIALISED void weigh_scores(const problem *problem, tile_weights *weights, int64_t count,
+                              void *partials) {
+    float scale = attention_scale(problem), cap = (float)problem->parameters[ATTENTION_SOFTCAP];
+    float largest[BLOCK_QUERIES], shrinks[BLOCK_QUERIES];
+    for (int64_t i = 0; i < count; i++) {
+        partial *so_far = partial_at(problem, partials, i);
+        largest[i] = larger(prepare_scores(&weights[i], scale, cap), so_far->largest);
+        shrinks[i] = so_far->largest - largest[i];
+        so_far->largest = largest[i];
+    }
+    for (int64_t i = 0; i < count; i++)
+        shrinks[i] = exp_of_negative(shrinks[i]);
+    for (int64_t i = 0; i < count; i++)
+        for (int key = 0; key < TILE_KEYS; key++)
+            weights[i].of_key[key] = exp_of_negative(weights[i].of_key[key] - largest[i]);
+    for (int64_t i = 0; i < count; i++) {
+        const quad *fours = (const quad *)weights[i].of_key;
+        quad sum = ((fours[0] + fours[1]) + (fours[2] + fours[3])) +
+                   ((fours[4] + fours[5]) + (fours[6] + fours[7]));
+        partial *so_far = partial_at(problem, partials, i);
+        so_far->total = so_far->total * shrinks[i] + ((sum[0] + sum[2]) + (sum[1] + sum[3]));
+        weights[i].shrink = shrinks[i];
+    }
 }

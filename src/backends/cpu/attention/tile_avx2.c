@@ -11,6 +11,11 @@ SPECIALISED __m256 load_row(assay_type type, const void *row, int64_t first) {
                              : _mm256_loadu_ps((const float *)row + first);
 }
 
+static void widen(const void *halves, int64_t count, float *values) {
+    for (int64_t i = 0; i < count; i += LANES)
+        _mm256_store_ps(values + i, load_row(ASSAY_F16, halves, i));
+}
+
 // A piece of a row, as far into it as the caller is into its own. So the fetching is spread evenly.
 SPECIALISED void prefetch_piece(const tile_rows *rows, int key, int64_t first, int count) {
     int64_t value_bytes = rows->type == ASSAY_F16 ? 2 : 4;
@@ -77,8 +82,8 @@ static void score(const tile_rows *keys, const float *queries, int64_t count, ti
         score_all(ASSAY_F32, keys, queries, count, out);
 }
 
-static void weigh(tile_weights *weights, float scale, float cap, partial *so_far) {
-    weigh_scores(weights, scale, cap, so_far);
+static void weigh(const problem *problem, tile_weights *weights, int64_t count, void *partials) {
+    weigh_scores(problem, weights, count, partials);
 }
 
 // Columns from `first` on, for `count` queries from `top` on.
@@ -145,7 +150,7 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
         mix_all(ASSAY_F32, values, weights, count, partials);
 }
 
-static const tile_kernels kernels = {run_decode_avx2, 2 * MOST_QUERIES, score, weigh, mix};
+static const tile_kernels kernels = {2 * MOST_QUERIES, widen, score, weigh, mix};
 
 void attention_fused_avx2(const host_task *task, int64_t begin, int64_t end) {
     attention_fused(task, begin, end, &kernels);

@@ -3,6 +3,10 @@
 
 enum { QUADS = HEAD_STEP / 4 };
 
+static void widen(const void *halves, int64_t count, float *values) {
+    format_f16.decode(halves, (value_range){0, count, count}, values);
+}
+
 static float dot(const float *q, const float *key, int64_t dim) {
     quad sums[QUADS] = {{0}};
     for (int64_t first = 0; first < dim; first += HEAD_STEP) {
@@ -20,8 +24,8 @@ static void score(const tile_rows *keys, const float *queries, int64_t count, ti
             out[query].of_key[key] = dot(queries + query * keys->dim, keys->rows[key], keys->dim);
 }
 
-static void weigh(tile_weights *weights, float scale, float cap, partial *so_far) {
-    weigh_scores(weights, scale, cap, so_far);
+static void weigh(const problem *problem, tile_weights *weights, int64_t count, void *partials) {
+    weigh_scores(problem, weights, count, partials);
 }
 
 static void mix(const tile_rows *values, const tile_weights *weights, int64_t count,
@@ -43,7 +47,7 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
     }
 }
 
-static const tile_kernels kernels = {run_decode, 0, score, weigh, mix};
+static const tile_kernels kernels = {0, widen, score, weigh, mix};
 
 void attention_fused_portable(const host_task *task, int64_t begin, int64_t end) {
     attention_fused(task, begin, end, &kernels);

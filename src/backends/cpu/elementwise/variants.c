@@ -37,6 +37,14 @@ static const char *plan_softcap(const problem *problem, const capabilities *devi
     return NULL;
 }
 
+#ifdef __x86_64__
+static const char *plan_avx2(const problem *problem, const capabilities *device, plan *plan) {
+    plan_host_kernel(plan, problem->op == &op_softcap ? softcap_avx2 : activation_avx2,
+                     rows_count(problem) * pieces_in_row(problem));
+    return cpu_refuse_without_avx2(device);
+}
+#endif
+
 const variant cpu_add_variants[] = {
     {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_add},
     {0},
@@ -49,11 +57,17 @@ const variant cpu_copy_variants[] = {
 
 const variant cpu_gated_variants[] = {
     {"short_rows", "many rows of 8 at once", "none", .plan = plan_short_rows},
+#ifdef __x86_64__
+    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#endif
     {"plain", "pieces of rows, as floats", "none", .plan = plan_activation},
     {0},
 };
 
 const variant cpu_activation_variants[] = {
+#ifdef __x86_64__
+    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#endif
     {.name = "plain",
      .summary = "pieces of rows, as floats",
      .order = "none",
@@ -62,6 +76,9 @@ const variant cpu_activation_variants[] = {
 };
 
 const variant cpu_softcap_variants[] = {
+#ifdef __x86_64__
+    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#endif
     {.name = "plain",
      .summary = "pieces of rows, as floats",
      .order = "none",

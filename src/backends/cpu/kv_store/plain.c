@@ -1,7 +1,6 @@
 // Idea:   a copy of each head to its row's slot, which saturates on the way to f16.
 // Split:  a group is one row of one sequence, keys and values.
 // Limits: none.
-#include "backends/cpu/integers.h"
 #include "backends/cpu/kv_store/kv_store.h"
 
 enum { PIECE = 512 };
@@ -26,10 +25,7 @@ void kv_store_plain(const host_task *task, int64_t begin, int64_t end) {
     const view *views = problem->views;
     for (int64_t group = begin; group < end; group++) {
         int64_t batch = group / problem->axes[STORE_ROWS], row = group % problem->axes[STORE_ROWS];
-        int64_t position = (int64_t)problem->parameters[STORE_POSITION] +
-                           integer_at(run_in_vector(&views[STORE_POSITIONS], batch, 1));
-        int64_t slot =
-            (clamp_and_report(task, position, LAST_POSITION) + row) % problem->axes[STORE_CAPACITY];
+        int64_t slot = store_slot(task, batch, row);
         store_row(&views[STORE_KEYS], &views[STORE_KEY_CACHE], batch, row, slot);
         store_row(&views[STORE_VALUES], &views[STORE_VALUE_CACHE], batch, row, slot);
     }

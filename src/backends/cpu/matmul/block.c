@@ -1,6 +1,4 @@
-#include <math.h>
-
-#include "backends/cpu/matmul/matmul.h"
+#include "backends/cpu/matmul/finish.h"
 
 int64_t block_count(const problem *problem, block_shape shape) {
     const int64_t *axes = problem->axes;
@@ -26,27 +24,6 @@ block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int
     return self;
 }
 
-static void add_bias(const view *bias, block self, float *sums, int64_t pitch) {
-    enum { PIECE = 128 };
-    for (int64_t first = 0; first < self.columns; first += PIECE) {
-        float spare[PIECE];
-        run piece = run_in_vector(bias, self.column + first, min_i64(PIECE, self.columns - first));
-        const float *terms = run_read(piece, spare);
-        for (int64_t row = 0; row < self.rows; row++)
-            for (int64_t i = 0; i < piece.count; i++)
-                sums[row * pitch + first + i] += terms[i];
-    }
-}
-
 void block_finish(const problem *problem, block self, float *sums, int64_t pitch) {
-    const view *out = &problem->views[MATMUL_OUT];
-    float cap = (float)problem->parameters[MATMUL_SOFTCAP];
-    if (problem->views[MATMUL_BIAS].rank)
-        add_bias(&problem->views[MATMUL_BIAS], self, sums, pitch);
-    for (int64_t row = 0; row < self.rows; row++) {
-        float *results = sums + row * pitch;
-        for (int64_t i = 0; cap > 0 && i < self.columns; i++)
-            results[i] = cap * tanhf(results[i] / cap);
-        run_write(run_in_row(out, self.batch, self.row + row, self.column, self.columns), results);
-    }
+    finish_block(problem, self, sums, pitch, run_write);
 }

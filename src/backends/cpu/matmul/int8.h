@@ -39,19 +39,15 @@ typedef struct int8_kernels {
     bool (*unpack)(const int8_tile *tile, unpacked_step *out);
 
     void (*multiply)(const int8_tile *tile);
+    block_finisher *finish;
 } int8_kernels;
 
-enum { INT8_ROWS = 192, INT8_COLUMNS = 64, INT8_SLICE_STEPS = 24, INT8_PIECE = 1024 };
+enum { INT8_ROWS = 192, INT8_COLUMNS = 64, INT8_SLICE_STEPS = 32 };
 
 typedef struct int8_workspace {
     unpacked_step unpacked[INT8_SLICE_STEPS];
     float sums[INT8_ROWS][INT8_COLUMNS];
 } int8_workspace;
-
-// The groups of the two dispatches: pieces of the rows of x, then panels for up to INT8_ROWS rows.
-static inline int64_t int8_pieces(const problem *problem) {
-    return view_rows(&problem->views[MATMUL_X]) * ceil_div(problem->axes[MATMUL_K], INT8_PIECE);
-}
 
 #define INT8_BLOCK ((block_shape){INT8_ROWS, PANEL_ROWS})
 

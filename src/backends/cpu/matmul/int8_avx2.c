@@ -127,9 +127,9 @@ SPECIALISED __m256i multiples_of(source w, int group, int half) {
 // ---- Products ----
 
 static inline __m256i broadcast_4_bytes(const void *data) {
-    int32_t word;
+    float word;
     memcpy(&word, data, sizeof word);
-    return _mm256_set1_epi32(word);
+    return _mm256_castps_si256(_mm256_set1_ps(word));
 }
 
 SPECIALISED __m256i add_products(panel_type type, __m256i sums, __m256i w, __m256i x) {
@@ -176,6 +176,8 @@ SPECIALISED void multiply_rows(panel_type type, bool is_unpacked, int rows, int8
         const rounded_step *x = tile.x + top * tile.x_pitch + step;
         if (!is_unpacked && top == 0)
             prefetch_step(type, w.packed, PREFETCH_BYTES);
+        for (int row = rows; row < 2 * rows && rows == MOST_ROWS; row++)
+            prefetch((uintptr_t)x + (uint64_t)(row * tile.x_pitch) * sizeof *x, 1);
         __m256i dots[MOST_ROWS][HALVES];
         UNROLLED
         for (int run = 0; run < PANEL_QUADS / run_quads(type); run++)
@@ -214,7 +216,7 @@ static void multiply(const int8_tile *tile) {
     specialise_on_type(tile->type, multiply_all_rows, tile);
 }
 
-static const int8_kernels kernels = {round_steps, unpack, multiply};
+static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_avx2};
 
 void matmul_int8_round_avx2(const host_task *task, int64_t begin, int64_t end) {
     int8_round(task, begin, end, &kernels);

@@ -25,8 +25,10 @@ block block_at(const problem *problem, block_shape shape, int64_t group);
 block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int64_t end,
                   int64_t most_columns);
 
-// Adds the bias, applies the soft cap and stores. The rows of `sums` are `pitch` apart.
-void block_finish(const problem *problem, block self, float *sums, int64_t pitch);
+// Applies the bias, and the soft cap and residual or else the gate, and stores. The rows of `sums`
+// are `pitch` apart.
+typedef void block_finisher(const problem *problem, block self, float *sums, int64_t pitch);
+block_finisher block_finish, block_finish_avx2;
 
 // Whether w is stored as [n,k] or as [k,n], with neighbours and quantization blocks along the last.
 static inline bool weights_run_along_k(const view *w) {

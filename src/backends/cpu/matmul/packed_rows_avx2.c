@@ -79,6 +79,6 @@ void matmul_packed_rows_avx2(const host_task *task, int64_t begin, int64_t end) 
             const __m256 *four = sums[i / HALVES][i % HALVES];
             _mm256_storeu_ps(results + i * LANES, (four[0] + four[1]) + (four[2] + four[3]));
         }
-        block_finish(task->problem, out, results, PANEL_ROWS);
+        block_finish_avx2(task->problem, out, results, PANEL_ROWS);
     }
 }

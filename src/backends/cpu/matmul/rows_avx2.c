@@ -162,6 +162,6 @@ void matmul_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
                 self.sums[column][row] = _mm256_setzero_ps();
             }
         }
-        block_finish(task->problem, self.out, results, ROWS_COLUMNS);
+        block_finish_avx2(task->problem, self.out, results, ROWS_COLUMNS);
     }
 }

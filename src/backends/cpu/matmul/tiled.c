@@ -73,10 +73,9 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
     }
     const float *rows[TILE_COLUMNS];
     for (int i = 0; i < TILE_COLUMNS; i++) {
-        run row = strip_run(self, left + i);
-        rows[i] = left + i < self->columns ? run_floats_or(row, space->rows[i]) : zeros;
-        if (rows[i] == space->rows[i])
-            kernels->decode(row, space->rows[i]);
+        rows[i] = left + i < self->columns
+                      ? run_read_with(kernels->decode, strip_run(self, left + i), space->rows[i])
+                      : zeros;
     }
     kernels->transpose(rows, self->depth, *out);
 }
@@ -118,6 +117,6 @@ void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
                 load_x(&problem->views[MATMUL_X], out, &now, kernels, space);
             multiply_strip(&now, &next, out, kernels, space);
         }
-        block_finish(problem, out, (float *)space->sums, TILED_SUMS_PITCH);
+        kernels->finish(problem, out, (float *)space->sums, TILED_SUMS_PITCH);
     }
 }

@@ -30,6 +30,8 @@ typedef struct tiled_kernels {
 
     // Adds `depth` products to each sum of a tile.
     void (*multiply)(const float *x, const float *panel, int64_t depth, float *sums);
+
+    block_finisher *finish;
 } tiled_kernels;
 
 void tiled_multiply(const host_task *task, int64_t begin, int64_t end,

@@ -71,6 +71,7 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
 }
 
 void matmul_tiled_avx2(const host_task *task, int64_t begin, int64_t end) {
-    static const tiled_kernels kernels = {run_decode_avx2, transpose, unpack, multiply};
+    static const tiled_kernels kernels = {run_decode_avx2, transpose, unpack, multiply,
+                                          block_finish_avx2};
     tiled_multiply(task, begin, end, &kernels);
 }

@@ -31,6 +31,6 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
 }
 
 void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
-    static const tiled_kernels kernels = {run_decode, transpose, .multiply = multiply};
+    static const tiled_kernels kernels = {run_decode, transpose, NULL, multiply, block_finish};
     tiled_multiply(task, begin, end, &kernels);
 }

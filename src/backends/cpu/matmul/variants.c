@@ -4,6 +4,8 @@
 #include "backends/cpu/matmul/int8.h"
 #include "backends/cpu/matmul/tiled.h"
 
+enum { FINISHING_FUSIONS = FUSION_GATE | FUSION_RESIDUAL }; // which a block_finisher does
+
 static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) {
     dispatch *tiles = plan_host_kernel(plan, kernel, block_count(problem, TILED_BLOCK));
     tiles->shared_bytes = sizeof(tiled_workspace);
@@ -15,7 +17,7 @@ static const char *plan_int8_avx2(const problem *problem, const capabilities *de
         return "needs packed weights";
     plan->scratch_bytes =
         view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
-    plan_host_kernel(plan, matmul_int8_round_avx2, int8_pieces(problem));
+    plan_host_kernel(plan, matmul_int8_round_avx2, view_rows(&problem->views[MATMUL_X]));
     plan_host_kernel(plan, matmul_int8_avx2, block_count(problem, INT8_BLOCK))->shared_bytes =
         sizeof(int8_workspace);
     return cpu_refuse_without_avx2(device);
@@ -77,18 +79,21 @@ const variant cpu_matmul_variants[] = {
         .order = "int8 blocks in order",
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_int8_avx2,
+        .fuses = FUSION_NORM | FINISHING_FUSIONS,
     },
     {
         .name = "packed_rows_avx2",
         .summary = "up to 8 rows; streams packed weights once, in float32",
         .order = "4 sums, fused",
         .plan = plan_packed_rows_avx2,
+        .fuses = FINISHING_FUSIONS,
     },
     {
         .name = "rows_avx2",
         .summary = "up to 8 rows; streams w[n,k] once",
         .order = "8 lanes, fused",
         .plan = plan_rows_avx2,
+        .fuses = FINISHING_FUSIONS,
     },
 #endif
     {
@@ -103,6 +108,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "blocks decoded into the cache, tiles of fused multiply-adds",
         .order = "sequential, fused",
         .plan = plan_tiled_avx2,
+        .fuses = FINISHING_FUSIONS,
     },
 #endif
     {
@@ -110,6 +116,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "blocks decoded into the cache, tiles in portable vectors",
         .order = "sequential",
         .plan = plan_tiled,
+        .fuses = FINISHING_FUSIONS,
     },
     {
         .name = "plain",

@@ -11,29 +11,8 @@
 
 enum { CHAINS = 4, STEP = CHAINS * LANES };
 
-// The portable conversions of f16 would take longer than all the rest.
-static bool suits_f16c(run self) {
-    return self.tensor->type == ASSAY_F16 && self.stride == 1 && self.count % LANES == 0;
-}
-
 static const float *read_floats(run self, float *spare) {
-    if (!suits_f16c(self))
-        return run_read(self, spare);
-    const uint16_t *halves = (uint16_t *)host_pointer(self.tensor->address) + self.first;
-    for (int64_t i = 0; i < self.count; i += LANES)
-        _mm256_storeu_ps(spare + i, _mm256_cvtph_ps(load_16_bytes(halves + i)));
-    return spare;
-}
-
-static void write_floats(run self, const float *values) {
-    if (!suits_f16c(self)) {
-        run_write(self, values);
-        return;
-    }
-    uint16_t *halves = (uint16_t *)host_pointer(self.tensor->address) + self.first;
-    for (int64_t i = 0; i < self.count; i += LANES)
-        _mm_storeu_si128((void *)(halves + i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(values + i), _MM_FROUND_TO_NEAREST_INT));
+    return run_read_with(run_decode_avx2, self, spare);
 }
 
 SPECIALISED void accumulate(__m256 sums[CHAINS], const float x[STEP], float centre, bool squared) {
@@ -91,7 +70,7 @@ static void normalise(const problem *problem, int64_t row, int64_t first, float 
     float *results = run_floats_or(out, spare[NORM_OUT]);
     for (int64_t i = 0; i < count; i++)
         results[i] = (x[i] - mean) * scale * weight[i] + bias[i];
-    write_floats(out, results);
+    run_write_avx2(out, results);
 }
 
 void norm_avx2(const host_task *task, int64_t begin, int64_t end) {

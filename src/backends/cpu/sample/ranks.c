@@ -1,5 +1,5 @@
 // The best few of many tokens. A heap holds the best so far with the worst of them on top, so that
-// nearly every other token costs one comparison.
+// nearly every other token costs one comparison, made for a whole stretch of them at once.
 #include "backends/cpu/sample/sample.h"
 
 static void insert(token_key *heap, int64_t count, token_key key) {
@@ -20,6 +20,15 @@ static void replace_worst(token_key *heap, int64_t count, token_key key) {
     heap[hole] = key;
 }
 
+enum { STRETCH = 32 };
+
+static bool any_beats(const float values[STRETCH], float to_beat) {
+    int32_t beats = 0;
+    for (int i = 0; i < STRETCH; i++)
+        beats |= -(values[i] > to_beat);
+    return beats;
+}
+
 int64_t rank_best(run logits, int64_t wanted, token_key *ranks) {
     int64_t count = 0;
     float to_beat = -INFINITY; // ids only rise, so a tie loses; and so does a NaN
@@ -28,6 +37,8 @@ int64_t rank_best(run logits, int64_t wanted, token_key *ranks) {
         run piece = logits_piece(logits, first);
         const float *values = run_read(piece, spare);
         for (int64_t i = 0; i < piece.count; i++) {
+            while (i % STRETCH == 0 && i + STRETCH < piece.count && !any_beats(values + i, to_beat))
+                i += STRETCH;
             if (!(values[i] > to_beat))
                 continue;
             token_key key = key_of(values[i], first + i);

@@ -32,8 +32,7 @@ static inline int32_t key_id(token_key key) {
 enum { LOGITS_PIECE = 2048 };
 
 static inline run logits_piece(run logits, int64_t first) {
-    return (run){logits.tensor, logits.first + first * logits.stride, logits.stride,
-                 min_i64(LOGITS_PIECE, logits.count - first)};
+    return run_part(logits, first, min_i64(LOGITS_PIECE, logits.count - first));
 }
 
 // Puts the best `wanted` tokens in order. Returns how many it found, as the rest may be masked.
