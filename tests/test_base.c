@@ -218,6 +218,30 @@ TEST(a_team_visits_each_item_once) {
     }
 }
 
+typedef struct latecomer {
+    tally result;
+    atomic_bool others_are_done, gave_up;
+} latecomer;
+
+static void share_without_member_1(void *context, int member) {
+    latecomer *self = context;
+    for (int waits = 0; member == 1 && !self->others_are_done && !self->gave_up; waits++) {
+        usleep(1000);
+        self->gave_up = waits > 20000;
+    }
+    share_in_rounds(&self->result, member);
+    self->others_are_done = true;
+}
+
+TEST(a_member_that_is_late_holds_nobody_up) {
+    latecomer late = {.result.team = start_team(3)};
+    team_run(late.result.team, share_without_member_1, &late);
+    assert_false(late.gave_up);
+    assert_int_equal(late.result.faults, 0);
+    assert_int_equal(late.result.visits[MAX_ITEMS - 1], ROUNDS);
+    team_free(late.result.team);
+}
+
 TEST(no_member_leaves_a_share_before_it_is_done) {
     for (int size = 1; size <= 5; size++) {
         tally result = {.team = start_team(size)};
@@ -243,6 +267,7 @@ int main(void) {
         cmocka_unit_test(a_path_is_writable_once_its_folders_exist),
         cmocka_unit_test(a_file_does_not_pass_for_a_folder),
         cmocka_unit_test(a_team_visits_each_item_once),
+        cmocka_unit_test(a_member_that_is_late_holds_nobody_up),
         cmocka_unit_test(no_member_leaves_a_share_before_it_is_done),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/sizes.h"
 
 enum { LINE_BYTES = 256 };
@@ -28,7 +29,7 @@ static bool read_line(const char *path, const char *key, char value[LINE_BYTES])
     return found;
 }
 
-// The number that such a line starts with; 0 for none, as in a cgroup's "max".
+// The number that such a line starts with; 0 for none.
 static int64_t read_number(const char *path, const char *key) {
     char value[LINE_BYTES];
     return read_line(path, key, value) ? strtoll(value, NULL, 10) : 0;
@@ -41,23 +42,12 @@ int machine_threads(void) {
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         threads = CPU_COUNT(&allowed);
 #endif
-    char line[LINE_BYTES]; // "QUOTA PERIOD"
-    if (read_line("/sys/fs/cgroup/cpu.max", "", line)) {
-        char *rest;
-        int64_t quota = strtoll(line, &rest, 10);
-        int64_t period = strtoll(rest, NULL, 10);
-        if (quota > 0 && period > 0)
-            threads = min_i64(threads, ceil_div(quota, period));
-    }
-    return (int)max_i64(threads, 1);
+    return (int)max_i64(min_i64(threads, cgroup_processors("")), 1);
 }
 
 int64_t machine_memory_bytes(void) {
-    int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t limit = read_number("/sys/fs/cgroup/memory.max", "");
-    if (limit <= 0)
-        limit = read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "");
-    return limit > 0 ? min_i64(bytes, limit) : bytes;
+    return min_i64((int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                   cgroup_memory_bytes(""));
 }
 
 int64_t machine_available_bytes(void) {

@@ -16,17 +16,21 @@
 // After so many spins in vain, one wait in so many is a spin, until one of those pays.
 enum { MOST_VAIN_SPINS = 16 };
 
+// The team's counters only ever grow. Each member knows what they will be once it has caught up.
 typedef struct worker {
-    team *team;
+    _Alignas(64) team *team;
     int member;
     pthread_t thread;
+    int64_t arrivals, items;
 } worker;
+
+typedef _Atomic int64_t counter;
 
 struct team {
     // Each on a cache line of its own: waiters poll one while the others are being updated.
-    _Alignas(64) atomic_uint generation;
-    _Alignas(64) atomic_int arrived;
-    _Alignas(64) _Atomic int64_t next_item;
+    _Alignas(64) counter arrivals;
+    _Alignas(64) counter items_taken;
+    _Alignas(64) counter items_done;
 
     _Alignas(64) int size;
     atomic_int sleepers;
@@ -47,18 +51,20 @@ static void relax(void) {
 #endif
 }
 
-static bool spin_until_next_generation(const team *self, unsigned generation) {
+static bool spin_until(const counter *count, int64_t target) {
     for (double deadline = clock_us() + SPIN_US; clock_us() < deadline;)
         for (int i = 0; i < 32; i++, relax())
-            if (self->generation != generation)
+            if (*count >= target)
                 return true;
     return false;
 }
 
-static void await_next_generation(team *self, unsigned generation) {
+static void await(team *self, const counter *count, int64_t target) {
+    if (*count >= target)
+        return;
     unsigned sleeps = self->sleeps_in_a_row;
     if (self->may_spin && (sleeps < MOST_VAIN_SPINS || sleeps % MOST_VAIN_SPINS == 0) &&
-        spin_until_next_generation(self, generation)) {
+        spin_until(count, target)) {
         if (sleeps > 0)
             self->sleeps_in_a_row = 0;
         return;
@@ -66,26 +72,25 @@ static void await_next_generation(team *self, unsigned generation) {
     self->sleeps_in_a_row++;
     pthread_mutex_lock(&self->sleep);
     self->sleepers++;
-    while (self->generation == generation)
+    while (*count < target)
         pthread_cond_wait(&self->wake, &self->sleep);
     self->sleepers--;
     pthread_mutex_unlock(&self->sleep);
 }
 
-static void barrier(team *self) {
-    unsigned generation = self->generation;
-    if (atomic_fetch_add(&self->arrived, 1) + 1 < self->size) {
-        await_next_generation(self, generation);
-        return;
-    }
-    self->arrived = 0;
-    self->next_item = 0;
-    self->generation++;
-    if (self->sleepers > 0) {
+// Whoever brings the count to its target wakes those who sleep.
+static void advance(team *self, counter *count, int64_t amount, int64_t target) {
+    if (atomic_fetch_add(count, amount) + amount == target && self->sleepers > 0) {
         pthread_mutex_lock(&self->sleep);
         pthread_cond_broadcast(&self->wake);
         pthread_mutex_unlock(&self->sleep);
     }
+}
+
+void team_meet(team *self, int member) {
+    int64_t target = self->workers[member].arrivals += self->size;
+    advance(self, &self->arrivals, 1, target);
+    await(self, &self->arrivals, target);
 }
 
 static void *work(void *argument) {
@@ -94,11 +99,11 @@ static void *work(void *argument) {
     pthread_mutex_lock(&self->team->sleep);
     pthread_mutex_unlock(&self->team->sleep);
     for (;;) {
-        barrier(self->team);
+        team_meet(self->team, self->member);
         if (!self->team->job)
             return NULL;
         self->team->job(self->team->context, self->member);
-        barrier(self->team);
+        team_meet(self->team, self->member);
     }
 }
 
@@ -136,7 +141,7 @@ void team_free(team *self) {
     if (!self)
         return;
     self->job = NULL;
-    barrier(self);
+    team_meet(self, 0);
     for (int member = 1; member < self->size; member++)
         pthread_join(self->workers[member].thread, NULL);
     pthread_mutex_destroy(&self->turn);
@@ -153,23 +158,28 @@ void team_run(team *self, team_job *job, void *context) {
     pthread_mutex_lock(&self->turn);
     self->job = job;
     self->context = context;
-    barrier(self);
+    team_meet(self, 0);
     job(context, 0);
-    barrier(self);
+    team_meet(self, 0);
     pthread_mutex_unlock(&self->turn);
 }
 
 void team_share(team *self, int member, int64_t count, team_task *task, void *context) {
+    int64_t end = self->workers[member].items += count, first = end - count;
     // Long ranges first, which stream well. Then ever shorter ones, so that all end together even
     // if one processor is slow.
-    int64_t shares = self->size > 1 ? 2 * self->size : 1;
-    for (int64_t taken; (taken = self->next_item) < count;) {
-        int64_t range = ceil_div(count - taken, shares);
-        int64_t begin = atomic_fetch_add(&self->next_item, range);
-        if (begin < count)
-            task(context, begin, min_i64(begin + range, count), member);
+    int64_t shares = self->size > 1 ? 2 * self->size : 1, done = 0;
+    for (int64_t taken = self->items_taken; taken < end;) {
+        int64_t range = ceil_div(end - taken, shares);
+        if (!atomic_compare_exchange_weak(&self->items_taken, &taken, taken + range))
+            continue;
+        task(context, taken - first, taken - first + range, member);
+        done += range;
+        taken = self->items_taken;
     }
-    barrier(self);
+    if (done)
+        advance(self, &self->items_done, done, end);
+    await(self, &self->items_done, end);
 }
 
 typedef struct loop {

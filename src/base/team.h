@@ -16,9 +16,13 @@ typedef void team_job(void *context, int member);
 void team_run(team *self, team_job *job, void *context);
 
 // Inside a job, called by every member alike: shares out items [0, count) in ranges, and returns
-// when all of them are done.
+// when all of them are done. It waits for the items and not for the members, so one that has lost
+// its processor between two shares holds nobody up.
 typedef void team_task(void *context, int64_t begin, int64_t end, int member);
 void team_share(team *self, int member, int64_t count, team_task *task, void *context);
+
+// Likewise: returns when every member has called it.
+void team_meet(team *self, int member);
 
 // A job that is one team_share.
 void team_for(team *self, int64_t count, team_task *task, void *context);

@@ -97,16 +97,16 @@ void panels_pack(const view *plain, const void *data, void *packed) {
 
 // ---- Decoding ----
 
-static void read_integers(panel_type type, const uint8_t *lane, int8_t *integers) {
+static inline void read_integers(int bits, const uint8_t *lane, int8_t *integers) {
     uint32_t quads[PANEL_QUADS], lines[PANEL_QUADS] = {0};
-    for (int i = 0; i < type.bits; i++)
+    for (int i = 0; i < bits; i++)
         memcpy(&lines[i], lane + i * PANEL_LINE, sizeof lines[i]);
-    for (int i = 0, top_bits = type.bits - 4; i < PANEL_QUADS && type.bits < 8; i++) {
+    for (int i = 0, top_bits = bits - 4; i < PANEL_QUADS && bits < 8; i++) {
         uint32_t top = lines[4 + top_bits * i / 8] >> top_bits * i % 8;
         quads[i] = (lines[i / 2] >> 4 * (i % 2) & 0x0f0f0f0f) |
                    (top & ((1U << top_bits) - 1) * 0x01010101) << 4;
     }
-    memcpy(integers, type.bits == 8 ? lines : quads, sizeof quads);
+    memcpy(integers, bits == 8 ? lines : quads, sizeof quads);
 }
 
 void panels_decode(const view *packed, const void *data, int64_t first, int64_t count,
@@ -125,13 +125,19 @@ void panels_decode(const view *packed, const void *data, int64_t first, int64_t 
         if (type.has_minimum && type.has_multiples)
             minimum *= (float)multiples[PANEL_ROWS];
         int8_t integers[PANEL_STEP];
-        read_integers(type, lines + 4 * row, integers);
+        switch (type.bits) {
+        case 4: read_integers(4, lines + 4 * row, integers); break;
+        case 5: read_integers(5, lines + 4 * row, integers); break;
+        case 6: read_integers(6, lines + 4 * row, integers); break;
+        default: read_integers(8, lines + 4 * row, integers);
+        }
         for (int half = 0; half < 2; half++, values += PANEL_STEP / 2) {
             float scale = block_read_scale(halves);
             if (type.has_multiples)
                 scale *= (float)multiples[half % panel_groups(type) * PANEL_ROWS];
+            const int8_t *own = integers + half * PANEL_STEP / 2;
             for (int i = 0; i < PANEL_STEP / 2; i++)
-                values[i] = (float)(integers[half * PANEL_STEP / 2 + i] + lowest) * scale - minimum;
+                values[i] = (float)(own[i] + lowest) * scale - minimum;
         }
     }
 }

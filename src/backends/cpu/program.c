@@ -1,5 +1,6 @@
-// Running a program. The team is woken once for all of it, and meets at a barrier after each
-// dispatch. What is `prepared` is only room for the times: the whole program's, then each stage's.
+// Running a program. The team is woken once for all of it, and a dispatch begins when the one
+// before it is done. What is `prepared` is only room for the times: the whole program's, then each
+// stage's.
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,10 +47,6 @@ static void run_groups(void *context, int64_t begin, int64_t end, int member) {
     self->function(&self->task, begin, end);
 }
 
-static void meet(team *team, int member) {
-    team_share(team, member, 0, NULL, NULL);
-}
-
 static void run_step(const program *program, const step *step, int member) {
     const cpu_device *device = program->device->state;
     host_task task = {
@@ -62,7 +59,7 @@ static void run_step(const program *program, const step *step, int member) {
         const dispatch *next = &step->plan.dispatches[i];
         if (next->threads > 1) { // its groups are for every member, instead of for any one
             next->function(&task, 0, next->groups);
-            meet(device->team, member);
+            team_meet(device->team, member);
         } else {
             team_share(device->team, member, next->groups, run_groups,
                        &(launch){next->function, task});
@@ -74,10 +71,10 @@ static void run_stretch(void *context, int member) {
     const stretch *self = context;
     const cpu_device *device = self->program->device->state;
     // The clock starts once every member is awake, and before any has begun.
-    meet(device->team, member);
+    team_meet(device->team, member);
     if (member == 0)
         self->watch->started_us = clock_us();
-    meet(device->team, member);
+    team_meet(device->team, member);
     for (const step *next = self->begin; next < self->end; next++) {
         if (member == 0)
             stopwatch_begin_step(self->watch, next);
