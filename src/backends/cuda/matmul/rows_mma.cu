@@ -144,6 +144,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
                                              lane);
     };
 
+    if (RESIDENT > 1)
+        start_next_kernel();
     for (int column = 32 * threadIdx.x; NORMED && column < length && blockIdx.x == 0;
          column += 32 * THREADS)
         prefetch(norm_weight.row().address(column));
@@ -154,7 +156,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
     fetch_round(64 * warp);
 
     wait_for_previous_kernel();
-    start_next_kernel(); // no sooner, so that only one kernel at a time waits for a place
+    if (RESIDENT == 1) // no sooner, so that only one kernel at a time waits for a place
+        start_next_kernel();
 
     floats<4> sums[TILES] = {};
     float squares = 0, added = residual_of(threadIdx.x);

@@ -66,7 +66,12 @@ static const char *plan_warpgroups(const problem *problem, const capabilities *d
 // 2,048 multiply-adds a cycle, and on top of that L2's, which all blocks share.
 static int64_t estimate_cycles(const problem *problem, const capabilities *device,
                                warpgroup_shape shape) {
-    enum { LEAST_STEP_CYCLES = 128, CYCLES_FOR_A_LINE = 2, SPLIT_CYCLES = 1000 };
+    enum {
+        LEAST_STEP_CYCLES = 128,
+        CYCLES_FOR_A_LINE = 2,
+        ROUND_CYCLES = 2000,
+        SPLIT_CYCLES = 1000
+    };
     int cluster = shape.cluster_a * shape.cluster_b * shape.split,
         outputs = shape.tile_a * shape.tile_b;
     int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
@@ -80,7 +85,8 @@ static int64_t estimate_cycles(const problem *problem, const capabilities *devic
         at_once * cluster * (shape.tile_a / shape.cluster_b + shape.tile_b / shape.cluster_a);
     int64_t step = max_i64(outputs * TILE_K / 2048, LEAST_STEP_CYCLES) +
                    CYCLES_FOR_A_LINE * lines / device->compute_units;
-    int64_t ending = outputs / 8 + (shape.split > 1 ? SPLIT_CYCLES + outputs / 2 : 0);
+    int64_t ending =
+        ROUND_CYCLES + outputs / 8 + (shape.split > 1 ? SPLIT_CYCLES + outputs / 2 : 0);
     return saturating_mul(ceil_div(clusters, at_once),
                           step * ceil_div(problem->axes[MATMUL_K], TILE_K * shape.split) + ending);
 }

@@ -245,7 +245,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant webgpu_matmul_variants[] = {
-    {"packed_rows_small", "up to 8 rows, few packed weights, many loads in flight",
+    {"packed_rows_small", "up to 8 rows, few packed weights, in one short kernel",
      "blocks, teams take turns", .plan = plan_packed_rows_small, .fuses = ALL_FUSIONS},
     {"packed_rows_int8",
      "up to 8 rows, x rounded to int8 for packed dot products",
