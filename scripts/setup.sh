@@ -29,6 +29,7 @@ is_present() {
     libpcre2-dev) pkg-config --exists libpcre2-8 ;;
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
+    locales) [[ -f /usr/share/i18n/locales/tr_TR ]] ;;
     libopenblas0) loader_finds libopenblas.so.0 ;;
     ca-certificates) [[ -d /etc/ssl/certs ]] ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
@@ -187,7 +188,8 @@ bench)
     fi
     ;;
 test)
-    install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 python3-numpy python3-venv
+    install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 locales python3-numpy \
+        python3-venv
     provide_webgpu libvulkan1 mesa-vulkan-drivers
     # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then

@@ -1,8 +1,6 @@
 #include "base/error.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
+#include "base/c_locale.h"
 
 void error_set(assay_error *error, assay_status status, const char *format, ...) {
     if (!error)
@@ -10,7 +8,7 @@ void error_set(assay_error *error, assay_status status, const char *format, ...)
     error->status = status;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    c_vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     for (char *c = error->message; *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
@@ -23,7 +21,7 @@ assay_status error_context(assay_error *error, assay_status status, const char *
     char context[512];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(context, sizeof context, format, arguments);
+    c_vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
     assay_error cause = *error;
     return FAIL(error, status, "%s: %s", context, cause.message);

@@ -1,10 +1,10 @@
 #include "base/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/sizes.h"
 
 static bool reserve(text *self, size_t extra) {
@@ -22,13 +22,13 @@ static bool reserve(text *self, size_t extra) {
 void text_add(text *self, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = c_vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
     self->failed = self->failed || length < 0 || !reserve(self, (size_t)length + 1);
     if (self->failed)
         return;
     va_start(arguments, format);
-    vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
+    c_vsnprintf(self->data + self->length, (size_t)length + 1, format, arguments);
     va_end(arguments);
     self->length += (size_t)length;
 }
@@ -56,7 +56,7 @@ void string_append(char *string, size_t capacity, const char *format, ...) {
     size_t length = strlen(string);
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(string + length, capacity - length, format, arguments);
+    c_vsnprintf(string + length, capacity - length, format, arguments);
     va_end(arguments);
 }
 
@@ -69,8 +69,8 @@ words bytes_in_words(double bytes) {
     int unit = 0;
     for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
-    words result;
-    snprintf(result.string, sizeof result.string, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
+    words result = {""};
+    string_append(result.string, sizeof result.string, "%.*f %s", unit ? 1 : 0, bytes, units[unit]);
     return result;
 }
 
@@ -79,7 +79,7 @@ words figure_in_words(double value) {
     double scaled = value;
     for (; scaled > 0 && scaled < 100 && decimals < 9; decimals++)
         scaled *= 10;
-    words result;
-    snprintf(result.string, sizeof result.string, "%.*f", decimals, value);
+    words result = {""};
+    string_append(result.string, sizeof result.string, "%.*f", decimals, value);
     return result;
 }

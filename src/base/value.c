@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/sizes.h"
 
 value value_word(const char *word) {
@@ -22,26 +22,13 @@ bool value_is_true(value self) {
 
 // ---- To and from text ----
 
-// The caller's locale may write a half as 0,5. Returns what leave_c_locale needs.
-static locale_t enter_c_locale(void) {
-    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-}
-
-static void leave_c_locale(locale_t previous) {
-    locale_t ours = uselocale(previous);
-    if (ours != previous)
-        freelocale(ours);
-}
-
 assay_status value_read_number(const char **next, value *result, assay_error *error) {
     const char *start = *next;
     char *integer_end, *real_end;
     errno = 0;
     int64_t integer = strtoll(start, &integer_end, strncmp(start, "0x", 2) == 0 ? 16 : 10);
     bool overflowed = errno != 0;
-    locale_t previous = enter_c_locale();
-    double real = strtod(start, &real_end);
-    leave_c_locale(previous);
+    double real = c_strtod(start, &real_end);
 
     bool is_real = real_end > integer_end;
     *result = is_real ? value_real(real) : value_integer(integer);
@@ -55,13 +42,12 @@ assay_status value_read_number(const char **next, value *result, assay_error *er
 
 static words real_in_words(double real) {
     words result;
-    locale_t previous = enter_c_locale();
     for (int digits = 15; digits <= 17; digits++) {
-        snprintf(result.string, sizeof result.string, "%.*g", digits, real);
-        if (strtod(result.string, NULL) == real)
+        *result.string = 0;
+        string_append(result.string, sizeof result.string, "%.*g", digits, real);
+        if (c_strtod(result.string, NULL) == real)
             break;
     }
-    leave_c_locale(previous);
     if (!strpbrk(result.string, ".e"))
         string_append(result.string, sizeof result.string, ".0");
     return result;

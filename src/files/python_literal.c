@@ -3,12 +3,13 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/sizes.h"
 #include "base/text.h"
 
 // The next character, in lower case; 0 at the end.
 static int peek(const cursor *in) {
-    return in->left ? tolower(*in->next) : 0;
+    return in->left ? c_tolower(*in->next) : 0;
 }
 
 static bool take_exactly(cursor *in, const char *token) {
@@ -28,7 +29,7 @@ static void skip_space(cursor *in) {
     for (bool in_comment = false; in->left > 0; cursor_take(in, 1)) {
         int next = peek(in);
         in_comment = next == '#' || (in_comment && next != '\n');
-        if (!in_comment && !isspace(next) && next != '\\') // a backslash joins two lines
+        if (!in_comment && !c_isspace(next) && next != '\\') // a backslash joins two lines
             return;
     }
 }

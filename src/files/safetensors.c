@@ -1,11 +1,11 @@
 // safetensors: the length of a JSON header, the header, then the tensors, little-endian.
 //     {"NAME": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, "__metadata__": {...}}
-#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "files/catalog.h"
 #include "files/cursor.h"
 #include "files/numbers.h"
@@ -28,7 +28,7 @@ static assay_status read_shape(const json_t *shape, catalog_entry *entry, assay_
 static assay_status read_type(const char *dtype, catalog_entry *entry, assay_error *error) {
     snprintf(entry->type_name, sizeof entry->type_name, "%s", dtype);
     for (char *c = entry->type_name; *c; c++)
-        *c = (char)tolower((unsigned char)*c);
+        *c = (char)c_tolower(*c);
 
     const number_type *type = number_type_find(entry->type_name);
     assay_type storage;

@@ -1,6 +1,5 @@
 // As much reading of a user's CUDA as it takes to find its kernel and to leave its host code out.
-#include <ctype.h>
-
+#include "base/c_locale.h"
 #include "runtime/custom.h"
 
 static bool holds(const char *begin, const char *end, const char *part) {
@@ -51,7 +50,7 @@ void custom_adapt_cuda(text *code) {
         }
         if (strchr("#;{}", letter))
             declaration = next;
-        if (!isspace((unsigned char)letter))
+        if (!c_isspace(letter))
             last = letter;
     }
 }
