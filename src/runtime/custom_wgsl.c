@@ -16,17 +16,22 @@ static int attribute(const char *begin, const char *end, const char *name) {
     return rest > reader.next && number >= 0 && number < 1000 ? (int)number : -1;
 }
 
+static bool is_32_bits(const char *type) {
+    return strchr("uif", *type) && strcmp(type + 1, "32") == 0;
+}
+
 // Reads a 32-bit scalar or a vector of them, and gives its count of lanes; 0 for any other type.
 static int read_lanes(expression_reader *reader, char type[VALUE_WORD_BYTES]) {
     if (!expression_take_name(reader, type))
         return 0;
-    if (strchr("uif", *type) && strcmp(type + 1, "32") == 0)
+    if (is_32_bits(type))
         return 1;
     if (strncmp(type, "vec", 3) != 0 || type[3] < '2' || type[3] > '4' || type[4] == 'h')
         return 0;
     char lane[VALUE_WORD_BYTES];
-    bool whole = !expression_take(reader, "<") ||
-                 (read_lanes(reader, lane) == 1 && expression_take(reader, ">"));
+    bool whole =
+        !expression_take(reader, "<") ||
+        (expression_take_name(reader, lane) && is_32_bits(lane) && expression_take(reader, ">"));
     return whole ? type[3] - '0' : 0;
 }
 

@@ -1,13 +1,14 @@
 #include "runtime/wgsl.h"
 
-#include <ctype.h>
 #include <string.h>
+
+#include "base/sizes.h"
 
 bool wgsl_seek(expression_reader *reader, const char *word) {
     char name[VALUE_WORD_BYTES];
     while (*reader->next) {
         if (!expression_take_name(reader, name))
-            reader->next += strspn(reader->next, " \t\r\n") + !isspace((uint8_t)*reader->next);
+            reader->next += max_i64((int64_t)strspn(reader->next, " \t\r\n"), 1);
         else if (strcmp(name, word) == 0)
             return true;
     }

@@ -1,5 +1,6 @@
 // The lines that say how to launch a kernel, and the plan that comes of them.
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "base/sizes.h"
@@ -74,6 +75,8 @@ static assay_status read_scalar(expression_reader *reader, const scalar_type *ty
     int64_t whole = 0;
     TRY(type->high ? read_whole(reader, type->name, type->low, type->high, &whole, error)
                    : read_real(reader, &real, error));
+    if (isinf((float)real))
+        return REFUSE(error, "%g is too large for f32", real);
     // Every device is little-endian, so a narrow integer is the start of a wide one.
     memcpy(target, type->high ? (void *)&whole : &(float){(float)real}, (size_t)type->bytes);
     return ASSAY_OK;
