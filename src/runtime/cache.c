@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/hash.h"
@@ -50,6 +52,10 @@ void *cache_load(const char *directory, uint64_t key, size_t *bytes) {
 void cache_store(const char *directory, uint64_t key, const void *data, size_t bytes) {
     char path[PATH_MAX];
     if (!path_of(directory, key, path) || file_make_folders(directory, NULL) != ASSAY_OK)
+        return;
+    // file_replace would follow a link, and wait for ever at a pipe.
+    struct stat old;
+    if (lstat(path, &old) == 0 && !S_ISREG(old.st_mode) && unlink(path) != 0)
         return;
     char *sealed = malloc(bytes + sizeof(seal));
     if (!sealed)
