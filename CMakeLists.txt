@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(assay VERSION 0.1.0 LANGUAGES C)
 
 option(ASSAY_TESTS "Build the tests" OFF)
+option(ASSAY_FUZZ "Build the tests' fuzzer, which needs Clang" OFF)
 option(ASSAY_WERROR "Treat warnings as errors" OFF)
 set(ASSAY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -25,6 +26,9 @@ endif()
 if(ASSAY_SANITIZE) # their checks keep loops from being vectorized, so -O3 only slows the build
   add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${ASSAY_SANITIZE})
+endif()
+if(ASSAY_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

@@ -3,6 +3,9 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+if(APPLE) # whose linker has no --wrap
+  list(FILTER test_sources EXCLUDE REGEX faults_memory)
+endif()
 add_library(test_support OBJECT ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC assay_tools PkgConfig::cmocka)
@@ -29,3 +32,23 @@ set_tests_properties(example_decoder_layer PROPERTIES
 # For the comparisons with other libraries in conformance/, which scripts/test_conformance.sh runs.
 add_executable(tokenize conformance/tokenize.c)
 target_link_libraries(tokenize PRIVATE assay_tools)
+
+# The fuzz targets, for a seeded round among the tests and for libFuzzer.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+if(APPLE)
+  list(FILTER fuzz_sources EXCLUDE REGEX heap_files)
+endif()
+add_library(fuzz_targets OBJECT ${fuzz_sources})
+target_link_libraries(fuzz_targets PUBLIC test_support)
+if(NOT APPLE)
+  target_link_options(fuzz_targets INTERFACE
+    LINKER:--wrap=file_map,--wrap=file_unmap,--wrap=tensor_file_evict)
+  target_link_options(test_faults_memory PRIVATE
+    LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
+    LINKER:--wrap=aligned_alloc,--wrap=posix_memalign,--wrap=pthread_create)
+endif()
+target_link_libraries(test_mutations PRIVATE fuzz_targets)
+if(ASSAY_FUZZ)
+  add_executable(fuzzer fuzz/libfuzzer/main.c)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets test_support -fsanitize=fuzzer)
+endif()

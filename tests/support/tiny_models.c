@@ -245,6 +245,7 @@ test_path tiny_model(const char *name, tiny_style style) {
         json_load_file(temporary_path("tests/data/models", file_name).string, 0, NULL);
     if (style.vocab)
         json_object_set_new(settings, "vocab_size", json_integer(style.vocab));
+    apply_changes(settings, style.shape);
     model_config config;
     assay_error error;
     ASSERT_OK(config_from_json(settings, &config, &error), &error);

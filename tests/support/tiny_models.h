@@ -16,6 +16,7 @@ typedef struct tiny_style {
     bool sharded;        // a folder of two files and their index
     int vocab;           // in place of TINY_VOCAB, if it is not 0
     const char *changes; // JSON in single quotes, merged into the settings but not the tensors
+    const char *shape;   // the same, but the tensors follow it
     const char *tensor;  // the name of one that is to be written wrongly:
     const char *rename;  // under this name, or left out if it is empty
     uint32_t gguf_type;  // or as this type, if that is not 0
