@@ -13,7 +13,7 @@ extern const variant cpu_matmul_variants[], cpu_norm_variants[], cpu_add_variant
     cpu_rope_store_variants[], cpu_kv_store_variants[], cpu_attention_variants[],
     cpu_sample_variants[], cpu_probes[];
 
-#define CPU_WORKSPACE_BYTES MIB
+#define CPU_WORKSPACE_BYTES (2 * MIB)
 
 // A device's `state`.
 typedef struct cpu_device {

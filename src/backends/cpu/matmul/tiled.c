@@ -4,7 +4,7 @@
 //         panel of w stays in the first cache while the rows of x pass it from the second, and a
 //         tile of sums stays in registers. Meanwhile the next strip of w is fetched. Vectors run
 //         along n, so each result is still one running sum over k, as in the plain kernel.
-// Split:  a group is 192 rows and 64 columns. Up to 8 groups side by side share their slices of x.
+// Split:  a group is 384 rows and 64 columns. Up to 8 groups side by side share their slices of x.
 // Limits: none, but with few rows the decoding takes most of the time.
 #include "backends/cpu/matmul/tiled.h"
 

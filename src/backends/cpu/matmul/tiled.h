@@ -6,7 +6,7 @@
 // A block of out is built from slices of k, a slice from strips of columns, and a strip from tiles
 // that fit in registers.
 #define TILED_BLOCK ((block_shape){TILED_ROWS, STRIP_COLUMNS})
-enum { TILED_ROWS = 192, TILED_COLUMNS = 512, TILED_DEPTH = 256, STRIP_COLUMNS = 64 };
+enum { TILED_ROWS = 384, TILED_COLUMNS = 512, TILED_DEPTH = 256, STRIP_COLUMNS = 64 };
 enum { TILE_ROWS = 6, TILE_COLUMNS = PANEL_ROWS };
 
 // Rows are a cache line longer than they need be, to spread them over the cache's sets.
