@@ -1,8 +1,7 @@
 // A few rows times packed weights, in float32.
 //
 // Idea:   each lane of a vector sums one result, and the weights are decoded as they stream by.
-// Product
-//         i goes to sum i mod 4 of its result, which keeps four multiply-adds in flight.
+//         Product i goes to sum i mod 4 of its result, which keeps four multiply-adds in flight.
 // Split:  a group is one panel for up to 8 rows, which take turns in pairs at each slice of it.
 // Limits: w is packed. More than 8 rows read w again for each 8.
 #include <string.h>

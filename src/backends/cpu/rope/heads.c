@@ -1,8 +1,7 @@
 // rope and rope_store.
 //
 // Idea:   a head is read once, goes through its norm and its rotation on the stack, in loops that
-// the
-//         compiler vectorises, and is written once. A row's angles serve q and the keys alike.
+//         the compiler vectorises, and is written once. A row's angles serve q and the keys alike.
 // Split:  a group is one row of one sequence.
 // Limits: head_dim is at most 512.
 #include "backends/cpu/exponential.h"
