@@ -178,12 +178,12 @@ static void plan_packed_warpgroups(const problem *problem, const capabilities *d
     add_map(kernel, problem, plan, MATMUL_X, shape.tile_m, 1);
 }
 
-// In cycles, as measured on an H100. Decoding a step takes as long as multiplying 64 rows by it.
+// In cycles, as measured on an H100. Up to 128 rows, decoding a step outweighs multiplying by it.
 static int64_t estimate_packed_cycles(const problem *problem, const capabilities *device,
                                       packed_shape shape) {
     int64_t rounds = ceil_div(tiles_count(problem, shape.tile_m, PACKED_TILE_N),
                               clusters_at_once(device, shape.split));
-    int64_t step = max_i64(4 * shape.tile_m + 150, 500 + shape.tile_m);
+    int64_t step = max_i64(4 * shape.tile_m + 100, 2 * shape.tile_m + 480);
     int64_t ending = 2000 + shape.tile_m * (shape.split > 1 ? 30 : 15);
     return saturating_mul(rounds,
                           step * ceil_div(problem->axes[MATMUL_K], TILE_K * shape.split) + ending);
