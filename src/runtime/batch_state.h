@@ -1,0 +1,38 @@
+// What a batch holds: recording.c fills it in, and batch.c runs it.
+#pragma once
+
+#include "runtime/batch.h"
+
+// The addresses between the first and the last that the batch writes in one buffer.
+typedef struct written_range {
+    const assay_buffer *buffer;
+    uint64_t begin, end;
+} written_range;
+
+struct assay_batch {
+    program program;
+    bool is_prepared, was_submitted;
+    assay_error error; // the first
+
+    int op_count; // as the caller counts them: a lowered one has several steps
+    const variant *last_variant;
+    assay_buffer *temporaries; // of lowered ops, which run one after another and so share it
+
+    step *steps;
+    assay_stage *stages;
+    written_range *written;
+    int written_count;
+    bool stage_pending; // a mark waits for the op that it begins with
+    assay_batch_profile profile;
+    batch_belonging *belongings;
+};
+
+// Also for a batch that is NULL.
+assay_status batch_first_error(const assay_batch *self, assay_error *error);
+
+// Waits, and drops what the back end made of the steps, so that they may change.
+void batch_unprepare(assay_batch *self);
+
+static inline int dispatches_of(const step *self) {
+    return self->variant->call ? 1 : self->plan.dispatch_count;
+}

@@ -1,0 +1,244 @@
+// Turning calls into a batch's steps: validated, planned, and lowered where they must be.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/sizes.h"
+#include "ops/lowering.h"
+#include "ops/problem.h"
+#include "runtime/batch_state.h"
+#include "runtime/bind.h"
+#include "runtime/choice.h"
+
+// Makes room for element `count` of an array whose capacity is the next power of two.
+static void *grow(void *array, int count, size_t element_bytes) {
+    if (count & (count - 1))
+        return array;
+    return count < INT32_MAX / 2 ? realloc(array, (size_t)max_i64(2L * count, 1) * element_bytes)
+                                 : NULL;
+}
+
+static bool is_settled(const assay_batch *self, const view *operand) {
+    for (int i = 0; i < self->written_count; i++)
+        if (operand->address < self->written[i].end &&
+            self->written[i].begin < operand->address + (uint64_t)operand->bytes)
+            return false;
+    return true;
+}
+
+static assay_status note_write(assay_batch *self, const view *output, assay_error *error) {
+    written_range next = {output->buffer, output->address,
+                          output->address + (uint64_t)output->bytes};
+    for (int i = 0; i < self->written_count; i++) {
+        written_range *known = &self->written[i];
+        if (known->buffer == next.buffer) {
+            known->begin = next.begin < known->begin ? next.begin : known->begin;
+            known->end = next.end > known->end ? next.end : known->end;
+            return ASSAY_OK;
+        }
+    }
+    written_range *written = grow(self->written, self->written_count, sizeof *written);
+    if (!written)
+        return FAIL_NO_MEMORY(error);
+    self->written = written;
+    written[self->written_count++] = next;
+    return ASSAY_OK;
+}
+
+static assay_status choose(const assay_device *device, const variant *forced, step *next,
+                           assay_error *error) {
+    const variant *list = backend_variants(device->backend, next->problem.op);
+    if (!forced && !list->name)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s does not have this op", device->info.id);
+    if (!forced) {
+        next->variant = device_choose(device, &next->problem, &next->plan);
+        if (next->variant)
+            return ASSAY_OK;
+        for (forced = list; forced[1].name;) // the plain one's reason is the one that matters
+            forced++;
+    }
+    next->variant = forced;
+    const char *refusal = variant_plan(forced, &next->problem, &device->capabilities, &next->plan);
+    if (refusal)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s %s", forced->name, refusal);
+    return ASSAY_OK;
+}
+
+static assay_status make_clamp_flag(program *program, assay_error *error) {
+    if (program->clamped)
+        return ASSAY_OK;
+    program->clamped = assay_buffer_new(program->device, sizeof(int32_t), error);
+    if (!program->clamped)
+        return error->status;
+    return assay_buffer_write(program->clamped, 0, &(int32_t){0}, sizeof(int32_t), error);
+}
+
+static assay_status plan_step(const assay_batch *self, const variant *forced, step *next,
+                              assay_error *error) {
+    FOR_EACH (i, next->problem.op->operands)
+        next->problem.views[i].settled = is_settled(self, &next->problem.views[i]);
+    return choose(self->program.device, forced, next, error);
+}
+
+static assay_status append(assay_batch *self, const step *planned, assay_error *error) {
+    const op *op = planned->problem.op;
+    const view *views = planned->problem.views;
+    FOR_EACH (i, op->operands)
+        if (views[i].rank && operand_is(op, i, OPERAND_OUTPUT))
+            TRY(note_write(self, &views[i], error));
+    if (op->may_clamp)
+        TRY(make_clamp_flag(&self->program, error));
+    step *steps = grow(self->steps, self->program.step_count, sizeof *steps);
+    if (!steps)
+        return FAIL_NO_MEMORY(error);
+    self->program.steps = self->steps = steps;
+    step *next = &steps[self->program.step_count++];
+    *next = *planned;
+    FOR_EACH (i, op->operands)
+        if (views[i].buffer)
+            buffer_retain(views[i].buffer);
+
+    next->begins_stage = self->stage_pending;
+    self->program.stage_count += self->stage_pending;
+    self->stage_pending = false;
+    int dispatches = dispatches_of(next);
+    self->profile.dispatches += dispatches;
+    if (self->program.stage_count)
+        self->stages[self->program.stage_count - 1].dispatches += dispatches;
+    return ASSAY_OK;
+}
+
+typedef struct lowered_op {
+    assay_batch *batch;
+    const variant *core;
+    bool is_plain; // the caller forced the variant "plain", which then goes for every part
+} lowered_op;
+
+static assay_status record_part(const lowering *parts, const problem *part, assay_error *error) {
+    const lowered_op *whole = parts->context;
+    const variant *forced = part->op == parts->whole->op ? whole->core : NULL;
+    if (!forced && whole->is_plain)
+        TRY(variant_find(backend_variants(whole->batch->program.device->backend, part->op), "plain",
+                         &forced, error));
+    step next = {*part};
+    TRY(error_context(error, plan_step(whole->batch, forced, &next, error), "its %s",
+                      part->op->name));
+    if (next.plan.lowered)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s refuses its own part",
+                    next.variant->name);
+    return append(whole->batch, &next, error);
+}
+
+static assay_status record_parts(assay_batch *self, const step *whole, bool is_plain,
+                                 assay_error *error) {
+    size_t bytes = (size_t)whole->plan.temporary_bytes;
+    if (assay_buffer_bytes(self->temporaries) < bytes) {
+        assay_buffer_free(self->temporaries); // the steps that use it keep it
+        self->temporaries = assay_buffer_new(self->program.device, bytes, error);
+        if (!self->temporaries)
+            return error_context(error, error->status, "temporaries");
+    }
+    lowering parts = {&whole->problem, whole->plan.lowered, record_part,
+                      &(lowered_op){self, whole->variant, is_plain},
+                      .room = {.buffer = self->temporaries, .address = self->temporaries->address}};
+    return whole->problem.op->lower(&parts, error);
+}
+
+static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
+                           assay_error *error) {
+    batch_unprepare(self);
+    step whole = {0};
+    assay_status status = call_bind(self->program.device, call, &whole.problem, error);
+    if (status == ASSAY_OK)
+        status = plan_step(self, forced, &whole, error);
+    if (status == ASSAY_OK && whole.plan.lowered)
+        status = record_parts(self, &whole, forced && strcmp(forced->name, "plain") == 0, error);
+    else if (status == ASSAY_OK)
+        status = append(self, &whole, error);
+    problem_release(&whole.problem);
+    self->op_count += status == ASSAY_OK;
+    self->last_variant = whole.variant;
+    return status;
+}
+
+static assay_status name_op(assay_batch *self, assay_status status, const op *op,
+                            const char *label) {
+    return error_context(&self->error, status, "op %d (%s%s%s)", self->op_count,
+                         op ? op->name : "unknown", label ? " " : "", label ? label : "");
+}
+
+assay_status batch_add_call(assay_batch *self, const op_call *call, const variant *forced) {
+    TRY(batch_first_error(self, NULL));
+    return name_op(self, record(self, call, forced, &self->error), call->op, call->label);
+}
+
+void batch_keep(assay_batch *self, batch_belonging *belonging) {
+    belonging->next = self->belongings;
+    self->belongings = belonging;
+}
+
+assay_status batch_refuse(assay_batch *self, assay_status status, const assay_error *cause) {
+    TRY(batch_first_error(self, NULL));
+    if (status != ASSAY_OK)
+        self->error = *cause;
+    return error_context(&self->error, status, "op %d (kernel)", self->op_count);
+}
+
+const assay_device *batch_device(const assay_batch *self) {
+    return self->program.device;
+}
+
+assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {
+    TRY(batch_first_error(batch, NULL));
+    op_call call;
+    TRY(name_op(batch, call_read(op, &call, &batch->error), op ? op_of((int)op->kind) : NULL,
+                NULL));
+    const variant *forced = NULL;
+    assay_status status = ASSAY_OK;
+    if (op->variant)
+        status = variant_find(backend_variants(batch->program.device->backend, call.op),
+                              op->variant, &forced, &batch->error);
+    if (status == ASSAY_OK)
+        status = record(batch, &call, forced, &batch->error);
+    return name_op(batch, status, call.op, op->label);
+}
+
+assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
+                             probe_range target) {
+    static const op probe_op = {
+        .name = "probe",
+        .axes = {{"source_words"}, {"target_words"}},
+        .operands = {{"source", 0, 1, {0}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL},
+                     {"target", 0, 1, {1}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL | OPERAND_OUTPUT}},
+    };
+    TRY(batch_first_error(self, NULL));
+    op_call call = {.op = &probe_op};
+    const probe_range ranges[] = {[PROBE_SOURCE] = source, [PROBE_TARGET] = target};
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        call.tensors[i] = ASSAY_TENSOR(ranges[i].buffer, ASSAY_F16, ranges[i].bytes / 2);
+        call.tensors[i].offset = (size_t)ranges[i].offset;
+    }
+    return batch_add_call(self, &call, &self->program.device->backend->probes[kind]);
+}
+
+assay_status assay_batch_mark(assay_batch *batch, const char *name) {
+    TRY(batch_first_error(batch, NULL));
+    assay_stage *stages = grow(batch->stages, batch->program.stage_count, sizeof *stages);
+    if (!stages)
+        return FAIL_NO_MEMORY(&batch->error);
+    batch->stages = stages;
+    assay_stage *next = &stages[batch->program.stage_count];
+    *next = (assay_stage){0};
+    snprintf(next->name, sizeof next->name, "%s", name ? name : "");
+    batch->stage_pending = true;
+    return ASSAY_OK;
+}
+
+const step *batch_last_step(const assay_batch *self) {
+    bool has_steps = batch_first_error(self, NULL) == ASSAY_OK && self->program.step_count > 0;
+    return has_steps ? &self->steps[self->program.step_count - 1] : NULL;
+}
+
+const variant *batch_last_variant(const assay_batch *self) {
+    return self->last_variant;
+}
