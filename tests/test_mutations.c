@@ -6,6 +6,7 @@
 #include "base/sizes.h"
 #include "fuzz/targets.h"
 #include "support/kernel_files.h"
+#include "support/tiny_tokenizers.h"
 
 enum { MUTATIONS = 300, MOST_SEEDS = 64 };
 
@@ -90,6 +91,18 @@ TEST(a_parameter_does_not_become_infinite) {
                  ASSAY_ERROR_ARGUMENT, "1e+39 is too large for f32");
 }
 
+TEST(a_tokenizer_cannot_blow_up_a_text) {
+    json_t *described = tiny_sentencepiece();
+    json_t *steps = json_object_get(json_object_get(described, "normalizer"), "normalizers");
+    for (int i = 0; i < 15; i++)
+        json_array_append_new(steps, json_pack("{ss s{ss} ss}", "type", "Replace", "pattern",
+                                               "String", "a", "content", "aaaaaaaaaa"));
+    assay_error error;
+    assert_null(
+        assay_tokenizer_open(write_tokenizer(folder, described, NULL, NULL).string, &error));
+    ASSERT_FAILS(error.status, &error, ASSAY_ERROR_UNSUPPORTED, "65536 times as long");
+}
+
 int main(void) {
     void *home;
     if (temporary_setup(&home) != 0)
@@ -99,6 +112,7 @@ int main(void) {
         cmocka_unit_test(a_form_feed_in_wgsl_is_passed),
         cmocka_unit_test(a_vector_of_vectors_does_not_use_up_the_stack),
         cmocka_unit_test(a_parameter_does_not_become_infinite),
+        cmocka_unit_test(a_tokenizer_cannot_blow_up_a_text),
     };
     int failures = cmocka_run_group_tests(finds, NULL, NULL);
     for (const fuzz_target *const *next = fuzz_targets; *next; next++) {

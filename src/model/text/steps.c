@@ -2,6 +2,19 @@
 
 #include "model/text/unicode.h"
 
+enum { MOST_GROWTH = 65536 };
+
+// About how many times as long the steps can make a text. Each works on what the last one wrote, so
+// a short file could otherwise turn one letter into more than any memory holds.
+static double growth(const step_list *self) {
+    double factor = 1;
+    for (const step *next = self->steps; next < self->steps + self->count; next++)
+        factor *= next->kind == STEP_NORMAL_FORM   ? (next->compatible ? 11 : 3) // in UTF-8
+                  : next->kind == STEP_SPELL_BYTES ? 2
+                                                   : 1 + (double)next->content.length;
+    return factor;
+}
+
 assay_status steps_add(step_list *self, step added, step_strings strings, assay_error *error) {
     if (self->count == MOST_STEPS)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "it has more than %d steps", MOST_STEPS);
@@ -11,6 +24,9 @@ assay_status steps_add(step_list *self, step added, step_strings strings, assay_
         TRY(pattern_compile(strings.literal, true, &added.pattern, error));
     text_add_span(&added.content, strings.content);
     self->steps[self->count++] = added;
+    if (growth(self) > MOST_GROWTH)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "its steps could make a text more than %d times as long", MOST_GROWTH);
     return added.content.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }
 
