@@ -2,6 +2,7 @@
 // the loader meet the ops too.
 #include <assay/model.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -33,7 +34,7 @@ static assay_status run_model(const char *path, assay_error *error) {
     return status;
 }
 
-// ---- config.json ----
+// ---- config.json; then, after a zero byte, any index of its shards ----
 
 // Weights of the shapes that the config asks for, all zero. Too large a model gets none.
 static void write_weights(const char *folder, const model_config *config) {
@@ -90,13 +91,20 @@ static char *small_config(const char *name) {
 static void make_configs(const seeding *out) {
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *config = small_config(names[i]);
-        out->visit(span_of(config), out->user);
+        text seed = {0};
+        text_add(&seed, "%s%c%s", config, 0, i ? "" : "{\"weight_map\":{\"a\":\"shard\"}}");
+        out->visit(span_of_text(&seed), out->user);
+        text_free(&seed);
         free(config);
     }
 }
 
 static assay_status run_config(const char *folder, span input, assay_error *error) {
-    write_folder(folder, input);
+    test_path whole = temporary_path(folder, "model.safetensors");
+    write_folder(folder, take_part(&input));
+    write_input(folder, "model.safetensors.index.json", input);
+    if (input.length > 0)
+        rename(whole.string, temporary_path(folder, "shard").string);
     return run_model(folder, error);
 }
 

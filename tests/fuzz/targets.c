@@ -30,3 +30,9 @@ void seed_with_file(const seeding *out, const char *path) {
 test_path write_input(const char *folder, const char *name, span input) {
     return temporary_write(folder, name, input.data, input.length);
 }
+
+span take_part(span *input) {
+    span part = {input->data, strnlen(input->data, input->length)};
+    *input = span_from(*input, part.length + (part.length < input->length));
+    return part;
+}

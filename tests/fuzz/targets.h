@@ -33,3 +33,4 @@ assay_status fuzz_run(const fuzz_target *self, const char *folder, span input, a
 // For targets.
 void seed_with_file(const seeding *out, const char *path);
 test_path write_input(const char *folder, const char *name, span input);
+span take_part(span *input); // up to a zero byte, for an input that is several files

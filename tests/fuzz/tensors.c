@@ -16,12 +16,17 @@ static void make_seeds(const seeding *out) {
     }
 }
 
-static void read_tensor(const tensor_file *file, const file_tensor *tensor) {
+static void read_tensor(const tensor_file *file, const file_tensor *tensor, size_t file_bytes) {
     const file_tensor *found;
     assay_error error;
     ASSERT_OK(tensor_file_find(file, tensor->name, &found, &error), &error);
     assert_ptr_equal(found, tensor);
     size_t count = (size_t)max_i64(tensor->count, 1);
+    if (count > 8 * file_bytes) { // only an unknown type, which has no size, may claim so many
+        ASSERT_FAILS(tensor_file_read(file, tensor, NULL, &error), &error, ASSAY_ERROR_FILE,
+                     "cannot be read");
+        return;
+    }
     float *floats = malloc(count * sizeof *floats);
     double *doubles = malloc(count * sizeof *doubles);
     REQUIRE(floats && doubles, "%s claims %zu values", tensor->name, count);
@@ -36,7 +41,7 @@ static assay_status run(const char *folder, span input, assay_error *error) {
     TRY(tensor_file_open(write_input(folder, "tensors", input).string, &file, error));
     const file_tensor *tensor;
     for (size_t i = 0; (tensor = tensor_file_at(file, i)); i++)
-        read_tensor(file, tensor);
+        read_tensor(file, tensor, input.length);
     tensor_file_find(file, "absent", &tensor, error); // which lists the names
     tensor_file_close(file);
     return ASSAY_OK;

@@ -82,12 +82,6 @@ static void make_jsons(const seeding *out) {
                   "                   'prepend_scheme': 'first', 'split': true}}");
 }
 
-static span take_part(span *input) {
-    span part = {input->data, strnlen(input->data, input->length)};
-    *input = span_from(*input, part.length + (part.length < input->length));
-    return part;
-}
-
 static assay_status run_json(const char *folder, span input, assay_error *error) {
     span sample = take_part(&input);
     write_input(folder, "tokenizer_config.json", take_part(&input));
