@@ -15,8 +15,7 @@ fi
 seconds=$1 targets=("${@:2}") fuzzer=build-fuzz/tests/fuzzer findings=build-fuzz/findings
 
 cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DASSAY_TESTS=ON \
-    -DASSAY_FUZZ=ON -DCMAKE_C_FLAGS_RELEASE=-O1 \
-    -DASSAY_SANITIZE=address,undefined,float-cast-overflow
+    -DASSAY_FUZZ=ON -DASSAY_SANITIZE=address,undefined,float-cast-overflow
 cmake --build build-fuzz --parallel "${JOBS:-2}" --target fuzzer
 ((${#targets[@]})) || read -rd '' -a targets < <("$fuzzer") || true
 
