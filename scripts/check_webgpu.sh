@@ -3,14 +3,14 @@
 # WebGPU's default limits on the system's, then every case on a recent one, which is much faster.
 # It prints only the failures and the totals.
 #
-#   scripts/check_webgpu.sh [BUILD_FOLDER [quick|whole]]
+#   scripts/check_webgpu.sh [BUILD_FOLDER [quick | whole [OPTION ...]]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 assay=${1:-build}/assay
 part=${2:-}
 if [[ ! $part =~ ^(quick|whole|)$ ]]; then
-    echo "usage: $0 [BUILD_FOLDER [quick|whole]]" >&2
+    echo "usage: $0 [BUILD_FOLDER [quick | whole [OPTION ...]]]" >&2
     exit 2
 fi
 system=$(compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' | paste -sd :)
@@ -25,5 +25,5 @@ if [[ $part != whole ]]; then
 fi
 if [[ $part != quick ]]; then
     recent=$(scripts/setup.sh lavapipe)
-    check_on "${recent:-$system}"
+    check_on "${recent:-$system}" "${@:3}"
 fi

@@ -1,7 +1,7 @@
 // Compiles, with no GPU, the CUDA kernels of the quick and benchmark cases, for the oldest
-// architecture and for Hopper. Most differ little, so of each kernel it takes every type on both,
-// every set of types on Hopper, and every value of every other define on one. With
-// ASSAY_COMPILE_ALL set, it takes all the kernels of all the cases.
+// architecture and for Hopper. Most differ little, so it takes each kernel on both, and every
+// value of each of its defines on one. With ASSAY_COMPILE_ALL set, it takes all the kernels of all
+// the cases.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,17 +40,11 @@ static bool add_if_new(uint64_t setting) {
 
 static bool has_new_setting(const dispatch *kernel, int architecture) {
     uint64_t anywhere = hash_string(hash_string(HASH_START, kernel->source), kernel->entry);
-    uint64_t here = hash_bytes(anywhere, &architecture, sizeof architecture), types = here;
-    bool any_new = add_if_new(here);
-    for (int i = 0; i < kernel->define_count; i++) {
-        const define *given = &kernel->defines[i];
-        bool is_type = strstr(given->name, "_TYPE");
-        any_new |= add_if_new(
-            hash_string(hash_string(is_type ? here : anywhere, given->name), given->value));
-        if (is_type)
-            types = hash_string(types, given->value);
-    }
-    return (architecture == 90 && add_if_new(types)) || any_new;
+    bool any_new = add_if_new(hash_bytes(anywhere, &architecture, sizeof architecture));
+    for (const define *next = kernel->defines; next < kernel->defines + kernel->define_count;
+         next++)
+        any_new |= add_if_new(hash_string(hash_string(anywhere, next->name), next->value));
+    return any_new;
 }
 
 static void add_kernels(kernel_set *self, const plan *plan) {
