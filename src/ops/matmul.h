@@ -1,6 +1,7 @@
 // The numbering of matmul's axes, operands and parameters.
 #pragma once
 
+#include "base/sizes.h"
 #include "ops/op.h"
 
 enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
@@ -10,6 +11,12 @@ enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE };
 // n then counts the rows of w, gate and up alike, and out has half as many columns.
 static inline bool matmul_is_gated(const problem *problem) {
     return problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
+}
+
+// How many tiles of `rows` by `columns` cover the product.
+static inline int64_t matmul_tile_count(const problem *problem, int rows, int columns) {
+    const int64_t *axes = problem->axes;
+    return axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
 }
 
 // matmul_fusions.c

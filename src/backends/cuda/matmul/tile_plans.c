@@ -13,11 +13,6 @@ static bool has_aligned_lines(const view *operand) {
            operand->bytes < 1024 * GIB;
 }
 
-int64_t tiles_count(const problem *problem, int rows, int columns) {
-    const int64_t *axes = problem->axes;
-    return axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
-}
-
 const char *tiles_refuse_sizes(const problem *problem) {
     for (int axis = MATMUL_BATCH; axis <= MATMUL_K; axis++)
         if (problem->axes[axis] > LONGEST_AXIS)

@@ -7,8 +7,6 @@ enum { TILE_K = 64, TILE_LINE_BYTES = 2 * TILE_K };
 
 bool tiles_lie_along_k(const view *operand);
 
-int64_t tiles_count(const problem *problem, int rows, int columns);
-
 // Why a product is not for tiles at all, or is not for tensor cores with x as `rounding` leaves it.
 const char *tiles_refuse_sizes(const problem *problem);
 const char *tiles_refuse_halves(const problem *problem, bool rounding);

@@ -2,9 +2,7 @@
 
 dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *source,
                             const char *entry, int threads, int rows, int columns) {
-    const int64_t *axes = problem->axes;
-    int64_t groups =
-        axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
+    int64_t groups = matmul_tile_count(problem, rows, columns);
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     dispatch_problem(kernel, problem);
     dispatch_fusions(kernel, problem);

@@ -5,7 +5,7 @@
 static bool is_too_large(const problem *problem, const capabilities *device, int rows,
                          int columns) {
     return rows >= 2 * problem->axes[MATMUL_M] ||
-           4 * tiles_count(problem, rows, columns) < 3L * device->compute_units;
+           4 * matmul_tile_count(problem, rows, columns) < 3L * device->compute_units;
 }
 
 // ---- register_tiles ----

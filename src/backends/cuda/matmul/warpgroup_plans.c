@@ -75,8 +75,8 @@ static int64_t estimate_cycles(const problem *problem, const capabilities *devic
     int cluster = shape.cluster_a * shape.cluster_b * shape.split,
         outputs = shape.tile_a * shape.tile_b;
     int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
-    int64_t clusters =
-        shape.swapped ? tiles_count(problem, across, down) : tiles_count(problem, down, across);
+    int64_t clusters = shape.swapped ? matmul_tile_count(problem, across, down)
+                                     : matmul_tile_count(problem, down, across);
     int64_t at_once = min_i64(clusters, clusters_at_once(device, cluster));
     // Those that are large pay only where they let wide tiles fit in one round.
     if (cluster > 2 && (at_once < clusters || shape.tile_b < 64))
@@ -181,7 +181,7 @@ static void plan_packed_warpgroups(const problem *problem, const capabilities *d
 // In cycles, as measured on an H100. Up to 128 rows, decoding a step outweighs multiplying by it.
 static int64_t estimate_packed_cycles(const problem *problem, const capabilities *device,
                                       packed_shape shape) {
-    int64_t rounds = ceil_div(tiles_count(problem, shape.tile_m, PACKED_TILE_N),
+    int64_t rounds = ceil_div(matmul_tile_count(problem, shape.tile_m, PACKED_TILE_N),
                               clusters_at_once(device, shape.split));
     int64_t step = max_i64(4 * shape.tile_m + 100, 2 * shape.tile_m + 480);
     int64_t ending = 2000 + shape.tile_m * (shape.split > 1 ? 30 : 15);

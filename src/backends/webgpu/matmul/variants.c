@@ -7,11 +7,6 @@ enum { ALL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
 
 _Static_assert(ASSAY_GATE_ROWS == 8, "GATE_ROWS in fusions.wgsl");
 
-static int64_t tile_count(const problem *problem, int rows, int columns) {
-    const int64_t *axes = problem->axes;
-    return axes[MATMUL_BATCH] * ceil_div(axes[MATMUL_M], rows) * ceil_div(axes[MATMUL_N], columns);
-}
-
 // A kernel built on product.wgsl, in which `lanes` threads share a tile. Passes all but x, w and
 // the norm's weights.
 static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
@@ -67,9 +62,9 @@ static dispatch *plan_fragments(const problem *problem, const capabilities *devi
     int64_t turns = ceil_div(steps, teams); // of a team, in as few equal rounds as can be
     int64_t depth =
         few_rows(problem, device) <= 2 ? ceil_div(turns, ceil_div(turns, most_depth)) : 1;
-    dispatch *kernel =
-        plan_product(problem, plan, source, "matmul_fragments",
-                     tile_count(problem, few_rows(problem, device), 16 * tiles), 32 * teams, 1);
+    dispatch *kernel = plan_product(
+        problem, plan, source, "matmul_fragments",
+        matmul_tile_count(problem, few_rows(problem, device), 16 * tiles), 32 * teams, 1);
     dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
     dispatch_define(kernel, "TILES", tiles);
     dispatch_define(kernel, "DEPTH", depth);
@@ -136,7 +131,7 @@ static const char *plan_columns(const problem *problem, const capabilities *devi
         return "needs weights that lie along n";
     dispatch *kernel =
         plan_product(problem, plan, "matmul/columns.wgsl", "matmul_columns",
-                     tile_count(problem, few_rows(problem, device), 32), WEBGPU_THREADS, 1);
+                     matmul_tile_count(problem, few_rows(problem, device), 32), WEBGPU_THREADS, 1);
     dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
     webgpu_tensor(kernel, problem, MATMUL_X, 1);
     webgpu_tensor_transposed(kernel, problem, MATMUL_W, 4);
@@ -153,7 +148,7 @@ static const char *plan_subgroup_rows(const problem *problem, const capabilities
     int lanes = k >= 2048 ? 256 : k >= 1024 ? 128 : k > 32 ? 32 : 4;
     dispatch *kernel =
         plan_product(problem, plan, "matmul/subgroup_rows.wgsl", "matmul_subgroup_rows",
-                     tile_count(problem, few_rows(problem, device), 4), lanes, 1);
+                     matmul_tile_count(problem, few_rows(problem, device), 4), lanes, 1);
     dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
     pass_inputs(kernel, problem, 4, 4);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 4);
@@ -166,8 +161,9 @@ static const char *plan_workgroup_row(const problem *problem, const capabilities
         return NEEDS_ROWS;
     int64_t k = problem->axes[MATMUL_K];
     int lanes = k >= 1024 ? WEBGPU_THREADS : 8;
-    dispatch *kernel = plan_product(problem, plan, "matmul/workgroup_row.wgsl",
-                                    "matmul_workgroup_row", tile_count(problem, 1, 1), lanes, 1);
+    dispatch *kernel =
+        plan_product(problem, plan, "matmul/workgroup_row.wgsl", "matmul_workgroup_row",
+                     matmul_tile_count(problem, 1, 1), lanes, 1);
     dispatch_define(kernel, "SUBGROUPS", false);
     pass_inputs(kernel, problem, 4, 4);
     return few_rows_refusal(problem, device, plan, 4 * lanes);
@@ -178,7 +174,7 @@ static const char *plan_thread_rows(const problem *problem, const capabilities *
     if (is_transposed(&problem->views[MATMUL_W]))
         return NEEDS_ROWS;
     dispatch *kernel = plan_product(problem, plan, "matmul/thread_rows.wgsl", "matmul_thread_rows",
-                                    tile_count(problem, 1, w_rows), 1, 1);
+                                    matmul_tile_count(problem, 1, w_rows), 1, 1);
     dispatch_define(kernel, "W_ROWS", w_rows);
     pass_inputs(kernel, problem, 4, 4);
     return few_rows_refusal(problem, device, plan, 4);
@@ -212,13 +208,13 @@ static void pass_staged(dispatch *kernel, const problem *problem, int operand, c
 static const char *plan_register_tiles(const problem *problem, const capabilities *device,
                                        plan *plan) {
     // Large tiles reuse more, if there are enough of them to keep the GPU busy.
-    bool large = tile_count(problem, 128, 128) >= max_i64(device->compute_units, 64);
+    bool large = matmul_tile_count(problem, 128, 128) >= max_i64(device->compute_units, 64);
     int tile = large ? 128 : 64, depth = 2048 / tile; // so that both stages fill 16 KiB
     int row_runs = tile / 64, column_runs = large && device->many_registers ? 4 : row_runs;
     int threads = tile * tile / (16 * row_runs * column_runs);
     dispatch *kernel =
         plan_product(problem, plan, "matmul/register_tiles.wgsl", "matmul_register_tiles",
-                     tile_count(problem, tile, tile), threads, 4);
+                     matmul_tile_count(problem, tile, tile), threads, 4);
     dispatch_define(kernel, "TILE", tile);
     dispatch_define(kernel, "DEPTH", depth);
     dispatch_define(kernel, "ROW_RUNS", row_runs);
@@ -232,14 +228,14 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
 static const char *plan_shared_tile(const problem *problem, const capabilities *device,
                                     plan *plan) {
     pass_inputs(plan_product(problem, plan, "matmul/shared_tile.wgsl", "matmul_shared_tile",
-                             tile_count(problem, 16, 16), 256, 1),
+                             matmul_tile_count(problem, 16, 16), 256, 1),
                 problem, 1, 1);
     return tile_refusal(problem, device, plan);
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     pass_inputs(plan_product(problem, plan, "matmul/plain.wgsl", "matmul_plain",
-                             tile_count(problem, 1, 1), 1, 1),
+                             matmul_tile_count(problem, 1, 1), 1, 1),
                 problem, 1, 1);
     return webgpu_refusal(problem, device, plan, problem->axes[MATMUL_K] + 8);
 }
