@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "base/clock.h"
+#include "base/machine.h"
 #include "ops/rows.h"
 #include "runtime/batch.h"
 #include "support/devices.h"
@@ -66,11 +67,16 @@ DEVICE_TEST(the_arithmetic_probe_does_the_work_that_it_claims) {
                  "needs tensor cores");
 }
 
-enum { PEER_US = 2000 };
+enum { PEER_US = 2000, KERNEL_US = 100 };
 
 static const char *plan_nothing(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem, (void)device, (void)plan;
     return NULL;
+}
+
+static void spin(double time_us) {
+    for (double deadline_us = clock_us() + time_us; clock_us() < deadline_us;)
+        continue;
 }
 
 // Slowly adds 1 to the first value of out, unless that is large.
@@ -79,8 +85,7 @@ static assay_status increment(const variant *self, const problem *problem, void 
     float *out = host_pointer(problem->views[COPY_OUT].address);
     if (stream || *out > 20)
         return FAIL(error, ASSAY_ERROR_DEVICE, "%s gave up", self->name);
-    for (double deadline_us = clock_us() + PEER_US; clock_us() < deadline_us;)
-        continue;
+    spin(PEER_US);
     *out += 1;
     return ASSAY_OK;
 }
@@ -103,12 +108,44 @@ DEVICE_TEST(a_peer_takes_its_turn_and_is_timed) {
     ASSERT_FAILS(batch_run(batch, &bed->error), &bed->error, ASSAY_ERROR_DEVICE, "peer gave up");
 }
 
+static void spin_kernel(const host_task *task, int64_t begin, int64_t end) {
+    (void)task, (void)begin, (void)end;
+    spin(KERNEL_US);
+}
+
+static const char *plan_spin(const problem *problem, const capabilities *device, plan *plan) {
+    (void)problem, (void)device;
+    plan_host_kernel(plan, spin_kernel, 1);
+    return NULL;
+}
+
+// With more threads than processors, the one that keeps time is often not running.
+TEST(no_stage_begins_before_its_clock) {
+    static const variant slow = {.name = "slow", .plan = plan_spin};
+    testbed bed = {
+        assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 2 * machine_threads()), NULL)};
+    assay_tensor x = testbed_matrix(&bed, ASSAY_F32, 1, 1, NULL);
+    assay_batch *batch = testbed_batch(&bed);
+    for (int i = 0; i < 100; i++) {
+        assay_batch_mark(batch, "slow");
+        batch_add_call(batch, &(op_call){&op_copy, {x, x}}, &slow);
+    }
+    ASSERT_OK(batch_run(batch, &bed.error), &bed.error);
+    const assay_batch_profile *profile = assay_batch_read_profile(batch, NULL);
+    for (int i = 0; i < profile->stage_count; i++)
+        REQUIRE(profile->stages[i].device_us >= KERNEL_US, "stage %d took %g µs", i,
+                profile->stages[i].device_us);
+    testbed_clear(&bed);
+    assay_device_close(bed.device);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_dirty_probe_reaches_every_workspace),
         cmocka_unit_test(probes_take_any_even_number_of_bytes),
         cmocka_unit_test(the_arithmetic_probe_does_the_work_that_it_claims),
         cmocka_unit_test(a_peer_takes_its_turn_and_is_timed),
+        cmocka_unit_test(no_stage_begins_before_its_clock),
     };
     return cmocka_run_group_tests(tests, open_cpu, close_cpu);
 }

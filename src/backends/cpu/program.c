@@ -78,6 +78,8 @@ static void run_stretch(void *context, int member) {
     for (const step *next = self->begin; next < self->end; next++) {
         if (member == 0)
             stopwatch_begin_step(self->watch, next);
+        if (next->begins_stage) // or the others could do its work while member 0 is not running
+            team_meet(device->team, member);
         run_step(self->program, next, member);
     }
     if (member == 0)
