@@ -156,10 +156,11 @@ static json_t *device_object(const runner *runner) {
         "cache_bytes", (json_int_t)info->cache_bytes,
         "dependent_launch", runner->device->capabilities.dependent_launch);
     if (runner->mode == RUN_BENCH)
-        json_object_set_new(object, "limits", json_pack("{so so so so}",
+        json_object_set_new(object, "limits", json_pack("{so so so so so}",
             "read_gb_per_s", number(limits->read_gb_per_s),
             "f32_tflop_per_s", number(limits->f32_tflop_per_s),
             "tensor_tflop_per_s", number(limits->tensor_tflop_per_s),
+            "int8_top_per_s", number(limits->int8_top_per_s),
             "launch_us", number(limits->launch_us)));
     // clang-format on
     return object;

@@ -44,6 +44,8 @@ static void print_limits(const session *self) {
             figure_in_words(limits->read_gb_per_s).string, limits->f32_tflop_per_s);
     if (limits->tensor_tflop_per_s > 0)
         fprintf(self->table, ", tensor cores %.0f TFLOP/s", limits->tensor_tflop_per_s);
+    if (limits->int8_top_per_s > 0)
+        fprintf(self->table, ", int8 %.3g TOP/s", limits->int8_top_per_s);
     fprintf(self->table, ", a launch %.2f µs. Caches are %s%s.\n", limits->launch_us,
             self->runner.timer.hot ? "hot" : "cold",
             self->runner.device->capabilities.dependent_launch ? ", dependent launch is on" : "");

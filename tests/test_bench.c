@@ -36,32 +36,44 @@ TEST(an_outlier_moves_neither_the_median_nor_the_interval) {
 
 // ---- Limits ----
 
-static void assert_limit(const char *line, bool tensor_cores, const char *name, double time_us) {
-    const device_limits limits = {
-        .read_gb_per_s = 1000, .f32_tflop_per_s = 10, .tensor_tflop_per_s = 100, .launch_us = 1};
+static const device_limits gpu = {
+    .read_gb_per_s = 1000, .f32_tflop_per_s = 10, .tensor_tflop_per_s = 100, .launch_us = 1};
+static const device_limits cpu = {
+    .read_gb_per_s = 1000, .f32_tflop_per_s = 10, .int8_top_per_s = 40};
+
+static void assert_limit(const device_limits *limits, const char *line, bool tensor_cores,
+                         const char *name, double time_us) {
     test_case test_case = parse_case(line);
     case_layout layout;
     assay_error error;
     ASSERT_OK(case_lay_out(&test_case, PACKING_NONE, &layout, &error), &error);
     limit found =
-        limits_apply(&limits, &layout.problem, &(variant){.arithmetic.tensor_cores = tensor_cores},
+        limits_apply(limits, &layout.problem, &(variant){.arithmetic.tensor_cores = tensor_cores},
                      layout.problem.op->flops(&layout.problem), problem_bytes(&layout.problem));
     REQUIRE(strcmp(found.name, name) == 0 && fabs(found.time_us / time_us - 1) < 1e-9,
             "%s: %g µs, set by %s", line, found.time_us, found.name);
 }
 
 TEST(the_slowest_limit_applies) {
-    assert_limit("matmul m=1 n=1000 k=1000", false, "memory", 4.008);
-    assert_limit("matmul m=1 n=1000 k=3200 w=q4_0", false, "memory", 1.8168);
-    assert_limit("matmul m=1000 n=1000 k=1000", false, "arithmetic", 200);
-    assert_limit("add rows=1 dim=8", false, "launch", 1);
+    assert_limit(&gpu, "matmul m=1 n=1000 k=1000", false, "memory", 4.008);
+    assert_limit(&gpu, "matmul m=1 n=1000 k=3200 w=q4_0", false, "memory", 1.8168);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000", false, "arithmetic", 200);
+    assert_limit(&gpu, "add rows=1 dim=8", false, "launch", 1);
 }
 
 TEST(a_product_that_could_use_tensor_cores_is_held_to_their_rate) {
-    assert_limit("matmul m=1000 n=1000 k=1000 math=fast", false, "arithmetic", 20);
-    assert_limit("matmul m=1000 n=1000 k=1000 x=bf16 w=bf16", false, "arithmetic", 20);
-    assert_limit("matmul m=1000 n=1000 k=1000 w=bf16", true, "arithmetic", 20);
-    assert_limit("matmul m=1000 n=1000 k=1000 w=bf16", false, "arithmetic", 200);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 math=fast", false, "arithmetic", 20);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 x=bf16 w=bf16", false, "arithmetic", 20);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 w=bf16", true, "arithmetic", 20);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 w=bf16", false, "arithmetic", 200);
+}
+
+TEST(a_product_that_could_use_integers_is_held_to_their_rate) {
+    assert_limit(&cpu, "matmul m=1000 n=1000 k=3200 w=q4_0 math=fast", false, "arithmetic", 160);
+    assert_limit(&cpu, "matmul m=1000 n=1000 k=3200 w=q4_0", false, "arithmetic", 640);
+    assert_limit(&cpu, "matmul m=1000 n=1000 k=3200 w=bf16 math=fast", false, "arithmetic", 640);
+    assert_true(fabs(limits_apply_counts(&cpu, 0, 5e9, 4e9).time_us - 200) < 1e-9);
+    assert_true(fabs(limits_apply_counts(&gpu, 0, 5e9, 4e9).time_us - 50) < 1e-9);
 }
 
 TEST(a_cold_time_above_the_limit_is_suspect) {
@@ -207,6 +219,7 @@ int main(void) {
         cmocka_unit_test(an_outlier_moves_neither_the_median_nor_the_interval),
         cmocka_unit_test(the_slowest_limit_applies),
         cmocka_unit_test(a_product_that_could_use_tensor_cores_is_held_to_their_rate),
+        cmocka_unit_test(a_product_that_could_use_integers_is_held_to_their_rate),
         cmocka_unit_test(a_cold_time_above_the_limit_is_suspect),
         cmocka_unit_test(the_hosts_clock_stands_in_for_wrong_timestamps),
         cmocka_unit_test(cold_launches_take_turns_on_four_times_the_cache),

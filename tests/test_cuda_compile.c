@@ -106,6 +106,8 @@ static void add_probes(kernel_set *self) {
     static const op probe = {.operands = {{"source"}, {"target"}}};
     const view memory = {.rank = 1, .type = ASSAY_F16, .shape = {64}, .strides = {1}, .bytes = 128};
     for (int kind = 0; kind < PROBE_COUNT; kind++) {
+        if (kind == PROBE_INT8_RATE)
+            continue; // no kernel multiplies integers
         plan plan;
         problem problem = {.op = &probe, .views = {memory, memory}};
         assert_null(variant_plan(&cuda_backend.probes[kind], &problem, &self->device, &plan));

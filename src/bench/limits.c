@@ -66,33 +66,42 @@ assay_status limits_make_eviction(assay_device *device, device_limits *self, ass
     return fill_with_noise(memory, error);
 }
 
+// Gives 0 for arithmetic that the device does not have.
+static assay_status measure_rate(assay_device *device, probe kind, assay_buffer *memory,
+                                 double *tera_per_s, assay_error *error) {
+    *tera_per_s = 0;
+    if (!device->backend->probes[kind].plan)
+        return ASSAY_OK;
+    measurement got;
+    assay_status status =
+        measure(device, kind, 2, (probe_range){0}, (probe_range){memory, 0, 4 * KIB}, &got, error);
+    *tera_per_s = got.flops / got.time_us * 1e-6;
+    return status == ASSAY_ERROR_UNSUPPORTED ? ASSAY_OK : status;
+}
+
 assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
     TRY(limits_make_eviction(device, self, error));
     assay_buffer *memory = self->eviction.buffer;
     int64_t bytes = (int64_t)memory->bytes;
-    const probe_range none = {0}, all = {memory, 0, bytes}, some = {memory, 0, 4 * KIB};
+    const probe_range none = {0}, all = {memory, 0, bytes};
+    TRY(measure_rate(device, PROBE_F32_RATE, memory, &self->f32_tflop_per_s, error));
     measurement got;
-    TRY(measure(device, PROBE_F32_RATE, 2, none, some, &got, error));
-    self->f32_tflop_per_s = got.flops / got.time_us * 1e-6;
     // Only a GPU reads so fast that the start of a batch would show.
     TRY(measure(device, PROBE_READ, device->info.is_gpu ? 2 : 1, all, none, &got, error));
     self->read_gb_per_s = (double)bytes / got.time_us * 1e-3;
     TRY(measure(device, PROBE_EMPTY, 512, none, none, &got, error));
     self->launch_us = isfinite(got.time_us) ? got.time_us : 0;
-    assay_status status = measure(device, PROBE_TENSOR_RATE, 2, none, some, &got, error);
-    self->tensor_tflop_per_s = got.flops / got.time_us * 1e-6;
-    return status == ASSAY_ERROR_UNSUPPORTED ? ASSAY_OK : status;
+    TRY(measure_rate(device, PROBE_INT8_RATE, memory, &self->int8_top_per_s, error));
+    return measure_rate(device, PROBE_TENSOR_RATE, memory, &self->tensor_tflop_per_s, error);
 }
 
 assay_status limits_wake(const device_limits *self, assay_device *device, assay_error *error) {
     if (!device->capabilities.slows_when_idle)
         return ASSAY_OK;
-    const probe_range some = {self->eviction.buffer, 0, 4 * KIB};
-    double deadline = clock_us() + 3e6;
-    measurement got;
+    double deadline = clock_us() + 3e6, rate;
     do
-        TRY(measure(device, PROBE_F32_RATE, 2, (probe_range){0}, some, &got, error));
-    while (got.flops / got.time_us * 1e-6 < 0.97 * self->f32_tflop_per_s && clock_us() < deadline);
+        TRY(measure_rate(device, PROBE_F32_RATE, self->eviction.buffer, &rate, error));
+    while (rate < 0.97 * self->f32_tflop_per_s && clock_us() < deadline);
     return ASSAY_OK;
 }
 
@@ -111,6 +120,14 @@ static bool may_use_tensor_cores(const problem *problem, const variant *variant)
            (variant->arithmetic.tensor_cores && !variant->call);
 }
 
+// Likewise for the rate of integers, which takes weights that are integers and leave to round x.
+static bool may_use_int8(const problem *problem) {
+    bool has_quantized = false;
+    FOR_EACH (i, problem->op->operands)
+        has_quantized |= problem->views[i].rank && format_is_quantized(problem->views[i].type);
+    return has_quantized && problem->math == ASSAY_MATH_FAST;
+}
+
 static limit slowest_of(double memory_us, double arithmetic_us, double launch_us) {
     double time_us = fmax(memory_us, fmax(arithmetic_us, launch_us));
     const char *name = time_us == memory_us   ? "memory"
@@ -124,12 +141,17 @@ limit limits_apply(const device_limits *self, const problem *problem, const vari
     double rate = self->f32_tflop_per_s;
     if (may_use_tensor_cores(problem, variant))
         rate = fmax(rate, self->tensor_tflop_per_s);
+    if (may_use_int8(problem))
+        rate = fmax(rate, self->int8_top_per_s);
     return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
 }
 
-limit limits_apply_counts(const device_limits *self, double bytes, double flops) {
+limit limits_apply_counts(const device_limits *self, double bytes, double flops,
+                          double int8_flops) {
     double rate = fmax(self->f32_tflop_per_s, self->tensor_tflop_per_s);
-    return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
+    double arithmetic_us =
+        ((flops - int8_flops) / rate + int8_flops / fmax(rate, self->int8_top_per_s)) * 1e-6;
+    return slowest_of(bytes / self->read_gb_per_s * 1e-3, arithmetic_us, self->launch_us);
 }
 
 limit limit_sum(limit first, limit second) {

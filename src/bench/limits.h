@@ -7,6 +7,7 @@ typedef struct device_limits {
     double read_gb_per_s;
     double f32_tflop_per_s;
     double tensor_tflop_per_s; // 0 without tensor cores
+    double int8_top_per_s;     // 0 if no kernel multiplies integers
     double launch_us;          // of an empty kernel in a chain of them
     probe_range eviction;      // memory to read so that the caches hold nothing else
 } device_limits;
@@ -32,7 +33,8 @@ limit limits_apply(const device_limits *self, const problem *problem, const vari
                    double flops, double bytes);
 
 // The same for a whole model's worth of work, on the fastest arithmetic that the device has.
-limit limits_apply_counts(const device_limits *self, double bytes, double flops);
+// `int8_flops` is the part of `flops` that may be done in integers.
+limit limits_apply_counts(const device_limits *self, double bytes, double flops, double int8_flops);
 
 // The same for two problems together. The reads of one may hide the launch of the other.
 limit limit_sum(limit first, limit second);

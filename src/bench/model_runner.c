@@ -72,7 +72,8 @@ static test_case describe(const model_bench *self, model_phase *phase,
 }
 
 // The least work: every weight is read once, and the cache as far as each token sees it.
-static void count_work(const workload *self, int64_t tokens, result *result) {
+static void count_work(const workload *self, const device_limits *limits, int64_t tokens,
+                       result *result) {
     const assay_model *model = self->sequence->model;
     const model_config *config = &model->config;
     double seen = 0; // keys, over all layers and tokens
@@ -84,13 +85,16 @@ static void count_work(const workload *self, int64_t tokens, result *result) {
     // Only the last row goes on past the last layer's attention.
     int64_t skipped =
         config->dim * (config->heads * config->head_dim + 3 * config->feed_forward_dim);
-    result->flops = 2 * (rows * (double)(model->layer_parameters - skipped) +
-                         (double)(skipped + model->output_parameters)) +
-                    4 * seen * (double)(config->heads * config->head_dim);
+    double products = 2 * (rows * (double)(model->layer_parameters - skipped) +
+                           (double)(skipped + model->output_parameters));
+    result->flops = products + 4 * seen * (double)(config->heads * config->head_dim);
     size_t slot_bytes = 2 * assay_type_bytes(self->sequence->caches->keys.type,
                                              (size_t)(config->kv_heads * config->head_dim));
     result->bytes = (double)model->token_bytes +
                     (double)slot_bytes * (self->decodes ? seen : rows * (double)config->layers);
+    bool may_use_int8 = model->is_quantized && !self->sequence->options.exact_math;
+    result->limit =
+        limits_apply_counts(limits, result->bytes, result->flops, may_use_int8 ? products : 0);
 }
 
 // ---- Running ----
@@ -190,8 +194,7 @@ assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequ
     if (status != ASSAY_OK || !result->timing)
         return status;
 
-    count_work(&work, phase->tokens, result);
-    result->limit = limits_apply_counts(&runner->limits, result->bytes, result->flops);
+    count_work(&work, &runner->limits, phase->tokens, result);
     phase->tokens_per_s = 1e6 * (double)count / result->timing->time_us.median;
     return model_profile(sequence, phase, error);
 }

@@ -81,6 +81,7 @@ static void measure(const loader *self) {
             if (role_shape_of(config, role).rows == 0)
                 continue;
             bytes_by_type[type_of(self, role, layer)] += bytes;
+            model->is_quantized |= assay_type_block(type_of(self, role, layer)) > 1;
             model->layer_parameters += role >= FIRST_LAYER_ROLE ? count_of(config, role) : 0;
         }
     }

@@ -11,6 +11,7 @@ struct assay_model {
     assay_model_info info;
     int64_t layer_parameters, output_parameters; // of the matrices
     int64_t token_bytes;                         // of weights, that computing one token reads
+    bool is_quantized;                           // any of them
 
     // By layer and role; with no buffer where there is none. Vectors are f32. Neighbours among q, k
     // and v that have one type are one matrix, under the first one's role, as are their biases.

@@ -214,6 +214,7 @@ static void read_device(reader *self, json_t *object) {
     run->read_gb_per_s = get_figure(self, limits, "read_gb_per_s", OPTIONAL);
     run->f32_tflop_per_s = get_figure(self, limits, "f32_tflop_per_s", OPTIONAL);
     run->tensor_tflop_per_s = get_figure(self, limits, "tensor_tflop_per_s", OPTIONAL);
+    run->int8_top_per_s = get_figure(self, limits, "int8_top_per_s", OPTIONAL);
     run->launch_us = get_figure(self, limits, "launch_us", OPTIONAL);
 }
 

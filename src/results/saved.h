@@ -40,7 +40,7 @@ typedef struct saved_run {
     const char *backend, *device, *details;
     int compute_units;
     bool dependent_launch, hot;
-    double read_gb_per_s, f32_tflop_per_s, tensor_tflop_per_s, launch_us;
+    double read_gb_per_s, f32_tflop_per_s, tensor_tflop_per_s, int8_top_per_s, launch_us;
     saved_result *results;
     int result_count;
     struct allocation *allocations; // of all the above

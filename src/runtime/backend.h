@@ -73,6 +73,7 @@ typedef enum probe {
     PROBE_READ,        // reads all of the source as fast as it can
     PROBE_F32_RATE,    // does the plan's `probe_flops` of float32 arithmetic
     PROBE_TENSOR_RATE, // the same on tensor cores; refuses if there are none
+    PROBE_INT8_RATE,   // the same in products of int8, or refuses; only where kernels use those
     PROBE_DIRTY,       // leaves NaNs in all shared memory
     PROBE_LATE_COPY,   // lets the next kernel start early, and only then copies source to target
     PROBE_COUNT,
@@ -126,7 +127,7 @@ struct backend {
                  text *source);
 
     const variant *variants[OP_END]; // for each op, best first; the last takes any valid call
-    const variant *probes;           // PROBE_COUNT of them
+    const variant *probes;           // PROBE_COUNT of them; one that it lacks has no `plan`
 };
 
 // Best first, then NULL.

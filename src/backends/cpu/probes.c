@@ -65,18 +65,31 @@ static void multiply_and_add(const host_task *task, int64_t begin, int64_t end) 
     keep_result(&(quad[]){total});
 }
 
+// `products` is how many the kernel does on a chain in a step.
+static const char *plan_rate(host_kernel *kernel, int products, const capabilities *device,
+                             plan *plan) {
+    int64_t groups = 32 * (int64_t)device->compute_units; // of about 30 µs each
+    plan_host_kernel(plan, kernel, groups);
+    plan->probe_flops = 2.0 * products * RATE_CHAINS * RATE_STEPS * (double)groups;
+    return NULL;
+}
+
 static const char *plan_f32_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem;
-    int64_t groups = 32 * (int64_t)device->compute_units; // of about 30 µs each
-    host_kernel *kernel = multiply_and_add;
 #ifdef __x86_64__
     if (device->avx2)
-        kernel = probe_rate_avx2;
+        return plan_rate(probe_rate_avx2, 8, device, plan);
 #endif
-    plan_host_kernel(plan, kernel, groups);
-    int lanes = kernel == multiply_and_add ? 4 : 8;
-    plan->probe_flops = 2.0 * lanes * RATE_CHAINS * RATE_STEPS * (double)groups;
-    return NULL;
+    return plan_rate(multiply_and_add, 4, device, plan);
+}
+
+static const char *plan_int8_rate(const problem *problem, const capabilities *device, plan *plan) {
+    (void)problem, (void)device, (void)plan;
+#ifdef __x86_64__
+    if (device->avx2)
+        return plan_rate(probe_int8_rate_avx2, 32, device, plan);
+#endif
+    return "needs a kernel for integers";
 }
 
 static const char *plan_tensor_rate(const problem *problem, const capabilities *device,
@@ -118,6 +131,7 @@ const variant cpu_probes[PROBE_COUNT + 1] = {
     [PROBE_READ] = {.name = "read", .plan = plan_read},
     [PROBE_F32_RATE] = {.name = "f32_rate", .plan = plan_f32_rate},
     [PROBE_TENSOR_RATE] = {.name = "tensor_rate", .plan = plan_tensor_rate},
+    [PROBE_INT8_RATE] = {.name = "int8_rate", .plan = plan_int8_rate},
     [PROBE_DIRTY] = {.name = "dirty", .plan = plan_dirty},
     [PROBE_LATE_COPY] = {.name = "late_copy", .plan = plan_copy},
 };

@@ -10,7 +10,7 @@ enum { READ_GROUP_BYTES = 4096 };
 // hide the latency of a multiply-add, and few enough to stay in sixteen registers.
 enum { RATE_STEPS = 1 << 14, RATE_CHAINS = 12 };
 
-host_kernel probe_read_avx2, probe_rate_avx2;
+host_kernel probe_read_avx2, probe_rate_avx2, probe_int8_rate_avx2;
 
 // Keeps the compiler from dropping the work that led to a result.
 static inline void keep_result(const void *result) {
