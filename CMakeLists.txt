@@ -82,12 +82,6 @@ endif()
 set_target_properties(assay_shared PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-# Writes the Python package's ops from their descriptions.
-add_executable(python_generator python/generate_ops.c)
-target_include_directories(python_generator PRIVATE src)
-target_link_libraries(python_generator PRIVATE assay m)
-add_custom_target(python_ops COMMAND python_generator "${PROJECT_SOURCE_DIR}/python/assay/_ops.py")
-
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
@@ -112,6 +106,11 @@ file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(assay_command ${command_sources})
 set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay)
 target_link_libraries(assay_command PRIVATE assay_tools)
+
+# Writes the op reference and the Python package's ops, for `make generate`.
+file(GLOB generator_sources CONFIGURE_DEPENDS scripts/generate/*.c)
+add_executable(generator ${generator_sources})
+target_link_libraries(generator PRIVATE assay_tools)
 
 # The example sees only the public headers.
 add_executable(decoder_layer examples/decoder_layer.c)

@@ -4,6 +4,7 @@
 #   make bench    installs what is missing, builds, then checks and times the default suite
 #   make test     installs what is missing, builds, then runs the tests
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
+#   make generate writes the op reference and the Python package's ops again
 
 BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
@@ -14,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all bench test lint clean
+.PHONY: all bench test lint generate clean
 .NOTPARALLEL:
 
 all:
@@ -36,6 +37,11 @@ lint:
 	@scripts/setup.sh lint
 	@$(configure) -DASSAY_TESTS=ON
 	@scripts/lint.sh $(BUILD)
+
+generate:
+	@$(configure)
+	@$(compile) --target generator
+	$(BUILD)/generator
 
 clean:
 	rm -rf $(BUILD) build-sanitize build-lint

@@ -2,47 +2,26 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "check/wording.h"
 #include "cli.h"
 #include "runtime/backend.h"
 
 static void print_operand(const op *op, const op_operand *operand) {
-    char shape[128] = "", types[128];
-    for (int own = 0; own < operand->rank; own++) {
-        int axis = operand->axes[own];
-        string_append_item(shape, sizeof shape, op->axes[axis].name);
-        string_append(shape, sizeof shape, "%s",
-                      operand->broadcast & AXIS_BIT(axis) ? " or 1" : "");
-    }
-    format_list(operand->types, types, sizeof types);
-    char name[64];
+    char name[64], types[128];
     snprintf(name, sizeof name, operand->setting ? "%s (%s=)" : "%s", operand->name,
              operand->setting);
-    printf("    %-18s %-4s [%s]: %s%s%s%s\n", name, operand->flags & OPERAND_OUTPUT ? "out" : "in",
-           shape, types, operand->flags & OPERAND_OPTIONAL ? "; optional" : "",
-           operand->flags & OPERAND_PACKABLE ? "; may be packed" : "",
-           operand->flags & OPERAND_IN_PLACE ? "; may be the output" : "");
+    format_list(operand->types, types, sizeof types);
+    printf("    %-18s %-4s [%s]: %s%s\n", name, operand->flags & OPERAND_OUTPUT ? "out" : "in",
+           shape_in_words(op, operand).string, types, flags_in_words(operand).string);
 }
 
 static void print_parameter(const op_parameter *parameter, bool is_first) {
-    char values[128] = "";
-    for (int i = 0; parameter->words && parameter->words[i]; i++)
-        string_append_item(values, sizeof values, parameter->words[i]);
-    if (!parameter->words)
-        string_append(values, sizeof values, "default %g",
-                      parameter->example != 0 ? parameter->example : parameter->zero_means);
-    printf("%s    %-18s %s\n", is_first ? "  parameters\n" : "", parameter->name, values);
-}
-
-static void print_fusions(const op *op, const variant *variant) {
-    char names[128] = "";
-    FOR_EACH (i, op->operands)
-        if (op->operands[i].fusion & variant->fuses && operand_is(op, i, OPERAND_OPTIONAL))
-            string_append_item(names, sizeof names, op->operands[i].name);
-    FOR_EACH (i, op->parameters)
-        if (op->parameters[i].fusion & variant->fuses && op->parameters[i].words)
-            string_append_item(names, sizeof names, op->parameters[i].name);
-    if (*names)
-        printf(" (fuses %s)", names);
+    printf("%s    %-18s ", is_first ? "  parameters\n" : "", parameter->name);
+    if (parameter->words)
+        printf("%s\n", choices_in_words(parameter).string);
+    else
+        printf("default %g\n",
+               parameter->example != 0 ? parameter->example : parameter->zero_means);
 }
 
 static void print_op(const op *op) {
@@ -60,14 +39,9 @@ static void print_op(const op *op) {
     for (const backend *const *backend = backends; *backend; backend++) {
         printf("  variants on %s, best first\n", (*backend)->name);
         const variant *list = backend_variants(*backend, op);
-        FOR_EACH (i, list) {
-            printf("    %-18s %s%s", list[i].name, list[i].summary,
-                   variant_needs_fast_math(&list[i]) ? " (math=fast)" : "");
-            print_fusions(op, &list[i]);
-            if (list[i].flaw)
-                printf(" (for teaching: never chosen, as it %s)", list[i].flaw);
-            printf("\n");
-        }
+        FOR_EACH (i, list)
+            printf("    %-18s %s%s\n", list[i].name, list[i].summary,
+                   traits_in_words(op, &list[i]).string);
     }
 }
 

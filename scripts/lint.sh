@@ -47,6 +47,7 @@ if [[ $(cat "$venv/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
 fi
 
 check clang-format format_c
+check includes scripts/check_includes.py
 check shellcheck shellcheck scripts/*.sh .ci/run
 check "ruff check" "$venv/bin/ruff" check --quiet .
 check "ruff format" "$venv/bin/ruff" format --quiet --diff .

@@ -22,8 +22,8 @@ foreach(source IN LISTS test_sources)
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()
 
-add_test(NAME python_ops_are_current
-  COMMAND python_generator --check "${PROJECT_SOURCE_DIR}/python/assay/_ops.py")
+add_test(NAME generated_files_are_current COMMAND generator --check
+  WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES

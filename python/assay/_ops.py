@@ -1,4 +1,4 @@
-# Generated from src/ops/ by `cmake --build build --target python_ops`.
+# Generated from src/ops/ by `make generate`.
 # ruff: noqa: E501
 # fmt: off
 from __future__ import annotations

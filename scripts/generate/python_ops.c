@@ -1,11 +1,7 @@
-// Writes python/assay/_ops.py from the ops' descriptions, or with --check fails if it is stale.
+// python/assay/_ops.py: each op's description, and a typed method for it.
 #include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
 
-#include "base/file.h"
-#include "base/text.h"
-#include "ops/op.h"
+#include "generate.h"
 
 static void add_axes(text *out, const op *op, const op_operand *operand, bool quoted) {
     for (int own = 0; own < operand->rank; own++)
@@ -101,8 +97,9 @@ static void add_method(text *out, const op *op) {
 
 #define ADD_SIZE(out, type) text_add(out, "    \"" #type "\": %zu,\n", sizeof(type))
 
-static void add_module(text *out) {
-    text_add(out, "# Generated from src/ops/ by `cmake --build build --target python_ops`.\n"
+assay_status write_python_ops(text *out, assay_error *error) {
+    (void)error;
+    text_add(out, "# Generated from src/ops/ by `make generate`.\n"
                   "# ruff: noqa: E501\n"
                   "# fmt: off\n"
                   "from __future__ import annotations\n\n"
@@ -125,34 +122,5 @@ static void add_module(text *out) {
                   "    \"\"\"The ops. A Device runs each at once, and a Batch records it.\"\"\"\n");
     for (int kind = OP_FIRST; kind < OP_END; kind++)
         add_method(out, op_of(kind));
-}
-
-static assay_status compare(const char *path, const text *module, assay_error *error) {
-    mapped_file found;
-    TRY(file_map(path, &found, error));
-    bool is_current = found.data && module->data && found.bytes == module->length &&
-                      memcmp(found.data, module->data, found.bytes) == 0;
-    file_unmap(&found);
-    return is_current ? ASSAY_OK
-                      : FAIL(error, ASSAY_ERROR_FILE,
-                             "%s is stale: run `cmake --build build --target python_ops`", path);
-}
-
-int main(int count, char **arguments) {
-    bool only_checks = count == 3 && strcmp(arguments[1], "--check") == 0;
-    if (count != 2 && !only_checks) {
-        fprintf(stderr, "usage: python_generator [--check] FILE\n");
-        return 2;
-    }
-    text module = {0};
-    add_module(&module);
-    assay_error error;
-    const char *path = arguments[count - 1];
-    assay_status status = module.failed ? FAIL_NO_MEMORY(&error)
-                          : only_checks ? compare(path, &module, &error)
-                                        : file_replace(path, module.data, module.length, &error);
-    text_free(&module);
-    if (status != ASSAY_OK)
-        fprintf(stderr, "%s\n", error.message);
-    return status != ASSAY_OK;
+    return ASSAY_OK;
 }
