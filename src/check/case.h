@@ -15,12 +15,20 @@ typedef enum layout {
     LAYOUT_UNALIGNED,  // gaps between rows, and neither they nor the start aligned
 } layout;
 
+// Any other way for an operand to lie in memory. No setting gives one: tests draw them.
+typedef struct spacing {
+    int64_t gaps[ASSAY_MAX_RANK]; // values that are added to each axis's stride
+    unsigned repeated;            // a bit for each of an input's own axes whose stride is 0
+    size_t offset;
+} spacing;
+
 typedef struct given_input given_input; // see given.h
 
 typedef struct case_operand {
     bool present;
     assay_type type;
     layout layout;
+    spacing spacing;
     unsigned broadcast;       // AXIS_BITs on which it has size 1
     const given_input *given; // its values, if they come from a file
 

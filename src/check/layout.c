@@ -12,7 +12,7 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
     const case_operand *chosen = &self->operands[index];
     const format *storage = format_of(chosen->type);
     int last = operand->rank - 1;
-    *tensor = (assay_tensor){.type = chosen->type};
+    *tensor = (assay_tensor){.offset = chosen->spacing.offset, .type = chosen->type};
     for (int own = 0; own <= last; own++) {
         int axis = operand->axes[own];
         int64_t size = ceil_div(self->axes[axis], operand_step(operand, own, self->parameters));
@@ -28,20 +28,22 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is %s, so %s must be a multiple of %d",
                     operand->name, storage->name, self->op->axes[operand->axes[inner]].name,
                     storage->block_values);
-    int64_t stride = tensor->shape[inner];
+    tensor->strides[inner] = 1 + chosen->spacing.gaps[inner];
+    int64_t stride = tensor->shape[inner] * tensor->strides[inner];
     if (chosen->layout == LAYOUT_PADDED)
         stride = round_up(stride + 1, max_i64(storage->block_values, 32));
     if (chosen->layout == LAYOUT_UNALIGNED) {
         stride += storage->block_values;
         tensor->offset = (size_t)storage->alignment;
     }
-    tensor->strides[inner] = 1;
     for (int back = 0; back <= last; back++) {
         int own = back < order.rank ? order.axes[order.rank - 1 - back] : last - back;
         if (own != inner) {
-            tensor->strides[own] = stride;
-            stride = saturating_mul(stride, tensor->shape[own]);
+            tensor->strides[own] = saturating_add(stride, chosen->spacing.gaps[own]);
+            stride = saturating_mul(tensor->strides[own], tensor->shape[own]);
         }
+        if (chosen->spacing.repeated & AXIS_BIT(own))
+            tensor->strides[own] = 0;
     }
     return ASSAY_OK;
 }

@@ -240,6 +240,10 @@ static void store_input(trial *self, int index) {
         team_for(self->team, line_count(plain), draw_blocks, &job);
         job.encoded = true;
     }
+    if (!job.encoded && view_overlaps_itself(plain)) { // the last value stored in a place stands
+        store_lines(&job, 0, line_count(plain), 0);
+        job.encoded = true;
+    }
     team_for(self->team, line_count(plain), store_lines, &job);
     if (packed)
         packing_fill(packed, plain, job.image, self->images[index]);

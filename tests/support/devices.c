@@ -29,6 +29,9 @@ static int tear_down(void **state) {
 
 static void run_on_device(const assay_device_info *info, void *user) {
     suite *self = user;
+    const char *wanted = getenv("ASSAY_TEST_DEVICE");
+    if (wanted && strcmp(wanted, info->backend) != 0 && strcmp(wanted, info->id) != 0)
+        return;
     if (*info->unavailable) {
         print_message("Not testing %s: %s\n", info->id, info->unavailable);
         return;

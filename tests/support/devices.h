@@ -30,6 +30,7 @@ typedef struct testbed {
     static void name##_on(testbed *bed)
 
 // Returns the exit status: a failure if any test fails on any device, or if there is no device.
+// $ASSAY_TEST_DEVICE leaves out all but one, such as "webgpu:0", or all but one back end's.
 int run_on_every_device(const struct CMUnitTest *tests, int count);
 
 // The testbed frees what these return. They fail the test instead of returning NULL.

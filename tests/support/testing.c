@@ -22,3 +22,13 @@ void assert_failure_at(const char *file, int line, assay_status returned, const 
         fail_test_at(file, line, "expected status %d and one line with \"%s\", but got %d: %s",
                      expected, cause, returned, error->message);
 }
+
+int64_t environment_number(const char *name, int64_t usual) {
+    const char *value = getenv(name);
+    if (!value)
+        return usual;
+    char *end;
+    int64_t number = strtoll(value, &end, 10);
+    REQUIRE(end != value && !*end && number >= 0, "%s must be a whole number", name);
+    return number;
+}

@@ -27,6 +27,9 @@ enum { EXIT_SKIPPED = 77 };
 #define ASSERT_FAILS(call, error, status, cause)                                                   \
     assert_failure_at(__FILE__, __LINE__, call, error, status, cause)
 
+// The whole number in an environment variable, or `usual` if it is not set.
+int64_t environment_number(const char *name, int64_t usual);
+
 _Noreturn void fail_test_at(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
 void assert_failure_at(const char *file, int line, assay_status returned, const assay_error *error,
                        assay_status expected, const char *cause);
