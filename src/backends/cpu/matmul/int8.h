@@ -40,16 +40,21 @@ typedef struct int8_kernels {
 
     void (*multiply)(const int8_tile *tile);
     block_finisher *finish;
+
+    // Optional: a tile of one row, and at once those `apart` panels on, INT8_STREAMS in all.
+    void (*multiply_streams)(const int8_tile *tile, int64_t apart);
 } int8_kernels;
 
-enum { INT8_ROWS = 192, INT8_COLUMNS = 64, INT8_SLICE_STEPS = 32 };
+enum { INT8_ROWS = 192, INT8_COLUMNS = 64, INT8_SLICE_STEPS = 32, INT8_STREAMS = 4 };
 
 typedef struct int8_workspace {
     unpacked_step unpacked[INT8_SLICE_STEPS];
     float sums[INT8_ROWS][INT8_COLUMNS];
 } int8_workspace;
 
-#define INT8_BLOCK ((block_shape){INT8_ROWS, PANEL_ROWS})
+static inline block_shape int8_block(const problem *problem) {
+    return (block_shape){INT8_ROWS, (problem->axes[MATMUL_M] == 1 ? INT8_STREAMS : 1) * PANEL_ROWS};
+}
 
 void int8_round(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 void int8_multiply(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);

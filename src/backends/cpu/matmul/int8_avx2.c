@@ -9,7 +9,8 @@
 #include "backends/cpu/matmul/panels_avx2.h"
 #include "formats/half.h"
 
-enum { MOST_ROWS = 4 }; // of a tile, whose sums take half of the registers
+enum { MOST_SLOTS = 4 }; // of a tile, whose sums take half of the registers
+_Static_assert((int)INT8_STREAMS <= MOST_SLOTS, "each stream needs a slot");
 
 // How many quads can be added up in 16 bits.
 SPECIALISED int run_quads(panel_type type) {
@@ -139,73 +140,97 @@ SPECIALISED __m256i add_products(panel_type type, __m256i sums, __m256i w, __m25
     return settled(_mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))));
 }
 
+// A tile in registers is a few slots, each one row times one panel. Either all have the same panel,
+// or all the same row. The stride of that is a constant 0, so the compiler loads it only once.
+typedef struct slots {
+    int count;
+    bool share_a_panel;
+    int64_t w_stride, x_stride, sums_stride;
+} slots;
+
 // Adds one run of a step to its 32-bit sums.
-SPECIALISED void add_run(source w, int rows, const rounded_step *x, int64_t pitch, int run,
-                         __m256i dots[MOST_ROWS][HALVES]) {
-    bool is_raised = w.type.bits < 8 && !w.type.has_minimum;
-    __m256i sums[MOST_ROWS][HALVES];
+SPECIALISED void add_run(slots all, const source *w, const rounded_step *x, int run,
+                         __m256i dots[MOST_SLOTS][HALVES]) {
+    panel_type type = w->type;
+    bool is_raised = type.bits < 8 && !type.has_minimum;
+    __m256i sums[MOST_SLOTS][HALVES];
     UNROLLED
-    for (int row = 0; row < rows; row++)
-        sums[row][0] = sums[row][1] =
-            is_raised ? broadcast_4_bytes(x[row * pitch].offsets[run]) : _mm256_setzero_si256();
+    for (int slot = 0; slot < all.count; slot++)
+        sums[slot][0] = sums[slot][1] = is_raised
+                                            ? broadcast_4_bytes(x[slot * all.x_stride].offsets[run])
+                                            : _mm256_setzero_si256();
     UNROLLED
-    for (int quad = run * run_quads(w.type); quad < (run + 1) * run_quads(w.type); quad++) {
-        __m256i upper = quad_of(w, quad, 0), lower = quad_of(w, quad, 1);
+    for (int quad = run * run_quads(type); quad < (run + 1) * run_quads(type); quad++) {
         UNROLLED
-        for (int row = 0; row < rows; row++) {
-            __m256i four = broadcast_4_bytes(x[row * pitch].integers + 4 * quad);
-            sums[row][0] = add_products(w.type, sums[row][0], upper, four);
-            sums[row][1] = add_products(w.type, sums[row][1], lower, four);
+        for (int slot = 0; slot < all.count; slot++) {
+            __m256i upper = quad_of(w[slot], quad, 0), lower = quad_of(w[slot], quad, 1);
+            __m256i four = broadcast_4_bytes(x[slot * all.x_stride].integers + 4 * quad);
+            sums[slot][0] = add_products(type, sums[slot][0], upper, four);
+            sums[slot][1] = add_products(type, sums[slot][1], lower, four);
         }
     }
     UNROLLED
-    for (int i = 0; i < rows * HALVES; i++) {
+    for (int i = 0; i < all.count * HALVES; i++) {
         __m256i wide = sums[i / HALVES][i % HALVES], *dot = &dots[i / HALVES][i % HALVES];
-        if (w.type.bits < 8)
-            wide = _mm256_madd_epi16(wide, multiples_of(w, run, i % HALVES));
+        if (type.bits < 8)
+            wide = _mm256_madd_epi16(wide, multiples_of(w[i / HALVES], run, i % HALVES));
         *dot = run ? _mm256_add_epi32(*dot, wide) : wide;
     }
 }
 
-SPECIALISED void multiply_rows(panel_type type, bool is_unpacked, int rows, int8_tile tile,
-                               int64_t top) {
+SPECIALISED void multiply_slots(panel_type type, bool is_unpacked, slots all, int8_tile tile,
+                                int64_t top) {
     float *sums = tile.sums + top * INT8_COLUMNS;
     for (int64_t step = 0; step < tile.steps; step++) {
-        source w = {type, is_unpacked, packed_step_at(type, tile.weights, step),
-                    is_unpacked ? tile.unpacked + step : NULL};
-        const rounded_step *x = tile.x + top * tile.x_pitch + step;
-        if (!is_unpacked && top == 0)
-            prefetch_step(type, w.packed, PREFETCH_BYTES);
-        for (int row = rows; row < 2 * rows && rows == MOST_ROWS; row++)
-            prefetch((uintptr_t)x + (uint64_t)(row * tile.x_pitch) * sizeof *x, 1);
-        __m256i dots[MOST_ROWS][HALVES];
+        source w[MOST_SLOTS];
+        UNROLLED
+        for (int slot = 0; slot < all.count; slot++)
+            w[slot] = (source){type, is_unpacked,
+                               packed_step_at(type, tile.weights + slot * all.w_stride, step),
+                               is_unpacked ? tile.unpacked + step : NULL};
+        const rounded_step *x = tile.x + top * all.x_stride + step;
+        if (!is_unpacked && top == 0 && all.share_a_panel)
+            prefetch_step(type, w->packed, PREFETCH_BYTES);
+        for (int row = MOST_SLOTS; row < 2 * all.count && all.share_a_panel; row++)
+            prefetch((uintptr_t)x + (uint64_t)(row * all.x_stride) * sizeof *x, 1);
+        __m256i dots[MOST_SLOTS][HALVES];
         UNROLLED
         for (int run = 0; run < PANEL_QUADS / run_quads(type); run++)
-            add_run(w, rows, x, tile.x_pitch, run, dots);
-        __m256 scales[HALVES] = {factors_of(w, 0, 0), factors_of(w, 0, 1)}, minima[HALVES];
-        for (int half = 0; half < HALVES && type.has_minimum; half++)
-            minima[half] = factors_of(w, 1, half);
+            add_run(all, w, x, run, dots);
+        __m256 scales[HALVES], minima[HALVES];
         UNROLLED
-        for (int i = 0; i < rows * HALVES; i++) {
-            int row = i / HALVES, half = i % HALVES;
-            __m256 *sum = (__m256 *)(sums + row * INT8_COLUMNS) + half;
-            __m256 total = _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[row][half]),
-                                           scales[half] * x[row * tile.x_pitch].scale, *sum);
+        for (int i = 0; i < all.count * HALVES; i++) {
+            int slot = i / HALVES, half = i % HALVES;
+            if (slot == 0 || !all.share_a_panel) {
+                scales[half] = factors_of(w[slot], 0, half);
+                if (type.has_minimum)
+                    minima[half] = factors_of(w[slot], 1, half);
+            }
+            const rounded_step *own = &x[slot * all.x_stride];
+            __m256 *sum = (__m256 *)(sums + slot * all.sums_stride) + half;
+            __m256 total = _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[slot][half]),
+                                           scales[half] * own->scale, *sum);
             if (type.has_minimum)
-                total = _mm256_fnmadd_ps(minima[half], _mm256_set1_ps(x[row * tile.x_pitch].sum),
-                                         total);
+                total = _mm256_fnmadd_ps(minima[half], _mm256_set1_ps(own->sum), total);
             *sum = total;
         }
     }
 }
 
+SPECIALISED void multiply_rows(panel_type type, bool is_unpacked, int rows, int8_tile tile,
+                               int64_t top) {
+
+    multiply_slots(type, is_unpacked, (slots){rows, true, 0, tile.x_pitch, INT8_COLUMNS}, tile,
+                   top);
+}
+
 SPECIALISED void multiply_all_rows(panel_type type, const void *context) {
     const int8_tile tile = *(const int8_tile *)context;
     int64_t top = 0;
-    for (; type.bits < 8 && tile.unpacked && top + MOST_ROWS <= tile.rows; top += MOST_ROWS)
-        multiply_rows(type, true, MOST_ROWS, tile, top);
-    for (; top + MOST_ROWS <= tile.rows; top += MOST_ROWS)
-        multiply_rows(type, false, MOST_ROWS, tile, top);
+    for (; type.bits < 8 && tile.unpacked && top + MOST_SLOTS <= tile.rows; top += MOST_SLOTS)
+        multiply_rows(type, true, MOST_SLOTS, tile, top);
+    for (; top + MOST_SLOTS <= tile.rows; top += MOST_SLOTS)
+        multiply_rows(type, false, MOST_SLOTS, tile, top);
     for (; top + 2 <= tile.rows; top += 2)
         multiply_rows(type, false, 2, tile, top);
     if (top < tile.rows)
@@ -216,7 +241,24 @@ static void multiply(const int8_tile *tile) {
     specialise_on_type(tile->type, multiply_all_rows, tile);
 }
 
-static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_avx2};
+typedef struct streams {
+    const int8_tile *tile;
+    int64_t apart;
+} streams;
+
+SPECIALISED void multiply_panels(panel_type type, const void *context) {
+    const streams *self = context;
+    slots all = {INT8_STREAMS, false, self->apart * panel_bytes(type, self->tile->steps), 0,
+                 self->apart * PANEL_ROWS};
+    multiply_slots(type, false, all, *self->tile, 0);
+}
+
+static void multiply_streams(const int8_tile *tile, int64_t apart) {
+    specialise_on_type(tile->type, multiply_panels, &(streams){tile, apart});
+}
+
+static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_avx2,
+                                     multiply_streams};
 
 void matmul_int8_round_avx2(const host_task *task, int64_t begin, int64_t end) {
     int8_round(task, begin, end, &kernels);

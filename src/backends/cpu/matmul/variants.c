@@ -18,8 +18,8 @@ static const char *plan_int8_avx2(const problem *problem, const capabilities *de
     plan->scratch_bytes =
         view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
     plan_host_kernel(plan, matmul_int8_round_avx2, view_rows(&problem->views[MATMUL_X]));
-    plan_host_kernel(plan, matmul_int8_avx2, block_count(problem, INT8_BLOCK))->shared_bytes =
-        sizeof(int8_workspace);
+    plan_host_kernel(plan, matmul_int8_avx2, block_count(problem, int8_block(problem)))
+        ->shared_bytes = sizeof(int8_workspace);
     return cpu_refuse_without_avx2(device);
 }
 
