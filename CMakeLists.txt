@@ -55,16 +55,7 @@ else()
   list(FILTER library_sources EXCLUDE REGEX /webgpu/native/)
 endif()
 
-# Only these files are built for AVX2, and they run only on a processor that has it.
-file(GLOB_RECURSE avx2_sources CONFIGURE_DEPENDS src/backends/cpu/*avx2.c)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  if(ASSAY_FUZZ) # Clang would take minutes to optimize each of them with its instruments in
-    set_property(SOURCE ${avx2_sources} APPEND PROPERTY COMPILE_OPTIONS -O0)
-  endif()
-elseif(avx2_sources)
-  list(REMOVE_ITEM library_sources ${avx2_sources})
-endif()
+include(cmake/levels.cmake)
 
 add_library(assay STATIC ${library_sources})
 target_include_directories(assay PUBLIC include PRIVATE src)

@@ -11,7 +11,7 @@ typedef struct capabilities {
     int architecture;      // CUDA: 80, 90, ...
     int shared_bytes;      // the most that one group of threads may have
     bool dependent_launch; // a kernel may start before the one ahead of it has ended
-    bool avx2;             // with FMA and F16C
+    bool simd;             // CPU: AVX2 with FMA and F16C, or NEON
     packing packing;       // what assay_pack gives for the weights that fit it
 
     // WebGPU

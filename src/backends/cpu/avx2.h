@@ -1,16 +1,56 @@
-// What the AVX2 kernels share. Only files whose names end in avx2.c may include this.
+// simd.h in AVX2, and what the kernels that are written for AVX2 alone share.
 #pragma once
 
 #include <immintrin.h>
+#include <string.h>
 
 #include "backends/cpu/runs.h"
 
 enum { LANES = 8 };
 
+typedef __m256 floats;
+
+static inline floats floats_all(float value) {
+    return _mm256_set1_ps(value);
+}
+
+static inline floats floats_load(const float *values) {
+    return _mm256_loadu_ps(values);
+}
+
+static inline void floats_store(float *values, floats self) {
+    _mm256_storeu_ps(values, self);
+}
+
+static inline floats floats_add(floats a, floats b) {
+    return a + b;
+}
+
+static inline floats floats_subtract(floats a, floats b) {
+    return a - b;
+}
+
+static inline floats floats_multiply(floats a, floats b) {
+    return a * b;
+}
+
+// a × b + c, rounded once.
+static inline floats floats_fma(floats a, floats b, floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
 static inline float sum_of_lanes(__m256 lanes) {
     __m128 four = _mm_add_ps(_mm256_castps256_ps128(lanes), _mm256_extractf128_ps(lanes, 1));
     __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+// The sum of the lanes of each of four vectors.
+static inline quad sums_of_lanes(const __m256 four[4]) {
+    __m256 early = _mm256_unpacklo_ps(four[0], four[1]) + _mm256_unpackhi_ps(four[0], four[1]);
+    __m256 late = _mm256_unpacklo_ps(four[2], four[3]) + _mm256_unpackhi_ps(four[2], four[3]);
+    __m256 halves = _mm256_shuffle_ps(early, late, 0x44) + _mm256_shuffle_ps(early, late, 0xee);
+    return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
 }
 
 static inline __m128i load_8_bytes(const void *data) {
@@ -31,6 +71,32 @@ static inline __m256 load_f16(const void *halves) {
 
 static inline __m256 load_bf16(const void *halves) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(halves)), 16));
+}
+
+static inline void store_f16(void *halves, __m256 values) {
+    _mm_storeu_si128(halves, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static inline __m256 broadcast_f16(const void *data) {
+    int16_t half;
+    memcpy(&half, data, sizeof half);
+    return _mm256_cvtph_ps(_mm_set1_epi16(half));
+}
+
+static inline __m256 load_int8(const void *integers) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load_8_bytes(integers)));
+}
+
+// The low or the high four bits of eight bytes.
+SPECIALISED __m256 load_nibbles(const void *data, bool high) {
+    __m256i bytes = _mm256_cvtepu8_epi32(load_8_bytes(data));
+    return _mm256_cvtepi32_ps(high ? _mm256_srli_epi32(bytes, 4)
+                                   : _mm256_and_si256(bytes, _mm256_set1_epi32(15)));
+}
+
+// Two floats, then zeros.
+static inline quad load_pair(const float values[2]) {
+    return _mm_castsi128_ps(load_8_bytes(values));
 }
 
 // Four columns of eight rows, from `first` on.

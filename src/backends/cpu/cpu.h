@@ -1,6 +1,7 @@
 // The CPU back end: one team of threads for each device, and kernels that are C functions.
 #pragma once
 
+#include "backends/cpu/levels.h"
 #include "base/sizes.h"
 #include "base/team.h"
 #include "runtime/backend.h"
@@ -25,9 +26,3 @@ assay_status cpu_prepare(program *program, assay_error *error);
 assay_status cpu_submit(program *program, assay_error *error);
 assay_status cpu_wait(program *program, double *times_us, assay_error *error);
 void cpu_discard(program *program);
-
-// Why a variant written for AVX2 must refuse, or NULL. Plans stay out of the files that are built
-// for AVX2, since they run on every processor.
-static inline const char *cpu_refuse_without_avx2(const capabilities *device) {
-    return device->avx2 ? NULL : "needs AVX2, FMA and F16C";
-}

@@ -3,25 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #include "backends/cpu/cpu.h"
 #include "base/machine.h"
 
 // Small buffers are aligned as a GPU's are, so that an offset means the same on both.
 enum { SMALL_ALIGNMENT = 256, HUGE_PAGE_BYTES = 2 * MIB };
-
-static bool has_avx2(void) {
-#ifdef __x86_64__
-    unsigned eax, ebx, ecx, edx; // not every compiler's builtin knows F16C
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-#else
-    return false;
-#endif
-}
 
 static int default_threads(void) {
     return (int)min_i64(machine_threads(), TEAM_MAX_SIZE);
@@ -30,7 +17,7 @@ static int default_threads(void) {
 static assay_device_info describe(int threads) {
     assay_device_info info = device_info_new(&cpu_backend, 0);
     machine_processor_name(info.name, sizeof info.name);
-    snprintf(info.details, sizeof info.details, "%s", has_avx2() ? "AVX2" : "portable kernels");
+    snprintf(info.details, sizeof info.details, "%s", cpu_detect_levels(&(capabilities){0}));
     info.compute_units = threads;
     info.memory_bytes = (uint64_t)machine_memory_bytes();
     info.cache_bytes = (uint64_t)machine_cache_bytes();
@@ -64,10 +51,10 @@ static assay_status open_device(assay_device *device, int index,
                     options->threads, TEAM_MAX_SIZE);
     int threads = options->threads ? options->threads : default_threads();
     device->info = describe(threads);
-    device->capabilities = (capabilities){.compute_units = threads,
-                                          .shared_bytes = CPU_WORKSPACE_BYTES,
-                                          .avx2 = has_avx2(),
-                                          .packing = has_avx2() ? PACKING_PANELS : PACKING_NONE};
+    capabilities *able = &device->capabilities;
+    *able = (capabilities){.compute_units = threads, .shared_bytes = CPU_WORKSPACE_BYTES};
+    cpu_detect_levels(able);
+    able->packing = able->simd ? PACKING_PANELS : PACKING_NONE;
     snprintf(device->identity, sizeof device->identity, "cpu");
 
     cpu_device *self = device->state = calloc(1, sizeof *self);

@@ -38,7 +38,7 @@ static const char *plan_read(const problem *problem, const capabilities *device,
     int64_t bytes = problem->views[PROBE_SOURCE].bytes;
     host_kernel *kernel = read_groups;
 #ifdef __x86_64__
-    if (device->avx2)
+    if (device->simd)
         kernel = probe_read_avx2;
 #endif
     plan_host_kernel(plan, kernel, bytes / READ_GROUP_BYTES);
@@ -77,7 +77,7 @@ static const char *plan_rate(host_kernel *kernel, int products, const capabiliti
 static const char *plan_f32_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem;
 #ifdef __x86_64__
-    if (device->avx2)
+    if (device->simd)
         return plan_rate(probe_rate_avx2, 8, device, plan);
 #endif
     return plan_rate(multiply_and_add, 4, device, plan);
@@ -86,7 +86,7 @@ static const char *plan_f32_rate(const problem *problem, const capabilities *dev
 static const char *plan_int8_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem, (void)device, (void)plan;
 #ifdef __x86_64__
-    if (device->avx2)
+    if (device->simd)
         return plan_rate(probe_int8_rate_avx2, 32, device, plan);
 #endif
     return "needs a kernel for integers";

@@ -57,7 +57,7 @@ static inline float *run_floats_or(run self, float *spare) {
 }
 
 typedef void run_decoder(run self, float *values);
-run_decoder run_decode, run_decode_avx2;
+run_decoder run_decode, run_decode_simd;
 
 // The run as floats, decoded into `spare` only if it must be.
 static inline const float *run_read_with(run_decoder *decode, run self, float *spare) {
@@ -73,7 +73,7 @@ static inline const float *run_read(run self, float *spare) {
 
 // Does nothing if `values` is the run's own memory, as run_floats_or may give it.
 typedef void run_writer(run self, const float *values);
-run_writer run_write, run_write_avx2;
+run_writer run_write, run_write_simd;
 
 enum { CACHE_LINE_BYTES = 64 };
 

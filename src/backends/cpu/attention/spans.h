@@ -97,4 +97,4 @@ void attention_split(const host_task *task, int64_t begin, int64_t end,
 
 host_kernel attention_split_merge;
 host_kernel attention_fused_portable, attention_split_portable;
-host_kernel attention_fused_avx2, attention_split_avx2;
+host_kernel attention_fused_simd, attention_split_simd;

@@ -27,15 +27,15 @@ static const char *plan_blocks(const problem *problem, host_kernel *kernel, plan
     return refuse_odd_heads(problem);
 }
 
-#ifdef __x86_64__
-static const char *plan_split_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    return device->avx2 ? plan_spans(problem, attention_split_avx2, plan)
-                        : cpu_refuse_without_avx2(device);
+#ifdef SIMD_NAME
+static const char *plan_split_simd(const problem *problem, const capabilities *device, plan *plan) {
+    return device->simd ? plan_spans(problem, attention_split_simd, plan)
+                        : cpu_refuse_without_simd(device);
 }
 
-static const char *plan_fused_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    return device->avx2 ? plan_blocks(problem, attention_fused_avx2, plan)
-                        : cpu_refuse_without_avx2(device);
+static const char *plan_fused_simd(const problem *problem, const capabilities *device, plan *plan) {
+    return device->simd ? plan_blocks(problem, attention_fused_simd, plan)
+                        : cpu_refuse_without_simd(device);
 }
 #endif
 
@@ -56,18 +56,18 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_attention_variants[] = {
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     {
-        .name = "split_avx2",
+        .name = "split_" SIMD_NAME,
         .summary = "split, reading the cache in place with fused multiply-adds",
         .order = "tiles of 32 in spans of 256, fused",
-        .plan = plan_split_avx2,
+        .plan = plan_split_simd,
     },
     {
-        .name = "fused_avx2",
+        .name = "fused_" SIMD_NAME,
         .summary = "fused, with 3 queries by 4 vectors in registers",
         .order = "tiles of 32 in spans of 256, fused",
-        .plan = plan_fused_avx2,
+        .plan = plan_fused_simd,
     },
 #endif
     {

@@ -29,4 +29,4 @@ static inline run piece_of(const problem *problem, int operand, piece self) {
 }
 
 host_kernel add_plain, copy_plain, activation_plain, activation_short_rows, softcap_plain;
-host_kernel activation_avx2, softcap_avx2;
+host_kernel activation_simd, softcap_simd;

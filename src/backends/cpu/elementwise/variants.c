@@ -37,11 +37,11 @@ static const char *plan_softcap(const problem *problem, const capabilities *devi
     return NULL;
 }
 
-#ifdef __x86_64__
-static const char *plan_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    plan_host_kernel(plan, problem->op == &op_softcap ? softcap_avx2 : activation_avx2,
+#ifdef SIMD_NAME
+static const char *plan_simd(const problem *problem, const capabilities *device, plan *plan) {
+    plan_host_kernel(plan, problem->op == &op_softcap ? softcap_simd : activation_simd,
                      rows_count(problem) * pieces_in_row(problem));
-    return cpu_refuse_without_avx2(device);
+    return cpu_refuse_without_simd(device);
 }
 #endif
 
@@ -57,16 +57,16 @@ const variant cpu_copy_variants[] = {
 
 const variant cpu_gated_variants[] = {
     {"short_rows", "many rows of 8 at once", "none", .plan = plan_short_rows},
-#ifdef __x86_64__
-    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#ifdef SIMD_NAME
+    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
 #endif
     {"plain", "pieces of rows, as floats", "none", .plan = plan_activation},
     {0},
 };
 
 const variant cpu_activation_variants[] = {
-#ifdef __x86_64__
-    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#ifdef SIMD_NAME
+    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
 #endif
     {.name = "plain",
      .summary = "pieces of rows, as floats",
@@ -76,8 +76,8 @@ const variant cpu_activation_variants[] = {
 };
 
 const variant cpu_softcap_variants[] = {
-#ifdef __x86_64__
-    {"avx2", "plain, eight values at a time", "fused", .plan = plan_avx2},
+#ifdef SIMD_NAME
+    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
 #endif
     {.name = "plain",
      .summary = "pieces of rows, as floats",

@@ -257,13 +257,13 @@ static void multiply_streams(const int8_tile *tile, int64_t apart) {
     specialise_on_type(tile->type, multiply_panels, &(streams){tile, apart});
 }
 
-static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_avx2,
+static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_simd,
                                      multiply_streams};
 
-void matmul_int8_round_avx2(const host_task *task, int64_t begin, int64_t end) {
+void matmul_int8_round_simd(const host_task *task, int64_t begin, int64_t end) {
     int8_round(task, begin, end, &kernels);
 }
 
-void matmul_int8_avx2(const host_task *task, int64_t begin, int64_t end) {
+void matmul_int8_simd(const host_task *task, int64_t begin, int64_t end) {
     int8_multiply(task, begin, end, &kernels);
 }

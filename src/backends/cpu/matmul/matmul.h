@@ -28,7 +28,7 @@ block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int
 // Applies the bias, and the soft cap and residual or else the gate, and stores. The rows of `sums`
 // are `pitch` apart.
 typedef void block_finisher(const problem *problem, block self, float *sums, int64_t pitch);
-block_finisher block_finish, block_finish_avx2;
+block_finisher block_finish, block_finish_simd;
 
 // Whether w is stored as [n,k] or as [k,n], with neighbours and quantization blocks along the last.
 static inline bool weights_run_along_k(const view *w) {
@@ -45,7 +45,7 @@ static inline const uint8_t *panel_of(const view *w, int64_t batch, int64_t colu
     return host_pointer(w->address + (uint64_t)offset);
 }
 
-// ---- rows_avx2 and packed_rows_avx2 ----
+// ---- rows and packed_rows ----
 
 #define ROWS_BLOCK ((block_shape){MATMUL_FEW_ROWS, ROWS_COLUMNS})
 enum { ROWS_COLUMNS = PANEL_ROWS, ROWS_STEP = 32 };
@@ -55,7 +55,7 @@ static inline int64_t rows_padded_k(const problem *problem) {
     return round_up(problem->axes[MATMUL_K], ROWS_STEP);
 }
 
-host_kernel matmul_rows_interleave_avx2, matmul_rows_avx2, matmul_packed_rows_avx2;
+host_kernel matmul_rows_interleave_simd, matmul_rows_simd, matmul_packed_rows_simd;
 
 // ---- columns ----
 

@@ -37,4 +37,4 @@ typedef struct tiled_kernels {
 void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
                     const tiled_kernels *kernels);
 
-host_kernel matmul_tiled, matmul_tiled_avx2;
+host_kernel matmul_tiled, matmul_tiled_simd;

@@ -11,43 +11,43 @@ static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) 
     tiles->shared_bytes = sizeof(tiled_workspace);
 }
 
-#ifdef __x86_64__
-static const char *plan_int8_avx2(const problem *problem, const capabilities *device, plan *plan) {
+#ifdef SIMD_NAME
+static const char *plan_int8_simd(const problem *problem, const capabilities *device, plan *plan) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
     plan->scratch_bytes =
         view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
-    plan_host_kernel(plan, matmul_int8_round_avx2, view_rows(&problem->views[MATMUL_X]));
-    plan_host_kernel(plan, matmul_int8_avx2, block_count(problem, int8_block(problem)))
+    plan_host_kernel(plan, matmul_int8_round_simd, view_rows(&problem->views[MATMUL_X]));
+    plan_host_kernel(plan, matmul_int8_simd, block_count(problem, int8_block(problem)))
         ->shared_bytes = sizeof(int8_workspace);
-    return cpu_refuse_without_avx2(device);
+    return cpu_refuse_without_simd(device);
 }
 
-static const char *plan_packed_rows_avx2(const problem *problem, const capabilities *device,
+static const char *plan_packed_rows_simd(const problem *problem, const capabilities *device,
                                          plan *plan) {
-    if (!device->avx2)
-        return cpu_refuse_without_avx2(device);
+    if (!device->simd)
+        return cpu_refuse_without_simd(device);
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
-    plan_host_kernel(plan, matmul_packed_rows_avx2, block_count(problem, ROWS_BLOCK));
+    plan_host_kernel(plan, matmul_packed_rows_simd, block_count(problem, ROWS_BLOCK));
     return matmul_refuse_many_rows(problem);
 }
 
-static const char *plan_rows_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    if (!device->avx2)
-        return cpu_refuse_without_avx2(device);
+static const char *plan_rows_simd(const problem *problem, const capabilities *device, plan *plan) {
+    if (!device->simd)
+        return cpu_refuse_without_simd(device);
     if (!weights_run_along_k(&problem->views[MATMUL_W]))
         return "needs w contiguous along k, not packed";
     int64_t rows = view_rows(&problem->views[MATMUL_X]);
     plan->scratch_bytes = rows * rows_padded_k(problem) * (int64_t)sizeof(float);
-    plan_host_kernel(plan, matmul_rows_interleave_avx2, rows);
-    plan_host_kernel(plan, matmul_rows_avx2, block_count(problem, ROWS_BLOCK));
+    plan_host_kernel(plan, matmul_rows_interleave_simd, rows);
+    plan_host_kernel(plan, matmul_rows_simd, block_count(problem, ROWS_BLOCK));
     return matmul_refuse_many_rows(problem);
 }
 
-static const char *plan_tiled_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    plan_tiles(problem, matmul_tiled_avx2, plan);
-    return cpu_refuse_without_avx2(device);
+static const char *plan_tiled_simd(const problem *problem, const capabilities *device, plan *plan) {
+    plan_tiles(problem, matmul_tiled_simd, plan);
+    return cpu_refuse_without_simd(device);
 }
 #endif
 
@@ -72,27 +72,27 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_matmul_variants[] = {
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     {
-        .name = "int8_avx2",
+        .name = "int8_" SIMD_NAME,
         .summary = "any rows times packed weights, x rounded to int8",
         .order = "int8 blocks in order",
         .arithmetic = {.block_roundoff = 0.501 / 127},
-        .plan = plan_int8_avx2,
+        .plan = plan_int8_simd,
         .fuses = FUSION_NORM | FINISHING_FUSIONS,
     },
     {
-        .name = "packed_rows_avx2",
+        .name = "packed_rows_" SIMD_NAME,
         .summary = "up to 8 rows; streams packed weights once, in float32",
         .order = "4 sums, fused",
-        .plan = plan_packed_rows_avx2,
+        .plan = plan_packed_rows_simd,
         .fuses = FINISHING_FUSIONS,
     },
     {
-        .name = "rows_avx2",
+        .name = "rows_" SIMD_NAME,
         .summary = "up to 8 rows; streams w[n,k] once",
         .order = "8 lanes, fused",
-        .plan = plan_rows_avx2,
+        .plan = plan_rows_simd,
         .fuses = FINISHING_FUSIONS,
     },
 #endif
@@ -102,12 +102,12 @@ const variant cpu_matmul_variants[] = {
         .order = "sequential",
         .plan = plan_columns,
     },
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     {
-        .name = "tiled_avx2",
+        .name = "tiled_" SIMD_NAME,
         .summary = "blocks decoded into the cache, tiles of fused multiply-adds",
         .order = "sequential, fused",
-        .plan = plan_tiled_avx2,
+        .plan = plan_tiled_simd,
         .fuses = FINISHING_FUSIONS,
     },
 #endif

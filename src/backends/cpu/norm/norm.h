@@ -15,4 +15,4 @@ static inline run norm_piece(const problem *problem, int operand, int64_t row, i
                       min_i64(NORM_PIECE, axes[ROWS_DIM] - first));
 }
 
-host_kernel norm_plain, norm_avx2;
+host_kernel norm_plain, norm_simd;

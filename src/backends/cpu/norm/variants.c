@@ -1,10 +1,10 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/norm/norm.h"
 
-#ifdef __x86_64__
-static const char *plan_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    plan_host_kernel(plan, norm_avx2, rows_count(problem));
-    return cpu_refuse_without_avx2(device);
+#ifdef SIMD_NAME
+static const char *plan_simd(const problem *problem, const capabilities *device, plan *plan) {
+    plan_host_kernel(plan, norm_simd, rows_count(problem));
+    return cpu_refuse_without_simd(device);
 }
 #endif
 
@@ -15,12 +15,12 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_norm_variants[] = {
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     {
-        .name = "avx2",
+        .name = SIMD_NAME,
         .summary = "a thread for each row, eight values at a time",
         .order = "32 lanes",
-        .plan = plan_avx2,
+        .plan = plan_simd,
         .fuses = FUSION_RESIDUAL,
     },
 #endif

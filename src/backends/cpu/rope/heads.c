@@ -6,6 +6,7 @@
 // Limits: head_dim is at most 512.
 #include "backends/cpu/exponential.h"
 #include "backends/cpu/kv_store/kv_store.h"
+#include "backends/cpu/levels.h"
 #include "backends/cpu/rope/rope.h"
 #include "backends/cpu/squares.h"
 #include "ops/rope_store.h"
@@ -102,8 +103,8 @@ void rope_store_heads(const host_task *task, int64_t begin, int64_t end) {
     rope_store(task, begin, end, run_write);
 }
 
-#ifdef __x86_64__
-void rope_store_heads_avx2(const host_task *task, int64_t begin, int64_t end) {
-    rope_store(task, begin, end, run_write_avx2);
+#ifdef SIMD_NAME
+void rope_store_heads_simd(const host_task *task, int64_t begin, int64_t end) {
+    rope_store(task, begin, end, run_write_simd);
 }
 #endif

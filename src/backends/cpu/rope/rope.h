@@ -20,4 +20,4 @@ host_kernel rope_plain;
 
 // heads.c
 enum { WHOLE_HEAD = 2 * ROTATION_PAIRS };
-host_kernel rope_heads, rope_store_heads, rope_store_heads_avx2;
+host_kernel rope_heads, rope_store_heads, rope_store_heads_simd;

@@ -19,10 +19,10 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return plan_rows(problem, rope_plain, plan);
 }
 
-#ifdef __x86_64__
-static const char *plan_heads_avx2(const problem *problem, const capabilities *device, plan *plan) {
-    return device->avx2 ? plan_rows(problem, rope_store_heads_avx2, plan)
-                        : cpu_refuse_without_avx2(device);
+#ifdef SIMD_NAME
+static const char *plan_heads_simd(const problem *problem, const capabilities *device, plan *plan) {
+    return device->simd ? plan_rows(problem, rope_store_heads_simd, plan)
+                        : cpu_refuse_without_simd(device);
 }
 #endif
 
@@ -33,8 +33,8 @@ const variant cpu_rope_variants[] = {
 };
 
 const variant cpu_rope_store_variants[] = {
-#ifdef __x86_64__
-    {"heads_avx2", "heads, writing f16 with F16C", "16 lanes", .plan = plan_heads_avx2,
+#ifdef SIMD_NAME
+    {"heads_" SIMD_NAME, "heads, writing f16 in vectors", "16 lanes", .plan = plan_heads_simd,
      .fuses = FUSION_ROPE},
 #endif
     {"heads", "each head read once and written once", "16 lanes", .plan = plan_heads,

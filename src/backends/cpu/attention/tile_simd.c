@@ -1,19 +1,19 @@
-// tile.h's loops in AVX2. Vectors run along the head, so a key needs no transposing and can be read
-// where it lies. Both products keep 3 queries by 4 vectors in registers: of 4 keys for the scores,
-// and of 32 columns for the values.
+// tile.h's loops in the vectors of simd.h. They run along the head, so a key needs no transposing
+// and can be read where it lies. Both products keep 3 queries by 4 vectors in registers: of 4 keys
+// for the scores, and of 32 columns for the values.
 #include "backends/cpu/attention/tile.h"
-#include "backends/cpu/avx2.h"
+#include "backends/cpu/simd.h"
 
 enum { MOST_QUERIES = 3, VECTORS = 4 };
 
-SPECIALISED __m256 load_row(assay_type type, const void *row, int64_t first) {
+SPECIALISED floats load_row(assay_type type, const void *row, int64_t first) {
     return type == ASSAY_F16 ? load_f16((const uint16_t *)row + first)
-                             : _mm256_loadu_ps((const float *)row + first);
+                             : floats_load((const float *)row + first);
 }
 
 static void widen(const void *halves, int64_t count, float *values) {
     for (int64_t i = 0; i < count; i += LANES)
-        _mm256_store_ps(values + i, load_row(ASSAY_F16, halves, i));
+        floats_store(values + i, load_row(ASSAY_F16, halves, i));
 }
 
 // A piece of a row, as far into it as the caller is into its own. So the fetching is spread evenly.
@@ -24,41 +24,33 @@ SPECIALISED void prefetch_piece(const tile_rows *rows, int key, int64_t first, i
     prefetch(address + (uint64_t)(count / 2 * value_bytes), 1);
 }
 
-// The sum of the lanes of each of four vectors.
-static inline __m128 sums_of_lanes(const __m256 four[VECTORS]) {
-    __m256 early = _mm256_unpacklo_ps(four[0], four[1]) + _mm256_unpackhi_ps(four[0], four[1]);
-    __m256 late = _mm256_unpacklo_ps(four[2], four[3]) + _mm256_unpackhi_ps(four[2], four[3]);
-    __m256 halves = _mm256_shuffle_ps(early, late, 0x44) + _mm256_shuffle_ps(early, late, 0xee);
-    return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
-}
-
 SPECIALISED void score_some(assay_type type, int count, const tile_rows *keys, const float *queries,
                             const tile_rows *next, tile_weights *out) {
     int64_t dim = keys->dim;
     for (int left = 0; left < TILE_KEYS; left += VECTORS) {
         for (int key = left; next && key < left + VECTORS; key++)
             prefetch((uintptr_t)next->rows[key], dim * (next->type == ASSAY_F16 ? 2 : 4));
-        __m256 sums[MOST_QUERIES][VECTORS];
+        floats sums[MOST_QUERIES][VECTORS];
         UNROLLED
         for (int i = 0; i < count * VECTORS; i++)
-            sums[i / VECTORS][i % VECTORS] = _mm256_setzero_ps();
+            sums[i / VECTORS][i % VECTORS] = floats_all(0);
         int64_t first = 0;
         do {
-            __m256 q[MOST_QUERIES];
+            floats q[MOST_QUERIES];
             UNROLLED
             for (int i = 0; i < count; i++)
-                q[i] = _mm256_load_ps(queries + i * dim + first);
+                q[i] = floats_load(queries + i * dim + first);
             UNROLLED
             for (int j = 0; j < VECTORS; j++) {
-                __m256 key = in_register(load_row(type, keys->rows[left + j], first));
+                floats key = in_register(load_row(type, keys->rows[left + j], first));
                 UNROLLED
                 for (int i = 0; i < count; i++)
-                    sums[i][j] = _mm256_fmadd_ps(q[i], key, sums[i][j]);
+                    sums[i][j] = floats_fma(q[i], key, sums[i][j]);
             }
         } while ((first += LANES) < dim);
         UNROLLED
         for (int i = 0; i < count; i++)
-            _mm_store_ps(out[i].of_key + left, sums_of_lanes(sums[i]));
+            *(quad *)(out[i].of_key + left) = sums_of_lanes(sums[i]);
     }
 }
 
@@ -90,34 +82,33 @@ static void weigh(const problem *problem, tile_weights *weights, int64_t count, 
 SPECIALISED void mix_some(assay_type type, int count, int vectors, const tile_rows *values,
                           const tile_weights *weights, int64_t top, int64_t first, void *partials) {
     const tile_rows *next = top ? NULL : values->next;
-    __m256 sums[MOST_QUERIES][VECTORS];
+    floats sums[MOST_QUERIES][VECTORS];
     UNROLLED
     for (int i = 0; i < count * vectors; i++)
-        sums[i / vectors][i % vectors] = _mm256_setzero_ps();
+        sums[i / vectors][i % vectors] = floats_all(0);
 #pragma GCC unroll 1
     for (int key = 0; key < TILE_KEYS; key++) {
         if (next)
             prefetch_piece(next, key, first, vectors * LANES);
-        __m256 weight[MOST_QUERIES];
+        floats weight[MOST_QUERIES];
         UNROLLED
         for (int i = 0; i < count; i++)
-            weight[i] = _mm256_set1_ps(weights[top + i].of_key[key]);
+            weight[i] = floats_all(weights[top + i].of_key[key]);
         UNROLLED
         for (int j = 0; j < vectors; j++) {
-            __m256 value = in_register(load_row(type, values->rows[key], first + j * LANES));
+            floats value = in_register(load_row(type, values->rows[key], first + j * LANES));
             UNROLLED
             for (int i = 0; i < count; i++)
-                sums[i][j] = _mm256_fmadd_ps(weight[i], value, sums[i][j]);
+                sums[i][j] = floats_fma(weight[i], value, sums[i][j]);
         }
     }
     UNROLLED
     for (int i = 0; i < count; i++) {
         float *earlier = partial_among(partials, values->dim, top + i)->sums + first;
-        __m256 shrink = _mm256_set1_ps(weights[top + i].shrink);
+        floats shrink = floats_all(weights[top + i].shrink);
         UNROLLED
         for (int j = 0; j < vectors; j++, earlier += LANES)
-            _mm256_storeu_ps(earlier,
-                             _mm256_fmadd_ps(_mm256_loadu_ps(earlier), shrink, sums[i][j]));
+            floats_store(earlier, floats_fma(floats_load(earlier), shrink, sums[i][j]));
     }
 }
 
@@ -152,10 +143,10 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
 
 static const tile_kernels kernels = {2 * MOST_QUERIES, widen, score, weigh, mix};
 
-void attention_fused_avx2(const host_task *task, int64_t begin, int64_t end) {
+void attention_fused_simd(const host_task *task, int64_t begin, int64_t end) {
     attention_fused(task, begin, end, &kernels);
 }
 
-void attention_split_avx2(const host_task *task, int64_t begin, int64_t end) {
+void attention_split_simd(const host_task *task, int64_t begin, int64_t end) {
     attention_split(task, begin, end, &kernels);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "backends/cpu/matmul/matmul.h"
-#include "backends/cpu/matmul/panels_avx2.h"
+#include "backends/cpu/matmul/panels_simd.h"
 
 enum { SLICE = 2 * PANEL_BLOCK_STEPS * PANEL_STEP };
 
@@ -15,11 +15,11 @@ typedef struct work {
     const uint8_t *weights;
     int64_t steps, rows;
     const float *x[MATMUL_FEW_ROWS];
-    __m256 (*sums)[HALVES][4];
+    floats (*sums)[HALVES][4];
 } work;
 
 SPECIALISED void multiply_half(panel_type type, int rows, const work *self, int64_t top, int half) {
-    __m256 sums[2][4];
+    floats sums[2][4];
     UNROLLED
     for (int i = 0; i < 4 * rows; i++)
         sums[i / 4][i % 4] = self->sums[top + i / 4][half][i % 4];
@@ -29,13 +29,12 @@ SPECIALISED void multiply_half(panel_type type, int rows, const work *self, int6
             prefetch_step(type, step, panel_bytes(type, self->steps));
         UNROLLED
         for (int quad = 0; quad < PANEL_QUADS; quad++) {
-            __m256 columns[4];
+            floats columns[4];
             step_floats(type, step, quad, half, columns);
             UNROLLED
             for (int i = 0; i < 4 * rows; i++) {
                 float x = self->x[top + i / 4][index * PANEL_STEP + 4 * quad + i % 4];
-                sums[i / 4][i % 4] =
-                    _mm256_fmadd_ps(columns[i % 4], _mm256_set1_ps(x), sums[i / 4][i % 4]);
+                sums[i / 4][i % 4] = floats_fma(columns[i % 4], floats_all(x), sums[i / 4][i % 4]);
             }
         }
     }
@@ -56,11 +55,11 @@ SPECIALISED void multiply_slice(panel_type type, const void *context) {
     }
 }
 
-void matmul_packed_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
+void matmul_packed_rows_simd(const host_task *task, int64_t begin, int64_t end) {
     const view *x = &task->problem->views[MATMUL_X], *w = &task->problem->views[MATMUL_W];
     for (int64_t group = begin; group < end; group++) {
         block out = block_at(task->problem, ROWS_BLOCK, group);
-        __m256 sums[MATMUL_FEW_ROWS][HALVES][4];
+        floats sums[MATMUL_FEW_ROWS][HALVES][4];
         memset(sums, 0, (size_t)out.rows * sizeof sums[0]);
         work self = {panel_of(w, out.batch, out.column), .rows = out.rows, .sums = sums};
         for (int64_t first = 0; first < w->shape[2]; first += SLICE) {
@@ -74,10 +73,8 @@ void matmul_packed_rows_avx2(const host_task *task, int64_t begin, int64_t end) 
             self.weights += panel_bytes(panel_type_of(w->type), self.steps);
         }
         float results[MATMUL_FEW_ROWS * PANEL_ROWS];
-        for (int64_t i = 0; i < out.rows * HALVES; i++) {
-            const __m256 *four = sums[i / HALVES][i % HALVES];
-            _mm256_storeu_ps(results + i * LANES, (four[0] + four[1]) + (four[2] + four[3]));
-        }
-        block_finish_avx2(task->problem, out, results, PANEL_ROWS);
+        for (int64_t i = 0; i < out.rows * HALVES; i++)
+            floats_store(results + i * LANES, sum_of_four(sums[i / HALVES][i % HALVES]));
+        block_finish_simd(task->problem, out, results, PANEL_ROWS);
     }
 }

@@ -6,7 +6,7 @@
 // Split:  a first dispatch turns x into floats. Then a group is 16 columns for up to 8 rows.
 // Limits: w is contiguous along k. More than 8 rows read w again for each 8.
 #include "backends/cpu/matmul/matmul.h"
-#include "backends/cpu/matmul/weights_avx2.h"
+#include "backends/cpu/matmul/weights_simd.h"
 
 enum {
     MOST_COLUMNS = 4, // in a tile
@@ -22,7 +22,7 @@ static float *interleaved_x(const host_task *task, int64_t batch, int64_t top) {
 }
 
 // A group is one row of x.
-void matmul_rows_interleave_avx2(const host_task *task, int64_t begin, int64_t end) {
+void matmul_rows_interleave_simd(const host_task *task, int64_t begin, int64_t end) {
     const view *x = &task->problem->views[MATMUL_X];
     int64_t m = x->shape[1], k = x->shape[2];
     for (int64_t group = begin; group < end; group++) {
@@ -42,7 +42,7 @@ typedef struct work {
     const view *w;
     const float *x;
     block out;
-    __m256 sums[ROWS_COLUMNS][MATMUL_FEW_ROWS];
+    floats sums[ROWS_COLUMNS][MATMUL_FEW_ROWS];
 } work;
 
 // Columns past the edge of out repeat the last one.
@@ -51,7 +51,7 @@ static run weights_of(const work *self, int64_t column, int64_t first, int64_t c
     return run_in_row(self->w, self->out.batch, index, first, count);
 }
 
-// As many as leave four of the sixteen registers for decoding.
+// As many as leave four of the sixteen vectors for decoding.
 SPECIALISED int tile_columns(int rows) {
     return rows <= 2 ? MOST_COLUMNS : rows <= 6 ? 2 : 1;
 }
@@ -61,7 +61,7 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t le
                                int64_t end) {
     int columns = tile_columns(rows);
     weight_row weights[MOST_COLUMNS];
-    __m256 sums[MOST_COLUMNS][MATMUL_FEW_ROWS];
+    floats sums[MOST_COLUMNS][MATMUL_FEW_ROWS];
     UNROLLED
     for (int column = 0; column < columns; column++) {
         weights[column] = weight_row_at(type, self->w, weights_of(self, left + column, 0, 0).first);
@@ -78,11 +78,11 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t le
             prefetch_weights(type, weights[column], step + steps_ahead);
             UNROLLED
             for (int vector = 0; vector < STEP_VECTORS; vector++) {
-                __m256 w = decode_weights(type, weights[column], step, vector);
+                floats w = decode_weights(type, weights[column], step, vector);
                 UNROLLED
                 for (int row = 0; row < rows; row++)
-                    sums[column][row] = _mm256_fmadd_ps(
-                        w, _mm256_load_ps(x + row * ROWS_STEP + vector * LANES), sums[column][row]);
+                    sums[column][row] = floats_fma(
+                        w, floats_load(x + row * ROWS_STEP + vector * LANES), sums[column][row]);
             }
         }
     }
@@ -135,13 +135,13 @@ static void multiply_rest(work *self, int64_t first) {
         for (int64_t column = 0; column < self->out.columns; column++) {
             float w[K_BLOCK + LANES];
             run_decode(weights_of(self, column, first, count), w);
-            _mm256_storeu_ps(w + count, _mm256_setzero_ps());
+            floats_store(w + count, floats_all(0));
             for (int64_t row = 0; row < rows; row++) {
                 const float *x = self->x + first * rows + row * ROWS_STEP;
-                __m256 sum = self->sums[column][row];
+                floats sum = self->sums[column][row];
                 for (int64_t i = 0; i < count; i += LANES) {
                     const float *at = x + (i & -ROWS_STEP) * rows + (i & (ROWS_STEP - 1));
-                    sum = _mm256_fmadd_ps(_mm256_loadu_ps(w + i), _mm256_load_ps(at), sum);
+                    sum = floats_fma(floats_load(w + i), floats_load(at), sum);
                 }
                 self->sums[column][row] = sum;
             }
@@ -149,7 +149,7 @@ static void multiply_rest(work *self, int64_t first) {
     }
 }
 
-void matmul_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
+void matmul_rows_simd(const host_task *task, int64_t begin, int64_t end) {
     work self = {.w = &task->problem->views[MATMUL_W]};
     for (int64_t group = begin; group < end; group++) {
         self.out = block_at(task->problem, ROWS_BLOCK, group);
@@ -159,9 +159,9 @@ void matmul_rows_avx2(const host_task *task, int64_t begin, int64_t end) {
         for (int64_t row = 0; row < self.out.rows; row++) {
             for (int column = 0; column < ROWS_COLUMNS; column++) {
                 results[row * ROWS_COLUMNS + column] = sum_of_lanes(self.sums[column][row]);
-                self.sums[column][row] = _mm256_setzero_ps();
+                self.sums[column][row] = floats_all(0);
             }
         }
-        block_finish_avx2(task->problem, self.out, results, ROWS_COLUMNS);
+        block_finish_simd(task->problem, self.out, results, ROWS_COLUMNS);
     }
 }

@@ -3,7 +3,7 @@
 //         the type and strides, so a row's bits do not depend on where it lies.
 // Split:  a group is one row.
 // Limits: none, but only contiguous rows are fast.
-#include "backends/cpu/avx2.h"
+#include "backends/cpu/simd.h"
 
 #include <math.h>
 
@@ -12,26 +12,26 @@
 enum { CHAINS = 4, STEP = CHAINS * LANES };
 
 static const float *read_floats(run self, float *spare) {
-    return run_read_with(run_decode_avx2, self, spare);
+    return run_read_with(run_decode_simd, self, spare);
 }
 
-SPECIALISED void accumulate(__m256 sums[CHAINS], const float x[STEP], float centre, bool squared) {
+SPECIALISED void accumulate(floats sums[CHAINS], const float x[STEP], float centre, bool squared) {
     UNROLLED
     for (int i = 0; i < CHAINS; i++) {
-        __m256 difference = _mm256_loadu_ps(x + i * LANES) - _mm256_set1_ps(centre);
-        sums[i] = squared ? _mm256_fmadd_ps(difference, difference, sums[i])
-                          : _mm256_add_ps(difference, sums[i]);
+        floats difference = floats_subtract(floats_load(x + i * LANES), floats_all(centre));
+        sums[i] =
+            squared ? floats_fma(difference, difference, sums[i]) : floats_add(difference, sums[i]);
     }
 }
 
 // The mean of x − centre, or of its square.
 SPECIALISED float moment(const problem *problem, int64_t row, float centre, bool squared) {
-    __m256 total = _mm256_setzero_ps();
+    floats total = floats_all(0);
     for (int64_t first = 0; first < problem->axes[ROWS_DIM]; first += NORM_PIECE) {
         float spare[NORM_PIECE];
         run piece = norm_piece(problem, NORM_X, row, first);
         const float *x = read_floats(piece, spare);
-        __m256 sums[CHAINS] = {0};
+        floats sums[CHAINS] = {0};
         int64_t done = 0;
         for (; done + STEP <= piece.count; done += STEP)
             accumulate(sums, x + done, centre, squared);
@@ -41,7 +41,7 @@ SPECIALISED float moment(const problem *problem, int64_t row, float centre, bool
                 tail[i] = done + i < piece.count ? x[done + i] : centre;
             accumulate(sums, tail, centre, squared);
         }
-        total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        total = floats_add(total, sum_of_four(sums));
     }
     return sum_of_lanes(total) / (float)problem->axes[ROWS_DIM];
 }
@@ -70,10 +70,10 @@ static void normalise(const problem *problem, int64_t row, int64_t first, float 
     float *results = run_floats_or(out, spare[NORM_OUT]);
     for (int64_t i = 0; i < count; i++)
         results[i] = (x[i] - mean) * scale * weight[i] + bias[i];
-    run_write_avx2(out, results);
+    run_write_simd(out, results);
 }
 
-void norm_avx2(const host_task *task, int64_t begin, int64_t end) {
+void norm_simd(const host_task *task, int64_t begin, int64_t end) {
     const problem *problem = task->problem;
     for (int64_t row = begin; row < end; row++) {
         float mean = problem->op == &op_layer_norm ? moment(problem, row, 0, false) : 0;

@@ -1,17 +1,17 @@
-// tiled.c's loops in AVX2. A whole tile is in twelve registers, so each step is twelve fused
-// multiply-adds for eight loads.
-#include "backends/cpu/matmul/panels_avx2.h"
+// tiled.c's loops in the vectors of simd.h. A whole tile is in twelve of them, so each step is
+// twelve fused multiply-adds for eight loads.
+#include "backends/cpu/matmul/panels_simd.h"
 #include "backends/cpu/matmul/tiled.h"
 
 static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out) {
     int64_t whole = depth - depth % 4;
     for (int top = 0; top < TILE_COLUMNS; top += LANES) {
         for (int64_t first = 0; first < whole; first += 4) {
-            __m256 columns[4];
+            floats columns[4];
             load_transposed(rows + top, first, columns);
             UNROLLED
             for (int i = 0; i < 4; i++)
-                _mm256_store_ps(&out[first + i][top], columns[i]);
+                floats_store(&out[first + i][top], columns[i]);
         }
     }
     for (int64_t i = whole; i < depth; i++)
@@ -32,11 +32,11 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
         float *out = self.out + i / HALVES * PANEL_STEP * PANEL_ROWS + i % HALVES * LANES;
         UNROLLED
         for (int quad = 0; quad < PANEL_QUADS; quad++) {
-            __m256 columns[4];
+            floats columns[4];
             step_floats(type, step, quad, (int)(i % HALVES), columns);
             UNROLLED
             for (int j = 0; j < 4; j++)
-                _mm256_store_ps(out + (4 * quad + j) * PANEL_ROWS, columns[j]);
+                floats_store(out + (4 * quad + j) * PANEL_ROWS, columns[j]);
         }
     }
 }
@@ -46,11 +46,11 @@ static void unpack(assay_type type, const uint8_t *weights, int64_t depth, float
 }
 
 static void multiply(const float *x, const float *panel, int64_t depth, float *sums) {
-    __m256 left[TILE_ROWS], right[TILE_ROWS];
+    floats left[TILE_ROWS], right[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < TILE_ROWS; i++) {
-        left[i] = _mm256_load_ps(sums + i * TILED_SUMS_PITCH);
-        right[i] = _mm256_load_ps(sums + i * TILED_SUMS_PITCH + LANES);
+        left[i] = floats_load(sums + i * TILED_SUMS_PITCH);
+        right[i] = floats_load(sums + i * TILED_SUMS_PITCH + LANES);
         __builtin_prefetch(sums + (TILE_ROWS + i) * TILED_SUMS_PITCH);
     }
 #pragma GCC unroll 4
@@ -58,20 +58,20 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
         const float *w = panel + step * TILE_COLUMNS;
         UNROLLED
         for (int i = 0; i < TILE_ROWS; i++) {
-            __m256 value = _mm256_set1_ps(x[i * TILED_X_PITCH + step]);
-            left[i] = _mm256_fmadd_ps(value, _mm256_load_ps(w), left[i]);
-            right[i] = _mm256_fmadd_ps(value, _mm256_load_ps(w + LANES), right[i]);
+            floats value = floats_all(x[i * TILED_X_PITCH + step]);
+            left[i] = floats_fma(value, floats_load(w), left[i]);
+            right[i] = floats_fma(value, floats_load(w + LANES), right[i]);
         }
     }
     UNROLLED
     for (int i = 0; i < TILE_ROWS; i++) {
-        _mm256_store_ps(sums + i * TILED_SUMS_PITCH, left[i]);
-        _mm256_store_ps(sums + i * TILED_SUMS_PITCH + LANES, right[i]);
+        floats_store(sums + i * TILED_SUMS_PITCH, left[i]);
+        floats_store(sums + i * TILED_SUMS_PITCH + LANES, right[i]);
     }
 }
 
-void matmul_tiled_avx2(const host_task *task, int64_t begin, int64_t end) {
-    static const tiled_kernels kernels = {run_decode_avx2, transpose, unpack, multiply,
-                                          block_finish_avx2};
+void matmul_tiled_simd(const host_task *task, int64_t begin, int64_t end) {
+    static const tiled_kernels kernels = {run_decode_simd, transpose, unpack, multiply,
+                                          block_finish_simd};
     tiled_multiply(task, begin, end, &kernels);
 }

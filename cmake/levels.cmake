@@ -1,0 +1,17 @@
+# A CPU kernel's file name ends in the level that it is built for. Only those files get a level's
+# flags, and they run only on a processor that has it.
+set(all_levels "/cpu/(.*[/_])?(simd|avx2)\\.c$")
+set(level_sources ${library_sources})
+list(FILTER level_sources INCLUDE REGEX "${all_levels}")
+list(FILTER library_sources EXCLUDE REGEX "${all_levels}")
+
+function(assay_add_level endings)
+  list(FILTER level_sources INCLUDE REGEX "(${endings})\\.c$")
+  # Clang would take minutes to optimize each of them with a fuzzer's instruments in.
+  set_property(SOURCE ${level_sources} PROPERTY COMPILE_OPTIONS ${ARGN} $<$<BOOL:${ASSAY_FUZZ}>:-O0>)
+  set(library_sources ${library_sources} ${level_sources} PARENT_SCOPE)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  assay_add_level("simd|avx2" -mavx2 -mfma -mf16c)
+endif()

@@ -1,0 +1,8 @@
+// Decoding a step of packed weights, in this architecture's vectors.
+#pragma once
+
+#ifdef __x86_64__
+#include "backends/cpu/matmul/panels_avx2.h"
+#else
+#include "backends/cpu/matmul/panels_neon.h"
+#endif

@@ -1,0 +1,14 @@
+// `floats`, a vector of eight, and what can be done with one. It is one of AVX2's 16 registers or
+// two of NEON's 32, so a kernel that is written in it has room for 16 on both, and gives the same
+// bits. Only files that cmake/levels.cmake builds for those may include this.
+#pragma once
+
+#ifdef __x86_64__
+#include "backends/cpu/avx2.h"
+#else
+#include "backends/cpu/neon.h"
+#endif
+
+static inline floats sum_of_four(const floats four[4]) {
+    return floats_add(floats_add(four[0], four[1]), floats_add(four[2], four[3]));
+}
