@@ -121,7 +121,7 @@ DEVICE_TEST(every_variant_is_right_on_random_cases) {
     assert_int_equal(self->failures, 0);
     REQUIRE(self->draws > 0 && self->judged_draws >= 0.9 * self->draws,
             "only %d draws had a bound that could tell", self->judged_draws);
-    bool runs_every_variant = bed->device->capabilities.avx2 && !getenv("ASSAY_TEST_SECONDS");
+    bool runs_every_variant = bed->device->capabilities.simd && !getenv("ASSAY_TEST_SECONDS");
     REQUIRE(!missed || !runs_every_variant, "%d variants passed no draw", missed);
 }
 
