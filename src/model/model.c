@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/machine.h"
 #include "base/sizes.h"
@@ -20,6 +22,7 @@ typedef struct loader {
     model_source source;
     assay_type quantize;
     atomic_int next; // of the layers × roles
+    int end;
     atomic_bool failed;
     assay_error error; // of the first thread to fail
 } loader;
@@ -114,25 +117,24 @@ static assay_status upload(const loader *self, assay_tensor host, assay_tensor *
 
 static assay_status gather(const loader *self, role first, role end, int64_t layer,
                            assay_tensor host, assay_error *error) {
+    bool interleaves = first == ROLE_GATE && end > ROLE_UP;
     char *next = host.host;
-    for (role role = first; role < end; next += bytes_of(self, role++, layer))
-        TRY(host.shape[1] ? source_read_matrix(&self->source, role, layer, host.type, next, error)
+    for (role role = first; role < end; role++) {
+        TRY(host.shape[1] ? source_read_matrix(&self->source, role, layer, host.type, interleaves,
+                                               next, error)
                           : source_read_vector(&self->source, role, layer, (void *)next, error));
+        next += interleaves ? assay_type_bytes(host.type, ASSAY_GATE_ROWS * (size_t)host.shape[1])
+                            : (size_t)bytes_of(self, role, layer);
+    }
     return ASSAY_OK;
 }
 
-// Replaces `*data`, which is all of gate and then all of up.
-static assay_status interleave(void **data, int64_t rows, size_t bytes, assay_error *error) {
-    char *mixed = malloc(bytes);
-    if (!mixed)
-        return FAIL_NO_MEMORY(error);
-    size_t runs = (size_t)rows / ASSAY_GATE_ROWS, run_bytes = bytes / runs;
-    for (size_t run = 0; run < runs; run++)
-        memcpy(mixed + run * run_bytes, (char *)*data + run % 2 * bytes / 2 + run / 2 * run_bytes,
-               run_bytes);
-    free(*data);
-    *data = mixed;
-    return ASSAY_OK;
+// malloc would keep the pages, in holes between the weights, and add a seventh to a small model.
+static void free_to_system(char *memory, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), lead = -(uintptr_t)memory % page;
+    if (memory && bytes >= lead + page)
+        madvise(memory + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+    free(memory);
 }
 
 // Loads a tensor, along with those that join it.
@@ -158,20 +160,18 @@ static assay_status load(const loader *self, role first, int64_t layer, assay_er
     host.host = malloc((size_t)bytes);
     assay_status status =
         host.host ? gather(self, first, end, layer, host, error) : FAIL_NO_MEMORY(error);
-    if (status == ASSAY_OK && first == ROLE_GATE && end > ROLE_UP)
-        status = interleave(&host.host, host.shape[0], (size_t)bytes, error);
+
     if (status == ASSAY_OK)
         status = upload(self, host, result, error);
-    free(host.host);
+    free_to_system(host.host, (size_t)bytes);
     return status;
 }
 
-// The embedding comes first, which is right for the largest: nothing else is in memory yet.
 static void load_some(void *context, int member) {
     (void)member;
     loader *self = context;
     const model_config *config = &self->source.config;
-    for (int index; !self->failed && (index = self->next++) < config->layers * ROLE_COUNT;) {
+    for (int index; !self->failed && (index = self->next++) < self->end;) {
         role role = (enum role)(index % ROLE_COUNT);
         int64_t layer = index / ROLE_COUNT;
         assay_error error;
@@ -179,6 +179,12 @@ static void load_some(void *context, int member) {
             load(self, role, layer, &error) != ASSAY_OK && !atomic_exchange(&self->failed, true))
             self->error = error;
     }
+}
+
+static void load_range(loader *self, team *team, int begin, int end) {
+    self->next = begin;
+    self->end = end;
+    team_run(team, load_some, self);
 }
 
 static assay_status load_all(loader *self, const char *path, assay_error *error) {
@@ -192,7 +198,10 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
         return FAIL_NO_MEMORY(error);
     team *team;
     TRY(team_new((int)min_i64(machine_threads(), MOST_THREADS), &team, error));
-    team_run(team, load_some, self);
+    // The largest matrices come first. While they are in memory twice, the layers must not be.
+    int first = strcmp(assay_device_describe(model->device)->backend, "cpu") ? 0 : FIRST_LAYER_ROLE;
+    load_range(self, team, 0, first);
+    load_range(self, team, first, (int)model->config.layers * ROLE_COUNT);
     team_free(team);
     return self->failed ? FAIL(error, self->error.status, "%s: %s", path, self->error.message)
                         : ASSAY_OK;

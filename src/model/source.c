@@ -118,30 +118,31 @@ assay_status source_read_vector(const model_source *self, role role, int64_t lay
     return ASSAY_OK;
 }
 
-static assay_status convert_rows(const file_tensor *matrix, assay_type type, float *row, char *data,
-                                 assay_error *error) {
+static assay_status write_rows(const file_tensor *matrix, assay_type type, bool leaves_gaps,
+                               float *row, char *data, assay_error *error) {
     size_t columns = (size_t)matrix->shape[1];
     size_t from_bytes = assay_type_bytes(matrix->type, columns);
     size_t to_bytes = assay_type_bytes(type, columns);
     for (size_t i = 0; i < (size_t)matrix->shape[0]; i++) {
-        TRY(assay_dequantize(matrix->type, (const char *)matrix->data + i * from_bytes, columns,
-                             row, error));
-        TRY(assay_quantize(type, row, columns, data + i * to_bytes, error));
+        const char *from = (const char *)matrix->data + i * from_bytes;
+        char *to = data + (leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i) * to_bytes;
+        if (type == matrix->type) {
+            memcpy(to, from, to_bytes);
+            continue;
+        }
+        TRY(assay_dequantize(matrix->type, from, columns, row, error));
+        TRY(assay_quantize(type, row, columns, to, error));
     }
     return ASSAY_OK;
 }
 
 assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
-                                void *data, assay_error *error) {
+                                bool leaves_gaps, void *data, assay_error *error) {
     const file_tensor *matrix = self->tensors[layer][role].tensor;
-    assay_status status = ASSAY_OK;
-    if (type == matrix->type) {
-        memcpy(data, matrix->data, assay_type_bytes(type, (size_t)matrix->count));
-    } else {
-        float *row = malloc((size_t)matrix->shape[1] * sizeof *row);
-        status = row ? convert_rows(matrix, type, row, data, error) : FAIL_NO_MEMORY(error);
-        free(row);
-    }
+    float *row = malloc((size_t)matrix->shape[1] * sizeof *row);
+    assay_status status =
+        row ? write_rows(matrix, type, leaves_gaps, row, data, error) : FAIL_NO_MEMORY(error);
+    free(row);
     tensor_file_evict(matrix);
     return error_context(error, status, "tensor %s", matrix->name);
 }

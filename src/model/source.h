@@ -27,9 +27,10 @@ void source_close(model_source *self);
 assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
                                 assay_error *error);
 
-// Writes a matrix as `type`: a copy if it is that already. Threads may call this side by side.
+// Writes a matrix as `type`: a copy if it is that already. With `leaves_gaps`, each
+// ASSAY_GATE_ROWS rows are followed by room for as many more. Threads may call this side by side.
 assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
-                                void *data, assay_error *error);
+                                bool leaves_gaps, void *data, assay_error *error);
 
 // source_files.c: opens the files and reads the config.
 assay_status source_open_files(const char *path, model_source *self, assay_error *error);
