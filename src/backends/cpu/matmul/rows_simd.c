@@ -56,26 +56,36 @@ SPECIALISED int tile_columns(int rows) {
     return rows <= 2 ? MOST_COLUMNS : rows <= 6 ? 2 : 1;
 }
 
-// Adds steps [begin, end) to the sums of the tile that starts at `left`.
-SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t left, int64_t begin,
+// Where only memory sets the pace, a tile's columns are spread over the block. The next tile then
+// goes on with each one's stream, which the hardware follows better than prefetching would.
+SPECIALISED bool has_streams(assay_type type, int rows) {
+    return rows <= 2 && (type == ASSAY_F32 || type == ASSAY_F16 || type == ASSAY_BF16);
+}
+
+// Adds steps [begin, end) to the sums of a tile.
+SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, int64_t begin,
                                int64_t end) {
     int columns = tile_columns(rows);
+    int left = has_streams(type, rows) ? tile : tile * columns;
+    int apart = has_streams(type, rows) ? ROWS_COLUMNS / columns : 1;
     weight_row weights[MOST_COLUMNS];
     floats sums[MOST_COLUMNS][MATMUL_FEW_ROWS];
     UNROLLED
     for (int column = 0; column < columns; column++) {
-        weights[column] = weight_row_at(type, self->w, weights_of(self, left + column, 0, 0).first);
+        weights[column] =
+            weight_row_at(type, self->w, weights_of(self, left + column * apart, 0, 0).first);
         UNROLLED
         for (int row = 0; row < rows; row++)
-            sums[column][row] = self->sums[left + column][row];
+            sums[column][row] = self->sums[left + column * apart][row];
     }
-    // Rows are too short for the hardware to see them coming, so each tile fetches the next.
+    // One row is too short for the hardware to see it coming, so a tile may fetch the next.
     int64_t steps_ahead = MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
     for (int64_t step = begin; step < end; step++) {
         const float *x = self->x + step * rows * ROWS_STEP;
         UNROLLED
         for (int column = 0; column < columns; column++) {
-            prefetch_weights(type, weights[column], step + steps_ahead);
+            if (!has_streams(type, rows))
+                prefetch_weights(type, weights[column], step + steps_ahead);
             UNROLLED
             for (int vector = 0; vector < STEP_VECTORS; vector++) {
                 floats w = decode_weights(type, weights[column], step, vector);
@@ -90,15 +100,15 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int64_t le
     for (int column = 0; column < columns; column++) {
         UNROLLED
         for (int row = 0; row < rows; row++)
-            self->sums[left + column][row] = sums[column][row];
+            self->sums[left + column * apart][row] = sums[column][row];
     }
 }
 
 SPECIALISED void multiply_steps(assay_type type, int rows, work *self) {
     int64_t steps = self->w->shape[2] / ROWS_STEP, slice = X_STEPS / rows;
     for (int64_t begin = 0; begin < steps; begin += slice)
-        for (int64_t left = 0; left < self->out.columns; left += tile_columns(rows))
-            multiply_tile(type, rows, self, left, begin, min_i64(begin + slice, steps));
+        for (int tile = 0; tile < ROWS_COLUMNS / tile_columns(rows); tile++)
+            multiply_tile(type, rows, self, tile, begin, min_i64(begin + slice, steps));
 }
 
 SPECIALISED void specialise_on_rows(assay_type type, work *self) {
