@@ -3,4 +3,4 @@
 #include "backends/cpu/runs.h"
 #include "ops/rows.h"
 
-host_kernel softmax_plain;
+host_kernel softmax_plain, softmax_simd;

@@ -1,6 +1,13 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/softmax/softmax.h"
 
+#ifdef SIMD_NAME
+static const char *plan_simd(const problem *problem, const capabilities *device, plan *plan) {
+    plan_host_kernel(plan, softmax_simd, rows_count(problem));
+    return cpu_refuse_without_simd(device);
+}
+#endif
+
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
     plan_host_kernel(plan, softmax_plain, rows_count(problem));
@@ -8,10 +15,18 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_softmax_variants[] = {
+#ifdef SIMD_NAME
+    {
+        .name = SIMD_NAME,
+        .summary = "a thread for each row, eight values at a time",
+        .order = "32 lanes in float64, fused",
+        .plan = plan_simd,
+    },
+#endif
     {
         .name = "plain",
         .summary = "a thread for each row, summing in float64",
-        .order = "4 lanes in float64",
+        .order = "32 lanes in float64",
         .plan = plan_plain,
     },
     {0},
