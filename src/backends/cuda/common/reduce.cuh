@@ -66,3 +66,8 @@ float sum_each_over_warp(float *values) {
         return sum_each_over_warp<COUNT / 2, DISTANCE / 2>(values);
     }
 }
+
+// What a norm scales a row by.
+inline float inverse_deviation(float sum_of_squares, float count, float eps) {
+    return rsqrtf(sum_of_squares / count + eps);
+}

@@ -20,7 +20,7 @@ KERNEL matmul_norm_rows(TENSOR(X) x, tensor<ROUNDED_TYPE, true> rounded, i64 bat
             for (int i = 0; i < 4; i++)
                 squares = fmaf(values[i], values[i], squares);
         }
-        const float scale = rsqrtf(sum_over<THREADS>(squares) / float(length) + eps);
+        const float scale = inverse_deviation(sum_over<THREADS>(squares), length, eps);
         for (int column = 4 * threadIdx.x; column < length; column += 4 * THREADS) {
             floats<4> values = x.row(batch, row).load<4>(column, length);
             const floats<4> weights = weight.row().load<4>(column, length);

@@ -116,7 +116,7 @@ struct warp_results {
             sum += sums[warp][row][column];
             of_squares += NORMED ? squares[warp][row] : 0;
         }
-        return NORMED ? sum * rsqrtf(of_squares / float(k) + norm_eps) : sum;
+        return NORMED ? sum * inverse_deviation(of_squares, k, norm_eps) : sum;
     }
 };
 

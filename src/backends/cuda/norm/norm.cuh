@@ -10,10 +10,6 @@
     x, TENSOR(WEIGHT) weight, TENSOR(BIAS) bias, TENSOR(OUT) out, i64 batches, i64 rows, i64 dim,  \
         float eps
 
-inline float inverse_deviation(float sum_of_squares, i64 dim, float eps) {
-    return rsqrtf(sum_of_squares / float(dim) + eps);
-}
-
 inline float scale_and_shift(float normalized, float weight, float bias) {
     return fmaf(normalized, TENSOR(WEIGHT)::present ? weight : 1, bias);
 }

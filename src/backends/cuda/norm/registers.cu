@@ -1,14 +1,9 @@
-// Reads each row once, and makes both passes over it in registers.
-//
-// LANES threads share a row, each holding VECTORS runs of 4 values, and a block takes as many rows
-// as it has threads for. Both numbers follow from `dim` alone, and so does the order of the sums.
+// Reads each row once, and makes both passes over it in registers. row_share.cuh splits the work.
 #include "norm/norm.cuh"
+#include "norm/row_share.cuh"
 
 KERNEL norm_registers(NORM_PARAMETERS) {
-    const i64 index = i64(blockIdx.x) * (THREADS / LANES) + threadIdx.x / LANES;
-    const i64 batch = index / rows, row = index % rows;
-    const int length = batch < batches ? dim : 0; // spare threads only help with the shuffles
-    auto column_of = [](int vector) { return int(4 * (vector * LANES + threadIdx.x % LANES)); };
+    const auto [batch, row, length] = own_row(batches, rows, dim);
 
     start_next_kernel();
     UNROLL

@@ -1,12 +1,10 @@
-// Reads each row once, into registers. The work is split as in registers.cu.
+// Reads each row once, into registers. row_share.cuh splits the work.
 #include "common/reduce.cuh"
 #include "common/tensor.cuh"
+#include "norm/row_share.cuh"
 
 KERNEL softmax_registers(TENSOR(X) x, TENSOR(OUT) out, i64 batches, i64 rows, i64 dim) {
-    const i64 index = i64(blockIdx.x) * (THREADS / LANES) + threadIdx.x / LANES;
-    const i64 batch = index / rows, row = index % rows;
-    const int length = batch < batches ? dim : 0;
-    auto column_of = [](int vector) { return int(4 * (vector * LANES + threadIdx.x % LANES)); };
+    const auto [batch, row, length] = own_row(batches, rows, dim);
 
     start_next_kernel();
     wait_for_previous_kernel();
