@@ -1,8 +1,12 @@
 // Assay's core: errors, devices, buffers, tensors and batches. The ops are in <assay/ops.h>.
 //
 // The library never prints, exits or aborts. A call that can fail takes an `assay_error *`, which
-// may be NULL. Devices and buffers may be shared between threads; a batch belongs to one thread at
-// a time. Handles may be freed in any order: each keeps alive what it needs.
+// may be NULL, and which only a failure is sure to fill. Devices and buffers may be shared between
+// threads; a batch belongs to one thread at a time. Handles may be freed in any order: each keeps
+// alive what it needs. Freeing NULL does nothing.
+//
+// A struct grows, at its end, only if it begins with its `size` or says that the library owns it.
+// All others keep their layout for good. Enums may gain values.
 #ifndef ASSAY_ASSAY_H
 #define ASSAY_ASSAY_H
 
@@ -110,12 +114,15 @@ typedef struct assay_device_options {
 
 typedef void assay_device_visitor(const assay_device_info *info, void *user);
 
-// Calls `visit` for every device, best first, and once for each back end that found none.
+// Calls `visit` for every device, best first, and once for each back end that found none. Each
+// `info` lasts for that call.
 ASSAY_API void assay_device_list(assay_device_visitor *visit, void *user);
 
 // `options` may be NULL. Returns NULL on failure.
 ASSAY_API assay_device *assay_device_open(const assay_device_options *options, assay_error *error);
 ASSAY_API void assay_device_close(assay_device *device);
+
+// Valid until the device is closed.
 ASSAY_API const assay_device_info *assay_device_describe(const assay_device *device);
 
 // Sends all later work to the caller's CUstream, which belongs to the primary context; NULL returns
@@ -131,12 +138,12 @@ typedef struct assay_buffer assay_buffer;
 ASSAY_API assay_buffer *assay_buffer_new(assay_device *device, size_t bytes, assay_error *error);
 
 // A read-only buffer over page-aligned host memory, such as a mapped file. The CPU uses the memory
-// where it is, so it must outlive the buffer; a GPU takes a copy.
+// where it is, so it must outlive the buffer and any batch that uses it; a GPU takes a copy.
 ASSAY_API assay_buffer *assay_buffer_wrap(assay_device *device, const void *memory, size_t bytes,
                                           assay_error *error);
 
 // A buffer over memory that the device can already address: a CUDA pointer, or any pointer on the
-// CPU. The caller still owns that memory.
+// CPU. The caller still owns that memory, which must likewise outlive them.
 ASSAY_API assay_buffer *assay_buffer_adopt(assay_device *device, void *pointer, size_t bytes,
                                            assay_error *error);
 
@@ -193,7 +200,8 @@ typedef struct assay_op assay_op; // see <assay/ops.h>
 ASSAY_API assay_batch *assay_batch_new(assay_device *device);
 ASSAY_API void assay_batch_free(assay_batch *batch);
 
-// Validates and records one op. A batch keeps its first error, so checking the submit is enough.
+// Validates and records one op, and keeps no pointer into it. A batch keeps its first error, so
+// checking the submit is enough.
 ASSAY_API assay_status assay_batch_add(assay_batch *batch, const assay_op *op);
 
 // Compiles and allocates what the ops need, and runs nothing. Otherwise the next submit does that.
@@ -220,7 +228,7 @@ ASSAY_API assay_status assay_run(assay_device *device, const assay_op *op, assay
 ASSAY_API assay_status assay_batch_mark(assay_batch *batch, const char *name);
 
 typedef struct assay_stage {
-    char name[48];
+    char name[48]; // a longer one is cut short
     int dispatches;
     double device_us;
 } assay_stage;
@@ -239,8 +247,8 @@ ASSAY_API const assay_batch_profile *assay_batch_read_profile(assay_batch *batch
 
 // One kernel launch of a batch, and the resources that it takes. What does not apply is 0.
 typedef struct assay_dispatch_info {
-    uint32_t size; // set this to sizeof(assay_dispatch_info) before the call
-    const char *op, *variant, *kernel;
+    uint32_t size;                     // set this to sizeof(assay_dispatch_info) before the call
+    const char *op, *variant, *kernel; // valid until the batch is freed
     int64_t groups;
     int threads;        // in a group
     int max_threads;    // that the device allows in a group

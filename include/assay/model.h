@@ -24,7 +24,8 @@ typedef struct assay_model_options {
 
 #define ASSAY_MODEL(...) (&(assay_model_options){.size = sizeof(assay_model_options), __VA_ARGS__})
 
-// `path` is a GGUF file or a Hugging Face folder. `options` may be NULL. Returns NULL on failure.
+// `path` is a GGUF file or a Hugging Face folder, which is not needed once this returns. The model
+// keeps the device alive. `options` may be NULL. Returns NULL on failure.
 ASSAY_API assay_model *assay_model_open(assay_device *device, const char *path,
                                         const assay_model_options *options, assay_error *error);
 ASSAY_API void assay_model_close(assay_model *model);
@@ -38,6 +39,7 @@ typedef struct assay_model_info {
     char types[80]; // of its matrices, by falling share of the bytes: "q4_k+q6_k"
 } assay_model_info;
 
+// Valid until the model is closed.
 ASSAY_API const assay_model_info *assay_model_describe(const assay_model *model);
 
 // ---- Sequences ----
@@ -63,7 +65,8 @@ ASSAY_API assay_sequence *assay_sequence_new(const assay_model *model,
 ASSAY_API void assay_sequence_free(assay_sequence *sequence);
 
 // Appends tokens, and writes the logits that follow each of the last `logit_rows` of them:
-// [logit_rows, vocab]. With no rows, `logits` may be NULL.
+// [logit_rows, vocab]. With no rows, `logits` may be NULL. If memory or the device fails, some of
+// the tokens may have been appended: rewind before going on.
 ASSAY_API assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens,
                                            size_t count, float *logits, size_t logit_rows,
                                            assay_error *error);

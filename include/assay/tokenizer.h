@@ -25,6 +25,7 @@ typedef struct assay_tokenizer_info {
     const char *chat_format; // "chatml", "llama3" or "gemma"; NULL: none, or not one of those
 } assay_tokenizer_info;
 
+// Valid until the tokenizer is closed.
 ASSAY_API const assay_tokenizer_info *assay_tokenizer_describe(const assay_tokenizer *tokenizer);
 
 // Whether the model means `token` to end its text or its turn.

@@ -1,4 +1,7 @@
 // Public structs that carry their size, so that they can grow.
+//
+// A new field must begin at or past the struct's old size. In the padding at its end, an older
+// program would pass whatever happened to lie there.
 #pragma once
 
 #include "base/error.h"
