@@ -171,6 +171,32 @@ TEST(exact_math_never_gets_a_variant_that_rounds) {
     case_list_free(&list);
 }
 
+static const char *plan_with_extras(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    (void)device;
+    const int64_t *extras = problem->axes;
+    dispatch *kernel = plan_gpu_kernel(plan, "source", "entry", 1, 32);
+    for (int i = 0; i < DISPATCH_MAX_ARGUMENTS + extras[0]; i++)
+        dispatch_i32(kernel, i);
+    for (int i = 1; i < DISPATCH_MAX_DEFINES + extras[1]; i++)
+        dispatch_define(kernel, "NAME", i);
+    for (int i = 1; i < PLAN_MAX_DISPATCHES + extras[2]; i++)
+        plan_host_kernel(plan, NULL, 1);
+    return NULL;
+}
+
+TEST(a_plan_that_overflows_is_refused) {
+    const variant greedy = {"greedy", .plan = plan_with_extras};
+    capabilities gpu = gpu_number(0);
+    assert_null(variant_plan(&greedy, &(problem){&op_add}, &gpu, &(plan){0}));
+    for (int kind = 0; kind < 3; kind++) {
+        problem call = {&op_add};
+        call.axes[kind] = 2;
+        const char *refusal = variant_plan(&greedy, &call, &gpu, &(plan){0});
+        REQUIRE(refusal && strstr(refusal, "than a plan holds"), "overflow %d went unseen", kind);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(typical_calls_get_the_variant_meant_for_them),
@@ -178,6 +204,7 @@ int main(void) {
         cmocka_unit_test(the_order_of_a_sum_does_not_depend_on_the_rows),
         cmocka_unit_test(the_splits_of_attention_do_not_depend_on_the_rows),
         cmocka_unit_test(exact_math_never_gets_a_variant_that_rounds),
+        cmocka_unit_test(a_plan_that_overflows_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

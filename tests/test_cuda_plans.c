@@ -98,9 +98,6 @@ static const char *fault_of_tile_map(const view *operand, argument map) {
 }
 
 static const char *fault_of(const dispatch *kernel, const plan *plan, const problem *problem) {
-    if (kernel->define_count > DISPATCH_MAX_DEFINES ||
-        kernel->argument_count > DISPATCH_MAX_ARGUMENTS)
-        return "has too many defines or arguments";
     if (kernel->groups < 1 || kernel->threads < 1 || kernel->threads > 1024)
         return "cannot be launched";
     if (defined(kernel, "STAGES", 2) < 2)

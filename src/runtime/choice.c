@@ -50,8 +50,7 @@ static bool arithmetics_match(arithmetic first, arithmetic second) {
 
 bool variant_can_replace(const variant *other, const variant *usual, const problem *problem) {
     unsigned asked = problem_fusions(problem);
-    if (asked &&
-        strcmp(other->name, "plain") == 0) // when forced, it makes the other parts plain too
+    if (asked && other == variant_plain(other)) // when forced, it makes the other parts plain too
         return false;
     return !other->flaw && strcmp(other->order, usual->order) == 0 &&
            !((other->fuses ^ usual->fuses) & asked) &&
@@ -72,4 +71,44 @@ const variant *device_choose(const assay_device *self, const problem *problem, p
         return usual;
     *plan = tuned_plan;
     return tuned;
+}
+
+const variant *variant_for_part(const assay_device *self, const lowering *parts,
+                                const problem *part, const variant *core, bool is_forced) {
+    const op *whole = parts->whole->op;
+    if (part->op == whole)
+        return core;
+    bool is_plain = is_forced && core == variant_plain(backend_variants(self->backend, whole));
+    return is_plain ? variant_plain(backend_variants(self->backend, part->op)) : NULL;
+}
+
+typedef struct step_walk {
+    const assay_device *device;
+    const variant *core;
+    step_visitor *visit;
+    void *user;
+} step_walk;
+
+static assay_status visit_part(const lowering *parts, const problem *part, assay_error *error) {
+    (void)error;
+    const step_walk *walk = parts->context;
+    const assay_device *device = walk->device;
+    step next = {*part, variant_for_part(device, parts, part, walk->core, true)};
+    if (!next.variant)
+        next.variant = device_choose(device, part, &next.plan);
+    if (next.variant && !variant_plan(next.variant, part, &device->capabilities, &next.plan))
+        walk->visit(&next, walk->user);
+    return ASSAY_OK;
+}
+
+void device_visit_steps(const assay_device *self, const problem *problem, const variant *forced,
+                        step_visitor *visit, void *user) {
+    step whole = {*problem, forced};
+    if (variant_plan(forced, problem, &self->capabilities, &whole.plan))
+        return;
+    step_walk walk = {self, forced, visit, user};
+    if (whole.plan.lowered)
+        problem->op->lower(&(lowering){problem, whole.plan.lowered, visit_part, &walk}, NULL);
+    else
+        visit(&whole, user);
 }

@@ -17,3 +17,13 @@ bool variant_can_replace(const variant *other, const variant *usual, const probl
 
 // NULL if no variant accepts. A record that cannot be followed is passed over.
 const variant *device_choose(const assay_device *self, const problem *problem, plan *plan);
+
+// The variant that a part of a lowered call must have, given that of the whole; NULL if the device
+// is to choose.
+const variant *variant_for_part(const assay_device *self, const lowering *parts,
+                                const problem *part, const variant *core, bool is_forced);
+
+// Plans the steps that a batch would record for a problem with this variant, and records nothing.
+typedef void step_visitor(const step *step, void *user);
+void device_visit_steps(const assay_device *self, const problem *problem, const variant *forced,
+                        step_visitor *visit, void *user);

@@ -76,6 +76,7 @@ typedef struct dispatch {
     int64_t groups;
     int threads;      // in a group
     int shared_bytes; // for a group, beyond what the kernel declares
+    bool overflowed;  // something did not fit, so the plan is refused
     int define_count, argument_count;
     define defines[DISPATCH_MAX_DEFINES];
     argument arguments[DISPATCH_MAX_ARGUMENTS];
@@ -141,9 +142,6 @@ struct variant {
 #define LOWERED_VARIANT                                                                            \
     { .name = "plain", .summary = "the plain ops, one after another", .order = "theirs" }
 
-// A list of just that.
-extern const variant lowered_variants[];
-
 static inline bool variant_needs_fast_math(const variant *self) {
     return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0 ||
            self->arithmetic.block_roundoff > 0;
@@ -153,6 +151,10 @@ static inline bool variant_needs_fast_math(const variant *self) {
 const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
                          plan *plan);
 
+// The last of a back end's list is its plain variant. It takes any valid call, and forcing it makes
+// every part of a lowered call plain too. NULL for an empty list.
+const variant *variant_plain(const variant *list);
+
 // Finds the variant called `name` in a list.
 assay_status variant_find(const variant *list, const char *name, const variant **result,
                           assay_error *error);
@@ -161,7 +163,7 @@ assay_status variant_find(const variant *list, const char *name, const variant *
 const variant *variant_choose(const variant *list, const problem *problem,
                               const capabilities *device, plan *plan);
 
-// ---- For writing plans ----
+// ---- For writing plans: dispatch.c ----
 
 dispatch *plan_gpu_kernel(plan *self, const char *source, const char *entry, int64_t groups,
                           int threads);
@@ -172,6 +174,7 @@ void dispatch_define_word(dispatch *self, const char *name, const char *value);
 
 // The kernel's arguments, in order. An operand x also defines X_TYPE, which is its storage type,
 // "packed_TYPE" or "absent", and X_ALIGNED: whether its rows are whole 16-byte vectors.
+void dispatch_argument(dispatch *self, argument next);
 void dispatch_tensor(dispatch *self, const problem *problem, int operand);
 void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand);
 void dispatch_scratch(dispatch *self, int64_t offset);

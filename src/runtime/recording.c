@@ -1,22 +1,14 @@
 // Turning calls into a batch's steps: validated, planned, and lowered where they must be.
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/array.h"
 #include "base/sizes.h"
 #include "ops/lowering.h"
 #include "ops/problem.h"
 #include "runtime/batch_state.h"
 #include "runtime/bind.h"
 #include "runtime/choice.h"
-
-// Makes room for element `count` of an array whose capacity is the next power of two.
-static void *grow(void *array, int count, size_t element_bytes) {
-    if (count & (count - 1))
-        return array;
-    return count < INT32_MAX / 2 ? realloc(array, (size_t)max_i64(2L * count, 1) * element_bytes)
-                                 : NULL;
-}
 
 static bool is_settled(const assay_batch *self, const view *operand) {
     for (int i = 0; i < self->written_count; i++)
@@ -37,7 +29,7 @@ static assay_status note_write(assay_batch *self, const view *output, assay_erro
             return ASSAY_OK;
         }
     }
-    written_range *written = grow(self->written, self->written_count, sizeof *written);
+    written_range *written = array_grow(self->written, self->written_count, sizeof *written);
     if (!written)
         return FAIL_NO_MEMORY(error);
     self->written = written;
@@ -54,8 +46,7 @@ static assay_status choose(const assay_device *device, const variant *forced, st
         next->variant = device_choose(device, &next->problem, &next->plan);
         if (next->variant)
             return ASSAY_OK;
-        for (forced = list; forced[1].name;) // the plain one's reason is the one that matters
-            forced++;
+        forced = variant_plain(list); // whose reason is the one that matters
     }
     next->variant = forced;
     const char *refusal = variant_plan(forced, &next->problem, &device->capabilities, &next->plan);
@@ -88,7 +79,7 @@ static assay_status append(assay_batch *self, const step *planned, assay_error *
             TRY(note_write(self, &views[i], error));
     if (op->may_clamp)
         TRY(make_clamp_flag(&self->program, error));
-    step *steps = grow(self->steps, self->program.step_count, sizeof *steps);
+    step *steps = array_grow(self->steps, self->program.step_count, sizeof *steps);
     if (!steps)
         return FAIL_NO_MEMORY(error);
     self->program.steps = self->steps = steps;
@@ -111,15 +102,13 @@ static assay_status append(assay_batch *self, const step *planned, assay_error *
 typedef struct lowered_op {
     assay_batch *batch;
     const variant *core;
-    bool is_plain; // the caller forced the variant "plain", which then goes for every part
+    bool is_forced;
 } lowered_op;
 
 static assay_status record_part(const lowering *parts, const problem *part, assay_error *error) {
     const lowered_op *whole = parts->context;
-    const variant *forced = part->op == parts->whole->op ? whole->core : NULL;
-    if (!forced && whole->is_plain)
-        TRY(variant_find(backend_variants(whole->batch->program.device->backend, part->op), "plain",
-                         &forced, error));
+    const variant *forced =
+        variant_for_part(whole->batch->program.device, parts, part, whole->core, whole->is_forced);
     step next = {*part};
     TRY(error_context(error, plan_step(whole->batch, forced, &next, error), "its %s",
                       part->op->name));
@@ -129,7 +118,7 @@ static assay_status record_part(const lowering *parts, const problem *part, assa
     return append(whole->batch, &next, error);
 }
 
-static assay_status record_parts(assay_batch *self, const step *whole, bool is_plain,
+static assay_status record_parts(assay_batch *self, const step *whole, bool is_forced,
                                  assay_error *error) {
     size_t bytes = (size_t)whole->plan.temporary_bytes;
     if (assay_buffer_bytes(self->temporaries) < bytes) {
@@ -139,7 +128,7 @@ static assay_status record_parts(assay_batch *self, const step *whole, bool is_p
             return error_context(error, error->status, "temporaries");
     }
     lowering parts = {&whole->problem, whole->plan.lowered, record_part,
-                      &(lowered_op){self, whole->variant, is_plain},
+                      &(lowered_op){self, whole->variant, is_forced},
                       .room = {.buffer = self->temporaries, .address = self->temporaries->address}};
     return whole->problem.op->lower(&parts, error);
 }
@@ -152,7 +141,7 @@ static assay_status record(assay_batch *self, const op_call *call, const variant
     if (status == ASSAY_OK)
         status = plan_step(self, forced, &whole, error);
     if (status == ASSAY_OK && whole.plan.lowered)
-        status = record_parts(self, &whole, forced && strcmp(forced->name, "plain") == 0, error);
+        status = record_parts(self, &whole, forced != NULL, error);
     else if (status == ASSAY_OK)
         status = append(self, &whole, error);
     problem_release(&whole.problem);
@@ -223,7 +212,7 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
 
 assay_status assay_batch_mark(assay_batch *batch, const char *name) {
     TRY(batch_first_error(batch, NULL));
-    assay_stage *stages = grow(batch->stages, batch->program.stage_count, sizeof *stages);
+    assay_stage *stages = array_grow(batch->stages, batch->program.stage_count, sizeof *stages);
     if (!stages)
         return FAIL_NO_MEMORY(&batch->error);
     batch->stages = stages;

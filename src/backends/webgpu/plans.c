@@ -11,9 +11,9 @@ capabilities webgpu_default_capabilities(void) {
 static void add_tensor(dispatch *self, const problem *problem, int operand, int run,
                        bool transposed) {
     if (problem->views[operand].rank)
-        self->arguments[self->argument_count++] = (argument){
-            ARGUMENT_TENSOR, .integer = operand, .name = problem->op->operands[operand].name,
-            .run = run, .transposed = transposed};
+        dispatch_argument(self, (argument){ARGUMENT_TENSOR, .integer = operand,
+                                           .name = problem->op->operands[operand].name, .run = run,
+                                           .transposed = transposed});
 }
 
 void webgpu_tensor(dispatch *self, const problem *problem, int operand, int run) {
@@ -30,17 +30,16 @@ void webgpu_tensors(dispatch *self, const problem *problem, int run) {
 }
 
 void webgpu_scratch(dispatch *self, const char *name, int64_t offset, int run) {
-    self->arguments[self->argument_count++] =
-        (argument){ARGUMENT_SCRATCH, .integer = offset, .name = name, .run = run};
+    dispatch_argument(self,
+                      (argument){ARGUMENT_SCRATCH, .integer = offset, .name = name, .run = run});
 }
 
 void webgpu_clamp_flag(dispatch *self) {
-    self->arguments[self->argument_count++] = (argument){ARGUMENT_CLAMP_FLAG, .name = "flag"};
+    dispatch_argument(self, (argument){ARGUMENT_CLAMP_FLAG, .name = "flag"});
 }
 
 void webgpu_number(dispatch *self, const char *name, int64_t value) {
-    self->arguments[self->argument_count++] =
-        (argument){ARGUMENT_I32, .integer = value, .name = name};
+    dispatch_argument(self, (argument){ARGUMENT_I32, .integer = value, .name = name});
 }
 
 const char *webgpu_refusal(const problem *problem, const capabilities *device, const plan *plan,
