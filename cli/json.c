@@ -4,9 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "results/saved.h"
 #include "session.h"
-
-enum { SCHEMA = 1 };
 
 // JSON has no NaN or infinity.
 static json_t *number(double value) {
@@ -219,9 +218,9 @@ void results_as_json(const session *self, text *out) {
     for (int i = 0; i < self->options->inputs.count; i++)
         out->failed |= json_array_append_new(inputs, string(self->options->inputs.words[i])) != 0;
     json_t *root =
-        json_pack("{si ss so sI sb so so so}", "schema", SCHEMA, "assay", assay_version(), "device",
-                  device_object(&self->runner), "seed", (json_int_t)self->runner.seed, "hot",
-                  self->runner.timer.hot, "inputs", inputs, "startup",
+        json_pack("{si ss so sI sb so so so}", "schema", RESULTS_SCHEMA, "assay", assay_version(),
+                  "device", device_object(&self->runner), "seed", (json_int_t)self->runner.seed,
+                  "hot", self->runner.timer.hot, "inputs", inputs, "startup",
                   startup_object(session_startup(self)), "results", results);
     if (self->model)
         out->failed |= json_object_set_new(root, "model", model_object(self)) != 0;

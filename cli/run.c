@@ -68,12 +68,11 @@ static assay_status read_generation(const options *options, assay_generation *se
 // ---- For the other parts ----
 
 assay_status run_tidy_text(const char *name, text *contents, assay_error *error) {
-    span rest = span_of_text(contents), mark = span_of("\xef\xbb\xbf");
+    span rest = span_of_text(contents);
     if (memchr(rest.data, 0, rest.length))
         return FAIL(error, ASSAY_ERROR_FILE,
                     "%s is not text in UTF-8: it has a zero byte, as UTF-16 does", name);
-    if (span_starts_with(rest, mark))
-        rest = span_from(rest, mark.length);
+    rest = span_from(rest, byte_order_mark_bytes(rest.data, rest.length));
     if (rest.length > 0 && rest.data[rest.length - 1] == '\n')
         rest.length -= rest.length > 1 && rest.data[rest.length - 2] == '\r' ? 2 : 1;
     if (!utf8_is_valid(rest))

@@ -174,13 +174,14 @@ enum { MAX_ITEMS = 1000, ROUNDS = 20 };
 // cmocka's assertions work only on the main thread, so the members count their faults.
 typedef struct tally {
     team *team;
+    int size;
     atomic_int visits[MAX_ITEMS];
     atomic_int faults;
 } tally;
 
 static void visit(void *context, int64_t begin, int64_t end, int member) {
     tally *self = context;
-    self->faults += begin >= end || member < 0 || member >= team_size(self->team);
+    self->faults += begin >= end || member < 0 || member >= self->size;
     for (int64_t item = begin; item < end; item++)
         self->visits[item]++;
 }
@@ -198,7 +199,6 @@ static team *start_team(int size) {
     team *result;
     assay_error error;
     ASSERT_OK(team_new(size, &result, &error), &error);
-    assert_int_equal(team_size(result), size);
     return result;
 }
 
@@ -207,7 +207,7 @@ TEST(a_team_visits_each_item_once) {
     for (int size = 0; size < COUNT_OF(sizes); size++) {
         team *members = start_team(sizes[size]);
         for (int count = 0; count < COUNT_OF(counts); count++) {
-            tally result = {.team = members};
+            tally result = {members, sizes[size]};
             team_for(members, counts[count], visit, &result);
             assert_int_equal(result.faults, 0);
             for (int item = 0; item < MAX_ITEMS; item++)
@@ -234,7 +234,7 @@ static void share_without_member_1(void *context, int member) {
 }
 
 TEST(a_member_that_is_late_holds_nobody_up) {
-    latecomer late = {.result.team = start_team(3)};
+    latecomer late = {{start_team(3), 3}};
     team_run(late.result.team, share_without_member_1, &late);
     assert_false(late.gave_up);
     assert_int_equal(late.result.faults, 0);
@@ -244,7 +244,7 @@ TEST(a_member_that_is_late_holds_nobody_up) {
 
 TEST(no_member_leaves_a_share_before_it_is_done) {
     for (int size = 1; size <= 5; size++) {
-        tally result = {.team = start_team(size)};
+        tally result = {start_team(size), size};
         team_run(result.team, share_in_rounds, &result);
         team_free(result.team);
         assert_int_equal(result.faults, 0);

@@ -55,6 +55,14 @@ assay_status expression_expected(const expression_reader *self, const char *want
                   (int)min_i64((int64_t)strcspn(start, "\r\n"), 24), start);
 }
 
+assay_status expression_expect(expression_reader *self, const char *token, assay_error *error) {
+    if (expression_take(self, token))
+        return ASSAY_OK;
+    words quoted = {""};
+    string_append(quoted.string, sizeof quoted.string, "'%s'", token);
+    return expression_expected(self, quoted.string, error);
+}
+
 // ---- Operands ----
 
 static assay_status apply(const expression_reader *self, const char *name, const value *operands,
@@ -82,8 +90,7 @@ static assay_status read_call(expression_reader *self, const char *name, value *
     do
         TRY(expression_read(self, &arguments[count++], error));
     while (count < MOST_ARGUMENTS && expression_take(self, ","));
-    if (!expression_take(self, ")"))
-        return expression_expected(self, "')'", error);
+    TRY(expression_expect(self, ")", error));
     return apply(self, name, arguments, count, result, error);
 }
 
@@ -108,7 +115,7 @@ static assay_status read_operand(expression_reader *self, value *result, assay_e
                                           : look_up(self, name, result, error);
     if (expression_take(self, "(")) {
         TRY(expression_read(self, result, error));
-        return expression_take(self, ")") ? ASSAY_OK : expression_expected(self, "')'", error);
+        return expression_expect(self, ")", error);
     }
     self->next = past_space(self->next);
     if (*self->next == '"' || *self->next == '\'')

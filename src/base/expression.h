@@ -42,6 +42,9 @@ assay_status expression_evaluate(const char *string, const scope *scope, value *
 bool expression_take(expression_reader *self, const char *token);
 bool expression_take_name(expression_reader *self, char name[VALUE_WORD_BYTES]);
 
+// As expression_take, but anything else is an error.
+assay_status expression_expect(expression_reader *self, const char *token, assay_error *error);
+
 // The error that `wanted` is not what comes next.
 assay_status expression_expected(const expression_reader *self, const char *wanted,
                                  assay_error *error);

@@ -103,7 +103,7 @@ assay_status file_check_writable(const char *path, assay_error *error) {
     return ASSAY_OK;
 }
 
-static bool is_folder(const char *path) {
+bool file_is_folder(const char *path) {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
@@ -115,7 +115,7 @@ assay_status file_make_folders(const char *path, assay_error *error) {
         if (end < length && path[end] != '/')
             continue;
         snprintf(prefix, sizeof prefix, "%.*s", (int)end, path);
-        if (mkdir(prefix, 0777) != 0 && (errno != EEXIST || !is_folder(prefix)))
+        if (mkdir(prefix, 0777) != 0 && (errno != EEXIST || !file_is_folder(prefix)))
             return fail_on("create", prefix, error);
     }
     return ASSAY_OK;

@@ -35,5 +35,7 @@ assay_status file_writer_close(file_writer *self, assay_status status, assay_err
 // Fails now if file_replace would have nowhere to write, before time is spent on the contents.
 assay_status file_check_writable(const char *path, assay_error *error);
 
+bool file_is_folder(const char *path);
+
 // Creates a folder and any missing parents.
 assay_status file_make_folders(const char *path, assay_error *error);

@@ -150,10 +150,6 @@ void team_free(team *self) {
     free(self);
 }
 
-int team_size(const team *self) {
-    return self->size;
-}
-
 void team_run(team *self, team_job *job, void *context) {
     pthread_mutex_lock(&self->turn);
     self->job = job;

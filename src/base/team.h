@@ -9,7 +9,6 @@ typedef struct team team;
 
 assay_status team_new(int size, team **result, assay_error *error);
 void team_free(team *self);
-int team_size(const team *self);
 
 // Runs `job` on every member, and returns when all have finished. Callers take turns.
 typedef void team_job(void *context, int member);

@@ -136,18 +136,10 @@ static assay_status open_tag(expander *self, tag *next, assay_error *error) {
     return ASSAY_OK;
 }
 
-static assay_status expect(expander *self, const char *token, assay_error *error) {
-    char quoted[16];
-    snprintf(quoted, sizeof quoted, "'%s'", token);
-    return expression_take(&self->reader, token)
-               ? ASSAY_OK
-               : expression_expected(&self->reader, quoted, error);
-}
-
 static assay_status close_tag(expander *self, const tag *open, assay_error *error) {
     expression_reader *reader = &self->reader;
     bool trims = expression_take(reader, "-");
-    TRY(expect(self, open->kind == '%' ? "%}" : "}}", error));
+    TRY(expression_expect(reader, open->kind == '%' ? "%}" : "}}", error));
     if (trims)
         reader->next += strspn(reader->next, " \t\r\n");
     else if (open->next_line && open->next_line > reader->next)
@@ -230,7 +222,7 @@ static assay_status read_range(expander *self, int64_t range[RANGE_PARTS], assay
         range[part] = bound.integer;
         has_end |= part == RANGE_END;
     }
-    TRY(expect(self, ")", error));
+    TRY(expression_expect(reader, ")", error));
     if (!has_end || (range[RANGE_STEP] < 1 && !reader->only_syntax))
         return REFUSE(error, "range needs an end, and a step of at least 1");
     return ASSAY_OK;
@@ -242,9 +234,9 @@ static assay_status run_for(expander *self, const tag *open, assay_error *error)
     int64_t range[RANGE_PARTS] = {[RANGE_STEP] = 1};
     if (!expression_take_name(reader, counter.name))
         return expression_expected(reader, "a name", error);
-    TRY(expect(self, "in", error));
-    TRY(expect(self, "range", error));
-    TRY(expect(self, "(", error));
+    TRY(expression_expect(reader, "in", error));
+    TRY(expression_expect(reader, "range", error));
+    TRY(expression_expect(reader, "(", error));
     TRY(read_range(self, range, error));
     TRY(close_tag(self, open, error));
 
@@ -272,7 +264,7 @@ static assay_status run_set(expander *self, const tag *open, assay_error *error)
     variable next;
     if (!expression_take_name(&self->reader, next.name))
         return expression_expected(&self->reader, "a name", error);
-    TRY(expect(self, "=", error));
+    TRY(expression_expect(&self->reader, "=", error));
     TRY(expression_read(&self->reader, &next.value, error));
     TRY(close_tag(self, open, error));
     return self->reader.only_syntax ? ASSAY_OK : declare(self, next, error);
@@ -350,9 +342,7 @@ assay_status template_expand(const template_source *source, const scope *scope, 
     expander self = {source, out, .scope.outer = scope};
     self.scope.variables = self.variables;
     self.reader.scope = &self.scope;
-    const char *text = source->text;
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0) // a byte-order mark
-        text += 3;
+    const char *text = source->text + byte_order_mark_bytes(source->text, strlen(source->text));
     assay_status status = run_file(&self, source->path, text, error);
     return error_context(error, status, "%s:%d", self.line.path, self.line.number);
 }

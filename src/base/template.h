@@ -3,8 +3,7 @@
 //     {{ EXPR }}
 //     {% if EXPR %}  {% elif EXPR %}  {% else %}  {% endif %}      an unknown name is false here
 //     {% for NAME in range(END) %}  {% endfor %}       or range(start=A, end=B, step_by=C)
-//     {% set NAME = EXPR %}                            until the end of the loop's body, or the
-//     file
+//     {% set NAME = EXPR %}                            until the loop's body or the file ends
 //     {% include "PATH" %}
 //
 // A minus inside a tag's bracket, as in `-%}`, removes the white space beyond it. A line that holds

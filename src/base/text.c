@@ -64,6 +64,10 @@ void string_append_item(char *string, size_t capacity, const char *item) {
     string_append(string, capacity, "%s%s", *string ? ", " : "", item);
 }
 
+size_t byte_order_mark_bytes(const void *data, size_t bytes) {
+    return bytes >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 words bytes_in_words(double bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     int unit = 0;

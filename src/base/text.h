@@ -25,6 +25,9 @@ void string_append(char *string, size_t capacity, const char *format, ...) PRINT
 // The same, with ", " first unless the string is empty.
 void string_append_item(char *string, size_t capacity, const char *item);
 
+// The length of the byte-order mark with which an editor may begin a text; 0 if it has none.
+size_t byte_order_mark_bytes(const void *data, size_t bytes);
+
 // Returned by value so that it can be an argument of printf: bytes_in_words(n).string
 typedef struct words {
     char string[80];

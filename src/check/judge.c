@@ -175,11 +175,7 @@ static const format unrounded = {0};
 static double round_to(const format *storage, double value) {
     if (storage == &unrounded)
         return value;
-    float rounded = (float)fmax(fmin(value, 0x1.ffffffp127), -0x1.ffffffp127);
-    uint32_t stored;
-    storage->encode(&rounded, (value_range){0, 1, 1}, &stored);
-    storage->decode(&stored, (value_range){0, 1, 1}, &rounded);
-    return rounded;
+    return format_round(storage, (float)fmax(fmin(value, 0x1.ffffffp127), -0x1.ffffffp127));
 }
 
 // Whether some number within `bound` of `want` rounds to `got`. Written so that a NaN fails.

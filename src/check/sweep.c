@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "check/case.h"
 
 enum { MOST_CASES = 100000, WORD_BYTES = 128 };
@@ -10,12 +11,10 @@ enum { MOST_CASES = 100000, WORD_BYTES = 128 };
 assay_status case_list_add(case_list *self, const test_case *next, assay_error *error) {
     if (self->count == MOST_CASES)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "the sweep has more than %d cases", MOST_CASES);
-    if (!(self->count & (self->count - 1))) { // the capacity is the next power of two
-        test_case *cases = realloc(self->cases, (2 * (size_t)self->count + 1) * sizeof *cases);
-        if (!cases)
-            return FAIL_NO_MEMORY(error);
-        self->cases = cases;
-    }
+    test_case *cases = array_grow(self->cases, self->count, sizeof *cases);
+    if (!cases)
+        return FAIL_NO_MEMORY(error);
+    self->cases = cases;
     self->cases[self->count++] = *next;
     return ASSAY_OK;
 }

@@ -40,8 +40,8 @@ assay_status tensor_file_find(const tensor_file *self, const char *name, const f
 assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
                               assay_error *error);
 
-// Gives back the memory that reading `tensor->data` has taken. It can still be read again.
-void tensor_file_evict(const file_tensor *tensor);
-
 // The same as doubles. False, and nothing is read, unless the tensor holds plain numbers.
 bool tensor_file_read_numbers(const tensor_file *self, const file_tensor *tensor, double *values);
+
+// Gives back the memory that reading `tensor->data` has taken. It can still be read again.
+void tensor_file_evict(const file_tensor *tensor);

@@ -48,6 +48,13 @@ int64_t format_bytes(assay_type type, int64_t count) {
     return format_scales_offset(type, count) + round_up(scale_bytes, PART_ALIGNMENT);
 }
 
+float format_round(const format *self, float value) {
+    uint32_t stored;
+    self->encode(&value, (value_range){0, 1, 1}, &stored);
+    self->decode(&stored, (value_range){0, 1, 1}, &value);
+    return value;
+}
+
 static integer_range range_of_bits(int bits, bool is_unsigned) {
     int lowest = is_unsigned ? 0 : -(1 << (bits - 1));
     return (integer_range){lowest, lowest + (1 << bits) - 1};

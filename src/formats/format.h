@@ -77,6 +77,9 @@ static inline bool format_is_quantized(assay_type type) {
 int64_t format_bytes(assay_type type, int64_t count);
 int64_t format_scales_offset(assay_type type, int64_t count);
 
+// What a type that is not quantized gives back when `value` is stored in it.
+float format_round(const format *self, float value);
+
 typedef struct integer_range {
     int lowest, highest;
 } integer_range;

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -109,8 +108,7 @@ static assay_status add_safetensors(model_source *self, const char *folder, assa
 }
 
 assay_status source_open_files(const char *path, model_source *self, assay_error *error) {
-    struct stat facts;
-    if (stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode)) {
+    if (!file_is_folder(path)) {
         const char *extension = strrchr(path, '.');
         if (extension && strcmp(extension, ".json") == 0)
             return FAIL(error, ASSAY_ERROR_FILE, "%s is only part of a model; name its folder",

@@ -193,107 +193,6 @@ static bool checksum(const problem *problem, op_inputs inputs, const uint64_t *c
     return true;
 }
 
-static const char *const quick_cases[] = {
-    "m=1,5 n=33 k=96 w=f32,f16,bf16,q4_0,q8_0,wq8",
-    "m=8 n=70 k=1056 w=f32,bf16,q4_0 bias=f32 softcap=30",
-    "m=3 n=17 k=160 w=q4_0,q8_0,wq8 w.layout=plain",
-    "m=2 n=17 k=512 w=q5_1,q4_k,q6_k",
-    "m=1 n=83 k=256 w=q4_0,q8_0,q6_k",
-    "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
-    "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
-    "m=31 n=33 k=31 x.layout=transposed",
-    "m=70 n=72 k=200 x=f32,bf16 w=bf16",
-    "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
-    "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
-    "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
-    NULL,
-};
-
-static const char *const check_cases[] = {
-    // Tails
-    "m=1,8,33 n=1,31,129 k=1,33,127",
-    "m=2,7 n=1,127 k=8,136,2056 w=f32,bf16",
-    "m=4,129 n=31 k=32,480 w=q4_0,q8_0,wq8 w.layout=packed,plain",
-    "m=6 n=20 k=16,48,112 w=wq8 w.layout=packed,plain",
-    // Types
-    "m=5,33 n=40 k=288 x=f16,bf16 w=f32,f16,bf16,q4_0",
-    "m=5,33 n=40 k=288 w=bf16,q8_0 out=f16,bf16 bias=bf16",
-    // GGUF's other types
-    "m=15 n=33 k=96 w=q4_1,q5_0,q5_1 invariant=0,1",
-    "m=15 n=33 k=1024 w=q4_k,q5_k,q6_k invariant=0,1",
-    "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
-    "m=3 n=256 k=5 w=q4_k w.layout=transposed",
-    "batch=2 m=2 n=24 k=2304 x=bf16 w=q6_k",
-    "m=1 n=13000 k=768 w=q4_k,q6_k data=normal",
-    "m=260 n=1000 k=512 w=q4_k,q6_k data=normal",
-    // Layouts
-    "m=3,33 n=96 k=129 w=f32,f16,bf16,q4_0,q8_0,wq8 w.layout=transposed",
-    "m=8 n=520 k=1000 w=f32,bf16 w.layout=transposed bias=f32 softcap=30",
-    "m=5,33 n=33 k=160 w=f32,q4_0 x.layout=transposed,padded,unaligned",
-    "m=5,33 n=40 k=160 w=f32,bf16,q8_0 w.layout=padded,unaligned",
-    "m=5,33 n=33 k=160 w=f32,q4_0 out.layout=transposed,padded",
-    // Batches, with and without broadcast
-    "batch=3 m=2,33 n=24 k=96 w=f32,bf16,q4_0,wq8",
-    "batch=3 m=2,33 n=24 k=96 w=f32,q4_0 x.batch=1",
-    "batch=3 m=2 n=24 k=96 w=f32,q4_0 w.batch=1",
-    "batch=3 m=2 n=32 k=40 w=f32,wq8 w.layout=transposed",
-    // A soft cap that saturates
-    "m=2,33 n=64 k=64 softcap=0.001,1,10000",
-    // Same bits among any number of rows
-    "m=21 n=48 k=352 w=f32,bf16,q4_0 invariant=1",
-    "m=70 n=72 k=1056 x=bf16 w=bf16,q4_0 invariant=1",
-    // Fusions
-    "m=1,8,33 n=80 k=288 w=q4_0 norm_weight=f32 gate=silu",
-    "m=8 n=80 k=288 w=bf16 norm_weight=f32 gate=none,silu",
-    "m=8,33 n=40 k=288 w=bf16 residual=f32 in_place=residual",
-    "batch=2 m=5 n=32 k=33 x=bf16 norm_weight=f16 norm_eps=0.25 bias=f32 gate=gelu out=bf16",
-    "batch=2 m=5 n=32 k=64 w=q8_0 x.batch=1 norm_weight=f32 gate=gelu out.layout=transposed",
-    "batch=2 m=5 n=33 k=64 w=q4_0 norm_weight=f32 softcap=30 residual=f16 residual.layout=padded",
-    "m=21 n=48 k=352 w=q4_0 norm_weight=f32 gate=silu invariant=1",
-    "m=8 n=48 k=64 w=q4_0 norm_weight=f32 bias=f32",
-    // More rows, columns or matrices than a grid's second axis can count
-    "m=1 n=70000 k=32 w=f32,q4_0",
-    "m=70000 n=2 k=8",
-    "batch=70000 m=1 n=2 k=8 w=f32,bf16",
-    // Many rows of 16-bit floats, which tensor cores take
-    "m=9,129 n=1,64,264 k=8,136 x=bf16 w=bf16",
-    "m=136 n=200 k=264 x=f16 w=f16 x.layout=plain,transposed w.layout=plain,transposed",
-    "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=bf16 bias=f32 softcap=30",
-    "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
-    // Enough tiles to reach each of their shapes. One pattern and integers keep the CPU's turn
-    // short.
-    "m=600 n=1400 k=72 x=bf16 w=bf16 w.layout=plain,transposed data=normal",
-    "m=1100 n=1400,3000 k=72 x=bf16 w=bf16 data=normal",
-    "m=2600 n=3304 k=72 x=bf16 w=bf16 w.layout=transposed data=normal",
-    "m=12,203 n=264 k=2056 x=bf16 w=bf16 residual=f32 in_place=residual data=normal",
-    "m=44 n=264 k=2080 w=q4_0 data=normal",
-    "m=130 n=4000 k=136 w=bf16 gate=silu data=normal",
-    "m=40,100 n=1000 k=736 w=q4_0 data=normal",
-    "m=100,400 n=7000 k=96 w=q4_0 data=normal",
-    "m=260 n=3000 k=224 x=bf16 w=q8_0,wq8 data=normal",
-    "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
-    // More of an H100's shapes: clusters of 8 and of 2, and two blocks to a multiprocessor
-    "m=136 n=72,3080 k=8 x=bf16 w=bf16 x.layout=transposed w.layout=transposed data=normal",
-    "m=2056 n=72 k=8 x=bf16 w=bf16 data=normal",
-    "m=12 n=16 k=2056 x=bf16 w=bf16 gate=silu data=normal",
-    "m=9 n=17000 k=32 w=q4_0 data=normal",
-    // The sizes of real models
-    "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
-    "m=4 n=256 k=14336 w=f16,wq8",
-    "m=256 n=256 k=1024 w=f32,q4_0",
-    NULL,
-};
-
-static const char *const bench_cases[] = {
-    "m=1 n=16384 k=3072 w=f32",
-    "m=1 n=16384 k=3072 w=bf16,q8_0,q4_0,q4_k,q6_k,wq8 math=fast",
-    "m=8 n=16384 k=3072 w=q8_0,q4_0 math=fast",
-    "m=5 n=2048 k=1024 w=f32",
-    "m=5 n=2048 k=1024 w=bf16 math=fast",
-    "m=512 n=512 k=512 w=f32",
-    NULL,
-};
-
 const op op_matmul = {
     .name = "matmul",
     .formula = "out[m,n] = softcap(x[m,k] · w[n,k] + bias[n]), with a norm before, and a gate or "
@@ -331,7 +230,7 @@ const op op_matmul = {
     .reference = reference,
     .bound = bound,
     .checksum = checksum,
-    .quick_cases = quick_cases,
-    .check_cases = check_cases,
-    .bench_cases = bench_cases,
+    .quick_cases = matmul_quick_cases,
+    .check_cases = matmul_check_cases,
+    .bench_cases = matmul_bench_cases,
 };

@@ -8,6 +8,8 @@ enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
 enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT, MATMUL_NORM_WEIGHT, MATMUL_RESIDUAL };
 enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE };
 
+enum { MATMUL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
+
 // n then counts the rows of w, gate and up alike, and out has half as many columns.
 static inline bool matmul_is_gated(const problem *problem) {
     return problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
@@ -23,6 +25,10 @@ static inline int64_t matmul_tile_count(const problem *problem, int rows, int co
 assay_status matmul_validate(const problem *problem, assay_error *error);
 expected matmul_gate(const problem *problem, expected gate, expected up);
 assay_status matmul_lower(lowering *self, assay_error *error);
+
+// matmul_cases.c
+extern const char *const matmul_quick_cases[], *const matmul_check_cases[],
+                                                   *const matmul_bench_cases[];
 
 // Up to this many rows, a row's bits never depend on how many there are.
 enum { MATMUL_FEW_ROWS = 8 };

@@ -30,13 +30,6 @@ static void shape_logits(pattern pattern, uint64_t seed, float *logits, int64_t 
     }
 }
 
-static float as_stored(assay_type type, float value) {
-    uint32_t stored;
-    format_of(type)->encode(&value, (value_range){0, 1, 1}, &stored);
-    format_of(type)->decode(&stored, (value_range){0, 1, 1}, &value);
-    return value;
-}
-
 // Rounding may move a cut or a draw that falls within this share of a boundary between two tokens.
 // So that only one answer is right, a case keeps them all further off.
 #define SAFE_MARGIN 1e-5
@@ -53,7 +46,7 @@ static float safe_uniform(ranking *self, uint64_t bits) {
 
 // Raises the best logit until the margins are safe, as they must be once it has all the weight.
 static void make_unambiguous(const problem *problem, uint64_t seed, float *logits, float *uniform) {
-    assay_type type = problem->views[SAMPLE_LOGITS].type;
+    const format *storage = format_of(problem->views[SAMPLE_LOGITS].type);
     ranking self = ranking_new(problem, logits);
     double raise = problem->parameters[SAMPLE_TEMPERATURE] / 64;
     for (int attempt = 0; self.count > 0 && attempt < 100; attempt++) {
@@ -64,7 +57,7 @@ static void make_unambiguous(const problem *problem, uint64_t seed, float *logit
             break;
         candidate *best = &self.ranks[0];
         logits[best->id] = best->logit =
-            as_stored(type, (float)fmin(best->logit + raise, format_of(type)->largest));
+            format_round(storage, (float)fmin(best->logit + raise, storage->largest));
         ranking_weigh(&self, problem->parameters);
         raise *= 1.25;
     }
@@ -79,7 +72,7 @@ void sample_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
         uint64_t row_seed = random_at(seed, (uint64_t)row);
         shape_logits(pattern, row_seed, logits, vocab);
         for (int64_t id = 0; id < vocab; id++)
-            logits[id] = as_stored(problem->views[SAMPLE_LOGITS].type, logits[id]);
+            logits[id] = format_round(format_of(problem->views[SAMPLE_LOGITS].type), logits[id]);
         make_unambiguous(problem, row_seed, logits,
                          values[SAMPLE_UNIFORM] ? values[SAMPLE_UNIFORM] + row : NULL);
     }

@@ -86,9 +86,9 @@ static const saved_result *find_successor(const saved_run *before, const saved_r
                                           const saved_result *old, const saved_result *namesake) {
     if (namesake && (!old->is_choice || namesake->is_choice))
         return NULL;
-    const saved_result *new = representative(after, old);
-    bool is_other = new &&strcmp(new->variant, old->variant) != 0;
-    return is_other && representative(before, old) == old ? new : NULL;
+    const saved_result *heir = representative(after, old);
+    bool is_other = heir && strcmp(heir->variant, old->variant) != 0;
+    return is_other && representative(before, old) == old ? heir : NULL;
 }
 
 static void find_pairs(const saved_run *before, const saved_run *after, bool *taken,

@@ -10,7 +10,7 @@
 #include "bench/layer.h"
 #include "results/saved.h"
 
-enum { SCHEMA = 1, MOST_RESULTS = 20000, MOST_FILE_BYTES = 256 * MIB };
+enum { MOST_RESULTS = 20000, MOST_FILE_BYTES = 256 * MIB };
 
 // No real time or rate is outside this range, and within it no ratio of two overflows.
 #define LEAST_FIGURE 1e-30
@@ -223,9 +223,9 @@ static assay_status read_root(reader *self, json_t *root) {
     json_t *schema = json_object_get(root, "schema");
     if (!json_is_real(schema))
         BAD_FILE(self, "it has no 'schema', so it is not from assay's --json");
-    else if (json_real_value(schema) != SCHEMA)
+    else if (json_real_value(schema) != RESULTS_SCHEMA)
         BAD_FILE(self, "its schema is %g, but assay %s reads schema %d", json_real_value(schema),
-                 assay_version(), SCHEMA);
+                 assay_version(), RESULTS_SCHEMA);
     run->version = get_string(self, root, "assay", OPTIONAL);
     run->hot = get_flag(self, root, "hot");
     read_device(self, get(self, root, "device", JSON_OBJECT, REQUIRED));
@@ -244,12 +244,11 @@ static assay_status read_root(reader *self, json_t *root) {
 }
 
 static json_t *parse(reader *self, mapped_file file) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     if (file.bytes == 0 || file.bytes > MOST_FILE_BYTES) {
         BAD_FILE(self, "it is %s", file.bytes ? "larger than 256 MiB" : "empty");
         return NULL;
     }
-    size_t skipped = file.bytes >= 3 && memcmp(file.data, byte_order_mark, 3) == 0 ? 3 : 0;
+    size_t skipped = byte_order_mark_bytes(file.data, file.bytes);
     json_error_t problem;
     json_t *root = json_loadb((const char *)file.data + skipped, file.bytes - skipped,
                               JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);

@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "bench/statistics.h"
 
+enum { RESULTS_SCHEMA = 1 };
+
 typedef struct saved_setting {
     const char *name, *value;
     double number;   // NaN for a word

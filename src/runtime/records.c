@@ -103,7 +103,7 @@ static assay_status parse(records *self, mapped_file file, assay_error *error) {
         return FAIL_NO_MEMORY(error);
 
     char *line = memcpy(self->contents, file.data, file.bytes);
-    line += strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; // an editor's byte-order mark
+    line += byte_order_mark_bytes(line, file.bytes);
     for (int number = 1; *line; number++) {
         char *end = strchr(line, '\n');
         if (!end)

@@ -37,21 +37,21 @@ static assay_status read_order(expression_reader *reader, pairing *self, assay_e
         return expression_expected(reader, "axes(...), or T after a matrix,", error);
     for (int i = 0, seen = 0; i < rank; i++) {
         int64_t axis;
-        TRY(expect(reader, i ? "," : "(", error));
+        TRY(expression_expect(reader, i ? "," : "(", error));
         TRY(read_whole(reader, "an axis", 0, rank - 1, &axis, error));
         if (seen >> axis & 1)
             return REFUSE(error, "axis %d of %s is named twice", (int)axis, self->tensor->name);
         seen |= 1 << axis;
         self->order[i] = (int)axis;
     }
-    return expect(reader, ")", error);
+    return expression_expect(reader, ")", error);
 }
 
 static assay_status read_setting(matching *self, expression_reader *reader, assay_error *error) {
     char name[VALUE_WORD_BYTES], word[VALUE_WORD_BYTES];
     if (!expression_take_name(reader, name))
         return expression_expected(reader, "name=value", error);
-    TRY(expect(reader, "=", error));
+    TRY(expression_expect(reader, "=", error));
     expression_reader ahead = *reader;
     bool is_word = expression_take_name(&ahead, word) &&
                    !expression_take(&(expression_reader){ahead.next}, "(");

@@ -26,11 +26,10 @@ static assay_status copy_text(const char *path, const mapped_file *file, char **
         return FAIL(error, ASSAY_ERROR_FILE, "%s is empty", path);
     if (memchr(file->data, 0, file->bytes))
         return FAIL(error, ASSAY_ERROR_FILE, "%s is not UTF-8 text; save it as that", path);
-    size_t mark = file->bytes >= 3 && memcmp(file->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     char *end = *result = calloc(file->bytes + 1, 1);
     if (!end)
         return FAIL_NO_MEMORY(error);
-    for (size_t i = mark; i < file->bytes; i++)
+    for (size_t i = byte_order_mark_bytes(file->data, file->bytes); i < file->bytes; i++)
         if (file->data[i] != '\n' || i == 0 || file->data[i - 1] != '\r')
             *end++ = (char)(file->data[i] == '\r' ? '\n' : file->data[i]);
     return ASSAY_OK;

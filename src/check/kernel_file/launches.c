@@ -99,11 +99,11 @@ static assay_status read_value(const kernel_case *self, custom_launch *launch, c
     if (next.offset + next.bytes > CUSTOM_MAX_VALUE_BYTES)
         return REFUSE(error, "the values may take at most %d bytes", CUSTOM_MAX_VALUE_BYTES);
     for (int lane = 0; lane < lanes; lane++) {
-        TRY(expect(reader, lane ? "," : "(", error));
+        TRY(expression_expect(reader, lane ? "," : "(", error));
         TRY(read_scalar(reader, type, launch->values + next.offset + lane * type->bytes, error));
     }
     launch->value_bytes = (int)(next.offset + next.bytes);
-    TRY(expect(reader, ")", error));
+    TRY(expression_expect(reader, ")", error));
     return add_argument(launch, name, next, error);
 }
 

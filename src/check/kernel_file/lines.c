@@ -20,7 +20,7 @@ static assay_status read_let(kernel_case *self, expression_reader *reader, assay
     if (scope_find(&self->scope, name))
         return REFUSE(error, "%s has a value already", name);
     value found;
-    TRY(expect(reader, "=", error));
+    TRY(expression_expect(reader, "=", error));
     TRY(expression_read(reader, &found, error));
     return define_name(self, name, found, error);
 }
@@ -61,7 +61,7 @@ static assay_status read_tolerance(kernel_case *self, expression_reader *reader,
                                                           : NULL;
         if (!field)
             return expression_expected(reader, "atol= or rtol=", error);
-        TRY(expect(reader, "=", error));
+        TRY(expression_expect(reader, "=", error));
         TRY(read_real(reader, field, error));
         if (*field < 0)
             return REFUSE(error, "a tolerance cannot be negative");

@@ -38,7 +38,6 @@ assay_status run_python(kernel_case *self, op_inputs inputs, assay_error *error)
 
 // reading.c
 bool at_end(const expression_reader *reader);
-assay_status expect(expression_reader *reader, const char *token, assay_error *error);
 assay_status expect_end(const expression_reader *reader, assay_error *error);
 assay_status read_real(expression_reader *reader, double *result, assay_error *error);
 assay_status read_whole(expression_reader *reader, const char *what, int64_t low, int64_t high,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "check/kernel_file/lines.h"
 
 enum { AXIS_MAX_VALUES = 64 };
@@ -41,7 +42,7 @@ static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay
         return expression_expected(reader, "name=value", error);
     if (strlen(axis->name) >= sizeof((setting){0}).name)
         return REFUSE(error, "the name %s is too long", axis->name);
-    TRY(expect(reader, "=", error));
+    TRY(expression_expect(reader, "=", error));
     axis->count = 0;
     do {
         if (axis->count == AXIS_MAX_VALUES)
@@ -83,13 +84,10 @@ static assay_status add_point(point_list *list, const kernel_point *next, assay_
     for (int i = 0; i < list->count; i++) // a setting can make two of the file's cases one
         if (are_equal(&list->points[i], next))
             return ASSAY_OK;
-    if (!(list->count & (list->count - 1))) { // the capacity is the next power of two
-        kernel_point *points =
-            realloc(list->points, (2 * (size_t)list->count + 1) * sizeof *points);
-        if (!points)
-            return FAIL_NO_MEMORY(error);
-        list->points = points;
-    }
+    kernel_point *points = array_grow(list->points, list->count, sizeof *points);
+    if (!points)
+        return FAIL_NO_MEMORY(error);
+    list->points = points;
     list->points[list->count++] = *next;
     return ASSAY_OK;
 }

@@ -7,14 +7,6 @@ bool at_end(const expression_reader *reader) {
     return !reader->next[strspn(reader->next, " \t")];
 }
 
-assay_status expect(expression_reader *reader, const char *token, assay_error *error) {
-    if (expression_take(reader, token))
-        return ASSAY_OK;
-    words quoted = {""};
-    string_append(quoted.string, sizeof quoted.string, "'%s'", token);
-    return expression_expected(reader, quoted.string, error);
-}
-
 assay_status expect_end(const expression_reader *reader, assay_error *error) {
     return at_end(reader) ? ASSAY_OK : expression_expected(reader, "the end of the line", error);
 }

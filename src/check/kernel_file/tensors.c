@@ -28,7 +28,7 @@ static assay_status read_type(expression_reader *reader, kernel_tensor *self, as
 }
 
 static assay_status read_shape(expression_reader *reader, kernel_tensor *self, assay_error *error) {
-    TRY(expect(reader, "[", error));
+    TRY(expression_expect(reader, "[", error));
     self->count = 1;
     do {
         if (self->rank == ASSAY_MAX_RANK)
@@ -42,12 +42,12 @@ static assay_status read_shape(expression_reader *reader, kernel_tensor *self, a
     if (self->shape[self->rank - 1] % storage->block_values)
         return REFUSE(error, "%s is %s, so its last axis must be a multiple of %d", self->name,
                       storage->name, storage->block_values);
-    return expect(reader, "]", error);
+    return expression_expect(reader, "]", error);
 }
 
 static assay_status read_file(const kernel_file *file, expression_reader *reader,
                               kernel_tensor *self, assay_error *error) {
-    TRY(expect(reader, "(", error));
+    TRY(expression_expect(reader, "(", error));
     const char *end = strrchr(reader->next, ')');
     if (!end)
         return REFUSE(error, "file( is not closed");
@@ -81,14 +81,14 @@ static assay_status read_contents(expression_reader *reader, contents *self, ass
     if (kinds[found].count == 0 || (self->kind == CONTENTS_NORMAL && at_end(reader)))
         return ASSAY_OK;
     for (int i = 0; i < kinds[found].count; i++) {
-        TRY(expect(reader, i ? "," : "(", error));
+        TRY(expression_expect(reader, i ? "," : "(", error));
         TRY(read_real(reader, &self->numbers[i], error));
         if (!(fabs(self->numbers[i]) < 1e37))
             return REFUSE(error, "%g is too large for a tensor's contents", self->numbers[i]);
     }
     if (self->kind == CONTENTS_INDEX && !(self->numbers[0] >= 1 && self->numbers[0] <= 0x1p32))
         return REFUSE(error, "index(n) needs n from 1 to 2^32");
-    return expect(reader, ")", error);
+    return expression_expect(reader, ")", error);
 }
 
 static assay_status read_tensor(kernel_case *self, tensor_role role, expression_reader *reader,

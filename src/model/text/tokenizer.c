@@ -40,8 +40,7 @@ static assay_status load_tensor_file(assay_tokenizer *self, const char *path, as
 }
 
 static assay_status load(assay_tokenizer *self, const char *path, assay_error *error) {
-    struct stat facts;
-    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
+    if (file_is_folder(path))
         return load_folder(self, path, error);
     mapped_file file;
     TRY(file_map(path, &file, error));

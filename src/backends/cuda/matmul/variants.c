@@ -159,15 +159,16 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 #define ROUNDS_BOTH                                                                                \
     { .activation_roundoff = 0x1p-8, .weight_roundoff = 0x1.04p-8, .tensor_cores = true }
 
-enum { FUSES_AFTER = FUSION_GATE | FUSION_RESIDUAL, FUSES_ALL = FUSION_NORM | FUSES_AFTER };
+enum { FUSES_AFTER = FUSION_GATE | FUSION_RESIDUAL };
 
 // The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_matmul_variants[] = {
     {"warpgroup_packed", "many rows times packed weights on Hopper, both rounded to bf16",
      "mma in order, in shares set by its tiles", ROUNDS_BOTH, cuda_plan_warpgroup_packed,
-     FUSES_ALL},
+     MATMUL_FUSIONS},
     {"warpgroup_bf16", "warpgroup_matrix, after rounding x to bf16",
-     "mma in order, in shares set by the tiles", ROUNDS_X, cuda_plan_warpgroup_bf16, FUSES_ALL},
+     "mma in order, in shares set by the tiles", ROUNDS_X, cuda_plan_warpgroup_bf16,
+     MATMUL_FUSIONS},
     {"warpgroup_matrix",
      "many rows of bf16 or f16 on Hopper's wgmma, fed by its copy engine",
      "mma in order, in shares set by the tiles",
@@ -175,9 +176,9 @@ const variant cuda_matmul_variants[] = {
      cuda_plan_warpgroup_matrix,
      FUSES_AFTER},
     {"warp_packed", "many rows times packed weights on mma.sync, both rounded to bf16",
-     "mma in order", ROUNDS_BOTH, cuda_plan_warp_packed, FUSES_ALL},
+     "mma in order", ROUNDS_BOTH, cuda_plan_warp_packed, MATMUL_FUSIONS},
     {"warp_bf16", "warp_matrix, after rounding x to bf16", "mma in order", ROUNDS_X,
-     cuda_plan_warp_bf16, FUSES_ALL},
+     cuda_plan_warp_bf16, MATMUL_FUSIONS},
     {"warp_matrix",
      "many rows of bf16 or f16 on mma.sync, fed by cp.async",
      "mma in order",
@@ -185,13 +186,13 @@ const variant cuda_matmul_variants[] = {
      cuda_plan_warp_matrix,
      FUSES_AFTER},
     {"rows_mma_bf16", "up to 8 rows on tensor cores, x rounded to bf16", "mma, warps take turns",
-     ROUNDS_X, plan_rows_mma_bf16, FUSES_ALL},
+     ROUNDS_X, plan_rows_mma_bf16, MATMUL_FUSIONS},
     {"rows_mma",
      "up to 8 rows on tensor cores, x split exactly into bf16 terms",
      "mma by terms, warps take turns",
      {.tensor_cores = true},
      plan_rows_mma,
-     FUSES_ALL},
+     MATMUL_FUSIONS},
     {"rows_fma", "up to 8 rows, weights along k", "lanes take turns", .plan = plan_rows_fma},
     {"columns_fma", "up to 8 rows, weights along n", "32 groups take turns",
      .plan = plan_columns_fma},

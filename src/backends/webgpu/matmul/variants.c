@@ -3,7 +3,6 @@
 #include "ops/matmul.h"
 
 enum { AXIS_ROWS = 1, AXIS_K = 2 }; // of x and of w
-enum { ALL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
 
 _Static_assert(ASSAY_GATE_ROWS == 8, "GATE_ROWS in fusions.wgsl");
 
@@ -242,18 +241,18 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 
 const variant webgpu_matmul_variants[] = {
     {"packed_rows_small", "up to 8 rows, few packed weights, in one short kernel",
-     "blocks, teams take turns", .plan = plan_packed_rows_small, .fuses = ALL_FUSIONS},
+     "blocks, teams take turns", .plan = plan_packed_rows_small, .fuses = MATMUL_FUSIONS},
     {"packed_rows_int8",
      "up to 8 rows, x rounded to int8 for packed dot products",
      "int8 blocks, teams take turns",
      {.block_roundoff = 0.501 / 127},
      plan_packed_rows_int8,
-     ALL_FUSIONS},
+     MATMUL_FUSIONS},
     {"packed_rows", "up to 8 rows, packed weights in 16-byte loads", "blocks, teams take turns",
-     .plan = plan_packed_rows, .fuses = ALL_FUSIONS},
+     .plan = plan_packed_rows, .fuses = MATMUL_FUSIONS},
     {"columns", "up to 8 rows, weights along n", "32 teams take turns", .plan = plan_columns},
     {"subgroup_rows", "up to 8 rows, lanes sharing 4 rows of w", "lanes take turns",
-     .plan = plan_subgroup_rows, .fuses = ALL_FUSIONS},
+     .plan = plan_subgroup_rows, .fuses = MATMUL_FUSIONS},
     {"register_tiles", "tiles of up to 128 × 128, with up to 8 × 16 in a thread's registers",
      "in order", .plan = plan_register_tiles},
     {"shared_tile", "16 × 16 tiles in workgroup memory", "in order", .plan = plan_shared_tile},
