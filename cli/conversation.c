@@ -32,7 +32,7 @@ static assay_status end_turn(conversation *self, assay_role role, assay_error *e
 
 static bool print_token(int32_t token, const char *piece, size_t bytes, void *user) {
     (void)token;
-    text_add(user, "%s", piece);
+    text_add_bytes(user, piece, bytes);
     return fwrite(piece, 1, bytes, stdout) == bytes && fflush(stdout) == 0;
 }
 

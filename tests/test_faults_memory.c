@@ -170,6 +170,8 @@ static assay_status run_model(const char *path, uint64_t *outcome, assay_error *
         ASSAY_GENERATION(.prompt = (int32_t[]){1, 2}, .prompt_count = 2, .most_tokens = 2,
                          .visit = hash_token, .user = outcome);
     bool has_run = sequence && assay_generate(sequence, generation, error);
+    if (sequence && !has_run) // only one allocation fails
+        REQUIRE(assay_generate(sequence, generation, NULL), "the sequence did not recover");
     assay_sequence_free(sequence);
     assay_model_close(model);
     assay_device_close(device);

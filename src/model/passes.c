@@ -60,6 +60,14 @@ static float uniform_after(const assay_sequence *self, int64_t position) {
     return random_uniform(random_at(self->seed, (uint64_t)position));
 }
 
+// A batch keeps its first error, so one that has failed, as for lack of memory, is recorded anew.
+static assay_status submit_pass(assay_sequence *self, pass_shape shape, assay_error *error) {
+    assay_status status = assay_batch_submit(find_pass(self, shape), error);
+    if (status != ASSAY_OK)
+        sequence_drop_passes(self);
+    return status;
+}
+
 static assay_status write_inputs(assay_sequence *self, int64_t rows, assay_error *error) {
     return assay_buffer_write(self->device_inputs, 0, self->inputs,
                               sizeof *self->inputs + (size_t)rows * sizeof(int32_t), error);
@@ -77,7 +85,7 @@ static assay_status start_pass(assay_sequence *self, const int32_t *tokens, int6
         self->inputs->tokens[row] = tokens[min_i64(row, count - 1)];
     TRY(write_inputs(self, shape.rows, error));
     self->written = max_i64(self->written, self->length + shape.rows);
-    TRY(assay_batch_submit(find_pass(self, shape), error));
+    TRY(submit_pass(self, shape, error));
     memmove(self->tokens + self->length, tokens, (size_t)count * sizeof *tokens);
     self->length += count;
     return ASSAY_OK;
@@ -150,7 +158,7 @@ assay_status sequence_decode(assay_sequence *self, int32_t token, int steps, int
     TRY(write_inputs(self, 0, error));
     self->written = max_i64(self->written, self->length + steps);
     for (int step = 0; step < steps; step++)
-        TRY(assay_batch_submit(find_pass(self, (pass_shape){1, step}), error));
+        TRY(submit_pass(self, (pass_shape){1, step}, error));
     TRY(assay_buffer_read(self->device_inputs, 0, slots, sizeof self->inputs->slots, error));
     for (int step = 0; step < steps; step++) {
         self->tokens[self->length++] = slots[step].drawn[0];
