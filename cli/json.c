@@ -40,7 +40,7 @@ static json_t *case_object(const test_case *test_case) {
         json_object_set_new(object, settings[i].name,
                             settings[i].is_number
                                 ? json_loads(settings[i].value, JSON_DECODE_ANY, NULL)
-                                : json_string(settings[i].value));
+                                : string(settings[i].value));
     return object;
 }
 

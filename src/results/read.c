@@ -110,6 +110,8 @@ static void mark_defaults(const char *op_name, saved_setting *settings, int coun
 static saved_setting read_setting(reader *self, const char *name, json_t *value) {
     if (json_is_string(value))
         return (saved_setting){keep(self, name), keep(self, json_string_value(value)), NAN};
+    if (json_is_boolean(value)) // of a kernel file
+        return (saved_setting){keep(self, name), json_is_true(value) ? "true" : "false", NAN};
     if (!json_is_real(value))
         BAD_FILE(self, "the setting '%s' is neither a number nor a string", name);
     char digits[32];
