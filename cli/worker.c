@@ -21,6 +21,7 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "check/kernel_file/tuning.h"
+#include "runtime/choice.h"
 #include "session.h"
 
 #define SEED_VARIABLE "ASSAY_WORKER_SEED"
@@ -208,6 +209,18 @@ static assay_status start(session *self, report *answer, assay_error *error) {
                          "the child did not start");
 }
 
+typedef struct naming {
+    timing *timing;
+    int named;
+} naming;
+
+static void name_dispatches(const step *step, void *user) {
+    naming *self = user;
+    for (int i = 0; i < step_dispatch_count(step) && self->named < self->timing->dispatch_count;
+         i++)
+        step_name_dispatch(step, i, &self->timing->dispatches[self->named++]);
+}
+
 // What the child's names pointed to is found again by planning the same problem here.
 static assay_status restore_timing(const runner *runner, const report_row *row, result *target,
                                    assay_error *error) {
@@ -219,15 +232,8 @@ static assay_status restore_timing(const runner *runner, const report_row *row, 
     TRY(case_lay_out(&target->test_case, runner->device->capabilities.packing, &layout, error));
     target->limit =
         limits_apply(&runner->limits, &layout.problem, variant, target->flops, target->bytes);
-    plan plan;
-    variant_plan(variant, &layout.problem, &runner->device->capabilities, &plan);
-    for (int i = 0; i < target->timing->dispatch_count; i++) {
-        assay_dispatch_info *next = &target->timing->dispatches[i];
-        next->op = target->test_case.op->name;
-        next->variant = variant->name;
-        const char *entry = i < plan.dispatch_count ? plan_dispatch(&plan, i)->entry : NULL;
-        next->kernel = entry ? entry : variant->name;
-    }
+    device_visit_steps(runner->device, &layout.problem, variant, name_dispatches,
+                       &(naming){target->timing});
     return ASSAY_OK;
 }
 

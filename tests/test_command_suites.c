@@ -103,6 +103,16 @@ TEST(verbose_shows_resources_and_start_up) {
     json_decref(root);
 }
 
+// It is gated in a piece for each matrix.
+TEST(only_the_first_of_very_many_dispatches_are_listed) {
+    json_t *root = run_for_json("bench matmul batch=200 m=2 n=16 k=8 gate=silu "
+                                "out.layout=transposed fused=0 --hot --seconds 0.001",
+                                0);
+    assert_int_equal(json_array_size(field(root, "results.0.dispatches")), 60);
+    assert_string_equal(string_field(root, "results.0.dispatches.0.op"), "matmul");
+    assert_string_equal(string_field(root, "results.0.dispatches.59.op"), "gated_activation");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_of_a_suite_is_a_valid_case),
@@ -110,6 +120,7 @@ int main(void) {
         cmocka_unit_test(a_layers_totals_are_in_every_format),
         cmocka_unit_test(a_layer_launched_once_is_checked_and_has_no_times),
         cmocka_unit_test(verbose_shows_resources_and_start_up),
+        cmocka_unit_test(only_the_first_of_very_many_dispatches_are_listed),
     };
     return cmocka_run_group_tests(tests, command_setup, command_teardown);
 }

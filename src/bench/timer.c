@@ -80,9 +80,9 @@ static assay_status describe(timer *self, int index, assay_error *error) {
     const assay_batch_profile *profile = assay_batch_read_profile(self->batches[index], error);
     if (!profile)
         return error->status;
-    timing->dispatch_count =
-        profile->stages[profile->stage_count - 1].dispatches / timing->launches;
-    int first = profile->dispatches - timing->dispatch_count;
+    int count = profile->stages[profile->stage_count - 1].dispatches / timing->launches;
+    int first = profile->dispatches - count;
+    timing->dispatch_count = (int)min_i64(count, MOST_DISPATCHES);
     for (int i = 0; i < timing->dispatch_count; i++) {
         timing->dispatches[i].size = sizeof(assay_dispatch_info);
         TRY(assay_batch_describe_dispatch(self->batches[index], first + i, &timing->dispatches[i],

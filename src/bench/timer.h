@@ -20,7 +20,7 @@ typedef struct timing {
     int copies;      // of the operands, which the launches take in turn
     bool host_clock; // the device's timestamps could not be believed
     device_clocks clocks;
-    int dispatch_count; // of one launch
+    int dispatch_count; // of one launch, as far as they fit: a lowered call may have any number
     assay_dispatch_info dispatches[MOST_DISPATCHES];
 } timing;
 

@@ -64,16 +64,16 @@ void assay_batch_free(assay_batch *batch) {
 
 // ---- Running ----
 
-static assay_status prepare(assay_batch *self, assay_error *error) {
-    TRY(batch_first_error(self, error));
-    if (self->is_prepared)
+assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
+    TRY(batch_first_error(batch, error));
+    if (batch->is_prepared)
         return ASSAY_OK;
-    program *program = &self->program;
+    program *program = &batch->program;
     int64_t scratch_bytes = 0; // ops run one after another, so they all use the same
     for (int i = 0; i < program->step_count; i++)
-        if (!self->steps[i].variant->fill_scratch)
-            scratch_bytes = max_i64(scratch_bytes, self->steps[i].plan.scratch_bytes);
-    for (step *next = self->steps; next < self->steps + program->step_count; next++) {
+        if (!batch->steps[i].variant->fill_scratch)
+            scratch_bytes = max_i64(scratch_bytes, batch->steps[i].plan.scratch_bytes);
+    for (step *next = batch->steps; next < batch->steps + program->step_count; next++) {
         bool has_own = next->variant->fill_scratch; // since no earlier op may spoil it
         next->scratch_offset = has_own ? round_up(scratch_bytes, SCRATCH_ALIGNMENT) : 0;
         if (has_own)
@@ -85,15 +85,15 @@ static assay_status prepare(assay_batch *self, assay_error *error) {
         if (!program->scratch)
             return FAIL(error, cause.status, "scratch: %s", cause.message);
     }
-    self->is_prepared = true;
+    batch->is_prepared = true;
     assay_status status = program->device->backend->prepare(program, error);
     if (status != ASSAY_OK)
-        batch_unprepare(self);
+        batch_unprepare(batch);
     return status;
 }
 
 assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {
-    TRY(prepare(self, error));
+    TRY(assay_batch_prepare(self, error));
     assay_buffer *scratch = self->program.scratch;
     if (!scratch)
         return ASSAY_OK;
@@ -106,12 +106,8 @@ assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {
     return status;
 }
 
-assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
-    return prepare(batch, error);
-}
-
 assay_status batch_restore_scratch(assay_batch *self, assay_error *error) {
-    TRY(prepare(self, error));
+    TRY(assay_batch_prepare(self, error));
     const variant *filled_by = NULL;
     uint8_t *contents = NULL;
     assay_status status = ASSAY_OK;
@@ -134,8 +130,13 @@ assay_status batch_restore_scratch(assay_batch *self, assay_error *error) {
     return status;
 }
 
+probe_range batch_last_scratch(const assay_batch *self) {
+    const step *last = batch_last_step(self);
+    return (probe_range){self->program.scratch, last->scratch_offset, last->plan.scratch_bytes};
+}
+
 assay_status assay_batch_submit(assay_batch *batch, assay_error *error) {
-    TRY(prepare(batch, error));
+    TRY(assay_batch_prepare(batch, error));
     batch->was_submitted = true;
     return batch->program.device->backend->submit(&batch->program, error);
 }
@@ -167,6 +168,13 @@ assay_status assay_batch_read_clamped(assay_batch *batch, bool *clamped, assay_e
 
 // ---- Profiles ----
 
+void step_name_dispatch(const step *self, int index, assay_dispatch_info *info) {
+    const char *entry = plan_dispatch(&self->plan, index)->entry;
+    info->op = self->problem.op->name;
+    info->variant = self->variant->name;
+    info->kernel = entry ? entry : self->variant->name;
+}
+
 assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_dispatch_info *info,
                                            assay_error *error) {
     TRY(batch_first_error(batch, error));
@@ -174,17 +182,15 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
     int left = index;
     for (const step *next = batch->steps;
          left >= 0 && next < batch->steps + batch->program.step_count; next++) {
-        if (left >= dispatches_of(next)) {
-            left -= dispatches_of(next);
+        if (left >= step_dispatch_count(next)) {
+            left -= step_dispatch_count(next);
             continue;
         }
         const dispatch *kernel = plan_dispatch(&next->plan, left);
-        assay_dispatch_info ours = {.op = next->problem.op->name,
-                                    .variant = next->variant->name,
-                                    .kernel = kernel->entry ? kernel->entry : next->variant->name,
-                                    .groups = kernel->groups,
+        assay_dispatch_info ours = {.groups = kernel->groups,
                                     .threads = kernel->threads,
                                     .dynamic_shared_bytes = kernel->shared_bytes};
+        step_name_dispatch(next, left, &ours);
         if (device->backend->describe && !next->variant->call)
             TRY(device->backend->describe(device, next, kernel, &ours, error));
         return struct_write(info, &ours, sizeof ours, error);

@@ -3,6 +3,13 @@
 
 #include "runtime/backend.h"
 
+static inline int step_dispatch_count(const step *self) {
+    return self->variant->call ? 1 : self->plan.dispatch_count;
+}
+
+// Sets the three names of a step's dispatch.
+void step_name_dispatch(const step *self, int index, assay_dispatch_info *info);
+
 assay_batch *batch_new(assay_device *device, launch_mode mode);
 
 // Records a call with the given variant, which need not be on the device's list; NULL to choose.
@@ -34,6 +41,9 @@ assay_status batch_poison_scratch(assay_batch *self, assay_error *error);
 
 // Gives each op whose variant has a `fill_scratch` what it expects, for the next submit.
 assay_status batch_restore_scratch(assay_batch *self, assay_error *error);
+
+// The scratch of the step recorded last, in a batch that is prepared.
+probe_range batch_last_scratch(const assay_batch *self);
 
 // The step recorded last; NULL if the batch is empty or has failed.
 const step *batch_last_step(const assay_batch *self);

@@ -32,7 +32,3 @@ assay_status batch_first_error(const assay_batch *self, assay_error *error);
 
 // Waits, and drops what the back end made of the steps, so that they may change.
 void batch_unprepare(assay_batch *self);
-
-static inline int dispatches_of(const step *self) {
-    return self->variant->call ? 1 : self->plan.dispatch_count;
-}

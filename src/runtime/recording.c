@@ -92,7 +92,7 @@ static assay_status append(assay_batch *self, const step *planned, assay_error *
     next->begins_stage = self->stage_pending;
     self->program.stage_count += self->stage_pending;
     self->stage_pending = false;
-    int dispatches = dispatches_of(next);
+    int dispatches = step_dispatch_count(next);
     self->profile.dispatches += dispatches;
     if (self->program.stage_count)
         self->stages[self->program.stage_count - 1].dispatches += dispatches;
