@@ -1,9 +1,8 @@
 // assay report
-#include <stdio.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "cli.h"
+#include "output.h"
 #include "report/report.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {
@@ -25,12 +24,7 @@ static assay_status report(const options *options, saved_run *runs, text *page,
     for (int i = 0; i < options->subjects.count; i++)
         TRY(saved_run_read(options->subjects.words[i], &runs[i], error));
     report_write(runs, options->subjects.count, page);
-    if (page->failed)
-        return FAIL_NO_MEMORY(error);
-    if (strcmp(options->output, "-") != 0)
-        return file_replace(options->output, page->data, page->length, error);
-    fputs(text_string(page), stdout);
-    return ASSAY_OK;
+    return output_write(options->output, page, error);
 }
 
 assay_status command_report(const options *options, bool *any_failed, assay_error *error) {

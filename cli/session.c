@@ -1,4 +1,4 @@
-// assay check and assay bench
+// Starting and ending a session.
 #include "session.h"
 
 #include <stdlib.h>
@@ -6,15 +6,13 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "bench/lock.h"
+#include "output.h"
 
 enum { MOST_SHARDS = 1024 };
-
-// ---- Starting ----
 
 // Leaves `*result` as it is if the option was not given.
 static assay_status read_seconds(const char *name, const char *value, double *result,
@@ -43,10 +41,6 @@ static assay_status read_numbers(const options *options, runner *runner, assay_e
                            &runner->seed, error));
     runner->timer = (timer_options){options->hot, 0.5};
     return read_seconds("--seconds", options->seconds, &runner->timer.seconds, error);
-}
-
-static bool is_standard_output(const char *path) {
-    return path && strcmp(path, "-") == 0;
 }
 
 static assay_status check_destinations(const options *options, assay_error *error) {
@@ -102,27 +96,6 @@ void session_finish(session *self) {
     assay_device_close(runner->device);
 }
 
-// ---- Running ----
-
-// A plain check would drown in variants that were never meant for a case.
-static bool is_worth_a_row(const session *self, const job *job, const result *result) {
-    const options *options = self->options;
-    bool chosen_case = options->settings.count + options->inputs.count > 0;
-    return !result->subject.refusal || options->verbose || options->all ||
-           result->subject.variant->planned || result_was_spared(result) ||
-           ((job->only || result->subject.variant->call) &&
-            (chosen_case || self->runner.mode == RUN_BENCH));
-}
-
-static assay_status make_room(session *self, int count, assay_error *error) {
-    result *results =
-        realloc(self->results, (size_t)(self->result_count + count) * sizeof *results);
-    if (!results)
-        return FAIL_NO_MEMORY(error);
-    self->results = results;
-    return ASSAY_OK;
-}
-
 void session_aim_dump(session *self, int case_index) {
     if (!self->options->dump)
         return;
@@ -131,125 +104,10 @@ void session_aim_dump(session *self, int case_index) {
     self->runner.dump_folder = self->dump_folder;
 }
 
-static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
-    TRY(make_room(self, MOST_SUBJECTS, error));
-    result *fresh = self->results + self->result_count;
-    int count;
-    table_progress(self, index);
-    session_aim_dump(self, index);
-    const test_case *test_case = &self->cases.cases[index];
-    assay_status status =
-        session_kernel(self, test_case)
-            ? worker_run(self, &self->runner, index, fresh, &count, error)
-            : runner_run(&self->runner, test_case, job->only, fresh, &count, error);
-    table_progress(self, -1);
-    for (int i = 0; i < count; i++) {
-        if (is_worth_a_row(self, job, &fresh[i])) {
-            table_add(self, &fresh[i]);
-            self->results[self->result_count++] = fresh[i];
-        }
-    }
-    return status;
-}
-
-static assay_status run_layer(session *self, const test_case *layer, assay_error *error) {
-    TRY(make_room(self, TOTAL_COUNT, error));
-    result totals[TOTAL_COUNT];
-    assay_status status =
-        runner_run_layer(&self->runner, layer, self->results, self->result_count, totals, error);
-    bool has_verdict = status == ASSAY_OK || totals[TOTAL_ONE_BATCH].subject.verdict.fault;
-    if (has_verdict)
-        table_add_totals(self, totals);
-    for (int i = 0; i < TOTAL_COUNT; i++) {
-        if (has_verdict && (totals[i].timing || i == TOTAL_ONE_BATCH))
-            self->results[self->result_count++] = totals[i];
-        else
-            free(totals[i].timing);
-    }
-    return status;
-}
-
 static void announce_wait(void) {
     fprintf(stderr, "assay: waiting for another assay to finish with this device\n");
 }
 
 int session_lock(const session *self) {
     return device_lock(self->runner.device, self->runner.mode == RUN_BENCH, announce_wait);
-}
-
-static assay_status run_jobs(session *self, assay_error *error) {
-    double start_us = clock_us();
-    if (self->runner.mode == RUN_BENCH)
-        TRY(limits_measure(self->runner.device, &self->runner.limits, error));
-    table_begin(self);
-    for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
-        for (int i = job->first; i < job->end; i++)
-            if (session_has_case(self, i))
-                TRY(run_case(self, job, i, error));
-    for (int i = 0; i < self->layers.count; i++)
-        TRY(run_layer(self, &self->layers.cases[i], error));
-    table_end(self, (clock_us() - start_us) * 1e-6);
-    return ASSAY_OK;
-}
-
-static assay_status write_results(const session *self, const char *path,
-                                  void format(const session *, text *), assay_error *error) {
-    if (!path)
-        return ASSAY_OK;
-    text out = {0};
-    format(self, &out);
-    assay_status status = out.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
-    if (status == ASSAY_OK && is_standard_output(path))
-        fputs(out.data, stdout);
-    else if (status == ASSAY_OK)
-        status = file_replace(path, out.data, out.length, error);
-    text_free(&out);
-    return status;
-}
-
-static assay_status run(session *self, bool *any_failed, assay_error *error) {
-    TRY(session_start(self, error));
-    if (worker_seed())
-        return worker_serve(self, error);
-    if (self->options->emit)
-        return session_emit(self, error);
-    int lock = session_lock(self);
-    assay_status status =
-        self->options->model ? session_run_model(self, error) : run_jobs(self, error);
-    if (lock >= 0)
-        close(lock);
-
-    bool any_ran = false; // peers do not count
-    for (const result *next = self->results; next < self->results + self->result_count; next++) {
-        any_ran |= !next->subject.refusal && !next->subject.variant->call;
-        *any_failed |= next->subject.verdict.fault && !next->is_excused;
-    }
-    // What was measured before an error is kept, but nothing at all never replaces an older file.
-    if (any_ran) {
-        assay_status json = write_results(self, self->options->json, results_as_json, error);
-        TRY(write_results(self, self->options->csv, results_as_csv, error));
-        TRY(json);
-    }
-    TRY(status);
-    if (self->options->shard && self->shard.index >= self->cases.count)
-        return REFUSE(error, "nothing ran: there are more shards than the %d cases",
-                      self->cases.count);
-    return any_ran ? ASSAY_OK : REFUSE(error, "nothing ran: the variant takes none of these cases");
-}
-
-static assay_status run_session(const options *options, run_mode mode, bool *any_failed,
-                                assay_error *error) {
-    bool only_checks = mode == RUN_CHECK || mode == RUN_QUICK_CHECK;
-    session self = {options, {.mode = mode, .all_variants = only_checks || options->all}};
-    assay_status status = run(&self, any_failed, error);
-    session_finish(&self);
-    return status;
-}
-
-assay_status command_check(const options *options, bool *any_failed, assay_error *error) {
-    return run_session(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, any_failed, error);
-}
-
-assay_status command_bench(const options *options, bool *any_failed, assay_error *error) {
-    return run_session(options, options->once ? RUN_ONCE : RUN_BENCH, any_failed, error);
 }
