@@ -46,6 +46,12 @@ typedef struct setting {
     bool is_default; // leaving it out gives the same case
 } setting;
 
+// A kernel file's scratch tensor, which has a guard on each side.
+typedef struct scratch_tensor {
+    const char *name;
+    int64_t offset, bytes; // in the variant's scratch
+} scratch_tensor;
+
 enum { NO_OPERAND = -1 };
 
 typedef struct test_case {
@@ -66,6 +72,8 @@ typedef struct test_case {
     unsigned patterns_left_out; // a bit for each; `pattern` is always checked
     const setting *labels;      // shown in place of the op's own settings
     int label_count;
+    const scratch_tensor *scratch;
+    int scratch_count;
     double flops, bytes; // for throughput, in place of the op's counts; 0 to take those
 } test_case;
 

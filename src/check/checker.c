@@ -4,8 +4,10 @@
 
 #include "base/machine.h"
 #include "base/sizes.h"
+#include "check/coverage.h"
 #include "check/dump.h"
 #include "check/judge.h"
+#include "check/scratch.h"
 
 // Above this many bytes of operands, the other patterns would only repeat what small cases show.
 #define THOROUGH_BYTES (16 * MIB)
@@ -128,7 +130,7 @@ static void add_row_by_row(const checker *self, assay_batch *batch, const op_cal
 }
 
 static assay_status launch(const checker *self, rig *rig, subject *subject, run_kind kind,
-                           assay_error *error) {
+                           uint8_t poison, assay_error *error) {
     bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
     assay_batch *batch = batch_new(self->device, late ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
     if (kind == RUN_AFTER_DIRT)
@@ -145,7 +147,9 @@ static assay_status launch(const checker *self, rig *rig, subject *subject, run_
         batch_add_call(batch, &call, subject->variant);
     assay_status status = batch_poison_scratch(batch, error);
     if (status == ASSAY_OK)
-        status = batch_run(batch, error);
+        status = subject->variant->planned ? scratch_run_guarded(batch, &self->test_case, poison,
+                                                                 &subject->verdict, error)
+                                           : batch_run(batch, error);
     bool clamped = false;
     if (status == ASSAY_OK)
         status = assay_batch_read_clamped(batch, &clamped, error);
@@ -165,7 +169,7 @@ static assay_status run(checker *self, rig *rig, subject *subject, run_kind kind
             TRY(rig_fill(rig, i, TESTED_COPY, late ? NULL : trial->images[i],
                          written ? poison : POISON_NAN, error));
     }
-    TRY(launch(self, rig, subject, kind, error));
+    TRY(launch(self, rig, subject, kind, poison, error));
     FOR_EACH_OUTPUT (i, self)
         TRY(rig_read_output(rig, trial, i, TESTED_COPY, poison, outputs[i], &subject->verdict,
                             error));
@@ -306,7 +310,7 @@ assay_status checker_run(checker *self, subject *subjects, int subject_count, bo
                          assay_error *error) {
     pattern own = self->test_case.pattern;
     thorough &= !self->test_case.pattern_set && rig_copy_bytes(&self->layout) <= THOROUGH_BYTES &&
-                !judge_samples_rows(&self->layout.problem);
+                !coverage_is_sampled(&self->layout.problem);
     TRY(check_pattern(self, own, true, subjects, subject_count, error));
     for (pattern next = 0; next < PATTERN_COUNT; next++)
         if (next != own && (thorough || next == PATTERN_INTEGERS) &&

@@ -4,10 +4,6 @@
 #include "check/trial.h"
 #include "check/verdict.h"
 
-// Whether the reference is too slow to run in full on every pattern. The checker then covers every
-// value with a checksum of the integer pattern, and the other patterns by sampled rows.
-bool judge_samples_rows(const problem *problem);
-
 // Holds the row-major values `got` of one output to the bound that `declared` implies.
 assay_status judge_output(trial *trial, int output, const float *got, arithmetic declared,
                           verdict *verdict, assay_error *error);

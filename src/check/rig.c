@@ -6,7 +6,7 @@
 
 #include "base/sizes.h"
 
-enum { GUARD_BYTES = 4096, SLOT_ALIGNMENT = 256 };
+enum { SLOT_ALIGNMENT = 256 };
 
 static rig_slots measure(const case_layout *layout, int operand, int64_t guard) {
     const view *tensor = &layout->problem.views[operand];
@@ -145,13 +145,7 @@ static void compare_slot(const rig *self, int operand, const uint8_t *image, uin
                      "%" PRId64 " bytes of the input %s changed; first byte %" PRId64, count, name,
                      first);
     else
-        verdict_fail(verdict, FAULT_OUT_OF_BOUNDS,
-                     "%" PRId64 " bytes were written outside the values of %s; first byte %" PRId64
-                     " from its start, %s",
-                     count, name, first,
-                     first < 0       ? "before it"
-                     : first < bytes ? "between its rows"
-                                     : "past its end");
+        verdict_fail_outside(verdict, name, count, first, bytes);
 }
 
 assay_status rig_read_output(rig *self, const trial *trial, int output, int copy, uint8_t poison,

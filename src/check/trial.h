@@ -8,6 +8,8 @@
 // modest number in every type, for a kernel that skips its work unless the output looks poisoned.
 enum { POISON_NAN = 0xff, POISON_HUGE = 0x7b, POISON_PLAUSIBLE = 0x3c };
 
+enum { GUARD_BYTES = 4096 };
+
 typedef struct trial {
     const test_case *test_case;
     const case_layout *layout;
@@ -35,7 +37,7 @@ void trial_free(trial *self);
 // The host memory that a trial of this case needs.
 int64_t trial_bytes(const test_case *test_case, const case_layout *layout);
 
-// Draws new inputs, which depend only on the case, the pattern and the seed.
+// draw.c: draws new inputs, which depend only on the case, the pattern and the seed.
 void trial_draw(trial *self, pattern pattern, uint64_t seed);
 
 // Computes the reference for each row of an output that is `wanted`.

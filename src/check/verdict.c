@@ -1,5 +1,6 @@
 #include "check/verdict.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -28,4 +29,18 @@ void verdict_fail(verdict *self, fault fault, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(self->message, sizeof self->message, format, arguments);
     va_end(arguments);
+}
+
+void verdict_fail_outside(verdict *self, const char *name, int64_t count, int64_t first,
+                          int64_t bytes) {
+    if (self->fault)
+        return;
+    self->count = count;
+    const char *place = first < 0       ? "before it"
+                        : first < bytes ? "between its rows"
+                                        : "past its end";
+    verdict_fail(self, FAULT_OUT_OF_BOUNDS,
+                 "%" PRId64 " bytes were written outside the values of %s; first byte %" PRId64
+                 " from its start, %s",
+                 count, name, first, place);
 }

@@ -45,3 +45,8 @@ const char *fault_name(fault fault);
 
 // Records a fault, unless there is one already.
 void verdict_fail(verdict *self, fault fault, const char *format, ...) PRINTF_LIKE(3);
+
+// The same for `count` bytes that were written around a tensor of `bytes`, or in its gaps. `first`
+// counts from its start.
+void verdict_fail_outside(verdict *self, const char *name, int64_t count, int64_t first,
+                          int64_t bytes);

@@ -1,0 +1,176 @@
+// Drawing a trial's inputs, and storing them as the device is to get them.
+#include <string.h>
+
+#include "base/hash.h"
+#include "check/given.h"
+#include "check/tensor_lines.h"
+#include "check/trial.h"
+#include "formats/packing.h"
+
+typedef struct input_job {
+    const trial *trial;
+    int operand;
+    uint8_t *image;
+    bool encoded; // the image is filled in already
+} input_job;
+
+static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const trial *self = job->trial;
+    const view *operand = &self->layout->plain[job->operand];
+    pattern_line source = {
+        .pattern = self->pattern,
+        .type = operand->type,
+        .is_weight =
+            operand_is(self->test_case->op, job->operand, OPERAND_WEIGHT | OPERAND_UPDATED),
+        .seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand),
+        .line_count = line_count(operand),
+    };
+    for (source.index = begin; source.index < end; source.index++) {
+        line at = line_of(operand, source.index);
+        source.length = at.length;
+        float *values = self->values[job->operand] + at.in_order;
+        pattern_fill(&source, values, at.order_stride);
+        for (int64_t i = 0; i < at.length && source.is_weight && self->weight_scale != 1; i++)
+            values[i * at.order_stride] *= self->weight_scale;
+    }
+}
+
+static void read_minima(const input_job *job, const view *operand, const line *at) {
+    const format *storage = format_of(operand->type);
+    float *minima = job->trial->values[job->operand] + view_count(operand) +
+                    at->in_order / storage->group_values;
+    for (int64_t done = 0; done < at->length; done += storage->block_values) {
+        quantized_block block;
+        storage->read_block(job->image, piece_of(operand, at, done), &block);
+        for (int group = 0; group < storage->block_values / storage->group_values; group++)
+            *minima++ = group_minimum(&block, group);
+    }
+}
+
+// Stores the values, and replaces them with what was stored: the reference starts from that.
+static void store_lines(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const view *operand = &job->trial->layout->plain[job->operand];
+    const format *storage = format_of(operand->type);
+    for (int64_t index = begin; index < end; index++) {
+        line at = line_of(operand, index);
+        for (int64_t done = 0; done < at.length;) {
+            value_range range = piece_of(operand, &at, done);
+            float *values = job->trial->values[job->operand] + at.in_order + done * at.order_stride;
+            float gathered[PIECE];
+            float *piece = at.order_stride == 1 ? values : gathered;
+            for (int64_t i = 0; i < range.count && piece != values; i++)
+                piece[i] = values[i * at.order_stride];
+            if (!job->encoded)
+                storage->encode(piece, range, job->image);
+            storage->decode(job->image, range, piece);
+            for (int64_t i = 0; i < range.count && piece != values; i++)
+                values[i * at.order_stride] = piece[i];
+            done += range.count;
+        }
+        if (view_minima(operand))
+            read_minima(job, operand, &at);
+    }
+}
+
+// The exact round needs integers everywhere, so it alone sets a user's values aside.
+static bool takes_stated_values(const trial *self, int operand) {
+    return self->pattern != PATTERN_INTEGERS || self->test_case->patterns_left_out == ~0U ||
+           (self->test_case->operands[operand].contents.kind &&
+            self->layout->plain[operand].type == ASSAY_I32) ||
+           (operand_is(self->test_case->op, operand, OPERAND_OUTPUT) &&
+            !operand_is(self->test_case->op, operand, OPERAND_UPDATED));
+}
+
+static const given_input *given_for(const trial *self, int operand) {
+    return takes_stated_values(self, operand) ? self->test_case->operands[operand].given : NULL;
+}
+
+static void copy_given(const trial *self, int index) {
+    const view *operand = &self->layout->plain[index];
+    const float *from = given_for(self, index)->values;
+    const case_operand *chosen = &self->test_case->operands[index];
+    if (chosen->layout != LAYOUT_TRANSPOSED && !chosen->rank) {
+        memcpy(self->values[index], from, (size_t)view_count(operand) * sizeof(float));
+        return;
+    }
+    int64_t length = operand->shape[operand->rank - 1];
+    for (int64_t row = 0; row < view_rows(operand); row++)
+        for (int64_t i = 0, start = view_row_offset(operand, row); i < length; i++)
+            self->values[index][row * length + i] =
+                from[start + i * operand->strides[operand->rank - 1]];
+}
+
+static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const trial *self = job->trial;
+    const view *operand = &self->layout->plain[job->operand];
+    const format *storage = format_of(operand->type);
+    uint64_t seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand);
+    for (int64_t index = begin; index < end; index++) {
+        line at = line_of(operand, index);
+        int64_t first = at.in_memory / storage->block_values;
+        for (int64_t block = first; block < first + at.length / storage->block_values; block++)
+            pattern_draw_block(self->pattern, operand->type, random_at(seed, (uint64_t)block),
+                               job->image + block * storage->block_bytes);
+    }
+}
+
+static void store_input(trial *self, int index) {
+    const view *plain = &self->layout->plain[index];
+    packing packed = self->layout->problem.views[index].packing;
+    input_job job = {self, index, packed ? self->unpacked : self->images[index]};
+    bool has_gaps = plain->span != view_count(plain);
+    if (has_gaps)
+        memset(job.image, POISON_NAN, (size_t)plain->bytes);
+
+    // A file's own blocks are kept: quantizing their values again need not give the same.
+    const given_input *given = given_for(self, index);
+    job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps &&
+                  !self->test_case->operands[index].holding;
+    if (job.encoded)
+        memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
+    bool stated = given || (takes_stated_values(self, index) &&
+                            self->test_case->operands[index].contents.kind);
+    if (!stated && pattern_draws_blocks(self->pattern, plain->type)) {
+        team_for(self->team, line_count(plain), draw_blocks, &job);
+        job.encoded = true;
+    }
+    if (!job.encoded && view_overlaps_itself(plain)) { // the last value stored in a place stands
+        store_lines(&job, 0, line_count(plain), 0);
+        job.encoded = true;
+    }
+    team_for(self->team, line_count(plain), store_lines, &job);
+    if (packed)
+        packing_fill(packed, plain, job.image, self->images[index]);
+}
+
+void trial_draw(trial *self, pattern pattern, uint64_t seed) {
+    const op *op = self->test_case->op;
+    self->pattern = pattern;
+    self->seed = seed;
+    FOR_EACH (i, op->operands) {
+        if (self->known_rows[i])
+            memset(self->known_rows[i], 0, (size_t)view_rows(&self->layout->plain[i]));
+        if (self->values[i])
+            team_for(self->team, line_count(&self->layout->plain[i]), draw_lines,
+                     &(input_job){self, i});
+    }
+    if (op->shape_inputs)
+        op->shape_inputs(&self->layout->problem, pattern, random_at(~seed, pattern), self->values);
+    FOR_EACH (i, op->operands) {
+        if (self->values[i] && takes_stated_values(self, i))
+            contents_fill(&self->test_case->operands[i].contents,
+                          self->test_case->operands[i].holding,
+                          random_at(random_at(seed, pattern), ~(uint64_t)i), self->values[i],
+                          view_count(&self->layout->plain[i]));
+        if (self->values[i] && given_for(self, i))
+            copy_given(self, i);
+        if (self->values[i])
+            store_input(self, i);
+    }
+}
