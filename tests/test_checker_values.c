@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "check/coverage.h"
 #include "check/judge.h"
 #include "formats/half.h"
 #include "ops/rows.h"
@@ -114,7 +115,7 @@ TEST(the_checksum_covers_rows_that_are_not_sampled) {
     checker checker;
     assay_error error;
     ASSERT_OK(checker_new(&checker, device, checks.runner.team, &test_case, 1, &error), &error);
-    assert_true(judge_samples_rows(&checker.layout.problem));
+    assert_true(coverage_is_sampled(&checker.layout.problem));
 
     usual_variant = variant_choose(device->backend->variants[ASSAY_OP_MATMUL],
                                    &checker.layout.problem, &device->capabilities, &(plan){0});

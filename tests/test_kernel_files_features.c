@@ -50,6 +50,38 @@ TEST(array_length_is_true_and_writes_past_it_are_seen) {
     assert_kind(results, 1, "out_of_bounds");
 }
 
+// What it writes too far is the very NaN that guards hold at first.
+TEST(a_write_past_a_scratch_tensor_is_seen) {
+    write_file(
+        "scratch.wgsl",
+        "//@ case extra=0,1\n//@ in x f32[9]\n//@ out y f32[9]\n//@ grid 9\n"
+        "//@ scratch kept u32[9] zeros\n//@ scratch next f32[3]\n//@ reference copy\n" BINDINGS
+        "@group(0) @binding(2) var<storage, read_write> kept: array<u32>;\n"
+        "@group(0) @binding(3) var<storage, read_write> next: array<f32>;\n" MAIN
+        "y[id.x] = x[id.x] * f32(arrayLength(&kept) == 9); kept[id.x + {{ extra }}] = 0xffffffff; "
+        "}\n");
+    json_t *results = results_of("check scratch.wgsl data=normal", 1);
+    assert_kind(results, 0, "pass");
+    assert_kind(results, 1, "out_of_bounds");
+    ASSERT_CONTAINS(string_field(results, "1.failure.message"),
+                    "4 bytes were written outside the values of kept; first byte 36");
+}
+
+// The file's results must also be ones that can be read back, though a setting is a boolean.
+TEST(too_much_workgroup_memory_is_refused) {
+    write_file(
+        "tile.wgsl",
+        "//@ case more=false,true\n//@ in x f32[9]\n//@ out y f32[9]\n//@ grid 9\n//@ reference "
+        "copy\n" BINDINGS
+        "const SIZE = 4096u + u32({{ 0 + more }});\nvar<workgroup> tile: array<f32, SIZE>;\n" MAIN
+        "tile[id.x] = x[id.x]; y[id.x] = tile[id.x]; }\n");
+    const char *table =
+        run_passing("assay check tile.wgsl data=normal --default-limits --json tile.json");
+    ASSERT_CONTAINS(table, "needs more workgroup memory than the device has");
+    ASSERT_CONTAINS(table, "1 passed, 0 failed, 1 skipped");
+    ASSERT_CONTAINS(run_passing("assay compare tile.json tile.json"), "more=true");
+}
+
 TEST(every_launch_finds_its_scratch_restored_and_has_all_its_entries) {
     text file = {0};
     text_add(&file,
@@ -156,6 +188,8 @@ int main(int argc, char **argv) {
         cmocka_unit_test(subgroup_ids_work_in_a_workgroup_of_several_dimensions),
         cmocka_unit_test(array_length_is_true_and_writes_past_it_are_seen),
         cmocka_unit_test(every_launch_finds_its_scratch_restored_and_has_all_its_entries),
+        cmocka_unit_test(a_write_past_a_scratch_tensor_is_seen),
+        cmocka_unit_test(too_much_workgroup_memory_is_refused),
         cmocka_unit_test(every_bit_of_an_integer_counts),
         cmocka_unit_test(an_output_may_be_quantized),
         cmocka_unit_test(a_q4_0_output_may_clip_but_not_be_coarser),

@@ -4,6 +4,7 @@
 #include "backends/webgpu/source.h"
 #include "check/case.h"
 #include "ops/rows.h"
+#include "runtime/wgsl.h"
 #include "support/testing.h"
 
 static capabilities generous_capabilities(void) {
@@ -58,7 +59,7 @@ static void assert_within_limits(const step *step, const capabilities *device, k
         ASSERT_OK(kernel_source(&call, &source, &error), &error);
         const char *code = source.text.data;
         REQUIRE(dispatch->threads <= WEBGPU_THREADS &&
-                    kernel_shared_bytes(code) <= device->shared_bytes &&
+                    wgsl_workgroup_bytes(code, "") <= device->shared_bytes &&
                     call.bindings.window_count <= device->storage_bindings,
                 "%s is past a limit", dispatch->source);
         REQUIRE((device->subgroups || !strstr(code, "subgroupShuffle")) &&
@@ -99,14 +100,36 @@ TEST(every_kernel_keeps_to_the_limits_and_features_of_its_device) {
 }
 
 TEST(workgroup_memory_is_counted_from_the_source) {
-    assert_int_equal(kernel_shared_bytes("// var<workgroup> not_this: u32;\n"
-                                         "var<workgroup> a: array<array<vec3f, 9>, 32>; // , 2\n"
-                                         "var<workgroup> vec4: atomic<u32>;\n"
-                                         "var<workgroup> c: array<vec2u, 10>;\n"),
-                     16 * 9 * 32 + 16 + 8 * 10);
+    static const struct {
+        const char *declarations;
+        int64_t bytes;
+    } sources[] = {
+        {"// var<workgroup> a: u32;\nvar<private> a: f32;", 0},
+        {"var<workgroup> a: array<array<vec3f, 9>, 32>; // , 2\n", 16 * 9 * 32},
+        {"var<workgroup> a: atomic<u32>; var<workgroup> unused: array<f32, 99>;", 16},
+        {"var < workgroup > a : array<vec2<f16>, 0x10u,>;", 64},
+        {"var<workgroup> a: array<mat2x3f, 4>;", 128},
+        {"var<workgroup> a: array<f32, max(N, 2) * (M + 1i)>; const N: u32 = u32(M) * 2u; override "
+         "M = 3;",
+         96},
+        {"alias Row = array<Cell, 3>; struct Cell { p: f32, q: vec3u, } var<workgroup> a: "
+         "array<Row, 2>;",
+         192},
+        {"var<workgroup> b: vec4h; var<workgroup> c: vec4f; fn a() { a(); b = b.c; }", 16},
+        {"const N = 4096 >> 8; var<workgroup> a: array<f32, N>;", 0},
+        {"const N = N + N; alias T = array<T, 2>; var<workgroup> a: array<T, N>;", 0},
+        {"var<workgroup> a: array<array<f32, 4000000000000>, 4000000000000>;", SIZE_LIMIT},
+        {"var<workgroup> a: array<f32, (", 0},
+    };
+    for (int i = 0; i < COUNT_OF(sources); i++) {
+        char code[512] = "@compute @workgroup_size(1) fn main() { _ = a; }\nfn other() {}\n";
+        string_append(code, sizeof code, "%s", sources[i].declarations);
+        int64_t bytes = wgsl_workgroup_bytes(code, "");
+        REQUIRE(bytes == sources[i].bytes, "%lld bytes in %s", (long long)bytes, code);
+        assert_int_equal(wgsl_workgroup_bytes(code, "other"), 0);
+    }
 }
 
-// The bindings of an add of 4 KiB operands at these offsets of two buffers: a and out share one.
 static binding_set bind_add(int64_t a_offset, int64_t out_offset, int64_t guard_bytes) {
     static assay_buffer buffers[2];
     step step = step_for(&op_add, "rows=1 dim=1024");

@@ -18,6 +18,7 @@ typedef struct custom_argument {
     custom_home home;
     int operand;
     int64_t offset, bytes; // in the operand, the plan's scratch or the launch's `values`
+    int64_t guard_bytes;   // after it in the scratch; an operand's buffer has its own
 
     // WGSL: the declaration that it is bound to.
     int group, binding;

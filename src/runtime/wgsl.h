@@ -3,6 +3,9 @@
 
 #include "base/expression.h"
 
+// Past one character, or past all the white space that begins there. Never past the end.
+const char *wgsl_step(const char *next);
+
 // Moves past the next `word` that is not part of a longer one.
 bool wgsl_seek(expression_reader *reader, const char *word);
 
@@ -14,3 +17,7 @@ const char *wgsl_closing(const char *inside);
 
 // Where the members of the struct of this name begin; NULL if there is none.
 const char *wgsl_struct_members(const char *code, const char *name);
+
+// wgsl_memory.c: the workgroup memory that an entry uses, or the first one if `entry` is empty.
+// Here the comments may still be in the source.
+int64_t wgsl_workgroup_bytes(const char *source, const char *entry);

@@ -218,18 +218,3 @@ assay_status kernel_source(const kernel_call *self, expansion *out, assay_error 
     text_free(&arguments);
     return status;
 }
-
-int64_t kernel_shared_bytes(const char *source) {
-    int64_t total = 0;
-    while ((source = strstr(source, "\nvar<workgroup>"))) {
-        int64_t bytes = 4;
-        for (source += strcspn(source, ":"); *source && *source != ';'; source++) {
-            if (strncmp(source, "vec", 3) == 0)
-                bytes *= source[3] == '2' ? 2 : 4;
-            else if (*source == ',')
-                bytes *= strtoll(source + 1, NULL, 10);
-        }
-        total += round_up(bytes, 16);
-    }
-    return total;
-}

@@ -22,10 +22,6 @@ uint64_t kernel_key(const kernel_call *self);
 
 assay_status kernel_source(const kernel_call *self, expansion *out, assay_error *error);
 
-// The workgroup memory that a source declares, which wgpu-native neither reports nor checks. Its
-// types must be 32-bit scalars, vectors of those, or arrays whose lengths are plain numbers.
-int64_t kernel_shared_bytes(const char *source);
-
 enum { ARGUMENTS_BYTES = 1536 }; // a multiple of the alignment of uniforms
 
 // Fills the kernel's `args`.

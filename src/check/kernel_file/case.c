@@ -76,6 +76,15 @@ static void declare_arithmetic(kernel_case *self) {
             declared->block_roundoff = 0.501 / 127;
 }
 
+static void list_scratch(kernel_case *self) {
+    self->test_case.scratch = self->scratch;
+    for (const kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count;
+         next++)
+        if (next->role == ROLE_SCRATCH)
+            self->scratch[self->test_case.scratch_count++] = (scratch_tensor){
+                next->name, next->scratch_offset, format_bytes(next->type, next->count)};
+}
+
 // A case that is skipped never reads its reference, but still shows what that is.
 static const char *reference_name(const kernel_file *file) {
     expression_reader reader = {kernel_file_find(file, "reference")->rest};
@@ -117,6 +126,7 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
         return ASSAY_OK;
     TRY(explain_unknown_units(expand_source(self, error), error));
     declare_arithmetic(self);
+    list_scratch(self);
     return plan_launches(self, error);
 }
 

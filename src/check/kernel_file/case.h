@@ -55,6 +55,7 @@ typedef struct kernel_case {
 
     int tensor_count;
     kernel_tensor tensors[KERNEL_MAX_TENSORS];
+    scratch_tensor scratch[KERNEL_MAX_TENSORS];
     outside_reference outside;
 
     int launch_count;

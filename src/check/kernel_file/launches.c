@@ -5,6 +5,8 @@
 
 #include "base/sizes.h"
 #include "check/kernel_file/lines.h"
+#include "check/trial.h"
+#include "runtime/wgsl.h"
 
 static custom_launch *current(kernel_case *self) {
     return &self->launches[self->launch_count - 1];
@@ -32,11 +34,13 @@ static assay_status add_tensor(const kernel_case *self, custom_launch *launch,
     custom_argument whole = {.home = is_scratch ? CUSTOM_SCRATCH : CUSTOM_OPERAND,
                              .operand = is_scratch ? 0 : tensor->operand,
                              .offset = tensor->scratch_offset,
-                             .bytes = format_bytes(tensor->type, tensor->count)};
+                             .bytes = format_bytes(tensor->type, tensor->count),
+                             .guard_bytes = is_scratch ? GUARD_BYTES : 0};
     if (self->file->is_cuda || !format_of(tensor->type)->scale_bytes)
         return add_argument(launch, tensor->name, whole, error);
     custom_argument scales = whole;
     whole.bytes = format_scales_offset(tensor->type, tensor->count);
+    whole.guard_bytes = 0;
     scales.offset += whole.bytes;
     scales.bytes -= whole.bytes;
     TRY(add_argument(launch, tensor->name, whole, error));
@@ -238,6 +242,9 @@ static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_
     for (int i = 0; i < launch->argument_count && !is_cuda; i++)
         if (launch->arguments[i].bytes > device->binding_bytes)
             self->variant.refusal = "has a tensor above the device's largest binding";
+    if (!is_cuda &&
+        wgsl_workgroup_bytes(text_string(&self->source.text), launch->entry) > device->shared_bytes)
+        self->variant.refusal = "needs more workgroup memory than the device has";
     return ASSAY_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/sizes.h"
 #include "check/kernel_file/lines.h"
+#include "check/trial.h"
 
 #define TENSOR_MAX_VALUES ((int64_t)1 << 32)
 
@@ -106,9 +107,9 @@ static assay_status read_tensor(kernel_case *self, tensor_role role, expression_
     TRY(read_type(reader, next, error));
     TRY(read_shape(reader, next, error));
     if (role == ROLE_SCRATCH) {
-        next->scratch_offset = self->plan.scratch_bytes;
-        self->plan.scratch_bytes +=
-            round_up(format_bytes(next->type, next->count), SCRATCH_ALIGNMENT);
+        next->scratch_offset = self->plan.scratch_bytes + GUARD_BYTES;
+        int64_t bytes = round_up(format_bytes(next->type, next->count), SCRATCH_ALIGNMENT);
+        self->plan.scratch_bytes = next->scratch_offset + bytes + GUARD_BYTES;
     }
     if (at_end(reader))
         return ASSAY_OK;

@@ -66,6 +66,8 @@ assay_status webgpu_find_custom(assay_device *device, const custom_launch *launc
     for (*result = gpu->pipelines; *result; *result = (*result)->next)
         if ((*result)->key == launch->key)
             return ASSAY_OK;
+    int shared_bytes;
+    TRY(webgpu_measure_shared(device, launch->source, launch->entry, &shared_bytes, error));
     double start_us = clock_us();
     WGPUShaderModule module;
     TRY(webgpu_compile(gpu, launch->source, &module, error));
@@ -73,6 +75,7 @@ assay_status webgpu_find_custom(assay_device *device, const custom_launch *launc
     assay_status status = create(gpu, launch, module, error);
     gpu->wgpu->ShaderModuleRelease(module);
     TRY(status);
+    gpu->pipelines->shared_bytes = shared_bytes;
     device_account(device,
                    (assay_device_profile){.kernels = 1,
                                           .source_bytes = (int64_t)launch->source->text.length,
@@ -88,14 +91,13 @@ static WGPUBindGroupEntry locate(const program *program, const step *step,
     WGPUBindGroupEntry entry = {.binding = (uint32_t)argument->binding,
                                 .offset = (uint64_t)argument->offset,
                                 .size = (uint64_t)round_up(argument->bytes, 4)};
+    int64_t guard_bytes = argument->guard_bytes;
     if (argument->home == CUSTOM_OPERAND) {
         const view *operand = &step->problem.views[argument->operand];
-        int64_t room = program->device->capabilities.binding_bytes - (int64_t)entry.size;
         entry.buffer = operand->buffer->handle;
         entry.offset += (uint64_t)operand->offset;
         bool is_the_end = argument->offset + argument->bytes == operand->bytes;
-        if (argument->writable && is_the_end && launch->binds_guards)
-            entry.size += (uint64_t)clamp_i64(room, 0, operand->buffer->guard_bytes);
+        guard_bytes = is_the_end ? operand->buffer->guard_bytes : 0;
     } else if (argument->home == CUSTOM_SCRATCH) {
         entry.buffer = program->scratch->handle;
         entry.offset += (uint64_t)step->scratch_offset;
@@ -103,6 +105,9 @@ static WGPUBindGroupEntry locate(const program *program, const step *step,
         entry.buffer = values.buffer;
         entry.offset = values.offset;
     }
+    int64_t room = program->device->capabilities.binding_bytes - (int64_t)entry.size;
+    if (argument->writable && launch->binds_guards)
+        entry.size += (uint64_t)clamp_i64(room, 0, guard_bytes);
     return entry;
 }
 

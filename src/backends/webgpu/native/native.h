@@ -88,6 +88,10 @@ assay_status webgpu_find_pipeline(assay_device *device, const kernel_call *call,
 // The error names the line of the template that the compiler's first complaint came from.
 assay_status webgpu_compile(webgpu_device *self, const expansion *source, WGPUShaderModule *result,
                             assay_error *error);
+
+// Gives the bytes of workgroup memory that an entry uses, or fails if the device has fewer.
+assay_status webgpu_measure_shared(const assay_device *device, const expansion *source,
+                                   const char *entry, int *result, assay_error *error);
 void webgpu_release_pipelines(webgpu_device *self);
 
 // custom.c: the same for a user's kernel. `values` says where the launch's values will be.

@@ -4,6 +4,7 @@
 
 #include "backends/webgpu/native/native.h"
 #include "base/clock.h"
+#include "runtime/wgsl.h"
 
 #define MODULE_LABEL "wgsl" // which the compiler's messages use as the name of the file
 
@@ -67,17 +68,25 @@ static assay_status create(webgpu_device *self, WGPUShaderModule module, const b
     return status;
 }
 
+assay_status webgpu_measure_shared(const assay_device *device, const expansion *source,
+                                   const char *entry, int *result, assay_error *error) {
+    int64_t bytes = wgsl_workgroup_bytes(text_string(&source->text), entry);
+    if (bytes > device->capabilities.shared_bytes)
+        return FAIL(error, ASSAY_ERROR_COMPILE,
+                    "it declares %s of workgroup memory, and may have %s",
+                    bytes_in_words((double)bytes).string,
+                    bytes_in_words(device->capabilities.shared_bytes).string);
+    *result = (int)bytes;
+    return ASSAY_OK;
+}
+
 static assay_status build(assay_device *device, const kernel_call *call, uint64_t key,
                           expansion *source, assay_error *error) {
     webgpu_device *gpu = device->state;
     double start_us = clock_us();
     TRY(kernel_source(call, source, error));
-    int64_t shared_bytes = kernel_shared_bytes(source->text.data);
-    if (shared_bytes > device->capabilities.shared_bytes)
-        return FAIL(error, ASSAY_ERROR_COMPILE,
-                    "it declares %s of workgroup memory, and may have %s",
-                    bytes_in_words((double)shared_bytes).string,
-                    bytes_in_words(device->capabilities.shared_bytes).string);
+    int shared_bytes;
+    TRY(webgpu_measure_shared(device, source, "", &shared_bytes, error));
     double assembled_us = clock_us();
     WGPUShaderModule module;
     TRY(webgpu_compile(gpu, source, &module, error));
@@ -85,7 +94,7 @@ static assay_status build(assay_device *device, const kernel_call *call, uint64_
     assay_status status = create(gpu, module, &call->bindings, key, error);
     gpu->wgpu->ShaderModuleRelease(module);
     TRY(status);
-    gpu->pipelines->shared_bytes = (int)shared_bytes;
+    gpu->pipelines->shared_bytes = shared_bytes;
     device_account(device, (assay_device_profile){.kernels = 1,
                                                   .source_bytes = (int64_t)source->text.length,
                                                   .assemble_us = assembled_us - start_us,
