@@ -1,17 +1,21 @@
-// A cache folder that is damaged, read-only or shared, and a disk that fills up. test_quantize.c
-// has the same for a GGUF file.
+// A cache folder that is damaged, read-only or shared, a disk that fills up, and a process that is
+// killed as it writes. test_quantize.c has the full disk for a GGUF file.
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "bench/record_writer.h"
+#include "model/export/export.h"
 #include "runtime/cache.h"
 #include "support/command.h"
+#include "support/tiny_models.h"
 
 #define CODE "compiled code"
 #define FILE_OF_KEY_1 "0000000000000001.kernel"
@@ -111,6 +115,18 @@ TEST(a_full_disk_keeps_the_old_records_and_cache) {
     assert_string_equal(run_passing("ls full"), FILE_OF_KEY_1 "\nrecords.txt\n");
 }
 
+// After a process was killed. Without unnamed files, its temporary one cannot be helped.
+static void assert_nothing_left(const char *listing, const char *expected) {
+#ifdef O_TMPFILE
+    int unnamed = open(".", O_TMPFILE | O_WRONLY, 0600);
+    if (unnamed >= 0 && close(unnamed) == 0) {
+        assert_string_equal(run_passing(listing), expected);
+        return;
+    }
+#endif
+    print_message("`%s` may show more than %s", listing, expected);
+}
+
 // The limit would hold for the command's own output too, so that goes through a pipe.
 #define LIMITED_CHECK(before)                                                                      \
     "(" before "ulimit -c 0; ulimit -f 0;"                                                         \
@@ -129,6 +145,66 @@ TEST(a_full_disk_or_a_signal_keeps_the_old_results) {
     string_append(killed.string, sizeof killed.string, "status %d\n", 128 + SIGXFSZ);
     ASSERT_CONTAINS(run_passing(LIMITED_CHECK("")), killed.string);
     assert_string_equal(run_passing("cat results/old.json"), "old\n");
+    assert_nothing_left("ls results", "old.json\n");
+}
+
+// ---- Signals ----
+
+// Runs `work` in a child process, which the signal `number` must end.
+static void assert_killed(void (*work)(int number), int number) {
+    pid_t child = fork();
+    if (child == 0) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        signal(number, SIG_DFL);
+        work(number);
+        _exit(0);
+    }
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+                WTERMSIG(status) == number,
+            "signal %d did not end it", number);
+}
+
+static void change_records_in_part(int number) {
+    (void)number;
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, 4});
+    records_change(&(records){.path = "killed/records.txt"}, &(tuning_record){"key", "new"}, 1,
+                   NULL);
+}
+
+TEST(a_signal_keeps_the_old_records) {
+    records found = {.path = "killed/records.txt"};
+    assay_error error;
+    ASSERT_OK(records_change(&found, &(tuning_record){"key", "old"}, 1, &error), &error);
+    assert_killed(change_records_in_part, SIGXFSZ);
+    ASSERT_OK(records_change(&found, &(tuning_record){"other", "new"}, 1, &error), &error);
+    assert_string_equal(records_find(&found, "key"), "old");
+    records_free(&found);
+    assert_nothing_left("ls killed", "records.txt\n");
+}
+
+static assay_status raise_halfway(const export_progress *progress, void *number,
+                                  assay_error *error) {
+    (void)error;
+    if (progress->written_bytes > progress->file_bytes / 2)
+        raise(*(int *)number);
+    return ASSAY_OK;
+}
+
+static void export_in_part(int number) {
+    export_model(getenv("MODEL"), "models/old.gguf", ASSAY_Q8_0, raise_halfway, &number, NULL);
+}
+
+TEST(a_signal_keeps_the_old_model) {
+    run_passing("mkdir models && echo GGUF >models/old.gguf");
+    assert_killed(export_in_part, SIGINT);
+    assert_killed(export_in_part, SIGKILL);
+    assert_string_equal(run_passing("cat models/old.gguf"), "GGUF\n");
+    assert_nothing_left("ls models", "old.gguf\n");
+}
+
+static int setup(void **state) {
+    return setenv("MODEL", tiny_model("qwen3", (tiny_style){0}).string, 1) || command_setup(state);
 }
 
 int main(void) {
@@ -138,6 +214,8 @@ int main(void) {
         cmocka_unit_test(writers_who_share_a_cache_never_see_half_an_entry),
         cmocka_unit_test(a_full_disk_keeps_the_old_records_and_cache),
         cmocka_unit_test(a_full_disk_or_a_signal_keeps_the_old_results),
+        cmocka_unit_test(a_signal_keeps_the_old_records),
+        cmocka_unit_test(a_signal_keeps_the_old_model),
     };
-    return cmocka_run_group_tests(tests, command_setup, command_teardown);
+    return cmocka_run_group_tests(tests, setup, command_teardown);
 }

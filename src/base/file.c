@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +13,11 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 static assay_status fail_on(const char *action, const char *path, assay_error *error) {
-    return FAIL(error, ASSAY_ERROR_FILE, "cannot %s %s: %s", action, path, strerror(errno));
+    return FAIL(error, errno == ENOMEM ? ASSAY_ERROR_MEMORY : ASSAY_ERROR_FILE, "cannot %s %s: %s",
+                action, path, strerror(errno));
 }
 
 assay_status file_map(const char *path, mapped_file *file, assay_error *error) {
@@ -48,6 +51,39 @@ static bool is_stream(const char *path) {
     return stat(path, &facts) == 0 && !S_ISREG(facts.st_mode) && !S_ISDIR(facts.st_mode);
 }
 
+static words descriptor_path(int descriptor) {
+    words path = {""};
+    snprintf(path.string, sizeof path.string, "/proc/self/fd/%d", descriptor);
+    return path;
+}
+
+// Where the system can, swaps the new, empty file for one that has no name. Then nothing is left
+// behind, however the process ends.
+static void drop_name(file_writer *self, mode_t mode) {
+#ifdef O_TMPFILE
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", self->target);
+    int unnamed = open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (unnamed < 0)
+        return;
+    self->is_unnamed =
+        access(descriptor_path(unnamed).string, F_OK) == 0 && unlink(self->temporary) == 0;
+    close(self->is_unnamed ? self->descriptor : unnamed);
+    if (self->is_unnamed)
+        self->descriptor = unnamed;
+#else
+    (void)self, (void)mode;
+#endif
+}
+
+// A link cannot replace a file, so even an unnamed one has its temporary name for a moment.
+static bool put_in_place(const file_writer *self) {
+    return fsync(self->descriptor) == 0 &&
+           (!self->is_unnamed || linkat(AT_FDCWD, descriptor_path(self->descriptor).string,
+                                        AT_FDCWD, self->temporary, AT_SYMLINK_FOLLOW) == 0) &&
+           rename(self->temporary, self->target) == 0;
+}
+
 assay_status file_writer_open(const char *path, file_writer *self, assay_error *error) {
     *self = (file_writer){path};
     struct stat old;
@@ -60,8 +96,10 @@ assay_status file_writer_open(const char *path, file_writer *self, assay_error *
         uint64_t unique = random_at((uint64_t)getpid() ^ (uintptr_t)self, (uint64_t)clock_us());
         snprintf(self->temporary, sizeof self->temporary, "%s.%08" PRIx32 ".tmp", self->target,
                  (uint32_t)unique);
-        self->descriptor = open(self->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                exists ? old.st_mode & 0777 : 0666);
+        mode_t mode = exists ? old.st_mode & 0777 : 0666;
+        self->descriptor = open(self->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (self->descriptor >= 0) // which has shown that the name can be had
+            drop_name(self, mode);
     }
     return self->descriptor < 0 ? fail_on("write", path, error) : ASSAY_OK;
 }
@@ -79,8 +117,7 @@ assay_status file_writer_add(file_writer *self, const void *data, size_t bytes,
 }
 
 assay_status file_writer_close(file_writer *self, assay_status status, assay_error *error) {
-    if (status == ASSAY_OK && *self->temporary &&
-        (fsync(self->descriptor) != 0 || rename(self->temporary, self->target) != 0))
+    if (status == ASSAY_OK && *self->temporary && !put_in_place(self))
         status = fail_on("write", self->path, error);
     close(self->descriptor);
     if (status != ASSAY_OK && *self->temporary)

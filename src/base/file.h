@@ -24,6 +24,7 @@ typedef struct file_writer {
     char target[PATH_MAX];
     char temporary[PATH_MAX + 32]; // empty if the target is written directly
     int descriptor;
+    bool is_unnamed; // it gets the temporary name only once it is whole
 } file_writer;
 
 assay_status file_writer_open(const char *path, file_writer *self, assay_error *error);
