@@ -1,5 +1,8 @@
 // Offsets and strides that do not fit in 32 bits. Each operand in turn is moved far into one huge
 // buffer, of which little is touched, and every variant must give the bits that it gave before.
+//
+// On a GPU the time goes to compiling, and to waiting for small copies. So there only a few types
+// have every operand moved, and ASSAY_TEST_SHARD=2 ASSAY_TEST_SHARDS=8 gives a process one part.
 #include <math.h>
 #include <string.h>
 #ifdef __linux__
@@ -72,8 +75,11 @@ typedef struct trial {
     const op *op;
     int64_t axes[OP_MAX_AXES]; // the shape's, with room for a block of the varied operand
     assay_tensor near[OP_MAX_OPERANDS];
-    int moved, outer; // the operand that goes far away, and its outermost axis
+    int moved, outer;           // the operand that goes far away, and its outermost axis
+    bool accepts[MAX_VARIANTS]; // the call with every operand near
     int comparisons[OP_END][MAX_VARIANTS];
+    uint64_t parts;
+    int64_t shard, shards;
 } trial;
 
 // ---- Moving a tensor ----
@@ -132,16 +138,19 @@ static void transfer(const trial *self, assay_tensor far, direction direction) {
     assay_tensor near = self->near[self->moved];
     size_t slices = far.offset ? 1 : (size_t)far.shape[self->outer];
     size_t bytes = assay_buffer_bytes(near.buffer) / slices;
+    char data[MAX_VALUES * sizeof(float)];
+    assay_error error;
+    if (direction == TO_FAR)
+        ASSERT_OK(assay_buffer_read(near.buffer, 0, data, slices * bytes, &error), &error);
     for (size_t i = 0; i < slices; i++) {
-        assay_buffer *buffers[] = {near.buffer, far.buffer};
-        size_t offsets[] = {i * bytes,
-                            far.offset + i * bytes_of(far.type, far.strides[self->outer])};
-        int from = direction == TO_NEAR, to = !from;
-        float data[MAX_VALUES];
-        assay_error error;
-        ASSERT_OK(assay_buffer_read(buffers[from], offsets[from], data, bytes, &error), &error);
-        ASSERT_OK(assay_buffer_write(buffers[to], offsets[to], data, bytes, &error), &error);
+        size_t offset = far.offset + i * bytes_of(far.type, far.strides[self->outer]);
+        ASSERT_OK(direction == TO_FAR
+                      ? assay_buffer_write(far.buffer, offset, data + i * bytes, bytes, &error)
+                      : assay_buffer_read(far.buffer, offset, data + i * bytes, bytes, &error),
+                  &error);
     }
+    if (direction == TO_NEAR)
+        ASSERT_OK(assay_buffer_write(near.buffer, 0, data, slices * bytes, &error), &error);
 }
 
 // ---- Comparing ----
@@ -208,17 +217,19 @@ static void assert_same(const trial *self, const variant *variant, assay_tensor 
                 (int)i, (double)results[i], (double)expected[i]);
 }
 
+static float near_results[MAX_VARIANTS][OP_MAX_OPERANDS][MAX_VALUES];
+
 static void compare_variants(trial *self, assay_tensor far) {
     const variant *variants = backend_variants(self->bed->device->backend, self->op);
     transfer(self, far, TO_FAR);
     FOR_EACH (i, variants) {
-        static float expected[OP_MAX_OPERANDS][MAX_VALUES], results[OP_MAX_OPERANDS][MAX_VALUES];
-        if (!compute(self, &variants[i], self->near[self->moved], expected) ||
-            !compute(self, &variants[i], far, results))
+        static float results[OP_MAX_OPERANDS][MAX_VALUES];
+        if (!self->accepts[i] || !compute(self, &variants[i], far, results))
             continue;
         FOR_EACH (output, self->op->operands)
             if (is_output(self, output))
-                assert_same(self, &variants[i], far, output, results[output], expected[output]);
+                assert_same(self, &variants[i], far, output, results[output],
+                            near_results[i][output]);
         self->comparisons[self->shape->kind][i]++;
     }
 }
@@ -267,6 +278,9 @@ static void move_operand(trial *self, assay_type type, layout layout) {
             self->near[i] = testbed_pack(self->bed, self->near[i]);
     }
     const assay_tensor *near = &self->near[self->moved];
+    const variant *variants = backend_variants(self->bed->device->backend, self->op);
+    FOR_EACH (i, variants)
+        self->accepts[i] = compute(self, &variants[i], *near, near_results[i]);
     for (int i = 0; i < COUNT_OF(distances); i++) {
         if (self->outer == 0)
             compare_variants(self, far_tensor(self, distances[i], false));
@@ -277,8 +291,15 @@ static void move_operand(trial *self, assay_type type, layout layout) {
 }
 
 static void move_each_operand(trial *self, assay_type type, layout layout) {
+    if (random_at(HASH_START, self->parts++) % (uint64_t)self->shards != (uint64_t)self->shard - 1)
+        return;
+    bool moves_all =
+        self->bed->is_cpu || type == ASSAY_F16 || (type == ASSAY_Q4_0 && layout == PACKED);
+    if (self->shards > 1)
+        print_message("%s, %s, layout %d\n", self->op->name, assay_type_name(type), layout);
     FOR_EACH (i, self->op->operands) {
-        if (is_left_out(self, i))
+        // The operand that is moved takes each layout anyway.
+        if (is_left_out(self, i) || !(moves_all || (is_varied(self, i) && layout != TRANSPOSED)))
             continue;
         self->moved = i;
         for (self->outer = 0; self->outer < self->op->operands[i].rank; self->outer++)
@@ -307,11 +328,14 @@ DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
         print_message("%s\n", bed->error.message);
         skip();
     }
+    self.shard = environment_number("ASSAY_TEST_SHARD", 1);
+    self.shards = environment_number("ASSAY_TEST_SHARDS", 1);
+    REQUIRE(self.shard >= 1 && self.shard <= self.shards, "there is no such shard");
     for (int i = 0; i < COUNT_OF(shapes); i++)
         try_shape(&self, &shapes[i]);
     assay_buffer_free(self.huge);
 
-    for (int kind = OP_FIRST; kind < OP_END; kind++) {
+    for (int kind = OP_FIRST; kind < OP_END && self.shards == 1; kind++) {
         const variant *variants = backend_variants(bed->device->backend, op_of(kind));
         FOR_EACH (i, variants) {
             if (!self.comparisons[kind][i])
