@@ -1,6 +1,8 @@
-// Threads that each have their own batch, on one device and on two.
+// Threads that each have their own batch, on two handles of one device and on two devices.
 #include <pthread.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "support/devices.h"
 
 enum { THREADS = 4, SUBMITS = 20, DIM = 256 };
@@ -45,9 +47,9 @@ static assay_tensor ones_on(testbed *bed, assay_device *device) {
     return ASSAY_TENSOR(buffer, ASSAY_F32, 1, DIM);
 }
 
-DEVICE_TEST(threads_on_two_devices_keep_their_own_counts) {
+static void count_beside(testbed *bed, const char *other_id) {
     assay_device *devices[] = {bed->device,
-                               assay_device_open(ASSAY_DEVICE(.id = bed->id), &bed->error)};
+                               assay_device_open(ASSAY_DEVICE(.id = other_id), &bed->error)};
     REQUIRE(devices[1], "%s", bed->error.message);
     assay_tensor ones[] = {ones_on(bed, devices[0]), ones_on(bed, devices[1])};
 
@@ -70,8 +72,31 @@ DEVICE_TEST(threads_on_two_devices_keep_their_own_counts) {
                  "another device");
 }
 
+DEVICE_TEST(threads_on_two_handles_keep_their_own_counts) {
+    count_beside(bed, bed->id);
+}
+
+static void note_if_later(const assay_device_info *info, void *user) {
+    words *ids = user; // the device, and the next one after it that can be used
+    if (!*ids[0].string && !*ids[1].string && !*info->unavailable)
+        string_append(ids[1].string, sizeof ids[1].string, "%s", info->id);
+    if (strcmp(info->id, ids[0].string) == 0)
+        *ids[0].string = 0;
+}
+
+DEVICE_TEST(threads_on_two_devices_keep_their_own_counts) {
+    words ids[2] = {0};
+    string_append(ids[0].string, sizeof ids[0].string, "%s", bed->id);
+    assay_device_list(note_if_later, ids);
+    if (!*ids[1].string)
+        skip();
+    print_message("Beside %s\n", ids[1].string);
+    count_beside(bed, ids[1].string);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_on_two_handles_keep_their_own_counts),
         cmocka_unit_test(threads_on_two_devices_keep_their_own_counts),
     };
     return run_on_every_device(tests, COUNT_OF(tests));

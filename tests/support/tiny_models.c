@@ -9,7 +9,7 @@
 #include "base/hash.h"
 #include "model/roles.h"
 
-enum { MOST_VALUES = 512 * 64, GGUF_ALIGNMENT = 32 };
+enum { GGUF_ALIGNMENT = 32 };
 
 static void *home;
 
@@ -23,7 +23,7 @@ typedef struct tiny_tensor {
     words name;
     role_shape shape;
     size_t count;
-    float values[MOST_VALUES];
+    float *values; // which the next tensor uses again
 } tiny_tensor;
 
 // As safetensors have them, or as llama.cpp's converter turns them into GGUF.
@@ -56,6 +56,9 @@ static bool make_tensor(const model_config *config, int index, const tiny_style 
         style->gguf ? role_gguf_name(role, layer) : role_safetensors_name(config, role, layer);
     self->shape = role_shape_of(config, role);
     self->count = (size_t)(max_i64(self->shape.rows, 1) * self->shape.columns);
+    free(self->values);
+    self->values = malloc(self->count * sizeof(float));
+    REQUIRE(self->values, "out of host memory");
     make_values(config, role, layer, style->gguf, self);
     if (!style->tensor || strcmp(style->tensor, self->name.string) != 0)
         return true;
@@ -96,10 +99,11 @@ static void put_string(FILE *file, const char *string) {
 }
 
 static void put_values(FILE *file, const tiny_tensor *tensor, assay_type type) {
-    static float converted[MOST_VALUES];
+    void *converted = malloc(assay_type_bytes(type, tensor->count));
     assert_int_equal(assay_quantize(type, tensor->values, tensor->count, converted, NULL),
                      ASSAY_OK);
     fwrite(converted, 1, assay_type_bytes(type, tensor->count), file);
+    free(converted);
 }
 
 static void write_shard(const char *folder, const model_config *config, const tiny_style *style,

@@ -6,8 +6,14 @@
 
 enum { WORD = 4, ADDRESS_ALIGNMENT = 256 };
 
-assay_status webgpu_new_buffer(webgpu_device *self, WGPUBufferUsage usage, int64_t bytes,
-                               WGPUBuffer *result, assay_error *error) {
+// Sends the writes that the queue holds, and waits for all its work.
+static assay_status flush(webgpu_device *self, assay_error *error) {
+    return webgpu_send(self, self->wgpu->DeviceCreateCommandEncoder(self->handle, NULL), NULL,
+                       error);
+}
+
+static assay_status create_buffer(webgpu_device *self, WGPUBufferUsage usage, int64_t bytes,
+                                  WGPUBuffer *result, assay_error *error) {
     // Whole vectors, so that a kernel can read the one that holds the last byte.
     WGPUBufferDescriptor descriptor = {.usage = usage, .size = (uint64_t)round_up(bytes, 16)};
     *result = self->wgpu->DeviceCreateBuffer(self->handle, &descriptor);
@@ -15,10 +21,22 @@ assay_status webgpu_new_buffer(webgpu_device *self, WGPUBufferUsage usage, int64
     if (status != ASSAY_OK) {
         self->wgpu->BufferRelease(*result);
         *result = NULL;
-        // wgpu-native calls most failures to allocate errors of validation.
-        status = self->is_lost ? status : ASSAY_ERROR_MEMORY;
     }
-    return error_context(error, status, "cannot allocate %s", bytes_in_words((double)bytes).string);
+    return status;
+}
+
+// A buffer that was freed keeps its memory until the work that uses it has been sent and done.
+assay_status webgpu_new_buffer(webgpu_device *self, WGPUBufferUsage usage, int64_t bytes,
+                               WGPUBuffer *result, assay_error *error) {
+    assay_error cause;
+    assay_status status = create_buffer(self, usage, bytes, result, &cause);
+    if (status != ASSAY_OK && !self->is_lost && flush(self, &cause) == ASSAY_OK)
+        status = create_buffer(self, usage, bytes, result, &cause);
+    if (status == ASSAY_OK)
+        return ASSAY_OK;
+    // wgpu-native calls most failures to allocate errors of validation.
+    return FAIL(error, self->is_lost ? cause.status : ASSAY_ERROR_MEMORY, "cannot allocate %s: %s",
+                bytes_in_words((double)bytes).string, cause.message);
 }
 
 assay_status webgpu_allocate(assay_buffer *buffer, assay_error *error) {
@@ -104,8 +122,7 @@ static assay_status store(webgpu_device *self, WGPUBuffer buffer, size_t offset,
         }
         self->unsent_bytes += (int64_t)piece + KIB;
         if (self->unsent_bytes > STAGING_BYTES)
-            TRY(webgpu_send(self, self->wgpu->DeviceCreateCommandEncoder(self->handle, NULL), NULL,
-                            error));
+            TRY(flush(self, error));
         offset += piece, data += piece, bytes -= piece;
     }
     return webgpu_take_error(self, error);
