@@ -174,8 +174,17 @@ TEST(bad_arguments_are_refused) {
     assay_tokens_free(&tokens);
 }
 
+TEST(a_decoder_that_could_not_be_made_gives_no_text) {
+    assay_decoder *decoder = assay_decoder_new(NULL, false);
+    size_t bytes = 1;
+    assert_string_equal(assay_decoder_add(decoder, 0, &bytes), "");
+    assert_int_equal(bytes, 0);
+    assert_string_equal(assay_decoder_finish(decoder, NULL), "");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_decoder_that_could_not_be_made_gives_no_text),
         cmocka_unit_test(the_earliest_merge_goes_first_and_then_the_leftmost),
         cmocka_unit_test(characters_without_a_token_fall_back),
         cmocka_unit_test(only_trusted_text_has_control_tokens),

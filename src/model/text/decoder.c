@@ -75,7 +75,16 @@ static const char *take_text(assay_decoder *self, bool is_last, size_t *bytes) {
     return self->output;
 }
 
+// For the NULL that assay_decoder_new may return.
+static const char *no_text(size_t *bytes) {
+    if (bytes)
+        *bytes = 0;
+    return "";
+}
+
 const char *assay_decoder_add(assay_decoder *decoder, int32_t token, size_t *bytes) {
+    if (!decoder)
+        return no_text(bytes);
     const vocabulary *tokens = &decoder->tokenizer->model.vocabulary;
     if (token >= 0 && token < tokens->count)
         add_token(decoder, tokens->tokens[token].kind, vocabulary_spelling(tokens, token));
@@ -83,6 +92,8 @@ const char *assay_decoder_add(assay_decoder *decoder, int32_t token, size_t *byt
 }
 
 const char *assay_decoder_finish(assay_decoder *decoder, size_t *bytes) {
+    if (!decoder)
+        return no_text(bytes);
     decoder->drops_space = decoder->tokenizer->drops_first_space && !decoder->continues;
     return take_text(decoder, true, bytes);
 }
