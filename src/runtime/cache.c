@@ -9,21 +9,14 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "runtime/folder.h"
 
 // A file is its contents, then a hash of them that starts from the key.
 typedef uint64_t seal;
 
 void cache_locate(const char *wanted, char *directory, size_t capacity) {
-    const char *chosen = wanted ? wanted : getenv("ASSAY_CACHE");
-    const char *caches = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    *directory = 0;
-    if (chosen)
-        snprintf(directory, capacity, "%s", chosen);
-    else if (caches && *caches)
-        snprintf(directory, capacity, "%s/assay", caches);
-    else if (home && *home)
-        snprintf(directory, capacity, "%s/.cache/assay", home);
+    static const folder_rule rule = {"ASSAY_CACHE", "XDG_CACHE_HOME", ".cache", "assay"};
+    folder_locate(&rule, wanted, directory, capacity);
 }
 
 static bool path_of(const char *directory, uint64_t key, char path[PATH_MAX]) {

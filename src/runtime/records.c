@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/sizes.h"
 #include "base/text.h"
+#include "runtime/folder.h"
 
 #define BAD_FILE(error, ...) FAIL(error, ASSAY_ERROR_FILE, __VA_ARGS__)
 
@@ -27,16 +28,9 @@ static void append_file_name(char *path, size_t capacity, const assay_device_inf
 }
 
 void records_locate(records *self, const char *folder, const assay_device_info *device) {
-    const char *chosen = folder ? folder : getenv("ASSAY_TUNING");
-    const char *data = getenv("XDG_DATA_HOME");
-    const char *home = getenv("HOME");
-    *self->path = 0;
-    if (chosen)
-        snprintf(self->path, sizeof self->path, "%s", chosen);
-    else if (data && *data)
-        snprintf(self->path, sizeof self->path, "%s/assay/tuning", data);
-    else if (home && *home)
-        snprintf(self->path, sizeof self->path, "%s/.local/share/assay/tuning", home);
+    static const folder_rule rule = {"ASSAY_TUNING", "XDG_DATA_HOME", ".local/share",
+                                     "assay/tuning"};
+    folder_locate(&rule, folder, self->path, sizeof self->path);
     if (*self->path)
         append_file_name(self->path, sizeof self->path, device);
 }

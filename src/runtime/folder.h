@@ -1,0 +1,14 @@
+// Where the library keeps files of its own.
+#pragma once
+
+#include <stddef.h>
+
+typedef struct folder_rule {
+    const char *variable;     // that names the folder itself
+    const char *xdg_variable; // that names the user's folder for such files
+    const char *xdg_default;  // that folder, within the home folder
+    const char *name;         // of ours within it
+} folder_rule;
+
+// Writes `wanted` if that is not NULL, and otherwise what the environment says. Empty for none.
+void folder_locate(const folder_rule *rule, const char *wanted, char *path, size_t capacity);
