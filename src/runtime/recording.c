@@ -110,8 +110,9 @@ static assay_status record_part(const lowering *parts, const problem *part, assa
     const variant *forced =
         variant_for_part(whole->batch->program.device, parts, part, whole->core, whole->is_forced);
     step next = {*part};
-    TRY(error_context(error, plan_step(whole->batch, forced, &next, error), "its %s",
-                      part->op->name));
+    assay_status status = plan_step(whole->batch, forced, &next, error);
+    if (status != ASSAY_OK)
+        return error_context(error, status, "its %s", part->op->name);
     if (next.plan.lowered)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s refuses its own part",
                     next.variant->name);
