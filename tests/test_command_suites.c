@@ -113,9 +113,20 @@ TEST(only_the_first_of_very_many_dispatches_are_listed) {
     assert_string_equal(string_field(root, "results.0.dispatches.59.op"), "gated_activation");
 }
 
+TEST(the_parts_of_a_choice_are_choices_too) {
+    json_t *whole = run_for_json("bench rope_store norms=f32 fused=0 --hot --seconds 0.001", 0);
+    json_t *part = run_for_json("bench rms_norm rows=2 dim=64 --hot --seconds 0.001", 0);
+    assert_string_equal(string_field(whole, "results.0.dispatches.0.op"), "rms_norm");
+    assert_string_equal(string_field(whole, "results.0.dispatches.0.variant"),
+                        string_field(part, "results.0.variant"));
+    json_decref(whole);
+    json_decref(part);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_of_a_suite_is_a_valid_case),
+        cmocka_unit_test(the_parts_of_a_choice_are_choices_too),
         cmocka_unit_test(a_suite_refuses_what_it_cannot_use),
         cmocka_unit_test(a_layers_totals_are_in_every_format),
         cmocka_unit_test(a_layer_launched_once_is_checked_and_has_no_times),

@@ -78,7 +78,10 @@ const variant *variant_for_part(const assay_device *self, const lowering *parts,
     const op *whole = parts->whole->op;
     if (part->op == whole)
         return core;
-    bool is_plain = is_forced && core == variant_plain(backend_variants(self->backend, whole));
+    // Forcing the library's own choice, as the benchmark does, must change nothing.
+    const variant *list = backend_variants(self->backend, whole);
+    bool is_plain = is_forced && core == variant_plain(list) &&
+                    core != variant_choose(list, parts->whole, &self->capabilities, &(plan){0});
     return is_plain ? variant_plain(backend_variants(self->backend, part->op)) : NULL;
 }
 
