@@ -25,6 +25,12 @@ endforeach()
 add_test(NAME generated_files_are_current COMMAND generator --check
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 
+add_test(NAME manual_holds WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+  COMMAND "${PROJECT_SOURCE_DIR}/scripts/check_manual.py" "${PROJECT_BINARY_DIR}"
+    "${CMAKE_C_COMPILER}" $<$<BOOL:${ASSAY_SANITIZE}>:-fsanitize=${ASSAY_SANITIZE}>
+  COMMAND_EXPAND_LISTS)
+set_tests_properties(manual_holds PROPERTIES ENVIRONMENT "${own_folders}")
+
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")

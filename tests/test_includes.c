@@ -1,8 +1,5 @@
 // scripts/check_includes.py on small trees that have the project's own table of folders.
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "support/command.h"
 
@@ -60,9 +57,6 @@ TEST(the_table_cannot_allow_a_cycle) {
 }
 
 int main(void) {
-    char project[PATH_MAX];
-    if (!getcwd(project, sizeof project) || setenv("PROJECT", project, 1) != 0)
-        return EXIT_FAILURE;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(includes_that_point_down_pass),
         cmocka_unit_test(each_wrong_include_is_named),

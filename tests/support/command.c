@@ -18,7 +18,9 @@ int command_setup(void **state) {
         print_error("set ASSAY_COMMAND to the absolute path of assay, as ctest does\n");
         return -1;
     }
-    return temporary_setup(state) || chdir(*state) || setenv("ASSAY_TUNING", "tuning", 1);
+    char project[PATH_MAX];
+    return !getcwd(project, sizeof project) || setenv("PROJECT", project, 0) ||
+           temporary_setup(state) || chdir(*state) || setenv("ASSAY_TUNING", "tuning", 1);
 }
 
 int command_teardown(void **state) {

@@ -7,7 +7,7 @@
 #include "support/testing.h"
 
 // Give these to cmocka_run_group_tests. Commands run in a new folder, which is each test's *state,
-// and keep their tuning records in tuning/ there.
+// and keep their tuning records in tuning/ there. $PROJECT is the checkout.
 int command_setup(void **state);
 int command_teardown(void **state);
 
