@@ -69,6 +69,7 @@ TEST(files_may_be_joined_or_saved_on_windows) {
     expect_choice("\xef\xbb\xbf"
                   "assay tuning records 1\r\n\r\n" KEY "\tplain\r\n",
                   NULL, "plain", "");
+    expect_choice("assay tuning records 1 \n  \n" KEY "\tplain  \r\n", NULL, "plain", "");
 }
 
 TEST(a_bad_file_is_ignored_and_never_replaced) {

@@ -102,7 +102,10 @@ static assay_status parse(records *self, mapped_file file, assay_error *error) {
         char *end = strchr(line, '\n');
         if (!end)
             return BAD_FILE(error, "line %d is cut short", number);
-        *(end > line && end[-1] == '\r' ? end - 1 : end) = 0;
+        char *blanks = end;
+        while (blanks > line && (blanks[-1] == '\r' || blanks[-1] == ' '))
+            blanks--;
+        *blanks = 0;
         TRY(parse_line(self, line, number, error));
         line = end + 1;
     }
