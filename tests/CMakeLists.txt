@@ -25,10 +25,12 @@ endforeach()
 add_test(NAME generated_files_are_current COMMAND generator --check
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 
+if(ASSAY_SANITIZE)
+  set(sanitize_flag -fsanitize=${ASSAY_SANITIZE})
+endif()
 add_test(NAME manual_holds WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
   COMMAND "${PROJECT_SOURCE_DIR}/scripts/check_manual.py" "${PROJECT_BINARY_DIR}"
-    "${CMAKE_C_COMPILER}" $<$<BOOL:${ASSAY_SANITIZE}>:-fsanitize=${ASSAY_SANITIZE}>
-  COMMAND_EXPAND_LISTS)
+    "${CMAKE_C_COMPILER}" ${sanitize_flag})
 set_tests_properties(manual_holds PROPERTIES ENVIRONMENT "${own_folders}")
 
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
