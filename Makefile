@@ -1,13 +1,16 @@
 # Short names for the usual commands. The build itself is described in CMakeLists.txt.
 #
-#   make          builds build/assay and build/libassay.so
+#   make          builds build/assay and the libraries
 #   make bench    installs what is missing, builds, then checks and times the default suite
 #   make test     installs what is missing, builds, then runs the tests
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
 #   make generate writes the op reference and the Python package's ops again
+#   make install  builds, then installs under PREFIX, which is /usr/local
+#   make package  installs what is missing, builds, then makes a tarball and a .deb in build/
 
 BUILD ?= build
-JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 MAKEFLAGS += --no-print-directory
@@ -15,12 +18,12 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all bench test lint generate clean
+.PHONY: all bench test lint generate install package clean
 .NOTPARALLEL:
 
 all:
 	@$(configure)
-	@$(compile) --target assay_command assay_shared
+	@$(compile) --target assay_products
 
 bench:
 	@scripts/setup.sh bench
@@ -42,6 +45,15 @@ generate:
 	@$(configure)
 	@$(compile) --target generator
 	$(BUILD)/generator
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package:
+	@scripts/setup.sh package
+	@scripts/setup.sh bench
+	@$(configure)
+	@$(compile) --target package
 
 clean:
 	rm -rf $(BUILD) build-sanitize build-lint

@@ -1,7 +1,7 @@
 // The `assay` command.
 #pragma once
 
-#include "base/error.h"
+#include "base/text.h"
 
 typedef enum exit_status {
     EXIT_PASSED = 0,
@@ -47,6 +47,7 @@ typedef enum command_bit {
     FOR_NEW = 128,
     FOR_RUN = 256,
     FOR_QUANTIZE = 512,
+    FOR_ALL = 0xffff,
 } command_bit;
 
 typedef struct command {
@@ -56,9 +57,34 @@ typedef struct command {
     assay_status (*run)(const options *options, bool *any_failed, assay_error *error);
 } command;
 
+// TEXT is a VALUE that may look like an option.
+typedef enum option_kind { FLAG, VALUE, VALUES, TEXT } option_kind;
+
+typedef struct option {
+    const char *name, *placeholder;
+    option_kind kind;
+    size_t offset;
+    unsigned commands;
+    const char *summary;
+} option;
+
+// Each table ends with an entry that has no name.
+extern const command known_commands[];
+extern const option known_options[];
+extern const char examples_help[], exit_statuses_help[];
+
+// NULL for a word that is no option. It may go on with =VALUE.
+const option *options_find(const char *word);
+
 assay_status options_parse(const command *command, int count, char **arguments, options *self,
                            assay_error *error);
 void options_print_help(const command *command);
+void options_describe_settings(const command *command, text *out);
+
+// `assay __manual` and `assay __complete WORD ...`, which serve the build and the shells, not
+// users. The last word is the one that is being typed.
+void manual_print(void);
+void complete_print(int count, char **words);
 
 // Reads the value of an option. Leaves `*result` as it is if that was not given.
 assay_status options_read_count(const char *name, const char *value, uint64_t low, uint64_t high,

@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/sizes.h"
 #include "cli.h"
 
-static const command commands[] = {
+const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
     {"list", "[OP ...]", "ops, with their axes, operands and variants", FOR_LIST, command_list},
     {"new", "OP FILE.wgsl|FILE.cu", "write a kernel file to start from", FOR_NEW, command_new},
@@ -24,21 +23,25 @@ static const command commands[] = {
      command_run},
     {"quantize", "MODEL OUT.gguf TYPE", "write a model as GGUF: q4_0, q8_0, q4_k, f16 and so on",
      FOR_QUANTIZE, command_quantize},
+    {0},
 };
+
+const char examples_help[] = "  assay bench\n"
+                             "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
+                             "  assay check layer_norm --device cpu\n"
+                             "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n"
+                             "  assay run model.gguf -p 'Why is the sky blue?'\n";
+
+const char exit_statuses_help[] =
+    "0 all passed; 1 a wrong result, a failed kernel or a regression;\n"
+    "2 bad usage or input; 3 no such device.\n";
 
 static void print_help(void) {
     printf("Assay checks and times transformer kernels.\n\nUsage: assay COMMAND [ARGUMENTS]\n\n");
-    for (int i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-9s %s\n", commands[i].name, commands[i].summary);
-    printf("\nExamples:\n"
-           "  assay bench\n"
-           "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
-           "  assay check layer_norm --device cpu\n"
-           "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n"
-           "  assay run model.gguf -p 'Why is the sky blue?'\n\n"
-           "`assay COMMAND --help` lists a command's options.\n"
-           "Exit status: 0 all passed; 1 a wrong result, a failed kernel or a regression;\n"
-           "2 bad usage or input; 3 no such device.\n");
+    for (const command *next = known_commands; next->name; next++)
+        printf("  %-9s %s\n", next->name, next->summary);
+    printf("\nExamples:\n%s\n`assay COMMAND --help` lists a command's options.\nExit status: %s",
+           examples_help, exit_statuses_help);
 }
 
 static assay_status run(int count, char **arguments, bool *any_failed, assay_error *error) {
@@ -55,7 +58,15 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
         printf("assay %s\n", assay_version());
         return ASSAY_OK;
     }
-    for (const command *next = commands; next < commands + COUNT_OF(commands); next++) {
+    if (strcmp(name, "__manual") == 0) {
+        manual_print();
+        return ASSAY_OK;
+    }
+    if (strcmp(name, "__complete") == 0) {
+        complete_print(count - 1, arguments + 1);
+        return ASSAY_OK;
+    }
+    for (const command *next = known_commands; next->name; next++) {
         if (strcmp(name, next->name) != 0)
             continue;
         options options;

@@ -3,20 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/sizes.h"
 #include "base/team.h"
 #include "cli.h"
-
-// TEXT is a VALUE that may look like an option.
-typedef enum option_kind { FLAG, VALUE, VALUES, TEXT } option_kind;
-
-typedef struct option {
-    const char *name, *placeholder;
-    option_kind kind;
-    size_t offset;
-    unsigned commands;
-    const char *summary;
-} option;
 
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
@@ -24,7 +12,7 @@ typedef struct option {
 #define FOR_MODELS (FOR_RUN | FOR_BENCH)
 
 // clang-format off
-static const option known[] = {
+const option known_options[] = {
     {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; the default is standard input"},
     {"-f", "FILE", VALUE, AT(prompt_file), FOR_RUN, "take the prompt from a file; - for standard input"},
     {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, in which each line of standard input is a turn"},
@@ -67,7 +55,8 @@ static const option known[] = {
     {"--fail-above", "PERCENT", VALUE, AT(fail_above), FOR_COMPARE, "exit with 1 if a case is surely slower by more than this"},
     {"--same-within", "PERCENT", VALUE, AT(same_within), FOR_COMPARE, "the largest change that counts as none (2)"},
     {"-o", "FILE", VALUE, AT(output), FOR_REPORT, "the page to write; - for standard output"},
-    {"--help", "", FLAG, AT(help), ~0U, "show this"},
+    {"--help", "", FLAG, AT(help), FOR_ALL, "show this"},
+    {0},
 };
 // clang-format on
 
@@ -78,12 +67,12 @@ static assay_status append(word_list *list, const char *word, assay_error *error
     return ASSAY_OK;
 }
 
-static const option *find(const char *word) {
+const option *options_find(const char *word) {
     size_t length = strcspn(word, "=");
-    for (const option *next = known; next < known + COUNT_OF(known); next++)
+    for (const option *next = known_options; next->name; next++)
         if (strlen(next->name) == length && strncmp(next->name, word, length) == 0)
             return next;
-    return strcmp(word, "-h") == 0 ? find("--help") : NULL;
+    return strcmp(word, "-h") == 0 ? options_find("--help") : NULL;
 }
 
 static assay_status store(const option *option, const char *value, options *self,
@@ -118,7 +107,7 @@ assay_status options_parse(const command *command, int count, char **arguments, 
             TRY(append(is_setting ? &self->settings : &self->subjects, word, error));
             continue;
         }
-        const option *option = find(word);
+        const option *option = options_find(word);
         if (!option || !(option->commands & command->bit))
             return REFUSE(error, "%s has no option '%s'; see assay %s --help", command->name, word,
                           command->name);
@@ -157,22 +146,31 @@ assay_status options_open_device(const options *options, const char *id, bool wa
     return ASSAY_OK;
 }
 
+void options_describe_settings(const command *command, text *out) {
+    if (command->bit & FOR_MODELS)
+        text_add(out, "\nSettings of a model:\n  math=fast|exact  kv=f16|f32%s\n",
+                 command->bit == FOR_BENCH ? "  prefill=512  decode=128" : "");
+    if (!(command->bit & FOR_CASES))
+        return;
+    text_add(
+        out,
+        "\nSettings (a list such as m=1,8,512 is a sweep; `assay list OP` has an op's names):\n"
+        "  m=8  w=q4_0  bias=none  eps=1e-5   an axis, an operand's type, a parameter\n"
+        "  w.layout=plain|packed|transposed|padded|unaligned\n"
+        "  w.batch=1                          broadcast an operand along an axis\n"
+        "  math=exact|fast  invariant=0|1  in_place=OPERAND\n"
+        "  data=normal|integers|positive|offset|tiny|wide|outliers|zeros\n");
+}
+
 void options_print_help(const command *command) {
     printf("assay %s: %s\n\nUsage: assay %s %s\n\n", command->name, command->summary, command->name,
            command->usage);
-    for (const option *next = known; next < known + COUNT_OF(known); next++)
+    for (const option *next = known_options; next->name; next++)
         if (next->commands & command->bit)
             printf("  %s %-*s %s\n", next->name, 27 - (int)strlen(next->name), next->placeholder,
                    next->summary);
-    if (command->bit & FOR_MODELS)
-        printf("\nSettings of a model:\n  math=fast|exact  kv=f16|f32%s\n",
-               command->bit == FOR_BENCH ? "  prefill=512  decode=128" : "");
-    if (!(command->bit & FOR_CASES))
-        return;
-    printf("\nSettings (a list such as m=1,8,512 is a sweep; `assay list OP` has an op's names):\n"
-           "  m=8  w=q4_0  bias=none  eps=1e-5   an axis, an operand's type, a parameter\n"
-           "  w.layout=plain|packed|transposed|padded|unaligned\n"
-           "  w.batch=1                          broadcast an operand along an axis\n"
-           "  math=exact|fast  invariant=0|1  in_place=OPERAND\n"
-           "  data=normal|integers|positive|offset|tiny|wide|outliers|zeros\n");
+    text settings = {0};
+    options_describe_settings(command, &settings);
+    printf("%s", text_string(&settings));
+    text_free(&settings);
 }

@@ -12,15 +12,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "check/kernel_file/tuning.h"
+#include "process.h"
 #include "runtime/choice.h"
 #include "session.h"
 
@@ -108,9 +106,7 @@ static void serve_case(session *self, request request, report *answer) {
 }
 
 assay_status worker_serve(session *self, assay_error *error) {
-#ifdef __linux__
-    prctl(PR_SET_PDEATHSIG, SIGKILL); // a kernel that hangs must not outlive an interrupt
-#endif
+    process_end_with_parent(); // a kernel that hangs must not outlive an interrupt
     fcntl(CHANNEL, F_SETFD, FD_CLOEXEC);
     if (self->runner.mode == RUN_BENCH)
         TRY(limits_make_eviction(self->runner.device, &self->runner.limits, error));
@@ -191,7 +187,8 @@ static assay_status start(session *self, report *answer, assay_error *error) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     char *const *arguments = self->options->command_line;
-    const char *program = access("/proc/self/exe", X_OK) == 0 ? "/proc/self/exe" : arguments[0];
+    char path[PATH_MAX];
+    const char *program = process_program(arguments[0], path);
     pid_t process;
     int failure = posix_spawnp(&process, program, &actions, &attributes, arguments, environ);
     posix_spawnattr_destroy(&attributes);

@@ -48,7 +48,7 @@ fi
 
 check clang-format format_c
 check includes scripts/check_includes.py
-check shellcheck shellcheck scripts/*.sh .ci/run
+check shellcheck shellcheck scripts/*.sh tests/install/*.sh cli/completion/*.bash .ci/run
 check "ruff check" "$venv/bin/ruff" check --quiet .
 check "ruff format" "$venv/bin/ruff" format --quiet --diff .
 check mypy "$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary \

@@ -3,7 +3,11 @@
 # nothing when nothing is missing.
 #
 #   scripts/setup.sh bench|test|lint
+#   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
+#   scripts/setup.sh package     what the .deb and scripts/test_install.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
+#
+# It is installed as assay-setup, which does the `gpu` part. It must run in macOS's bash 3.2.
 set -euo pipefail
 
 nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
@@ -14,6 +18,10 @@ lavapipe_version=26.2
 
 say() {
     echo "setup: $*" >&2
+}
+
+is_macos() {
+    [[ $(uname -s) == Darwin ]]
 }
 
 loader_finds() {
@@ -30,30 +38,66 @@ is_present() {
     libutf8proc-dev) pkg-config --exists libutf8proc ;;
     libcmocka-dev) pkg-config --exists cmocka ;;
     locales) [[ -f /usr/share/i18n/locales/tr_TR ]] ;;
-    libopenblas0) loader_finds libopenblas.so.0 ;;
+    libopenblas0) loader_finds libopenblas.so.0 || [[ -d $(brew --prefix)/opt/openblas ]] ;;
+    dpkg-dev) command -v dpkg-shlibdeps ;;
     ca-certificates) [[ -d /etc/ssl/certs ]] ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
     mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;
+    python3-numpy) /usr/bin/python3 -c 'import numpy' || { is_macos && python3 -c 'import numpy'; } ;;
     python3-pip) python3 -m pip --version ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }
 
-install_packages() {
-    local package missing=() sudo=()
-    for package in "$@"; do
-        is_present "$package" || missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
+# Prints Homebrew's name for a Debian package; nothing if macOS has no use for it.
+formula_for() {
+    case $1 in
+    locales | ca-certificates) ;;
+    gcc | libc6-dev | make) echo xcode ;;
+    pkg-config) echo pkgconf ;;
+    libjansson-dev) echo jansson ;;
+    libpcre2-dev) echo pcre2 ;;
+    libutf8proc-dev) echo utf8proc ;;
+    libcmocka-dev) echo cmocka ;;
+    libopenblas0) echo openblas ;;
+    python3-numpy) echo numpy ;;
+    python3-*) echo python ;;
+    clang-tidy) echo llvm ;;
+    *) echo "$1" ;;
+    esac
+}
 
-    say "missing: ${missing[*]}"
+install_with_homebrew() {
+    local package formula formulae=()
+    for package in "$@"; do
+        formula=$(formula_for "$package")
+        if [[ $formula == xcode ]]; then
+            say "missing: Apple's command line tools; run this, then try again: xcode-select --install"
+            return 1
+        fi
+        [[ -z $formula ]] || formulae+=("$formula")
+    done
+    ((${#formulae[@]})) || return 0
+
+    say "missing: ${formulae[*]}"
+    if ! command -v brew >/dev/null; then
+        say "those are Homebrew's names; install it or their equivalents, then try again"
+        return 1
+    fi
+    brew install --quiet "${formulae[@]}" && return 0
+    say "this failed: brew install ${formulae[*]}"
+    return 1
+}
+
+install_with_apt() {
+    local sudo=(env) install=(apt-get install -y --no-install-recommends "$@")
+    say "missing: $*"
     if ! command -v apt-get >/dev/null; then
         say "those are Debian's names; install this system's equivalents, then try again"
         return 1
     fi
     ((EUID == 0)) || sudo=(sudo)
-    local install=(apt-get install -y --no-install-recommends "${missing[@]}")
     if ((EUID == 0)) || { command -v sudo >/dev/null && sudo true; }; then
         # One unreachable source fails the update, though the others may have all that is needed.
         "${sudo[@]}" apt-get update -qq || true
@@ -61,6 +105,19 @@ install_packages() {
     fi
     say "run this as root, then try again: apt-get update && ${install[*]}"
     return 1
+}
+
+install_packages() {
+    local package missing=()
+    for package in "$@"; do
+        is_present "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if is_macos; then
+        install_with_homebrew "${missing[@]}"
+    else
+        install_with_apt "${missing[@]}"
+    fi
 }
 
 # Prints the newest major version of CUDA that the NVIDIA driver runs; nothing if there is none.
@@ -126,15 +183,23 @@ fetch_from_conda() {
     return 1
 }
 
+unpack_zip() {
+    if command -v cmake >/dev/null; then
+        cmake -E tar xf "$1"
+    else
+        install_packages unzip && unzip -q "$1"
+    fi
+}
+
 # Leaves include/ and lib/ in the folder $1, as conda-forge's packages do.
 fetch_wgpu_from_release() {
     local system=linux processor releases=https://github.com/gfx-rs/wgpu-native/releases/download
-    [[ $(uname -s) != Darwin ]] || system=macos
+    ! is_macos || system=macos
     processor=$(uname -m)
     install_packages curl ca-certificates &&
         curl --fail --silent --show-error --location --connect-timeout 20 --output "$1.zip" \
             "$releases/v$wgpu_version/wgpu-$system-${processor/arm64/aarch64}-release.zip" &&
-        mkdir "$1" && (cd "$1" && cmake -E tar xf "$1.zip" && mv include/webgpu/*.h include)
+        mkdir "$1" && (cd "$1" && unpack_zip "$1.zip" && mv include/webgpu/*.h include)
 }
 
 install_wgpu() (
@@ -154,10 +219,25 @@ install_wgpu() (
 # Provides wgpu-native and, on Linux, the Vulkan packages that are named. Nothing else needs them.
 provide_webgpu() {
     if ! compgen -G "$webgpu_folder/lib/libwgpu_native.*" >/dev/null && ! install_wgpu; then
-        say "could not install wgpu-native; going on without WebGPU (see docs/webgpu.md)"
-    elif [[ $(uname -s) == Linux ]] && ! install_packages "$@"; then
+        say "could not install wgpu-native; going on without WebGPU (see the manual's webgpu.md)"
+        return 1
+    elif ! is_macos && ! install_packages "$@"; then
         say "going on, but WebGPU may find no adapter"
+        return 1
     fi
+}
+
+# Does all that it can, and fails if that was not everything.
+provide_gpu() {
+    local cuda status=0
+    cuda=$(driver_cuda_version)
+    # NVIDIA's driver has Vulkan in it. Mesa's are for AMD, for Intel, and for no GPU at all.
+    if [[ -z $cuda ]]; then
+        provide_webgpu libvulkan1 mesa-vulkan-drivers
+        return
+    fi
+    provide_nvrtc "$cuda" || { say "going on without CUDA" && status=1; }
+    provide_webgpu libvulkan1 && return "$status"
 }
 
 # Prints the manifest of a recent lavapipe, which runs the kernels several times as fast as Debian
@@ -175,22 +255,33 @@ provide_lavapipe() {
 
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
 
+if [[ ${0##*/} == assay-setup ]]; then
+    if (($#)); then
+        echo "usage: assay-setup"
+        echo "Installs what Assay needs for this machine's GPU: NVRTC and wgpu-native under"
+        echo "${webgpu_folder%/*}, and on Debian or Ubuntu the Vulkan packages, with sudo."
+        [[ $1 == --help || $1 == -h ]] && exit 0 || exit 2
+    fi
+    provide_gpu || exit
+    say "nothing is missing; 'assay devices' shows what can be used"
+    exit
+fi
+
 case ${1:-} in
 bench)
     install_packages "${build_packages[@]}"
-    cuda=$(driver_cuda_version)
-    [[ -z $cuda ]] || provide_nvrtc "$cuda" || say "going on without CUDA"
-    # NVIDIA's driver has Vulkan in it. Mesa's are for AMD, for Intel, and for no GPU at all.
-    if [[ -n $cuda ]]; then
-        provide_webgpu libvulkan1
-    else
-        provide_webgpu libvulkan1 mesa-vulkan-drivers
-    fi
+    provide_gpu || true # the CPU needs nothing
+    ;;
+gpu)
+    provide_gpu
+    ;;
+package)
+    install_packages "${build_packages[@]}" dpkg-dev file git g++ clang python3-venv
     ;;
 test)
     install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 locales python3-numpy \
         python3-venv
-    provide_webgpu libvulkan1 mesa-vulkan-drivers
+    provide_webgpu libvulkan1 mesa-vulkan-drivers || true
     # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then
         cuda=$(driver_cuda_version)
@@ -205,7 +296,7 @@ lavapipe)
     provide_lavapipe || say "could not install it; going on with the system's, which is slower"
     ;;
 *)
-    echo "usage: $0 bench|test|lint|lavapipe" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|lavapipe" >&2
     exit 2
     ;;
 esac

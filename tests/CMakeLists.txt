@@ -41,6 +41,14 @@ set_tests_properties(example_decoder_layer PROPERTIES
 add_executable(tokenize conformance/tokenize.c)
 target_link_libraries(tokenize PRIVATE assay_tools)
 
+# What an installation holds. scripts/test_install.sh tries the packages themselves.
+if(NOT ASSAY_SANITIZE) # which add names of their own
+  add_test(NAME libraries_define_only_public_names COMMAND
+    "${CMAKE_CURRENT_SOURCE_DIR}/install/check_names.sh" "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}/include")
+endif()
+add_executable(tiny_model install/tiny_model.c)
+target_link_libraries(tiny_model PRIVATE test_support)
+
 # The fuzz targets, for a seeded round among the tests and for libFuzzer.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
 if(APPLE)

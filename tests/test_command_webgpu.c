@@ -28,6 +28,26 @@ TEST(another_version_of_the_library_is_refused) {
                 "is version 25.0.2, and not 27");
 }
 
+#ifdef __APPLE__
+#define LIBRARY "libwgpu_native.dylib"
+#else
+#define LIBRARY "libwgpu_native.so"
+#endif
+#define NOT_SET_UP                                                                                 \
+    "unset ASSAY_WGPU CONDA_PREFIX; export XDG_DATA_HOME=$PWD HOMEBREW_PREFIX=$PWD/brew; "
+
+TEST(the_library_is_looked_for_in_conda_and_homebrew) {
+    need_adapter();
+    if (strstr(run_passing(NOT_SET_UP "assay devices"), "webgpu:0"))
+        skip(); // the system has a copy, which comes first
+    run_refused(NOT_SET_UP "assay check --device webgpu", 3, "assay-setup");
+    run_passing("mkdir -p conda/lib brew/opt/wgpu-native/lib && "
+                "touch conda/lib/" LIBRARY " brew/opt/wgpu-native/lib/" LIBRARY);
+    run_refused(NOT_SET_UP "assay check --device webgpu", 3, "/brew/opt/wgpu-native/lib/" LIBRARY);
+    run_refused(NOT_SET_UP "export CONDA_PREFIX=$PWD/conda; assay check --device webgpu", 3,
+                "/conda/lib/" LIBRARY);
+}
+
 TEST(the_one_pass_norms_fail_on_offset_data_but_not_the_check) {
     need_adapter();
     const char *table = run_passing("assay check layer_norm rows=8 dim=512 --device webgpu");
@@ -97,6 +117,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_missing_library_is_explained_and_the_rest_still_works),
         cmocka_unit_test(another_version_of_the_library_is_refused),
+        cmocka_unit_test(the_library_is_looked_for_in_conda_and_homebrew),
         cmocka_unit_test(the_one_pass_norms_fail_on_offset_data_but_not_the_check),
         cmocka_unit_test(the_largest_tiles_pass),
         cmocka_unit_test(

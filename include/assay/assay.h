@@ -21,6 +21,9 @@ extern "C" {
 #define ASSAY_API __attribute__((visibility("default")))
 
 #define ASSAY_VERSION "0.1.0"
+#define ASSAY_VERSION_MAJOR 0
+#define ASSAY_VERSION_MINOR 1
+#define ASSAY_VERSION_PATCH 0
 
 // The version of the library that is running, which may be newer than ASSAY_VERSION.
 ASSAY_API const char *assay_version(void);
@@ -178,8 +181,13 @@ typedef struct assay_tensor {
 } assay_tensor;
 
 // A row-major tensor at the start of a buffer: ASSAY_TENSOR(buffer, ASSAY_F16, rows, dim).
+#ifdef __cplusplus
+#define ASSAY_TENSOR(buffer_, type_, ...)                                                          \
+    (assay_tensor{(buffer_), nullptr, 0, (type_), 0, {__VA_ARGS__}, {}})
+#else
 #define ASSAY_TENSOR(buffer_, type_, ...)                                                          \
     ((assay_tensor){.buffer = (buffer_), .type = (type_), .shape = {__VA_ARGS__}})
+#endif
 
 // The same memory with the last two axes swapped. Quantization blocks stay where they are, so
 // weights stored as w[k,n] with blocks along n are passed as assay_transpose(w).

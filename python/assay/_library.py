@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ._errors import BY_STATUS, Error
 
 MAX_RANK = 4
+_FILE_NAME = "libassay.dylib" if sys.platform == "darwin" else "libassay.so"
 
 
 class ErrorStruct(ctypes.Structure):
@@ -120,8 +122,8 @@ def _find() -> Path:
     if chosen := os.environ.get("ASSAY_LIBRARY"):
         return Path(chosen)
     package = Path(__file__).resolve().parent
-    installed = package / "libassay.so"
-    return installed if installed.exists() else package.parent.parent / "build" / "libassay.so"
+    installed = package / _FILE_NAME
+    return installed if installed.exists() else package.parent.parent / "build" / _FILE_NAME
 
 
 def _load() -> ctypes.CDLL:
@@ -132,7 +134,7 @@ def _load() -> ctypes.CDLL:
             function.restype, function.argtypes = result, parameters
     except (OSError, AttributeError) as cause:
         raise ImportError(
-            f"{cause}; run `pip install .` or `make`, or set ASSAY_LIBRARY to libassay.so"
+            f"{cause}; run `pip install .` or `make`, or set ASSAY_LIBRARY to {_FILE_NAME}"
         ) from None
     return loaded
 

@@ -107,7 +107,8 @@ assay_status file_writer_open(const char *path, file_writer *self, assay_error *
 assay_status file_writer_add(file_writer *self, const void *data, size_t bytes,
                              assay_error *error) {
     for (size_t done = 0; done < bytes;) {
-        ssize_t written = write(self->descriptor, (const char *)data + done, bytes - done);
+        size_t part = bytes - done < INT_MAX ? bytes - done : INT_MAX; // macOS refuses more
+        ssize_t written = write(self->descriptor, (const char *)data + done, part);
         if (written >= 0)
             done += (size_t)written;
         else if (errno != EINTR)

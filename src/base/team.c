@@ -16,6 +16,9 @@
 // After so many spins in vain, one wait in so many is a spin, until one of those pays.
 enum { MOST_VAIN_SPINS = 16 };
 
+// What glibc usually gives a thread. macOS would give 512 KiB, and musl 128.
+#define STACK_BYTES (8 * MIB)
+
 // The team's counters only ever grow. Each member knows what they will be once it has caught up.
 typedef struct worker {
     _Alignas(64) team *team;
@@ -119,15 +122,18 @@ assay_status team_new(int size, team **result, assay_error *error) {
     pthread_mutex_init(&self->sleep, NULL);
     pthread_cond_init(&self->wake, NULL);
 
-    int failure = 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int failure = pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_mutex_lock(&self->sleep);
     while (self->size < size && !failure) {
         worker *next = &self->workers[self->size];
         *next = (worker){.team = self, .member = self->size};
-        failure = pthread_create(&next->thread, NULL, work, next);
+        failure = pthread_create(&next->thread, &attributes, work, next);
         self->size += !failure;
     }
     pthread_mutex_unlock(&self->sleep);
+    pthread_attr_destroy(&attributes);
     if (failure) {
         team_free(self);
         return FAIL(error, ASSAY_ERROR_MEMORY, "cannot start %d threads: %s", size,

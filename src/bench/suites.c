@@ -93,6 +93,10 @@ static const suite suites[] = {
     {"layer", .is_layer = true},
 };
 
+const char *suite_name(int index) {
+    return index < COUNT_OF(suites) ? suites[index].name : NULL;
+}
+
 assay_status suite_find(const char *name, const suite **result, assay_error *error) {
     char known[128] = "";
     for (*result = suites; *result < suites + COUNT_OF(suites); ++*result) {

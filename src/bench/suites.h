@@ -11,6 +11,9 @@ typedef struct suite {
     const char *const *small_lines; // optional: what to run on an emulated GPU instead
 } suite;
 
+// NULL after the last.
+const char *suite_name(int index);
+
 // The error for an unknown name lists the known ones.
 assay_status suite_find(const char *name, const suite **result, assay_error *error);
 

@@ -11,9 +11,9 @@
 
 #include "base/sizes.h"
 
-static const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed",
-                                           "padded", "unaligned", NULL};
-static const char *const math_names[] = {"exact", "fast", NULL};
+const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed",
+                                    "padded", "unaligned", NULL};
+const char *const math_names[] = {"exact", "fast", NULL};
 static const char *const truth_names[] = {"0", "1", NULL};
 
 static assay_type default_type(const op_operand *operand) {

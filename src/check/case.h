@@ -22,6 +22,8 @@ typedef struct spacing {
     size_t offset;
 } spacing;
 
+extern const char *const layout_names[], *const math_names[]; // each ends with NULL
+
 typedef struct given_input given_input; // see given.h
 
 typedef struct case_operand {

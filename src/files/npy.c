@@ -151,13 +151,13 @@ void npy_write_header(char header[NPY_HEADER_BYTES], const char *type, const int
     enum { PREFIX_BYTES = 10 };
     static const char prefix[PREFIX_BYTES] = {
         '\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, (char)(NPY_HEADER_BYTES - PREFIX_BYTES), 0};
-    char fields[NPY_HEADER_BYTES] = "";
-    string_append(fields, sizeof fields, "{'descr': '%s', 'fortran_order': False, 'shape': (",
-                  type);
+    char dictionary[NPY_HEADER_BYTES] = "";
+    string_append(dictionary, sizeof dictionary,
+                  "{'descr': '%s', 'fortran_order': False, 'shape': (", type);
     for (int i = 0; i < rank; i++)
-        string_append(fields, sizeof fields, "%" PRId64 ", ", shape[i]);
-    string_append(fields, sizeof fields, ")}%*s", NPY_HEADER_BYTES, "");
+        string_append(dictionary, sizeof dictionary, "%" PRId64 ", ", shape[i]);
+    string_append(dictionary, sizeof dictionary, ")}%*s", NPY_HEADER_BYTES, "");
     memcpy(header, prefix, PREFIX_BYTES);
-    memcpy(header + PREFIX_BYTES, fields, NPY_HEADER_BYTES - PREFIX_BYTES);
+    memcpy(header + PREFIX_BYTES, dictionary, NPY_HEADER_BYTES - PREFIX_BYTES);
     header[NPY_HEADER_BYTES - 1] = '\n';
 }

@@ -20,16 +20,6 @@ const format *format_of(assay_type type) {
     return (unsigned)type < FORMAT_COUNT ? formats[type] : NULL;
 }
 
-bool format_find(const char *name, assay_type *type) {
-    for (int i = 0; i < FORMAT_COUNT; i++) {
-        if (strcmp(formats[i]->name, name) == 0) {
-            *type = (assay_type)i;
-            return true;
-        }
-    }
-    return false;
-}
-
 void format_list(unsigned types, char *string, size_t capacity) {
     *string = 0;
     for (int i = 0; i < FORMAT_COUNT; i++)

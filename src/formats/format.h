@@ -1,6 +1,8 @@
 // Storage types: how values lie in memory, and how to get them in and out.
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 
 enum { FORMAT_COUNT = ASSAY_Q6_K + 1, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
@@ -64,7 +66,16 @@ typedef struct format {
 // NULL for a number that is not a type.
 const format *format_of(assay_type type);
 
-bool format_find(const char *name, assay_type *type);
+// On the public API alone, so that the model library needs nothing else from here.
+static inline bool format_find(const char *name, assay_type *type) {
+    for (assay_type next = 0; assay_type_name(next); next++) {
+        if (strcmp(assay_type_name(next), name) == 0) {
+            *type = next;
+            return true;
+        }
+    }
+    return false;
+}
 
 // Writes a set of types as "f32, f16".
 void format_list(unsigned types, char *string, size_t capacity);

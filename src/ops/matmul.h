@@ -12,7 +12,7 @@ enum { MATMUL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
 
 // n then counts the rows of w, gate and up alike, and out has half as many columns.
 static inline bool matmul_is_gated(const problem *problem) {
-    return problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
+    return (int)problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
 }
 
 // How many tiles of `rows` by `columns` cover the product.

@@ -19,8 +19,8 @@ assay_status matmul_validate(const problem *problem, assay_error *error) {
 }
 
 static assay_activation activation_of(const problem *problem) {
-    return problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU ? ASSAY_ACTIVATION_GELU
-                                                               : ASSAY_ACTIVATION_SILU;
+    return (int)problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU ? ASSAY_ACTIVATION_GELU
+                                                                    : ASSAY_ACTIVATION_SILU;
 }
 
 // An error in the gate is multiplied by the steepest slope of either activation, and by `up` with

@@ -8,6 +8,7 @@
 #include "base/library.h"
 #include "base/sizes.h"
 #include "runtime/cache.h"
+#include "runtime/folder.h"
 
 extern const embedded_file cuda_sources[];
 
@@ -45,14 +46,8 @@ assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_err
     if (chosen && *chosen)
         return error_context(error, load_file(self, chosen, error), "ASSAY_NVRTC");
 
-    char installed[PATH_MAX] = ""; // where scripts/setup.sh puts it
-    const char *data = getenv("XDG_DATA_HOME");
-    const char *home = getenv("HOME");
-    if (data && *data)
-        snprintf(installed, sizeof installed, "%s/assay/nvrtc/", data);
-    else if (home && *home)
-        snprintf(installed, sizeof installed, "%s/.local/share/assay/nvrtc/", home);
-
+    char installed[PATH_MAX];
+    folder_locate_installed("assay/nvrtc/", installed, sizeof installed);
     const char *const folders[] = {installed, "", "/usr/local/cuda/lib64/"};
     for (int major = driver_major; major >= 12; major--) {
         for (int i = 0; i < COUNT_OF(folders); i++) {
@@ -62,10 +57,11 @@ assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_err
                 return ASSAY_OK;
         }
     }
-    return FAIL(error, ASSAY_ERROR_NO_DEVICE,
-                "NVRTC (libnvrtc.so.%d), which compiles the kernels, was not found; run "
-                "scripts/setup.sh bench, or set ASSAY_NVRTC to its path",
-                driver_major);
+    return FAIL(
+        error, ASSAY_ERROR_NO_DEVICE,
+        "NVRTC (libnvrtc.so.%d), which compiles the kernels, was not found; set ASSAY_NVRTC "
+        "to its path, or " LIBRARY_REMEDY,
+        driver_major);
 }
 
 // ---- Assembling source ----

@@ -7,8 +7,8 @@
 #include "backends/webgpu/native/native.h"
 #else
 #define NOT_BUILT                                                                                  \
-    "this build found no wgpu-native headers (webgpu.h and wgpu.h); run scripts/setup.sh bench, "  \
-    "then build again"
+    "this build found no wgpu-native headers (webgpu.h and wgpu.h); run scripts/setup.sh gpu in "  \
+    "its source, then build again"
 
 static void webgpu_list(assay_device_visitor *visit, void *user) {
     assay_device_info info = webgpu_unavailable(NOT_BUILT);

@@ -5,6 +5,12 @@
 #include "base/sizes.h"
 #include "bench/peers/peer.h"
 
+#ifdef __APPLE__
+#define FILE_NAME "libopenblas.0.dylib"
+#else
+#define FILE_NAME "libopenblas.so.0"
+#endif
+
 enum { CBLAS_COLUMN_MAJOR = 102, CBLAS_NO_TRANSPOSE = 111 }; // and 112 transposes
 
 typedef struct openblas {
@@ -64,9 +70,11 @@ assay_status openblas_open(assay_device *device, peer **result, assay_error *err
     // Its idle threads would spin for 2^26 cycles, through the rival's sample. 2^20 covers its own.
     setenv("OPENBLAS_THREAD_TIMEOUT", "20", false);
     openblas loaded = {.peer = {{"openblas", .plan = accept, .call = call}, close_peer}};
-    if (library_load("libopenblas.so.0", symbols, COUNT_OF(symbols), &loaded, error) != ASSAY_OK)
+    char path[PATH_MAX];
+    library_locate(FILE_NAME, "openblas", path);
+    if (library_load(path, symbols, COUNT_OF(symbols), &loaded, error) != ASSAY_OK)
         return error_context(error, ASSAY_ERROR_ARGUMENT,
-                             "OpenBLAS is needed (Debian: libopenblas0)");
+                             "OpenBLAS is needed (Debian: libopenblas0; Homebrew: openblas)");
     openblas *self = malloc(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);

@@ -5,12 +5,16 @@
 #include "base/sizes.h"
 #include "ops/matmul.h"
 
-assay_status peer_open(const char *name, assay_device *device, peer **result, assay_error *error) {
-    static const struct {
-        const char *name, *backend;
-        assay_status (*open)(assay_device *, peer **, assay_error *);
-    } peers[] = {{"cublas", "cuda", cublas_open}, {"openblas", "cpu", openblas_open}};
+static const struct {
+    const char *name, *backend;
+    assay_status (*open)(assay_device *, peer **, assay_error *);
+} peers[] = {{"cublas", "cuda", cublas_open}, {"openblas", "cpu", openblas_open}};
 
+const char *peer_name(int index) {
+    return index < COUNT_OF(peers) ? peers[index].name : NULL;
+}
+
+assay_status peer_open(const char *name, assay_device *device, peer **result, assay_error *error) {
     for (int i = 0; i < COUNT_OF(peers); i++) {
         if (strcmp(name, peers[i].name) != 0)
             continue;

@@ -10,6 +10,9 @@ struct peer {
     void (*close)(peer *self);
 };
 
+// NULL after the last.
+const char *peer_name(int index);
+
 // Loads the library called `name`, which must suit the device.
 assay_status peer_open(const char *name, assay_device *device, peer **result, assay_error *error);
 

@@ -23,7 +23,7 @@ static const char *plan_activation(const problem *problem, const capabilities *d
     const char *refusal = plan_runs(problem, device, "elementwise/activation.wgsl", plan);
     dispatch_define(&plan->dispatches[0], "IS_GELU",
                     problem->op == &op_gelu ||
-                        problem->parameters[GATED_ACTIVATION] == ASSAY_ACTIVATION_GELU);
+                        (int)problem->parameters[GATED_ACTIVATION] == ASSAY_ACTIVATION_GELU);
     return refusal;
 }
 

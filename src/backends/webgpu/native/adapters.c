@@ -12,6 +12,14 @@
 // A software adapter reads far more slowly than memory delivers, so only the nearest caches count.
 #define SOFTWARE_CACHE_BYTES MIB
 
+#ifdef __APPLE__
+#define INTERFACES WGPUInstanceBackend_Metal // Vulkan there is a layer over it
+#define ADAPTER_NEEDS "a GPU that Metal supports"
+#else
+#define INTERFACES WGPUInstanceBackend_Primary // OpenGL has the same GPUs, with fewer features
+#define ADAPTER_NEEDS "a Vulkan driver and loader (Debian's mesa-vulkan-drivers and libvulkan1)"
+#endif
+
 // Lower is stronger.
 static int rank_of(const wgpu_library *wgpu, WGPUAdapter adapter) {
     WGPUAdapterInfo info = {0};
@@ -41,16 +49,14 @@ assay_status adapters_find(adapter_list *self, assay_error *error) {
     *self = (adapter_list){0};
     const wgpu_library *wgpu = &self->library;
     TRY(wgpu_library_load(&self->library, error));
-    // OpenGL would only offer the same GPUs again, with fewer features.
     WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,
-                                 .backends = WGPUInstanceBackend_Primary,
+                                 .backends = INTERFACES,
                                  .flags = WGPUInstanceFlag_DiscardHalLabels};
     self->instance = wgpu->CreateInstance(&(WGPUInstanceDescriptor){&extras.chain});
     size_t count = self->instance ? wgpu->InstanceEnumerateAdapters(self->instance, NULL, NULL) : 0;
     if (count == 0)
         return FAIL(error, ASSAY_ERROR_NO_DEVICE,
-                    "wgpu-native found no adapter; on Linux it needs a Vulkan driver and loader "
-                    "(Debian's mesa-vulkan-drivers and libvulkan1)");
+                    "wgpu-native found no adapter; it needs " ADAPTER_NEEDS);
     if (count > MOST_ADAPTERS)
         return FAIL(error, ASSAY_ERROR_NO_DEVICE, "%zu adapters are more than the %d that fit",
                     count, MOST_ADAPTERS);
@@ -81,9 +87,10 @@ assay_device_info adapter_describe(const adapter_list *self, int index, const WG
     self->library.AdapterGetInfo(self->adapters[index], &adapter);
     assay_device_info info = device_info_new(&webgpu_backend, index);
     snprintf(info.name, sizeof info.name, "%.*s", VIEW_ARGUMENTS(adapter.device));
-    snprintf(info.details, sizeof info.details, "%s, driver %.*s, wgpu-native %s",
-             interface_name(adapter.backendType), VIEW_ARGUMENTS(adapter.description),
-             self->library.version);
+    // Metal names no driver.
+    snprintf(info.details, sizeof info.details, "%s%s%.*s, wgpu-native %s",
+             interface_name(adapter.backendType), adapter.description.length ? ", driver " : "",
+             VIEW_ARGUMENTS(adapter.description), self->library.version);
     info.is_emulated = adapter.adapterType == WGPUAdapterType_CPU;
     info.is_gpu = !info.is_emulated;
     info.cache_bytes = info.is_emulated ? SOFTWARE_CACHE_BYTES : ASSUMED_CACHE_BYTES;

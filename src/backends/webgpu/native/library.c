@@ -7,6 +7,7 @@
 
 #include "base/library.h"
 #include "base/sizes.h"
+#include "runtime/folder.h"
 
 #ifdef __APPLE__
 #define FILE_NAME "libwgpu_native.dylib"
@@ -36,20 +37,11 @@ assay_status wgpu_library_load(wgpu_library *self, assay_error *error) {
     if (chosen && *chosen)
         return error_context(error, load_file(self, chosen, error), "ASSAY_WGPU");
 
-    char installed[PATH_MAX] = ""; // where scripts/setup.sh puts it
-    const char *data = getenv("XDG_DATA_HOME");
-    const char *home = getenv("HOME");
-    if (data && *data)
-        snprintf(installed, sizeof installed, "%s/assay/webgpu/lib/" FILE_NAME, data);
-    else if (home && *home)
-        snprintf(installed, sizeof installed, "%s/.local/share/assay/webgpu/lib/" FILE_NAME, home);
-
-    const char *const beside_headers = ASSAY_WEBGPU_PREFIX "/lib/" FILE_NAME;
-    const char *path = access(installed, F_OK) == 0        ? installed
-                       : access(beside_headers, F_OK) == 0 ? beside_headers
-                                                           : FILE_NAME;
+    char path[PATH_MAX];
+    folder_locate_installed("assay/webgpu/lib/" FILE_NAME, path, sizeof path);
+    if (access(path, F_OK) != 0)
+        library_locate(FILE_NAME, "wgpu-native", path);
     return error_context(error, load_file(self, path, error),
-                         "no wgpu-native %d (run scripts/setup.sh bench, or set ASSAY_WGPU to its "
-                         "path)",
+                         "no wgpu-native %d (set ASSAY_WGPU to its path, or " LIBRARY_REMEDY ")",
                          MAJOR_VERSION);
 }

@@ -37,11 +37,9 @@ static int64_t read_number(const char *path, const char *key) {
 
 int machine_threads(void) {
     int64_t threads = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef __linux__
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         threads = CPU_COUNT(&allowed);
-#endif
     return (int)max_i64(min_i64(threads, cgroup_processors("")), 1);
 }
 

@@ -1,0 +1,17 @@
+# Completion for fish. The command itself says what may come next: see cli/complete.c.
+
+function __assay_complete
+    set -l words (commandline -opc)
+    set -l word (commandline -ct)
+    set -l program $words[1]
+    set -e words[1]
+    for answer in ($program __complete $words "$word" 2>/dev/null)
+        if test "$answer" = :files
+            __fish_complete_path "$word"
+        else
+            printf '%s\n' $answer
+        end
+    end
+end
+
+complete -c assay -f -a '(__assay_complete)'
