@@ -114,13 +114,11 @@ TEST(only_the_first_of_very_many_dispatches_are_listed) {
 }
 
 TEST(the_parts_of_a_choice_are_choices_too) {
-    json_t *whole = run_for_json("bench rope_store norms=f32 fused=0 --hot --seconds 0.001", 0);
-    json_t *part = run_for_json("bench rms_norm rows=2 dim=64 --hot --seconds 0.001", 0);
-    assert_string_equal(string_field(whole, "results.0.dispatches.0.op"), "rms_norm");
-    assert_string_equal(string_field(whole, "results.0.dispatches.0.variant"),
-                        string_field(part, "results.0.variant"));
-    json_decref(whole);
-    json_decref(part);
+    json_t *root =
+        run_for_json("bench rope_store rms_norm rows=2 fused=0 --hot --seconds 0.001", 0);
+    assert_string_equal(string_field(root, "results.0.dispatches.0.op"), "rms_norm");
+    assert_string_equal(string_field(root, "results.0.dispatches.0.variant"),
+                        string_field(root, "results.1.variant"));
 }
 
 int main(void) {
