@@ -22,7 +22,7 @@
 // In f16 these are 2^30, 2^31 and 2^32 values.
 static const int64_t distances[] = {2 * GIB, 4 * GIB, 8 * GIB};
 
-#define HUGE_BYTES (8 * GIB + 4 * MIB)
+#define BEYOND_BYTES (4 * MIB) // that the buffer has after the longest distance
 enum { MAX_VALUES = 32768, MAX_VARIANTS = 32 };
 
 // One operand takes every type and layout that it can, with any that must be like it. The others
@@ -71,6 +71,7 @@ typedef enum layout { PLAIN, TRANSPOSED, PACKED } layout;
 typedef struct trial {
     testbed *bed;
     assay_buffer *huge;
+    int reach; // how many of the distances it has room for
     const shape *shape;
     const op *op;
     int64_t axes[OP_MAX_AXES]; // the shape's, with room for a block of the varied operand
@@ -281,7 +282,7 @@ static void move_operand(trial *self, assay_type type, layout layout) {
     const variant *variants = backend_variants(self->bed->device->backend, self->op);
     FOR_EACH (i, variants)
         self->accepts[i] = compute(self, &variants[i], *near, near_results[i]);
-    for (int i = 0; i < COUNT_OF(distances); i++) {
+    for (int i = 0; i < self->reach; i++) {
         if (self->outer == 0)
             compare_variants(self, far_tensor(self, distances[i], false));
         if (!near->packing && near->type != ASSAY_WQ8) // which cannot have gaps
@@ -322,11 +323,13 @@ static void try_shape(trial *self, const shape *shape) {
 }
 
 DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
-    trial self = {bed, assay_buffer_new(bed->device, HUGE_BYTES, &bed->error)};
-    if (!self.huge) {
+    trial self = {bed, .reach = COUNT_OF(distances)};
+    while (!(self.huge = assay_buffer_new(
+                 bed->device, (size_t)(distances[self.reach - 1] + BEYOND_BYTES), &bed->error))) {
         assert_int_equal(bed->error.status, ASSAY_ERROR_MEMORY);
         print_message("%s\n", bed->error.message);
-        skip();
+        if (--self.reach == 0 || bed->device->info.is_emulated) // where it would take many minutes
+            skip();
     }
     self.shard = environment_number("ASSAY_TEST_SHARD", 1);
     self.shards = environment_number("ASSAY_TEST_SHARDS", 1);

@@ -32,8 +32,10 @@ typedef struct webgpu_device {
     text message;
     bool is_lost;
 
-    WGPUBuffer staging;   // through which the host reads
-    int64_t unsent_bytes; // that the queue holds for writes, with an allowance for each
+    WGPUBuffer staging;             // through which the host reads
+    int64_t unsent_bytes;           // that the queue holds for writes, with an allowance for each
+    uint64_t sent;                  // submissions that nobody waited for at once
+    WGPUSubmissionIndex checkpoint; // the last of them to begin a lap
     uint64_t next_address;
     pipeline *pipelines;
 } webgpu_device;

@@ -32,6 +32,17 @@ assay_status webgpu_await(webgpu_device *self, WGPUSubmissionIndex ticket, assay
     return webgpu_take_error(self, error);
 }
 
+// Each submission in flight holds memory of the driver's, so the host may be at most two laps
+// ahead.
+static assay_status keep_pace(webgpu_device *self, WGPUSubmissionIndex latest, assay_error *error) {
+    enum { LAP = 32 };
+    if (self->sent++ % LAP)
+        return ASSAY_OK;
+    WGPUSubmissionIndex earlier = self->checkpoint;
+    self->checkpoint = latest;
+    return earlier ? webgpu_await(self, earlier, error) : ASSAY_OK;
+}
+
 assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
                          WGPUSubmissionIndex *ticket, assay_error *error) {
     WGPUCommandBuffer commands = self->wgpu->CommandEncoderFinish(encoder, NULL);
@@ -41,8 +52,7 @@ assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
         self->unsent_bytes = 0;
         if (ticket)
             *ticket = submitted;
-        else
-            status = webgpu_await(self, submitted, error);
+        status = (ticket ? keep_pace : webgpu_await)(self, submitted, error);
     }
     self->wgpu->CommandBufferRelease(commands);
     self->wgpu->CommandEncoderRelease(encoder);
