@@ -56,4 +56,4 @@ package:
 	@$(compile) --target package
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-lint
+	rm -rf $(BUILD) build-sanitize build-lint build-arm

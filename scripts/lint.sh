@@ -40,6 +40,15 @@ tidy_c() {
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
+# The files that only aarch64 compiles, if `scripts/setup.sh arm` has installed its headers.
+tidy_neon() {
+    files_matching '.*/cpu/(.*(neon|dotprod)|levels)\.c' |
+        xargs -0 -P "${JOBS:-2}" -I {} clang-tidy --quiet {} -- --target=aarch64-linux-gnu \
+            -march=armv8.2-a+dotprod -std=c11 -D_GNU_SOURCE -Iinclude -I"$PWD/src" \
+            -Xclang -analyzer-config -Xclang "max-nodes=$analyzer_states" 2>&1 |
+        sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
 if [[ $(cat "$venv/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then
     python3 -m venv --clear "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check "${python_tools[@]}"
@@ -54,6 +63,9 @@ check "ruff format" "$venv/bin/ruff" format --quiet --diff .
 check mypy "$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary \
     python/assay scripts
 check clang-tidy tidy_c
+if [[ -d /usr/aarch64-linux-gnu/include ]]; then
+    check "clang-tidy for aarch64" tidy_neon
+fi
 
 if ((${#failed[@]})); then
     printf 'lint: %s failed\n' "${failed[@]}" >&2

@@ -6,6 +6,7 @@
 #   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
 #   scripts/setup.sh package     what the .deb and scripts/test_install.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
+#   scripts/setup.sh arm         installs a cross compiler for aarch64, its libraries, and qemu
 #
 # It is installed as assay-setup, which does the `gpu` part. It must run in macOS's bash 3.2.
 set -euo pipefail
@@ -15,6 +16,7 @@ webgpu_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/webgpu
 wgpu_version=27.0.4.0
 lavapipe_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/lavapipe
 lavapipe_version=26.2
+arm_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/aarch64
 
 say() {
     echo "setup: $*" >&2
@@ -46,6 +48,9 @@ is_present() {
     python3-numpy) /usr/bin/python3 -c 'import numpy' || { is_macos && python3 -c 'import numpy'; } ;;
     python3-pip) python3 -m pip --version ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) [[ -f /usr/aarch64-linux-gnu/include/stdio.h ]] ;;
+    qemu-user) command -v qemu-aarch64 ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }
@@ -253,6 +258,26 @@ provide_lavapipe() {
     compgen -G "$lavapipe_folder/share/vulkan/icd.d/lvp_icd*.json"
 }
 
+# Unpacks Debian's arm64 packages into a folder. Installing them would tie the system's own
+# libraries to the same versions, and take root.
+unpack_arm_packages() (
+    local work package
+    say "missing: libraries for aarch64; unpacking them in $arm_folder"
+    mkdir -p "${arm_folder%/*}"
+    work=$(mktemp -d "$arm_folder.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    cd "$work" && mkdir -p lists/partial
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o Dir::State::Lists="$work/lists" -o Dir::State::status=/dev/null -o Dir::Cache="$work"
+        -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update || true
+    "${apt[@]}" download "$@"
+    for package in *.deb; do
+        dpkg-deb --extract "$package" root
+    done
+    mv -T root "$arm_folder"
+)
+
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
 
 if [[ ${0##*/} == assay-setup ]]; then
@@ -295,8 +320,13 @@ lint)
 lavapipe)
     provide_lavapipe || say "could not install it; going on with the system's, which is slower"
     ;;
+arm)
+    install_packages make cmake pkg-config gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    [[ -d $arm_folder ]] || unpack_arm_packages libjansson{4,-dev} libpcre2-{8-0,dev} \
+        '^libutf8proc[0-9]$' libutf8proc-dev libcmocka{0,-dev}
+    ;;
 *)
-    echo "usage: $0 bench|test|lint|gpu|package|lavapipe" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|lavapipe|arm" >&2
     exit 2
     ;;
 esac

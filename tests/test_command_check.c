@@ -24,7 +24,8 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
         const variant *list = backend_variants(cpu->backend, op_of(kind));
         FOR_EACH (i, list)
             REQUIRE(has_passed(results, op_of(kind)->name, list[i].name) ||
-                        (strstr(list[i].name, "avx2") && !cpu->capabilities.simd),
+                        (strstr(list[i].name, "avx2") && !cpu->capabilities.simd) ||
+                        (strstr(list[i].name, "dotprod") && !cpu->capabilities.dot_product),
                     "no quick case reaches %s/%s", op_of(kind)->name, list[i].name);
     }
     assay_device_close(cpu);

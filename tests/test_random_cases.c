@@ -89,7 +89,9 @@ static int summarize(const search *self) {
         text line = {0};
         FOR_EACH (i, variants) {
             text_add(&line, " %s %d", variants[i].name, self->passes[kind][i]);
-            missed += is_wanted(kind) && !self->passes[kind][i];
+            bool is_lacking = strstr(variants[i].name, "dotprod") &&
+                              !self->runner.device->capabilities.dot_product;
+            missed += is_wanted(kind) && !self->passes[kind][i] && !is_lacking;
         }
         if (is_wanted(kind))
             print_message("%s:%s\n", op_of(kind)->name, text_string(&line));

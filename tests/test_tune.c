@@ -102,7 +102,9 @@ TEST(shards_tune_a_case_that_the_command_then_follows) {
     ASSERT_CONTAINS(said, "again    1/2   split");
     assert_null(strstr(said, "plain"));
 
-    const char *fused = strstr(said, "split_avx2") ? "fused_avx2" : "fused";
+    const char *fused = strstr(said, "split_avx2")   ? "fused_avx2"
+                        : strstr(said, "split_neon") ? "fused_neon"
+                                                     : "fused";
     run_passing("sed -i 's/\tsplit/\tfused/' tuning/cpu-*.txt"); // whichever won
     ASSERT_CONTAINS(run_passing(TUNE), "already tuned: fused");
     json_t *root =

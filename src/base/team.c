@@ -19,9 +19,13 @@ enum { MOST_VAIN_SPINS = 16 };
 // What glibc usually gives a thread. macOS would give 512 KiB, and musl 128.
 #define STACK_BYTES (8 * MIB)
 
+enum { LINE_BYTES = 128 }; // Apple's; x86 has half of it, but fetches lines in pairs
+
 // The team's counters only ever grow. Each member knows what they will be once it has caught up.
+// Every access is sequentially consistent: that publishes a dispatch's results on any architecture,
+// and keeps a sleeper and its waker from missing each other.
 typedef struct worker {
-    _Alignas(64) team *team;
+    _Alignas(LINE_BYTES) team *team;
     int member;
     pthread_t thread;
     int64_t arrivals, items;
@@ -31,11 +35,11 @@ typedef _Atomic int64_t counter;
 
 struct team {
     // Each on a cache line of its own: waiters poll one while the others are being updated.
-    _Alignas(64) counter arrivals;
-    _Alignas(64) counter items_taken;
-    _Alignas(64) counter items_done;
+    _Alignas(LINE_BYTES) counter arrivals;
+    _Alignas(LINE_BYTES) counter items_taken;
+    _Alignas(LINE_BYTES) counter items_done;
 
-    _Alignas(64) int size;
+    _Alignas(LINE_BYTES) int size;
     atomic_int sleepers;
     atomic_uint sleeps_in_a_row;
     bool may_spin; // not with more threads than processors: it would hold up whoever is awaited
@@ -50,7 +54,7 @@ static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); // `yield` does not wait at all on a core with one thread
 #endif
 }
 
@@ -111,8 +115,9 @@ static void *work(void *argument) {
 }
 
 assay_status team_new(int size, team **result, assay_error *error) {
-    size_t bytes = (size_t)round_up((int64_t)(sizeof(team) + (size_t)size * sizeof(worker)), 64);
-    team *self = aligned_alloc(64, bytes);
+    size_t bytes =
+        (size_t)round_up((int64_t)(sizeof(team) + (size_t)size * sizeof(worker)), LINE_BYTES);
+    team *self = aligned_alloc(LINE_BYTES, bytes);
     if (!self)
         return FAIL_NO_MEMORY(error);
     memset(self, 0, bytes);

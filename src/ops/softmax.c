@@ -13,7 +13,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     const float *x = problem_input_row(problem, inputs, UNARY_X, output, row);
     double largest = -INFINITY, total = 0;
     for (int64_t i = 0; i < dim; i++)
-        largest = fmax(largest, x[i]);
+        largest = x[i] > largest ? x[i] : largest; // GCC 12 for aarch64 crashes on fmax here
     for (int64_t i = 0; i < dim; i++)
         total += x[i] > -INFINITY ? exp(x[i] - largest) : 0;
     for (int64_t i = 0; i < dim; i++) {

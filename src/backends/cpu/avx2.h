@@ -6,7 +6,7 @@
 
 #include "backends/cpu/runs.h"
 
-enum { LANES = 8 };
+enum { LANES = 8, FMA_READS_MEMORY = true };
 
 typedef __m256 floats;
 
@@ -39,17 +39,26 @@ static inline floats floats_fma(floats a, floats b, floats c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+// Of their bits.
+static inline floats floats_or(floats a, floats b) {
+    return _mm256_or_ps(a, b);
+}
+
 static inline float sum_of_lanes(__m256 lanes) {
     __m128 four = _mm_add_ps(_mm256_castps256_ps128(lanes), _mm256_extractf128_ps(lanes, 1));
     __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
     return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
 }
 
+// The sums of neighbouring lanes, within each half: a's, then b's.
+static inline __m256 add_neighbours(__m256 a, __m256 b) {
+    return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+}
+
 // The sum of the lanes of each of four vectors.
 static inline quad sums_of_lanes(const __m256 four[4]) {
-    __m256 early = _mm256_unpacklo_ps(four[0], four[1]) + _mm256_unpackhi_ps(four[0], four[1]);
-    __m256 late = _mm256_unpacklo_ps(four[2], four[3]) + _mm256_unpackhi_ps(four[2], four[3]);
-    __m256 halves = _mm256_shuffle_ps(early, late, 0x44) + _mm256_shuffle_ps(early, late, 0xee);
+    __m256 halves =
+        add_neighbours(add_neighbours(four[0], four[1]), add_neighbours(four[2], four[3]));
     return _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1);
 }
 

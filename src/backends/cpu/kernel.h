@@ -10,7 +10,7 @@
 #define SPECIALISED static inline __attribute__((always_inline))
 
 // Loops over accumulators must be unrolled for those to live in registers.
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 32")
 #endif
 
 // Four floats in a vector register. A pointer to one may point into any array of floats.

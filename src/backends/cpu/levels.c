@@ -10,6 +10,29 @@ const char *cpu_detect_levels(capabilities *device) {
     return device->simd ? "AVX2" : "portable kernels";
 }
 
+#elif defined(__aarch64__)
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+
+static bool has_dot_product(void) {
+    int has = 0;
+    size_t bytes = sizeof has;
+    return sysctlbyname("hw.optional.arm.FEAT_DotProd", &has, &bytes, NULL, 0) == 0 && has;
+}
+#else
+#include <sys/auxv.h>
+
+static bool has_dot_product(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+#endif
+
+const char *cpu_detect_levels(capabilities *device) {
+    device->simd = true;
+    device->dot_product = has_dot_product();
+    return device->dot_product ? "NEON with dot products" : "NEON";
+}
+
 #else
 const char *cpu_detect_levels(capabilities *device) {
     device->simd = false;

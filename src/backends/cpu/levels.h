@@ -1,5 +1,5 @@
-// The levels of a processor: portable C, then its architecture's vectors. Plans stay out of the
-// files that are built for a level, since they run on every processor.
+// The levels of a processor: portable C, its architecture's vectors, and on aarch64 dot products.
+// Plans stay out of the files that are built for a level, since they run on every processor.
 #pragma once
 
 #include "runtime/plan.h"
@@ -7,12 +7,14 @@
 // Ends the names of the variants that are written in simd.h. Other architectures have none.
 #if defined(__x86_64__)
 #define SIMD_NAME "avx2"
+#elif defined(__aarch64__)
+#define SIMD_NAME "neon"
 #endif
 
-// Sets `simd`, and returns the highest level's name.
+// Sets `simd` and `dot_product`, and returns the highest level's name.
 const char *cpu_detect_levels(capabilities *device);
 
-// Why a variant of that level must refuse, or NULL. Every aarch64 has NEON.
+// Why a variant in simd.h must refuse, or NULL. Every aarch64 has NEON.
 static inline const char *cpu_refuse_without_simd(const capabilities *device) {
     return device->simd ? NULL : "needs AVX2, FMA and F16C";
 }

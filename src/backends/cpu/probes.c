@@ -37,9 +37,9 @@ static const char *plan_read(const problem *problem, const capabilities *device,
     (void)device;
     int64_t bytes = problem->views[PROBE_SOURCE].bytes;
     host_kernel *kernel = read_groups;
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     if (device->simd)
-        kernel = probe_read_avx2;
+        kernel = probe_read_simd;
 #endif
     plan_host_kernel(plan, kernel, bytes / READ_GROUP_BYTES);
     if (bytes % READ_GROUP_BYTES)
@@ -70,24 +70,29 @@ static const char *plan_rate(host_kernel *kernel, int products, const capabiliti
                              plan *plan) {
     int64_t groups = 32 * (int64_t)device->compute_units; // of about 30 µs each
     plan_host_kernel(plan, kernel, groups);
-    plan->probe_flops = 2.0 * products * RATE_CHAINS * RATE_STEPS * (double)groups;
+    plan->probe_flops = (double)(groups * RATE_STEPS * RATE_CHAINS * products * 2);
     return NULL;
 }
 
 static const char *plan_f32_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem;
-#ifdef __x86_64__
+#ifdef SIMD_NAME
     if (device->simd)
-        return plan_rate(probe_rate_avx2, 8, device, plan);
+        return plan_rate(probe_rate_simd, 8, device, plan);
 #endif
     return plan_rate(multiply_and_add, 4, device, plan);
 }
 
 static const char *plan_int8_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem, (void)device, (void)plan;
-#ifdef __x86_64__
+#if defined(__x86_64__)
     if (device->simd)
-        return plan_rate(probe_int8_rate_avx2, 32, device, plan);
+        return plan_rate(probe_int8_rate_simd, 32, device, plan);
+#elif defined(__aarch64__)
+    if (device->dot_product)
+        return plan_rate(probe_int8_rate_dotprod, 32, device, plan);
+    if (device->simd)
+        return plan_rate(probe_int8_rate_simd, 16, device, plan);
 #endif
     return "needs a kernel for integers";
 }

@@ -7,10 +7,10 @@
 enum { READ_GROUP_BYTES = 4096 };
 
 // A group of the arithmetic probe takes so many steps on each of so many vectors: enough chains to
-// hide the latency of a multiply-add, and few enough to stay in sixteen registers.
+// hide the latency of a multiply-add, and few enough to stay among the sixteen of simd.h.
 enum { RATE_STEPS = 1 << 14, RATE_CHAINS = 12 };
 
-host_kernel probe_read_avx2, probe_rate_avx2, probe_int8_rate_avx2;
+host_kernel probe_read_simd, probe_rate_simd, probe_int8_rate_simd, probe_int8_rate_dotprod;
 
 // Keeps the compiler from dropping the work that led to a result.
 static inline void keep_result(const void *result) {

@@ -1,6 +1,6 @@
 // `floats`, a vector of eight, and what can be done with one. It is one of AVX2's 16 registers or
-// two of NEON's 32, so a kernel that is written in it has room for 16 on both, and gives the same
-// bits. Only files that cmake/levels.cmake builds for those may include this.
+// two of NEON's 32, so a kernel that is written in it has room for 16 on both, and sums in one
+// order. Only files that cmake/levels.cmake builds for those may include this.
 #pragma once
 
 #ifdef __x86_64__

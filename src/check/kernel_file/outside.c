@@ -34,10 +34,11 @@ static double bytes(const problem *problem) {
 static void allow_for_quantizing(const format *storage, expected *block) {
     value_range range = {0, storage->block_values, storage->block_values};
     float values[FORMAT_MAX_BLOCK] = {0};
-    double largest = 0, worst = 0;
+    float largest = 0; // GCC 12 for aarch64 crashes on the fmax of floats in a double
+    double worst = 0;
     for (int i = 0; i < range.count; i++) {
         values[i] = (float)fmax(fmin(block[i].value, storage->largest), -storage->largest);
-        largest = fmax(largest, fabsf(values[i]));
+        largest = fmaxf(largest, fabsf(values[i]));
     }
     uint8_t bytes[FORMAT_MAX_BLOCK_BYTES];
     quantized_block ours;

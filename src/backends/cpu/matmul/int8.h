@@ -8,8 +8,11 @@
 // 32 values of a row of x.
 typedef struct rounded_step {
     int8_t integers[PANEL_STEP];
-    float scale, sum;      // the sum is of the rounded values
-    int16_t offsets[2][2]; // what an instruction set needs to undo the raising of signed weights
+    float scale, sum; // the sum is of the rounded values
+    union { // what undoes the raising of signed weights, for each half of the step or for all
+        int16_t offsets[2][2];
+        int32_t wide_offsets[2];
+    };
 } rounded_step;
 
 // A step of a panel with a byte for each integer.
@@ -18,7 +21,8 @@ typedef struct unpacked_step {
     float scales[PANEL_ROWS];
     union {
         float minima[PANEL_ROWS];
-        int16_t multiples[2][PANEL_ROWS][2]; // of Q6_K's two groups, each twice
+        int16_t multiples[2][PANEL_ROWS][2];   // of Q6_K's two groups, each twice
+        int32_t wide_multiples[2][PANEL_ROWS]; // or once
     };
 } unpacked_step;
 
@@ -31,6 +35,12 @@ typedef struct int8_tile {
     int64_t steps, rows, x_pitch;
     float *sums; // [rows][INT8_COLUMNS]
 } int8_tile;
+
+// The arguments of `unpack`, as one.
+typedef struct int8_unpacking {
+    const int8_tile *tile;
+    unpacked_step *out;
+} int8_unpacking;
 
 typedef struct int8_kernels {
     void (*round)(const float *values, int64_t steps, panel_type weights, rounded_step *out);
@@ -59,4 +69,4 @@ static inline block_shape int8_block(const problem *problem) {
 void int8_round(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 void int8_multiply(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 
-host_kernel matmul_int8_round_simd, matmul_int8_simd;
+host_kernel matmul_int8_round_simd, matmul_int8_simd, matmul_int8_dotprod;

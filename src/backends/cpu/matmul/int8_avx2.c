@@ -67,14 +67,9 @@ SPECIALISED __m256i doubled_multiples(panel_type type, packed_step step, int gro
     return _mm256_blend_epi16(words, _mm256_slli_epi32(words, 16), 0xaa);
 }
 
-typedef struct unpacking {
-    const int8_tile *tile;
-    unpacked_step *out;
-} unpacking;
-
 SPECIALISED void unpack_steps(panel_type type, const void *context) {
-    const int8_tile tile = *((const unpacking *)context)->tile;
-    unpacked_step *out = ((const unpacking *)context)->out;
+    const int8_tile tile = *((const int8_unpacking *)context)->tile;
+    unpacked_step *out = ((const int8_unpacking *)context)->out;
     for (int64_t index = 0; index < tile.steps; index++, out++) {
         packed_step step = packed_step_at(type, tile.weights, index);
         prefetch_step(type, step, panel_bytes(type, tile.steps));
@@ -95,7 +90,7 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
 
 static bool unpack(const int8_tile *tile, unpacked_step *out) {
     if (tile->type != ASSAY_Q8_0)
-        specialise_on_type(tile->type, unpack_steps, &(unpacking){tile, out});
+        specialise_on_type(tile->type, unpack_steps, &(int8_unpacking){tile, out});
     return tile->type != ASSAY_Q8_0;
 }
 

@@ -31,8 +31,7 @@ SPECIALISED __m256i step_multiples(panel_type type, packed_step step, int which,
 
 // The scales, or with `which` of 1 the minima. Q6_K's are still to be multiplied for each group.
 SPECIALISED __m256 step_factors(panel_type type, packed_step step, int which, int half) {
-    const uint8_t *halves = type.has_multiples ? step.header : step.lines + type.bits * PANEL_LINE;
-    __m256 factors = load_f16(halves + which * PANEL_HALVES_BYTES + 2 * half * LANES);
+    __m256 factors = load_f16(step_halves(type, step, which, half));
     if (type.has_multiples && type.has_minimum)
         factors *= _mm256_cvtepi32_ps(step_multiples(type, step, which, half));
     return factors;

@@ -62,6 +62,24 @@ SPECIALISED bool has_streams(assay_type type, int rows) {
     return rows <= 2 && (type == ASSAY_F32 || type == ASSAY_F16 || type == ASSAY_BF16);
 }
 
+SPECIALISED void add_step(assay_type type, int rows, int columns, const weight_row *weights,
+                          const float *x, int64_t step, floats sums[][MATMUL_FEW_ROWS]) {
+    x += step * rows * ROWS_STEP;
+    UNROLLED
+    for (int vector = 0; vector < STEP_VECTORS; vector++) {
+        floats w[MOST_COLUMNS];
+        UNROLLED
+        for (int column = 0; column < columns; column++)
+            w[column] = decode_weights(type, weights[column], step, vector);
+        UNROLLED
+        for (int i = 0; i < rows * columns; i++) {
+            int row = i / columns, column = i % columns;
+            sums[column][row] = floats_fma(
+                w[column], floats_load(x + row * ROWS_STEP + vector * LANES), sums[column][row]);
+        }
+    }
+}
+
 // Adds steps [begin, end) to the sums of a tile.
 SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, int64_t begin,
                                int64_t end) {
@@ -80,20 +98,15 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, 
     }
     // One row is too short for the hardware to see it coming, so a tile may fetch the next.
     int64_t steps_ahead = MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
+    // Columns take turns where x can be read again for nothing, and otherwise share its loads.
+    int together = FMA_READS_MEMORY ? 1 : columns;
     for (int64_t step = begin; step < end; step++) {
-        const float *x = self->x + step * rows * ROWS_STEP;
         UNROLLED
-        for (int column = 0; column < columns; column++) {
-            if (!has_streams(type, rows))
-                prefetch_weights(type, weights[column], step + steps_ahead);
+        for (int column = 0; column < columns; column += together) {
             UNROLLED
-            for (int vector = 0; vector < STEP_VECTORS; vector++) {
-                floats w = decode_weights(type, weights[column], step, vector);
-                UNROLLED
-                for (int row = 0; row < rows; row++)
-                    sums[column][row] = floats_fma(
-                        w, floats_load(x + row * ROWS_STEP + vector * LANES), sums[column][row]);
-            }
+            for (int i = column; i < column + together; i++)
+                prefetch_weights(type, weights[i], step + steps_ahead);
+            add_step(type, rows, together, weights + column, self->x, step, sums + column);
         }
     }
     UNROLLED

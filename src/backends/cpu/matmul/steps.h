@@ -47,3 +47,9 @@ SPECIALISED packed_step packed_step_at(panel_type type, const uint8_t *panel, in
 SPECIALISED void prefetch_step(panel_type type, packed_step step, int64_t distance) {
     prefetch((uintptr_t)step.lines + (uint64_t)distance, panel_step_bytes(type));
 }
+
+// The f16 scales, or with `which` of 1 the minima.
+SPECIALISED const uint8_t *step_halves(panel_type type, packed_step step, int which, int half) {
+    const uint8_t *halves = type.has_multiples ? step.header : step.lines + type.bits * PANEL_LINE;
+    return halves + which * PANEL_HALVES_BYTES + 2 * half * LANES;
+}

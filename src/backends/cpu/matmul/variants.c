@@ -12,15 +12,28 @@ static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) 
 }
 
 #ifdef SIMD_NAME
-static const char *plan_int8_simd(const problem *problem, const capabilities *device, plan *plan) {
+static const char *plan_int8(const problem *problem, host_kernel *kernel, plan *plan) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
     plan->scratch_bytes =
         view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
     plan_host_kernel(plan, matmul_int8_round_simd, view_rows(&problem->views[MATMUL_X]));
-    plan_host_kernel(plan, matmul_int8_simd, block_count(problem, int8_block(problem)))
-        ->shared_bytes = sizeof(int8_workspace);
-    return cpu_refuse_without_simd(device);
+    plan_host_kernel(plan, kernel, block_count(problem, int8_block(problem)))->shared_bytes =
+        sizeof(int8_workspace);
+    return NULL;
+}
+
+#ifdef __aarch64__
+static const char *plan_int8_dotprod(const problem *problem, const capabilities *device,
+                                     plan *plan) {
+    return device->dot_product ? plan_int8(problem, matmul_int8_dotprod, plan)
+                               : "needs the dot-product extension";
+}
+#endif
+
+static const char *plan_int8_simd(const problem *problem, const capabilities *device, plan *plan) {
+    return device->simd ? plan_int8(problem, matmul_int8_simd, plan)
+                        : cpu_refuse_without_simd(device);
 }
 
 static const char *plan_packed_rows_simd(const problem *problem, const capabilities *device,
@@ -72,6 +85,16 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_matmul_variants[] = {
+#ifdef __aarch64__
+    {
+        .name = "int8_neon_dotprod",
+        .summary = "int8_neon, with four products in each lane at once",
+        .order = "int8 blocks in order",
+        .arithmetic = {.block_roundoff = 0.501 / 127},
+        .plan = plan_int8_dotprod,
+        .fuses = FUSION_NORM | FINISHING_FUSIONS,
+    },
+#endif
 #ifdef SIMD_NAME
     {
         .name = "int8_" SIMD_NAME,

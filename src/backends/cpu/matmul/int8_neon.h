@@ -1,0 +1,22 @@
+// What NEON's two levels of int8 products share, apart from their loops.
+#pragma once
+
+#include "backends/cpu/matmul/int8.h"
+#include "backends/cpu/matmul/panels_neon.h"
+
+// Whether a type's integers are stored less their lowest, which x's `wide_offsets` undo.
+SPECIALISED bool is_raised(panel_type type) {
+    return type.bits < 8 && !type.has_minimum;
+}
+
+SPECIALISED float32x4_t quarter_factors(panel_type type, packed_step step, int which, int quarter) {
+    floats half = step_factors(type, step, which, quarter / 2);
+    return quarter % 2 ? half.high : half.low;
+}
+
+SPECIALISED int32x4_t quarter_multiples(panel_type type, packed_step step, int group, int quarter) {
+    int16x8_t half = vmovl_s8(step_multiples(type, step, group, quarter / 2));
+    return quarter % 2 ? vmovl_high_s16(half) : vmovl_s16(vget_low_s16(half));
+}
+
+bool int8_unpack_neon(const int8_tile *tile, unpacked_step *out);
