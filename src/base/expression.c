@@ -46,6 +46,11 @@ bool expression_take_name(expression_reader *self, char name[VALUE_WORD_BYTES]) 
     return true;
 }
 
+const char *expression_step(const char *next) {
+    const char *end = past_space(next);
+    return end > next ? end : next + max_i64((int64_t)strspn(next, NAME_LETTERS), *next != 0);
+}
+
 assay_status expression_expected(const expression_reader *self, const char *wanted,
                                  assay_error *error) {
     const char *start = past_space(self->next);

@@ -42,6 +42,10 @@ assay_status expression_evaluate(const char *string, const scope *scope, value *
 bool expression_take(expression_reader *self, const char *token);
 bool expression_take_name(expression_reader *self, char name[VALUE_WORD_BYTES]);
 
+// For what is not a name: past all the white space, or all the letters and digits, that begin at
+// `next`, or else past one character. Never past the end.
+const char *expression_step(const char *next);
+
 // As expression_take, but anything else is an error.
 assay_status expression_expect(expression_reader *self, const char *token, assay_error *error);
 

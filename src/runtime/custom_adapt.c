@@ -78,18 +78,15 @@ static int element_bytes(const char *code, expression_reader reader) {
 }
 
 // The true length of the array that `&NAME` or `&NAME.MEMBER` at `reader` points to; 0 if unknown.
-static int64_t true_length(const char *code, expression_reader reader,
-                           const custom_launch *launch) {
+static int64_t true_length(const char *code, expression_reader reader, const custom_launch *launch,
+                           const int *strides) {
     char name[VALUE_WORD_BYTES];
     if (!expression_take(&reader, "&") || !expression_take_name(&reader, name))
         return 0;
-    for (const custom_argument *next = launch->arguments;
-         next < launch->arguments + launch->argument_count; next++) {
-        expression_reader declared = {code + next->name_at};
-        bool is_it = expression_take(&declared, name) && expression_take(&declared, ":");
-        int bytes = is_it ? element_bytes(code, declared) : 0;
-        if (bytes)
-            return next->bytes / bytes;
+    for (int i = 0; i < launch->argument_count; i++) {
+        expression_reader declared = {code + launch->arguments[i].name_at};
+        if (strides[i] && expression_take(&declared, name) && expression_take(&declared, ":"))
+            return launch->arguments[i].bytes / strides[i];
     }
     return 0;
 }
@@ -99,10 +96,19 @@ assay_status custom_cap_lengths(text *code, const custom_launch *launch, bool *c
     text capped = {0};
     const char *copied = text_string(code);
     *capped_all = true;
+    if (!strstr(copied, "arrayLength"))
+        return ASSAY_OK;
+    int strides[CUSTOM_MAX_ARGUMENTS] = {0}; // worked out once, since each searches the whole code
+    for (int i = 0; i < launch->argument_count; i++) {
+        expression_reader declared = {copied + launch->arguments[i].name_at};
+        if (expression_take_name(&declared, (char[VALUE_WORD_BYTES]){0}) &&
+            expression_take(&declared, ":"))
+            strides[i] = element_bytes(copied, declared);
+    }
     for (expression_reader reader = {copied}; wgsl_seek(&reader, "arrayLength");) {
         const char *call = reader.next - strlen("arrayLength");
         int64_t length =
-            expression_take(&reader, "(") ? true_length(code->data, reader, launch) : 0;
+            expression_take(&reader, "(") ? true_length(code->data, reader, launch, strides) : 0;
         *capped_all &= length > 0;
         if (length == 0)
             continue;

@@ -60,7 +60,7 @@ static void read_kernel_name(const char *next, char name[VALUE_WORD_BYTES]) {
     expression_reader reader = {next};
     while (*reader.next) {
         if (!expression_take_name(&reader, name))
-            reader.next++;
+            reader.next = expression_step(reader.next);
         else if (strncmp(name, "__", 2) == 0 && expression_take(&reader, "("))
             reader.next += strcspn(reader.next, ")");
         else if (expression_take(&reader, "("))

@@ -2,17 +2,11 @@
 
 #include <string.h>
 
-#include "base/sizes.h"
-
-const char *wgsl_step(const char *next) {
-    return next + max_i64((int64_t)strspn(next, " \t\r\n"), *next != 0);
-}
-
 bool wgsl_seek(expression_reader *reader, const char *word) {
     char name[VALUE_WORD_BYTES];
     while (*reader->next) {
         if (!expression_take_name(reader, name))
-            reader->next = wgsl_step(reader->next);
+            reader->next = expression_step(reader->next);
         else if (strcmp(name, word) == 0)
             return true;
     }

@@ -3,9 +3,6 @@
 
 #include "base/expression.h"
 
-// Past one character, or past all the white space that begins there. Never past the end.
-const char *wgsl_step(const char *next);
-
 // Moves past the next `word` that is not part of a longer one.
 bool wgsl_seek(expression_reader *reader, const char *word);
 

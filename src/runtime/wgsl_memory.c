@@ -49,7 +49,7 @@ static void list_declarations(module *self, const char *code) {
         char word[VALUE_WORD_BYTES];
         if (!expression_take_name(&reader, word)) {
             reader.next =
-                *reader.next == '{' ? wgsl_closing(reader.next + 1) : wgsl_step(reader.next);
+                *reader.next == '{' ? wgsl_closing(reader.next + 1) : expression_step(reader.next);
             continue;
         }
         declaration next = {.extent = unknown, .number = -1};
@@ -91,8 +91,8 @@ static void translate_token(module *self, expression_reader *reader, text *out) 
         return;
     }
     bool is_number = *reader->next >= '0' && *reader->next <= '9';
-    const char *end =
-        is_number ? reader->next + strspn(reader->next, NUMBER_LETTERS) : wgsl_step(reader->next);
+    const char *end = is_number ? reader->next + strspn(reader->next, NUMBER_LETTERS)
+                                : expression_step(reader->next);
     text_add_bytes(out, reader->next,
                    (size_t)(end - reader->next) - (strchr("ui", end[-1]) != NULL));
     reader->next = end;
@@ -194,11 +194,11 @@ static int64_t reach(module *self, declaration *from) {
 
     reader.next += strcspn(reader.next, "{");
     int64_t bytes = 0;
-    for (const char *end = wgsl_closing(wgsl_step(reader.next)); reader.next < end;) {
+    for (const char *end = wgsl_closing(expression_step(reader.next)); reader.next < end;) {
         char name[VALUE_WORD_BYTES];
         bool is_member = expression_take(&reader, ".");
         if (!expression_take_name(&reader, name))
-            reader.next = wgsl_step(reader.next);
+            reader.next = expression_step(reader.next);
         else if (!is_member)
             bytes += reach(self, find(self, name));
     }
