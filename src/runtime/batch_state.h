@@ -3,9 +3,8 @@
 
 #include "runtime/batch.h"
 
-// The addresses between the first and the last that the batch writes in one buffer.
+// Addresses that the batch writes.
 typedef struct written_range {
-    const assay_buffer *buffer;
     uint64_t begin, end;
 } written_range;
 
@@ -20,7 +19,7 @@ struct assay_batch {
 
     step *steps;
     assay_stage *stages;
-    written_range *written;
+    written_range *written; // in order, and apart
     int written_count;
     bool stage_pending; // a mark waits for the op that it begins with
     assay_batch_profile profile;

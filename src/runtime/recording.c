@@ -1,6 +1,7 @@
 // Turning calls into a batch's steps: validated, planned, and lowered where they must be.
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/array.h"
 #include "base/sizes.h"
@@ -10,30 +11,39 @@
 #include "runtime/bind.h"
 #include "runtime/choice.h"
 
+// The first written range that ends after `address`, or their count.
+static int first_written_after(const assay_batch *self, uint64_t address) {
+    int low = 0;
+    for (int high = self->written_count; low < high;) {
+        int middle = low + (high - low) / 2;
+        if (self->written[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 static bool is_settled(const assay_batch *self, const view *operand) {
-    for (int i = 0; i < self->written_count; i++)
-        if (operand->address < self->written[i].end &&
-            self->written[i].begin < operand->address + (uint64_t)operand->bytes)
-            return false;
-    return true;
+    int first = first_written_after(self, operand->address);
+    return first == self->written_count ||
+           self->written[first].begin >= operand->address + (uint64_t)operand->bytes;
 }
 
 static assay_status note_write(assay_batch *self, const view *output, assay_error *error) {
-    written_range next = {output->buffer, output->address,
-                          output->address + (uint64_t)output->bytes};
-    for (int i = 0; i < self->written_count; i++) {
-        written_range *known = &self->written[i];
-        if (known->buffer == next.buffer) {
-            known->begin = next.begin < known->begin ? next.begin : known->begin;
-            known->end = next.end > known->end ? next.end : known->end;
-            return ASSAY_OK;
-        }
-    }
     written_range *written = array_grow(self->written, self->written_count, sizeof *written);
     if (!written)
         return FAIL_NO_MEMORY(error);
     self->written = written;
-    written[self->written_count++] = next;
+    written_range next = {output->address, output->address + (uint64_t)output->bytes};
+    int first = first_written_after(self, next.begin), end = first;
+    for (; end < self->written_count && written[end].begin < next.end; end++) { // it takes these in
+        next.begin = written[end].begin < next.begin ? written[end].begin : next.begin;
+        next.end = written[end].end > next.end ? written[end].end : next.end;
+    }
+    memmove(written + first + 1, written + end, (size_t)(self->written_count - end) * sizeof next);
+    written[first] = next;
+    self->written_count += 1 - (end - first);
     return ASSAY_OK;
 }
 
