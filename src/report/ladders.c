@@ -75,7 +75,8 @@ static void add_ladder(const saved_result **rungs, int count, text *out) {
 // Collects the results that have the case of result `first`; none unless it is the first of them.
 static int find_rungs(const section *self, int first, const saved_result **rungs) {
     int count = 0;
-    for (int i = 0; i < self->count; i++) {
+    FOR_EACH_ENTRY (entry, &self->cases, saved_case_key(self->results[first], NULL)) {
+        int i = entry->place;
         if (!saved_cases_match(self->results[i], self->results[first], NULL))
             continue;
         if (i < first)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/report.h"
+#include "results/index.h"
 
 // The timed results of all runs on one device under the same conditions, without sums. Of two
 // results for the same case and variant, it has the later.
@@ -9,6 +10,7 @@ typedef struct section {
     const saved_run *run; // the last of them that has limits, or else the first
     const saved_result **results;
     int count;
+    saved_index cases;
 } section;
 
 // A page with more charts of one kind in a section would be slow, and nobody would read them.

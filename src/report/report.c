@@ -20,12 +20,17 @@ static bool begins_section(const saved_run *runs, int index) {
 }
 
 static void section_put(section *self, const saved_result *result) {
-    int place = 0;
-    while (place < self->count && !(strcmp(self->results[place]->variant, result->variant) == 0 &&
-                                    saved_cases_match(self->results[place], result, NULL)))
-        place++;
-    self->results[place] = result;
-    self->count += place == self->count;
+    uint64_t key = saved_case_key(result, NULL);
+    FOR_EACH_ENTRY (entry, &self->cases, key) {
+        const saved_result **known = &self->results[entry->place];
+        if (strcmp((*known)->variant, result->variant) == 0 &&
+            saved_cases_match(*known, result, NULL)) {
+            *known = result;
+            return;
+        }
+    }
+    saved_index_add(&self->cases, key, self->count);
+    self->results[self->count++] = result;
 }
 
 static void section_fill(section *self, const saved_run *first, const saved_run *end) {
@@ -75,10 +80,15 @@ static void add_sections(const saved_run *runs, int run_count, text *out) {
     section section = {.results = calloc(room, sizeof(const saved_result *))};
     out->failed |= !section.results;
     for (int i = 0; section.results && i < run_count; i++) {
-        if (begins_section(runs, i)) {
+        if (!begins_section(runs, i))
+            continue;
+        if (saved_index_new(&section.cases, room)) {
             section_fill(&section, &runs[i], runs + run_count);
             add_section(&section, out);
+        } else {
+            out->failed = true;
         }
+        saved_index_free(&section.cases);
     }
     free((void *)section.results);
 }

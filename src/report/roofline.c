@@ -42,7 +42,7 @@ static void add_memory_roof(const plot *plot, const saved_run *run, double peak,
 }
 
 static bool is_first_of_op(const section *self, int index) {
-    for (int i = index - 1; i >= 0; i--)
+    for (int i = index - 1; i >= 0 && has_place(self->results[index]); i--)
         if (has_place(self->results[i]) &&
             strcmp(self->results[i]->op, self->results[index]->op) == 0)
             return false;

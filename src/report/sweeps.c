@@ -10,12 +10,15 @@ enum { FEWEST_SIZES = 3 };
 typedef struct point {
     const saved_result *result;
     double size;
+    const char *line; // see line_of
+    bool has_line, begins_line;
 } point;
 
 typedef struct sweep {
     const char *axis;
     point *points; // in order of size
     int count;
+    saved_index rests; // of the section: each result once for each of its sizes, which is ignored
 } sweep;
 
 // 0 for what cannot go on a logarithmic axis.
@@ -33,7 +36,8 @@ static int by_size(const void *a, const void *b) {
 // Whether result `first` is the first of a sweep along the axis.
 static bool find_points(const section *section, int first, sweep *self) {
     self->count = 0;
-    for (int i = 0; i < section->count; i++) {
+    FOR_EACH_ENTRY (entry, &self->rests, saved_case_key(section->results[first], self->axis)) {
+        int i = entry->place;
         point next = {section->results[i], size_of(section->results[i], self->axis)};
         if (next.size == 0 || !saved_cases_match(next.result, section->results[first], self->axis))
             continue;
@@ -63,30 +67,38 @@ static const char *line_of(const sweep *self, const saved_result *result) {
     return choice_changes ? NULL : result->variant;
 }
 
-static bool is_on_line(const sweep *self, const point *point, const char *line) {
-    return line ? strcmp(point->result->variant, line) == 0 && line_of(self, point->result)
-                : point->result->is_choice;
+static void assign_lines(const sweep *self) {
+    bool has_choices = false;
+    point *end = self->points + self->count;
+    for (point *first = self->points; first < end; first++) {
+        if (first->has_line)
+            continue;
+        const char *line = line_of(self, first->result);
+        first->begins_line = line || !has_choices;
+        has_choices |= !line;
+        for (point *next = first; next < end; next++) {
+            if (strcmp(next->result->variant, first->result->variant) == 0) {
+                next->line = line;
+                next->has_line = true;
+            }
+        }
+    }
 }
 
-static bool begins_line(const sweep *self, int index) {
-    const char *line = line_of(self, self->points[index].result);
-    for (int i = 0; i < index; i++)
-        if (is_on_line(self, &self->points[i], line) &&
-            !line == !line_of(self, self->points[i].result))
-            return false;
-    return true;
+static bool is_on_line(const point *point, const char *line) {
+    return line ? point->line == line : point->result->is_choice;
 }
 
 static void add_line(const sweep *self, const plot *plot, const char *line, int colour, text *out) {
     const point *end = self->points + self->count;
     text_add(out, "<g class=\"colour%d\"><polyline points=\"", colour % COLOURS);
     for (const point *next = self->points; next < end; next++)
-        if (is_on_line(self, next, line))
+        if (is_on_line(next, line))
             text_add(out, "%.1f,%.1f ", plot_x(plot, next->size),
                      plot_y(plot, next->result->time_us.median));
     text_add(out, "\"/>\n");
     for (const point *next = self->points; next < end; next++) {
-        if (!is_on_line(self, next, line))
+        if (!is_on_line(next, line))
             continue;
         estimate time = next->result->time_us;
         double x = plot_x(plot, next->size);
@@ -101,8 +113,11 @@ static void add_line(const sweep *self, const plot *plot, const char *line, int 
 // The least time that any rival's limit allows at the size of point `index`; 0 if unknown.
 static double limit_at(const sweep *self, int index) {
     plot_axis range = {0};
-    for (const point *next = self->points; next < self->points + self->count; next++)
-        if (next->size == self->points[index].size && next->result->of_limit > 0)
+    const point *next = &self->points[index];
+    while (next > self->points && next[-1].size == next->size)
+        next--;
+    for (; next < self->points + self->count && next->size == self->points[index].size; next++)
+        if (next->result->of_limit > 0)
             plot_include(&range, next->result->of_limit * next->result->time_us.median);
     return range.low;
 }
@@ -145,10 +160,11 @@ static void add_sweep(const sweep *self, text *out) {
     text_add(out, "\"/>\n");
 
     text legend = {0};
+    assign_lines(self);
     for (int i = 0, colour = 0; i < self->count; i++) {
-        if (!begins_line(self, i))
+        if (!self->points[i].begins_line)
             continue;
-        const char *line = line_of(self, self->points[i].result);
+        const char *line = self->points[i].line;
         add_line(self, &plot, line, colour, out);
         html_add_key(&legend, colour++, line ? line : "the library's choice");
     }
@@ -157,11 +173,27 @@ static void add_sweep(const sweep *self, text *out) {
     text_free(&legend);
 }
 
+static bool index_rests(const section *section, saved_index *rests) {
+    size_t room = 0;
+    for (int i = 0; i < section->count; i++)
+        room += (size_t)section->results[i]->setting_count;
+    if (!saved_index_new(rests, room))
+        return false;
+    for (int i = 0; i < section->count; i++) {
+        const saved_result *result = section->results[i];
+        for (int j = 0; j < result->setting_count; j++)
+            if (size_of(result, result->settings[j].name) > 0)
+                saved_index_add(rests, saved_case_key(result, result->settings[j].name), i);
+    }
+    return true;
+}
+
 void report_add_sweeps(const section *self, text *out) {
     sweep sweep = {.points = calloc((size_t)self->count + 1, sizeof *sweep.points)};
-    text charts = {.failed = !sweep.points};
+    bool has_room = sweep.points && index_rests(self, &sweep.rests);
+    text charts = {.failed = !has_room};
     int chart_count = 0;
-    for (int i = 0; sweep.points && i < self->count; i++) {
+    for (int i = 0; has_room && i < self->count; i++) {
         for (int j = 0; j < self->results[i]->setting_count; j++) {
             sweep.axis = self->results[i]->settings[j].name;
             if (size_of(self->results[i], sweep.axis) > 0 && find_points(self, i, &sweep) &&
@@ -170,6 +202,7 @@ void report_add_sweeps(const section *self, text *out) {
         }
     }
     free(sweep.points);
+    saved_index_free(&sweep.rests);
     html_add_charts(out, "Sweeps",
                     "Time, so lower is better, with its 95% interval. The dashed line is the "
                     "least time that the device's limits allow.",

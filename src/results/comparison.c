@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "results/index.h"
+
 const char *const change_names[CHANGE_COUNT] = {
     [CHANGE_FASTER] = "faster",
     [CHANGE_SLOWER] = "slower",
@@ -57,11 +59,27 @@ static assay_status judge(result_pair *self, double margin, assay_error *error) 
 
 // ---- Finding pairs ----
 
+typedef struct indexed_run {
+    const saved_result *results;
+    int result_count;
+    saved_index cases;
+} indexed_run;
+
+static bool index_run(const saved_run *run, indexed_run *self) {
+    *self = (indexed_run){run->results, run->result_count};
+    if (!saved_index_new(&self->cases, (size_t)run->result_count))
+        return false;
+    for (int i = 0; i < run->result_count; i++)
+        saved_index_add(&self->cases, saved_case_key(&run->results[i], NULL), i);
+    return true;
+}
+
 // What stands for a case whatever its variant is called: the library's choice, or the only result.
-static const saved_result *representative(const saved_run *run, const saved_result *test_case) {
+static const saved_result *representative(const indexed_run *run, const saved_result *test_case) {
     const saved_result *last = NULL;
     int count = 0;
-    for (const saved_result *next = run->results; next < run->results + run->result_count; next++) {
+    FOR_EACH_ENTRY (entry, &run->cases, saved_case_key(test_case, NULL)) {
+        const saved_result *next = &run->results[entry->place];
         if (!saved_cases_match(next, test_case, NULL))
             continue;
         if (next->is_choice)
@@ -72,17 +90,19 @@ static const saved_result *representative(const saved_run *run, const saved_resu
     return count == 1 ? last : NULL;
 }
 
-static const saved_result *find_namesake(const saved_run *run, const bool *taken,
+static const saved_result *find_namesake(const indexed_run *run, const bool *taken,
                                          const saved_result *wanted) {
-    for (int i = 0; i < run->result_count; i++)
-        if (!taken[i] && strcmp(run->results[i].variant, wanted->variant) == 0 &&
-            saved_cases_match(&run->results[i], wanted, NULL))
-            return &run->results[i];
+    FOR_EACH_ENTRY (entry, &run->cases, saved_case_key(wanted, NULL)) {
+        const saved_result *next = &run->results[entry->place];
+        if (!taken[entry->place] && strcmp(next->variant, wanted->variant) == 0 &&
+            saved_cases_match(next, wanted, NULL))
+            return next;
+    }
     return NULL;
 }
 
 // A new choice is what the library's callers feel, so it gets a pair even beside a namesake.
-static const saved_result *find_successor(const saved_run *before, const saved_run *after,
+static const saved_result *find_successor(const indexed_run *before, const indexed_run *after,
                                           const saved_result *old, const saved_result *namesake) {
     if (namesake && (!old->is_choice || namesake->is_choice))
         return NULL;
@@ -91,7 +111,7 @@ static const saved_result *find_successor(const saved_run *before, const saved_r
     return is_other && representative(before, old) == old ? heir : NULL;
 }
 
-static void find_pairs(const saved_run *before, const saved_run *after, bool *taken,
+static void find_pairs(const indexed_run *before, const indexed_run *after, bool *taken,
                        comparison *self) {
     for (int i = 0; i < before->result_count; i++) {
         const saved_result *old = &before->results[i];
@@ -117,9 +137,13 @@ assay_status compare_runs(const saved_run *before, const saved_run *after, doubl
     int most_pairs = 2 * before->result_count + after->result_count;
     *self = (comparison){calloc((size_t)most_pairs, sizeof *self->pairs)};
     bool *taken = calloc((size_t)after->result_count, sizeof *taken);
-    bool has_room = self->pairs && taken;
+    indexed_run runs[2] = {0};
+    bool has_room =
+        self->pairs && taken && index_run(before, &runs[0]) && index_run(after, &runs[1]);
     if (has_room)
-        find_pairs(before, after, taken, self);
+        find_pairs(&runs[0], &runs[1], taken, self);
+    saved_index_free(&runs[0].cases);
+    saved_index_free(&runs[1].cases);
     free(taken);
     if (!has_room)
         return FAIL_NO_MEMORY(error);
