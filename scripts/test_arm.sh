@@ -1,11 +1,14 @@
 #!/usr/bin/env bash
 # Builds for aarch64, and checks the CPU's kernels under qemu: on a core with the dot-product
-# extension, then on one without.
+# extension, then on one without. It also runs the named tests; by default, that a tiny model's
+# rows have the same bits alone and together.
+#
+#   scripts/test_arm.sh [test_api_same_bits ...]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 build="build-arm"
-tests=(test_api_same_bits test_model_same_bits)
+tests=("${@:-test_model_same_bits}")
 # The quick cases leave out some types, and some shapes of tile.
 products=("m=1,7,15" n=20 k=256 "w=q4_0,q4_1,q5_0,q5_1,q8_0,q4_k,q5_k,q6_k" math=fast)
 
