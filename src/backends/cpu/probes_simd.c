@@ -26,8 +26,9 @@ void probe_read_simd(const host_task *task, int64_t begin, int64_t end) {
 void probe_rate_simd(const host_task *task, int64_t begin, int64_t end) {
     (void)task;
     floats chains[RATE_CHAINS];
-    for (int i = 0; i < RATE_CHAINS; i++)
-        chains[i] = floats_all((float)i);
+    floats start = floats_load((const float[]){0, 1, 2, 3, 4, 5, 6, 7});
+    for (int i = 0; i < RATE_CHAINS; i++) // no two registers alike, or one could stand for both
+        chains[i] = floats_add(start, floats_all((float)(i * LANES)));
     for (int64_t step = begin * RATE_STEPS; step < end * RATE_STEPS; step++) {
         UNROLLED
         for (int i = 0; i < RATE_CHAINS; i++)
