@@ -195,11 +195,12 @@ assay_status read_built_in(kernel_case *owner, expression_reader *reader, assay_
 
     FOR_EACH (axis, self.op->axes)
         self.set_by[axis] = target->axes_set & AXIS_BIT(axis) ? "this line" : NULL;
-    FOR_EACH (i, self.op->operands) {
+    FOR_EACH (i, self.op->operands)
         target->operands[i].present = false;
-        if (self.operands[i].tensor)
-            TRY(assign(&self, i, error));
-    }
+    for (int outputs = 0; outputs < 2; outputs++) // last, since one may take an input's place
+        FOR_EACH (i, self.op->operands)
+            if (self.operands[i].tensor && operand_is(self.op, i, OPERAND_OUTPUT) == outputs)
+                TRY(assign(&self, i, error));
     fill_the_cache(&self);
     return case_lay_out(target, PACKING_NONE, &(case_layout){0}, error);
 }
