@@ -37,6 +37,14 @@ add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
 
+# What was written for each release, on the public headers and the shared libraries alone.
+foreach(version IN ITEMS 0.1)
+  add_executable(kept_program_${version}
+    compatibility/${version}/program.c compatibility/${version}/layout.c)
+  target_link_libraries(kept_program_${version} PRIVATE assay::model assay::assay m)
+  add_dependencies(test_compatibility kept_program_${version})
+endforeach()
+
 # For the comparisons with other libraries in conformance/, which scripts/test_conformance.sh runs.
 add_executable(tokenize conformance/tokenize.c)
 target_link_libraries(tokenize PRIVATE assay_tools)
