@@ -153,6 +153,17 @@ TEST(in_a_device_and_its_batch) {
     fail_each_allocation(run_batch, "cpu");
 }
 
+// On WebGPU, unless $ASSAY_TEST_DEVICE names another.
+TEST(in_a_gpu_and_its_batch) {
+    const char *id = getenv("ASSAY_TEST_DEVICE");
+    id = id ? id : "webgpu";
+    assay_device *device = assay_device_open(ASSAY_DEVICE(.id = id), NULL);
+    if (!device)
+        skip();
+    assay_device_close(device);
+    fail_each_allocation(run_batch, id);
+}
+
 // ---- Models ----
 
 static bool hash_token(int32_t token, const char *text, size_t bytes, void *outcome) {
@@ -251,7 +262,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(in_a_device_and_its_batch), cmocka_unit_test(in_a_model),
         cmocka_unit_test(in_writing_gguf),           cmocka_unit_test(in_a_tokenizer),
-        cmocka_unit_test(submits_allocate_nothing),
+        cmocka_unit_test(submits_allocate_nothing),  cmocka_unit_test(in_a_gpu_and_its_batch),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
 }
