@@ -135,7 +135,7 @@ static void offer_argument(const command *command, const options *so_far, stub t
     if (command->bit & (FOR_CHECK | FOR_BENCH | FOR_TUNE)) {
         offer_for_cases(so_far, typed);
         // After an op, its settings would be lost among the other ops and the files.
-        if (strchr(typed.word, '=') || (position > 0 && !*typed.word))
+        if (strchr(typed.word, '=') || (position > 0 && (!*typed.word || so_far->settings.count)))
             return;
         offer_ops(typed, command->bit != FOR_TUNE);
         offer_files();

@@ -38,6 +38,7 @@ TEST(ops_and_their_settings_are_completed) {
     assert_string_equal(complete("bench attention kv=", ""), "f32 f16 ");
     assert_string_equal(complete("bench matmul w=f16,q8", "f16,q8"), "f16,q8_0 ");
     assert_string_equal(complete("bench matmul w.layout=t", "t"), "transposed ");
+    assert_string_equal(complete("bench matmul m=1 ma", "ma"), "math= ");
     assert_string_equal(complete("bench matmul m=", ""), " ");
 }
 

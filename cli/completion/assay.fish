@@ -7,7 +7,8 @@ function __assay_complete
     set -e words[1]
     for answer in ($program __complete $words "$word" 2>/dev/null)
         if test "$answer" = :files
-            __fish_complete_path "$word"
+            set -l name (string match -r '^.*=' -- "$word")
+            printf '%s\n' "$name"(__fish_complete_path (string replace -r '^.*=' '' -- "$word"))
         else
             printf '%s\n' $answer
         end
