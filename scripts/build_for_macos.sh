@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Compiles and links both libraries and the command for aarch64 macOS, on Debian or Ubuntu, with
 # `zig cc`. Jansson, PCRE2 and utf8proc are built from the system's source packages. Nothing is run,
-# so nothing is optimized.
+# so nothing is optimized. Run `scripts/setup.sh package` first.
 #
 #   scripts/build_for_macos.sh [BUILD_FOLDER]
 set -euo pipefail
@@ -16,8 +16,8 @@ export CMAKE_POLICY_VERSION_MINIMUM=3.5 # for the older of the three, under CMak
 
 # CMake wants each tool as one word.
 install_zig() {
-    python3 -m pip install --quiet --disable-pip-version-check --no-compile --root-user-action ignore \
-        --target "$tools" "ziglang==$zig_version"
+    PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
+        --no-compile --target "$tools" "ziglang==$zig_version"
     local tool
     for tool in "cc -target aarch64-macos -g0 -fno-sanitize=all" ar ranlib; do
         # shellcheck disable=SC2016 # for the script that is written

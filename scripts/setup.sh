@@ -4,7 +4,7 @@
 #
 #   scripts/setup.sh bench|test|lint
 #   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
-#   scripts/setup.sh package     what the .deb and scripts/test_install.sh need
+#   scripts/setup.sh package     what the .deb, test_install.sh and build_for_macos.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
 #   scripts/setup.sh arm         installs a cross compiler for aarch64, its libraries, and qemu
 #
@@ -301,7 +301,7 @@ gpu)
     provide_gpu
     ;;
 package)
-    install_packages "${build_packages[@]}" dpkg-dev file git g++ clang python3-venv
+    install_packages "${build_packages[@]}" dpkg-dev file git g++ clang python3-{pip,venv}
     ;;
 test)
     install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 locales python3-numpy \

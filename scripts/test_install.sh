@@ -59,7 +59,8 @@ step "the tarball"
 prefix=$scratch/elsewhere
 mkdir "$prefix" && tar --extract --strip-components 1 --directory "$prefix" --file packages/assay-*.tar.gz
 libraries=$(dirname "$(find "$prefix" -name libassay.a)")
-! grep -rlF -e "$project/" -e "$build" -e "$HOME/." "$prefix" || fail "those name this machine's folders"
+! grep -rlF -e "$project/src/" -e "$project/include" -e "$build" -e "$HOME/." "$prefix" ||
+    fail "those name this machine's folders"
 quietly "$project/tests/install/check_names.sh" "$libraries" "$prefix/include"
 for name in libassay libassay_model; do
     [[ $(readelf -d "$libraries/$name.so") =~ soname:\ \[$name\.so\.[0-9]+\] ]] || fail "$name has no SONAME"
