@@ -22,6 +22,9 @@ add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno -fno-lto)
 
 add_compile_options(-Wall -Wextra -Wpedantic $<IF:$<C_COMPILER_ID:GNU>,-Wshadow=local,-Wshadow>
   -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
+if(CMAKE_C_COMPILER_ID MATCHES Clang) # enums without names are our integer constants
+  add_compile_options(-Wno-enum-float-conversion)
+endif()
 if(ASSAY_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -14,12 +14,13 @@ zig_version=0.17.1
 export ZIG_GLOBAL_CACHE_DIR=$tools/cache ZIG_LOCAL_CACHE_DIR=$tools/cache
 export CMAKE_POLICY_VERSION_MINIMUM=3.5 # for the older of the three, under CMake 4
 
-# CMake wants each tool as one word.
+# CMake wants each tool as one word. Zig's own run-time libraries would take half a minute to build,
+# and macOS's C library has all that is needed.
 install_zig() {
     PIP_ROOT_USER_ACTION=ignore python3 -m pip install --quiet --disable-pip-version-check \
         --no-compile --target "$tools" "ziglang==$zig_version"
     local tool
-    for tool in "cc -target aarch64-macos -g0 -fno-sanitize=all" ar ranlib; do
+    for tool in "cc -target aarch64-macos -g0 -fno-sanitize=undefined -rtlib=none" ar ranlib; do
         # shellcheck disable=SC2016 # for the script that is written
         printf '#!/bin/sh\nexec "${0%%/*}/ziglang/zig" %s "$@"\n' "$tool" >"$tools/${tool%% *}"
         chmod +x "$tools/${tool%% *}"
@@ -45,7 +46,7 @@ fetch_sources() (
 build_project() {
     PKG_CONFIG_LIBDIR=$tools/lib/pkgconfig PKG_CONFIG_PATH='' cmake -S "$1" -B "$2" \
         --log-level=WARNING -Wno-deprecated \
-        -DCMAKE_SYSTEM_{NAME=Darwin,VERSION=22,PROCESSOR=arm64} -DCMAKE_BUILD_TYPE=None \
+        -DCMAKE_SYSTEM_{NAME=Darwin,VERSION=22.0,PROCESSOR=arm64} -DCMAKE_BUILD_TYPE=None \
         -DCMAKE_C_COMPILER="$tools/cc" -DCMAKE_AR="$tools/ar" -DCMAKE_RANLIB="$tools/ranlib" \
         -DCMAKE_INSTALL_NAME_TOOL=false -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
         -DCMAKE_INSTALL_PREFIX="$tools" -DCMAKE_INSTALL_LIBDIR=lib \
