@@ -48,7 +48,8 @@ build_project() {
         --log-level=WARNING -Wno-deprecated \
         -DCMAKE_SYSTEM_{NAME=Darwin,VERSION=22.0,PROCESSOR=arm64} -DCMAKE_BUILD_TYPE=None \
         -DCMAKE_C_COMPILER="$tools/cc" -DCMAKE_AR="$tools/ar" -DCMAKE_RANLIB="$tools/ranlib" \
-        -DCMAKE_INSTALL_NAME_TOOL=false -DCMAKE_BUILD_WITH_INSTALL_RPATH=ON \
+        -DCMAKE_INSTALL_NAME_TOOL=false -DCMAKE_BUILD_WITH_INSTALL_{RPATH,NAME_DIR}=ON \
+        -DCMAKE_INSTALL_NAME_DIR=@loader_path \
         -DCMAKE_INSTALL_PREFIX="$tools" -DCMAKE_INSTALL_LIBDIR=lib \
         -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_INSTALL_MESSAGE=NEVER "${@:4}"
     cmake --build "$2" --parallel "${JOBS:-2}" --target "$3"
