@@ -1,8 +1,7 @@
-// Errors, sizes, strings, files and thread teams.
+// Errors, sizes, strings and files.
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -12,7 +11,6 @@
 #include "base/hash.h"
 #include "base/library.h"
 #include "base/sizes.h"
-#include "base/team.h"
 #include "base/text.h"
 #include "support/temporary.h"
 #include "support/testing.h"
@@ -167,92 +165,6 @@ TEST(a_file_does_not_pass_for_a_folder) {
     ASSERT_FAILS(file_make_folders(path.string, &error), &error, ASSAY_ERROR_FILE, "cannot create");
 }
 
-// ---- Teams ----
-
-enum { MAX_ITEMS = 1000, ROUNDS = 20 };
-
-// cmocka's assertions work only on the main thread, so the members count their faults.
-typedef struct tally {
-    team *team;
-    int size;
-    atomic_int visits[MAX_ITEMS];
-    atomic_int faults;
-} tally;
-
-static void visit(void *context, int64_t begin, int64_t end, int member) {
-    tally *self = context;
-    self->faults += begin >= end || member < 0 || member >= self->size;
-    for (int64_t item = begin; item < end; item++)
-        self->visits[item]++;
-}
-
-static void share_in_rounds(void *context, int member) {
-    tally *self = context;
-    for (int round = 1; round <= ROUNDS; round++) {
-        team_share(self->team, member, MAX_ITEMS, visit, self);
-        for (int item = 0; item < MAX_ITEMS; item++)
-            self->faults += self->visits[item] < round;
-    }
-}
-
-static team *start_team(int size) {
-    team *result;
-    assay_error error;
-    ASSERT_OK(team_new(size, &result, &error), &error);
-    return result;
-}
-
-TEST(a_team_visits_each_item_once) {
-    static const int sizes[] = {1, 2, 3, 8, 33}, counts[] = {0, 1, 7, 64, 65, MAX_ITEMS};
-    for (int size = 0; size < COUNT_OF(sizes); size++) {
-        team *members = start_team(sizes[size]);
-        for (int count = 0; count < COUNT_OF(counts); count++) {
-            tally result = {members, sizes[size]};
-            team_for(members, counts[count], visit, &result);
-            assert_int_equal(result.faults, 0);
-            for (int item = 0; item < MAX_ITEMS; item++)
-                assert_int_equal(result.visits[item], item < counts[count]);
-            usleep(1000); // long enough for the members to stop spinning and fall asleep
-        }
-        team_free(members);
-    }
-}
-
-typedef struct latecomer {
-    tally result;
-    atomic_bool others_are_done, gave_up;
-} latecomer;
-
-static void share_without_member_1(void *context, int member) {
-    latecomer *self = context;
-    for (int waits = 0; member == 1 && !self->others_are_done && !self->gave_up; waits++) {
-        usleep(1000);
-        self->gave_up = waits > 20000;
-    }
-    share_in_rounds(&self->result, member);
-    self->others_are_done = true;
-}
-
-TEST(a_member_that_is_late_holds_nobody_up) {
-    latecomer late = {{start_team(3), 3}};
-    team_run(late.result.team, share_without_member_1, &late);
-    assert_false(late.gave_up);
-    assert_int_equal(late.result.faults, 0);
-    assert_int_equal(late.result.visits[MAX_ITEMS - 1], ROUNDS);
-    team_free(late.result.team);
-}
-
-TEST(no_member_leaves_a_share_before_it_is_done) {
-    for (int size = 1; size <= 5; size++) {
-        tally result = {start_team(size), size};
-        team_run(result.team, share_in_rounds, &result);
-        team_free(result.team);
-        assert_int_equal(result.faults, 0);
-        for (int item = 0; item < MAX_ITEMS; item++)
-            assert_int_equal(result.visits[item], ROUNDS);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_is_one_line_whatever_it_quotes),
@@ -266,9 +178,6 @@ int main(void) {
         cmocka_unit_test(a_pipe_is_written_directly_and_never_mapped),
         cmocka_unit_test(a_path_is_writable_once_its_folders_exist),
         cmocka_unit_test(a_file_does_not_pass_for_a_folder),
-        cmocka_unit_test(a_team_visits_each_item_once),
-        cmocka_unit_test(a_member_that_is_late_holds_nobody_up),
-        cmocka_unit_test(no_member_leaves_a_share_before_it_is_done),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
 }

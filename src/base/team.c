@@ -1,9 +1,11 @@
 #include "base/team.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/machine.h"
@@ -40,6 +42,7 @@ struct team {
     _Alignas(LINE_BYTES) counter items_done;
 
     _Alignas(LINE_BYTES) int size;
+    pid_t process; // that has the workers
     atomic_int sleepers;
     atomic_uint sleeps_in_a_row;
     bool may_spin; // not with more threads than processors: it would hold up whoever is awaited
@@ -102,7 +105,8 @@ void team_meet(team *self, int member) {
 
 static void *work(void *argument) {
     worker *self = argument;
-    // team_new holds this lock until the team's size is final.
+    fesetenv(FE_DFL_ENV);
+    // start_workers holds this lock until the team's size is final.
     pthread_mutex_lock(&self->team->sleep);
     pthread_mutex_unlock(&self->team->sleep);
     for (;;) {
@@ -114,16 +118,16 @@ static void *work(void *argument) {
     }
 }
 
-assay_status team_new(int size, team **result, assay_error *error) {
-    size_t bytes =
-        (size_t)round_up((int64_t)(sizeof(team) + (size_t)size * sizeof(worker)), LINE_BYTES);
-    team *self = aligned_alloc(LINE_BYTES, bytes);
-    if (!self)
-        return FAIL_NO_MEMORY(error);
-    memset(self, 0, bytes);
+// Also in a child of fork, which has none of its parent's workers, and finds the counters and the
+// lock as those left them. After a failure the team is smaller, and the result is its errno.
+static int start_workers(team *self, int size) {
+    self->process = getpid();
     self->size = 1;
-    self->may_spin = size <= machine_threads();
-    pthread_mutex_init(&self->turn, NULL);
+    self->arrivals = 0;
+    self->items_taken = 0;
+    self->items_done = 0;
+    self->sleepers = 0;
+    self->workers[0] = (worker){0};
     pthread_mutex_init(&self->sleep, NULL);
     pthread_cond_init(&self->wake, NULL);
 
@@ -139,6 +143,19 @@ assay_status team_new(int size, team **result, assay_error *error) {
     }
     pthread_mutex_unlock(&self->sleep);
     pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+assay_status team_new(int size, team **result, assay_error *error) {
+    size_t bytes =
+        (size_t)round_up((int64_t)(sizeof(team) + (size_t)size * sizeof(worker)), LINE_BYTES);
+    team *self = aligned_alloc(LINE_BYTES, bytes);
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    memset(self, 0, bytes);
+    self->may_spin = size <= machine_threads();
+    pthread_mutex_init(&self->turn, NULL);
+    int failure = start_workers(self, size);
     if (failure) {
         team_free(self);
         return FAIL(error, ASSAY_ERROR_MEMORY, "cannot start %d threads: %s", size,
@@ -151,6 +168,8 @@ assay_status team_new(int size, team **result, assay_error *error) {
 void team_free(team *self) {
     if (!self)
         return;
+    if (self->process != getpid())
+        start_workers(self, 1);
     self->job = NULL;
     team_meet(self, 0);
     for (int member = 1; member < self->size; member++)
@@ -162,13 +181,20 @@ void team_free(team *self) {
 }
 
 void team_run(team *self, team_job *job, void *context) {
+    // A caller that flushed subnormals to zero would give its own ranges other bits than the rest.
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     pthread_mutex_lock(&self->turn);
+    if (self->process != getpid())
+        start_workers(self, self->size);
     self->job = job;
     self->context = context;
     team_meet(self, 0);
     job(context, 0);
     team_meet(self, 0);
     pthread_mutex_unlock(&self->turn);
+    fesetenv(&callers);
 }
 
 void team_share(team *self, int member, int64_t count, team_task *task, void *context) {

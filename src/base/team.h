@@ -10,7 +10,8 @@ typedef struct team team;
 assay_status team_new(int size, team **result, assay_error *error);
 void team_free(team *self);
 
-// Runs `job` on every member, and returns when all have finished. Callers take turns.
+// Runs `job` on every member, in the default floating-point modes, and returns when all have
+// finished. Callers take turns. In a child of fork, the first job starts new threads.
 typedef void team_job(void *context, int member);
 void team_run(team *self, team_job *job, void *context);
 
