@@ -73,8 +73,11 @@ WRAP(void, free, void *block) {
     real_free(forget(block));
 }
 
+static int threads_started;
+
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes,
      void *(*work)(void *), void *argument) {
+    threads_started++;
     return fails_now() ? EAGAIN : real_pthread_create(thread, attributes, work, argument);
 }
 
@@ -173,7 +176,7 @@ static bool hash_token(int32_t token, const char *text, size_t bytes, void *outc
 }
 
 static assay_status run_model(const char *path, uint64_t *outcome, assay_error *error) {
-    assay_device *device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), error);
+    assay_device *device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 2), error);
     assay_model *model = device ? assay_model_open(device, path, NULL, error) : NULL;
     assay_sequence *sequence =
         model ? assay_sequence_new(model, ASSAY_SEQUENCE(.context = 8), error) : NULL;
@@ -195,6 +198,19 @@ static assay_status run_model(const char *path, uint64_t *outcome, assay_error *
 TEST(in_a_model) {
     fail_each_allocation(
         run_model, tiny_model("gemma3", (tiny_style){.sharded = true, .shape = SMALL}).string);
+}
+
+TEST(a_model_is_loaded_by_as_many_threads_as_its_cpu_has) {
+    test_path path = tiny_model("llama", (tiny_style){.shape = SMALL});
+    for (int threads = 1; threads <= 3; threads++) {
+        assay_device *cpu = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = threads), NULL);
+        threads_started = 0;
+        assay_model *model = assay_model_open(cpu, path.string, NULL, NULL);
+        assert_non_null(model);
+        assert_int_equal(threads_started, threads - 1);
+        assay_model_close(model);
+        assay_device_close(cpu);
+    }
 }
 
 static assay_status go_on(const export_progress *progress, void *outcome, assay_error *error) {
@@ -260,9 +276,13 @@ TEST(submits_allocate_nothing) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(in_a_device_and_its_batch), cmocka_unit_test(in_a_model),
-        cmocka_unit_test(in_writing_gguf),           cmocka_unit_test(in_a_tokenizer),
-        cmocka_unit_test(submits_allocate_nothing),  cmocka_unit_test(in_a_gpu_and_its_batch),
+        cmocka_unit_test(in_a_device_and_its_batch),
+        cmocka_unit_test(in_a_model),
+        cmocka_unit_test(a_model_is_loaded_by_as_many_threads_as_its_cpu_has),
+        cmocka_unit_test(in_writing_gguf),
+        cmocka_unit_test(in_a_tokenizer),
+        cmocka_unit_test(submits_allocate_nothing),
+        cmocka_unit_test(in_a_gpu_and_its_batch),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
 }

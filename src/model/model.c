@@ -160,7 +160,6 @@ static assay_status load(const loader *self, role first, int64_t layer, assay_er
     host.host = malloc((size_t)bytes);
     assay_status status =
         host.host ? gather(self, first, end, layer, host, error) : FAIL_NO_MEMORY(error);
-
     if (status == ASSAY_OK)
         status = upload(self, host, result, error);
     free_to_system(host.host, (size_t)bytes);
@@ -196,10 +195,13 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     model->weights = calloc((size_t)model->config.layers, sizeof *model->weights);
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
+    const assay_device_info *device = assay_device_describe(model->device);
+    bool is_cpu = strcmp(device->backend, "cpu") == 0;
+    int threads = is_cpu ? device->compute_units : machine_threads();
     team *team;
-    TRY(team_new((int)min_i64(machine_threads(), MOST_THREADS), &team, error));
+    TRY(team_new((int)min_i64(threads, MOST_THREADS), &team, error));
     // The largest matrices come first. While they are in memory twice, the layers must not be.
-    int first = strcmp(assay_device_describe(model->device)->backend, "cpu") ? 0 : FIRST_LAYER_ROLE;
+    int first = is_cpu ? FIRST_LAYER_ROLE : 0;
     load_range(self, team, 0, first);
     load_range(self, team, first, (int)model->config.layers * ROLE_COUNT);
     team_free(team);
