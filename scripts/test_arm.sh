@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds for aarch64, and checks the CPU's kernels under qemu: on a core with the dot-product
-# extension, then on one without. It also runs the named tests; by default, that a tiny model's
-# rows have the same bits alone and together.
+# extension, then on one without, and on both at the ends of the integers' ranges. It also runs the
+# named tests; by default, that a tiny model's rows have the same bits alone and together.
 #
 #   scripts/test_arm.sh [test_api_same_bits ...]
 set -euo pipefail
@@ -33,16 +33,17 @@ expect() {
 scripts/setup.sh arm
 cmake -S . -B "$build" --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake \
     -DASSAY_WERROR=ON -DASSAY_TESTS=ON
-cmake --build "$build" --parallel "${JOBS:-2}" --target assay_command "${tests[@]}" |
+cmake --build "$build" --parallel "${JOBS:-2}" --target assay_command test_cpu_extremes "${tests[@]}" |
     sed '/ Building C \| Built target /d'
 
 check_on neoverse-n1 --quick
 expect 'int8_neon_dotprod .* pass '
 check_on neoverse-n1 matmul/int8_neon_dotprod "${products[@]}"
-for test in "${tests[@]}"; do
+for test in test_cpu_extremes "${tests[@]}"; do
     emulate neoverse-n1 "tests/$test"
 done
 
+emulate cortex-a53 tests/test_cpu_extremes
 check_on cortex-a53 matmul "${products[@]}"
 expect '(NEON)'
 expect 'int8_neon .* pass '

@@ -1,23 +1,7 @@
 // Tuning believes what variants declare of their order. This holds them to it.
-#include "base/hash.h"
-#include "bench/timer.h"
 #include "runtime/choice.h"
 #include "support/devices.h"
-
-// Of the outputs for the checker's inputs, which are the same on every call.
-static uint64_t hash_of_outputs(checker *checker, const variant *variant) {
-    assay_error error;
-    chain chain = chain_of_one(checker);
-    subject subject = checker_subject(checker, variant, false);
-    ASSERT_OK(launch_subjects_once(&chain, LAUNCH_DIRECT, &subject, 1, &error), &error);
-    REQUIRE(subject_is_passing(&subject), "%s: %s", variant->name, subject.verdict.message);
-    uint64_t hash = HASH_START;
-    FOR_EACH (i, checker->test_case.op->operands)
-        if (checker->first[i])
-            hash = hash_bytes(hash, checker->first[i],
-                              (size_t)view_count(&checker->layout.plain[i]) * sizeof(float));
-    return hash;
-}
+#include "support/outputs.h"
 
 // Returns how many variants could replace the usual one.
 static int compare_candidates(checker *checker) {
@@ -32,8 +16,8 @@ static int compare_candidates(checker *checker) {
             variant_plan(other, problem, device, &(plan){0}))
             continue;
         if (count++ == 0)
-            wanted = hash_of_outputs(checker, usual);
-        if (hash_of_outputs(checker, other) != wanted) {
+            wanted = hash_of_outputs(checker, checker_subject(checker, usual, false));
+        if (hash_of_outputs(checker, checker_subject(checker, other, false)) != wanted) {
             text settings = {0};
             case_describe(&checker->test_case, &settings);
             FAIL_TEST("%s %s: %s and %s name one order, but their bits differ", problem->op->name,

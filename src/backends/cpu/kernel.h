@@ -1,7 +1,7 @@
 // What CPU kernels ask of the compiler. GCC and Clang have all of it, on every architecture.
 #pragma once
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 // Neither changes a result, and GCC takes over a minute to instrument all the copies.
 #define SPECIALISED static inline
 #define UNROLLED

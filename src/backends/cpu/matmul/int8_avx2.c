@@ -12,7 +12,8 @@
 enum { MOST_SLOTS = 4 }; // of a tile, whose sums take half of the registers
 _Static_assert((int)INT8_STREAMS <= MOST_SLOTS, "each stream needs a slot");
 
-// How many quads can be added up in 16 bits.
+// How many quads can be added up in 16 bits. Each brings two products and x is at most 127, so the
+// totals reach 8 × 2 × 16, 4 × 2 × 31 or 4 × 2 × 32 times that, all below 2^15.
 SPECIALISED int run_quads(panel_type type) {
     return type.bits + type.has_minimum > 5 && type.bits < 8 ? PANEL_QUADS / 2 : PANEL_QUADS;
 }
@@ -214,7 +215,6 @@ SPECIALISED void multiply_slots(panel_type type, bool is_unpacked, slots all, in
 
 SPECIALISED void multiply_rows(panel_type type, bool is_unpacked, int rows, int8_tile tile,
                                int64_t top) {
-
     multiply_slots(type, is_unpacked, (slots){rows, true, 0, tile.x_pitch, INT8_COLUMNS}, tile,
                    top);
 }
