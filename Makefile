@@ -56,4 +56,4 @@ package:
 	@$(compile) --target package
 
 clean:
-	rm -rf $(BUILD) build-sanitize build-lint build-arm
+	rm -rf $(BUILD) build-sanitize build-lint build-arm build-macos

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Compiles and links both libraries and the command for aarch64 macOS, on Debian or Ubuntu, with
 # `zig cc`. Jansson, PCRE2 and utf8proc are built from the system's source packages. Nothing is run,
-# so nothing is optimized. Run `scripts/setup.sh package` first.
+# so nothing is optimized. Run `scripts/setup.sh consumers` first.
 #
 #   scripts/build_for_macos.sh [BUILD_FOLDER]
 set -euo pipefail
@@ -31,11 +31,12 @@ install_zig() {
 fetch_sources() (
     mkdir -p "$tools"/apt/{lists/partial,parts} && cd "$tools/apt"
     # shellcheck disable=SC2016 # apt's own fields
-    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' 'Identifier: Packages' \
-        "Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | sort -u >sources.list
+    apt-get indextargets --no-release-info --format 'deb-src $(REPO_URI) $(RELEASE) $(COMPONENT)' \
+        'Identifier: Packages' "Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" |
+        sort -u >sources.list
     local apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/sources.list" -o "Dir::Etc::SourceParts=$PWD/parts"
         -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
-    "${apt[@]}" update
+    "${apt[@]}" update || true # another vendor's repository may have no sources, or its own key
     "${apt[@]}" source --download-only jansson pcre2 utf8proc
     for name in jansson pcre2 utf8proc; do
         mkdir "$name" && tar --extract --strip-components 1 --directory "$name" --file "$name"_*.orig.tar.?z

@@ -4,7 +4,8 @@
 #
 #   scripts/setup.sh bench|test|lint
 #   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
-#   scripts/setup.sh package     what the .deb, test_install.sh and build_for_macos.sh need
+#   scripts/setup.sh package     what `make package` needs
+#   scripts/setup.sh consumers   that, and what test_install.sh and build_for_macos.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
 #   scripts/setup.sh arm         installs a cross compiler for aarch64, its libraries, and qemu
 #
@@ -106,7 +107,8 @@ install_with_apt() {
     if ((EUID == 0)) || { command -v sudo >/dev/null && sudo true; }; then
         # One unreachable source fails the update, though the others may have all that is needed.
         "${sudo[@]}" apt-get update -qq || true
-        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq && return 0
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive "${install[@]}" -qq \
+            -o DPkg::Lock::Timeout=300 && return 0 # a new machine may be upgrading itself
     fi
     say "run this as root, then try again: apt-get update && ${install[*]}"
     return 1
@@ -301,6 +303,11 @@ gpu)
     provide_gpu
     ;;
 package)
+    # Other systems get only the tarball.
+    is_macos || ! command -v dpkg >/dev/null || build_packages+=(dpkg-dev file)
+    install_packages "${build_packages[@]}"
+    ;;
+consumers)
     install_packages "${build_packages[@]}" dpkg-dev file git g++ clang python3-{pip,venv}
     ;;
 test)
@@ -326,7 +333,7 @@ arm)
         '^libutf8proc[0-9]$' libutf8proc-dev libcmocka{0,-dev}
     ;;
 *)
-    echo "usage: $0 bench|test|lint|gpu|package|lavapipe|arm" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|arm" >&2
     exit 2
     ;;
 esac

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packs a build, and uses it from another folder in each way that docs/install.md gives. Run
-# `make test` and `scripts/setup.sh package` first. With --deb it also installs the .deb in the
+# `make test` and `scripts/setup.sh consumers` first. With --deb it also installs the .deb in the
 # system, as root or with sudo, and removes it again.
 #
 #   scripts/test_install.sh [BUILD_FOLDER [--deb]]
@@ -9,11 +9,12 @@ cd "$(dirname "$0")/.."
 
 project=$PWD build=$(realpath "${1:-build}") consumer=$PWD/tests/install/consumer
 scratch=$(mktemp -d)
-as_root=(env) has_deb=false
-((EUID == 0)) || as_root=(sudo)
+as_root=(env "PATH=$PATH:/usr/sbin:/sbin") has_deb=false # dpkg insists on finding ldconfig
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
 trap 'rm -rf "$scratch"; ! $has_deb || "${as_root[@]}" dpkg --purge assay' EXIT
 export ASSAY_CACHE=$scratch/cache ASSAY_TUNING=''
 unset ASSAY_LIBRARY PYTHONPATH LD_LIBRARY_PATH CMAKE_BUILD_TYPE CFLAGS
+unset GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE # which a hook is given, for the project's repository
 cd "$scratch"
 
 step() {

@@ -73,6 +73,14 @@ TEST(macos_gets_homebrew_formulae_and_no_vulkan) {
     ASSERT_CONTAINS(run_passing("cat asked"), "/wgpu-macos-aarch64-release.zip");
 }
 
+TEST(macos_needs_nothing_more_for_a_tarball) {
+    pretend_macos(*state);
+    // With a PATH that has none of Debian's tools. Any program that succeeds does as a compiler.
+    run_passing("for name in bash make cmake; do ln -s \"$(command -v $name)\" bin; done &&"
+                "PATH=$PWD/bin CC=bin/uname \"$PROJECT/scripts/setup.sh\" package");
+    assert_string_equal(run_passing("cat brewed"), "install --quiet jansson pcre2 utf8proc\n");
+}
+
 TEST(macos_says_what_it_cannot_install) {
     pretend_macos(*state);
     outcome failed = run_shell("CC=false " SET_UP);
@@ -106,6 +114,7 @@ int main(void) {
         cmocka_unit_test(without_conda_the_release_is_installed_once),
         cmocka_unit_test(a_failed_download_leaves_nothing_and_is_tried_again),
         cmocka_unit_test(macos_gets_homebrew_formulae_and_no_vulkan),
+        cmocka_unit_test(macos_needs_nothing_more_for_a_tarball),
         cmocka_unit_test(macos_says_what_it_cannot_install),
         cmocka_unit_test(the_installed_script_needs_no_source_and_fails_if_it_did),
     };
