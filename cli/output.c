@@ -5,8 +5,9 @@
 
 #include "base/file.h"
 
+// Taken as a link to a file, /dev/stdout would replace the log that the shell is adding to.
 bool is_standard_output(const char *path) {
-    return path && strcmp(path, "-") == 0;
+    return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
 }
 
 assay_status output_write(const char *path, const text *contents, assay_error *error) {

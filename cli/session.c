@@ -45,7 +45,8 @@ static assay_status read_numbers(const options *options, runner *runner, assay_e
 
 static assay_status check_destinations(const options *options, assay_error *error) {
     const char *paths[] = {options->json, options->csv};
-    if (options->json && options->csv && strcmp(options->json, options->csv) == 0)
+    if ((options->json && options->csv && strcmp(options->json, options->csv) == 0) ||
+        (is_standard_output(options->json) && is_standard_output(options->csv)))
         return REFUSE(error, "--json and --csv cannot both write to '%s'", options->json);
     for (int i = 0; i < 2; i++)
         if (paths[i] && !is_standard_output(paths[i]))

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "bench/record_writer.h"
 #include "model/export/export.h"
@@ -148,6 +149,25 @@ TEST(a_full_disk_or_a_signal_keeps_the_old_results) {
     assert_nothing_left("ls results", "old.json\n");
 }
 
+TEST(a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode) {
+    mode_t usual_mask = umask(027);
+    struct stat made, replaced;
+    bool is_written = file_replace("shared.txt", "1", 1, NULL) == ASSAY_OK &&
+                      stat("shared.txt", &made) == 0 && chmod("shared.txt", 0664) == 0 &&
+                      file_replace("shared.txt", "2", 1, NULL) == ASSAY_OK &&
+                      stat("shared.txt", &replaced) == 0;
+    umask(usual_mask);
+    REQUIRE(is_written, "shared.txt could not be written");
+    assert_int_equal(made.st_mode & 0777, 0640);
+    assert_int_equal(replaced.st_mode & 0777, 0664);
+}
+
+TEST(results_on_standard_output_are_added_to_a_log) {
+    const char *log = run_passing("echo earlier >log && assay check add rows=1 dim=4 --device cpu "
+                                  "--json /dev/stdout >>log && cat log");
+    ASSERT_CONTAINS(log, "earlier\n{");
+}
+
 // ---- Signals ----
 
 // Runs `work` in a child process, which the signal `number` must end.
@@ -214,6 +234,8 @@ int main(void) {
         cmocka_unit_test(writers_who_share_a_cache_never_see_half_an_entry),
         cmocka_unit_test(a_full_disk_keeps_the_old_records_and_cache),
         cmocka_unit_test(a_full_disk_or_a_signal_keeps_the_old_results),
+        cmocka_unit_test(a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode),
+        cmocka_unit_test(results_on_standard_output_are_added_to_a_log),
         cmocka_unit_test(a_signal_keeps_the_old_records),
         cmocka_unit_test(a_signal_keeps_the_old_model),
     };

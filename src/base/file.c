@@ -59,20 +59,22 @@ static words descriptor_path(int descriptor) {
 
 // Where the system can, swaps the new, empty file for one that has no name. Then nothing is left
 // behind, however the process ends.
-static void drop_name(file_writer *self, mode_t mode) {
+static void drop_name(file_writer *self) {
 #ifdef O_TMPFILE
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", self->target);
-    int unnamed = open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    int unnamed = open(dirname(folder), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
     if (unnamed < 0)
         return;
+    struct stat named; // whose mode it takes, since before 6.0 Linux may not apply the umask
     self->is_unnamed =
+        fstat(self->descriptor, &named) == 0 && fchmod(unnamed, named.st_mode & 0777) == 0 &&
         access(descriptor_path(unnamed).string, F_OK) == 0 && unlink(self->temporary) == 0;
     close(self->is_unnamed ? self->descriptor : unnamed);
     if (self->is_unnamed)
         self->descriptor = unnamed;
 #else
-    (void)self, (void)mode;
+    (void)self;
 #endif
 }
 
@@ -98,8 +100,10 @@ assay_status file_writer_open(const char *path, file_writer *self, assay_error *
                  (uint32_t)unique);
         mode_t mode = exists ? old.st_mode & 0777 : 0666;
         self->descriptor = open(self->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (self->descriptor >= 0 && exists) // the umask is for new files only
+            fchmod(self->descriptor, mode);
         if (self->descriptor >= 0) // which has shown that the name can be had
-            drop_name(self, mode);
+            drop_name(self);
     }
     return self->descriptor < 0 ? fail_on("write", path, error) : ASSAY_OK;
 }

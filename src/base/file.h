@@ -15,7 +15,8 @@ assay_status file_map(const char *path, mapped_file *file, assay_error *error);
 void file_unmap(mapped_file *file);
 
 // Writes to a temporary name beside `path` and renames it, so that readers, a full disk or an
-// interrupt never meet half a file. A link is followed; a device or a pipe is written directly.
+// interrupt never meet half a file. A link to a file is followed, and the file keeps its
+// permissions. A device or a pipe is written directly.
 assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error);
 
 // The same, a part at a time.
