@@ -35,6 +35,8 @@ static inline assay_status cuda_leave(const cuda_device *self, assay_status stat
 // What plans may assume of an architecture; the device fills in its own counts.
 capabilities cuda_capabilities(int architecture, int compute_units, int shared_bytes);
 
+enum { WARP = 32 };
+
 #define NEEDS_HOPPER "needs Hopper (sm_90)"
 
 // clocks.c

@@ -1,8 +1,7 @@
 // How a dispatch's tensors become storage bindings, within WebGPU's rules:
 //
 // - A buffer that the dispatch writes is writable in all of its bindings, and those may not
-// overlap.
-//   Tensors that lie close together in it therefore share one.
+//   overlap. Tensors that lie close together in it therefore share one.
 // - A binding begins on a multiple of 256 bytes. The rest of a tensor's offset is a uniform.
 // - A binding has a largest size. A longer range is bound as several windows, and the generated
 //   code picks the one that holds an address.

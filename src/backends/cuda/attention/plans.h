@@ -4,7 +4,7 @@
 #include "backends/cuda/cuda.h"
 #include "ops/attention.h"
 
-enum { WARP = 32, WIDEST_TUNED_HEAD = 256 };
+enum { WIDEST_TUNED_HEAD = 256 };
 
 // A kernel that takes ATTENTION_PARAMETERS.
 dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,

@@ -5,7 +5,7 @@
 #include "base/sizes.h"
 #include "ops/matmul.h"
 
-enum { W_AXIS_N = 1, W_AXIS_K = 2, WARP = 32 };
+enum { W_AXIS_N = 1, W_AXIS_K = 2 };
 
 // The tuned kernels count along an axis in 32 bits.
 #define LONGEST_AXIS (INT32_MAX / 2)

@@ -46,7 +46,7 @@ static bool constants_are_settled(const problem *problem) {
 }
 
 static const char *plan_store(const problem *problem, const capabilities *device, plan *plan) {
-    enum { WARPS = 4, WARP = 32 };
+    enum { WARPS = 4 };
     const int64_t *axes = problem->axes;
     int64_t lines = axes[STORE_BATCH] * axes[STORE_ROWS];
     int64_t all_heads = lines * (axes[STORE_HEADS] + 2 * axes[STORE_KV_HEADS]);

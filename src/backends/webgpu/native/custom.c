@@ -1,8 +1,5 @@
 // Pipelines and bind groups for the kernels that users write.
-#include <stdlib.h>
-
 #include "backends/webgpu/native/native.h"
-#include "base/clock.h"
 
 static int group_count(const custom_launch *launch) {
     int count = 1;
@@ -12,8 +9,9 @@ static int group_count(const custom_launch *launch) {
 }
 
 // Layouts with equal entries are interchangeable, so these are made when needed and not kept.
-static WGPUBindGroupLayout create_layout(const webgpu_device *gpu, const custom_launch *launch,
+static WGPUBindGroupLayout create_layout(const webgpu_device *gpu, const void *bindings,
                                          int group) {
+    const custom_launch *launch = bindings;
     WGPUBindGroupLayoutEntry entries[CUSTOM_MAX_ARGUMENTS];
     size_t count = 0;
     for (int i = 0; i < launch->argument_count; i++) {
@@ -30,59 +28,14 @@ static WGPUBindGroupLayout create_layout(const webgpu_device *gpu, const custom_
         gpu->handle, &(WGPUBindGroupLayoutDescriptor){.entryCount = count, .entries = entries});
 }
 
-static assay_status create(webgpu_device *gpu, const custom_launch *launch, WGPUShaderModule module,
-                           assay_error *error) {
-    const wgpu_library *wgpu = gpu->wgpu;
-    WGPUBindGroupLayout layouts[CUSTOM_MAX_GROUPS] = {0};
-    int count = group_count(launch);
-    for (int group = 0; group < count; group++)
-        layouts[group] = create_layout(gpu, launch, group);
-    WGPUComputePipelineDescriptor descriptor = {
-        .layout = wgpu->DeviceCreatePipelineLayout(
-            gpu->handle, &(WGPUPipelineLayoutDescriptor){.bindGroupLayoutCount = (size_t)count,
-                                                         .bindGroupLayouts = layouts}),
-        .compute = {.module = module,
-                    .entryPoint = string_view(*launch->entry ? launch->entry : NULL)}};
-    WGPUComputePipeline handle = wgpu->DeviceCreateComputePipeline(gpu->handle, &descriptor);
-    wgpu->PipelineLayoutRelease(descriptor.layout);
-    for (int group = 1; group < count; group++)
-        wgpu->BindGroupLayoutRelease(layouts[group]);
-
-    assay_status status = webgpu_take_error(gpu, error);
-    pipeline *fresh = status == ASSAY_OK ? malloc(sizeof *fresh) : NULL;
-    if (!fresh) {
-        wgpu->ComputePipelineRelease(handle);
-        wgpu->BindGroupLayoutRelease(layouts[0]);
-        return status == ASSAY_OK ? FAIL_NO_MEMORY(error) : status;
-    }
-    *fresh = (pipeline){gpu->pipelines, launch->key, layouts[0], handle};
-    gpu->pipelines = fresh;
-    return ASSAY_OK;
-}
-
 assay_status webgpu_find_custom(assay_device *device, const custom_launch *launch,
                                 const pipeline **result, assay_error *error) {
-    webgpu_device *gpu = device->state;
-    for (*result = gpu->pipelines; *result; *result = (*result)->next)
-        if ((*result)->key == launch->key)
-            return ASSAY_OK;
-    int shared_bytes;
-    TRY(webgpu_measure_shared(device, launch->source, launch->entry, &shared_bytes, error));
-    double start_us = clock_us();
-    WGPUShaderModule module;
-    TRY(webgpu_compile(gpu, launch->source, &module, error));
-    double compiled_us = clock_us();
-    assay_status status = create(gpu, launch, module, error);
-    gpu->wgpu->ShaderModuleRelease(module);
-    TRY(status);
-    gpu->pipelines->shared_bytes = shared_bytes;
-    device_account(device,
-                   (assay_device_profile){.kernels = 1,
-                                          .source_bytes = (int64_t)launch->source->text.length,
-                                          .compile_us = compiled_us - start_us,
-                                          .pipeline_us = clock_us() - compiled_us});
-    *result = gpu->pipelines;
-    return ASSAY_OK;
+    *result = webgpu_known_pipeline(device->state, launch->key);
+    if (*result)
+        return ASSAY_OK;
+    pipeline_recipe recipe = {launch->key,         launch->source, launch->entry,
+                              group_count(launch), create_layout,  launch};
+    return webgpu_add_pipeline(device, &recipe, result, error);
 }
 
 static WGPUBindGroupEntry locate(const program *program, const step *step,

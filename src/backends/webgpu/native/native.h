@@ -84,17 +84,25 @@ assay_status webgpu_read(assay_buffer *buffer, size_t offset, void *data, size_t
 assay_status webgpu_copy(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
                          assay_error *error);
 
-// pipelines.c: compiles a call's kernel, unless the device has it already.
+// pipelines.c
+typedef struct pipeline_recipe {
+    uint64_t key;
+    const expansion *source;
+    const char *entry; // empty for the only one
+    int group_count;
+    WGPUBindGroupLayout (*create_layout)(const webgpu_device *gpu, const void *bindings, int group);
+    const void *bindings;
+    double assemble_us; // that the source took
+} pipeline_recipe;
+
+const pipeline *webgpu_known_pipeline(const webgpu_device *self, uint64_t key); // or NULL
+assay_status webgpu_add_pipeline(assay_device *device, const pipeline_recipe *recipe,
+                                 const pipeline **result, assay_error *error);
+void webgpu_release_pipelines(webgpu_device *self);
+
+// Compiles a call's kernel, unless the device has it already.
 assay_status webgpu_find_pipeline(assay_device *device, const kernel_call *call,
                                   const pipeline **result, assay_error *error);
-// The error names the line of the template that the compiler's first complaint came from.
-assay_status webgpu_compile(webgpu_device *self, const expansion *source, WGPUShaderModule *result,
-                            assay_error *error);
-
-// Gives the bytes of workgroup memory that an entry uses, or fails if the device has fewer.
-assay_status webgpu_measure_shared(const assay_device *device, const expansion *source,
-                                   const char *entry, int *result, assay_error *error);
-void webgpu_release_pipelines(webgpu_device *self);
 
 // custom.c: the same for a user's kernel. `values` says where the launch's values will be.
 assay_status webgpu_find_custom(assay_device *device, const custom_launch *launch,

@@ -8,7 +8,8 @@
 
 #define MODULE_LABEL "wgsl" // which the compiler's messages use as the name of the file
 
-assay_status webgpu_compile(webgpu_device *self, const expansion *source, WGPUShaderModule *result,
+// The error names the line of the template that the compiler's first complaint came from.
+static assay_status compile(webgpu_device *self, const expansion *source, WGPUShaderModule *result,
                             assay_error *error) {
     WGPUShaderSourceWGSL code = {{.sType = WGPUSType_ShaderSourceWGSL},
                                  string_view(text_string(&source->text))};
@@ -24,8 +25,87 @@ assay_status webgpu_compile(webgpu_device *self, const expansion *source, WGPUSh
                          origin.number);
 }
 
+static void release(const webgpu_device *self, pipeline *kernel) {
+    self->wgpu->ComputePipelineRelease(kernel->handle);
+    self->wgpu->BindGroupLayoutRelease(kernel->layout);
+    free(kernel);
+}
+
+static assay_status create(webgpu_device *self, const pipeline_recipe *recipe,
+                           WGPUShaderModule module, int shared_bytes, assay_error *error) {
+    const wgpu_library *wgpu = self->wgpu;
+    pipeline *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return FAIL_NO_MEMORY(error);
+    WGPUBindGroupLayout layouts[CUSTOM_MAX_GROUPS] = {0};
+    for (int group = 0; group < recipe->group_count; group++)
+        layouts[group] = recipe->create_layout(self, recipe->bindings, group);
+    WGPUPipelineLayoutDescriptor whole = {.bindGroupLayoutCount = (size_t)recipe->group_count,
+                                          .bindGroupLayouts = layouts};
+    WGPUComputePipelineDescriptor descriptor = {
+        .layout = wgpu->DeviceCreatePipelineLayout(self->handle, &whole),
+        .compute = {.module = module,
+                    .entryPoint = string_view(*recipe->entry ? recipe->entry : NULL)}};
+    *fresh = (pipeline){self->pipelines, recipe->key, layouts[0],
+                        wgpu->DeviceCreateComputePipeline(self->handle, &descriptor), shared_bytes};
+    wgpu->PipelineLayoutRelease(descriptor.layout);
+    for (int group = 1; group < recipe->group_count; group++)
+        wgpu->BindGroupLayoutRelease(layouts[group]);
+    assay_status status = webgpu_take_error(self, error);
+    if (status == ASSAY_OK)
+        self->pipelines = fresh;
+    else
+        release(self, fresh);
+    return status;
+}
+
+const pipeline *webgpu_known_pipeline(const webgpu_device *self, uint64_t key) {
+    const pipeline *known = self->pipelines;
+    while (known && known->key != key)
+        known = known->next;
+    return known;
+}
+
+assay_status webgpu_add_pipeline(assay_device *device, const pipeline_recipe *recipe,
+                                 const pipeline **result, assay_error *error) {
+    webgpu_device *gpu = device->state;
+    const text *code = &recipe->source->text;
+    int64_t shared_bytes = wgsl_workgroup_bytes(text_string(code), recipe->entry);
+    if (shared_bytes > device->capabilities.shared_bytes)
+        return FAIL(error, ASSAY_ERROR_COMPILE,
+                    "it declares %s of workgroup memory, and may have %s",
+                    bytes_in_words((double)shared_bytes).string,
+                    bytes_in_words(device->capabilities.shared_bytes).string);
+    double assembled_us = clock_us();
+    WGPUShaderModule module;
+    TRY(compile(gpu, recipe->source, &module, error));
+    double compiled_us = clock_us();
+    assay_status status = create(gpu, recipe, module, (int)shared_bytes, error);
+    gpu->wgpu->ShaderModuleRelease(module);
+    TRY(status);
+    device_account(device, (assay_device_profile){.source_bytes = (int64_t)code->length,
+                                                  .assemble_us = recipe->assemble_us,
+                                                  .compile_us = compiled_us - assembled_us,
+                                                  .pipeline_us = clock_us() - compiled_us});
+    *result = gpu->pipelines;
+    return ASSAY_OK;
+}
+
+void webgpu_release_pipelines(webgpu_device *self) {
+    while (self->pipelines) {
+        pipeline *kernel = self->pipelines;
+        self->pipelines = kernel->next;
+        release(self, kernel);
+    }
+}
+
+// ---- The library's own kernels ----
+
 // The arguments, then each window. An automatic layout would drop those that the kernel never uses.
-static WGPUBindGroupLayout create_layout(const webgpu_device *self, const binding_set *set) {
+static WGPUBindGroupLayout create_layout(const webgpu_device *self, const void *bindings,
+                                         int group) {
+    (void)group;
+    const binding_set *set = bindings;
     WGPUBindGroupLayoutEntry entries[1 + MOST_WINDOWS] = {
         {.visibility = WGPUShaderStage_Compute, .buffer.type = WGPUBufferBindingType_Uniform}};
     uint32_t count = 1;
@@ -40,87 +120,19 @@ static WGPUBindGroupLayout create_layout(const webgpu_device *self, const bindin
         self->handle, &(WGPUBindGroupLayoutDescriptor){.entryCount = count, .entries = entries});
 }
 
-static void release(const webgpu_device *self, pipeline *kernel) {
-    self->wgpu->ComputePipelineRelease(kernel->handle);
-    self->wgpu->BindGroupLayoutRelease(kernel->layout);
-    free(kernel);
-}
-
-static assay_status create(webgpu_device *self, WGPUShaderModule module, const binding_set *set,
-                           uint64_t key, assay_error *error) {
-    const wgpu_library *wgpu = self->wgpu;
-    pipeline *fresh = malloc(sizeof *fresh);
-    if (!fresh)
-        return FAIL_NO_MEMORY(error);
-    *fresh = (pipeline){self->pipelines, key, create_layout(self, set)};
-    WGPUComputePipelineDescriptor descriptor = {
-        .layout = wgpu->DeviceCreatePipelineLayout(
-            self->handle, &(WGPUPipelineLayoutDescriptor){.bindGroupLayoutCount = 1,
-                                                          .bindGroupLayouts = &fresh->layout}),
-        .compute = {.module = module, .entryPoint = string_view("main")}};
-    fresh->handle = wgpu->DeviceCreateComputePipeline(self->handle, &descriptor);
-    wgpu->PipelineLayoutRelease(descriptor.layout);
-    assay_status status = webgpu_take_error(self, error);
-    if (status == ASSAY_OK)
-        self->pipelines = fresh;
-    else
-        release(self, fresh);
-    return status;
-}
-
-assay_status webgpu_measure_shared(const assay_device *device, const expansion *source,
-                                   const char *entry, int *result, assay_error *error) {
-    int64_t bytes = wgsl_workgroup_bytes(text_string(&source->text), entry);
-    if (bytes > device->capabilities.shared_bytes)
-        return FAIL(error, ASSAY_ERROR_COMPILE,
-                    "it declares %s of workgroup memory, and may have %s",
-                    bytes_in_words((double)bytes).string,
-                    bytes_in_words(device->capabilities.shared_bytes).string);
-    *result = (int)bytes;
-    return ASSAY_OK;
-}
-
-static assay_status build(assay_device *device, const kernel_call *call, uint64_t key,
-                          expansion *source, assay_error *error) {
-    webgpu_device *gpu = device->state;
-    double start_us = clock_us();
-    TRY(kernel_source(call, source, error));
-    int shared_bytes;
-    TRY(webgpu_measure_shared(device, source, "", &shared_bytes, error));
-    double assembled_us = clock_us();
-    WGPUShaderModule module;
-    TRY(webgpu_compile(gpu, source, &module, error));
-    double compiled_us = clock_us();
-    assay_status status = create(gpu, module, &call->bindings, key, error);
-    gpu->wgpu->ShaderModuleRelease(module);
-    TRY(status);
-    gpu->pipelines->shared_bytes = shared_bytes;
-    device_account(device, (assay_device_profile){.kernels = 1,
-                                                  .source_bytes = (int64_t)source->text.length,
-                                                  .assemble_us = assembled_us - start_us,
-                                                  .compile_us = compiled_us - assembled_us,
-                                                  .pipeline_us = clock_us() - compiled_us});
-    return ASSAY_OK;
-}
-
 assay_status webgpu_find_pipeline(assay_device *device, const kernel_call *call,
                                   const pipeline **result, assay_error *error) {
-    const webgpu_device *gpu = device->state;
     uint64_t key = kernel_key(call);
-    for (*result = gpu->pipelines; *result; *result = (*result)->next)
-        if ((*result)->key == key)
-            return ASSAY_OK;
+    *result = webgpu_known_pipeline(device->state, key);
+    if (*result)
+        return ASSAY_OK;
+    double start_us = clock_us();
     expansion source = {0};
-    assay_status status = build(device, call, key, &source, error);
+    assay_status status = kernel_source(call, &source, error);
+    pipeline_recipe recipe = {
+        key, &source, "main", 1, create_layout, &call->bindings, clock_us() - start_us};
+    if (status == ASSAY_OK)
+        status = webgpu_add_pipeline(device, &recipe, result, error);
     expansion_free(&source);
-    *result = gpu->pipelines;
     return error_context(error, status, "kernel %s", call->dispatch->entry);
-}
-
-void webgpu_release_pipelines(webgpu_device *self) {
-    while (self->pipelines) {
-        pipeline *kernel = self->pipelines;
-        self->pipelines = kernel->next;
-        release(self, kernel);
-    }
 }
