@@ -39,8 +39,8 @@ TEST(the_kept_program_runs) {
 
 TEST(nothing_public_is_left_out) {
     const char *missing = run_passing(
-        "cd \"$ROOT\"; for name in $(grep -Eho 'assay_[a-z_]+\\(' include/assay/*.h | tr -d '(')"
-        " $(grep -Eho '^ +ASSAY_[A-Z0-9_]+ =' include/assay/*.h | tr -d =); do"
+        "cd \"$ROOT\"; for name in $(grep -Eho 'assay_[a-z0-9_]+\\(' include/assay/*.h | tr -d '(')"
+        " $(grep -Eho '\\bASSAY_[A-Z0-9_]+( =|,)' include/assay/*.h | tr -d =,); do"
         " grep -qw $name tests/compatibility/*/layout.c || echo $name; done");
     REQUIRE(!*missing, "no layout.c has %s", missing);
 }
@@ -131,8 +131,7 @@ static bool give_records_to(const char *id) {
     ASSERT_OK(records_load(&found, &error), &error);
     assert_int_equal(found.count, 2);
     records_free(&found);
-    bool has_their_variants =
-        device->info.is_gpu || device->info.is_emulated || device->capabilities.simd;
+    bool has_their_variants = strcmp(id, "cpu") != 0 || strstr(device->info.details, "AVX2");
     assay_device_close(device);
     return has_their_variants;
 }
