@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 
-// Taken as a link to a file, /dev/stdout would replace the log that the shell is adding to.
 bool is_standard_output(const char *path) {
     return path && (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0);
 }

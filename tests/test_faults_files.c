@@ -166,6 +166,9 @@ TEST(results_on_standard_output_are_added_to_a_log) {
     const char *log = run_passing("echo earlier >log && assay check add rows=1 dim=4 --device cpu "
                                   "--json /dev/stdout >>log && cat log");
     ASSERT_CONTAINS(log, "earlier\n{");
+    log = run_passing("echo earlier >log && assay check add rows=1 dim=4 --device cpu "
+                      "--json /dev/fd/3 3>>log >/dev/null && cat log");
+    ASSERT_CONTAINS(log, "earlier\n{");
 }
 
 // ---- Signals ----

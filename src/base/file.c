@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/sizes.h"
 #include "base/text.h"
 
 static assay_status fail_on(const char *action, const char *path, assay_error *error) {
@@ -44,6 +45,16 @@ void file_unmap(mapped_file *file) {
     if (file->data)
         munmap((void *)file->data, file->bytes);
     *file = (mapped_file){0};
+}
+
+// Such a name may lead to a log that the shell is adding to, which must not be replaced.
+static bool names_a_descriptor(const char *path) {
+    static const char *const starts[] = {"/dev/stdout", "/dev/stderr", "/dev/fd/",
+                                         "/proc/self/fd/"};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+        if (strncmp(path, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
 }
 
 static bool is_stream(const char *path) {
@@ -90,8 +101,8 @@ assay_status file_writer_open(const char *path, file_writer *self, assay_error *
     *self = (file_writer){path};
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (!*path || (exists && !S_ISREG(old.st_mode))) {
-        self->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    if (!*path || names_a_descriptor(path) || (exists && !S_ISREG(old.st_mode))) {
+        self->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else {
         if (!realpath(path, self->target))
             snprintf(self->target, sizeof self->target, "%s", path);

@@ -16,7 +16,7 @@ void file_unmap(mapped_file *file);
 
 // Writes to a temporary name beside `path` and renames it, so that readers, a full disk or an
 // interrupt never meet half a file. A link to a file is followed, and the file keeps its
-// permissions. A device or a pipe is written directly.
+// permissions. A device, a pipe or a name such as /dev/fd/3 is added to directly.
 assay_status file_replace(const char *path, const void *data, size_t bytes, assay_error *error);
 
 // The same, a part at a time.
