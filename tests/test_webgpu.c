@@ -150,7 +150,8 @@ WEBGPU_TEST(an_error_in_the_library_is_reported_and_the_device_goes_on) {
     expansion source = {0};
     const char *text = "{% for i in range(9) %}\nconst a{{i}} = 1;\n{% endfor %}\nconst b = c;\n";
     ASSERT_OK(template_expand(&(template_source){"mine.wgsl", text}, NULL, &source, error), error);
-    ASSERT_FAILS(webgpu_compile(gpu, &source, &(WGPUShaderModule){0}, error), error,
+    const pipeline_recipe recipe = {.source = &source, .entry = ""};
+    ASSERT_FAILS(webgpu_add_pipeline(bed->device, &recipe, &(const pipeline *){0}, error), error,
                  ASSAY_ERROR_COMPILE, "mine.wgsl:4: ");
     expansion_free(&source);
 
