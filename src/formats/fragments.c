@@ -18,7 +18,7 @@ static int tile_scale_bytes(const format *storage) {
 
 bool fragments_can_hold(const view *plain) {
     return format_is_quantized(plain->type) && plain->rank >= 2 && plain->rank <= 3 &&
-           plain->block_axis == plain->rank - 1;
+           plain->block_axis == plain->rank - 1 && plain->shape[plain->rank - 2] > 1;
 }
 
 view fragments_describe(const view *plain) {

@@ -27,7 +27,8 @@
 
 enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 64 };
 
-// Whether `plain`, of two or three axes, is quantized with its blocks along the last.
+// Whether `plain`, of two or three axes, is quantized with its blocks along the last. A single row
+// stays plain: it may be broadcast, and no stride can repeat a row of a tile.
 bool fragments_can_hold(const view *plain);
 
 // The view of the packed copy. Its strides count tiles: to the next matrix, and to the next 16

@@ -23,6 +23,7 @@ static error_bound bound(const problem *problem, arithmetic declared) {
 static const char *const quick_cases[] = {
     "rows=3 dim=33,1032 out=f16,bf16",
     "rows=17 dim=96 x=q4_0",
+    "batch=2 rows=17 dim=96 x=q4_0 x.layout=packed x.rows=1",
     NULL,
 };
 
