@@ -1,5 +1,6 @@
 #include "backends/webgpu/native/adapters.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "backends/webgpu/native/native.h"
@@ -20,6 +21,8 @@
 #define ADAPTER_NEEDS "a Vulkan driver and loader (Debian's mesa-vulkan-drivers and libvulkan1)"
 #endif
 
+enum { SOFTWARE_RANK = 3 };
+
 // Lower is stronger.
 static int rank_of(const wgpu_library *wgpu, WGPUAdapter adapter) {
     WGPUAdapterInfo info = {0};
@@ -29,7 +32,7 @@ static int rank_of(const wgpu_library *wgpu, WGPUAdapter adapter) {
     switch (type) {
     case WGPUAdapterType_DiscreteGPU: return 0;
     case WGPUAdapterType_IntegratedGPU: return 1;
-    case WGPUAdapterType_CPU: return 3;
+    case WGPUAdapterType_CPU: return SOFTWARE_RANK;
     default: return 2;
     }
 }
@@ -43,6 +46,14 @@ static void sort(adapter_list *self) {
             self->adapters[place] = self->adapters[place - 1];
         self->adapters[place] = next;
     }
+}
+
+// NVIDIA's Vulkan driver is unloaded with its last instance, and after about thirty loads it finds
+// no GPU. So one instance that has a GPU lasts as long as the process, as loaded libraries do.
+static bool must_outlive_device(const adapter_list *self) {
+    static atomic_flag has_one = ATOMIC_FLAG_INIT;
+    return rank_of(&self->library, self->adapters[0]) < SOFTWARE_RANK &&
+           !atomic_flag_test_and_set(&has_one);
 }
 
 assay_status adapters_find(adapter_list *self, assay_error *error) {
@@ -62,13 +73,14 @@ assay_status adapters_find(adapter_list *self, assay_error *error) {
                     count, MOST_ADAPTERS);
     self->count = (int)wgpu->InstanceEnumerateAdapters(self->instance, NULL, self->adapters);
     sort(self);
+    self->keeps_instance = self->count > 0 && must_outlive_device(self);
     return ASSAY_OK;
 }
 
 void adapters_free(adapter_list *self) {
     while (self->count > 0)
         self->library.AdapterRelease(self->adapters[--self->count]);
-    if (self->instance)
+    if (self->instance && !self->keeps_instance)
         self->library.InstanceRelease(self->instance);
     self->instance = NULL;
 }

@@ -9,6 +9,7 @@ enum { MOST_ADAPTERS = 32 };
 typedef struct adapter_list {
     wgpu_library library;
     WGPUInstance instance;
+    bool keeps_instance; // even once it is freed
     int count;
     WGPUAdapter adapters[MOST_ADAPTERS];
 } adapter_list;
