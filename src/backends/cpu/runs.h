@@ -83,5 +83,13 @@ SPECIALISED void prefetch(uint64_t address, int64_t bytes) {
         __builtin_prefetch(host_pointer(address + (uint64_t)done));
 }
 
+// Where a run's values lie, without scales that are kept apart. Empty unless it is contiguous.
+typedef struct run_extent {
+    uint64_t address;
+    int64_t bytes;
+} run_extent;
+
+run_extent run_extent_of(run self);
+
 // For a contiguous run that the hardware would not see coming.
 void run_prefetch(run self);

@@ -51,8 +51,10 @@ static void load_x(const view *x, block out, const strip *slice, const tiled_ker
 
 static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
                            tiled_workspace *space) {
+    enum { RUNS_AHEAD = 8 }; // few rows make too few tiles to have fetched them all
     float values[STRIP_COLUMNS] = {0};
     for (int64_t i = 0; i < self->depth; i++) {
+        run_prefetch(strip_run(self, i + RUNS_AHEAD));
         kernels->decode(strip_run(self, i), values);
         for (int column = 0; column < STRIP_COLUMNS; column += TILE_COLUMNS)
             memcpy(space->panels[column / TILE_COLUMNS][i], values + column,
@@ -63,7 +65,7 @@ static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
 static void load_panel(const strip *self, int64_t left, const tiled_kernels *kernels,
                        tiled_workspace *space) {
     static const float zeros[TILED_DEPTH];
-    float_panel *out = &space->panels[left / TILE_COLUMNS];
+    float_panel *out = &space->panels[0]; // always the same, so that it stays in the first cache
     if (self->w->packing && kernels->unpack) {
         int64_t skipped = panel_bytes(panel_type_of(self->w->type), self->first / PANEL_STEP);
         kernels->unpack(self->w->type,
@@ -82,19 +84,22 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
 
 static void multiply_strip(const strip *self, const strip *next, block out,
                            const tiled_kernels *kernels, tiled_workspace *space) {
-    int64_t tiles = ceil_div(self->columns, TILE_COLUMNS) * ceil_div(out.rows, TILE_ROWS);
+    bool along_n = weights_run_along_n(self->w);
     int64_t runs = next->depth > 0 && !self->w->packing ? strip_runs(next) : 0, fetched = 0;
-    int64_t runs_each = ceil_div(runs, tiles);
-    if (weights_run_along_n(self->w))
+    if (along_n)
         load_w_along_n(self, kernels, space);
     for (int64_t left = 0; left < self->columns; left += TILE_COLUMNS) {
-        if (!weights_run_along_n(self->w))
+        if (!along_n)
             load_panel(self, left, kernels, space);
+        const float *panel = space->panels[along_n ? left / TILE_COLUMNS : 0][0];
         for (int64_t row = 0; row < out.rows; row += TILE_ROWS) {
-            for (int64_t i = 0; i < runs_each && fetched < runs; i++)
-                run_prefetch(strip_run(next, fetched++));
-            kernels->multiply(space->x[row], space->panels[left / TILE_COLUMNS][0], self->depth,
-                              &space->sums[row][self->column - out.column + left]);
+            // Each tile fetches a run of the next strip, or else the rows of x below its own.
+            int64_t bytes = TILE_ROWS * (int64_t)sizeof space->x[0];
+            run_extent ahead = {(uintptr_t)space->x[row] + (uint64_t)bytes, bytes};
+            if (fetched < runs)
+                ahead = run_extent_of(strip_run(next, fetched++));
+            kernels->multiply(space->x[row], panel, self->depth,
+                              &space->sums[row][self->column - out.column + left], ahead);
         }
     }
 }

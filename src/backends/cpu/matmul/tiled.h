@@ -28,8 +28,9 @@ typedef struct tiled_kernels {
     // Optional: `depth` columns of packed weights, from the start of a block.
     void (*unpack)(assay_type type, const uint8_t *weights, int64_t depth, float_panel out);
 
-    // Adds `depth` products to each sum of a tile.
-    void (*multiply)(const float *x, const float *panel, int64_t depth, float *sums);
+    // Adds `depth` products to each sum of a tile, and fetches `ahead` meanwhile.
+    void (*multiply)(const float *x, const float *panel, int64_t depth, float *sums,
+                     run_extent ahead);
 
     block_finisher *finish;
 } tiled_kernels;

@@ -12,8 +12,10 @@ static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, floa
 }
 
 // In bands of two rows: without a fused multiply-add, the products need registers too.
-static void multiply(const float *x, const float *panel, int64_t depth, float *sums) {
+static void multiply(const float *x, const float *panel, int64_t depth, float *sums,
+                     run_extent ahead) {
     enum { BAND = 2, QUADS = TILE_COLUMNS / 4 };
+    prefetch(ahead.address, ahead.bytes);
     for (int top = 0; top < TILE_ROWS; top += BAND) {
         quad band[BAND][QUADS];
         for (int i = 0; i < BAND; i++)

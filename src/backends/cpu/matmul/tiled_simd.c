@@ -45,7 +45,8 @@ static void unpack(assay_type type, const uint8_t *weights, int64_t depth, float
     specialise_on_type(type, unpack_steps, &(unpacking){weights, depth / PANEL_STEP, out[0]});
 }
 
-static void multiply(const float *x, const float *panel, int64_t depth, float *sums) {
+static void multiply(const float *x, const float *panel, int64_t depth, float *sums,
+                     run_extent ahead) {
     floats left[TILE_ROWS], right[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < TILE_ROWS; i++) {
@@ -53,8 +54,11 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
         right[i] = floats_load(sums + i * TILED_SUMS_PITCH + LANES);
         __builtin_prefetch(sums + (TILE_ROWS + i) * TILED_SUMS_PITCH);
     }
+    // A little at each step. All at once, the loads of x would queue behind it.
+    int64_t pace = ceil_div(ahead.bytes, TILED_DEPTH);
 #pragma GCC unroll 4
     for (int64_t step = 0; step < depth; step++) {
+        __builtin_prefetch(host_pointer(ahead.address + (uint64_t)(step * pace)), 0, 2);
         const float *w = panel + step * TILE_COLUMNS;
         UNROLLED
         for (int i = 0; i < TILE_ROWS; i++) {
