@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/backend.h"
 #include "support/command.h"
+#include "support/levels.h"
 
 static bool has_passed(json_t *results, const char *op, const char *variant) {
     size_t index;
@@ -24,8 +24,7 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
         const variant *list = backend_variants(cpu->backend, op_of(kind));
         FOR_EACH (i, list)
             REQUIRE(has_passed(results, op_of(kind)->name, list[i].name) ||
-                        (strstr(list[i].name, "avx2") && !cpu->capabilities.simd) ||
-                        (strstr(list[i].name, "dotprod") && !cpu->capabilities.dot_product),
+                        lacks_level_of(cpu, &list[i]),
                     "no quick case reaches %s/%s", op_of(kind)->name, list[i].name);
     }
     assay_device_close(cpu);

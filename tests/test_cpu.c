@@ -60,7 +60,7 @@ DEVICE_TEST(the_arithmetic_probe_does_the_work_that_it_claims) {
     assay_batch *batch = run_probe(bed, PROBE_F32_RATE, (probe_range){0}, (probe_range){0});
     double flops = batch_last_step(batch)->plan.probe_flops;
     double seconds = assay_batch_read_profile(batch, NULL)->device_us * 1e-6;
-    assert_true(flops > 0 && flops / seconds / THREADS < 4e11); // twice any core's peak with AVX2
+    assert_true(flops > 0 && flops / seconds / THREADS < 8e11); // twice any core's peak
 
     batch_add_probe(batch, PROBE_TENSOR_RATE, (probe_range){0}, (probe_range){0});
     ASSERT_FAILS(batch_run(batch, &bed->error), &bed->error, ASSAY_ERROR_UNSUPPORTED,

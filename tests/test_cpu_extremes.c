@@ -2,11 +2,13 @@
 // here every weight and every value of x is at an end of its range.
 #include <string.h>
 
+#include "backends/cpu/cpu.h"
 #include "formats/blocks.h"
 #include "support/devices.h"
+#include "support/levels.h"
 
 // Enough columns for a row's streams and one more panel, and enough rows for every shape of tile.
-enum { MOST_ROWS = 15, COLUMNS = 80, DEPTH = 256 };
+enum { MOST_ROWS = 23, COLUMNS = 80, DEPTH = 256 };
 
 static int end_of(integer_range range, bool is_highest) {
     return is_highest ? range.highest : range.lowest;
@@ -29,7 +31,8 @@ static void write_extreme_block(const format *storage, int column, uint8_t *out)
     storage->write_block(&block, out);
 }
 
-static void assert_exact(testbed *bed, assay_type type, int rows, float first_x) {
+static void assert_exact(testbed *bed, const char *variant, assay_type type, int rows,
+                         float first_x) {
     static uint8_t blocks[2 * COLUMNS * DEPTH];
     static float weights[COLUMNS][DEPTH], x[MOST_ROWS][DEPTH], expected[MOST_ROWS][COLUMNS];
     const format *storage = format_of(type);
@@ -46,22 +49,31 @@ static void assert_exact(testbed *bed, assay_type type, int rows, float first_x)
     assay_tensor w = {.host = blocks, .type = type, .shape = {COLUMNS, DEPTH}};
     assay_tensor out = testbed_matrix(bed, ASSAY_F32, rows, COLUMNS, NULL);
     RUN(bed, ASSAY_MATMUL(.x = testbed_matrix(bed, ASSAY_F32, rows, DEPTH, (float *)x),
-                          .w = testbed_pack(bed, w), .out = out, .op.math = ASSAY_MATH_FAST));
+                          .w = testbed_pack(bed, w), .out = out, .op.math = ASSAY_MATH_FAST,
+                          .op.variant = variant));
     ASSERT_TENSOR(out, (float *)expected, 0);
+}
+
+static void assert_exact_for_all_types(testbed *bed, const char *variant) {
+    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
+        if (type == ASSAY_WQ8)
+            continue;
+        assert_exact(bed, variant, type, 1, 127);
+        assert_exact(bed, variant, type, 1, -127);
+        assert_exact(bed, variant, type, 11, 127);
+        assert_exact(bed, variant, type, MOST_ROWS, 127);
+    }
+    testbed_clear(bed);
 }
 
 TEST(no_integer_sum_overflows) {
     static testbed bed;
     bed.device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
-        if (type == ASSAY_WQ8)
-            continue;
-        assert_exact(&bed, type, 1, 127);
-        assert_exact(&bed, type, 1, -127);
-        assert_exact(&bed, type, 7, 127);
-        assert_exact(&bed, type, MOST_ROWS, 127);
+    FOR_EACH (i, cpu_matmul_variants) {
+        const variant *each = &cpu_matmul_variants[i];
+        if (each->arithmetic.block_roundoff > 0 && !lacks_level_of(bed.device, each))
+            assert_exact_for_all_types(&bed, each->name);
     }
-    testbed_clear(&bed);
     assay_device_close(bed.device);
 }
 

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "bench/runner.h"
 #include "support/devices.h"
+#include "support/levels.h"
 #include "support/random_cases.h"
 
 typedef struct search {
@@ -89,8 +90,7 @@ static int summarize(const search *self) {
         text line = {0};
         FOR_EACH (i, variants) {
             text_add(&line, " %s %d", variants[i].name, self->passes[kind][i]);
-            bool is_lacking = strstr(variants[i].name, "dotprod") &&
-                              !self->runner.device->capabilities.dot_product;
+            bool is_lacking = lacks_level_of(self->runner.device, &variants[i]);
             missed += is_wanted(kind) && !self->passes[kind][i] && !is_lacking;
         }
         if (is_wanted(kind))

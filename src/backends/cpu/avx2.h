@@ -1,4 +1,4 @@
-// simd.h in AVX2, and what the kernels that are written for AVX2 alone share.
+// simd.h in AVX2, and what the kernels that are written for x86 alone share.
 #pragma once
 
 #include <immintrin.h>
@@ -9,6 +9,10 @@
 enum { LANES = 8, FMA_READS_MEMORY = true };
 
 typedef __m256 floats;
+typedef __m256i integers;
+
+// An intrinsic for vectors of this width.
+#define MM(name) _mm256_##name
 
 static inline floats floats_all(float value) {
     return _mm256_set1_ps(value);
@@ -70,8 +74,22 @@ static inline __m128i load_16_bytes(const void *data) {
     return _mm_loadu_si128(data);
 }
 
-static inline __m256i load_32_bytes(const void *data) {
+static inline integers integers_load(const void *data) {
     return _mm256_loadu_si256(data);
+}
+
+// Of 32 bits each.
+static inline integers integers_from_int8(const void *data) {
+    return _mm256_cvtepi8_epi32(load_8_bytes(data));
+}
+
+static inline integers integers_repeat(__m128i part) {
+    return _mm256_broadcastsi128_si256(part);
+}
+
+// Negates each byte whose sign's is negative. Where that is 0, the result is of no use.
+static inline integers with_signs_of(integers bytes, integers signs) {
+    return _mm256_sign_epi8(bytes, signs);
 }
 
 static inline __m256 load_f16(const void *halves) {
@@ -92,8 +110,8 @@ static inline __m256 broadcast_f16(const void *data) {
     return _mm256_cvtph_ps(_mm_set1_epi16(half));
 }
 
-static inline __m256 load_int8(const void *integers) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load_8_bytes(integers)));
+static inline __m256 load_int8(const void *data) {
+    return _mm256_cvtepi32_ps(integers_from_int8(data));
 }
 
 // The low or the high four bits of eight bytes.

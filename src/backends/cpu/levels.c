@@ -7,6 +7,11 @@ const char *cpu_detect_levels(capabilities *device) {
     unsigned eax, ebx, ecx, edx; // not every compiler's builtin knows F16C
     device->simd = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                    __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    device->avx512 = device->simd && __builtin_cpu_supports("avx512f") &&
+                     __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                     __builtin_cpu_supports("avx512vl");
+    if (device->avx512)
+        return "AVX2 and AVX-512";
     return device->simd ? "AVX2" : "portable kernels";
 }
 

@@ -18,3 +18,7 @@ const char *cpu_detect_levels(capabilities *device);
 static inline const char *cpu_refuse_without_simd(const capabilities *device) {
     return device->simd ? NULL : "needs AVX2, FMA and F16C";
 }
+
+static inline const char *cpu_refuse_without_avx512(const capabilities *device) {
+    return device->avx512 ? NULL : "needs AVX-512";
+}

@@ -76,6 +76,10 @@ static const char *plan_rate(host_kernel *kernel, int products, const capabiliti
 
 static const char *plan_f32_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem;
+#ifdef __x86_64__
+    if (device->avx512)
+        return plan_rate(probe_rate_avx512, 16, device, plan);
+#endif
 #ifdef SIMD_NAME
     if (device->simd)
         return plan_rate(probe_rate_simd, 8, device, plan);
@@ -86,6 +90,8 @@ static const char *plan_f32_rate(const problem *problem, const capabilities *dev
 static const char *plan_int8_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem, (void)device, (void)plan;
 #if defined(__x86_64__)
+    if (device->avx512)
+        return plan_rate(probe_int8_rate_avx512, 64, device, plan);
     if (device->simd)
         return plan_rate(probe_int8_rate_simd, 32, device, plan);
 #elif defined(__aarch64__)

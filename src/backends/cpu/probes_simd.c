@@ -1,6 +1,4 @@
-#include "backends/cpu/probes.h"
-
-#include "backends/cpu/simd.h"
+#include "backends/cpu/probe_loops.h"
 
 // One stream does not keep enough cache misses in flight, so each range is read as several.
 void probe_read_simd(const host_task *task, int64_t begin, int64_t end) {
@@ -25,18 +23,5 @@ void probe_read_simd(const host_task *task, int64_t begin, int64_t end) {
 
 void probe_rate_simd(const host_task *task, int64_t begin, int64_t end) {
     (void)task;
-    floats chains[RATE_CHAINS];
-    floats start = floats_load((const float[]){0, 1, 2, 3, 4, 5, 6, 7});
-    for (int i = 0; i < RATE_CHAINS; i++) // no two registers alike, or one could stand for both
-        chains[i] = floats_add(start, floats_all((float)(i * LANES)));
-    for (int64_t step = begin * RATE_STEPS; step < end * RATE_STEPS; step++) {
-        UNROLLED
-        for (int i = 0; i < RATE_CHAINS; i++)
-            chains[i] = floats_fma(floats_all(-0.999F), floats_all(0.7F), chains[i]);
-    }
-    floats total = floats_all(0);
-    UNROLLED
-    for (int i = 0; i < RATE_CHAINS; i++)
-        total = floats_add(total, chains[i]);
-    keep_result(&(floats[]){total});
+    multiply_floats((end - begin) * RATE_STEPS);
 }

@@ -3,7 +3,9 @@
 // order. Only files that cmake/levels.cmake builds for those may include this.
 #pragma once
 
-#ifdef __x86_64__
+#if defined(LEVEL_AVX512)
+#include "backends/cpu/avx512.h"
+#elif defined(__x86_64__)
 #include "backends/cpu/avx2.h"
 #else
 #include "backends/cpu/neon.h"

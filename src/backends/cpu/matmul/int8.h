@@ -69,4 +69,4 @@ static inline block_shape int8_block(const problem *problem) {
 void int8_round(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 void int8_multiply(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 
-host_kernel matmul_int8_round_simd, matmul_int8_simd, matmul_int8_dotprod;
+host_kernel matmul_int8_round_simd, matmul_int8_simd, matmul_int8_avx512, matmul_int8_dotprod;

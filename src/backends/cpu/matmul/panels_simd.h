@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __x86_64__
-#include "backends/cpu/matmul/panels_avx2.h"
+#include "backends/cpu/matmul/panels_x86.h"
 #else
 #include "backends/cpu/matmul/panels_neon.h"
 #endif

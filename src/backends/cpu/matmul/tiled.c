@@ -45,7 +45,7 @@ static void load_x(const view *x, block out, const strip *slice, const tiled_ker
         run_prefetch(run_in_row(x, out.batch, out.row + row + 2, slice->first, slice->depth));
         kernels->decode(values, space->x[row]);
     }
-    for (int64_t row = out.rows; row % TILE_ROWS; row++)
+    for (int64_t row = out.rows; row % kernels->tile.rows; row++)
         memset(space->x[row], 0, (size_t)slice->depth * sizeof(float));
 }
 
@@ -56,8 +56,8 @@ static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
     for (int64_t i = 0; i < self->depth; i++) {
         run_prefetch(strip_run(self, i + RUNS_AHEAD));
         kernels->decode(strip_run(self, i), values);
-        for (int column = 0; column < STRIP_COLUMNS; column += TILE_COLUMNS)
-            memcpy(space->panels[column / TILE_COLUMNS][i], values + column,
+        for (int column = 0; column < STRIP_COLUMNS; column += PANEL_ROWS)
+            memcpy(space->panels[column / PANEL_ROWS][i], values + column,
                    sizeof space->panels[0][0]);
     }
 }
@@ -65,16 +65,16 @@ static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
 static void load_panel(const strip *self, int64_t left, const tiled_kernels *kernels,
                        tiled_workspace *space) {
     static const float zeros[TILED_DEPTH];
-    float_panel *out = &space->panels[0]; // always the same, so that it stays in the first cache
-    if (self->w->packing && kernels->unpack) {
+    float_panel *out = &space->panels[left % kernels->tile.columns / PANEL_ROWS];
+    if (self->w->packing && kernels->unpack && left < self->columns) {
         int64_t skipped = panel_bytes(panel_type_of(self->w->type), self->first / PANEL_STEP);
         kernels->unpack(self->w->type,
                         panel_of(self->w, self->batch, self->column + left) + skipped, self->depth,
                         *out);
         return;
     }
-    const float *rows[TILE_COLUMNS];
-    for (int i = 0; i < TILE_COLUMNS; i++) {
+    const float *rows[PANEL_ROWS];
+    for (int i = 0; i < PANEL_ROWS; i++) {
         rows[i] = left + i < self->columns
                       ? run_read_with(kernels->decode, strip_run(self, left + i), space->rows[i])
                       : zeros;
@@ -84,21 +84,23 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
 
 static void multiply_strip(const strip *self, const strip *next, block out,
                            const tiled_kernels *kernels, tiled_workspace *space) {
+    block_shape tile = kernels->tile;
     bool along_n = weights_run_along_n(self->w);
     int64_t runs = next->depth > 0 && !self->w->packing ? strip_runs(next) : 0, fetched = 0;
     if (along_n)
         load_w_along_n(self, kernels, space);
-    for (int64_t left = 0; left < self->columns; left += TILE_COLUMNS) {
-        if (!along_n)
-            load_panel(self, left, kernels, space);
-        const float *panel = space->panels[along_n ? left / TILE_COLUMNS : 0][0];
-        for (int64_t row = 0; row < out.rows; row += TILE_ROWS) {
+    for (int64_t left = 0; left < self->columns; left += tile.columns) {
+        // Each tile's panels go to the same place, so that they stay in the first cache.
+        for (int64_t i = 0; !along_n && i < tile.columns; i += PANEL_ROWS)
+            load_panel(self, left + i, kernels, space);
+        const float *panels = space->panels[along_n ? left / PANEL_ROWS : 0][0];
+        for (int64_t row = 0; row < out.rows; row += tile.rows) {
             // Each tile fetches a run of the next strip, or else the rows of x below its own.
-            int64_t bytes = TILE_ROWS * (int64_t)sizeof space->x[0];
+            int64_t bytes = tile.rows * (int64_t)sizeof space->x[0];
             run_extent ahead = {(uintptr_t)space->x[row] + (uint64_t)bytes, bytes};
             if (fetched < runs)
                 ahead = run_extent_of(strip_run(next, fetched++));
-            kernels->multiply(space->x[row], panel, self->depth,
+            kernels->multiply(space->x[row], panels, self->depth,
                               &space->sums[row][self->column - out.column + left], ahead);
         }
     }
@@ -111,9 +113,9 @@ void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
     tiled_workspace *space = task->workspace;
     while (begin < end) {
         block out = blocks_take(problem, TILED_BLOCK, &begin, end, TILED_COLUMNS);
-        for (int64_t row = 0; row < round_up(out.rows, TILE_ROWS); row++)
+        for (int64_t row = 0; row < round_up(out.rows, kernels->tile.rows); row++)
             memset(space->sums[row], 0,
-                   (size_t)round_up(out.columns, TILE_COLUMNS) * sizeof(float));
+                   (size_t)round_up(out.columns, kernels->tile.columns) * sizeof(float));
         for (strip now = strip_at(w, out, 0, 0), next; now.depth > 0; now = next) {
             int64_t right = now.column - out.column + STRIP_COLUMNS;
             next = right < out.columns ? strip_at(w, out, right, now.first)

@@ -7,29 +7,31 @@
 // that fit in registers.
 #define TILED_BLOCK ((block_shape){TILED_ROWS, STRIP_COLUMNS})
 enum { TILED_ROWS = 384, TILED_COLUMNS = 512, TILED_DEPTH = 256, STRIP_COLUMNS = 64 };
-enum { TILE_ROWS = 6, TILE_COLUMNS = PANEL_ROWS };
+enum { MOST_TILE_ROWS = 12 };
 
 // Rows are a cache line longer than they need be, to spread them over the cache's sets.
 enum { TILED_X_PITCH = TILED_DEPTH + 16, TILED_SUMS_PITCH = TILED_COLUMNS + 16 };
 
-typedef float float_panel[TILED_DEPTH][TILE_COLUMNS];
+typedef float float_panel[TILED_DEPTH][PANEL_ROWS];
 
 typedef struct tiled_workspace {
-    float x[TILED_ROWS][TILED_X_PITCH];
-    float_panel panels[STRIP_COLUMNS / TILE_COLUMNS];
-    float sums[TILED_ROWS + TILE_ROWS][TILED_SUMS_PITCH]; // a tile prefetches the one below it
-    float rows[TILE_COLUMNS][TILED_X_PITCH];              // of w, on their way into a panel
+    _Alignas(64) float x[TILED_ROWS][TILED_X_PITCH];
+    float_panel panels[STRIP_COLUMNS / PANEL_ROWS];
+    float sums[TILED_ROWS + MOST_TILE_ROWS][TILED_SUMS_PITCH]; // a tile prefetches the one below it
+    float rows[PANEL_ROWS][TILED_X_PITCH];                     // of w, on their way into a panel
 } tiled_workspace;
 
 typedef struct tiled_kernels {
+    block_shape tile; // divides a block, in whole panels
+
     run_decoder *decode;
-    void (*transpose)(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out);
+    void (*transpose)(const float *const rows[PANEL_ROWS], int64_t depth, float_panel out);
 
     // Optional: `depth` columns of packed weights, from the start of a block.
     void (*unpack)(assay_type type, const uint8_t *weights, int64_t depth, float_panel out);
 
     // Adds `depth` products to each sum of a tile, and fetches `ahead` meanwhile.
-    void (*multiply)(const float *x, const float *panel, int64_t depth, float *sums,
+    void (*multiply)(const float *x, const float *panels, int64_t depth, float *sums,
                      run_extent ahead);
 
     block_finisher *finish;
@@ -38,4 +40,4 @@ typedef struct tiled_kernels {
 void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
                     const tiled_kernels *kernels);
 
-host_kernel matmul_tiled, matmul_tiled_simd;
+host_kernel matmul_tiled, matmul_tiled_simd, matmul_tiled_avx512;

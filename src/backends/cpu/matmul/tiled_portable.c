@@ -4,8 +4,10 @@
 #include "backends/cpu/matmul/tiled.h"
 
 // Four rows at a time, which turns four stores into one.
-static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, float_panel out) {
-    for (int top = 0; top < TILE_COLUMNS; top += 4)
+enum { TILE_ROWS = 6 };
+
+static void transpose(const float *const rows[PANEL_ROWS], int64_t depth, float_panel out) {
+    for (int top = 0; top < PANEL_ROWS; top += 4)
         for (int64_t i = 0; i < depth; i++)
             *(quad *)&out[i][top] =
                 (quad){rows[top][i], rows[top + 1][i], rows[top + 2][i], rows[top + 3][i]};
@@ -14,14 +16,14 @@ static void transpose(const float *const rows[TILE_COLUMNS], int64_t depth, floa
 // In bands of two rows: without a fused multiply-add, the products need registers too.
 static void multiply(const float *x, const float *panel, int64_t depth, float *sums,
                      run_extent ahead) {
-    enum { BAND = 2, QUADS = TILE_COLUMNS / 4 };
+    enum { BAND = 2, QUADS = PANEL_ROWS / 4 };
     prefetch(ahead.address, ahead.bytes);
     for (int top = 0; top < TILE_ROWS; top += BAND) {
         quad band[BAND][QUADS];
         for (int i = 0; i < BAND; i++)
             memcpy(band[i], sums + (top + i) * TILED_SUMS_PITCH, sizeof band[i]);
         for (int64_t step = 0; step < depth; step++) {
-            const quad *w = (const quad *)(panel + step * TILE_COLUMNS);
+            const quad *w = (const quad *)(panel + step * PANEL_ROWS);
             UNROLLED
             for (int i = 0; i < BAND * QUADS; i++)
                 band[i / QUADS][i % QUADS] +=
@@ -33,6 +35,8 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
 }
 
 void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
-    static const tiled_kernels kernels = {run_decode, transpose, NULL, multiply, block_finish};
+    static const tiled_kernels kernels = {
+        {TILE_ROWS, PANEL_ROWS}, run_decode, transpose, NULL, multiply, block_finish,
+    };
     tiled_multiply(task, begin, end, &kernels);
 }

@@ -23,7 +23,13 @@ static const char *plan_int8(const problem *problem, host_kernel *kernel, plan *
     return NULL;
 }
 
-#ifdef __aarch64__
+#ifdef __x86_64__
+static const char *plan_int8_avx512(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    return device->avx512 ? plan_int8(problem, matmul_int8_avx512, plan)
+                          : cpu_refuse_without_avx512(device);
+}
+#else
 static const char *plan_int8_dotprod(const problem *problem, const capabilities *device,
                                      plan *plan) {
     return device->dot_product ? plan_int8(problem, matmul_int8_dotprod, plan)
@@ -58,6 +64,14 @@ static const char *plan_rows_simd(const problem *problem, const capabilities *de
     return matmul_refuse_many_rows(problem);
 }
 
+#ifdef __x86_64__
+static const char *plan_tiled_avx512(const problem *problem, const capabilities *device,
+                                     plan *plan) {
+    plan_tiles(problem, matmul_tiled_avx512, plan);
+    return cpu_refuse_without_avx512(device);
+}
+#endif
+
 static const char *plan_tiled_simd(const problem *problem, const capabilities *device, plan *plan) {
     plan_tiles(problem, matmul_tiled_simd, plan);
     return cpu_refuse_without_simd(device);
@@ -85,6 +99,16 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant cpu_matmul_variants[] = {
+#ifdef __x86_64__
+    {
+        .name = "int8_avx512",
+        .summary = "int8_avx2, with a line of a panel in each vector",
+        .order = "int8 blocks in order",
+        .arithmetic = {.block_roundoff = 0.501 / 127},
+        .plan = plan_int8_avx512,
+        .fuses = FUSION_NORM | FINISHING_FUSIONS,
+    },
+#endif
 #ifdef __aarch64__
     {
         .name = "int8_neon_dotprod",
@@ -125,6 +149,15 @@ const variant cpu_matmul_variants[] = {
         .order = "sequential",
         .plan = plan_columns,
     },
+#ifdef __x86_64__
+    {
+        .name = "tiled_avx512",
+        .summary = "tiled_avx2, with tiles four times as large",
+        .order = "sequential, fused",
+        .plan = plan_tiled_avx512,
+        .fuses = FINISHING_FUSIONS,
+    },
+#endif
 #ifdef SIMD_NAME
     {
         .name = "tiled_" SIMD_NAME,
