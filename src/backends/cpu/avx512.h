@@ -53,24 +53,6 @@ static inline integers with_signs_of(integers bytes, integers signs) {
     return _mm512_mask_sub_epi8(bytes, _mm512_movepi8_mask(signs), _mm512_setzero_si512(), bytes);
 }
 
-static inline void load_transposed(const float *const rows[LANES], int64_t first,
-                                   floats columns[4]) {
-    floats fours[4];
-    UNROLLED
-    for (int i = 0; i < 4; i++)
-        fours[i] = _mm512_insertf32x8(
-            _mm512_castps256_ps512(_mm256_loadu2_m128(rows[i + 4] + first, rows[i] + first)),
-            _mm256_loadu2_m128(rows[i + 12] + first, rows[i + 8] + first), 1);
-    floats early[2] = {_mm512_unpacklo_ps(fours[0], fours[1]),
-                       _mm512_unpacklo_ps(fours[2], fours[3])};
-    floats late[2] = {_mm512_unpackhi_ps(fours[0], fours[1]),
-                      _mm512_unpackhi_ps(fours[2], fours[3])};
-    columns[0] = _mm512_shuffle_ps(early[0], early[1], 0x44);
-    columns[1] = _mm512_shuffle_ps(early[0], early[1], 0xee);
-    columns[2] = _mm512_shuffle_ps(late[0], late[1], 0x44);
-    columns[3] = _mm512_shuffle_ps(late[0], late[1], 0xee);
-}
-
 static inline integers settled(integers sums) {
     __asm__("" : "+v"(sums));
     return sums;

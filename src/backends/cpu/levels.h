@@ -1,4 +1,4 @@
-// The levels of a processor: portable C, its architecture's vectors, and on aarch64 dot products.
+// The levels of a processor: portable C, its architecture's vectors, then AVX-512 or dot products.
 // Plans stay out of the files that are built for a level, since they run on every processor.
 #pragma once
 
@@ -11,7 +11,7 @@
 #define SIMD_NAME "neon"
 #endif
 
-// Sets `simd` and `dot_product`, and returns the highest level's name.
+// Sets `simd`, `avx512` and `dot_product`, and returns the highest level's name.
 const char *cpu_detect_levels(capabilities *device);
 
 // Why a variant in simd.h must refuse, or NULL. Every aarch64 has NEON.

@@ -77,23 +77,3 @@ void run_write(run self, const float *values) {
     default: scatter(ASSAY_BF16, self, values);
     }
 }
-
-// In an array that starts at `base` and has so many bytes for each of the tensor's blocks.
-static run_extent extent_in(run self, uint64_t base, int64_t block_bytes) {
-    int shift = __builtin_ctz((unsigned)format_of(self.tensor->type)->block_values);
-    return (run_extent){base + (uint64_t)((self.first >> shift) * block_bytes),
-                        self.stride == 1 ? (self.count >> shift) * block_bytes : 0};
-}
-
-run_extent run_extent_of(run self) {
-    return extent_in(self, self.tensor->address, format_of(self.tensor->type)->block_bytes);
-}
-
-void run_prefetch(run self) {
-    const view *tensor = self.tensor;
-    run_extent values = run_extent_of(self);
-    run_extent scales = extent_in(self, tensor->address + (uint64_t)tensor->scales_offset,
-                                  format_of(tensor->type)->scale_bytes);
-    prefetch(values.address, values.bytes);
-    prefetch(scales.address, scales.bytes);
-}

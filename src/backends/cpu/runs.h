@@ -89,7 +89,23 @@ typedef struct run_extent {
     int64_t bytes;
 } run_extent;
 
-run_extent run_extent_of(run self);
+// In an array that starts at `base` and has so many bytes for each of the tensor's blocks.
+static inline run_extent run_extent_in(run self, uint64_t base, int64_t block_bytes) {
+    int shift = __builtin_ctz((unsigned)format_of(self.tensor->type)->block_values);
+    return (run_extent){base + (uint64_t)((self.first >> shift) * block_bytes),
+                        self.stride == 1 ? (self.count >> shift) * block_bytes : 0};
+}
+
+static inline run_extent run_extent_of(run self) {
+    return run_extent_in(self, self.tensor->address, format_of(self.tensor->type)->block_bytes);
+}
 
 // For a contiguous run that the hardware would not see coming.
-void run_prefetch(run self);
+static inline void run_prefetch(run self) {
+    const view *tensor = self.tensor;
+    run_extent values = run_extent_of(self);
+    run_extent scales = run_extent_in(self, tensor->address + (uint64_t)tensor->scales_offset,
+                                      format_of(tensor->type)->scale_bytes);
+    prefetch(values.address, values.bytes);
+    prefetch(scales.address, scales.bytes);
+}

@@ -1,4 +1,5 @@
 // Finding a step of formats/panels.h. A vector has 8 of its 16 rows: the upper or the lower `half`.
+// In AVX-512 the one "half" is all of them.
 #pragma once
 
 #include "backends/cpu/simd.h"

@@ -1,8 +1,8 @@
 // Many rows.
 //
 // Idea:   decode a slice of x and of w to floats once, then use each value hundreds of times. A
-//         panel of w stays in the first cache while the rows of x pass it from the second, and a
-//         tile of sums stays in registers. Meanwhile the next strip of w is fetched. Vectors run
+//         tile's panels of w stay in the nearest cache that fits while the rows of x pass them, and
+//         its sums stay in registers. Meanwhile the next strip of w is fetched. Vectors run
 //         along n, so each result is still one running sum over k, as in the plain kernel.
 // Split:  a group is 384 rows and 64 columns. Up to 8 groups side by side share their slices of x.
 // Limits: none, but with few rows the decoding takes most of the time.
@@ -43,9 +43,11 @@ static void load_x(const view *x, block out, const strip *slice, const tiled_ker
     for (int64_t row = 0; row < out.rows; row++) {
         run values = run_in_row(x, out.batch, out.row + row, slice->first, slice->depth);
         run_prefetch(run_in_row(x, out.batch, out.row + row + 2, slice->first, slice->depth));
-        kernels->decode(values, space->x[row]);
+        const float *floats = run_read_with(kernels->decode, values, space->x[row]);
+        if (floats != space->x[row])
+            memcpy(space->x[row], floats, (size_t)slice->depth * sizeof *floats);
     }
-    for (int64_t row = out.rows; row % kernels->tile.rows; row++)
+    for (int64_t row = out.rows; row % TILE_ROWS; row++)
         memset(space->x[row], 0, (size_t)slice->depth * sizeof(float));
 }
 
@@ -65,7 +67,7 @@ static void load_w_along_n(const strip *self, const tiled_kernels *kernels,
 static void load_panel(const strip *self, int64_t left, const tiled_kernels *kernels,
                        tiled_workspace *space) {
     static const float zeros[TILED_DEPTH];
-    float_panel *out = &space->panels[left % kernels->tile.columns / PANEL_ROWS];
+    float_panel *out = &space->panels[left % kernels->tile_columns / PANEL_ROWS];
     if (self->w->packing && kernels->unpack && left < self->columns) {
         int64_t skipped = panel_bytes(panel_type_of(self->w->type), self->first / PANEL_STEP);
         kernels->unpack(self->w->type,
@@ -84,19 +86,18 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
 
 static void multiply_strip(const strip *self, const strip *next, block out,
                            const tiled_kernels *kernels, tiled_workspace *space) {
-    block_shape tile = kernels->tile;
     bool along_n = weights_run_along_n(self->w);
     int64_t runs = next->depth > 0 && !self->w->packing ? strip_runs(next) : 0, fetched = 0;
     if (along_n)
         load_w_along_n(self, kernels, space);
-    for (int64_t left = 0; left < self->columns; left += tile.columns) {
-        // Each tile's panels go to the same place, so that they stay in the first cache.
-        for (int64_t i = 0; !along_n && i < tile.columns; i += PANEL_ROWS)
+    for (int64_t left = 0; left < self->columns; left += kernels->tile_columns) {
+        // Each tile's panels go to the same place, so that they stay in the cache.
+        for (int64_t i = 0; !along_n && i < kernels->tile_columns; i += PANEL_ROWS)
             load_panel(self, left + i, kernels, space);
         const float *panels = space->panels[along_n ? left / PANEL_ROWS : 0][0];
-        for (int64_t row = 0; row < out.rows; row += tile.rows) {
+        for (int64_t row = 0; row < out.rows; row += TILE_ROWS) {
             // Each tile fetches a run of the next strip, or else the rows of x below its own.
-            int64_t bytes = tile.rows * (int64_t)sizeof space->x[0];
+            int64_t bytes = TILE_ROWS * (int64_t)sizeof space->x[0];
             run_extent ahead = {(uintptr_t)space->x[row] + (uint64_t)bytes, bytes};
             if (fetched < runs)
                 ahead = run_extent_of(strip_run(next, fetched++));
@@ -113,9 +114,9 @@ void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
     tiled_workspace *space = task->workspace;
     while (begin < end) {
         block out = blocks_take(problem, TILED_BLOCK, &begin, end, TILED_COLUMNS);
-        for (int64_t row = 0; row < round_up(out.rows, kernels->tile.rows); row++)
+        for (int64_t row = 0; row < round_up(out.rows, TILE_ROWS); row++)
             memset(space->sums[row], 0,
-                   (size_t)round_up(out.columns, kernels->tile.columns) * sizeof(float));
+                   (size_t)round_up(out.columns, kernels->tile_columns) * sizeof(float));
         for (strip now = strip_at(w, out, 0, 0), next; now.depth > 0; now = next) {
             int64_t right = now.column - out.column + STRIP_COLUMNS;
             next = right < out.columns ? strip_at(w, out, right, now.first)

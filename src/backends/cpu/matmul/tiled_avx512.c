@@ -1,5 +1,6 @@
-// Tiles in AVX-512.
-enum { TILE_ROWS = 12, TILE_VECTORS = 2 };
+// Tiles in AVX-512. A whole strip is one tile wide, and streams from the second cache: 24 fused
+// multiply-adds for ten loads, which is faster than 12 rows of two vectors.
+enum { TILE_VECTORS = 4 };
 
 #include "backends/cpu/matmul/tiled_loops.h"
 

@@ -1,28 +1,11 @@
-// tiled.c's loops in the vectors of simd.h. The file that includes this first sets TILE_ROWS and
-// TILE_VECTORS, for a tile that takes three quarters of the registers. Neither changes a bit.
+// tiled.c's loops in the vectors of simd.h. The file that includes this first sets TILE_VECTORS,
+// the width of a tile that takes three quarters of the registers. No width changes a bit.
 #pragma once
 
 #include "backends/cpu/matmul/panels_simd.h"
 #include "backends/cpu/matmul/tiled.h"
 
-_Static_assert((int)TILE_ROWS <= MOST_TILE_ROWS && TILED_ROWS % TILE_ROWS == 0,
-               "tiles fit a block");
-
-static void transpose(const float *const rows[PANEL_ROWS], int64_t depth, float_panel out) {
-    int64_t whole = depth - depth % 4;
-    for (int top = 0; top < PANEL_ROWS; top += LANES) {
-        for (int64_t first = 0; first < whole; first += 4) {
-            floats columns[4];
-            load_transposed(rows + top, first, columns);
-            UNROLLED
-            for (int i = 0; i < 4; i++)
-                floats_store(&out[first + i][top], columns[i]);
-        }
-    }
-    for (int64_t i = whole; i < depth; i++)
-        for (int row = 0; row < PANEL_ROWS; row++)
-            out[i][row] = rows[row][i];
-}
+enum { TILE_COLUMNS = TILE_VECTORS * LANES };
 
 typedef struct unpacking {
     const uint8_t *weights;
@@ -86,10 +69,5 @@ static void multiply(const float *x, const float *panels, int64_t depth, float *
 }
 
 static const tiled_kernels kernels = {
-    {TILE_ROWS, TILE_VECTORS *LANES},
-    run_decode_simd,
-    transpose,
-    unpack,
-    multiply,
-    block_finish_simd,
+    TILE_COLUMNS, run_decode_simd, tiled_transpose_simd, unpack, multiply, block_finish_simd,
 };

@@ -4,8 +4,6 @@
 #include "backends/cpu/matmul/tiled.h"
 
 // Four rows at a time, which turns four stores into one.
-enum { TILE_ROWS = 6 };
-
 static void transpose(const float *const rows[PANEL_ROWS], int64_t depth, float_panel out) {
     for (int top = 0; top < PANEL_ROWS; top += 4)
         for (int64_t i = 0; i < depth; i++)
@@ -36,7 +34,7 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
 
 void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
     static const tiled_kernels kernels = {
-        {TILE_ROWS, PANEL_ROWS}, run_decode, transpose, NULL, multiply, block_finish,
+        PANEL_ROWS, run_decode, transpose, NULL, multiply, block_finish,
     };
     tiled_multiply(task, begin, end, &kernels);
 }

@@ -152,7 +152,7 @@ const variant cpu_matmul_variants[] = {
 #ifdef __x86_64__
     {
         .name = "tiled_avx512",
-        .summary = "tiled_avx2, with tiles four times as large",
+        .summary = "tiled_avx2, with tiles four times as wide",
         .order = "sequential, fused",
         .plan = plan_tiled_avx512,
         .fuses = FINISHING_FUSIONS,
