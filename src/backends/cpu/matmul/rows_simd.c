@@ -11,6 +11,7 @@
 enum {
     MOST_COLUMNS = 4, // in a tile
     X_STEPS = 128,    // of x, over all its rows, that stay in the first cache beside the weights
+    STREAM_AHEAD_BYTES = 512,
 };
 
 // The rows of one block lie together in the scratch as [step][row][32], padded with zeros, so that
@@ -57,7 +58,7 @@ SPECIALISED int tile_columns(int rows) {
 }
 
 // Where only memory sets the pace, a tile's columns are spread over the block. The next tile then
-// goes on with each one's stream, which the hardware follows better than prefetching would.
+// goes on with each one's stream, so fetching needs to run only a little ahead.
 SPECIALISED bool has_streams(assay_type type, int rows) {
     return rows <= 2 && (type == ASSAY_F32 || type == ASSAY_F16 || type == ASSAY_BF16);
 }
@@ -96,8 +97,9 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, 
         for (int row = 0; row < rows; row++)
             sums[column][row] = self->sums[left + column * apart][row];
     }
-    // One row is too short for the hardware to see it coming, so a tile may fetch the next.
-    int64_t steps_ahead = MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
+    // Without streams, a row is too short for the hardware to see it coming: fetch the next tile's.
+    int64_t steps_ahead = has_streams(type, rows) ? STREAM_AHEAD_BYTES / step_bytes(type)
+                                                  : MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
     // Columns take turns where x can be read again for nothing, and otherwise share its loads.
     int together = FMA_READS_MEMORY ? 1 : columns;
     for (int64_t step = begin; step < end; step++) {

@@ -67,6 +67,8 @@ static const char *plan_rows_simd(const problem *problem, const capabilities *de
 #ifdef __x86_64__
 static const char *plan_tiled_avx512(const problem *problem, const capabilities *device,
                                      plan *plan) {
+    if (problem->axes[MATMUL_N] <= STRIP_COLUMNS / 2)
+        return "needs more than 32 columns";
     plan_tiles(problem, matmul_tiled_avx512, plan);
     return cpu_refuse_without_avx512(device);
 }
