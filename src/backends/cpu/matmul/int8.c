@@ -97,7 +97,7 @@ static void multiply_block(const host_task *task, block out, const int8_kernels 
 }
 
 // One stream does not keep enough cache misses in flight, so a row reads several parts of its
-// block side by side. The hardware follows those better than prefetch instructions would.
+// block side by side.
 static void multiply_row(const host_task *task, block out, const int8_kernels *kernels) {
     int8_tile tile = first_tile(task, out);
     float *sums = tile.sums;

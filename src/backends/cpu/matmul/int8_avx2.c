@@ -1,5 +1,5 @@
 // Int8 products in AVX2, and the rounding of x for those in AVX-512 too.
-enum { MOST_SLOTS = 4 };
+enum { MOST_SLOTS = 4, STREAM_AHEAD_BYTES = 0 }; // Zen 3 follows the streams best by itself
 
 #include "backends/cpu/matmul/int8_loops_x86.h"
 

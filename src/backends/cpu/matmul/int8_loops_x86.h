@@ -1,5 +1,7 @@
-// int8.c's loops in AVX2 and AVX-512. The file that includes this first sets MOST_SLOTS, the size
-// of a tile whose sums take half of the registers.
+// int8.c's loops in AVX2 and AVX-512. The file that includes this first sets:
+//
+//     MOST_SLOTS           the size of a tile whose sums take half of the registers
+//     STREAM_AHEAD_BYTES   how far ahead of a row's streams to fetch; 0 leaves it to the hardware
 //
 // vpmaddubsw multiplies unsigned weights by a broadcast quad of x, and leaves two 16-bit sums in
 // each row's lane. Weights of up to 6 bits go on adding up in those 16 bits, which takes half of
@@ -147,6 +149,10 @@ SPECIALISED void multiply_slots(panel_type type, bool is_unpacked, slots all, in
         const rounded_step *x = tile.x + top * all.x_stride + step;
         if (!is_unpacked && top == 0 && all.share_a_panel)
             prefetch_step(type, w->packed, PREFETCH_BYTES);
+        UNROLLED
+        for (int slot = 0; slot < all.count; slot++)
+            if (STREAM_AHEAD_BYTES > 0 && !all.share_a_panel)
+                prefetch_step(type, w[slot].packed, STREAM_AHEAD_BYTES);
         for (int row = MOST_SLOTS; row < 2 * all.count && all.share_a_panel; row++)
             prefetch((uintptr_t)x + (uint64_t)(row * all.x_stride) * sizeof *x, 1);
         integers dots[MOST_SLOTS][HALVES];
