@@ -96,8 +96,11 @@ static inline __m256 load_f16(const void *halves) {
     return _mm256_cvtph_ps(load_16_bytes(halves));
 }
 
+// The load fills both sides by itself, which leaves one shuffle: two zeros, then a value's bytes.
 static inline __m256 load_bf16(const void *halves) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(halves)), 16));
+    __m256i picks = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, //
+                                      -1, 0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(integers_repeat(load_16_bytes(halves)), picks));
 }
 
 static inline void store_f16(void *halves, __m256 values) {

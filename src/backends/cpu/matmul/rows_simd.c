@@ -100,8 +100,8 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, 
     // Without streams, a row is too short for the hardware to see it coming: fetch the next tile's.
     int64_t steps_ahead = has_streams(type, rows) ? STREAM_AHEAD_BYTES / step_bytes(type)
                                                   : MOST_COLUMNS * self->w->strides[1] / ROWS_STEP;
-    // Columns take turns where x can be read again for nothing, and otherwise share its loads.
-    int together = FMA_READS_MEMORY ? 1 : columns;
+    // Columns share the loads of x, unless they lack the registers and x can be read again cheaply.
+    int together = FMA_READS_MEMORY && !has_streams(type, rows) ? 1 : columns;
     for (int64_t step = begin; step < end; step++) {
         UNROLLED
         for (int column = 0; column < columns; column += together) {
