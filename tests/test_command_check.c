@@ -24,7 +24,7 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
         const variant *list = backend_variants(cpu->backend, op_of(kind));
         FOR_EACH (i, list)
             REQUIRE(has_passed(results, op_of(kind)->name, list[i].name) ||
-                        lacks_level_of(cpu, &list[i]),
+                        lacks_level_of(&cpu->capabilities, &list[i]),
                     "no quick case reaches %s/%s", op_of(kind)->name, list[i].name);
     }
     assay_device_close(cpu);

@@ -69,11 +69,16 @@ static void assert_exact_for_all_types(testbed *bed, const char *variant) {
 TEST(no_integer_sum_overflows) {
     static testbed bed;
     bed.device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
+    int count = 0;
     FOR_EACH (i, cpu_matmul_variants) {
         const variant *each = &cpu_matmul_variants[i];
-        if (each->arithmetic.block_roundoff > 0 && !lacks_level_of(bed.device, each))
-            assert_exact_for_all_types(&bed, each->name);
+        if (each->arithmetic.block_roundoff == 0 || lacks_level_of(&bed.device->capabilities, each))
+            continue;
+        assert_exact_for_all_types(&bed, each->name);
+        count++;
     }
+    const capabilities *able = &bed.device->capabilities;
+    assert_int_equal(count, able->simd + able->avx512 + able->dot_product);
     assay_device_close(bed.device);
 }
 

@@ -42,7 +42,7 @@ enum { MATMUL_FUSED = 1 << MATMUL_NORM_WEIGHT | 1 << MATMUL_RESIDUAL };
 
 static const shape shapes[] = {
     {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
-    {ASSAY_OP_MATMUL, 1, {2, 9, 32, 64}, MATMUL_FUSED},
+    {ASSAY_OP_MATMUL, 1, {2, 9, 64, 64}, MATMUL_FUSED},
     {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},
     {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
     {ASSAY_OP_ADD, 0, {2, 3, 64}},

@@ -90,7 +90,7 @@ static int summarize(const search *self) {
         text line = {0};
         FOR_EACH (i, variants) {
             text_add(&line, " %s %d", variants[i].name, self->passes[kind][i]);
-            bool is_lacking = lacks_level_of(self->runner.device, &variants[i]);
+            bool is_lacking = lacks_level_of(&self->runner.device->capabilities, &variants[i]);
             missed += is_wanted(kind) && !self->passes[kind][i] && !is_lacking;
         }
         if (is_wanted(kind))

@@ -11,7 +11,7 @@
 #define SIMD_NAME "neon"
 #endif
 
-// Sets `simd`, `avx512` and `dot_product`, and returns the highest level's name.
+// Sets `simd`, `avx512` and `dot_product`, and returns their names.
 const char *cpu_detect_levels(capabilities *device);
 
 // Why a variant in simd.h must refuse, or NULL. Every aarch64 has NEON.

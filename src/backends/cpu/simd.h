@@ -1,7 +1,8 @@
 // `floats`, a vector of eight, and what can be done with one. It is one of AVX2's 16 registers or
 // two of NEON's 32, so a kernel that is written in it has room for 16 on both, and sums in one
-// order. Only files that cmake/levels.cmake builds for those may include this. The
-// files for AVX-512 get a vector of 16, and use it only where each lane has a sum of its own.
+// order. Only files that cmake/levels.cmake builds for those may include this.
+//
+// With AVX-512 it is twice as wide, and serves only where each lane has a sum of its own.
 #pragma once
 
 #if defined(LEVEL_AVX512)

@@ -19,7 +19,7 @@ SPECIALISED integers step_quad(panel_type type, packed_step step, int quad, int 
         return low;
     int field = quad * (type.bits - 4), shift = 4 - field % 8;
     integers top = step_line(step, 4 + field / 8, half);
-    top = shift > 0 ? MM(slli_epi16)(top, shift) : MM(srli_epi16)(top, -shift);
+    top = shift > 0 ? MM(slli_epi16)(top, (uint8_t)shift) : MM(srli_epi16)(top, (uint8_t)-shift);
     return low | (top & MM(set1_epi8)(type.bits == 5 ? 0x10 : 0x30));
 }
 

@@ -2,8 +2,8 @@
 //
 // Idea:   decode a slice of x and of w to floats once, then use each value hundreds of times. A
 //         tile's panels of w stay in the nearest cache that fits while the rows of x pass them, and
-//         its sums stay in registers. Meanwhile the next strip of w is fetched. Vectors run
-//         along n, so each result is still one running sum over k, as in the plain kernel.
+//         its sums stay in registers. Meanwhile each tile fetches a run of the next strip of
+//         w. Vectors run along n, so each result is one running sum over k, as in the plain kernel.
 // Split:  a group is 384 rows and 64 columns. Up to 8 groups side by side share their slices of x.
 // Limits: none, but with few rows the decoding takes most of the time.
 #include "backends/cpu/matmul/tiled.h"

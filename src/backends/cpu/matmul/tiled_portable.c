@@ -15,12 +15,13 @@ static void transpose(const float *const rows[PANEL_ROWS], int64_t depth, float_
 static void multiply(const float *x, const float *panel, int64_t depth, float *sums,
                      run_extent ahead) {
     enum { BAND = 2, QUADS = PANEL_ROWS / 4 };
-    prefetch(ahead.address, ahead.bytes);
+    int64_t pace = ceil_div(ahead.bytes, TILE_ROWS / BAND * TILED_DEPTH);
     for (int top = 0; top < TILE_ROWS; top += BAND) {
         quad band[BAND][QUADS];
         for (int i = 0; i < BAND; i++)
             memcpy(band[i], sums + (top + i) * TILED_SUMS_PITCH, sizeof band[i]);
         for (int64_t step = 0; step < depth; step++) {
+            prefetch(ahead.address += (uint64_t)pace, 1);
             const quad *w = (const quad *)(panel + step * PANEL_ROWS);
             UNROLLED
             for (int i = 0; i < BAND * QUADS; i++)

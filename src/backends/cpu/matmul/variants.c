@@ -67,10 +67,10 @@ static const char *plan_rows_simd(const problem *problem, const capabilities *de
 #ifdef __x86_64__
 static const char *plan_tiled_avx512(const problem *problem, const capabilities *device,
                                      plan *plan) {
-    if (problem->axes[MATMUL_N] <= STRIP_COLUMNS / 2)
-        return "needs more than 32 columns";
+    if (!device->avx512)
+        return cpu_refuse_without_avx512(device);
     plan_tiles(problem, matmul_tiled_avx512, plan);
-    return cpu_refuse_without_avx512(device);
+    return problem->axes[MATMUL_N] > STRIP_COLUMNS / 2 ? NULL : "needs more than 32 columns";
 }
 #endif
 
