@@ -1,6 +1,6 @@
 # A CPU kernel's file name ends in the level that it is built for. Only those files get a level's
 # flags, and they run only on a processor that has it.
-set(all_levels "/cpu/(.*[/_])?(simd|avx2|avx512|neon|dotprod)\\.c$")
+set(all_levels "/cpu/(.*[/_])?(simd|avx2|avx512|vnni|neon|dotprod)\\.c$")
 set(level_sources ${library_sources})
 list(FILTER level_sources INCLUDE REGEX "${all_levels}")
 list(FILTER library_sources EXCLUDE REGEX "${all_levels}")
@@ -14,7 +14,9 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   assay_add_level("simd|avx2" -mavx2 -mfma -mf16c)
-  assay_add_level(avx512 -DLEVEL_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  set(avx512 -DLEVEL_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
+  assay_add_level(avx512 ${avx512})
+  assay_add_level(vnni ${avx512} -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # GCC's scheduling ahead of register allocation starts so many loads early that the sums spill.
   set(keep_order $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)

@@ -13,7 +13,7 @@ typedef struct capabilities {
     bool dependent_launch; // a kernel may start before the one ahead of it has ended
     bool simd;             // CPU: AVX2 with FMA and F16C, or NEON
     bool avx512;           // its F, BW, DQ and VL parts
-    bool dot_product;      // NEON's extension
+    bool dot_product;      // AVX-512 VNNI, or NEON's extension
     packing packing;       // what assay_pack gives for the weights that fit it
 
     // WebGPU

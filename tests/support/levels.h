@@ -9,5 +9,6 @@
 static inline bool lacks_level_of(const capabilities *able, const variant *variant) {
     return (strstr(variant->name, "avx2") && !able->simd) ||
            (strstr(variant->name, "avx512") && !able->avx512) ||
+           (strstr(variant->name, "vnni") && !able->dot_product) ||
            (strstr(variant->name, "dotprod") && !able->dot_product);
 }

@@ -10,8 +10,9 @@ const char *cpu_detect_levels(capabilities *device) {
     device->avx512 = device->simd && __builtin_cpu_supports("avx512f") &&
                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                      __builtin_cpu_supports("avx512vl");
+    device->dot_product = device->avx512 && __builtin_cpu_supports("avx512vnni");
     if (device->avx512)
-        return "AVX2 and AVX-512";
+        return device->dot_product ? "AVX2 and AVX-512 with VNNI" : "AVX2 and AVX-512";
     return device->simd ? "AVX2" : "portable kernels";
 }
 

@@ -1,4 +1,4 @@
-// The levels of a processor: portable C, its architecture's vectors, then AVX-512 or dot products.
+// The levels of a processor: portable C, its architecture's vectors, AVX-512, and dot products.
 // Plans stay out of the files that are built for a level, since they run on every processor.
 #pragma once
 

@@ -90,6 +90,8 @@ static const char *plan_f32_rate(const problem *problem, const capabilities *dev
 static const char *plan_int8_rate(const problem *problem, const capabilities *device, plan *plan) {
     (void)problem, (void)device, (void)plan;
 #if defined(__x86_64__)
+    if (device->dot_product)
+        return plan_rate(probe_int8_rate_vnni, 64, device, plan);
     if (device->avx512)
         return plan_rate(probe_int8_rate_avx512, 64, device, plan);
     if (device->simd)

@@ -11,7 +11,7 @@ enum { READ_GROUP_BYTES = 4096 };
 enum { RATE_STEPS = 1 << 14, RATE_CHAINS = 12 };
 
 host_kernel probe_read_simd, probe_rate_simd, probe_int8_rate_simd, probe_int8_rate_dotprod;
-host_kernel probe_rate_avx512, probe_int8_rate_avx512;
+host_kernel probe_rate_avx512, probe_int8_rate_avx512, probe_int8_rate_vnni;
 
 // Keeps the compiler from dropping the work that led to a result.
 static inline void keep_result(const void *result) {

@@ -70,3 +70,4 @@ void int8_round(const host_task *task, int64_t begin, int64_t end, const int8_ke
 void int8_multiply(const host_task *task, int64_t begin, int64_t end, const int8_kernels *kernels);
 
 host_kernel matmul_int8_round_simd, matmul_int8_simd, matmul_int8_avx512, matmul_int8_dotprod;
+host_kernel matmul_int8_round_wide, matmul_int8_vnni;

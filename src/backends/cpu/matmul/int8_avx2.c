@@ -1,4 +1,6 @@
 // Int8 products in AVX2, and the rounding of x for those in AVX-512 too.
+#include "backends/cpu/matmul/int8_pairs_x86.h"
+
 enum { MOST_SLOTS = 4, STREAM_AHEAD_BYTES = 0 }; // Zen 3 follows the streams best by itself
 
 #include "backends/cpu/matmul/int8_loops_x86.h"
@@ -22,9 +24,11 @@ static __m256i round_to_bytes(const float *values, float factor) {
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
-static void round_steps(const float *values, int64_t steps, panel_type weights, rounded_step *out) {
-    int lowest = weights.bits < 8 ? panel_lowest(weights) : 0;
-    bool one_run = run_quads(weights) == PANEL_QUADS;
+// `is_wide` is for VNNI, which sums in 32 bits.
+SPECIALISED void round_for(bool is_wide, const float *values, int64_t steps, panel_type weights,
+                           rounded_step *out) {
+    int lowest = is_wide || starts_from_offsets(weights) ? panel_lowest(weights) : 0;
+    bool one_run = is_wide ? panel_groups(weights) == 1 : run_quads(weights) == PANEL_QUADS;
     for (const rounded_step *end = out + steps; out < end; out++, values += PANEL_STEP) {
         float largest = largest_magnitude(values), scale = largest / 127;
         __m256i bytes = round_to_bytes(values, largest > 0x1p-120F ? 127 / largest : 0);
@@ -35,12 +39,21 @@ static void round_steps(const float *values, int64_t steps, panel_type weights, 
         pairs = _mm256_add_epi16(pairs, _mm256_shuffle_epi32(pairs, 0xb1));
         __m128i early = _mm256_castsi256_si128(pairs), late = _mm256_extracti128_si256(pairs, 1);
         __m128i all = _mm_add_epi16(early, late),
-                runs = _mm_unpacklo_epi32(one_run ? all : early, late);
+                runs = _mm_unpacklo_epi32(one_run ? all : early, late),
+                lowests = _mm_set1_epi16((int16_t)lowest);
         _mm_storel_epi64((__m128i *)out->offsets,
-                         _mm_mullo_epi16(runs, _mm_set1_epi16((int16_t)lowest)));
+                         is_wide ? _mm_madd_epi16(runs, lowests) : _mm_mullo_epi16(runs, lowests));
         out->scale = scale;
         out->sum = scale * (float)_mm_cvtsi128_si32(_mm_madd_epi16(all, _mm_set1_epi16(1)));
     }
+}
+
+static void round_steps(const float *values, int64_t steps, panel_type weights, rounded_step *out) {
+    round_for(false, values, steps, weights, out);
+}
+
+static void round_wide(const float *values, int64_t steps, panel_type weights, rounded_step *out) {
+    round_for(true, values, steps, weights, out);
 }
 
 static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_simd,
@@ -48,6 +61,10 @@ static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish
 
 void matmul_int8_round_simd(const host_task *task, int64_t begin, int64_t end) {
     int8_round(task, begin, end, &kernels);
+}
+
+void matmul_int8_round_wide(const host_task *task, int64_t begin, int64_t end) {
+    int8_round(task, begin, end, &(const int8_kernels){.round = round_wide});
 }
 
 void matmul_int8_simd(const host_task *task, int64_t begin, int64_t end) {

@@ -1,4 +1,6 @@
 // Int8 products in AVX-512, where a line of a panel is one register.
+#include "backends/cpu/matmul/int8_pairs_x86.h"
+
 enum { MOST_SLOTS = 8, STREAM_AHEAD_BYTES = 1024 }; // which gains 9% on Skylake
 
 #include "backends/cpu/matmul/int8_loops_x86.h"

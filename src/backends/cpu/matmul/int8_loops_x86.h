@@ -1,13 +1,13 @@
-// int8.c's loops in AVX2 and AVX-512. The file that includes this first sets:
+// int8.c's loops in AVX2 and AVX-512. A step is summed in one run of quads, or two. The file that
+// includes this first defines:
 //
-//     MOST_SLOTS           the size of a tile whose sums take half of the registers
-//     STREAM_AHEAD_BYTES   how far ahead of a row's streams to fetch; 0 leaves it to the hardware
-//
-// vpmaddubsw multiplies unsigned weights by a broadcast quad of x, and leaves two 16-bit sums in
-// each row's lane. Weights of up to 6 bits go on adding up in those 16 bits, which takes half of
-// the instructions that widening each product would. For a signed type the sums start from x's
-// `offsets`, and may wrap on the way to a total that fits. Weights of 8 bits must be widened at
-// once, and hand their signs to x.
+//     MOST_SLOTS            the size of a tile whose sums take half of the registers
+//     STREAM_AHEAD_BYTES    how far ahead of a row's streams to fetch; 0 leaves it to the hardware
+//     run_quads             how many quads a run has
+//     starts_from_offsets   whether a run's sums start from x's offsets, or from 0
+//     add_products          adds a quad of weights times a broadcast quad of x to those sums
+//     spread_multiples      puts Q6_K's multiples in the form that end_run takes
+//     end_run               a run's total in 32 bits, for Q6_K times its multiples
 #pragma once
 
 #include "backends/cpu/matmul/int8.h"
@@ -15,19 +15,7 @@
 
 _Static_assert((int)INT8_STREAMS <= MOST_SLOTS, "each stream needs a slot");
 
-// How many quads can be added up in 16 bits. Each brings two products and x is at most 127, so the
-// totals reach 8 × 2 × 16, 4 × 2 × 31 or 4 × 2 × 32 times that, all below 2^15.
-SPECIALISED int run_quads(panel_type type) {
-    return type.bits + type.has_minimum > 5 && type.bits < 8 ? PANEL_QUADS / 2 : PANEL_QUADS;
-}
-
 // ---- Weights, from either form ----
-
-// Each in both halves of its lane.
-SPECIALISED integers doubled_multiples(panel_type type, packed_step step, int group, int half) {
-    integers words = step_multiples(type, step, group, half);
-    return (words & MM(set1_epi32)(0xffff)) | MM(slli_epi32)(words, 16);
-}
 
 SPECIALISED void unpack_steps(panel_type type, const void *context) {
     const int8_tile tile = *((const int8_unpacking *)context)->tile;
@@ -45,7 +33,7 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
                 floats_store(out->minima + half * LANES, step_factors(type, step, 1, half));
             for (int group = 0; group < 2 && panel_groups(type) == 2; group++)
                 ((integers *)out->multiples[group])[half] =
-                    doubled_multiples(type, step, group, half);
+                    spread_multiples(step_multiples(type, step, group, half));
         }
     }
 }
@@ -74,12 +62,11 @@ SPECIALISED floats factors_of(source w, int which, int half) {
     return floats_load((which ? w.unpacked->minima : w.unpacked->scales) + half * LANES);
 }
 
-// What the 16-bit sums of a run are multiplied by as they are widened.
 SPECIALISED integers multiples_of(source w, int group, int half) {
     if (panel_groups(w.type) == 1)
-        return MM(set1_epi16)(1);
+        return MM(set1_epi32)(0); // unused
     return w.is_unpacked ? ((const integers *)w.unpacked->multiples[group])[half]
-                         : doubled_multiples(w.type, w.packed, group, half);
+                         : spread_multiples(step_multiples(w.type, w.packed, group, half));
 }
 
 // ---- Products ----
@@ -88,13 +75,6 @@ static inline integers broadcast_4_bytes(const void *data) {
     float word;
     memcpy(&word, data, sizeof word);
     return (integers)floats_all(word);
-}
-
-SPECIALISED integers add_products(panel_type type, integers sums, integers w, integers x) {
-    if (type.bits < 8)
-        return settled(MM(add_epi16)(sums, MM(maddubs_epi16)(w, x)));
-    integers pairs = MM(maddubs_epi16)(MM(abs_epi8)(w), with_signs_of(x, w));
-    return settled(MM(add_epi32)(sums, MM(madd_epi16)(pairs, MM(set1_epi16)(1))));
 }
 
 // A tile in registers is a few slots, each one row times one panel. Either all have the same panel,
@@ -109,13 +89,12 @@ typedef struct slots {
 SPECIALISED void add_run(slots all, const source *w, const rounded_step *x, int run,
                          integers dots[MOST_SLOTS][HALVES]) {
     panel_type type = w->type;
-    bool is_raised = type.bits < 8 && !type.has_minimum;
     integers sums[MOST_SLOTS][HALVES];
     UNROLLED
     for (int i = 0; i < all.count * HALVES; i++)
         sums[i / HALVES][i % HALVES] =
-            is_raised ? broadcast_4_bytes(x[i / HALVES * all.x_stride].offsets[run])
-                      : MM(set1_epi32)(0);
+            starts_from_offsets(type) ? broadcast_4_bytes(x[i / HALVES * all.x_stride].offsets[run])
+                                      : MM(set1_epi32)(0);
     UNROLLED
     for (int quad = run * run_quads(type); quad < (run + 1) * run_quads(type); quad++) {
         UNROLLED
@@ -129,10 +108,9 @@ SPECIALISED void add_run(slots all, const source *w, const rounded_step *x, int 
     }
     UNROLLED
     for (int i = 0; i < all.count * HALVES; i++) {
-        integers wide = sums[i / HALVES][i % HALVES], *dot = &dots[i / HALVES][i % HALVES];
-        if (type.bits < 8)
-            wide = MM(madd_epi16)(wide, multiples_of(w[i / HALVES], run, i % HALVES));
-        *dot = run ? MM(add_epi32)(*dot, wide) : wide;
+        int slot = i / HALVES, half = i % HALVES;
+        integers total = end_run(type, sums[slot][half], multiples_of(w[slot], run, half));
+        dots[slot][half] = run ? MM(add_epi32)(dots[slot][half], total) : total;
     }
 }
 

@@ -12,33 +12,40 @@ static void plan_tiles(const problem *problem, host_kernel *kernel, plan *plan) 
 }
 
 #ifdef SIMD_NAME
-static const char *plan_int8(const problem *problem, host_kernel *kernel, plan *plan) {
+static const char *plan_int8(const problem *problem, host_kernel *round, host_kernel *kernel,
+                             plan *plan) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
     plan->scratch_bytes =
         view_count(&problem->views[MATMUL_X]) / PANEL_STEP * (int64_t)sizeof(rounded_step);
-    plan_host_kernel(plan, matmul_int8_round_simd, view_rows(&problem->views[MATMUL_X]));
+    plan_host_kernel(plan, round, view_rows(&problem->views[MATMUL_X]));
     plan_host_kernel(plan, kernel, block_count(problem, int8_block(problem)))->shared_bytes =
         sizeof(int8_workspace);
     return NULL;
 }
 
 #ifdef __x86_64__
+static const char *plan_int8_vnni(const problem *problem, const capabilities *device, plan *plan) {
+    return device->dot_product ? plan_int8(problem, matmul_int8_round_wide, matmul_int8_vnni, plan)
+                               : "needs AVX-512 VNNI";
+}
+
 static const char *plan_int8_avx512(const problem *problem, const capabilities *device,
                                     plan *plan) {
-    return device->avx512 ? plan_int8(problem, matmul_int8_avx512, plan)
+    return device->avx512 ? plan_int8(problem, matmul_int8_round_simd, matmul_int8_avx512, plan)
                           : cpu_refuse_without_avx512(device);
 }
 #else
 static const char *plan_int8_dotprod(const problem *problem, const capabilities *device,
                                      plan *plan) {
-    return device->dot_product ? plan_int8(problem, matmul_int8_dotprod, plan)
-                               : "needs the dot-product extension";
+    return device->dot_product
+               ? plan_int8(problem, matmul_int8_round_simd, matmul_int8_dotprod, plan)
+               : "needs the dot-product extension";
 }
 #endif
 
 static const char *plan_int8_simd(const problem *problem, const capabilities *device, plan *plan) {
-    return device->simd ? plan_int8(problem, matmul_int8_simd, plan)
+    return device->simd ? plan_int8(problem, matmul_int8_round_simd, matmul_int8_simd, plan)
                         : cpu_refuse_without_simd(device);
 }
 
@@ -102,6 +109,14 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 
 const variant cpu_matmul_variants[] = {
 #ifdef __x86_64__
+    {
+        .name = "int8_avx512_vnni",
+        .summary = "int8_avx512, with four products in each lane at once",
+        .order = "int8 blocks in order",
+        .arithmetic = {.block_roundoff = 0.501 / 127},
+        .plan = plan_int8_vnni,
+        .fuses = FUSION_NORM | FINISHING_FUSIONS,
+    },
     {
         .name = "int8_avx512",
         .summary = "int8_avx2, with a line of a panel in each vector",
