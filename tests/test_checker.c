@@ -210,6 +210,44 @@ TEST(a_kernel_that_stops_working_loses_its_time) {
     }
 }
 
+KERNEL(gets_rough_once_checked) {
+    multiply(task);
+    if (launches++ >= launches_in_check)
+        *out_at(task, 0, 0) += 0x1p-8F;
+}
+
+static void run_rivals(run_mode mode, const variant *const *lineup, result *results) {
+    test_runner bench;
+    test_runner_open(&bench, mode);
+    bench.runner.lineup = lineup;
+    test_case small = parse_case(SMALL " math=fast");
+    assay_error error;
+    int count;
+    launches = 0;
+    ASSERT_OK(runner_run(&bench.runner, &small, NULL, results, &count, &error), &error);
+    assert_int_equal(count, 2);
+    test_runner_close(&bench);
+}
+
+TEST(each_rival_is_held_to_its_own_bound_after_timing) {
+    variant strict = suspect_variant(gets_rough_once_checked, (arithmetic){0});
+    variant loose = suspect_variant(gets_rough_once_checked, LOOSEST_ARITHMETIC);
+    for (int strict_at = 0; strict_at < 2; strict_at++) {
+        const variant *lineup[] = {&loose, &loose, NULL};
+        lineup[strict_at] = &strict;
+        result results[MOST_SUBJECTS];
+        launches_in_check = INT_MAX;
+        run_rivals(RUN_QUICK_CHECK, lineup, results);
+        launches_in_check = launches;
+
+        run_rivals(RUN_BENCH, lineup, results);
+        ASSERT_VERDICT(results[strict_at].subject.verdict, FAULT_WRONG, "1 of 15 values");
+        assert_true(results[strict_at].subject.verdict.after_timing);
+        ASSERT_VERDICT(results[1 - strict_at].subject.verdict, FAULT_NONE, "");
+        free(results[1 - strict_at].timing);
+    }
+}
+
 TEST(only_a_kernel_that_passes_is_timed) {
     result outcome = bench_kernel(right, RUN_BENCH);
     assert_string_equal(result_status(&outcome), "pass");
@@ -238,6 +276,7 @@ int main(void) {
         cmocka_unit_test(every_run_must_give_the_same_bits),
         cmocka_unit_test(bits_must_not_depend_on_the_row_count),
         cmocka_unit_test(a_kernel_that_stops_working_loses_its_time),
+        cmocka_unit_test(each_rival_is_held_to_its_own_bound_after_timing),
         cmocka_unit_test(only_a_kernel_that_passes_is_timed),
         cmocka_unit_test(a_single_launch_is_judged_too),
     };

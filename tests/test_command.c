@@ -128,6 +128,12 @@ TEST(a_benchmark_gives_the_documented_fields) {
     assert_true(is_near(number_field(row, "of_limit"), least_us / median));
 }
 
+TEST(rivals_that_round_pass_beside_those_that_do_not) {
+    ASSERT_CONTAINS(run_passing("assay bench matmul m=3 n=64 k=256 w=q4_0 math=fast --all --hot"
+                                " --seconds 0.01 --device cpu"),
+                    " 0 failed");
+}
+
 TEST(rivals_get_a_row_each_in_every_format) {
     const char *table = run_passing("assay bench " SMALL " --all --hot --vs openblas --seconds 0.01"
                                     " --device cpu --json all.json --csv all.csv");
@@ -193,6 +199,7 @@ int main(void) {
         cmocka_unit_test(a_sweep_varies_its_last_setting_fastest),
         cmocka_unit_test(a_seed_replays_a_run),
         cmocka_unit_test(a_benchmark_gives_the_documented_fields),
+        cmocka_unit_test(rivals_that_round_pass_beside_those_that_do_not),
         cmocka_unit_test(rivals_get_a_row_each_in_every_format),
         cmocka_unit_test(csv_on_standard_output_is_alone_there),
         cmocka_unit_test(a_cell_with_a_comma_is_quoted),

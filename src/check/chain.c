@@ -106,7 +106,9 @@ assay_status chain_judge(chain *self, int copy, subject *subject, assay_error *e
     for (chain_link *link = self->links; link < self->links + self->count; link++) {
         follow_wires(self, link);
         struct subject own = *subject;
-        own.variant = link->variant;
+        // A single case has rivals, and any of them may have been recorded last.
+        if (self->count > 1)
+            own.variant = link->variant;
         own.verdict.patterns_judged = patterns_judged; // all the links make one pattern
         TRY(checker_judge_copy(link->checker, &link->rig, copy, &own, error));
         subject->verdict = own.verdict;
