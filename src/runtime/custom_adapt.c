@@ -21,6 +21,7 @@ assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *erro
     for (expression_reader reader = {code->data}; wgsl_seek(&reader, "enable");) {
         char *begin = code->data + (reader.next - code->data) - strlen("enable");
         size_t length = strcspn(begin, ";");
+        reader.next = begin + length;
         if (!memmem(begin, length, "subgroups", strlen("subgroups")))
             continue;
         bool with_f16 = memmem(begin, length, "f16", strlen("f16"));
@@ -32,12 +33,12 @@ assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *erro
     text adapted = {0};
     const char *copied = code->data;
     for (expression_reader reader = {code->data}; wgsl_seek(&reader, "override");) {
-        const char *begin = wgsl_declaration_start(copied, reader.next);
-        const char *end = reader.next + strcspn(reader.next, ";");
         char name[VALUE_WORD_BYTES];
         const value *given = expression_take_name(&reader, name) ? scope_find(names, name) : NULL;
         if (!given)
             continue;
+        const char *begin = wgsl_declaration_start(copied, reader.next);
+        const char *end = reader.next + strcspn(reader.next, ";");
         text_add(&adapted, "%.*s", (int)(begin - copied), copied);
         for (copied = begin; copied < end; copied++)
             text_add(&adapted, "%s", *copied == '\n' ? "\n" : "");
@@ -77,17 +78,29 @@ static int element_bytes(const char *code, expression_reader reader) {
     return lanes * (is_word ? 4 : strcmp(name, "f16") == 0 ? 2 : 0);
 }
 
+typedef struct bound_array {
+    char name[VALUE_WORD_BYTES];
+    int64_t length; // 0 if unknown
+} bound_array;
+
+static bound_array measure_array(const char *code, const custom_argument *argument) {
+    bound_array self = {0};
+    expression_reader declared = {code + argument->name_at};
+    if (!expression_take_name(&declared, self.name) || !expression_take(&declared, ":"))
+        return self;
+    int stride = element_bytes(code, declared);
+    self.length = stride ? argument->bytes / stride : 0;
+    return self;
+}
+
 // The true length of the array that `&NAME` or `&NAME.MEMBER` at `reader` points to; 0 if unknown.
-static int64_t true_length(const char *code, expression_reader reader, const custom_launch *launch,
-                           const int *strides) {
+static int64_t true_length(expression_reader reader, const bound_array *arrays, int count) {
     char name[VALUE_WORD_BYTES];
     if (!expression_take(&reader, "&") || !expression_take_name(&reader, name))
         return 0;
-    for (int i = 0; i < launch->argument_count; i++) {
-        expression_reader declared = {code + launch->arguments[i].name_at};
-        if (strides[i] && expression_take(&declared, name) && expression_take(&declared, ":"))
-            return launch->arguments[i].bytes / strides[i];
-    }
+    for (int i = 0; i < count; i++)
+        if (arrays[i].length && strcmp(arrays[i].name, name) == 0)
+            return arrays[i].length;
     return 0;
 }
 
@@ -98,17 +111,13 @@ assay_status custom_cap_lengths(text *code, const custom_launch *launch, bool *c
     *capped_all = true;
     if (!strstr(copied, "arrayLength"))
         return ASSAY_OK;
-    int strides[CUSTOM_MAX_ARGUMENTS] = {0}; // worked out once, since each searches the whole code
-    for (int i = 0; i < launch->argument_count; i++) {
-        expression_reader declared = {copied + launch->arguments[i].name_at};
-        if (expression_take_name(&declared, (char[VALUE_WORD_BYTES]){0}) &&
-            expression_take(&declared, ":"))
-            strides[i] = element_bytes(copied, declared);
-    }
+    bound_array arrays[CUSTOM_MAX_ARGUMENTS]; // worked out once, since each searches the whole code
+    int count = launch->argument_count;
+    for (int i = 0; i < count; i++)
+        arrays[i] = measure_array(copied, &launch->arguments[i]);
     for (expression_reader reader = {copied}; wgsl_seek(&reader, "arrayLength");) {
         const char *call = reader.next - strlen("arrayLength");
-        int64_t length =
-            expression_take(&reader, "(") ? true_length(code->data, reader, launch, strides) : 0;
+        int64_t length = expression_take(&reader, "(") ? true_length(reader, arrays, count) : 0;
         *capped_all &= length > 0;
         if (length == 0)
             continue;

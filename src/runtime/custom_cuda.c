@@ -56,7 +56,8 @@ void custom_adapt_cuda(text *code) {
 }
 
 // The name before the first bracket that is not an attribute's, such as __launch_bounds__.
-static void read_kernel_name(const char *next, char name[VALUE_WORD_BYTES]) {
+// Returns where it stopped reading.
+static const char *read_kernel_name(const char *next, char name[VALUE_WORD_BYTES]) {
     expression_reader reader = {next};
     while (*reader.next) {
         if (!expression_take_name(&reader, name))
@@ -64,8 +65,9 @@ static void read_kernel_name(const char *next, char name[VALUE_WORD_BYTES]) {
         else if (strncmp(name, "__", 2) == 0 && expression_take(&reader, "("))
             reader.next += strcspn(reader.next, ")");
         else if (expression_take(&reader, "("))
-            return;
+            break;
     }
+    return reader.next;
 }
 
 assay_status custom_find_cuda_entry(custom_launch *self, assay_error *error) {
@@ -73,9 +75,9 @@ assay_status custom_find_cuda_entry(custom_launch *self, assay_error *error) {
         return ASSAY_OK;
     int count = 0;
     for (const char *next = text_string(&self->source->text); (next = strstr(next, "__global__"));
-         next++, count++) {
+         count++) {
         char name[VALUE_WORD_BYTES] = "";
-        read_kernel_name(next, name);
+        next = read_kernel_name(next, name);
         string_append_item(self->entry, sizeof self->entry, name);
     }
     if (count == 1)

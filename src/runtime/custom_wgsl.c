@@ -63,15 +63,19 @@ static assay_status find_declarations(const char *code, declarations *self, assa
         bool is_uniform = expression_take(&reader, "uniform");
         if (!is_uniform && !expression_take(&reader, "storage"))
             continue;
-        const char *begin = wgsl_declaration_start(code, reader.next);
-        custom_argument found = {.group = attribute(begin, reader.next, "group"),
-                                 .binding = attribute(begin, reader.next, "binding")};
+        const char *inside = reader.next;
+        custom_argument found = {0};
         found.writable = expression_take(&reader, ",") && expression_take(&reader, "read_write");
         reader.next += strcspn(reader.next, ">");
         found.name_at = (int)(reader.next - code) + 1;
         if (!expression_take(&reader, ">") || !expression_take_name(&reader, found.name) ||
             !expression_take(&reader, ":"))
             continue; // the compiler will say what is wrong
+        if (is_uniform && self->uniform_count++)
+            continue; // there may be one, so the others are only counted
+        const char *begin = wgsl_declaration_start(code, inside);
+        found.group = attribute(begin, inside, "group");
+        found.binding = attribute(begin, inside, "binding");
         if (found.group < 0 || found.group >= CUSTOM_MAX_GROUPS || found.binding < 0)
             return REFUSE(error, "%s needs a plain @group below %d and @binding below 1000",
                           found.name, CUSTOM_MAX_GROUPS);
@@ -79,7 +83,6 @@ static assay_status find_declarations(const char *code, declarations *self, assa
             return REFUSE(error, "there are more than %d bindings", self->storage_count);
         found.bytes = is_uniform ? measure_uniform(code, reader) : 0;
         *(is_uniform ? &self->uniform : &self->storage[self->storage_count++]) = found;
-        self->uniform_count += is_uniform;
     }
     return ASSAY_OK;
 }
