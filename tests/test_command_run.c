@@ -136,7 +136,7 @@ TEST(bad_usage_names_its_cause) {
 
 TEST(a_model_with_no_tokenizer_is_checked_and_timed) {
     json_t *root = run_for_json("bench --model $BARE prefill=40 decode=20 --chunk 16 --threads 1 "
-                                "--seconds 0.01 --quantize q8_0 --csv model.csv",
+                                "--seconds 0.01 --seed 1 --quantize q8_0 --csv model.csv",
                                 0);
     assert_string_equal(string_field(root, "model.types"), "q8_0");
     assert_string_equal(string_field(root, "results.0.variant"), "prefill");
