@@ -1,5 +1,5 @@
 // A value in a buffer that is out of range acts as the nearest one in range, and the batch says so.
-// The checker gives kernels only valid values, so each variant is tried here.
+// The checker gives kernels only valid ids and positions, so each variant is tried here.
 #include <float.h>
 #include <math.h>
 
@@ -111,6 +111,70 @@ DEVICE_TEST(kv_store_clamps_positions) {
     assert_range(bed, (experiment){op, added, cache}, -5, LAST_POSITION - 5);
 }
 
+// ---- Values that do not fit the cache ----
+
+static void assert_reports(testbed *bed, assay_batch *batch, assay_tensor input, int64_t index,
+                           float value, bool is_reported, const char *variant) {
+    float values[MAX_VALUES] = {0};
+    values[index] = value;
+    tensor_write(input, values);
+    REQUIRE(submit(bed, batch) == is_reported, "%s %s %.9g at %d", variant,
+            is_reported ? "did not report" : "reported", value, (int)index);
+    values[index] = 0;
+    tensor_write(input, values);
+}
+
+// One value at a time, of the keys and then of the values. Position 0 is not rotated.
+static void assert_reports_overflow(testbed *bed, assay_op *op, const assay_tensor *inputs,
+                                    float largest) {
+    const variant *variants = backend_variants(bed->device->backend, op_of((int)op->kind));
+    op->math = ASSAY_MATH_FAST;
+    int tried = 0;
+    FOR_EACH (i, variants) {
+        op->variant = variants[i].name;
+        assay_batch *batch = testbed_batch(bed);
+        if (assay_batch_add(batch, op) == ASSAY_ERROR_UNSUPPORTED)
+            continue;
+        tried++;
+        for (const assay_tensor *input = inputs; input < inputs + 2; input++) {
+            assert_reports(bed, batch, *input, 0, nextafterf(largest, INFINITY), true, op->variant);
+            assert_reports(bed, batch, *input, tensor_count(*input) - 1, -FLT_MAX, true,
+                           op->variant);
+            assert_reports(bed, batch, *input, 1, 0.99F * largest, false, op->variant);
+        }
+        assert_reports(bed, batch, inputs[1], 2, -largest, false, op->variant);
+        assert_reports(bed, batch, inputs[1], 3, INFINITY, true, op->variant);
+    }
+    assert_true(tried > 0);
+}
+
+static void assert_every_op_reports_overflow(testbed *bed, assay_type type, float largest,
+                                             int64_t rows) {
+    assay_tensor q = RANDOM_TENSOR(bed, ASSAY_F32, rows, 2, DIM);
+    assay_tensor out = RANDOM_TENSOR(bed, ASSAY_F32, rows, 2, DIM);
+    assay_tensor fresh[2], caches[2];
+    for (int i = 0; i < 2; i++) {
+        fresh[i] = RANDOM_TENSOR(bed, ASSAY_F32, rows, 2, DIM);
+        caches[i] = RANDOM_TENSOR(bed, type, 16, 2, DIM);
+    }
+#define CACHES .key_cache = caches[0], .value_cache = caches[1]
+    assay_op *const ops[] = {
+        ASSAY_KV_STORE(CACHES, .keys = fresh[0], .values = fresh[1]),
+        ASSAY_ROPE_STORE(CACHES, .keys = fresh[0], .values = fresh[1], .q = q, .out = out,
+                         .rotary_dim = DIM / 2),
+        ASSAY_ATTENTION(CACHES, .new_keys = fresh[0], .new_values = fresh[1], .q = q, .out = out,
+                        .causal = true),
+    };
+    for (int i = 0; i < COUNT_OF(ops); i++)
+        assert_reports_overflow(bed, ops[i], fresh, largest);
+}
+
+DEVICE_TEST(a_value_beyond_the_range_of_the_cache_is_reported) {
+    assert_every_op_reports_overflow(bed, ASSAY_F16, 65504, 1);
+    assert_every_op_reports_overflow(bed, ASSAY_F16, 65504, 9);
+    assert_every_op_reports_overflow(bed, ASSAY_BF16, 0x1.fep127F, 2);
+}
+
 DEVICE_TEST(attention_clamps_positions_to_what_the_cache_can_hold) {
     enum { CAPACITY = 300 };
     assay_tensor cache = RANDOM_TENSOR(bed, ASSAY_F16, CAPACITY, 1, DIM);
@@ -202,6 +266,7 @@ int main(void) {
         cmocka_unit_test(embedding_clamps_ids),
         cmocka_unit_test(rope_clamps_positions),
         cmocka_unit_test(kv_store_clamps_positions),
+        cmocka_unit_test(a_value_beyond_the_range_of_the_cache_is_reported),
         cmocka_unit_test(attention_clamps_positions_to_what_the_cache_can_hold),
         cmocka_unit_test(sample_clamps_uniform_numbers),
         cmocka_unit_test(a_row_with_every_logit_masked_gives_token_zero),

@@ -71,8 +71,8 @@ DEVICE_TEST(bad_stores) {
     OP_ACCEPTED(STORE(CACHES(3), .position = 1 << 30));
     OP_REFUSED(STORE(CACHES(3), .position = (1 << 30) + 1), "position is 1073741825");
     OP_REFUSED(STORE(.key_cache = cache, .value_cache = F16(3, 2, 4)), "must have one type");
-    OP_REFUSED(STORE(.key_cache = TENSOR(ASSAY_BF16, 3, 2, 4), .value_cache = cache),
-               "key_cache is bf16, but must be one of f32, f16");
+    OP_REFUSED(STORE(.key_cache = TENSOR(ASSAY_I32, 3, 2, 4), .value_cache = cache),
+               "key_cache is i32, but must be one of f32, f16, bf16");
     OP_REFUSED(STORE(.key_cache = cache, .value_cache = cache), "key_cache overlaps value_cache");
     OP_REFUSED(STORE(.key_cache = cache, .value_cache = rows), "value_cache overlaps keys");
 }

@@ -198,13 +198,14 @@ typedef struct assay_rope {
 } assay_rope;
 #define ASSAY_ROPE(...) ASSAY_OP_(assay_rope, ASSAY_OP_ROPE, __VA_ARGS__)
 
-// Writes row r of sequence b to slot (position + positions[b] + r) mod capacity of a ring cache. An
-// f16 cache saturates at ±65,504. The two caches may interleave in one buffer.
+// Writes row r of sequence b to slot (position + positions[b] + r) mod capacity of a ring cache,
+// of f32, f16 or bf16. A value beyond that type's range (±65,504 for f16) saturates, and counts as
+// clamped. The two caches may interleave in one buffer.
 typedef struct assay_kv_store {
     assay_op op;
     assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim]
     assay_tensor positions;              // i32 [batch or 1], optional
-    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
     int64_t position;
 } assay_kv_store;
 #define ASSAY_KV_STORE(...) ASSAY_OP_(assay_kv_store, ASSAY_OP_KV_STORE, __VA_ARGS__)
@@ -221,7 +222,7 @@ typedef struct assay_rope_store {
     assay_tensor positions;              // i32 [batch or 1], optional
     assay_tensor factors;                // f32 [rotary_dim / 2], optional
     assay_tensor out;                    // as q; may be q
-    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
     int64_t position;                    // row r of sequence b is at position + positions[b] + r
     int64_t rotary_dim;                  // 0: head_dim
     float base;                          // 0: 10,000
@@ -238,7 +239,7 @@ typedef struct assay_rope_store {
 // sees positions 0 to p + rows − 1, less those that `causal`, `window` and `mask` hide; if that
 // leaves none, it gives zeros. Position j is in slot j mod capacity of the caches. The new rows'
 // keys and values are there too, unless they are passed as `new_keys` and `new_values`: those are
-// rounded as assay_kv_store would round them, and are not stored.
+// rounded and clamped as by assay_kv_store, and are not stored.
 //
 // The cache may wrap only if it keeps every key that a row sees. That takes a window, and a
 // capacity of window + rows − 1, or window − 1 with `new_keys`. With `positions`, any cache at
@@ -247,7 +248,7 @@ typedef struct assay_rope_store {
 typedef struct assay_attention {
     assay_op op;
     assay_tensor q;                      // [batch, rows, heads, head_dim]
-    assay_tensor key_cache, value_cache; // f32 or f16 [batch, capacity, kv_heads, head_dim]
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
     assay_tensor new_keys, new_values;   // [batch, rows, kv_heads, head_dim], optional
     assay_tensor positions;              // i32 [batch or 1], optional
     assay_tensor mask; // i32 [batch or 1, rows, rows], optional; 0 at [r, s] hides new row s from r

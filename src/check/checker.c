@@ -129,6 +129,21 @@ static void add_row_by_row(const checker *self, assay_batch *batch, const op_cal
     }
 }
 
+// A user's kernel and a peer have no flag to raise.
+static void judge_flag(const checker *self, subject *subject, bool raised) {
+    const op *op = self->test_case.op;
+    bool has_flag = !subject->variant->planned && !subject->variant->call;
+    clamping wanted = op->clamps && has_flag ? op->clamps(&self->layout.problem,
+                                                          (const float *const *)self->trial.values)
+                                             : CLAMPING_FORBIDDEN;
+    if (raised && wanted == CLAMPING_FORBIDDEN)
+        verdict_fail(&subject->verdict, FAULT_WRONG,
+                     "it reported clamping a value, but none was out of range");
+    if (!raised && wanted == CLAMPING_REQUIRED)
+        verdict_fail(&subject->verdict, FAULT_WRONG,
+                     "a value does not fit the cache's type, and it did not raise the clamp flag");
+}
+
 static assay_status launch(const checker *self, rig *rig, subject *subject, run_kind kind,
                            uint8_t poison, assay_error *error) {
     bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
@@ -153,9 +168,8 @@ static assay_status launch(const checker *self, rig *rig, subject *subject, run_
     bool clamped = false;
     if (status == ASSAY_OK)
         status = assay_batch_read_clamped(batch, &clamped, error);
-    if (clamped)
-        verdict_fail(&subject->verdict, FAULT_WRONG,
-                     "it reported clamping a value, but none was out of range");
+    if (status == ASSAY_OK)
+        judge_flag(self, subject, clamped);
     assay_batch_free(batch);
     return status;
 }

@@ -213,6 +213,15 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     };
 }
 
+// New rows saturate as a store would. Each is seen by itself, unless a mask hides it.
+static clamping clamps(const problem *problem, op_inputs inputs) {
+    assay_type cache = problem->views[ATTENTION_KEY_CACHE].type;
+    if (!overflows_cache(problem, inputs, ATTENTION_NEW_KEYS, cache) &&
+        !overflows_cache(problem, inputs, ATTENTION_NEW_VALUES, cache))
+        return CLAMPING_FORBIDDEN;
+    return inputs[ATTENTION_MASK] ? CLAMPING_ALLOWED : CLAMPING_REQUIRED;
+}
+
 #define HEADS_OPERAND(field, rows, heads)                                                          \
     OPERAND(assay_attention, field, ATTENTION_BATCH, rows, heads, ATTENTION_HEAD_DIM)
 #define CACHE_OPERAND(field)                                                                       \
@@ -266,6 +275,7 @@ const op op_attention = {
     .bytes = bytes,
     .reference = reference,
     .bound = bound,
+    .clamps = clamps,
     .complete_case = attention_complete_case,
     .shape_inputs = attention_shape_inputs,
     .quick_cases = attention_quick_cases,

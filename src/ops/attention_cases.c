@@ -177,6 +177,7 @@ const char *const attention_quick_cases[] = {
     "rows=7 ctx=40 heads=2 kv_heads=2 head_dim=64 kv=f16 new=f32 mask=i32 softcap=5",
     "rows=70 ctx=100 heads=2 kv_heads=1 head_dim=40 causal=1",
     "rows=70 ctx=300 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1",
+    "rows=2,20 ctx=70 heads=2 kv_heads=1 head_dim=64 kv=bf16 causal=1",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     NULL,
 };
@@ -214,6 +215,12 @@ const char *const attention_check_cases[] = {
     "rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 q=f16,bf16 out=f16 causal=1",
     ("rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=64 kv=f16 kv.layout=padded,unaligned "
      "q.layout=unaligned out.layout=padded"),
+    // A bf16 cache
+    "rows=1,65 ctx=1100 heads=4 kv_heads=2 head_dim=64,128,256 kv=bf16 causal=1",
+    "rows=3,33 ctx=90 heads=4 kv_heads=2 head_dim=128 kv=bf16 q=f16,bf16 new=f32 causal=1",
+    "rows=2,20 ctx=90 heads=4 kv_heads=2 head_dim=72 kv=bf16 kv.layout=unaligned softcap=5",
+    ("rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=bf16 window=100 causal=1 "
+     "invariant=1"),
     // The same bits as one row at a time
     "rows=8 ctx=308,1032 heads=4 kv_heads=2 head_dim=128 kv=f32,f16 causal=1 invariant=1",
     ("rows=8,21 ctx=260 capacity=128 heads=4 kv_heads=2 head_dim=64 kv=f32,f16 window=100 causal=1 "

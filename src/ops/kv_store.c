@@ -55,6 +55,22 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     return (error_bound){0};
 }
 
+bool overflows_cache(const problem *problem, op_inputs inputs, int operand, assay_type cache) {
+    int64_t count = inputs[operand] ? view_count(&problem->views[operand]) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(inputs[operand][i]) > largest_cached(cache))
+            return true;
+    return false;
+}
+
+static clamping clamps(const problem *problem, op_inputs inputs) {
+    assay_type cache = problem->views[STORE_KEY_CACHE].type;
+    return overflows_cache(problem, inputs, STORE_KEYS, cache) ||
+                   overflows_cache(problem, inputs, STORE_VALUES, cache)
+               ? CLAMPING_REQUIRED
+               : CLAMPING_FORBIDDEN;
+}
+
 // The first sequence wraps inside the write.
 static void choose_positions(const problem *problem, pattern pattern, uint64_t seed,
                              float *const values[OP_MAX_OPERANDS]) {
@@ -97,17 +113,18 @@ const op op_kv_store = {
     .bytes = bytes,
     .reference = reference,
     .bound = bound,
+    .clamps = clamps,
     .shape_inputs = choose_positions,
     .quick_cases =
-        (const char *const[]){"batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16",
+        (const char *const[]){"batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16,bf16",
                               NULL},
     .check_cases =
         (const char *const[]){
-            "rows=1,33 capacity=33 kv_heads=1,3 head_dim=1,33,128 kv=f16",
+            "rows=1,33 capacity=33 kv_heads=1,3 head_dim=1,33,128 kv=f16,bf16",
             "rows=7 capacity=20 kv_heads=2 head_dim=64 positions=none position=0,17,1000000",
             "batch=3 rows=7 capacity=20 kv_heads=2 head_dim=64 positions.batch=1 position=5 "
-            "new=f16,bf16 kv=f32,f16",
-            "rows=7 capacity=20 kv_heads=2 head_dim=72 kv=f16 kv.layout=padded,unaligned "
+            "new=f16,bf16 kv=f32,f16,bf16",
+            "rows=7 capacity=20 kv_heads=2 head_dim=72 kv=f16,bf16 kv.layout=padded,unaligned "
             "new.layout=plain,transposed",
             "rows=2 capacity=3 kv_heads=2 head_dim=576 kv=f16",
             "rows=70000 capacity=70001 kv_heads=1 head_dim=4",

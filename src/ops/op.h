@@ -173,6 +173,13 @@ typedef struct op_parameter {
 // If its type has minima and its blocks lie along its rows, each group's minimum follows them.
 typedef const float *const op_inputs[OP_MAX_OPERANDS];
 
+// Whether a call raises the batch's clamp flag, in rising order of certainty.
+typedef enum clamping {
+    CLAMPING_FORBIDDEN,
+    CLAMPING_ALLOWED, // it depends on a rounding, or on a value that a kernel need not read
+    CLAMPING_REQUIRED,
+} clamping;
+
 // The three arrays end at the first entry with no name. Cases are written as on the command line,
 // and each list of them ends with NULL.
 struct op {
@@ -206,6 +213,9 @@ struct op {
     void (*reference)(const problem *problem, op_inputs inputs, int output, int64_t row,
                       expected *results);
     error_bound (*bound)(const problem *problem, arithmetic declared);
+
+    // Optional, if some of the inputs that the checker draws raise the clamp flag.
+    clamping (*clamps)(const problem *problem, op_inputs inputs);
 
     // Optional, for a reference that works on whole tensors and can fail: called before `reference`
     // is. `key` is never 0, and changes whenever the inputs do.

@@ -2,6 +2,7 @@
 #include "ops/rope_store.h"
 
 #include <float.h>
+#include <stdlib.h>
 
 #include "ops/problem.h"
 #include "ops/rope.h"
@@ -29,17 +30,12 @@ static double bytes(const problem *problem) {
            operand_bytes(problem, STORE_OUT);
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
+// Head `head` of q or of the keys, through its norm and its rotation.
+static void transform(const problem *problem, op_inputs inputs, bool is_q, int64_t head,
                       expected *results) {
     const int64_t *axes = problem->axes;
-    bool is_q = output == STORE_OUT;
-    int64_t source = is_q ? head : kv_store_source(problem, inputs, head);
-    if (output == STORE_VALUE_CACHE || source < 0) {
-        op_kv_store.reference(problem, inputs, output, head, results);
-        return;
-    }
-    int64_t dim = axes[STORE_HEAD_DIM], row = source / axes[is_q ? STORE_HEADS : STORE_KV_HEADS];
-    const float *x = inputs[is_q ? STORE_Q : STORE_KEYS] + source * dim;
+    int64_t dim = axes[STORE_HEAD_DIM], row = head / axes[is_q ? STORE_HEADS : STORE_KV_HEADS];
+    const float *x = inputs[is_q ? STORE_Q : STORE_KEYS] + head * dim;
     const float *weight = inputs[is_q ? STORE_Q_NORM : STORE_KEY_NORM];
     double scale = weight ? inverse_rms(x, dim, problem->parameters[STORE_NORM_EPS]) : 1;
     for (int64_t i = 0; i < dim; i++) {
@@ -52,8 +48,21 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         (op_inputs){
             [ROPE_POSITIONS] = inputs[STORE_POSITIONS], [ROPE_FACTORS] = inputs[STORE_FACTORS]},
         row, results);
-    for (int64_t i = 0; i < dim && !is_q && problem->views[output].type == ASSAY_F16; i++)
-        results[i].value = fmax(fmin(results[i].value, LARGEST_F16), -LARGEST_F16);
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
+                      expected *results) {
+    bool is_q = output == STORE_OUT;
+    int64_t source = is_q ? head : kv_store_source(problem, inputs, head);
+    if (output == STORE_VALUE_CACHE || source < 0) {
+        op_kv_store.reference(problem, inputs, output, head, results);
+        return;
+    }
+    transform(problem, inputs, is_q, source, results);
+    double largest = is_q ? INFINITY : largest_cached(problem->views[output].type);
+    for (int64_t i = 0; i < problem->axes[STORE_HEAD_DIM]; i++)
+        if (fabs(results[i].value) > largest)
+            results[i].value = copysign(largest, results[i].value);
 }
 
 // What is only stored has no magnitude, so it must be exact.
@@ -63,6 +72,32 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     if (problem->views[STORE_Q_NORM].rank || problem->views[STORE_KEY_NORM].rank)
         result.worst.magnitude += norm_error(problem->axes[STORE_HEAD_DIM]);
     return result;
+}
+
+// A key that is within its error of the cache's largest number may fall on either side of it.
+static clamping clamps(const problem *problem, op_inputs inputs) {
+    assay_type cache = problem->views[STORE_KEY_CACHE].type;
+    if (cache == ASSAY_F32)
+        return CLAMPING_FORBIDDEN;
+    if (overflows_cache(problem, inputs, STORE_VALUES, cache))
+        return CLAMPING_REQUIRED;
+    int64_t dim = problem->axes[STORE_HEAD_DIM];
+    expected *keys = malloc((size_t)dim * sizeof *keys);
+    if (!keys)
+        return CLAMPING_ALLOWED;
+    error_terms worst = bound(problem, (arithmetic){0}).worst;
+    bool may = false, must = false;
+    for (int64_t head = 0; head < view_rows(&problem->views[STORE_KEYS]) && !must; head++) {
+        transform(problem, inputs, false, head, keys);
+        for (const expected *key = keys; key < keys + dim; key++) {
+            double error = worst.value * fabs(key->value) + worst.magnitude * key->magnitude +
+                           worst.sensitivity * key->sensitivity;
+            may |= !(fabs(key->value) + error <= largest_cached(cache));
+            must |= fabs(key->value) - error > largest_cached(cache);
+        }
+    }
+    free(keys);
+    return must ? CLAMPING_REQUIRED : may ? CLAMPING_ALLOWED : CLAMPING_FORBIDDEN;
 }
 
 static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
@@ -83,7 +118,7 @@ static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
 #define SMALL "capacity=12 kv_heads=2 heads=4 "
 
 static const char *const quick_cases[] = {
-    "batch=2 rows=3 " SMALL "head_dim=64 kv=f16 in_place=q",
+    "batch=2 rows=3 " SMALL "head_dim=64 kv=f16,bf16 in_place=q",
     "rows=1 " SMALL "head_dim=40 rotary_dim=16 norms=none factors=f32 interleaved=1",
     NULL,
 };
@@ -95,7 +130,7 @@ static const char *const check_cases[] = {
     "rows=2 " SMALL "head_dim=128 position=131070 factors=f32 position_scale=0.3 norms=none kv=f16",
     "batch=3 rows=5 " SMALL "head_dim=64 positions=none,i32 positions.batch=1 position=9",
     "batch=2 rows=5 " SMALL "head_dim=64 q=bf16 new=f16 norms=bf16 out=f16 kv=f16",
-    "batch=2 rows=5 " SMALL "head_dim=72 kv=f16 kv.layout=unaligned q.layout=transposed",
+    "batch=2 rows=5 " SMALL "head_dim=72 kv=f16,bf16 kv.layout=unaligned q.layout=transposed",
     // Enough rows that heads share their angles
     "rows=300 capacity=301 kv_heads=7 heads=21 head_dim=64 kv=f16 invariant=1 data=normal",
     "rows=70000 capacity=70001 kv_heads=1 heads=1 head_dim=8 data=normal",
@@ -156,6 +191,7 @@ const op op_rope_store = {
     .bytes = bytes,
     .reference = reference,
     .bound = bound,
+    .clamps = clamps,
     .complete_case = complete_case,
     .shape_inputs = shape_inputs,
     .quick_cases = quick_cases,

@@ -9,6 +9,7 @@ typedef struct memory {
     const problem *problem;
     int64_t batch, kv_head;
     int64_t earlier; // positions before the new rows
+    const host_task *task;
 } memory;
 
 static inline int64_t heads_in_group(const problem *problem) {

@@ -1,11 +1,12 @@
 #include "backends/cpu/attention/attention.h"
+#include "backends/cpu/kv_store/kv_store.h"
 
 memory memory_of(const host_task *task, int64_t batch, int64_t kv_head) {
     const problem *problem = task->problem;
     int64_t earlier = (int64_t)problem->parameters[ATTENTION_POSITION] +
                       integer_at(run_in_vector(&problem->views[ATTENTION_POSITIONS], batch, 1));
     return (memory){problem, batch, kv_head,
-                    clamp_and_report(task, earlier, attention_last_position(problem))};
+                    clamp_and_report(task, earlier, attention_last_position(problem)), task};
 }
 
 static const float *recall(const memory *self, const view *cache, const view *beside,
@@ -16,6 +17,7 @@ static const float *recall(const memory *self, const view *cache, const view *be
     }
     int64_t row = position - self->earlier;
     run_decode(run_in_head(beside, self->batch, row, self->kv_head, first, count), spare);
+    saturate_for_cache(self->task, cache->type, spare, count);
     for (int64_t i = 0; i < count; i++)
         spare[i] = as_cached(cache->type, spare[i]);
     return spare;

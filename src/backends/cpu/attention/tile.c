@@ -37,7 +37,7 @@ static bool locate(const memory *keys, int operand, int64_t start, key_set neede
                                    needed & ~keys_before(keys->earlier - start)))
         return false;
     int64_t capacity = keys->problem->axes[ATTENTION_CAPACITY], slot = start % capacity;
-    int64_t value_bytes = cache->type == ASSAY_F16 ? 2 : 4;
+    int64_t value_bytes = cache->type == ASSAY_F32 ? 4 : 2;
     const char *head = (const char *)host_pointer(cache->address) +
                        run_in_head(cache, keys->batch, 0, keys->kv_head, 0, 0).first * value_bytes;
     *out = (tile_rows){cache->type, cache->shape[3]};
@@ -49,8 +49,8 @@ static bool locate(const memory *keys, int operand, int64_t start, key_set neede
 
 static void copy_rows(tile_rows *self, const tile_kernels *kernels, float *space) {
     for (int key = 0; key < TILE_KEYS; key++, space += self->dim) {
-        if (self->type == ASSAY_F16)
-            kernels->widen(self->rows[key], self->dim, space);
+        if (self->type != ASSAY_F32)
+            kernels->widen(self->type, self->rows[key], self->dim, space);
         else
             memcpy(space, self->rows[key], (size_t)self->dim * sizeof *space);
         self->rows[key] = space;

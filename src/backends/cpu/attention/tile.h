@@ -9,7 +9,7 @@ typedef uint32_t key_set; // a bit for each key of a tile
 
 // The keys or the values of a tile. Those that no query sees may be NaN, so they are zeros here.
 typedef struct tile_rows {
-    assay_type type; // f32 or f16
+    assay_type type;
     int64_t dim;
     const void *rows[TILE_KEYS];
     const struct tile_rows *next; // if not NULL, to be prefetched row by row
@@ -24,9 +24,9 @@ typedef struct tile_weights {
 
 // A query's results must not depend on how many queries there are, nor on the rows' type.
 struct tile_kernels {
-    int64_t in_place_queries; // up to so many read the cache where it lies, even if it is f16
+    int64_t in_place_queries; // up to so many read the cache where it lies, whatever its type
 
-    void (*widen)(const void *halves, int64_t count, float *values);
+    void (*widen)(assay_type type, const void *halves, int64_t count, float *values);
     void (*score)(const tile_rows *keys, const float *queries, int64_t count, tile_weights *out);
     void (*weigh)(const problem *problem, tile_weights *weights, int64_t count, void *partials);
     void (*mix)(const tile_rows *values, const tile_weights *weights, int64_t count,

@@ -3,8 +3,8 @@
 
 enum { QUADS = HEAD_STEP / 4 };
 
-static void widen(const void *halves, int64_t count, float *values) {
-    format_f16.decode(halves, (value_range){0, count, count}, values);
+static void widen(assay_type type, const void *halves, int64_t count, float *values) {
+    format_of(type)->decode(halves, (value_range){0, count, count}, values);
 }
 
 static float dot(const float *q, const float *key, int64_t dim) {

@@ -7,18 +7,21 @@
 enum { MOST_QUERIES = 3, VECTORS = 4 };
 
 SPECIALISED floats load_row(assay_type type, const void *row, int64_t first) {
-    return type == ASSAY_F16 ? load_f16((const uint16_t *)row + first)
-                             : floats_load((const float *)row + first);
+    return type == ASSAY_F16    ? load_f16((const uint16_t *)row + first)
+           : type == ASSAY_BF16 ? load_bf16((const uint16_t *)row + first)
+                                : floats_load((const float *)row + first);
 }
 
-static void widen(const void *halves, int64_t count, float *values) {
-    for (int64_t i = 0; i < count; i += LANES)
+static void widen(assay_type type, const void *halves, int64_t count, float *values) {
+    for (int64_t i = 0; type == ASSAY_F16 && i < count; i += LANES)
         floats_store(values + i, load_row(ASSAY_F16, halves, i));
+    for (int64_t i = 0; type == ASSAY_BF16 && i < count; i += LANES)
+        floats_store(values + i, load_row(ASSAY_BF16, halves, i));
 }
 
 // A piece of a row, as far into it as the caller is into its own. So the fetching is spread evenly.
 SPECIALISED void prefetch_piece(const tile_rows *rows, int key, int64_t first, int count) {
-    int64_t value_bytes = rows->type == ASSAY_F16 ? 2 : 4;
+    int64_t value_bytes = rows->type == ASSAY_F32 ? 4 : 2;
     uint64_t address = (uintptr_t)rows->rows[key] + (uint64_t)(first * value_bytes);
     prefetch(address, 1);
     prefetch(address + (uint64_t)(count / 2 * value_bytes), 1);
@@ -29,7 +32,7 @@ SPECIALISED void score_some(assay_type type, int count, const tile_rows *keys, c
     int64_t dim = keys->dim;
     for (int left = 0; left < TILE_KEYS; left += VECTORS) {
         for (int key = left; next && key < left + VECTORS; key++)
-            prefetch((uintptr_t)next->rows[key], dim * (next->type == ASSAY_F16 ? 2 : 4));
+            prefetch((uintptr_t)next->rows[key], dim * (next->type == ASSAY_F32 ? 4 : 2));
         floats sums[MOST_QUERIES][VECTORS];
         UNROLLED
         for (int i = 0; i < count * VECTORS; i++)
@@ -70,6 +73,8 @@ SPECIALISED void score_all(assay_type type, const tile_rows *keys, const float *
 static void score(const tile_rows *keys, const float *queries, int64_t count, tile_weights *out) {
     if (keys->type == ASSAY_F16)
         score_all(ASSAY_F16, keys, queries, count, out);
+    else if (keys->type == ASSAY_BF16)
+        score_all(ASSAY_BF16, keys, queries, count, out);
     else
         score_all(ASSAY_F32, keys, queries, count, out);
 }
@@ -137,6 +142,8 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
                 void *partials) {
     if (values->type == ASSAY_F16)
         mix_all(ASSAY_F16, values, weights, count, partials);
+    else if (values->type == ASSAY_BF16)
+        mix_all(ASSAY_BF16, values, weights, count, partials);
     else
         mix_all(ASSAY_F32, values, weights, count, partials);
 }

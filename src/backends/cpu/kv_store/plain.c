@@ -1,20 +1,19 @@
-// Idea:   a copy of each head to its row's slot, which saturates on the way to f16.
+// Idea:   a copy of each head to its row's slot, which saturates on the way to 16 bits.
 // Split:  a group is one row of one sequence, keys and values.
 // Limits: none.
 #include "backends/cpu/kv_store/kv_store.h"
 
 enum { PIECE = 512 };
 
-static void store_row(const view *from, const view *cache, int64_t batch, int64_t row,
-                      int64_t slot) {
+static void store_row(const host_task *task, const view *from, const view *cache, int64_t batch,
+                      int64_t row, int64_t slot) {
     int64_t heads = from->shape[2], dim = from->shape[3];
     for (int64_t head = 0; head < heads; head++) {
         for (int64_t first = 0; first < dim; first += PIECE) {
             float values[PIECE];
             int64_t count = min_i64(PIECE, dim - first);
             run_decode(run_in_head(from, batch, row, head, first, count), values);
-            for (int64_t i = 0; i < count && cache->type == ASSAY_F16; i++)
-                values[i] = saturate_to_f16(values[i]);
+            saturate_for_cache(task, cache->type, values, count);
             run_write(run_in_head(cache, batch, slot, head, first, count), values);
         }
     }
@@ -26,7 +25,7 @@ void kv_store_plain(const host_task *task, int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; group++) {
         int64_t batch = group / problem->axes[STORE_ROWS], row = group % problem->axes[STORE_ROWS];
         int64_t slot = store_slot(task, batch, row);
-        store_row(&views[STORE_KEYS], &views[STORE_KEY_CACHE], batch, row, slot);
-        store_row(&views[STORE_VALUES], &views[STORE_VALUE_CACHE], batch, row, slot);
+        store_row(task, &views[STORE_KEYS], &views[STORE_KEY_CACHE], batch, row, slot);
+        store_row(task, &views[STORE_VALUES], &views[STORE_VALUE_CACHE], batch, row, slot);
     }
 }

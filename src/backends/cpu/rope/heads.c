@@ -4,7 +4,6 @@
 //         the compiler vectorises, and is written once. A row's angles serve q and the keys alike.
 // Split:  a group is one row of one sequence.
 // Limits: head_dim is at most 512.
-#include "backends/cpu/exponential.h"
 #include "backends/cpu/kv_store/kv_store.h"
 #include "backends/cpu/levels.h"
 #include "backends/cpu/rope/rope.h"
@@ -67,10 +66,6 @@ static void transform(const route *way, const problem *rope, const rotation *ang
     }
     if (way->rotates)
         rotate(angles, rope, head);
-    if (way->is_cache && way->to->type == ASSAY_F16)
-        for (int64_t i = 0; i < dim; i++)
-            head[i] =
-                either(fabsf(head[i]) > LARGEST_F16, copysignf(LARGEST_F16, head[i]), head[i]);
 }
 
 static void rope_store(const host_task *task, int64_t begin, int64_t end, run_writer *write) {
@@ -93,6 +88,8 @@ static void rope_store(const host_task *task, int64_t begin, int64_t end, run_wr
             for (int64_t i = 0; i < way->from->shape[2]; i++) {
                 run_decode(run_in_head(way->from, batch, row, i, 0, dim), head);
                 transform(way, &rope, &angles, eps, head);
+                if (way->is_cache)
+                    saturate_for_cache(task, way->to->type, head, dim);
                 write(run_in_head(way->to, batch, way->is_cache ? slot : row, i, 0, dim), head);
             }
         }

@@ -34,7 +34,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
 
     start_next_kernel();
     const sequence own = SEQUENCE(batch, head / GROUP);
-    own.wait(clamped);
+    own.wait();
     const key_range seen = own.seen_by(first_row, row_of(TILE - 1));
     stage(shared->queries, [&](int i, int column) {
         return q[batch].row(row_of(i), head).load<4>(column, HEAD_DIM);

@@ -1,23 +1,29 @@
-// How attention's operands become f16, for the tensor cores.
+// How attention's operands take the cache's type, f16 or bf16, for the tensor cores.
 #pragma once
 
 #include "attention/sequence.cuh"
 #include "common/mma.cuh"
 
-static_assert(is_same<cached, f16>);
+static_assert(sizeof(cached::stored) == 2);
+
+// f16 needs its operands brought into its range. bf16 has float32's, so its keys and values may be
+// so large that a product with a scaled operand would overflow.
+constexpr bool IS_NARROW = is_same<cached, f16>;
 
 // The softmax's weights are rounded times 2^14, which keeps small ones from underflowing.
-constexpr int WEIGHT_EXPONENT = 14;
+constexpr int WEIGHT_EXPONENT = IS_NARROW ? 14 : 0;
 
 // A query is rounded after scaling by the power of two that brings its largest magnitude into
 // [2^14, 2^15), so no activation overflows.
 struct query_scaling {
-    float factor, undo;
+    float factor = 1, undo = 1;
 
     query_scaling(float largest) {
-        const u32 exponent = (__float_as_uint(fmaxf(largest, 0x1p-100f)) >> 23) - 14;
-        factor = __uint_as_float((254 - exponent) << 23);
-        undo = __uint_as_float(exponent << 23);
+        if constexpr (IS_NARROW) {
+            const u32 exponent = (__float_as_uint(fmaxf(largest, 0x1p-100f)) >> 23) - 14;
+            factor = __uint_as_float((254 - exponent) << 23);
+            undo = __uint_as_float(exponent << 23);
+        }
     }
 };
 
@@ -30,8 +36,8 @@ eight_halves load_halves(const sequence &own, const side &from, int at, int colu
         UNROLL
         for (int i = 0; i < 2; i++) {
             floats<4> fresh = own.load(from, at, column + 4 * i);
-            halves[2 * i] = round_pair<f16>(fresh[0], fresh[1]);
-            halves[2 * i + 1] = round_pair<f16>(fresh[2], fresh[3]);
+            halves[2 * i] = round_pair<cached>(fresh[0], fresh[1]);
+            halves[2 * i + 1] = round_pair<cached>(fresh[2], fresh[3]);
         }
     } else {
         (uint4 &)halves = load_once(own.slot(from, at).address(column));

@@ -11,7 +11,7 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
     const i64 batch = blockIdx.x / HEADS / rows;
     start_next_kernel();
     const sequence own = SEQUENCE(batch, head / GROUP);
-    own.wait(clamped);
+    own.wait();
     const key_range seen = own.seen_by(row);
 
     for (int column = 4 * threadIdx.x; column < ceil_div(HEAD_DIM, 4 * THREADS) * 4 * THREADS;

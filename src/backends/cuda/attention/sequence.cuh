@@ -17,7 +17,7 @@
 #define SEQUENCE(batch, kv_head)                                                                   \
     sequence {                                                                                     \
         {key_cache[batch], new_keys[batch]}, {value_cache[batch], new_values[batch]}, mask, batch, \
-            kv_head, rows, capacity, window, causal, softcap,                                      \
+            kv_head, rows, capacity, window, causal, softcap, clamped,                             \
             earlier_positions(positions, positions_settled, batch, position, last_position)        \
     }
 
@@ -70,12 +70,13 @@ struct sequence {
     i64 batch;
     int kv_head, rows, capacity, window, causal;
     float softcap;
+    int *clamped;
     position_count earlier;
     // What is seen of the cache wraps at most once, so this one division finds every slot.
     int at_slot_zero = window ? seen_by(0).begin / u32(capacity) * capacity : 0;
 
     // A kernel calls this in place of wait_for_previous_kernel().
-    void wait(int *clamped) const {
+    void wait() const {
         wait_for_previous_kernel();
         if (earlier.was_clamped)
             *clamped = 1;
@@ -130,9 +131,12 @@ struct sequence {
             return slot(from, at).template load<4, true>(column, HEAD_DIM);
         floats<4> fresh =
             from.fresh.row(at - earlier.value, kv_head).template load<4>(column, HEAD_DIM);
+        bool overflowed = false;
         UNROLL
         for (int i = 0; i < 4; i++)
-            fresh[i] = cached::widen(cached::narrow(saturate<cached>(fresh[i])));
+            fresh[i] = cached::widen(cached::narrow(saturate<cached>(fresh[i], overflowed)));
+        if (overflowed)
+            *clamped = 1;
         return fresh;
     }
 };

@@ -16,7 +16,7 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
     const sequence own = SEQUENCE(block.batch, block.kv_head);
     const split_tiles<WORKERS * KEYS> tiles(block, own);
     tiles.prefetch_first(own, block, q);
-    own.wait(clamped);
+    own.wait();
     if (tiles.first >= tiles.end)
         return finish_split<WORKERS>(nullptr, block, rows, out, split_sums, split_states);
 

@@ -1,4 +1,4 @@
-// Keys of an f16 cache split across the device, on tensor cores: see split.cuh.
+// Keys of a 16-bit cache split across the device, on tensor cores: see split.cuh.
 //
 // A worker is a warp, which takes 16 keys of each tile. The block's 8 or 16 queries go through
 // both products together, so a KV head is read once for its whole group. Keys and values go from
@@ -49,7 +49,7 @@ struct staged_queries {
                 break;
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
-                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] = round_pair<f16>(
+                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] = round_pair<cached>(
                     pairs[turn][i][0] * scaling.factor, pairs[turn][i][1] * scaling.factor);
             if (lane == 0)
                 scales[query] = scaling.undo;
@@ -81,7 +81,7 @@ struct key_tile {
             UNROLL
             for (int i = 0; i < 4; i++) {
                 const eight_halves &key = halves[i % 2][run];
-                mma<f16>(parts[i % 2][i / 2], operand, {key[i / 2 * 2], key[i / 2 * 2 + 1]});
+                mma<cached>(parts[i % 2][i / 2], operand, {key[i / 2 * 2], key[i / 2 * 2 + 1]});
             }
         }
         floats<4> products;
@@ -127,7 +127,7 @@ struct value_tile {
                                          halves[j / 2 * 2 + 1][run][pair], j % 2 ? 0x7632 : 0x5410);
                 sums[run][pair][j] *= factors[j % 2];
             }
-            mma<f16>(sums[run][pair], operand, weights);
+            mma<cached>(sums[run][pair], operand, weights);
         }
     }
 };
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     const sequence own = SEQUENCE(block.batch, block.kv_head);
     const split_tiles<KEYS * WARPS> tiles(block, own);
     tiles.prefetch_first(own, block, q);
-    own.wait(clamped);
+    own.wait();
     if (tiles.first >= tiles.end)
         return finish_split<WARPS>(nullptr, block, rows, out, split_sums, split_states);
 
@@ -184,7 +184,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
                     states[octet].weight_of(these[i]) * (1 << WEIGHT_EXPONENT);
             values.accumulate(
                 sums[octet],
-                {round_pair<f16>(these[0], these[1]), round_pair<f16>(these[2], these[3])}, factor);
+                {round_pair<cached>(these[0], these[1]), round_pair<cached>(these[2], these[3])},
+                factor);
         }
         if (next < tiles.end)
             values.load(own, tiles, next);

@@ -111,7 +111,7 @@ inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item
     UNROLL
     for (int turn = 0; turn < TURNS; turn++) {
         float factor = 1;
-        if constexpr (!is_same<Q_TYPE, f16>) {
+        if constexpr (IS_NARROW && !is_same<Q_TYPE, f16>) {
             float largest = 0;
             UNROLL
             for (int i = 0; i < 8; i++)
@@ -126,8 +126,8 @@ inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item
         eight_halves halves;
         UNROLL
         for (int i = 0; i < 4; i++)
-            halves[i] = round_pair<f16>(values[turn][i / 2][i % 2 * 2] * factor,
-                                        values[turn][i / 2][i % 2 * 2 + 1] * factor);
+            halves[i] = round_pair<cached>(values[turn][i / 2][i % 2 * 2] * factor,
+                                           values[turn][i / 2][i % 2 * 2 + 1] * factor);
         (eight_halves &)tile.piece_at(query_of(turn), column) = halves;
     }
     return {undo[0] * fabsf(scale), undo[1] * fabsf(scale)};
@@ -140,7 +140,7 @@ inline void round_weights(const tile_scores &scores, tile_weights &weights) {
     UNROLL
     for (int i = 0; i < KEYS / 4; i++)
         weights[i / 4][i % 4] =
-            round_pair<f16>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+            round_pair<cached>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
 }
 
 // What a warp's queries have gathered from some of the keys.

@@ -34,8 +34,8 @@ static int padded_dim(const problem *problem) {
 const char *cuda_refuse_halves(const problem *problem) {
     const view *keys = &problem->views[ATTENTION_KEY_CACHE],
                *values = &problem->views[ATTENTION_VALUE_CACHE];
-    if (keys->type != ASSAY_F16 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
-        return "needs an aligned f16 cache";
+    if (keys->type == ASSAY_F32 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
+        return "needs an aligned 16-bit cache";
     int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
     return dim == 64 || dim == 128 || dim == 256 ? NULL : "takes heads of 64, 128 or 256 values";
 }
@@ -144,17 +144,41 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+// The tensor cores take q and the softmax's weights in the cache's type. So each of their kernels
+// is two variants, with an error bound each.
+#define PLANNER_FOR(cache, cache_type, name, general)                                              \
+    static const char *plan_##name##_##cache(const problem *problem, const capabilities *device,   \
+                                             plan *plan) {                                         \
+        return problem->views[ATTENTION_KEY_CACHE].type == (cache_type)                            \
+                   ? general(problem, device, plan)                                                \
+                   : "needs a cache of " #cache;                                                   \
+    }
+#define PLANNERS(name, general)                                                                    \
+    PLANNER_FOR(f16, ASSAY_F16, name, general) PLANNER_FOR(bf16, ASSAY_BF16, name, general)
+
+PLANNERS(warpgroup_tiles, cuda_plan_warpgroup_tiles)
+PLANNERS(warp_tiles, cuda_plan_warp_tiles)
+PLANNERS(split_mma, plan_split_mma)
+
 #define ROUNDS_TO_F16                                                                              \
     { .activation_roundoff = 0x1p-11, .tensor_cores = true }
+#define ROUNDS_TO_BF16                                                                             \
+    { .activation_roundoff = 0x1p-8, .tensor_cores = true }
 
 // The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_attention_variants[] = {
-    {"warpgroup_tiles", "many rows over an f16 cache, on Hopper's wgmma and copy engine",
-     "wgmma, spans of tiles in order", ROUNDS_TO_F16, cuda_plan_warpgroup_tiles},
+    {"warpgroup_tiles", "many rows over an f16 cache, on Hopper's wgmma and TMA",
+     "wgmma, spans of tiles in order", ROUNDS_TO_F16, plan_warpgroup_tiles_f16},
+    {"warpgroup_tiles_bf16", "warpgroup_tiles over a bf16 cache", "wgmma, spans of tiles in order",
+     ROUNDS_TO_BF16, plan_warpgroup_tiles_bf16},
     {"warp_tiles", "many rows over an f16 cache, on mma.sync and cp.async",
-     "mma, spans of tiles in order", ROUNDS_TO_F16, cuda_plan_warp_tiles},
-    {"split_mma", "up to 8 rows, keys split across the device, on tensor cores",
-     "mma, tiles take turns", ROUNDS_TO_F16, plan_split_mma},
+     "mma, spans of tiles in order", ROUNDS_TO_F16, plan_warp_tiles_f16},
+    {"warp_tiles_bf16", "warp_tiles over a bf16 cache", "mma, spans of tiles in order",
+     ROUNDS_TO_BF16, plan_warp_tiles_bf16},
+    {"split_mma", "up to 8 rows over an f16 cache, keys split across the device, on tensor cores",
+     "mma, tiles take turns", ROUNDS_TO_F16, plan_split_mma_f16},
+    {"split_mma_bf16", "split_mma over a bf16 cache", "mma, tiles take turns", ROUNDS_TO_BF16,
+     plan_split_mma_bf16},
     {"split_fma", "up to 8 rows, keys split across the device", "tiles take turns",
      .plan = plan_split_fma},
     {"fused", "many rows, in tiles of 64 rows by 64 keys", "tiles in order", .plan = plan_fused},

@@ -1,4 +1,4 @@
-// Many rows over an f16 cache on tensor cores, for sm_80 and later: see tiles.cuh.
+// Many rows over a 16-bit cache on tensor cores, for sm_80 and later: see tiles.cuh.
 //
 // A block does one item. It has room for one tile of keys and one of values, and cp.async refills
 // each while the warps multiply by the other.
@@ -25,8 +25,8 @@ inline void score(tile_scores &scores, const staged &tiles) {
             read_square<true, false>(tiles.queries, first_query_of_warp(), column);
         UNROLL
         for (int key = 0; key < KEYS; key += 16)
-            mma_twice<f16>(&scores[key / 8], queries,
-                           read_square<false, false>(tiles.keys, key, column));
+            mma_twice<cached>(&scores[key / 8], queries,
+                              read_square<false, false>(tiles.keys, key, column));
     }
 }
 
@@ -35,8 +35,8 @@ inline void mix(attended &result, const tile_weights &weights, const staged &til
     for (int key = 0; key < KEYS; key += 16) {
         UNROLL
         for (int column = 0; column < HEAD_DIM; column += 16)
-            mma_twice<f16>(&result.sums[column / 8], weights[key / 16],
-                           read_square<true, true>(tiles.values, key, column));
+            mma_twice<cached>(&result.sums[column / 8], weights[key / 16],
+                              read_square<true, true>(tiles.values, key, column));
     }
 }
 
@@ -49,7 +49,7 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
 
     const item work(blockIdx.x, rows, spread);
     const sequence own = SEQUENCE(work.batch, work.kv_head);
-    own.wait(clamped);
+    own.wait();
     const floats<2> scales = stage_queries(shared->queries, q, work, scale);
     attend_to_spans(work, own, scales, out, span_results, kept,
                     [&](attended &result, key_range tiles) {

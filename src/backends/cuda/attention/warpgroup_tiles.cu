@@ -1,4 +1,4 @@
-// Many rows over an f16 cache on Hopper's warpgroup instructions: see tiles.cuh.
+// Many rows over a 16-bit cache on Hopper's warpgroup instructions: see tiles.cuh.
 //
 // A block stays on its multiprocessor and takes item after item. Its last warpgroup gives most of
 // its registers to the others; one of its warps keeps a ring of keys full, and one a ring of
@@ -77,9 +77,9 @@ struct consumer {
         wgmma_begin();
         UNROLL
         for (int column = 0; column < HEAD_DIM; column += 16)
-            wgmma<f16, KEYS, false, false>(scores,
-                                           descriptor_of(shared.queries, 64 * warpgroup, column),
-                                           descriptor_of(keys, 0, column), column > 0);
+            wgmma<cached, KEYS, false, false>(scores,
+                                              descriptor_of(shared.queries, 64 * warpgroup, column),
+                                              descriptor_of(keys, 0, column), column > 0);
         wgmma_commit();
     }
 
@@ -89,8 +89,8 @@ struct consumer {
         wgmma_begin();
         UNROLL
         for (int key = 0; key < KEYS; key += 16)
-            wgmma<f16, HEAD_DIM, true>(result.sums, weights[key / 16],
-                                       descriptor_of(values, key, 0));
+            wgmma<cached, HEAD_DIM, true>(result.sums, weights[key / 16],
+                                          descriptor_of(values, key, 0));
         wgmma_commit();
     }
 
@@ -157,7 +157,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
         for_each_item(items, rows, spread, [&](const item &work) {
             const sequence own = SEQUENCE(work.batch, work.kv_head);
-            own.wait(clamped);
+            own.wait();
             const floats<2> scales = stage_queries(shared->queries, q, work, scale);
             publish_writes();
             self.synchronize();

@@ -51,10 +51,14 @@ struct i32 {
     }
 };
 
-// The value that a cache of type T is given for `value`: f16 saturates, and a NaN stays one.
+// The value that a cache of type T is given for `value`, as in ops/kv_store.h. A NaN stays one. The
+// caller raises the clamp flag once, after its stores, if `overflowed` has become true.
 template <class T>
-float saturate(float value) {
-    return is_same<T, f16> && fabsf(value) > 65504 ? copysignf(65504, value) : value;
+float saturate(float value, bool &overflowed) {
+    constexpr float LARGEST = is_same<T, f16> ? 65504 : 0x1.fep127f;
+    const bool overflows = !is_same<T, f32> && fabsf(value) > LARGEST;
+    overflowed |= overflows;
+    return overflows ? copysignf(LARGEST, value) : value;
 }
 
 // An optional operand that was left out.

@@ -20,10 +20,13 @@ KERNEL kv_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) posi
                          (first + at.batch) % capacity};
     };
     auto store = [&](run at, const new_entry &entry) {
-        auto as_cached = [](float value) { return saturate<KEY_CACHE_TYPE>(value); };
+        bool overflowed = false;
+        auto as_cached = [&](float value) { return saturate<KEY_CACHE_TYPE>(value, overflowed); };
         at.batch = entry.slot;
         at.store(key_cache[entry.sequence], map(entry.key, as_cached));
         at.store(value_cache[entry.sequence], map(entry.value, as_cached));
+        if (overflowed)
+            *clamped = 1;
     };
     for_each_run(sequences * rows, kv_heads, head_dim, fetch, store);
 }

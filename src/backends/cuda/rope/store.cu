@@ -43,11 +43,12 @@ struct head {
     }
 
     template <class saturated_to, class row>
-    void store(const row &to) const {
+    void store(const row &to, bool &overflowed) const {
         UNROLL
         for (int i = 0; i < 2 * ITEMS; i++)
             if (item(i / 2).has(i % 2))
-                to.set(item(i / 2).columns[i % 2], saturate<saturated_to>(values[i / 2][i % 2]));
+                to.set(item(i / 2).columns[i % 2],
+                       saturate<saturated_to>(values[i / 2][i % 2], overflowed));
     }
 
     void normalise(const head &weights, float eps) {
@@ -113,6 +114,7 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
     const i64 wanted = position + (positions.present ? i64(positions.row()[batch]) : 0);
     const u32 first = min(max(wanted, i64(0)), LAST_POSITION), slot = (first + row) % capacity;
 
+    bool overflowed = false;
     auto move_heads = [&](auto from, auto norm, bool rotates, auto to, u32 to_row, u32 first_head,
                           u32 count, auto saturated_to) {
         head weights, turns, own[HEADS];
@@ -136,7 +138,8 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
         UNROLL
         for (int i = 0; i < HEADS; i++)
             if (i == 0 || first_head + i < count)
-                own[i].store<decltype(saturated_to)>(to[batch].row(to_row, first_head + i));
+                own[i].store<decltype(saturated_to)>(to[batch].row(to_row, first_head + i),
+                                                     overflowed);
     };
 
     const u32 kv_head = (role - q_warps) % kv_warps * HEADS;
@@ -147,6 +150,6 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
     else
         move_heads(values, tensor<absent, true>(), false, value_cache, slot, kv_head, kv_heads,
                    KEY_CACHE_TYPE());
-    if (first != wanted)
+    if (first != wanted || overflowed)
         *clamped = 1;
 }

@@ -1,5 +1,22 @@
-// Raises the flag for a kernel that has no binding left for it. A thread for each sequence.
+// Raises the flag for a kernel that has no binding left for it. A thread for each sequence, or for
+// each head of its new rows if those are beside the cache.
 {% include "attention/sequence.wgsl" %}
+{% if HAS_NEW_KEYS %}
+{% include "common/cached.wgsl" %}
+{% endif %}
 fn attention_flag(group: Group) {
-    _ = sequence_at(min(group.index * THREADS + thread, args.batch - 1u));
+    let index = group.index * THREADS + thread;
+    _ = sequence_at(min(index, args.batch - 1u));
+{% if HAS_NEW_KEYS %}
+    let head = index % args.kv_heads;
+    let row = index / args.kv_heads % args.rows;
+    let batch = min(index / args.kv_heads / args.rows, args.batch - 1u);
+    for (var column = 0u; column < args.head_dim; column += 4u) {
+        let keys = new_keys_load4_until(new_keys_row(batch, row, head), column, args.head_dim);
+        let values =
+            new_values_load4_until(new_values_row(batch, row, head), column, args.head_dim);
+        _ = saturate_for_cache(keys);
+        _ = saturate_for_cache(values);
+    }
+{% endif %}
 }

@@ -21,11 +21,12 @@ fn locate(sequence: Sequence, kv_head: u32, wanted: u32, seen: Range) -> Place {
 }
 
 fn as_cached(values: vec4f) -> vec4f {
-{% if KEY_CACHE_TYPE == "f16" %}
-    let bits = narrow_f16(saturate_for_cache(values));
-    return vec4f(widen_f16(bits.x | (bits.y << 16u)), widen_f16(bits.z | (bits.w << 16u)));
-{% else %}
+{% if KEY_CACHE_TYPE == "f32" %}
     return values;
+{% else %}
+    let bits = narrow_{{ KEY_CACHE_TYPE }}(saturate_for_cache(values));
+    let words = bits.xz | (bits.yw << vec2u(16u));
+    return vec4f(widen_{{ KEY_CACHE_TYPE }}(words.x), widen_{{ KEY_CACHE_TYPE }}(words.y));
 {% endif %}
 }
 

@@ -34,22 +34,37 @@ static void pass_keys(dispatch *kernel, const problem *problem, int run) {
     dispatch_define(kernel, "CAPPED", problem->parameters[ATTENTION_SOFTCAP] > 0);
 }
 
-// For a kernel that does it all. With every operand, it already has the 8 bindings that WebGPU
-// promises.
-static void pass_everything(dispatch *kernel, const problem *problem, const capabilities *device,
-                            plan *plan) {
+static bool may_saturate(const problem *problem) {
+    return problem->views[ATTENTION_NEW_KEYS].rank &&
+           problem->views[ATTENTION_KEY_CACHE].type != ASSAY_F32;
+}
+
+// For the kernel that reads the keys, which has a binding for each operand, or scratch in place of
+// `out`. With every operand, those are already the 8 that WebGPU promises.
+static void pass_flag(dispatch *kernel, const problem *problem, const capabilities *device,
+                      plan *plan) {
     enum { THREADS = 64 };
-    pass_keys(kernel, problem, 4);
-    webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
-    if (!problem->views[ATTENTION_POSITIONS].rank)
-        return;
     int operands = 0;
     FOR_EACH (i, problem->op->operands)
         operands += problem->views[i].rank > 0;
-    if (operands >= device->storage_bindings)
+    if (operands >= device->storage_bindings) {
+        int64_t threads = may_saturate(problem) ? view_rows(&problem->views[ATTENTION_NEW_KEYS])
+                                                : problem->axes[ATTENTION_BATCH];
         kernel = plan_sequences(problem, plan, "attention/flag.wgsl", "attention_flag",
-                                ceil_div(problem->axes[ATTENTION_BATCH], THREADS), THREADS);
+                                ceil_div(threads, THREADS), THREADS);
+        for (int i = ATTENTION_KEY_CACHE; i <= ATTENTION_NEW_VALUES && may_saturate(problem); i++)
+            webgpu_tensor(kernel, problem, i, 4);
+    }
     webgpu_clamp_flag(kernel);
+}
+
+// For a kernel that does it all.
+static void pass_everything(dispatch *kernel, const problem *problem, const capabilities *device,
+                            plan *plan) {
+    pass_keys(kernel, problem, 4);
+    webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
+    if (problem->views[ATTENTION_POSITIONS].rank || may_saturate(problem))
+        pass_flag(kernel, problem, device, plan);
 }
 
 static void pass_chunks(dispatch *kernel, int64_t chunk, int64_t chunks, int lanes) {
@@ -83,6 +98,8 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     pass_chunks(split, chunk, chunks, lanes);
     dispatch_define(split, "HEADS", heads);
     dispatch_define(split, "KEYS", device->is_emulated ? 2 : 4);
+    if (may_saturate(problem))
+        pass_flag(split, problem, device, plan);
 
     int merging = capacity > 512 ? 32 : 4;
     dispatch *merge =

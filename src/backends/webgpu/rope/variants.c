@@ -98,7 +98,7 @@ static const char *plan_store(const problem *problem, const capabilities *device
                                        ceil_div(heads, threads / lanes), threads);
     FOR_EACH (i, problem->op->operands)
         webgpu_tensor(kernel, problem, i, i == STORE_FACTORS ? 1 : 4);
-    if (problem->views[STORE_POSITIONS].rank)
+    if (problem->views[STORE_POSITIONS].rank || problem->views[STORE_KEY_CACHE].type != ASSAY_F32)
         webgpu_clamp_flag(kernel);
     // Whether views of one product share a binding depends on the rows, and the choice must not.
     if (kernel->argument_count + 1 > device->storage_bindings)
