@@ -32,6 +32,9 @@ line_reader read_params, read_args, read_entry, read_grid, read_block, read_bloc
     read_shared, read_options;
 assay_status plan_launches(kernel_case *self, assay_error *error);
 
+// arithmetic.c
+void declare_arithmetic(kernel_case *self);
+
 // built_in.c, outside.c and python.c
 line_reader read_built_in, read_python, read_npy;
 assay_status run_python(kernel_case *self, op_inputs inputs, assay_error *error);
