@@ -42,7 +42,7 @@ DEVICE_TEST(bad_rotations) {
     OP_REFUSED(ROPE(.rotary_dim = 5), "rotary_dim is 5, but must be even and at most head_dim = 8");
     OP_REFUSED(ROPE(.rotary_dim = 10), "rotary_dim is 10");
     OP_REFUSED(ASSAY_ROPE(.x = F32(7), .out = F32(7)), "rotary_dim is 7");
-    OP_REFUSED(ROPE(.base = 0.5F), "base is 0.5");
+    OP_REFUSED(ROPE(.base = -1), "base is -1");
     OP_REFUSED(ROPE(.position_scale = -1), "position_scale is -1");
     OP_REFUSED(ROPE(.factors = F32(3)), "factors has pairs = 3, but rotary_dim / 2 is 4");
     OP_REFUSED(ROPE(.positions = I32(2)), "positions has rows = 2, but x has rows = 3");

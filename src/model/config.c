@@ -1,12 +1,13 @@
 #include "model/config.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/sizes.h"
 
-static const architecture *const architectures[] = {&architecture_llama, &architecture_qwen2,
-                                                    &architecture_qwen3, &architecture_gemma3};
+const architecture *const architectures[] = {&architecture_llama, &architecture_qwen2,
+                                             &architecture_qwen3, &architecture_gemma3, NULL};
 
 #define AT(field) offsetof(model_config, field)
 
@@ -24,62 +25,9 @@ const config_field config_fields[] = {
     {{0}},
 };
 
-// ---- RoPE ----
-
-static assay_status read_rope_factors(const settings *from, rope_config *rope, assay_error *error) {
-    const struct {
-        setting_keys keys;
-        double *value;
-    } factors[] = {{{"rope.scaling.factor", "factor"}, &rope->factor},
-                   {{NULL, "low_freq_factor"}, &rope->low_frequency_factor},
-                   {{NULL, "high_freq_factor"}, &rope->high_frequency_factor},
-                   {{NULL, "original_max_position_embeddings"}, &rope->original_context}};
-    for (int i = 0; i < (rope->scaling == ROPE_LLAMA3 ? COUNT_OF(factors) : 1); i++) {
-        TRY(settings_number(from, factors[i].keys, factors[i].value, error));
-        if (*factors[i].value == 0)
-            return FAIL(error, ASSAY_ERROR_FILE, "its RoPE scaling needs %s, above 0",
-                        settings_key(from, factors[i].keys).string);
-    }
-    return ASSAY_OK;
+int64_t config_usual_window(const settings *settings) {
+    return json_is_null(json_object_get(settings->json, "sliding_window")) ? 0 : 4096;
 }
-
-static assay_status read_rope(const settings *from, rope_config *rope, assay_error *error) {
-    // To llama.cpp a factor with no type is linear, and early files have it under another key.
-    TRY(settings_number(from, KEYS("rope.scale_linear", NULL), &rope->factor, error));
-    TRY(settings_number(from, KEYS("rope.scaling.factor", NULL), &rope->factor, error));
-    words type = rope->factor != 0 && rope->factor != 1 ? (words){"linear"} : (words){"default"};
-    TRY(settings_word(from, KEYS(NULL, "type"), &type, error));
-    TRY(settings_word(from, KEYS("rope.scaling.type", "rope_type"), &type, error));
-    TRY(settings_number(from, KEYS(NULL, "rope_theta"), &rope->base, error));
-    TRY(settings_require_number(from, KEYS(NULL, "partial_rotary_factor"), 1, error));
-    if (strcmp(type.string, "default") == 0 || strcmp(type.string, "none") == 0)
-        return ASSAY_OK;
-    if (strcmp(type.string, "linear") == 0)
-        rope->scaling = ROPE_LINEAR;
-    else if (strcmp(type.string, "llama3") == 0 && !from->gguf)
-        rope->scaling = ROPE_LLAMA3;
-    else
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "its RoPE scaling is '%s', and only linear and llama3 are supported",
-                    type.string);
-    return read_rope_factors(from, rope, error);
-}
-
-// transformers 4 has "rope_scaling". Version 5 has "rope_parameters", which may hold a set for each
-// kind of layer.
-static assay_status read_ropes(model_config *self, const settings *from, assay_error *error) {
-    if (from->gguf)
-        return read_rope(from, &self->rope, error);
-    const json_t *all = json_object_get(from->json, "rope_parameters");
-    if (!json_is_object(all))
-        all = json_object_get(from->json, "rope_scaling");
-    const json_t *global = json_object_get(all, "full_attention");
-    TRY(read_rope(&(settings){.json = global ? global : all}, &self->rope, error));
-    return read_rope(&(settings){.json = json_object_get(all, "sliding_attention")},
-                     &self->local_rope, error);
-}
-
-// ---- The rest ----
 
 assay_status config_read_layer_types(model_config *self, const settings *settings,
                                      assay_error *error) {
@@ -89,7 +37,9 @@ assay_status config_read_layer_types(model_config *self, const settings *setting
     for (int64_t i = 0; i < self->layers; i++) {
         const char *type = json_string_value(json_array_get(types, (size_t)i));
         self->is_local[i] = type && strcmp(type, "sliding_attention") == 0;
-        if (!self->is_local[i] && (!type || strcmp(type, "full_attention") != 0))
+        bool is_full =
+            type && (strcmp(type, "full_attention") == 0 || strcmp(type, "attention") == 0);
+        if (!self->is_local[i] && !is_full)
             return FAIL(error, ASSAY_ERROR_FILE,
                         "layer_types says neither full_attention nor sliding_attention of layer "
                         "%" PRId64,
@@ -131,31 +81,75 @@ static assay_status check_sizes(const model_config *self, assay_error *error) {
     return ASSAY_OK;
 }
 
+// transformers has several names for each, and the GELUs here are all the one with tanh.
+static assay_status read_activation(model_config *self, const settings *from, assay_error *error) {
+    static const struct {
+        const char *name;
+        assay_activation function;
+    } known[] = {{"silu", ASSAY_ACTIVATION_SILU},
+                 {"swish", ASSAY_ACTIVATION_SILU},
+                 {"gelu_pytorch_tanh", ASSAY_ACTIVATION_GELU},
+                 {"gelu_python_tanh", ASSAY_ACTIVATION_GELU},
+                 {"gelu_new", ASSAY_ACTIVATION_GELU},
+                 {"gelu_fast", ASSAY_ACTIVATION_GELU},
+                 {"gelu_accurate", ASSAY_ACTIVATION_GELU}};
+    setting_keys keys = KEYS(NULL, self->architecture->activation_key);
+    if (!settings_has(from, keys))
+        return ASSAY_OK;
+    words name;
+    TRY(settings_word(from, keys, &name, error));
+    for (int i = 0; i < COUNT_OF(known); i++) {
+        if (strcmp(name.string, known[i].name) == 0) {
+            self->activation = known[i].function;
+            return ASSAY_OK;
+        }
+    }
+    return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                "%s is '%s', and only silu and gelu_pytorch_tanh are supported", keys.json,
+                name.string);
+}
+
+// GGUF can give each of these a size of its own.
+static assay_status check_head_sizes(const model_config *self, const settings *from,
+                                     assay_error *error) {
+    static const char *const keys[] = {"attention.value_length", "attention.key_length_swa",
+                                       "attention.value_length_swa", "rope.dimension_count",
+                                       "rope.dimension_count_swa"};
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        TRY(settings_require_number(from, KEYS(keys[i], NULL), (double)self->head_dim, error));
+    return ASSAY_OK;
+}
+
+static assay_status check_layers(const model_config *self, const settings *from,
+                                 assay_error *error) {
+    for (int64_t i = 0; i < self->layers; i++) {
+        if (self->is_local[i] && self->window == 0)
+            return FAIL(error, ASSAY_ERROR_FILE, "it has sliding layers, but no sliding_window");
+        if ((self->is_local[i] ? self->local_rope : self->rope).base < FLT_MIN)
+            return FAIL(error, ASSAY_ERROR_FILE, "layer %" PRId64 " has a %s of 0", i,
+                        from->gguf ? "freq_base" : "rope_theta");
+    }
+    return ASSAY_OK;
+}
+
 static assay_status read_config(model_config *self, const settings *from, assay_error *error) {
     const architecture *family = self->architecture;
     TRY(read_fields(self, from, error));
     TRY(check_sizes(self, error));
+    TRY(check_head_sizes(self, from, error));
     TRY(settings_flag(from, KEYS(NULL, "tie_word_embeddings"), &self->ties_output, error));
-    TRY(settings_require_number(from, KEYS("rope.dimension_count", NULL), (double)self->head_dim,
-                                error));
-    TRY(settings_require_number(from, KEYS("expert_count", "num_experts"), 0, error));
-    TRY(family->activation == ASSAY_ACTIVATION_SILU
-            ? settings_require_word(from, KEYS(NULL, "hidden_act"), "silu", error)
-            : settings_require_word(from, KEYS(NULL, "hidden_activation"), "gelu_pytorch_tanh",
-                                    error));
-    TRY(read_ropes(self, from, error));
+    TRY(read_activation(self, from, error));
+    TRY(family->read_ropes(self, from, error));
+    TRY(keys_check(from, from->gguf ? &family->gguf_keys : &family->json_keys, error));
     if (family->complete)
         TRY(family->complete(self, from, error));
-    for (int64_t i = 0; i < self->layers; i++)
-        if (self->is_local[i] && self->window == 0)
-            return FAIL(error, ASSAY_ERROR_FILE, "it has sliding layers, but no sliding_window");
-    return ASSAY_OK;
+    return check_layers(self, from, error);
 }
 
 // Starts from the defaults of the architecture that GGUF, or else config.json, calls `name`.
 static assay_status begin(model_config *self, gguf_string name, bool is_gguf, assay_error *error) {
     char known[256] = "";
-    for (int i = 0; i < COUNT_OF(architectures); i++) {
+    for (int i = 0; architectures[i]; i++) {
         const architecture *family = architectures[i];
         for (int j = 0; j < (is_gguf ? 1 : 2) && family->model_types[j]; j++) {
             const char *spelling = is_gguf ? family->name : family->model_types[j];
@@ -181,6 +175,18 @@ assay_status config_from_gguf(const gguf_metadata *metadata, int64_t vocab, mode
     return read_config(self, &(settings){metadata, self->architecture->name}, error);
 }
 
+// In a model that also sees images, the output matrix belongs to the outer model, which has no cap.
+static assay_status read_text_part(model_config *self, const settings *outer, const json_t *part,
+                                   assay_error *error) {
+    bool ties_output = self->ties_output;
+    TRY(settings_flag(outer, KEYS(NULL, "tie_word_embeddings"), &ties_output, error));
+    TRY(keys_check(outer, &(key_lists){0}, error));
+    TRY(error_context(error, read_config(self, &(settings){.json = part}, error), "text_config"));
+    self->ties_output = ties_output;
+    self->logit_softcap = 0;
+    return ASSAY_OK;
+}
+
 assay_status config_from_json(const json_t *json, model_config *self, assay_error *error) {
     const char *name = json_string_value(json_object_get(json, "model_type"));
     if (!name)
@@ -190,10 +196,14 @@ assay_status config_from_json(const json_t *json, model_config *self, assay_erro
     if (json_is_object(quantization)) {
         const char *method = json_string_value(json_object_get(quantization, "quant_method"));
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "its weights are quantized by %s; use the original model, or a GGUF file",
+                    "quantization_config says that its weights are quantized by %s; use the "
+                    "original model, or a GGUF file",
                     method ? method : "another library");
     }
-    const json_t *text_part = json_object_get(json, "text_config"); // of a model that sees images
-    return read_config(self, &(settings){.json = json_is_object(text_part) ? text_part : json},
-                       error);
+    const settings from = {.json = json};
+    const json_t *text_part = json_object_get(json, "text_config");
+    const char *with_images = self->architecture->model_types[1];
+    return with_images && strcmp(name, with_images) == 0 && json_is_object(text_part)
+               ? read_text_part(self, &from, text_part, error)
+               : read_config(self, &from, error);
 }

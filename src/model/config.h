@@ -3,7 +3,7 @@
 
 #include <assay/ops.h>
 
-#include "model/settings.h"
+#include "model/keys.h"
 
 enum { MOST_LAYERS = 512 };
 
@@ -26,8 +26,9 @@ typedef struct model_config {
     double norm_eps;
     double attention_scale; // 0: 1 / √head_dim
     double logit_softcap;   // 0: off
-    bool ties_output;       // the embedding is the output matrix too
-    bool interleaves_rope;  // a pair is two neighbouring rows of q and of k: GGUF's Llama
+    assay_activation activation;
+    bool ties_output;      // the embedding is the output matrix too
+    bool interleaves_rope; // a pair is two neighbouring rows of q and of k: GGUF's Llama
     rope_config rope, local_rope;
     int64_t window; // of the local layers
     bool is_local[MOST_LAYERS];
@@ -35,10 +36,11 @@ typedef struct model_config {
 
 // How a family of models differs from the plainest decoder.
 struct architecture {
-    const char *name;           // as GGUF has it
-    const char *model_types[2]; // as config.json has it
-    model_config defaults;      // for what a file leaves out
-    assay_activation activation;
+    const char *name;               // as GGUF has it
+    const char *model_types[2];     // as config.json has it: of the text alone, and with images
+    model_config defaults;          // for what a file leaves out
+    key_lists json_keys, gguf_keys; // besides the common ones
+    const char *activation_key;     // in config.json
     bool has_qkv_bias;
     bool has_qk_norm;      // each head of q and k is normalised, before RoPE
     bool has_output_norms; // attention and the feed-forward block each end with a norm too
@@ -46,12 +48,15 @@ struct architecture {
     bool offsets_norms;    // safetensors hold a norm's weight less 1; GGUF has the weight itself
     bool gguf_interleaves_rope;
 
-    // Reads what only this architecture has, after the sizes. May be NULL.
+    // These run after the sizes are read. The second reads what only this architecture has, and may
+    // be NULL.
+    assay_status (*read_ropes)(model_config *config, const settings *settings, assay_error *error);
     assay_status (*complete)(model_config *config, const settings *settings, assay_error *error);
 };
 
 extern const architecture architecture_llama, architecture_qwen2, architecture_qwen3,
     architecture_gemma3;
+extern const architecture *const architectures[]; // up to NULL
 
 // The settings that every architecture has. A value is an int64_t, unless `is_real`.
 typedef struct config_field {
@@ -70,6 +75,14 @@ assay_status config_from_json(const json_t *json, model_config *self, assay_erro
 // For architectures: sets `is_local` from "layer_types", if config.json has that list.
 assay_status config_read_layer_types(model_config *self, const settings *settings,
                                      assay_error *error);
+
+// The window that config.json means if it gives no size: none, if that is null.
+int64_t config_usual_window(const settings *settings);
+
+// config_rope.c: one RoPE for all layers; and one object of config.json, which errors call `name`.
+assay_status config_read_rope(model_config *self, const settings *from, assay_error *error);
+assay_status config_read_rope_object(const model_config *self, const json_t *object,
+                                     const char *name, rope_config *rope, assay_error *error);
 
 // qwen2.c: which layers have a window. Qwen3 says it in the same way.
 assay_status qwen_read_window(model_config *config, const settings *settings, assay_error *error);

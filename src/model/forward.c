@@ -121,7 +121,7 @@ static void attend(const recorder *self, int64_t layer) {
 static void feed_forward(const recorder *self, const assay_tensor *weights) {
     assay_tensor norm = weights[ROLE_FEED_FORWARD_NORM];
     assay_tensor gated = rows_of(self, GATED), up = rows_of(self, UP);
-    assay_activation function = self->config->architecture->activation;
+    assay_activation function = self->config->activation;
     if (weights[ROLE_UP].buffer) {
         add_projection(self, "gate", norm, ASSAY_MATMUL(.w = weights[ROLE_GATE], .out = gated));
         add_projection(self, "up", norm, ASSAY_MATMUL(.w = weights[ROLE_UP], .out = up));

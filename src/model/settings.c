@@ -1,5 +1,6 @@
 #include "model/settings.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,6 +23,10 @@ static bool is_set(const settings *self, const char *key) {
     return *key && value && !json_is_null(value);
 }
 
+bool settings_has(const settings *self, setting_keys keys) {
+    return is_set(self, settings_key(self, keys).string);
+}
+
 assay_status settings_number(const settings *self, setting_keys keys, double *value,
                              assay_error *error) {
     words key = settings_key(self, keys);
@@ -34,9 +39,9 @@ assay_status settings_number(const settings *self, setting_keys keys, double *va
         *value = json_is_true(json) ? 1 : json_number_value(json);
     else
         return FAIL(error, ASSAY_ERROR_FILE, "%s is not a number", key.string);
-    if (!(*value >= 0 && *value <= 0x1p30))
-        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not from 0 to 2^30", key.string,
-                    *value);
+    if (!(*value >= 0 && *value <= FLT_MAX))
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not from 0 to %.2g", key.string,
+                    *value, (double)FLT_MAX);
     return ASSAY_OK;
 }
 
@@ -44,8 +49,8 @@ assay_status settings_integer(const settings *self, setting_keys keys, int64_t *
                               assay_error *error) {
     double number = (double)*value;
     TRY(settings_number(self, keys, &number, error));
-    if (number != floor(number))
-        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not a whole number",
+    if (number != floor(number) || number > 0x1p30)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not a whole number up to 2^30",
                     settings_key(self, keys).string, number);
     *value = (int64_t)number;
     return ASSAY_OK;
@@ -82,16 +87,5 @@ assay_status settings_require_number(const settings *self, setting_keys keys, do
     if (value != expected)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is %g, and only %g is supported",
                     settings_key(self, keys).string, value, expected);
-    return ASSAY_OK;
-}
-
-assay_status settings_require_word(const settings *self, setting_keys keys, const char *expected,
-                                   assay_error *error) {
-    words value;
-    snprintf(value.string, sizeof value.string, "%s", expected);
-    TRY(settings_word(self, keys, &value, error));
-    if (strcmp(value.string, expected) != 0)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is '%s', and only '%s' is supported",
-                    settings_key(self, keys).string, value.string, expected);
     return ASSAY_OK;
 }

@@ -22,7 +22,11 @@ typedef struct setting_keys {
 // As it is spelt in this file; empty if it has no spelling there.
 words settings_key(const settings *self, setting_keys keys);
 
-// Each leaves `*value` as it is if the setting is absent or null. Numbers must be from 0 to 2^30.
+// Whether it is there, and not null.
+bool settings_has(const settings *self, setting_keys keys);
+
+// Each leaves `*value` as it is if the setting is absent or null. No number may be below 0 or too
+// large for float32, and no integer above 2^30.
 assay_status settings_integer(const settings *self, setting_keys keys, int64_t *value,
                               assay_error *error);
 assay_status settings_number(const settings *self, setting_keys keys, double *value,
@@ -35,5 +39,3 @@ assay_status settings_word(const settings *self, setting_keys keys, words *value
 // Fails if the setting is there with another value: the model would run, and be wrong.
 assay_status settings_require_number(const settings *self, setting_keys keys, double expected,
                                      assay_error *error);
-assay_status settings_require_word(const settings *self, setting_keys keys, const char *expected,
-                                   assay_error *error);

@@ -23,10 +23,12 @@ static words name_of(const model_source *self, role role, int64_t layer) {
                          : role_safetensors_name(&self->config, role, layer);
 }
 
-// What a folder may hold that the text does not depend on. An untied lm_head has a role.
-static bool is_spare(const char *name) {
+// What a file may hold that the text does not depend on. Ollama's GGUF has the parts for images.
+static bool is_spare(const model_source *self, const char *name) {
     static const char *const parts[] = {"vision_tower.", "multi_modal_projector.",
-                                        "rotary_emb.inv_freq", "lm_head.weight"};
+                                        "rotary_emb.inv_freq"};
+    if (self->is_gguf)
+        return skip_prefix(name, "v.") != name || skip_prefix(name, "mm.") != name;
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (strstr(name, parts[i]))
             return true;
@@ -55,19 +57,41 @@ static assay_status place(model_source *self, source_tensor found, assay_error *
     const char *name = self->is_gguf ? found.tensor->name : skip_owners(found.tensor->name);
     int64_t layer = strtoll(name + strcspn(name, "0123456789"), NULL, 10);
     for (role role = 0; role < ROLE_COUNT && layer < config->layers && *name; role++) {
-        if (!role_is_used(config, role, layer) ||
-            strcmp(name, name_of(self, role, layer).string) != 0)
+        bool may_be_there = role_is_used(config, role, layer) || role == ROLE_OUTPUT;
+        if (!may_be_there || strcmp(name, name_of(self, role, layer).string) != 0)
             continue;
         if (self->tensors[layer][role].tensor)
             return FAIL(error, ASSAY_ERROR_FILE, "it has tensor %s twice", name);
         self->tensors[layer][role] = found;
         return check_tensor(found.tensor, role_shape_of(config, role), error);
     }
-    if (is_spare(name))
+    if (is_spare(self, name))
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE,
                 "tensor %s has no place in a %s model of %" PRId64 " layers", found.tensor->name,
                 config->architecture->name, config->layers);
+}
+
+static bool are_equal(const file_tensor *first, const file_tensor *second) {
+    bool equal =
+        first->type == second->type &&
+        memcmp(first->data, second->data, assay_type_bytes(first->type, (size_t)first->count)) == 0;
+    tensor_file_evict(first);
+    tensor_file_evict(second);
+    return equal;
+}
+
+// As in transformers, tied weights may be stored under either name or both, and two that differ are
+// not tied, whatever the config says.
+static void settle_tie(model_source *self) {
+    source_tensor *embedding = &self->tensors[0][ROLE_EMBEDDING];
+    source_tensor output = self->tensors[0][ROLE_OUTPUT];
+    if (!self->config.ties_output || !output.tensor)
+        return;
+    if (embedding->tensor)
+        self->config.ties_output = are_equal(embedding->tensor, output.tensor);
+    else
+        *embedding = output;
 }
 
 static assay_status place_all(model_source *self, assay_error *error) {
@@ -79,6 +103,7 @@ static assay_status place_all(model_source *self, assay_error *error) {
         for (size_t index = 0; (tensor = tensor_file_at(self->files[i], index)); index++)
             TRY(place(self, (source_tensor){self->files[i], tensor}, error));
     }
+    settle_tie(self);
     for (int64_t layer = 0; layer < self->config.layers; layer++)
         for (role role = 0; role < ROLE_COUNT; role++)
             if (role_is_used(&self->config, role, layer) && role != ROLE_ROPE_FACTORS &&

@@ -1,5 +1,6 @@
 // A model as it lies on disk, in a GGUF file or a Hugging Face folder. Opening it maps the files
-// and checks every tensor's name, shape and type against the config. It reads no weights.
+// and checks every tensor's name, shape and type against the config. It reads no weights, but
+// to compare two matrices that the config says are one.
 #pragma once
 
 #include "files/tensor_file.h"

@@ -62,7 +62,10 @@ static assay_status read_json(const char *path, json_t **result, assay_error *er
     mapped_file file;
     TRY(file_map(path, &file, error));
     json_error_t problem;
-    *result = json_loadb(file.data ? (const char *)file.data : "", file.bytes, 0, &problem);
+    size_t mark = byte_order_mark_bytes(file.data, file.bytes);
+    // As reals, since a large rope_theta may be written as an integer.
+    *result = json_loadb(file.data ? (const char *)file.data + mark : "", file.bytes - mark,
+                         JSON_DECODE_INT_AS_REAL, &problem);
     file_unmap(&file);
     return *result ? ASSAY_OK
                    : FAIL(error, ASSAY_ERROR_FILE, "%s is not valid JSON: line %d: %s", path,

@@ -17,7 +17,7 @@ enum {
 // clang-format off
 #define ROTATION_PARAMETERS(type)                                                                  \
     {PARAMETER(type, rotary_dim), .high = INT32_MAX},                                              \
-    {PARAMETER(type, base), .zero_means = 1e4, .low = 1, .high = FLT_MAX},                         \
+    {PARAMETER(type, base), .zero_means = 1e4, .low = FLT_MIN, .high = FLT_MAX},                   \
     {PARAMETER(type, position_scale), .zero_means = 1, .low = FLT_MIN, .high = 1e3},               \
     {PARAMETER(type, interleaved), .high = 1}
 // clang-format on

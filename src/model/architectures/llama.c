@@ -21,5 +21,12 @@ const architecture architecture_llama = {
     .name = "llama",
     .model_types = {"llama"},
     .defaults = {.context = 2048, .norm_eps = 1e-6, .rope.base = 1e4},
+    // Models that were made from Mistral's may keep a window, which no Llama applies.
+    .json_keys = {.followed = "hidden_act",
+                  .inert = "pretraining_tp sliding_window layer_types",
+                  .only_off = "attention_bias mlp_bias"},
+    .gguf_keys = {.inert = "attention.sliding_window"},
+    .activation_key = "hidden_act",
     .gguf_interleaves_rope = true,
+    .read_ropes = config_read_rope,
 };

@@ -67,6 +67,9 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
             return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
                         "GGUF cannot describe the sliding windows of this %s model",
                         config->architecture->name);
+    if (read.activation != config->activation)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its %s",
+                    config->architecture->activation_key);
     plan->query_factor = (float)(attention_scale_of(config) / attention_scale_of(&read));
     if (plan->query_factor != 1 && !config->architecture->has_qk_norm)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its scale of attention");
@@ -100,13 +103,34 @@ static void copy_items(const gguf_metadata *metadata, gguf_header *out) {
     }
 }
 
+// Ollama's files leave out settings that llama.cpp needs, or have them under other keys.
+static assay_status add_missing_items(const model_source *source, gguf_header *out,
+                                      assay_error *error) {
+    gguf_header implied = {0};
+    gguf_metadata all;
+    write_config(&source->config, &implied);
+    assay_status status = gguf_header_read_back(&implied, &all, error);
+    for (size_t i = 0; status == ASSAY_OK && i < all.count; i++) {
+        words key = {""};
+        string_append(key.string, sizeof key.string, "%.*s", (int)all.items[i].key.length,
+                      all.items[i].key.data);
+        if (!gguf_find(tensor_file_metadata(source->files[0]), key.string))
+            gguf_add_item(out, &all.items[i]);
+    }
+    free(all.items);
+    gguf_header_free(&implied);
+    return status;
+}
+
 assay_status export_metadata(export_plan *plan, const char *path, gguf_header *out,
                              assay_error *error) {
     plan->query_factor = 1;
-    if (plan->source.is_gguf)
+    if (plan->source.is_gguf) {
         copy_items(tensor_file_metadata(plan->source.files[0]), out);
-    else
+        TRY(add_missing_items(&plan->source, out, error));
+    } else {
         TRY(describe_folder(plan, path, out, error));
+    }
     gguf_add_integer(out, "general.file_type", export_file_type(plan->type));
     gguf_add_integer(out, "general.quantization_version", 2);
     return ASSAY_OK;
