@@ -33,6 +33,8 @@ typedef struct options {
     bool chat, raw, invariant, speculate;
     char **command_line; // all of it, as `main` got it
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
+    words respelled[MOST_WORDS]; // what some of the above point to
+    int respelled_count;
 } options;
 
 // The commands, as bits, for saying which of them take an option.

@@ -29,7 +29,8 @@ static assay_status read_percent(const char *name, const char *value, double *sh
 }
 
 static void print_run(const char *role, const saved_run *run) {
-    printf("%s %s, on %s (%s)\n", role, run->path, run->device, run->backend);
+    printf("%s %s, on %s (%s)%s\n", role, run->path, run->device, run->backend,
+           run->is_incomplete ? ", incomplete" : "");
 }
 
 static void warn_of_differences(const saved_run *before, const saved_run *after) {
@@ -142,20 +143,41 @@ static bool print_table(const comparison *self, double allowed) {
     return too_slow + counts[CHANGE_STOPPED_PASSING] > 0;
 }
 
-// Two files that have nothing in common must not pass for "no regression".
-static assay_status check_overlap(const comparison *self, const options *options,
-                                  assay_error *error) {
-    bool any_shared = false, any_judged = false;
+static bool has_kernel_file(const saved_run *run) {
+    for (int i = 0; i < run->result_count; i++)
+        if (run->results[i].is_kernel_file)
+            return true;
+    return false;
+}
+
+// Having compared nothing must not pass for "no regression". Where both runs are of kernel files,
+// it is those that count, and not the library's variants that were timed beside them.
+static assay_status check_overlap(const comparison *self, const saved_run *before,
+                                  const saved_run *after, bool needs_times, assay_error *error) {
+    bool only_files = has_kernel_file(before) && has_kernel_file(after);
+    bool any_shared = false, any_passed = false, any_judged = false;
     for (const result_pair *pair = self->pairs; pair < self->pairs + self->count; pair++) {
-        any_shared |= pair->before && pair->after;
+        if (!pair->before || !pair->after || (only_files && !pair->after->is_kernel_file))
+            continue;
+        any_shared = true;
+        any_passed |= pair->change != CHANGE_NEVER_PASSED;
         any_judged |= pair_has_ratio(pair) || pair->change == CHANGE_STOPPED_PASSING;
     }
-    const char *const *paths = options->subjects.words;
+    if (self->ambiguous)
+        return REFUSE(error,
+                      "cannot tell which kernel file in %s is a version of %s (%s %s); keep each "
+                      "file's name, or save one kernel's results at a time",
+                      after->path, self->ambiguous->variant, self->ambiguous->op,
+                      self->ambiguous->label);
     if (!any_shared)
-        return REFUSE(error, "%s and %s have no case in common", paths[0], paths[1]);
-    if (options->fail_above && !any_judged)
+        return REFUSE(error, "%s%s and %s have no case in common",
+                      only_files ? "the kernel files in " : "", before->path, after->path);
+    if (!any_passed)
+        return REFUSE(error, "nothing was compared: no case that %s and %s share passes in either",
+                      before->path, after->path);
+    if (needs_times && !any_judged)
         return REFUSE(error, "--fail-above needs times, but no case has one in both %s and %s",
-                      paths[0], paths[1]);
+                      before->path, after->path);
     return ASSAY_OK;
 }
 
@@ -170,13 +192,16 @@ static assay_status compare(const options *options, saved_run *before, saved_run
     TRY(saved_run_read(options->subjects.words[0], before, error));
     TRY(saved_run_read(options->subjects.words[1], after, error));
     TRY(compare_runs(before, after, fmin(margin, allowed), found, error));
-    TRY(check_overlap(found, options, error));
+    TRY(check_overlap(found, before, after, options->fail_above, error));
 
     warn_of_differences(before, after);
     print_run("Before:", before);
     print_run("After: ", after);
     printf("\n");
     *any_failed = print_table(found, allowed);
+    if (!*any_failed && (before->is_incomplete || after->is_incomplete))
+        return REFUSE(error, "%s is incomplete: its run ended early, so a regression may be missed",
+                      (after->is_incomplete ? after : before)->path);
     return ASSAY_OK;
 }
 

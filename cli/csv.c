@@ -43,9 +43,26 @@ static void add_row(const session *self, const result *result, text *out) {
     text_add(out, "\r\n");
 }
 
+#define HEADER                                                                                     \
+    "device,op,variant,case,status,worst_error,mean_error,time_us,time_us_low,time_us_high,"       \
+    "gb_per_s,tflop_per_s,of_limit,limit,note"
+
+// A last row that has only a device, a status and a note.
+static void add_incomplete_row(const session *self, text *out) {
+    add_cell(out, self->runner.device->info.name);
+    for (const char *column = HEADER; (column = strchr(column, ',')); column++)
+        text_add(out, ",%s",
+                 strncmp(column, ",status,", strlen(",status,")) == 0 ? "incomplete"
+                 : strncmp(column, ",note", strlen(",note")) == 0
+                     ? "the run ended before its last case"
+                     : "");
+    text_add(out, "\r\n");
+}
+
 void results_as_csv(const session *self, text *out) {
-    text_add(out, "device,op,variant,case,status,worst_error,mean_error,time_us,time_us_low,"
-                  "time_us_high,gb_per_s,tflop_per_s,of_limit,limit,note\r\n");
+    text_add(out, HEADER "\r\n");
     for (int i = 0; i < self->result_count; i++)
         add_row(self, &self->results[i], out);
+    if (self->is_incomplete)
+        add_incomplete_row(self, out);
 }

@@ -114,6 +114,15 @@ static json_t *timing_fields(const session *self, const result *result) {
     // clang-format on
 }
 
+// The settings of a kernel file's case that come from its `tune` lines.
+static json_t *tune_names(const kernel_point *point) {
+    json_t *names = json_array();
+    for (int i = 0; i < point->count; i++)
+        if (point->tuned >> i & 1)
+            json_array_append_new(names, json_string(point->variables[i].name));
+    return names;
+}
+
 static json_t *result_object(const session *self, const result *result) {
     const subject *subject = &result->subject;
     const verdict *verdict = &subject->verdict;
@@ -123,6 +132,9 @@ static json_t *result_object(const session *self, const result *result) {
                   result_status(result), "chosen", result->is_choice);
     if (result->is_tuned)
         json_object_set_new(object, "tuned", json_true());
+    const kernel_case *kernel = session_kernel(self, &result->test_case);
+    if (kernel && kernel->point.tuned)
+        json_object_set_new(object, "tune_names", tune_names(&kernel->point));
     if (subject->refusal)
         json_object_set_new(object, "reason", string(subject->refusal));
     if (verdict->patterns_judged > 0)
@@ -222,6 +234,8 @@ void results_as_json(const session *self, text *out) {
                   "device", device_object(&self->runner), "seed", (json_int_t)self->runner.seed,
                   "hot", self->runner.timer.hot, "inputs", inputs, "startup",
                   startup_object(session_startup(self)), "results", results);
+    if (self->is_incomplete)
+        out->failed |= json_object_set_new(root, "incomplete", json_true()) != 0;
     if (self->model)
         out->failed |= json_object_set_new(root, "model", model_object(self)) != 0;
     char *dumped = json_dumps(root, JSON_INDENT(1) | JSON_REAL_PRECISION(9));

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli.h"
+#include "base/spelling.h"
+#include "guard.h"
 
 const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
@@ -66,18 +67,24 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
         complete_print(count - 1, arguments + 1);
         return ASSAY_OK;
     }
+    char known[256] = "--help, --version";
     for (const command *next = known_commands; next->name; next++) {
+        string_append_item(known, sizeof known, next->name);
         if (strcmp(name, next->name) != 0)
             continue;
         options options;
         TRY(options_parse(next, count - 1, arguments + 1, &options, error));
         options.command_line = arguments - 1;
-        if (!options.help)
-            return next->run(&options, any_failed, error);
-        options_print_help(next);
-        return ASSAY_OK;
+        if (options.help) {
+            options_print_help(next);
+            return ASSAY_OK;
+        }
+        if (!worker_seed()) // the child writes only what its parent has allowed
+            TRY(guard_command(next, &options, error));
+        return next->run(&options, any_failed, error);
     }
-    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown command '%s'; see assay --help", name);
+    return REFUSE(error, "unknown command '%s'%s; see assay --help", name,
+                  spelling_hint(name, known).string);
 }
 
 int main(int argc, char **argv) {

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "check/kernel_file/starter.h"
@@ -17,8 +16,6 @@ assay_status command_new(const options *options, bool *any_failed, assay_error *
     const char *path = options->subjects.words[1], *ending = strrchr(path, '.');
     if (!ending || (strcasecmp(ending, ".wgsl") != 0 && strcasecmp(ending, ".cu") != 0))
         return REFUSE(error, "%s must end in .wgsl or .cu", path);
-    if (access(path, F_OK) == 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "%s exists already, and is left as it is", path);
     text out = {0};
     assay_status status = starter_write(op, strcasecmp(ending, ".cu") == 0, &out, error);
     if (status == ASSAY_OK)

@@ -1,10 +1,13 @@
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/spelling.h"
 #include "base/team.h"
 #include "cli.h"
+#include "formats/names.h"
 
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
@@ -13,7 +16,7 @@
 
 // clang-format off
 const option known_options[] = {
-    {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; the default is standard input"},
+    {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; it follows any text that is piped in"},
     {"-f", "FILE", VALUE, AT(prompt_file), FOR_RUN, "take the prompt from a file; - for standard input"},
     {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, in which each line of standard input is a turn"},
     {"--system", "TEXT", TEXT, AT(system), FOR_RUN, "the system prompt"},
@@ -80,7 +83,9 @@ static assay_status store(const option *option, const char *value, options *self
     void *field = (char *)self + option->offset;
     if (option->kind == FLAG) {
         *(bool *)field = true;
-        return value ? REFUSE(error, "%s takes no value", option->name) : ASSAY_OK;
+        if (value && !truth_find(value, field))
+            return REFUSE(error, "%s takes no value but true or false", option->name);
+        return ASSAY_OK;
     }
     if (!value || !*value || (option->kind != TEXT && strncmp(value, "--", 2) == 0))
         return REFUSE(error, "%s needs a value: %s %s", option->name, option->name,
@@ -91,6 +96,45 @@ static assay_status store(const option *option, const char *value, options *self
         return REFUSE(error, "%s is given twice", option->name);
     *(const char **)field = value;
     return ASSAY_OK;
+}
+
+static assay_status refuse_option(const command *command, const char *word, assay_error *error) {
+    char typed[64] = "", known[1024] = "";
+    string_append(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    for (const option *next = known_options; next->name; next++)
+        if (next->commands & command->bit)
+            string_append_item(known, sizeof known, next->name);
+    return REFUSE(error, "%s has no option '%s'%s; see assay %s --help", command->name, word,
+                  spelling_hint(typed, known).string, command->name);
+}
+
+// Gives the word in lower case, and a type by our own name. If that is another word, it is kept in
+// the options.
+static const char *respell(options *self, const char *word) {
+    words spelled = {""};
+    if (!word || strlen(word) >= sizeof spelled.string || self->respelled_count == MOST_WORDS)
+        return word;
+    const char *equals = strchr(word, '='), *value = equals ? equals + 1 : word;
+    string_append(spelled.string, sizeof spelled.string, "%.*s%s", (int)(value - word), word,
+                  type_spelling(value));
+    for (char *letter = spelled.string; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    if (strcmp(spelled.string, word) == 0)
+        return word;
+    self->respelled[self->respelled_count] = spelled;
+    return self->respelled[self->respelled_count++].string;
+}
+
+// Settings of cases are left to their readers, since a kernel file's words are its own.
+static void respell_names(const command *command, options *self) {
+    self->device = respell(self, self->device);
+    self->quantize = respell(self, self->quantize);
+    for (int i = 0; i < self->peers.count; i++)
+        self->peers.words[i] = respell(self, self->peers.words[i]);
+    for (int i = 0; i < self->settings.count && (command->bit == FOR_RUN || self->model); i++)
+        self->settings.words[i] = respell(self, self->settings.words[i]);
+    if (command->bit == FOR_QUANTIZE)
+        self->subjects.words[2] = respell(self, self->subjects.words[2]);
 }
 
 assay_status options_parse(const command *command, int count, char **arguments, options *self,
@@ -109,13 +153,13 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         }
         const option *option = options_find(word);
         if (!option || !(option->commands & command->bit))
-            return REFUSE(error, "%s has no option '%s'; see assay %s --help", command->name, word,
-                          command->name);
+            return refuse_option(command, word, error);
         const char *value = equals ? equals + 1 : NULL;
         if (!value && option->kind != FLAG && i + 1 < count)
             value = arguments[++i];
         TRY(store(option, value, self, error));
     }
+    respell_names(command, self);
     return ASSAY_OK;
 }
 

@@ -1,52 +1,66 @@
 #include "process.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
 
-#include <errno.h>
 #include <mach-o/dyld.h>
-#include <pthread.h>
-#include <sys/event.h>
 
 const char *process_program(const char *name, char path[PATH_MAX]) {
     uint32_t capacity = PATH_MAX;
     return _NSGetExecutablePath(path, &capacity) == 0 ? path : name;
 }
 
-static void *watch_parent(void *unused) {
-    struct kevent event;
-    EV_SET(&event, getppid(), EVFILT_PROC, EV_ADD, NOTE_EXIT, 0, NULL);
-    int queue = kqueue(), count = 0;
-    if (queue < 0 || kevent(queue, &event, 1, NULL, 0, NULL) != 0)
-        return unused;
-    do
-        count = kevent(queue, NULL, 0, &event, 1, NULL);
-    while (count < 0 && errno == EINTR);
-    if (count > 0)
-        kill(getpid(), SIGKILL);
-    return unused;
-}
-
-void process_end_with_parent(void) {
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, watch_parent, NULL) == 0)
-        pthread_detach(thread);
-}
-
 #else
-
-#include <sys/prctl.h>
 
 const char *process_program(const char *name, char path[PATH_MAX]) {
     snprintf(path, PATH_MAX, "/proc/self/exe"); // still this program after an upgrade replaces it
     return access(path, X_OK) == 0 ? path : name;
 }
 
-void process_end_with_parent(void) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+
+// The group's leader reads a pipe that only this process can write to, and so learns of its end
+// however that comes. A signal on the parent's death would not reach grandchildren. The kernel
+// sends SIGHUP to an orphaned group that has a stopped member.
+static int spawn_leader(int lifeline, pid_t *leader) {
+    char *const arguments[] = {"sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0", NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, lifeline, STDIN_FILENO);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    int failure =
+        posix_spawn(leader, "/bin/sh", &actions, &attributes, arguments, (char *const[]){NULL});
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
 }
 
-#endif
+assay_status process_group_start(process_group *self, assay_error *error) {
+    int ends[2];
+    if (pipe(ends) != 0)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "cannot make a pipe: %s", strerror(errno));
+    fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+    int failure = spawn_leader(ends[0], &self->id);
+    close(ends[0]);
+    self->lifeline = ends[1];
+    if (!failure)
+        return ASSAY_OK;
+    close(ends[1]);
+    return FAIL(error, ASSAY_ERROR_MEMORY, "cannot start /bin/sh: %s", strerror(failure));
+}
+
+void process_group_end(process_group *self) {
+    kill(-self->id, SIGKILL); // the leader has not been waited for, so the number is still its own
+    close(self->lifeline);
+    waitpid(self->id, NULL, 0);
+}

@@ -1,10 +1,20 @@
-// What each system does its own way, for a command that starts itself again.
+// Child processes, for a command that starts itself again.
 #pragma once
 
 #include <limits.h>
+#include <sys/types.h>
+
+#include "base/error.h"
 
 // The running program, wherever it was started from. `name` is argv[0], the last resort.
 const char *process_program(const char *name, char path[PATH_MAX]);
 
-// Has this process killed when its parent ends.
-void process_end_with_parent(void);
+// A process group whose members, and all that they start, cannot outlive this process, even if that
+// is killed.
+typedef struct process_group {
+    pid_t id;
+    int lifeline;
+} process_group;
+
+assay_status process_group_start(process_group *self, assay_error *error);
+void process_group_end(process_group *self); // kills what is left of it

@@ -7,11 +7,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "model/source.h"
 #include "model/text/unicode.h"
 #include "models.h"
+#include "prompt.h"
 
 // ---- Options ----
 
@@ -21,8 +21,6 @@ static assay_status check_usage(const options *options, assay_error *error) {
                    ? REFUSE(error, "run takes one model; to give '%s' as the prompt, use -p",
                             options->subjects.words[1])
                    : REFUSE(error, "run needs a model: a GGUF file or a Hugging Face folder");
-    if (options->prompt && options->prompt_file)
-        return REFUSE(error, "-p and -f cannot both give the prompt");
     if (options->raw && (options->chat || options->system))
         return REFUSE(error, "--raw has no turns, so it cannot go with --chat or --system");
     bool shapes_answer = options->chat || options->most_tokens || options->temperature ||
@@ -33,7 +31,7 @@ static assay_status check_usage(const options *options, assay_error *error) {
     if (options->perplexity &&
         (options->prompt || options->prompt_file || options->system || options->logits))
         return REFUSE(error, "--perplexity scores its own file, and takes no prompt or --logits");
-    return options->logits ? file_check_writable(options->logits, error) : ASSAY_OK;
+    return ASSAY_OK;
 }
 
 // Leaves `*result` as it is if the option was not given.
@@ -115,6 +113,22 @@ assay_status run_load(model_run *self, assay_error *error) {
 
 // ---- The command ----
 
+// The conversation sees the whole of the first prompt as that of -p.
+static assay_status run_with_prompt(model_run *self, assay_error *error) {
+    const options *typed = self->options;
+    prompt prompt = {0};
+    assay_status status = prompt_gather(typed, &prompt, error);
+    if (status == ASSAY_OK) {
+        options gathered = *typed;
+        gathered.prompt = text_string(&prompt.text);
+        self->options = &gathered;
+        status = run_conversation(self, error);
+        self->options = typed;
+    }
+    text_free(&prompt.text);
+    return status == ASSAY_OK ? prompt_check_nothing_missed(&prompt, error) : status;
+}
+
 static assay_status run(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(check_usage(options, error));
@@ -133,6 +147,8 @@ static assay_status run(model_run *self, assay_error *error) {
     self->generation.tokenizer = self->tokenizer = assay_tokenizer_open(path, error);
     if (!self->tokenizer)
         return error->status;
+    if (options->prompt || options->prompt_file)
+        return run_with_prompt(self, error);
     return options->perplexity ? run_perplexity(self, error) : run_conversation(self, error);
 }
 

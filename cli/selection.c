@@ -1,6 +1,7 @@
 // From the words of the command line to cases.
 #include <string.h>
 
+#include "base/spelling.h"
 #include "bench/suites.h"
 #include "session.h"
 
@@ -22,6 +23,20 @@ static assay_status add_job(session *self, const op *op, const variant *only, as
     return ASSAY_OK;
 }
 
+static assay_status find_variant(const session *self, const op *op, const char *name,
+                                 const variant **result, assay_error *error) {
+    const variant *list = backend_variants(self->runner.device->backend, op);
+    char known[512] = "";
+    FOR_EACH (i, list) {
+        *result = &list[i];
+        if (spelled_alike(list[i].name, name))
+            return ASSAY_OK;
+        string_append_item(known, sizeof known, list[i].name);
+    }
+    return REFUSE(error, "unknown variant '%s'%s; this device has %s", name,
+                  spelling_hint(name, known).string, known);
+}
+
 // OP or OP/VARIANT.
 static assay_status add_word(session *self, const char *word, assay_error *error) {
     char name[128];
@@ -34,8 +49,7 @@ static assay_status add_word(session *self, const char *word, assay_error *error
     TRY(op_find(name, &op, error));
     const variant *only = NULL;
     if (slash)
-        TRY(variant_find(backend_variants(self->runner.device->backend, op), slash + 1, &only,
-                         error));
+        TRY(find_variant(self, op, slash + 1, &only, error));
     return add_job(self, op, only, error);
 }
 

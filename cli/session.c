@@ -6,10 +6,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/machine.h"
 #include "bench/lock.h"
+#include "guard.h"
 #include "output.h"
 
 enum { MOST_SHARDS = 1024 };
@@ -43,17 +43,6 @@ static assay_status read_numbers(const options *options, runner *runner, assay_e
     return read_seconds("--seconds", options->seconds, &runner->timer.seconds, error);
 }
 
-static assay_status check_destinations(const options *options, assay_error *error) {
-    const char *paths[] = {options->json, options->csv};
-    if ((options->json && options->csv && strcmp(options->json, options->csv) == 0) ||
-        (is_standard_output(options->json) && is_standard_output(options->csv)))
-        return REFUSE(error, "--json and --csv cannot both write to '%s'", options->json);
-    for (int i = 0; i < 2; i++)
-        if (paths[i] && !is_standard_output(paths[i]))
-            TRY(file_check_writable(paths[i], error));
-    return ASSAY_OK;
-}
-
 assay_status session_start(session *self, assay_error *error) {
     const options *options = self->options;
     runner *runner = &self->runner;
@@ -62,7 +51,6 @@ assay_status session_start(session *self, assay_error *error) {
     TRY(read_shard(options->shard, &self->shard, error));
     self->worker.timeout_seconds = 60;
     TRY(read_seconds("--timeout", options->timeout, &self->worker.timeout_seconds, error));
-    TRY(check_destinations(options, error));
     const char *device = options->device;
     TRY(session_open_files(self, &device, error));
     bool piped = is_standard_output(options->json) || is_standard_output(options->csv);
@@ -75,7 +63,10 @@ assay_status session_start(session *self, assay_error *error) {
         TRY(peer_open(options->peers.words[runner->peer_count], runner->device,
                       &runner->peers[runner->peer_count], error));
     TRY(team_new(machine_threads(), &runner->team, error));
-    return options->model ? ASSAY_OK : session_select(self, error);
+    if (options->model)
+        return ASSAY_OK;
+    TRY(session_select(self, error));
+    return worker_seed() ? ASSAY_OK : guard_session(self, error);
 }
 
 void session_finish(session *self) {
@@ -97,11 +88,15 @@ void session_finish(session *self) {
     assay_device_close(runner->device);
 }
 
+void session_dump_folder(const session *self, int case_index, char folder[PATH_MAX]) {
+    snprintf(folder, PATH_MAX, self->cases.count > 1 ? "%s/%d" : "%s", self->options->dump,
+             case_index + 1);
+}
+
 void session_aim_dump(session *self, int case_index) {
     if (!self->options->dump)
         return;
-    snprintf(self->dump_folder, sizeof self->dump_folder, self->cases.count > 1 ? "%s/%d" : "%s",
-             self->options->dump, case_index + 1);
+    session_dump_folder(self, case_index, self->dump_folder);
     self->runner.dump_folder = self->dump_folder;
 }
 

@@ -8,6 +8,7 @@
 #include "bench/model_runner.h"
 #include "check/kernel_file/case.h"
 #include "cli.h"
+#include "process.h"
 
 // Cases [first, end) of the session, for one word of the command line.
 typedef struct job {
@@ -23,6 +24,7 @@ typedef struct shard {
 // The child process that runs kernel files.
 typedef struct worker {
     pid_t process; // 0 if none is running
+    process_group group;
     int channel;
     double timeout_seconds;
 } worker;
@@ -46,7 +48,9 @@ typedef struct session {
     char dump_folder[PATH_MAX]; // of the case that is running
     result *results;
     int result_count;
-    FILE *table; // standard error, if standard output is taken by JSON or CSV
+    double start_us;
+    bool is_incomplete; // an interrupt or an error came before the last case
+    FILE *table;        // standard error, if standard output is taken by JSON or CSV
     struct {
         int op, variant, test_case;
     } widths;
@@ -70,7 +74,8 @@ static inline bool session_has_case(const session *self, int case_index) {
     return case_index % self->shard.count == self->shard.index;
 }
 
-// session.c: points the runner at the folder that a case is dumped in.
+// session.c: the folder that a case is dumped in, and pointing the runner at it.
+void session_dump_folder(const session *self, int case_index, char folder[PATH_MAX]);
 void session_aim_dump(session *self, int case_index);
 
 // kernel_files.c. Opening sets `*backend`, if that is NULL, to the one that the first file needs.
@@ -84,7 +89,8 @@ const kernel_case *session_kernel(const session *self, const test_case *test_cas
 assay_status worker_run(session *self, const runner *runner, int index,
                         result results[MOST_SUBJECTS], int *count, assay_error *error);
 void worker_stop(worker *self);
-const char *worker_seed(void); // NULL unless this process is the child
+void worker_kill(const worker *self); // from any thread
+const char *worker_seed(void);        // NULL unless this process is the child
 assay_status worker_serve(session *self, assay_error *error);
 
 // bench_model.c

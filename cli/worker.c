@@ -18,7 +18,6 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "check/kernel_file/tuning.h"
-#include "process.h"
 #include "runtime/choice.h"
 #include "session.h"
 
@@ -106,7 +105,6 @@ static void serve_case(session *self, request request, report *answer) {
 }
 
 assay_status worker_serve(session *self, assay_error *error) {
-    process_end_with_parent(); // a kernel that hangs must not outlive an interrupt
     fcntl(CHANNEL, F_SETFD, FD_CLOEXEC);
     if (self->runner.mode == RUN_BENCH)
         TRY(limits_make_eviction(self->runner.device, &self->runner.limits, error));
@@ -127,9 +125,10 @@ assay_status worker_serve(session *self, assay_error *error) {
 static int stop(worker *self, bool by_force) {
     int status = 0;
     if (by_force)
-        kill(-self->process, SIGKILL); // its group, which holds any Python that it started
+        kill(self->process, SIGKILL);
     close(self->channel);
     waitpid(self->process, &status, 0);
+    process_group_end(&self->group); // which holds any Python that it started
     self->process = 0;
     return status;
 }
@@ -137,6 +136,11 @@ static int stop(worker *self, bool by_force) {
 void worker_stop(worker *self) {
     if (self->process)
         stop(self, false);
+}
+
+void worker_kill(const worker *self) {
+    if (self->process)
+        kill(-self->group.id, SIGKILL);
 }
 
 // Waits for a report. If none comes, the child is stopped and the error says what became of it.
@@ -167,8 +171,7 @@ static assay_status receive(worker *self, double seconds, report *answer, assay_
     return ASSAY_OK;
 }
 
-static assay_status start(session *self, report *answer, assay_error *error) {
-    const double start_up_seconds = 300; // no user's code runs in that time
+static assay_status spawn(session *self, assay_error *error) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return FAIL(error, ASSAY_ERROR_MEMORY, "cannot talk to a child process: %s",
@@ -186,6 +189,7 @@ static assay_status start(session *self, report *answer, assay_error *error) {
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setpgroup(&attributes, self->worker.group.id);
     char *const *arguments = self->options->command_line;
     char path[PATH_MAX];
     const char *program = process_program(arguments[0], path);
@@ -202,6 +206,16 @@ static assay_status start(session *self, report *answer, assay_error *error) {
     }
     self->worker.process = process;
     self->worker.channel = ends[0];
+    return ASSAY_OK;
+}
+
+static assay_status start(session *self, report *answer, assay_error *error) {
+    const double start_up_seconds = 300; // no user's code runs in that time
+    TRY(process_group_start(&self->worker.group, error));
+    assay_status status = spawn(self, error);
+    if (status != ASSAY_OK)
+        process_group_end(&self->worker.group);
+    TRY(status);
     return error_context(error, receive(&self->worker, start_up_seconds, answer, error),
                          "the child did not start");
 }

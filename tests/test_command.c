@@ -21,14 +21,14 @@ TEST(it_describes_itself) {
 TEST(bad_usage_gets_one_line_and_status_2) {
     static const char *const refusals[][2] = {
         {"check --hot", "check has no option '--hot'"},
-        {"check --quick=1", "--quick takes no value"},
+        {"check --quick=2", "--quick takes no value"},
         {"check --seed", "--seed needs a value"},
         {"check --seed -1", "--seed must be a whole number"},
         {"check --seed 99999999999999999999", "--seed must be a whole number"},
         {"check --seed 1 --seed 2", "--seed is given twice"},
         {"check --threads 0", "--threads must be a whole number from 1"},
         {"bench --seconds nan", "--seconds must be above 0"},
-        {"check matmull", "unknown op 'matmull'; the ops are matmul, "},
+        {"check matmull", "unknown op 'matmull' (did you mean 'matmul'?); the ops are matmul, "},
         {"check matmul/best", "unknown variant 'best'"},
         {"check m=1", "name the op that 'm=1' is for"},
         {"check matmul rows=1", "matmul has no 'rows'"},
@@ -181,13 +181,13 @@ TEST(one_launch_is_checked_and_not_timed) {
 }
 
 TEST(an_older_file_survives_a_run_that_gives_nothing) {
-    run_passing("mkdir kept && echo older >kept/results.json");
+    run_passing("mkdir kept && cp $PROJECT/tests/data/results.json kept");
     run_refused("assay check matmul m=0 --device cpu --json kept/results.json", 2, "m=0");
     run_refused("assay check matmul/columns m=9 n=4 k=4 --device cpu --json kept/results.json", 2,
                 "nothing ran");
-    assert_string_equal(run_passing("cat kept/*"), "older\n");
+    run_passing("cmp kept/* $PROJECT/tests/data/results.json");
     run_passing("assay check " SMALL " --device cpu --json kept/results.json");
-    ASSERT_CONTAINS(run_passing("cat kept/results.json"), "\"schema\": 1");
+    ASSERT_CONTAINS(run_passing("cat kept/results.json"), "\"backend\": \"cpu\"");
     assert_string_equal(run_passing("ls -A kept"), "results.json\n");
 }
 

@@ -33,6 +33,38 @@ TEST(a_prompt_comes_from_anywhere) {
     run_passing("! " RUN_MODEL "-n 20 -p --abc --system x | cmp -s - given");
 }
 
+TEST(piped_text_and_a_file_come_before_the_prompt) {
+#define SAME_AS(name) " --logits got.npy && cmp got.npy " name ".npy"
+    run_passing("echo abc >abc && echo xy >xy && printf 'abc\\n\\nxy' | " RUN_MODEL
+                "--logits both.npy && " RUN_MODEL "-p xy --logits alone.npy");
+    run_passing("cat abc | " RUN_MODEL "-p xy" SAME_AS("both"));
+    run_passing("(sleep 0.3; printf ab; sleep 0.1; echo c) | " RUN_MODEL "-p xy" SAME_AS("both"));
+    run_passing(RUN_MODEL "-f xy <abc" SAME_AS("both"));
+    run_passing(RUN_MODEL "-f abc -p xy" SAME_AS("both"));
+    run_passing("cat abc | " RUN_MODEL "-f - -p xy" SAME_AS("both"));
+    run_passing(RUN_MODEL "-f /dev/stdin <xy" SAME_AS("alone"));
+    run_passing("true | " RUN_MODEL "-p xy" SAME_AS("alone"));
+    run_passing(RUN_MODEL "-p xy <&-" SAME_AS("alone"));
+}
+
+// The command cannot write its logits until they are read, and by then the text is there.
+TEST(a_silent_pipe_is_given_up_on_and_late_text_is_an_error) {
+    outcome result = run_shell(
+        "mkfifo idle late logits; " RUN_MODEL "-p x -n 1 <>idle & " RUN_MODEL
+        "-p x --logits logits <>late 2>&1 | { read -r said; echo text >late; cat logits >/dev/null;"
+        " cat; }; wait $!");
+    assert_int_equal(result.status, 0);
+    ASSERT_CONTAINS(result.errors, "nothing came on standard input in 5 s");
+    ASSERT_CONTAINS(result.output, "too late, and the model did not see it");
+}
+
+TEST(a_model_s_types_and_words_have_any_spelling) {
+    run_passing(RUN_MODEL "-p xy --quantize q8_0 kv=f32 math=exact --logits ours.npy && " RUN_MODEL
+                          "-p xy --quantize Q8_0 KV=torch.float32 math=Exact" SAME_AS("ours"));
+    run_passing("assay quantize $BARE ours.gguf bf16 && assay quantize $BARE theirs.gguf "
+                "BFloat16 && cmp ours.gguf theirs.gguf");
+}
+
 TEST(a_file_from_windows_is_the_same_prompt) {
     run_passing("printf '\\357\\273\\277abc\\r\\n' >marked && " RUN_MODEL
                 "-p abc --logits given.npy && " RUN_MODEL
@@ -107,7 +139,7 @@ TEST(bad_usage_names_its_cause) {
         {"assay run $MODEL hello", "use -p"},
         {"assay run absent.gguf -p x", "cannot open absent.gguf"},
         {"assay run $BARE -p x", "tokenizer"},
-        {RUN_MODEL "-p x -f y", "cannot both"},
+        {RUN_MODEL "-p x -f y", "cannot open y"},
         {RUN_MODEL "-p x --raw --chat", "--raw has no turns"},
         {RUN_MODEL "-p x -n 0", "-n must be"},
         {RUN_MODEL "-p x --temperature nan", "--temperature must be"},
@@ -157,6 +189,9 @@ TEST(a_model_with_no_tokenizer_is_checked_and_timed) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prompt_comes_from_anywhere),
+        cmocka_unit_test(piped_text_and_a_file_come_before_the_prompt),
+        cmocka_unit_test(a_silent_pipe_is_given_up_on_and_late_text_is_an_error),
+        cmocka_unit_test(a_model_s_types_and_words_have_any_spelling),
         cmocka_unit_test(a_file_from_windows_is_the_same_prompt),
         cmocka_unit_test(a_prompt_that_is_not_taken_as_meant_is_pointed_out),
         cmocka_unit_test(the_answer_is_utf8_and_stops_at_the_context),

@@ -36,7 +36,7 @@ TEST(a_suite_refuses_what_it_cannot_use) {
         {"layer heads=3", "not a multiple of kv_heads"},
         {"layer hidden=48 w=q4_0", "k must be a multiple of 32"},
         {"layer tokens=281474976710656", "the layer's query norm"},
-        {"layer kv=bf16", "must be one of f32, f16"},
+        {"layer kv=q4_0", "must be one of f32, f16"},
         {"layer data=zeros", "a layer takes no data="},
         {"layer w.layout=padded", "a layer takes no w.layout="},
     };

@@ -134,18 +134,21 @@ static void assert_nothing_left(const char *listing, const char *expected) {
     " assay check add rows=1 dim=8 --device cpu --json results/old.json; echo status $?) 2>&1 | "  \
     "cat"
 
+#define OLD_RESULTS "$PROJECT/tests/data/results.json"
+
 TEST(a_full_disk_or_a_signal_keeps_the_old_results) {
-    run_passing("mkdir results && echo old >results/old.json");
+    run_passing("mkdir results && cp " OLD_RESULTS " results/old.json");
     const char *output = run_passing(LIMITED_CHECK("trap '' XFSZ;"));
     ASSERT_CONTAINS(output, "cannot write results/old.json: File too large\n");
     ASSERT_CONTAINS(output, "status 2\n");
-    assert_string_equal(run_passing("ls results && cat results/old.json"), "old.json\nold\n");
+    assert_string_equal(run_passing("ls results && cmp results/old.json " OLD_RESULTS),
+                        "old.json\n");
 
     // Without the trap, the signal ends the command as it writes.
     words killed = {""};
     string_append(killed.string, sizeof killed.string, "status %d\n", 128 + SIGXFSZ);
     ASSERT_CONTAINS(run_passing(LIMITED_CHECK("")), killed.string);
-    assert_string_equal(run_passing("cat results/old.json"), "old\n");
+    run_passing("cmp results/old.json " OLD_RESULTS);
     assert_nothing_left("ls results", "old.json\n");
 }
 

@@ -113,7 +113,7 @@ TEST(the_command_says_what_it_wrote) {
 
 TEST(nothing_is_lost_and_nothing_is_left) {
     run_passing("mkdir out && assay quantize $MODEL out/a.gguf f16 && cp out/a.gguf before");
-    run_refused("assay quantize out/a.gguf ./out/a.gguf q4_0", 2, "is the file to read");
+    run_refused("assay quantize out/a.gguf ./out/a.gguf q4_0", 2, "same file as the input");
     run_refused("assay quantize $MODEL $MODEL/model.safetensors q4_0", 2, "is left as it is");
     run_refused("assay quantize $SPOILT out/a.gguf q4_0", 2, "tensor model.layers.2.mlp.up_proj");
     run_refused("trap '' XFSZ; ulimit -f 100; assay quantize $MODEL out/a.gguf f32", 2,

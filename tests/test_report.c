@@ -106,9 +106,11 @@ TEST(a_check_has_a_table_and_no_charts) {
 
 TEST(a_refusal_leaves_files_as_they_were) {
     temporary_write_text(*state, "old.html", "old");
-    run_refused("assay report sample.json old.html -o old.html", 2, "old.html: it is not JSON");
+    run_refused("assay report sample.json old.html -o old.html", 2, "old.html is an input");
+    run_refused("assay report sample.json old.html -o new.html", 2, "old.html: it is not JSON");
     assert_string_equal(run_passing("cat old.html"), "old");
-    run_refused("assay report -o sample.json sample.json", 2, "will not be written to sample.json");
+    run_refused("assay report -o sample.json sample.json", 2, "sample.json is an input");
+    run_refused("assay report -o new.json sample.json", 2, "will not be written to new.json");
     run_refused("assay report sample.json", 2, "-o report.html");
     run_refused("assay report -o report.html", 2, "needs a results file");
     run_refused("assay report sample.json -o absent/report.html", 2, "cannot write absent/");

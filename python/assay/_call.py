@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, TypedDict
 from ._errors import ArgumentError
 from ._handles import Buffer, DeviceHandle
 from ._library import OpStruct, checked, library
+from ._spelling import word_index
 from ._tensor import Tensor, TensorLike, as_tensor, storage_bytes
 
 _MATH = ("exact", "fast")
@@ -82,9 +83,10 @@ def locate(tensor: Tensor, device: DeviceHandle) -> Buffer:
 
 def _pack_parameter(fields: bytearray, parameter: Parameter, value: Value) -> None:
     if parameter.words:
-        if value not in parameter.words:
+        index = word_index(value, parameter.words)
+        if index is None:
             raise ArgumentError(f"{value!r} is not one of {', '.join(parameter.words)}")
-        value = parameter.words.index(str(value))
+        value = index
     try:
         struct.pack_into(f"={parameter.code}", fields, parameter.offset, value)
     except (struct.error, OverflowError) as cause:
@@ -109,8 +111,10 @@ class Call:
         self.fields = bytearray(op.struct_bytes)  # so far, only the parameters
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{op.name}() has no argument '{min(unknown)}'")
-        if options.get("math", "exact") not in _MATH:
+        math = word_index(options.get("math", "exact"), _MATH)
+        if math is None:
             raise self._refusal("math", "it must be 'exact' or 'fast'")
+        self.math = math
         try:
             for operand, given in zip(op.operands, operands, strict=True):
                 name = operand.name
@@ -147,7 +151,7 @@ class Call:
         fields = (ctypes.c_char * len(self.fields)).from_buffer_copy(self.fields)
         header = OpStruct.from_buffer(fields)
         header.size, header.kind = len(self.fields), self.op.kind
-        header.math = _MATH.index(self.options.get("math", "exact"))
+        header.math = self.math
         header.invariant = self.options.get("invariant", False)
         variant, label = self.options.get("variant"), self.options.get("label")
         header.variant = None if variant is None else variant.encode()

@@ -27,6 +27,7 @@ from ._library import (
     library,
 )
 from ._ops import Ops
+from ._spelling import TypeLike, type_name
 from ._streams import is_capturing
 from ._tensor import HOST, Tensor, TensorLike, as_tensor, checked_shape, row_major, storage_bytes
 
@@ -109,9 +110,9 @@ class Device(Ops):
         size = storage_bytes(type, span)
         return Buffer(self._handle, checked(library.assay_buffer_new, self._handle.pointer, size))
 
-    def empty(self, shape: Sequence[int], type: str = "f32") -> Tensor:
+    def empty(self, shape: Sequence[int], type: TypeLike = "f32") -> Tensor:
         """A row-major tensor in this device's memory, with undefined values."""
-        sizes = checked_shape(shape)
+        sizes, type = checked_shape(shape), type_name(type)
         memory = self._allocate(type, math.prod(sizes))
         return Tensor(self.info.id, type, sizes, row_major(sizes), memory)
 

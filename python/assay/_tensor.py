@@ -16,20 +16,15 @@ from ._dlpack import Borrowed, SupportsDLPack, borrow, place_of
 from ._errors import ArgumentError
 from ._handles import Buffer
 from ._library import MAX_RANK, TYPES, TensorStruct, checked, library
+from ._spelling import TypeLike, type_name
 from ._streams import current_stream
 
 HOST = "cpu:0"
 _MOST_VALUES = 1 << 48
 
 
-def type_number(name: str) -> int:
-    if name not in TYPES:
-        raise ArgumentError(f"there is no type {name}; the types are {', '.join(TYPES)}")
-    return TYPES[name]
-
-
 def storage_bytes(type: str, count: int) -> int:
-    size: int = library.assay_type_bytes(type_number(type), count)
+    size: int = library.assay_type_bytes(TYPES[type], count)
     if size == 0:
         block = library.assay_type_block(TYPES[type])
         raise ArgumentError(f"{count} values are not whole {type} blocks of {block}")
@@ -135,12 +130,12 @@ def as_tensor(source: TensorLike, stream: int | None) -> Tensor:
         return source
     place = place_of(source)
     memory = borrow(source, None if place == HOST else stream or current_stream(place))
-    type_number(memory.type)
-    return _from_borrowed(place, memory, memory.type)
+    return _from_borrowed(place, memory, type_name(memory.type))
 
 
-def view(source: SupportsDLPack, type: str, shape: Sequence[int]) -> Tensor:
+def view(source: SupportsDLPack, type: TypeLike, shape: Sequence[int]) -> Tensor:
     """Sees the bytes of a contiguous array as another type, such as "q4_0" or "bf16". No copy."""
+    type = type_name(type)
     place = place_of(source)
     memory = borrow(source, current_stream(place))
     if not _from_borrowed(place, memory, type).is_row_major():
@@ -153,8 +148,9 @@ def view(source: SupportsDLPack, type: str, shape: Sequence[int]) -> Tensor:
     return Tensor(place, type, sizes, row_major(sizes), memory)
 
 
-def quantize(values: ArrayLike, type: str) -> Tensor:
+def quantize(values: ArrayLike, type: TypeLike) -> Tensor:
     """Converts values to any storage type, on the host. Blocks run along the last axis."""
+    type = type_name(type)
     if type == "i32":
         given = np.asarray(values)
         integers = given.astype(np.int32, order="C", casting="same_kind")

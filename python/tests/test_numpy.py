@@ -26,6 +26,37 @@ def test_strides_and_offsets_are_followed_with_no_copy(cpu):
     assert_allclose(whole, expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("given", "name"),
+    [
+        ("Q4_0", "q4_0"),
+        ("FP16", "f16"),
+        ("half", "f16"),
+        ("torch.bfloat16", "bf16"),
+        (np.float16, "f16"),
+        (np.dtype("int32"), "i32"),
+    ],
+)
+def test_a_type_has_its_usual_aliases(cpu, given, name):
+    stored = assay.quantize(np.arange(32), given)
+    assert stored.type == cpu.empty([32], given).type == name
+    assert stored.tobytes() == assay.quantize(np.arange(32), name).tobytes()
+    assert assay.view(np.frombuffer(stored.tobytes(), np.uint8), given, [32]).type == name
+
+
+@pytest.mark.parametrize("given", ["float64", np.float64, "uint32", None])
+def test_no_other_type_passes_for_one_of_ours(given):
+    with pytest.raises(assay.ArgumentError, match="there is no type"):
+        assay.quantize(np.arange(32), given)
+
+
+def test_words_have_any_letter_case(cpu):
+    x, ours, theirs = normal(2, 8), zeros(2, 8), zeros(2, 8)
+    cpu.gated_activation(x, x, out=ours, activation="gelu_tanh", math="fast")
+    cpu.gated_activation(x, x, out=theirs, activation="GELU_Tanh", math="Fast")
+    assert_array_equal(ours, theirs)
+
+
 def test_parameters_of_every_kind(cpu):
     x, out = normal(1, 3, 2, 4), zeros(1, 3, 2, 4)
     cpu.rope(x, out=out, position=5, base=100.0, interleaved=True)

@@ -5,6 +5,7 @@
 #include "runtime/backend.h"
 
 assay_status write_python_ops(text *out, assay_error *error);
+assay_status write_python_type_names(text *out, assay_error *error);
 assay_status write_op_reference(text *out, assay_error *error);
 
 // For each operand, the TYPE_BITs that a variant takes on the most capable device of its back end.

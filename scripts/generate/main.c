@@ -13,6 +13,7 @@ typedef struct generated_file {
 
 static const generated_file files[] = {
     {"python/assay/_ops.py", write_python_ops},
+    {"python/assay/_type_names.py", write_python_type_names},
     {"docs/op-reference.md", write_op_reference},
 };
 

@@ -47,8 +47,41 @@ void file_unmap(mapped_file *file) {
     *file = (mapped_file){0};
 }
 
-// Such a name may lead to a log that the shell is adding to, which must not be replaced.
-static bool names_a_descriptor(const char *path) {
+// Takes one step at a time only through the part that does not exist. False, with errno, on
+// failure.
+static bool resolve(const char *path, char resolved[PATH_MAX], int *links_left) {
+    if (realpath(path, resolved))
+        return true;
+    if (errno != ENOENT || !*path || strcmp(path, ".") == 0)
+        return false;
+    char part[PATH_MAX], joined[2 * PATH_MAX + 1];
+    snprintf(part, sizeof part, "%s", path);
+    if (!resolve(dirname(part), resolved, links_left))
+        return false;
+    snprintf(part, sizeof part, "%s", path);
+    const char *name = basename(part);
+    if (strcmp(name, ".") == 0)
+        return true;
+    int length = snprintf(joined, sizeof joined, "%s/%s", resolved[1] ? resolved : "", name);
+    ssize_t link_bytes = readlink(joined, part, sizeof part - 1);
+    if (link_bytes > 0) {
+        part[link_bytes] = 0;
+        length = snprintf(joined, sizeof joined, "%s/%s", *part == '/' ? "" : resolved, part);
+    }
+    if (length >= PATH_MAX || (link_bytes > 0 && --*links_left < 0)) {
+        errno = length >= PATH_MAX ? ENAMETOOLONG : ELOOP;
+        return false;
+    }
+    memcpy(resolved, joined, (size_t)length + 1);
+    return link_bytes <= 0 || resolve(joined, resolved, links_left);
+}
+
+assay_status file_resolve(const char *path, char resolved[PATH_MAX], assay_error *error) {
+    int links_left = 40; // as Linux allows
+    return resolve(path, resolved, &links_left) ? ASSAY_OK : fail_on("write", path, error);
+}
+
+bool file_names_descriptor(const char *path) {
     static const char *const starts[] = {"/dev/stdout", "/dev/stderr", "/dev/fd/",
                                          "/proc/self/fd/"};
     for (int i = 0; i < COUNT_OF(starts); i++)
@@ -101,11 +134,11 @@ assay_status file_writer_open(const char *path, file_writer *self, assay_error *
     *self = (file_writer){path};
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    if (!*path || names_a_descriptor(path) || (exists && !S_ISREG(old.st_mode))) {
+    if (!*path || path[strlen(path) - 1] == '/' || file_names_descriptor(path) ||
+        (exists && !S_ISREG(old.st_mode))) {
         self->descriptor = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     } else {
-        if (!realpath(path, self->target))
-            snprintf(self->target, sizeof self->target, "%s", path);
+        TRY(file_resolve(path, self->target, error));
         uint64_t unique = random_at((uint64_t)getpid() ^ (uintptr_t)self, (uint64_t)clock_us());
         snprintf(self->temporary, sizeof self->temporary, "%s.%08" PRIx32 ".tmp", self->target,
                  (uint32_t)unique);
@@ -154,6 +187,18 @@ assay_status file_check_writable(const char *path, assay_error *error) {
     TRY(file_writer_open(path, &out, error));
     file_writer_close(&out, ASSAY_ERROR_FILE, NULL);
     return ASSAY_OK;
+}
+
+assay_status file_check_folder_writable(const char *path, assay_error *error) {
+    char nearest[PATH_MAX];
+    TRY(file_resolve(path, nearest, error));
+    for (char *slash; access(nearest, F_OK) != 0 && (slash = strrchr(nearest + 1, '/'));)
+        *slash = 0;
+    if (access(nearest, F_OK) != 0)
+        snprintf(nearest, sizeof nearest, "/");
+    if (!file_is_folder(nearest))
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot create the folder %s: it is a file", path);
+    return access(nearest, W_OK | X_OK) == 0 ? ASSAY_OK : fail_on("write in", path, error);
 }
 
 bool file_is_folder(const char *path) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "base/spelling.h"
 
 // Kernels whose limit is the rate at which memory can be read.
 static const char *const stream_lines[] = {
@@ -100,11 +101,12 @@ const char *suite_name(int index) {
 assay_status suite_find(const char *name, const suite **result, assay_error *error) {
     char known[128] = "";
     for (*result = suites; *result < suites + COUNT_OF(suites); ++*result) {
-        if (strcmp((*result)->name, name) == 0)
+        if (spelled_alike((*result)->name, name))
             return ASSAY_OK;
         string_append_item(known, sizeof known, (*result)->name);
     }
-    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown suite '%.60s'; there are %s", name, known);
+    return REFUSE(error, "unknown suite '%.60s'%s; there are %s", name,
+                  spelling_hint(name, known).string, known);
 }
 
 assay_status suite_add_cases(const suite *self, bool small, case_list *cases, assay_error *error) {

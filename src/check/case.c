@@ -10,11 +10,12 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "base/spelling.h"
+#include "formats/names.h"
 
 const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed",
                                     "padded", "unaligned", NULL};
 const char *const math_names[] = {"exact", "fast", NULL};
-static const char *const truth_names[] = {"0", "1", NULL};
 
 static assay_type default_type(const op_operand *operand) {
     return (assay_type)__builtin_ctz(operand->types);
@@ -65,12 +66,16 @@ static assay_status read_word(const char *value, const char *const *words, int *
                               assay_error *error) {
     char known[256] = "";
     for (*result = 0; words[*result]; ++*result) {
-        if (strcmp(words[*result], value) == 0)
+        if (spelled_alike(words[*result], value))
             return ASSAY_OK;
         string_append_item(known, sizeof known, words[*result]);
     }
     *result = 0;
-    return REFUSE(error, "must be one of %s", known);
+    return REFUSE(error, "must be one of %s%s", known, spelling_hint(value, known).string);
+}
+
+static assay_status read_truth(const char *value, bool *result, assay_error *error) {
+    return truth_find(value, result) ? ASSAY_OK : REFUSE(error, "must be one of 0, 1, false, true");
 }
 
 static assay_status read_integer(const char *value, int64_t low, int64_t *result,
@@ -97,9 +102,11 @@ static assay_status read_parameter(const op_parameter *parameter, const char *va
     }
     int64_t integer = 0;
     int word = 0;
-    const char *const *words = parameter->type == PARAMETER_BOOL ? truth_names : parameter->words;
-    TRY(words ? read_word(value, words, &word, error) : read_integer(value, 0, &integer, error));
-    *result = (double)(integer + word);
+    bool truth = false;
+    TRY(parameter->type == PARAMETER_BOOL ? read_truth(value, &truth, error)
+        : parameter->words                ? read_word(value, parameter->words, &word, error)
+                                          : read_integer(value, 0, &integer, error));
+    *result = (double)(integer + word + truth);
     return ASSAY_OK;
 }
 
@@ -108,13 +115,14 @@ static assay_status set_type(test_case *self, int index, const char *value, assa
     case_operand *chosen = &self->operands[index];
     bool optional = operand->flags & OPERAND_OPTIONAL;
     self->types_set |= 1U << index;
-    chosen->present = !optional || strcmp(value, "none") != 0;
-    if (!chosen->present ||
-        (format_find(value, &chosen->type) && (operand->types & TYPE_BIT(chosen->type))))
+    chosen->present = !optional || !spelled_alike(value, "none");
+    if (!chosen->present || (format_find(type_spelling(value), &chosen->type) &&
+                             (operand->types & TYPE_BIT(chosen->type))))
         return ASSAY_OK;
     char types[128];
     format_list(operand->types, types, sizeof types);
-    return REFUSE(error, "must be one of %s%s", types, optional ? ", none" : "");
+    return REFUSE(error, "must be one of %s%s%s", types, optional ? ", none" : "",
+                  spelling_hint(value, types).string);
 }
 
 // `property` is what follows "w." in the name.
@@ -123,7 +131,7 @@ static assay_status set_property(test_case *self, int index, const char *propert
     const op *op = self->op;
     char known[128] = "layout";
     int word;
-    if (strcmp(property, "layout") == 0) {
+    if (spelled_alike(property, "layout")) {
         TRY(read_word(value, layout_names, &word, error));
         self->operands[index].layout = (layout)word;
         return ASSAY_OK;
@@ -132,13 +140,14 @@ static assay_status set_property(test_case *self, int index, const char *propert
         if (!(op->operands[index].broadcast & AXIS_BIT(axis)))
             continue;
         string_append_item(known, sizeof known, op->axes[axis].name);
-        if (strcmp(property, op->axes[axis].name) == 0) {
+        if (spelled_alike(property, op->axes[axis].name)) {
             self->operands[index].broadcast |= AXIS_BIT(axis);
             return strcmp(value, "1") == 0 ? ASSAY_OK
                                            : REFUSE(error, "can only be 1, to broadcast");
         }
     }
-    return REFUSE(error, "%s has no '%s'; it has %s", op->operands[index].name, property, known);
+    return REFUSE(error, "%s has no '%s'%s; it has %s", op->operands[index].name, property,
+                  spelling_hint(property, known).string, known);
 }
 
 static assay_status set_in_place(test_case *self, const char *value, assay_error *error) {
@@ -148,10 +157,10 @@ static assay_status set_in_place(test_case *self, const char *value, assay_error
         if (!operand_is(self->op, i, OPERAND_IN_PLACE))
             continue;
         string_append_item(known, sizeof known, self->op->operands[i].name);
-        if (strcmp(value, self->op->operands[i].name) == 0)
+        if (spelled_alike(value, self->op->operands[i].name))
             self->in_place = i;
     }
-    if (self->in_place == NO_OPERAND && strcmp(value, "none") != 0)
+    if (self->in_place == NO_OPERAND && !spelled_alike(value, "none"))
         return REFUSE(error, "must be one of %s", known);
     return ASSAY_OK;
 }
@@ -165,26 +174,29 @@ static assay_status refuse_name(const op *op, const char *name, assay_error *err
             string_append_item(known, sizeof known, setting_name(&op->operands[i]));
     FOR_EACH (i, op->parameters)
         string_append_item(known, sizeof known, op->parameters[i].name);
-    return REFUSE(error, "%s has no '%s'; it has %s, math, invariant, in_place, data%s", op->name,
-                  name, known, op->lower ? ", fused" : "");
+    string_append(known, sizeof known, ", math, invariant, in_place, data%s",
+                  op->lower ? ", fused" : "");
+    return REFUSE(error, "%s has no '%s'%s; it has %s", op->name, name,
+                  spelling_hint(name, known).string, known);
 }
 
 static assay_status set(test_case *self, const char *name, const char *value, assay_error *error) {
     const op *op = self->op;
     FOR_EACH (i, op->axes) {
-        if (strcmp(name, op->axes[i].name) == 0) {
+        if (spelled_alike(name, op->axes[i].name)) {
             self->axes_set |= AXIS_BIT(i);
             return read_integer(value, 1, &self->axes[i], error);
         }
     }
     FOR_EACH (i, op->parameters)
-        if (strcmp(name, op->parameters[i].name) == 0)
+        if (spelled_alike(name, op->parameters[i].name))
             return read_parameter(&op->parameters[i], value, &self->parameters[i], error);
     size_t stem = strcspn(name, ".");
+    words operand = {""};
+    string_append(operand.string, sizeof operand.string, "%.*s", (int)stem, name);
     bool is_operand = false;
     FOR_EACH (i, op->operands) {
-        const char *own = setting_name(&op->operands[i]);
-        if (strlen(own) != stem || strncmp(name, own, stem) != 0)
+        if (!spelled_alike(operand.string, setting_name(&op->operands[i])))
             continue;
         TRY(name[stem] ? set_property(self, i, name + stem + 1, value, error)
                        : set_type(self, i, value, error));
@@ -192,24 +204,24 @@ static assay_status set(test_case *self, const char *name, const char *value, as
     }
     if (is_operand)
         return ASSAY_OK;
-    if (strcmp(name, "in_place") == 0)
+    if (spelled_alike(name, "in_place"))
         return set_in_place(self, value, error);
 
     int word;
-    if (strcmp(name, "math") == 0) {
+    if (spelled_alike(name, "math")) {
         TRY(read_word(value, math_names, &word, error));
         self->math = (assay_math)word;
         self->math_set = true;
-    } else if (strcmp(name, "data") == 0) {
+    } else if (spelled_alike(name, "data")) {
         TRY(read_word(value, pattern_names, &word, error));
         self->pattern = (pattern)word;
         self->pattern_set = true;
-    } else if (strcmp(name, "invariant") == 0) {
-        TRY(read_word(value, truth_names, &word, error));
-        self->invariant = word;
-    } else if (strcmp(name, "fused") == 0 && op->lower) {
-        TRY(read_word(value, truth_names, &word, error));
-        self->unfused = !word;
+    } else if (spelled_alike(name, "invariant")) {
+        TRY(read_truth(value, &self->invariant, error));
+    } else if (spelled_alike(name, "fused") && op->lower) {
+        bool is_fused;
+        TRY(read_truth(value, &is_fused, error));
+        self->unfused = !is_fused;
     } else {
         return refuse_name(op, name, error);
     }

@@ -11,9 +11,36 @@
 static const char *const npy_types[] = {
     [HOLDS_VALUES] = "<f4", [HOLDS_I32_BITS] = "<i4", [HOLDS_U32_BITS] = "<u4"};
 
+typedef enum dumped { DUMPED_INPUT, DUMPED_GOT, DUMPED_EXPECTED } dumped;
+
+static void name_file(const test_case *test_case, int operand, dumped which, const char *folder,
+                      char path[PATH_MAX]) {
+    static const char *const suffixes[] = {
+        [DUMPED_INPUT] = "", [DUMPED_GOT] = ".got", [DUMPED_EXPECTED] = ".expected"};
+    snprintf(path, PATH_MAX, "%s/%s%s.npy", folder, case_operand_name(test_case, operand),
+             suffixes[which]);
+}
+
+assay_status dump_visit_paths(const test_case *test_case, const char *folder, dump_visitor *visit,
+                              void *user, assay_error *error) {
+    FOR_EACH (i, test_case->op->operands) {
+        bool is_output = operand_is(test_case->op, i, OPERAND_OUTPUT);
+        bool has_values = !is_output || operand_is(test_case->op, i, OPERAND_UPDATED) ||
+                          case_is_prefilled(test_case, i);
+        dumped last = is_output ? DUMPED_EXPECTED : DUMPED_INPUT;
+        for (dumped next = has_values ? DUMPED_INPUT : DUMPED_GOT;
+             next <= last && test_case->operands[i].present; next++) {
+            char path[PATH_MAX];
+            name_file(test_case, i, next, folder, path);
+            TRY(visit(path, user, error));
+        }
+    }
+    return ASSAY_OK;
+}
+
 // Takes `values` if that is not NULL, and otherwise the reference's results.
 static assay_status write_tensor(const trial *trial, int operand, const float *values,
-                                 const char *folder, const char *suffix, assay_error *error) {
+                                 const char *folder, dumped which, assay_error *error) {
     const view *tensor = &trial->layout->plain[operand];
     shown_axes shown = case_shown_axes(trial->test_case, operand);
     int64_t count = view_count(tensor), strides[ASSAY_MAX_RANK] = {0};
@@ -37,8 +64,7 @@ static assay_status write_tensor(const trial *trial, int operand, const float *v
         memcpy(file + NPY_HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
     }
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s%s.npy", folder, case_operand_name(trial->test_case, operand),
-             suffix);
+    name_file(trial->test_case, operand, which, folder, path);
     assay_status status = file_replace(path, file, bytes, error);
     free(file);
     return status;
@@ -59,12 +85,12 @@ assay_status dump_trial(trial *trial, float *const *got, const char *folder, ass
     TRY(file_make_folders(folder, error));
     FOR_EACH (i, trial->test_case->op->operands) {
         if (trial->values[i])
-            TRY(write_tensor(trial, i, trial->values[i], folder, "", error));
+            TRY(write_tensor(trial, i, trial->values[i], folder, DUMPED_INPUT, error));
         if (!got[i])
             continue;
         TRY(compute_every_row(trial, i, error));
-        TRY(write_tensor(trial, i, got[i], folder, ".got", error));
-        TRY(write_tensor(trial, i, NULL, folder, ".expected", error));
+        TRY(write_tensor(trial, i, got[i], folder, DUMPED_GOT, error));
+        TRY(write_tensor(trial, i, NULL, folder, DUMPED_EXPECTED, error));
     }
     return ASSAY_OK;
 }

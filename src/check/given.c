@@ -9,9 +9,11 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "base/spelling.h"
 
 // Paths and tensor names may both hold colons, so the path is the longest prefix that exists.
-static const char *split_path(const char *both, char path[PATH_MAX]) {
+const char *given_split_path(const char *both, char path[PATH_MAX]) {
+    *path = 0;
     for (size_t end = strlen(both); end > 0; end--) {
         if (both[end] && both[end] != ':')
             continue;
@@ -20,6 +22,22 @@ static const char *split_path(const char *both, char path[PATH_MAX]) {
             return both[end] ? both + end + 1 : NULL;
     }
     return NULL;
+}
+
+static const char *const special_names[SPECIAL_COUNT] = {
+    [SPECIAL_MINUS_INFINITY] = "-inf", [SPECIAL_PLUS_INFINITY] = "+inf", [SPECIAL_NAN] = "NaN"};
+
+// An f64 that is merely too large for a float32 must not pass for an infinity.
+static assay_status check_infinities(const given_input *self, assay_error *error) {
+    double *exact;
+    TRY(given_read_doubles(self, &exact, error));
+    assay_status status = ASSAY_OK;
+    for (int64_t i = 0; i < self->tensor->count && status == ASSAY_OK; i++)
+        if (isinf(self->values[i]) && !isinf(exact[i]))
+            status = FAIL(error, ASSAY_ERROR_FILE,
+                          "value %" PRId64 " is %g, which is not a finite float32", i, exact[i]);
+    free(exact);
+    return status;
 }
 
 static assay_status read_values(given_input *self, assay_error *error) {
@@ -33,20 +51,29 @@ static assay_status read_values(given_input *self, assay_error *error) {
     if (!self->values)
         return FAIL_NO_MEMORY(error);
     TRY(tensor_file_read(self->file, self->tensor, self->values, error));
-    for (int64_t i = 0; i < count; i++) {
-        if (!isfinite(self->values[i]))
-            return FAIL(error, ASSAY_ERROR_FILE,
-                        "value %" PRId64 " is not a finite float32, so no result could be checked",
-                        i);
-        self->largest_magnitude = fmaxf(self->largest_magnitude, fabsf(self->values[i]));
+    for (int i = 0; i < SPECIAL_COUNT; i++)
+        self->first_of[i] = -1;
+    bool any_infinite = false;
+    for (int64_t i = count - 1; i >= 0; i--) {
+        float value = self->values[i];
+        any_infinite |= isinf(value) != 0;
+        if (isfinite(value))
+            self->largest_magnitude = fmaxf(self->largest_magnitude, fabsf(value));
+        else
+            self->first_of[isnan(value) ? SPECIAL_NAN
+                           : value < 0  ? SPECIAL_MINUS_INFINITY
+                                        : SPECIAL_PLUS_INFINITY] = i;
     }
-    return ASSAY_OK;
+    return any_infinite ? check_infinities(self, error) : ASSAY_OK;
 }
 
 assay_status given_open_path(given_input *self, const char *both, assay_error *error) {
     *self = (given_input){0};
     char path[PATH_MAX];
-    const char *name = split_path(both, path);
+    const char *name = given_split_path(both, path);
+    self->path = strdup(path);
+    if (!self->path)
+        return FAIL_NO_MEMORY(error);
     TRY(tensor_file_open(path, &self->file, error));
     TRY(tensor_file_find(self->file, name, &self->tensor, error));
     return error_context(error, read_values(self, error), "%s", both);
@@ -64,6 +91,7 @@ assay_status given_open(given_input *self, const char *argument, assay_error *er
 }
 
 void given_close(given_input *self) {
+    free(self->path);
     free(self->values);
     tensor_file_close(self->file);
     *self = (given_input){0};
@@ -76,6 +104,32 @@ assay_status given_read_doubles(const given_input *self, double **result, assay_
     if (!tensor_file_read_numbers(self->file, self->tensor, values))
         for (int64_t i = 0; i < self->tensor->count; i++)
             values[i] = self->values[i];
+    return ASSAY_OK;
+}
+
+assay_status given_check_type(const given_input *self, assay_type type, assay_error *error) {
+    for (int i = 0; i < SPECIAL_COUNT && !(FLOAT_TYPES & TYPE_BIT(type)); i++)
+        if (self->first_of[i] >= 0)
+            return FAIL(error, ASSAY_ERROR_FILE,
+                        "value %" PRId64 " of %s is %s, which %s cannot hold", self->first_of[i],
+                        self->path, special_names[i], format_of(type)->name);
+    return ASSAY_OK;
+}
+
+// Both ops have their logits first.
+static bool is_defined_for(const op *op, int operand, special_value value) {
+    return operand == 0 && ((op == &op_softmax && value == SPECIAL_MINUS_INFINITY) ||
+                            (op == &op_sample && value != SPECIAL_PLUS_INFINITY));
+}
+
+assay_status given_check_values(const given_input *self, const op *op, int operand,
+                                assay_error *error) {
+    for (special_value next = 0; next < SPECIAL_COUNT; next++)
+        if (self->first_of[next] >= 0 && !is_defined_for(op, operand, next))
+            return FAIL(error, ASSAY_ERROR_FILE,
+                        "value %" PRId64 " of %s is %s, and %s promises no result for that in %s",
+                        self->first_of[next], self->path, special_names[next], op->name,
+                        op->operands[operand].name);
     return ASSAY_OK;
 }
 
@@ -114,7 +168,7 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
         if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == TYPE_BIT(ASSAY_I32))
             continue;
         string_append_item(inputs, sizeof inputs, op->operands[i].name);
-        if (strcmp(op->operands[i].name, self->operand) != 0)
+        if (!spelled_alike(op->operands[i].name, self->operand))
             continue;
         case_operand *chosen = &target->operands[i];
         bool type_set = target->types_set & 1U << i;
@@ -127,6 +181,8 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
         if (!type_set && self->tensor->data &&
             (op->operands[i].types & TYPE_BIT(self->tensor->type)))
             chosen->type = self->tensor->type;
+        TRY(given_check_values(self, op, i, error));
+        TRY(given_check_type(self, chosen->type, error));
         if (self->largest_magnitude > format_of(chosen->type)->largest)
             return REFUSE(error, "the tensor holds a magnitude of %g, which %s cannot",
                           (double)self->largest_magnitude, format_of(chosen->type)->name);
@@ -138,7 +194,8 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
             }
         return take_sizes(self->tensor, target, i, error);
     }
-    return REFUSE(error, "%s has no input '%s'; it has %s", op->name, self->operand, inputs);
+    return REFUSE(error, "%s has no input '%s'%s; it has %s", op->name, self->operand,
+                  spelling_hint(self->operand, inputs).string, inputs);
 }
 
 assay_status given_apply(const given_input *self, test_case *target, assay_error *error) {

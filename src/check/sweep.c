@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/spelling.h"
 #include "check/case.h"
 
 enum { MOST_CASES = 100000, WORD_BYTES = 128 };
@@ -29,11 +30,15 @@ static assay_status sweep(case_list *self, const test_case *base, const char *co
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "'%s' is not name=value", settings[0]);
     size_t name_length = (size_t)(cursor - settings[0]);
     snprintf(name, sizeof name, "%.*s", (int)name_length, settings[0]);
-    for (int later = 1; later < setting_count; later++)
-        if (strncmp(settings[0], settings[later], name_length + 1) == 0)
-            return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is set twice; to sweep it, write %s=A,B",
-                        name, name);
+    for (int later = 1; later < setting_count; later++) {
+        char other[WORD_BYTES];
+        snprintf(other, sizeof other, "%.*s", (int)strcspn(settings[later], "="), settings[later]);
+        if (spelled_alike(name, other))
+            return REFUSE(error, "%s is set twice; to sweep it, write %s=A,B", name, name);
+    }
+    TRY(error_context(error, check_commas(cursor + 1, error), "%.60s", settings[0]));
     while (*cursor++) {
+        cursor += strspn(cursor, " ");
         size_t length = strcspn(cursor, ",");
         snprintf(value, sizeof value, "%.*s", (int)length, cursor);
         cursor += length;

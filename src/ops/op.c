@@ -1,9 +1,8 @@
 #include "ops/op.h"
 
 #include <math.h>
-#include <string.h>
 
-#include "base/text.h"
+#include "base/spelling.h"
 
 static const op *const ops[OP_END] = {
     [ASSAY_OP_MATMUL] = &op_matmul,
@@ -38,11 +37,12 @@ assay_status op_find(const char *name, const op **result, assay_error *error) {
     char names[512] = "";
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
         *result = ops[kind];
-        if (strcmp(ops[kind]->name, name) == 0)
+        if (spelled_alike(ops[kind]->name, name))
             return ASSAY_OK;
         string_append_item(names, sizeof names, ops[kind]->name);
     }
-    return FAIL(error, ASSAY_ERROR_ARGUMENT, "unknown op '%s'; the ops are %s", name, names);
+    return REFUSE(error, "unknown op '%s'%s; the ops are %s", name,
+                  spelling_hint(name, names).string, names);
 }
 
 // Roundings to nearest add up like a random walk: 4 √terms is seven deviations of the worst order.

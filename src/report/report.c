@@ -112,6 +112,13 @@ static void add_summary(const saved_run *runs, int run_count, text *out) {
     if (skipped)
         text_add(out, ", %d skipped", skipped);
     text_add(out, "</a></header>\n");
+    for (const saved_run *run = runs; run < runs + run_count; run++) {
+        if (!run->is_incomplete)
+            continue;
+        text_add(out, "<p><b class=\"fail\">Incomplete:</b> the run in ");
+        html_add_text(out, run->path);
+        text_add(out, " ended before its last case.</p>\n");
+    }
 }
 
 void report_write(const saved_run *runs, int run_count, text *out) {
@@ -119,8 +126,8 @@ void report_write(const saved_run *runs, int run_count, text *out) {
              "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
              "<meta name=\"viewport\" content=\"width=device-width\">\n"
              "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
-             "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
-             "<title>Assay report</title>\n<style>\n%s</style>\n</head>\n<body>\n",
+             "style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n" REPORT_TITLE
+             "\n<style>\n%s</style>\n</head>\n<body>\n",
              embedded_text(report_assets, "report.css"));
     add_summary(runs, run_count, out);
     add_sections(runs, run_count, out);

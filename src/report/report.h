@@ -4,5 +4,7 @@
 #include "base/text.h"
 #include "results/saved.h"
 
+#define REPORT_TITLE "<title>Assay report</title>" // by which an earlier report is known
+
 // Running out of memory sets `out->failed`.
 void report_write(const saved_run *runs, int run_count, text *out);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "results/index.h"
+#include "results/versions.h"
 
 const char *const change_names[CHANGE_COUNT] = {
     [CHANGE_FASTER] = "faster",
@@ -111,16 +112,22 @@ static const saved_result *find_successor(const indexed_run *before, const index
     return is_other && representative(before, old) == old ? heir : NULL;
 }
 
-static void find_pairs(const indexed_run *before, const indexed_run *after, bool *taken,
-                       comparison *self) {
+static void find_namesakes(const indexed_run *before, const indexed_run *after, pairing *found) {
     for (int i = 0; i < before->result_count; i++) {
-        const saved_result *old = &before->results[i];
-        const saved_result *namesake = find_namesake(after, taken, old);
-        const saved_result *successor = find_successor(before, after, old, namesake);
-        if (namesake)
-            taken[namesake - after->results] = true;
-        if (namesake || !successor)
-            self->pairs[self->count++] = (result_pair){old, namesake};
+        found->partners[i] = find_namesake(after, found->taken, &before->results[i]);
+        if (found->partners[i])
+            found->taken[found->partners[i] - after->results] = true;
+    }
+}
+
+static void list_pairs(const indexed_run *before, const indexed_run *after, const pairing *found,
+                       comparison *self) {
+    bool *taken = found->taken;
+    for (int i = 0; i < before->result_count; i++) {
+        const saved_result *old = &before->results[i], *partner = found->partners[i];
+        const saved_result *successor = find_successor(before, after, old, partner);
+        if (partner || !successor)
+            self->pairs[self->count++] = (result_pair){old, partner};
         if (successor)
             self->pairs[self->count++] = (result_pair){old, successor};
     }
@@ -136,15 +143,22 @@ assay_status compare_runs(const saved_run *before, const saved_run *after, doubl
                           comparison *self, assay_error *error) {
     int most_pairs = 2 * before->result_count + after->result_count;
     *self = (comparison){calloc((size_t)most_pairs, sizeof *self->pairs)};
-    bool *taken = calloc((size_t)after->result_count, sizeof *taken);
+    pairing found = {
+        .partners = (const saved_result **)calloc((size_t)before->result_count, sizeof(void *)),
+        .taken = calloc((size_t)after->result_count, sizeof(bool))};
     indexed_run runs[2] = {0};
-    bool has_room =
-        self->pairs && taken && index_run(before, &runs[0]) && index_run(after, &runs[1]);
+    bool has_room = self->pairs && found.partners && found.taken && index_run(before, &runs[0]) &&
+                    index_run(after, &runs[1]);
     if (has_room)
-        find_pairs(&runs[0], &runs[1], taken, self);
+        find_namesakes(&runs[0], &runs[1], &found);
+    has_room = has_room && pair_versions(before, after, &found);
+    if (has_room)
+        list_pairs(&runs[0], &runs[1], &found, self);
+    self->ambiguous = found.ambiguous;
     saved_index_free(&runs[0].cases);
     saved_index_free(&runs[1].cases);
-    free(taken);
+    free((void *)found.partners);
+    free(found.taken);
     if (!has_room)
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < self->count; i++)

@@ -32,6 +32,7 @@ static inline bool pair_has_ratio(const result_pair *self) {
 typedef struct comparison {
     result_pair *pairs; // to be freed, even after a failure
     int count;
+    const saved_result *ambiguous; // a kernel file that has several possible counterparts, or NULL
 } comparison;
 
 // Times are the same if neither is more than `margin` longer, as a share of the other.

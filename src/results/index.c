@@ -8,13 +8,18 @@ typedef struct index_bucket {
     index_entry *first, *last;
 } index_bucket;
 
+uint64_t saved_setting_key(const saved_setting *setting) {
+    uint64_t hash = hash_string(hash_string(HASH_START, setting->name), setting->value);
+    return setting->is_default ? 0 : random_at(hash, 0);
+}
+
 // A sum, since settings may come in any order.
 uint64_t saved_case_key(const saved_result *result, const char *ignored) {
     uint64_t key = hash_string(hash_string(HASH_START, result->op), ignored ? ignored : "");
     for (int i = 0; i < result->setting_count; i++) {
         const saved_setting *next = &result->settings[i];
-        if (!next->is_default && !(ignored && strcmp(next->name, ignored) == 0))
-            key += random_at(hash_string(hash_string(HASH_START, next->name), next->value), 0);
+        if (!(ignored && strcmp(next->name, ignored) == 0))
+            key += saved_setting_key(next);
     }
     return key;
 }

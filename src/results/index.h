@@ -3,6 +3,9 @@
 
 #include "results/saved.h"
 
+// A setting's term in the key of a case; 0 for a default.
+uint64_t saved_setting_key(const saved_setting *setting);
+
 // Equal for any two results that saved_cases_match with the same `ignored`, and seldom otherwise.
 uint64_t saved_case_key(const saved_result *result, const char *ignored);
 

@@ -119,7 +119,16 @@ static saved_setting read_setting(reader *self, const char *name, json_t *value)
     return (saved_setting){keep(self, name), keep(self, digits), json_real_value(value)};
 }
 
-static void read_case(reader *self, json_t *object, saved_result *result) {
+static bool has_string(json_t *array, const char *wanted) {
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const char *next = json_string_value(json_array_get(array, i));
+        if (next && strcmp(next, wanted) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void read_case(reader *self, json_t *object, json_t *tune_names, saved_result *result) {
     if (json_object_size(object) > CASE_MAX_SETTINGS)
         BAD_FILE(self, "the case has more than %d settings", CASE_MAX_SETTINGS);
     saved_setting *settings = allocate(self, json_object_size(object), sizeof *settings);
@@ -130,6 +139,8 @@ static void read_case(reader *self, json_t *object, saved_result *result) {
         settings[count++] =
             read_setting(self, json_object_iter_key(next), json_object_iter_value(next));
     mark_defaults(result->op, settings, count);
+    for (int i = 0; i < count; i++)
+        settings[i].is_tuned = has_string(tune_names, settings[i].name);
 
     text label = {0};
     for (int i = 0; i < count; i++)
@@ -187,7 +198,9 @@ static void read_result(reader *self, json_t *object, saved_result *result) {
         BAD_FILE(self, "it is not an object");
     result->op = get_string(self, object, "op", REQUIRED);
     result->variant = get_string(self, object, "variant", REQUIRED);
-    read_case(self, get(self, object, "case", JSON_OBJECT, REQUIRED), result);
+    read_case(self, get(self, object, "case", JSON_OBJECT, REQUIRED),
+              get(self, object, "tune_names", JSON_ARRAY, OPTIONAL), result);
+    result->is_kernel_file = strchr(result->variant, '.') != NULL; // which no variant's name has
     result->status = read_status(self, get_string(self, object, "status", REQUIRED));
     json_t *failure = get(self, object, "failure", JSON_OBJECT, OPTIONAL);
     result->note = failure ? get_string(self, failure, "message", OPTIONAL)
@@ -230,6 +243,7 @@ static assay_status read_root(reader *self, json_t *root) {
                  assay_version(), RESULTS_SCHEMA);
     run->version = get_string(self, root, "assay", OPTIONAL);
     run->hot = get_flag(self, root, "hot");
+    run->is_incomplete = get_flag(self, root, "incomplete");
     read_device(self, get(self, root, "device", JSON_OBJECT, REQUIRED));
     json_t *results = get(self, root, "results", JSON_ARRAY, REQUIRED);
     size_t count = json_array_size(results);
@@ -257,6 +271,15 @@ static json_t *parse(reader *self, mapped_file file) {
     if (!root)
         BAD_FILE(self, "it is not JSON in UTF-8: line %d: %s", problem.line, problem.text);
     return root;
+}
+
+bool saved_is_results(mapped_file contents) {
+    json_t *root = parse(&(reader){0}, contents);
+    bool has_fields = json_is_number(json_object_get(root, "schema")) &&
+                      json_is_object(json_object_get(root, "device")) &&
+                      json_is_array(json_object_get(root, "results"));
+    json_decref(root);
+    return has_fields;
 }
 
 assay_status saved_run_read(const char *path, saved_run *self, assay_error *error) {

@@ -2,7 +2,7 @@
 // control characters, and nothing more is promised.
 #pragma once
 
-#include "base/error.h"
+#include "base/file.h"
 #include "bench/statistics.h"
 
 enum { RESULTS_SCHEMA = 1 };
@@ -11,6 +11,7 @@ typedef struct saved_setting {
     const char *name, *value;
     double number;   // NaN for a word
     bool is_default; // of a built-in op: leaving it out gives the same case
+    bool is_tuned;   // it comes from a kernel file's `tune` line
 } saved_setting;
 
 typedef enum saved_status { SAVED_PASS, SAVED_FAIL, SAVED_SKIP } saved_status;
@@ -26,6 +27,7 @@ typedef struct saved_result {
     saved_status status;
     const char *note; // why it failed or was skipped
     bool is_choice, is_excused, is_sum;
+    bool is_kernel_file; // whose path is the variant
     double worst_error;
 
     bool is_timed; // only a result that passed
@@ -42,6 +44,7 @@ typedef struct saved_run {
     const char *backend, *device, *details;
     int compute_units;
     bool dependent_launch, hot;
+    bool is_incomplete; // it ended before its last case
     double read_gb_per_s, f32_tflop_per_s, tensor_tflop_per_s, int8_top_per_s, launch_us;
     saved_result *results;
     int result_count;
@@ -51,6 +54,9 @@ typedef struct saved_run {
 // Free the run even after a failure.
 assay_status saved_run_read(const char *path, saved_run *self, assay_error *error);
 void saved_run_free(saved_run *self);
+
+// Whether a file is from `--json`, of any version, sound or not.
+bool saved_is_results(mapped_file contents);
 
 // Whether two runs were on the same model of device, through the same back end.
 bool saved_runs_share_device(const saved_run *first, const saved_run *second);

@@ -46,7 +46,8 @@ static const char *read_whole(const char *path, text *contents) {
 }
 
 outcome run_shell(const char *line) {
-    char script[] = "assay() { \"$ASSAY_COMMAND\" \"$@\"; }; eval \"$1\" >.output 2>.errors";
+    char script[] =
+        "assay() { \"$ASSAY_COMMAND\" \"$@\"; }; eval \"$1\" </dev/null >.output 2>.errors";
     char *const arguments[] = {"sh", "-c", script, "sh", (char *)line, NULL};
     pid_t child;
     int status;

@@ -2,7 +2,9 @@
 #include <stdio.h>
 
 #include "base/sizes.h"
+#include "base/spelling.h"
 #include "check/kernel_file/lines.h"
+#include "formats/names.h"
 
 assay_status define_name(kernel_case *self, const char *name, value value, assay_error *error) {
     if (self->scope.count == KERNEL_MAX_NAMES)
@@ -11,6 +13,37 @@ assay_status define_name(kernel_case *self, const char *name, value value, assay
     snprintf(next->name, sizeof next->name, "%s", name);
     next->value = value;
     return ASSAY_OK;
+}
+
+bool take_dotted_type(expression_reader *reader, char name[VALUE_WORD_BYTES]) {
+    expression_reader ahead = *reader;
+    char library[VALUE_WORD_BYTES], own[VALUE_WORD_BYTES], typed[2 * VALUE_WORD_BYTES];
+    if (!expression_take_name(&ahead, library) || !expression_take(&ahead, ".") ||
+        !expression_take_name(&ahead, own))
+        return false;
+    snprintf(typed, sizeof typed, "%s.%s", library, own);
+    const char *ours = type_spelling(typed);
+    if (ours == typed)
+        return false;
+    snprintf(name, VALUE_WORD_BYTES, "%s", ours);
+    *reader = ahead;
+    return true;
+}
+
+// Puts our own name for the type into a tensor's line: NAME TYPE[...
+static void respell_type(const kernel_case *self, text *line) {
+    expression_reader reader = {text_string(line)};
+    char name[VALUE_WORD_BYTES], type[VALUE_WORD_BYTES];
+    if (!expression_take_name(&reader, name) ||
+        (!take_dotted_type(&reader, type) && !expression_take_name(&reader, type)))
+        return;
+    const value *named = scope_find(&self->scope, type);
+    const char *typed = named && named->kind == VALUE_WORD ? named->word : type;
+    const char *ours = type_spelling(typed);
+    text spelled = {0};
+    text_add(&spelled, "%s %s%s", name, ours == typed ? type : ours, reader.next);
+    text_free(line);
+    *line = spelled;
 }
 
 static assay_status read_let(kernel_case *self, expression_reader *reader, assay_error *error) {
@@ -40,8 +73,14 @@ static assay_status read_reference(kernel_case *self, expression_reader *reader,
                                    assay_error *error) {
     if (expression_take(reader, "python"))
         return read_python(self, reader, error);
-    return expression_take(reader, "npy") ? read_npy(self, reader, error)
-                                          : read_built_in(self, reader, error);
+    if (expression_take(reader, "npy"))
+        return read_npy(self, reader, error);
+    TRY(read_built_in(self, reader, error));
+    FOR_EACH (i, self->test_case.op->operands)
+        if (self->test_case.operands[i].given)
+            TRY(given_check_values(self->test_case.operands[i].given, self->test_case.op, i,
+                                   error));
+    return ASSAY_OK;
 }
 
 static assay_status read_math(kernel_case *self, expression_reader *reader, assay_error *error) {
@@ -125,7 +164,21 @@ assay_status check_keyword(const char *name, assay_error *error) {
         if (i == 0 || strcmp(keywords[i].name, keywords[i - 1].name) != 0)
             string_append_item(known, sizeof known, keywords[i].name);
     }
-    return REFUSE(error, "unknown keyword '%s'; there are %s", name, known);
+    return REFUSE(error, "unknown keyword '%s'%s; there are %s", name,
+                  spelling_hint(name, known).string, known);
+}
+
+// In a shape or a grid, 1,024 would be two sizes. Nothing is doubted in the path of a file().
+static assay_status check_sizes(const char *line, assay_error *error) {
+    const char *path = strstr(line, "file(");
+    for (const char *next = line; *next && (!path || next < path); next = expression_step(next)) {
+        size_t digits = strspn(next, "0123456789");
+        if (digits > 0 && strncmp(next + digits, ",0", 2) == 0 &&
+            strspn(next + digits + 1, "0123456789") == 3)
+            return REFUSE(error, "%.*s would be two numbers; write it with no comma",
+                          (int)digits + 4, next);
+    }
+    return ASSAY_OK;
 }
 
 static assay_status read_line(kernel_case *self, const keyword *keyword, const directive *line,
@@ -139,6 +192,12 @@ static assay_status read_line(kernel_case *self, const keyword *keyword, const d
     if (template_expand(&(template_source){"", line->rest}, &self->scope, expanded, &cause) !=
         ASSAY_OK)
         return FAIL(error, cause.status, "%s", cause.message + strlen(":1: "));
+    if (keyword->pass != PASS_REFERENCE && keyword->read != read_options)
+        TRY(check_sizes(line->rest, error));
+    if (keyword->pass == PASS_TENSORS)
+        respell_type(self, &expanded->text);
+    if (expanded->text.failed)
+        return FAIL_NO_MEMORY(error);
     expression_reader reader = {text_string(&expanded->text), &self->scope};
     TRY(keyword->read(self, &reader, error));
     return expect_end(&reader, error);

@@ -11,6 +11,9 @@ assay_status check_keyword(const char *name, assay_error *error);
 assay_status read_lines(kernel_case *self, assay_error *error);
 assay_status define_name(kernel_case *self, const char *name, value value, assay_error *error);
 
+// Takes a type's name that has a dot in it, such as torch.float16, and gives our own.
+bool take_dotted_type(expression_reader *reader, char name[VALUE_WORD_BYTES]);
+
 // points.c: a number, or a word such as the name of a type.
 assay_status read_point_value(expression_reader *reader, value *result, assay_error *error);
 

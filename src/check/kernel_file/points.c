@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/spelling.h"
 #include "check/kernel_file/lines.h"
+#include "formats/names.h"
 
 enum { AXIS_MAX_VALUES = 64 };
 
@@ -30,11 +32,20 @@ static sweep_axis *find_axis(sweep *self, const char *name) {
 
 assay_status read_point_value(expression_reader *reader, value *result, assay_error *error) {
     char word[VALUE_WORD_BYTES];
-    if (!expression_take_name(reader, word))
+    if (!take_dotted_type(reader, word) && !expression_take_name(reader, word))
         return expression_read(reader, result, error);
-    bool is_truth = strcmp(word, "true") == 0 || strcmp(word, "false") == 0;
-    *result = is_truth ? value_bool(*word == 't') : value_word(word);
+    bool is_true = spelled_alike(word, "true");
+    *result = is_true || spelled_alike(word, "false") ? value_bool(is_true) : value_word(word);
     return ASSAY_OK;
+}
+
+// The file's templates may test `math` and `data`, and do so by our own words.
+static void respell_checker_words(sweep_axis *axis) {
+    const char *const *known = strcmp(axis->name, "math") == 0 ? math_names : pattern_names;
+    for (value *next = axis->values; next < axis->values + axis->count; next++)
+        for (const char *const *word = known; *word; word++)
+            if (spelled_alike(next->word, *word))
+                *next = value_word(*word);
 }
 
 static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay_error *error) {
@@ -43,12 +54,15 @@ static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay
     if (strlen(axis->name) >= sizeof((setting){0}).name)
         return REFUSE(error, "the name %s is too long", axis->name);
     TRY(expression_expect(reader, "=", error));
+    TRY(check_commas(reader->next + strspn(reader->next, " \t"), error));
     axis->count = 0;
     do {
         if (axis->count == AXIS_MAX_VALUES)
             return REFUSE(error, "%s has more than %d values", axis->name, AXIS_MAX_VALUES);
         TRY(read_point_value(reader, &axis->values[axis->count++], error));
     } while (expression_take(reader, ","));
+    if (is_checker_setting(axis->name))
+        respell_checker_words(axis);
     return ASSAY_OK;
 }
 
@@ -118,6 +132,26 @@ typedef struct request {
     sweep sweep;
 } request;
 
+// A word goes into the source as it is spelled, so a setting takes the file's own spelling.
+static value as_the_file_spells(value given, const sweep_axis *own) {
+    if (given.kind != VALUE_WORD || own->count == 0)
+        return given;
+    bool truth;
+    if (own->values[0].kind != VALUE_WORD)
+        return truth_find(given.word, &truth) && own->values[0].kind == VALUE_BOOL
+                   ? value_bool(truth)
+                   : given;
+    const value *alike = NULL;
+    for (const value *next = own->values; next < own->values + own->count; next++) {
+        if (strcmp(next->word, given.word) == 0)
+            return given;
+        if (!alike && spelled_alike(type_spelling(next->word), type_spelling(given.word)))
+            alike = next;
+    }
+    bool has_our_names = format_find(own->values[0].word, &(assay_type){0});
+    return alike ? *alike : has_our_names ? value_word(type_spelling(given.word)) : given;
+}
+
 static assay_status override(request *self, int index, assay_error *error) {
     expression_reader reader = {self->settings[index]};
     sweep_axis given = {0};
@@ -130,6 +164,8 @@ static assay_status override(request *self, int index, assay_error *error) {
         own = memset(&self->sweep.axes[self->sweep.count++], 0, sizeof *own);
     if (own) {
         given.is_tuned = own->is_tuned;
+        for (int i = 0; i < given.count; i++)
+            given.values[i] = as_the_file_spells(given.values[i], own);
         *own = given;
         self->used |= UINT64_C(1) << index;
     }
@@ -166,10 +202,14 @@ static assay_status add_cases(request *self, point_list *list, assay_error *erro
     char known[512] = "";
     for (int i = 0; i < self->sweep.count; i++)
         string_append(known, sizeof known, "%s, ", self->sweep.axes[i].name);
-    for (int i = 0; i < self->setting_count; i++)
+    string_append(known, sizeof known, "math, data");
+    for (int i = 0; i < self->setting_count; i++) {
+        char name[VALUE_WORD_BYTES] = "";
+        expression_take_name(&(expression_reader){self->settings[i]}, name);
         if (!(self->used >> i & 1))
-            return REFUSE(error, "%s has no '%.*s'; it has %smath, data", file->path,
-                          (int)strcspn(self->settings[i], "="), self->settings[i], known);
+            return REFUSE(error, "%s has no '%s'%s; it has %s", file->path, name,
+                          spelling_hint(name, known).string, known);
+    }
     return ASSAY_OK;
 }
 

@@ -23,6 +23,7 @@ assay_status check_contents(const kernel_tensor *tensor, assay_error *error) {
     switch (tensor->contents.kind) {
     case CONTENTS_INDEX: return check_value(tensor, numbers[0] - 1, error);
     case CONTENTS_FILE: // integers are checked as they are read exactly
+        TRY(given_check_type(&tensor->given, tensor->type, error));
         return tensor->type == ASSAY_I32
                    ? ASSAY_OK
                    : check_value(tensor, tensor->given.largest_magnitude, error);

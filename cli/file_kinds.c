@@ -1,0 +1,52 @@
+#include "file_kinds.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "files/npy.h"
+#include "report/report.h"
+#include "results/saved.h"
+
+static bool begins_with(mapped_file contents, const char *start) {
+    size_t skipped = byte_order_mark_bytes(contents.data, contents.bytes), length = strlen(start);
+    return contents.bytes - skipped >= length &&
+           memcmp(contents.data + skipped, start, length) == 0;
+}
+
+static bool is_csv_results(mapped_file contents) {
+    return begins_with(contents, "device,op,variant,case,status,");
+}
+
+static bool is_report(mapped_file contents) {
+    enum { HEAD_BYTES = 512 };
+    char head[HEAD_BYTES + 1] = "";
+    memcpy(head, contents.data, contents.bytes < HEAD_BYTES ? contents.bytes : HEAD_BYTES);
+    return begins_with(contents, "<!DOCTYPE html>") && strstr(head, REPORT_TITLE);
+}
+
+static bool is_npy(mapped_file contents) {
+    return begins_with(contents, "\x93NUMPY");
+}
+
+// The user names only the folder of a dump, and may well have an x.npy there. NumPy pads its
+// headers to a shorter length than ours.
+static bool is_dump(mapped_file contents) {
+    char ours[NPY_HEADER_BYTES];
+    npy_write_header(ours, "<f4", NULL, 0);
+    size_t before_dictionary = (size_t)((char *)memchr(ours, '{', sizeof ours) - ours);
+    return contents.bytes > sizeof ours && memcmp(contents.data, ours, before_dictionary) == 0;
+}
+
+static bool is_gguf(mapped_file contents) {
+    return begins_with(contents, "GGUF");
+}
+
+const file_kind kind_json_results = {"a results file in JSON", saved_is_results,
+                                     .dash_is_standard_output = true};
+const file_kind kind_csv_results = {"a results file in CSV", is_csv_results,
+                                    .dash_is_standard_output = true};
+const file_kind kind_report = {"a report", is_report, .dash_is_standard_output = true};
+const file_kind kind_npy = {"a .npy file", is_npy};
+const file_kind kind_dump = {"from an earlier dump", is_dump};
+const file_kind kind_gguf = {"a GGUF file", is_gguf};
+const file_kind kind_kernel_file = {"empty"};
