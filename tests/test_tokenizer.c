@@ -122,6 +122,22 @@ TEST(ends_come_from_every_file_of_settings) {
     assert_int_equal(assay_tokenizer_describe(tokenizer)->token_count, 266);
 }
 
+TEST(a_decoder_outlives_its_tokenizer) {
+    test_path path = write_tokenizer(*state, tiny_byte_level(), NULL, NULL);
+    assay_decoder *decoder = assay_decoder_new(open_tokenizer(path.string), false);
+    open_with(state, tiny_sentencepiece(), NULL); // which closes the first
+    assert_string_equal(assay_decoder_add(decoder, 258, NULL), "abc");
+    assay_decoder_free(decoder);
+}
+
+TEST(a_byte_order_mark_changes_nothing) {
+    test_path path =
+        temporary_write_text(*state, "tokenizer.json",
+                             "\xef\xbb\xbf{\"model\": {\"vocab\": {\"a\": 0}, \"merges\": []}}");
+    temporary_write_text(*state, "tokenizer_config.json", "\xef\xbb\xbf{\"eos_token\": \"a\"}");
+    assert_true(assay_tokenizer_is_end(open_tokenizer(path.string), 0));
+}
+
 static double seconds_to_encode(const assay_tokenizer *tokenizer, const char *unit, size_t bytes) {
     text word = {0};
     while (word.length < bytes)
@@ -191,6 +207,8 @@ int main(void) {
         cmocka_unit_test(the_longest_added_token_wins_and_takes_its_space),
         cmocka_unit_test(invalid_utf8_counts_as_replacement_characters),
         cmocka_unit_test(streamed_text_is_always_valid),
+        cmocka_unit_test(a_decoder_outlives_its_tokenizer),
+        cmocka_unit_test(a_byte_order_mark_changes_nothing),
         cmocka_unit_test(ends_come_from_every_file_of_settings),
         cmocka_unit_test(time_is_near_linear_in_the_length_of_a_word),
         cmocka_unit_test(bad_arguments_are_refused),

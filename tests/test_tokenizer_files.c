@@ -54,6 +54,39 @@ TEST(gguf_holds_both_kinds) {
     assert_string_equal(ids_of("ab a", 0), "262 263");
 }
 
+TEST(the_first_files_of_llama_3_need_not_name_their_steps) {
+    enum { END_OF_TURN = 128009 };
+    for (int count = END_OF_TURN; count <= END_OF_TURN + 1; count++) {
+        gguf_header header = {0};
+        gguf_add_string(&header, "tokenizer.ggml.model", "gpt2");
+        gguf_add_integer(&header, "tokenizer.ggml.bos_token_id", 0);
+        gguf_put_array(&header, "tokenizer.ggml.merges", GGUF_STRING, 0);
+        gguf_put_array(&header, "tokenizer.ggml.token_type", GGUF_I32, (size_t)count);
+        for (int id = 0; id < count; id++)
+            gguf_put_32_bits(&header, 1);
+        gguf_put_array(&header, "tokenizer.ggml.tokens", GGUF_STRING, (size_t)count);
+        for (int id = 0; id < count; id++) {
+            words token = {"<|eot_id|>"};
+            if (id + 1 < count)
+                snprintf(token.string, sizeof token.string, "%d", id);
+            gguf_put_string(&header, token.string, strlen(token.string));
+        }
+        test_path path = save_gguf(*state, &header);
+        if (count == END_OF_TURN) { // another vocabulary
+            ASSERT_REFUSED(path.string, FILE, "no tokenizer.ggml.pre");
+            continue;
+        }
+        assert_true(assay_tokenizer_is_end(open_tokenizer(path.string), END_OF_TURN));
+        assert_string_equal(ids_of("12345", 0), "123 45");
+    }
+}
+
+TEST(steps_that_gguf_asks_for_are_not_left_out) {
+    gguf_header header = {0};
+    gguf_add_flag(&header, "tokenizer.ggml.normalizer.lowercase", true);
+    ASSERT_REFUSED(as_gguf(*state, tiny_byte_level(), header).string, UNSUPPORTED, "lowercase");
+}
+
 TEST(what_gguf_cannot_hold_is_refused) {
     static const char *const cases[][2] = {
         {"{'pre_tokenizer': {'type': 'Digits'}}", "GGUF can only name them"},
@@ -201,6 +234,8 @@ TEST(a_zero_byte_may_be_a_token) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gguf_holds_both_kinds),
+        cmocka_unit_test(the_first_files_of_llama_3_need_not_name_their_steps),
+        cmocka_unit_test(steps_that_gguf_asks_for_are_not_left_out),
         cmocka_unit_test(what_gguf_cannot_hold_is_refused),
         cmocka_unit_test(having_no_tokenizer_is_told_from_other_errors),
         cmocka_unit_test(what_is_unknown_is_named),

@@ -1,7 +1,7 @@
 // Text to a model's tokens and back: byte-level BPE, SentencePiece-style BPE and chat formats.
 //
 // A tokenizer never changes once it is open, so threads may share it. A decoder belongs to one
-// thread at a time, and must be freed before its tokenizer is closed.
+// thread at a time, and keeps its tokenizer alive: they may be freed in any order.
 #ifndef ASSAY_TOKENIZER_H
 #define ASSAY_TOKENIZER_H
 

@@ -6,7 +6,7 @@
 enum { MOST_WAITING = 3 }; // bytes of a character that is not complete
 
 struct assay_decoder {
-    const assay_tokenizer *tokenizer;
+    assay_tokenizer *tokenizer; // which it keeps alive
     bool continues, drops_space;
     char *bytes; // what waited, then what the token adds
     size_t byte_count;
@@ -20,13 +20,18 @@ assay_decoder *assay_decoder_new(const assay_tokenizer *tokenizer, bool continue
     size_t most_bytes = MOST_WAITING + tokenizer->model.vocabulary.longest_bytes;
     size_t most_output = most_bytes * strlen(REPLACEMENT_CHARACTER) + 1;
     assay_decoder *self = malloc(sizeof *self + most_bytes + most_output);
-    if (self)
-        *self = (assay_decoder){tokenizer, continues, tokenizer->drops_first_space && !continues,
-                                .bytes = self->memory, .output = self->memory + most_bytes};
+    if (!self)
+        return NULL;
+    *self = (assay_decoder){(assay_tokenizer *)tokenizer, continues,
+                            tokenizer->drops_first_space && !continues, .bytes = self->memory,
+                            .output = self->memory + most_bytes};
+    atomic_fetch_add(&self->tokenizer->holders, 1);
     return self;
 }
 
 void assay_decoder_free(assay_decoder *decoder) {
+    if (decoder)
+        assay_tokenizer_close(decoder->tokenizer);
     free(decoder);
 }
 

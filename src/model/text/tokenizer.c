@@ -46,22 +46,11 @@ static assay_status load(assay_tokenizer *self, const char *path, assay_error *e
     TRY(file_map(path, &file, error));
     // A safetensors file may begin with any byte, but its first eight have zeros among them.
     span start = {(const char *)file.data, file.bytes < 8 ? file.bytes : 8};
-    bool is_json = start.length > 0 && !memchr(start.data, 0, start.length) &&
-                   strchr("{ \t\r\n", start.data[0]);
+    bool is_json =
+        start.length > 0 && !memchr(start.data, 0, start.length) &&
+        (strchr("{ \t\r\n", start.data[0]) || byte_order_mark_bytes(start.data, start.length));
     file_unmap(&file);
     return is_json ? tokenizer_load_json(self, path, error) : load_tensor_file(self, path, error);
-}
-
-// Files often declare only one of the tokens with which their model stops.
-static void mark_usual_ends(vocabulary *tokens) {
-    static const char *const usual[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>",
-                                        "<|eot_id|>",    "<|eom_id|>", "<eos>",
-                                        "<end_of_turn>", "</s>"};
-    for (int i = 0; i < COUNT_OF(usual); i++) {
-        int32_t id = vocabulary_find(tokens, span_of(usual[i]));
-        if (id != NO_TOKEN && tokens->tokens[id].kind == TOKEN_CONTROL)
-            tokens->tokens[id].is_end = true;
-    }
 }
 
 static assay_status complete(assay_tokenizer *self, assay_error *error) {
@@ -73,7 +62,7 @@ static assay_status complete(assay_tokenizer *self, assay_error *error) {
     if (self->declared_end != NO_TOKEN)
         tokens->tokens[self->declared_end].is_end = true;
     TRY(chat_detect(&self->chat, tokens, span_of_text(&self->chat_template), error));
-    mark_usual_ends(tokens);
+    tokenizer_mark_usual_ends(tokens);
     TRY(bpe_prepare(&self->model, error));
     TRY(added_gather(&self->added, tokens, &self->steps, false, error));
     TRY(added_gather(&self->added_normalized, tokens, &self->steps, true, error));
@@ -87,6 +76,7 @@ static assay_status complete(assay_tokenizer *self, assay_error *error) {
 static assay_status open_into(assay_tokenizer *self, const char *path, assay_error *error) {
     if (!self)
         return FAIL_NO_MEMORY(error);
+    atomic_init(&self->holders, 1);
     if (!path)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "the tokenizer's path is NULL");
     self->info.begin_token = self->declared_begin = self->declared_end = NO_TOKEN;
@@ -104,7 +94,7 @@ assay_tokenizer *assay_tokenizer_open(const char *path, assay_error *error) {
 }
 
 void assay_tokenizer_close(assay_tokenizer *tokenizer) {
-    if (!tokenizer)
+    if (!tokenizer || atomic_fetch_sub(&tokenizer->holders, 1) > 1)
         return;
     steps_free(&tokenizer->steps);
     bpe_free(&tokenizer->model);
@@ -117,9 +107,4 @@ void assay_tokenizer_close(assay_tokenizer *tokenizer) {
 
 const assay_tokenizer_info *assay_tokenizer_describe(const assay_tokenizer *tokenizer) {
     return tokenizer ? &tokenizer->info : NULL;
-}
-
-bool assay_tokenizer_is_end(const assay_tokenizer *tokenizer, int32_t token) {
-    return tokenizer && token >= 0 && token < tokenizer->info.token_count &&
-           tokenizer->model.vocabulary.tokens[token].is_end;
 }

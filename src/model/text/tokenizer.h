@@ -2,12 +2,16 @@
 // normalized added tokens, pre-tokenizers, the model.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "files/gguf_header.h"
 #include "model/text/added.h"
 #include "model/text/bpe.h"
 #include "model/text/chat.h"
 
 struct assay_tokenizer {
+    atomic_int holders; // its owner, and its decoders
+
     // The loader sets these, and marks the tokens that its file says are ends.
     assay_tokenizer_info info; // its `begin_token`
     step_list steps;
@@ -26,6 +30,8 @@ struct assay_tokenizer {
 assay_status tokenizer_load_json(assay_tokenizer *self, const char *path, assay_error *error);
 assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *metadata,
                                  assay_error *error);
+
+void tokenizer_mark_usual_ends(vocabulary *tokens);
 
 // Lists exactly `token_count` tokens, since llama.cpp wants one for each row of the embedding.
 // `self` was loaded from JSON, or is NULL for a model that has none.

@@ -53,6 +53,7 @@ assay_status vocabulary_index(vocabulary *self, assay_error *error) {
     if (self->count == 0)
         return FAIL(error, ASSAY_ERROR_FILE, "its vocabulary is empty");
     size_t slot_count = (size_t)next_power_of_two(2 * (int64_t)self->count);
+    free(self->slots);
     self->slots = malloc(slot_count * sizeof *self->slots);
     if (!self->slots)
         return FAIL_NO_MEMORY(error);

@@ -17,7 +17,8 @@ typedef struct token {
     uint32_t offset, length; // in the vocabulary's `spellings`
     float score;             // if there is no list of merges, the highest merges first
     token_kind kind;
-    bool is_end;
+    bool is_end;       // its files say so
+    bool is_usual_end; // its name does
 
     // Of those that are found whole:
     bool takes_space_before, takes_space_after;
@@ -38,7 +39,7 @@ typedef struct vocabulary {
 assay_status vocabulary_add(vocabulary *self, int64_t id, span spelling, token_kind kind,
                             assay_error *error);
 
-// Call this after the last vocabulary_add, and before the first vocabulary_find.
+// vocabulary_find knows the tokens that there were at the latest call of this.
 assay_status vocabulary_index(vocabulary *self, assay_error *error);
 void vocabulary_free(vocabulary *self);
 

@@ -64,10 +64,16 @@ static assay_status read_tokens(bpe_model *self, const gguf_metadata *metadata,
     return vocabulary_index(&self->vocabulary, error);
 }
 
-static assay_status find_preset(const gguf_metadata *metadata, const preset **result,
-                                assay_error *error) {
-    gguf_string name;
-    TRY(gguf_get_string(metadata, KEY("pre"), &name, error));
+static assay_status find_preset(const gguf_metadata *metadata, const vocabulary *tokens,
+                                const preset **result, assay_error *error) {
+    gguf_string name = {"default", strlen("default")};
+    if (gguf_find(metadata, KEY("pre")))
+        TRY(gguf_get_string(metadata, KEY("pre"), &name, error));
+    // The first files of Llama 3, which Ollama still serves, do not name theirs.
+    if (gguf_string_is(name, "default") && vocabulary_find(tokens, span_of("<|eot_id|>")) == 128009)
+        name = (gguf_string){"llama-bpe", strlen("llama-bpe")};
+    else
+        TRY(gguf_get_string(metadata, KEY("pre"), &name, error));
     char known[200] = "";
     for (int i = 0; (*result = preset_at(i)); i++) {
         if (gguf_string_is(name, (*result)->name))
@@ -82,7 +88,7 @@ static assay_status find_preset(const gguf_metadata *metadata, const preset **re
 static assay_status read_byte_level(assay_tokenizer *self, const gguf_metadata *metadata,
                                     bool *begins_text, assay_error *error) {
     const preset *chosen;
-    TRY(find_preset(metadata, &chosen, error));
+    TRY(find_preset(metadata, &self->model.vocabulary, &chosen, error));
     TRY(preset_add_steps(chosen, &self->steps, error));
     self->model.keeps_whole_words = chosen->keeps_whole_words;
     *begins_text = chosen->begins_text;
@@ -126,6 +132,41 @@ static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadat
     return ASSAY_OK;
 }
 
+// Ollama's key for all the ends. An id with no token can end nothing.
+static assay_status read_end_list(vocabulary *tokens, const gguf_metadata *metadata,
+                                  assay_error *error) {
+    gguf_array ids = {0};
+    if (gguf_find(metadata, KEY("eos_token_ids")))
+        TRY(gguf_get_array(metadata, KEY("eos_token_ids"), GGUF_INTEGERS, &ids, error));
+    for (size_t i = 0; i < ids.count; i++) {
+        int64_t id = gguf_next_integer(&ids);
+        if (id >= 0 && id < tokens->count)
+            tokens->tokens[id].is_end = true;
+    }
+    return ASSAY_OK;
+}
+
+// Steps that llama.cpp can be asked for, beyond those that the tokenizer's name implies.
+static assay_status check_no_further_steps(const assay_tokenizer *self,
+                                           const gguf_metadata *metadata, assay_error *error) {
+    static const char *const flags[] = {KEY("add_eos_token"), KEY("normalizer.lowercase"),
+                                        KEY("normalizer.strip_accents"), KEY("normalizer.nfc")};
+    bool composes = self->steps.count > 0 && self->steps.steps[0].kind == STEP_NORMAL_FORM;
+    for (int i = 0; i < COUNT_OF(flags) - composes; i++) {
+        bool is_on = false;
+        TRY(read_flag(metadata, flags[i], &is_on, error));
+        if (is_on)
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported", flags[i]);
+    }
+    const char *key = KEY("metaspace.prepend_scheme");
+    gguf_string scheme = {"never", strlen("never")};
+    if (gguf_find(metadata, key))
+        TRY(gguf_get_string(metadata, key, &scheme, error));
+    return gguf_string_is(scheme, "never")
+               ? ASSAY_OK
+               : FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported", key);
+}
+
 static assay_status read_special_tokens(assay_tokenizer *self, const gguf_metadata *metadata,
                                         bool begins_text, assay_error *error) {
     static const char *const other_ends[] = {KEY("eot_token_id"), KEY("eom_token_id")};
@@ -138,10 +179,7 @@ static assay_status read_special_tokens(assay_tokenizer *self, const gguf_metada
         if (id != NO_TOKEN)
             tokens->tokens[id].is_end = true;
     }
-    bool ends_text = false;
-    TRY(read_flag(metadata, KEY("add_eos_token"), &ends_text, error));
-    if (ends_text)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported", KEY("add_eos_token"));
+    TRY(read_end_list(tokens, metadata, error));
     TRY(read_flag(metadata, KEY("add_bos_token"), &begins_text, error));
     if (begins_text && self->declared_begin == NO_TOKEN)
         return FAIL(error, ASSAY_ERROR_FILE, "its metadata has no %s", KEY("bos_token_id"));
@@ -163,6 +201,7 @@ assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *met
     TRY(read_tokens(&self->model, metadata, error));
     TRY(is_byte_level ? read_byte_level(self, metadata, &begins_text, error)
                       : read_sentencepiece(self, metadata, error));
+    TRY(check_no_further_steps(self, metadata, error));
     TRY(read_special_tokens(self, metadata, begins_text, error));
     gguf_string source = {0};
     if (gguf_find(metadata, "tokenizer.chat_template"))

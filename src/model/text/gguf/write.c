@@ -122,13 +122,37 @@ static assay_status write_sentencepiece(const assay_tokenizer *self, int64_t cou
     return ASSAY_OK;
 }
 
+static bool is_declared_end(const assay_tokenizer *self, int32_t id, int64_t count) {
+    return id < count && self->model.vocabulary.tokens[id].is_end;
+}
+
+// llama.cpp has keys for only three ends. Assay and Ollama also read a list of them all.
+static void write_end_list(const assay_tokenizer *self, int64_t count, gguf_header *out) {
+    size_t ends = 0;
+    for (int32_t id = 0; id < self->info.token_count; id++)
+        ends += is_declared_end(self, id, count);
+    if (ends < 2)
+        return;
+    gguf_put_array(out, KEY("eos_token_ids"), GGUF_I32, ends);
+    for (int32_t id = 0; id < self->info.token_count; id++)
+        if (is_declared_end(self, id, count))
+            gguf_put_32_bits(out, (uint32_t)id);
+}
+
+// An end that has no key yet, and that llama.cpp would not know by its name.
+static int32_t find_other_end(const assay_tokenizer *self, int64_t count, int32_t taken) {
+    for (int32_t id = 0; id < self->info.token_count; id++)
+        if (is_declared_end(self, id, count) && !self->model.vocabulary.tokens[id].is_usual_end &&
+            id != self->declared_end && id != taken)
+            return id;
+    return NO_TOKEN;
+}
+
 static void write_special_tokens(const assay_tokenizer *self, int64_t count, gguf_header *out) {
     int32_t begin = self->info.begin_token;
-    int32_t turn_end = self->chat.format ? self->chat.markers[TURN_END] : NO_TOKEN;
-    int32_t other_end = NO_TOKEN;
-    for (int32_t id = 0; id < self->info.token_count; id++)
-        if (assay_tokenizer_is_end(self, id) && id != self->declared_end && id != turn_end)
-            other_end = id;
+    int32_t turn_end =
+        self->chat.format ? self->chat.markers[TURN_END] : find_other_end(self, count, NO_TOKEN);
+    int32_t other_end = find_other_end(self, count, turn_end);
     const struct {
         const char *key;
         int32_t id;
@@ -140,6 +164,7 @@ static void write_special_tokens(const assay_tokenizer *self, int64_t count, ggu
     for (int i = 0; i < COUNT_OF(named); i++)
         if (named[i].id != NO_TOKEN && named[i].id < count)
             gguf_add_integer(out, named[i].key, named[i].id);
+    write_end_list(self, count, out);
     gguf_add_flag(out, KEY("add_bos_token"), begin != NO_TOKEN);
 }
 

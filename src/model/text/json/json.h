@@ -3,11 +3,18 @@
 
 #include <jansson.h>
 
+#include "base/file.h"
 #include "model/text/json/scanner.h"
 #include "model/text/tokenizer.h"
 
 #define FAIL_UNKNOWN(error, what, name)                                                            \
     FAIL(error, ASSAY_ERROR_UNSUPPORTED, "the %s '%s' is not supported", what, name)
+
+// A file's text, past any byte-order mark.
+static inline span json_source_of(const mapped_file *file) {
+    span all = file->data ? (span){(const char *)file->data, file->bytes} : span_of("");
+    return span_from(all, byte_order_mark_bytes(all.data, all.length));
+}
 
 // NULL for a member that is missing or null.
 static inline json_t *member(const json_t *object, const char *key) {
@@ -38,8 +45,14 @@ typedef struct model_lists {
 assay_status json_read_model(bpe_model *self, const json_t *root, model_lists lists,
                              assay_error *error);
 
+// added_tokens.c. A token that is a control token stays one.
+void json_read_token_flags(token *added, const json_t *entry);
+
+// `list` is "added_tokens_decoder", or else the contents of added_tokens.json. It may be NULL.
+assay_status json_add_tokens(vocabulary *tokens, json_t *list, bool is_decoder, assay_error *error);
+
 // The normalizer, the pre-tokenizer, the post-processor and the decoder.
 assay_status json_read_steps(assay_tokenizer *self, const json_t *root, assay_error *error);
 
-// The chat template and the special tokens, from those files that `folder` has.
+// The chat template and the added and special tokens, from those files that `folder` has.
 assay_status json_read_settings(assay_tokenizer *self, span folder, assay_error *error);

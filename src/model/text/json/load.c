@@ -52,7 +52,7 @@ static assay_status read_divided(assay_tokenizer *self, divider *parts, assay_er
 assay_status tokenizer_load_json(assay_tokenizer *self, const char *path, assay_error *error) {
     mapped_file file;
     TRY(file_map(path, &file, error));
-    span source = file.data ? (span){(const char *)file.data, file.bytes} : span_of("");
+    span source = json_source_of(&file);
     divider parts = {.in = {source}};
     assay_status status =
         span_starts_with(source, span_of("version https://git-lfs"))

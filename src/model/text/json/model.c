@@ -38,12 +38,7 @@ static assay_status read_added_token(vocabulary *tokens, const json_t *entry, as
                      span_equals(vocabulary_spelling(tokens, (int32_t)id), spelling);
     if (!is_listed)
         TRY(vocabulary_add(tokens, id, spelling, TOKEN_ADDED, error));
-    token *added = &tokens->tokens[id];
-    added->kind = json_is_true(member(entry, "special")) ? TOKEN_CONTROL : TOKEN_ADDED;
-    added->takes_space_before = json_is_true(member(entry, "lstrip"));
-    added->takes_space_after = json_is_true(member(entry, "rstrip"));
-    added->is_whole_word = json_is_true(member(entry, "single_word"));
-    added->is_normalized = json_is_true(member(entry, "normalized"));
+    json_read_token_flags(&tokens->tokens[id], entry);
     return ASSAY_OK;
 }
 
