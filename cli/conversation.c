@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "model/sequence.h"
 #include "models.h"
 
 enum { USUAL_ANSWER = 2048 }; // tokens to leave room for, if -n does not say
@@ -51,6 +52,9 @@ static void print_report(const model_run *run, const assay_generation_report *re
     if (run->generation.speculate)
         fprintf(stderr, "; %" PRId64 " of %" PRId64 " drafted were right", report->accepted,
                 report->drafted);
+    assay_type cache = run->sequence->caches->keys.type;
+    if (run->setup.sequence.cache == ASSAY_CACHE_AUTO && cache != ASSAY_F16)
+        fprintf(stderr, "; kv=%s, since f16 overflowed", assay_type_name(cache));
     if (run->generation.temperature > 0)
         fprintf(stderr, "; --seed %" PRIu64, run->generation.seed);
     fprintf(stderr, "]\n");

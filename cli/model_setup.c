@@ -1,30 +1,47 @@
 // The options and settings that say how a model is loaded and computed.
 #include <string.h>
+#include <strings.h>
 
 #include "base/sizes.h"
+#include "formats/format.h"
 #include "models.h"
 
 static const char *value_of(const char *setting, const char *name) {
     size_t length = strlen(name);
-    return strncmp(setting, name, length) == 0 && setting[length] == '=' ? setting + length + 1
-                                                                         : NULL;
+    return strncasecmp(setting, name, length) == 0 && setting[length] == '=' ? setting + length + 1
+                                                                             : NULL;
 }
 
-static assay_status choose(const char *name, const char *value, const char *usual,
-                           const char *other, bool *is_other, assay_error *error) {
-    *is_other = strcmp(value, other) == 0;
-    if (*is_other || strcmp(value, usual) == 0)
+static assay_status read_math(const char *value, bool *is_exact, assay_error *error) {
+    *is_exact = strcasecmp(value, "exact") == 0;
+    if (*is_exact || strcasecmp(value, "fast") == 0)
         return ASSAY_OK;
-    return REFUSE(error, "%s must be %s or %s, not '%s'", name, usual, other, value);
+    return REFUSE(error, "math must be fast or exact, not '%s'", value);
+}
+
+static assay_status read_cache(const char *value, assay_cache *cache, assay_error *error) {
+    assay_type type;
+    bool is_type = format_find(value, &type);
+    if (is_type && type == ASSAY_F16)
+        *cache = ASSAY_CACHE_F16;
+    else if (is_type && type == ASSAY_BF16)
+        *cache = ASSAY_CACHE_BF16;
+    else if (is_type && type == ASSAY_F32)
+        *cache = ASSAY_CACHE_F32;
+    else if (strcasecmp(value, "auto") == 0)
+        *cache = ASSAY_CACHE_AUTO;
+    else
+        return REFUSE(error, "kv must be auto, f16, bf16 or f32, not '%s'", value);
+    return ASSAY_OK;
 }
 
 static assay_status apply(model_setup *self, const char *setting, bool is_bench,
                           assay_error *error) {
     const char *value;
     if ((value = value_of(setting, "math")))
-        return choose("math", value, "fast", "exact", &self->sequence.exact_math, error);
+        return read_math(value, &self->sequence.exact_math, error);
     if ((value = value_of(setting, "kv")))
-        return choose("kv", value, "f16", "f32", &self->sequence.f32_cache, error);
+        return read_cache(value, &self->sequence.cache, error);
     if (is_bench && (value = value_of(setting, "prefill")))
         return options_read_count("prefill", value, 1, 1 << 30, &self->prefill_tokens, error);
     if (is_bench && (value = value_of(setting, "decode")))
@@ -45,10 +62,10 @@ assay_status model_setup_read(const options *options, model_setup *self, assay_e
     self->sequence.chunk = (int64_t)chunk;
     if (!options->quantize)
         return ASSAY_OK;
-    bool is_q8_0;
-    TRY(choose("--quantize", options->quantize, "q4_0", "q8_0", &is_q8_0, error));
-    self->model.quantize = is_q8_0 ? ASSAY_Q8_0 : ASSAY_Q4_0;
-    return ASSAY_OK;
+    assay_type *type = &self->model.quantize;
+    if (format_find(options->quantize, type) && (*type == ASSAY_Q4_0 || *type == ASSAY_Q8_0))
+        return ASSAY_OK;
+    return REFUSE(error, "--quantize must be q4_0 or q8_0, not '%s'", options->quantize);
 }
 
 // Attention's kernels are compiled for the capacity, so a few sizes serve every prompt.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Compares the tokenizers with Hugging Face's, and what `assay quantize` writes with the gguf package
-# and, if it is on the PATH, with llama.cpp. Run `make test` first. It downloads two tokenizers.
+# Compares the tokenizers and the reading of config.json with Hugging Face's, and what `assay quantize`
+# writes with the gguf package and, if it is on the PATH, with llama.cpp. Run `make test` first. It
+# downloads two tokenizers.
 #
 #   scripts/test_conformance.sh [BUILD_FOLDER [OPTION OF pytest ...]]
 set -euo pipefail

@@ -38,7 +38,7 @@ set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
 
 # What was written for each release, on the public headers and the shared libraries alone.
-foreach(version IN ITEMS 0.1)
+foreach(version IN ITEMS 0.1 0.2)
   add_executable(kept_program_${version}
     compatibility/${version}/program.c compatibility/${version}/layout.c)
   target_link_libraries(kept_program_${version} PRIVATE assay::model assay::assay m)
@@ -46,8 +46,10 @@ foreach(version IN ITEMS 0.1)
 endforeach()
 
 # For the comparisons with other libraries in conformance/, which scripts/test_conformance.sh runs.
-add_executable(tokenize conformance/tokenize.c)
-target_link_libraries(tokenize PRIVATE assay_tools)
+foreach(name IN ITEMS tokenize read_configs)
+  add_executable(${name} conformance/${name}.c)
+  target_link_libraries(${name} PRIVATE assay_tools)
+endforeach()
 
 # What an installation holds. scripts/test_install.sh tries the packages themselves.
 if(NOT ASSAY_SANITIZE) # which add names of their own

@@ -13,7 +13,8 @@
 #define RUN_MODEL "assay run $MODEL --device cpu --threads 1 "
 
 // The shell knows them as $MODEL, $BARE for one with no tokenizer, and $FOREIGN for one whose chat
-// template is of no known format.
+// template is of no known format. $LARGE computes what $MODEL does, with values beyond f16, and
+// $SPOILT has a logit that is NaN.
 static int make_models(void **state) {
     test_path folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
     write_tokenizer(folder.string, tiny_byte_level(), NULL,
@@ -22,6 +23,14 @@ static int make_models(void **state) {
     folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
     write_tokenizer(folder.string, tiny_byte_level(), NULL, "{'chat_template': '[INST]'}");
     setenv("FOREIGN", folder.string, 1);
+    folder = tiny_model("qwen2", (tiny_style){.vocab = 266, .value_scale = 0x1p20F});
+    write_tokenizer(folder.string, tiny_byte_level(), NULL,
+                    "{'eos_token': '<|im_end|>', 'chat_template': '<|im_start|> <|im_end|>'}");
+    setenv("LARGE", folder.string, 1);
+    folder = tiny_model(
+        "qwen2", (tiny_style){.vocab = 266, .tensor = "lm_head.weight", .not_a_number = true});
+    write_tokenizer(folder.string, tiny_byte_level(), NULL, NULL);
+    setenv("SPOILT", folder.string, 1);
     setenv("BARE", tiny_model("gemma3", (tiny_style){.gguf = true}).string, 1);
     return command_setup(state);
 }
@@ -133,6 +142,18 @@ TEST(perplexity_follows_from_the_logits) {
     assert_true(fabs(strtod(line + strlen("perplexity "), NULL) / exp(sum / 3) - 1) < 1e-3);
 }
 
+TEST(values_beyond_f16_give_the_same_answers) {
+    run_passing("printf 'abc\\nde\\n' >turns && " RUN_MODEL "--chat -n 12 kv=f32 <turns >expected");
+    outcome result =
+        run_shell("assay run $LARGE --device cpu --threads 1 --chat -n 12 <turns | cmp - expected");
+    assert_int_equal(result.status, 0);
+    ASSERT_CONTAINS(result.errors, "kv=f32, since f16 overflowed");
+    run_passing("assay run $LARGE --device cpu -p abc -n 2 kv=bf16");
+    json_t *root =
+        run_for_json("bench --model $LARGE prefill=20 decode=9 --threads 1 --seconds 0.001", 0);
+    assert_string_equal(string_field(root, "results.0.case.kv"), "f32");
+}
+
 TEST(bad_usage_names_its_cause) {
     static const char *const cases[][2] = {
         {"assay run", "needs a model"},
@@ -146,6 +167,9 @@ TEST(bad_usage_names_its_cause) {
         {RUN_MODEL "-p x --top-p 0", "--top-p must be"},
         {RUN_MODEL "-p x --quantize q3", "q4_0 or q8_0, not 'q3'"},
         {RUN_MODEL "-p x math=loose", "fast or exact"},
+        {RUN_MODEL "-p x kv=q8_0", "auto, f16, bf16 or f32"},
+        {"assay run $LARGE --device cpu -p x kv=f16", "choose bf16 or f32"},
+        {"assay run $SPOILT --device cpu --raw -p x --logits nan.npy", "logits are not finite"},
         {RUN_MODEL "-p x decode=3", "no setting 'decode=3'"},
         {RUN_MODEL "--chat --context 300 </dev/null", "not within the model's 256"},
         {RUN_MODEL "-p 0123456789 --raw --context 9", "has 10 tokens, but the context holds 9"},
@@ -168,7 +192,7 @@ TEST(bad_usage_names_its_cause) {
 
 TEST(a_model_with_no_tokenizer_is_checked_and_timed) {
     json_t *root = run_for_json("bench --model $BARE prefill=40 decode=20 --chunk 16 --threads 1 "
-                                "--seconds 0.01 --seed 1 --quantize q8_0 --csv model.csv",
+                                "--seconds 0.01 --quantize q8_0 --csv model.csv",
                                 0);
     assert_string_equal(string_field(root, "model.types"), "q8_0");
     assert_string_equal(string_field(root, "results.0.variant"), "prefill");
@@ -198,6 +222,7 @@ int main(void) {
         cmocka_unit_test(a_seed_gives_the_same_answer_with_speculation_too),
         cmocka_unit_test(a_chat_answers_each_line_and_keeps_its_cache),
         cmocka_unit_test(perplexity_follows_from_the_logits),
+        cmocka_unit_test(values_beyond_f16_give_the_same_answers),
         cmocka_unit_test(bad_usage_names_its_cause),
         cmocka_unit_test(a_model_with_no_tokenizer_is_checked_and_timed),
     };

@@ -33,8 +33,9 @@ static int setup(void **state) {
     return 0;
 }
 
-TEST(the_kept_program_runs) {
+TEST(the_kept_programs_run) {
     run_passing("\"${ASSAY_COMMAND%/*}/tests/kept_program_0.1\" model.gguf");
+    run_passing("\"${ASSAY_COMMAND%/*}/tests/kept_program_0.2\" model.gguf");
 }
 
 TEST(nothing_public_is_left_out) {
@@ -106,9 +107,7 @@ TEST(benchmarks_keep_their_fields) {
     assert_writes_as_before("assay bench add rows=1 dim=64 --hot --csv now.csv" BRIEFLY, 0,
                             "bench.json");
     run_passing("head -n 1 now.csv | grep \"^$(head -n 1 bench.csv)\"");
-    // So narrow a model amplifies rounding past the bound for a few prompts.
-    assert_writes_as_before("assay bench --model model.gguf --seed 732070" BRIEFLY, 0,
-                            "model.json");
+    assert_writes_as_before("assay bench --model model.gguf" BRIEFLY, 0, "model.json");
 }
 
 TEST(failures_keep_their_fields) {
@@ -186,7 +185,7 @@ TEST(kernel_files_mean_what_they_did) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_kept_program_runs),
+        cmocka_unit_test(the_kept_programs_run),
         cmocka_unit_test(nothing_public_is_left_out),
         cmocka_unit_test(commands_exit_as_they_did),
         cmocka_unit_test(benchmarks_keep_their_fields),

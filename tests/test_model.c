@@ -1,6 +1,7 @@
 // Every architecture, from every kind of file, against transformers.
 #include <math.h>
 
+#include "model/model.h"
 #include "support/fixture.h"
 #include "support/tiny_models.h"
 
@@ -46,6 +47,71 @@ DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3", (tiny_style){.gguf = true});
     assert_matches(bed, "gemma3", (tiny_style){.gguf = true});
+}
+
+DEVICE_TEST(tied_weights_are_taken_as_transformers_takes_them) {
+    skip_in_software(bed);
+    assert_matches(bed, "llama", (tiny_style){.changes = "{'tie_word_embeddings': true}"});
+    assert_matches(bed, "qwen3",
+                   (tiny_style){.tensor = "embed_tokens.weight", .rename = "lm_head.weight"});
+    assert_matches(bed, "qwen3", (tiny_style){.extra = "lm_head.weight"});
+    const char *const extras[] = {NULL, "lm_head.weight"};
+    int64_t bytes[2];
+    for (int i = 0; i < 2; i++) {
+        test_path path = tiny_model("qwen3", (tiny_style){.extra = extras[i]});
+        bytes[i] = assay_model_describe(tiny_open(bed, path.string, 0))->weight_bytes;
+    }
+    assert_int_equal(bytes[0], bytes[1]); // a second copy is not loaded
+}
+
+DEVICE_TEST(other_spellings_of_a_config_match_too) {
+    skip_in_software(bed);
+    static const char *const cases[][2] = {
+        {"llama", "{'hidden_act': 'swish', 'is_causal': true, 'unsloth_fixed': [1], "
+                  "'per_layer_config': {}, 'sliding_window': 4}"},
+        {"llama", "{'rope_parameters': {'rope_type': 'default', 'rope_theta': 7.0}}"},
+        {"qwen2", "{'rope_scaling': {'type': 'dynamic', 'factor': 2.0}}"},
+        {"gemma3", "{'hidden_activation': 'gelu_new', 'rope_local_base_freq': 7.0, "
+                   "'rope_parameters': {'full_attention': {'rope_type': 'default'}, "
+                   "'sliding_attention': {'rope_theta': 100.0}}}"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_matches(bed, cases[i][0], (tiny_style){.changes = cases[i][1]});
+}
+
+DEVICE_TEST(ollamas_gemma_matches_transformers) {
+    skip_in_software(bed);
+    const char *keys = "{'rope.freq_base': null, 'rope.global.freq_base': 100000.0, "
+                       "'rope.freq_base_swa': null, 'rope.local.freq_base': 100.0, "
+                       "'attention.layer_norm_rms_epsilon': null, 'vision.attention.head_count': 4,"
+                       "'attention.sliding_window_pattern': [true, false, true]}";
+    assert_matches(bed, "gemma3",
+                   (tiny_style){.gguf = true, .changes = keys, .extra = "v.blk.0.attn_q.weight"});
+    assert_matches(bed, "gemma3", (tiny_style){.gguf = true, .extra = "mm.norm.weight"});
+}
+
+#define LONG_CONTEXT "'context_length': 131072, 'rope.scaling.type': null"
+#define NO_FACTOR "'rope.scaling.factor': null"
+
+DEVICE_TEST(only_ollamas_long_gemma_gets_a_factor_of_8) {
+    skip_in_software(bed);
+    static const struct {
+        const char *changes;
+        double factor; // 0: unscaled
+    } cases[] = {
+        {"{" LONG_CONTEXT ", " NO_FACTOR "}", 8},
+        {"{" LONG_CONTEXT ", " NO_FACTOR ", 'general.type': 'model', 'mm.tokens_per_image': 4}", 8},
+        {"{" LONG_CONTEXT "}", 4},
+        {"{" LONG_CONTEXT ", " NO_FACTOR ", 'general.type': 'model'}", 0},
+        {"{" LONG_CONTEXT ", " NO_FACTOR ", 'rope.dimension_count': 64}", 0},
+        {"{'context_length': 131072, 'rope.scaling.type': 'none', " NO_FACTOR "}", 0},
+        {"{'context_length': 32768, 'rope.scaling.type': null, " NO_FACTOR "}", 0},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = tiny_model("gemma3", (tiny_style){true, .changes = cases[i].changes});
+        rope_config rope = tiny_open(bed, path.string, 0)->config.rope;
+        REQUIRE((rope.scaling == ROPE_LINEAR ? rope.factor : 0) == cases[i].factor, "case %d", i);
+    }
 }
 
 DEVICE_TEST(a_rope_factor_with_no_type_is_linear) {
@@ -125,6 +191,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(folders_match_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
+        cmocka_unit_test(tied_weights_are_taken_as_transformers_takes_them),
+        cmocka_unit_test(other_spellings_of_a_config_match_too),
+        cmocka_unit_test(ollamas_gemma_matches_transformers),
+        cmocka_unit_test(only_ollamas_long_gemma_gets_a_factor_of_8),
         cmocka_unit_test(a_rope_factor_with_no_type_is_linear),
         cmocka_unit_test(biases_are_joined_as_their_matrices_are),
         cmocka_unit_test(quantizing_on_load_costs_what_it_should),

@@ -1,11 +1,9 @@
-// Models that must be refused, calls that must fail, and faults that the benchmark must catch.
+// Models that must be refused, and calls that must fail or must not.
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bench/model_runner.h"
-#include "model/sequence.h"
 #include "support/tiny_models.h"
 
 static testbed on_cpu, *const bed = &on_cpu;
@@ -45,6 +43,18 @@ TEST(what_is_not_supported_is_named) {
         {"llama", {.changes = "{'quantization_config': {'quant_method': 'awq'}}"}, "by awq"},
         {"qwen2", {.changes = "{'rope_scaling': {'type': 'yarn'}}"}, "scaling is 'yarn'"},
         {"gemma3", {.changes = "{'use_bidirectional_attention': true}"}, "bidirectional"},
+        {"llama", {.changes = "{'is_causal': false}"}, "is_causal is 0"},
+        {"qwen3", {.changes = "{'is_causal': null}"}, "is_causal is null"},
+        {"gemma3_with_images", {.changes = "{'is_causal': false}"}, "is_causal is 0"},
+        {"llama", {.changes = "{'mlp_bias': true}"}, "mlp_bias is 1"},
+        {"qwen3", {.changes = "{'per_layer_config': {'1': {}}}"}, "per_layer_config is not"},
+        {"qwen3", {.changes = "{'rope_scaling': {'type': 'yarn'}}"}, "rope_scaling: its RoPE"},
+        {"qwen3", {.changes = "{'rope_parameters': {'alpha': 2}}"}, "the setting alpha"},
+        {"gemma3", {.gguf = true, .changes = "{'attention.causal': 0}"}, "attention.causal is 0"},
+        {"llama", {.gguf = true, .changes = "{'rope.scaling.attn_factor': 2.0}"}, "attn_factor"},
+        {"llama", {.gguf = true, .changes = "{'attention.scale': 0.5}"}, "llama.attention.scale"},
+        {"qwen3", {.gguf = true, .changes = "{'prism.hadamard.version': 1}"}, "prism.hadamard"},
+        {"gemma3", {.gguf = true, .changes = "{'rope.dimension_count_swa': 32}"}, "count_swa is"},
     };
     assert_all_refused(models, COUNT_OF(models), ASSAY_ERROR_UNSUPPORTED);
 }
@@ -64,6 +74,13 @@ TEST(settings_and_tensors_must_agree) {
         {"llama", {.tensor = "lm_head.weight", .rename = ""}, "lacks tensor lm_head.weight"},
         {"llama", {.tensor = "norm.weight", .rename = "layers.0.mlp.up_proj.bias"}, "up_proj.bias"},
         {"gemma3", {.changes = "{'layer_types': ['full_attention']}"}, "of layer 1"},
+        {"qwen2", {.changes = "{'rope_theta': 1e39}"}, "rope_theta is 1e+39"},
+        {"qwen3", {.changes = "{'rope_parameters': {'rope_theta': 0}}"}, "a rope_theta of 0"},
+        {"gemma3", {.changes = "{'rope_scaling': {'type': 'linear'}}"}, "needs rope_type"},
+        {"gemma3", {.changes = "{'rope_parameters': {'factor': 8}}"}, "needs a set for"},
+        {"gemma3",
+         {.gguf = true, .changes = "{'attention.sliding_window_pattern': [true]}"},
+         "has 1 flags for 3 layers"},
         {"qwen3",
          {.gguf = true, .changes = "{'feed_forward_length': 128}"},
          "is [64, 96], but the settings make it [64, 128]"},
@@ -133,14 +150,42 @@ TEST(weights_that_are_not_numbers_write_no_text) {
         assay_model_open(bed->device, path.string, ASSAY_MODEL(.quantize = ASSAY_Q4_0), error));
     assert_non_null(strstr(error->message, "tensor model.layers.1.mlp.up_proj.weight"));
 
-    tiny_open(bed, path.string, 0);
-    assay_sequence *sequence = tiny_sequence(bed, NULL);
-    assert_null(assay_generate(
-        sequence, ASSAY_GENERATION(.prompt = tiny_tokens(), .prompt_count = 3), error));
-    ASSERT_FAILS(error->status, error, ASSAY_ERROR_FILE, "the logits are all NaN");
-    ASSERT_FAILS(
-        assay_perplexity_add(&(assay_perplexity){0}, sequence, tiny_tokens(), 8, -1, error), error,
-        ASSAY_ERROR_FILE, "not finite");
+    // The second spoils only one token's logit, which a draw would pass over.
+    static const char *const tensors[] = {"layers.1.mlp.up_proj.weight", "lm_head.weight"};
+    for (int i = 0; i < 2 * COUNT_OF(tensors); i++) {
+        damaged.tensor = tensors[i / 2];
+        tiny_open(bed, tiny_model("llama", damaged).string, 0);
+        assay_sequence *sequence =
+            tiny_sequence(bed, ASSAY_SEQUENCE(.cache = i % 2 ? ASSAY_CACHE_F16 : ASSAY_CACHE_AUTO));
+        assert_null(assay_generate(
+            sequence, ASSAY_GENERATION(.prompt = tiny_tokens(), .prompt_count = 3), error));
+        ASSERT_FAILS(error->status, error, ASSAY_ERROR_FILE, "the logits are not finite");
+        ASSERT_FAILS(
+            assay_perplexity_add(&(assay_perplexity){0}, sequence, tiny_tokens(), 8, -1, error),
+            error, ASSAY_ERROR_FILE, "not finite");
+        float logits[3 * TINY_VOCAB];
+        for (size_t rows = 1; rows <= 3; rows += 2)
+            ASSERT_FAILS(assay_sequence_feed(sequence, tiny_tokens(), 3, logits, rows, error),
+                         error, ASSAY_ERROR_FILE, "not finite");
+    }
+}
+
+// The sanitizers see what this is for. Without them, the freed memory is likely to be used again.
+TEST(a_model_and_its_sequences_are_freed_in_any_order) {
+    test_path path = tiny_model("gemma3", (tiny_style){0});
+    assay_device *device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
+    assay_model *model = assay_model_open(device, path.string, NULL, NULL);
+    assay_sequence *first = assay_sequence_new(model, NULL, NULL);
+    assay_sequence *second = assay_sequence_new(model, NULL, NULL);
+    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.context = -1), NULL));
+    const float *expected = tiny_logits(bed, first, 8);
+    assay_device_close(device);
+    assay_model_close(model);
+    assay_sequence_free(first);
+    tiny_open(bed, tiny_model("llama", (tiny_style){0}).string, 0);
+    assert_memory_equal(tiny_logits(bed, second, 8), expected,
+                        sizeof(float) * TINY_TOKENS * TINY_VOCAB);
+    assay_sequence_free(second);
 }
 
 TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
@@ -153,6 +198,12 @@ TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
     assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.context = 1000000000), error));
     ASSERT_FAILS(error->status, error, ASSAY_ERROR_MEMORY,
                  "the weights and the cache would take 1.4 TiB");
+
+    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.cache = (assay_cache)4), error));
+    ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "cache is 4");
+    assert_null(assay_sequence_new(
+        model, ASSAY_SEQUENCE(.f32_cache = true, .cache = ASSAY_CACHE_BF16), error));
+    ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "another type");
 
     assay_sequence *sequence = tiny_sequence(bed, ASSAY_SEQUENCE(.context = 10));
     const int32_t *tokens = tiny_tokens();
@@ -174,58 +225,6 @@ TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
     REQUIRE(report && report->stop == ASSAY_STOP_CONTEXT && report->generated == 1, "no full stop");
 }
 
-// ---- The benchmark's check ----
-
-static void scale_vector(const assay_tensor *vector, float factor) {
-    float values[64];
-    tensor_read(*vector, values);
-    for (int i = 0; i < COUNT_OF(values); i++)
-        values[i] *= factor;
-    tensor_write(*vector, values);
-}
-
-static bool keep_last(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    *(int32_t *)user = token;
-    return true;
-}
-
-// A vector that is wrong only while the tested passes run stands for a wrong kernel.
-static verdict judge_with_fault(role role, int64_t layer, float factor, int32_t wrong_draw) {
-    const assay_model *model = tiny_open(bed, tiny_model("gemma3", (tiny_style){0}).string, 0);
-    assay_sequence *sequence = tiny_sequence(bed, NULL);
-    int32_t drawn;
-    scale_vector(&model->weights[layer][role], factor);
-    assert_non_null(
-        assay_generate(sequence,
-                       ASSAY_GENERATION(.prompt = tiny_tokens(), .prompt_count = 30,
-                                        .most_tokens = 3, .visit = keep_last, .user = &drawn),
-                       NULL));
-    scale_vector(&model->weights[layer][role], 1 / factor);
-    verdict verdict = {0};
-    ASSERT_OK(model_check(sequence, (int64_t[]){31, 30, 11}, 3, (drawn + wrong_draw) % TINY_VOCAB,
-                          &verdict, &bed->error),
-              &bed->error);
-    return verdict;
-}
-
-TEST(the_check_of_a_model_can_fail) {
-    assert_int_equal(judge_with_fault(ROLE_KEY_NORM, 1, 1, 0).fault, FAULT_NONE);
-    const struct {
-        verdict found;
-        const char *cause;
-    } faults[] = {
-        {judge_with_fault(ROLE_KEY_NORM, 1, 1.05F, 0), "the keys of layer 1 at position 31"},
-        {judge_with_fault(ROLE_AFTER_FEED_FORWARD_NORM, 0, 1.2F, 0), "of layer 1 at position 31"},
-        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1.05F, 0), "the logits at position 31"},
-        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1, 1), "was drawn after position 31"},
-    };
-    for (int i = 0; i < COUNT_OF(faults); i++)
-        REQUIRE(faults[i].found.fault == FAULT_WRONG &&
-                    strstr(faults[i].found.message, faults[i].cause),
-                "fault %d gave '%s'", i, faults[i].found.message);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_not_supported_is_named),
@@ -234,7 +233,7 @@ int main(void) {
         cmocka_unit_test(a_damaged_header_is_refused_or_runs),
         cmocka_unit_test(weights_that_are_not_numbers_write_no_text),
         cmocka_unit_test(calls_that_make_no_sense_leave_a_sequence_usable),
-        cmocka_unit_test(the_check_of_a_model_can_fail),
+        cmocka_unit_test(a_model_and_its_sequences_are_freed_in_any_order),
     };
     bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

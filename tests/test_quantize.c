@@ -60,6 +60,12 @@ TEST(the_file_computes_what_its_source_did) {
         {"qwen2", {.changes = "{'use_sliding_window': false}"}},
         {"qwen3", {.sharded = true}},
         {"gemma3", {.changes = "{'query_pre_attn_scalar': 20}"}},
+        {"gemma3", {.changes = "{'max_position_embeddings': 131072, 'rope_scaling': null}"}},
+        {"gemma3", // as Ollama writes it
+         {.gguf = true,
+          .changes = "{'context_length': 131072, 'rope.scaling.factor': null, "
+                     "'rope.freq_base_swa': null, 'rope.local.freq_base': 50.0}",
+          .extra = "v.post_layernorm.weight"}},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         test_path in = tiny_model(cases[i].name, cases[i].style);
@@ -87,6 +93,9 @@ TEST(what_gguf_cannot_hold_is_refused) {
         ASSERT_FAILS(export_model(tiny_model(names[i], (tiny_style){0}).string, out.string,
                                   ASSAY_F16, allow, NULL, &error),
                      &error, ASSAY_ERROR_UNSUPPORTED, "cannot describe the sliding windows");
+    test_path odd = tiny_model("llama", (tiny_style){.changes = "{'hidden_act': 'gelu_new'}"});
+    ASSERT_FAILS(export_model(odd.string, out.string, ASSAY_F16, allow, NULL, &error), &error,
+                 ASSAY_ERROR_UNSUPPORTED, "cannot describe its hidden_act");
 }
 
 // ---- The command ----

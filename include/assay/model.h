@@ -2,7 +2,7 @@
 //
 // A model is weights on a device. It never changes, so threads may share it. A sequence is one text
 // that the model is reading or writing, with its KV cache. It belongs to one thread at a time, and
-// must be freed before its model is closed.
+// keeps its model alive, as the model keeps its device: they may be freed in any order.
 #ifndef ASSAY_MODEL_H
 #define ASSAY_MODEL_H
 
@@ -46,13 +46,25 @@ ASSAY_API const assay_model_info *assay_model_describe(const assay_model *model)
 
 typedef struct assay_sequence assay_sequence;
 
+// The type of a sequence's KV cache.
+typedef enum assay_cache {
+    // f16, until a key or a value is too large for that. The sequence then computes its text again
+    // with f32, or with bf16 if there is no room, and keeps that type.
+    ASSAY_CACHE_AUTO = 0,
+    ASSAY_CACHE_F16 = 1, // what is too large is an error
+    ASSAY_CACHE_BF16 = 2,
+    ASSAY_CACHE_F32 = 3,
+} assay_cache;
+
 typedef struct assay_sequence_options {
-    uint32_t size;   // sizeof(assay_sequence_options)
-    int64_t context; // the most tokens that it can hold; 0: 4,096, or the model's if that is less
-    int64_t chunk;   // the most that are computed at once; 0: 512
-    bool exact_math; // rather than ASSAY_MATH_FAST
-    bool f32_cache;  // rather than f16
-    bool invariant;  // logits have the same bits in chunks of any size, not only of 1 to 8 tokens
+    uint32_t size;    // sizeof(assay_sequence_options)
+    int64_t context;  // the most tokens that it can hold; 0: 4,096, or the model's if that is less
+    int64_t chunk;    // the most that are computed at once; 0: 512
+    bool exact_math;  // rather than ASSAY_MATH_FAST
+    bool f32_cache;   // the same as ASSAY_CACHE_F32
+    bool invariant;   // logits have the same bits in chunks of any size, not only of 1 to 8 tokens
+    uint32_t padding; // not read
+    assay_cache cache;
 } assay_sequence_options;
 
 #define ASSAY_SEQUENCE(...)                                                                        \
@@ -65,8 +77,8 @@ ASSAY_API assay_sequence *assay_sequence_new(const assay_model *model,
 ASSAY_API void assay_sequence_free(assay_sequence *sequence);
 
 // Appends tokens, and writes the logits that follow each of the last `logit_rows` of them:
-// [logit_rows, vocab]. With no rows, `logits` may be NULL. If memory or the device fails, some of
-// the tokens may have been appended: rewind before going on.
+// [logit_rows, vocab]. With no rows, `logits` may be NULL. A logit that is not finite is an error.
+// After a failure, some of the tokens may have been appended: rewind before going on.
 ASSAY_API assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens,
                                            size_t count, float *logits, size_t logit_rows,
                                            assay_error *error);

@@ -4,22 +4,32 @@
 // only through the cache, so one row can be computed again by itself, on the cache that the tested
 // passes left. It must give the keys and values that they stored in every layer, and for the last
 // row their logits. Going backwards, no row meets what the check itself has stored.
+//
+// The bound is that of a model that amplifies errors a little. A row that exceeds it is not yet
+// wrong: sharp attention can amplify them tenfold. So that row is computed with noise of the size
+// that the variants declare, and the bound grows to fit how far that moves it. The tested values
+// have no part in this, so a wrong kernel cannot loosen its own bound.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
+#include "bench/model_noise.h"
 #include "bench/model_runner.h"
 #include "model/sequence.h"
+
+enum { NOISY_RUNS = 12 };
 
 typedef struct model_judge {
     assay_sequence plain; // shares the tested sequence's memory, but has passes of its own
     const model_config *config;
     verdict *verdict;
     double roundoff;
-    float *tested, *expected; // each [layers, 2, kv_heads × head_dim], then [vocab]
-    double *usual_sizes;      // [layers, 2]: the mean RMS of the rows that are checked
-    void *stored;             // one row of a cache
+    float *tested, *expected, *noisy; // each [layers, 2, kv_heads × head_dim], then [vocab]
+    double *usual_sizes;              // [layers, 2]: the mean RMS of the rows that are checked
+    double *movements; // by part: the mean square of what noise does to this row; 0 unless measured
+    void *stored;      // one row of a cache
 } model_judge;
 
 // The most that any one op of the tested passes declares that it may move its input, as a share of
@@ -82,22 +92,36 @@ static double root_mean_square(const float *values, const float *less, int64_t c
     return sqrt(sum / (double)count);
 }
 
-// Part 2 × layer is that layer's keys, the next its values, and the last of all the logits. Values
-// nearly cancel in a row that attention uses as a sink, while their errors do not. So a row counts
-// as no smaller than the usual.
-static void compare(model_judge *self, int64_t part, int64_t position) {
-    bool is_cached = part < 2 * self->config->layers;
-    words subject = {"the logits"};
-    if (is_cached)
-        snprintf(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
-                 part % 2 ? "values" : "keys", part / 2);
+// Part 2 × layer is that layer's keys, the next its values, and the last of all the logits.
+static int64_t logits_part(const model_judge *self) {
+    return 2 * self->config->layers;
+}
+
+// The RMS distance from the expected values, as a share of their size. Values nearly cancel in a
+// row that attention uses as a sink, while their errors do not. So a row counts as no smaller than
+// the usual.
+static double error_of(const model_judge *self, const float *values, int64_t part) {
+    bool is_cached = part < logits_part(self);
     int64_t first = part * row_values(self),
             count = is_cached ? row_values(self) : self->config->vocab;
-    const float *tested = self->tested + first, *expected = self->expected + first;
+    const float *expected = self->expected + first;
     double size =
         fmax(root_mean_square(expected, NULL, count), is_cached ? self->usual_sizes[part] : 0);
-    double share = root_mean_square(tested, expected, count) / fmax(size, 1e-30);
-    double bound = bound_after(self, part / 2);
+    return root_mean_square(values + first, expected, count) / fmax(size, 1e-30);
+}
+
+// The noise is as large as rounding can be, and so over twice what it usually is. Three times its
+// effect is then about six standard deviations.
+static double bound_of(const model_judge *self, int64_t part) {
+    return fmax(bound_after(self, part / 2), 3 * sqrt(self->movements[part]));
+}
+
+static void compare(model_judge *self, int64_t part, int64_t position) {
+    words subject = {"the logits"};
+    if (part < logits_part(self))
+        snprintf(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
+                 part % 2 ? "values" : "keys", part / 2);
+    double share = error_of(self, self->tested, part), bound = bound_of(self, part);
     self->verdict->worst_share = fmax(self->verdict->worst_share, share / bound);
     if (!isfinite(share))
         verdict_fail(self->verdict, FAULT_NOT_FINITE, "%s at position %" PRId64 " are not finite",
@@ -114,7 +138,7 @@ static void compare_logits(model_judge *self, int64_t position) {
                 *expected = logits_in(self, self->expected);
     verdict *verdict = self->verdict;
     int64_t vocab = self->config->vocab;
-    compare(self, 2 * self->config->layers, position);
+    compare(self, logits_part(self), position);
     for (int64_t i = 0; i < vocab; i++) {
         double difference = fabs((double)tested[i] - expected[i]);
         verdict->worst_error = fmax(verdict->worst_error, difference);
@@ -138,13 +162,55 @@ static void judge_draw(model_judge *self, const float *logits, double slack, int
     }
 }
 
-static assay_status judge_row(model_judge *self, int64_t position, assay_error *error) {
-    int32_t token = self->plain.tokens[position];
+static assay_status compute_row(const model_judge *self, assay_sequence *sequence, int64_t position,
+                                float *values, assay_error *error) {
+    int32_t token = sequence->tokens[position];
+    sequence->length = position;
+    TRY(assay_sequence_feed(sequence, &token, 1, logits_in(self, values), 1, error));
+    return read_cached(self, position, values, error);
+}
+
+static assay_sequence with_own_passes(assay_sequence sequence) {
+    for (int i = 0; i < MOST_PASSES; i++)
+        sequence.passes[i].batch = NULL;
+    return sequence;
+}
+
+static assay_status run_noisily(model_judge *self, noisy_model *model, assay_sequence *sequence,
+                                int64_t position, assay_error *error) {
+    TRY(noisy_model_open(model, self->plain.model, error));
+    for (uint64_t run = 0; run < NOISY_RUNS; run++) {
+        TRY(noisy_model_draw(model, self->roundoff, random_at((uint64_t)position, run), error));
+        TRY(compute_row(self, sequence, position, self->noisy, error));
+        for (int64_t part = 0; part <= logits_part(self); part++)
+            self->movements[part] += pow(error_of(self, self->noisy, part), 2) / NOISY_RUNS;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status measure_movements(model_judge *self, int64_t position, assay_error *error) {
+    noisy_model model;
+    assay_sequence sequence = with_own_passes(self->plain);
+    sequence.model = &model.model;
+    assay_status status = run_noisily(self, &model, &sequence, position, error);
+    sequence_drop_passes(&sequence);
+    noisy_model_close(&model);
+    return status;
+}
+
+static assay_status judge_row(model_judge *self, int64_t position, bool has_logits,
+                              assay_error *error) {
     TRY(read_cached(self, position, self->tested, error));
-    self->plain.length = position;
-    TRY(assay_sequence_feed(&self->plain, &token, 1, logits_in(self, self->expected), 1, error));
-    TRY(read_cached(self, position, self->expected, error));
-    for (int64_t part = 0; part < 2 * self->config->layers; part++)
+    TRY(compute_row(self, &self->plain, position, self->expected, error));
+    bool exceeds = false;
+    for (int64_t part = 0; part <= logits_part(self); part++) {
+        self->movements[part] = 0;
+        if (part < logits_part(self) || has_logits)
+            exceeds |= error_of(self, self->tested, part) > bound_of(self, part);
+    }
+    if (exceeds && !self->verdict->fault)
+        TRY(measure_movements(self, position, error));
+    for (int64_t part = 0; part < logits_part(self); part++)
         compare(self, part, position);
     return ASSAY_OK;
 }
@@ -170,12 +236,12 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
     TRY(find_usual_sizes(self, positions, count, error));
     judge_draw(self, tested, 0, drawn, positions[0]);
     for (int i = 0; i < count; i++) {
-        TRY(judge_row(self, positions[i], error));
+        TRY(judge_row(self, positions[i], i == 0, error));
         if (i == 0)
             compare_logits(self, positions[i]);
         else if (positions[i] + 1 >= first_drawn) // its logits are gone, but not what they drew
             judge_draw(self, expected,
-                       8 * bound_after(self, self->config->layers) *
+                       8 * bound_of(self, logits_part(self)) *
                            root_mean_square(expected, NULL, vocab),
                        self->plain.tokens[positions[i] + 1], positions[i]);
     }
@@ -185,26 +251,32 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
 
 assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
                          int32_t drawn, verdict *verdict, assay_error *error) {
-    model_judge self = {*sequence, &sequence->model->config, verdict, find_roundoff(sequence)};
+    model_judge self = {with_own_passes(*sequence), &sequence->model->config, verdict,
+                        find_roundoff(sequence)};
     self.plain.variant = "plain";
     self.plain.options.exact_math = true;
     self.plain.options.invariant = false;
-    for (int i = 0; i < MOST_PASSES; i++)
-        self.plain.passes[i].batch = NULL;
+    self.plain.options.cache = ASSAY_CACHE_F16; // any but the one that could replace what it shares
 
     size_t values = (size_t)(2 * self.config->layers * row_values(&self) + self.config->vocab);
     self.tested = calloc(values, sizeof(float));
     self.expected = calloc(values, sizeof(float));
     self.usual_sizes = calloc(2 * (size_t)self.config->layers, sizeof(double));
+    self.noisy = calloc(values, sizeof(float));
+    self.movements = calloc((size_t)logits_part(&self) + 1, sizeof(double));
     self.stored = calloc((size_t)row_values(&self), sizeof(float));
     int64_t first_drawn = sequence->length - sequence->report.decoded;
-    assay_status status = self.tested && self.expected && self.usual_sizes && self.stored
+    bool has_memory = self.tested && self.expected && self.noisy && self.usual_sizes &&
+                      self.movements && self.stored;
+    assay_status status = has_memory
                               ? judge_rows(&self, positions, count, first_drawn, drawn, error)
                               : FAIL_NO_MEMORY(error);
     sequence_drop_passes(&self.plain);
     free(self.tested);
     free(self.expected);
     free(self.usual_sizes);
+    free(self.noisy);
+    free(self.movements);
     free(self.stored);
     return status;
 }

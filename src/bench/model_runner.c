@@ -55,14 +55,16 @@ static setting label(const char *name, const char *word, int64_t number, bool is
 }
 
 static test_case describe(const model_bench *self, model_phase *phase,
-                          const assay_sequence_options *options) {
+                          const assay_sequence *sequence) {
+    const assay_sequence_options *options = &sequence->options;
+    assay_type cache = sequence->caches->keys.type;
     const setting labels[MODEL_LABELS] = {
         label("model", self->name, 0, false),
         label("w", self->info.types, 0, false),
         label("tokens", NULL, phase->tokens, false),
         label("context", NULL, options->context, options->context == 4096),
         label("chunk", NULL, options->chunk, options->chunk == 512),
-        label("kv", options->f32_cache ? "f32" : "f16", 0, !options->f32_cache),
+        label("kv", assay_type_name(cache), 0, cache == ASSAY_F16),
         label("invariant", NULL, options->invariant, !options->invariant),
     };
     memcpy(phase->labels, labels, sizeof labels);
@@ -146,7 +148,10 @@ static assay_status examine(workload *self, const runner *runner, result *result
                             assay_error *error) {
     verdict *verdict = &result->subject.verdict;
     timing found = {.launches = 1, .copies = 1, .host_clock = true};
+    bool could_widen = cache_can_widen(self->sequence);
     TRY(run_once(self, &(double){0}, error));
+    if (could_widen && !cache_can_widen(self->sequence)) // no later run will begin with f16
+        TRY(run_once(self, &(double){0}, error));
     uint64_t checked = self->outcome;
     TRY(check(self, runner->seed, verdict, error));
     if (verdict->fault)
@@ -172,8 +177,8 @@ static assay_status examine(workload *self, const runner *runner, result *result
 assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequence *sequence,
                              int index, result *result, assay_error *error) {
     model_phase *phase = &self->phases[index];
-    *result = (struct result){
-        describe(self, phase, &sequence->options), {&phase_names[index]}, .is_choice = true};
+    *result =
+        (struct result){describe(self, phase, sequence), {&phase_names[index]}, .is_choice = true};
     sequence_drop_passes(sequence); // the other phase's, which would loosen the bound
     // Every timed run must use the very passes that were checked.
     sequence->round_steps = sequence->is_on_host ? 1 : MOST_STEPS;
@@ -191,6 +196,7 @@ assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequ
         work.prompt && work.logits ? examine(&work, runner, result, error) : FAIL_NO_MEMORY(error);
     free(work.prompt);
     free(work.logits);
+    result->test_case = describe(self, phase, sequence); // its cache may have widened
     if (status != ASSAY_OK || !result->timing)
         return status;
 

@@ -63,13 +63,13 @@ static int choose_steps(const generator *self) {
 static assay_status decode(generator *self, int32_t *drawn, int *count, assay_error *error) {
     *count = room_for(self, choose_steps(self));
     double start_us = clock_us();
-    TRY(sequence_decode(self->sequence, self->newest, *count, drawn, error));
+    TRY(sequence_decode(self->sequence, self->newest, count, drawn, error));
     self->sequence->step_us = (clock_us() - start_us) / *count;
     return ASSAY_OK;
 }
 
 // Each row draws what it would have drawn alone, so a draft counts for as long as it is just that.
-// With nothing to draft, `*count` is 0.
+// With nothing to draft, or a draft that does not fit the cache, `*count` is 0.
 static assay_status speculate(generator *self, int32_t *drawn, int *count, assay_error *error) {
     assay_sequence *sequence = self->sequence;
     *count = 0;
@@ -81,7 +81,10 @@ static assay_status speculate(generator *self, int32_t *drawn, int *count, assay
                                rows + 1);
     if (drafted == 0)
         return ASSAY_OK;
-    TRY(sequence_verify(sequence, rows, drafted + 1, drawn, error));
+    int verified = drafted + 1;
+    TRY(sequence_verify(sequence, rows, &verified, drawn, error));
+    if (verified == 0)
+        return ASSAY_OK;
     for (*count = 1; *count <= drafted && rows[*count] == drawn[*count - 1];)
         ++*count;
     self->report->drafted += drafted;

@@ -213,6 +213,7 @@ static assay_status open_model(assay_device *device, const char *path,
                                const assay_model_options *given, assay_model *self,
                                assay_error *error) {
     assay_model_options options = {0};
+    atomic_init(&self->holders, 1);
     if (!device || !path)
         return REFUSE(error, "the model's %s is NULL", device ? "path" : "device");
     if (given)
@@ -235,8 +236,14 @@ assay_model *assay_model_open(assay_device *device, const char *path,
     return NULL;
 }
 
+assay_model *model_retain(const assay_model *self) {
+    assay_model *held = (assay_model *)self;
+    atomic_fetch_add(&held->holders, 1);
+    return held;
+}
+
 void assay_model_close(assay_model *model) {
-    if (!model)
+    if (!model || atomic_fetch_sub(&model->holders, 1) > 1)
         return;
     for (int64_t layer = 0; model->weights && layer < model->config.layers; layer++)
         for (role role = 0; role < ROLE_COUNT; role++)

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <assay/model.h>
+#include <stdatomic.h>
 
 #include "model/roles.h"
 
 struct assay_model {
+    atomic_int holders;   // its owner, and its sequences
     assay_device *device; // which the weights keep alive
     model_config config;
     assay_model_info info;
@@ -18,6 +20,9 @@ struct assay_model {
     // So are gate and up, interleaved as assay_matmul takes them.
     assay_tensor (*weights)[ROLE_COUNT];
 };
+
+// Adds a holder, who ends with assay_model_close.
+assay_model *model_retain(const assay_model *self);
 
 // Fails, before anything is allocated, if the device's memory is less than `bytes`.
 assay_status model_check_room(const assay_model *self, int64_t bytes, const char *purpose,

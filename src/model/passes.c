@@ -1,10 +1,18 @@
 // Advancing a sequence: choosing passes, keeping them for reuse, and running them.
+//
+// A pass raises its clamp flag if a key or a value is too large for the cache, or if no logit is a
+// number. Nothing that it computed is used until the flag has been read.
 #include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "model/sequence.h"
+
+#define FAIL_NOT_FINITE(error)                                                                     \
+    FAIL(error, ASSAY_ERROR_FILE, "the logits are not finite: the model's weights may be damaged")
 
 // ---- Choosing and keeping passes ----
 
@@ -30,10 +38,13 @@ static assay_batch *find_pass(assay_sequence *self, pass_shape shape) {
             known.every_row == shape.every_row)
             return self->passes[i].batch;
     }
-    int64_t oldest = self->passes_recorded++ % MOST_PASSES;
-    assay_batch_free(self->passes[oldest].batch);
-    self->passes[oldest].shape = shape;
-    return self->passes[oldest].batch = sequence_record(self, shape, false);
+    // Those of a round have places of their own, so none is lost before its flag is read.
+    int64_t place = shape.rows == 1
+                        ? shape.step
+                        : MOST_STEPS + self->passes_recorded++ % (MOST_PASSES - MOST_STEPS);
+    assay_batch_free(self->passes[place].batch);
+    self->passes[place].shape = shape;
+    return self->passes[place].batch = sequence_record(self, shape, false);
 }
 
 void sequence_drop_passes(assay_sequence *self) {
@@ -73,9 +84,10 @@ static assay_status write_inputs(assay_sequence *self, int64_t rows, assay_error
                               sizeof *self->inputs + (size_t)rows * sizeof(int32_t), error);
 }
 
-// Starts one pass over `count` tokens, and the padding that makes up its rows.
-static assay_status start_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
-                               pass_shape shape, assay_error *error) {
+// Runs one pass over `count` tokens, and the padding that makes up its rows. It appends them unless
+// the pass was clamped.
+static assay_status run_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
+                             pass_shape shape, bool *clamped, assay_error *error) {
     slot *first = self->inputs->slots;
     *first = (slot){(int32_t)self->length, (int32_t)count - 1, .drawn = {tokens[0]}};
     for (int row = 0; row < FEW_ROWS; row++)
@@ -86,85 +98,125 @@ static assay_status start_pass(assay_sequence *self, const int32_t *tokens, int6
     TRY(write_inputs(self, shape.rows, error));
     self->written = max_i64(self->written, self->length + shape.rows);
     TRY(submit_pass(self, shape, error));
-    memmove(self->tokens + self->length, tokens, (size_t)count * sizeof *tokens);
-    self->length += count;
+    TRY(assay_batch_read_clamped(find_pass(self, shape), clamped, error));
+    if (!*clamped) {
+        memmove(self->tokens + self->length, tokens, (size_t)count * sizeof *tokens);
+        self->length += count;
+    }
     return ASSAY_OK;
 }
 
-// A row of logits with nothing to draw from gives token 0, so only then are the flags worth a wait.
-static assay_status check_drawn(assay_sequence *self, const int32_t *drawn, int count,
-                                assay_error *error) {
-    bool any_zero = false, any_clamped = false;
-    for (int i = 0; i < count; i++)
-        any_zero |= drawn[i] == 0;
-    for (int i = 0; any_zero && i < MOST_PASSES; i++) {
-        bool clamped = false;
-        if (self->passes[i].batch)
-            TRY(assay_batch_read_clamped(self->passes[i].batch, &clamped, error));
-        any_clamped |= clamped;
-    }
-    return any_clamped ? FAIL(error, ASSAY_ERROR_FILE,
-                              "the logits are all NaN: the model's weights may be damaged")
-                       : ASSAY_OK;
-}
-
-static assay_status read_drawn(assay_sequence *self, int count, int32_t *drawn,
+static assay_status read_drawn(const assay_sequence *self, int count, int32_t *drawn,
                                assay_error *error) {
-    TRY(assay_buffer_read(self->device_inputs, sizeof(slot) + offsetof(slot, drawn), drawn,
-                          (size_t)count * sizeof *drawn, error));
-    return check_drawn(self, drawn, count, error);
+    return assay_buffer_read(self->device_inputs, sizeof(slot) + offsetof(slot, drawn), drawn,
+                             (size_t)count * sizeof *drawn, error);
 }
 
 static assay_status read_logits(const assay_sequence *self, int64_t rows, float *logits,
                                 assay_error *error) {
-    return assay_buffer_read(self->activations[LOGITS].buffer, 0, logits,
-                             (size_t)(rows * self->model->config.vocab) * sizeof *logits, error);
+    int64_t count = rows * self->model->config.vocab;
+    TRY(assay_buffer_read(self->activations[LOGITS].buffer, 0, logits,
+                          (size_t)count * sizeof *logits, error));
+    int finite = 1;
+    for (int64_t i = 0; i < count; i++)
+        finite &= fabsf(logits[i]) < INFINITY;
+    return finite ? ASSAY_OK : FAIL_NOT_FINITE(error);
 }
 
-// With `logits`, those of every token are written there.
-static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t count,
-                           float *logits, assay_error *error) {
+static assay_status check_first_logits(const assay_sequence *self, assay_error *error) {
+    float *logits = malloc((size_t)self->model->config.vocab * sizeof *logits);
+    assay_status status = logits ? read_logits(self, 1, logits, error) : FAIL_NO_MEMORY(error);
+    free(logits);
+    return status;
+}
+
+static assay_status explain_clamping(const assay_sequence *self, assay_error *error) {
+    TRY(check_first_logits(self, error));
+    if (self->caches->keys.type != ASSAY_F16)
+        return FAIL_NOT_FINITE(error);
+    return FAIL(error, ASSAY_ERROR_ARGUMENT,
+                "a key or a value is beyond ±65,504, which the f16 cache that was asked for cannot "
+                "hold; choose bf16 or f32, or leave the choice open");
+}
+
+// With `logits`, those of every token are written there. It stops at a pass that was clamped.
+static assay_status append_until_clamped(assay_sequence *self, const int32_t *tokens, int64_t count,
+                                         float *logits, bool *clamped, assay_error *error) {
     int64_t most = logits ? min_i64(self->options.chunk, LOGIT_ROWS) : self->options.chunk;
-    for (int64_t done = 0, taken; done < count; done += taken) {
+    *clamped = false;
+    for (int64_t done = 0, taken; done < count && !*clamped; done += taken) {
         pass_shape shape = {choose_rows(self, count - done, most), .every_row = logits != NULL};
         taken = min_i64(shape.rows, count - done);
-        TRY(start_pass(self, tokens + done, taken, shape, error));
-        if (logits)
+        TRY(run_pass(self, tokens + done, taken, shape, clamped, error));
+        if (logits && !*clamped)
             TRY(read_logits(self, taken, logits + done * self->model->config.vocab, error));
     }
     return ASSAY_OK;
 }
 
+static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t count,
+                           float *logits, assay_error *error) {
+    int64_t earlier = self->length;
+    bool clamped;
+    TRY(append_until_clamped(self, tokens, count, logits, &clamped, error));
+    if (clamped && cache_can_widen(self)) {
+        cache_widen(self);
+        TRY(append_until_clamped(self, self->tokens, earlier, NULL, &clamped, error));
+        if (!clamped)
+            TRY(append_until_clamped(self, tokens, count, logits, &clamped, error));
+    }
+    return clamped ? explain_clamping(self, error) : ASSAY_OK;
+}
+
+// A draw passes over a logit that is NaN. One that comes of the output matrix is so in every row,
+// so a sequence looks at its first.
 assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
                               int32_t *drawn, assay_error *error) {
     TRY(append(self, tokens, count, NULL, error));
+    if (!self->has_finite_logits)
+        TRY(check_first_logits(self, error));
+    self->has_finite_logits = true;
     return read_drawn(self, 1, drawn, error);
 }
 
-assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int count, int32_t *drawn,
-                             assay_error *error) {
-    pass_shape shape = {self->is_on_host ? count : FEW_ROWS, .every_row = true};
-    TRY(start_pass(self, tokens, count, shape, error));
-    return read_drawn(self, count, drawn, error);
+// The token that did not fit may be a wrong draft, or lie past the end of the text. So neither of
+// the next two widens the cache for it, and the text does not depend on how far they ran ahead.
+
+assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *count,
+                             int32_t *drawn, assay_error *error) {
+    pass_shape shape = {self->is_on_host ? *count : FEW_ROWS, .every_row = true};
+    bool clamped;
+    TRY(run_pass(self, tokens, *count, shape, &clamped, error));
+    *count = clamped ? 0 : *count;
+    return clamped ? ASSAY_OK : read_drawn(self, *count, drawn, error);
 }
 
-assay_status sequence_decode(assay_sequence *self, int32_t token, int steps, int32_t *drawn,
+assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, int32_t *drawn,
                              assay_error *error) {
     slot *slots = self->inputs->slots;
-    for (int step = 0; step < steps; step++)
+    for (int step = 0; step < *steps; step++)
         slots[step] = (slot){(int32_t)self->length + step,
                              .uniforms = {uniform_after(self, self->length + step)}};
     slots[0].drawn[0] = token;
     TRY(write_inputs(self, 0, error));
-    self->written = max_i64(self->written, self->length + steps);
-    for (int step = 0; step < steps; step++)
+    self->written = max_i64(self->written, self->length + *steps);
+    for (int step = 0; step < *steps; step++)
         TRY(submit_pass(self, (pass_shape){1, step}, error));
     TRY(assay_buffer_read(self->device_inputs, 0, slots, sizeof self->inputs->slots, error));
-    for (int step = 0; step < steps; step++) {
+    int sound = *steps;
+    for (int step = *steps - 1; step >= 0; step--) { // all of them, since reading clears a flag
+        bool clamped;
+        TRY(assay_batch_read_clamped(self->passes[step].batch, &clamped, error));
+        sound = clamped ? step : sound;
+    }
+    *steps = sound ? sound : 1;
+    if (sound == 0)
+        return sequence_prefill(self, &token, 1, drawn, error);
+    for (int step = 0; step < sound; step++) {
         self->tokens[self->length++] = slots[step].drawn[0];
         drawn[step] = slots[step + 1].drawn[0];
     }
-    return check_drawn(self, drawn, steps, error);
+    return ASSAY_OK;
 }
 
 assay_status sequence_check_tokens(const assay_sequence *self, const int32_t *tokens, size_t count,

@@ -27,9 +27,6 @@ static assay_status score(assay_perplexity *self, assay_sequence *sequence, cons
             self->sum_of_squares += next * next;
         }
     }
-    if (!isfinite(self->sum))
-        return FAIL(error, ASSAY_ERROR_FILE,
-                    "the logits are not finite: the model's weights may be damaged");
     double mean = self->sum / (double)self->count;
     double variance = fmax(self->sum_of_squares / (double)self->count - mean * mean, 0);
     self->value = exp(mean);

@@ -22,19 +22,20 @@ static assay_status read_options(assay_sequence *self, const assay_sequence_opti
     if (options->chunk < 0 || options->chunk > LONGEST_CHUNK)
         return REFUSE(error, "a chunk of %" PRId64 " is not from 1 to %d", options->chunk,
                       LONGEST_CHUNK);
+    if ((unsigned)options->cache > ASSAY_CACHE_F32)
+        return REFUSE(error, "cache is %d, which is no assay_cache", (int)options->cache);
+    if (options->f32_cache && options->cache && options->cache != ASSAY_CACHE_F32)
+        return REFUSE(error, "f32_cache is set, but cache asks for another type");
+    options->cache = options->f32_cache ? ASSAY_CACHE_F32 : options->cache;
     options->size = sizeof *options;
     options->context = options->context ? options->context : min_i64(USUAL_CONTEXT, trained);
     options->chunk = min_i64(options->chunk ? options->chunk : USUAL_CHUNK, options->context);
     return ASSAY_OK;
 }
 
-static int64_t most_rows(const assay_sequence *self) {
-    return max_i64(self->options.chunk, FEW_ROWS);
-}
-
 static void shape_activations(assay_sequence *self) {
     const model_config *config = &self->model->config;
-    int64_t rows = most_rows(self), queries = config->heads * config->head_dim;
+    int64_t rows = sequence_most_rows(self), queries = config->heads * config->head_dim;
     const int64_t shapes[ACTIVATION_COUNT][2] = {
         [HIDDEN] = {rows, config->dim},
         [BRANCH] = {rows, config->dim},
@@ -50,52 +51,23 @@ static void shape_activations(assay_sequence *self) {
         self->activations[i] = ASSAY_TENSOR(NULL, ASSAY_F32, shapes[i][0], shapes[i][1]);
 }
 
-// A ring holds the window and one pass more. So a pass loses no key that its first row sees, and
-// the sequence can go back to any row of that pass, or to any step of a round.
-static void shape_caches(assay_sequence *self) {
-    _Static_assert(MOST_STEPS <= FEW_ROWS, "a round is no longer than a pass");
-    const model_config *config = &self->model->config;
-    int64_t context = self->options.context;
-    for (int64_t layer = 0; layer < config->layers; layer++) {
-        bool wraps = config->is_local[layer] && context > config->window;
-        if (wraps)
-            self->ring_capacity = config->window + most_rows(self);
-        self->caches[layer].keys = self->caches[layer].values =
-            ASSAY_TENSOR(NULL, self->options.f32_cache ? ASSAY_F32 : ASSAY_F16,
-                         wraps ? self->ring_capacity : context, config->kv_heads, config->head_dim);
-    }
-}
-
-// The activations, then each layer's keys and values; NULL past the last.
-static assay_tensor *tensor_at(assay_sequence *self, int64_t index) {
-    if (index < ACTIVATION_COUNT)
-        return &self->activations[index];
-    int64_t layer = (index - ACTIVATION_COUNT) / 2;
-    if (!self->caches || layer >= self->model->config.layers)
-        return NULL;
-    return (index - ACTIVATION_COUNT) % 2 ? &self->caches[layer].values : &self->caches[layer].keys;
-}
-
-static int64_t bytes_of(const assay_tensor *tensor) {
-    int64_t bytes = (int64_t)assay_type_bytes(tensor->type, 1);
-    for (int axis = 0; axis < ASSAY_MAX_RANK && tensor->shape[axis]; axis++)
-        bytes = saturating_mul(bytes, tensor->shape[axis]);
-    return bytes;
+static int64_t bytes_of(const assay_tensor *activation) {
+    return saturating_mul(activation->shape[0] * (int64_t)sizeof(float), activation->shape[1]);
 }
 
 static assay_status allocate(assay_sequence *self, assay_error *error) {
     const assay_model *model = self->model;
-    assay_tensor *tensor;
-    int64_t bytes = model->info.weight_bytes;
-    for (int64_t i = 0; (tensor = tensor_at(self, i)); i++)
-        bytes = saturating_add(bytes, bytes_of(tensor));
-    TRY(model_check_room(model, bytes, "the weights and the cache", error));
-    for (int64_t i = 0; (tensor = tensor_at(self, i)); i++) {
+    self->other_bytes = model->info.weight_bytes;
+    for (int i = 0; i < ACTIVATION_COUNT; i++)
+        self->other_bytes = saturating_add(self->other_bytes, bytes_of(&self->activations[i]));
+    TRY(cache_allocate(self, error));
+    for (int i = 0; i < ACTIVATION_COUNT; i++) {
+        assay_tensor *tensor = &self->activations[i];
         tensor->buffer = assay_buffer_new(model->device, (size_t)bytes_of(tensor), error);
         if (!tensor->buffer)
             return error->status;
     }
-    size_t input_bytes = sizeof *self->inputs + (size_t)most_rows(self) * sizeof(int32_t);
+    size_t input_bytes = sizeof *self->inputs + (size_t)sequence_most_rows(self) * sizeof(int32_t);
     self->inputs = calloc(1, input_bytes);
     self->tokens = malloc((size_t)(self->options.context + 1) * sizeof *self->tokens);
     if (!self->inputs || !self->tokens)
@@ -108,14 +80,10 @@ static assay_status start(assay_sequence *self, const assay_model *model,
                           const assay_sequence_options *options, assay_error *error) {
     if (!model)
         return REFUSE(error, "the sequence's model is NULL");
-    self->model = model;
+    self->model = model_retain(model);
     self->is_on_host = strcmp(assay_device_describe(model->device)->backend, "cpu") == 0;
     TRY(read_options(self, options, error));
-    self->caches = calloc((size_t)model->config.layers, sizeof *self->caches);
-    if (!self->caches)
-        return FAIL_NO_MEMORY(error);
     shape_activations(self);
-    shape_caches(self);
     return error_context(error, allocate(self, error), "a context of %" PRId64,
                          self->options.context);
 }
@@ -134,13 +102,13 @@ void assay_sequence_free(assay_sequence *sequence) {
     if (!sequence)
         return;
     sequence_drop_passes(sequence);
-    assay_tensor *tensor;
-    for (int64_t i = 0; (tensor = tensor_at(sequence, i)); i++)
-        assay_buffer_free(tensor->buffer);
+    cache_free(sequence);
+    for (int i = 0; i < ACTIVATION_COUNT; i++)
+        assay_buffer_free(sequence->activations[i].buffer);
     assay_buffer_free(sequence->device_inputs);
     free(sequence->inputs);
     free(sequence->tokens);
-    free(sequence->caches);
+    assay_model_close(sequence->model);
     free(sequence);
 }
 

@@ -60,7 +60,7 @@ typedef struct layer_cache {
 } layer_cache;
 
 struct assay_sequence {
-    const assay_model *model;
+    assay_model *model;             // which it keeps alive
     assay_sequence_options options; // with the defaults filled in
     bool is_on_host;
     const char *variant; // of every op; NULL: the library's choice
@@ -71,6 +71,7 @@ struct assay_sequence {
     int64_t written;       // the positions that the cache has had, since the text was last empty
     int64_t ring_capacity; // of the local layers; 0 if they never wrap
     layer_cache *caches;
+    int64_t other_bytes; // on the device: the weights and the activations
     assay_tensor activations[ACTIVATION_COUNT];
     pass_inputs *inputs;
     assay_buffer *device_inputs;
@@ -80,12 +81,23 @@ struct assay_sequence {
     struct {
         pass_shape shape;
         assay_batch *batch;
-    } passes[MOST_PASSES];
+    } passes[MOST_PASSES]; // first those of one row, by step
     int64_t passes_recorded;
-    int64_t latest_rows; // of the latest pass
-    double step_us;      // in the latest round
+    int64_t latest_rows;    // of the latest pass
+    double step_us;         // in the latest round
+    bool has_finite_logits; // some have been looked at
     assay_generation_report report;
 };
+
+static inline int64_t sequence_most_rows(const assay_sequence *self) {
+    return self->options.chunk > FEW_ROWS ? self->options.chunk : FEW_ROWS;
+}
+
+// cache.c. Widening leaves the sequence empty, though `tokens` still has its text.
+assay_status cache_allocate(assay_sequence *self, assay_error *error);
+void cache_free(assay_sequence *self);
+bool cache_can_widen(const assay_sequence *self);
+void cache_widen(assay_sequence *self);
 
 // forward.c. With `marks`, each op is a stage, named for what it does in its layer.
 assay_batch *sequence_record(const assay_sequence *self, pass_shape shape, bool marks);
@@ -100,12 +112,14 @@ void sequence_set_sampling(assay_sequence *self, sampling sampling, uint64_t see
 assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
                               int32_t *drawn, assay_error *error);
 
-// Appends 2 to FEW_ROWS tokens in one pass, and draws the token after each. FEW_ROWS must fit.
-assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int count, int32_t *drawn,
-                             assay_error *error);
+// Appends 2 to FEW_ROWS tokens in one pass, and draws the token after each. FEW_ROWS must fit. If
+// any does not fit the cache's type, it appends none, and sets `*count` to 0.
+assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *count,
+                             int32_t *drawn, assay_error *error);
 
-// A round: appends `token`, and draws `steps` more, of which it appends all but the last.
-assay_status sequence_decode(assay_sequence *self, int32_t token, int steps, int32_t *drawn,
+// A round: appends `token`, and draws `*steps` more, of which it appends all but the last. If any
+// does not fit the cache's type, the round ends early, and `*steps` says where.
+assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, int32_t *drawn,
                              assay_error *error);
 
 // draft.c: guesses up to `most` tokens that follow a text, and returns how many.

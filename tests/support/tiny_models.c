@@ -49,7 +49,10 @@ static void make_values(const model_config *config, role role, int64_t layer, bo
 static bool make_tensor(const model_config *config, int index, const tiny_style *style,
                         tiny_tensor *self) {
     role role = (enum role)(index % ROLE_COUNT);
-    int64_t layer = index / ROLE_COUNT;
+    bool is_extra = index == config->layers * ROLE_COUNT;
+    int64_t layer = is_extra ? 0 : index / ROLE_COUNT;
+    if (is_extra && !style->extra)
+        return false;
     if (!role_is_used(config, role, layer) || (role == ROLE_ROPE_FACTORS && !style->gguf))
         return false;
     self->name =
@@ -60,9 +63,15 @@ static bool make_tensor(const model_config *config, int index, const tiny_style 
     self->values = malloc(self->count * sizeof(float));
     REQUIRE(self->values, "out of host memory");
     make_values(config, role, layer, style->gguf, self);
+    if (is_extra)
+        snprintf(self->name.string, sizeof self->name.string, "%s", style->extra);
+    for (size_t i = 0; style->value_scale != 0 && layer == 1 && i < self->count; i++)
+        self->values[i] *= role == ROLE_VALUE || role == ROLE_VALUE_BIAS ? style->value_scale
+                           : role == ROLE_ATTENTION_OUTPUT               ? 1 / style->value_scale
+                                                                         : 1;
     if (!style->tensor || strcmp(style->tensor, self->name.string) != 0)
         return true;
-    for (size_t i = 0; style->not_a_number && i < self->count; i++)
+    for (size_t i = 0; style->not_a_number && i < (size_t)self->shape.columns; i++)
         self->values[i] = NAN;
     if (style->rename)
         snprintf(self->name.string, sizeof self->name.string, "%s", style->rename);
@@ -115,7 +124,7 @@ static void write_shard(const char *folder, const model_config *config, const ti
     json_t *header = json_object();
     stream data;
     stream_open(&data);
-    for (int i = shard; i < config->layers * ROLE_COUNT; i += 1 + style->sharded) {
+    for (int i = shard; i <= config->layers * ROLE_COUNT; i += 1 + style->sharded) {
         if (!make_tensor(config, i, style, &tensor))
             continue;
         json_int_t begin = ftell(data.file), rows = tensor.shape.rows,
@@ -172,13 +181,26 @@ static json_t *gguf_settings(const model_config *config) {
     return settings;
 }
 
+static void put_flags(FILE *file, const json_t *flags) {
+    put_integer(file, GGUF_ARRAY, 4);
+    put_integer(file, GGUF_BOOL, 4);
+    put_integer(file, json_array_size(flags), 8);
+    for (size_t i = 0; i < json_array_size(flags); i++)
+        put_integer(file, json_is_true(json_array_get(flags, i)), 1);
+}
+
 static void put_settings(FILE *file, json_t *settings) {
     const char *key, *family = json_string_value(json_object_get(settings, "general.architecture"));
     json_t *value;
     json_object_foreach(settings, key, value) {
         char whole[128];
         snprintf(whole, sizeof whole, "%s.%s", family, key);
-        put_string(file, strcmp(key, "general.architecture") == 0 ? key : whole);
+        bool is_global = strncmp(key, "general.", 8) == 0 || strncmp(key, "prism.", 6) == 0;
+        put_string(file, is_global ? key : whole);
+        if (json_is_array(value)) {
+            put_flags(file, value);
+            continue;
+        }
         put_integer(file,
                     json_is_string(value) ? GGUF_STRING
                     : json_is_real(value) ? GGUF_F32
@@ -196,11 +218,18 @@ static void put_settings(FILE *file, json_t *settings) {
 static void write_gguf(const char *path, json_t *settings, const model_config *config,
                        const tiny_style *style) {
     static tiny_tensor tensor;
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(settings, next, key, value) {
+        if (json_is_null(value))
+            json_object_del(settings, key);
+    }
     stream list, data;
     stream_open(&list);
     stream_open(&data);
     uint64_t count = 0;
-    for (int i = 0; i < config->layers * ROLE_COUNT; i++) {
+    for (int i = 0; i <= config->layers * ROLE_COUNT; i++) {
         if (!make_tensor(config, i, style, &tensor))
             continue;
         // Layer 0 has v apart from q and k, layer 1 has all three apart, and layer 2 gate and up.
@@ -232,7 +261,7 @@ static void write_gguf(const char *path, json_t *settings, const model_config *c
 }
 
 static void apply_changes(json_t *settings, const char *changes) {
-    char quoted[256];
+    char quoted[512];
     snprintf(quoted, sizeof quoted, "%s", changes ? changes : "{}");
     for (char *quote = quoted; (quote = strchr(quote, '\''));)
         *quote = '"';

@@ -20,7 +20,9 @@ typedef struct tiny_style {
     const char *tensor;  // the name of one that is to be written wrongly:
     const char *rename;  // under this name, or left out if it is empty
     uint32_t gguf_type;  // or as this type, if that is not 0
-    bool not_a_number;   // or as NaNs
+    bool not_a_number;   // or with a first row of NaNs
+    const char *extra;   // the name of one more tensor, a copy of the embedding
+    float value_scale;   // layer 1's values are so many times larger, and its output undoes that
 } tiny_style;
 
 // Writes a model under a new name, in a folder that lasts until the program ends.

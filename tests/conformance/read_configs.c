@@ -1,0 +1,67 @@
+// Puts the reader of config.json at the service of the Python tests. It reads an array of configs,
+// and writes for each what Assay makes of it, or the error. For a null it writes the lists of keys.
+#include <stdio.h>
+
+#include "base/sizes.h"
+#include "model/config.h"
+
+static json_t *describe_keys(const key_lists *keys) {
+    return json_pack("{ss? ss? ss? ss?}", "followed", keys->followed, "inert", keys->inert,
+                     "only_off", keys->only_off, "only_one", keys->only_one);
+}
+
+static json_t *describe_all_keys(void) {
+    json_t *all = json_pack("{so so}", "common", describe_keys(&common_json_keys), "rope",
+                            describe_keys(&rope_json_keys));
+    for (const architecture *const *next = architectures; *next; next++)
+        json_object_set_new(all, (*next)->model_types[0], describe_keys(&(*next)->json_keys));
+    return all;
+}
+
+static json_t *describe_rope(const rope_config *rope) {
+    const double values[] = {rope->base, rope->factor, rope->low_frequency_factor,
+                             rope->high_frequency_factor, rope->original_context};
+    int count =
+        rope->scaling == ROPE_LLAMA3 ? COUNT_OF(values) : 1 + (rope->scaling == ROPE_LINEAR);
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, json_real(values[i]));
+    return list;
+}
+
+static json_t *describe(const json_t *json) {
+    model_config config;
+    assay_error error;
+    if (config_from_json(json, &config, &error) != ASSAY_OK)
+        return json_string(error.message);
+    json_t *layers = json_array();
+    for (int64_t i = 0; i < config.layers; i++)
+        json_array_append_new(
+            layers,
+            json_pack("{si so}", "window", config.is_local[i] ? (int)config.window : 0, "rope",
+                      describe_rope(config.is_local[i] ? &config.local_rope : &config.rope)));
+    json_t *answer = json_pack("{so sb sb sf sf}", "layers", layers, "tied", config.ties_output,
+                               "gelu", config.activation == ASSAY_ACTIVATION_GELU, "scale",
+                               config.attention_scale, "softcap", config.logit_softcap);
+    for (const config_field *field = config_fields; field->keys.json; field++) {
+        const void *value = (const char *)&config + field->offset;
+        if (value != &config.rope.base)
+            json_object_set_new(answer, field->keys.json,
+                                field->is_real ? json_real(*(const double *)value)
+                                               : json_integer(*(const int64_t *)value));
+    }
+    return answer;
+}
+
+int main(void) {
+    json_t *requests = json_loadf(stdin, JSON_DECODE_INT_AS_REAL, NULL), *answers = json_array();
+    for (size_t i = 0; i < json_array_size(requests); i++) {
+        const json_t *request = json_array_get(requests, i);
+        json_array_append_new(answers,
+                              json_is_null(request) ? describe_all_keys() : describe(request));
+    }
+    bool done = requests && json_dumpf(answers, stdout, JSON_COMPACT) == 0;
+    json_decref(requests);
+    json_decref(answers);
+    return done ? 0 : 2;
+}
