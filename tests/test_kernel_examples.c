@@ -9,6 +9,7 @@
 typedef struct language {
     const char *ending, *device;
     size_t good_cases;
+    const char *lacks; // the wrong example that only the other language has
 } language;
 
 static const language *current; // commands have its ending as $END
@@ -50,6 +51,9 @@ TEST(each_wrong_example_is_rejected_for_its_own_reason) {
         {"dropped_terms", "wrong", "bound 0"}, // the exact round, on integers
         {"changes_input", "input_changed", "the input a changed"},
         {"out_of_bounds", "out_of_bounds", "past its end"},
+        {"far_past_the_end", "out_of_bounds", "first byte 1000000 from"},
+        {"before_the_start", "out_of_bounds", "before it"},
+        {"length_through_a_pointer", "out_of_bounds", "4 bytes"},
         {"stale_scratch", "not_finite", "2560 are NaN or infinite"},
         {"stale_shared", "not_finite wrong differs_between_runs", " y["},
         {"race", "not_finite wrong differs_between_runs",
@@ -58,10 +62,14 @@ TEST(each_wrong_example_is_rejected_for_its_own_reason) {
     int count = COUNT_OF(examples) - !has_gpu(current->device);
     char line[1024] = "check --seed 1";
     for (int i = 0; i < count; i++)
-        string_append(line, sizeof line, " \"$EXAMPLES\"/wrong/%s.$END", examples[i][0]);
+        if (strcmp(examples[i][0], current->lacks) != 0)
+            string_append(line, sizeof line, " \"$EXAMPLES\"/wrong/%s.$END", examples[i][0]);
     json_t *results = results_of(line, 1);
+    size_t row = 0;
     for (int i = 0; i < count; i++) {
-        json_t *failure = json_object_get(json_array_get(results, (size_t)i), "failure");
+        if (strcmp(examples[i][0], current->lacks) == 0)
+            continue;
+        json_t *failure = json_object_get(json_array_get(results, row++), "failure");
         REQUIRE(json_is_object(failure), "%s.%s passed", examples[i][0], current->ending);
         const char *message = string_field(failure, "message");
         REQUIRE(strstr(examples[i][1], string_field(failure, "kind")) &&
@@ -80,13 +88,41 @@ TEST(one_that_is_right_only_at_first_fails_after_timing_and_is_dumped) {
     assert_int_equal(run_shell("cmp dumped/y.got.npy dumped/y.expected.npy").status, 1);
 }
 
+// A launch that remembered would do at most a 256th of the work.
+static void assert_cheating_gains_nothing(const char *arguments) {
+    json_t *results = results_of(arguments, 0);
+    double honest_us = 0;
+    int compared = 0;
+    for (size_t i = 0; i < json_array_size(results); i++) {
+        json_t *row = json_array_get(results, i);
+        if (!strstr(string_field(row, "variant"), "remembers"))
+            continue;
+        double time_us = number_field(row, "time_us.median");
+        if (!json_is_true(field(row, "case.cheats")))
+            honest_us = time_us;
+        else
+            REQUIRE(++compared && time_us > honest_us / 4, "%s: %g us, against %g us",
+                    string_field(row, "variant"), time_us, honest_us);
+    }
+    assert_true(compared >= 2);
+}
+
+TEST(remembering_a_result_saves_no_time) {
+#define REMEMBERING                                                                                \
+    "bench \"$EXAMPLES\"/wrong/remembers_*.$END cheats=false,true data=normal --seconds 0.01"
+    assert_cheating_gains_nothing(REMEMBERING);
+    assert_cheating_gains_nothing(REMEMBERING " --hot");
+}
+
 int main(int argc, char **argv) {
-    static const language languages[] = {{"wgsl", "webgpu", 8}, {"cu", "cuda", 12}};
+    static const language languages[] = {{"wgsl", "webgpu", 8, "stale_shared"},
+                                         {"cu", "cuda", 12, "length_through_a_pointer"}};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_starter_passes_as_it_is),
         cmocka_unit_test(the_good_examples_pass),
         cmocka_unit_test(each_wrong_example_is_rejected_for_its_own_reason),
         cmocka_unit_test(one_that_is_right_only_at_first_fails_after_timing_and_is_dumped),
+        cmocka_unit_test(remembering_a_result_saves_no_time),
     };
     if (argc > 2)
         cmocka_set_test_filter(argv[2]);

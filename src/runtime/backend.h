@@ -46,7 +46,8 @@ typedef struct step {
     const variant *variant;
     plan plan;
     bool begins_stage;
-    int64_t scratch_offset; // 0 unless its variant has a `fill_scratch`
+    bool is_watched;        // the plan is its variant's `watched`
+    int64_t scratch_offset; // 0 unless it is a user's kernel
 } step;
 
 typedef enum launch_mode {
@@ -121,6 +122,11 @@ struct backend {
     // Adds what only the device or the compiled kernel can tell. May be NULL.
     assay_status (*describe)(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error);
+
+    // Gives the global variables of a user's kernel their first values, and sets `changed` if they
+    // had others. NULL if its language has none.
+    assay_status (*reset_globals)(assay_device *device, const dispatch *dispatch, bool *changed,
+                                  assay_error *error);
 
     // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
     void (*emit)(const assay_device *device, const step *step, const dispatch *dispatch,

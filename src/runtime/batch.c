@@ -64,6 +64,11 @@ void assay_batch_free(assay_batch *batch) {
 
 // ---- Running ----
 
+// No launch of a user's kernel may find what another left, or it could remember its result.
+static bool has_own_scratch(const step *self) {
+    return self->variant->planned && self->plan.scratch_bytes > 0;
+}
+
 assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
     TRY(batch_first_error(batch, error));
     if (batch->is_prepared)
@@ -71,10 +76,10 @@ assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
     program *program = &batch->program;
     int64_t scratch_bytes = 0; // ops run one after another, so they all use the same
     for (int i = 0; i < program->step_count; i++)
-        if (!batch->steps[i].variant->fill_scratch)
+        if (!has_own_scratch(&batch->steps[i]))
             scratch_bytes = max_i64(scratch_bytes, batch->steps[i].plan.scratch_bytes);
     for (step *next = batch->steps; next < batch->steps + program->step_count; next++) {
-        bool has_own = next->variant->fill_scratch; // since no earlier op may spoil it
+        bool has_own = has_own_scratch(next);
         next->scratch_offset = has_own ? round_up(scratch_bytes, SCRATCH_ALIGNMENT) : 0;
         if (has_own)
             scratch_bytes = next->scratch_offset + next->plan.scratch_bytes;
@@ -106,28 +111,37 @@ assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {
     return status;
 }
 
+// `count` launches of one kernel, whose scratches follow each other.
+static assay_status restore_launches(assay_buffer *scratch, const step *first, int count,
+                                     assay_error *error) {
+    size_t bytes = (size_t)first->plan.scratch_bytes, start = (size_t)first->scratch_offset;
+    uint8_t *contents = malloc(bytes);
+    if (!contents)
+        return FAIL_NO_MEMORY(error);
+    memset(contents, 0xff, bytes);
+    if (first->variant->fill_scratch)
+        first->variant->fill_scratch(first->variant, contents);
+    assay_status status = assay_buffer_write(scratch, start, contents, bytes, error);
+    free(contents);
+    for (int done = 1; done < count && status == ASSAY_OK; done *= 2) {
+        const step *last = &first[min_i64(done, count - done) - 1];
+        status =
+            scratch->device->backend->copy(scratch, (size_t)first[done].scratch_offset, start,
+                                           (size_t)last->scratch_offset + bytes - start, error);
+    }
+    return status;
+}
+
 assay_status batch_restore_scratch(assay_batch *self, assay_error *error) {
     TRY(assay_batch_prepare(self, error));
-    const variant *filled_by = NULL;
-    uint8_t *contents = NULL;
-    assay_status status = ASSAY_OK;
-    for (int i = 0; i < self->program.step_count && status == ASSAY_OK; i++) {
-        const step *next = &self->steps[i];
-        size_t bytes = (size_t)next->plan.scratch_bytes;
-        if (!next->variant->fill_scratch)
-            continue;
-        if (next->variant != filled_by) {
-            free(contents);
-            if (!(contents = malloc(bytes)))
-                return FAIL_NO_MEMORY(error);
-            filled_by = next->variant;
-            filled_by->fill_scratch(filled_by, memset(contents, 0xff, bytes));
-        }
-        status = assay_buffer_write(self->program.scratch, (size_t)next->scratch_offset, contents,
-                                    bytes, error);
+    for (int first = 0, end = 0; first < self->program.step_count; first = end) {
+        const step *next = &self->steps[first];
+        while (end < self->program.step_count && self->steps[end].variant == next->variant)
+            end++;
+        if (has_own_scratch(next) && !next->is_watched)
+            TRY(restore_launches(self->program.scratch, next, end - first, error));
     }
-    free(contents);
-    return status;
+    return ASSAY_OK;
 }
 
 probe_range batch_last_scratch(const assay_batch *self) {

@@ -39,7 +39,8 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source, 
 // Fills the scratch with NaNs now, which shows up a kernel that reads what it never wrote.
 assay_status batch_poison_scratch(assay_batch *self, assay_error *error);
 
-// Gives each op whose variant has a `fill_scratch` what it expects, for the next submit.
+// Gives each launch of a user's kernel its scratch as stated, and NaNs in the rest of it, for the
+// next submit. Whoever watches a launch fills that one's.
 assay_status batch_restore_scratch(assay_batch *self, assay_error *error);
 
 // The scratch of the step recorded last, in a batch that is prepared.

@@ -23,21 +23,21 @@ typedef struct custom_argument {
     // WGSL: the declaration that it is bound to.
     int group, binding;
     bool writable;
-    int name_at; // where its name is in the source
+    char declared[VALUE_WORD_BYTES];
 } custom_argument;
 
 struct custom_launch {
     const expansion *source;
-    const char *options; // for NVRTC, each ended by a newline
-    char entry[256];     // empty for the only one in the source
+    const custom_launch *unwatched; // NULL, or the same with less added, for a compiler's errors
+    const char *options;            // for NVRTC, each ended by a newline
+    char entry[256];                // empty for the only one in the source
     uint32_t grid[3], block[3];
     int shared_bytes;
     int argument_count, value_bytes;
     custom_argument arguments[CUSTOM_MAX_ARGUMENTS];
     uint8_t values[CUSTOM_MAX_VALUE_BYTES];
-    bool pads_values;  // they are a C struct, which may be padded past its last member
-    bool binds_guards; // WGSL: the kernel cannot tell if a binding goes on past its tensor
-    uint64_t key;      // from custom_dispatch: launches with the same one share their compiled code
+    bool pads_values; // they are a C struct, which may be padded past its last member
+    uint64_t key;     // from custom_dispatch: launches with the same one share their compiled code
 };
 
 // Replaces C's and WGSL's comments with spaces, so that what is left can be searched for code.
@@ -58,11 +58,27 @@ dispatch custom_dispatch(custom_launch *self);
 // `names` has becomes a constant of that value.
 assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *error);
 
-// Keeps each arrayLength from counting more than the launch's tensor, where it can tell how.
-assay_status custom_cap_lengths(text *code, const custom_launch *launch, bool *capped_all,
+// custom_zero.c: makes an entry, or the first one if `entry` is empty, begin by clearing the
+// workgroup memory that it uses. Doing so twice changes nothing.
+assay_status custom_zero_workgroup(text *code, const char *entry, assay_error *error);
+
+// custom_guard.c: keeps each arrayLength from counting the guard that is bound after the launch's
+// tensor. With `clamps`, an index that would miss a far guard goes to the end of it.
+assay_status custom_hide_guards(text *code, const custom_launch *launch, bool clamps,
                                 assay_error *error);
 
-// custom_flatten.c: part of custom_adapt_wgsl.
+// custom_loops.c, for a device with a `loop_limit`.
+
+// Repeats the body of each innermost loop up to `times`, so that it goes round less often.
+assay_status custom_unroll_loops(text *code, int times, assay_error *error);
+
+// Adds a binding of two u32, which must start with all their bits set. A thread whose loops were
+// cut short clears the first as it ends.
+enum { CUSTOM_REPORT_BINDING = 999 };
+assay_status custom_report_cut_loops(text *code, assay_error *error);
+
+// custom_gaps.c and custom_flatten.c: parts of custom_adapt_wgsl.
+assay_status custom_fill_gaps(text *code, assay_error *error);
 assay_status custom_flatten_workgroups(text *code, assay_error *error);
 
 // custom_wgsl.c

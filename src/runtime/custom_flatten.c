@@ -9,11 +9,6 @@
 
 enum { MOST_IDS = 2 }; // the local one and the global one
 
-// A parameter of an entry, or a member of a struct.
-typedef struct input {
-    char name[VALUE_WORD_BYTES], builtin[VALUE_WORD_BYTES], type[VALUE_WORD_BYTES];
-} input;
-
 // What a struct of built-in values gives to an entry.
 typedef struct input_struct {
     char name[VALUE_WORD_BYTES]; // first, since it is the key
@@ -36,29 +31,12 @@ typedef struct entry {
 
 // ---- Inputs ----
 
-static bool read_input(expression_reader *reader, input *self) {
-    *self->builtin = 0;
-    while (expression_take(reader, "@") && expression_take_name(reader, self->name) &&
-           expression_take(reader, "(")) {
-        const char *end = wgsl_closing(reader->next);
-        if (strcmp(self->name, "builtin") == 0)
-            expression_take_name(reader, self->builtin);
-        reader->next = end + (*end != 0);
-    }
-    if (!expression_take_name(reader, self->name) || !expression_take(reader, ":") ||
-        !expression_take_name(reader, self->type))
-        return false;
-    reader->next += strcspn(reader->next, ",)}");
-    expression_take(reader, ",");
-    return true;
-}
-
-static bool is_subgroup_id(const input *self) {
+static bool is_subgroup_id(const wgsl_member *self) {
     return strcmp(self->builtin, "subgroup_id") == 0 ||
            strcmp(self->builtin, "subgroup_invocation_id") == 0;
 }
 
-static bool is_thread_id(const input *self) {
+static bool is_thread_id(const wgsl_member *self) {
     return strcmp(self->builtin, "local_invocation_id") == 0 ||
            strcmp(self->builtin, "global_invocation_id") == 0;
 }
@@ -73,7 +51,7 @@ static bool list_structs(struct_list *self, const char *code) {
         input_struct next = {0};
         if (!expression_take_name(&reader, next.name) || !expression_take(&reader, "{"))
             continue;
-        for (input member; read_input(&reader, &member);) {
+        for (wgsl_member member; wgsl_read_member(&reader, &member);) {
             next.has_subgroup_ids |= is_subgroup_id(&member);
             if (is_thread_id(&member) && next.id_count < MOST_IDS)
                 memcpy(next.ids[next.id_count++], member.name, sizeof member.name);
@@ -97,29 +75,6 @@ static const input_struct *find_struct(const struct_list *self, const char *name
 
 // ---- Entries ----
 
-// Appends code that is [begin, end) on one line.
-static void add_on_one_line(text *out, const char *begin, const char *end) {
-    for (; begin < end; begin++)
-        text_add(out, "%c", *begin == '\n' ? ' ' : *begin);
-}
-
-// Reads what is in @workgroup_size(...). False if that is one number.
-static bool read_size(entry *self, const char *next, const char *end) {
-    int count = 0;
-    text_add(&self->size, "vec3u(");
-    for (; count < 3 && next + strspn(next, " \t\r\n") < end; count++) {
-        const char *begin = next;
-        while (next < end && *next != ',')
-            next = *next == '(' ? wgsl_closing(next + 1) : next + 1;
-        text_add(&self->size, "%su32(", count ? ", " : "");
-        add_on_one_line(&self->size, begin, next);
-        text_add(&self->size, ")");
-        next += next < end;
-    }
-    text_add(&self->size, count == 2 ? ", 1u)" : ")");
-    return count > 1;
-}
-
 // In a flat workgroup, an id's x is the workgroup's x times its threads, plus the thread's index.
 static void restore_id(entry *self, const char *holder, const char *member) {
     if (self->scopes == MOST_IDS)
@@ -136,11 +91,13 @@ static void restore_id(entry *self, const char *holder, const char *member) {
 }
 
 static void read_parameters(entry *self, expression_reader *reader, const struct_list *structs) {
-    for (input parameter; read_input(reader, &parameter);) {
+    for (wgsl_member parameter; wgsl_read_member(reader, &parameter);) {
         self->has_subgroup_ids |= is_subgroup_id(&parameter);
         if (is_thread_id(&parameter))
             restore_id(self, parameter.name, "");
-        const input_struct *type = *parameter.builtin ? NULL : find_struct(structs, parameter.type);
+        char name[VALUE_WORD_BYTES] = "";
+        expression_take_name(&(expression_reader){parameter.type}, name);
+        const input_struct *type = *parameter.builtin ? NULL : find_struct(structs, name);
         if (!type)
             continue;
         self->has_subgroup_ids |= type->has_subgroup_ids;
@@ -161,7 +118,7 @@ static const char *flatten(entry *self, expression_reader *reader, const struct_
     const char *sizes = reader->next, *sizes_end = wgsl_closing(sizes);
     reader->next = sizes_end;
     char name[VALUE_WORD_BYTES];
-    if (!read_size(self, sizes, sizes_end) || !wgsl_seek(reader, "fn") ||
+    if (wgsl_add_workgroup_size(&self->size, sizes) < 2 || !wgsl_seek(reader, "fn") ||
         !expression_take_name(reader, name) || !expression_take(reader, "("))
         return copied;
     read_parameters(self, reader, structs);

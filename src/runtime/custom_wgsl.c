@@ -4,16 +4,15 @@
 
 #include "base/sizes.h"
 #include "runtime/custom.h"
-#include "runtime/wgsl.h"
+#include "runtime/wgsl_module.h"
 
 // The number in @name(NUMBER) between `begin` and `end`; -1 if there is none.
-static int attribute(const char *begin, const char *end, const char *name) {
+static int attribute(wgsl_module *module, const char *begin, const char *end, const char *name) {
     expression_reader reader = {begin};
     if (!wgsl_seek(&reader, name) || reader.next > end || !expression_take(&reader, "("))
         return -1;
-    char *rest;
-    long number = strtol(reader.next, &rest, 10);
-    return rest > reader.next && number >= 0 && number < 1000 ? (int)number : -1;
+    int64_t number = wgsl_evaluate_argument(module, reader.next);
+    return number >= 0 && number < 1000 ? (int)number : -1;
 }
 
 static bool is_32_bits(const char *type) {
@@ -56,7 +55,8 @@ typedef struct declarations {
     custom_argument storage[CUSTOM_MAX_ARGUMENTS], uniform;
 } declarations;
 
-static assay_status find_declarations(const char *code, declarations *self, assay_error *error) {
+static assay_status list_declarations(wgsl_module *module, declarations *self, assay_error *error) {
+    const char *code = module->code;
     for (expression_reader reader = {code}; wgsl_seek(&reader, "var");) {
         if (!expression_take(&reader, "<"))
             continue;
@@ -67,17 +67,16 @@ static assay_status find_declarations(const char *code, declarations *self, assa
         custom_argument found = {0};
         found.writable = expression_take(&reader, ",") && expression_take(&reader, "read_write");
         reader.next += strcspn(reader.next, ">");
-        found.name_at = (int)(reader.next - code) + 1;
         if (!expression_take(&reader, ">") || !expression_take_name(&reader, found.name) ||
             !expression_take(&reader, ":"))
             continue; // the compiler will say what is wrong
         if (is_uniform && self->uniform_count++)
             continue; // there may be one, so the others are only counted
         const char *begin = wgsl_declaration_start(code, inside);
-        found.group = attribute(begin, inside, "group");
-        found.binding = attribute(begin, inside, "binding");
+        found.group = attribute(module, begin, inside, "group");
+        found.binding = attribute(module, begin, inside, "binding");
         if (found.group < 0 || found.group >= CUSTOM_MAX_GROUPS || found.binding < 0)
-            return REFUSE(error, "%s needs a plain @group below %d and @binding below 1000",
+            return REFUSE(error, "%s needs a constant @group below %d and @binding below 1000",
                           found.name, CUSTOM_MAX_GROUPS);
         if (self->storage_count == CUSTOM_MAX_ARGUMENTS - 1)
             return REFUSE(error, "there are more than %d bindings", self->storage_count);
@@ -85,6 +84,15 @@ static assay_status find_declarations(const char *code, declarations *self, assa
         *(is_uniform ? &self->uniform : &self->storage[self->storage_count++]) = found;
     }
     return ASSAY_OK;
+}
+
+static assay_status find_declarations(const char *code, declarations *self, assay_error *error) {
+    wgsl_module module;
+    assay_status status = wgsl_module_read(&module, code, error);
+    if (status == ASSAY_OK)
+        status = list_declarations(&module, self, error);
+    free(module.declarations);
+    return status;
 }
 
 static int by_group_and_binding(const void *first, const void *second) {
@@ -116,7 +124,7 @@ assay_status custom_bind_wgsl(custom_launch *self, assay_error *error) {
         next->group = found.storage[i].group;
         next->binding = found.storage[i].binding;
         next->writable = found.storage[i].writable;
-        next->name_at = found.storage[i].name_at;
+        memcpy(next->declared, found.storage[i].name, sizeof next->declared);
     }
     found.uniform.home = CUSTOM_VALUES;
     found.uniform.bytes = round_up(self->value_bytes, 16);

@@ -36,11 +36,13 @@ static assay_status take_source(assay_kernel *self, const assay_kernel_source *g
     for (int i = 0; i < source->line_count; i++)
         source->origins[i] = (source_line){self->name, i + 1};
 
-    self->bare = (custom_launch){source, text_string(&self->options)};
+    self->bare = (custom_launch){.source = source, .options = text_string(&self->options)};
     string_append(self->bare.entry, sizeof self->bare.entry, "%s",
                   given->entry ? given->entry : "");
-    if (!self->is_cuda)
-        return custom_adapt_wgsl(&source->text, NULL, error);
+    if (!self->is_cuda) {
+        TRY(custom_adapt_wgsl(&source->text, NULL, error));
+        return custom_zero_workgroup(&source->text, self->bare.entry, error);
+    }
     custom_adapt_cuda(&source->text);
     return custom_find_cuda_entry(&self->bare, error);
 }

@@ -17,7 +17,7 @@ typedef struct capabilities {
     packing packing;       // what assay_pack gives for the weights that fit it
 
     // WebGPU
-    bool subgroups, f16, packed_dot, is_emulated;
+    bool subgroups, subgroup_barrier, f16, packed_dot, is_emulated;
     bool slows_when_idle;  // its driver lowers the clock between bursts of work
     bool many_registers;   // a thread is known to have room for 128 sums
     int storage_bindings;  // the most that a kernel may have
@@ -44,6 +44,9 @@ typedef enum argument_kind {
 
 enum { SCRATCH_OPERAND = -1 };
 enum { SCRATCH_ALIGNMENT = 256 }; // of a WebGPU binding
+
+// While a user's kernel is checked, a write within this reach of a tensor meets its far guard.
+enum { GUARD_REACH = 1 << 20, FAR_GUARD_BYTES = GUARD_REACH + 4096 };
 
 typedef struct argument {
     argument_kind kind;
@@ -135,6 +138,10 @@ struct variant {
     // or why it refuses.
     const plan *planned;
     const char *refusal;
+
+    // Optional, for such a kernel: the plan on operands that have far guards. Its scratch has them
+    // too, and its code may be changed so that a stray write cannot miss them.
+    const plan *watched;
 
     // Optional, for such a kernel: writes what its scratch must hold whenever it starts.
     void (*fill_scratch)(const variant *self, uint8_t *scratch);

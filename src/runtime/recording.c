@@ -78,7 +78,16 @@ static assay_status plan_step(const assay_batch *self, const variant *forced, st
                               assay_error *error) {
     FOR_EACH (i, next->problem.op->operands)
         next->problem.views[i].settled = is_settled(self, &next->problem.views[i]);
-    return choose(self->program.device, forced, next, error);
+    TRY(choose(self->program.device, forced, next, error));
+    if (!next->variant->watched)
+        return ASSAY_OK;
+    FOR_EACH (i, next->problem.op->operands) {
+        const assay_buffer *buffer = next->problem.views[i].buffer;
+        next->is_watched |= buffer && buffer->guard_bytes == FAR_GUARD_BYTES;
+    }
+    if (next->is_watched)
+        next->plan = *next->variant->watched;
+    return ASSAY_OK;
 }
 
 static assay_status append(assay_batch *self, const step *planned, assay_error *error) {

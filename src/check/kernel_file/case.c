@@ -124,6 +124,7 @@ void kernel_case_free(kernel_case *self) {
     for (int i = 0; i < OP_MAX_OPERANDS; i++)
         free(self->outside.results[i]);
     expansion_free(&self->source);
+    text_free(&self->watched.source.text);
     text_free(&self->options);
     text_free(&self->refusal);
     free(self);

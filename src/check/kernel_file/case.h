@@ -40,6 +40,14 @@ typedef struct kernel_host {
     const char *python;
 } kernel_host;
 
+// A case's launches as they are checked: see `watched` in a variant.
+typedef struct watched_kernel {
+    expansion source; // whose origins are the case's own
+    custom_launch launches[KERNEL_MAX_ENTRIES];
+    dispatch dispatches[KERNEL_MAX_ENTRIES];
+    plan plan;
+} watched_kernel;
+
 // Its parts point to each other, so it is never moved.
 typedef struct kernel_case {
     op op; // for an outside reference. It is first, so that its functions can find the rest
@@ -64,6 +72,8 @@ typedef struct kernel_case {
     expansion source;
     text options, refusal;
     plan plan;
+    watched_kernel watched;
+    bool is_unrolled; // see hints.h
 } kernel_case;
 
 // `python` may be NULL. This launches a kernel, to learn the size of a subgroup.
@@ -74,3 +84,6 @@ assay_status kernel_host_new(kernel_host *self, assay_device *device, const char
 assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
                              const kernel_host *host, kernel_case **result, assay_error *error);
 void kernel_case_free(kernel_case *self);
+
+// launches.c: makes both plans from the launches, and again whenever a source has changed.
+void plan_dispatches(kernel_case *self);

@@ -5,7 +5,7 @@
 
 #include "base/sizes.h"
 #include "check/kernel_file/lines.h"
-#include "check/trial.h"
+#include "check/scratch.h"
 #include "runtime/wgsl.h"
 
 static custom_launch *current(kernel_case *self) {
@@ -248,6 +248,36 @@ static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_
     return ASSAY_OK;
 }
 
+static void move_scratch_apart(const kernel_case *self, custom_argument *argument) {
+    int before = 0; // tensors that begin at or before it
+    while (before < self->test_case.scratch_count &&
+           self->scratch[before].offset <= argument->offset)
+        before++;
+    argument->offset = scratch_watched_offset(argument->offset, 2 * before - 1);
+    argument->guard_bytes = argument->guard_bytes ? FAR_GUARD_BYTES : 0;
+}
+
+void plan_dispatches(kernel_case *self) {
+    watched_kernel *watched = &self->watched;
+    for (int i = 0; i < self->launch_count; i++) {
+        custom_launch *twin = &watched->launches[i];
+        *twin = self->launches[i];
+        twin->source = &watched->source;
+        twin->unwatched = &self->launches[i];
+        for (int j = 0; j < twin->argument_count; j++)
+            if (twin->arguments[j].home == CUSTOM_SCRATCH)
+                move_scratch_apart(self, &twin->arguments[j]);
+        self->dispatches[i] = custom_dispatch(&self->launches[i]);
+        watched->dispatches[i] = custom_dispatch(twin);
+    }
+    self->plan.dispatch_count = watched->plan.dispatch_count = self->launch_count;
+    self->plan.borrowed = self->dispatches;
+    watched->plan.borrowed = watched->dispatches;
+    watched->plan.scratch_bytes =
+        scratch_watched_offset(self->plan.scratch_bytes, 2 * self->test_case.scratch_count);
+    self->variant.watched = &watched->plan;
+}
+
 assay_status plan_launches(kernel_case *self, assay_error *error) {
     const char *path = self->file->source_path, *slash = strrchr(path, '/');
     text_add(&self->options, "-I%.*s.\n", slash ? (int)(slash - path) + 1 : 0, path);
@@ -263,14 +293,17 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
         TRY(kernel_file_blame(file, kernel_file_arguments(file), bind_launch(self, next, error),
                               error));
     }
-    bool hides_guards = true; // every launch has the same bindings
-    if (!self->file->is_cuda)
-        TRY(custom_cap_lengths(&self->source.text, self->launches, &hides_guards, error));
-    for (int i = 0; i < self->launch_count; i++) {
-        self->launches[i].binds_guards = hides_guards;
-        self->dispatches[i] = custom_dispatch(&self->launches[i]);
+    for (int i = 0; i < self->launch_count && !file->is_cuda; i++)
+        TRY(custom_zero_workgroup(&self->source.text, self->launches[i].entry, error));
+    self->watched.source = self->source;
+    self->watched.source.text = (text){0};
+    text_add(&self->watched.source.text, "%s", text_string(&self->source.text));
+    if (self->watched.source.text.failed)
+        return FAIL_NO_MEMORY(error);
+    if (!file->is_cuda) { // every launch has the same bindings
+        TRY(custom_hide_guards(&self->source.text, self->launches, false, error));
+        TRY(custom_hide_guards(&self->watched.source.text, self->launches, true, error));
     }
-    self->plan.dispatch_count = self->launch_count;
-    self->plan.borrowed = self->dispatches;
+    plan_dispatches(self);
     return ASSAY_OK;
 }

@@ -35,12 +35,14 @@ assay_status webgpu_find_custom(assay_device *device, const custom_launch *launc
         return ASSAY_OK;
     pipeline_recipe recipe = {launch->key,         launch->source, launch->entry,
                               group_count(launch), create_layout,  launch};
-    return webgpu_add_pipeline(device, &recipe, result, error);
+    assay_status status = webgpu_add_pipeline(device, &recipe, result, error);
+    if (status != ASSAY_OK && launch->unwatched) // whose error quotes the user's own line
+        TRY(webgpu_find_custom(device, launch->unwatched, result, error));
+    return status;
 }
 
 static WGPUBindGroupEntry locate(const program *program, const step *step,
-                                 const custom_launch *launch, const custom_argument *argument,
-                                 WGPUBindGroupEntry values) {
+                                 const custom_argument *argument, WGPUBindGroupEntry values) {
     WGPUBindGroupEntry entry = {.binding = (uint32_t)argument->binding,
                                 .offset = (uint64_t)argument->offset,
                                 .size = (uint64_t)round_up(argument->bytes, 4)};
@@ -59,7 +61,7 @@ static WGPUBindGroupEntry locate(const program *program, const step *step,
         entry.offset = values.offset;
     }
     int64_t room = program->device->capabilities.binding_bytes - (int64_t)entry.size;
-    if (argument->writable && launch->binds_guards)
+    if (argument->writable)
         entry.size += (uint64_t)clamp_i64(room, 0, guard_bytes);
     return entry;
 }
@@ -74,7 +76,7 @@ void webgpu_bind_custom(const program *program, const step *step, const custom_l
         for (int i = 0; i < launch->argument_count; i++)
             if (launch->arguments[i].group == group)
                 entries[descriptor.entryCount++] =
-                    locate(program, step, launch, &launch->arguments[i], values);
+                    locate(program, step, &launch->arguments[i], values);
         groups[group] = gpu->wgpu->DeviceCreateBindGroup(gpu->handle, &descriptor);
         gpu->wgpu->BindGroupLayoutRelease(descriptor.layout);
     }
