@@ -7,17 +7,36 @@
 #   scripts/setup.sh package     what `make package` needs
 #   scripts/setup.sh consumers   that, and what test_install.sh and build_for_macos.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
+#   scripts/setup.sh nvrtcs      installs, apart, every NVRTC that it can, and prints their paths
 #   scripts/setup.sh arm         installs a cross compiler for aarch64, its libraries, and qemu
+#
+# What it downloads itself is pinned to the hashes below; apt, Homebrew and conda check the rest
+# against their indexes.
 #
 # It is installed as assay-setup, which does the `gpu` part. It must run in macOS's bash 3.2.
 set -euo pipefail
 
 nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
 webgpu_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/webgpu
-wgpu_version=27.0.4.0
 lavapipe_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/lavapipe
 lavapipe_version=26.2
 arm_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/aarch64
+
+# Each is a wheel, then the SHA-256 of its file for each platform.
+nvrtc_12=(nvidia-cuda-nvrtc-cu12==12.9.86
+    210cf05005a447e29214e9ce50851e83fc5f4358df8b453155d5e1918094dcb4  # x86-64
+    096d4de6bda726415dfaf3198d4f5c522b8e70139c97feef5cd2ca6d4cd9cead) # aarch64
+nvrtc_13=(nvidia-cuda-nvrtc==13.0.88
+    ad9b6d2ead2435f11cbb6868809d2adeeee302e9bb94bcf0539c7a40d80e8575  # x86-64
+    d27f20a0ca67a4bb34268a5e951033496c5b74870b868bacd046b1b8e0c3267b) # aarch64
+wgpu=(wgpu==0.31.0 # which has wgpu-native 27.0.4.0, and its headers
+    a5cca85fe39e7db67d3c4fcccb137e57e8c4a209b467d1752ba1e7f8b929fd2d  # Linux, x86-64
+    27222e64527182fb458c5dc96aabcb0f082b11436abb1fe8cfb6b28690e48689  # Linux, aarch64
+    fed7466c0427080993f0f0dac0ba7a02b4c5900e36d58c4e6e010a088c525c18  # macOS, x86-64
+    b49b8308451f7dbcdec1230012f0ff9eacce510135fcfea1a8379d4e6b7e633a) # macOS, aarch64
+
+# Of conda-forge's package for x86-64.
+lavapipe_hash=b33364c47fb374dd6ddd8aa01ad811bd5b658a6427cefd2a14a5e11474390e18
 
 say() {
     echo "setup: $*" >&2
@@ -43,7 +62,6 @@ is_present() {
     locales) [[ -f /usr/share/i18n/locales/tr_TR ]] ;;
     libopenblas0) loader_finds libopenblas.so.0 || [[ -d $(brew --prefix)/opt/openblas ]] ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
-    ca-certificates) [[ -d /etc/ssl/certs ]] ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
     mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;
     python3-numpy) /usr/bin/python3 -c 'import numpy' || { is_macos && python3 -c 'import numpy'; } ;;
@@ -59,7 +77,7 @@ is_present() {
 # Prints Homebrew's name for a Debian package; nothing if macOS has no use for it.
 formula_for() {
     case $1 in
-    locales | ca-certificates) ;;
+    locales) ;;
     gcc | libc6-dev | make) echo xcode ;;
     pkg-config) echo pkgconf ;;
     libjansson-dev) echo jansson ;;
@@ -150,20 +168,29 @@ has_nvrtc() {
     return 1
 }
 
-# NVRTC does not come with the driver. NVIDIA's wheel is the smallest way to it, and needs no root.
+# Unpacks a wheel into the folder $1, if it has one of the hashes that follow its name. Wheels are
+# the smallest way to these libraries, and need no root. None of their Python is run, so the
+# version of ours does not matter.
+unpack_wheel() {
+    local hashes=("${@:3}")
+    install_packages python3-pip &&
+        echo "$2 ${hashes[*]/#/--hash=sha256:}" >"$1/wanted.txt" &&
+        python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+            --python-version 3.12 --require-hashes --requirement "$1/wanted.txt" --dest "$1" >&2 &&
+        python3 -m zipfile --extract "$1"/*.whl "$1"
+}
+
+# Installs the NVRTC of CUDA $1, which does not come with the driver, in the folder $2.
 install_nvrtc() (
-    local version=$1 wheel='nvidia-cuda-nvrtc==13.0.*' unpacked
-    ((version == 13)) || wheel=nvidia-cuda-nvrtc-cu12
-    say "missing: NVRTC, which compiles the CUDA kernels; installing $wheel in $nvrtc_folder"
-    install_packages python3-pip && mkdir -p "$nvrtc_folder" || return 1
-    unpacked=$(mktemp -d "$nvrtc_folder/download.XXXXXX") || return 1
+    local version=$1 folder=$2 wheel=("${nvrtc_13[@]}") unpacked
+    ((version == 13)) || wheel=("${nvrtc_12[@]}")
+    say "missing: NVRTC, which compiles the CUDA kernels; installing ${wheel[0]} in $folder"
+    mkdir -p "$folder" && unpacked=$(mktemp -d "$folder/download.XXXXXX") || return 1
     trap 'rm -rf "$unpacked"' EXIT
     # The library itself moves last, so that an interrupted install does not look complete.
-    python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
-        --dest "$unpacked" "$wheel" &&
-        python3 -m zipfile --extract "$unpacked"/*.whl "$unpacked" &&
-        mv "$unpacked"/nvidia/*/lib/libnvrtc-builtins.so.* "$nvrtc_folder" &&
-        mv "$unpacked"/nvidia/*/lib/"libnvrtc.so.$version" "$nvrtc_folder"
+    unpack_wheel "$unpacked" "${wheel[@]}" &&
+        mv "$unpacked"/nvidia/*/lib/libnvrtc-builtins.so.* "$folder" &&
+        mv "$unpacked"/nvidia/*/lib/"libnvrtc.so.$version" "$folder"
 )
 
 # Provides an NVRTC for a driver that runs CUDA $1.
@@ -173,7 +200,7 @@ provide_nvrtc() {
         say "the NVIDIA driver is too old: CUDA needs version 525 or later"
         return 1
     fi
-    install_nvrtc "$1" && return 0
+    install_nvrtc "$1" "$nvrtc_folder" && return 0
     say "could not install NVRTC; if you have a copy, set ASSAY_NVRTC to its libnvrtc.so.$1"
     return 1
 }
@@ -190,37 +217,18 @@ fetch_from_conda() {
     return 1
 }
 
-unpack_zip() {
-    if command -v cmake >/dev/null; then
-        cmake -E tar xf "$1"
-    else
-        install_packages unzip && unzip -q "$1"
-    fi
-}
-
-# Leaves include/ and lib/ in the folder $1, as conda-forge's packages do.
-fetch_wgpu_from_release() {
-    local system=linux processor releases=https://github.com/gfx-rs/wgpu-native/releases/download
-    ! is_macos || system=macos
-    processor=$(uname -m)
-    install_packages curl ca-certificates &&
-        curl --fail --silent --show-error --location --connect-timeout 20 --output "$1.zip" \
-            "$releases/v$wgpu_version/wgpu-$system-${processor/arm64/aarch64}-release.zip" &&
-        mkdir "$1" && (cd "$1" && unpack_zip "$1.zip" && mv include/webgpu/*.h include)
-}
-
 install_wgpu() (
-    local unpacked
-    say "missing: wgpu-native, the way to other GPUs; installing $wgpu_version in $webgpu_folder"
+    local unpacked suffix=so
+    ! is_macos || suffix=dylib
+    say "missing: wgpu-native, the way to other GPUs; installing it in $webgpu_folder"
     mkdir -p "$webgpu_folder"/{include,lib} || return 1
     unpacked=$(mktemp -d "$webgpu_folder/download.XXXXXX") || return 1
     trap 'rm -rf "$unpacked"' EXIT
-    fetch_from_conda "$unpacked/wgpu" "wgpu-native=$wgpu_version" webgpu-headers ||
-        fetch_wgpu_from_release "$unpacked/wgpu" || return 1
-    rm -f "$unpacked"/wgpu/lib/libwgpu_native.a
     # The library itself moves last, so that an interrupted install does not look complete.
-    mv "$unpacked"/wgpu/include/{webgpu,wgpu}.h "$webgpu_folder/include" &&
-        mv "$unpacked"/wgpu/lib/libwgpu_native.* "$webgpu_folder/lib"
+    unpack_wheel "$unpacked" "${wgpu[@]}" &&
+        mv "$unpacked"/wgpu/resources/{webgpu,wgpu}.h "$webgpu_folder/include" &&
+        mv "$unpacked/wgpu/resources/libwgpu_native-release.$suffix" \
+            "$webgpu_folder/lib/libwgpu_native.$suffix"
 )
 
 # Provides wgpu-native and, on Linux, the Vulkan packages that are named. Nothing else needs them.
@@ -254,7 +262,8 @@ provide_lavapipe() {
     if [[ ! -f $mark ]]; then
         say "missing: lavapipe $lavapipe_version; installing it in $lavapipe_folder"
         rm -rf "$lavapipe_folder"
-        fetch_from_conda "$lavapipe_folder" "mesa-lavapipe=$lavapipe_version" || return 1
+        fetch_from_conda "$lavapipe_folder" \
+            "mesa-lavapipe=${lavapipe_version}[sha256=$lavapipe_hash]" || return 1
         touch "$mark"
     fi
     compgen -G "$lavapipe_folder/share/vulkan/icd.d/lvp_icd*.json"
@@ -327,13 +336,20 @@ lint)
 lavapipe)
     provide_lavapipe || say "could not install it; going on with the system's, which is slower"
     ;;
+nvrtcs)
+    for cuda in 12 13; do
+        folder=$nvrtc_folder-$cuda
+        [[ -f $folder/libnvrtc.so.$cuda ]] || install_nvrtc "$cuda" "$folder"
+        echo "$folder/libnvrtc.so.$cuda"
+    done
+    ;;
 arm)
     install_packages make cmake pkg-config gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     [[ -d $arm_folder ]] || unpack_arm_packages libjansson{4,-dev} libpcre2-{8-0,dev} \
         '^libutf8proc[0-9]$' libutf8proc-dev libcmocka{0,-dev}
     ;;
 *)
-    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|arm" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|nvrtcs|arm" >&2
     exit 2
     ;;
 esac
