@@ -13,6 +13,8 @@ void kernel_call_new(kernel_call *self, const capabilities *device, const step *
     self->device = device;
     self->problem = &step->problem;
     self->dispatch = dispatch;
+    self->first_group = 0;
+    self->end_group = dispatch->groups;
     bindings_assign(&step->problem, &step->plan, dispatch, device, &self->bindings);
 }
 
@@ -21,7 +23,7 @@ void kernel_call_new(kernel_call *self, const capabilities *device, const step *
 // As `struct Tensor` in common/prelude.wgsl.
 enum { TENSOR_START = ASSAY_MAX_RANK, TENSOR_SCALES, TENSOR_WORDS = 8 };
 
-_Static_assert(4 * (MOST_TENSORS * TENSOR_WORDS + 1 + OP_MAX_AXES + OP_MAX_PARAMETERS +
+_Static_assert(4 * (MOST_TENSORS * TENSOR_WORDS + 2 + OP_MAX_AXES + OP_MAX_PARAMETERS +
                     DISPATCH_MAX_ARGUMENTS) <=
                    ARGUMENTS_BYTES / 2,
                "the arguments of any dispatch must fit twice, for common/prelude.wgsl");
@@ -31,13 +33,14 @@ typedef struct number {
     uint32_t bits;
 } number;
 
-enum { MOST_NUMBERS = 1 + OP_MAX_AXES + OP_MAX_PARAMETERS + DISPATCH_MAX_ARGUMENTS };
+enum { MOST_NUMBERS = 2 + OP_MAX_AXES + OP_MAX_PARAMETERS + DISPATCH_MAX_ARGUMENTS };
 
 // The numbers that follow the tensors. Returns how many.
 static int list_numbers(const kernel_call *self, number numbers[MOST_NUMBERS]) {
     const op *op = self->problem->op;
     int count = 0;
-    numbers[count++] = (number){"groups", "u32", (uint32_t)self->dispatch->groups};
+    numbers[count++] = (number){"first_group", "u32", (uint32_t)self->first_group};
+    numbers[count++] = (number){"end_group", "u32", (uint32_t)self->end_group};
     FOR_EACH (i, op->axes)
         numbers[count++] = (number){op->axes[i].name, "u32", (uint32_t)self->problem->axes[i]};
     FOR_EACH (i, op->parameters) {

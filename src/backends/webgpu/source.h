@@ -11,6 +11,7 @@ typedef struct kernel_call {
     const problem *problem;
     const dispatch *dispatch;
     binding_set bindings;
+    int64_t first_group, end_group; // that this launch of it does; at first, all
 } kernel_call;
 
 // The step's plan must have been accepted for this device.

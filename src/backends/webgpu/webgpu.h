@@ -48,6 +48,9 @@ static inline int webgpu_lanes(int64_t count, int each) {
     return (int)min_i64(next_power_of_two(ceil_div(count, each)), WEBGPU_THREADS);
 }
 
+// attention/variants.c: the most positions that any one row can see.
+int64_t webgpu_most_keys(const problem *attention);
+
 // Plans a kernel that leaves the size of its subgroups in the first word of its scratch.
 void webgpu_plan_subgroup_probe(plan *plan);
 

@@ -2,8 +2,7 @@
 #include "formats/half.h"
 #include "ops/attention.h"
 
-// The most positions that any one row can see.
-static int64_t most_keys(const problem *problem) {
+int64_t webgpu_most_keys(const problem *problem) {
     int64_t rows = problem->axes[ATTENTION_ROWS];
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
     int64_t earlier = problem->views[ATTENTION_POSITIONS].rank
@@ -87,7 +86,7 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     int lanes = (int)max_i64(next_power_of_two(dim / 8), 8);
 
     int64_t chunks =
-        ceil_div(most_keys(problem), chunk) + (problem->parameters[ATTENTION_WINDOW] > 0);
+        ceil_div(webgpu_most_keys(problem), chunk) + (problem->parameters[ATTENTION_WINDOW] > 0);
     int64_t sharing = axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS];
     int64_t parts = ceil_div(sharing, 4), heads = ceil_div(sharing, parts);
     int64_t results = saturating_mul(query_count(problem), chunks);
@@ -125,7 +124,7 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     dispatch_define(kernel, "KEYS", device->is_emulated ? 1 : 4);
     pass_everything(kernel, problem, device, plan);
     return webgpu_refusal(problem, device, plan,
-                          (most_keys(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));
+                          (webgpu_most_keys(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
@@ -135,7 +134,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
                                       query_count(problem) * ceil_div(dim, 4 * threads), threads);
     pass_everything(kernel, problem, device, plan);
     return webgpu_refusal(problem, device, plan,
-                          (most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
+                          (webgpu_most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
 }
 
 const variant webgpu_attention_variants[] = {

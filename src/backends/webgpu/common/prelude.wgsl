@@ -29,7 +29,8 @@ struct Group {
 
 var<private> thread: u32; // in the workgroup
 
-// An axis of the grid holds only 65,535 workgroups, so a longer one is folded into rows.
+// An axis of the grid holds only 65,535 workgroups, so a longer one is folded into rows. A launch
+// that would take too long is cut into several, each of the groups [first_group, end_group).
 @compute @workgroup_size(THREADS)
 fn main(
     @builtin(workgroup_id) place: vec3u,
@@ -49,8 +50,8 @@ fn main(
 {% if EMULATED %}
     args = hidden_args[place.z];
 {% endif %}
-    let index = place.y * grid.x + place.x;
-    if index < args.groups {
+    let index = args.first_group + place.y * grid.x + place.x;
+    if index < args.end_group {
         {{ ENTRY }}(Group(index, subgroup_size));
     }
 }

@@ -115,6 +115,7 @@ assay_status webgpu_open(assay_device *device, int index, const assay_device_opt
     TRY(error_context(error, status, "webgpu:%d", index));
     self->queue = self->wgpu->DeviceGetQueue(self->handle);
     describe(device, index, options->default_limits);
+    timestamps_open(self);
     return webgpu_new_buffer(self, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst, STAGING_BYTES,
                              &self->staging, error);
 }
@@ -124,6 +125,8 @@ void webgpu_close(assay_device *device) {
     if (!self)
         return;
     webgpu_release_pipelines(self);
+    if (self->queries)
+        self->wgpu->QuerySetRelease(self->queries);
     if (self->staging)
         self->wgpu->BufferRelease(self->staging);
     if (self->queue)

@@ -19,6 +19,16 @@ typedef struct pipeline {
     int shared_bytes;
 } pipeline;
 
+enum { MOST_TIMESTAMPS = 4096 }; // in a query set
+
+// A program's timestamps: a range of the device's query set, or a copy of what that held.
+typedef struct timestamps {
+    struct timestamps *next; // that holds a range
+    uint32_t first, count;
+    bool is_holding;
+    uint64_t *saved;
+} timestamps;
+
 typedef struct webgpu_device {
     adapter_list found;
     const wgpu_library *wgpu;
@@ -38,6 +48,11 @@ typedef struct webgpu_device {
     WGPUSubmissionIndex checkpoint; // the last of them to begin a lap
     uint64_t next_address;
     pipeline *pipelines;
+
+    WGPUQuerySet queries; // NULL if timestamps cannot be had
+    timestamps *holders;  // of its ranges, the latest first
+
+    double submit_work; // the most that one submit may have; 0 until it is measured
 } webgpu_device;
 
 #define STAGING_BYTES (16 * MIB)
@@ -109,6 +124,18 @@ assay_status webgpu_find_custom(assay_device *device, const custom_launch *launc
                                 const pipeline **result, assay_error *error);
 void webgpu_bind_custom(const program *program, const step *step, const custom_launch *launch,
                         WGPUBindGroupEntry values, WGPUBindGroup groups[CUSTOM_MAX_GROUPS]);
+
+// timestamps.c, for callers that have entered the device.
+void timestamps_open(webgpu_device *gpu);
+// Before a submit that writes them. `count` and `saved` must be set.
+assay_status timestamps_claim(webgpu_device *gpu, timestamps *self, assay_error *error);
+void timestamps_release(webgpu_device *gpu, timestamps *self);
+// Leaves in `saved` those of the last submit, which must be complete.
+assay_status timestamps_read(webgpu_device *gpu, timestamps *self, assay_error *error);
+
+// watchdog.c. Work is counted in float32 operations.
+double webgpu_step_work(const step *step);
+assay_status webgpu_limit_submits(const program *program, double *most_work, assay_error *error);
 
 // describe.c
 assay_status webgpu_describe(assay_device *device, const step *step, const dispatch *dispatch,

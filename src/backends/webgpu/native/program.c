@@ -2,22 +2,28 @@
 // can be submitted only once, so each submit encodes the list again.
 //
 // Only a whole pass can have timestamps on every GPU, so each stage is a pass.
+//
+// A program that is too much for one submit (see watchdog.c) is sent as several, and a dispatch
+// that is too much by itself as several launches, each of a slice of its groups.
+#include <math.h>
 #include <stdlib.h>
 
 #include "backends/webgpu/native/native.h"
 
-enum { MOST_GROUPS_ACROSS = 65535, MOST_TIMESTAMPS = 4096 };
+enum { MOST_GROUPS_ACROSS = 65535 };
 
 typedef struct launch {
     WGPUComputePipeline pipeline;
     WGPUBindGroup bindings[CUSTOM_MAX_GROUPS]; // our own kernels have one
     uint32_t grid[3];
     int pass;
+    double work;
 } launch;
 
 typedef struct webgpu_program {
     WGPUBuffer arguments;
-    WGPUQuerySet timestamps; // two for each pass; NULL if they cannot be had
+    timestamps times; // two for each pass; none if they cannot be had
+    double submit_work;
     WGPUSubmissionIndex ticket;
     int pass_count, launch_count;
     launch launches[];
@@ -28,6 +34,12 @@ typedef struct webgpu_program {
 // A dispatch's part of the program's buffer of arguments: its `args`, then its constants.
 static size_t bytes_of_arguments(const dispatch *dispatch) {
     return (size_t)(ARGUMENTS_BYTES + round_up(dispatch->constant_bytes, 256));
+}
+
+// Each of a step's dispatches is taken to do all of its work. A user's kernel cannot be cut.
+static int64_t count_slices(const step *step, const dispatch *dispatch, double submit_work) {
+    double wanted = dispatch->custom ? 1 : ceil(webgpu_step_work(step) / submit_work);
+    return (int64_t)fmax(fmin(wanted, (double)dispatch->groups), 1);
 }
 
 static WGPUBuffer buffer_of(const program *program, const binding *range) {
@@ -71,7 +83,7 @@ static assay_status add_custom(const program *program, const step *step,
     TRY(webgpu_find_custom(program->device, custom, &kernel, error));
     memcpy(arguments + offset / sizeof *arguments, custom->values, sizeof custom->values);
     launch *next = &self->launches[self->launch_count++];
-    *next = (launch){kernel->handle, .pass = self->pass_count - 1};
+    *next = (launch){kernel->handle, .pass = self->pass_count - 1, .work = webgpu_step_work(step)};
     memcpy(next->grid, custom->grid, sizeof next->grid);
     webgpu_bind_custom(program, step, custom,
                        (WGPUBindGroupEntry){.buffer = self->arguments, .offset = offset},
@@ -80,7 +92,8 @@ static assay_status add_custom(const program *program, const step *step,
 }
 
 static assay_status add_launch(const program *program, const step *step, const dispatch *dispatch,
-                               uint32_t *arguments, size_t offset, assay_error *error) {
+                               int64_t slice, int64_t slices, uint32_t *arguments, size_t offset,
+                               assay_error *error) {
     if (dispatch->custom)
         return add_custom(program, step, dispatch->custom, arguments, offset, error);
     webgpu_program *self = program->prepared;
@@ -88,16 +101,20 @@ static assay_status add_launch(const program *program, const step *step, const d
     kernel_call_new(&call, &program->device->capabilities, step, dispatch);
     const pipeline *kernel;
     TRY(webgpu_find_pipeline(program->device, &call, &kernel, error));
+    call.first_group = dispatch->groups * slice / slices;
+    call.end_group = dispatch->groups * (slice + 1) / slices;
     kernel_arguments(&call, arguments + offset / sizeof *arguments);
     if (dispatch->fill_constants)
         dispatch->fill_constants(&step->problem,
                                  arguments + (offset + ARGUMENTS_BYTES) / sizeof *arguments);
-    int64_t rows = ceil_div(dispatch->groups, MOST_GROUPS_ACROSS); // see common/prelude.wgsl
+    int64_t groups = call.end_group - call.first_group;
+    int64_t rows = ceil_div(groups, MOST_GROUPS_ACROSS); // see common/prelude.wgsl
     self->launches[self->launch_count++] =
         (launch){kernel->handle,
                  {bind(program, &call.bindings, kernel->layout, offset)},
-                 {(uint32_t)ceil_div(dispatch->groups, rows), (uint32_t)rows, 1},
-                 self->pass_count - 1};
+                 {(uint32_t)ceil_div(groups, rows), (uint32_t)rows, 1},
+                 self->pass_count - 1,
+                 webgpu_step_work(step) / (double)slices};
     return webgpu_take_error(program->device->state, error);
 }
 
@@ -112,37 +129,46 @@ static assay_status prepare(const program *program, uint32_t *arguments, size_t 
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         self->pass_count += step->begins_stage || step == program->steps;
         for (int i = 0; i < step->plan.dispatch_count; i++) {
-            TRY(add_launch(program, step, plan_dispatch(&step->plan, i), arguments, offset, error));
-            offset += bytes_of_arguments(plan_dispatch(&step->plan, i));
+            const dispatch *next = plan_dispatch(&step->plan, i);
+            int64_t slices = count_slices(step, next, self->submit_work);
+            for (int64_t slice = 0; slice < slices; slice++) {
+                TRY(add_launch(program, step, next, slice, slices, arguments, offset, error));
+                offset += bytes_of_arguments(next);
+            }
         }
     }
     gpu->wgpu->QueueWriteBuffer(gpu->queue, self->arguments, 0, arguments, arguments_bytes);
     TRY(webgpu_take_error(gpu, error));
 
-    if (!gpu->has_timestamps || 2 * self->pass_count > MOST_TIMESTAMPS)
+    if (!gpu->queries || 2 * self->pass_count > MOST_TIMESTAMPS)
         return ASSAY_OK;
-    self->timestamps = gpu->wgpu->DeviceCreateQuerySet(
-        gpu->handle, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp,
-                                               .count = 2 * (uint32_t)self->pass_count});
-    if (webgpu_take_error(gpu, NULL) != ASSAY_OK) { // the batch can run without them
-        gpu->wgpu->QuerySetRelease(self->timestamps);
-        self->timestamps = NULL;
-    }
-    return ASSAY_OK;
+    self->times.count = 2 * (uint32_t)self->pass_count;
+    self->times.saved = calloc(self->times.count, sizeof *self->times.saved);
+    return self->times.saved ? ASSAY_OK : FAIL_NO_MEMORY(error);
 }
 
 assay_status webgpu_prepare(program *program, assay_error *error) {
+    double submit_work;
+    TRY(webgpu_limit_submits(program, &submit_work, error));
     size_t count = 0, bytes = 0;
-    for (const step *step = program->steps; step < program->steps + program->step_count; step++)
-        for (int i = 0; i < step->plan.dispatch_count; i++, count++)
-            bytes += bytes_of_arguments(plan_dispatch(&step->plan, i));
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
+        for (int i = 0; i < step->plan.dispatch_count; i++) {
+            const dispatch *next = plan_dispatch(&step->plan, i);
+            size_t slices = (size_t)count_slices(step, next, submit_work);
+            count += slices;
+            bytes += slices * bytes_of_arguments(next);
+        }
+    }
     if (count == 0)
         return ASSAY_OK;
-    program->prepared = calloc(1, sizeof(webgpu_program) + count * sizeof(launch));
+    webgpu_program *self = program->prepared = calloc(1, sizeof *self + count * sizeof(launch));
+    if (!self)
+        return FAIL_NO_MEMORY(error);
+    self->submit_work = submit_work;
     uint32_t *arguments = calloc(1, bytes);
     webgpu_device *gpu = webgpu_enter(program->device);
-    assay_status status = program->prepared && arguments ? prepare(program, arguments, bytes, error)
-                                                         : FAIL_NO_MEMORY(error);
+    assay_status status =
+        arguments ? prepare(program, arguments, bytes, error) : FAIL_NO_MEMORY(error);
     free(arguments);
     return webgpu_leave(gpu, status);
 }
@@ -157,33 +183,64 @@ void webgpu_discard(program *program) {
             gpu->wgpu->BindGroupRelease(self->launches[i].bindings[group]);
     if (self->arguments)
         gpu->wgpu->BufferRelease(self->arguments);
-    if (self->timestamps)
-        gpu->wgpu->QuerySetRelease(self->timestamps);
+    timestamps_release(gpu, &self->times);
     webgpu_leave(gpu, ASSAY_OK);
+    free(self->times.saved);
     free(self);
 }
 
 // ---- Running ----
 
-static void encode(const webgpu_program *self, const wgpu_library *wgpu,
-                   WGPUCommandEncoder encoder) {
-    const launch *next = self->launches, *end = next + self->launch_count;
-    for (int index = 0; index < self->pass_count; index++) {
-        WGPUComputePassTimestampWrites writes = {self->timestamps, 2 * (uint32_t)index,
-                                                 2 * (uint32_t)index + 1};
-        WGPUComputePassEncoder pass = wgpu->CommandEncoderBeginComputePass(
-            encoder,
-            &(WGPUComputePassDescriptor){.timestampWrites = self->timestamps ? &writes : NULL});
-        for (; next < end && next->pass == index; next++) {
-            wgpu->ComputePassEncoderSetPipeline(pass, next->pipeline);
-            for (uint32_t group = 0; group < CUSTOM_MAX_GROUPS && next->bindings[group]; group++)
-                wgpu->ComputePassEncoderSetBindGroup(pass, group, next->bindings[group], 0, NULL);
-            wgpu->ComputePassEncoderDispatchWorkgroups(pass, next->grid[0], next->grid[1],
-                                                       next->grid[2]);
-        }
-        wgpu->ComputePassEncoderEnd(pass);
-        wgpu->ComputePassEncoderRelease(pass);
+// The launches [begin, end), which are all or a part of one stage.
+static void encode_pass(const webgpu_device *gpu, const webgpu_program *self, int begin, int end,
+                        WGPUCommandEncoder encoder) {
+    const wgpu_library *wgpu = gpu->wgpu;
+    int index = self->launches[begin].pass;
+    bool opens = begin == 0 || self->launches[begin - 1].pass != index;
+    bool closes = end == self->launch_count || self->launches[end].pass != index;
+    uint32_t query = self->times.first + 2 * (uint32_t)index;
+    WGPUComputePassTimestampWrites writes = {gpu->queries,
+                                             opens ? query : WGPU_QUERY_SET_INDEX_UNDEFINED,
+                                             closes ? query + 1 : WGPU_QUERY_SET_INDEX_UNDEFINED};
+    bool is_timed = self->times.count && (opens || closes);
+    WGPUComputePassEncoder pass = wgpu->CommandEncoderBeginComputePass(
+        encoder, &(WGPUComputePassDescriptor){.timestampWrites = is_timed ? &writes : NULL});
+    for (const launch *next = self->launches + begin; next < self->launches + end; next++) {
+        wgpu->ComputePassEncoderSetPipeline(pass, next->pipeline);
+        for (uint32_t group = 0; group < CUSTOM_MAX_GROUPS && next->bindings[group]; group++)
+            wgpu->ComputePassEncoderSetBindGroup(pass, group, next->bindings[group], 0, NULL);
+        wgpu->ComputePassEncoderDispatchWorkgroups(pass, next->grid[0], next->grid[1],
+                                                   next->grid[2]);
     }
+    wgpu->ComputePassEncoderEnd(pass);
+    wgpu->ComputePassEncoderRelease(pass);
+}
+
+static assay_status send(webgpu_device *gpu, webgpu_program *self, int begin, int end,
+                         assay_error *error) {
+    WGPUCommandEncoder encoder = gpu->wgpu->DeviceCreateCommandEncoder(gpu->handle, NULL);
+    for (int next = begin + 1; next <= end; next++) {
+        if (next == end || self->launches[next].pass != self->launches[begin].pass) {
+            encode_pass(gpu, self, begin, next, encoder);
+            begin = next;
+        }
+    }
+    return webgpu_send(gpu, encoder, &self->ticket, error);
+}
+
+static assay_status send_all(webgpu_device *gpu, webgpu_program *self, assay_error *error) {
+    TRY(timestamps_claim(gpu, &self->times, error));
+    int begin = 0;
+    double work = 0;
+    for (int next = 0; next < self->launch_count; next++) {
+        if (next > begin && work + self->launches[next].work > self->submit_work) {
+            TRY(send(gpu, self, begin, next, error));
+            begin = next;
+            work = 0;
+        }
+        work += self->launches[next].work;
+    }
+    return send(gpu, self, begin, self->launch_count, error);
 }
 
 assay_status webgpu_submit(program *program, assay_error *error) {
@@ -191,37 +248,21 @@ assay_status webgpu_submit(program *program, assay_error *error) {
     if (!self)
         return ASSAY_OK;
     webgpu_device *gpu = webgpu_enter(program->device);
-    WGPUCommandEncoder encoder = gpu->wgpu->DeviceCreateCommandEncoder(gpu->handle, NULL);
-    encode(self, gpu->wgpu, encoder);
-    return webgpu_leave(gpu, webgpu_send(gpu, encoder, &self->ticket, error));
-}
-
-// Only once the work is complete: some drivers give zeros if they are resolved along with it.
-static assay_status read_ticks(webgpu_device *gpu, const webgpu_program *self, uint64_t *ticks,
-                               assay_error *error) {
-    uint32_t count = 2 * (uint32_t)self->pass_count;
-    size_t bytes = count * sizeof *ticks;
-    WGPUBuffer resolved;
-    TRY(webgpu_new_buffer(gpu, WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc,
-                          (int64_t)bytes, &resolved, error));
-    WGPUCommandEncoder encoder = gpu->wgpu->DeviceCreateCommandEncoder(gpu->handle, NULL);
-    gpu->wgpu->CommandEncoderResolveQuerySet(encoder, self->timestamps, 0, count, resolved, 0);
-    assay_status status = webgpu_send(gpu, encoder, NULL, error);
-    if (status == ASSAY_OK)
-        status = webgpu_fetch(gpu, resolved, 0, ticks, bytes, error);
-    gpu->wgpu->BufferRelease(resolved);
-    return status;
+    assay_status status = send_all(gpu, self, error);
+    if (status != ASSAY_OK) // reading a timestamp that was never written may wait for ever
+        timestamps_release(gpu, &self->times);
+    return webgpu_leave(gpu, status);
 }
 
 // A time that is not known stays 0.
 static assay_status await(const program *program, double *times_us, assay_error *error) {
     webgpu_device *gpu = program->device->state;
-    const webgpu_program *self = program->prepared;
+    webgpu_program *self = program->prepared;
     TRY(webgpu_await(gpu, self->ticket, error));
-    if (!times_us || !self->timestamps)
+    if (!times_us || !self->times.count)
         return ASSAY_OK;
-    uint64_t ticks[MOST_TIMESTAMPS];
-    TRY(read_ticks(gpu, self, ticks, error));
+    TRY(timestamps_read(gpu, &self->times, error));
+    const uint64_t *ticks = self->times.saved;
     double tick_us = 1e-3 * gpu->wgpu->QueueGetTimestampPeriod(gpu->queue);
     int unmarked = self->pass_count - program->stage_count; // a pass before the first mark
     for (int i = 0; i <= program->stage_count; i++) {
