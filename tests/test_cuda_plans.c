@@ -1,5 +1,5 @@
-// Plans random products and attention for three GPUs, with none present, and holds each plan to
-// what a launch allows and each choice to the promise of the same bits.
+// Plans random products and attention for each generation of GPU, with none present, and holds each
+// plan to what a launch allows and each choice to the promise of the same bits.
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,9 +7,10 @@
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "check/case.h"
+#include "support/cuda_gpus.h"
 #include "support/testing.h"
 
-enum { DRAWS = 3000, LARGEST_CLUSTER = 8 };
+enum { DRAWS = 6000, LARGEST_CLUSTER = 8 };
 
 // Each draw takes one value of every setting, or leaves it out where that value is "-".
 typedef struct choices {
@@ -48,9 +49,9 @@ static const choices attentions[] = {
     {"batch", "1,1,3,300"},
     {"heads", "1,6,24,128"},
     {"kv_heads", "1,2,8"},
-    {"head_dim", "40,64,64,128,128,256,256,512"},
+    {"head_dim", "16,40,64,64,96,128,128,192,256,256,512"},
     {"q", "f32,f16,bf16"},
-    {"kv", "f32,f16,f16,f16"},
+    {"kv", "f32,f16,f16,bf16"},
     {"q.layout", LAYOUTS},
     {"out.layout", LAYOUTS},
     {"new", "-,-,f32,f16"},
@@ -154,17 +155,26 @@ static const variant *plan_case(const test_case *drawn, const capabilities *devi
     return chosen;
 }
 
+// Less shared memory may change a variant's tiles, but never cost it the call.
+static void refuse_fall(const test_case *drawn, const capabilities *device, const variant *chosen) {
+    capabilities roomy = *device;
+    roomy.shared_bytes = 227 * KIB;
+    const variant *wanted = plan_case(drawn, &roomy, &(unsigned){0});
+    if (wanted != chosen)
+        fail_case(drawn, device, wanted->name, "needs too much shared memory");
+}
+
 // The first of the settings is the rows.
 static void plan_cases(const op *op, const choices *settings) {
-    const capabilities devices[] = {cuda_capabilities(90, 132, 227 * KIB),
-                                    cuda_capabilities(80, 108, 163 * KIB),
-                                    cuda_capabilities(89, 58, 99 * KIB)};
     int compared = 0;
     for (uint64_t seed = 0; seed < DRAWS; seed++) {
-        const capabilities *device = &devices[seed % COUNT_OF(devices)];
+        const capabilities gpu = cuda_gpu(cuda_architectures[seed % CUDA_GPU_COUNT]),
+                           *device = &gpu;
         test_case many = draw_case(op, settings, random_at(1, seed)), one = many;
         unsigned lowered, lowered_alone;
         const variant *chosen = plan_case(&many, device, &lowered);
+        if (chosen)
+            refuse_fall(&many, device, chosen);
         if (!chosen || !many.invariant)
             continue;
         assay_error error;

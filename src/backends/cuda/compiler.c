@@ -14,6 +14,8 @@ extern const embedded_file cuda_sources[];
 
 // ---- Finding NVRTC ----
 
+enum { OLDEST_MAJOR = 12 };
+
 static assay_status load_file(cuda_compiler *self, const char *path, assay_error *error) {
     static const library_symbol symbols[] = {
         {"nvrtcVersion", offsetof(cuda_compiler, version)},
@@ -24,6 +26,10 @@ static assay_status load_file(cuda_compiler *self, const char *path, assay_error
         {"nvrtcGetProgramLog", offsetof(cuda_compiler, log)},
         {"nvrtcGetCUBINSize", offsetof(cuda_compiler, cubin_size)},
         {"nvrtcGetCUBIN", offsetof(cuda_compiler, cubin)},
+        {"nvrtcGetPTXSize", offsetof(cuda_compiler, ptx_size)},
+        {"nvrtcGetPTX", offsetof(cuda_compiler, ptx)},
+        {"nvrtcGetNumSupportedArchs", offsetof(cuda_compiler, count_architectures)},
+        {"nvrtcGetSupportedArchs", offsetof(cuda_compiler, list_architectures)},
         {"nvrtcAddNameExpression", offsetof(cuda_compiler, add_name)},
         {"nvrtcGetLoweredName", offsetof(cuda_compiler, lowered_name)},
     };
@@ -41,27 +47,82 @@ static assay_status load_file(cuda_compiler *self, const char *path, assay_error
     return ASSAY_OK;
 }
 
-assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_error *error) {
+// The latest architecture that it knows, up to `limit`; 0 if it knows none so early.
+static int latest_known(const cuda_compiler *self, int limit) {
+    int count = 0, known[256], latest = 0;
+    if (self->count_architectures(&count) != 0 || count > COUNT_OF(known) ||
+        self->list_architectures(known) != 0)
+        return 0;
+    for (int i = 0; i < count; i++)
+        if (known[i] <= limit && known[i] > latest)
+            latest = known[i];
+    return latest;
+}
+
+cuda_target cuda_target_for(const cuda_compiler *self, int architecture) {
+    int known = latest_known(self, architecture);
+    cuda_target target = {.is_ptx = known != architecture};
+    snprintf(target.name, sizeof target.name, "%s_%d%s", target.is_ptx ? "compute" : "sm", known,
+             architecture == 90 ? "a" : "");
+    return target;
+}
+
+// A driver runs the machine code of any NVRTC up to its own major version, but reads no PTX that is
+// newer than itself.
+static assay_status check_fit(const cuda_compiler *self, int driver_version, int architecture,
+                              assay_error *error) {
+    int known = latest_known(self, architecture);
+    bool is_readable = known == architecture
+                           ? self->major <= driver_version / 1000
+                           : 1000 * self->major + 10 * self->minor <= driver_version;
+    if (known > 0 && self->major >= OLDEST_MAJOR && is_readable)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_NO_DEVICE,
+                "NVRTC %d.%d cannot compile for sm_%d under a driver for CUDA %d.%d; set "
+                "ASSAY_NVRTC to one of that version, or update the driver and " LIBRARY_REMEDY,
+                self->major, self->minor, architecture, driver_version / 1000,
+                driver_version % 1000 / 10);
+}
+
+assay_status cuda_compiler_choose(cuda_compiler *self, int driver_version, int architecture,
+                                  assay_error *error) {
     const char *chosen = getenv("ASSAY_NVRTC");
-    if (chosen && *chosen)
-        return error_context(error, load_file(self, chosen, error), "ASSAY_NVRTC");
+    if (chosen && *chosen) {
+        TRY(error_context(error, load_file(self, chosen, error), "ASSAY_NVRTC"));
+        return error_context(error, check_fit(self, driver_version, architecture, error),
+                             "ASSAY_NVRTC");
+    }
 
     char installed[PATH_MAX];
     folder_locate_installed("assay/nvrtc/", installed, sizeof installed);
     const char *const folders[] = {installed, "", "/usr/local/cuda/lib64/"};
-    for (int major = driver_major; major >= 12; major--) {
+    cuda_compiler for_ptx = {0}, unfit = {0};
+    for (int major = driver_version / 1000; major >= OLDEST_MAJOR; major--) {
         for (int i = 0; i < COUNT_OF(folders); i++) {
             char path[PATH_MAX + 32];
             snprintf(path, sizeof path, "%slibnvrtc.so.%d", folders[i], major);
-            if (load_file(self, path, NULL) == ASSAY_OK)
+            if (load_file(self, path, NULL) != ASSAY_OK)
+                continue;
+            if (check_fit(self, driver_version, architecture, NULL) != ASSAY_OK)
+                unfit = *self;
+            else if (!cuda_target_for(self, architecture).is_ptx)
                 return ASSAY_OK;
+            else if (!for_ptx.major)
+                for_ptx = *self;
         }
     }
+    *self = for_ptx.major ? for_ptx : unfit;
+    if (self->major)
+        return check_fit(self, driver_version, architecture, error);
     return FAIL(
         error, ASSAY_ERROR_NO_DEVICE,
         "NVRTC (libnvrtc.so.%d), which compiles the kernels, was not found; set ASSAY_NVRTC "
         "to its path, or " LIBRARY_REMEDY,
-        driver_major);
+        driver_version / 1000);
+}
+
+assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_error *error) {
+    return cuda_compiler_choose(self, 1000 * driver_major, OLDEST_ARCHITECTURE, error);
 }
 
 // ---- Assembling source ----
@@ -118,18 +179,21 @@ assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
     if (self->compile(program, option_count, options) != 0 ||
         self->cubin_size(program, &result->bytes) != 0)
         return fail_with_log(self, program, error);
+    bool is_ptx = result->bytes == 0;
+    if (is_ptx && self->ptx_size(program, &result->bytes) != 0)
+        return fail_with_log(self, program, error);
     result->data = malloc(result->bytes);
     if (!result->data)
         return FAIL_NO_MEMORY(error);
-    self->cubin(program, result->data);
+    (is_ptx ? self->ptx : self->cubin)(program, result->data);
     return ASSAY_OK;
 }
 
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error) {
     char target[48];
-    snprintf(target, sizeof target, "--gpu-architecture=sm_%d%s", architecture,
-             architecture == 90 ? "a" : "");
+    snprintf(target, sizeof target, "--gpu-architecture=%s",
+             cuda_target_for(self, architecture).name);
     // Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
     const char *const options[] = {target, "--std=c++17", "--fmad=false",
                                    "--device-as-default-execution-space"};

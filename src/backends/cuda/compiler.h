@@ -3,6 +3,8 @@
 
 #include "runtime/backend.h"
 
+enum { OLDEST_ARCHITECTURE = 80 };
+
 typedef struct nvrtc_program nvrtc_program;
 
 typedef struct cuda_compiler {
@@ -15,24 +17,41 @@ typedef struct cuda_compiler {
     int (*log)(nvrtc_program *, char *);
     int (*cubin_size)(nvrtc_program *, size_t *);
     int (*cubin)(nvrtc_program *, char *);
+    int (*ptx_size)(nvrtc_program *, size_t *);
+    int (*ptx)(nvrtc_program *, char *);
+    int (*count_architectures)(int *);
+    int (*list_architectures)(int *);
     int (*add_name)(nvrtc_program *, const char *);
     int (*lowered_name)(nvrtc_program *, const char *, const char **);
     int major, minor;
 } cuda_compiler;
 
-// Loads the newest NVRTC whose code a driver of this major version can run.
+// Loads the best NVRTC for a GPU (80, 90, ...) and its driver (12080 for CUDA 12.8): the first that
+// knows the GPU, or else the first whose PTX the driver can translate for it.
+assay_status cuda_compiler_choose(cuda_compiler *self, int driver_version, int architecture,
+                                  assay_error *error);
+
+// For compiling with no GPU: the first NVRTC that is of this major version or an earlier one.
 assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_error *error);
+
+// What to compile for, for a GPU: sm_120, or compute_90 if that is the latest that NVRTC knows.
+typedef struct cuda_target {
+    char name[24];
+    bool is_ptx;
+} cuda_target;
+
+cuda_target cuda_target_for(const cuda_compiler *self, int architecture);
 
 // Appends a dispatch's whole source: its defines, then its file with the includes expanded.
 void cuda_assemble(const dispatch *dispatch, text *source);
 
 typedef struct cubin {
-    void *data; // to be freed
+    void *data; // to be freed; PTX, if that was the target
     size_t bytes;
     bool was_cached;
 } cubin;
 
-// `architecture` is 80, 90, ...; 90 compiles for sm_90a.
+// `architecture` is the GPU's: see cuda_target_for.
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error);
 

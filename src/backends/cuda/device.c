@@ -4,7 +4,7 @@
 
 #include "backends/cuda/cuda.h"
 
-enum { OLDEST_ARCHITECTURE = 80, DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
+enum { DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
 
 capabilities cuda_capabilities(int architecture, int compute_units, int shared_bytes) {
     return (capabilities){.compute_units = compute_units,
@@ -43,10 +43,13 @@ static assay_status inspect(cuda_device *self, assay_device_info *info, capabili
         return FAIL(error, ASSAY_ERROR_NO_DEVICE,
                     "it is sm_%d, and the kernels need sm_%d or later", architecture,
                     OLDEST_ARCHITECTURE);
-    TRY(cuda_compiler_load(&self->compiler, driver->version / 1000, error));
+    TRY(cuda_compiler_choose(&self->compiler, driver->version, architecture, error));
     snprintf(info->details, sizeof info->details, "sm_%d, CUDA %d.%d, NVRTC %d.%d", architecture,
              driver->version / 1000, driver->version % 1000 / 10, self->compiler.major,
              self->compiler.minor);
+    cuda_target target = cuda_target_for(&self->compiler, architecture);
+    if (target.is_ptx)
+        string_append(info->details, sizeof info->details, ", through PTX for %s", target.name);
     return ASSAY_OK;
 }
 

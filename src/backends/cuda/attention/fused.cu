@@ -4,23 +4,25 @@
 // that are wholly hidden. For each tile it stages the keys in shared memory and scores them, 4 × 4
 // for each thread; turns the scores into weights; then stages the values in the same place and adds
 // them in. The 16 threads that share 4 rows keep those rows' softmax. Later rows see more keys, so
-// their blocks go first. DIM is HEAD_DIM, rounded up to 64, 128 or 256.
+// their blocks go first. DIM is HEAD_DIM, rounded up to 64, 128 or 256. Keys and values are staged
+// SLICE columns at a time, which is all of them if shared memory allows.
 #include "attention/sequence.cuh"
 
-constexpr int TILE = 64, RUNS = DIM / 4;
+constexpr int TILE = 64, RUNS = DIM / 4, SLICE_RUNS = SLICE / 4;
 
 struct staged { // each row is padded, so that neighbouring rows start in different banks
-    floats<4> queries[TILE][RUNS + 1], keys_or_values[TILE][RUNS + 1];
+    floats<4> queries[TILE][RUNS + 1], keys_or_values[TILE][SLICE_RUNS + 1];
     floats<4> weights[TILE][TILE / 4 + 1]; // [key][row]
 };
 
-template <class loader>
-void stage(floats<4> (&tile)[TILE][RUNS + 1], loader load) {
+template <int PADDED, class loader>
+void stage(floats<4> (&tile)[TILE][PADDED], loader load) {
+    constexpr int WIDTH = PADDED - 1;
     __syncthreads();
     UNROLL
-    for (int turn = 0; turn < TILE * RUNS / THREADS; turn++) {
+    for (int turn = 0; turn < TILE * WIDTH / THREADS; turn++) {
         const int i = turn * THREADS + threadIdx.x;
-        tile[i / RUNS][i % RUNS] = load(i / RUNS, i % RUNS * 4);
+        tile[i / WIDTH][i % WIDTH] = load(i / WIDTH, i % WIDTH * 4);
     }
 }
 
@@ -43,23 +45,29 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
     softmax_state states[4]; // `total` is this thread's part
     floats<4> sums[4][DIM / 64] = {};
     for (int first = seen.begin; first < seen.end; first += TILE) {
-        stage(shared->keys_or_values, [&](int i, int column) {
-            return own.load(own.keys, seen.nearest(first + i), column);
-        });
-        __syncthreads();
+        auto stage_slice = [&](const auto &side, int slice) {
+            stage(shared->keys_or_values, [&](int i, int column) {
+                return own.load(side, seen.nearest(first + i), slice * SLICE + column);
+            });
+            __syncthreads();
+        };
         floats<4> scores[4] = {}; // [key across + 16j][row 4 × down + i]
+#pragma unroll 1
+        for (int slice = 0; slice < DIM / SLICE; slice++) {
+            stage_slice(own.keys, slice);
 #pragma unroll 4
-        for (int run = 0; run < RUNS; run++) {
-            floats<4> queries[4], keys[4];
-            UNROLL
-            for (int i = 0; i < 4; i++) {
-                queries[i] = shared->queries[4 * down + i][run];
-                keys[i] = shared->keys_or_values[across + 16 * i][run];
-            }
-            UNROLL
-            for (int n = 0; n < 64; n++) {
-                const int i = n % 4, j = n / 4 % 4, value = n / 16;
-                scores[j][i] = fmaf(queries[i][value], keys[j][value], scores[j][i]);
+            for (int run = 0; run < SLICE_RUNS; run++) {
+                floats<4> queries[4], keys[4];
+                UNROLL
+                for (int i = 0; i < 4; i++) {
+                    queries[i] = shared->queries[4 * down + i][slice * SLICE_RUNS + run];
+                    keys[i] = shared->keys_or_values[across + 16 * i][run];
+                }
+                UNROLL
+                for (int n = 0; n < 64; n++) {
+                    const int i = n % 4, j = n / 4 % 4, value = n / 16;
+                    scores[j][i] = fmaf(queries[i][value], keys[j][value], scores[j][i]);
+                }
             }
         }
 
@@ -84,20 +92,21 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
         for (int j = 0; j < 4; j++)
             shared->weights[across + 16 * j][down] = scores[j];
 
-        stage(shared->keys_or_values, [&](int i, int column) {
-            return own.load(own.values, seen.nearest(first + i), column);
-        });
-        __syncthreads();
+        UNROLL
+        for (int slice = 0; slice < DIM / SLICE; slice++) {
+            stage_slice(own.values, slice);
 #pragma unroll 4
-        for (int key = 0; key < TILE; key++) {
-            const floats<4> weights = shared->weights[key][down];
-            UNROLL
-            for (int run = 0; run < DIM / 64; run++) {
-                const floats<4> values = shared->keys_or_values[key][across + 16 * run];
+            for (int key = 0; key < TILE; key++) {
+                const floats<4> weights = shared->weights[key][down];
                 UNROLL
-                for (int n = 0; n < 16; n++)
-                    sums[n / 4][run][n % 4] =
-                        fmaf(weights[n / 4], values[n % 4], sums[n / 4][run][n % 4]);
+                for (int run = 0; run < SLICE / 64; run++) {
+                    const floats<4> values = shared->keys_or_values[key][across + 16 * run];
+                    UNROLL
+                    for (int n = 0; n < 16; n++) {
+                        float &sum = sums[n / 4][slice * SLICE / 64 + run][n % 4];
+                        sum = fmaf(weights[n / 4], values[n % 4], sum);
+                    }
+                }
             }
         }
     }

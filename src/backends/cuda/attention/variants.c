@@ -121,19 +121,26 @@ static const char *plan_split_fma(const problem *problem, const capabilities *de
 
 // ---- The others ----
 
+enum { FUSED_TILE = 64 };
+
+static int fused_shared_bytes(int dim, int slice) {
+    return FUSED_TILE * ((dim + 4) + (slice + 4) + (FUSED_TILE + 4)) * (int)sizeof(float);
+}
+
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
-    (void)device;
-    enum { TILE = 64 };
     if (problem->axes[ATTENTION_HEAD_DIM] > WIDEST_TUNED_HEAD)
         return "takes heads of up to 256 values";
     if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows, and is not invariant";
-    int dim = padded_dim(problem);
+    int dim = padded_dim(problem), slice = dim;
+    while (slice > 64 && fused_shared_bytes(dim, slice) > device->shared_bytes)
+        slice /= 2;
     dispatch *kernel = cuda_plan_attention(
         problem, plan, "attention/fused.cu", "attention_fused",
-        ceil_div(problem->axes[ATTENTION_ROWS], TILE) * problem->axes[ATTENTION_HEADS], 256);
+        ceil_div(problem->axes[ATTENTION_ROWS], FUSED_TILE) * problem->axes[ATTENTION_HEADS], 256);
     dispatch_define(kernel, "DIM", dim);
-    kernel->shared_bytes = TILE * (2 * (dim + 4) + TILE + 4) * (int)sizeof(float);
+    dispatch_define(kernel, "SLICE", slice);
+    kernel->shared_bytes = fused_shared_bytes(dim, slice);
     return NULL;
 }
 

@@ -46,9 +46,11 @@ inline void wait_for_previous_kernel() {
 #endif
 }
 
-// Safe before the wait for any address, because the L2 cache is coherent.
+// Safe before the wait for any address, because the L2 cache is coherent. The mask keeps to the
+// same sector. Without it the assemblers of CUDA 12.8 and 12.9 crash, for sm_120 and sm_121, on
+// some addresses of 16-bit values.
 inline void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(u64(address) & ~u64(31)));
 }
 
 // For data that is read once, so it should not push anything out of L1. This is not ld.global.nc,
