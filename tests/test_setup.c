@@ -39,9 +39,18 @@ static const char forge[] =
     "libnvrtc-builtins.so.12.9'\n"
     "wheel nvidia-cuda-nvrtc nvidia/cu13/lib 'libnvrtc.so.13 libnvrtc-builtins.so.13.0'\n";
 
+// pip takes a second to start, so all tests but one have this in its place.
+static const char python[] = "#!/bin/sh\n"
+                             "for folder; do :; done\n"
+                             "case $3 in\n"
+                             "download) cp wheels/wgpu-* \"$folder\" ;;\n"
+                             "--extract) cd \"$folder\" && cmake -E tar xf \"$4\" ;;\n"
+                             "esac\n";
+
 static void start_afresh(const char *folder) {
     temporary_write_text(folder, "forge", forge);
-    run_passing("rm -rf bin data wheels aside && mkdir bin wheels && sh forge && "
+    temporary_write_text(folder, "python3", python);
+    run_passing("rm -rf bin data wheels aside && mkdir bin wheels && sh forge && mv python3 bin && "
                 "for name in micromamba mamba conda apt-get sudo; do "
                 "printf '#!/bin/sh\\nexit 1\\n' >bin/$name; done && chmod +x bin/*");
 }
@@ -71,6 +80,7 @@ TEST(a_failed_download_leaves_nothing_and_is_tried_again) {
 
 TEST(a_sound_wheel_with_another_hash_is_refused) {
     start_afresh(*state);
+    run_passing("rm bin/python3");
     const char *const commands[] = {ENVIRONMENT "\"$PROJECT/scripts/setup.sh\" gpu",
                                     ENVIRONMENT "\"$PROJECT/scripts/setup.sh\" nvrtcs"};
     for (int i = 0; i < 2; i++) {

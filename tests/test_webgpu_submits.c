@@ -25,9 +25,11 @@ static int close_testbed(void **state) {
 }
 
 static webgpu_device *gpu_of(const testbed *bed) {
-    if (!bed->device || !((webgpu_device *)bed->device->state)->queries)
+    webgpu_device *gpu = bed->device ? bed->device->state : NULL;
+    if (!gpu || !gpu->queries)
         skip();
-    return bed->device->state;
+    REQUIRE(gpu, "skipping returned");
+    return gpu;
 }
 
 // Returns the time of the whole.

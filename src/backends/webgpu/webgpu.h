@@ -49,7 +49,7 @@ static inline int webgpu_lanes(int64_t count, int each) {
 }
 
 // attention/variants.c: the most positions that any one row can see.
-int64_t webgpu_most_keys(const problem *attention);
+int64_t webgpu_most_keys(const problem *problem);
 
 // Plans a kernel that leaves the size of its subgroups in the first word of its scratch.
 void webgpu_plan_subgroup_probe(plan *plan);
