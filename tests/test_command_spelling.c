@@ -66,7 +66,8 @@ TEST(a_misspelling_gets_a_suggestion) {
 
 TEST(a_comma_that_may_separate_thousands_is_refused) {
     static const char *const doubtful[][2] = {
-        {"1,024", "1024"},      {"10,000", "10000"},      {"8,192", "8192"},
+        {"1,024", "1024"},      {"0,05", "with a point"}, {"1e4,500,000", "500000"},
+        {"64, 1,024", "1024"},  {"10,000", "10000"},      {"8,192", "8192"},
         {"16,384", "16384"},    {"32,768", "32768"},      {"151,936", "151936"},
         {"1,536", "1536"},      {"4,194,304", "4194304"}, {"64,512,1,024", "1024"},
         {"4096,8,192", "8192"}, {"1,048,576", "1048576"}, {"8,192,16,384", "8192"},
@@ -75,9 +76,9 @@ TEST(a_comma_that_may_separate_thousands_is_refused) {
     for (int i = 0; i < COUNT_OF(doubtful); i++)
         ASSERT_FAILS(check_commas(doubtful[i][0], &error), &error, ASSAY_ERROR_ARGUMENT,
                      doubtful[i][1]);
-    static const char *const sweeps[] = {"64,128,256", "128,384",     "256,768",   "1,8,192",
-                                         "1,127",      "512,256,128", "2,128,256", "0,100",
-                                         "1,0",        "16, 384"};
+    static const char *const sweeps[] = {"64,128,256", "1,0.5",   "0.5,120", "128,384",
+                                         "256,768",    "1,8,192", "1,127",   "512,256,128",
+                                         "2,128,256",  "0,100",   "1,0",     "16, 384"};
     for (int i = 0; i < COUNT_OF(sweeps); i++)
         ASSERT_OK(check_commas(sweeps[i], &error), &error);
     run_refused("assay check add rows=1 dim=1,024 --device cpu", 2, "write 1024 for the number");

@@ -52,8 +52,8 @@ def test_no_other_type_passes_for_one_of_ours(given):
 
 def test_words_have_any_letter_case(cpu):
     x, ours, theirs = normal(2, 8), zeros(2, 8), zeros(2, 8)
-    cpu.gated_activation(x, x, out=ours, activation="gelu_tanh", math="fast")
-    cpu.gated_activation(x, x, out=theirs, activation="GELU_Tanh", math="Fast")
+    cpu.gated_activation(x, x, out=ours, activation="gelu", math="fast")
+    cpu.gated_activation(x, x, out=theirs, activation="GELU", math="Fast")
     assert_array_equal(ours, theirs)
 
 

@@ -137,21 +137,38 @@ static assay_status refuse_groups(const digit_group *groups, int count, assay_er
                   typed.string, join(groups, count), spaced.string);
 }
 
-assay_status check_commas(const char *list, assay_error *error) {
+// Moves past whole numbers that have only commas between them.
+static assay_status check_run(const char **next, assay_error *error) {
+    const char *list = *next;
     digit_group groups[MOST_GROUPS];
     int count = 0;
     bool rises = true;
     for (size_t digits; count < MOST_GROUPS && (digits = strspn(list, DIGITS)) > 0; count++) {
         groups[count] = (digit_group){strtoll(list, NULL, 10), (int)min_i64((int64_t)digits, 99),
-                                      .is_padded = *list == '0'};
+                                      .is_padded = *list == '0' && digits > 1};
         rises &= count == 0 || groups[count].value > groups[count - 1].value;
         list += digits + (list[digits] == ',');
     }
+    *next = list;
     if (count > 1 && may_be_one_number(groups, count))
         return refuse_groups(groups, count, error);
     // 1,8,192 is a sweep as it stands, but 4096,8,192 is hardly one.
     for (int i = 0; i + 1 < count; i++)
         if ((!rises || groups[i + 1].is_padded) && may_be_one_number(groups + i, 2))
             return refuse_groups(groups + i, 2, error);
+    for (int i = 1; i < count; i++)
+        if (groups[i].is_padded)
+            return REFUSE(error, "a 0 follows a comma; write a decimal with a point, and a sweep's "
+                                 "values with no 0 in front");
+    return ASSAY_OK;
+}
+
+assay_status check_commas(const char *list, assay_error *error) {
+    while (*list) {
+        if (strspn(list, DIGITS) > 0)
+            TRY(check_run(&list, error));
+        list += strcspn(list, ", =");
+        list += *list != 0;
+    }
     return ASSAY_OK;
 }

@@ -13,6 +13,5 @@ words spelling_hint(const char *typed, const char *known);
 // Reads 1, true, yes and on, and their opposites, in any letter case.
 bool truth_find(const char *typed, bool *truth);
 
-// Refuses a list such as "1,024" or "16,384", whose comma may be a thousands separator. Only the
-// digits and commas at the start of `list` are looked at.
+// Refuses lists such as "1,024", "16,384" or "0,05", whose comma may be part of a number.
 assay_status check_commas(const char *list, assay_error *error);

@@ -54,7 +54,6 @@ static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay
     if (strlen(axis->name) >= sizeof((setting){0}).name)
         return REFUSE(error, "the name %s is too long", axis->name);
     TRY(expression_expect(reader, "=", error));
-    TRY(check_commas(reader->next + strspn(reader->next, " \t"), error));
     axis->count = 0;
     do {
         if (axis->count == AXIS_MAX_VALUES)
@@ -67,6 +66,7 @@ static assay_status read_axis(expression_reader *reader, sweep_axis *axis, assay
 }
 
 static assay_status read_line(sweep *self, const directive *line, assay_error *error) {
+    TRY(check_commas(line->rest, error));
     expression_reader reader = {line->rest};
     do {
         if (self->count == POINT_MAX_NAMES)
@@ -155,6 +155,7 @@ static value as_the_file_spells(value given, const sweep_axis *own) {
 static assay_status override(request *self, int index, assay_error *error) {
     expression_reader reader = {self->settings[index]};
     sweep_axis given = {0};
+    TRY(check_commas(reader.next, error));
     TRY(read_axis(&reader, &given, error));
     TRY(expect_end(&reader, error));
     sweep_axis *own = find_axis(&self->sweep, given.name);
