@@ -4,7 +4,7 @@
 #   make bench    installs what is missing, builds, then checks and times the default suite
 #   make test     installs what is missing, builds, then runs the tests
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
-#   make generate writes the op reference and the Python package's ops again
+#   make generate writes the op reference and the Python package's ops and type names again
 #   make install  builds, then installs under PREFIX, which is /usr/local
 #   make package  installs what is missing, builds, then makes a tarball and a .deb in build/
 

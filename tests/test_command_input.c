@@ -90,7 +90,7 @@ TEST(a_bad_input_gets_one_line_and_status_2) {
         {"matmul --input w=notes.txt", "notes.txt"},
         {"matmul --input w=short.npy", "short.npy"},
         {"matmul --input w=empty.npy", "has no values"},
-        {"matmul --input w=nan.npy", "value 1 of nan.npy is NaN, and matmul promises no result"},
+        {"matmul --input w=nan.npy", "nan.npy: value 1 is NaN"},
         {"matmul --input w=deep.npy", "has 4 axes, but w has at most 3"},
         {"matmul --input w=model.safetensors", "name one of its tensors"},
         {"matmul --input w=model.safetensors:down", "no tensor is called down"},

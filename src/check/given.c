@@ -24,9 +24,6 @@ const char *given_split_path(const char *both, char path[PATH_MAX]) {
     return NULL;
 }
 
-static const char *const special_names[SPECIAL_COUNT] = {
-    [SPECIAL_MINUS_INFINITY] = "-inf", [SPECIAL_PLUS_INFINITY] = "+inf", [SPECIAL_NAN] = "NaN"};
-
 // An f64 that is merely too large for a float32 must not pass for an infinity.
 static assay_status check_infinities(const given_input *self, assay_error *error) {
     double *exact;
@@ -51,20 +48,20 @@ static assay_status read_values(given_input *self, assay_error *error) {
     if (!self->values)
         return FAIL_NO_MEMORY(error);
     TRY(tensor_file_read(self->file, self->tensor, self->values, error));
-    for (int i = 0; i < SPECIAL_COUNT; i++)
-        self->first_of[i] = -1;
-    bool any_infinite = false;
-    for (int64_t i = count - 1; i >= 0; i--) {
+    self->first_minus_infinity = self->first_plus_infinity = -1;
+    for (int64_t i = 0; i < count; i++) {
         float value = self->values[i];
-        any_infinite |= isinf(value) != 0;
+        if (isnan(value))
+            return FAIL(error, ASSAY_ERROR_FILE,
+                        "value %" PRId64 " is NaN, so no result could be checked", i);
+        int64_t *first = value < 0 ? &self->first_minus_infinity : &self->first_plus_infinity;
         if (isfinite(value))
             self->largest_magnitude = fmaxf(self->largest_magnitude, fabsf(value));
-        else
-            self->first_of[isnan(value) ? SPECIAL_NAN
-                           : value < 0  ? SPECIAL_MINUS_INFINITY
-                                        : SPECIAL_PLUS_INFINITY] = i;
+        else if (*first < 0)
+            *first = i;
     }
-    return any_infinite ? check_infinities(self, error) : ASSAY_OK;
+    bool is_finite = self->first_minus_infinity < 0 && self->first_plus_infinity < 0;
+    return is_finite ? ASSAY_OK : check_infinities(self, error);
 }
 
 assay_status given_open_path(given_input *self, const char *both, assay_error *error) {
@@ -107,30 +104,29 @@ assay_status given_read_doubles(const given_input *self, double **result, assay_
     return ASSAY_OK;
 }
 
-assay_status given_check_type(const given_input *self, assay_type type, assay_error *error) {
-    for (int i = 0; i < SPECIAL_COUNT && !(FLOAT_TYPES & TYPE_BIT(type)); i++)
-        if (self->first_of[i] >= 0)
-            return FAIL(error, ASSAY_ERROR_FILE,
-                        "value %" PRId64 " of %s is %s, which %s cannot hold", self->first_of[i],
-                        self->path, special_names[i], format_of(type)->name);
-    return ASSAY_OK;
+// The index of one, or -1.
+static int64_t find_infinity(const given_input *self, bool allows_minus) {
+    return self->first_minus_infinity >= 0 && !allows_minus ? self->first_minus_infinity
+                                                            : self->first_plus_infinity;
 }
 
-// Both ops have their logits first.
-static bool is_defined_for(const op *op, int operand, special_value value) {
-    return operand == 0 && ((op == &op_softmax && value == SPECIAL_MINUS_INFINITY) ||
-                            (op == &op_sample && value != SPECIAL_PLUS_INFINITY));
+assay_status given_check_type(const given_input *self, assay_type type, assay_error *error) {
+    int64_t index = find_infinity(self, false);
+    if (index < 0 || FLOAT_TYPES & TYPE_BIT(type))
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_FILE, "value %" PRId64 " of %s is %+g, which %s cannot hold",
+                index, self->path, (double)self->values[index], format_of(type)->name);
 }
 
 assay_status given_check_values(const given_input *self, const op *op, int operand,
                                 assay_error *error) {
-    for (special_value next = 0; next < SPECIAL_COUNT; next++)
-        if (self->first_of[next] >= 0 && !is_defined_for(op, operand, next))
-            return FAIL(error, ASSAY_ERROR_FILE,
-                        "value %" PRId64 " of %s is %s, and %s promises no result for that in %s",
-                        self->first_of[next], self->path, special_names[next], op->name,
-                        op->operands[operand].name);
-    return ASSAY_OK;
+    bool is_logits = operand == 0 && (op == &op_softmax || op == &op_sample); // which -inf masks
+    int64_t index = find_infinity(self, is_logits);
+    if (index < 0)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_FILE,
+                "value %" PRId64 " of %s is %+g, and %s promises no result for that in %s", index,
+                self->path, (double)self->values[index], op->name, op->operands[operand].name);
 }
 
 static assay_status take_sizes(const file_tensor *tensor, test_case *target, int index,

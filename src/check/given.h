@@ -6,13 +6,6 @@
 #include "check/case.h"
 #include "files/tensor_file.h"
 
-typedef enum special_value {
-    SPECIAL_MINUS_INFINITY,
-    SPECIAL_PLUS_INFINITY,
-    SPECIAL_NAN,
-    SPECIAL_COUNT,
-} special_value;
-
 struct given_input {
     const char *argument; // as typed
     char operand[40];
@@ -20,8 +13,8 @@ struct given_input {
     tensor_file *file;
     const file_tensor *tensor;
     float *values;
-    float largest_magnitude;         // of those that are finite
-    int64_t first_of[SPECIAL_COUNT]; // the index of the first such value, or -1
+    float largest_magnitude;                           // of those that are finite
+    int64_t first_minus_infinity, first_plus_infinity; // indexes, or -1 if there is none
 };
 
 // Splits FILE[:TENSOR]. Returns the tensor's name, or NULL if there is none.
@@ -36,7 +29,7 @@ void given_close(given_input *self);
 // Its values again, with nothing lost of an f64 or of a 32-bit integer. `*result` is to be freed.
 assay_status given_read_doubles(const given_input *self, double **result, assay_error *error);
 
-// Fail for a value that is not finite: if the type cannot store it, or if a built-in op promises
+// Fail for an infinity: if the type cannot store it, or if a built-in op promises
 // nothing for it in that operand.
 assay_status given_check_type(const given_input *self, assay_type type, assay_error *error);
 assay_status given_check_values(const given_input *self, const op *op, int operand,
