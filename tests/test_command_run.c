@@ -148,7 +148,9 @@ TEST(values_beyond_f16_give_the_same_answers) {
         run_shell("assay run $LARGE --device cpu --threads 1 --chat -n 12 <turns | cmp - expected");
     assert_int_equal(result.status, 0);
     ASSERT_CONTAINS(result.errors, "kv=f32, since f16 overflowed");
-    run_passing("assay run $LARGE --device cpu -p abc -n 2 kv=bf16");
+    run_passing("assay run $LARGE --device cpu -p abc -n 2 kv=BFloat16");
+    run_passing(
+        "assay bench --model $LARGE --device cpu prefill=40 decode=20 --seconds 0.001 kv=bf16");
     json_t *root =
         run_for_json("bench --model $LARGE prefill=20 decode=9 --threads 1 --seconds 0.001", 0);
     assert_string_equal(string_field(root, "results.0.case.kv"), "f32");

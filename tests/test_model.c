@@ -45,7 +45,8 @@ DEVICE_TEST(folders_match_transformers) {
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     skip_in_software(bed);
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
-    assert_matches(bed, "qwen3", (tiny_style){.gguf = true});
+    assert_matches(bed, "qwen3",
+                   (tiny_style){.gguf = true, .changes = "{'attention.head_count_kv': [2, 2, 2]}"});
     assert_matches(bed, "gemma3", (tiny_style){.gguf = true});
 }
 

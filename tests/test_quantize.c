@@ -58,7 +58,9 @@ TEST(the_file_computes_what_its_source_did) {
         {"llama", {0}},
         {"llama", {.gguf = true}}, // whose rows must not be interleaved again
         {"qwen2", {.changes = "{'use_sliding_window': false}"}},
+        {"llama", {.changes = "{'tie_word_embeddings': true}"}}, // though its head is its own
         {"qwen3", {.sharded = true}},
+        {"qwen3", {.tensor = "embed_tokens.weight", .rename = "lm_head.weight"}},
         {"gemma3", {.changes = "{'query_pre_attn_scalar': 20}"}},
         {"gemma3", {.changes = "{'max_position_embeddings': 131072, 'rope_scaling': null}"}},
         {"gemma3", // as Ollama writes it

@@ -81,6 +81,26 @@ TEST(the_first_files_of_llama_3_need_not_name_their_steps) {
     }
 }
 
+TEST(gemma_gets_no_space_in_front_unless_its_file_asks) {
+    static const char *const families[] = {"llama", "gemma3"};
+    for (int i = 0; i < COUNT_OF(families); i++) {
+        gguf_header header = {0};
+        gguf_add_string(&header, "general.architecture", families[i]);
+        test_path path = as_gguf(*state, tiny_sentencepiece(), header);
+        mapped_file file;
+        assert_int_equal(file_map(path.string, &file, NULL), ASSAY_OK);
+        text bytes = {0};
+        text_add_bytes(&bytes, file.data, file.bytes);
+        file_unmap(&file);
+        span rest = span_of_text(&bytes);
+        assert_true(span_skip_past(&rest, "add_space_prefix"));
+        bytes.data[rest.data - bytes.data - 1] = '_'; // so that the key is missing
+        open_tokenizer(temporary_write(*state, "model.gguf", bytes.data, bytes.length).string);
+        text_free(&bytes);
+        assert_string_equal(ids_of("ab", 0), i ? "262" : "264");
+    }
+}
+
 TEST(steps_that_gguf_asks_for_are_not_left_out) {
     gguf_header header = {0};
     gguf_add_flag(&header, "tokenizer.ggml.normalizer.lowercase", true);
@@ -235,6 +255,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gguf_holds_both_kinds),
         cmocka_unit_test(the_first_files_of_llama_3_need_not_name_their_steps),
+        cmocka_unit_test(gemma_gets_no_space_in_front_unless_its_file_asks),
         cmocka_unit_test(steps_that_gguf_asks_for_are_not_left_out),
         cmocka_unit_test(what_gguf_cannot_hold_is_refused),
         cmocka_unit_test(having_no_tokenizer_is_told_from_other_errors),

@@ -33,11 +33,11 @@ typedef struct model_judge {
 } model_judge;
 
 // The most that any one op of the tested passes declares that it may move its input, as a share of
-// its RMS. The least is what an f16 cache does to a value that is all but a tie. An int8 block's
+// its RMS. The least is what a 16-bit cache does to a value that is all but a tie. An int8 block's
 // errors are spread evenly up to a share of its largest value, which is at most √32 times its RMS.
 static double find_roundoff(const assay_sequence *tested) {
     const backend *backend = tested->model->device->backend;
-    double most = 0x1p-11;
+    double most = tested->caches->keys.type == ASSAY_BF16 ? 0x1p-8 : 0x1p-11;
     for (int pass = 0; pass < MOST_PASSES; pass++) {
         assay_batch *batch = tested->passes[pass].batch;
         assay_dispatch_info info = {.size = sizeof info};

@@ -189,6 +189,7 @@ static void load_range(loader *self, team *team, int begin, int end) {
 static assay_status load_all(loader *self, const char *path, assay_error *error) {
     assay_model *model = self->model;
     TRY(source_open(path, &self->source, error));
+    source_check_tie(&self->source);
     model->config = self->source.config;
     measure(self);
     TRY(model_check_room(model, model->info.weight_bytes, "the weights", error));

@@ -27,6 +27,19 @@ bool settings_has(const settings *self, setting_keys keys) {
     return is_set(self, settings_key(self, keys).string);
 }
 
+// GGUF may give a size once for each layer.
+static assay_status get_gguf_number(const gguf_metadata *metadata, const char *key, double *value,
+                                    assay_error *error) {
+    gguf_array each;
+    if (gguf_get_array(metadata, key, GGUF_NUMBERS, &each, NULL) != ASSAY_OK || each.count == 0)
+        return gguf_get_number(metadata, key, value, error);
+    *value = gguf_next_number(&each);
+    for (size_t i = 1; i < each.count; i++)
+        if (gguf_next_number(&each) != *value)
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s differs between layers", key);
+    return ASSAY_OK;
+}
+
 assay_status settings_number(const settings *self, setting_keys keys, double *value,
                              assay_error *error) {
     words key = settings_key(self, keys);
@@ -34,7 +47,7 @@ assay_status settings_number(const settings *self, setting_keys keys, double *va
         return ASSAY_OK;
     const json_t *json = json_object_get(self->json, key.string);
     if (self->gguf)
-        TRY(gguf_get_number(self->gguf, key.string, value, error));
+        TRY(get_gguf_number(self->gguf, key.string, value, error));
     else if (json_is_number(json) || json_is_boolean(json))
         *value = json_is_true(json) ? 1 : json_number_value(json);
     else

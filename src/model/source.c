@@ -72,28 +72,6 @@ static assay_status place(model_source *self, source_tensor found, assay_error *
                 config->architecture->name, config->layers);
 }
 
-static bool are_equal(const file_tensor *first, const file_tensor *second) {
-    bool equal =
-        first->type == second->type &&
-        memcmp(first->data, second->data, assay_type_bytes(first->type, (size_t)first->count)) == 0;
-    tensor_file_evict(first);
-    tensor_file_evict(second);
-    return equal;
-}
-
-// As in transformers, tied weights may be stored under either name or both, and two that differ are
-// not tied, whatever the config says.
-static void settle_tie(model_source *self) {
-    source_tensor *embedding = &self->tensors[0][ROLE_EMBEDDING];
-    source_tensor output = self->tensors[0][ROLE_OUTPUT];
-    if (!self->config.ties_output || !output.tensor)
-        return;
-    if (embedding->tensor)
-        self->config.ties_output = are_equal(embedding->tensor, output.tensor);
-    else
-        *embedding = output;
-}
-
 static assay_status place_all(model_source *self, assay_error *error) {
     self->tensors = calloc((size_t)self->config.layers, sizeof *self->tensors);
     if (!self->tensors)
@@ -103,7 +81,8 @@ static assay_status place_all(model_source *self, assay_error *error) {
         for (size_t index = 0; (tensor = tensor_file_at(self->files[i], index)); index++)
             TRY(place(self, (source_tensor){self->files[i], tensor}, error));
     }
-    settle_tie(self);
+    if (self->config.ties_output && !self->tensors[0][ROLE_EMBEDDING].tensor) // either name will do
+        self->tensors[0][ROLE_EMBEDDING] = self->tensors[0][ROLE_OUTPUT];
     for (int64_t layer = 0; layer < self->config.layers; layer++)
         for (role role = 0; role < ROLE_COUNT; role++)
             if (role_is_used(&self->config, role, layer) && role != ROLE_ROPE_FACTORS &&
@@ -128,6 +107,18 @@ void source_close(model_source *self) {
 }
 
 // ---- Reading ----
+
+void source_check_tie(model_source *self) {
+    const file_tensor *embedding = self->tensors[0][ROLE_EMBEDDING].tensor;
+    const file_tensor *output = self->tensors[0][ROLE_OUTPUT].tensor;
+    if (!self->config.ties_output || !output || output == embedding)
+        return;
+    size_t bytes = assay_type_bytes(output->type, (size_t)output->count);
+    self->config.ties_output =
+        output->type == embedding->type && memcmp(output->data, embedding->data, bytes) == 0;
+    tensor_file_evict(embedding);
+    tensor_file_evict(output);
+}
 
 assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
                                 assay_error *error) {

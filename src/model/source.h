@@ -1,6 +1,5 @@
 // A model as it lies on disk, in a GGUF file or a Hugging Face folder. Opening it maps the files
-// and checks every tensor's name, shape and type against the config. It reads no weights, but
-// to compare two matrices that the config says are one.
+// and checks every tensor's name, shape and type against the config. It reads no weights.
 #pragma once
 
 #include "files/tensor_file.h"
@@ -23,6 +22,10 @@ typedef struct model_source {
 // Close the source even after a failure.
 assay_status source_open(const char *path, model_source *self, assay_error *error);
 void source_close(model_source *self);
+
+// Call this before reading. As in transformers, an output matrix that is stored, and differs from
+// the embedding, is not tied to it, whatever the config says.
+void source_check_tie(model_source *self);
 
 // The values of a vector as the model uses them, which is also how GGUF holds them.
 assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,

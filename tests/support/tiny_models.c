@@ -181,12 +181,15 @@ static json_t *gguf_settings(const model_config *config) {
     return settings;
 }
 
-static void put_flags(FILE *file, const json_t *flags) {
+// Of flags, or of small integers.
+static void put_array(FILE *file, const json_t *values) {
     put_integer(file, GGUF_ARRAY, 4);
-    put_integer(file, GGUF_BOOL, 4);
-    put_integer(file, json_array_size(flags), 8);
-    for (size_t i = 0; i < json_array_size(flags); i++)
-        put_integer(file, json_is_true(json_array_get(flags, i)), 1);
+    put_integer(file, json_is_boolean(json_array_get(values, 0)) ? GGUF_BOOL : GGUF_U8, 4);
+    put_integer(file, json_array_size(values), 8);
+    for (size_t i = 0; i < json_array_size(values); i++) {
+        const json_t *value = json_array_get(values, i);
+        put_integer(file, json_is_true(value) ? 1 : (uint64_t)json_integer_value(value), 1);
+    }
 }
 
 static void put_settings(FILE *file, json_t *settings) {
@@ -198,7 +201,7 @@ static void put_settings(FILE *file, json_t *settings) {
         bool is_global = strncmp(key, "general.", 8) == 0 || strncmp(key, "prism.", 6) == 0;
         put_string(file, is_global ? key : whole);
         if (json_is_array(value)) {
-            put_flags(file, value);
+            put_array(file, value);
             continue;
         }
         put_integer(file,

@@ -141,6 +141,7 @@ static int64_t list_tensors(export_plan *plan, gguf_header *header) {
 static assay_status prepare(exporter *self, const char *in, gguf_header *header, text *start,
                             assay_error *error) {
     TRY(source_open(in, &self->plan.source, error));
+    source_check_tie(&self->plan.source);
     TRY(export_metadata(&self->plan, in, header, error));
     size_t part_bytes =
         sizeof(float) * (size_t)max_i64(list_tensors(&self->plan, header), PART_VALUES);

@@ -122,7 +122,10 @@ static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadat
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is not supported",
                     squeezes_spaces ? KEY("remove_extra_whitespaces")
                                     : KEY("precompiled_charsmap"));
-    self->drops_first_space = true;
+    // Gemma puts no space in front of a text, and Ollama's files of it do not say so.
+    gguf_string family = {"", 0};
+    gguf_get_string(metadata, "general.architecture", &family, NULL);
+    self->drops_first_space = !gguf_string_is(family, "gemma3");
     TRY(read_flag(metadata, KEY("add_space_prefix"), &self->drops_first_space, error));
     if (self->drops_first_space)
         TRY(steps_add(&self->steps, (step){STEP_PREPEND},
