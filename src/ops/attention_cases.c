@@ -28,6 +28,7 @@ const char *const attention_quick_cases[] = {
     "rows=70 ctx=100 heads=2 kv_heads=1 head_dim=40 causal=1",
     "rows=70 ctx=300 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1",
     "rows=2,20 ctx=70 heads=2 kv_heads=1 head_dim=64 kv=bf16 causal=1",
+    "batch=9 rows=1,9 ctx=40 heads=2 kv_heads=1 head_dim=96 kv=f16 causal=1",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     NULL,
 };
@@ -40,6 +41,8 @@ const char *const attention_check_cases[] = {
     "rows=1 ctx=3 capacity=4096 heads=8 kv_heads=4 head_dim=128 kv=f16",
     // Other head sizes
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=1,33,80,300 kv=f16 causal=1",
+    "rows=3,150 ctx=400 heads=4 kv_heads=1 head_dim=16,48,96,144,192,240 kv=f16 causal=1",
+    "rows=2,20 ctx=1100 heads=2 kv_heads=2 head_dim=32,112,160 kv=bf16 q=bf16 new=f32 causal=1",
     "rows=2 ctx=40 heads=2 kv_heads=1 head_dim=512,576 kv=f16 causal=1",
     // Prefill, from the start and after earlier positions, in the cache and beside it
     "rows=33,129 ctx=129,260 heads=4 kv_heads=2 head_dim=64 causal=0,1",
@@ -58,6 +61,8 @@ const char *const attention_check_cases[] = {
     "rows=9 ctx=1030 heads=1 kv_heads=1 head_dim=64 kv=f16 new=f16 mask=i32 softcap=5 data=normal",
     // Several sequences; a position that is not in a buffer; scale and soft cap
     "batch=5 rows=1,12 ctx=400 heads=4 kv_heads=2 head_dim=64 kv=f16 causal=1",
+    "batch=9 rows=2 ctx=1300 heads=2 kv_heads=1 head_dim=64,128 kv=f16 causal=1",
+    "batch=40 rows=3 ctx=3000 capacity=702 heads=8 kv_heads=8 head_dim=16 kv=f16 window=700",
     "batch=2 rows=2,12 ctx=77 heads=2 kv_heads=2 head_dim=64 kv=f16 causal=1 positions=none",
     "rows=1,20 ctx=140 heads=4 kv_heads=2 head_dim=128 kv=f16 causal=1 scale=0.5 softcap=2,50",
     "rows=1,20 ctx=140 heads=4 kv_heads=2 head_dim=64 kv=f16 q=f32,f16 causal=1 scale=-0.2",

@@ -1,5 +1,6 @@
 // Merges the splits of split.cuh. A block takes one head of one row, and a thread one of its
-// values. Every load is issued before any is used, so this costs one trip to L2.
+// values. Every load is issued before any is used, so this costs one trip to L2. With long
+// turns most splits may have seen nothing, and those leave no sums: a second trip skips them.
 #include "attention/sequence.cuh"
 
 KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
@@ -17,8 +18,11 @@ KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
         if (i * WARP + lane < SPLITS)
             states[i] = split_states[first + i * WARP + lane];
     UNROLL
-    for (int split = 0; split < SPLITS; split++)
-        sums[split] = split_sums[(first + split) * THREADS + threadIdx.x];
+    for (int split = 0; split < SPLITS; split++) {
+        const bool has_sums =
+            TURN == 1 || __shfl_sync(ALL_LANES, states[split / WARP].total, split % WARP) != 0;
+        sums[split] = has_sums ? split_sums[(first + split) * THREADS + threadIdx.x] : 0;
+    }
 
     UNROLL
     for (int i = 0; i < OWN; i++)

@@ -114,6 +114,7 @@ struct sequence {
         return TENSOR(NEW_KEYS)::present && at >= earlier.value;
     }
 
+    // Every kernel finds a position in the cache through this alone.
     u32 slot_number(int at) const {
         const u32 unwrapped = at - at_slot_zero;
         return min(unwrapped, unwrapped - capacity);

@@ -1,10 +1,14 @@
 // What the kernels that split the keys across the device share.
 //
-// Positions are cut into tiles, and tile t belongs to split t mod SPLITS. So every split has work
-// however short the sequence is against its capacity, and what a split sums never depends on the
-// number of rows. A block takes one split of one KV head, for up to QUERIES of the (row, head)
-// pairs that share it. Its WORKERS each keep a softmax of their own, which it merges at the end;
-// combine.cu then merges the splits. DIM is HEAD_DIM, rounded up to 64, 128 or 256.
+// Positions are cut into tiles, and those into turns of TURN tiles; turn t belongs to split
+// t mod SPLITS. The cuts are at fixed positions, so what a split sums never depends on the number
+// of rows. A few sequences have turns of one tile, which gives every split work however short they
+// are against their capacity. Many sequences fill the device as they are, and longer turns let each
+// block stream its keys.
+//
+// A block takes one split of one KV head, for up to QUERIES of the (row, head) pairs that share it.
+// Its WORKERS each keep a softmax of their own, which it merges at the end; combine.cu then merges
+// the splits. DIM is HEAD_DIM, rounded up to a width that the kernel takes.
 #pragma once
 
 #include "attention/sequence.cuh"
@@ -35,16 +39,24 @@ struct split_block {
     }
 };
 
-// The positions that a block has to visit: tiles from `first`, STRIDE apart, within [begin, end).
+// The positions that a block has to visit: its tiles from `first` on, within [begin, end).
 template <int TILE>
 struct split_tiles : key_range {
-    static constexpr int STRIDE = TILE * SPLITS;
+    static constexpr int TURN_KEYS = TILE * TURN, STRIDE = TURN_KEYS * SPLITS;
     int first;
 
     split_tiles(const split_block &block, const sequence &own)
         : key_range(own.seen_by(block.row_of(0), block.row_of(QUERIES - 1))) {
-        first = u32(begin) / STRIDE * STRIDE + block.split * TILE;
-        first += first + TILE <= begin ? STRIDE : 0;
+        first = u32(begin) / STRIDE * STRIDE + block.split * TURN_KEYS;
+        first += first + TURN_KEYS <= begin ? STRIDE : 0;
+        if (TURN > 1)
+            first = max(first, int(u32(begin) / TILE * TILE));
+    }
+
+    // The same place in the block's next tile.
+    static int after(u32 at) {
+        const bool ends_turn = (at / TILE + 1) % TURN == 0;
+        return at + TILE + (ends_turn ? STRIDE - TURN_KEYS : 0);
     }
 
     // Nothing can be read before the wait, but it can be on its way to L2.
@@ -104,7 +116,8 @@ void finish_split(const worker_results<WORKERS> *results, const split_block &blo
             continue;
         }
         const i64 place = ((block.batch * rows + row) * HEADS + head) * SPLITS + block.split;
-        split_sums[place * (DIM / 4) + run] = sums;
+        if (TURN == 1 || state.total != 0)
+            split_sums[place * (DIM / 4) + run] = sums;
         if (run == 0)
             split_states[place] = state;
     }

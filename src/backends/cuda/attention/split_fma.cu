@@ -31,7 +31,7 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
                                     .load<4>(column_of(i % 2), HEAD_DIM);
     }
 
-    for (int tile = tiles.first; tile < tiles.end; tile += tiles.STRIDE) {
+    for (int tile = tiles.first; tile < tiles.end; tile = tiles.after(tile)) {
         const int first = tile + worker * KEYS;
         floats<4> keys[KEYS][2], values[KEYS][2];
         UNROLL

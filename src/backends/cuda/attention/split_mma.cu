@@ -9,7 +9,14 @@
 #include "attention/split.cuh"
 
 constexpr int WARPS = THREADS / WARP, OCTETS = QUERIES / 8;
-static_assert(KEYS == 16 && DIM == HEAD_DIM);
+static_assert(KEYS == 16 && HEAD_DIM % 16 == 0);
+
+// Eight values from `first` + `offset`, where a warp takes WIDTH from `first`; zeros past the head.
+template <int WIDTH, class side>
+eight_halves load_run(const sequence &own, const side &from, int at, int first, int offset) {
+    const bool is_inside = first + WIDTH <= HEAD_DIM || first + offset < HEAD_DIM;
+    return is_inside ? load_halves(own, from, at, first + offset) : eight_halves{};
+}
 
 // Volatile, or the compiler would keep all of q in registers that the loads in flight need more.
 inline eight_halves load_shared_again(const eight_halves *address) {
@@ -34,7 +41,8 @@ struct staged_queries {
             const auto own = q[block.batch].row(block.row_of(query), block.head_of(query));
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
-                pairs[turn][i] = own.load<2>(64 * i + 2 * lane, endless());
+                pairs[turn][i] =
+                    own.load<2>(64 * i + 2 * lane, length_unless<DIM == HEAD_DIM>(HEAD_DIM));
         }
         UNROLL
         for (int turn = 0; turn < ceil_div(QUERIES, WARPS); turn++) {
@@ -59,14 +67,15 @@ struct staged_queries {
 
 // Lane 4g + t has keys g and g + 8, at values 8t to 8t + 7 of every 32.
 struct key_tile {
-    eight_halves halves[2][DIM / 32];
+    static constexpr int RUNS = ceil_div(HEAD_DIM, 32);
+    eight_halves halves[2][RUNS];
 
     void load(const sequence &own, const key_range &range, int first) {
         UNROLL
-        for (int i = 0; i < 2 * DIM / 32; i++) {
-            const int octet = i / (DIM / 32), run = i % (DIM / 32);
+        for (int i = 0; i < 2 * RUNS; i++) {
+            const int octet = i / RUNS, run = i % RUNS;
             const int at = range.nearest(first + threadIdx.x % WARP / 4 + 8 * octet);
-            halves[octet][run] = load_halves(own, own.keys, at, 32 * run + threadIdx.x % 4 * 8);
+            halves[octet][run] = load_run<32>(own, own.keys, at, 32 * run, threadIdx.x % 4 * 8);
         }
     }
 
@@ -76,7 +85,7 @@ struct key_tile {
     floats<4> multiply(const eight_halves *query) const {
         floats<4> parts[2][2] = {};
         UNROLL
-        for (int run = 0; run < DIM / 32; run++) {
+        for (int run = 0; run < RUNS; run++) {
             const eight_halves operand = load_shared_again(query + 4 * run + threadIdx.x % 4);
             UNROLL
             for (int i = 0; i < 4; i++) {
@@ -108,8 +117,8 @@ struct value_tile {
         UNROLL
         for (int i = 0; i < 4 * DIM / 64; i++) {
             const int key = i / (DIM / 64), run = i % (DIM / 64);
-            halves[key][run] = load_halves(own, own.values, range.nearest(first + key_of(key)),
-                                           64 * run + threadIdx.x % WARP / 4 * 8);
+            halves[key][run] = load_run<64>(own, own.values, range.nearest(first + key_of(key)),
+                                            64 * run, threadIdx.x % WARP / 4 * 8);
         }
     }
 
@@ -156,12 +165,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 
     value_sums sums[OCTETS] = {};
     softmax_state states[OCTETS]; // of query g of each eight; `total` is this lane's part
-    for (int first = tiles.first + KEYS * warp; first < tiles.end; first += tiles.STRIDE) {
+    for (int first = tiles.first + KEYS * warp; first < tiles.end; first = tiles.after(first)) {
         floats<4> scores[OCTETS];
         UNROLL
         for (int octet = 0; octet < OCTETS; octet++)
             scores[octet] = keys.multiply(queries.halves[8 * octet + lane / 4]);
-        const int next = first + tiles.STRIDE;
+        const int next = tiles.after(first);
         if (next < tiles.end)
             keys.load(own, tiles, next);
 

@@ -64,8 +64,9 @@ static const char *refuse_tiles(const problem *problem) {
     return cuda_refuse_halves(problem);
 }
 
+// In shared memory.
 static int head_bytes(const problem *problem) {
-    return 2 * (int)problem->axes[ATTENTION_HEAD_DIM];
+    return 2 * (int)round_up(problem->axes[ATTENTION_HEAD_DIM], 64);
 }
 
 const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *device, plan *plan) {
@@ -81,7 +82,7 @@ const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *dev
 // Narrow heads have the most softmax to hide, and the registers for a third warpgroup to hide it.
 static int choose_warpgroups(const problem *problem, const capabilities *device) {
     int64_t queries = problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem);
-    if (problem->axes[ATTENTION_HEAD_DIM] == 64 && queries >= 2L * 192 * device->compute_units)
+    if (problem->axes[ATTENTION_HEAD_DIM] <= 64 && queries >= 2L * 192 * device->compute_units)
         return queries_in_group(problem) > 128 ? 3 : 1;
     return queries_in_group(problem) > 64 && queries > 64L * device->compute_units ? 2 : 1;
 }
@@ -94,7 +95,7 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
         return refusal;
     int warpgroups = choose_warpgroups(problem, device);
     tile_shape shape = {"attention/warpgroup_tiles.cu", "attention_warpgroup_tiles",
-                        64 * warpgroups, problem->axes[ATTENTION_HEAD_DIM] == 256 ? 64 : 128,
+                        64 * warpgroups, problem->axes[ATTENTION_HEAD_DIM] > 128 ? 64 : 128,
                         (warpgroups + 1) * 4 * WARP};
     dispatch *kernel = plan_tiles(problem, device, shape, plan);
     kernel->groups = min_i64(kernel->groups, device->compute_units);

@@ -55,9 +55,10 @@ struct item {
     }
 };
 
-// ROWS queries, keys or values, with a panel of ROWS lines for each 64 values of a head.
+// ROWS queries, keys or values, with a panel of ROWS lines for each 64 values of a head. The
+// products stop at HEAD_DIM, so the rest of the last panel may hold anything.
 template <int ROWS>
-struct head_tile : shared_lines<ROWS * HEAD_DIM / 64> {
+struct head_tile : shared_lines<ROWS * ceil_div(HEAD_DIM, 64)> {
     static constexpr int PIECES = HEAD_DIM / 8;
 
     static int line_of(int row, int column) {
@@ -98,15 +99,17 @@ inline int query_of_lane(int lower) {
 // product with a key into a scaled one; that is positive, since the queries take the scale's sign.
 inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item &work,
                                float scale) {
-    constexpr int LANES = HEAD_DIM / 8, AT_ONCE = WARP / LANES, TURNS = 16 / AT_ONCE;
+    constexpr int LANES = HEAD_DIM <= 64 ? 8 : HEAD_DIM <= 128 ? 16 : 32; // that share a query
+    constexpr int AT_ONCE = WARP / LANES, TURNS = 16 / AT_ONCE;
     const int lane = threadIdx.x % WARP, column = lane % LANES * 8;
     auto query_of = [&](int turn) { return first_query_of_warp() + turn * AT_ONCE + lane / LANES; };
+    const auto length = length_unless<8 * LANES == HEAD_DIM>(HEAD_DIM);
     floats<4> values[TURNS][2];
     UNROLL
     for (int i = 0; i < 2 * TURNS; i++)
         values[i / 2][i % 2] = q[work.batch]
                                    .row(work.row_of(query_of(i / 2)), work.head_of(query_of(i / 2)))
-                                   .load<4>(column + i % 2 * 4, endless());
+                                   .load<4>(column + i % 2 * 4, length);
     floats<2> undo = {1, 1};
     UNROLL
     for (int turn = 0; turn < TURNS; turn++) {
@@ -128,7 +131,8 @@ inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item
         for (int i = 0; i < 4; i++)
             halves[i] = round_pair<cached>(values[turn][i / 2][i % 2 * 2] * factor,
                                            values[turn][i / 2][i % 2 * 2 + 1] * factor);
-        (eight_halves &)tile.piece_at(query_of(turn), column) = halves;
+        if (column < length)
+            (eight_halves &)tile.piece_at(query_of(turn), column) = halves;
     }
     return {undo[0] * fabsf(scale), undo[1] * fabsf(scale)};
 }

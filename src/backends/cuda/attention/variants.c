@@ -2,6 +2,10 @@
 
 enum { MOST_SPLITS = 64 };
 
+// For many sequences: a turn of more keys, or fewer splits, would leave a long sequence among short
+// ones to too few blocks.
+enum { LONGEST_TURN = 512, FEWEST_SPLITS = 8, BLOCKS_FOR_EACH_UNIT = 16 };
+
 dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,
                               const char *entry, int64_t groups_in_sequence, int threads) {
     const int64_t *axes = problem->axes;
@@ -37,28 +41,47 @@ const char *cuda_refuse_halves(const problem *problem) {
     if (keys->type == ASSAY_F32 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
         return "needs an aligned 16-bit cache";
     int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
-    return dim == 64 || dim == 128 || dim == 256 ? NULL : "takes heads of 64, 128 or 256 values";
+    return dim % 16 == 0 && dim <= WIDEST_TUNED_HEAD
+               ? NULL
+               : "takes heads of a multiple of 16 values, up to 256";
 }
 
 // ---- Keys split across the device ----
 
 typedef struct split_shape {
     const char *source, *entry;
+    int dim; // of a head, with padding
     int threads, workers;
     int tile;     // keys that a block takes at a time
     int queries;  // in a block
     int per_unit; // blocks that a multiprocessor should get
 } split_shape;
 
-// The splits set the order of the sum, so they follow from the cache, never from the rows.
-static int choose_splits(const problem *problem, const capabilities *device,
-                         const split_shape *shape) {
+typedef struct split_cuts {
+    int splits, turn;
+} split_cuts;
+
+// Among up to 8 rows, and in an invariant call, a sequence has the bits that it would have alone.
+static bool has_many_sequences(const problem *problem) {
+    return problem->axes[ATTENTION_BATCH] > ATTENTION_FEW_ROWS && !problem->invariant;
+}
+
+// The cuts set the order of the sum, so they follow from the cache, never from the rows.
+static split_cuts choose_cuts(const problem *problem, const capabilities *device,
+                              const split_shape *shape) {
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
-    int64_t keys = problem->axes[ATTENTION_CAPACITY];
+    int64_t keys = problem->axes[ATTENTION_CAPACITY], turn = 1;
     if (window > 0)
         keys = min_i64(keys, window);
     int64_t wanted = shape->per_unit * device->compute_units / problem->axes[ATTENTION_KV_HEADS];
-    return (int)clamp_i64(min_i64(wanted, ceil_div(keys, shape->tile)), 1, MOST_SPLITS);
+    if (has_many_sequences(problem)) {
+        int64_t heads = problem->axes[ATTENTION_BATCH] * problem->axes[ATTENTION_KV_HEADS];
+        turn = ceil_div(min_i64(next_power_of_two(heads + 1), LONGEST_TURN), shape->tile);
+        wanted = max_i64(BLOCKS_FOR_EACH_UNIT * device->compute_units / heads, FEWEST_SPLITS);
+    }
+    return (split_cuts){.splits = (int)clamp_i64(
+                            min_i64(wanted, ceil_div(keys, turn * shape->tile)), 1, MOST_SPLITS),
+                        .turn = (int)turn};
 }
 
 static const char *plan_split(const problem *problem, const capabilities *device, split_shape shape,
@@ -68,7 +91,8 @@ static const char *plan_split(const problem *problem, const capabilities *device
         return "takes at most 8 rows, unless invariant";
     if (queries_in_sequence(problem) > INT32_MAX / 2)
         return "takes up to 2^30 rows × heads";
-    int dim = padded_dim(problem), splits = choose_splits(problem, device, &shape);
+    split_cuts cuts = choose_cuts(problem, device, &shape);
+    int dim = shape.dim, splits = cuts.splits;
     int64_t chunks = ceil_div(queries_in_group(problem), shape.queries);
     dispatch *split =
         cuda_plan_attention(problem, plan, shape.source, shape.entry,
@@ -87,6 +111,7 @@ static const char *plan_split(const problem *problem, const capabilities *device
     plan->scratch_bytes = max_i64(results * (dim + 2) * (int64_t)sizeof(float), 16);
     for (int i = 0; i < plan->dispatch_count; i++) {
         dispatch_define(&plan->dispatches[i], "SPLITS", splits);
+        dispatch_define(&plan->dispatches[i], "TURN", cuts.turn);
         dispatch_scratch(&plan->dispatches[i], 0);
         dispatch_scratch(&plan->dispatches[i], results * dim * (int64_t)sizeof(float));
     }
@@ -97,13 +122,17 @@ static const char *plan_split_mma(const problem *problem, const capabilities *de
     const char *refusal = cuda_refuse_halves(problem);
     if (refusal)
         return refusal;
-    int dim = padded_dim(problem);
+    int dim = (int)round_up(problem->axes[ATTENTION_HEAD_DIM], 64);
     // A multiprocessor gets enough warps to have 64 KiB of loads in flight.
-    int warps = dim == 256 ? 4 : 8, per_unit = dim == 128 ? 1 : 2;
-    int queries = queries_in_group(problem) > 8 && dim < 256 ? 16 : 8;
+    int warps = dim > 128 ? 4 : 8, per_unit = dim == 128 ? 1 : 2;
+    int queries = queries_in_group(problem) > 8 && dim <= 128 ? 16 : 8;
+    if (has_many_sequences(problem) && dim <= 128) { // smaller blocks hide each other's ends
+        warps = 4;
+        per_unit = (dim == 64 ? 4 : 3) - (queries > 8);
+    }
     return plan_split(problem, device,
-                      (split_shape){"attention/split_mma.cu", "attention_split_mma", warps * WARP,
-                                    warps, 16 * warps, queries, per_unit},
+                      (split_shape){"attention/split_mma.cu", "attention_split_mma", dim,
+                                    warps * WARP, warps, 16 * warps, queries, per_unit},
                       plan);
 }
 
@@ -114,8 +143,8 @@ static const char *plan_split_fma(const problem *problem, const capabilities *de
     int workers = THREADS / (padded_dim(problem) / 8);
     int queries = (int)min_i64(next_power_of_two(queries_in_group(problem)), 4);
     return plan_split(problem, device,
-                      (split_shape){"attention/split_fma.cu", "attention_split_fma", THREADS,
-                                    workers, 4 * workers, queries, 3},
+                      (split_shape){"attention/split_fma.cu", "attention_split_fma",
+                                    padded_dim(problem), THREADS, workers, 4 * workers, queries, 3},
                       plan);
 }
 

@@ -175,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         tile_ring::position next;
         for_each_item(items, rows, spread, [&](const item &work) {
             const sequence own = SEQUENCE(work.batch, work.kv_head);
-            constexpr int LINE = 128 / sizeof(Q_TYPE::stored), LINES = HEAD_DIM / LINE;
+            constexpr int LINE = 128 / sizeof(Q_TYPE::stored), LINES = ceil_div(HEAD_DIM, LINE);
 #pragma unroll 1
             for (u32 i = threadIdx.x % (2 * WARP); i < QUERIES * LINES; i += 2 * WARP)
                 prefetch(q[work.batch]
