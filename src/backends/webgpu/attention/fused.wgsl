@@ -50,11 +50,6 @@ fn multiply(sequence: Sequence, first_row: u32, head: u32) -> array<vec4f, 4> {
     return products;
 }
 
-fn each_sees(sequence: Sequence, rows: vec4u, position: u32) -> vec4<bool> {
-    return vec4(sees(sequence, rows.x, position), sees(sequence, rows.y, position),
-                sees(sequence, rows.z, position), sees(sequence, rows.w, position));
-}
-
 fn attention_fused(group: Group) {
     let pieces = ceil_div(args.head_dim, {{ 32 * RUNS }}u);
     let tiles = ceil_div(args.rows, 32u);

@@ -45,6 +45,15 @@ fn load_{{t}}4(place: Place, column: u32) -> vec4f {
     return {{t}}_cache_load4_until(place[{{i}}], column, args.head_dim);
 }
 
+// The same, for a run that is known to end within the head.
+fn load_whole_{{t}}4(place: Place, column: u32) -> vec4f {
+    {% if HAS_NEW_KEYS %}
+    return load_{{t}}4(place, column);
+    {% else %}
+    return {{t}}_cache_load4(place[{{i}}], column);
+    {% endif %}
+}
+
 fn load_{{t}}8(place: Place, column: u32) -> array<vec4f, 2> {
     {% if HAS_NEW_KEYS %}
     if place.z != 0u {
@@ -64,5 +73,10 @@ fn to_scores(products: vec4f) -> vec4f {
 fn add_weighted(sum: vec4f, weight: f32, value: vec4f) -> vec4f {
     let result = fma(vec4f(weight), value, sum);
     return {% if HAS_MASK %}select(result, sum, weight == 0.0){% else %}result{% endif %};
+}
+
+fn each_sees(sequence: Sequence, rows: vec4u, position: u32) -> vec4<bool> {
+    return vec4(sees(sequence, rows.x, position), sees(sequence, rows.y, position),
+                sees(sequence, rows.z, position), sees(sequence, rows.w, position));
 }
 

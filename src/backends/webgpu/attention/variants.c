@@ -110,6 +110,29 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     return webgpu_refusal(problem, device, plan, max_i64(chunk, chunks) / 4 + 256);
 }
 
+static const char *plan_register_tiles(const problem *problem, const capabilities *device,
+                                       plan *plan) {
+    enum { QUERIES = 64, KEYS = 128, STEPS = 16 };
+    const int64_t *axes = problem->axes;
+    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t queries = axes[ATTENTION_ROWS] * (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
+    if (!device->many_registers && !device->is_emulated)
+        return "needs a GPU that is known to have registers for 128 sums";
+    if (dim % STEPS)
+        return "needs a head_dim that is a multiple of 16";
+    if (queries < QUERIES || axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
+        return "takes more than 8 rows and 64 queries for each KV head, and is not invariant";
+    int runs = dim > 64 ? 2 : 1;
+    int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(queries, QUERIES) * axes[ATTENTION_KV_HEADS] *
+                    ceil_div(dim, 64 * runs);
+    dispatch *kernel = plan_sequences(problem, plan, "attention/register_tiles.wgsl",
+                                      "attention_register_tiles", tiles, 128);
+    dispatch_define(kernel, "RUNS", runs);
+    pass_everything(kernel, problem, device, plan);
+    return webgpu_refusal(problem, device, plan,
+                          (webgpu_most_keys(problem) / KEYS + 2) * (dim + KEYS) * 9 / 8 + 256);
+}
+
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
     const int64_t *axes = problem->axes;
     int64_t dim = axes[ATTENTION_HEAD_DIM];
@@ -140,6 +163,8 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 const variant webgpu_attention_variants[] = {
     {"split_keys", "up to 8 rows, with the keys split across the GPU", "chunks, teams take turns",
      .plan = plan_split_keys},
+    {"register_tiles", "tiles of 64 queries by 128 keys, 8 by 8 in each thread's registers",
+     "tiles of 128 keys", .plan = plan_register_tiles},
     {"fused", "tiles of 32 rows by 32 keys, with no scores in memory", "tiles of 32 keys",
      .plan = plan_fused},
     {"plain", "one pass over the keys for each head", "in order", .plan = plan_plain},
