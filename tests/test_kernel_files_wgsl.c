@@ -85,6 +85,15 @@ TEST(a_stray_write_is_seen_at_any_distance_from_any_tensor) {
     }
 }
 
+TEST(scratch_may_be_read_only_beside_scratch_that_is_written) {
+    write_file("table.wgsl", COPY_HEAD
+               "//@ scratch two f32[1] constant(2)\n//@ scratch kept f32[n]\n//@ reference copy\n"
+               "@group(0) @binding(2) var<storage, read> two: array<f32>;\n"
+               "@group(0) @binding(3) var<storage, read_write> kept: array<f32>;\n" KERNEL(
+                   "kept[id.x] = x[id.x] * two[arrayLength(&two) - 1]; y[id.x] = kept[id.x] / 2;"));
+    results_of("check table.wgsl data=normal", 0);
+}
+
 TEST(an_error_quotes_the_line_as_it_was_written) {
     write_file("typo.wgsl", COPY_HEAD "//@ reference copy\n" KERNEL("y[id.x] = oops;\n"));
     ASSERT_CONTAINS(string_field(results_of("check typo.wgsl", 1), "0.failure.message"),
@@ -253,6 +262,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_length_is_true_however_it_is_asked_for),
         cmocka_unit_test(a_stray_write_is_seen_at_any_distance_from_any_tensor),
+        cmocka_unit_test(scratch_may_be_read_only_beside_scratch_that_is_written),
         cmocka_unit_test(an_error_quotes_the_line_as_it_was_written),
         cmocka_unit_test(workgroup_memory_of_every_type_starts_as_zeros),
         cmocka_unit_test(what_wgpu_native_lacks_of_the_language_is_supplied),

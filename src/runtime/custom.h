@@ -87,6 +87,10 @@ assay_status custom_flatten_workgroups(text *code, assay_error *error);
 // the uniform one.
 assay_status custom_bind_wgsl(custom_launch *self, assay_error *error);
 
+// WebGPU binds a buffer either all for reading or all for writing, and the scratch is one buffer.
+// So if a launch writes any of it, this declares the rest `read_write` too.
+assay_status custom_share_scratch(text *code, custom_launch *self, assay_error *error);
+
 // Checks that the entry is one of the source's, or if it is empty that there is only one.
 assay_status custom_find_wgsl_entry(custom_launch *self, assay_error *error);
 

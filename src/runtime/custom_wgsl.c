@@ -133,6 +133,34 @@ assay_status custom_bind_wgsl(custom_launch *self, assay_error *error) {
     return ASSAY_OK;
 }
 
+static assay_status declare_writable(text *code, const char *wanted, assay_error *error) {
+    wgsl_editor editor = {text_string(code)};
+    for (expression_reader reader = {editor.copied}; wgsl_seek(&reader, "storage");) {
+        expression_reader name = {reader.next + strcspn(reader.next, ">")};
+        if (expression_take(&name, ">") && expression_take(&name, wanted)) {
+            text_add(wgsl_edit_at(&editor, reader.next), ", read_write");
+            wgsl_edit_skip(&editor, reader.next + strcspn(reader.next, ">"));
+            break;
+        }
+        reader = name;
+    }
+    return wgsl_edit_finish(&editor, code, error);
+}
+
+assay_status custom_share_scratch(text *code, custom_launch *self, assay_error *error) {
+    bool is_written = false;
+    for (int i = 0; i < self->argument_count; i++)
+        is_written |= self->arguments[i].home == CUSTOM_SCRATCH && self->arguments[i].writable;
+    for (int i = 0; i < self->argument_count && is_written; i++) {
+        custom_argument *next = &self->arguments[i];
+        if (next->home != CUSTOM_SCRATCH || next->writable)
+            continue;
+        next->writable = true;
+        TRY(declare_writable(code, next->declared, error));
+    }
+    return ASSAY_OK;
+}
+
 assay_status custom_declare_wgsl(custom_launch *self, assay_error *error) {
     declarations found = {0};
     TRY(find_declarations(text_string(&self->source->text), &found, error));

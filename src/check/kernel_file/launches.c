@@ -236,8 +236,10 @@ static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_
     bool is_cuda = self->file->is_cuda;
     if (launch->argument_count == 0)
         TRY(add_usual_arguments(self, launch, error));
-    if (!is_cuda)
+    if (!is_cuda) {
         TRY(custom_bind_wgsl(launch, error));
+        TRY(custom_share_scratch(&self->source.text, launch, error));
+    }
     const capabilities *device = &self->host->device->capabilities;
     for (int i = 0; i < launch->argument_count && !is_cuda; i++)
         if (launch->arguments[i].bytes > device->binding_bytes)
