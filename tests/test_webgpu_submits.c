@@ -1,7 +1,4 @@
 // How a WebGPU device shares its one query set, and keeps each submit short.
-#include <stdlib.h>
-#include <string.h>
-
 #include "backends/webgpu/webgpu.h"
 #include "support/devices.h"
 
@@ -9,26 +6,10 @@
 #include "backends/webgpu/native/native.h"
 #include "runtime/batch.h"
 
-static int open_testbed(void **state) {
-    testbed *bed = *state = calloc(1, sizeof *bed);
-    if (bed)
-        bed->device = assay_device_open(ASSAY_DEVICE(.id = "webgpu"), &bed->error);
-    return bed && (bed->device || bed->error.status == ASSAY_ERROR_NO_DEVICE) ? 0 : -1;
-}
-
-static int close_testbed(void **state) {
-    testbed *bed = *state;
-    testbed_clear(bed);
-    assay_device_close(bed->device);
-    free(bed);
-    return 0;
-}
-
 static webgpu_device *gpu_of(const testbed *bed) {
-    webgpu_device *gpu = bed->device ? bed->device->state : NULL;
-    if (!gpu || !gpu->queries)
+    webgpu_device *gpu = bed->device->state;
+    if (bed->device->backend != &webgpu_backend || !gpu->queries)
         skip();
-    REQUIRE(gpu, "skipping returned");
     return gpu;
 }
 
@@ -46,10 +27,9 @@ static double assert_timed(testbed *bed, assay_batch *batch, int stages) {
     return profile->device_us;
 }
 
-TEST(more_batches_than_the_query_set_holds_keep_their_own_times) {
+DEVICE_TEST(more_batches_than_the_query_set_holds_keep_their_own_times) {
     enum { BATCHES = 40, STAGES = 60 };
     _Static_assert(2 * BATCHES * STAGES > MOST_TIMESTAMPS, "the set must run out");
-    testbed *bed = *state;
     gpu_of(bed);
     assay_tensor x = RANDOM_TENSOR(bed, ASSAY_F32, 4096), out = RANDOM_TENSOR(bed, ASSAY_F32, 4096);
     assay_batch *batches[BATCHES];
@@ -105,8 +85,7 @@ static uint64_t run_limited(testbed *bed, const assay_tensor *tensors, double sh
     return submits;
 }
 
-TEST(long_work_is_cut_into_submits_with_the_same_results) {
-    testbed *bed = *state;
+DEVICE_TEST(long_work_is_cut_into_submits_with_the_same_results) {
     gpu_of(bed);
     const assay_tensor tensors[] = {RANDOM_TENSOR(bed, ASSAY_F32, ROWS, HEADS, DIM),
                                     RANDOM_TENSOR(bed, ASSAY_F16, 1024, 1, DIM),
@@ -119,8 +98,7 @@ TEST(long_work_is_cut_into_submits_with_the_same_results) {
     assert_memory_equal(whole, cut, sizeof whole);
 }
 
-TEST(a_gpu_is_timed_only_for_work_that_could_be_too_long) {
-    testbed *bed = *state;
+DEVICE_TEST(a_gpu_is_timed_only_for_work_that_could_be_too_long) {
     webgpu_device *gpu = gpu_of(bed);
     bool is_emulated = bed->device->info.is_emulated;
     bed->device->info.is_emulated = false;
@@ -147,7 +125,7 @@ int main(void) {
         cmocka_unit_test(long_work_is_cut_into_submits_with_the_same_results),
         cmocka_unit_test(a_gpu_is_timed_only_for_work_that_could_be_too_long),
     };
-    return cmocka_run_group_tests(tests, open_testbed, close_testbed);
+    return run_on_every_device(tests, COUNT_OF(tests));
 }
 #else
 int main(void) {
