@@ -72,9 +72,8 @@ static clamping clamps(const problem *problem, op_inputs inputs) {
 }
 
 // The first sequence wraps inside the write.
-static void choose_positions(const problem *problem, pattern pattern, uint64_t seed,
+static void choose_positions(const problem *problem, uint64_t seed,
                              float *const values[OP_MAX_OPERANDS]) {
-    (void)pattern;
     int64_t capacity = problem->axes[STORE_CAPACITY];
     int64_t position = (int64_t)problem->parameters[STORE_POSITION];
     for (int64_t i = 0; i < view_count(&problem->views[STORE_POSITIONS]); i++) {
@@ -83,6 +82,16 @@ static void choose_positions(const problem *problem, pattern pattern, uint64_t s
                    : (int64_t)(random_at(seed, (uint64_t)i) % (3 * (uint64_t)capacity));
         values[STORE_POSITIONS][i] = position + added < 1 << 24 ? (float)added : 0;
     }
+}
+
+// Outliers overflow an f16 cache with keys and values at once, so two more patterns do with one.
+static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]) {
+    choose_positions(problem, seed, values);
+    int operand = pattern == PATTERN_WIDE ? STORE_KEYS : STORE_VALUES;
+    if ((pattern == PATTERN_WIDE || pattern == PATTERN_POSITIVE) &&
+        problem->views[operand].type != ASSAY_F16)
+        values[operand][view_count(&problem->views[operand]) - 1] = 1e5F;
 }
 
 #define NEW_OPERAND(field)                                                                         \
@@ -114,7 +123,7 @@ const op op_kv_store = {
     .reference = reference,
     .bound = bound,
     .clamps = clamps,
-    .shape_inputs = choose_positions,
+    .shape_inputs = shape_inputs,
     .quick_cases =
         (const char *const[]){"batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16,bf16",
                               NULL},
