@@ -38,6 +38,8 @@ static assay_status run_case(session *self, const job *job, int index, assay_err
         session_kernel(self, test_case)
             ? worker_run(self, &self->runner, index, fresh, &count, error)
             : runner_run(&self->runner, test_case, job->only, fresh, &count, error);
+    if (status == ASSAY_OK)
+        status = runner_review_limits(&self->runner, fresh, count, error);
     interrupt_defer();
     table_progress(self, -1);
     for (int i = 0; i < count; i++) {

@@ -39,7 +39,14 @@ static void add_row(const session *self, const result *result, text *out) {
     } else {
         text_add(out, ",,,,,,,");
     }
-    add_cell(out, subject->refusal ? subject->refusal : subject->verdict.message);
+    text note = {0}, judging = {0};
+    result_describe_judging(result, &judging);
+    text_add(&note, "%s%s%s", subject->refusal ? subject->refusal : subject->verdict.message,
+             subject->verdict.fault && judging.length ? "; " : "", text_string(&judging));
+    add_cell(out, text_string(&note));
+    out->failed |= note.failed || judging.failed;
+    text_free(&note);
+    text_free(&judging);
     text_add(out, "\r\n");
 }
 

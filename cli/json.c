@@ -142,6 +142,13 @@ static json_t *result_object(const session *self, const result *result) {
                             json_pack("{so so so}", "worst", number(verdict->worst_error), "mean",
                                       number(verdict->mean_error), "of_bound",
                                       number(verdict->worst_share)));
+    const arithmetic *declared = &subject->variant->arithmetic;
+    if (declared->has_tolerance)
+        json_object_set_new(object, "tolerance",
+                            json_pack("{so so}", "atol", number(declared->absolute_tolerance),
+                                      "rtol", number(declared->relative_tolerance)));
+    if (verdict->had_one_input)
+        json_object_set_new(object, "one_input", json_true());
     if (verdict->fault)
         json_object_set_new(object, "failure", failure_object(self, result));
     if (result->is_excused)

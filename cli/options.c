@@ -44,7 +44,7 @@ const option known_options[] = {
     {"--once", "", FLAG, AT(once), FOR_BENCH, "launch once and time nothing, for a profiler"},
     {"--emit", "", FLAG, AT(emit), FOR_RUNS, "print the kernels' expanded source instead"},
     {"--dump", "DIR", VALUE, AT(dump), FOR_RUNS, "write the inputs, the outputs and the reference's as .npy"},
-    {"--timeout", "S", VALUE, AT(timeout), FOR_CASES, "the most time for one case of a kernel file (60)"},
+    {"--timeout", "S", VALUE, AT(timeout), FOR_CASES, "the most time for a kernel file on one set of inputs (60)"},
     {"--python", "PROGRAM", VALUE, AT(python), FOR_CASES, "runs a kernel file's Python reference (python3)"},
     {"--json", "FILE", VALUE, AT(json), FOR_RUNS, "write the results as JSON; - for standard output"},
     {"--csv", "FILE", VALUE, AT(csv), FOR_RUNS, "the same as CSV"},

@@ -69,8 +69,8 @@ void table_begin(session *self) {
         print_limits(self);
     fprintf(self->table, "\n");
     print_names(self, "op", "variant", "case", "check");
-    fprintf(self->table, " worst err  mean err%s\n",
-            is_timed(self) ? "   time µs   ± 95%    GB/s  TFLOP/s  of limit" : "  of bound");
+    fprintf(self->table, " error/bound%s\n",
+            is_timed(self) ? "   time µs   ± 95%    GB/s  TFLOP/s  of limit" : "");
     fflush(self->table);
 }
 
@@ -110,18 +110,16 @@ static void print_timing(const session *self, const result *result) {
     else if (result->is_choice && self->runner.all_variants)
         fprintf(self->table, " (chosen)");
     if (result_is_suspect(result, &self->runner))
-        fprintf(self->table, "\n    above the device's limit: a count or a clock is wrong, or the "
-                             "device was busy while its limit was measured");
+        fprintf(self->table, "\n    above the device's limit, which was then measured again: a "
+                             "count or a clock is wrong");
     if (timing->host_clock && !self->model)
         fprintf(self->table,
                 "\n    timed by the host, with the submit: the device's timestamps were wrong");
     if (!self->options->verbose || self->model)
         return;
-    fprintf(self->table,
-            "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz; %.0f%% of the "
-            "error bound",
+    fprintf(self->table, "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz",
             timing->sample_count, timing->launches, timing->copies, timing->clocks.core_mhz,
-            timing->clocks.memory_mhz, 100 * result->subject.verdict.worst_share);
+            timing->clocks.memory_mhz);
     table_add_dispatches(self, timing);
 }
 
@@ -145,12 +143,17 @@ void table_add(const session *self, const result *result) {
                 text_string(&words));
         text_free(&words);
     } else {
-        fprintf(self->table, " %9.1e %9.1e", verdict->worst_error, verdict->mean_error);
+        fprintf(self->table, " %10.0f%%", 100 * verdict->worst_share);
         if (result->timing)
             print_timing(self, result);
-        else
-            fprintf(self->table, " %8.0f%%", 100 * verdict->worst_share);
+        if (self->options->verbose)
+            fprintf(self->table, "\n    absolute error on the first inputs: worst %.1e, mean %.1e",
+                    verdict->worst_error, verdict->mean_error);
     }
+    result_describe_judging(result, &words);
+    if (words.length > 0)
+        fprintf(self->table, "\n    %s", text_string(&words));
+    text_free(&words);
     fprintf(self->table, "\n");
     fflush(self->table);
 }

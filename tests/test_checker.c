@@ -197,8 +197,7 @@ static result bench_kernel(host_kernel *kernel, run_mode mode) {
 
 TEST(a_kernel_that_stops_working_loses_its_time) {
     launches_in_check = INT_MAX;
-    ASSERT_VERDICT(bench_kernel(caches_its_result, RUN_QUICK_CHECK).subject.verdict, FAULT_NONE,
-                   "");
+    ASSERT_VERDICT(bench_kernel(caches_its_result, RUN_CHECK).subject.verdict, FAULT_NONE, "");
     launches_in_check = launches;
 
     host_kernel *const kernels[] = {caches_its_result, skips_work_that_looks_done};

@@ -110,11 +110,10 @@ RULE(loses_keys) {
     return weighed_if(key.sees && (key.position < lost.begin || key.position >= lost.end));
 }
 
-// With `data` named, a case has only the two patterns that a benchmark is checked on.
 static verdict check_without(int64_t first, int64_t count) {
     lost = (key_range){first, first + count};
-    return check_kernel("attention ctx=32768 heads=2 kv_heads=1 head_dim=128 kv=f16 data=normal",
-                        loses_keys, LOOSEST_ARITHMETIC);
+    return check_kernel("attention ctx=32768 heads=2 kv_heads=1 head_dim=128 kv=f16", loses_keys,
+                        LOOSEST_ARITHMETIC);
 }
 
 static void assert_loss_shows(int64_t first, int64_t count) {

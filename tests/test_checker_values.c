@@ -49,7 +49,7 @@ TEST(zeros_fail_however_small_the_results) {
 
 TEST(a_bound_that_zeros_would_meet_is_no_check) {
     const arithmetic hopeless = {.activation_roundoff = 1};
-    ASSERT_VERDICT(check_kernel(SMALL " softcap=1000000", right, hopeless), FAULT_UNCHECKABLE,
+    ASSERT_VERDICT(check_kernel(SMALL " softcap=1e30", right, hopeless), FAULT_UNCHECKABLE,
                    "zeros would pass");
 }
 
@@ -115,7 +115,7 @@ TEST(the_checksum_covers_rows_that_are_not_sampled) {
     checker checker;
     assay_error error;
     ASSERT_OK(checker_new(&checker, device, checks.runner.team, &test_case, 1, &error), &error);
-    assert_true(coverage_is_sampled(&checker.layout.problem));
+    assert_true(coverage_is_sampled(&checker.trial));
 
     usual_variant = variant_choose(device->backend->variants[ASSAY_OP_MATMUL],
                                    &checker.layout.problem, &device->capabilities, &(plan){0});

@@ -79,20 +79,33 @@ static assay_status measure_rate(assay_device *device, probe kind, assay_buffer 
     return status == ASSAY_ERROR_UNSUPPORTED ? ASSAY_OK : status;
 }
 
-assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
-    TRY(limits_make_eviction(device, self, error));
+static assay_status raise_rate(assay_device *device, probe kind, assay_buffer *memory, double *best,
+                               assay_error *error) {
+    double rate;
+    TRY(measure_rate(device, kind, memory, &rate, error));
+    *best = fmax(*best, rate);
+    return ASSAY_OK;
+}
+
+assay_status limits_improve(assay_device *device, device_limits *self, assay_error *error) {
     assay_buffer *memory = self->eviction.buffer;
     int64_t bytes = (int64_t)memory->bytes;
     const probe_range none = {0}, all = {memory, 0, bytes};
-    TRY(measure_rate(device, PROBE_F32_RATE, memory, &self->f32_tflop_per_s, error));
+    TRY(raise_rate(device, PROBE_F32_RATE, memory, &self->f32_tflop_per_s, error));
     measurement got;
     // Only a GPU reads so fast that the start of a batch would show.
     TRY(measure(device, PROBE_READ, device->info.is_gpu ? 2 : 1, all, none, &got, error));
-    self->read_gb_per_s = (double)bytes / got.time_us * 1e-3;
+    self->read_gb_per_s = fmax(self->read_gb_per_s, (double)bytes / got.time_us * 1e-3);
     TRY(measure(device, PROBE_EMPTY, 512, none, none, &got, error));
-    self->launch_us = isfinite(got.time_us) ? got.time_us : 0;
-    TRY(measure_rate(device, PROBE_INT8_RATE, memory, &self->int8_top_per_s, error));
-    return measure_rate(device, PROBE_TENSOR_RATE, memory, &self->tensor_tflop_per_s, error);
+    if (isfinite(got.time_us) && (self->launch_us == 0 || got.time_us < self->launch_us))
+        self->launch_us = got.time_us;
+    TRY(raise_rate(device, PROBE_INT8_RATE, memory, &self->int8_top_per_s, error));
+    return raise_rate(device, PROBE_TENSOR_RATE, memory, &self->tensor_tflop_per_s, error);
+}
+
+assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
+    TRY(limits_make_eviction(device, self, error));
+    return limits_improve(device, self, error);
 }
 
 assay_status limits_wake(const device_limits *self, assay_device *device, assay_error *error) {

@@ -14,6 +14,8 @@ typedef struct device_limits {
 
 // Free the limits even after a failure.
 assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error);
+// Measures again, and keeps the better of each figure.
+assay_status limits_improve(assay_device *device, device_limits *self, assay_error *error);
 // Only the memory for `eviction`, for a process that is told the rest.
 assay_status limits_make_eviction(assay_device *device, device_limits *self, assay_error *error);
 void limits_free(device_limits *self);

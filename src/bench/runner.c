@@ -36,6 +36,41 @@ bool result_is_suspect(const result *self, const runner *runner) {
     return !runner->timer.hot && result_of_limit(self) > 1 + noise;
 }
 
+static bool any_is_suspect(const runner *self, const result *results, int count) {
+    for (int i = 0; i < count; i++)
+        if (results[i].timing && result_is_suspect(&results[i], self))
+            return true;
+    return false;
+}
+
+assay_status runner_review_limits(runner *self, result *results, int count, assay_error *error) {
+    const int attempts = 2;
+    for (int attempt = 0; attempt < attempts && any_is_suspect(self, results, count); attempt++) {
+        TRY(limits_improve(self->device, &self->limits, error));
+        for (result *next = results; next < results + count; next++) {
+            case_layout layout;
+            if (!next->timing)
+                continue;
+            TRY(case_lay_out(&next->test_case, self->device->capabilities.packing, &layout, error));
+            next->limit = limits_apply(&self->limits, &layout.problem, next->subject.variant,
+                                       next->flops, next->bytes);
+        }
+    }
+    return ASSAY_OK;
+}
+
+void result_describe_judging(const result *self, text *out) {
+    const subject *subject = &self->subject;
+    if (subject->refusal || subject->verdict.patterns_judged == 0)
+        return;
+    const arithmetic *declared = &subject->variant->arithmetic;
+    if (declared->has_tolerance)
+        text_add(out, "judged by the file's own tolerance, atol=%g rtol=%g",
+                 declared->absolute_tolerance, declared->relative_tolerance);
+    if (subject->verdict.had_one_input)
+        text_add(out, "%sonly one input was tried", declared->has_tolerance ? "; " : "");
+}
+
 static bool only_checks(const runner *self) {
     return self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
 }
@@ -86,7 +121,9 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     chain chain = chain_of_one(checker);
     if (self->mode == RUN_ONCE)
         return launch_subjects_once(&chain, LAUNCH_DIRECT, subjects, count, error);
-    bool thorough = self->mode == RUN_CHECK || self->every_pattern;
+    // A kernel file has few cases, and no quick ones.
+    bool thorough = self->lineup ? self->every_pattern
+                                 : self->mode != RUN_QUICK_CHECK || subjects[0].variant->planned;
     TRY(checker_run(checker, subjects, count, thorough, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;
@@ -139,6 +176,7 @@ assay_status runner_run(const runner *self, const test_case *test_case, const va
     assay_status status =
         checker_new(&checker, self->device, self->team, test_case, self->seed, error);
     checker.dump_folder = self->dump_folder;
+    checker.trial.progress = self->progress;
     if (status == ASSAY_OK)
         status = run(self, &checker, only, timings, results, count, error);
     checker_free(&checker);

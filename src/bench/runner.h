@@ -24,10 +24,11 @@ typedef struct runner {
     timer_options timer;
     device_limits limits;    // for RUN_BENCH
     const char *dump_folder; // may be NULL
+    void (*progress)(void); // likewise: called for each set of inputs, and each call of a reference
 
     // For tuning.
     const variant *const *lineup; // exactly these subjects, in this order; ends with NULL
-    bool every_pattern;           // check as RUN_CHECK does before timing
+    bool every_pattern;           // which a lineup is otherwise not checked on
 } runner;
 
 // How one subject fared on one case.
@@ -59,6 +60,13 @@ double result_of_limit(const result *self);
 
 // A cold time that beats the device's limit means that a count or a clock is wrong.
 bool result_is_suspect(const result *self, const runner *runner);
+
+// The limits may only have been measured while the device was busy. So if any of the results is
+// suspect, this measures them again, keeps the better of each, and applies those to the results.
+assay_status runner_review_limits(runner *self, result *results, int count, assay_error *error);
+
+// What else a reader must know of how a result was judged, as one line; empty if nothing.
+void result_describe_judging(const result *self, text *out);
 
 // Gives a result for each subject, those that refuse the case included. `only` names the variant.
 // If that is a user's kernel, a benchmark also runs the variants that it would have without one.

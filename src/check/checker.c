@@ -4,13 +4,10 @@
 
 #include "base/machine.h"
 #include "base/sizes.h"
-#include "check/coverage.h"
 #include "check/dump.h"
 #include "check/judge.h"
+#include "check/rounds.h"
 #include "check/scratch.h"
-
-// Above this many bytes of operands, the other patterns would only repeat what small cases show.
-#define THOROUGH_BYTES (16 * MIB)
 
 // A second copy of the inputs is what the late ones are copied from.
 enum { TESTED_COPY, SPARE_COPY, COPY_COUNT };
@@ -53,8 +50,8 @@ assay_status checker_new(checker *self, assay_device *device, team *team,
     for (int i = 0; i < OP_MAX_OPERANDS; i++) {
         if (!self->trial.results[i])
             continue;
-        self->first[i] = calloc((size_t)view_count(&self->layout.plain[i]), sizeof(float));
-        self->later[i] = calloc((size_t)view_count(&self->layout.plain[i]), sizeof(float));
+        self->first[i] = trial_allocate((size_t)view_count(&self->layout.plain[i]), sizeof(float));
+        self->later[i] = trial_allocate((size_t)view_count(&self->layout.plain[i]), sizeof(float));
         if (!self->first[i] || !self->later[i])
             return FAIL_NO_MEMORY(error);
     }
@@ -194,20 +191,19 @@ static assay_status run(checker *self, rig *rig, subject *subject, run_kind kind
 
 static assay_status judge_first(checker *self, subject *subject, assay_error *error) {
     FOR_EACH_OUTPUT (i, self)
-        TRY(judge_output(&self->trial, i, self->first[i], subject->variant->arithmetic,
-                         &subject->verdict, error));
+        TRY(judge_output(&self->trial, i, self->first[i], subject->variant, &subject->verdict,
+                         error));
     subject->verdict.patterns_judged++;
     return ASSAY_OK;
 }
 
-// A user who states a tolerance has said what is right, so their bits may vary, as those of a sum
-// by atomics do. The later run is then judged as the first was.
+// Where bits may vary, the later run is judged as the first was.
 static assay_status compare_runs(checker *self, subject *subject, fault fault,
                                  const char *difference, assay_error *error) {
     if (subject->verdict.fault)
         return ASSAY_OK;
     FOR_EACH_OUTPUT (i, self) {
-        if (!subject->variant->arithmetic.has_tolerance) {
+        if (!subject->variant->arithmetic.bits_may_vary) {
             judge_same_bits(&self->trial, i, self->first[i], self->later[i], fault, difference,
                             &subject->verdict);
             continue;
@@ -215,8 +211,7 @@ static assay_status compare_runs(checker *self, subject *subject, fault fault,
         float *later = self->later[i]; // `first` is what a dump shows
         self->later[i] = self->first[i];
         self->first[i] = later;
-        TRY(judge_output(&self->trial, i, later, subject->variant->arithmetic, &subject->verdict,
-                         error));
+        TRY(judge_output(&self->trial, i, later, subject->variant, &subject->verdict, error));
     }
     return ASSAY_OK;
 }
@@ -234,7 +229,7 @@ static assay_status run_again(checker *self, rig *rig, subject *subject, run_kin
 // These faults do not depend on the data, so the first pattern is enough to look for them.
 static assay_status vary_the_launch(checker *self, rig *rig, subject *subject, assay_error *error) {
     // Only a kernel that can start early is launched differently when its weights are on time.
-    bool is_small = rig_copy_bytes(&self->layout) <= THOROUGH_BYTES;
+    bool is_small = !rounds_is_bulky(&self->trial);
     if (!is_small || self->device->capabilities.dependent_launch)
         TRY(run_again(self, rig, subject, RUN_LATE_ACTIVATIONS,
                       "when it follows the kernel that writes its activations", error));
@@ -257,9 +252,14 @@ static assay_status examine(checker *self, rig *rig, subject *subject, assay_err
     bool is_first = verdict->patterns_judged == 0;
     TRY(run(self, rig, subject, is_first ? RUN_AFTER_DIRT : RUN_ALONE, POISON_NAN, self->first,
             error));
-    TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
+    // On a large case, what hardly depends on the data is looked for in two rounds only.
+    bool is_brief = !is_first && trial->pattern != PATTERN_INTEGERS && rounds_is_bulky(trial);
+    if (!is_brief || subject->variant->planned)
+        TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
     if (verdict->fault)
         return ASSAY_OK;
+    if (is_brief)
+        return judge_first(self, subject, error);
     TRY(run(self, rig, subject, RUN_ALONE, POISON_HUGE, self->later, error));
     FOR_EACH_OUTPUT (i, self)
         judge_written(trial, i, self->first[i], self->later[i], verdict);
@@ -282,58 +282,81 @@ assay_status checker_judge_copy(checker *self, rig *rig, int copy, subject *subj
 
 // ---- Every subject on every pattern ----
 
-static assay_status examine_all(checker *self, rig *rig, subject *subjects, int subject_count,
-                                assay_error *error) {
-    bool loaded = false;
-    for (subject *next = subjects; next < subjects + subject_count; next++) {
-        if (!subject_is_passing(next))
-            continue;
-        for (int i = 0; i < OP_MAX_OPERANDS && !loaded; i++)
-            TRY(rig_load(rig, &self->trial, i, error));
-        next->verdict.pattern = self->trial.pattern;
-        bool is_first = next == subjects && next->verdict.patterns_judged == 0;
-        TRY(subject_absorb(next, examine(self, rig, next, error), error));
-        if (self->dump_folder && (is_first || next->verdict.fault) &&
-            next->verdict.fault != FAULT_DID_NOT_RUN)
-            TRY(dump_trial(&self->trial, self->first, self->dump_folder, error));
-        loaded = !next->verdict.fault; // one that failed may have damaged the inputs
+// A rig that lasts from round to round, so that large weights are loaded only when they change.
+typedef struct lasting_rig {
+    rig rig;
+    uint64_t versions[OP_MAX_OPERANDS]; // of the inputs that it holds
+} lasting_rig;
+
+static assay_status load_inputs(const checker *self, lasting_rig *held, assay_error *error) {
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        if (!self->trial.values[i] || held->versions[i] != self->trial.versions[i])
+            TRY(rig_load(&held->rig, &self->trial, i, error));
+        held->versions[i] = self->trial.versions[i];
     }
     return ASSAY_OK;
 }
 
-static assay_status check_pattern(checker *self, pattern pattern, bool is_first, subject *subjects,
-                                  int subject_count, assay_error *error) {
-    bool any_left = false;
-    for (int i = 0; i < subject_count; i++)
-        any_left |= subject_is_passing(&subjects[i]);
-    if (!any_left)
-        return ASSAY_OK;
-    trial_draw(&self->trial, pattern, self->seed);
-    // Guards hide an overrun from a sanitizer, so one pattern goes without, once they have held.
-    bool guarded = is_first || pattern != PATTERN_INTEGERS;
-    rig rig;
-    assay_status status =
-        rig_new(&rig, self->device, &self->layout, is_first ? COPY_COUNT : 1, guarded, error);
-    if (status == ASSAY_OK)
-        status = examine_all(self, &rig, subjects, subject_count, error);
-    rig_free(&rig);
-    return status;
+static assay_status examine_all(checker *self, lasting_rig *held, subject *subjects,
+                                int subject_count, assay_error *error) {
+    bool loaded = false;
+    for (subject *next = subjects; next < subjects + subject_count; next++) {
+        if (!subject_is_passing(next))
+            continue;
+        if (!loaded)
+            TRY(load_inputs(self, held, error));
+        next->verdict.pattern = self->trial.pattern;
+        bool is_first = next == subjects && next->verdict.patterns_judged == 0;
+        TRY(subject_absorb(next, examine(self, &held->rig, next, error), error));
+        if (self->dump_folder && (is_first || next->verdict.fault) &&
+            next->verdict.fault != FAULT_DID_NOT_RUN)
+            TRY(dump_trial(&self->trial, self->first, self->dump_folder, error));
+        verdict_name_pattern(&next->verdict);
+        loaded = !next->verdict.fault;
+        if (!loaded) // it may have damaged the inputs
+            memset(held->versions, 0, sizeof held->versions);
+    }
+    return ASSAY_OK;
+}
+
+static bool any_is_passing(const subject *subjects, int count) {
+    for (int i = 0; i < count; i++)
+        if (subject_is_passing(&subjects[i]))
+            return true;
+    return false;
+}
+
+static assay_status run_rounds(checker *self, const rounds *rounds, lasting_rig *held,
+                               subject *subjects, int subject_count, assay_error *error) {
+    for (int i = 0; i < rounds->count && any_is_passing(subjects, subject_count); i++) {
+        trial_draw(&self->trial, rounds->patterns[i], self->seed);
+        // Guards hide an overrun from a sanitizer, so the last round goes without, once they have
+        // held.
+        bool is_bare =
+            i > 0 && rounds->patterns[i] == PATTERN_INTEGERS && !subjects[0].variant->planned;
+        if (i == 0 || is_bare) {
+            rig_free(&held->rig);
+            *held = (lasting_rig){0};
+            TRY(rig_new(&held->rig, self->device, &self->layout, i == 0 ? COPY_COUNT : 1, !is_bare,
+                        error));
+        }
+        TRY(examine_all(self, held, subjects, subject_count, error));
+    }
+    return ASSAY_OK;
 }
 
 assay_status checker_run(checker *self, subject *subjects, int subject_count, bool thorough,
                          assay_error *error) {
-    pattern own = self->test_case.pattern;
-    thorough &= !self->test_case.pattern_set && rig_copy_bytes(&self->layout) <= THOROUGH_BYTES &&
-                !coverage_is_sampled(&self->layout.problem);
-    TRY(check_pattern(self, own, true, subjects, subject_count, error));
-    for (pattern next = 0; next < PATTERN_COUNT; next++)
-        if (next != own && (thorough || next == PATTERN_INTEGERS) &&
-            !(self->test_case.patterns_left_out >> next & 1))
-            TRY(check_pattern(self, next, false, subjects, subject_count, error));
-
-    for (subject *next = subjects; next < subjects + subject_count; next++)
-        if (next->verdict.has_nonzero && !next->verdict.rejects_zeros)
-            verdict_fail(&next->verdict, FAULT_UNCHECKABLE,
-                         "the error bound is so wide here that an output of zeros would pass");
+    rounds rounds = rounds_choose(&self->trial, thorough);
+    lasting_rig held = {0};
+    assay_status status = run_rounds(self, &rounds, &held, subjects, subject_count, error);
+    rig_free(&held.rig);
+    TRY(status);
+    for (subject *next = subjects; next < subjects + subject_count; next++) {
+        next->verdict.had_one_input = rounds.count == 1;
+        FOR_EACH_OUTPUT (i, self)
+            if ((next->verdict.has_nonzero & ~next->verdict.rejects_zeros) >> i & 1)
+                verdict_fail_uncheckable(&next->verdict, case_operand_name(&self->test_case, i));
+    }
     return ASSAY_OK;
 }

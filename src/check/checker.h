@@ -40,7 +40,8 @@ void checker_free(checker *self);
 subject checker_subject(const checker *self, const variant *variant, bool may_go_fast);
 
 // Checks each subject that takes the case: on the case's own pattern and on integers, and if
-// `thorough` on every pattern. A fault goes in its verdict; an error is a failure of the checker.
+// `thorough` on every pattern (see rounds.h). A fault goes in its verdict; an error is a failure of
+// the checker.
 assay_status checker_run(checker *self, subject *subjects, int subject_count, bool thorough,
                          assay_error *error);
 

@@ -1,12 +1,13 @@
-// Which rows of an output are compared with the reference.
+// Which rows of an output get the float64 reference. It is all of them, unless that would take too
+// long and something quicker covers the rest: a checksum for a product, a witness for attention.
 #pragma once
 
 #include "check/trial.h"
+#include "runtime/plan.h"
 
-// Whether the reference is too slow to run in full on every pattern. The checker then covers every
-// value with a checksum of the integer pattern, and the other patterns by sampled rows.
-bool coverage_is_sampled(const problem *problem);
+bool coverage_is_sampled(const trial *trial);
 
-// Sets `wanted` for each row, given the row-major values that a kernel `got`.
-void coverage_choose_rows(const trial *trial, int output, const error_bound *bound,
-                          const float *got, bool *wanted);
+// Fills in `wanted`. `got` is what `variant` gave.
+assay_status coverage_choose_rows(trial *trial, int output, const variant *variant,
+                                  const error_bound bounds[PATTERN_COUNT], const float *got,
+                                  bool *wanted, assay_error *error);

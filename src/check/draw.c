@@ -1,4 +1,5 @@
 // Drawing a trial's inputs, and storing them as the device is to get them.
+#include <math.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -14,22 +15,66 @@ typedef struct input_job {
     bool encoded; // the image is filled in already
 } input_job;
 
+// From so many values on, drawing and quantizing weights takes longer than judging with them.
+#define LARGE_WEIGHTS (1 << 20)
+
+static bool is_weight(const trial *self, int operand) {
+    const op *op = self->test_case->op;
+    return operand_is(op, operand, OPERAND_WEIGHT) ||
+           (operand_is(op, operand, OPERAND_UPDATED) && !op->prepare_reference);
+}
+
+static pattern pattern_of_operand(const trial *self, int operand) {
+    return is_weight(self, operand)
+               ? pattern_for_weights(self->pattern, self->layout->plain[operand].type)
+               : self->pattern;
+}
+
+// Large weights are the same under all the patterns that leave them normal.
+static uint64_t seed_of_operand(const trial *self, int operand) {
+    const view *tensor = &self->layout->plain[operand];
+    bool is_shared = operand_is(self->test_case->op, operand, OPERAND_WEIGHT) && tensor->rank > 1 &&
+                     view_count(tensor) >= LARGE_WEIGHTS && !self->test_case->op->prepare_reference;
+    pattern pattern = is_shared ? pattern_of_operand(self, operand) : self->pattern;
+    return random_at(random_at(self->seed, pattern), (uint64_t)operand);
+}
+
+bool trial_weights_follow(const trial *self, pattern pattern) {
+    FOR_EACH (i, self->test_case->op->operands)
+        if (self->values[i] && operand_is(self->test_case->op, i, OPERAND_WEIGHT) &&
+            pattern_for_weights(pattern, self->layout->plain[i].type) == pattern)
+            return true;
+    return false;
+}
+
+static float root_of_eps(const trial *self) {
+    const problem *problem = &self->layout->problem;
+    double eps = self->test_case->eps > 0 ? self->test_case->eps : 4e-6; // between the usual two
+    FOR_EACH (i, problem->op->parameters)
+        if (strstr(problem->op->parameters[i].name, "eps"))
+            eps = problem->parameters[i];
+    return (float)sqrt(fmin(eps, 1));
+}
+
 static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     (void)member;
     const input_job *job = context;
     const trial *self = job->trial;
     const view *operand = &self->layout->plain[job->operand];
+    pattern whole = pattern_of_operand(self, job->operand);
     pattern_line source = {
-        .pattern = self->pattern,
         .type = operand->type,
-        .is_weight =
-            operand_is(self->test_case->op, job->operand, OPERAND_WEIGHT | OPERAND_UPDATED),
-        .seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand),
+        .is_weight = is_weight(self, job->operand),
+        .seed = seed_of_operand(self, job->operand),
         .line_count = line_count(operand),
+        .root_of_eps = root_of_eps(self),
+        .is_mixed = pattern_is_mixture(whole),
     };
     for (source.index = begin; source.index < end; source.index++) {
         line at = line_of(operand, source.index);
         source.length = at.length;
+        source.pattern =
+            source.is_mixed ? trial_pattern_of_row(self, job->operand, source.index) : whole;
         float *values = self->values[job->operand] + at.in_order;
         pattern_fill(&source, values, at.order_stride);
         for (int64_t i = 0; i < at.length && source.is_weight && self->weight_scale != 1; i++)
@@ -78,7 +123,8 @@ static void store_lines(void *context, int64_t begin, int64_t end, int member) {
 
 // The exact round needs integers everywhere, so it alone sets a user's values aside.
 static bool takes_stated_values(const trial *self, int operand) {
-    return self->pattern != PATTERN_INTEGERS || self->test_case->patterns_left_out == ~0U ||
+    return self->pattern != PATTERN_INTEGERS || self->test_case->op->prepare_reference ||
+           self->test_case->patterns_left_out == ~0U ||
            (self->test_case->operands[operand].contents.kind &&
             self->layout->plain[operand].type == ASSAY_I32) ||
            (operand_is(self->test_case->op, operand, OPERAND_OUTPUT) &&
@@ -110,7 +156,7 @@ static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
     const trial *self = job->trial;
     const view *operand = &self->layout->plain[job->operand];
     const format *storage = format_of(operand->type);
-    uint64_t seed = random_at(random_at(self->seed, self->pattern), (uint64_t)job->operand);
+    uint64_t seed = seed_of_operand(self, job->operand);
     for (int64_t index = begin; index < end; index++) {
         line at = line_of(operand, index);
         int64_t first = at.in_memory / storage->block_values;
@@ -118,6 +164,16 @@ static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
             pattern_draw_block(self->pattern, operand->type, random_at(seed, (uint64_t)block),
                                job->image + block * storage->block_bytes);
     }
+}
+
+static bool is_stated(const trial *self, int operand) {
+    return given_for(self, operand) ||
+           (takes_stated_values(self, operand) && self->test_case->operands[operand].contents.kind);
+}
+
+static bool draws_blocks(const trial *self, int operand) {
+    return !is_stated(self, operand) &&
+           pattern_draws_blocks(self->pattern, self->layout->plain[operand].type);
 }
 
 static void store_input(trial *self, int index) {
@@ -134,9 +190,7 @@ static void store_input(trial *self, int index) {
                   !self->test_case->operands[index].holding;
     if (job.encoded)
         memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
-    bool stated = given || (takes_stated_values(self, index) &&
-                            self->test_case->operands[index].contents.kind);
-    if (!stated && pattern_draws_blocks(self->pattern, plain->type)) {
+    if (draws_blocks(self, index)) {
         team_for(self->team, line_count(plain), draw_blocks, &job);
         job.encoded = true;
     }
@@ -153,24 +207,30 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
     const op *op = self->test_case->op;
     self->pattern = pattern;
     self->seed = seed;
+    trial_set_effort(self, 0);
+    bool is_new[OP_MAX_OPERANDS] = {0};
     FOR_EACH (i, op->operands) {
-        if (self->known_rows[i])
-            memset(self->known_rows[i], 0, (size_t)view_rows(&self->layout->plain[i]));
-        if (self->values[i])
+        if (!self->values[i])
+            continue;
+        uint64_t version = seed_of_operand(self, i) | 1;
+        is_new[i] = version != self->versions[i] || !operand_is(op, i, OPERAND_WEIGHT) ||
+                    view_count(&self->layout->plain[i]) < LARGE_WEIGHTS;
+        self->versions[i] = version;
+        if (is_new[i] && !draws_blocks(self, i))
             team_for(self->team, line_count(&self->layout->plain[i]), draw_lines,
                      &(input_job){self, i});
     }
     if (op->shape_inputs)
         op->shape_inputs(&self->layout->problem, pattern, random_at(~seed, pattern), self->values);
     FOR_EACH (i, op->operands) {
-        if (self->values[i] && takes_stated_values(self, i))
+        if (!is_new[i])
+            continue;
+        if (takes_stated_values(self, i))
             contents_fill(&self->test_case->operands[i].contents,
-                          self->test_case->operands[i].holding,
-                          random_at(random_at(seed, pattern), ~(uint64_t)i), self->values[i],
+                          self->test_case->operands[i].holding, ~self->versions[i], self->values[i],
                           view_count(&self->layout->plain[i]));
-        if (self->values[i] && given_for(self, i))
+        if (given_for(self, i))
             copy_given(self, i);
-        if (self->values[i])
-            store_input(self, i);
+        store_input(self, i);
     }
 }

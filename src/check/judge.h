@@ -3,9 +3,10 @@
 
 #include "check/trial.h"
 #include "check/verdict.h"
+#include "runtime/plan.h"
 
-// Holds the row-major values `got` of one output to the bound that `declared` implies.
-assay_status judge_output(trial *trial, int output, const float *got, arithmetic declared,
+// Holds the row-major values `got` of one output to the bound that their variant declares.
+assay_status judge_output(trial *trial, int output, const float *got, const variant *variant,
                           verdict *verdict, assay_error *error);
 
 // Fails with `fault` unless two runs gave the same bits. `difference` says how the runs differed.

@@ -6,8 +6,32 @@
 #include "base/sizes.h"
 
 const char *const pattern_names[PATTERN_COUNT + 1] = {
-    "normal", "integers", "positive", "offset", "tiny", "wide", "outliers", "zeros",
+    "normal", "integers", "positive",      "offset",   "tiny",       "wide",      "outliers",
+    "zeros",  "negative", "very_negative", "near_eps", "peak_first", "peak_last", "ties",
 };
+
+const char *pattern_point(pattern self) {
+    static const char *const points[PATTERN_COUNT] = {
+        [PATTERN_INTEGERS] = "small integers have exact sums, so each term counts",
+        [PATTERN_POSITIVE] = "all values are positive, so a bias in rounding adds up",
+        [PATTERN_OFFSET] = "a mean of 8192 overflows an exp with no maximum taken away, and "
+                           "cancels in a one-pass variance",
+        [PATTERN_TINY] = "values of 1e-12 are lost in f16, or beside a constant",
+        [PATTERN_WIDE] =
+            "values from 2^-12 to 2^12 overflow an exp, and their products overflow f16",
+        [PATTERN_OUTLIERS] = "one value of 1e5 overflows f16, as does the sum of a block of 2048s",
+        [PATTERN_ZEROS] =
+            "blocks and a whole row are zeros, or masked with -inf, which can give 0 / 0",
+        [PATTERN_NEGATIVE] = "every value is near -200, so a maximum must not start from 0",
+        [PATTERN_VERY_NEGATIVE] = "every value is near -1e5, so a maximum must start lower still",
+        [PATTERN_NEAR_EPS] =
+            "the mean square is near eps, so its size and its place in the formula matter",
+        [PATTERN_PEAK_FIRST] = "the first value of each row is by far the largest",
+        [PATTERN_PEAK_LAST] = "the last value of each row is by far the largest",
+        [PATTERN_TIES] = "each row has its largest value twice, at one end or both",
+    };
+    return points[self];
+}
 
 enum { BLOCK = 32 };
 
@@ -36,7 +60,14 @@ static float draw(const pattern_line *line, pattern pattern, uint64_t bits) {
     float normal = random_normal(bits);
     switch (pattern) {
     case PATTERN_POSITIVE: return random_uniform(bits);
-    case PATTERN_OFFSET: return 1e4F + normal;
+    // A power of two, whose multiples are exact. Otherwise a long running sum of these values would
+    // round the same way at every step, and be too far off to tell right kernels from wrong ones.
+    case PATTERN_OFFSET: return 8192 + normal;
+    case PATTERN_NEGATIVE: return -200 + normal;
+    case PATTERN_VERY_NEGATIVE:
+        return line->type == ASSAY_F16 ? -6e4F - 1e3F * fabsf(normal)
+                                       : -1e5F - 1e4F * fabsf(normal);
+    case PATTERN_NEAR_EPS: return normal * line->root_of_eps;
     case PATTERN_TINY: return normal * (line->type == ASSAY_F16 ? 0x1p-15F : 1e-12F);
     case PATTERN_WIDE: return ldexpf(normal, (int)(random_at(bits, 0) % 25) - 12);
     default: return normal;
@@ -48,6 +79,16 @@ static void set_run(float *values, int64_t stride, int64_t first, int64_t end, f
         values[i * stride] = value;
 }
 
+// A tie is between the two ends, or between one of them and a value inside.
+static void raise_peaks(const pattern_line *line, int64_t inside, float *values, int64_t stride) {
+    const float peak = 200; // whose exponential overflows float32
+    int64_t last = line->length - 1, kind = line->index % 3;
+    if (line->pattern != PATTERN_PEAK_LAST)
+        values[(line->pattern == PATTERN_TIES && kind == 1 ? inside : 0) * stride] = peak;
+    if (line->pattern != PATTERN_PEAK_FIRST)
+        values[(line->pattern == PATTERN_TIES && kind == 2 ? inside : last) * stride] = peak;
+}
+
 void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
     uint64_t seed = random_at(line->seed, (uint64_t)line->index);
     pattern pattern = line->pattern;
@@ -55,7 +96,7 @@ void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
         fill_integers(line, seed, values, stride);
         return;
     }
-    if (line->is_weight && pattern != PATTERN_POSITIVE && pattern != PATTERN_ZEROS)
+    if (line->is_weight && pattern == PATTERN_WIDE)
         pattern = PATTERN_NORMAL;
     for (int64_t i = 0; i < line->length; i++)
         values[i * stride] = draw(line, pattern, random_at(seed, (uint64_t)i));
@@ -68,9 +109,19 @@ void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
         values[(int64_t)(choice >> 32) % line->length * stride] =
             fminf(1e5F, format_of(line->type)->largest);
     } else if (pattern == PATTERN_ZEROS) {
-        bool whole = line->index == line->line_count / 2 && !(line->is_weight && line->index == 0);
+        bool whole = line->is_mixed ? line->index / MIXED_PATTERNS % 2 == 0
+                                    : line->index == line->line_count / 2 &&
+                                          !(line->is_weight && line->index == 0);
         set_run(values, stride, whole ? 0 : block, whole ? line->length : block_end, 0);
+    } else if (pattern >= PATTERN_PEAK_FIRST) {
+        raise_peaks(line, (int64_t)(choice >> 32) % line->length, values, stride);
     }
+}
+
+pattern pattern_for_weights(pattern self, assay_type type) {
+    bool is_kept = self == PATTERN_INTEGERS || self == PATTERN_POSITIVE || self == PATTERN_ZEROS ||
+                   pattern_draws_blocks(self, type);
+    return is_kept ? self : PATTERN_NORMAL;
 }
 
 // ---- Blocks ----

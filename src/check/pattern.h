@@ -5,13 +5,21 @@
 
 extern const char *const pattern_names[PATTERN_COUNT + 1]; // ends with NULL
 
+// What is special about a pattern, as a clause for a failure's message. NULL for `normal`.
+const char *pattern_point(pattern self);
+
+// A model's weights are tame, so most patterns leave them normal.
+pattern pattern_for_weights(pattern self, assay_type type);
+
 // One run of values along a tensor's block axis.
 typedef struct pattern_line {
-    pattern pattern;
+    pattern pattern; // not a mixture
     assay_type type;
-    bool is_weight; // a model's weights are tame, so most patterns leave them normal
-    uint64_t seed;  // of the tensor
+    bool is_weight;
+    uint64_t seed; // of the tensor
     int64_t index, line_count, length;
+    float root_of_eps;
+    bool is_mixed; // the lines beside it have other patterns
 } pattern_line;
 
 void pattern_fill(const pattern_line *line, float *values, int64_t stride);

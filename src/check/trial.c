@@ -1,10 +1,12 @@
 #include "check/trial.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "check/tensor_lines.h"
+#include "check/witness.h"
 
 static bool is_output(const case_layout *layout, int operand) {
     return operand_is(layout->call.op, operand, OPERAND_OUTPUT);
@@ -37,22 +39,33 @@ int64_t trial_bytes(const test_case *test_case, const case_layout *layout) {
     return bytes;
 }
 
+void *trial_allocate(size_t count, size_t size) {
+    char *memory = calloc(count, size);
+#ifdef MADV_HUGEPAGE
+    const size_t page = 2 * MIB;
+    size_t lead = -(uintptr_t)memory % page, bytes = count * size;
+    if (memory && bytes >= lead + page) // a refusal costs only time
+        madvise(memory + lead, (bytes - lead) / page * page, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
 assay_status trial_new(trial *self, const test_case *test_case, const case_layout *layout,
                        team *team, assay_error *error) {
     *self = (trial){test_case, layout, team, .weight_scale = 1};
-    self->unpacked = malloc((size_t)unpacked_bytes(layout) + 1);
+    self->unpacked = trial_allocate((size_t)unpacked_bytes(layout) + 1, 1);
     bool complete = self->unpacked;
     FOR_EACH (i, layout->call.op->operands) {
         const view *operand = &layout->problem.views[i];
         size_t count = (size_t)view_count(operand);
         if (count && is_output(layout, i)) {
-            self->results[i] = malloc(count * sizeof(expected));
+            self->results[i] = trial_allocate(count, sizeof(expected));
             self->known_rows[i] = calloc((size_t)view_rows(operand), sizeof(bool));
             complete &= self->results[i] && self->known_rows[i];
         }
         if (count && is_input(test_case, i)) {
-            self->values[i] = malloc((count + (size_t)view_minima(operand)) * sizeof(float));
-            self->images[i] = malloc((size_t)operand->bytes);
+            self->values[i] = trial_allocate(count + (size_t)view_minima(operand), sizeof(float));
+            self->images[i] = trial_allocate((size_t)operand->bytes, 1);
             complete &= self->values[i] && self->images[i];
         }
     }
@@ -60,6 +73,9 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
 }
 
 void trial_free(trial *self) {
+    if (self->layout && self->test_case->op->finish_reference)
+        self->test_case->op->finish_reference(&self->layout->problem);
+    witness_free(self->witness);
     for (int i = 0; i < OP_MAX_OPERANDS; i++) {
         free(self->images[i]);
         free(self->values[i]);
@@ -70,12 +86,38 @@ void trial_free(trial *self) {
     *self = (trial){0};
 }
 
+// ---- Mixtures ----
+
+static int64_t part_of_row(const trial *self, int operand, int64_t row) {
+    const problem *problem = &self->layout->problem;
+    return problem->op->part_of_row ? problem->op->part_of_row(problem, operand, row) : row;
+}
+
+pattern trial_pattern_of_row(const trial *self, int operand, int64_t row) {
+    return pattern_is_mixture(self->pattern)
+               ? pattern_of_part(self->pattern, part_of_row(self, operand, row))
+               : self->pattern;
+}
+
+int64_t trial_parts(const trial *self) {
+    return part_of_row(self, 0, view_rows(&self->layout->plain[0]) - 1) + 1;
+}
+
 // ---- Outputs ----
+
+void trial_set_effort(trial *self, int effort) {
+    self->effort = effort;
+    for (int i = 0; i < OP_MAX_OPERANDS; i++)
+        if (self->known_rows[i])
+            memset(self->known_rows[i], 0, (size_t)view_rows(&self->layout->plain[i]));
+}
 
 typedef struct output_job {
     const trial *trial;
     int output;
-    const bool *wanted;
+    const int64_t *rows; // that are wanted, and not yet known
+    int64_t row_count;
+    int64_t pieces; // that each is cut into
 } output_job;
 
 static void compute_rows(void *context, int64_t begin, int64_t end, int member) {
@@ -84,22 +126,49 @@ static void compute_rows(void *context, int64_t begin, int64_t end, int member) 
     const trial *self = job->trial;
     const problem *problem = &self->layout->problem;
     const view *output = &problem->views[job->output];
-    for (int64_t row = begin; row < end; row++) {
-        if (!job->wanted[row] || self->known_rows[job->output][row])
-            continue;
-        problem->op->reference(problem, (const float *const *)self->values, job->output, row,
-                               self->results[job->output] + row * output->shape[output->rank - 1]);
-        self->known_rows[job->output][row] = true;
+    const float *const *inputs = (const float *const *)self->values;
+    int64_t length = output->shape[output->rank - 1], width = ceil_div(length, job->pieces);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t row = job->rows[item % job->row_count], first = item / job->row_count * width;
+        expected *results = self->results[job->output] + row * length;
+        if (job->pieces > 1)
+            problem->op->reference_columns(problem, inputs, row, first,
+                                           min_i64(first + width, length), results);
+        else
+            problem->op->reference(problem, inputs, job->output, row, results);
     }
 }
 
 assay_status trial_compute(trial *self, int output, const bool *wanted, assay_error *error) {
     const problem *problem = &self->layout->problem;
+    reference_request request = {
+        .key = random_at(self->seed, self->pattern) | 1,
+        .pattern = self->pattern,
+        .is_required = self->pattern == self->test_case->pattern,
+        .effort = self->effort,
+        .progress = self->progress,
+    };
+    if (self->progress)
+        self->progress();
     if (problem->op->prepare_reference)
-        TRY(problem->op->prepare_reference(problem, (const float *const *)self->values,
-                                           random_at(self->seed, self->pattern) | 1, error));
-    team_for(self->team, view_rows(&self->layout->plain[output]), compute_rows,
-             &(output_job){self, output, wanted});
+        TRY(problem->op->prepare_reference(problem, (const float *const *)self->values, request,
+                                           error));
+    const view *tensor = &self->layout->plain[output];
+    int64_t *rows = malloc((size_t)view_rows(tensor) * sizeof *rows), count = 0;
+    if (!rows)
+        return FAIL_NO_MEMORY(error);
+    for (int64_t row = 0; row < view_rows(tensor); row++) {
+        if (wanted[row] && !self->known_rows[output][row])
+            rows[count++] = row;
+        self->known_rows[output][row] |= wanted[row];
+    }
+    // Pieces keep every thread busy on a single row, and its weights in a cache for the next row.
+    const int64_t width = 128;
+    int64_t pieces =
+        problem->op->reference_columns ? ceil_div(tensor->shape[tensor->rank - 1], width) : 1;
+    team_for(self->team, count * pieces, compute_rows,
+             &(output_job){self, output, rows, count, pieces});
+    free(rows);
     return ASSAY_OK;
 }
 

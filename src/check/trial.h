@@ -16,15 +16,19 @@ typedef struct trial {
     team *team;
     pattern pattern;
     uint64_t seed;
-    float weight_scale; // multiplies the weights that are drawn; 1 at first
+    float weight_scale;     // multiplies the weights that are drawn; 1 at first
+    void (*progress)(void); // may be NULL: see reference_request
 
     // Inputs: what the device gets, and the row-major values that those bytes stand for.
     uint8_t *images[OP_MAX_OPERANDS];
     float *values[OP_MAX_OPERANDS];
+    uint64_t versions[OP_MAX_OPERANDS]; // each changes whenever its input does
 
     // Outputs: the reference, for the rows that have been asked for.
     expected *results[OP_MAX_OPERANDS];
     bool *known_rows[OP_MAX_OPERANDS];
+    int effort;              // that they were asked for with
+    struct witness *witness; // of a large attention, once it is needed
 
     uint8_t *unpacked; // room for an input on its way to being packed
 } trial;
@@ -39,6 +43,21 @@ int64_t trial_bytes(const test_case *test_case, const case_layout *layout);
 
 // draw.c: draws new inputs, which depend only on the case, the pattern and the seed.
 void trial_draw(trial *self, pattern pattern, uint64_t seed);
+
+// draw.c: whether the pattern changes any weights, which a mixture leaves normal.
+bool trial_weights_follow(const trial *self, pattern pattern);
+
+// The trial's pattern, or in a mixture the one that a row of an operand has.
+pattern trial_pattern_of_row(const trial *self, int operand, int64_t row);
+
+// How many independent parts a mixture can deal its patterns to.
+int64_t trial_parts(const trial *self);
+
+// Forgets the reference's results.
+void trial_set_effort(trial *self, int effort);
+
+// Zeroed, and in huge pages if it is large: faults would otherwise take longer than filling it.
+void *trial_allocate(size_t count, size_t size);
 
 // Computes the reference for each row of an output that is `wanted`.
 assay_status trial_compute(trial *self, int output, const bool *wanted, assay_error *error);

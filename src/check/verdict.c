@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/text.h"
+
 const char *fault_name(fault fault) {
     static const char *const names[] = {
         [FAULT_NONE] = "none",
@@ -43,4 +45,18 @@ void verdict_fail_outside(verdict *self, const char *name, int64_t count, int64_
                  "%" PRId64 " bytes were written outside the values of %s; first byte %" PRId64
                  " from its start, %s",
                  count, name, first, place);
+}
+
+void verdict_fail_uncheckable(verdict *self, const char *name) {
+    verdict_fail(self, FAULT_UNCHECKABLE,
+                 "the error bound of %s is so wide here that an output of zeros would pass", name);
+}
+
+void verdict_name_pattern(verdict *self) {
+    if (pattern_is_mixture(
+            self->pattern)) // which no one row is to blame for: any replay meets it again
+        self->pattern = PATTERN_NORMAL;
+    if (self->fault && self->fault != FAULT_DID_NOT_RUN && pattern_point(self->pattern))
+        string_append(self->message, sizeof self->message, "; on data=%s, where %s",
+                      pattern_names[self->pattern], pattern_point(self->pattern));
 }

@@ -27,8 +27,8 @@ typedef struct culprit {
 
 typedef struct verdict {
     fault fault;
-    char message[640]; // one line
-    int64_t count;     // of faulty values
+    char message[1024]; // one line
+    int64_t count;      // of faulty values
     culprit culprit;
     pattern pattern; // the inputs that showed the fault
     bool after_timing;
@@ -37,7 +37,9 @@ typedef struct verdict {
     double worst_error, mean_error;
     double worst_share; // of its bound, that any value of any pattern used
     int patterns_judged;
-    bool has_nonzero, rejects_zeros; // some result is not 0; an output of zeros would have failed
+    bool had_one_input; // every input is fixed, so there was nothing else to try
+    // A bit for each output: some result is not 0; an output of zeros would have failed.
+    unsigned has_nonzero, rejects_zeros;
 } verdict;
 
 // "never_written", "wrong" and so on, as JSON and CSV have them.
@@ -50,3 +52,9 @@ void verdict_fail(verdict *self, fault fault, const char *format, ...) PRINTF_LI
 // counts from its start.
 void verdict_fail_outside(verdict *self, const char *name, int64_t count, int64_t first,
                           int64_t bytes);
+
+// The same for an output whose bound would pass zeros.
+void verdict_fail_uncheckable(verdict *self, const char *name);
+
+// Ends the message of a fault that is not on normal inputs with what is special about its pattern.
+void verdict_name_pattern(verdict *self);

@@ -41,9 +41,15 @@ static void softcap_reference(const problem *problem, op_inputs inputs, int outp
     }
 }
 
+double activation_error(arithmetic declared) {
+    return (declared.is_users ? 24 : 12) * F32_ROUNDOFF + declared.tanh_error / 2;
+}
+
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)problem, (void)declared;
-    return (error_bound){.worst = {.magnitude = ACTIVATION_ERROR}};
+    double cap = problem->op == &op_softcap ? problem->parameters[SOFTCAP_CAP] : 0;
+    return (error_bound){
+        .worst = {.magnitude = activation_error(declared) + rounding_error(declared),
+                  .absolute = cap * declared.tanh_error}};
 }
 
 // Where a tanh or an exp that is built from exp(x) overflows, in f16 and in f32.

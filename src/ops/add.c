@@ -19,8 +19,8 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)problem, (void)declared;
-    return (error_bound){.worst = {.magnitude = 3 * F32_ROUNDOFF}};
+    (void)problem;
+    return (error_bound){.worst = {.magnitude = 3 * F32_ROUNDOFF + rounding_error(declared)}};
 }
 
 static const char *const quick_cases[] = {

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "ops/dot.h"
 #include "ops/problem.h"
 
 static assay_status check_capacity(const problem *problem, assay_error *error) {
@@ -92,46 +93,63 @@ key_place attention_locate(const problem *problem, int64_t batch, int64_t earlie
 // One key that a query sees.
 typedef struct term {
     expected score;
+    double share;
     const float *value;
     assay_type rounded_to; // f32 if the value is as the cache has it already
 } term;
 
-static expected score_of(const problem *problem, const float *q, const float *key,
-                         assay_type rounded_to) {
-    double sum = 0, magnitude = 0, squares = 0;
-    for (int64_t i = 0; i < problem->axes[ATTENTION_HEAD_DIM]; i++) {
-        double product = (double)q[i] * as_cached(rounded_to, key[i]);
-        sum += product;
-        magnitude += fabs(product);
-        squares += product * product;
-    }
-    double scale = attention_scale(problem), cap = problem->parameters[ATTENTION_SOFTCAP];
-    return (expected){cap > 0 ? cap * tanh(sum * scale / cap) : sum * scale,
-                      magnitude * fabs(scale), sqrt(squares) * fabs(scale)};
+// A head as the cache would hold it. `spare` has room for one.
+static const float *head_as_cached(const float *head, assay_type type, int64_t dim, float *spare) {
+    for (int64_t i = 0; i < dim && type != ASSAY_F32; i++)
+        spare[i] = as_cached(type, head[i]);
+    return type == ASSAY_F32 ? head : spare;
 }
 
-static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t query, term **terms) {
+static expected score_of(const problem *problem, const double *q, const float *key) {
+    expected sum = dot(q, NULL, key, problem->axes[ATTENTION_HEAD_DIM]);
+    double scale = attention_scale(problem), cap = problem->parameters[ATTENTION_SOFTCAP];
+    return (expected){cap > 0 ? cap * tanh(sum.value * scale / cap) : sum.value * scale,
+                      sum.magnitude * fabs(scale), sum.spread * fabs(scale)};
+}
+
+// What the reference of one query works in. Each array but `terms` has a number for each of a
+// head's.
+typedef struct workspace {
+    term *terms;
+    double *q, *value, *magnitude, *squares, *sensitivity, *floor;
+    float *spare;
+} workspace;
+
+enum { WORKSPACE_ARRAYS = 7 };
+
+static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t query,
+                            workspace *work) {
     const int64_t *axes = problem->axes;
     int64_t rows = axes[ATTENTION_ROWS], heads = axes[ATTENTION_HEADS];
     int64_t batch = query / heads / rows, row = query / heads % rows;
     int64_t kv_head = query % heads / (heads / axes[ATTENTION_KV_HEADS]);
     int64_t earlier = attention_earlier(problem, inputs[ATTENTION_POSITIONS], batch);
-    const float *q = inputs[ATTENTION_Q] + query * axes[ATTENTION_HEAD_DIM];
+    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    for (int64_t i = 0; i < dim; i++)
+        work->q[i] = inputs[ATTENTION_Q][query * dim + i];
     const float *mask = inputs[ATTENTION_MASK];
     if (mask)
         mask += (batch % problem->views[ATTENTION_MASK].shape[0] * rows + row) * rows;
 
     key_range seen = attention_keys(problem, earlier, row);
-    *terms = malloc((size_t)(seen.end - seen.begin) * sizeof(term));
+    work->terms = malloc((size_t)(seen.end - seen.begin) * sizeof(term));
     int64_t count = 0;
-    for (int64_t position = seen.begin; position < seen.end && *terms; position++) {
+    for (int64_t position = seen.begin; position < seen.end && work->terms; position++) {
         if (mask && position >= earlier && mask[position - earlier] == 0)
             continue;
         key_place at = attention_locate(problem, batch, earlier, position, kv_head);
         assay_type rounded_to =
             at.keys == ATTENTION_NEW_KEYS ? problem->views[ATTENTION_KEY_CACHE].type : ASSAY_F32;
-        (*terms)[count++] = (term){score_of(problem, q, inputs[at.keys] + at.offset, rounded_to),
-                                   inputs[at.values] + at.offset, rounded_to};
+        const float *key =
+            head_as_cached(inputs[at.keys] + at.offset, rounded_to, dim, work->spare);
+        work->terms[count++] = (term){.score = score_of(problem, work->q, key),
+                                      .value = inputs[at.values] + at.offset,
+                                      .rounded_to = rounded_to};
     }
     return count;
 }
@@ -147,51 +165,81 @@ static void discount_cancellation(const float *q, int64_t dim, expected *results
         next->magnitude = fmin(next->magnitude, fabs(next->value) + 3 * next->spread);
 }
 
+static void weigh_terms(term *terms, int64_t count) {
+    double largest = -INFINITY, total = 0;
+    for (const term *next = terms; next < terms + count; next++)
+        largest = next->score.value > largest ? next->score.value : largest;
+    for (term *next = terms; next < terms + count; next++)
+        total += next->share = exp(next->score.value - largest);
+    for (term *next = terms; next < terms + count; next++)
+        next->share /= total;
+}
+
+static void add_value(double share, const float *restrict value, int64_t dim, double *restrict sum,
+                      double *restrict magnitude, double *restrict floor) {
+    for (int64_t i = 0; i < dim; i++) {
+        sum[i] += share * value[i];
+        magnitude[i] += share * fabs((double)value[i]);
+        floor[i] += fabs((double)value[i]);
+    }
+}
+
+// An error in a score draws the result toward that key's value, or away from it.
+static void add_pull(term key, const float *restrict value, int64_t dim, const double *restrict sum,
+                     double *restrict sensitivity, double *restrict squares) {
+    for (int64_t i = 0; i < dim; i++) {
+        double part = key.share * value[i], pull = key.share * fabs(value[i] - sum[i]);
+        double scatter = pull * key.score.spread;
+        sensitivity[i] += pull * key.score.magnitude;
+        squares[i] += part * part + scatter * scatter;
+    }
+}
+
+static void mix_values(const workspace *work, int64_t count, int64_t dim, expected *results) {
+    const term *end = work->terms + count;
+    for (const term *next = work->terms; next < end; next++)
+        add_value(next->share, head_as_cached(next->value, next->rounded_to, dim, work->spare), dim,
+                  work->value, work->magnitude, work->floor);
+    for (const term *next = work->terms; next < end; next++)
+        add_pull(*next, head_as_cached(next->value, next->rounded_to, dim, work->spare), dim,
+                 work->value, work->sensitivity, work->squares);
+    // A share that is rounded to 16 bits also has a floor, which 2^-28 of each value stands for.
+    // Equal shares meet it in the same way, so it adds up in full in the typical error too.
+    for (int64_t i = 0; i < dim; i++) {
+        double floor = 0x1p-28 * work->floor[i];
+        results[i] = (expected){.value = work->value[i],
+                                .magnitude = work->magnitude[i] + floor,
+                                .spread = sqrt(work->squares[i]) + floor,
+                                .sensitivity = work->sensitivity[i]};
+    }
+}
+
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t query,
                       expected *results) {
     (void)output;
     int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
-    term *terms;
-    int64_t count = gather_terms(problem, inputs, query, &terms);
-    for (int64_t i = 0; i < dim; i++)
-        results[i] = (expected){terms ? 0 : NAN};
-
-    double largest = -INFINITY, total = 0;
-    for (const term *next = terms; next < terms + count; next++)
-        largest = fmax(largest, next->score.value);
-    for (const term *next = terms; next < terms + count; next++)
-        total += exp(next->score.value - largest);
-    for (const term *next = terms; next < terms + count; next++) {
-        double share = exp(next->score.value - largest) / total;
-        for (int64_t i = 0; i < dim; i++)
-            results[i].value += share * as_cached(next->rounded_to, next->value[i]);
+    double *memory = calloc((size_t)(WORKSPACE_ARRAYS * dim), sizeof *memory);
+    workspace work = {0};
+    int64_t count = 0;
+    if (memory) {
+        work = (workspace){.q = memory,
+                           .value = memory + dim,
+                           .magnitude = memory + 2 * dim,
+                           .squares = memory + 3 * dim,
+                           .sensitivity = memory + 4 * dim,
+                           .floor = memory + 5 * dim,
+                           .spare = (float *)(memory + 6 * dim)};
+        count = gather_terms(problem, inputs, query, &work);
     }
-
-    // An error in a score draws the result toward that key's value, or away from it.
-    for (const term *next = terms; next < terms + count; next++) {
-        double share = exp(next->score.value - largest) / total;
-        for (int64_t i = 0; i < dim; i++) {
-            double value = as_cached(next->rounded_to, next->value[i]);
-            double pull = share * fabs(value - results[i].value),
-                   scatter = pull * next->score.spread;
-            results[i].magnitude += share * fabs(value);
-            results[i].sensitivity += pull * next->score.magnitude;
-            results[i].spread += share * value * share * value + scatter * scatter;
-        }
+    for (int64_t i = 0; i < dim; i++) // without memory, nothing may pass
+        results[i] = work.terms ? expected_by_convention(0) : (expected){NAN};
+    if (count > 0) {
+        weigh_terms(work.terms, count);
+        mix_values(&work, count, dim, results);
+        discount_cancellation(inputs[ATTENTION_Q] + query * dim, dim, results);
     }
-    for (int64_t i = 0; i < dim; i++)
-        results[i].spread = sqrt(results[i].spread);
-    // A share that is rounded to 16 bits also has a floor, which 2^-28 of each value stands for.
-    // Equal shares meet it in the same way, so it adds up in full in the typical error too.
-    for (const term *next = terms; next < terms + count; next++) {
-        for (int64_t i = 0; i < dim; i++) {
-            double floor = 0x1p-28 * fabsf(next->value[i]);
-            results[i].magnitude += floor;
-            results[i].spread += floor;
-        }
-    }
-    discount_cancellation(inputs[ATTENTION_Q] + query * dim, dim, results);
-    free(terms);
+    free(work.terms);
+    free(memory);
 }
 
 // Two products, each bounded as matmul's is. The activations are q and the softmax's shares; the
@@ -200,14 +248,19 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     const int64_t *axes = problem->axes;
     key_range seen = attention_keys(problem, axes[ATTENTION_CTX] - axes[ATTENTION_ROWS], 0);
     double scoring = summing_error((double)axes[ATTENTION_HEAD_DIM], declared) + 8 * F32_ROUNDOFF;
-    double mixing =
-        summing_error((double)(axes[ATTENTION_CTX] - seen.begin), declared) + 8 * F32_ROUNDOFF;
+    double keys = (double)(axes[ATTENTION_CTX] - seen.begin);
+    double mixing = summing_error(keys, declared) + absorbing_error(keys, declared) +
+                    8 * F32_ROUNDOFF +
+                    2 * problem->parameters[ATTENTION_SOFTCAP] * declared.tanh_error;
+    // A user's kernel may divide by way of the logarithm of the sum, which is as large as a score.
+    double dividing =
+        declared.is_users ? 4 * F32_ROUNDOFF * attention_largest_score(declared.pattern) : 0;
     double rounding = rounding_error(declared);
     return (error_bound){
-        .worst = {.magnitude = mixing + rounding, .sensitivity = scoring + rounding},
+        .worst = {.magnitude = mixing + rounding + dividing, .sensitivity = scoring + rounding},
         // q is rounded once for all keys, so a part of its error adds up over them.
         .typical = {.value = rounding,
-                    .magnitude = mixing / 2,
+                    .magnitude = mixing / 2 + dividing,
                     .spread = 2.5 * rounding,
                     .sensitivity = scoring / 2 + rounding / 16},
     };
@@ -269,7 +322,6 @@ const op op_attention = {
     .same_bits_axis = AXIS_BIT(ATTENTION_ROWS),
     .skip_rows = skip_rows,
     .may_clamp = true,
-    .may_sample = true,
     .validate = validate,
     .flops = flops,
     .bytes = bytes,
@@ -277,6 +329,7 @@ const op op_attention = {
     .bound = bound,
     .clamps = clamps,
     .complete_case = attention_complete_case,
+    .part_of_row = attention_part_of_row,
     .shape_inputs = attention_shape_inputs,
     .quick_cases = attention_quick_cases,
     .check_cases = attention_check_cases,

@@ -58,7 +58,9 @@ static inline key_range attention_keys(const problem *problem, int64_t earlier, 
                        earlier + (causal ? row + 1 : problem->axes[ATTENTION_ROWS])};
 }
 
-// attention_cases.c
+// attention_cases.c and attention_inputs.c
+double attention_largest_score(pattern pattern); // in size, and roughly
+int64_t attention_part_of_row(const problem *problem, int operand, int64_t row);
 assay_status attention_complete_case(int64_t *axes, double *parameters, const bool *present,
                                      assay_error *error);
 void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,

@@ -5,10 +5,20 @@
 #include "base/hash.h"
 #include "ops/attention.h"
 
+// A part is one sequence's head of keys and values, with the queries that read it.
+int64_t attention_part_of_row(const problem *problem, int operand, int64_t row) {
+    const view *tensor = &problem->views[operand];
+    if (tensor->rank < 4)
+        return 0;
+    int64_t heads = tensor->shape[2], kv_heads = problem->axes[ATTENTION_KV_HEADS];
+    return row / heads / tensor->shape[1] * kv_heads + row % heads / (heads / kv_heads);
+}
+
 // One sequence of a case's inputs.
 typedef struct sequence {
     const problem *problem;
     float *const *values;
+    pattern pattern;
     uint64_t seed;
     int64_t batch, earlier;
     key_range seen; // by any of its rows
@@ -17,16 +27,9 @@ typedef struct sequence {
 typedef void key_visitor(const sequence *self, int64_t position, float *key, float *value,
                          uint64_t seed);
 
-static void for_each_key(const sequence *self, key_visitor *visit) {
-    for (int64_t position = self->seen.begin; position < self->seen.end; position++) {
-        for (int64_t head = 0; head < self->problem->axes[ATTENTION_KV_HEADS]; head++) {
-            key_place at =
-                attention_locate(self->problem, self->batch, self->earlier, position, head);
-            visit(self, position, self->values[at.keys] + at.offset,
-                  self->values[at.values] + at.offset,
-                  random_at(self->seed, (uint64_t)(at.offset + at.keys)));
-        }
-    }
+static pattern pattern_of_head(const sequence *self, int64_t kv_head) {
+    return pattern_of_part(self->pattern,
+                           self->batch * self->problem->axes[ATTENTION_KV_HEADS] + kv_head);
 }
 
 // Wild keys would make ties between huge scores, which float32 may break either way.
@@ -48,7 +51,7 @@ static void make_key_faint(const sequence *self, int64_t position, float *key, f
         key[i] *= factor;
 }
 
-// With the queries of the same pattern, every score is near −6e4.
+// With the queries of the same pattern, every score is far below zero.
 static void make_key_sunken(const sequence *self, int64_t position, float *key, float *value,
                             uint64_t seed) {
     make_key_normal(self, position, key, value, seed);
@@ -67,6 +70,29 @@ static void make_key_countable(const sequence *self, int64_t position, float *ke
     value[position % dim] = seed & 1 ? 1 : -1;
 }
 
+static key_visitor *const key_visitors[PATTERN_COUNT] = {
+    [PATTERN_INTEGERS] = make_key_countable, [PATTERN_OFFSET] = make_key_sunken,
+    [PATTERN_WIDE] = make_key_normal,        [PATTERN_OUTLIERS] = make_key_faint,
+    [PATTERN_NEGATIVE] = make_key_sunken,    [PATTERN_VERY_NEGATIVE] = make_key_sunken,
+    [PATTERN_PEAK_FIRST] = make_key_normal,  [PATTERN_PEAK_LAST] = make_key_normal,
+    [PATTERN_TIES] = make_key_normal,
+};
+
+static void shape_keys(const sequence *self) {
+    for (int64_t position = self->seen.begin; position < self->seen.end; position++) {
+        for (int64_t head = 0; head < self->problem->axes[ATTENTION_KV_HEADS]; head++) {
+            key_visitor *visit = key_visitors[pattern_of_head(self, head)];
+            if (!visit)
+                continue;
+            key_place at =
+                attention_locate(self->problem, self->batch, self->earlier, position, head);
+            visit(self, position, self->values[at.keys] + at.offset,
+                  self->values[at.values] + at.offset,
+                  random_at(self->seed, (uint64_t)(at.offset + at.keys)));
+        }
+    }
+}
+
 // A position at an edge: of what the row sees (on either side of it), of the new rows, of the wrap,
 // or of any tile or split whose size is a power of two.
 static int64_t choose_edge(const sequence *self, int64_t row, uint64_t bits) {
@@ -83,24 +109,56 @@ static int64_t choose_edge(const sequence *self, int64_t row, uint64_t bits) {
                      self->seen.begin, self->seen.end - 1);
 }
 
-static void shape_query(const sequence *self, pattern pattern, int64_t row, int64_t head) {
+double attention_largest_score(pattern pattern) {
+    return pattern == PATTERN_NORMAL          ? 8
+           : pattern == PATTERN_OFFSET        ? 6e4
+           : pattern == PATTERN_VERY_NEGATIVE ? 1e5
+                                              : 200;
+}
+
+static void sink_query(const sequence *self, pattern pattern, float *q, uint64_t seed) {
+    float score = -(float)attention_largest_score(pattern);
+    make_key_normal(self, 0, q, NULL, seed);
+    q[0] = fminf(fmaxf(score / 256 / attention_scale(self->problem), -6e4F), 6e4F);
+}
+
+// Makes the keys at two positions, or at one, outweigh all the others.
+static void aim_query(const sequence *self, int64_t kv_head, int64_t first, int64_t second,
+                      float strength, float *q) {
+    key_place a = attention_locate(self->problem, self->batch, self->earlier, first, kv_head);
+    key_place b = attention_locate(self->problem, self->batch, self->earlier, second, kv_head);
+    for (int64_t i = 0; i < self->problem->axes[ATTENTION_HEAD_DIM]; i++)
+        q[i] = strength / 2 *
+               (self->values[a.keys][a.offset + i] + self->values[b.keys][b.offset + i]);
+}
+
+static void shape_query(const sequence *self, int64_t row, int64_t head) {
     const int64_t *axes = self->problem->axes;
     int64_t dim = axes[ATTENTION_HEAD_DIM];
     int64_t query = (self->batch * axes[ATTENTION_ROWS] + row) * axes[ATTENTION_HEADS] + head;
+    int64_t kv_head = head / (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
     float *q = self->values[ATTENTION_Q] + query * dim;
     uint64_t seed = random_at(~self->seed, (uint64_t)query);
-    if (pattern == PATTERN_OFFSET) {
-        make_key_normal(self, 0, q, NULL, seed);
-        q[0] = fminf(fmaxf(-6e4F / 256 / attention_scale(self->problem), -6e4F), 6e4F);
-    } else if (pattern == PATTERN_INTEGERS && (uint64_t)(row + head) % 2 == self->seed % 2) {
-        memset(q, 0, (size_t)dim * sizeof *q); // every key weighs the same
-    } else if (pattern == PATTERN_INTEGERS || pattern == PATTERN_WIDE) {
-        int64_t kv_head = head / (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
-        key_place at = attention_locate(self->problem, self->batch, self->earlier,
-                                        choose_edge(self, row, seed), kv_head);
-        // That key outweighs all the others; at 8 times, its exponential also overflows float32.
-        for (int64_t i = 0; i < dim; i++)
-            q[i] = (pattern == PATTERN_WIDE ? 8.0F : 2.0F) * self->values[at.keys][at.offset + i];
+    key_range own = attention_keys(self->problem, self->earlier, row);
+    int64_t edge = choose_edge(self, row, seed), last = own.end - 1;
+    // A score of 200, whose exponential overflows float32.
+    float peak = fminf(fmaxf(200 / (float)dim / attention_scale(self->problem), -1e3F), 1e3F);
+    pattern pattern = pattern_of_head(self, kv_head);
+    switch (pattern) {
+    case PATTERN_OFFSET:
+    case PATTERN_NEGATIVE:
+    case PATTERN_VERY_NEGATIVE: sink_query(self, pattern, q, seed); break;
+    case PATTERN_INTEGERS:
+        if ((uint64_t)(row + head) % 2 == self->seed % 2)
+            memset(q, 0, (size_t)dim * sizeof *q); // every key weighs the same
+        else
+            aim_query(self, kv_head, edge, edge, 2, q);
+        break;
+    case PATTERN_WIDE: aim_query(self, kv_head, edge, edge, 8, q); break;
+    case PATTERN_PEAK_FIRST: aim_query(self, kv_head, own.begin, own.begin, peak, q); break;
+    case PATTERN_PEAK_LAST: aim_query(self, kv_head, last, last, peak, q); break;
+    case PATTERN_TIES: aim_query(self, kv_head, own.begin, last, 4, q); break;
+    default: break;
     }
 }
 
@@ -127,26 +185,25 @@ void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t se
                         ? longest
                         : random_at(seed, (uint64_t)i) % (longest + 1));
     for (int64_t i = 0; i < view_count(&problem->views[ATTENTION_MASK]); i++) {
-        bool hides_all = pattern == PATTERN_ZEROS && i < axes[ATTENTION_ROWS];
+        bool hides_all =
+            (pattern == PATTERN_ZEROS || pattern_is_mixture(pattern)) && i < axes[ATTENTION_ROWS];
         values[ATTENTION_MASK][i] = hides_all ? 0 : (float)(random_at(seed + 1, (uint64_t)i) % 3);
     }
 
     for (int64_t batch = 0; batch < axes[ATTENTION_BATCH]; batch++) {
         int64_t earlier = attention_earlier(problem, values[ATTENTION_POSITIONS], batch);
         sequence self = {
-            problem, values,
-            seed,    batch,
-            earlier, {attention_keys(problem, earlier, 0).begin, earlier + axes[ATTENTION_ROWS]}};
-        if (pattern == PATTERN_INTEGERS)
-            for_each_key(&self, make_key_countable);
-        else if (pattern == PATTERN_OFFSET)
-            for_each_key(&self, make_key_sunken);
-        else if (pattern == PATTERN_OUTLIERS)
-            for_each_key(&self, make_key_faint);
-        else if (pattern == PATTERN_WIDE)
-            for_each_key(&self, make_key_normal);
+            .problem = problem,
+            .values = values,
+            .pattern = pattern,
+            .seed = seed,
+            .batch = batch,
+            .earlier = earlier,
+            .seen = {attention_keys(problem, earlier, 0).begin, earlier + axes[ATTENTION_ROWS]},
+        };
+        shape_keys(&self);
         for (int64_t i = 0; i < axes[ATTENTION_ROWS] * axes[ATTENTION_HEADS]; i++)
-            shape_query(&self, pattern, i / axes[ATTENTION_HEADS], i % axes[ATTENTION_HEADS]);
+            shape_query(&self, i / axes[ATTENTION_HEADS], i % axes[ATTENTION_HEADS]);
         poison_unseen_slots(&self);
     }
 }

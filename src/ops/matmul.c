@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "formats/blocks.h"
+#include "ops/dot.h"
 #include "ops/problem.h"
 #include "ops/rows.h"
 
@@ -20,55 +20,21 @@ static const float *weights_for_row(const problem *problem, op_inputs inputs, in
     return inputs[MATMUL_W] + matrix * problem->axes[MATMUL_N] * problem->axes[MATMUL_K];
 }
 
-static expected dot(const double *x, const float *w, int64_t k) {
-    enum { LANES = 4 }; // independent sums, for the compiler to vectorise
-    double sum[LANES] = {0}, magnitude[LANES] = {0}, squares[LANES] = {0};
-    for (int64_t i = 0; i < k; i += LANES) {
-        double terms[LANES];
-        if (i + LANES <= k)
-            for (int lane = 0; lane < LANES; lane++)
-                terms[lane] = x[i + lane] * w[i + lane];
-        else
-            for (int lane = 0; lane < LANES; lane++)
-                terms[lane] = i + lane < k ? x[i + lane] * w[i + lane] : 0;
-        for (int lane = 0; lane < LANES; lane++) {
-            sum[lane] += terms[lane];
-            magnitude[lane] += fabs(terms[lane]);
-            squares[lane] += terms[lane] * terms[lane];
-        }
-    }
-    return (expected){sum[0] + sum[1] + sum[2] + sum[3],
-                      magnitude[0] + magnitude[1] + magnitude[2] + magnitude[3],
-                      sqrt(squares[0] + squares[1] + squares[2] + squares[3])};
-}
-
-// `sensitivity` is what `spread` would be if each activation had the largest magnitude of its block
-// of 32, which is what an error of rounding it to an integer follows.
-static double sensitivity_of(const double *largest, const float *w, int64_t k) {
-    double sum = 0;
-    for (int64_t first = 0; first < k; first += GGUF_BLOCK, largest++) {
-        double squares[2] = {0};
-        for (int64_t i = first; i < min_i64(first + GGUF_BLOCK, k); i += 2) // k is even
-            for (int lane = 0; lane < 2; lane++)
-                squares[lane] += (double)w[i + lane] * w[i + lane];
-        sum += *largest * *largest * (squares[0] + squares[1]);
-    }
-    return sqrt(sum);
-}
-
 // A weight with a minimum is two terms, which may cancel, and which a kernel may sum apart. This
 // is what they have in magnitude beyond their difference.
 static double magnitude_of_minima(const double *x, const float *w, const float *minima, int64_t k) {
-    enum { LANES = 4 };
-    double more[LANES] = {0};
+    pair more = {0};
     for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
         double minimum = *minima++;
-        for (int64_t i = first; i < first + GGUF_BLOCK; i += LANES)
-            for (int lane = 0; lane < LANES; lane++)
-                more[lane] += fabs(x[i + lane]) *
-                              (fabs(w[i + lane] + minimum) + fabs(minimum) - fabsf(w[i + lane]));
+        pair block = {0};
+        for (int64_t i = first; i < first + GGUF_BLOCK; i += 2) {
+            pair weights = {w[i], w[i + 1]};
+            block += magnitudes_of((pair){x[i], x[i + 1]}) *
+                     (magnitudes_of(weights + minimum) + fabs(minimum) - magnitudes_of(weights));
+        }
+        more += block;
     }
-    return more[0] + more[1] + more[2] + more[3];
+    return more[0] + more[1];
 }
 
 // The sum's error shrinks by the cap's steepest slope within any error that a bound could allow.
@@ -103,10 +69,9 @@ static expected product_at(const problem *problem, op_inputs inputs, const doubl
                            int64_t column) {
     int64_t k = problem->axes[MATMUL_K];
     const float *w = weights_for_row(problem, inputs, row) + column * k;
-    expected sum = dot(x, w, k);
     const view *stored = &problem->views[MATMUL_W]; // only these can meet integer activations
-    if (format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1)
-        sum.sensitivity = sensitivity_of(x + k, w, k);
+    bool has_blocks = format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1;
+    expected sum = has_blocks ? dot(x, x + k, w, k) : dot(x, NULL, w, k);
     if (view_minima(stored))
         sum.magnitude += magnitude_of_minima(
             x, w, inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / GGUF_BLOCK, k);
@@ -115,11 +80,11 @@ static expected product_at(const problem *problem, op_inputs inputs, const doubl
     return cap > 0 ? soft_cap(sum, cap) : sum;
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
-                      expected *results) {
-    const float *residual = problem_input_row(problem, inputs, MATMUL_RESIDUAL, output, row);
+static void reference_columns(const problem *problem, op_inputs inputs, int64_t row, int64_t begin,
+                              int64_t end, expected *results) {
+    const float *residual = problem_input_row(problem, inputs, MATMUL_RESIDUAL, MATMUL_OUT, row);
     double *x = read_activations(problem, inputs, row);
-    for (int64_t i = 0; i < problem->views[output].shape[2]; i++) {
+    for (int64_t i = begin; i < end; i++) {
         int64_t gate = 2 * i - i % ASSAY_GATE_ROWS;
         if (!x) // out of memory, so nothing may pass
             results[i] = (expected){NAN};
@@ -132,6 +97,11 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     free(x);
 }
 
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                      expected *results) {
+    reference_columns(problem, inputs, row, 0, problem->views[output].shape[2], results);
+}
+
 static error_bound bound(const problem *problem, arithmetic declared) {
     double k = (double)problem->axes[MATMUL_K];
     bool capped = problem->parameters[MATMUL_SOFTCAP] > 0;
@@ -139,21 +109,24 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     double summing = summing_error(k, declared), rounding = rounding_error(declared);
     // A kernel may apply the norm's scale to x, or to the sum.
     bool normed = problem->views[MATMUL_NORM_WEIGHT].rank, gated = matmul_is_gated(problem);
-    double fusing = (normed ? norm_error(problem->axes[MATMUL_K]) : 0) +
-                    (gated ? ACTIVATION_ERROR : 0) +
+    double fusing = (normed ? norm_error(problem->axes[MATMUL_K], declared) : 0) +
+                    (gated ? activation_error(declared) : 0) +
                     (problem->views[MATMUL_RESIDUAL].rank ? F32_ROUNDOFF : 0);
     double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
+    double near_zero = problem->parameters[MATMUL_SOFTCAP] * declared.tanh_error;
     return (error_bound){
         // Activations rounded in blocks err, in all, by at most √k of what they do independently.
         .worst = {.magnitude = summing + rounding + fusing,
                   .sensitivity = sqrt(k) * declared.block_roundoff,
-                  .value = tanh_error},
+                  .value = tanh_error,
+                  .absolute = near_zero},
         // Rounded inputs err independently, by 0.43 of their roundoff in deviation, unless they are
         // all alike: then the error follows the value.
         .typical = {.magnitude = summing / 2 + fusing,
                     .spread = 2.5 * rounding,
                     .sensitivity = 3.5 * declared.block_roundoff, // whose deviation is 0.58
-                    .value = (gated ? 2 : 1) * rounding + tanh_error},
+                    .value = (gated ? 2 : 1) * rounding + tanh_error,
+                    .absolute = near_zero},
         .exact_below = capped || normed || gated ? 0 : 0x1p24,
     };
 }
@@ -228,6 +201,7 @@ const op op_matmul = {
     .lower = matmul_lower,
     .flops = flops,
     .reference = reference,
+    .reference_columns = reference_columns,
     .bound = bound,
     .checksum = checksum,
     .quick_cases = matmul_quick_cases,

@@ -17,8 +17,11 @@ double inverse_rms(const float *x, int64_t dim, double eps) {
     return 1 / sqrt(squares / (double)dim + eps);
 }
 
-double norm_error(int64_t dim) {
-    return (12 + 2 * sqrt((double)dim)) * F32_ROUNDOFF;
+// The root halves the error of the sum of squares.
+double norm_error(int64_t dim, arithmetic declared) {
+    double terms = (double)dim;
+    return ((declared.is_users ? 20 : 12) + 2 * sqrt(terms)) * F32_ROUNDOFF +
+           (drifting_error(terms, declared) + absorbing_error(terms, declared)) / 2;
 }
 
 static assay_status lower(lowering *self, assay_error *error) {
@@ -46,14 +49,19 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         // The error of the mean reaches every value, so the bound grows with mean over deviation.
         results[i] = (expected){
             .value = (x[i] - mean) * scale + bias,
-            .magnitude = (fabs(x[i] - mean) + mean_magnitude) * fabs(scale) + fabs(bias),
+            .magnitude = fabs((x[i] - mean) * scale) + fabs(bias),
+            .sensitivity = mean_magnitude * fabs(scale),
         };
     }
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)declared;
-    return (error_bound){.worst = {.magnitude = norm_error(problem->axes[ROWS_DIM])}};
+    int64_t dim = problem->axes[ROWS_DIM];
+    double of_mean =
+        declared.is_users ? summing_error((double)dim, (arithmetic){0}) : norm_error(dim, declared);
+    return (error_bound){
+        .worst = {.magnitude = norm_error(dim, declared) + 2 * rounding_error(declared),
+                  .sensitivity = of_mean}};
 }
 
 // The cases of both.

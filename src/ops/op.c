@@ -1,7 +1,5 @@
 #include "ops/op.h"
 
-#include <math.h>
-
 #include "base/spelling.h"
 
 static const op *const ops[OP_END] = {
@@ -43,15 +41,4 @@ assay_status op_find(const char *name, const op **result, assay_error *error) {
     }
     return REFUSE(error, "unknown op '%s'%s; the ops are %s", name,
                   spelling_hint(name, names).string, names);
-}
-
-// Roundings to nearest add up like a random walk: 4 √terms is seven deviations of the worst order.
-// Truncations all point one way: an H100 was seen at terms / 8 on positive inputs.
-double summing_error(double terms, arithmetic declared) {
-    return (8 + 4 * sqrt(terms) + (declared.tensor_cores ? terms / 4 : 0)) * F32_ROUNDOFF;
-}
-
-double rounding_error(arithmetic declared) {
-    return declared.activation_roundoff + declared.weight_roundoff +
-           declared.activation_roundoff * declared.weight_roundoff;
 }

@@ -5,6 +5,8 @@
 #include <assay/ops.h>
 
 #include "formats/view.h"
+#include "ops/bounds.h"
+#include "ops/patterns.h"
 
 enum { OP_MAX_AXES = 8, OP_MAX_OPERANDS = 10, OP_MAX_PARAMETERS = 8 };
 
@@ -34,66 +36,6 @@ typedef struct problem {
     bool invariant;
     bool unfused; // only in a case: lower every fusion, even those that the variant takes
 } problem;
-
-// ---- Error bounds ----
-
-// The unit roundoff of float32.
-#define F32_ROUNDOFF 0x1p-24
-
-// What a variant declares about its arithmetic. Its error bound follows from this alone.
-typedef struct arithmetic {
-    double activation_roundoff; // of the type that it first rounds activations to; 0 if it does not
-    double weight_roundoff;     // likewise for decoded weights
-    bool tensor_cores;          // which truncate as they accumulate
-    double
-        block_roundoff; // of rounding activations to integers, as a share of the largest of each 32
-
-    // A kernel file may state a bound of its own instead.
-    bool has_tolerance;
-    double absolute_tolerance, relative_tolerance;
-} arithmetic;
-
-// What the float64 reference reports for one output value.
-typedef struct expected {
-    double value;
-    double magnitude;   // the sum of the absolute values of its terms: scales the worst error
-    double spread;      // the root of the sum of their squares: scales independent errors
-    double sensitivity; // how far it moves when an earlier stage, such as a score, is off by 100%
-} expected;
-
-// An error of so much of each field of `expected`, added up.
-typedef struct error_terms {
-    double value, magnitude, spread, sensitivity;
-    double absolute; // and so much more, whatever they are
-} error_terms;
-
-// The rounding of the result to the output's type is allowed for on top of this.
-typedef struct error_bound {
-    error_terms worst;   // no value may be further off
-    error_terms typical; // nor may the root mean square of error over this exceed 1; 0: as `worst`
-    double exact_below;  // with integer inputs, values of a smaller `magnitude` must be exact
-} error_bound;
-
-// The error of a float32 sum of `terms` values in any order, as a share of their magnitudes.
-double summing_error(double terms, arithmetic declared);
-
-// The error of one product whose factors were rounded first, as a share of it.
-double rounding_error(arithmetic declared);
-
-// ---- Test inputs ----
-
-// The distributions that inputs are drawn from. Each is one on which some kernel has gone wrong.
-typedef enum pattern {
-    PATTERN_NORMAL,
-    PATTERN_INTEGERS, // small enough that sums of products are exact, in any order and any type
-    PATTERN_POSITIVE, // nothing cancels, so a bias in rounding shows
-    PATTERN_OFFSET,   // mean 1e4, deviation 1
-    PATTERN_TINY,     // 1e-12: far below any absolute tolerance, and below f16
-    PATTERN_WIDE,     // magnitudes from 2^-12 to 2^12
-    PATTERN_OUTLIERS, // in each row, one value of 1e5 and a block of 32 values of 2048
-    PATTERN_ZEROS,    // a row of zeros, and blocks of them
-    PATTERN_COUNT,
-} pattern;
 
 // ---- Descriptions ----
 
@@ -180,6 +122,16 @@ typedef enum clamping {
     CLAMPING_REQUIRED,
 } clamping;
 
+typedef struct reference_request {
+    uint64_t key; // never 0, and changes whenever the inputs do
+    pattern pattern;
+    bool is_required; // the case's own pattern, on which the reference must have a result
+    // A bound that is estimated starts at effort 0, and a value fails only at the op's most.
+    int effort;
+    void (*progress)(
+        void); // may be NULL; to call after each piece of work, to show that nothing hangs
+} reference_request;
+
 // The three arrays end at the first entry with no name. Cases are written as on the command line,
 // and each list of them ends with NULL.
 struct op {
@@ -197,8 +149,7 @@ struct op {
     // same for them. False if no call does.
     bool (*skip_rows)(op_call *call, int64_t first);
 
-    bool may_clamp;  // it reads values from buffers that can be out of range
-    bool may_sample; // its reference is slow and has no checksum, so large cases get it in part
+    bool may_clamp; // it reads values from buffers that can be out of range
 
     // Optional: conditions that the operands' descriptions cannot express.
     assay_status (*validate)(const problem *problem, assay_error *error);
@@ -217,10 +168,17 @@ struct op {
     // Optional, if some of the inputs that the checker draws raise the clamp flag.
     clamping (*clamps)(const problem *problem, op_inputs inputs);
 
-    // Optional, for a reference that works on whole tensors and can fail: called before `reference`
-    // is. `key` is never 0, and changes whenever the inputs do.
-    assay_status (*prepare_reference)(const problem *problem, op_inputs inputs, uint64_t key,
-                                      assay_error *error);
+    // Optional, if one row can be most of the work: columns [begin, end) of it. `results` is the
+    // start of the row.
+    void (*reference_columns)(const problem *problem, op_inputs inputs, int64_t row, int64_t begin,
+                              int64_t end, expected *results);
+
+    // Optional, for a reference that works on whole tensors and can fail. The first is called
+    // before `reference` is, and the second when the case is over.
+    assay_status (*prepare_reference)(const problem *problem, op_inputs inputs,
+                                      reference_request request, assay_error *error);
+    void (*finish_reference)(const problem *problem);
+    int most_effort; // see reference_request
 
     // Optional, for an op whose reference is slow. With integer inputs, gives for each output row
     // the sum of value × coefficient modulo 2^64, without computing the values. False if it cannot.
@@ -231,6 +189,11 @@ struct op {
     // them. An axis that no operand has is only for cases, and plans must not look at it.
     assay_status (*complete_case)(int64_t *axes, double *parameters, const bool *present,
                                   assay_error *error);
+
+    // Optional: the independent part of the problem that a row of an operand belongs to, if that is
+    // not the row itself. In a mixture each part has a pattern of its own. The last row of the
+    // first operand is in the last part.
+    int64_t (*part_of_row)(const problem *problem, int operand, int64_t row);
 
     // Optional: makes the inputs that were drawn valid and telling. It sets every i32 operand.
     void (*shape_inputs)(const problem *problem, pattern pattern, uint64_t seed,

@@ -61,6 +61,7 @@ void rope_rotate(const problem *problem, op_inputs inputs, int64_t row, expected
     int64_t position = position_of(problem, inputs, row / rows, row % rows);
     int64_t pairs = rope_pairs(problem);
     bool interleaved = problem->parameters[ROPE_INTERLEAVED] != 0;
+    double log_base = log(problem->parameters[ROPE_BASE]);
     for (int64_t i = 0; i < pairs; i++) {
         double angle = (double)position * problem->parameters[ROPE_POSITION_SCALE] *
                        pow(problem->parameters[ROPE_BASE], -(double)i / (double)pairs) /
@@ -71,8 +72,9 @@ void rope_rotate(const problem *problem, op_inputs inputs, int64_t row, expected
         double a = head[first].value, b = head[second].value;
         double magnitude = hypot(a, b) * hypot(cosine, sine);
         double sensitivity = inputs[ROPE_COS] ? 0 : magnitude * fabs(angle);
-        head[first] = (expected){a * cosine - b * sine, magnitude, 0, sensitivity};
-        head[second] = (expected){a * sine + b * cosine, magnitude, 0, sensitivity};
+        double of_exponent = sensitivity * fabs(log_base) * (double)i / (double)pairs;
+        head[first] = (expected){a * cosine - b * sine, magnitude, of_exponent, sensitivity};
+        head[second] = (expected){a * sine + b * cosine, magnitude, of_exponent, sensitivity};
     }
 }
 
@@ -84,10 +86,16 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     rope_rotate(problem, inputs, head / problem->axes[ROPE_HEADS], results);
 }
 
-// The angle must be good to 34 bits, which float32 is not: at position 131,071 that allows 8e-6.
+// Our angles are good to 34 bits, which at position 131,071 allows 8e-6. A user's may be float32:
+// `spread` is how far a value moves if the logarithm of its frequency is off by 100%.
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)problem, (void)declared;
-    return (error_bound){.worst = {.magnitude = 32 * F32_ROUNDOFF, .sensitivity = 0x1p-34}};
+    (void)problem;
+    if (!declared.is_users)
+        return (error_bound){.worst = {.magnitude = 32 * F32_ROUNDOFF, .sensitivity = 0x1p-34}};
+    return (error_bound){.worst = {.magnitude = 32 * F32_ROUNDOFF + 1.5 * declared.sine_error +
+                                                2 * rounding_error(declared),
+                                   .spread = 10 * F32_ROUNDOFF,
+                                   .sensitivity = 16 * F32_ROUNDOFF}};
 }
 
 enum { POSITION_SPREAD = 40 }; // of what `positions` adds in a case

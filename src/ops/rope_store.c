@@ -70,7 +70,7 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     struct problem rope = rope_store_rotation(problem);
     error_bound result = op_rope.bound(&rope, declared);
     if (problem->views[STORE_Q_NORM].rank || problem->views[STORE_KEY_NORM].rank)
-        result.worst.magnitude += norm_error(problem->axes[STORE_HEAD_DIM]);
+        result.worst.magnitude += norm_error(problem->axes[STORE_HEAD_DIM], declared);
     return result;
 }
 

@@ -23,7 +23,7 @@ enum { NORM_EPS };
 #define NORM_EPS_PARAMETER(type, field)                                                            \
     PARAMETER(type, field), .zero_means = 1e-6, .low = FLT_MIN, .high = FLT_MAX
 double inverse_rms(const float *x, int64_t dim, double eps);
-double norm_error(int64_t dim); // as a share of the result
+double norm_error(int64_t dim, arithmetic declared); // as a share of the result
 
 enum { ADD_A, ADD_B, ADD_OUT };
 enum { ADD_SCALE };
@@ -34,7 +34,7 @@ enum { GATED_GATE, GATED_UP, GATED_OUT };
 enum { GATED_ACTIVATION };
 
 double exact_activation(assay_activation activation, double x);
-#define ACTIVATION_ERROR (12 * F32_ROUNDOFF) // as a share of x
+double activation_error(arithmetic declared); // as a share of x
 
 // gelu, softmax and softcap, which alone has the cap.
 enum { UNARY_X, UNARY_OUT };

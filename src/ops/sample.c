@@ -20,12 +20,24 @@ static double flops(const problem *problem) {
     return (double)view_count(&problem->views[SAMPLE_LOGITS]);
 }
 
+// That a NaN ranks as −∞ does, and what comes of nothing but those, is only our convention.
+static bool has_formula(const problem *problem, op_inputs inputs, int64_t row) {
+    const float *logits = inputs[SAMPLE_LOGITS] + row * problem->axes[SAMPLE_VOCAB];
+    bool any = false;
+    for (int64_t id = 0; id < problem->axes[SAMPLE_VOCAB]; id++) {
+        if (isnan(logits[id]))
+            return false;
+        any |= logits[id] > -INFINITY;
+    }
+    return any;
+}
+
 static expected draw(const problem *problem, op_inputs inputs, int64_t row) {
     ranking self = ranking_new(problem, inputs[SAMPLE_LOGITS] + row * problem->axes[SAMPLE_VOCAB]);
     double u = inputs[SAMPLE_UNIFORM] ? inputs[SAMPLE_UNIFORM][row] : problem->parameters[SAMPLE_U];
     double token = self.count ? self.ranks[ranking_reach(&self, self.kept, fmin(u, 1))].id : 0;
     free(self.ranks);
-    return (expected){token};
+    return has_formula(problem, inputs, row) ? (expected){token} : expected_by_convention(token);
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
@@ -36,6 +48,7 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         return;
     }
     ranking self = ranking_new(problem, inputs[SAMPLE_LOGITS] + row * problem->axes[SAMPLE_VOCAB]);
+    bool is_defined = has_formula(problem, inputs, row);
     for (int64_t rank = 0; rank < problem->axes[SAMPLE_RANKS]; rank++) {
         double weight = rank < self.kept ? self.ranks[rank].weight : 0;
         double share = weight > 0 ? weight / self.total : 0;
@@ -44,15 +57,21 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         else // 2^-20 lets a kernel add up its weights in fixed point
             results[rank] = (expected){share, rank < self.kept ? share + 0x1p-20 : 0,
                                        .sensitivity = share > 0 ? -share * log(weight) : 0};
+        if (!is_defined || (output == SAMPLE_IDS && rank >= self.count))
+            results[rank].spread = BY_CONVENTION;
     }
     free(self.ranks);
 }
 
 // Ids have no magnitude, so they must be exact.
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)problem, (void)declared;
+    double terms = (double)problem->axes[SAMPLE_VOCAB];
+    double summing = declared.is_users
+                         ? summing_error(terms, declared) + absorbing_error(terms, declared) +
+                               rounding_error(declared)
+                         : 0;
     return (error_bound){
-        .worst = {.magnitude = 32 * F32_ROUNDOFF, .sensitivity = 4 * F32_ROUNDOFF}};
+        .worst = {.magnitude = 32 * F32_ROUNDOFF + summing, .sensitivity = 4 * F32_ROUNDOFF}};
 }
 
 const op op_sample = {

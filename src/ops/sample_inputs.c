@@ -19,6 +19,8 @@ static void shape_logits(pattern pattern, uint64_t seed, float *logits, int64_t 
             logits[id] = random_normal(bits) + (id / 4 % 64 == cluster / 4 % 64 ? 9.0F : 0);
         else if (pattern == PATTERN_ZEROS && id != cluster && bits % (uint64_t)vocab >= 10)
             logits[id] = bits >> 40 & 1023 ? -INFINITY : NAN;
+        else if (pattern == PATTERN_NEGATIVE && id != cluster && bits % 4 != 0)
+            logits[id] = -INFINITY;
     }
 }
 
@@ -62,7 +64,7 @@ void sample_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
     for (int64_t row = 0; row < problem->axes[SAMPLE_BATCH]; row++) {
         float *logits = values[SAMPLE_LOGITS] + row * vocab;
         uint64_t row_seed = random_at(seed, (uint64_t)row);
-        shape_logits(pattern, row_seed, logits, vocab);
+        shape_logits(pattern_of_part(pattern, row), row_seed, logits, vocab);
         for (int64_t id = 0; id < vocab; id++)
             logits[id] = format_round(format_of(problem->views[SAMPLE_LOGITS].type), logits[id]);
         make_unambiguous(problem, row_seed, logits,

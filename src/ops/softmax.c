@@ -15,28 +15,38 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     for (int64_t i = 0; i < dim; i++)
         largest = x[i] > largest ? x[i] : largest; // GCC 12 for aarch64 crashes on fmax here
     for (int64_t i = 0; i < dim; i++)
-        total += x[i] > -INFINITY ? exp(x[i] - largest) : 0;
+        total += results[i].value = x[i] > -INFINITY ? exp(x[i] - largest) : 0;
     for (int64_t i = 0; i < dim; i++) {
-        double share = x[i] > -INFINITY ? exp(x[i] - largest) / total : 0;
+        double share = results[i].value / total;
         // A relative error in an exponent is an absolute one in its power.
-        results[i] = (expected){share, .sensitivity = share > 0 ? share * (largest - x[i]) : 0};
+        results[i] = largest == -INFINITY
+                         ? expected_by_convention(0)
+                         : (expected){share, .magnitude = share * fabs(largest),
+                                      .sensitivity = share > 0 ? share * (largest - x[i]) : 0};
     }
 }
 
+// A user's kernel may scale x for exp2 before it takes the maximum away, or take away the logarithm
+// of the sum with it. Either rounds at the size of x.
 static error_bound bound(const problem *problem, arithmetic declared) {
-    (void)declared;
-    double roundings = 16 + 4 * sqrt((double)problem->axes[ROWS_DIM]);
+    double terms = (double)problem->axes[ROWS_DIM];
     return (error_bound){
-        .worst = {.value = roundings * F32_ROUNDOFF, .sensitivity = 4 * F32_ROUNDOFF}};
+        .worst = {.value = summing_error(terms, declared) + absorbing_error(terms, declared) +
+                           (declared.is_users ? 32 : 8) * F32_ROUNDOFF + rounding_error(declared),
+                  .magnitude = declared.is_users ? 4 * F32_ROUNDOFF : 0,
+                  .sensitivity = (declared.is_users ? 6 : 4) * F32_ROUNDOFF}};
 }
 
 // With the zeros pattern, what would be 0 is masked instead: blocks, and one whole row.
 static void mask_some(const problem *problem, pattern pattern, uint64_t seed,
                       float *const values[OP_MAX_OPERANDS]) {
     (void)seed;
-    for (int64_t i = 0; i < view_count(&problem->views[UNARY_X]) && pattern == PATTERN_ZEROS; i++)
-        if (values[UNARY_X][i] == 0)
-            values[UNARY_X][i] = -INFINITY;
+    int64_t dim = problem->axes[ROWS_DIM];
+    for (int64_t row = 0; row < rows_count(problem); row++) {
+        float *x = values[UNARY_X] + row * dim;
+        for (int64_t i = 0; i < dim && pattern_of_part(pattern, row) == PATTERN_ZEROS; i++)
+            x[i] = x[i] == 0 ? -INFINITY : x[i];
+    }
 }
 
 const op op_softmax = {

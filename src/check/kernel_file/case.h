@@ -28,8 +28,9 @@ typedef struct kernel_tensor {
 // A reference that is not built in: a Python function, or files of results.
 typedef struct outside_reference {
     char script[PATH_MAX], function[VALUE_WORD_BYTES];
-    double *results[OP_MAX_OPERANDS];
-    uint64_t key; // of the inputs that Python gave those results for
+    bool has_tanh;                     // in the kernel's source
+    struct conditioning *conditioning; // of the function, while the case is being checked
+    double *results[OP_MAX_OPERANDS];  // from files
 } outside_reference;
 
 // What a file's expressions may know of the machine.

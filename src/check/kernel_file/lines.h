@@ -38,9 +38,16 @@ assay_status plan_launches(kernel_case *self, assay_error *error);
 // arithmetic.c
 void declare_arithmetic(kernel_case *self);
 
-// built_in.c, outside.c and python.c
+// built_in.c, outside.c and stored.c
 line_reader read_built_in, read_python, read_npy;
-assay_status run_python(kernel_case *self, op_inputs inputs, assay_error *error);
+// Makes the case's op, all but its reference, out of the file's tensors.
+assay_status make_outside_op(kernel_case *self, assay_error *error);
+// Widens the bounds of a row of an output that is quantized.
+void allow_for_quantizing(const view *output, expected *row);
+
+static inline kernel_case *owner_of(const problem *problem) {
+    return (kernel_case *)problem->op;
+}
 
 // reading.c
 bool at_end(const expression_reader *reader);

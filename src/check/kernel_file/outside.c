@@ -1,20 +1,9 @@
 // `reference python` and `reference npy`: an op that is made at run time from the file's tensors.
-#include <inttypes.h>
 #include <math.h>
 
+#include "check/kernel_file/conditioning.h"
 #include "check/kernel_file/lines.h"
 #include "ops/problem.h"
-
-// Shares of a result's size plus its neighbours' typical size. The reference says nothing of how
-// much cancelled, so these leave room for a long sum, and for a reference in float32.
-#define EXACT_TOLERANCE 0x1p-14
-#define FAST_TOLERANCE 0x1p-5
-
-enum { FEWEST_NEIGHBOURS = 16 };
-
-static kernel_case *owner_of(const problem *problem) {
-    return (kernel_case *)problem->op;
-}
 
 static double flops(const problem *problem) {
     (void)problem;
@@ -31,14 +20,16 @@ static double bytes(const problem *problem) {
 // A quantized value may be off by half a step, or by as much as our own encoder leaves it. Encoders
 // differ in how they round a scale, in which of two equal extremes a signed type has to clip, and,
 // where a block has groups, in the steps that they choose: the block's worst then holds for all.
-static void allow_for_quantizing(const format *storage, expected *block) {
+static void allow_for_block(const format *storage, expected *block) {
     value_range range = {0, storage->block_values, storage->block_values};
     float values[FORMAT_MAX_BLOCK] = {0};
     float largest = 0; // GCC 12 for aarch64 crashes on the fmax of floats in a double
-    double worst = 0;
+    double worst = 0, errors[FORMAT_MAX_BLOCK];
+    bool fits = true;
     for (int i = 0; i < range.count; i++) {
         values[i] = (float)fmax(fmin(block[i].value, storage->largest), -storage->largest);
         largest = fmaxf(largest, fabsf(values[i]));
+        fits &= fabs(block[i].value) <= storage->largest;
     }
     uint8_t bytes[FORMAT_MAX_BLOCK_BYTES];
     quantized_block ours;
@@ -51,50 +42,29 @@ static void allow_for_quantizing(const format *storage, expected *block) {
     for (int i = 0; i < range.count; i++) {
         double step = fabsf(group_scale(&ours, i / storage->group_values));
         double clipped = may_clip ? fabsf(values[i]) - (largest - step) : 0;
-        block[i].sensitivity =
-            fmax(fmax(step / 2, clipped), fabsf(stored[i] - values[i])) + of_scale;
-        worst = fmax(worst, block[i].sensitivity);
+        errors[i] = fmax(fmax(step / 2, clipped), fabsf(stored[i] - values[i])) + of_scale;
+        worst = fmax(worst, errors[i]);
     }
-    for (int i = 0; i < range.count && storage->group_scale_bits; i++)
-        block[i].sensitivity = worst;
+    // A block that holds what its type cannot has no right encoding.
+    for (int i = 0; i < range.count; i++) {
+        block[i].sensitivity += storage->group_scale_bits ? worst : errors[i];
+        block[i].spread = fits ? block[i].spread : BY_CONVENTION;
+    }
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
-                      expected *results) {
-    (void)inputs;
-    const view *tensor = &problem->views[output];
-    const double *all = owner_of(problem)->outside.results[output];
-    int64_t length = tensor->shape[tensor->rank - 1], total = view_count(tensor);
-    // A short row may be small by chance, so it borrows from those that follow.
-    int64_t neighbours = length < FEWEST_NEIGHBOURS ? FEWEST_NEIGHBOURS : length;
-    double squares = 0;
-    for (int64_t i = row * length; i < row * length + neighbours; i++)
-        squares += all[i % total] * all[i % total];
-    double typical = sqrt(squares / (double)neighbours);
-    bool is_integer = owner_of(problem)->test_case.operands[output].holding;
-    for (int64_t i = 0; i < length; i++) {
-        double value = all[row * length + i];
-        results[i] = (expected){value, is_integer ? 0 : fabs(value) + typical};
-    }
-    const format *storage = format_of(tensor->type);
-    for (int64_t i = 0; i < length && format_is_quantized(tensor->type); i += storage->block_values)
-        allow_for_quantizing(storage, results + i);
+void allow_for_quantizing(const view *output, expected *row) {
+    const format *storage = format_of(output->type);
+    int64_t length = output->shape[output->rank - 1];
+    for (int64_t i = 0; i < length && format_is_quantized(output->type); i += storage->block_values)
+        allow_for_block(storage, row + i);
 }
 
+// The references put all that a float32 evaluation may err by in `sensitivity`. Rounding to fewer
+// bits adds independent errors, of which 3 × spread is five deviations.
 static error_bound bound(const problem *problem, arithmetic declared) {
     (void)problem;
-    double share = declared.activation_roundoff > 0 ? FAST_TOLERANCE : EXACT_TOLERANCE;
-    return (error_bound){.worst = {.magnitude = share, .sensitivity = 1}};
-}
-
-static assay_status ask_python(const problem *problem, op_inputs inputs, uint64_t key,
-                               assay_error *error) {
-    kernel_case *self = owner_of(problem);
-    if (self->outside.key != key)
-        TRY(kernel_file_blame(self->file, kernel_file_find(self->file, "reference"),
-                              run_python(self, inputs, error), error));
-    self->outside.key = key;
-    return ASSAY_OK;
+    double rounding = 3 * rounding_error(declared);
+    return (error_bound){.worst = {.magnitude = rounding, .spread = rounding, .sensitivity = 1}};
 }
 
 // Tensors share an axis of the op wherever they have the same size.
@@ -107,12 +77,28 @@ static assay_status find_axis(op *self, int64_t size, int *axis, assay_error *er
     return ASSAY_OK;
 }
 
-static assay_status make_op(kernel_case *self, assay_error *error) {
+// Tensors with stated contents keep them. If those are all there is, one more draw of them is
+// enough.
+static unsigned patterns_without_effect(const kernel_case *self) {
+    unsigned patterns = ~0U;
+    for (const kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count;
+         next++) {
+        contents_kind kind = next->contents.kind;
+        if (next->role != ROLE_IN && next->role != ROLE_INOUT)
+            continue;
+        if (kind == CONTENTS_UNSTATED)
+            return 0;
+        if (kind != CONTENTS_FILE && kind != CONTENTS_CONSTANT)
+            patterns = ~(1U << PATTERN_NORMAL | 1U << PATTERN_POSITIVE);
+    }
+    return patterns;
+}
+
+assay_status make_outside_op(kernel_case *self, assay_error *error) {
     static const unsigned flags[] = {
         [ROLE_OUT] = OPERAND_OUTPUT, [ROLE_INOUT] = OPERAND_OUTPUT | OPERAND_UPDATED};
     op *op = &self->op;
-    *op = (struct op){op->name, .flops = flops, .bytes = bytes, .reference = reference,
-                      .bound = bound};
+    *op = (struct op){op->name, .flops = flops, .bytes = bytes, .bound = bound};
     int count = 0, outputs = 0;
     for (kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count; next++) {
         if (next->role == ROLE_SCRATCH)
@@ -124,16 +110,16 @@ static assay_status make_op(kernel_case *self, assay_error *error) {
         op_operand *operand = &op->operands[count];
         *operand =
             (op_operand){next->name, .rank = next->rank, .types = ~0U, .flags = flags[next->role]};
+        if (next->role == ROLE_IN && format_is_quantized(next->type))
+            operand->flags |= OPERAND_WEIGHT;
         for (int own = 0; own < next->rank; own++)
             TRY(find_axis(op, next->shape[own], &operand->axes[own], error));
-        if (next->role == ROLE_INOUT && !next->contents.kind) // so that it is restored
-            next->contents = (contents){CONTENTS_NORMAL, {0, 1}};
         outputs += next->role != ROLE_IN;
         assign_tensor(self, next, count++, (const int[]){0, 1, 2, 3});
     }
     FOR_EACH (axis, op->axes)
         self->test_case.axes[axis] = op->axes[axis].example;
-    self->test_case.patterns_left_out = ~0U; // nothing says what inputs the reference is good for
+    self->test_case.patterns_left_out = patterns_without_effect(self);
     return outputs ? ASSAY_OK : REFUSE(error, "there is no `out` or `inout` tensor to check");
 }
 
@@ -145,41 +131,10 @@ assay_status read_python(kernel_case *self, expression_reader *reader, assay_err
     reader->next = colon + 1;
     if (!expression_take_name(reader, self->outside.function))
         return expression_expected(reader, "the name of a function", error);
-    TRY(make_op(self, error));
-    self->op.prepare_reference = ask_python;
-    return ASSAY_OK;
-}
-
-static assay_status keep_results(kernel_case *self, const kernel_tensor *tensor, const char *path,
-                                 given_input *given, assay_error *error) {
-    TRY(given_open_path(given, path, error));
-    if (given->tensor->count != tensor->count)
-        return REFUSE(error, "%s has %" PRId64 " values, but %s has %" PRId64, tensor->name,
-                      tensor->count, path, given->tensor->count);
-    return given_read_doubles(given, &self->outside.results[tensor->operand], error);
-}
-
-assay_status read_npy(kernel_case *self, expression_reader *reader, assay_error *error) {
-    TRY(make_op(self, error));
-    for (kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count; next++) {
-        bool is_fixed =
-            next->contents.kind == CONTENTS_FILE || next->contents.kind == CONTENTS_CONSTANT;
-        if ((next->role == ROLE_IN || next->role == ROLE_INOUT) && !is_fixed)
-            return REFUSE(error,
-                          "the results are fixed, so %s cannot be random: give it file(PATH)",
-                          next->name);
-        if (next->role == ROLE_IN || next->role == ROLE_SCRATCH)
-            continue;
-        const char *word;
-        size_t length = take_word(reader, &word);
-        if (length == 0)
-            return REFUSE(error, "there is no file of results for %s", next->name);
-        char path[PATH_MAX];
-        kernel_file_resolve(self->file, word, length, path);
-        given_input given;
-        assay_status status = keep_results(self, next, path, &given, error);
-        given_close(&given);
-        TRY(status);
-    }
+    TRY(make_outside_op(self, error));
+    conditioning_serve(&self->op);
+    for (const variable *next = self->variables; next < self->variables + self->scope.count; next++)
+        if (strcasestr(next->name, "eps") && next->value.kind == VALUE_REAL)
+            self->test_case.eps = next->value.real;
     return ASSAY_OK;
 }

@@ -1,18 +1,23 @@
-// Running reference.py, which describes what it is sent and what it returns.
+// reference.py describes what it is sent and what it returns.
+#include "check/kernel_file/python.h"
+
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/machine.h"
-#include "check/kernel_file/lines.h"
+#include "base/sizes.h"
 
 extern const embedded_file kernel_file_sources[];
 
-enum { EXCHANGE_DESCRIPTOR = 3 };
+enum { SHARED_DESCRIPTOR = 3, CHANNEL_DESCRIPTOR = 4 };
 
 static bool is_read(const kernel_tensor *tensor) {
     return tensor->role == ROLE_IN || tensor->role == ROLE_INOUT;
@@ -61,58 +66,107 @@ static char *write_request(const kernel_case *self) {
     return dumped;
 }
 
-static assay_status spawn_and_wait(const char *python, char *request, int exchange,
-                                   assay_error *error) {
-    char *const arguments[] = {
-        (char *)python, "-B", "-c", (char *)embedded_text(kernel_file_sources, "reference.py"),
-        request,        NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, exchange, EXCHANGE_DESCRIPTOR);
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO); // which may be JSON
-    pid_t child;
-    int failure = posix_spawnp(&child, python, &actions, NULL, arguments, environ), status = 0;
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure)
-        return FAIL(error, ASSAY_ERROR_FILE, "cannot run %s: %s; name a Python with --python",
-                    python, strerror(failure));
-    if (waitpid(child, &status, 0) != child || status != 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "the Python reference failed");
+// The outputs come first, since they are the wider.
+static assay_status share_memory(python *self, const kernel_case *owner, int file,
+                                 assay_error *error) {
+    const kernel_tensor *end = owner->tensors + owner->tensor_count;
+    for (const kernel_tensor *next = owner->tensors; next < end; next++)
+        self->shared_bytes += (size_t)next->count *
+                              (is_written(next) * sizeof(double) + is_read(next) * sizeof(float));
+    // Writing it, where growing it would leave a hole, makes a full disk an error and not a signal.
+    static const char zeros[64 * KIB];
+    bool is_whole = true;
+    for (size_t done = 0; done < self->shared_bytes && is_whole; done += sizeof zeros)
+        is_whole = write(file, zeros, sizeof zeros) == sizeof zeros;
+    char *memory = is_whole
+                       ? mmap(NULL, self->shared_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                       : MAP_FAILED;
+    if (memory == MAP_FAILED)
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "cannot make a temporary file of %s for the reference: %s",
+                    bytes_in_words((double)self->shared_bytes).string, strerror(errno));
+    self->shared = memory;
+    double *output = self->shared;
+    for (const kernel_tensor *next = owner->tensors; next < end; next++) {
+        if (is_written(next)) {
+            self->outputs[next->operand] = output;
+            output += next->count;
+        }
+    }
+    float *input = (float *)output;
+    for (const kernel_tensor *next = owner->tensors; next < end; next++) {
+        if (is_read(next)) {
+            self->inputs[next->operand] = input;
+            input += next->count;
+        }
+    }
     return ASSAY_OK;
 }
 
-static assay_status exchange_tensors(kernel_case *self, op_inputs inputs, char *request,
-                                     FILE *exchange, assay_error *error) {
-    const kernel_tensor *end = self->tensors + self->tensor_count;
-    for (const kernel_tensor *next = self->tensors; next < end; next++)
-        if (is_read(next))
-            fwrite(inputs[next->operand], sizeof(float), (size_t)next->count, exchange);
-    if (fflush(exchange) != 0 || ferror(exchange) || fseek(exchange, 0, SEEK_SET) != 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "cannot write the reference's inputs: %s",
-                    strerror(errno));
-    TRY(spawn_and_wait(self->host->python, request, fileno(exchange), error));
-    bool whole = lseek(fileno(exchange), 0, SEEK_SET) == 0; // the child has moved it
-    for (const kernel_tensor *next = self->tensors; next < end && whole; next++) {
-        if (!is_written(next))
-            continue;
-        double **results = &self->outside.results[next->operand];
-        if (!*results && !(*results = malloc((size_t)next->count * sizeof **results)))
-            return FAIL_NO_MEMORY(error);
-        whole =
-            fread(*results, sizeof **results, (size_t)next->count, exchange) == (size_t)next->count;
+static assay_status spawn(python *self, const char *program, char *request, int file,
+                          assay_error *error) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "cannot talk to Python: %s", strerror(errno));
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    // Above the numbers that they are to have, so that neither replaces the other.
+    int far_end = fcntl(ends[1], F_DUPFD_CLOEXEC, CHANNEL_DESCRIPTOR + 1);
+    int shared = fcntl(file, F_DUPFD_CLOEXEC, CHANNEL_DESCRIPTOR + 1);
+    close(ends[1]);
+    char *const arguments[] = {
+        (char *)program, "-B", "-c", (char *)embedded_text(kernel_file_sources, "reference.py"),
+        request,         NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, shared, SHARED_DESCRIPTOR);
+    posix_spawn_file_actions_adddup2(&actions, far_end, CHANNEL_DESCRIPTOR);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO); // which may be JSON
+    pid_t process;
+    int failure = posix_spawnp(&process, program, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(far_end);
+    close(shared);
+    if (failure) {
+        close(ends[0]);
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot run %s: %s; name a Python with --python",
+                    program, strerror(failure));
     }
-    return whole ? ASSAY_OK : FAIL(error, ASSAY_ERROR_FILE, "the Python reference gave no results");
+    self->process = process;
+    self->channel = ends[0];
+    return ASSAY_OK;
 }
 
-assay_status run_python(kernel_case *self, op_inputs inputs, assay_error *error) {
-    FILE *exchange = tmpfile();
-    if (!exchange)
+assay_status python_start(python *self, const kernel_case *owner, assay_error *error) {
+    *self = (python){0};
+    FILE *file = tmpfile();
+    if (!file)
         return FAIL(error, ASSAY_ERROR_FILE, "cannot make a temporary file: %s", strerror(errno));
-    setvbuf(exchange, NULL, _IONBF, 0); // two processes share its position
-    char *request = write_request(self);
-    assay_status status = request ? exchange_tensors(self, inputs, request, exchange, error)
+    char *request = write_request(owner);
+    assay_status status = request ? share_memory(self, owner, fileno(file), error)
                                   : REFUSE(error, "the script's path is not UTF-8");
+    if (status == ASSAY_OK)
+        status = spawn(self, owner->host->python, request, fileno(file), error);
     free(request);
-    fclose(exchange);
+    fclose(file);
     return status;
+}
+
+void python_stop(python *self) {
+    if (self->process) {
+        close(self->channel); // which ends it
+        while (waitpid(self->process, NULL, 0) < 0 && errno == EINTR) {
+        }
+    }
+    if (self->shared)
+        munmap(self->shared, self->shared_bytes);
+    *self = (python){0};
+}
+
+assay_status python_call(python *self, bool is_required, unsigned *events, assay_error *error) {
+    uint8_t byte = is_required;
+    ssize_t got = send(self->channel, &byte, 1, MSG_NOSIGNAL);
+    while (got == 1 && (got = recv(self->channel, &byte, 1, 0)) < 0 && errno == EINTR)
+        got = 1;
+    *events = byte;
+    return got == 1 ? ASSAY_OK : FAIL(error, ASSAY_ERROR_FILE, "the Python reference failed");
 }
