@@ -17,6 +17,7 @@
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
+#include "check/kernel_file/hints.h"
 #include "check/kernel_file/tuning.h"
 #include "runtime/choice.h"
 #include "session.h"
@@ -39,6 +40,9 @@ typedef struct report_row {
     timing timing;
     int variant, culprit;
 } report_row;
+
+// Each message of the child's begins with one of these, as a byte.
+typedef enum message_kind { MESSAGE_PROGRESS, MESSAGE_REPORT } message_kind;
 
 typedef struct report {
     assay_error error;
@@ -78,6 +82,15 @@ static void write_row(const runner *runner, const result *from, report_row *row)
             row->culprit = i;
 }
 
+static bool send_kind(message_kind kind) {
+    return send(CHANNEL, &(uint8_t){(uint8_t)kind}, 1, MSG_NOSIGNAL) == 1;
+}
+
+// If the parent has gone, sending the report finds that out.
+static void show_progress(void) {
+    send_kind(MESSAGE_PROGRESS);
+}
+
 static void serve_case(session *self, request request, report *answer) {
     const test_case *test_case =
         request.index < self->cases.count ? &self->cases.cases[request.index] : NULL;
@@ -94,10 +107,17 @@ static void serve_case(session *self, request request, report *answer) {
     runner.seed = request.seed;
     runner.timer.seconds = request.seconds;
     runner.every_pattern = request.every_pattern;
+    runner.progress = show_progress;
     runner.lineup = request.is_alone ? alone : NULL;
     result results[MOST_SUBJECTS];
-    answer->error.status =
-        runner_run(&runner, test_case, &kernel->variant, results, &answer->count, &answer->error);
+    do { // once more if its loops had to be unrolled
+        for (int i = 0; i < answer->count; i++)
+            free(results[i].timing);
+        answer->error.status = runner_run(&runner, test_case, &kernel->variant, results,
+                                          &answer->count, &answer->error);
+    } while (answer->error.status == ASSAY_OK && answer->count > 0 &&
+             kernel_case_explain((kernel_case *)kernel, runner.team, runner.seed,
+                                 &results[0].subject.verdict));
     for (int i = 0; i < answer->count; i++) {
         write_row(&self->runner, &results[i], &answer->rows[i]);
         free(results[i].timing);
@@ -112,7 +132,8 @@ assay_status worker_serve(session *self, assay_error *error) {
     if (!answer)
         return FAIL_NO_MEMORY(error);
     // The first report is empty, and says that the child is ready.
-    for (request next; send(CHANNEL, answer, sizeof *answer, MSG_NOSIGNAL) == sizeof *answer &&
+    for (request next; send_kind(MESSAGE_REPORT) &&
+                       send(CHANNEL, answer, sizeof *answer, MSG_NOSIGNAL) == sizeof *answer &&
                        recv(CHANNEL, &next, sizeof next, MSG_WAITALL) == sizeof next;)
         serve_case(self, next, answer);
     free(answer);
@@ -143,9 +164,11 @@ void worker_kill(const worker *self) {
         kill(-self->group.id, SIGKILL);
 }
 
-// Waits for a report. If none comes, the child is stopped and the error says what became of it.
+// Waits for a report, for `seconds` from the last sign of progress. If none comes, the child is
+// stopped and the error says what became of it.
 static assay_status receive(worker *self, double seconds, report *answer, assay_error *error) {
     double deadline_us = clock_us() + 1e6 * seconds;
+    uint8_t kind = MESSAGE_PROGRESS;
     for (size_t done = 0; done < sizeof *answer;) {
         int wait_ms = (int)max_i64((int64_t)((deadline_us - clock_us()) * 1e-3), 0);
         int ready = poll(&(struct pollfd){self->channel, POLLIN}, 1, wait_ms);
@@ -154,8 +177,11 @@ static assay_status receive(worker *self, double seconds, report *answer, assay_
             return FAIL(error, ASSAY_ERROR_DEVICE,
                         "timed out: it had not ended after %g s (--timeout)", seconds);
         }
-        ssize_t got =
-            ready < 0 ? -1 : recv(self->channel, (char *)answer + done, sizeof *answer - done, 0);
+        bool has_begun = kind == MESSAGE_REPORT;
+        ssize_t got = ready < 0 ? -1
+                      : has_begun
+                          ? recv(self->channel, (char *)answer + done, sizeof *answer - done, 0)
+                          : recv(self->channel, &kind, 1, 0);
         if (got < 0 && errno == EINTR)
             continue;
         if (got <= 0) {
@@ -166,7 +192,8 @@ static assay_status receive(worker *self, double seconds, report *answer, assay_
                        : FAIL(error, ASSAY_ERROR_DEVICE, "its process ended with status %d",
                               WEXITSTATUS(status));
         }
-        done += (size_t)got;
+        done += has_begun ? (size_t)got : 0;
+        deadline_us = clock_us() + 1e6 * seconds;
     }
     return ASSAY_OK;
 }

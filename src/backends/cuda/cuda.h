@@ -49,6 +49,8 @@ assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
                            assay_dispatch_info *info, assay_error *error);
 assay_status cuda_check_arguments(const custom_launch *launch, CUfunction function,
                                   assay_error *error);
+assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, bool *changed,
+                                assay_error *error);
 void cuda_unload_kernels(cuda_device *self);
 
 // memory.c

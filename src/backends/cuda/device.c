@@ -159,6 +159,7 @@ const backend cuda_backend = {
     .wait = cuda_wait,
     .discard = cuda_discard,
     .describe = describe,
+    .reset_globals = cuda_reset_globals,
     .emit = emit,
     .variants =
         {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
+#include "backends/cuda/globals.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/library.h"
@@ -12,6 +13,7 @@ struct loaded_kernel {
     uint64_t key;
     CUmodule module;
     CUfunction function;
+    cuda_global *globals; // of a user's kernel
 };
 
 static uint64_t key_of(const dispatch *dispatch) {
@@ -23,8 +25,8 @@ static uint64_t key_of(const dispatch *dispatch) {
     return key;
 }
 
-static assay_status load_module(assay_device *device, const dispatch *dispatch, CUmodule *module,
-                                text *symbol, assay_error *error) {
+static assay_status load_module(assay_device *device, const dispatch *dispatch,
+                                loaded_kernel *kernel, text *symbol, assay_error *error) {
     cuda_device *gpu = device->state;
     double start_us = clock_us();
     text source = {0};
@@ -41,7 +43,10 @@ static assay_status load_module(assay_device *device, const dispatch *dispatch, 
                                              device->cache_directory, &code, error);
     double compiled_us = clock_us();
     if (status == ASSAY_OK)
-        status = CUDA_CALL(&gpu->driver, error, cuModuleLoadData, module, code.data);
+        status = CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, code.data);
+    if (status == ASSAY_OK && dispatch->custom)
+        status = cuda_note_globals(&gpu->driver, gpu->own_stream, kernel->module, &code,
+                                   &kernel->globals, error);
     if (status == ASSAY_OK)
         device_account(device, (assay_device_profile){.cache_hits = code.was_cached,
                                                       .source_bytes = (int64_t)source.length,
@@ -96,7 +101,7 @@ assay_status cuda_check_arguments(const custom_launch *launch, CUfunction functi
 static assay_status load(assay_device *device, const dispatch *dispatch, loaded_kernel *kernel,
                          assay_error *error) {
     text symbol = {0};
-    assay_status status = load_module(device, dispatch, &kernel->module, &symbol, error);
+    assay_status status = load_module(device, dispatch, kernel, &symbol, error);
     if (status == ASSAY_OK)
         status = find_entry(device, symbol.data ? symbol.data : dispatch->entry, kernel, error);
     text_free(&symbol);
@@ -118,6 +123,7 @@ static assay_status find_or_load(assay_device *device, const dispatch *dispatch,
         if (status != ASSAY_OK) {
             if (fresh.module)
                 gpu->driver.cuModuleUnload(fresh.module);
+            cuda_free_globals(fresh.globals);
             free(kernel);
             return status;
         }
@@ -155,11 +161,24 @@ assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
     return cuda_leave(gpu, status);
 }
 
+assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, bool *changed,
+                                assay_error *error) {
+    cuda_device *gpu = cuda_enter(device);
+    pthread_mutex_lock(&gpu->kernels_lock);
+    const loaded_kernel *kernel = gpu->kernels;
+    while (kernel && kernel->key != key_of(dispatch))
+        kernel = kernel->next;
+    pthread_mutex_unlock(&gpu->kernels_lock);
+    return cuda_leave(gpu, cuda_restore_globals(&gpu->driver, gpu->stream,
+                                                kernel ? kernel->globals : NULL, changed, error));
+}
+
 void cuda_unload_kernels(cuda_device *self) {
     while (self->kernels) {
         loaded_kernel *kernel = self->kernels;
         self->kernels = kernel->next;
         self->driver.cuModuleUnload(kernel->module);
+        cuda_free_globals(kernel->globals);
         free(kernel);
     }
 }

@@ -42,6 +42,7 @@ static assay_status request(webgpu_device *self, WGPUAdapter adapter, bool defau
         {WGPUFeatureName_TimestampQuery, &self->has_timestamps},
         {WGPUFeatureName_ShaderF16, &abilities->f16},
         {(WGPUFeatureName)WGPUNativeFeature_Subgroup, &abilities->subgroups},
+        {(WGPUFeatureName)WGPUNativeFeature_SubgroupBarrier, &abilities->subgroup_barrier},
     };
     WGPUFeatureName features[COUNT_OF(wanted)];
     size_t feature_count = 0;
