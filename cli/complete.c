@@ -146,7 +146,7 @@ static void offer_argument(const command *command, const options *so_far, stub t
             if (export_find_type(assay_type_name(type), &found, NULL) == ASSAY_OK)
                 offer(typed, assay_type_name(type), "");
     } else if (command->bit == FOR_RUN && position > 0) {
-        OFFER(typed, "math=fast", "math=exact", "kv=f16", "kv=f32");
+        OFFER(typed, "math=fast", "math=exact", "kv=f16", "kv=bf16", "kv=f32");
     } else if (*command->usage) {
         offer_files();
     }

@@ -2,10 +2,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/sizes.h"
 #include "cli.h"
 #include "model/export/export.h"
@@ -35,20 +33,6 @@ static assay_status watch(const export_progress *progress, void *user, assay_err
     return received_signal ? FAIL(error, ASSAY_ERROR_FILE, "it was interrupted") : ASSAY_OK;
 }
 
-// Quantizing loses what cannot be had back, so a slip in the arguments must not cost the original.
-static assay_status check_replaceable(const char *in, const char *out, assay_error *error) {
-    struct stat source, target;
-    if (stat(out, &target) != 0 || !S_ISREG(target.st_mode) || target.st_size == 0)
-        return ASSAY_OK;
-    if (stat(in, &source) == 0 && source.st_dev == target.st_dev && source.st_ino == target.st_ino)
-        return REFUSE(error, "%s is the file to read; write to another", out);
-    mapped_file file;
-    TRY(file_map(out, &file, error));
-    bool is_gguf = file.bytes >= 4 && memcmp(file.data, "GGUF", 4) == 0;
-    file_unmap(&file);
-    return is_gguf ? ASSAY_OK : REFUSE(error, "%s is not a GGUF file, and is left as it is", out);
-}
-
 // On standard error, since the file itself may be going to standard output.
 static void print_summary(const char *out, const export_progress *done) {
     char matrices[256] = "";
@@ -75,7 +59,6 @@ assay_status command_quantize(const options *options, bool *any_failed, assay_er
     const char *in = options->subjects.words[0], *out = options->subjects.words[1];
     assay_type type;
     TRY(export_find_type(options->subjects.words[2], &type, error));
-    TRY(check_replaceable(in, out, error));
     put_off_signals();
     export_progress progress = {0};
     assay_status status = export_model(in, out, type, watch, &progress, error);

@@ -48,7 +48,7 @@ TEST(each_wrong_example_is_rejected_for_its_own_reason) {
         {"adds_into_output", "never_written", "only added to"},
         {"zeros", "wrong", "got 0,"},
         {"last_column", "wrong", "in the last column"},
-        {"dropped_terms", "wrong", "bound 0"}, // the exact round, on integers
+        {"dropped_terms", "wrong", "data=peak_last"},
         {"changes_input", "input_changed", "the input a changed"},
         {"out_of_bounds", "out_of_bounds", "past its end"},
         {"far_past_the_end", "out_of_bounds", "first byte 1000000 from"},
