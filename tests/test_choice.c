@@ -64,17 +64,24 @@ TEST(many_rows_get_the_newest_tensor_cores_there_are) {
     }
 }
 
+static bool warps_take_turns(const variant *chosen) {
+    const variant *list = backend_variants(&cuda_backend, &op_matmul);
+    FOR_EACH (i, list)
+        if (strstr(list[i].name, "rows_mma") && list[i].order == chosen->order)
+            return true;
+    return false;
+}
+
 // A variant's order, with those of its constants that decide which thread sums which terms.
 static words order_of(const test_case *test_case, capabilities gpu) {
     plan plan;
     const variant *chosen = choose(test_case, gpu, &plan);
     words order = {""};
-    string_append(order.string, sizeof order.string, "%s", chosen->order);
+    string_append(order.string, sizeof order.string, "order %d", chosen->order);
     const dispatch *product = &plan.dispatches[plan.dispatch_count - 1];
     for (int i = 0; i < product->define_count; i++) {
         const define *next = &product->defines[i];
-        if (strcmp(next->name, strstr(chosen->order, "warps take turns") ? "THREADS" : "SPLIT") ==
-            0)
+        if (strcmp(next->name, warps_take_turns(chosen) ? "THREADS" : "SPLIT") == 0)
             string_append(order.string, sizeof order.string, " %s", next->value);
     }
     return order;
@@ -121,7 +128,8 @@ TEST(the_order_of_a_sum_does_not_depend_on_the_rows) {
 static words attention_order_of(const test_case *test_case, capabilities gpu) {
     plan plan;
     words order = {""};
-    string_append(order.string, sizeof order.string, "%s", choose(test_case, gpu, &plan)->order);
+    string_append(order.string, sizeof order.string, "order %d",
+                  choose(test_case, gpu, &plan)->order);
     for (int i = 0; i < plan.dispatches[0].define_count; i++) {
         const define *next = &plan.dispatches[0].defines[i];
         if (strcmp(next->name, "SPLITS") == 0 || strcmp(next->name, "SPAN") == 0 ||

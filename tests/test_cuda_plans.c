@@ -180,7 +180,7 @@ static void plan_cases(const op *op, const choices *settings) {
         assay_error error;
         ASSERT_OK(case_set(&one, settings[0].name, "1", &error), &error);
         const variant *alone = plan_case(&one, device, &lowered_alone);
-        if (alone && (strcmp(alone->order, chosen->order) != 0 || lowered != lowered_alone))
+        if (alone && (alone->order != chosen->order || lowered != lowered_alone))
             fail_case(&many, device, alone->name, "takes one row, in another order");
         compared += alone != NULL;
     }

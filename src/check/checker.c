@@ -239,7 +239,7 @@ static assay_status vary_the_launch(checker *self, rig *rig, subject *subject, a
     int64_t rows = same_bits_rows(self);
     op_call call = rig_call(rig, TESTED_COPY);
     bool separable = !call.op->skip_rows || call.op->skip_rows(&call, 0);
-    if (subject->variant->order && separable && rows > 1 &&
+    if (subject->variant->order != ORDER_UNKNOWN && separable && rows > 1 &&
         (rows <= 8 || self->test_case.invariant))
         TRY(run_again(self, rig, subject, RUN_ROW_BY_ROW, "when the rows are computed apart",
                       error));

@@ -48,9 +48,13 @@ static const variant *choose(const witness *self, const problem *problem, const 
     const variant *list = backend_variants(self->cpu->backend, &op_attention), *chosen = NULL;
     struct problem exact = *problem;
     exact.math = ASSAY_MATH_EXACT;
+    int order = ORDER_UNKNOWN; // which compares only within one list
+    FOR_EACH (i, list)
+        if (list[i].plan == tested->plan)
+            order = list[i].order;
     FOR_EACH (i, list) {
         chosen = &list[i];
-        bool is_alike = tested->order && strcmp(tested->order, chosen->order) == 0;
+        bool is_alike = chosen->order == order;
         if (!is_alike && !variant_plan(chosen, &exact, &self->cpu->capabilities, &(plan){0}))
             break;
     }

@@ -1,7 +1,6 @@
 #include "runtime/choice.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "ops/lowering.h"
 
@@ -52,7 +51,7 @@ bool variant_can_replace(const variant *other, const variant *usual, const probl
     unsigned asked = problem_fusions(problem);
     if (asked && other == variant_plain(other)) // when forced, it makes the other parts plain too
         return false;
-    return !other->flaw && strcmp(other->order, usual->order) == 0 &&
+    return !other->flaw && other->order == usual->order &&
            !((other->fuses ^ usual->fuses) & asked) &&
            arithmetics_match(other->arithmetic, usual->arithmetic);
 }

@@ -187,7 +187,7 @@ static assay_status read_launch(recorded_launch *self, const assay_device *devic
     self->plan = (plan){1, {custom_dispatch(&self->launch)}};
     self->op.name = "kernel";
     self->call.op = &self->op;
-    self->variant = (variant){self->kernel->name, .planned = &self->plan};
+    self->variant = (variant){.name = self->kernel->name, .planned = &self->plan};
     return ASSAY_OK;
 }
 

@@ -112,12 +112,22 @@ static inline const dispatch *plan_dispatch(const plan *self, int index) {
 // Fills in a zeroed `plan` and returns NULL, or returns why it refuses.
 typedef const char *planner(const problem *problem, const capabilities *device, plan *plan);
 
+// Two variants in one list that declare the same order of summation give the same bits. These are
+// the orders that any list may use; it numbers its others from ORDER_LOCAL.
+enum {
+    ORDER_UNKNOWN,    // a user's kernel or a peer, which promises nothing
+    ORDER_NO_SUMS,    // each result is computed alone
+    ORDER_SEQUENTIAL, // one running float32 sum
+    ORDER_OF_PARTS,   // those of the ops that the call is lowered to
+    ORDER_LOCAL,
+};
+
 typedef struct variant variant;
 
 struct variant {
     const char *name; // NULL ends a list
     const char *summary;
-    const char *order; // variants that name the same summation order give the same bits
+    int order; // of summation
     arithmetic arithmetic;
     planner *plan;
 
@@ -149,7 +159,7 @@ struct variant {
 
 // The last variant of an op that is all fusion. Its lowering has no core, so it has no `plan`.
 #define LOWERED_VARIANT                                                                            \
-    { .name = "plain", .summary = "the plain ops, one after another", .order = "theirs" }
+    { .name = "plain", .summary = "the plain ops, one after another", .order = ORDER_OF_PARTS }
 
 static inline bool variant_needs_fast_math(const variant *self) {
     return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0 ||

@@ -35,7 +35,8 @@ static const char *plan_suspect(const problem *problem, const capabilities *devi
 
 variant suspect_variant(host_kernel *kernel, arithmetic declared) {
     suspect = kernel;
-    return (variant){"suspect", .order = "its own", .arithmetic = declared, .plan = plan_suspect};
+    return (variant){
+        .name = "suspect", .order = ORDER_LOCAL, .arithmetic = declared, .plan = plan_suspect};
 }
 
 test_case parse_case(const char *line) {

@@ -102,7 +102,8 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     self->point = *point;
     self->op.name = reference_name(file);
     self->test_case = case_default(&self->op);
-    self->variant = (variant){file->path, "a kernel file", .planned = &self->plan};
+    self->variant =
+        (variant){.name = file->path, .summary = "a kernel file", .planned = &self->plan};
     self->launch_count = 1;
 
     TRY(define_names(self, error));

@@ -55,37 +55,43 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum {
+    ORDER_TILES_IN_SPANS_FMA = ORDER_LOCAL,
+    ORDER_TILES_IN_SPANS,
+    ORDER_SEQUENTIAL_F64,
+};
+
 const variant cpu_attention_variants[] = {
 #ifdef SIMD_NAME
     {
         .name = "split_" SIMD_NAME,
         .summary = "split, reading the cache in place with fused multiply-adds",
-        .order = "tiles of 32 in spans of 256, fused",
+        .order = ORDER_TILES_IN_SPANS_FMA,
         .plan = plan_split_simd,
     },
     {
         .name = "fused_" SIMD_NAME,
         .summary = "fused, with 3 queries by 4 vectors in registers",
-        .order = "tiles of 32 in spans of 256, fused",
+        .order = ORDER_TILES_IN_SPANS_FMA,
         .plan = plan_fused_simd,
     },
 #endif
     {
         .name = "split",
         .summary = "up to 8 rows; spans of 256 keys on different threads, then merged",
-        .order = "tiles of 32 in spans of 256",
+        .order = ORDER_TILES_IN_SPANS,
         .plan = plan_split,
     },
     {
         .name = "fused",
         .summary = "blocks of 48 queries against tiles of 32 keys, in one dispatch",
-        .order = "tiles of 32 in spans of 256",
+        .order = ORDER_TILES_IN_SPANS,
         .plan = plan_fused,
     },
     {
         .name = "plain",
         .summary = "one pass for each head, summing in float64",
-        .order = "sequential in float64",
+        .order = ORDER_SEQUENTIAL_F64,
         .plan = plan_plain,
     },
     {0},

@@ -45,43 +45,84 @@ static const char *plan_simd(const problem *problem, const capabilities *device,
 }
 #endif
 
+enum { ORDER_NO_SUMS_FMA = ORDER_LOCAL };
+
 const variant cpu_add_variants[] = {
-    {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_add},
+    {
+        .name = "plain",
+        .summary = "pieces of rows, as floats",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_add,
+    },
     {0},
 };
 
 const variant cpu_copy_variants[] = {
-    {.name = "plain", .summary = "pieces of rows, as floats", .order = "none", .plan = plan_copy},
+    {
+        .name = "plain",
+        .summary = "pieces of rows, as floats",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_copy,
+    },
     {0},
 };
 
 const variant cpu_gated_variants[] = {
-    {"short_rows", "many rows of 8 at once", "none", .plan = plan_short_rows},
+    {
+        .name = "short_rows",
+        .summary = "many rows of 8 at once",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_short_rows,
+    },
 #ifdef SIMD_NAME
-    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
+    {
+        .name = SIMD_NAME,
+        .summary = "plain, eight values at a time",
+        .order = ORDER_NO_SUMS_FMA,
+        .plan = plan_simd,
+    },
 #endif
-    {"plain", "pieces of rows, as floats", "none", .plan = plan_activation},
+    {
+        .name = "plain",
+        .summary = "pieces of rows, as floats",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_activation,
+    },
     {0},
 };
 
 const variant cpu_activation_variants[] = {
 #ifdef SIMD_NAME
-    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
+    {
+        .name = SIMD_NAME,
+        .summary = "plain, eight values at a time",
+        .order = ORDER_NO_SUMS_FMA,
+        .plan = plan_simd,
+    },
 #endif
-    {.name = "plain",
-     .summary = "pieces of rows, as floats",
-     .order = "none",
-     .plan = plan_activation},
+    {
+        .name = "plain",
+        .summary = "pieces of rows, as floats",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_activation,
+    },
     {0},
 };
 
 const variant cpu_softcap_variants[] = {
 #ifdef SIMD_NAME
-    {SIMD_NAME, "plain, eight values at a time", "fused", .plan = plan_simd},
+    {
+        .name = SIMD_NAME,
+        .summary = "plain, eight values at a time",
+        .order = ORDER_NO_SUMS_FMA,
+        .plan = plan_simd,
+    },
 #endif
-    {.name = "plain",
-     .summary = "pieces of rows, as floats",
-     .order = "none",
-     .plan = plan_softcap},
+    {
+        .name = "plain",
+        .summary = "pieces of rows, as floats",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_softcap,
+    },
     {0},
 };

@@ -11,7 +11,7 @@ const variant cpu_kv_store_variants[] = {
     {
         .name = "plain",
         .summary = "a thread for each row",
-        .order = "none",
+        .order = ORDER_NO_SUMS,
         .plan = plan_plain,
     },
     {0},

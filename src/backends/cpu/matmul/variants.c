@@ -107,12 +107,19 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum {
+    ORDER_INT8_BLOCKS = ORDER_LOCAL,
+    ORDER_FOUR_SUMS_FMA,
+    ORDER_EIGHT_LANES_FMA,
+    ORDER_SEQUENTIAL_FMA,
+};
+
 const variant cpu_matmul_variants[] = {
 #ifdef __x86_64__
     {
         .name = "int8_avx512_vnni",
         .summary = "int8_avx512, with four products in each lane at once",
-        .order = "int8 blocks in order",
+        .order = ORDER_INT8_BLOCKS,
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_int8_vnni,
         .fuses = FUSION_NORM | FINISHING_FUSIONS,
@@ -120,7 +127,7 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "int8_avx512",
         .summary = "int8_avx2, with a line of a panel in each vector",
-        .order = "int8 blocks in order",
+        .order = ORDER_INT8_BLOCKS,
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_int8_avx512,
         .fuses = FUSION_NORM | FINISHING_FUSIONS,
@@ -130,7 +137,7 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "int8_neon_dotprod",
         .summary = "int8_neon, with four products in each lane at once",
-        .order = "int8 blocks in order",
+        .order = ORDER_INT8_BLOCKS,
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_int8_dotprod,
         .fuses = FUSION_NORM | FINISHING_FUSIONS,
@@ -140,7 +147,7 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "int8_" SIMD_NAME,
         .summary = "any rows times packed weights, x rounded to int8",
-        .order = "int8 blocks in order",
+        .order = ORDER_INT8_BLOCKS,
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_int8_simd,
         .fuses = FUSION_NORM | FINISHING_FUSIONS,
@@ -148,14 +155,14 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "packed_rows_" SIMD_NAME,
         .summary = "up to 8 rows; streams packed weights once, in float32",
-        .order = "4 sums, fused",
+        .order = ORDER_FOUR_SUMS_FMA,
         .plan = plan_packed_rows_simd,
         .fuses = FINISHING_FUSIONS,
     },
     {
         .name = "rows_" SIMD_NAME,
         .summary = "up to 8 rows; streams w[n,k] once",
-        .order = "8 lanes, fused",
+        .order = ORDER_EIGHT_LANES_FMA,
         .plan = plan_rows_simd,
         .fuses = FINISHING_FUSIONS,
     },
@@ -163,14 +170,14 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "columns",
         .summary = "up to 8 rows; streams w[k,n] once",
-        .order = "sequential",
+        .order = ORDER_SEQUENTIAL,
         .plan = plan_columns,
     },
 #ifdef __x86_64__
     {
         .name = "tiled_avx512",
         .summary = "tiled_avx2, with tiles four times as wide",
-        .order = "sequential, fused",
+        .order = ORDER_SEQUENTIAL_FMA,
         .plan = plan_tiled_avx512,
         .fuses = FINISHING_FUSIONS,
     },
@@ -179,7 +186,7 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "tiled_" SIMD_NAME,
         .summary = "blocks decoded into the cache, tiles of fused multiply-adds",
-        .order = "sequential, fused",
+        .order = ORDER_SEQUENTIAL_FMA,
         .plan = plan_tiled_simd,
         .fuses = FINISHING_FUSIONS,
     },
@@ -187,14 +194,14 @@ const variant cpu_matmul_variants[] = {
     {
         .name = "tiled",
         .summary = "blocks decoded into the cache, tiles in portable vectors",
-        .order = "sequential",
+        .order = ORDER_SEQUENTIAL,
         .plan = plan_tiled,
         .fuses = FINISHING_FUSIONS,
     },
     {
         .name = "plain",
         .summary = "one running sum for each result",
-        .order = "sequential",
+        .order = ORDER_SEQUENTIAL,
         .plan = plan_plain,
     },
     {0},

@@ -14,12 +14,14 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_32_LANES = ORDER_LOCAL, ORDER_SEQUENTIAL_F64 };
+
 const variant cpu_norm_variants[] = {
 #ifdef SIMD_NAME
     {
         .name = SIMD_NAME,
         .summary = "a thread for each row, eight values at a time",
-        .order = "32 lanes",
+        .order = ORDER_32_LANES,
         .plan = plan_simd,
         .fuses = FUSION_RESIDUAL,
     },
@@ -27,7 +29,7 @@ const variant cpu_norm_variants[] = {
     {
         .name = "plain",
         .summary = "a thread for each row, summing in float64",
-        .order = "sequential in float64",
+        .order = ORDER_SEQUENTIAL_F64,
         .plan = plan_plain,
     },
     {0},

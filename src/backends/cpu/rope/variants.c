@@ -26,19 +26,41 @@ static const char *plan_heads_simd(const problem *problem, const capabilities *d
 }
 #endif
 
+enum { ORDER_16_LANES = ORDER_LOCAL };
+
 const variant cpu_rope_variants[] = {
-    {"heads", "whole heads at a time, in vectors", "none", .plan = plan_heads},
-    {"plain", "a thread for each row, with its angles in float64", "none", .plan = plan_plain},
+    {
+        .name = "heads",
+        .summary = "whole heads at a time, in vectors",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_heads,
+    },
+    {
+        .name = "plain",
+        .summary = "a thread for each row, with its angles in float64",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_plain,
+    },
     {0},
 };
 
 const variant cpu_rope_store_variants[] = {
 #ifdef SIMD_NAME
-    {"heads_" SIMD_NAME, "heads, writing f16 in vectors", "16 lanes", .plan = plan_heads_simd,
-     .fuses = FUSION_ROPE},
+    {
+        .name = "heads_" SIMD_NAME,
+        .summary = "heads, writing f16 in vectors",
+        .order = ORDER_16_LANES,
+        .plan = plan_heads_simd,
+        .fuses = FUSION_ROPE,
+    },
 #endif
-    {"heads", "each head read once and written once", "16 lanes", .plan = plan_heads,
-     .fuses = FUSION_ROPE},
+    {
+        .name = "heads",
+        .summary = "each head read once and written once",
+        .order = ORDER_16_LANES,
+        .plan = plan_heads,
+        .fuses = FUSION_ROPE,
+    },
     LOWERED_VARIANT,
     {0},
 };

@@ -7,11 +7,13 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_BY_RANK_F64 = ORDER_LOCAL };
+
 const variant cpu_sample_variants[] = {
     {
         .name = "plain",
         .summary = "a thread for each row: a heap for the best, a radix search among all",
-        .order = "by rank, in float64",
+        .order = ORDER_BY_RANK_F64,
         .plan = plan_plain,
     },
     {0},

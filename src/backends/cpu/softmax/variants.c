@@ -14,19 +14,21 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_32_LANES_F64_FMA = ORDER_LOCAL, ORDER_32_LANES_F64 };
+
 const variant cpu_softmax_variants[] = {
 #ifdef SIMD_NAME
     {
         .name = SIMD_NAME,
         .summary = "a thread for each row, eight values at a time",
-        .order = "32 lanes in float64, fused",
+        .order = ORDER_32_LANES_F64_FMA,
         .plan = plan_simd,
     },
 #endif
     {
         .name = "plain",
         .summary = "a thread for each row, summing in float64",
-        .order = "32 lanes in float64",
+        .order = ORDER_32_LANES_F64,
         .plan = plan_plain,
     },
     {0},

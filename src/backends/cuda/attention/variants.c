@@ -201,23 +201,75 @@ PLANNERS(split_mma, plan_split_mma)
 #define ROUNDS_TO_BF16                                                                             \
     { .activation_roundoff = 0x1p-8, .tensor_cores = true }
 
+enum {
+    ORDER_WGMMA_SPANS = ORDER_LOCAL,
+    ORDER_MMA_SPANS,
+    ORDER_MMA_INTERLEAVED_TILES,
+    ORDER_INTERLEAVED_TILES,
+    ORDER_SEQUENTIAL_TILES,
+};
+
 // The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_attention_variants[] = {
-    {"warpgroup_tiles", "many rows over an f16 cache, on Hopper's wgmma and TMA",
-     "wgmma, spans of tiles in order", ROUNDS_TO_F16, plan_warpgroup_tiles_f16},
-    {"warpgroup_tiles_bf16", "warpgroup_tiles over a bf16 cache", "wgmma, spans of tiles in order",
-     ROUNDS_TO_BF16, plan_warpgroup_tiles_bf16},
-    {"warp_tiles", "many rows over an f16 cache, on mma.sync and cp.async",
-     "mma, spans of tiles in order", ROUNDS_TO_F16, plan_warp_tiles_f16},
-    {"warp_tiles_bf16", "warp_tiles over a bf16 cache", "mma, spans of tiles in order",
-     ROUNDS_TO_BF16, plan_warp_tiles_bf16},
-    {"split_mma", "up to 8 rows over an f16 cache, keys split across the device, on tensor cores",
-     "mma, tiles take turns", ROUNDS_TO_F16, plan_split_mma_f16},
-    {"split_mma_bf16", "split_mma over a bf16 cache", "mma, tiles take turns", ROUNDS_TO_BF16,
-     plan_split_mma_bf16},
-    {"split_fma", "up to 8 rows, keys split across the device", "tiles take turns",
-     .plan = plan_split_fma},
-    {"fused", "many rows, in tiles of 64 rows by 64 keys", "tiles in order", .plan = plan_fused},
-    {"plain", "one pass for each head of each row", "in order", .plan = plan_plain},
+    {
+        .name = "warpgroup_tiles",
+        .summary = "many rows over an f16 cache, on Hopper's wgmma and TMA",
+        .order = ORDER_WGMMA_SPANS,
+        .arithmetic = ROUNDS_TO_F16,
+        .plan = plan_warpgroup_tiles_f16,
+    },
+    {
+        .name = "warpgroup_tiles_bf16",
+        .summary = "warpgroup_tiles over a bf16 cache",
+        .order = ORDER_WGMMA_SPANS,
+        .arithmetic = ROUNDS_TO_BF16,
+        .plan = plan_warpgroup_tiles_bf16,
+    },
+    {
+        .name = "warp_tiles",
+        .summary = "many rows over an f16 cache, on mma.sync and cp.async",
+        .order = ORDER_MMA_SPANS,
+        .arithmetic = ROUNDS_TO_F16,
+        .plan = plan_warp_tiles_f16,
+    },
+    {
+        .name = "warp_tiles_bf16",
+        .summary = "warp_tiles over a bf16 cache",
+        .order = ORDER_MMA_SPANS,
+        .arithmetic = ROUNDS_TO_BF16,
+        .plan = plan_warp_tiles_bf16,
+    },
+    {
+        .name = "split_mma",
+        .summary = "up to 8 rows over an f16 cache, keys split across the device, on tensor cores",
+        .order = ORDER_MMA_INTERLEAVED_TILES,
+        .arithmetic = ROUNDS_TO_F16,
+        .plan = plan_split_mma_f16,
+    },
+    {
+        .name = "split_mma_bf16",
+        .summary = "split_mma over a bf16 cache",
+        .order = ORDER_MMA_INTERLEAVED_TILES,
+        .arithmetic = ROUNDS_TO_BF16,
+        .plan = plan_split_mma_bf16,
+    },
+    {
+        .name = "split_fma",
+        .summary = "up to 8 rows, keys split across the device",
+        .order = ORDER_INTERLEAVED_TILES,
+        .plan = plan_split_fma,
+    },
+    {
+        .name = "fused",
+        .summary = "many rows, in tiles of 64 rows by 64 keys",
+        .order = ORDER_SEQUENTIAL_TILES,
+        .plan = plan_fused,
+    },
+    {
+        .name = "plain",
+        .summary = "one pass for each head of each row",
+        .order = ORDER_SEQUENTIAL,
+        .plan = plan_plain,
+    },
     {0},
 };

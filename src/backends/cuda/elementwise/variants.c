@@ -36,6 +36,11 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
 }
 
 const variant cuda_elementwise_variants[] = {
-    {"plain", "runs of 4 values, each one load where rows are aligned", "none", .plan = plan_runs},
+    {
+        .name = "plain",
+        .summary = "runs of 4 values, each one load where rows are aligned",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_runs,
+    },
     {0},
 };

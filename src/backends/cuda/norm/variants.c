@@ -47,9 +47,21 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_LANES_BY_DIM = ORDER_LOCAL, ORDER_1024_LANES };
+
 const variant cuda_norm_variants[] = {
-    {"registers", "each row read once, into registers", "lanes by dim", .plan = plan_registers,
-     .fuses = FUSION_RESIDUAL},
-    {"plain", "a block for each row, read once for each pass", "1,024 lanes", .plan = plan_plain},
+    {
+        .name = "registers",
+        .summary = "each row read once, into registers",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_registers,
+        .fuses = FUSION_RESIDUAL,
+    },
+    {
+        .name = "plain",
+        .summary = "a block for each row, read once for each pass",
+        .order = ORDER_1024_LANES,
+        .plan = plan_plain,
+    },
     {0},
 };

@@ -30,8 +30,15 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_ONE_WARP = ORDER_LOCAL };
+
 const variant cuda_rope_variants[] = {
-    {"plain", "a thread for each pair, with its angle in float64", "none", .plan = plan_plain},
+    {
+        .name = "plain",
+        .summary = "a thread for each pair, with its angle in float64",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_plain,
+    },
     {0},
 };
 
@@ -82,8 +89,13 @@ static const char *plan_store(const problem *problem, const capabilities *device
 }
 
 const variant cuda_rope_store_variants[] = {
-    {"fused", "a warp for each head, or for 4 among many rows", "a warp", .plan = plan_store,
-     .fuses = FUSION_ROPE},
+    {
+        .name = "fused",
+        .summary = "a warp for each head, or for 4 among many rows",
+        .order = ORDER_ONE_WARP,
+        .plan = plan_store,
+        .fuses = FUSION_ROPE,
+    },
     LOWERED_VARIANT,
     {0},
 };

@@ -41,9 +41,20 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
+enum { ORDER_FIXED_POINT = ORDER_LOCAL };
+
 const variant cuda_sample_variants[] = {
-    {"threshold", "the device finds a threshold, and one block sorts what reaches it",
-     "fixed point", .plan = plan_threshold},
-    {"plain", "one block searches the whole row by radix", "fixed point", .plan = plan_plain},
+    {
+        .name = "threshold",
+        .summary = "the device finds a threshold, and one block sorts what reaches it",
+        .order = ORDER_FIXED_POINT,
+        .plan = plan_threshold,
+    },
+    {
+        .name = "plain",
+        .summary = "one block searches the whole row by radix",
+        .order = ORDER_FIXED_POINT,
+        .plan = plan_plain,
+    },
     {0},
 };

@@ -160,13 +160,36 @@ static const char *plan_plain(const problem *problem, const capabilities *device
                           (webgpu_most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
 }
 
+enum {
+    ORDER_CHUNKS_INTERLEAVED_TEAMS = ORDER_LOCAL,
+    ORDER_TILES_OF_128,
+    ORDER_TILES_OF_32,
+};
+
 const variant webgpu_attention_variants[] = {
-    {"split_keys", "up to 8 rows, with the keys split across the GPU", "chunks, teams take turns",
-     .plan = plan_split_keys},
-    {"register_tiles", "tiles of 64 queries by 128 keys, 8 by 8 in each thread's registers",
-     "tiles of 128 keys", .plan = plan_register_tiles},
-    {"fused", "tiles of 32 rows by 32 keys, with no scores in memory", "tiles of 32 keys",
-     .plan = plan_fused},
-    {"plain", "one pass over the keys for each head", "in order", .plan = plan_plain},
+    {
+        .name = "split_keys",
+        .summary = "up to 8 rows, with the keys split across the GPU",
+        .order = ORDER_CHUNKS_INTERLEAVED_TEAMS,
+        .plan = plan_split_keys,
+    },
+    {
+        .name = "register_tiles",
+        .summary = "tiles of 64 queries by 128 keys, 8 by 8 in each thread's registers",
+        .order = ORDER_TILES_OF_128,
+        .plan = plan_register_tiles,
+    },
+    {
+        .name = "fused",
+        .summary = "tiles of 32 rows by 32 keys, with no scores in memory",
+        .order = ORDER_TILES_OF_32,
+        .plan = plan_fused,
+    },
+    {
+        .name = "plain",
+        .summary = "one pass over the keys for each head",
+        .order = ORDER_SEQUENTIAL,
+        .plan = plan_plain,
+    },
     {0},
 };

@@ -33,8 +33,31 @@ static const char *plan_softcap(const problem *problem, const capabilities *devi
 
 #define SUMMARY "a thread for each run of 4 values"
 
-const variant webgpu_add_variants[] = {{"plain", SUMMARY, "none", .plan = plan_add}, {0}};
-const variant webgpu_copy_variants[] = {{"plain", SUMMARY, "none", .plan = plan_copy}, {0}};
-const variant webgpu_activation_variants[] = {{"plain", SUMMARY, "none", .plan = plan_activation},
+const variant webgpu_add_variants[] = {{
+                                           .name = "plain",
+                                           .summary = SUMMARY,
+                                           .order = ORDER_NO_SUMS,
+                                           .plan = plan_add,
+                                       },
+                                       {0}};
+const variant webgpu_copy_variants[] = {{
+                                            .name = "plain",
+                                            .summary = SUMMARY,
+                                            .order = ORDER_NO_SUMS,
+                                            .plan = plan_copy,
+                                        },
+                                        {0}};
+const variant webgpu_activation_variants[] = {{
+                                                  .name = "plain",
+                                                  .summary = SUMMARY,
+                                                  .order = ORDER_NO_SUMS,
+                                                  .plan = plan_activation,
+                                              },
                                               {0}};
-const variant webgpu_softcap_variants[] = {{"plain", SUMMARY, "none", .plan = plan_softcap}, {0}};
+const variant webgpu_softcap_variants[] = {{
+                                               .name = "plain",
+                                               .summary = SUMMARY,
+                                               .order = ORDER_NO_SUMS,
+                                               .plan = plan_softcap,
+                                           },
+                                           {0}};

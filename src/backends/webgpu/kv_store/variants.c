@@ -13,6 +13,11 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 }
 
 const variant webgpu_kv_store_variants[] = {
-    {"plain", "a thread for each run of 4 values", "none", .plan = plan_plain},
+    {
+        .name = "plain",
+        .summary = "a thread for each run of 4 values",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_plain,
+    },
     {0},
 };

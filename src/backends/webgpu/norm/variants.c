@@ -47,24 +47,78 @@ RUNG(welford, "welford", 1)
 RUNG(welford_vec4, "welford", 4)
 
 #define CANCELS "loses the variance when the mean is large"
-#define REGISTERS "registers", "each row read once, into registers", "lanes by dim"
+
+enum {
+    ORDER_LANES_BY_DIM = ORDER_LOCAL,
+    ORDER_INTERLEAVED_LANES,
+    ORDER_ONE_PASS_VEC4,
+    ORDER_ONE_PASS,
+    ORDER_INTERLEAVED_LANES_VEC4,
+    ORDER_WELFORD_VEC4,
+    ORDER_WELFORD,
+};
 
 const variant webgpu_rms_norm_variants[] = {
-    {REGISTERS, .plan = plan_registers, .fuses = FUSION_RESIDUAL},
-    {"plain", "each row read twice", "lanes take turns", .plan = plan_two_pass},
+    {
+        .name = "registers",
+        .summary = "each row read once, into registers",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_registers,
+        .fuses = FUSION_RESIDUAL,
+    },
+    {
+        .name = "plain",
+        .summary = "each row read twice",
+        .order = ORDER_INTERLEAVED_LANES,
+        .plan = plan_two_pass,
+    },
     {0},
 };
 
 const variant webgpu_layer_norm_variants[] = {
-    {REGISTERS, .plan = plan_registers},
-    {"one_pass_vec4", "mean(x²) − mean(x)², 4 values a load", "one pass by runs",
-     .plan = plan_one_pass_vec4, .flaw = CANCELS},
-    {"one_pass", "mean(x²) − mean(x)²", "one pass", .plan = plan_one_pass, .flaw = CANCELS},
-    {"two_pass_vec4", "the mean, then the squares about it, 4 values a load",
-     "lanes take turns by runs", .plan = plan_two_pass_vec4},
-    {"welford_vec4", "a running mean and squares, 4 values a load", "Welford by runs",
-     .plan = plan_welford_vec4},
-    {"welford", "a running mean and squares", "Welford", .plan = plan_welford},
-    {"two_pass", "the mean, then the squares about it", "lanes take turns", .plan = plan_two_pass},
+    {
+        .name = "registers",
+        .summary = "each row read once, into registers",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_registers,
+    },
+    {
+        .name = "one_pass_vec4",
+        .summary = "mean(x²) − mean(x)², 4 values a load",
+        .order = ORDER_ONE_PASS_VEC4,
+        .plan = plan_one_pass_vec4,
+        .flaw = CANCELS,
+    },
+    {
+        .name = "one_pass",
+        .summary = "mean(x²) − mean(x)²",
+        .order = ORDER_ONE_PASS,
+        .plan = plan_one_pass,
+        .flaw = CANCELS,
+    },
+    {
+        .name = "two_pass_vec4",
+        .summary = "the mean, then the squares about it, 4 values a load",
+        .order = ORDER_INTERLEAVED_LANES_VEC4,
+        .plan = plan_two_pass_vec4,
+    },
+    {
+        .name = "welford_vec4",
+        .summary = "a running mean and squares, 4 values a load",
+        .order = ORDER_WELFORD_VEC4,
+        .plan = plan_welford_vec4,
+    },
+    {
+        .name = "welford",
+        .summary = "a running mean and squares",
+        .order = ORDER_WELFORD,
+        .plan = plan_welford,
+    },
+    {
+        .name = "two_pass",
+        .summary = "the mean, then the squares about it",
+        .order = ORDER_INTERLEAVED_LANES,
+        .plan = plan_two_pass,
+    },
     {0},
 };

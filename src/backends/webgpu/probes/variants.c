@@ -62,10 +62,10 @@ void webgpu_plan_subgroup_probe(plan *plan) {
 }
 
 const variant webgpu_probes[PROBE_COUNT] = {
-    [PROBE_EMPTY] = {"empty", .plan = plan_empty},
-    [PROBE_READ] = {"read", .plan = plan_read},
-    [PROBE_F32_RATE] = {"f32_rate", .plan = plan_f32_rate},
-    [PROBE_TENSOR_RATE] = {"tensor_rate", .plan = plan_tensor_rate},
-    [PROBE_DIRTY] = {"dirty", .plan = plan_dirty},
-    [PROBE_LATE_COPY] = {"late_copy", .plan = plan_late_copy},
+    [PROBE_EMPTY] = {.name = "empty", .plan = plan_empty},
+    [PROBE_READ] = {.name = "read", .plan = plan_read},
+    [PROBE_F32_RATE] = {.name = "f32_rate", .plan = plan_f32_rate},
+    [PROBE_TENSOR_RATE] = {.name = "tensor_rate", .plan = plan_tensor_rate},
+    [PROBE_DIRTY] = {.name = "dirty", .plan = plan_dirty},
+    [PROBE_LATE_COPY] = {.name = "late_copy", .plan = plan_late_copy},
 };

@@ -73,10 +73,27 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return webgpu_refusal(problem, device, plan, 0);
 }
 
+enum { ORDER_LANES_BY_HEAD_DIM = ORDER_LOCAL };
+
 const variant webgpu_rope_variants[] = {
-    {"shared_angles", "a thread for 4 pairs of 2 heads", "none", .plan = plan_shared_angles},
-    {"workgroup_head", "a workgroup for each head", "none", .plan = plan_workgroup_head},
-    {"plain", "a thread for each pair", "none", .plan = plan_plain},
+    {
+        .name = "shared_angles",
+        .summary = "a thread for 4 pairs of 2 heads",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_shared_angles,
+    },
+    {
+        .name = "workgroup_head",
+        .summary = "a workgroup for each head",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_workgroup_head,
+    },
+    {
+        .name = "plain",
+        .summary = "a thread for each pair",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_plain,
+    },
     {0},
 };
 
@@ -113,8 +130,13 @@ static const char *plan_store(const problem *problem, const capabilities *device
 }
 
 const variant webgpu_rope_store_variants[] = {
-    {"fused", "a thread for 4 pairs of a head", "lanes by head_dim", .plan = plan_store,
-     .fuses = FUSION_ROPE},
+    {
+        .name = "fused",
+        .summary = "a thread for 4 pairs of a head",
+        .order = ORDER_LANES_BY_HEAD_DIM,
+        .plan = plan_store,
+        .fuses = FUSION_ROPE,
+    },
     LOWERED_VARIANT,
     {0},
 };

@@ -61,9 +61,20 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return plan_draw(problem, device, (slicing){0}, plan);
 }
 
+enum { ORDER_FIXED_POINT = ORDER_LOCAL };
+
 const variant webgpu_sample_variants[] = {
-    {"slices", "the best of each slice across the GPU, then the best of those", "whole numbers",
-     .plan = plan_slices},
-    {"plain", "a workgroup for each row", "whole numbers", .plan = plan_plain},
+    {
+        .name = "slices",
+        .summary = "the best of each slice across the GPU, then the best of those",
+        .order = ORDER_FIXED_POINT,
+        .plan = plan_slices,
+    },
+    {
+        .name = "plain",
+        .summary = "a workgroup for each row",
+        .order = ORDER_FIXED_POINT,
+        .plan = plan_plain,
+    },
     {0},
 };

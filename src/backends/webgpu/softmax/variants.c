@@ -12,8 +12,14 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return webgpu_refusal(problem, device, plan, 8 * ceil_div(runs, lanes));
 }
 
+enum { ORDER_LANES_BY_DIM = ORDER_LOCAL };
+
 const variant webgpu_softmax_variants[] = {
-    {"plain", "up to a workgroup for each row, read three times", "lanes by dim",
-     .plan = plan_plain},
+    {
+        .name = "plain",
+        .summary = "up to a workgroup for each row, read three times",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_plain,
+    },
     {0},
 };
