@@ -332,8 +332,8 @@ static assay_status run_rounds(checker *self, const rounds *rounds, lasting_rig 
         trial_draw(&self->trial, rounds->patterns[i], self->seed);
         // Guards hide an overrun from a sanitizer, so the last round goes without, once they have
         // held.
-        bool is_bare =
-            i > 0 && rounds->patterns[i] == PATTERN_INTEGERS && !subjects[0].variant->planned;
+        bool is_bare = i > 0 && rounds->patterns[i] == PATTERN_INTEGERS &&
+                       !subjects[0].variant->planned && !rounds_is_bulky(&self->trial);
         if (i == 0 || is_bare) {
             rig_free(&held->rig);
             *held = (lasting_rig){0};

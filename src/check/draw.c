@@ -30,13 +30,33 @@ static pattern pattern_of_operand(const trial *self, int operand) {
                : self->pattern;
 }
 
+static bool is_large_weight(const trial *self, int operand) {
+    const op *op = self->test_case->op;
+    const view *tensor = &self->layout->plain[operand];
+    return operand_is(op, operand, OPERAND_WEIGHT) && !op->prepare_reference && tensor->rank > 1 &&
+           view_count(tensor) >= LARGE_WEIGHTS;
+}
+
 // Large weights are the same under all the patterns that leave them normal.
 static uint64_t seed_of_operand(const trial *self, int operand) {
-    const view *tensor = &self->layout->plain[operand];
-    bool is_shared = operand_is(self->test_case->op, operand, OPERAND_WEIGHT) && tensor->rank > 1 &&
-                     view_count(tensor) >= LARGE_WEIGHTS && !self->test_case->op->prepare_reference;
-    pattern pattern = is_shared ? pattern_of_operand(self, operand) : self->pattern;
+    pattern pattern =
+        is_large_weight(self, operand) ? pattern_of_operand(self, operand) : self->pattern;
     return random_at(random_at(self->seed, pattern), (uint64_t)operand);
+}
+
+// Large weights repeat after a number of rows that no tile divides. The round of integers, which is
+// quick to encode, has every row of its own, and so finds a row that is read in place of another.
+static int64_t lines_to_draw(const trial *self, int operand) {
+    const int64_t period = 509;
+    const view *tensor = &self->layout->plain[operand];
+    const case_operand *chosen = &self->test_case->operands[operand];
+    bool is_row_major = !chosen->rank && tensor->block_axis == tensor->rank - 1 &&
+                        tensor->strides[tensor->rank - 1] == 1 &&
+                        tensor->span == view_count(tensor) &&
+                        tensor->strides[tensor->rank - 2] == tensor->shape[tensor->rank - 1];
+    bool repeats = is_large_weight(self, operand) && is_row_major && !chosen->given &&
+                   !format_of(tensor->type)->scale_bytes && self->pattern != PATTERN_INTEGERS;
+    return repeats ? min_i64(period, line_count(tensor)) : line_count(tensor);
 }
 
 bool trial_weights_follow(const trial *self, pattern pattern) {
@@ -66,7 +86,7 @@ static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
         .type = operand->type,
         .is_weight = is_weight(self, job->operand),
         .seed = seed_of_operand(self, job->operand),
-        .line_count = line_count(operand),
+        .line_count = lines_to_draw(self, job->operand),
         .root_of_eps = root_of_eps(self),
         .is_mixed = pattern_is_mixture(whole),
     };
@@ -166,6 +186,23 @@ static void draw_blocks(void *context, int64_t begin, int64_t end, int member) {
     }
 }
 
+static void repeat_lines(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    const input_job *job = context;
+    const view *operand = &job->trial->layout->plain[job->operand];
+    int64_t period = lines_to_draw(job->trial, job->operand),
+            length = operand->shape[operand->rank - 1];
+    int64_t bytes = format_bytes(operand->type, length),
+            groups = view_minima(operand) / line_count(operand);
+    float *values = job->trial->values[job->operand], *minima = values + view_count(operand);
+    for (int64_t to = period + begin; to < period + end; to++) {
+        int64_t from = to % period;
+        memcpy(job->image + to * bytes, job->image + from * bytes, (size_t)bytes);
+        memcpy(values + to * length, values + from * length, (size_t)length * sizeof *values);
+        memcpy(minima + to * groups, minima + from * groups, (size_t)groups * sizeof *minima);
+    }
+}
+
 static bool is_stated(const trial *self, int operand) {
     return given_for(self, operand) ||
            (takes_stated_values(self, operand) && self->test_case->operands[operand].contents.kind);
@@ -190,15 +227,17 @@ static void store_input(trial *self, int index) {
                   !self->test_case->operands[index].holding;
     if (job.encoded)
         memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
+    int64_t lines = lines_to_draw(self, index);
     if (draws_blocks(self, index)) {
-        team_for(self->team, line_count(plain), draw_blocks, &job);
+        team_for(self->team, lines, draw_blocks, &job);
         job.encoded = true;
     }
     if (!job.encoded && view_overlaps_itself(plain)) { // the last value stored in a place stands
         store_lines(&job, 0, line_count(plain), 0);
         job.encoded = true;
     }
-    team_for(self->team, line_count(plain), store_lines, &job);
+    team_for(self->team, lines, store_lines, &job);
+    team_for(self->team, line_count(plain) - lines, repeat_lines, &job);
     if (packed)
         packing_fill(packed, plain, job.image, self->images[index]);
 }
@@ -213,12 +252,10 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
         if (!self->values[i])
             continue;
         uint64_t version = seed_of_operand(self, i) | 1;
-        is_new[i] = version != self->versions[i] || !operand_is(op, i, OPERAND_WEIGHT) ||
-                    view_count(&self->layout->plain[i]) < LARGE_WEIGHTS;
+        is_new[i] = version != self->versions[i] || !is_large_weight(self, i);
         self->versions[i] = version;
         if (is_new[i] && !draws_blocks(self, i))
-            team_for(self->team, line_count(&self->layout->plain[i]), draw_lines,
-                     &(input_job){self, i});
+            team_for(self->team, lines_to_draw(self, i), draw_lines, &(input_job){self, i});
     }
     if (op->shape_inputs)
         op->shape_inputs(&self->layout->problem, pattern, random_at(~seed, pattern), self->values);
