@@ -33,6 +33,14 @@ add_test(NAME manual_holds WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     "${CMAKE_C_COMPILER}" ${sanitize_flag})
 set_tests_properties(manual_holds PROPERTIES ENVIRONMENT "${own_folders}")
 
+# Set-up installs NumPy for the system's Python, which need not be the first on the path.
+find_program(ASSAY_TEST_PYTHON python3 HINTS /usr/bin)
+foreach(name IN ITEMS right_kernels_pass wrong_kernels_fail)
+  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.py")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
+endforeach()
+
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")
