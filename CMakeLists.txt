@@ -55,7 +55,7 @@ if(ASSAY_BUILD_MODEL OR ASSAY_BUILD_COMMAND)
   find_package(PkgConfig REQUIRED)
   set(model_modules jansson libpcre2-8 libutf8proc)
   pkg_check_modules(assay_model_needs REQUIRED IMPORTED_TARGET ${model_modules})
-  file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/files/*.c src/model/*.c)
+  file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/files/*.c src/model/*.c src/engine/*.c)
   assay_library(assay_model model ${model_sources})
   foreach(form objects shared static)
     target_link_libraries(assay_model_${form} PRIVATE PkgConfig::assay_model_needs)
@@ -67,15 +67,14 @@ endif()
 if(ASSAY_BUILD_COMMAND)
   # What the command is made of: the checker, the benchmark and the report. They and the tests
   # reach inside both libraries, so this archive has those objects too, with all their names.
-  file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/check/*.c
-    src/bench/*.c src/results/*.c src/report/*.c)
-  assay_embed(tool_sources report_assets src/report *.css *.js)
-  assay_embed(tool_sources kernel_file_sources src/check/kernel_file *.py *.starter)
+  file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/harness/*.c)
+  assay_embed(tool_sources report_assets src/harness/report *.css *.js)
+  assay_embed(tool_sources kernel_file_sources src/harness/kernel_file *.py *.starter)
   add_library(assay_tools STATIC ${tool_sources} $<TARGET_OBJECTS:assay_base>
     $<TARGET_OBJECTS:assay_objects> $<TARGET_OBJECTS:assay_model_objects>)
   target_link_libraries(assay_tools PUBLIC PkgConfig::assay_model_needs ${system_libraries})
 
-  file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+  file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(assay_command ${command_sources})
   set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay EXPORT_NAME command)
   add_executable(assay::command ALIAS assay_command)

@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "cli.h"
-#include "results/comparison.h"
+#include "harness/results/comparison.h"
 
 // A longer name pushes its own row out of line, rather than widening all the others.
 enum { WIDEST_NAME = 64 };

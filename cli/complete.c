@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "bench/peers/peer.h"
-#include "bench/suites.h"
 #include "cli.h"
+#include "harness/bench/peers/peer.h"
+#include "harness/bench/suites.h"
 #include "model/export/export.h"
 
 // The word that is being typed. Answers begin with its first `settled` characters.

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "files/npy.h"
-#include "report/report.h"
-#include "results/saved.h"
+#include "harness/report/report.h"
+#include "harness/results/saved.h"
 
 static bool begins_with(mapped_file contents, const char *start) {
     size_t skipped = byte_order_mark_bytes(contents.data, contents.bytes), length = strlen(start);

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/array.h"
-#include "check/dump.h"
-#include "check/kernel_file/inputs.h"
 #include "file_kinds.h"
+#include "harness/check/dump.h"
+#include "harness/kernel_file/inputs.h"
 #include "output.h"
 
 // What all of a file's names have in common. A file that is yet to be made has only its full path.

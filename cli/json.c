@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "results/saved.h"
+#include "harness/results/saved.h"
 #include "session.h"
 
 // JSON has no NaN or infinity.

@@ -1,7 +1,7 @@
 // From the kernel files on the command line to cases.
 #include <stdlib.h>
 
-#include "check/kernel_file/tuning.h"
+#include "harness/kernel_file/tuning.h"
 #include "session.h"
 
 assay_status session_open_files(session *self, const char **backend, assay_error *error) {

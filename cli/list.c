@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "check/wording.h"
 #include "cli.h"
+#include "harness/check/wording.h"
 #include "runtime/backend.h"
 
 static void print_operand(const op *op, const op_operand *operand) {

@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "base/file.h"
-#include "check/kernel_file/starter.h"
 #include "cli.h"
+#include "harness/kernel_file/starter.h"
 
 assay_status command_new(const options *options, bool *any_failed, assay_error *error) {
     (void)any_failed;

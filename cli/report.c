@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "cli.h"
+#include "harness/report/report.h"
 #include "output.h"
-#include "report/report.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {
     if (options->subjects.count == 0)

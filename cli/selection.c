@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "bench/suites.h"
+#include "harness/bench/suites.h"
 #include "session.h"
 
 static assay_status add_cases(session *self, const op *op, assay_error *error) {

@@ -8,8 +8,8 @@
 
 #include "base/hash.h"
 #include "base/machine.h"
-#include "bench/lock.h"
 #include "guard.h"
+#include "harness/bench/lock.h"
 #include "output.h"
 
 enum { MOST_SHARDS = 1024 };

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "bench/layer_runner.h"
-#include "bench/model_runner.h"
-#include "check/kernel_file/case.h"
 #include "cli.h"
+#include "harness/bench/layer_runner.h"
+#include "harness/bench/model_runner.h"
+#include "harness/kernel_file/case.h"
 #include "process.h"
 
 // Cases [first, end) of the session, for one word of the command line.

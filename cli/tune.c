@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "bench/record_writer.h"
+#include "harness/bench/record_writer.h"
 
 static uint64_t seed_for(const tuner *self, search_stage stage) {
     return self->session.runner.seed ^ (stage == STAGE_CONFIRM);

@@ -2,7 +2,7 @@
 // a built-in op's variants, and tune_file.c of a kernel file's `tune` values.
 #pragma once
 
-#include "bench/search.h"
+#include "harness/bench/search.h"
 #include "session.h"
 
 typedef struct tuner {

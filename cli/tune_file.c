@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/kernel_file/tuning.h"
+#include "harness/kernel_file/tuning.h"
 #include "tune.h"
 
 // What is known of each case of one file.

@@ -17,8 +17,8 @@
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
-#include "check/kernel_file/hints.h"
-#include "check/kernel_file/tuning.h"
+#include "harness/kernel_file/hints.h"
+#include "harness/kernel_file/tuning.h"
 #include "runtime/choice.h"
 #include "session.h"
 

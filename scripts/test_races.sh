@@ -19,7 +19,7 @@ run() {
 
 mkdir -p "$build"
 "${CC:-cc}" -fsanitize=thread -g -O1 -D_GNU_SOURCE -Iinclude -Isrc -Itests -o "$build/test_team" \
-    tests/{test_team,support/testing}.c src/base/{c_locale,cgroup,error,machine_linux,team,text}.c \
+    tests/{base/test_team,support/testing}.c src/base/{c_locale,cgroup,error,machine_linux,team,text}.c \
     -lcmocka -lm -pthread
 run "$build/test_team"
 [[ $# -gt 0 ]] || exit 0

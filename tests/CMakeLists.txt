@@ -1,8 +1,9 @@
-# Each test_*.c is a cmocka program. The files in support/ are shared by all of them.
+# Each test_*.c is a cmocka program, in the folder that mirrors what it tests. The files in support/
+# are shared by all of them.
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
-file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
 if(APPLE) # whose linker has no --wrap
   list(FILTER test_sources EXCLUDE REGEX faults_memory)
 endif()
@@ -36,7 +37,7 @@ set_tests_properties(manual_holds PROPERTIES ENVIRONMENT "${own_folders}")
 # Set-up installs NumPy for the system's Python, which need not be the first on the path.
 find_program(ASSAY_TEST_PYTHON python3 HINTS /usr/bin)
 foreach(name IN ITEMS right_kernels_pass wrong_kernels_fail)
-  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.py")
+  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/harness/verdicts/${name}.py")
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "check/wording.h"
 #include "generate.h"
+#include "harness/check/wording.h"
 
 static const char introduction[] =
     "<!-- Written by `make generate` from src/ops/ and the lists of variants. Do not edit. -->\n"

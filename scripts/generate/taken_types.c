@@ -5,8 +5,8 @@
 #include "backends/cuda/cuda.h"
 #include "backends/webgpu/webgpu.h"
 #include "base/sizes.h"
-#include "check/case.h"
 #include "generate.h"
+#include "harness/check/case.h"
 
 static capabilities most_capable(const backend *backend) {
     if (backend == &cuda_backend)

@@ -4,9 +4,9 @@
 
 #include "backends/cuda/cuda.h"
 #include "base/sizes.h"
-#include "check/kernel_file/case.h"
-#include "check/kernel_file/starter.h"
 #include "fuzz/targets.h"
+#include "harness/kernel_file/case.h"
+#include "harness/kernel_file/starter.h"
 
 // What neither the starters nor the examples have.
 static const char *const rarities[] = {

@@ -3,9 +3,9 @@
 #include <assay/ops.h>
 #include <stdlib.h>
 
+#include "harness/report/report.h"
+#include "harness/results/comparison.h"
 #include "model/text/tokenizer.h"
-#include "report/report.h"
-#include "results/comparison.h"
 #include "runtime/records.h"
 #include "support/tiny_tokenizers.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "fuzz/targets.h"
-#include "report/report.h"
-#include "results/comparison.h"
+#include "harness/report/report.h"
+#include "harness/results/comparison.h"
 #include "runtime/records.h"
 
 #define SAMPLE "tests/data/results.json"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "check/kernel_file/case.h"
+#include "harness/kernel_file/case.h"
 
 static json_t *document;
 

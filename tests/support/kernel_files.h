@@ -1,7 +1,7 @@
 // What the tests of users' kernel files share.
 #pragma once
 
-#include "bench/runner.h"
+#include "harness/bench/runner.h"
 #include "support/command.h"
 
 #define COPY_HEAD "//@ case n=100\n//@ in x f32[n]\n//@ out y f32[n]\n//@ grid n\n"

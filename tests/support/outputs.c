@@ -1,7 +1,7 @@
 #include "support/outputs.h"
 
 #include "base/hash.h"
-#include "bench/timer.h"
+#include "harness/bench/timer.h"
 #include "support/testing.h"
 
 uint64_t hash_of_outputs(checker *checker, subject subject) {

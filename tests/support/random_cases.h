@@ -2,7 +2,7 @@
 // of axes in memory, gaps and offsets.
 #pragma once
 
-#include "check/case.h"
+#include "harness/check/case.h"
 #include "runtime/plan.h"
 
 typedef struct case_source {

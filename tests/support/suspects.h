@@ -2,7 +2,7 @@
 // checker and the benchmark.
 #pragma once
 
-#include "bench/runner.h"
+#include "harness/bench/runner.h"
 #include "ops/matmul.h"
 #include "support/testing.h"
 

@@ -1,0 +1,282 @@
+// Checking a model's passes against the plain variants with math=exact.
+//
+// Those would take minutes over a whole prompt of a large model. But a row depends on the others
+// only through the cache, so one row can be computed again by itself, on the cache that the tested
+// passes left. It must give the keys and values that they stored in every layer, and for the last
+// row their logits. Going backwards, no row meets what the check itself has stored.
+//
+// The bound is that of a model that amplifies errors a little. A row that exceeds it is not yet
+// wrong: sharp attention can amplify them tenfold. So that row is computed with noise of the size
+// that the variants declare, and the bound grows to fit how far that moves it. The tested values
+// have no part in this, so a wrong kernel cannot loosen its own bound.
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "harness/bench/model_noise.h"
+#include "harness/bench/model_runner.h"
+#include "model/sequence.h"
+
+enum { NOISY_RUNS = 12 };
+
+typedef struct model_judge {
+    assay_sequence plain; // shares the tested sequence's memory, but has passes of its own
+    const model_config *config;
+    verdict *verdict;
+    double roundoff;
+    float *tested, *expected, *noisy; // each [layers, 2, kv_heads × head_dim], then [vocab]
+    double *usual_sizes;              // [layers, 2]: the mean RMS of the rows that are checked
+    double *movements; // by part: the mean square of what noise does to this row; 0 unless measured
+    void *stored;      // one row of a cache
+} model_judge;
+
+// The most that any one op of the tested passes declares that it may move its input, as a share of
+// its RMS. The least is what a 16-bit cache does to a value that is all but a tie. An int8 block's
+// errors are spread evenly up to a share of its largest value, which is at most √32 times its RMS.
+static double find_roundoff(const assay_sequence *tested) {
+    const backend *backend = tested->model->device->backend;
+    double most = tested->caches->keys.type == ASSAY_BF16 ? 0x1p-8 : 0x1p-11;
+    for (int pass = 0; pass < MOST_PASSES; pass++) {
+        assay_batch *batch = tested->passes[pass].batch;
+        assay_dispatch_info info = {.size = sizeof info};
+        for (int i = 0; batch && assay_batch_describe_dispatch(batch, i, &info, NULL) == ASSAY_OK;
+             i++) {
+            const op *op;
+            const variant *variant;
+            if (op_find(info.op, &op, NULL) == ASSAY_OK &&
+                variant_find(backend_variants(backend, op), info.variant, &variant, NULL) ==
+                    ASSAY_OK)
+                most = fmax(most, rounding_error(variant->arithmetic) +
+                                      variant->arithmetic.block_roundoff * sqrt(32.0 / 3));
+        }
+    }
+    return most;
+}
+
+// Of the RMS error in what follows some layers, as a share of the RMS value. A layer is four
+// products in a row, whose errors add up as a random walk; the 2 is for layers that amplify. The
+// product that gives the result counts as a whole layer, because its sums may largely cancel: those
+// of SmolLM2's first values nearly double the error.
+static double bound_after(const model_judge *self, int64_t layers) {
+    return 2 * self->roundoff * sqrt(4 * (double)(layers + 1));
+}
+
+static int64_t row_values(const model_judge *self) {
+    return self->config->kv_heads * self->config->head_dim;
+}
+
+static float *logits_in(const model_judge *self, float *values) {
+    return values + 2 * self->config->layers * row_values(self);
+}
+
+static assay_status read_cached(const model_judge *self, int64_t position, float *values,
+                                assay_error *error) {
+    size_t count = (size_t)row_values(self);
+    for (int64_t i = 0; i < 2 * self->config->layers; i++, values += count) {
+        const layer_cache *layer = &self->plain.caches[i / 2];
+        const assay_tensor *cache = i % 2 ? &layer->values : &layer->keys;
+        size_t bytes = assay_type_bytes(cache->type, count);
+        TRY(assay_buffer_read(cache->buffer, (size_t)(position % cache->shape[0]) * bytes,
+                              self->stored, bytes, error));
+        TRY(assay_dequantize(cache->type, self->stored, count, values, error));
+    }
+    return ASSAY_OK;
+}
+
+static double root_mean_square(const float *values, const float *less, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += pow((double)values[i] - (less ? less[i] : 0), 2);
+    return sqrt(sum / (double)count);
+}
+
+// Part 2 × layer is that layer's keys, the next its values, and the last of all the logits.
+static int64_t logits_part(const model_judge *self) {
+    return 2 * self->config->layers;
+}
+
+// The RMS distance from the expected values, as a share of their size. Values nearly cancel in a
+// row that attention uses as a sink, while their errors do not. So a row counts as no smaller than
+// the usual.
+static double error_of(const model_judge *self, const float *values, int64_t part) {
+    bool is_cached = part < logits_part(self);
+    int64_t first = part * row_values(self),
+            count = is_cached ? row_values(self) : self->config->vocab;
+    const float *expected = self->expected + first;
+    double size =
+        fmax(root_mean_square(expected, NULL, count), is_cached ? self->usual_sizes[part] : 0);
+    return root_mean_square(values + first, expected, count) / fmax(size, 1e-30);
+}
+
+// The noise is as large as rounding can be, and so over twice what it usually is. Three times its
+// effect is then about six standard deviations.
+static double bound_of(const model_judge *self, int64_t part) {
+    return fmax(bound_after(self, part / 2), 3 * sqrt(self->movements[part]));
+}
+
+static void compare(model_judge *self, int64_t part, int64_t position) {
+    words subject = {"the logits"};
+    if (part < logits_part(self))
+        snprintf(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
+                 part % 2 ? "values" : "keys", part / 2);
+    double share = error_of(self, self->tested, part), bound = bound_of(self, part);
+    self->verdict->worst_share = fmax(self->verdict->worst_share, share / bound);
+    if (!isfinite(share))
+        verdict_fail(self->verdict, FAULT_NOT_FINITE, "%s at position %" PRId64 " are not finite",
+                     subject.string, position);
+    else if (share > bound)
+        verdict_fail(self->verdict, FAULT_WRONG,
+                     "%s at position %" PRId64
+                     " differ from the plain variants' by %.2g of their size; the bound is %.2g",
+                     subject.string, position, share, bound);
+}
+
+static void compare_logits(model_judge *self, int64_t position) {
+    const float *tested = logits_in(self, self->tested),
+                *expected = logits_in(self, self->expected);
+    verdict *verdict = self->verdict;
+    int64_t vocab = self->config->vocab;
+    compare(self, logits_part(self), position);
+    for (int64_t i = 0; i < vocab; i++) {
+        double difference = fabs((double)tested[i] - expected[i]);
+        verdict->worst_error = fmax(verdict->worst_error, difference);
+        verdict->mean_error += difference / (double)vocab;
+    }
+    if (root_mean_square(expected, NULL, vocab) == 0)
+        verdict_fail(verdict, FAULT_UNCHECKABLE, "the logits are all 0, so anything would pass");
+}
+
+// `slack` is how far below the best the drawn token's logit may be.
+static void judge_draw(model_judge *self, const float *logits, double slack, int32_t drawn,
+                       int64_t position) {
+    for (int64_t i = 0; i < self->config->vocab; i++) {
+        if (logits[i] > logits[drawn] + slack) {
+            verdict_fail(self->verdict, FAULT_WRONG,
+                         "token %" PRId32 " was drawn after position %" PRId64
+                         ", but token %" PRId64 " has a logit %.3g higher",
+                         drawn, position, i, (double)logits[i] - logits[drawn]);
+            return;
+        }
+    }
+}
+
+static assay_status compute_row(const model_judge *self, assay_sequence *sequence, int64_t position,
+                                float *values, assay_error *error) {
+    int32_t token = sequence->tokens[position];
+    sequence->length = position;
+    TRY(assay_sequence_feed(sequence, &token, 1, logits_in(self, values), 1, error));
+    return read_cached(self, position, values, error);
+}
+
+static assay_sequence with_own_passes(assay_sequence sequence) {
+    for (int i = 0; i < MOST_PASSES; i++)
+        sequence.passes[i].batch = NULL;
+    return sequence;
+}
+
+static assay_status run_noisily(model_judge *self, noisy_model *model, assay_sequence *sequence,
+                                int64_t position, assay_error *error) {
+    TRY(noisy_model_open(model, self->plain.model, error));
+    for (uint64_t run = 0; run < NOISY_RUNS; run++) {
+        TRY(noisy_model_draw(model, self->roundoff, random_at((uint64_t)position, run), error));
+        TRY(compute_row(self, sequence, position, self->noisy, error));
+        for (int64_t part = 0; part <= logits_part(self); part++)
+            self->movements[part] += pow(error_of(self, self->noisy, part), 2) / NOISY_RUNS;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status measure_movements(model_judge *self, int64_t position, assay_error *error) {
+    noisy_model model;
+    assay_sequence sequence = with_own_passes(self->plain);
+    sequence.model = &model.model;
+    assay_status status = run_noisily(self, &model, &sequence, position, error);
+    sequence_drop_passes(&sequence);
+    noisy_model_close(&model);
+    return status;
+}
+
+static assay_status judge_row(model_judge *self, int64_t position, bool has_logits,
+                              assay_error *error) {
+    TRY(read_cached(self, position, self->tested, error));
+    TRY(compute_row(self, &self->plain, position, self->expected, error));
+    bool exceeds = false;
+    for (int64_t part = 0; part <= logits_part(self); part++) {
+        self->movements[part] = 0;
+        if (part < logits_part(self) || has_logits)
+            exceeds |= error_of(self, self->tested, part) > bound_of(self, part);
+    }
+    if (exceeds && !self->verdict->fault)
+        TRY(measure_movements(self, position, error));
+    for (int64_t part = 0; part < logits_part(self); part++)
+        compare(self, part, position);
+    return ASSAY_OK;
+}
+
+static assay_status find_usual_sizes(model_judge *self, const int64_t *positions, int count,
+                                     assay_error *error) {
+    for (int i = 0; i < count; i++) {
+        TRY(read_cached(self, positions[i], self->tested, error));
+        for (int64_t part = 0; part < 2 * self->config->layers; part++)
+            self->usual_sizes[part] +=
+                root_mean_square(self->tested + part * row_values(self), NULL, row_values(self)) /
+                count;
+    }
+    return ASSAY_OK;
+}
+
+static assay_status judge_rows(model_judge *self, const int64_t *positions, int count,
+                               int64_t first_drawn, int32_t drawn, assay_error *error) {
+    int64_t vocab = self->config->vocab;
+    float *tested = logits_in(self, self->tested), *expected = logits_in(self, self->expected);
+    TRY(assay_buffer_read(self->plain.activations[LOGITS].buffer, 0, tested,
+                          (size_t)vocab * sizeof *tested, error));
+    TRY(find_usual_sizes(self, positions, count, error));
+    judge_draw(self, tested, 0, drawn, positions[0]);
+    for (int i = 0; i < count; i++) {
+        TRY(judge_row(self, positions[i], i == 0, error));
+        if (i == 0)
+            compare_logits(self, positions[i]);
+        else if (positions[i] + 1 >= first_drawn) // its logits are gone, but not what they drew
+            judge_draw(self, expected,
+                       8 * bound_of(self, logits_part(self)) *
+                           root_mean_square(expected, NULL, vocab),
+                       self->plain.tokens[positions[i] + 1], positions[i]);
+    }
+    self->verdict->patterns_judged++;
+    return ASSAY_OK;
+}
+
+assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
+                         int32_t drawn, verdict *verdict, assay_error *error) {
+    model_judge self = {with_own_passes(*sequence), &sequence->model->config, verdict,
+                        find_roundoff(sequence)};
+    self.plain.variant = "plain";
+    self.plain.options.exact_math = true;
+    self.plain.options.invariant = false;
+    self.plain.options.cache = ASSAY_CACHE_F16; // any but the one that could replace what it shares
+
+    size_t values = (size_t)(2 * self.config->layers * row_values(&self) + self.config->vocab);
+    self.tested = calloc(values, sizeof(float));
+    self.expected = calloc(values, sizeof(float));
+    self.usual_sizes = calloc(2 * (size_t)self.config->layers, sizeof(double));
+    self.noisy = calloc(values, sizeof(float));
+    self.movements = calloc((size_t)logits_part(&self) + 1, sizeof(double));
+    self.stored = calloc((size_t)row_values(&self), sizeof(float));
+    int64_t first_drawn = sequence->length - sequence->report.decoded;
+    bool has_memory = self.tested && self.expected && self.noisy && self.usual_sizes &&
+                      self.movements && self.stored;
+    assay_status status = has_memory
+                              ? judge_rows(&self, positions, count, first_drawn, drawn, error)
+                              : FAIL_NO_MEMORY(error);
+    sequence_drop_passes(&self.plain);
+    free(self.tested);
+    free(self.expected);
+    free(self.usual_sizes);
+    free(self.noisy);
+    free(self.movements);
+    free(self.stored);
+    return status;
+}

@@ -1,0 +1,299 @@
+#include "harness/bench/timer.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/sizes.h"
+
+// Long enough that a timestamp's step and the start of a chain are a fraction of a percent.
+#define SAMPLE_US 4000.0
+
+// Sampling ends once the interval is this narrow on each side.
+#define STABLE 0.005
+
+enum { MOST_LAUNCHES = 1024, SAMPLES_BEFORE_STABLE = 15 };
+
+typedef struct timer {
+    chain *chain;
+    const device_limits *limits;
+    timer_options options;
+    subject *subjects;
+    timing *timings;
+    int count;
+    bool in_place;    // so each copy can be launched on only once before it is restored
+    int own_copies;   // of the outputs, if each launch must have its own: see `place`
+    launch_mode mode; // of a single launch
+    bool keeps_globals[MOST_SUBJECTS]; // changed, so that a sample can have only one launch
+    assay_batch *batches[MOST_SUBJECTS];
+    double host_us[MOST_SUBJECTS][MOST_SAMPLES];
+} timer;
+
+// A sample has at most MOST_LAUNCHES ops, however many of them make one launch of the chain.
+static int most_launches(const timer *self) {
+    return MOST_LAUNCHES / self->chain->count;
+}
+
+static int copies_wanted(const timer *self) {
+    double fitting = (double)self->chain->device->info.cache_bytes / chain_bytes(self->chain);
+    double wanted = !self->options.hot ? ceil(4 * fitting) : self->in_place ? fitting / 4 : 1;
+    return (int)fmax(fmin(wanted, most_launches(self)), 1);
+}
+
+// An op may touch little of a large operand, as attention does of a cache that is nearly empty.
+static int copies_that_fit(const timer *self) {
+    const assay_device *device = self->chain->device;
+    int64_t room = (int64_t)device->info.memory_bytes / 4;
+    if (!device->info.is_gpu) // host memory is slow to fill
+        room = min_i64(room, 16 * (int64_t)device->info.cache_bytes);
+    return (int)clamp_i64(room / chain_copy_bytes(self->chain), 1, copies_wanted(self));
+}
+
+// The most outputs, and the most scratch, that are restored before a sample.
+static int64_t restored_bytes(const assay_device *device) {
+    int64_t bytes =
+        min_i64(device->info.is_gpu ? GIB : 64 * MIB, (int64_t)device->info.memory_bytes / 16);
+    int64_t binding_bytes = device->capabilities.binding_bytes; // no buffer is smaller
+    return binding_bytes ? min_i64(bytes, binding_bytes) : bytes;
+}
+
+// A user's kernel could remember its result in what it writes. So each launch of a sample writes
+// memory of its own, which is restored before the next. Its rivals are timed the same way.
+static assay_status place(timer *self, int copies, assay_error *error) {
+    TRY(chain_place(self->chain, copies, error));
+    rig *rig = &self->chain->links[0].rig;
+    bool has_users = false;
+    for (int i = 0; i < self->count; i++)
+        has_users |= self->subjects[i].variant && self->subjects[i].variant->planned;
+    if (!has_users)
+        return ASSAY_OK;
+    int64_t fitting = restored_bytes(rig->device) / max_i64(rig_written_bytes(rig), 1);
+    bool has_enough = self->in_place || !self->limits; // or it is launched only once
+    self->own_copies = has_enough ? copies : (int)clamp_i64(fitting, copies, MOST_LAUNCHES);
+    rig->launches = 1;
+    return rig_prepare_timing(rig, self->own_copies, error);
+}
+
+static int copy_of(const timer *self, int launch) {
+    return self->own_copies ? launch : launch % self->chain->copies;
+}
+
+static assay_status restore_outputs(timer *self, int index, assay_error *error) {
+    if (self->own_copies)
+        self->chain->links[0].rig.launches = self->timings[index].launches;
+    return chain_load(self->chain, true, error);
+}
+
+// Restoring the outputs may have pushed the inputs out of the caches.
+static void warm_inputs(const timer *self, assay_batch *batch) {
+    const rig *rig = &self->chain->links[0].rig;
+    for (int i = 0; i < OP_MAX_OPERANDS; i++) {
+        assay_buffer *all = rig->slots[i].buffer;
+        if (!all || rig_is_written(rig, i))
+            continue;
+        int64_t bytes = min_i64((int64_t)all->bytes, (int64_t)rig->device->info.cache_bytes);
+        if (bytes >= 256)
+            batch_add_probe(batch, PROBE_READ, (probe_range){all, 0, bytes / 256 * 256},
+                            (probe_range){0});
+    }
+}
+
+static void record(timer *self, int index, int launches) {
+    assay_batch_free(self->batches[index]);
+    assay_batch *batch = self->batches[index] = assay_batch_new(self->chain->device);
+    if (!self->options.hot)
+        batch_add_probe(batch, PROBE_READ, self->limits->eviction, (probe_range){0});
+    else if (self->own_copies)
+        warm_inputs(self, batch);
+    assay_batch_mark(batch, "timed");
+    for (int launch = 0; launch < launches; launch++)
+        chain_record(self->chain, batch, copy_of(self, launch), &self->subjects[index]);
+    self->timings[index].launches = launches;
+    self->timings[index].copies = (int)min_i64(launches, self->chain->copies);
+}
+
+static assay_status reset_globals(timer *self, int index, bool *changed, assay_error *error) {
+    assay_device *device = self->chain->device;
+    const variant *variant = self->subjects[index].variant;
+    if (!variant || !variant->planned || !device->backend->reset_globals)
+        return ASSAY_OK;
+    for (int i = 0; i < variant->planned->dispatch_count; i++)
+        TRY(device->backend->reset_globals(device, plan_dispatch(variant->planned, i), changed,
+                                           error));
+    return ASSAY_OK;
+}
+
+// Runs a subject's batch, and gives the time of one launch by the device's clock and the host's.
+static assay_status sample(timer *self, int index, double *device_us, double *host_us,
+                           assay_error *error) {
+    if (self->in_place || self->own_copies)
+        TRY(restore_outputs(self, index, error));
+    TRY(batch_restore_scratch(self->batches[index], error));
+    double start = clock_us();
+    TRY(time_last_stage(self->batches[index], device_us, error));
+    *host_us = (clock_us() - start) / self->timings[index].launches;
+    *device_us /= self->timings[index].launches;
+    TRY(reset_globals(self, index, &self->keeps_globals[index], error));
+    if (!self->keeps_globals[index] || self->timings[index].launches == 1)
+        return ASSAY_OK;
+    record(self, index, 1);
+    return sample(self, index, device_us, host_us, error);
+}
+
+// Notes the dispatches of one launch: the last, in a batch that has run.
+static assay_status describe(timer *self, int index, assay_error *error) {
+    timing *timing = &self->timings[index];
+    const assay_batch_profile *profile = assay_batch_read_profile(self->batches[index], error);
+    if (!profile)
+        return error->status;
+    int count = profile->stages[profile->stage_count - 1].dispatches / timing->launches;
+    int first = profile->dispatches - count;
+    timing->dispatch_count = (int)min_i64(count, MOST_DISPATCHES);
+    for (int i = 0; i < timing->dispatch_count; i++) {
+        timing->dispatches[i].size = sizeof(assay_dispatch_info);
+        TRY(assay_batch_describe_dispatch(self->batches[index], first + i, &timing->dispatches[i],
+                                          error));
+    }
+    return ASSAY_OK;
+}
+
+// Finds how many launches fill a sample. Its runs are also the warm-up.
+static assay_status calibrate(timer *self, int index, assay_error *error) {
+    // With too few copies to outrun the cache, a second turn through them would find it warm.
+    bool one_turn = self->in_place || self->chain->copies < copies_wanted(self);
+    int most = one_turn ? self->chain->copies : most_launches(self);
+    const variant *variant = self->subjects[index].variant;
+    if (self->own_copies)
+        most = (int)min_i64(most, self->own_copies);
+    if (variant && variant->planned && variant->planned->scratch_bytes) // each launch has its own
+        most = (int)clamp_i64(restored_bytes(self->chain->device) / variant->planned->scratch_bytes,
+                              1, most);
+    TRY(reset_globals(self, index, &(bool){false}, error)); // of what the check left
+    for (int launches = 1;;) {
+        record(self, index, launches);
+        double device_us, host_us;
+        for (int run = 0; run < 2; run++)
+            TRY(sample(self, index, &device_us, &host_us, error));
+        int wanted = (int)fmin(ceil(SAMPLE_US / (device_us > 0 ? device_us : host_us)), most);
+        if (wanted <= launches + launches / 2 || self->keeps_globals[index])
+            return describe(self, index, error);
+        launches = wanted;
+    }
+}
+
+static bool is_stable(const timing *self) {
+    return self->sample_count >= SAMPLES_BEFORE_STABLE &&
+           self->time_us.high - self->time_us.low <= 2 * STABLE * self->time_us.median;
+}
+
+// The host's clock also covers the submit and the eviction, so a true device time is never longer.
+static void summarize(timing *self, const double *host_us) {
+    int last = self->sample_count - 1;
+    self->host_clock |=
+        !(self->samples_us[last] > 0 && self->samples_us[last] < 1.05 * host_us[last]);
+    for (int i = 0; i <= last && self->host_clock; i++)
+        self->samples_us[i] = host_us[i];
+    self->time_us = estimate_median(self->samples_us, self->sample_count);
+}
+
+// Rivals take turns, a sample each, so that drift and throttling reach them all alike.
+static assay_status take_samples(timer *self, assay_error *error) {
+    double start = clock_us();
+    for (int round = 0; round < MOST_SAMPLES; round++) {
+        int rivals = 0, stable = 0;
+        for (int i = 0; i < self->count; i++) {
+            timing *timing = &self->timings[i];
+            if (!subject_is_passing(&self->subjects[i]))
+                continue;
+            assay_status status =
+                sample(self, i, &timing->samples_us[round], &self->host_us[i][round], error);
+            TRY(subject_absorb(&self->subjects[i], status, error));
+            timing->sample_count++;
+            summarize(timing, self->host_us[i]);
+            rivals++;
+            stable += is_stable(timing);
+        }
+        bool out_of_time = clock_us() - start > 1e6 * self->options.seconds * rivals;
+        if (stable == rivals || (out_of_time && round + 1 >= FEWEST_SAMPLES))
+            break;
+    }
+    device_clocks clocks = self->chain->device->backend->read_clocks(self->chain->device);
+    for (int i = 0; i < self->count; i++)
+        self->timings[i].clocks = clocks;
+    return ASSAY_OK;
+}
+
+// Runs the very batch that was timed on inputs that it has never seen, and judges its last launch.
+static assay_status recheck(timer *self, int index, assay_error *error) {
+    TRY(restore_outputs(self, index, error));
+    TRY(batch_run(self->batches[index], error));
+    int copy = copy_of(self, self->timings[index].launches - 1);
+    return chain_judge(self->chain, copy, &self->subjects[index], error);
+}
+
+typedef assay_status subject_step(timer *self, int index, assay_error *error);
+
+static assay_status for_each_passing(timer *self, subject_step *step, assay_error *error) {
+    bool loaded = false;
+    for (int i = 0; i < self->count; i++) {
+        subject *subject = &self->subjects[i];
+        if (!subject_is_passing(subject))
+            continue;
+        if (!loaded)
+            TRY(chain_load(self->chain, false, error));
+        subject->verdict.pattern = self->chain->links[0].checker->trial.pattern;
+        subject->verdict.after_timing = true;
+        TRY(subject_absorb(subject, step(self, i, error), error));
+        loaded = !subject->verdict.fault; // one that failed may have damaged the inputs
+    }
+    return ASSAY_OK;
+}
+
+static assay_status time_all(timer *self, assay_error *error) {
+    TRY(place(self, copies_that_fit(self), error));
+    chain_draw(self->chain, false);
+    TRY(limits_wake(self->limits, self->chain->device, error));
+    TRY(for_each_passing(self, calibrate, error));
+    TRY(limits_wake(self->limits, self->chain->device, error));
+    TRY(take_samples(self, error));
+    chain_draw(self->chain, true);
+    return for_each_passing(self, recheck, error);
+}
+
+assay_status time_subjects(chain *chain, const device_limits *limits, timer_options options,
+                           subject *subjects, timing *timings, int count, assay_error *error) {
+    timer self = {chain, limits, options, subjects, timings, count, chain_works_in_place(chain)};
+    bool any = false;
+    for (int i = 0; i < count; i++) {
+        timings[i] = (timing){0};
+        any |= subject_is_passing(&subjects[i]);
+    }
+    assay_status status = any ? time_all(&self, error) : ASSAY_OK;
+    for (int i = 0; i < count; i++) {
+        assay_batch_free(self.batches[i]);
+        if (subjects[i].verdict.fault)
+            timings[i].sample_count = 0;
+    }
+    chain_release(chain);
+    return status;
+}
+
+static assay_status launch_once(timer *self, int index, assay_error *error) {
+    self->batches[index] = batch_new(self->chain->device, self->mode);
+    chain_record(self->chain, self->batches[index], 0, &self->subjects[index]);
+    TRY(chain_load(self->chain, true, error));
+    TRY(batch_run(self->batches[index], error));
+    return chain_judge(self->chain, 0, &self->subjects[index], error);
+}
+
+assay_status launch_subjects_once(chain *chain, launch_mode mode, subject *subjects, int count,
+                                  assay_error *error) {
+    timer self = {chain, .subjects = subjects, .count = count, .mode = mode};
+    assay_status status = place(&self, 1, error);
+    chain_draw(chain, false);
+    if (status == ASSAY_OK)
+        status = for_each_passing(&self, launch_once, error);
+    for (int i = 0; i < count; i++)
+        assay_batch_free(self.batches[i]);
+    chain_release(chain);
+    return status;
+}

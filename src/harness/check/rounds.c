@@ -1,0 +1,47 @@
+#include "harness/check/rounds.h"
+
+#include "base/sizes.h"
+
+#define BULKY_BYTES (16 * MIB)
+#define SLOW_FLOPS 1e8 // for the float64 reference
+
+bool rounds_is_bulky(const trial *trial) {
+    int64_t bytes = 0;
+    FOR_EACH (i, trial->test_case->op->operands)
+        bytes += trial->layout->problem.views[i].bytes;
+    return bytes > BULKY_BYTES;
+}
+
+// Nothing says which parts of a Python reference are independent.
+static bool is_worth_mixing(const trial *trial) {
+    const problem *problem = &trial->layout->problem;
+    return !problem->op->prepare_reference && trial_parts(trial) > 1 &&
+           (rounds_is_bulky(trial) || problem->op->flops(problem) > SLOW_FLOPS);
+}
+
+static void add(rounds *self, const trial *trial, pattern next) {
+    const test_case *test_case = trial->test_case;
+    bool is_left_out = pattern_is_mixture(next) ? test_case->patterns_left_out == ~0U
+                                                : test_case->patterns_left_out >> next & 1;
+    if (next != test_case->pattern && !is_left_out)
+        self->patterns[self->count++] = next;
+}
+
+// The rounds that leave the weights as they are come together, so that those are drawn once.
+rounds rounds_choose(const trial *trial, bool thorough) {
+    rounds self = {1, {trial->test_case->pattern}};
+    if (thorough) {
+        add(&self, trial, PATTERN_NORMAL);
+        bool mixes = is_worth_mixing(trial);
+        for (int64_t first = 0; first < MIXED_PATTERNS && mixes; first += trial_parts(trial))
+            add(&self, trial, (pattern)(PATTERN_MIXTURE + first));
+        for (pattern next = PATTERN_POSITIVE; next < PATTERN_COUNT && !mixes; next++)
+            if (!trial_weights_follow(trial, next))
+                add(&self, trial, next);
+        for (pattern next = PATTERN_POSITIVE; next < PATTERN_COUNT; next++)
+            if (trial_weights_follow(trial, next))
+                add(&self, trial, next);
+    }
+    add(&self, trial, PATTERN_INTEGERS);
+    return self;
+}

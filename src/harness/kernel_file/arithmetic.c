@@ -1,0 +1,67 @@
+// What a user's kernel may do to its numbers, from its lines and its source.
+#include <ctype.h>
+#include <strings.h>
+
+#include "harness/kernel_file/lines.h"
+
+// Moves past the next name that is outside comments, and gives its length; 0 at the end.
+static size_t take_name(const char **next, const char **name) {
+    for (const char *at = *next; *at;) {
+        if (at[0] == '/' && (at[1] == '/' || at[1] == '*')) {
+            const char *end = strstr(at + 2, at[1] == '/' ? "\n" : "*/");
+            at = end ? end + 1 : at + strlen(at);
+        } else if (isalpha((unsigned char)*at)) {
+            for (*name = at; isalnum((unsigned char)*at);)
+                at++;
+            *next = at;
+            return (size_t)(at - *name);
+        } else {
+            at++;
+        }
+    }
+    return 0;
+}
+
+// Whether the code has one of `words` as a name, or as a part of one between underscores or dots.
+// A word that ends in * stands for all that begin with it.
+static bool mentions(const kernel_case *self, const char *const *words) {
+    const char *next = text_string(&self->source.text), *name;
+    for (size_t length; (length = take_name(&next, &name));) {
+        for (const char *const *word = words; *word; word++) {
+            size_t own = strcspn(*word, "*");
+            if ((length == own || (length > own && (*word)[own])) &&
+                strncasecmp(name, *word, own) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+#define MENTIONS(self, ...) mentions(self, (const char *const[]){__VA_ARGS__, NULL})
+
+// WGSL promises little of these functions. CUDA's are accurate, but for the fast forms of the sine.
+static void declare_functions(kernel_case *self, arithmetic *declared) {
+    bool is_wgsl = !self->file->is_cuda;
+    self->outside.has_tanh = MENTIONS(self, "tanh*", "sinh*");
+    declared->tanh_error = is_wgsl && self->outside.has_tanh ? 1e-5 : 4 * F32_ROUNDOFF;
+    if (MENTIONS(self, "sin", "cos", "sinf", "cosf", "sincos*", "sinpi*", "cospi*"))
+        declared->sine_error = is_wgsl ? 0x1p-11 : 0x1p-20;
+}
+
+// `math fast` does not say what is rounded, so it is allowed all that our own variants do.
+void declare_arithmetic(kernel_case *self) {
+    arithmetic *declared = &self->variant.arithmetic;
+    bool is_fast = self->test_case.math == ASSAY_MATH_FAST;
+    declared->is_users = true;
+    declared->bits_may_vary = declared->has_tolerance || MENTIONS(self, "atomic*", "atom", "red");
+    declared->tensor_cores =
+        self->file->is_cuda && (is_fast || strstr(text_string(&self->source.text), "mma"));
+    declare_functions(self, declared);
+    if (!is_fast)
+        return;
+    declared->activation_roundoff = declared->weight_roundoff = 0x1p-8;
+    declared->tanh_error = fmax(declared->tanh_error, 0x1p-11);
+    for (int i = 0; i < self->tensor_count; i++)
+        if (format_is_quantized(self->tensors[i].type))
+            declared->block_roundoff = 0.501 / 127;
+}

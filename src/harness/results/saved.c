@@ -1,0 +1,37 @@
+// Questions about results that have been read.
+#include "harness/results/saved.h"
+
+#include <string.h>
+
+const char *const saved_status_names[] = {"pass", "fail", "skip", NULL};
+
+bool saved_runs_share_device(const saved_run *first, const saved_run *second) {
+    return strcmp(first->backend, second->backend) == 0 &&
+           strcmp(first->device, second->device) == 0 &&
+           first->compute_units == second->compute_units;
+}
+
+const saved_setting *saved_setting_find(const saved_result *self, const char *name) {
+    for (int i = 0; i < self->setting_count; i++)
+        if (strcmp(self->settings[i].name, name) == 0)
+            return &self->settings[i];
+    return NULL;
+}
+
+static bool has_settings_of(const saved_result *self, const saved_result *other,
+                            const char *ignored) {
+    for (int i = 0; i < other->setting_count; i++) {
+        const saved_setting *wanted = &other->settings[i];
+        if (wanted->is_default || (ignored && strcmp(wanted->name, ignored) == 0))
+            continue;
+        const saved_setting *found = saved_setting_find(self, wanted->name);
+        if (!found || strcmp(found->value, wanted->value) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool saved_cases_match(const saved_result *first, const saved_result *second, const char *ignored) {
+    return strcmp(first->op, second->op) == 0 && has_settings_of(first, second, ignored) &&
+           has_settings_of(second, first, ignored);
+}

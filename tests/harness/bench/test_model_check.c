@@ -1,0 +1,121 @@
+// The check of a whole model must catch wrong kernels, and pass sound ones on every prompt.
+#include <string.h>
+
+#include "base/hash.h"
+#include "harness/bench/model_runner.h"
+#include "model/sequence.h"
+#include "support/tiny_models.h"
+
+static testbed on_cpu, *const bed = &on_cpu;
+
+static void scale_vector(const assay_tensor *vector, float factor) {
+    float values[64];
+    tensor_read(*vector, values);
+    for (int i = 0; i < vector->shape[0]; i++)
+        values[i] *= factor;
+    tensor_write(*vector, values);
+}
+
+static bool keep_last(int32_t token, const char *text, size_t bytes, void *user) {
+    (void)text, (void)bytes;
+    *(int32_t *)user = token;
+    return true;
+}
+
+// A vector that is wrong only while the tested passes run stands for a wrong kernel.
+static verdict judge_with_fault(role role, int64_t layer, float factor, int32_t wrong_draw) {
+    const assay_model *model = tiny_open(bed, tiny_model("gemma3", (tiny_style){0}).string, 0);
+    assay_sequence *sequence = tiny_sequence(bed, NULL);
+    int32_t drawn;
+    scale_vector(&model->weights[layer][role], factor);
+    assert_non_null(
+        assay_generate(sequence,
+                       ASSAY_GENERATION(.prompt = tiny_tokens(), .prompt_count = 30,
+                                        .most_tokens = 3, .visit = keep_last, .user = &drawn),
+                       NULL));
+    scale_vector(&model->weights[layer][role], 1 / factor);
+    verdict verdict = {0};
+    ASSERT_OK(model_check(sequence, (int64_t[]){31, 30, 11}, 3, (drawn + wrong_draw) % TINY_VOCAB,
+                          &verdict, &bed->error),
+              &bed->error);
+    return verdict;
+}
+
+TEST(the_check_of_a_model_can_fail) {
+    assert_int_equal(judge_with_fault(ROLE_KEY_NORM, 1, 1, 0).fault, FAULT_NONE);
+    const struct {
+        verdict found;
+        const char *cause;
+    } faults[] = {
+        {judge_with_fault(ROLE_KEY_NORM, 1, 1.05F, 0), "the keys of layer 1 at position 31"},
+        {judge_with_fault(ROLE_AFTER_FEED_FORWARD_NORM, 0, 1.2F, 0), "of layer 1 at position 31"},
+        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1.05F, 0), "the logits at position 31"},
+        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1, 1), "was drawn after position 31"},
+    };
+    for (int i = 0; i < COUNT_OF(faults); i++)
+        REQUIRE(faults[i].found.fault == FAULT_WRONG &&
+                    strstr(faults[i].found.message, faults[i].cause),
+                "fault %d gave '%s'", i, faults[i].found.message);
+}
+
+// One narrow layer with int8 activations. Its sharp attention amplifies their rounding.
+static assay_sequence *open_touchy_model(void) {
+    tiny_style narrow = {.shape = "{'num_hidden_layers': 1, 'hidden_size': 32, 'head_dim': 32, "
+                                  "'num_attention_heads': 1, 'num_key_value_heads': 1}"};
+    const assay_model *model = tiny_open(bed, tiny_model("qwen3", narrow).string, ASSAY_Q8_0);
+    scale_vector(&model->weights[0][ROLE_QUERY_NORM], 4);
+    scale_vector(&model->weights[0][ROLE_ATTENTION_NORM], 4);
+    return tiny_sequence(bed, NULL);
+}
+
+static verdict judge_prompt(assay_sequence *sequence, uint64_t seed, role role, float factor) {
+    enum { LENGTH = 16 };
+    int32_t prompt[LENGTH], drawn;
+    for (uint64_t i = 0; i < LENGTH; i++)
+        prompt[i] = (int32_t)(random_at(seed, i) % TINY_VOCAB);
+    assay_sequence_rewind(sequence, 0);
+    scale_vector(&sequence->model->weights[0][role], factor);
+    assert_non_null(
+        assay_generate(sequence,
+                       ASSAY_GENERATION(.prompt = prompt, .prompt_count = LENGTH, .most_tokens = 1,
+                                        .visit = keep_last, .user = &drawn),
+                       NULL));
+    scale_vector(&sequence->model->weights[0][role], 1 / factor);
+    verdict verdict = {0};
+    ASSERT_OK(model_check(sequence, (int64_t[]){LENGTH - 1, 7}, 2, drawn, &verdict, &bed->error),
+              &bed->error);
+    return verdict;
+}
+
+TEST(sound_kernels_pass_where_a_model_amplifies_their_rounding) {
+    assay_sequence *sequence = open_touchy_model();
+    for (uint64_t seed = 0; seed < 2000; seed++) {
+        verdict found = judge_prompt(sequence, seed, ROLE_OUTPUT_NORM, 1);
+        REQUIRE(!found.fault, "seed %d: %s", (int)seed, found.message);
+    }
+}
+
+// Where attention is at its sharpest, a wrong last product is no worse than rounding. The keys and
+// values come before that.
+TEST(wrong_kernels_still_fail_there) {
+    assay_sequence *sequence = open_touchy_model();
+    int caught_in_logits = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        assert_int_equal(judge_prompt(sequence, seed, ROLE_KEY_NORM, 1.125F).fault, FAULT_WRONG);
+        caught_in_logits += judge_prompt(sequence, seed, ROLE_OUTPUT_NORM, 1.25F).fault != 0;
+    }
+    assert_in_range(caught_in_logits, 80, 100);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_check_of_a_model_can_fail),
+        cmocka_unit_test(sound_kernels_pass_where_a_model_amplifies_their_rounding),
+        cmocka_unit_test(wrong_kernels_still_fail_there),
+    };
+    bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    tiny_close();
+    assay_device_close(bed->device);
+    return failures;
+}
