@@ -78,6 +78,7 @@ if(ASSAY_BUILD_COMMAND)
   add_executable(assay_command ${command_sources})
   set_target_properties(assay_command PROPERTIES OUTPUT_NAME assay EXPORT_NAME command)
   add_executable(assay::command ALIAS assay_command)
+  target_include_directories(assay_command PRIVATE cli)
   target_link_libraries(assay_command PRIVATE assay_tools)
 endif()
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
-#include "guard.h"
+#include "output/guard.h"
 
 const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},

@@ -8,9 +8,9 @@
 
 #include "base/hash.h"
 #include "base/machine.h"
-#include "guard.h"
 #include "harness/bench/lock.h"
-#include "output.h"
+#include "output/guard.h"
+#include "output/output.h"
 
 enum { MOST_SHARDS = 1024 };
 

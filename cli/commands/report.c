@@ -3,7 +3,7 @@
 
 #include "cli.h"
 #include "harness/report/report.h"
-#include "output.h"
+#include "output/output.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {
     if (options->subjects.count == 0)

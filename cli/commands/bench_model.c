@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
-#include "models.h"
+#include "models/models.h"
 #include "session.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "interrupt.h"
-#include "output.h"
+#include "output/output.h"
 #include "session.h"
 
 // A plain check would drown in variants that were never meant for a case.
