@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "model/sequence.h"
+#include "engine/sequence.h"
 #include "models.h"
 
 enum { USUAL_ANSWER = 2048 }; // tokens to leave room for, if -n does not say

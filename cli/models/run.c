@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "model/source.h"
+#include "model/load/source.h"
 #include "model/text/unicode.h"
 #include "models.h"
 #include "prompt.h"

@@ -3,7 +3,7 @@
 
 #include <assay/ops.h>
 
-#include "model/keys.h"
+#include "model/load/keys.h"
 
 enum { MOST_LAYERS = 512 };
 

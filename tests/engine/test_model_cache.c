@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 #include "support/tiny_models.h"
 
 // With the first, most values overflow. With the second, one token in about a dozen has one.

@@ -15,9 +15,9 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "engine/sequence.h"
 #include "harness/bench/model_noise.h"
 #include "harness/bench/model_runner.h"
-#include "model/sequence.h"
 
 enum { NOISY_RUNS = 12 };
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/sequence.h"
 #include "harness/bench/model_runner.h"
-#include "model/sequence.h"
 
 // The variants of a stage's dispatches. An op that was lowered to plainer ones has several.
 static assay_status name_variants(assay_batch *batch, int first, int count, kernel_time *entry,

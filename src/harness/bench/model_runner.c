@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sizes.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 enum { PREFILL_CHECKS = 4 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/gguf_header.h"
-#include "model/source.h"
+#include "model/load/source.h"
 
 enum { MOST_TYPES = 32 };
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "engine/sequence.h"
 #include "harness/bench/model_runner.h"
-#include "model/sequence.h"
 #include "support/tiny_models.h"
 
 static testbed on_cpu, *const bed = &on_cpu;

@@ -6,7 +6,7 @@
 // those of attention. It can only be meant to change the result, so it is refused.
 #pragma once
 
-#include "model/settings.h"
+#include "model/load/settings.h"
 
 // Each is a list of keys with spaces between them, or NULL.
 // GGUF's keys lack the architecture's name.

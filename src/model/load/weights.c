@@ -12,7 +12,7 @@
 #include "base/sizes.h"
 #include "base/structs.h"
 #include "base/team.h"
-#include "model/source.h"
+#include "model/load/source.h"
 
 // Each holds a matrix or two while it works.
 enum { MOST_THREADS = 8 };

@@ -1,6 +1,6 @@
 // Guessing how a text goes on, from the last time that it ended the same way. That is often right
 // where a model quotes, edits or lists, and it costs no second model.
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 // A shorter match is too often chance, and a longer one tells no more.
 enum { SHORTEST_MATCH = 2, LONGEST_MATCH = 6 };

@@ -9,7 +9,7 @@
 
 #include "base/hash.h"
 #include "base/sizes.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 #define FAIL_NOT_FINITE(error)                                                                     \
     FAIL(error, ASSAY_ERROR_FILE, "the logits are not finite: the model's weights may be damaged")

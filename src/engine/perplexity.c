@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 // −ln of the probability that the logits give to a token.
 static double surprise(const float *logits, int64_t vocab, int32_t token) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "model/source.h"
+#include "model/load/source.h"
 
 typedef struct file_path {
     char string[PATH_MAX];

@@ -1,4 +1,4 @@
-#include "model/source.h"
+#include "model/load/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // A sequence's memory.
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

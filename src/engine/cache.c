@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 // A ring holds the window and one pass more. So a pass loses no key that its first row sees, and
 // the sequence can go back to any row of that pass, or to any step of a round.

@@ -1,7 +1,7 @@
 // The model as ops: recording one pass.
 #include <math.h>
 
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 typedef struct recorder {
     const assay_sequence *sequence;

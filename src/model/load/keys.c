@@ -1,4 +1,4 @@
-#include "model/keys.h"
+#include "model/load/keys.h"
 
 #include <stdio.h>
 #include <string.h>

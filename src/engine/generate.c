@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "base/structs.h"
-#include "model/sequence.h"
+#include "engine/sequence.h"
 
 // A round's tokens arrive together, so it should be too short for a reader to notice.
 #define ROUND_US 16e3

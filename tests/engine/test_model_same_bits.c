@@ -2,7 +2,7 @@
 // sliding windows, whose rings wrap many times here.
 #include <string.h>
 
-#include "model/sequence.h"
+#include "engine/sequence.h"
 #include "support/tiny_models.h"
 
 enum { CONTEXT = 120, LOGIT_BYTES = TINY_VOCAB * sizeof(float) };

@@ -1,4 +1,4 @@
-#include "model/settings.h"
+#include "model/load/settings.h"
 
 #include <float.h>
 #include <math.h>
