@@ -17,7 +17,7 @@ typedef enum pattern {
     PATTERN_NEGATIVE, // mean −200, deviation 1
     PATTERN_VERY_NEGATIVE, // all below −1e5
     PATTERN_NEAR_EPS,      // a mean square near a norm's eps
-    PATTERN_PEAK_FIRST,    // each row's first value is far above the rest
+    PATTERN_PEAK_FIRST,    // each row's first or second value is far above the rest
     PATTERN_PEAK_LAST,
     PATTERN_TIES, // each row has that peak twice, at one end or both
     PATTERN_COUNT,
@@ -33,11 +33,12 @@ static inline bool pattern_is_mixture(pattern self) {
     return self >= PATTERN_MIXTURE;
 }
 
-// Each run of parts has every pattern, and starts one later than the last, so that no pattern keeps
-// to one place in a kernel's tiles.
+// Each run of parts has every pattern, and starts at a scattered one, so that no pattern keeps to
+// one place in a kernel's tiles.
 static inline pattern pattern_of_part(pattern self, int64_t part) {
     if (!pattern_is_mixture(self))
         return self;
-    int64_t turn = (self - PATTERN_MIXTURE) + part + part / MIXED_PATTERNS;
+    uint32_t start = (uint32_t)(part / MIXED_PATTERNS) * 0x9e3779b1U >> 16; // Fibonacci hashing
+    int64_t turn = (self - PATTERN_MIXTURE) + part + start;
     return (pattern)(PATTERN_POSITIVE + turn % MIXED_PATTERNS);
 }

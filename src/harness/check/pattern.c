@@ -26,8 +26,8 @@ const char *pattern_point(pattern self) {
         [PATTERN_VERY_NEGATIVE] = "every value is near -1e5, so a maximum must start lower still",
         [PATTERN_NEAR_EPS] =
             "the mean square is near eps, so its size and its place in the formula matter",
-        [PATTERN_PEAK_FIRST] = "the first value of each row is by far the largest",
-        [PATTERN_PEAK_LAST] = "the last value of each row is by far the largest",
+        [PATTERN_PEAK_FIRST] = "the first or second value of each row is by far the largest",
+        [PATTERN_PEAK_LAST] = "one of the last two values of each row is by far the largest",
         [PATTERN_TIES] = "each row has its largest value twice, at one end or both",
     };
     return points[self];
@@ -79,14 +79,18 @@ static void set_run(float *values, int64_t stride, int64_t first, int64_t end, f
         values[i * stride] = value;
 }
 
-// A tie is between the two ends, or between one of them and a value inside.
+// A lone peak is at its end of the line, or in odd lines next to it. A tie is between the two ends,
+// or between one of them and a value inside.
 static void raise_peaks(const pattern_line *line, int64_t inside, float *values, int64_t stride) {
     const float peak = 200; // whose exponential overflows float32
     int64_t last = line->length - 1, kind = line->index % 3;
-    if (line->pattern != PATTERN_PEAK_LAST)
-        values[(line->pattern == PATTERN_TIES && kind == 1 ? inside : 0) * stride] = peak;
-    if (line->pattern != PATTERN_PEAK_FIRST)
-        values[(line->pattern == PATTERN_TIES && kind == 2 ? inside : last) * stride] = peak;
+    int64_t from_end = min_i64(line->index % 2, last);
+    if (line->pattern == PATTERN_TIES) {
+        values[(kind == 1 ? inside : 0) * stride] = peak;
+        values[(kind == 2 ? inside : last) * stride] = peak;
+    } else {
+        values[(line->pattern == PATTERN_PEAK_FIRST ? from_end : last - from_end) * stride] = peak;
+    }
 }
 
 void pattern_fill(const pattern_line *line, float *values, int64_t stride) {

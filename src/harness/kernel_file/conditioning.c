@@ -242,12 +242,29 @@ static assay_status allow_for_reshaping(conditioning *self, reshaping how, doubl
     return ASSAY_OK;
 }
 
-// A float32 angle is off by a few roundings of a position, which is at most the longest axis.
+// A position counts along an axis, from one of the case's whole numbers or from a value of an
+// integer input. RoPE's base is no position, and is often typed as a whole number.
+static double farthest_position(const probing *function) {
+    double longest = 1, start = 0;
+    FOR_EACH (axis, function->problem->op->axes)
+        longest = fmax(longest, (double)function->problem->axes[axis]);
+    const kernel_point *point = &function->owner->point;
+    for (const variable *next = point->variables; next < point->variables + point->count; next++)
+        if (next->value.kind == VALUE_INTEGER && !strcasestr(next->name, "theta") &&
+            !strcasestr(next->name, "base"))
+            start = fmax(start, (double)next->value.integer);
+    FOR_EACH_OF(operand, function->python.inputs) {
+        holding how = function->owner->test_case.operands[operand].holding;
+        for (int64_t i = 0, count = probing_count(function, operand); i < count && how; i++)
+            start = fmax(start, held_value(how, function->inputs[operand][i]));
+    }
+    return start > longest ? start + longest : longest;
+}
+
+// A float32 angle is off by a few roundings of its position.
 static double angle_error(const conditioning *self) {
-    int64_t longest = 1;
-    FOR_EACH (axis, self->function.problem->op->axes)
-        longest = max_i64(longest, self->function.problem->axes[axis]);
-    return 3 * declared_by(self)->sine_error + fmin(16 * (double)longest * F32_ROUNDOFF, 0x1p-5);
+    return 3 * declared_by(self)->sine_error +
+           fmin(16 * farthest_position(&self->function) * F32_ROUNDOFF, 0x1p-5);
 }
 
 static assay_status allow_for_saturation(conditioning *self, assay_error *error) {

@@ -86,6 +86,32 @@ TEST(a_cold_time_above_the_limit_is_suspect) {
     assert_false(result_is_suspect(&fast, &(runner){0}));
 }
 
+KERNEL(right) {
+    multiply(task);
+}
+
+TEST(limits_are_measured_again_before_a_time_is_doubted) {
+    test_runner bench;
+    test_runner_open(&bench, RUN_CHECK);
+    assay_error error;
+    device_limits *limits = &bench.runner.limits;
+    ASSERT_OK(limits_measure(bench.runner.device, limits, &error), &error);
+    variant only = suspect_variant(right, (arithmetic){0});
+    result timed = test_runner_run(&bench, "matmul m=1 n=8 k=8", &only);
+    timed.flops = 0;
+    timed.bytes = 1e6;
+    double at_the_limit = timed.bytes / limits->read_gb_per_s / 1e3;
+    timed.timing = &(timing){.time_us.median = 20 * at_the_limit};
+
+    limits->read_gb_per_s /= 1000; // as if the device had been busy
+    timed.limit.time_us = 1000 * at_the_limit;
+    bench.runner.timer.hot = false;
+    assert_true(result_is_suspect(&timed, &bench.runner));
+    ASSERT_OK(runner_review_limits(&bench.runner, &timed, 1, &error), &error);
+    assert_false(result_is_suspect(&timed, &bench.runner));
+    test_runner_close(&bench);
+}
+
 // ---- The timer ----
 
 enum { KERNEL_US = 200 };
@@ -221,6 +247,7 @@ int main(void) {
         cmocka_unit_test(a_product_that_could_use_tensor_cores_is_held_to_their_rate),
         cmocka_unit_test(a_product_that_could_use_integers_is_held_to_their_rate),
         cmocka_unit_test(a_cold_time_above_the_limit_is_suspect),
+        cmocka_unit_test(limits_are_measured_again_before_a_time_is_doubted),
         cmocka_unit_test(the_hosts_clock_stands_in_for_wrong_timestamps),
         cmocka_unit_test(cold_launches_take_turns_on_four_times_the_cache),
         cmocka_unit_test(the_kernel_that_loses_the_device_is_reported),
