@@ -28,7 +28,8 @@ int command_teardown(void **state) {
     text_free(&errors);
     json_decref(document);
     document = NULL;
-    return temporary_teardown(state);
+    const char *project = getenv("PROJECT"); // where the next group must start
+    return !project || chdir(project) || temporary_teardown(state);
 }
 
 static const char *read_whole(const char *path, text *contents) {

@@ -51,17 +51,15 @@ TEST(every_launch_finds_its_scratch_restored) {
     assert_true(benchmark("sum.cu", FAULT_NONE).launches > 1);
 }
 
-TEST(a_sum_by_atomics_needs_a_tolerance) {
-#define ATOMIC_SUM                                                                                 \
-    "//@ in x f32[1, 65536] normal\n//@ in w f32[8, 65536] normal\n//@ out y f32[1, 8] zeros\n"    \
-    "//@ grid 256, 8\n//@ block 256\n//@ reference matmul\n"                                       \
-    "__global__ void sum(const float *x, const float *w, float *y) {\n"                            \
-    "    int i = blockIdx.x * 256 + threadIdx.x;\n"                                                \
-    "    atomicAdd(y + blockIdx.y, x[i] * w[blockIdx.y * 65536 + i]);\n}\n"
-    write_file("strict.cu", ATOMIC_SUM);
-    write_file("tolerant.cu", "//@ tolerance atol=0.1\n" ATOMIC_SUM);
-    assert_one_row_failed(results_of("check strict.cu tolerant.cu data=normal", 1),
-                          "values change");
+TEST(a_sum_by_atomics_may_vary_but_not_lose_a_term) {
+    write_file("sum.cu",
+               "//@ case first=1,0\n//@ in x f32[1, 65536]\n//@ in w f32[8, 65536]\n"
+               "//@ out y f32[1, 8] zeros\n//@ grid 256, 8\n//@ block 256\n//@ reference matmul\n"
+               "__global__ void sum(const float *x, const float *w, float *y) {\n"
+               "    int i = blockIdx.x * 256 + threadIdx.x;\n"
+               "    if (i >= {{ first }})\n"
+               "        atomicAdd(y + blockIdx.y, x[i] * w[blockIdx.y * 65536 + i]);\n}\n");
+    assert_one_row_failed(results_of("check sum.cu", 1), "values are wrong");
 }
 
 int main(int argc, char **argv) {
@@ -74,7 +72,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(a_fault_is_one_row_and_the_sweep_goes_on),
         cmocka_unit_test(arguments_that_do_not_match_are_a_mistake_in_the_file),
         cmocka_unit_test(every_launch_finds_its_scratch_restored),
-        cmocka_unit_test(a_sum_by_atomics_needs_a_tolerance),
+        cmocka_unit_test(a_sum_by_atomics_may_vary_but_not_lose_a_term),
     };
     return cmocka_run_group_tests(tests, kernel_files_setup, kernel_files_teardown);
 }
