@@ -9,7 +9,10 @@ from huggingface_hub import snapshot_download
 from tokenizer_kinds import KINDS
 
 BUILD = Path(os.environ.get("ASSAY_BUILD", "build")).resolve()
-PUBLISHED = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
+PUBLISHED = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"),
+    "gpt2": ("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+}
 # Further Hugging Face folders to hold to the same tests, separated by colons.
 OTHERS = [each for each in os.environ.get("ASSAY_TOKENIZERS", "").split(":") if each]
 
@@ -30,7 +33,8 @@ def folder_of(tmp_path_factory):
             return Path(name)
         if name in PUBLISHED:
             files = ["tokenizer.json", "tokenizer_config.json", "config.json"]
-            return Path(snapshot_download(PUBLISHED[name], allow_patterns=files))
+            repository, revision = PUBLISHED[name]
+            return Path(snapshot_download(repository, revision=revision, allow_patterns=files))
         folder = tmp_path_factory.mktemp(name)
         tokenizer, settings = KINDS[name]()
         tokenizer.save(str(folder / "tokenizer.json"))
