@@ -245,6 +245,10 @@ typedef struct assay_rope_store {
 // capacity of window + rows − 1, or window − 1 with `new_keys`. With `positions`, any cache at
 // least as long as the window is taken to wrap. Slots outside every row's window, or past the new
 // rows, may hold anything; the new rows' values must be finite, even those that `mask` hides.
+//
+// The order of summation may depend on the capacity. A cache that grows keeps its bits by giving
+// the same `max_capacity` at every size: they are those of a cache that large. With
+// `mostly_short` the order is instead one that suits a text far shorter than that.
 typedef struct assay_attention {
     assay_op op;
     assay_tensor q;                      // [batch, rows, heads, head_dim]
@@ -258,6 +262,8 @@ typedef struct assay_attention {
     float scale;    // 0: 1 / √head_dim
     float softcap;  // c in c × tanh(score / c); 0: off
     bool causal;    // a row sees nothing after it
+    bool mostly_short;
+    int64_t max_capacity; // that the cache may grow to; 0: its capacity
 } assay_attention;
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
 

@@ -115,7 +115,7 @@ OPS = {
     ], [
         Parameter("position", 512, "q", 0, 0, []),
     ]),
-    "attention": Op("attention", 13, 832, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128}, [
+    "attention": Op("attention", 13, 840, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128}, [
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
         Operand("key_cache", 128, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
         Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
@@ -130,6 +130,8 @@ OPS = {
         Parameter("scale", 816, "f", 0, 0, []),
         Parameter("softcap", 820, "f", 0, 0, []),
         Parameter("causal", 824, "?", 0, 0, []),
+        Parameter("mostly_short", 825, "?", 0, 0, []),
+        Parameter("max_capacity", 832, "q", 0, 0, []),
     ]),
     "sample": Op("sample", 14, 536, {"batch": 1, "vocab": 151936, "ranks": 0}, [
         Operand("logits", 32, ["batch", "vocab"], "logits", "f32"),
@@ -405,6 +407,8 @@ class Ops(Caller):
         scale: float = 0,
         softcap: float = 0,
         causal: bool = False,
+        mostly_short: bool = False,
+        max_capacity: int = 0,
         **options: Unpack[Options],
     ) -> None:
         """out = softmax(softcap(scale × q · keys)) · values, over the keys that each row sees
@@ -418,7 +422,7 @@ class Ops(Caller):
         mask: [batch, rows, rows]
         out: [batch, rows, heads, head_dim], written
         """
-        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out], [position, window, scale, softcap, causal], options)
+        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
 
     def sample(
         self,

@@ -37,6 +37,10 @@ static assay_status validate(const problem *problem, assay_error *error) {
     for (int axis = ATTENTION_ROWS; axis <= ATTENTION_HEAD_DIM; axis++)
         if (axes[axis] > LAST_POSITION / 2)
             return REFUSE(error, "%s is more than 2^29", problem->op->axes[axis].name);
+    int64_t max_capacity = (int64_t)problem->parameters[ATTENTION_MAX_CAPACITY];
+    if (max_capacity && max_capacity < axes[ATTENTION_CAPACITY])
+        return REFUSE(error, "max_capacity = %" PRId64 " is less than capacity = %" PRId64,
+                      max_capacity, axes[ATTENTION_CAPACITY]);
     return check_capacity(problem, error);
 }
 
@@ -318,6 +322,8 @@ const op op_attention = {
             {PARAMETER(assay_attention, scale), .low = -FLT_MAX, .high = FLT_MAX},
             {PARAMETER(assay_attention, softcap), .low = FLT_MIN, .high = FLT_MAX},
             {PARAMETER(assay_attention, causal), .high = 1},
+            {PARAMETER(assay_attention, mostly_short), .high = 1},
+            {PARAMETER(assay_attention, max_capacity), .high = LAST_POSITION},
         },
     .same_bits_axis = AXIS_BIT(ATTENTION_ROWS),
     .skip_rows = skip_rows,

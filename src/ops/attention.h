@@ -25,7 +25,15 @@ enum {
     ATTENTION_MASK,
     ATTENTION_OUT
 };
-enum { ATTENTION_POSITION, ATTENTION_WINDOW, ATTENTION_SCALE, ATTENTION_SOFTCAP, ATTENTION_CAUSAL };
+enum {
+    ATTENTION_POSITION,
+    ATTENTION_WINDOW,
+    ATTENTION_SCALE,
+    ATTENTION_SOFTCAP,
+    ATTENTION_CAUSAL,
+    ATTENTION_MOSTLY_SHORT,
+    ATTENTION_MAX_CAPACITY
+};
 
 // Up to this many rows, a row's bits never depend on how many there are.
 enum { ATTENTION_FEW_ROWS = 8 };
@@ -43,6 +51,16 @@ static inline int64_t attention_last_position(const problem *problem) {
         (problem->views[ATTENTION_NEW_KEYS].rank ? 0 : problem->axes[ATTENTION_ROWS]);
     return window > 0 && earlier_kept >= window - 1 ? LAST_POSITION
                                                     : min_i64(earlier_kept, LAST_POSITION);
+}
+
+// The same call once its cache has grown to `max_capacity`. A plan takes from this whatever sets
+// its order of summation, refusals too, and from the call itself how much work and scratch there
+// is.
+static inline problem attention_fully_grown(const problem *call) {
+    problem grown = *call;
+    grown.axes[ATTENTION_CAPACITY] =
+        max_i64(call->axes[ATTENTION_CAPACITY], (int64_t)call->parameters[ATTENTION_MAX_CAPACITY]);
+    return grown;
 }
 
 // Positions [begin, end).

@@ -18,7 +18,8 @@ typedef struct sequence {
     testbed *bed;
     assay_tensor q, keys, values, out;
     assay_tensor key_cache, value_cache;
-    int64_t window;
+    int64_t window, max_capacity;
+    bool mostly_short;
     assay_math math;
     bool invariant;
     bool beside; // the new rows are passed to attention, and stored after it
@@ -80,7 +81,8 @@ static assay_tensor advance(const sequence *self, int64_t first, int64_t count) 
                         .new_keys = self->beside ? rows_of(self->keys, first, count) : none,
                         .new_values = self->beside ? rows_of(self->values, first, count) : none,
                         .positions = HOST_INTEGERS((int32_t)first), .out = out,
-                        .window = self->window, .causal = true, .op.math = self->math,
+                        .window = self->window, .causal = true, .max_capacity = self->max_capacity,
+                        .mostly_short = self->mostly_short, .op.math = self->math,
                         .op.invariant = self->invariant));
     int64_t kept = min_i64(count, self->key_cache.shape[0]);
     if (self->beside)
@@ -135,6 +137,28 @@ DEVICE_TEST(invariant_rows_have_the_bits_of_single_ones) {
 
 DEVICE_TEST(so_have_up_to_eight_that_are_not_invariant) {
     assert_rows_are_independent(random_sequence(bed), 8);
+}
+
+DEVICE_TEST(a_small_cache_has_the_bits_of_the_one_that_it_may_grow_to) {
+    enum { LIMIT = 16384, EARLIER = 300, ROWS = 21 };
+    static float whole[ROWS * ROW_VALUES], small[ROWS * ROW_VALUES];
+    sequence self = random_sequence(bed);
+    self.math = ASSAY_MATH_FAST;
+    for (int i = 0; i < 4; i++) {
+        int64_t rows = i & 1 ? ROWS : 1;
+        self.mostly_short = i & 2;
+        for (int grows = 0; grows < 2; grows++) {
+            int64_t capacity = grows ? EARLIER + rows : LIMIT;
+            size_t bytes = assay_type_bytes(ASSAY_F16, (size_t)capacity * KV_HEADS * DIM);
+            self.key_cache = self.value_cache =
+                ASSAY_TENSOR(testbed_buffer(bed, bytes), ASSAY_F16, capacity, KV_HEADS, DIM);
+            self.value_cache.buffer = testbed_buffer(bed, bytes);
+            self.max_capacity = grows ? LIMIT : 0;
+            store_up_to(&self, EARLIER);
+            tensor_read(advance(&self, EARLIER, rows), grows ? small : whole);
+        }
+        assert_same_bits(&self, whole, small, rows, EARLIER);
+    }
 }
 
 // The same inputs each time, since a new testbed draws the same numbers.
@@ -283,6 +307,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(invariant_rows_have_the_bits_of_single_ones),
         cmocka_unit_test(so_have_up_to_eight_that_are_not_invariant),
+        cmocka_unit_test(a_small_cache_has_the_bits_of_the_one_that_it_may_grow_to),
         cmocka_unit_test(the_number_of_threads_does_not_matter),
         cmocka_unit_test(a_ring_equals_a_linear_cache),
         cmocka_unit_test(a_prompt_may_be_longer_than_the_window),

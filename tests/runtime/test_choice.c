@@ -165,6 +165,37 @@ TEST(the_splits_of_attention_do_not_depend_on_the_rows) {
     case_list_free(&list);
 }
 
+static const variant *plan_cache(const char *call, int capacity, int limit, int gpu, plan *plan) {
+    char settings[200];
+    snprintf(settings, sizeof settings, "attention ctx=512 %s capacity=%d max_capacity=%d", call,
+             capacity, limit);
+    test_case test_case = parse_case(settings);
+    return choose(&test_case, gpu_number(gpu), plan);
+}
+
+// The same kernels sum in the same order, and a cache that has grown compiles nothing.
+TEST(a_cache_has_the_same_kernels_at_every_size) {
+    static const char *const calls[] = {
+        "rows=1 heads=4 kv_heads=1 head_dim=256 kv=f16 math=fast",
+        "rows=1 heads=9 kv_heads=3 head_dim=64 kv=f32",
+        "rows=1 heads=16 kv_heads=8 head_dim=128 kv=f16 math=fast invariant=1",
+        "rows=128 heads=16 kv_heads=8 head_dim=128 kv=f16 math=fast",
+        "rows=512 heads=8 kv_heads=4 head_dim=256 kv=f16 math=fast",
+        "rows=512 heads=8 kv_heads=4 head_dim=256 kv=f16 math=fast mostly_short=1",
+    };
+    for (int i = 0; i < 2 * COUNT_OF(calls); i++) {
+        plan small = {0}, whole = {0};
+        assert_ptr_equal(plan_cache(calls[i / 2], 512, 131072, i % 2, &small),
+                         plan_cache(calls[i / 2], 131072, 131072, i % 2, &whole));
+        assert_int_equal(small.dispatch_count, whole.dispatch_count);
+        assert_true(small.scratch_bytes <= whole.scratch_bytes);
+        for (int j = 0; j < small.dispatch_count; j++)
+            for (int k = 0; k < small.dispatches[j].define_count; k++)
+                assert_string_equal(small.dispatches[j].defines[k].value,
+                                    whole.dispatches[j].defines[k].value);
+    }
+}
+
 TEST(exact_math_never_gets_a_variant_that_rounds) {
     case_list list = {0};
     assay_error error;
@@ -211,6 +242,7 @@ int main(void) {
         cmocka_unit_test(many_rows_get_the_newest_tensor_cores_there_are),
         cmocka_unit_test(the_order_of_a_sum_does_not_depend_on_the_rows),
         cmocka_unit_test(the_splits_of_attention_do_not_depend_on_the_rows),
+        cmocka_unit_test(a_cache_has_the_same_kernels_at_every_size),
         cmocka_unit_test(exact_math_never_gets_a_variant_that_rounds),
         cmocka_unit_test(a_plan_that_overflows_is_refused),
     };

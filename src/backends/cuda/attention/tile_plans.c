@@ -32,12 +32,17 @@ static dispatch *plan_tiles(const problem *problem, const capabilities *device, 
                             plan *plan) {
     const int64_t *axes = problem->axes;
     int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS];
-    int64_t kept = count_spans(problem);
+    struct problem grown = attention_fully_grown(problem);
+    int64_t kept = count_spans(problem), most_kept = count_spans(&grown);
     int64_t result_bytes = (axes[ATTENTION_HEAD_DIM] + 4) * (int64_t)sizeof(float);
-    int64_t scratch_bytes =
-        saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), kept * result_bytes);
-    int64_t spread = min_i64(device->compute_units / (axes[ATTENTION_BATCH] * tiles), kept);
-    bool spreads = spread > 1 && scratch_bytes <= MOST_SCRATCH_BYTES;
+    int64_t span_bytes =
+        saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), result_bytes);
+    int64_t spread = min_i64(device->compute_units / (axes[ATTENTION_BATCH] * tiles), most_kept);
+    // Scratch is taken only for the spans that the cache has now, which are few if it stays short.
+    bool has_room = problem->parameters[ATTENTION_MOSTLY_SHORT] != 0 ||
+                    saturating_mul(span_bytes, most_kept) <= MOST_SCRATCH_BYTES;
+    bool spreads = spread > 1 && has_room;
+    spread = min_i64(spread, max_i64(kept, 2));
 
     dispatch *kernel = cuda_plan_attention(problem, plan, shape.source, shape.entry,
                                            spreads ? tiles * spread : tiles, shape.threads);
@@ -47,7 +52,7 @@ static dispatch *plan_tiles(const problem *problem, const capabilities *device, 
     add_spans(kernel, spreads || problem->invariant ? SPAN : 0, kept);
     dispatch_i32(kernel, spread);
     dispatch_i32(kernel, kernel->groups);
-    plan->scratch_bytes = spreads ? scratch_bytes : 16;
+    plan->scratch_bytes = spreads ? span_bytes * kept : 16;
     if (spreads)
         add_spans(cuda_plan_attention(problem, plan, "attention/join_spans.cu",
                                       "attention_join_spans", queries_in_sequence(problem),

@@ -70,7 +70,7 @@ static bool has_many_sequences(const problem *problem) {
 static split_cuts choose_cuts(const problem *problem, const capabilities *device,
                               const split_shape *shape) {
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
-    int64_t keys = problem->axes[ATTENTION_CAPACITY], turn = 1;
+    int64_t keys = attention_fully_grown(problem).axes[ATTENTION_CAPACITY], turn = 1;
     if (window > 0)
         keys = min_i64(keys, window);
     int64_t wanted = shape->per_unit * device->compute_units / problem->axes[ATTENTION_KV_HEADS];

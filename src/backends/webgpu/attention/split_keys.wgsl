@@ -52,8 +52,8 @@ fn attention_split_keys(group: Group) {
     var largest = vec4f(LOWEST);
     var weight_sums = vec4f();
     var sums: array<Columns, {{ HEADS }}>;
-    let chunk_begin = (seen.begin / args.chunk + chunk) * args.chunk;
-    let end = min(chunk_begin + args.chunk, seen.end);
+    let chunk_begin = first_position_of(chunk_of(seen.begin) + chunk);
+    let end = min(first_position_of(chunk_of(seen.begin) + chunk + 1u), seen.end);
     for (var start = max(chunk_begin, seen.begin / ROUND * ROUND); start < end; start += ROUND) {
         var keys: array<Columns, {{ KEYS }}>;
         var values: array<Columns, {{ KEYS }}>;

@@ -11,6 +11,12 @@ int64_t webgpu_most_keys(const problem *problem) {
     return (window ? min_i64(earlier, window - 1) : earlier) + rows;
 }
 
+// A refusal changes the order of summation, so it must not wait until the cache has grown.
+static int64_t most_keys_when_grown(const problem *call) {
+    problem grown = attention_fully_grown(call);
+    return webgpu_most_keys(&grown);
+}
+
 static int64_t query_count(const problem *problem) {
     return view_rows(&problem->views[ATTENTION_Q]);
 }
@@ -66,48 +72,79 @@ static void pass_everything(dispatch *kernel, const problem *problem, const capa
         pass_flag(kernel, problem, device, plan);
 }
 
-static void pass_chunks(dispatch *kernel, int64_t chunk, int64_t chunks, int lanes) {
+// Where the keys are cut: see chunks.wgsl. It sets the order of the sums, so it follows from the
+// cache's limit alone.
+typedef struct key_cuts {
+    int64_t chunk;
+    bool widens, has_window;
+} key_cuts;
+
+enum { SHORTEST_CHUNK = 64, EVEN_CHUNKS = 64 };
+
+static key_cuts choose_cuts(const problem *problem, int64_t max_capacity) {
+    int64_t even = max_i64(next_power_of_two(max_capacity) / EVEN_CHUNKS, SHORTEST_CHUNK);
+    bool has_window = problem->parameters[ATTENTION_WINDOW] > 0;
+    bool widens =
+        problem->parameters[ATTENTION_MOSTLY_SHORT] != 0 && !has_window && even > SHORTEST_CHUNK;
+    return (key_cuts){
+        .chunk = widens ? SHORTEST_CHUNK : even, .widens = widens, .has_window = has_window};
+}
+
+static int64_t count_chunks(key_cuts cuts, int64_t keys) {
+    int doublings = 0;
+    while (cuts.widens && keys > (cuts.chunk * EVEN_CHUNKS) << doublings)
+        doublings++;
+    return ceil_div(keys, cuts.chunk << doublings) + doublings * EVEN_CHUNKS / 2 + cuts.has_window;
+}
+
+static void pass_chunks(dispatch *kernel, key_cuts cuts, int64_t chunks, int lanes) {
     dispatch_define(kernel, "LANES", lanes);
+    dispatch_define(kernel, "WIDENS", cuts.widens);
     webgpu_scratch(kernel, "partial", 0, 4);
-    webgpu_number(kernel, "chunk", chunk);
+    webgpu_number(kernel, "chunk", cuts.chunk);
     webgpu_number(kernel, "chunks", chunks);
 }
 
 static const char *plan_split_keys(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 128 };
     const int64_t *axes = problem->axes;
-    int64_t dim = axes[ATTENTION_HEAD_DIM], capacity = axes[ATTENTION_CAPACITY];
+    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t max_capacity = attention_fully_grown(problem).axes[ATTENTION_CAPACITY];
     if (dim % 8 || dim > 256)
         return "needs a head_dim that is a multiple of 8, up to 256";
     if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant)
         return "takes at most 8 rows, unless invariant";
-    // These set the order of the sums, so they follow from the cache alone.
-    int64_t chunk = max_i64(next_power_of_two(capacity) / 64, 64);
+    key_cuts cuts = choose_cuts(problem, max_capacity);
     int lanes = (int)max_i64(next_power_of_two(dim / 8), 8);
 
-    int64_t chunks =
-        ceil_div(webgpu_most_keys(problem), chunk) + (problem->parameters[ATTENTION_WINDOW] > 0);
+    int64_t chunks = count_chunks(cuts, webgpu_most_keys(problem));
+    int64_t most_chunks = count_chunks(cuts, most_keys_when_grown(problem));
     int64_t sharing = axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS];
     int64_t parts = ceil_div(sharing, 4), heads = ceil_div(sharing, parts);
     int64_t results = saturating_mul(query_count(problem), chunks);
-    plan->scratch_bytes = min_i64(saturating_mul(results, 16 + 4 * dim), SIZE_LIMIT);
     dispatch *split = plan_sequences(problem, plan, "attention/split_keys.wgsl",
                                      "attention_split_keys", results / sharing * parts, THREADS);
     pass_keys(split, problem, 8);
-    pass_chunks(split, chunk, chunks, lanes);
+    pass_chunks(split, cuts, chunks, lanes);
     dispatch_define(split, "HEADS", heads);
     dispatch_define(split, "KEYS", device->is_emulated ? 2 : 4);
     if (may_saturate(problem))
         pass_flag(split, problem, device, plan);
 
-    int merging = capacity > 512 ? 32 : 4;
+    int merging = max_capacity > 512 ? 32 : 4;
     dispatch *merge =
         plan_sequences(problem, plan, "attention/merge_chunks.wgsl", "attention_merge_chunks",
                        ceil_div(query_count(problem) * dim / 4, THREADS / merging), THREADS);
-    pass_chunks(merge, chunk, chunks, merging);
+    pass_chunks(merge, cuts, chunks, merging);
     webgpu_tensor(merge, problem, ATTENTION_OUT, 4);
     webgpu_clamp_flag(merge);
-    return webgpu_refusal(problem, device, plan, max_i64(chunk, chunks) / 4 + 256);
+    int64_t chunk_bytes = saturating_mul(query_count(problem), 16 + 4 * dim);
+    plan->scratch_bytes = min_i64(saturating_mul(chunk_bytes, most_chunks), SIZE_LIMIT);
+    int64_t longest = cuts.widens ? next_power_of_two(max_capacity) / EVEN_CHUNKS : cuts.chunk;
+    const char *refusal =
+        webgpu_refusal(problem, device, plan, max_i64(longest, most_chunks) / 4 + 256);
+    plan->scratch_bytes = min_i64(saturating_mul(chunk_bytes, chunks), SIZE_LIMIT);
+    return refusal;
 }
 
 static const char *plan_register_tiles(const problem *problem, const capabilities *device,
@@ -130,7 +167,7 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
     dispatch_define(kernel, "RUNS", runs);
     pass_everything(kernel, problem, device, plan);
     return webgpu_refusal(problem, device, plan,
-                          (webgpu_most_keys(problem) / KEYS + 2) * (dim + KEYS) * 9 / 8 + 256);
+                          (most_keys_when_grown(problem) / KEYS + 2) * (dim + KEYS) * 9 / 8 + 256);
 }
 
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
@@ -147,7 +184,7 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     dispatch_define(kernel, "KEYS", device->is_emulated ? 1 : 4);
     pass_everything(kernel, problem, device, plan);
     return webgpu_refusal(problem, device, plan,
-                          (webgpu_most_keys(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));
+                          (most_keys_when_grown(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
