@@ -16,7 +16,7 @@ assay_status session_open_files(session *self, const char **backend, assay_error
         if (!self->files[i])
             return FAIL_NO_MEMORY(error);
         TRY(kernel_file_open(self->files[i], options->subjects.words[i], error));
-        *backend = *backend ? *backend : self->files[i]->is_cuda ? "cuda" : "webgpu";
+        *backend = *backend ? *backend : self->files[i]->backend->name;
     }
     return ASSAY_OK;
 }

@@ -43,8 +43,8 @@ static assay_status add_word(session *self, const char *word, assay_error *error
     const char *slash = strchr(word, '/');
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "/"), word);
     if (strchr(word, '.'))
-        return REFUSE(
-            error, "%s is not an op, nor a kernel file: those end in .wgsl, .cu or .assay", word);
+        return REFUSE(error, "%s is not an op, nor a kernel file: those end in %s", word,
+                      language_endings(KERNEL_LINES_ENDING).string);
     const op *op;
     TRY(op_find(name, &op, error));
     const variant *only = NULL;

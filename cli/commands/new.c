@@ -1,7 +1,5 @@
 // assay new
 #include <stdio.h>
-#include <string.h>
-#include <strings.h>
 
 #include "base/file.h"
 #include "cli.h"
@@ -13,11 +11,12 @@ assay_status command_new(const options *options, bool *any_failed, assay_error *
         return REFUSE(error, "new takes an op and a file, as in: assay new rms_norm mine.wgsl");
     const op *op;
     TRY(op_find(options->subjects.words[0], &op, error));
-    const char *path = options->subjects.words[1], *ending = strrchr(path, '.');
-    if (!ending || (strcasecmp(ending, ".wgsl") != 0 && strcasecmp(ending, ".cu") != 0))
-        return REFUSE(error, "%s must end in .wgsl or .cu", path);
+    const char *path = options->subjects.words[1];
+    const backend *backend = backend_for_ending(path);
+    if (!backend)
+        return REFUSE(error, "%s must end in %s", path, language_endings(NULL).string);
     text out = {0};
-    assay_status status = starter_write(op, strcasecmp(ending, ".cu") == 0, &out, error);
+    assay_status status = starter_write(op, backend->language, &out, error);
     if (status == ASSAY_OK)
         status = file_replace(path, out.data, out.length, error);
     text_free(&out);

@@ -9,6 +9,7 @@
 #include "runtime/records.h"
 
 typedef struct backend backend;
+typedef struct language language; // see language.h
 
 struct assay_device {
     const backend *backend;
@@ -35,8 +36,8 @@ struct assay_buffer {
         bool writable;
     } mapping;
     void *handle; // the back end's, where an address is not enough
-    // WebGPU drops a write outside the range that a kernel is bound to. The checker wants to see
-    // it, so it asks for that range to reach this many bytes beyond each tensor.
+    // A device may drop a write outside the range that a kernel is bound to. The checker wants to
+    // see it, so it asks for that range to reach this many bytes beyond each tensor.
     int64_t guard_bytes;
 };
 
@@ -88,7 +89,8 @@ typedef struct device_clocks {
 
 struct backend {
     const char *name;
-    bool uses_host_memory; // a buffer's address is a pointer that the host can follow
+    bool uses_host_memory;    // a buffer's address is a pointer that the host can follow
+    const language *language; // of users' kernels; NULL if it takes none
 
     // Reports each device, or one entry that says why there is none.
     void (*list)(assay_device_visitor *visit, void *user);
@@ -122,11 +124,6 @@ struct backend {
     // Adds what only the device or the compiled kernel can tell. May be NULL.
     assay_status (*describe)(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error);
-
-    // Gives the global variables of a user's kernel their first values, and sets `changed` if they
-    // had others. NULL if its language has none.
-    assay_status (*reset_globals)(assay_device *device, const dispatch *dispatch, bool *changed,
-                                  assay_error *error);
 
     // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
     void (*emit)(const assay_device *device, const step *step, const dispatch *dispatch,

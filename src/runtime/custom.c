@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/sizes.h"
+#include "runtime/backend.h"
 
 void custom_blank(char *begin, const char *end) {
     for (; begin < end; begin++)
@@ -25,10 +26,10 @@ static char *past_string(char *next) {
     return next + (*next == '"');
 }
 
-void custom_blank_comments(char *code, bool is_wgsl) {
+void custom_blank_comments(char *code, bool comments_nest) {
     while (*code) {
         char *end = strncmp(code, "//", 2) == 0   ? code + strcspn(code, "\n")
-                    : strncmp(code, "/*", 2) == 0 ? past_block_comment(code, is_wgsl)
+                    : strncmp(code, "/*", 2) == 0 ? past_block_comment(code, comments_nest)
                                                   : code;
         custom_blank(code, end);
         code = end > code ? end : *code == '"' ? past_string(code) : code + 1;
@@ -53,4 +54,10 @@ dispatch custom_dispatch(custom_launch *self) {
         .threads = (int)(self->block[0] * self->block[1] * self->block[2]),
         .shared_bytes = self->shared_bytes,
     };
+}
+
+assay_status custom_compile(assay_device *device, custom_launch *self, assay_error *error) {
+    step step = {.plan = {.dispatch_count = 1, .dispatches = {custom_dispatch(self)}}};
+    return device->backend->describe(device, &step, step.plan.dispatches, &(assay_dispatch_info){0},
+                                     error);
 }

@@ -7,12 +7,12 @@
 #include "base/sizes.h"
 #include "ops/problem.h"
 #include "runtime/batch.h"
-#include "runtime/custom.h"
+#include "runtime/language.h"
 
 struct assay_kernel {
     assay_device *device;
     atomic_int references;
-    bool is_cuda;
+    const language *language;
     char name[128];
     expansion source;
     text options;
@@ -39,32 +39,22 @@ static assay_status take_source(assay_kernel *self, const assay_kernel_source *g
     self->bare = (custom_launch){.source = source, .options = text_string(&self->options)};
     string_append(self->bare.entry, sizeof self->bare.entry, "%s",
                   given->entry ? given->entry : "");
-    if (!self->is_cuda) {
-        TRY(custom_adapt_wgsl(&source->text, NULL, error));
-        return custom_zero_workgroup(&source->text, self->bare.entry, error);
-    }
-    custom_adapt_cuda(&source->text);
-    return custom_find_cuda_entry(&self->bare, error);
+    return ASSAY_OK;
 }
 
 static assay_status compile(assay_kernel *self, const assay_kernel_source *source,
                             assay_error *error) {
-    const backend *backend = self->device->backend;
     assay_kernel_source given;
     TRY(struct_read(source, source->size, &given, sizeof given, error));
     if (!given.code)
         return REFUSE(error, "the source's code is NULL");
-    if (!backend->emit)
+    self->language = self->device->backend->language;
+    if (!self->language)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s compiles no kernels",
                     self->device->info.id);
-    self->is_cuda = strcmp(backend->name, "cuda") == 0;
     TRY(take_source(self, &given, error));
-    custom_launch launch = self->bare;
-    if (!self->is_cuda)
-        TRY(custom_declare_wgsl(&launch, error));
-    step step = {.plan = {1, {custom_dispatch(&launch)}}};
-    return backend->describe(self->device, &step, step.plan.dispatches, &(assay_dispatch_info){0},
-                             error);
+    TRY(self->language->adapt(&self->source.text, NULL, error));
+    return self->language->compile(self->device, &self->source.text, &self->bare, error);
 }
 
 assay_kernel *assay_kernel_new(assay_device *device, const assay_kernel_source *source,
@@ -142,18 +132,20 @@ static assay_status add_argument(recorded_launch *self, const assay_argument *gi
     custom_launch *launch = &self->launch;
     custom_argument *next = &launch->arguments[launch->argument_count];
     snprintf(next->name, sizeof next->name, "argument %d", index);
-    launch->argument_count += given->buffer || self->kernel->is_cuda;
+    const language *language = self->kernel->language;
+    bool has_parameters = language->features & LANGUAGE_PARAMETERS;
+    launch->argument_count += given->buffer || has_parameters;
     if (given->buffer)
         return add_range(self, given, next, error);
     int64_t offset = round_up(launch->value_bytes, 16);
-    if (!self->kernel->is_cuda && offset > 0)
-        return REFUSE(error, "WGSL takes one value: the whole of its uniform");
+    if (!has_parameters && offset > 0)
+        return REFUSE(error, "%s takes one value: the whole of its uniform", language->name);
     if (given->bytes == 0 || !range_fits((uint64_t)offset, given->bytes, CUSTOM_MAX_VALUE_BYTES))
         return REFUSE(error, "%s needs its bytes, and the values may take %d in all", next->name,
                       CUSTOM_MAX_VALUE_BYTES);
     memcpy(launch->values + offset, given->value, given->bytes);
     launch->value_bytes = (int)offset + (int)given->bytes;
-    if (self->kernel->is_cuda) {
+    if (has_parameters) {
         next->home = CUSTOM_VALUES;
         next->offset = offset;
         next->bytes = (int64_t)given->bytes;
@@ -182,9 +174,9 @@ static assay_status read_launch(recorded_launch *self, const assay_device *devic
     for (int i = 0;
          i < ASSAY_MAX_ARGUMENTS && (given.arguments[i].buffer || given.arguments[i].value); i++)
         TRY(add_argument(self, &given.arguments[i], i, error));
-    if (!self->kernel->is_cuda)
-        TRY(custom_bind_wgsl(&self->launch, error));
-    self->plan = (plan){1, {custom_dispatch(&self->launch)}};
+    if (self->kernel->language->bind)
+        TRY(self->kernel->language->bind(&self->kernel->source.text, &self->launch, error));
+    self->plan = (plan){.dispatch_count = 1, .dispatches = {custom_dispatch(&self->launch)}};
     self->op.name = "kernel";
     self->call.op = &self->op;
     self->variant = (variant){.name = self->kernel->name, .planned = &self->plan};

@@ -158,8 +158,7 @@ static void assert_planned(const char *path, int launches, const char *expected)
     ASSERT_OK(kernel_file_open(&file, path, &error), &error);
     ASSERT_OK(kernel_file_points(&file, NULL, 0, false, &list, &error), &error);
     assay_device device = {.capabilities = cuda_capabilities(90, 132, 227 * KIB)};
-    string_append(device.info.backend, sizeof device.info.backend, "%s",
-                  file.is_cuda ? "cuda" : "webgpu");
+    device.backend = file.backend;
     const kernel_host host = {&device, 32, 132};
     kernel_case *first;
     ASSERT_OK(kernel_case_new(&file, list.points, &host, &first, &error), &error);

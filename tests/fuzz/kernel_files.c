@@ -31,7 +31,9 @@ static void make_kernel_files(const seeding *out) {
     for (int i = 2 * OP_FIRST; i < 2 * OP_END; i++) {
         text source = {0};
         assay_error error;
-        ASSERT_OK(starter_write(op_of(i / 2), i % 2, &source, &error), &error);
+        ASSERT_OK(starter_write(op_of(i / 2), backend_for_ending(i % 2 ? ".cu" : ".wgsl")->language,
+                                &source, &error),
+                  &error);
         out->visit(span_of_text(&source), out->user);
         text_free(&source);
     }
@@ -48,9 +50,8 @@ static assay_status plan_last_case(kernel_file *file, const char *path, point_li
                                    kernel_case **last, assay_error *error) {
     TRY(kernel_file_open(file, path, error));
     TRY(kernel_file_points(file, NULL, 0, true, list, error));
-    assay_device device = {.capabilities = cuda_capabilities(90, 132, 227 * KIB)};
-    string_append(device.info.backend, sizeof device.info.backend, "%s",
-                  file->is_cuda ? "cuda" : "webgpu");
+    assay_device device = {.backend = file->backend,
+                           .capabilities = cuda_capabilities(90, 132, 227 * KIB)};
     const kernel_host host = {&device, 32, 132};
     return kernel_case_new(file, &list->points[list->count - 1], &host, last, error);
 }

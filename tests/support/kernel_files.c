@@ -56,7 +56,7 @@ benchmarked benchmark(const char *path, fault wanted) {
     assay_error error;
     kernel_file file;
     ASSERT_OK(kernel_file_open(&file, path, &error), &error);
-    runner runner = {assay_device_open(ASSAY_DEVICE(.id = file.is_cuda ? "cuda" : "webgpu"), NULL),
+    runner runner = {assay_device_open(ASSAY_DEVICE(.id = file.backend->name), NULL),
                      .mode = RUN_BENCH, .timer = {.hot = true, .seconds = 0.01},
                      .dump_folder = "dumped"};
     kernel_host host;

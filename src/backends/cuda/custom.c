@@ -68,11 +68,11 @@ void cuda_assemble_custom(const custom_launch *launch, text *source) {
     }
 }
 
-static void list_options(const custom_launch *launch, int architecture, text *options) {
+static void list_options(const custom_launch *launch, cuda_target target, text *options) {
     const char *toolkit = getenv("CUDA_HOME");
     toolkit = toolkit && *toolkit ? toolkit : "/usr/local/cuda";
-    text_add(options, "%s--gpu-architecture=sm_%d%s\n--device-as-default-execution-space\n",
-             launch->options, architecture, architecture == 90 ? "a" : "");
+    text_add(options, "%s--gpu-architecture=%s\n--device-as-default-execution-space\n",
+             launch->options, target.name);
     text_add(options, "-I%s/include\n-I%s/include/cccl\n", toolkit, toolkit);
 }
 
@@ -99,7 +99,7 @@ assay_status cuda_compile_custom(const cuda_compiler *self, const custom_launch 
                                  assay_error *error) {
     text source = {0}, options = {0};
     cuda_assemble_custom(launch, &source);
-    list_options(launch, architecture, &options);
+    list_options(launch, cuda_target_for(self, architecture), &options);
     const char *contents[COUNT_OF(host_headers)];
     for (int i = 0; i < COUNT_OF(host_headers); i++)
         contents[i] = host_header;

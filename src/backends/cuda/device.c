@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "backends/cuda/cuda.h"
+#include "backends/cuda/language/language.h"
 
 enum { DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
 
@@ -143,6 +144,7 @@ static void emit(const assay_device *device, const step *step, const dispatch *d
 
 const backend cuda_backend = {
     .name = "cuda",
+    .language = &cuda_language,
     .list = list,
     .open = open_device,
     .close = close_device,
@@ -159,7 +161,6 @@ const backend cuda_backend = {
     .wait = cuda_wait,
     .discard = cuda_discard,
     .describe = describe,
-    .reset_globals = cuda_reset_globals,
     .emit = emit,
     .variants =
         {

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
+#include "backends/webgpu/language/wgsl.h"
 #include "backends/webgpu/source.h"
-#include "runtime/custom.h"
 
 #ifdef ASSAY_HAS_WEBGPU
 #include "backends/webgpu/native/native.h"
@@ -60,6 +60,7 @@ static void emit(const assay_device *device, const step *step, const dispatch *d
 
 const backend webgpu_backend = {
     .name = "webgpu",
+    .language = &wgsl_language,
     .list = webgpu_list,
     .open = webgpu_open,
     .close = webgpu_close,

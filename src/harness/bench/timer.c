@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
+#include "runtime/language.h"
 
 // Long enough that a timestamp's step and the start of a chain are a fraction of a percent.
 #define SAMPLE_US 4000.0
@@ -114,11 +115,11 @@ static void record(timer *self, int index, int launches) {
 static assay_status reset_globals(timer *self, int index, bool *changed, assay_error *error) {
     assay_device *device = self->chain->device;
     const variant *variant = self->subjects[index].variant;
-    if (!variant || !variant->planned || !device->backend->reset_globals)
+    const language *language = device->backend->language;
+    if (!variant || !variant->planned || !language->reset_globals)
         return ASSAY_OK;
     for (int i = 0; i < variant->planned->dispatch_count; i++)
-        TRY(device->backend->reset_globals(device, plan_dispatch(variant->planned, i), changed,
-                                           error));
+        TRY(language->reset_globals(device, plan_dispatch(variant->planned, i), changed, error));
     return ASSAY_OK;
 }
 

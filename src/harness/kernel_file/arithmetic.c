@@ -39,13 +39,13 @@ static bool mentions(const kernel_case *self, const char *const *words) {
 
 #define MENTIONS(self, ...) mentions(self, (const char *const[]){__VA_ARGS__, NULL})
 
-// WGSL promises little of these functions. CUDA's are accurate, but for the fast forms of the sine.
+// A kernel may err as its language's functions do, if it calls them.
 static void declare_functions(kernel_case *self, arithmetic *declared) {
-    bool is_wgsl = !self->file->is_cuda;
+    const language *language = self->file->language;
     self->outside.has_tanh = MENTIONS(self, "tanh*", "sinh*");
-    declared->tanh_error = is_wgsl && self->outside.has_tanh ? 1e-5 : 4 * F32_ROUNDOFF;
+    declared->tanh_error = self->outside.has_tanh ? language->tanh_error : 4 * F32_ROUNDOFF;
     if (MENTIONS(self, "sin", "cos", "sinf", "cosf", "sincos*", "sinpi*", "cospi*"))
-        declared->sine_error = is_wgsl ? 0x1p-11 : 0x1p-20;
+        declared->sine_error = language->sine_error;
 }
 
 // `math fast` does not say what is rounded, so it is allowed all that our own variants do.
@@ -54,8 +54,8 @@ void declare_arithmetic(kernel_case *self) {
     bool is_fast = self->test_case.math == ASSAY_MATH_FAST;
     declared->is_users = true;
     declared->bits_may_vary = declared->has_tolerance || MENTIONS(self, "atomic*", "atom", "red");
-    declared->tensor_cores =
-        self->file->is_cuda && (is_fast || strstr(text_string(&self->source.text), "mma"));
+    const char *sign = self->file->language->tensor_cores_sign;
+    declared->tensor_cores = sign && (is_fast || strstr(text_string(&self->source.text), sign));
     declare_functions(self, declared);
     if (!is_fast)
         return;

@@ -54,12 +54,13 @@ static assay_status apply_point(kernel_case *self, assay_error *error) {
 
 static assay_status expand_source(kernel_case *self, assay_error *error) {
     const kernel_file *file = self->file;
-    template_source source = {file->source_path, file->source, .has_double_braces = file->is_cuda};
+    template_source source = {
+        .path = file->source_path,
+        .text = file->source,
+        .has_double_braces = file->language->has_double_braces,
+    };
     TRY(template_expand(&source, &self->scope, &self->source, error));
-    if (!file->is_cuda)
-        return custom_adapt_wgsl(&self->source.text, &self->scope, error);
-    custom_adapt_cuda(&self->source.text);
-    return ASSAY_OK;
+    return file->language->adapt(&self->source.text, &self->scope, error);
 }
 
 static void list_scratch(kernel_case *self) {
@@ -93,9 +94,8 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     kernel_case *self = *result = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);
-    const char *backend = file->is_cuda ? "cuda" : "webgpu";
-    if (strcmp(host->device->info.backend, backend) != 0)
-        return REFUSE(error, "%s needs a %s device, not %s", file->path, backend,
+    if (host->device->backend->language != file->language)
+        return REFUSE(error, "%s needs a %s device, not %s", file->path, file->backend->name,
                       host->device->info.id);
     self->file = file;
     self->host = host;

@@ -4,8 +4,6 @@
 
 #include "harness/check/given.h"
 #include "harness/kernel_file/file.h"
-#include "runtime/backend.h"
-#include "runtime/custom.h"
 
 enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_ENTRIES = 16, KERNEL_MAX_NAMES = 96 };
 

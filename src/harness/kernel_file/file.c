@@ -3,18 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/file.h"
 #include "harness/kernel_file/lines.h"
 
-static bool ends_with(const char *path, const char *ending) {
-    size_t length = strlen(path), tail = strlen(ending);
-    return length >= tail && strcasecmp(path + length - tail, ending) == 0;
-}
-
 bool is_kernel_file(const char *path) {
-    return ends_with(path, ".wgsl") || ends_with(path, ".cu") || ends_with(path, ".assay");
+    return backend_for_ending(path) || path_has_ending(path, KERNEL_LINES_ENDING);
 }
 
 static assay_status copy_text(const char *path, const mapped_file *file, char **result,
@@ -99,9 +93,10 @@ assay_status kernel_file_open(kernel_file *self, const char *path, assay_error *
     const directive *source = kernel_file_find(self, "source");
     if (source)
         TRY(kernel_file_blame(self, source, follow_source(self, source, error), error));
-    else if (ends_with(path, ".assay"))
+    else if (path_has_ending(path, KERNEL_LINES_ENDING))
         return REFUSE(error, "%s:1: a .assay file needs a line `//@ source FILE`", path);
-    self->is_cuda = !ends_with(self->source_path, ".wgsl");
+    self->backend = backend_for_source(self->source_path);
+    self->language = self->backend->language;
     if (!kernel_file_find(self, "reference"))
         return REFUSE(error,
                       "%s:1: there is no `//@ reference` line, so nothing could be checked; "

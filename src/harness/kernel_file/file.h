@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "base/expression.h"
+#include "runtime/language.h"
 
 enum {
     KERNEL_FILE_MAX_BYTES = 1 << 20,
@@ -23,10 +24,14 @@ typedef struct kernel_file {
     const char *path; // as typed
     char source_path[PATH_MAX];
     char *source;
-    bool is_cuda; // rather than WGSL
+    const backend *backend; // whose language it is in
+    const language *language;
     int directive_count;
     directive directives[KERNEL_FILE_MAX_LINES];
 } kernel_file;
+
+// The ending of a file that has only `//@` lines, one of which names the source.
+#define KERNEL_LINES_ENDING ".assay"
 
 // Whether a word of the command line names a kernel file, by its ending.
 bool is_kernel_file(const char *path);

@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "harness/check/checker.h"
-#include "runtime/wgsl.h"
 
 // A copy of a case's kernel, whose source may be changed. Its parts point to each other.
 typedef struct experiment {
     const kernel_case *kernel;
+    const language_hints *hints;
     team *team;
     uint64_t seed;
     pattern pattern;
@@ -90,29 +90,24 @@ typedef enum loops_end { LOOPS_UNKNOWN, LOOPS_COMPLETE, LOOPS_CUT } loops_end;
 
 static loops_end try_loops(experiment *self, int unrolling) {
     begin(self);
-    if ((unrolling > 1 && custom_unroll_loops(&self->source.text, unrolling, NULL) != ASSAY_OK) ||
-        custom_report_cut_loops(&self->source.text, NULL) != ASSAY_OK)
+    text *code = &self->source.text;
+    custom_argument added = {
+        .home = CUSTOM_SCRATCH,
+        .offset = self->plan.scratch_bytes,
+        .bytes = 2 * sizeof(uint32_t),
+    };
+    if ((unrolling > 1 && self->hints->unroll_loops(code, unrolling, NULL) != ASSAY_OK) ||
+        self->hints->report_cut_loops(code, &added, NULL) != ASSAY_OK)
         return LOOPS_UNKNOWN;
     for (custom_launch *next = self->launches; next < self->launches + self->kernel->launch_count;
          next++) {
         if (next->argument_count == CUSTOM_MAX_ARGUMENTS)
             return LOOPS_UNKNOWN;
-        next->arguments[next->argument_count++] =
-            (custom_argument){.home = CUSTOM_SCRATCH,
-                              .offset = self->plan.scratch_bytes,
-                              .bytes = 2 * sizeof(uint32_t),
-                              .binding = CUSTOM_REPORT_BINDING,
-                              .writable = true};
+        next->arguments[next->argument_count++] = added;
     }
     self->plan.scratch_bytes += SCRATCH_ALIGNMENT;
     uint32_t report = 0;
     return !run(self, NULL, &report) ? LOOPS_UNKNOWN : report ? LOOPS_COMPLETE : LOOPS_CUT;
-}
-
-static bool has_loops(const char *code) {
-    return wgsl_seek(&(expression_reader){code}, "for") ||
-           wgsl_seek(&(expression_reader){code}, "while") ||
-           wgsl_seek(&(expression_reader){code}, "loop");
 }
 
 // How often to repeat the loops' bodies: 1 if they were never cut, and 0 if nothing helps. A loop
@@ -120,7 +115,8 @@ static bool has_loops(const char *code) {
 static int find_unrolling(experiment *self) {
     enum { STEP = 8, MOST = 64 };
     const double slow_us = 3e6;
-    if (!has_loops(text_string(&self->kernel->source.text)) || try_loops(self, 1) != LOOPS_CUT)
+    if (!self->hints->has_loops(text_string(&self->kernel->source.text)) ||
+        try_loops(self, 1) != LOOPS_CUT)
         return 1;
     for (int times = STEP; times <= MOST && !self->kernel->is_unrolled; times *= STEP) {
         double start_us = clock_us();
@@ -134,9 +130,10 @@ static int find_unrolling(experiment *self) {
 }
 
 static bool unroll(kernel_case *self, int times) {
+    const language_hints *hints = self->file->language->hints;
     self->is_unrolled = true;
-    bool done = custom_unroll_loops(&self->source.text, times, NULL) == ASSAY_OK &&
-                custom_unroll_loops(&self->watched.source.text, times, NULL) == ASSAY_OK;
+    bool done = hints->unroll_loops(&self->source.text, times, NULL) == ASSAY_OK &&
+                hints->unroll_loops(&self->watched.source.text, times, NULL) == ASSAY_OK;
     plan_dispatches(self);
     return done;
 }
@@ -152,47 +149,16 @@ static void blame_loops(const kernel_case *self, verdict *failed) {
 
 // ---- The size of subgroups ----
 
-static bool uses_subgroups(const char *code) {
-    for (expression_reader reader = {code}; *reader.next;) {
-        char name[VALUE_WORD_BYTES] = "";
-        if (!expression_take_name(&reader, name))
-            reader.next = expression_step(reader.next);
-        if (strncmp(name, "subgroup", strlen("subgroup")) == 0 &&
-            (expression_take(&reader, "(") || strstr(name, "_id")))
-            return true;
-    }
-    return false;
-}
-
-// Puts `actual` in place of `assumed`, and the same for their masks, but not in attributes or
-// types. Gives the line of the first; 0 if there is none.
 static int replace_size(experiment *self, int assumed, int actual) {
     begin(self);
-    wgsl_editor editor = {text_string(&self->source.text)};
-    int line = 1, first = 0;
-    for (const char *next = editor.copied, *end; *next; next = end) {
-        bool is_type = strncmp(next, "array<", strlen("array<")) == 0;
-        end = *next == '@' ? wgsl_closing(expression_step(next + strcspn(next, "(")))
-              : is_type    ? wgsl_argument_end(next)
-                           : expression_step(next);
-        char *suffix = NULL;
-        long number = *next >= '1' && *next <= '9' ? strtol(next, &suffix, 10) : 0;
-        if ((number == assumed || number == assumed - 1) && *suffix != '.') {
-            text_add(wgsl_edit_at(&editor, next), "%ld", number - assumed + actual);
-            wgsl_edit_skip(&editor, suffix);
-            first = first ? first : line;
-        }
-        for (; next < end; next++)
-            line += *next == '\n';
-    }
-    return wgsl_edit_finish(&editor, &self->source.text, NULL) == ASSAY_OK ? first : 0;
+    return self->hints->replace_subgroup_size(&self->source.text, assumed, actual);
 }
 
 static void look_at_subgroups(experiment *self, verdict *failed) {
     static const int usual_sizes[] = {32, 64, 16};
     const kernel_case *kernel = self->kernel;
     int actual = kernel->host->subgroup_size;
-    if (!actual || !uses_subgroups(text_string(&kernel->source.text)))
+    if (!actual || !self->hints->uses_subgroups(text_string(&kernel->source.text)))
         return;
     words guess = {""};
     for (int i = 0; i < COUNT_OF(usual_sizes); i++) {
@@ -219,13 +185,15 @@ static void look_at_subgroups(experiment *self, verdict *failed) {
 }
 
 bool kernel_case_explain(kernel_case *self, team *team, uint64_t seed, verdict *verdict) {
-    if (self->file->is_cuda || !verdict->fault || verdict->fault == FAULT_DID_NOT_RUN ||
+    const language_hints *hints = self->file->language->hints;
+    if (!hints || !verdict->fault || verdict->fault == FAULT_DID_NOT_RUN ||
         verdict->fault == FAULT_UNCHECKABLE)
         return false;
     experiment *copy = calloc(1, sizeof *copy);
     if (!copy)
         return false;
     copy->kernel = self;
+    copy->hints = hints;
     copy->team = team;
     copy->seed = verdict->after_timing ? ~seed : seed;
     copy->pattern = verdict->pattern;

@@ -6,28 +6,27 @@
 #include "base/sizes.h"
 #include "harness/check/scratch.h"
 #include "harness/kernel_file/lines.h"
-#include "runtime/wgsl.h"
 
 static custom_launch *current(kernel_case *self) {
     return &self->launches[self->launch_count - 1];
 }
 
-static assay_status only_for_cuda(const kernel_case *self, const char *what, assay_error *error) {
-    return self->file->is_cuda ? ASSAY_OK : REFUSE(error, "%s is only for CUDA", what);
+static bool has_feature(const kernel_case *self, language_feature feature) {
+    return self->file->language->features & feature;
 }
 
 // ---- Arguments ----
 
 static assay_status add_argument(custom_launch *launch, const char *name, custom_argument next,
                                  assay_error *error) {
-    if (launch->argument_count == CUSTOM_MAX_ARGUMENTS - 1) // the last is for WGSL's uniform
+    if (launch->argument_count == CUSTOM_MAX_ARGUMENTS - 1) // `bind` may add one for the values
         return REFUSE(error, "a kernel may have at most %d arguments", launch->argument_count);
     snprintf(next.name, sizeof next.name, "%s", name);
     launch->arguments[launch->argument_count++] = next;
     return ASSAY_OK;
 }
 
-// In WGSL a wq8 tensor is two bindings: its values, then its scales.
+// A wq8 tensor may be two arguments: its values, then its scales.
 static assay_status add_tensor(const kernel_case *self, custom_launch *launch,
                                const kernel_tensor *tensor, assay_error *error) {
     bool is_scratch = tensor->role == ROLE_SCRATCH;
@@ -36,7 +35,7 @@ static assay_status add_tensor(const kernel_case *self, custom_launch *launch,
                              .offset = tensor->scratch_offset,
                              .bytes = format_bytes(tensor->type, tensor->count),
                              .guard_bytes = is_scratch ? GUARD_BYTES : 0};
-    if (self->file->is_cuda || !format_of(tensor->type)->scale_bytes)
+    if (!self->file->language->binds_scales_apart || !format_of(tensor->type)->scale_bytes)
         return add_argument(launch, tensor->name, whole, error);
     custom_argument scales = whole;
     whole.bytes = format_scales_offset(tensor->type, tensor->count);
@@ -86,7 +85,7 @@ static assay_status read_scalar(expression_reader *reader, const scalar_type *ty
     return ASSAY_OK;
 }
 
-// Lays the value out after the others, by WGSL's rules.
+// Lays the value out after the others, aligned to its size or, with three lanes, to that of four.
 static assay_status read_value(const kernel_case *self, custom_launch *launch, const char *name,
                                expression_reader *reader, assay_error *error) {
     int lanes;
@@ -95,7 +94,7 @@ static assay_status read_value(const kernel_case *self, custom_launch *launch, c
         return REFUSE(error, "'%s' is not f32, i32, u32, i64, u64, bool or a vector such as vec3i",
                       name);
     if (type->bytes != 4)
-        TRY(only_for_cuda(self, name, error));
+        TRY(language_require(self->file->language, LANGUAGE_PARAMETERS, name, error));
     custom_argument next = {
         .home = CUSTOM_VALUES,
         .bytes = lanes * type->bytes,
@@ -122,7 +121,7 @@ assay_status read_params(kernel_case *self, expression_reader *reader, assay_err
 }
 
 assay_status read_args(kernel_case *self, expression_reader *reader, assay_error *error) {
-    TRY(only_for_cuda(self, "args", error));
+    TRY(language_require(self->file->language, LANGUAGE_PARAMETERS, "args", error));
     do {
         char name[VALUE_WORD_BYTES];
         if (!expression_take_name(reader, name))
@@ -164,7 +163,7 @@ static assay_status read_sizes(expression_reader *reader, const char *what, int6
 }
 
 assay_status read_grid(kernel_case *self, expression_reader *reader, assay_error *error) {
-    return read_sizes(reader, "a grid", self->file->is_cuda ? INT32_MAX : UINT16_MAX, UINT16_MAX,
+    return read_sizes(reader, "a grid", self->file->language->most_groups_across, UINT16_MAX,
                       current(self)->grid, error);
 }
 
@@ -184,14 +183,14 @@ assay_status read_block_names(kernel_case *self, expression_reader *reader, assa
 
 assay_status read_shared(kernel_case *self, expression_reader *reader, assay_error *error) {
     int64_t bytes;
-    TRY(only_for_cuda(self, "shared", error));
+    TRY(language_require(self->file->language, LANGUAGE_DYNAMIC_SHARED, "shared", error));
     TRY(read_whole(reader, "shared", 0, INT32_MAX, &bytes, error));
     current(self)->shared_bytes = (int)bytes;
     return ASSAY_OK;
 }
 
 assay_status read_options(kernel_case *self, expression_reader *reader, assay_error *error) {
-    TRY(only_for_cuda(self, "options", error));
+    TRY(language_require(self->file->language, LANGUAGE_OPTIONS, "options", error));
     while (!at_end(reader)) {
         const char *word;
         size_t length = take_word(reader, &word);
@@ -218,35 +217,29 @@ static assay_status add_usual_arguments(kernel_case *self, custom_launch *launch
         TRY(add_tensor(self, launch, &self->tensors[i], error));
     launch->value_bytes = params->value_bytes;
     memcpy(launch->values, params->values, sizeof launch->values);
-    for (int i = 0; i < params->argument_count && self->file->is_cuda; i++)
+    for (int i = 0; i < params->argument_count && has_feature(self, LANGUAGE_PARAMETERS); i++)
         TRY(add_argument(launch, params->arguments[i].name, params->arguments[i], error));
     return ASSAY_OK;
 }
 
 static assay_status find_entry(const kernel_case *self, custom_launch *launch, assay_error *error) {
-    bool is_cuda = self->file->is_cuda;
-    if (!launch->grid[0] || (is_cuda && !launch->block[0]))
+    if (!launch->grid[0] || (has_feature(self, LANGUAGE_LAUNCH_BLOCK) && !launch->block[0]))
         return REFUSE(error, "%s has no `//@ %s` line",
                       *launch->entry ? launch->entry : "the kernel",
                       launch->grid[0] ? "block" : "grid");
-    return is_cuda ? custom_find_cuda_entry(launch, error) : custom_find_wgsl_entry(launch, error);
+    return self->file->language->find_entry(launch, error);
 }
 
 static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_error *error) {
-    bool is_cuda = self->file->is_cuda;
+    const language *language = self->file->language;
     if (launch->argument_count == 0)
         TRY(add_usual_arguments(self, launch, error));
-    if (!is_cuda) {
-        TRY(custom_bind_wgsl(launch, error));
-        TRY(custom_share_scratch(&self->source.text, launch, error));
-    }
-    const capabilities *device = &self->host->device->capabilities;
-    for (int i = 0; i < launch->argument_count && !is_cuda; i++)
-        if (launch->arguments[i].bytes > device->binding_bytes)
-            self->variant.refusal = "has a tensor above the device's largest binding";
-    if (!is_cuda &&
-        wgsl_workgroup_bytes(text_string(&self->source.text), launch->entry) > device->shared_bytes)
-        self->variant.refusal = "needs more workgroup memory than the device has";
+    if (language->bind)
+        TRY(language->bind(&self->source.text, launch, error));
+    const char *refusal =
+        language->refuse ? language->refuse(launch, &self->host->device->capabilities) : NULL;
+    if (refusal)
+        self->variant.refusal = refusal;
     return ASSAY_OK;
 }
 
@@ -286,6 +279,7 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
     if (self->options.failed)
         return FAIL_NO_MEMORY(error);
     const kernel_file *file = self->file;
+    const language *language = file->language;
     for (int i = 0; i < self->launch_count; i++) {
         custom_launch *next = &self->launches[i];
         next->source = &self->source;
@@ -295,16 +289,16 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
         TRY(kernel_file_blame(file, kernel_file_arguments(file), bind_launch(self, next, error),
                               error));
     }
-    for (int i = 0; i < self->launch_count && !file->is_cuda; i++)
-        TRY(custom_zero_workgroup(&self->source.text, self->launches[i].entry, error));
+    for (int i = 0; i < self->launch_count && language->prepare_entry; i++)
+        TRY(language->prepare_entry(&self->source.text, self->launches[i].entry, error));
     self->watched.source = self->source;
     self->watched.source.text = (text){0};
     text_add(&self->watched.source.text, "%s", text_string(&self->source.text));
     if (self->watched.source.text.failed)
         return FAIL_NO_MEMORY(error);
-    if (!file->is_cuda) { // every launch has the same bindings
-        TRY(custom_hide_guards(&self->source.text, self->launches, false, error));
-        TRY(custom_hide_guards(&self->watched.source.text, self->launches, true, error));
+    if (language->hide_guards) { // every launch has the same bindings
+        TRY(language->hide_guards(&self->source.text, self->launches, false, error));
+        TRY(language->hide_guards(&self->watched.source.text, self->launches, true, error));
     }
     plan_dispatches(self);
     return ASSAY_OK;

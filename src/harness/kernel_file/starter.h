@@ -1,7 +1,6 @@
-// Short, correct kernel files to start from: one for each op, in either language.
+// Short, correct kernel files to start from: one for each op, in any language.
 #pragma once
 
-#include "base/text.h"
-#include "ops/op.h"
+#include "runtime/language.h"
 
-assay_status starter_write(const op *op, bool is_cuda, text *out, assay_error *error);
+assay_status starter_write(const op *op, const language *language, text *out, assay_error *error);

@@ -1,10 +1,10 @@
 // What can be known of the WebGPU kernels with no adapter: their plans, bindings and source.
 #include <string.h>
 
+#include "backends/webgpu/language/scan.h"
 #include "backends/webgpu/source.h"
 #include "harness/check/case.h"
 #include "ops/rows.h"
-#include "runtime/wgsl.h"
 #include "support/testing.h"
 
 static capabilities generous_capabilities(void) {

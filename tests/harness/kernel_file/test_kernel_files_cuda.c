@@ -9,9 +9,11 @@
 #include "support/temporary.h"
 #include "support/testing.h"
 
-// Compiles the first case of a file for an H100, and gives the name of its last kernel's symbol.
-static assay_status compile(const char *path, words *symbol, assay_error *error) {
-    assay_device device = {.info = {"cuda"}, .capabilities = cuda_capabilities(90, 132, 227 * KIB)};
+// Compiles the first case of a file, and gives the name of its last kernel's symbol.
+static assay_status compile_for(int architecture, const char *path, words *symbol, bool *is_ptx,
+                                assay_error *error) {
+    assay_device device = {.backend = &cuda_backend,
+                           .capabilities = cuda_capabilities(90, 132, 227 * KIB)};
     const kernel_host host = {&device, 32, 132};
     cuda_compiler compiler;
     kernel_file file;
@@ -25,7 +27,11 @@ static assay_status compile(const char *path, words *symbol, assay_error *error)
     for (int i = 0; i < first->launch_count && status == ASSAY_OK; i++) {
         cubin code;
         text name = {0};
-        status = cuda_compile_custom(&compiler, &first->launches[i], 90, &code, &name, error);
+        status =
+            cuda_compile_custom(&compiler, &first->launches[i], architecture, &code, &name, error);
+        *is_ptx = code.data &&
+                  memmem(code.data, code.bytes, ".target sm_", strlen(".target sm_")) &&
+                  memcmp(code.data, "\177ELF", 4) != 0;
         *symbol = (words){""};
         string_append(symbol->string, sizeof symbol->string, "%s", text_string(&name));
         text_free(&name);
@@ -37,12 +43,25 @@ static assay_status compile(const char *path, words *symbol, assay_error *error)
     return status;
 }
 
+static assay_status compile(const char *path, words *symbol, assay_error *error) {
+    return compile_for(90, path, symbol, &(bool){false}, error);
+}
+
+TEST(a_gpu_newer_than_nvrtc_gets_ptx) {
+    assay_error error;
+    words symbol;
+    bool is_ptx = false;
+    ASSERT_OK(compile_for(990, "examples/kernels/sgemm.assay", &symbol, &is_ptx, &error), &error);
+    assert_true(is_ptx);
+    assert_string_equal(symbol.string, "_Z5sgemmILi32EEviiiPKfS1_Pf");
+}
+
 TEST(every_starter_compiles) {
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
         assay_error error;
         text source = {0};
         words symbol;
-        ASSERT_OK(starter_write(op_of(kind), true, &source, &error), &error);
+        ASSERT_OK(starter_write(op_of(kind), cuda_backend.language, &source, &error), &error);
         ASSERT_OK(
             compile(temporary_write_text(*state, "new.cu", source.data).string, &symbol, &error),
             &error);
@@ -91,6 +110,7 @@ TEST(an_error_names_the_users_line) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_gpu_newer_than_nvrtc_gets_ptx),
         cmocka_unit_test(every_starter_compiles),
         cmocka_unit_test(a_template_with_host_headers_and_a_launcher_compiles),
         cmocka_unit_test(every_example_compiles),

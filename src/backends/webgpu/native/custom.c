@@ -67,7 +67,7 @@ static WGPUBindGroupEntry locate(const program *program, const step *step,
 }
 
 void webgpu_bind_custom(const program *program, const step *step, const custom_launch *launch,
-                        WGPUBindGroupEntry values, WGPUBindGroup groups[CUSTOM_MAX_GROUPS]) {
+                        WGPUBindGroupEntry values, WGPUBindGroup groups[WGSL_MAX_GROUPS]) {
     const webgpu_device *gpu = program->device->state;
     for (int group = 0; group < group_count(launch); group++) {
         WGPUBindGroupEntry entries[CUSTOM_MAX_ARGUMENTS];

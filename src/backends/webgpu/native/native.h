@@ -7,9 +7,9 @@
 
 #include <pthread.h>
 
+#include "backends/webgpu/language/wgsl.h"
 #include "backends/webgpu/native/adapters.h"
 #include "backends/webgpu/source.h"
-#include "runtime/custom.h"
 
 typedef struct pipeline {
     struct pipeline *next;
@@ -123,7 +123,7 @@ assay_status webgpu_find_pipeline(assay_device *device, const kernel_call *call,
 assay_status webgpu_find_custom(assay_device *device, const custom_launch *launch,
                                 const pipeline **result, assay_error *error);
 void webgpu_bind_custom(const program *program, const step *step, const custom_launch *launch,
-                        WGPUBindGroupEntry values, WGPUBindGroup groups[CUSTOM_MAX_GROUPS]);
+                        WGPUBindGroupEntry values, WGPUBindGroup groups[WGSL_MAX_GROUPS]);
 
 // timestamps.c, for callers that have entered the device.
 void timestamps_open(webgpu_device *gpu);

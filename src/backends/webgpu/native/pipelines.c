@@ -2,9 +2,9 @@
 // them, so what is kept between runs is up to the driver.
 #include <stdlib.h>
 
+#include "backends/webgpu/language/scan.h"
 #include "backends/webgpu/native/native.h"
 #include "base/clock.h"
-#include "runtime/wgsl.h"
 
 #define MODULE_LABEL "wgsl" // which the compiler's messages use as the name of the file
 
@@ -37,7 +37,7 @@ static assay_status create(webgpu_device *self, const pipeline_recipe *recipe,
     pipeline *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return FAIL_NO_MEMORY(error);
-    WGPUBindGroupLayout layouts[CUSTOM_MAX_GROUPS] = {0};
+    WGPUBindGroupLayout layouts[WGSL_MAX_GROUPS] = {0};
     for (int group = 0; group < recipe->group_count; group++)
         layouts[group] = recipe->create_layout(self, recipe->bindings, group);
     WGPUPipelineLayoutDescriptor whole = {.bindGroupLayoutCount = (size_t)recipe->group_count,

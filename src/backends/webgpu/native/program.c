@@ -14,7 +14,7 @@ enum { MOST_GROUPS_ACROSS = 65535 };
 
 typedef struct launch {
     WGPUComputePipeline pipeline;
-    WGPUBindGroup bindings[CUSTOM_MAX_GROUPS]; // our own kernels have one
+    WGPUBindGroup bindings[WGSL_MAX_GROUPS]; // our own kernels have one
     uint32_t grid[3];
     int pass;
     double work;
@@ -179,7 +179,7 @@ void webgpu_discard(program *program) {
         return;
     webgpu_device *gpu = webgpu_enter(program->device);
     for (int i = 0; i < self->launch_count; i++)
-        for (int group = 0; group < CUSTOM_MAX_GROUPS && self->launches[i].bindings[group]; group++)
+        for (int group = 0; group < WGSL_MAX_GROUPS && self->launches[i].bindings[group]; group++)
             gpu->wgpu->BindGroupRelease(self->launches[i].bindings[group]);
     if (self->arguments)
         gpu->wgpu->BufferRelease(self->arguments);
@@ -207,7 +207,7 @@ static void encode_pass(const webgpu_device *gpu, const webgpu_program *self, in
         encoder, &(WGPUComputePassDescriptor){.timestampWrites = is_timed ? &writes : NULL});
     for (const launch *next = self->launches + begin; next < self->launches + end; next++) {
         wgpu->ComputePassEncoderSetPipeline(pass, next->pipeline);
-        for (uint32_t group = 0; group < CUSTOM_MAX_GROUPS && next->bindings[group]; group++)
+        for (uint32_t group = 0; group < WGSL_MAX_GROUPS && next->bindings[group]; group++)
             wgpu->ComputePassEncoderSetBindGroup(pass, group, next->bindings[group], 0, NULL);
         wgpu->ComputePassEncoderDispatchWorkgroups(pass, next->grid[0], next->grid[1],
                                                    next->grid[2]);

@@ -2,9 +2,9 @@
 // automatic layouts drop the bindings that an entry does not use.
 #include <stdlib.h>
 
+#include "backends/webgpu/language/module.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl_module.h"
 
 // The number in @name(NUMBER) between `begin` and `end`; -1 if there is none.
 static int attribute(wgsl_module *module, const char *begin, const char *end, const char *name) {
@@ -75,9 +75,9 @@ static assay_status list_declarations(wgsl_module *module, declarations *self, a
         const char *begin = wgsl_declaration_start(code, inside);
         found.group = attribute(module, begin, inside, "group");
         found.binding = attribute(module, begin, inside, "binding");
-        if (found.group < 0 || found.group >= CUSTOM_MAX_GROUPS || found.binding < 0)
+        if (found.group < 0 || found.group >= WGSL_MAX_GROUPS || found.binding < 0)
             return REFUSE(error, "%s needs a constant @group below %d and @binding below 1000",
-                          found.name, CUSTOM_MAX_GROUPS);
+                          found.name, WGSL_MAX_GROUPS);
         if (self->storage_count == CUSTOM_MAX_ARGUMENTS - 1)
             return REFUSE(error, "there are more than %d bindings", self->storage_count);
         found.bytes = is_uniform ? measure_uniform(code, reader) : 0;
@@ -100,7 +100,7 @@ static int by_group_and_binding(const void *first, const void *second) {
     return a->group != b->group ? a->group - b->group : a->binding - b->binding;
 }
 
-assay_status custom_bind_wgsl(custom_launch *self, assay_error *error) {
+assay_status wgsl_bind(custom_launch *self, assay_error *error) {
     const char *code = text_string(&self->source->text);
     declarations found = {0};
     TRY(find_declarations(code, &found, error));
@@ -147,7 +147,7 @@ static assay_status declare_writable(text *code, const char *wanted, assay_error
     return wgsl_edit_finish(&editor, code, error);
 }
 
-assay_status custom_share_scratch(text *code, custom_launch *self, assay_error *error) {
+assay_status wgsl_share_scratch(text *code, custom_launch *self, assay_error *error) {
     bool is_written = false;
     for (int i = 0; i < self->argument_count; i++)
         is_written |= self->arguments[i].home == CUSTOM_SCRATCH && self->arguments[i].writable;
@@ -161,7 +161,7 @@ assay_status custom_share_scratch(text *code, custom_launch *self, assay_error *
     return ASSAY_OK;
 }
 
-assay_status custom_declare_wgsl(custom_launch *self, assay_error *error) {
+assay_status wgsl_declare(custom_launch *self, assay_error *error) {
     declarations found = {0};
     TRY(find_declarations(text_string(&self->source->text), &found, error));
     memcpy(self->arguments, found.storage, sizeof found.storage);
@@ -172,7 +172,7 @@ assay_status custom_declare_wgsl(custom_launch *self, assay_error *error) {
     return ASSAY_OK;
 }
 
-assay_status custom_find_wgsl_entry(custom_launch *self, assay_error *error) {
+assay_status wgsl_check_entry(custom_launch *self, assay_error *error) {
     char name[VALUE_WORD_BYTES] = "", names[256] = "";
     int count = 0;
     for (expression_reader reader = {text_string(&self->source->text)};

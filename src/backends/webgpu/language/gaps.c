@@ -1,9 +1,9 @@
 // Statements and calls that WGSL has, and that wgpu-native refuses or gets wrong.
 #include <string.h>
 
+#include "backends/webgpu/language/scan.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl.h"
 
 // `var sum: f32;` in a loop would keep what the last round left. `reader` is after the `var`.
 static void start_at_zero(wgsl_editor *editor, expression_reader *reader) {
@@ -84,7 +84,7 @@ static void read_mark(gap_pass *self, const char *mark) {
     self->blocks += (*mark == '{') - (*mark == '}');
 }
 
-assay_status custom_fill_gaps(text *code, assay_error *error) {
+assay_status wgsl_fill_gaps(text *code, assay_error *error) {
     gap_pass self = {.editor = {text_string(code)}};
     bool has_own_elect = false;
     for (expression_reader reader = {self.editor.copied}; *reader.next;) {

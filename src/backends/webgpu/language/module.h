@@ -1,7 +1,7 @@
 // The declarations at the top level of WGSL whose comments have been blanked, and their types.
 #pragma once
 
-#include "runtime/wgsl.h"
+#include "backends/webgpu/language/scan.h"
 
 enum { WGSL_MOST_DEPTH = 32 }; // of types within types, and of aliases
 

@@ -2,9 +2,9 @@
 // loop silently ends after its first round.
 #include <string.h>
 
+#include "backends/webgpu/language/scan.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl.h"
 
 enum { MOST_UNROLLED_BYTES = 16384 }; // of one loop, for the sake of the time to compile
 
@@ -54,7 +54,7 @@ static void unroll(wgsl_editor *editor, const loop *self, int times) {
     text_add(out, "}");
 }
 
-assay_status custom_unroll_loops(text *code, int times, assay_error *error) {
+assay_status wgsl_unroll_loops(text *code, int times, assay_error *error) {
     wgsl_editor editor = {text_string(code)};
     loop last = {0}; // it is innermost if it ends before another begins
     for (expression_reader reader = {editor.copied}; *reader.next;) {
@@ -73,7 +73,16 @@ assay_status custom_unroll_loops(text *code, int times, assay_error *error) {
     return wgsl_edit_finish(&editor, code, error);
 }
 
-assay_status custom_report_cut_loops(text *code, assay_error *error) {
+bool wgsl_has_loops(const char *code) {
+    return wgsl_seek(&(expression_reader){code}, "for") ||
+           wgsl_seek(&(expression_reader){code}, "while") ||
+           wgsl_seek(&(expression_reader){code}, "loop");
+}
+
+assay_status wgsl_report_cut_loops(text *code, custom_argument *report, assay_error *error) {
+    report->group = 0;
+    report->binding = 999; // the last that a kernel file may have
+    report->writable = true;
     wgsl_editor editor = {text_string(code)};
     for (expression_reader reader = {editor.copied};
          wgsl_seek(&reader, "workgroup_size") && wgsl_seek(&reader, "fn");) {
@@ -91,6 +100,6 @@ assay_status custom_report_cut_loops(text *code, assay_error *error) {
         "fn assay_try_a_loop() { var rounds = 0u; "
         "while rounds < (atomicLoad(&assay_report[1]) & 3u) { rounds++; } "
         "if rounds != 3u { atomicStore(&assay_report[0], 0u); } }\n",
-        CUSTOM_REPORT_BINDING);
+        report->binding);
     return code->failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }

@@ -4,9 +4,9 @@
 // A pointer cannot be stored or passed, so each one leads back to a variable through `let`s alone.
 #include <stdlib.h>
 
+#include "backends/webgpu/language/module.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl_module.h"
 
 enum { MOST_NAMES = 256, MOST_OPEN = 256 };
 
@@ -214,8 +214,8 @@ static void read_code(guard_pass *self, const char *code) {
     }
 }
 
-assay_status custom_hide_guards(text *code, const custom_launch *launch, bool clamps,
-                                assay_error *error) {
+assay_status wgsl_hide_guards(text *code, const custom_launch *launch, bool clamps,
+                              assay_error *error) {
     wgsl_module module;
     assay_status status = wgsl_module_read(&module, text_string(code), error);
     guard_pass self = {.editor = {module.code}, .clamps = clamps};

@@ -50,6 +50,6 @@ void wgsl_edit_skip(wgsl_editor *self, const char *end);
 // Copies the rest, and replaces `code` with the result.
 assay_status wgsl_edit_finish(wgsl_editor *self, text *code, assay_error *error);
 
-// wgsl_module.c: the workgroup memory that an entry uses, or the first one if `entry` is empty.
+// module.c: the workgroup memory that an entry uses, or the first one if `entry` is empty.
 // Here the comments may still be in the source.
 int64_t wgsl_workgroup_bytes(const char *source, const char *entry);

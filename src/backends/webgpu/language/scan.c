@@ -1,4 +1,4 @@
-#include "runtime/wgsl.h"
+#include "backends/webgpu/language/scan.h"
 
 #include <string.h>
 

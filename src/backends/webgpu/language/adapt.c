@@ -1,11 +1,11 @@
 // Changes to a user's WGSL that keep its meaning, and every line's number.
 #include <inttypes.h>
 
+#include "backends/webgpu/language/scan.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/c_locale.h"
 #include "base/hash.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl.h"
 
 // The type of an override: the one it states, or that of its default.
 static words override_type(expression_reader reader, const char *end) {
@@ -89,13 +89,13 @@ static assay_status simplify_names(text *code, assay_error *error) {
     return wgsl_edit_finish(&editor, code, error);
 }
 
-assay_status custom_adapt_wgsl(text *code, const scope *names, assay_error *error) {
+assay_status wgsl_adapt(text *code, const scope *names, assay_error *error) {
     if (!code->length)
         return ASSAY_OK;
     custom_blank_comments(code->data, true);
     drop_directives(code->data);
     TRY(simplify_names(code, error));
     TRY(fix_overrides(code, names, error));
-    TRY(custom_fill_gaps(code, error));
-    return custom_flatten_workgroups(code, error);
+    TRY(wgsl_fill_gaps(code, error));
+    return wgsl_flatten_workgroups(code, error);
 }

@@ -2,8 +2,8 @@
 // begins by calling a function in which its threads share the clearing, as they do in a browser.
 #include <stdlib.h>
 
-#include "runtime/custom.h"
-#include "runtime/wgsl_module.h"
+#include "backends/webgpu/language/module.h"
+#include "backends/webgpu/language/wgsl.h"
 
 enum { MOST_ADDED_BYTES = 1 << 20 }; // structs within structs multiply
 
@@ -141,7 +141,7 @@ static assay_status zero_entry(text *code, wgsl_module *module, wgsl_declaration
                : ASSAY_OK;
 }
 
-assay_status custom_zero_workgroup(text *code, const char *entry, assay_error *error) {
+assay_status wgsl_zero_workgroup(text *code, const char *entry, assay_error *error) {
     wgsl_module module;
     assay_status status = wgsl_module_read(&module, text_string(code), error);
     wgsl_declaration *found = status == ASSAY_OK ? wgsl_find_entry(&module, entry) : NULL;

@@ -1,6 +1,6 @@
 // As much reading of a user's CUDA as it takes to find its kernel and to leave its host code out.
+#include "backends/cuda/language/language.h"
 #include "base/c_locale.h"
-#include "runtime/custom.h"
 
 static bool holds(const char *begin, const char *end, const char *part) {
     return memmem(begin, (size_t)(end - begin), part, strlen(part));
@@ -33,9 +33,10 @@ static char *past_directive(char *next) {
     return next;
 }
 
-void custom_adapt_cuda(text *code) {
+assay_status cuda_adapt(text *code, const scope *names, assay_error *error) {
+    (void)names, (void)error;
     if (!code->data)
-        return;
+        return ASSAY_OK;
     custom_blank_comments(code->data, false);
     char *declaration = code->data, last = 0;
     for (char *next = code->data; *next;) {
@@ -53,6 +54,7 @@ void custom_adapt_cuda(text *code) {
         if (!c_isspace(letter))
             last = letter;
     }
+    return ASSAY_OK;
 }
 
 // The name before the first bracket that is not an attribute's, such as __launch_bounds__.
@@ -70,7 +72,7 @@ static const char *read_kernel_name(const char *next, char name[VALUE_WORD_BYTES
     return reader.next;
 }
 
-assay_status custom_find_cuda_entry(custom_launch *self, assay_error *error) {
+assay_status cuda_find_entry(custom_launch *self, assay_error *error) {
     if (*self->entry)
         return ASSAY_OK;
     int count = 0;

@@ -3,9 +3,9 @@
 // had.
 #include <stdlib.h>
 
+#include "backends/webgpu/language/scan.h"
+#include "backends/webgpu/language/wgsl.h"
 #include "base/array.h"
-#include "runtime/custom.h"
-#include "runtime/wgsl.h"
 
 enum { MOST_IDS = 2 }; // the local one and the global one
 
@@ -136,7 +136,7 @@ static const char *flatten(entry *self, expression_reader *reader, const struct_
     return reader->next;
 }
 
-assay_status custom_flatten_workgroups(text *code, assay_error *error) {
+assay_status wgsl_flatten_workgroups(text *code, assay_error *error) {
     const char *copied = text_string(code);
     struct_list structs = {0};
     text flat = {.failed = !list_structs(&structs, copied)};

@@ -1,4 +1,4 @@
-#include "runtime/wgsl_module.h"
+#include "backends/webgpu/language/module.h"
 
 #include <stdlib.h>
 #include <string.h>
