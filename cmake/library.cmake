@@ -29,8 +29,8 @@ function(assay_library name export)
     target_link_options(${name}_shared PRIVATE LINKER:--no-undefined)
   endif()
   if(NOT SKBUILD) # a wheel cannot hold symbolic links
-    set_target_properties(${name}_shared PROPERTIES
-      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    set_target_properties(${name}_shared PROPERTIES # structs may change with any minor version
+      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   endif()
 
   set(whole "${PROJECT_BINARY_DIR}/CMakeFiles/${name}$<CONFIG>.o")

@@ -48,8 +48,7 @@ set_tests_properties(example_decoder_layer PROPERTIES
 
 # What was written for each release, on the public headers and the shared libraries alone.
 foreach(version IN ITEMS 0.1 0.2)
-  add_executable(kept_program_${version}
-    compatibility/${version}/program.c compatibility/${version}/layout.c)
+  add_executable(kept_program_${version} compatibility/${version}/program.c)
   target_link_libraries(kept_program_${version} PRIVATE assay::model assay::assay m)
   add_dependencies(test_compatibility kept_program_${version})
 endforeach()

@@ -5,8 +5,8 @@
 // threads; a batch belongs to one thread at a time. Handles may be freed in any order: each keeps
 // alive what it needs. Freeing NULL does nothing.
 //
-// A struct grows, at its end, only if it begins with its `size` or says that the library owns it.
-// All others keep their layout for good. Enums may gain values.
+// Rebuild a program for each release: structs may gain fields, whose zero keeps the old behaviour,
+// and enums may gain values. A struct whose `size` is not this version's is refused.
 #ifndef ASSAY_ASSAY_H
 #define ASSAY_ASSAY_H
 
@@ -20,12 +20,12 @@ extern "C" {
 
 #define ASSAY_API __attribute__((visibility("default")))
 
-#define ASSAY_VERSION "0.1.0"
+#define ASSAY_VERSION "0.2.0"
 #define ASSAY_VERSION_MAJOR 0
-#define ASSAY_VERSION_MINOR 1
+#define ASSAY_VERSION_MINOR 2
 #define ASSAY_VERSION_PATCH 0
 
-// The version of the library that is running, which may be newer than ASSAY_VERSION.
+// The version of the library that is running.
 ASSAY_API const char *assay_version(void);
 
 // ---- Errors ----
@@ -63,6 +63,7 @@ typedef enum assay_type {
     ASSAY_Q4_K = 10, // GGUF: 256 values in 144 bytes
     ASSAY_Q5_K = 11, // GGUF: 256 values in 176 bytes
     ASSAY_Q6_K = 12, // GGUF: 256 values in 210 bytes
+    ASSAY_TYPE_COUNT // not a type
 } assay_type;
 
 // "f32", "q4_0" and so on; NULL for a number that is not a type.
@@ -87,7 +88,7 @@ ASSAY_API assay_status assay_dequantize(assay_type type, const void *data, size_
 
 typedef struct assay_device assay_device;
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_device_info {
     char backend[16]; // "cuda", "webgpu" or "cpu"
     char id[32];      // what assay_device_open takes: "cuda:0"
@@ -241,7 +242,7 @@ typedef struct assay_stage {
     double device_us;
 } assay_stage;
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_batch_profile {
     int dispatches;
     int stage_count;

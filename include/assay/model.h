@@ -30,7 +30,7 @@ ASSAY_API assay_model *assay_model_open(assay_device *device, const char *path,
                                         const assay_model_options *options, assay_error *error);
 ASSAY_API void assay_model_close(assay_model *model);
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_model_info {
     const char *architecture; // "llama", "qwen2", "qwen3" or "gemma3"
     int64_t layers, dim, vocab;
@@ -121,7 +121,7 @@ typedef enum assay_stop {
     ASSAY_STOP_VISITOR = 3,
 } assay_stop;
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_generation_report {
     assay_stop stop;
     int64_t prefilled, generated; // tokens of the prompt that were computed, and new ones

@@ -2,9 +2,9 @@
 //
 //     assay_batch_add(batch, ASSAY_MATMUL(.x = x, .w = w, .out = y, .op.math = ASSAY_MATH_FAST));
 //
-// C++ and foreign callers zero the struct, then set `op.size` and `op.kind` themselves. The structs
-// only grow at the end, and a zero field means its default. A tensor may leave out leading axes,
-// which then have size 1. `assay list OP` prints the types that each operand takes.
+// C++ and foreign callers zero the struct, then set `op.size` and `op.kind` themselves. A zero
+// field means its default. A tensor may leave out leading axes, which then have size 1. `assay list
+// OP` prints the types that each operand takes.
 //
 // What changes from token to token (ids, positions, masks) is an i32 tensor, so that one recorded
 // batch can serve every step. Kernels clamp a value from a buffer that is out of range, and
@@ -38,6 +38,7 @@ typedef enum assay_op_kind {
     ASSAY_OP_ATTENTION = 13,
     ASSAY_OP_SAMPLE = 14,
     ASSAY_OP_ROPE_STORE = 15,
+    ASSAY_OP_END // not an op
 } assay_op_kind;
 
 typedef enum assay_math {

@@ -18,7 +18,7 @@ typedef struct assay_tokenizer assay_tokenizer;
 ASSAY_API assay_tokenizer *assay_tokenizer_open(const char *path, assay_error *error);
 ASSAY_API void assay_tokenizer_close(assay_tokenizer *tokenizer);
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_tokenizer_info {
     int32_t token_count;     // a model may have more rows than this, as padding
     int32_t begin_token;     // what ASSAY_ENCODE_BEGIN puts first; -1: nothing

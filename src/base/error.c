@@ -26,3 +26,12 @@ assay_status error_context(assay_error *error, assay_status status, const char *
     assay_error cause = *error;
     return FAIL(error, status, "%s: %s", context, cause.message);
 }
+
+assay_status check_struct_size(const char *type, size_t given, size_t ours, assay_error *error) {
+    if (given == ours)
+        return ASSAY_OK;
+    return REFUSE(error,
+                  "the size field is %zu, but %s has %zu bytes in Assay " ASSAY_VERSION
+                  "; set it to sizeof the struct, and build against this version's headers",
+                  given, type, ours);
+}

@@ -22,6 +22,10 @@
 
 #define FAIL_NO_MEMORY(error) FAIL(error, ASSAY_ERROR_MEMORY, "out of host memory")
 
+// A public struct begins with its size, which shows up a program built for another version.
+#define CHECK_STRUCT_SIZE(type, size, error) check_struct_size(#type, size, sizeof(type), error)
+assay_status check_struct_size(const char *type, size_t given, size_t ours, assay_error *error);
+
 // Control characters become spaces, so the message is one line whatever it quotes.
 void error_set(assay_error *error, assay_status status, const char *format, ...) PRINTF_LIKE(3);
 

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
-#include "base/structs.h"
 #include "engine/sequence.h"
 
 // A round's tokens arrive together, so it should be too short for a reader to notice.
@@ -137,7 +136,8 @@ static assay_status generate(generator *self, const assay_generation *generation
     const assay_generation *given = &self->given;
     if (!generation)
         return REFUSE(error, "the generation is NULL");
-    TRY(struct_read(generation, generation->size, &self->given, sizeof self->given, error));
+    TRY(CHECK_STRUCT_SIZE(assay_generation, generation->size, error));
+    self->given = *generation;
     assay_status status =
         sequence_check_tokens(self->sequence, given->prompt, given->prompt_count, 0, error);
     TRY(error_context(error, status, "the prompt"));

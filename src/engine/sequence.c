@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "base/structs.h"
 
 enum { USUAL_CONTEXT = 4096, USUAL_CHUNK = 512, LONGEST_CHUNK = 8192 };
 
@@ -14,8 +13,10 @@ static assay_status read_options(assay_sequence *self, const assay_sequence_opti
                                  assay_error *error) {
     assay_sequence_options *options = &self->options;
     int64_t trained = self->model->config.context;
-    if (given)
-        TRY(struct_read(given, given->size, options, sizeof *options, error));
+    if (given) {
+        TRY(CHECK_STRUCT_SIZE(assay_sequence_options, given->size, error));
+        *options = *given;
+    }
     if (options->context < 0 || options->context > trained)
         return REFUSE(error, "a context of %" PRId64 " is not within the model's %" PRId64,
                       options->context, trained);

@@ -26,10 +26,8 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
     const op *op = call->op = op_of((int)header->kind);
     if (!op)
         return REFUSE(error, "%d is not a kind of op", (int)header->kind);
-    if (header->size < sizeof *header) // its fields are read where they are
-        return struct_refuse_size(header->size, error);
-    char fields[STRUCT_MAX_BYTES];
-    TRY(struct_read(header, header->size, fields, op->struct_bytes, error));
+    TRY(check_struct_size("the op's struct", header->size, op->struct_bytes, error));
+    const char *fields = (const char *)header;
     FOR_EACH (i, op->operands)
         memcpy(&call->tensors[i], fields + op->operands[i].offset, sizeof(assay_tensor));
     FOR_EACH (i, op->parameters)

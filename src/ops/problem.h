@@ -1,10 +1,9 @@
 // From a caller's struct to a validated problem.
 #pragma once
 
-#include "base/structs.h"
 #include "ops/op.h"
 
-// Reads a public op struct of any version: fields that it lacks are zero.
+// Reads a public op struct.
 assay_status call_read(const assay_op *header, op_call *call, assay_error *error);
 
 // Validates types, shapes and parameters. `present` says which operands the call has.

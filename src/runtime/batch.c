@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "base/structs.h"
 #include "ops/problem.h"
 #include "runtime/batch_state.h"
 #include "runtime/bind.h"
@@ -192,6 +191,9 @@ void step_name_dispatch(const step *self, int index, assay_dispatch_info *info) 
 assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_dispatch_info *info,
                                            assay_error *error) {
     TRY(batch_first_error(batch, error));
+    if (!info)
+        return REFUSE(error, "the info is NULL");
+    TRY(CHECK_STRUCT_SIZE(assay_dispatch_info, info->size, error));
     assay_device *device = batch->program.device;
     int left = index;
     for (const step *next = batch->steps;
@@ -201,13 +203,15 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
             continue;
         }
         const dispatch *kernel = plan_dispatch(&next->plan, left);
-        assay_dispatch_info ours = {.groups = kernel->groups,
+        assay_dispatch_info ours = {.size = sizeof ours,
+                                    .groups = kernel->groups,
                                     .threads = kernel->threads,
                                     .dynamic_shared_bytes = kernel->shared_bytes};
         step_name_dispatch(next, left, &ours);
         if (device->backend->describe && !next->variant->call)
             TRY(device->backend->describe(device, next, kernel, &ours, error));
-        return struct_write(info, &ours, sizeof ours, error);
+        *info = ours;
+        return ASSAY_OK;
     }
     return REFUSE(error, "there is no dispatch %d: the batch has %d", index,
                   batch->profile.dispatches);

@@ -113,9 +113,9 @@ static void try_device(const assay_device_info *info, void *user) {
 }
 
 static assay_device *open_device(const assay_device_options *given, assay_error *error) {
-    assay_device_options options = {0};
-    if (given && struct_read(given, given->size, &options, sizeof options, error) != ASSAY_OK)
+    if (given && CHECK_STRUCT_SIZE(assay_device_options, given->size, error) != ASSAY_OK)
         return NULL;
+    assay_device_options options = given ? *given : (assay_device_options){0};
     if (options.id) {
         const backend *backend;
         int index;
@@ -157,12 +157,14 @@ void device_account(assay_device *self, assay_device_profile cost) {
 
 assay_status assay_device_read_profile(assay_device *device, assay_device_profile *profile,
                                        assay_error *error) {
-    if (!device)
-        return FAIL(error, ASSAY_ERROR_ARGUMENT, "the device is NULL");
+    if (!device || !profile)
+        return REFUSE(error, "the %s is NULL", device ? "profile" : "device");
+    TRY(CHECK_STRUCT_SIZE(assay_device_profile, profile->size, error));
     pthread_mutex_lock(&device->profile_lock);
-    assay_device_profile ours = device->profile;
+    *profile = device->profile;
     pthread_mutex_unlock(&device->profile_lock);
-    return struct_write(profile, &ours, sizeof ours, error);
+    profile->size = sizeof *profile;
+    return ASSAY_OK;
 }
 
 assay_device *device_retain(assay_device *self) {

@@ -44,8 +44,8 @@ static assay_status take_source(assay_kernel *self, const assay_kernel_source *g
 
 static assay_status compile(assay_kernel *self, const assay_kernel_source *source,
                             assay_error *error) {
-    assay_kernel_source given;
-    TRY(struct_read(source, source->size, &given, sizeof given, error));
+    TRY(CHECK_STRUCT_SIZE(assay_kernel_source, source->size, error));
+    const assay_kernel_source given = *source;
     if (!given.code)
         return REFUSE(error, "the source's code is NULL");
     self->language = self->device->backend->language;
@@ -155,10 +155,10 @@ static assay_status add_argument(recorded_launch *self, const assay_argument *gi
 
 static assay_status read_launch(recorded_launch *self, const assay_device *device,
                                 const assay_launch *launch, assay_error *error) {
-    assay_launch given;
     if (!launch)
         return REFUSE(error, "the launch is NULL");
-    TRY(struct_read(launch, launch->size, &given, sizeof given, error));
+    TRY(CHECK_STRUCT_SIZE(assay_launch, launch->size, error));
+    const assay_launch given = *launch;
     if (!given.kernel || given.kernel->device != device)
         return REFUSE(error, "the kernel %s",
                       given.kernel ? "belongs to another device" : "is NULL");

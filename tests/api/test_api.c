@@ -326,30 +326,20 @@ DEVICE_TEST(handles_can_be_freed_in_any_order) {
 
 // ---- Other versions of the headers ----
 
-DEVICE_TEST(an_older_struct_gets_defaults_for_the_fields_that_it_lacks) {
+DEVICE_TEST(a_struct_of_another_size_is_refused) {
     assay_tensor x = four(bed, 1, 2, 3, 4);
-    assay_add older = {{offsetof(assay_add, scale), ASSAY_OP_ADD}, x, x, x, .scale = 100};
-    RUN(bed, &older.op);
-    ASSERT_TENSOR(x, FLOATS(2, 4, 6, 8), 0);
-
-    assay_device_options options = {offsetof(assay_device_options, id), .id = "not to be read"};
-    assay_device *device = assay_device_open(&options, &bed->error);
-    REQUIRE(device, "%s", bed->error.message);
-    assay_device_close(device);
-}
-
-DEVICE_TEST(a_newer_struct_works_until_it_uses_a_new_field) {
-    assay_tensor x = four(bed, 1, 2, 3, 4);
-    struct {
-        assay_add add;
-        int64_t new_field;
-    } newer = {{{sizeof newer, ASSAY_OP_ADD}, x, x, x, .scale = 3}};
-    RUN(bed, &newer.add.op);
-    ASSERT_TENSOR(x, FLOATS(6, 12, 18, 24), 0);
-    newer.new_field = 1;
-    ASSERT_FAILS(assay_run(bed->device, &newer.add.op, &bed->error), &bed->error,
-                 ASSAY_ERROR_UNSUPPORTED,
-                 "sets a field that Assay " ASSAY_VERSION " does not have");
+    for (int change = -8; change <= 8; change += 16) {
+        assay_add add = {.op = {.size = (uint32_t)((int)sizeof add + change), .kind = ASSAY_OP_ADD},
+                         .a = x,
+                         .b = x,
+                         .out = x};
+        ASSERT_FAILS(assay_run(bed->device, &add.op, &bed->error), &bed->error,
+                     ASSAY_ERROR_ARGUMENT, "bytes in Assay " ASSAY_VERSION);
+        assay_device_options options = {.size = (uint32_t)((int)sizeof options + change)};
+        assert_null(assay_device_open(&options, &bed->error));
+        assert_non_null(strstr(bed->error.message, "but assay_device_options has"));
+    }
+    ASSERT_TENSOR(x, FLOATS(1, 2, 3, 4), 0);
 }
 
 int main(void) {
@@ -369,8 +359,7 @@ int main(void) {
         cmocka_unit_test(a_mapped_file_can_be_wrapped),
         cmocka_unit_test(only_the_cpu_adopts_host_memory),
         cmocka_unit_test(handles_can_be_freed_in_any_order),
-        cmocka_unit_test(an_older_struct_gets_defaults_for_the_fields_that_it_lacks),
-        cmocka_unit_test(a_newer_struct_works_until_it_uses_a_new_field),
+        cmocka_unit_test(a_struct_of_another_size_is_refused),
     };
     return run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -25,7 +25,7 @@ DEVICE_TEST(bad_headers) {
     OP_REFUSED(&(assay_op){.kind = ASSAY_OP_COPY}, "size field is 0");
     OP_REFUSED((&(assay_op){8, ASSAY_OP_COPY}), "size field is 8");
     OP_REFUSED((&(assay_op){UINT32_MAX, ASSAY_OP_COPY}), "size field is 4294967295");
-    OP_REFUSED((&(assay_op){sizeof(assay_op), ASSAY_OP_COPY}), "x is required");
+    OP_REFUSED(ASSAY_COPY(.out = F32(4)), "x is required");
     OP_REFUSED(ASSAY_COPY(.x = F32(4), .out = F32(4), .op.math = (assay_math)7),
                "7 is not a kind of math");
     OP_REFUSED(ASSAY_COPY(.x = F32(4), .out = F32(4), .op.variant = ""), "unknown variant ''");

@@ -55,18 +55,17 @@ DEVICE_TEST(each_dispatch_of_each_stage_has_its_resources) {
                      ASSAY_ERROR_ARGUMENT, "there is no dispatch");
 }
 
-DEVICE_TEST(an_older_callers_struct_is_not_overrun) {
+DEVICE_TEST(a_struct_of_another_size_is_not_written) {
     assay_dispatch_info info = {.size = offsetof(assay_dispatch_info, threads), .threads = -7};
-    ASSERT_OK(assay_batch_describe_dispatch(record_two_stages(bed), 0, &info, &bed->error),
-              &bed->error);
-    assert_true(info.groups > 0 && info.threads == -7);
-
+    ASSERT_FAILS(assay_batch_describe_dispatch(record_two_stages(bed), 0, &info, &bed->error),
+                 &bed->error, ASSAY_ERROR_ARGUMENT, "but assay_dispatch_info has");
     assay_device_profile profile = {.size = offsetof(assay_device_profile, assemble_us),
                                     .assemble_us = -7};
-    ASSERT_OK(assay_device_read_profile(bed->device, &profile, &bed->error), &bed->error);
-    assert_true(profile.open_us > 0 && profile.assemble_us == -7);
-    ASSERT_FAILS(assay_device_read_profile(bed->device, &(assay_device_profile){0}, &bed->error),
-                 &bed->error, ASSAY_ERROR_ARGUMENT, "size");
+    ASSERT_FAILS(assay_device_read_profile(bed->device, &profile, &bed->error), &bed->error,
+                 ASSAY_ERROR_ARGUMENT, "but assay_device_profile has");
+    assert_true(info.threads == -7 && profile.assemble_us == -7);
+    ASSERT_FAILS(assay_device_read_profile(bed->device, NULL, &bed->error), &bed->error,
+                 ASSAY_ERROR_ARGUMENT, "the profile is NULL");
 }
 
 // The start-up of a device that is opened afresh, and runs one op twice.
@@ -105,7 +104,7 @@ DEVICE_TEST(start_up_counts_each_kernel_once_and_the_cache_hits) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_dispatch_of_each_stage_has_its_resources),
-        cmocka_unit_test(an_older_callers_struct_is_not_overrun),
+        cmocka_unit_test(a_struct_of_another_size_is_not_written),
         cmocka_unit_test(start_up_counts_each_kernel_once_and_the_cache_hits),
     };
     void *folder;

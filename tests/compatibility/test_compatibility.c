@@ -38,14 +38,6 @@ TEST(the_kept_programs_run) {
     run_passing("\"${ASSAY_COMMAND%/*}/tests/kept_program_0.2\" model.gguf");
 }
 
-TEST(nothing_public_is_left_out) {
-    const char *missing = run_passing(
-        "cd \"$ROOT\"; for name in $(grep -Eho 'assay_[a-z0-9_]+\\(' include/assay/*.h | tr -d '(')"
-        " $(grep -Eho '\\bASSAY_[A-Z0-9_]+( =|,)' include/assay/*.h | tr -d =,); do"
-        " grep -qw $name tests/compatibility/*/layout.c || echo $name; done");
-    REQUIRE(!*missing, "no layout.c has %s", missing);
-}
-
 // Each line is an exit status and a command.
 TEST(commands_exit_as_they_did) {
     char *lines = strdup(run_passing("cat commands.txt")), *rest;
@@ -185,7 +177,6 @@ TEST(kernel_files_mean_what_they_did) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_kept_programs_run),
-        cmocka_unit_test(nothing_public_is_left_out),
         cmocka_unit_test(commands_exit_as_they_did),
         cmocka_unit_test(benchmarks_keep_their_fields),
         cmocka_unit_test(failures_keep_their_fields),

@@ -10,7 +10,6 @@
 
 #include "base/machine.h"
 #include "base/sizes.h"
-#include "base/structs.h"
 #include "base/team.h"
 #include "model/load/source.h"
 
@@ -217,8 +216,10 @@ static assay_status open_model(assay_device *device, const char *path,
     atomic_init(&self->holders, 1);
     if (!device || !path)
         return REFUSE(error, "the model's %s is NULL", device ? "path" : "device");
-    if (given)
-        TRY(struct_read(given, given->size, &options, sizeof options, error));
+    if (given) {
+        TRY(CHECK_STRUCT_SIZE(assay_model_options, given->size, error));
+        options = *given;
+    }
     if (options.quantize && options.quantize != ASSAY_Q4_0 && options.quantize != ASSAY_Q8_0)
         return REFUSE(error, "a model can be quantized only to q4_0 or q8_0");
     self->device = device;

@@ -60,18 +60,6 @@ static void run_ops_on_rows(assay_device *device) {
     int32_t token;
     OK(assay_run(device, ASSAY_SAMPLE(.logits = x, .token = HOST(&token, ASSAY_I32, 1)), &error));
     CHECK(token == 1);
-
-    // A caller that is older still: it has no fusions, and what lies past its struct is not ours.
-    assay_matmul older;
-    memset(&older, 0xff, sizeof older);
-    memcpy(&older,
-           &(assay_matmul){.op.size = offsetof(assay_matmul, softcap),
-                           .op.kind = ASSAY_OP_MATMUL,
-                           .x = x,
-                           .w = w,
-                           .out = out},
-           offsetof(assay_matmul, softcap));
-    GIVES(&older.op, 11, 25);
 }
 
 static void run_ops_on_heads(assay_device *device) {
@@ -100,10 +88,9 @@ static void read_profiles(assay_device *device, assay_batch *batch) {
     assay_dispatch_info info = {.size = sizeof info};
     OK(assay_batch_describe_dispatch(batch, 0, &info, &error));
     CHECK(strcmp(info.op, "matmul") == 0 && info.groups > 0);
-    assay_device_profile older = {.size = offsetof(assay_device_profile, compile_us),
-                                  .compile_us = -7};
-    OK(assay_device_read_profile(device, &older, &error));
-    CHECK(older.open_us >= 0 && older.compile_us == -7);
+    assay_device_profile start = {.size = sizeof start, .open_us = -1};
+    OK(assay_device_read_profile(device, &start, &error));
+    CHECK(start.open_us >= 0);
 }
 
 static void use_buffers(assay_device *device) {
@@ -227,10 +214,7 @@ static void use_model(assay_device *device, const char *path) {
 int main(int argc, char **argv) {
     CHECK(argc == 2 && *assay_version());
     use_types();
-    // An older caller again: the field past its size must not be followed.
-    assay_device_options options = {
-        .size = offsetof(assay_device_options, tuning_directory), .threads = 1, .id = "cpu"};
-    memset((void *)&options.tuning_directory, 0xff, sizeof options.tuning_directory);
+    assay_device_options options = {.size = sizeof options, .threads = 1, .id = "cpu"};
     assay_device *device = assay_device_open(&options, &error);
     CHECK(device && strcmp(assay_device_describe(device)->id, "cpu:0") == 0);
     CHECK(assay_device_adopt_stream(device, &options, &error) == ASSAY_ERROR_UNSUPPORTED);
