@@ -17,6 +17,7 @@ find_package(Threads REQUIRED)
 include(cmake/compiler.cmake)
 include(cmake/embed.cmake)
 include(cmake/library.cmake)
+include(cmake/tables.cmake)
 
 # src/base/ has no state and no public name, so each library carries its own copy.
 file(GLOB base_sources CONFIGURE_DEPENDS src/base/*.c)
@@ -30,6 +31,8 @@ add_library(assay_base OBJECT ${base_sources})
 # The kernel library. It links only the C library; drivers are loaded at run time.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
   src/formats/*.c src/ops/*.c src/runtime/*.c src/backends/*.c)
+assay_table(library_sources include/assay/assay.h assay_type ASSAY format formats/format.h)
+assay_table(library_sources include/assay/ops.h assay_op_kind ASSAY_OP op ops/op.h)
 assay_embed(library_sources cuda_sources src/backends/cuda *.cu *.cuh)
 assay_embed(library_sources webgpu_sources src/backends/webgpu *.wgsl)
 

@@ -33,7 +33,7 @@ format_c() {
 # Only the files that this machine's build compiles, and not those that it generates. The
 # commands may be for GCC, some of whose warning options Clang does not know.
 tidy_c() {
-    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | grep -v /embedded/ |
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$build/compile_commands.json" | grep -Ev '/(embedded|tables)/' |
         xargs -d '\n' -P "${JOBS:-2}" -n 4 clang-tidy -p "$build" --quiet \
             --extra-arg={-Wno-unknown-warning-option,-Xclang,-analyzer-config,-Xclang} \
             --extra-arg="max-nodes=$analyzer_states" 2>&1 |

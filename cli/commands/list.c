@@ -10,7 +10,7 @@ static void print_operand(const op *op, const op_operand *operand) {
     char name[64], types[128];
     snprintf(name, sizeof name, operand->setting ? "%s (%s=)" : "%s", operand->name,
              operand->setting);
-    format_list(operand->types, types, sizeof types);
+    format_list(types_in(operand->types), types, sizeof types);
     printf("    %-18s %-4s [%s]: %s%s\n", name, operand->flags & OPERAND_OUTPUT ? "out" : "in",
            shape_in_words(op, operand).string, types, flags_in_words(operand).string);
 }

@@ -27,7 +27,7 @@ ASSAY_API assay_kernel *assay_kernel_new(assay_device *device, const assay_kerne
                                          assay_error *error);
 ASSAY_API void assay_kernel_free(assay_kernel *kernel);
 
-#define ASSAY_MAX_ARGUMENTS 24 // of which 8 may be buffers
+#define ASSAY_MAX_ARGUMENTS 24 // of which 12 may be buffers
 
 // A range of a buffer, or a value. In CUDA each is a parameter. In WGSL the buffers go to the
 // storage bindings in order of group and binding, and the one value goes to the uniform binding.

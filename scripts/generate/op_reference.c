@@ -55,8 +55,8 @@ static void add_support_table(text *out) {
 }
 
 static phrase types_in_words(unsigned types) {
-    unsigned floats = (types & FLOAT_TYPES) == FLOAT_TYPES ? FLOAT_TYPES : 0;
-    unsigned quantized = (types & QUANTIZED_TYPES) == QUANTIZED_TYPES ? QUANTIZED_TYPES : 0;
+    unsigned floats = types_in(any_float) & ~types ? 0 : types_in(any_float);
+    unsigned quantized = types_in(any_quantized) & ~types ? 0 : types_in(any_quantized);
     phrase result;
     format_list(types & ~floats & ~quantized, result.string, sizeof result.string);
     if (floats)
@@ -70,10 +70,10 @@ static void add_operands(text *out, const op *op) {
     text_add(out, "| operand | shape | types | notes |\n| --- | --- | --- | --- |\n");
     FOR_EACH (i, op->operands) {
         const op_operand *operand = &op->operands[i];
-        text_add(out, "| `%s` | [%s] | %s | %s%s", operand->name,
-                 shape_in_words(op, operand).string, types_in_words(operand->types).string,
-                 operand_is(op, i, OPERAND_OUTPUT) ? "output" : "input",
-                 flags_in_words(operand).string);
+        text_add(
+            out, "| `%s` | [%s] | %s | %s%s", operand->name, shape_in_words(op, operand).string,
+            types_in_words(types_in(operand->types)).string,
+            operand_is(op, i, OPERAND_OUTPUT) ? "output" : "input", flags_in_words(operand).string);
         if (operand->setting)
             text_add(out, "; `%s=` in a case", operand->setting);
         text_add(out, " |\n");
@@ -115,7 +115,7 @@ static assay_status add_variant(text *out, const backend *backend, const op *op,
              traits_in_words(op, variant).string);
     int narrower = 0;
     FOR_EACH (i, op->operands)
-        if (types[i] != op->operands[i].types)
+        if (types[i] != types_in(op->operands[i].types))
             text_add(out, "%s `%s`: %s", narrower++ ? ";" : "", op->operands[i].name,
                      types[i] ? types_in_words(types[i]).string : "none");
     text_add(out, "%s |\n", narrower ? "" : " all");

@@ -30,7 +30,7 @@ static void add_description(text *out, int kind) {
         add_axes(out, op, operand, true);
         text_add(out, "], \"%s\", \"%s\"%s%s%s),\n",
                  operand->setting ? operand->setting : operand->name,
-                 format_of((assay_type)__builtin_ctz(operand->types))->name,
+                 format_of(first_type_in(operand->types))->name,
                  operand->flags & OPERAND_OUTPUT ? ", is_output=True" : "",
                  operand->flags & OPERAND_UNUSUAL ? ", is_unusual=True" : "",
                  operand->flags & OPERAND_PACKABLE ? ", is_packable=True" : "");

@@ -39,7 +39,7 @@ static void try_every_type(const test_case *usual, const variant *variant,
         const op_operand *operand = &usual->op->operands[i];
         for (int type = 0; type < FORMAT_COUNT; type++) {
             test_case changed = *usual;
-            if (operand->types & ~types[i] & TYPE_BIT(type) &&
+            if (types_in(operand->types) & ~types[i] & TYPE_BIT(type) &&
                 case_set(&changed, operand->setting ? operand->setting : operand->name,
                          format_of((assay_type)type)->name, NULL) == ASSAY_OK)
                 add_if_taken(&changed, variant, device, types);

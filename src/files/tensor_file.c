@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/sizes.h"
+#include "base/text.h"
 #include "files/catalog.h"
 #include "files/numbers.h"
 
@@ -95,6 +96,16 @@ assay_status tensor_file_find(const tensor_file *self, const char *name, const f
                          self->path);
 }
 
+static assay_status refuse_type(const tensor_file *self, const file_tensor *tensor,
+                                assay_error *error) {
+    char known[256] = "f64";
+    for (assay_type type = 0; type < ASSAY_TYPE_COUNT; type++)
+        if (type != ASSAY_I32 && gguf_type_number(type) >= 0)
+            string_append_item(known, sizeof known, assay_type_name(type));
+    return FAIL_BAD_FILE(error, "%s: tensor %s is %s, which cannot be read; %s and integers can",
+                         self->path, tensor->name, tensor->type_name, known);
+}
+
 assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
                               assay_error *error) {
     if (tensor->count == 0)
@@ -103,10 +114,7 @@ assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor
         return assay_dequantize(tensor->type, tensor->data, (size_t)tensor->count, values, error);
     const number_type *type = number_type_find(tensor->type_name);
     if (!type)
-        return FAIL_BAD_FILE(error,
-                             "%s: tensor %s is %s, which cannot be read; f64, f32, f16, bf16, "
-                             "q8_0, q6_k, q5_k, q5_1, q5_0, q4_k, q4_1, q4_0 and integers can",
-                             self->path, tensor->name, tensor->type_name);
+        return refuse_type(self, tensor, error);
     const catalog_entry *entry = (const catalog_entry *)tensor;
     numbers_read(type, entry, self->file.data + self->catalog.data_offset + entry->offset, values);
     return ASSAY_OK;

@@ -4,37 +4,22 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "base/text.h"
-
-static const format *const formats[FORMAT_COUNT] = {
-    [ASSAY_F32] = &format_f32,   [ASSAY_F16] = &format_f16,   [ASSAY_BF16] = &format_bf16,
-    [ASSAY_I32] = &format_i32,   [ASSAY_Q4_0] = &format_q4_0, [ASSAY_Q8_0] = &format_q8_0,
-    [ASSAY_WQ8] = &format_wq8,   [ASSAY_Q4_1] = &format_q4_1, [ASSAY_Q5_0] = &format_q5_0,
-    [ASSAY_Q5_1] = &format_q5_1, [ASSAY_Q4_K] = &format_q4_k, [ASSAY_Q5_K] = &format_q5_k,
-    [ASSAY_Q6_K] = &format_q6_k,
-};
 
 enum { PART_ALIGNMENT = 256 }; // of a type that keeps its scales apart
 
 const format *format_of(assay_type type) {
-    return (unsigned)type < FORMAT_COUNT ? formats[type] : NULL;
-}
-
-void format_list(unsigned types, char *string, size_t capacity) {
-    *string = 0;
-    for (int i = 0; i < FORMAT_COUNT; i++)
-        if (types & TYPE_BIT(i))
-            string_append_item(string, capacity, formats[i]->name);
+    return (unsigned)type < FORMAT_COUNT ? format_table[type] : NULL;
 }
 
 int64_t format_scales_offset(assay_type type, int64_t count) {
-    const format *self = formats[type];
+    const format *self = format_table[type];
     int64_t bytes = count / self->block_values * self->block_bytes;
     return self->scale_bytes ? round_up(bytes, PART_ALIGNMENT) : bytes;
 }
 
 int64_t format_bytes(assay_type type, int64_t count) {
-    int64_t scale_bytes = count / formats[type]->block_values * formats[type]->scale_bytes;
+    int64_t scale_bytes =
+        count / format_table[type]->block_values * format_table[type]->scale_bytes;
     return format_scales_offset(type, count) + round_up(scale_bytes, PART_ALIGNMENT);
 }
 
@@ -86,11 +71,11 @@ void format_encode_blocks(const format *self, block_fitter *fit, const float *va
 }
 
 const char *assay_type_name(assay_type type) {
-    return format_of(type) ? formats[type]->name : NULL;
+    return format_of(type) ? format_table[type]->name : NULL;
 }
 
 int assay_type_block(assay_type type) {
-    return format_of(type) ? formats[type]->block_values : 0;
+    return format_of(type) ? format_table[type]->block_values : 0;
 }
 
 static assay_status check_count(assay_type type, size_t count, assay_error *error) {
@@ -98,9 +83,9 @@ static assay_status check_count(assay_type type, size_t count, assay_error *erro
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%d is not a storage type", (int)type);
     if (count > (size_t)SIZE_LIMIT)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%zu values are too many", count);
-    if (count % (size_t)formats[type]->block_values)
+    if (count % (size_t)format_table[type]->block_values)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%zu values are not whole %s blocks of %d", count,
-                    formats[type]->name, formats[type]->block_values);
+                    format_table[type]->name, format_table[type]->block_values);
     return ASSAY_OK;
 }
 
@@ -113,8 +98,8 @@ assay_status assay_quantize(assay_type type, const float *values, size_t count, 
     TRY(check_count(type, count, error));
     if (!values || !data)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is NULL", values ? "data" : "values");
-    const format *self = formats[type];
-    for (size_t i = 0; i < count && !(FLOAT_TYPES & TYPE_BIT(type)); i++)
+    const format *self = format_table[type];
+    for (size_t i = 0; i < count && !any_float(self); i++)
         if (!(fabsf(values[i]) <= self->largest))
             return FAIL(error, ASSAY_ERROR_ARGUMENT, "value %zu is %g, which %s cannot hold", i,
                         (double)values[i], self->name);
@@ -127,6 +112,6 @@ assay_status assay_dequantize(assay_type type, const void *data, size_t count, f
     TRY(check_count(type, count, error));
     if (!values || !data)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is NULL", values ? "data" : "values");
-    formats[type]->decode(data, (value_range){0, (int64_t)count, (int64_t)count}, values);
+    format_table[type]->decode(data, (value_range){0, (int64_t)count, (int64_t)count}, values);
     return ASSAY_OK;
 }

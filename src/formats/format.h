@@ -5,13 +5,8 @@
 
 #include "base/error.h"
 
-enum { FORMAT_COUNT = ASSAY_Q6_K + 1, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
+enum { FORMAT_COUNT = ASSAY_TYPE_COUNT, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
 enum { FORMAT_MAX_BLOCK_BYTES = 512 }; // of a tensor of one block, with any padding
-
-// Sets of types.
-#define TYPE_BIT(type) (1U << (type))
-#define FLOAT_TYPES (TYPE_BIT(ASSAY_F32) | TYPE_BIT(ASSAY_F16) | TYPE_BIT(ASSAY_BF16))
-#define QUANTIZED_TYPES (TYPE_BIT(FORMAT_COUNT) - TYPE_BIT(ASSAY_Q4_0))
 
 // Values [first, first + count) of a tensor of `total` values; whole blocks.
 typedef struct value_range {
@@ -35,8 +30,17 @@ static inline float group_minimum(const quantized_block *self, int group) {
     return self->minimum * (float)self->group_minima[group];
 }
 
+typedef enum format_kind {
+    FORMAT_FLOAT,     // each value by itself, which ops may read and write
+    FORMAT_INTEGER,   // ids, positions and masks
+    FORMAT_QUANTIZED, // blocks of weights, which ops only read
+} format_kind;
+
+// A type is described by its properties. Code elsewhere asks about those, and names a type only if
+// it has a kernel for that one alone.
 typedef struct format {
     const char *name;
+    format_kind kind;
     int block_values;
     int block_bytes;
     int scale_bytes; // for each block, in a part of their own after all the blocks; usually 0
@@ -51,6 +55,8 @@ typedef struct format {
     void (*decode)(const void *data, value_range range, float *values);
 
     // The rest is for quantized types.
+    assay_type scale_type;  // a float type that holds a block's scale and minimum exactly
+    bool has_rounded_scale; // `read_block` rounds in working out the scale
     int group_values;
     int integer_bits;
     int group_scale_bits; // 0 if a block is one group, whose own scale and minimum are then 1
@@ -62,6 +68,9 @@ typedef struct format {
     void (*write_block)(const quantized_block *in, uint8_t *block);
     int unit_scale_extreme; // a block whose value of largest magnitude is this has a scale of 1
 } format;
+
+// For each ASSAY_NAME, its format_name. The build makes this from the enum: see cmake/tables.cmake.
+extern const format *const format_table[FORMAT_COUNT];
 
 // NULL for a number that is not a type.
 const format *format_of(assay_type type);
@@ -77,12 +86,26 @@ static inline bool format_find(const char *name, assay_type *type) {
     return false;
 }
 
-// Writes a set of types as "f32, f16".
-void format_list(unsigned types, char *string, size_t capacity);
-
 static inline bool format_is_quantized(assay_type type) {
-    return format_of(type)->block_values > 1;
+    return format_of(type)->kind == FORMAT_QUANTIZED;
 }
+
+// A set of types is a test of their properties, so a new type joins the right sets by itself.
+typedef bool type_set(const format *type);
+type_set any_type, any_float, any_quantized, any_weight, any_cache, only_f32, only_f16, only_i32;
+
+// The members of a set, as TYPE_BITs, and the first of them.
+#define TYPE_BIT(type) (1U << (type))
+unsigned types_in(type_set *set);
+assay_type first_type_in(type_set *set);
+
+// Loops over the members of a set.
+#define FOR_EACH_TYPE(type, set)                                                                   \
+    for (assay_type type = 0; (type) < ASSAY_TYPE_COUNT; (type)++) /* NOLINT(*-parentheses) */     \
+        if ((set)(format_table[type]))
+
+// Writes TYPE_BITs as "f32, f16".
+void format_list(unsigned types, char *string, size_t capacity);
 
 // The bytes that `count` values take, and where their separate scales begin.
 int64_t format_bytes(assay_type type, int64_t count);
@@ -108,5 +131,3 @@ void format_encode_blocks(const format *self, block_fitter *fit, const float *va
                           value_range range, void *data);
 
 extern const format format_f32, format_f16, format_bf16, format_i32;
-extern const format format_q4_0, format_q4_1, format_q5_0, format_q5_1, format_q8_0, format_wq8;
-extern const format format_q4_k, format_q5_k, format_q6_k;

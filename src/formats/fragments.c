@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "formats/half.h"
+#include "formats/panels.h"
 
 static int tile_integer_bytes(const format *storage) {
     return FRAGMENT_ROWS * FRAGMENT_COLUMNS * storage->integer_bits / 8;
@@ -11,13 +12,20 @@ static int tile_integer_bytes(const format *storage) {
 static int tile_scale_bytes(const format *storage) {
     int groups = FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->group_values;
     int shared = 2 * FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->block_values;
-    int bytes =
-        storage->group_scale_bits ? groups + shared : groups * (storage->scale_bytes ? 4 : 2);
+    int bytes = storage->group_scale_bits ? groups + shared
+                                          : groups * format_of(storage->scale_type)->block_bytes;
     return storage->has_minimum ? 2 * bytes : bytes;
 }
 
+// The blocks that panels take, and 16 int8 with an f32 scale.
+static bool takes(const format *storage) {
+    return panels_take(storage) ||
+           (any_quantized(storage) && storage->block_values == 16 && storage->integer_bits == 8 &&
+            storage->scale_type == ASSAY_F32 && !storage->has_minimum);
+}
+
 bool fragments_can_hold(const view *plain) {
-    return format_is_quantized(plain->type) && plain->rank >= 2 && plain->rank <= 3 &&
+    return takes(format_of(plain->type)) && plain->rank >= 2 && plain->rank <= 3 &&
            plain->block_axis == plain->rank - 1 && plain->shape[plain->rank - 2] > 1;
 }
 
@@ -64,21 +72,22 @@ static void read_strip(const view *plain, const void *data, const int64_t *row_o
 }
 
 // Pairs p and p + 2 of a slice, in the order of their bytes in a word.
-static uint32_t four_integers(const strip *self, int row, int column, int raise) {
+static uint32_t four_integers(const strip *self, int row, int column, int zero_point) {
     const int8_t *at = &self->integers[row][column];
-    return (uint8_t)(at[0] + raise) | (uint32_t)(uint8_t)(at[8] + raise) << 8 |
-           (uint32_t)(uint8_t)(at[1] + raise) << 16 | (uint32_t)(uint8_t)(at[9] + raise) << 24;
+    return (uint8_t)(at[0] + zero_point) | (uint32_t)(uint8_t)(at[8] + zero_point) << 8 |
+           (uint32_t)(uint8_t)(at[1] + zero_point) << 16 |
+           (uint32_t)(uint8_t)(at[9] + zero_point) << 24;
 }
 
 static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
     int bits = self->storage->integer_bits, top_bits = bits - 4;
-    int raise = bits == 8 ? 0 : -format_integers(self->storage).lowest;
+    int zero_point = bits == 8 ? 0 : -format_integers(self->storage).lowest;
     uint32_t words[FRAGMENT_ROWS * FRAGMENT_COLUMNS / 4] = {0};
     for (int lane = 0; lane < 32; lane++) {
         for (int field = 0; field < 8; field++) {
             int slice = field / 2, lower = field % 2;
             uint32_t four = four_integers(self, lane / 4 + 8 * lower,
-                                          first + 16 * slice + 2 * (lane % 4), raise);
+                                          first + 16 * slice + 2 * (lane % 4), zero_point);
             if (bits == 8) {
                 uint32_t *two = &words[128 * (slice / 2) + 4 * lane + 2 * (slice % 2)];
                 two[0] |= (four & 0x00ff00ff) << 8 * lower;
@@ -96,11 +105,11 @@ static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
 
 static uint8_t *write_group_scales(const strip *self, int first, uint8_t *out) {
     int groups = FRAGMENT_COLUMNS / self->storage->group_values;
-    int raise = -format_group_scales(self->storage).lowest;
+    int zero_point = -format_group_scales(self->storage).lowest;
     for (int i = 0; i < FRAGMENT_ROWS * groups; i++) {
         const quantized_block *block = self->blocks[i / (2 * groups) + 8 * (i % 2)];
         int group = first / self->storage->group_values + i / 2 % groups;
-        *out++ = (uint8_t)(block->group_scales[group] + raise);
+        *out++ = (uint8_t)(block->group_scales[group] + zero_point);
         if (self->storage->has_minimum)
             *out++ = (uint8_t)block->group_minima[group];
     }
@@ -118,7 +127,7 @@ static uint8_t *write_block_scales(const strip *self, uint8_t *out) {
                 numbers[count++] = block->minimum;
         }
     }
-    const format *number = self->storage->scale_bytes ? &format_f32 : &format_f16;
+    const format *number = format_of(self->storage->scale_type);
     number->encode(numbers, (value_range){0, count, count}, out);
     return out + count * number->block_bytes;
 }

@@ -10,7 +10,7 @@
 //     pair 1: row g + 8, the same columns          pair 3: row g + 8, the same columns
 // The two of a pair lie 16 bits apart in a 32-bit word, so one mask makes them a bf16x2.
 //
-//     4 bits      words[lane][slice]; pair p at bit 4p, as the integer less the type's lowest
+//     4 bits      words[lane][slice]; pair p at bit 4p, as the integer plus its zero point
 //     5, 6 bits   the low four likewise, then the top ones: words[lane][1 or 2]. They keep the byte
 //                 that their nibble has in its word, and are its field 2 × slice + p % 2, counting
 //                 on from one word into the next
@@ -19,7 +19,7 @@
 // A tile's scales are [g][group][row g or g + 8], each followed by its minimum if it has one. They
 // are f16, but f32 for wq8, already divided by 127. A minimum is subtracted.
 //
-// In the K types they are bytes instead, again less the lowest. After those of every four tiles
+// In the K types they are bytes instead, again plus the zero point. After those of every four tiles
 // come the f16 that they multiply: [g][row g or g + 8], and again each scale with its minimum.
 #pragma once
 
@@ -27,8 +27,8 @@
 
 enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 64 };
 
-// Whether `plain`, of two or three axes, is quantized with its blocks along the last. A single row
-// stays plain: it may be broadcast, and no stride can repeat a row of a tile.
+// Whether `plain`, of two or three axes, has blocks that fit the layout, along the last. A single
+// row stays plain: it may be broadcast, and no stride can repeat a row of a tile.
 bool fragments_can_hold(const view *plain);
 
 // The view of the packed copy. Its strides count tiles: to the next matrix, and to the next 16

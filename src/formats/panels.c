@@ -3,9 +3,22 @@
 #include "base/sizes.h"
 #include "formats/blocks.h"
 
+bool panels_take(const format *storage) {
+    int bits = storage->integer_bits;
+    if (!any_quantized(storage) || storage->scale_type != ASSAY_F16)
+        return false;
+    if (storage->block_values == GGUF_BLOCK && !storage->group_scale_bits)
+        return bits == 4 || bits == 5 || (bits == 8 && !storage->has_minimum);
+    if (storage->block_values != K_BLOCK || !storage->group_scale_bits)
+        return false;
+    if (storage->has_minimum)
+        return storage->group_values == PANEL_STEP && (bits == 4 || bits == 5);
+    return storage->group_values == PANEL_STEP / 2 && bits == 6 && storage->group_scale_bits == 8;
+}
+
 bool panels_can_hold(const view *plain) {
-    return format_is_quantized(plain->type) && plain->type != ASSAY_WQ8 && plain->rank >= 2 &&
-           plain->rank <= 3 && plain->block_axis == plain->rank - 1;
+    return panels_take(format_of(plain->type)) && plain->rank >= 2 && plain->rank <= 3 &&
+           plain->block_axis == plain->rank - 1;
 }
 
 view panels_describe(const view *plain) {
@@ -35,10 +48,10 @@ static inline void write_integers(int bits, int lowest, const int8_t *integers, 
     uint32_t quads[PANEL_QUADS], lines[PANEL_QUADS] = {0};
     memcpy(bits == 8 ? lines : quads, integers, sizeof quads);
     for (int i = 0, top_bits = bits - 4; i < PANEL_QUADS && bits < 8; i++) {
-        // A signed integer less the lowest is its own bits, with the first one flipped.
-        uint32_t raised = quads[i] ^ (uint32_t)-lowest * 0x01010101;
-        lines[i / 2] |= (raised & 0x0f0f0f0f) << 4 * (i % 2);
-        lines[4 + top_bits * i / 8] |= (raised >> 4 & ((1U << top_bits) - 1) * 0x01010101)
+        // A signed integer plus its zero point is its own bits, with the first one flipped.
+        uint32_t stored = quads[i] ^ (uint32_t)-lowest * 0x01010101;
+        lines[i / 2] |= (stored & 0x0f0f0f0f) << 4 * (i % 2);
+        lines[4 + top_bits * i / 8] |= (stored >> 4 & ((1U << top_bits) - 1) * 0x01010101)
                                        << top_bits * i % 8;
     }
     for (int i = 0; i < bits; i++)

@@ -5,7 +5,7 @@
 // quads of 4 columns. A line is 64 bytes: 4 for each row, one for each column of a quad.
 //
 //     8 bits      line q is quad q
-//     4 bits      line q / 2 has quad q at bit 4 × (q % 2), as the integer less the type's lowest
+//     4 bits      line q / 2 has quad q at bit 4 × (q % 2), as the integer plus its zero point
 //     5, 6 bits   the low four likewise; then a line or two of the top ones, quad q's in field q
 //
 // The lines are followed by the rows' f16 scales, and then their minima, which are subtracted. In
@@ -61,6 +61,9 @@ static inline int64_t panel_step_at(panel_type type, int64_t step) {
 static inline int64_t panel_header_at(panel_type type, int64_t step) {
     return panel_bytes(type, step - step % PANEL_BLOCK_STEPS);
 }
+
+// Whether the layout, and the kernels on it, have a place for blocks with these properties.
+bool panels_take(const format *storage);
 
 bool panels_can_hold(const view *plain);
 

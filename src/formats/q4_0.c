@@ -3,6 +3,8 @@
 #include "formats/blocks.h"
 #include "formats/format.h"
 
+extern const format format_q4_0;
+
 static uint8_t to_nibble(float scaled) {
     int nibble = (int)(scaled + 8.5F);
     return (uint8_t)(nibble < 15 ? nibble : 15);
@@ -36,12 +38,14 @@ static void decode(const void *data, value_range range, float *values) {
 
 const format format_q4_0 = {
     .name = "q4_0",
+    .kind = FORMAT_QUANTIZED,
     .block_values = GGUF_BLOCK,
     .block_bytes = Q4_0_BYTES,
     .alignment = 2,
     .largest = 65504.0F * 8,
     .encode = encode,
     .decode = decode,
+    .scale_type = ASSAY_F16,
     .group_values = GGUF_BLOCK,
     .integer_bits = 4,
     .read_block = read_block,

@@ -2,6 +2,8 @@
 // f16, then for Q5_1 a word of fifth bits, then nibbles as in Q4_0.
 #include "formats/blocks.h"
 
+extern const format format_q4_1, format_q5_1;
+
 static void read_four_bits(const uint8_t *block, int bytes, quantized_block *out) {
     block_set_factors(out, block_read_scale(block), -block_read_scale(block + 2));
     block_read_nibbles(block + bytes - 16, out->integers);
@@ -44,12 +46,14 @@ static void decode_q4_1(const void *data, value_range range, float *values) {
 
 const format format_q4_1 = {
     .name = "q4_1",
+    .kind = FORMAT_QUANTIZED,
     .block_values = GGUF_BLOCK,
     .block_bytes = Q4_1_BYTES,
     .alignment = 4,
     .largest = 65504.0F,
     .encode = encode_q4_1,
     .decode = decode_q4_1,
+    .scale_type = ASSAY_F16,
     .group_values = GGUF_BLOCK,
     .integer_bits = 4,
     .has_minimum = true,
@@ -80,12 +84,14 @@ static void decode_q5_1(const void *data, value_range range, float *values) {
 
 const format format_q5_1 = {
     .name = "q5_1",
+    .kind = FORMAT_QUANTIZED,
     .block_values = GGUF_BLOCK,
     .block_bytes = Q5_1_BYTES,
     .alignment = 4,
     .largest = 65504.0F,
     .encode = encode_q5_1,
     .decode = decode_q5_1,
+    .scale_type = ASSAY_F16,
     .group_values = GGUF_BLOCK,
     .integer_bits = 5,
     .has_minimum = true,

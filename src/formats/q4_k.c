@@ -9,6 +9,8 @@
 #include "formats/blocks.h"
 #include "formats/fit.h"
 
+extern const format format_q4_k, format_q5_k;
+
 enum { GROUP = 32, GROUPS = K_BLOCK / GROUP, FIFTH_BITS_AT = 16 };
 
 static void read_four_bits(const uint8_t *block, int bytes, quantized_block *restrict out) {
@@ -66,12 +68,14 @@ static void decode_q4_k(const void *data, value_range range, float *values) {
 
 const format format_q4_k = {
     .name = "q4_k",
+    .kind = FORMAT_QUANTIZED,
     .block_values = K_BLOCK,
     .block_bytes = Q4_K_BYTES,
     .alignment = 4,
     .largest = 65504.0F * 63,
     .encode = encode_q4_k,
     .decode = decode_q4_k,
+    .scale_type = ASSAY_F16,
     .group_values = GROUP,
     .integer_bits = 4,
     .group_scale_bits = 6,
@@ -111,12 +115,14 @@ static void decode_q5_k(const void *data, value_range range, float *values) {
 
 const format format_q5_k = {
     .name = "q5_k",
+    .kind = FORMAT_QUANTIZED,
     .block_values = K_BLOCK,
     .block_bytes = Q5_K_BYTES,
     .alignment = 4,
     .largest = 65504.0F * 63,
     .encode = encode_q5_k,
     .decode = decode_q5_k,
+    .scale_type = ASSAY_F16,
     .group_values = GROUP,
     .integer_bits = 5,
     .group_scale_bits = 6,

@@ -2,6 +2,8 @@
 // scale and the nibbles.
 #include "formats/blocks.h"
 
+extern const format format_q5_0;
+
 static void read_block(const void *data, value_range range, quantized_block *out) {
     const uint8_t *block = (const uint8_t *)data + range.first / GGUF_BLOCK * Q5_0_BYTES;
     block_set_factors(out, block_read_scale(block), 0);
@@ -40,12 +42,14 @@ static void decode(const void *data, value_range range, float *values) {
 
 const format format_q5_0 = {
     .name = "q5_0",
+    .kind = FORMAT_QUANTIZED,
     .block_values = GGUF_BLOCK,
     .block_bytes = Q5_0_BYTES,
     .alignment = 2,
     .largest = 65504.0F * 16,
     .encode = encode,
     .decode = decode,
+    .scale_type = ASSAY_F16,
     .group_values = GGUF_BLOCK,
     .integer_bits = 5,
     .read_block = read_block,

@@ -8,6 +8,8 @@
 #include "formats/blocks.h"
 #include "formats/fit.h"
 
+extern const format format_q6_k;
+
 enum { GROUP = 16, QUARTER = 32, TOP_BITS_AT = 128, SCALES_AT = 192, SCALE_AT = 208 };
 
 static void read_block(const void *data, value_range range, quantized_block *restrict out) {
@@ -35,9 +37,9 @@ static void write_block(const quantized_block *in, uint8_t *restrict block) {
         uint8_t *low = block + 64 * half + QUARTER * (quarter % 2);
         uint8_t *top = block + TOP_BITS_AT + QUARTER * half;
         for (int i = 0; i < QUARTER; i++) {
-            int raised = in->integers[first + i] + 32;
-            low[i] |= (uint8_t)((raised & 15) << 4 * (quarter / 2));
-            top[i] |= (uint8_t)(raised >> 4 << 2 * quarter);
+            int stored = in->integers[first + i] + 32;
+            low[i] |= (uint8_t)((stored & 15) << 4 * (quarter / 2));
+            top[i] |= (uint8_t)(stored >> 4 << 2 * quarter);
         }
     }
     memcpy(block + SCALES_AT, in->group_scales, K_BLOCK / GROUP);
@@ -54,12 +56,14 @@ static void decode(const void *data, value_range range, float *values) {
 
 const format format_q6_k = {
     .name = "q6_k",
+    .kind = FORMAT_QUANTIZED,
     .block_values = K_BLOCK,
     .block_bytes = Q6_K_BYTES,
     .alignment = 2,
     .largest = 65504.0F * 128 * 32,
     .encode = encode,
     .decode = decode,
+    .scale_type = ASSAY_F16,
     .group_values = GROUP,
     .integer_bits = 6,
     .group_scale_bits = 8,

@@ -2,6 +2,8 @@
 #include "formats/blocks.h"
 #include "formats/format.h"
 
+extern const format format_q8_0;
+
 static void encode(const float *values, value_range range, void *data) {
     uint8_t *block = (uint8_t *)data + range.first / GGUF_BLOCK * Q8_0_BYTES;
     for (int64_t done = 0; done < range.count; done += GGUF_BLOCK) {
@@ -27,12 +29,14 @@ static void decode(const void *data, value_range range, float *values) {
 
 const format format_q8_0 = {
     .name = "q8_0",
+    .kind = FORMAT_QUANTIZED,
     .block_values = GGUF_BLOCK,
     .block_bytes = Q8_0_BYTES,
     .alignment = 2,
     .largest = 65504.0F * 127,
     .encode = encode,
     .decode = decode,
+    .scale_type = ASSAY_F16,
     .group_values = GGUF_BLOCK,
     .integer_bits = 8,
     .read_block = read_block,

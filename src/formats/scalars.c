@@ -63,6 +63,7 @@ static void decode_i32(const void *data, value_range range, float *values) {
 
 const format format_f32 = {
     .name = "f32",
+    .kind = FORMAT_FLOAT,
     .block_values = 1,
     .block_bytes = 4,
     .alignment = 4,
@@ -75,6 +76,7 @@ const format format_f32 = {
 
 const format format_f16 = {
     .name = "f16",
+    .kind = FORMAT_FLOAT,
     .block_values = 1,
     .block_bytes = 2,
     .alignment = 2,
@@ -87,6 +89,7 @@ const format format_f16 = {
 
 const format format_bf16 = {
     .name = "bf16",
+    .kind = FORMAT_FLOAT,
     .block_values = 1,
     .block_bytes = 2,
     .alignment = 2,
@@ -99,6 +102,7 @@ const format format_bf16 = {
 
 const format format_i32 = {
     .name = "i32",
+    .kind = FORMAT_INTEGER,
     .block_values = 1,
     .block_bytes = 4,
     .alignment = 4,

@@ -3,6 +3,8 @@
 #include "formats/blocks.h"
 #include "formats/format.h"
 
+extern const format format_wq8;
+
 static int64_t maximum_offset(int64_t value, int64_t total) {
     return format_scales_offset(ASSAY_WQ8, total) + value / WQ8_BLOCK * 4;
 }
@@ -40,6 +42,7 @@ static void decode(const void *data, value_range range, float *values) {
 
 const format format_wq8 = {
     .name = "wq8",
+    .kind = FORMAT_QUANTIZED,
     .block_values = WQ8_BLOCK,
     .block_bytes = WQ8_BLOCK,
     .scale_bytes = 4,
@@ -47,6 +50,8 @@ const format format_wq8 = {
     .largest = 0x1.fffffcp127F,
     .encode = encode,
     .decode = decode,
+    .scale_type = ASSAY_F32,
+    .has_rounded_scale = true,
     .group_values = WQ8_BLOCK,
     .integer_bits = 8,
     .read_block = read_block,

@@ -80,11 +80,11 @@ const op op_gated_activation = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_gated_activation, gate), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_gated_activation, gate), .types = any_float,
              .flags = OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_gated_activation, up), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_gated_activation, up), .types = any_float,
              .flags = OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_gated_activation, out), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_gated_activation, out), .types = any_float,
              .flags = OPERAND_OUTPUT},
         },
     .parameters = {{PARAMETER(assay_gated_activation, activation), .high = ASSAY_ACTIVATION_GELU,
@@ -114,8 +114,8 @@ const op op_gelu = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_gelu, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_gelu, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_gelu, x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_gelu, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .flops = flops,
     .reference = gated_reference,
@@ -133,8 +133,8 @@ const op op_softcap = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_softcap, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_softcap, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_softcap, x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_softcap, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .parameters = {{PARAMETER(assay_softcap, cap), .zero_means = 1, .low = FLT_MIN, .high = FLT_MAX,
                     .example = 30}},

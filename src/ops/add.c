@@ -46,10 +46,10 @@ const op op_add = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_add, a), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {ROWS_OPERAND(assay_add, b), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE,
+            {ROWS_OPERAND(assay_add, a), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_add, b), .types = any_float, .flags = OPERAND_IN_PLACE,
              .broadcast = ROWS_BROADCAST},
-            {ROWS_OPERAND(assay_add, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_add, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .parameters = {{PARAMETER(assay_add, scale), .zero_means = 1, .low = -FLT_MAX,
                     .high = FLT_MAX}},

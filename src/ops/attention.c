@@ -282,11 +282,11 @@ static clamping clamps(const problem *problem, op_inputs inputs) {
 #define HEADS_OPERAND(field, rows, heads)                                                          \
     OPERAND(assay_attention, field, ATTENTION_BATCH, rows, heads, ATTENTION_HEAD_DIM)
 #define CACHE_OPERAND(field)                                                                       \
-    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS), .types = CACHE_TYPES,            \
+    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS), .types = any_cache,              \
                                                                   .setting = "kv"
 #define NEW_OPERAND(field)                                                                         \
     HEADS_OPERAND(field, ATTENTION_ROWS, ATTENTION_KV_HEADS),                                      \
-        .types = FLOAT_TYPES, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL, .setting = "new"
+        .types = any_float, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL, .setting = "new"
 
 const op op_attention = {
     .name = "attention",
@@ -302,17 +302,17 @@ const op op_attention = {
              {"head_dim", 128}},
     .operands =
         {
-            {HEADS_OPERAND(q, ATTENTION_ROWS, ATTENTION_HEADS), .types = FLOAT_TYPES},
+            {HEADS_OPERAND(q, ATTENTION_ROWS, ATTENTION_HEADS), .types = any_float},
             {CACHE_OPERAND(key_cache)},
             {CACHE_OPERAND(value_cache)},
             {NEW_OPERAND(new_keys)},
             {NEW_OPERAND(new_values)},
-            {OPERAND(assay_attention, positions, ATTENTION_BATCH), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_attention, positions, ATTENTION_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(ATTENTION_BATCH)},
             {OPERAND(assay_attention, mask, ATTENTION_BATCH, ATTENTION_ROWS, ATTENTION_ROWS),
-             .types = TYPE_BIT(ASSAY_I32), .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL,
+             .types = only_i32, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL,
              .broadcast = AXIS_BIT(ATTENTION_BATCH)},
-            {HEADS_OPERAND(out, ATTENTION_ROWS, ATTENTION_HEADS), .types = FLOAT_TYPES,
+            {HEADS_OPERAND(out, ATTENTION_ROWS, ATTENTION_HEADS), .types = any_float,
              .flags = OPERAND_OUTPUT},
         },
     .parameters =

@@ -13,10 +13,10 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         results[i] = (expected){.value = x[i]};
 }
 
-// The result must be the correctly rounded one. Only wq8's decoding has roundings of its own.
+// The result must be the correctly rounded one. Only a type's own decoding may add roundings.
 static error_bound bound(const problem *problem, arithmetic declared) {
     (void)declared;
-    bool divides = problem->views[COPY_X].type == ASSAY_WQ8;
+    bool divides = format_of(problem->views[COPY_X].type)->has_rounded_scale;
     return (error_bound){.worst = {.value = divides ? 4 * F32_ROUNDOFF : 0}};
 }
 
@@ -45,9 +45,9 @@ const op op_copy = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_copy, x), .types = FLOAT_TYPES | QUANTIZED_TYPES,
+            {ROWS_OPERAND(assay_copy, x), .types = any_weight,
              .flags = OPERAND_IN_PLACE | OPERAND_PACKABLE, .broadcast = ROWS_BROADCAST},
-            {ROWS_OPERAND(assay_copy, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_copy, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .flops = flops,
     .reference = reference,

@@ -48,11 +48,11 @@ const op op_embedding = {
     .axes = {{"rows", 512}, {"vocab", 8192}, {"dim", 1024}},
     .operands =
         {
-            {OPERAND(assay_embedding, table, EMBEDDING_VOCAB, EMBEDDING_DIM),
-             .types = FLOAT_TYPES | QUANTIZED_TYPES, .flags = OPERAND_WEIGHT | OPERAND_PACKABLE},
-            {OPERAND(assay_embedding, ids, EMBEDDING_ROWS), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_embedding, table, EMBEDDING_VOCAB, EMBEDDING_DIM), .types = any_weight,
+             .flags = OPERAND_WEIGHT | OPERAND_PACKABLE},
+            {OPERAND(assay_embedding, ids, EMBEDDING_ROWS), .types = only_i32,
              .indexes = AXIS_BIT(EMBEDDING_VOCAB)},
-            {OPERAND(assay_embedding, out, EMBEDDING_ROWS, EMBEDDING_DIM), .types = FLOAT_TYPES,
+            {OPERAND(assay_embedding, out, EMBEDDING_ROWS, EMBEDDING_DIM), .types = any_float,
              .flags = OPERAND_OUTPUT},
         },
     .parameters = {{PARAMETER(assay_embedding, scale), .zero_means = 1, .low = -FLT_MAX,

@@ -96,10 +96,10 @@ static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
 
 #define NEW_OPERAND(field)                                                                         \
     OPERAND(assay_kv_store, field, STORE_BATCH, STORE_ROWS, STORE_KV_HEADS, STORE_HEAD_DIM),       \
-        .types = FLOAT_TYPES, .setting = "new"
+        .types = any_float, .setting = "new"
 #define CACHE_OPERAND(field)                                                                       \
     OPERAND(assay_kv_store, field, STORE_BATCH, STORE_CAPACITY, STORE_KV_HEADS, STORE_HEAD_DIM),   \
-        .types = CACHE_TYPES, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
+        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
 
 const op op_kv_store = {
     .name = "kv_store",
@@ -110,7 +110,7 @@ const op op_kv_store = {
         {
             {NEW_OPERAND(keys)},
             {NEW_OPERAND(values)},
-            {OPERAND(assay_kv_store, positions, STORE_BATCH), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_kv_store, positions, STORE_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
             {CACHE_OPERAND(key_cache)},
             {CACHE_OPERAND(value_cache)},

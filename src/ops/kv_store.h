@@ -10,8 +10,6 @@ enum { STORE_BATCH, STORE_ROWS, STORE_CAPACITY, STORE_KV_HEADS, STORE_HEAD_DIM }
 enum { STORE_KEYS, STORE_VALUES, STORE_POSITIONS, STORE_KEY_CACHE, STORE_VALUE_CACHE };
 enum { STORE_POSITION };
 
-#define CACHE_TYPES (TYPE_BIT(ASSAY_F32) | TYPE_BIT(ASSAY_F16) | TYPE_BIT(ASSAY_BF16))
-
 // The first row's position is clamped to [0, this]. It leaves kernels room to count in 32 bits.
 #define LAST_POSITION (1 << 30)
 

@@ -91,11 +91,11 @@ const op op_rms_norm = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_rms_norm, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {OPERAND(assay_rms_norm, weight, ROWS_DIM), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_rms_norm, x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {OPERAND(assay_rms_norm, weight, ROWS_DIM), .types = any_float,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL},
-            {ROWS_OPERAND(assay_rms_norm, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
-            {ROWS_OPERAND(assay_rms_norm, residual), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_rms_norm, out), .types = any_float, .flags = OPERAND_OUTPUT},
+            {ROWS_OPERAND(assay_rms_norm, residual), .types = any_float,
              .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL | OPERAND_IN_PLACE,
              .fusion = FUSION_RESIDUAL},
         },
@@ -123,11 +123,11 @@ const op op_layer_norm = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_layer_norm, x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {OPERAND(assay_layer_norm, weight, ROWS_DIM), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_layer_norm, x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {OPERAND(assay_layer_norm, weight, ROWS_DIM), .types = any_float,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL},
-            {ROWS_OPERAND(assay_layer_norm, out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
-            {OPERAND(assay_layer_norm, bias, ROWS_DIM), .types = FLOAT_TYPES,
+            {ROWS_OPERAND(assay_layer_norm, out), .types = any_float, .flags = OPERAND_OUTPUT},
+            {OPERAND(assay_layer_norm, bias, ROWS_DIM), .types = any_float,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL},
         },
     .parameters = {{PARAMETER(assay_layer_norm, eps), .zero_means = 1e-5, .low = FLT_MIN,

@@ -8,7 +8,7 @@
 #include "ops/bounds.h"
 #include "ops/patterns.h"
 
-enum { OP_MAX_AXES = 8, OP_MAX_OPERANDS = 10, OP_MAX_PARAMETERS = 8 };
+enum { OP_MAX_AXES = 12, OP_MAX_OPERANDS = 16, OP_MAX_PARAMETERS = 12 };
 
 typedef struct op op;
 typedef struct lowering lowering; // see lowering.h
@@ -70,7 +70,7 @@ typedef struct op_operand {
     size_t offset; // in the op's public struct
     int rank;
     int axes[ASSAY_MAX_RANK];
-    unsigned types;      // TYPE_BITs
+    type_set *types;
     unsigned flags;      // operand_flags
     unsigned broadcast;  // AXIS_BITs of the axes on which it may have size 1
     unsigned indexes;    // for an i32 operand whose values index an axis: its AXIS_BIT
@@ -206,8 +206,12 @@ struct op {
 
 // ---- The list of ops ----
 
-enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_ROPE_STORE + 1 };
+enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_END };
 
+// For each ASSAY_OP_NAME, its op_name. The build makes this from the enum: see cmake/tables.cmake.
+extern const op *const op_table[OP_END];
+
+// Those that other code refers to.
 extern const op op_matmul, op_rms_norm, op_layer_norm, op_add, op_copy, op_gated_activation,
     op_gelu, op_softcap, op_softmax, op_embedding, op_rope, op_kv_store, op_attention, op_sample,
     op_rope_store;
@@ -224,6 +228,10 @@ assay_status op_find(const char *name, const op **result, assay_error *error);
 
 static inline bool operand_is(const op *self, int operand, operand_flag flag) {
     return self->operands[operand].flags & flag;
+}
+
+static inline bool operand_takes(const op_operand *self, assay_type type) {
+    return self->types(format_of(type));
 }
 
 // How many of its axis each index along an operand's axis `own` stands for: 1, or 2 if halved.

@@ -41,9 +41,9 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
 
 static assay_status bind_operand(const op_operand *operand, const assay_tensor *tensor, view *self,
                                  assay_error *error) {
-    if (format_of(tensor->type) && !(operand->types & TYPE_BIT(tensor->type))) {
+    if (format_of(tensor->type) && !operand_takes(operand, tensor->type)) {
         char types[128];
-        format_list(operand->types, types, sizeof types);
+        format_list(types_in(operand->types), types, sizeof types);
         return REFUSE(error, "%s is %s, but must be one of %s", operand->name,
                       format_of(tensor->type)->name, types);
     }

@@ -164,16 +164,16 @@ const op op_rope = {
     .axes = {{"batch", 1}, {"rows", 512}, {"heads", 16}, {"head_dim", 128}, {"pairs"}, {"table"}},
     .operands =
         {
-            {HEADS_OPERAND(x), .types = FLOAT_TYPES, .flags = OPERAND_IN_PLACE},
-            {OPERAND(assay_rope, positions, ROPE_BATCH, ROPE_ROWS), .types = TYPE_BIT(ASSAY_I32),
+            {HEADS_OPERAND(x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {OPERAND(assay_rope, positions, ROPE_BATCH, ROPE_ROWS), .types = only_i32,
              .flags = RARE, .broadcast = AXIS_BIT(ROPE_BATCH) | AXIS_BIT(ROPE_ROWS)},
-            {OPERAND(assay_rope, factors, ROPE_PAIRS), .types = TYPE_BIT(ASSAY_F32),
+            {OPERAND(assay_rope, factors, ROPE_PAIRS), .types = only_f32,
              .flags = RARE | OPERAND_WEIGHT},
-            {OPERAND(assay_rope, cos, ROPE_TABLE, ROPE_PAIRS), .types = FLOAT_TYPES,
+            {OPERAND(assay_rope, cos, ROPE_TABLE, ROPE_PAIRS), .types = any_float,
              .flags = RARE | OPERAND_WEIGHT, .setting = "tables"},
-            {OPERAND(assay_rope, sin, ROPE_TABLE, ROPE_PAIRS), .types = FLOAT_TYPES,
+            {OPERAND(assay_rope, sin, ROPE_TABLE, ROPE_PAIRS), .types = any_float,
              .flags = RARE | OPERAND_WEIGHT, .setting = "tables"},
-            {HEADS_OPERAND(out), .types = FLOAT_TYPES, .flags = OPERAND_OUTPUT},
+            {HEADS_OPERAND(out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .parameters =
         {

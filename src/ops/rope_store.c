@@ -140,13 +140,13 @@ static const char *const check_cases[] = {
 #define HEADS_OPERAND(field, rows, heads)                                                          \
     OPERAND(assay_rope_store, field, STORE_BATCH, rows, heads, STORE_HEAD_DIM)
 #define NEW_OPERAND(field)                                                                         \
-    HEADS_OPERAND(field, STORE_ROWS, STORE_KV_HEADS), .types = FLOAT_TYPES, .setting = "new"
+    HEADS_OPERAND(field, STORE_ROWS, STORE_KV_HEADS), .types = any_float, .setting = "new"
 #define CACHE_OPERAND(field)                                                                       \
     HEADS_OPERAND(field, STORE_CAPACITY, STORE_KV_HEADS),                                          \
-        .types = CACHE_TYPES, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
+        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
 #define NORM_OPERAND(field)                                                                        \
     OPERAND(assay_rope_store, field, STORE_HEAD_DIM),                                              \
-        .types = FLOAT_TYPES, .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL, .setting = "norms"
+        .types = any_float, .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL, .setting = "norms"
 
 const op op_rope_store = {
     .name = "rope_store",
@@ -163,17 +163,17 @@ const op op_rope_store = {
         {
             {NEW_OPERAND(keys)},
             {NEW_OPERAND(values)},
-            {OPERAND(assay_rope_store, positions, STORE_BATCH), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_rope_store, positions, STORE_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
             {CACHE_OPERAND(key_cache)},
             {CACHE_OPERAND(value_cache)},
-            {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS), .types = FLOAT_TYPES,
+            {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS), .types = any_float,
              .flags = OPERAND_IN_PLACE, .fusion = FUSION_ROPE},
             {NORM_OPERAND(q_norm)},
             {NORM_OPERAND(key_norm)},
-            {OPERAND(assay_rope_store, factors, STORE_PAIRS), .types = TYPE_BIT(ASSAY_F32),
+            {OPERAND(assay_rope_store, factors, STORE_PAIRS), .types = only_f32,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
-            {HEADS_OPERAND(out, STORE_ROWS, STORE_HEADS), .types = FLOAT_TYPES,
+            {HEADS_OPERAND(out, STORE_ROWS, STORE_HEADS), .types = any_float,
              .flags = OPERAND_OUTPUT},
         },
     .parameters =

@@ -81,15 +81,14 @@ const op op_sample = {
     .axes = {{"batch", 1}, {"vocab", 151936}, {"ranks"}},
     .operands =
         {
-            {OPERAND(assay_sample, logits, SAMPLE_BATCH, SAMPLE_VOCAB), .types = FLOAT_TYPES},
-            {OPERAND(assay_sample, uniform, SAMPLE_BATCH), .types = TYPE_BIT(ASSAY_F32),
+            {OPERAND(assay_sample, logits, SAMPLE_BATCH, SAMPLE_VOCAB), .types = any_float},
+            {OPERAND(assay_sample, uniform, SAMPLE_BATCH), .types = only_f32,
              .flags = OPERAND_OPTIONAL},
-            {OPERAND(assay_sample, token, SAMPLE_BATCH), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_sample, token, SAMPLE_BATCH), .types = only_i32,
              .flags = OPERAND_OUTPUT},
-            {OPERAND(assay_sample, ids, SAMPLE_BATCH, SAMPLE_RANKS), .types = TYPE_BIT(ASSAY_I32),
+            {OPERAND(assay_sample, ids, SAMPLE_BATCH, SAMPLE_RANKS), .types = only_i32,
              .flags = OPERAND_OUTPUT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
-            {OPERAND(assay_sample, probabilities, SAMPLE_BATCH, SAMPLE_RANKS),
-             .types = TYPE_BIT(ASSAY_F32),
+            {OPERAND(assay_sample, probabilities, SAMPLE_BATCH, SAMPLE_RANKS), .types = only_f32,
              .flags = OPERAND_OUTPUT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
         },
     .parameters =

@@ -45,10 +45,10 @@ struct assay_buffer {
 typedef struct step {
     problem problem;
     const variant *variant;
-    plan plan;
     bool begins_stage;
     bool is_watched;        // the plan is its variant's `watched`
     int64_t scratch_offset; // 0 unless it is a user's kernel
+    plan plan;              // last, for plan_used_bytes
 } step;
 
 typedef enum launch_mode {
@@ -132,6 +132,10 @@ struct backend {
     const variant *variants[OP_END]; // for each op, best first; the last takes any valid call
     const variant *probes;           // PROBE_COUNT of them; one that it lacks has no `plan`
 };
+
+// A back end lists its ops once, in its ops.h, as rows of X(kind, variants). These two are for X.
+#define DECLARE_VARIANTS(kind, variants) extern const variant variants[]; // NOLINT(*-parentheses)
+#define ENTER_VARIANTS(kind, variants) [kind] = (variants),
 
 // Best first, then NULL.
 extern const backend *const backends[];

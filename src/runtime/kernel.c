@@ -115,12 +115,8 @@ static assay_status add_range(recorded_launch *self, const assay_argument *given
                       capacity);
     next->bytes = (int64_t)bytes;
     self->op.axes[next->operand].name = next->name;
-    self->op.operands[next->operand] = (op_operand){next->name,
-                                                    0,
-                                                    1,
-                                                    {next->operand},
-                                                    TYPE_BIT(ASSAY_F16),
-                                                    given->read_only ? 0 : OPERAND_OUTPUT};
+    self->op.operands[next->operand] = (op_operand){
+        next->name, 0, 1, {next->operand}, only_f16, given->read_only ? 0 : OPERAND_OUTPUT};
     assay_tensor *tensor = &self->call.tensors[next->operand];
     *tensor = ASSAY_TENSOR(given->buffer, ASSAY_F16, next->bytes / 2);
     tensor->offset = given->offset;

@@ -25,7 +25,7 @@ typedef struct capabilities {
     int64_t loop_limit;    // a thread's loops end, silently, after so many rounds; 0 for no limit
 } capabilities;
 
-enum { PLAN_MAX_DISPATCHES = 3, DISPATCH_MAX_DEFINES = 32, DISPATCH_MAX_ARGUMENTS = 24 };
+enum { PLAN_MAX_DISPATCHES = 8, DISPATCH_MAX_DEFINES = 48, DISPATCH_MAX_ARGUMENTS = 40 };
 
 // A name that a GPU kernel is compiled with.
 typedef struct define {
@@ -93,17 +93,24 @@ typedef struct dispatch {
 
 typedef struct plan {
     int dispatch_count;
-    dispatch dispatches[PLAN_MAX_DISPATCHES];
-    const dispatch *borrowed; // in place of those: a user's kernel may have more
+    const dispatch *borrowed; // in place of `dispatches`: a user's kernel may have more
     int64_t scratch_bytes;    // undefined at the start of the op
     view scratch_tensor;      // optional: how its start is seen as the operand SCRATCH_OPERAND
     double probe_flops;       // the work that an arithmetic probe does
 
-    // Set by variant_plan, in place of all the above, if some of the call's fusions must be
+    // Set by variant_plan, in place of all the rest, if some of the call's fusions must be
     // lowered. The variant then runs the core of it, and the device's other ops the rest.
     unsigned lowered;
     int64_t temporary_bytes;
+
+    dispatch dispatches[PLAN_MAX_DISPATCHES]; // last, for plan_used_bytes
 } plan;
+
+// Most plans use a small part of their room. A copy of this many bytes is a whole one.
+static inline size_t plan_used_bytes(const plan *self) {
+    int count = self->borrowed || self->dispatch_count == 0 ? 1 : self->dispatch_count;
+    return offsetof(plan, dispatches) + (size_t)count * sizeof(dispatch);
+}
 
 static inline const dispatch *plan_dispatch(const plan *self, int index) {
     return (self->borrowed ? self->borrowed : self->dispatches) + index;
@@ -208,7 +215,7 @@ void dispatch_f64(dispatch *self, double value);
 // Those of fusions are left out.
 void dispatch_numbers(dispatch *self, const problem *problem);
 
-// Hopper: describes a 16-bit operand of three or four axes to the copy engine, which is to fetch
+// Hopper: describes a 16-bit operand of three or four axes to TMA, which is to fetch
 // boxes of `box_lines` lines of 64 values. Lines run along the last axis and follow each other
 // along the second; `transposed` swaps those two, for three axes.
 void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines);

@@ -103,7 +103,7 @@ static assay_status append(assay_batch *self, const step *planned, assay_error *
         return FAIL_NO_MEMORY(error);
     self->program.steps = self->steps = steps;
     step *next = &steps[self->program.step_count++];
-    *next = *planned;
+    memcpy(next, planned, offsetof(step, plan) + plan_used_bytes(&planned->plan));
     FOR_EACH (i, op->operands)
         if (views[i].buffer)
             buffer_retain(views[i].buffer);
@@ -217,8 +217,8 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
     static const op probe_op = {
         .name = "probe",
         .axes = {{"source_words"}, {"target_words"}},
-        .operands = {{"source", 0, 1, {0}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL},
-                     {"target", 0, 1, {1}, TYPE_BIT(ASSAY_F16), OPERAND_OPTIONAL | OPERAND_OUTPUT}},
+        .operands = {{"source", 0, 1, {0}, only_f16, OPERAND_OPTIONAL},
+                     {"target", 0, 1, {1}, only_f16, OPERAND_OPTIONAL | OPERAND_OUTPUT}},
     };
     TRY(batch_first_error(self, NULL));
     op_call call = {.op = &probe_op};

@@ -97,12 +97,22 @@ TEST(i32_rounds_to_even_and_reaches_its_limits) {
     assert_memory_equal(back, ((float[]){0, 2, -2, -7, 0x1.fffffep30F}), sizeof back);
 }
 
+static bool in_gguf_blocks(const format *type) {
+    return any_quantized(type) && !type->scale_bytes;
+}
+
+static bool has_group_scales(const format *type) {
+    return type->group_scale_bits > 0;
+}
+
+static bool holds_only_finite_values(const format *type) {
+    return !any_float(type);
+}
+
 // The package quantizes only the types of 32 values. Of the others it decodes random bytes.
 TEST(gguf_types_match_the_gguf_package) {
     fixture input = fixture_read("quantized.hex", "input", "");
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
-        if (type == ASSAY_WQ8)
-            continue;
+    FOR_EACH_TYPE (type, in_gguf_blocks) {
         fixture data = fixture_read("quantized.hex", assay_type_name(type), "");
         fixture values = fixture_read("quantized.hex", assay_type_name(type), ".values");
         size_t count = values.bytes / sizeof(float);
@@ -155,7 +165,7 @@ TEST(fitted_groups_beat_blocks_that_are_larger) {
 }
 
 TEST(fitted_groups_hold_values_that_are_all_alike_or_very_small) {
-    for (assay_type type = ASSAY_Q4_K; type <= ASSAY_Q6_K; type++) {
+    FOR_EACH_TYPE (type, has_group_scales) {
         assert_true(relative_error(type, 3, 0) < 1e-3);
         assert_true(relative_error(type, -3, 0) < 1e-3);
         assert_true(relative_error(type, 100, 1) < 0.011);
@@ -177,7 +187,7 @@ TEST(gguf_blocks_of_subnormals_become_zero) {
 }
 
 TEST(the_largest_value_of_a_quantized_type_stays_finite) {
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
+    FOR_EACH_TYPE (type, any_quantized) {
         float largest = format_of(type)->largest, values[256] = {-largest};
         uint8_t data[512];
         quantize(type, values, 256, data);
@@ -236,7 +246,7 @@ TEST(ranges_add_up_to_the_whole) {
     float values[COUNT];
     for (int i = 0; i < COUNT; i++)
         values[i] = 100 * sinf((float)i);
-    for (assay_type type = ASSAY_F32; type <= ASSAY_Q6_K; type++) {
+    FOR_EACH_TYPE (type, any_type) {
         uint8_t whole[4 * COUNT], parts[4 * COUNT];
         float from_whole[COUNT], from_parts[COUNT];
         quantize(type, values, COUNT, whole);
@@ -266,7 +276,7 @@ TEST(bad_arguments_are_named) {
     ASSERT_REFUSED(assay_dequantize(ASSAY_F16, NULL, 32, values, &error), "data is NULL");
     assert_int_equal(assay_quantize(ASSAY_Q8_0, values, 1, data, NULL), ASSAY_ERROR_ARGUMENT);
 
-    for (assay_type type = ASSAY_I32; type <= ASSAY_Q6_K; type++) {
+    FOR_EACH_TYPE (type, holds_only_finite_values) {
         const float bad[] = {NAN, -INFINITY, nextafterf(format_of(type)->largest, INFINITY)};
         for (int i = 0; i < COUNT_OF(bad); i++) {
             values[5] = bad[i];

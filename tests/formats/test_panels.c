@@ -52,9 +52,8 @@ static void assert_round_trip(assay_type type) {
 }
 
 TEST(panels_keep_every_value_in_about_the_bytes_of_the_file) {
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++)
-        if (type != ASSAY_WQ8)
-            assert_round_trip(type);
+    FOR_EACH_TYPE (type, panels_take)
+        assert_round_trip(type);
 }
 
 int main(void) {

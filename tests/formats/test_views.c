@@ -239,7 +239,7 @@ static float packed_factor(const format *storage, const uint8_t *scales, int til
     int in_tile = 16 * groups * factors;
     float factor;
     if (!storage->group_scale_bits) {
-        (storage == &format_wq8 ? format_f32 : format_f16)
+        (storage->scale_bytes ? format_f32 : format_f16)
             .decode(scales, (value_range){tile * in_tile + index, 1}, &factor);
         return factor;
     }

@@ -110,7 +110,7 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     }
     tensor.strides[outer] = slice;
     tensor.buffer = testbed_matrix(self->bed, type, tensor.shape[outer], slice, NULL).buffer;
-    if (!(described->types & TYPE_BIT(ASSAY_F16)))
+    if (!operand_takes(described, ASSAY_F16))
         make_meaningful(self, described, tensor);
     return tensor;
 }
@@ -246,8 +246,7 @@ static bool is_varied(const trial *self, int operand) {
 }
 
 static assay_type usual_type(const op_operand *operand) {
-    return operand->types & TYPE_BIT(ASSAY_F16) ? ASSAY_F16
-                                                : (assay_type)__builtin_ctz(operand->types);
+    return operand_takes(operand, ASSAY_F16) ? ASSAY_F16 : first_type_in(operand->types);
 }
 
 static int outer_axis(const trial *self, int operand, layout layout) {
@@ -313,7 +312,7 @@ static void try_shape(trial *self, const shape *shape) {
     self->op = op_of((int)shape->kind);
     const op_operand *varied = &self->op->operands[shape->varied];
     for (assay_type type = ASSAY_F32; assay_type_name(type); type++) {
-        if (!(varied->types & TYPE_BIT(type)))
+        if (!operand_takes(varied, type))
             continue;
         move_each_operand(self, type, PLAIN);
         move_each_operand(self, type, TRANSPOSED);

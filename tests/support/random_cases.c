@@ -72,7 +72,7 @@ static void draw_kind(test_case *self, dice *dice, int index) {
     if ((operand->flags & OPERAND_OPTIONAL) && changes(dice))
         chosen->present = below(dice, 2);
     if (changes(dice))
-        chosen->type = draw_type(dice, operand->types);
+        chosen->type = draw_type(dice, types_in(operand->types));
     if (changes(dice))
         chosen->broadcast = operand->broadcast & (unsigned)below(dice, AXIS_BIT(OP_MAX_AXES));
     if ((operand->flags & OPERAND_IN_PLACE) && changes(dice) && below(dice, 3) == 0)

@@ -2,17 +2,14 @@
 #pragma once
 
 #include "backends/cpu/levels.h"
+#include "backends/cpu/ops.h"
 #include "base/sizes.h"
 #include "base/team.h"
 #include "runtime/backend.h"
 
 extern const backend cpu_backend;
 
-extern const variant cpu_matmul_variants[], cpu_norm_variants[], cpu_add_variants[],
-    cpu_copy_variants[], cpu_gated_variants[], cpu_activation_variants[], cpu_softcap_variants[],
-    cpu_softmax_variants[], cpu_embedding_variants[], cpu_rope_variants[],
-    cpu_rope_store_variants[], cpu_kv_store_variants[], cpu_attention_variants[],
-    cpu_sample_variants[], cpu_probes[];
+extern const variant cpu_probes[];
 
 #define CPU_WORKSPACE_BYTES (2 * MIB)
 

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/compiler.h"
 #include "backends/cuda/driver.h"
+#include "backends/cuda/ops.h"
 
 extern const backend cuda_backend;
 
@@ -70,6 +71,4 @@ assay_status cuda_submit(program *program, assay_error *error);
 assay_status cuda_wait(program *program, double *times_us, assay_error *error);
 void cuda_discard(program *program);
 
-extern const variant cuda_matmul_variants[], cuda_norm_variants[], cuda_elementwise_variants[],
-    cuda_rope_variants[], cuda_rope_store_variants[], cuda_attention_variants[],
-    cuda_sample_variants[], cuda_probes[];
+extern const variant cuda_probes[];

@@ -78,23 +78,6 @@ const backend webgpu_backend = {
     .describe = webgpu_describe,
 #endif
     .emit = emit,
-    .variants =
-        {
-            [ASSAY_OP_MATMUL] = webgpu_matmul_variants,
-            [ASSAY_OP_RMS_NORM] = webgpu_rms_norm_variants,
-            [ASSAY_OP_LAYER_NORM] = webgpu_layer_norm_variants,
-            [ASSAY_OP_ADD] = webgpu_add_variants,
-            [ASSAY_OP_COPY] = webgpu_copy_variants,
-            [ASSAY_OP_GATED_ACTIVATION] = webgpu_activation_variants,
-            [ASSAY_OP_GELU] = webgpu_activation_variants,
-            [ASSAY_OP_SOFTCAP] = webgpu_softcap_variants,
-            [ASSAY_OP_SOFTMAX] = webgpu_softmax_variants,
-            [ASSAY_OP_EMBEDDING] = webgpu_embedding_variants,
-            [ASSAY_OP_ROPE] = webgpu_rope_variants,
-            [ASSAY_OP_KV_STORE] = webgpu_kv_store_variants,
-            [ASSAY_OP_ATTENTION] = webgpu_attention_variants,
-            [ASSAY_OP_SAMPLE] = webgpu_sample_variants,
-            [ASSAY_OP_ROPE_STORE] = webgpu_rope_store_variants,
-        },
+    .variants = {WEBGPU_OPS(ENTER_VARIANTS)},
     .probes = webgpu_probes,
 };

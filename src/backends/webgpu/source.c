@@ -153,6 +153,9 @@ static void name_tensor(const kernel_call *self, int index, names *out) {
     add(out, "type", value_word(format_of(tensor->view.type)->name));
     add(out, "rank", value_integer(tensor->view.rank));
     add(out, "packed", value_bool(tensor->view.packing));
+    add(out, "quantized", value_bool(format_is_quantized(tensor->view.type)));
+    add(out, "alignment", value_integer(format_of(tensor->view.type)->alignment));
+    add(out, "f32_scales", value_bool(format_of(tensor->view.type)->scale_type == ASSAY_F32));
     add(out, "bits", value_integer(format_of(tensor->view.type)->integer_bits));
     add(out, "group", value_integer(format_of(tensor->view.type)->group_values));
     add(out, "minima", value_bool(format_of(tensor->view.type)->has_minimum));

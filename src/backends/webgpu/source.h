@@ -23,7 +23,7 @@ uint64_t kernel_key(const kernel_call *self);
 
 assay_status kernel_source(const kernel_call *self, expansion *out, assay_error *error);
 
-enum { ARGUMENTS_BYTES = 1536 }; // a multiple of the alignment of uniforms
+enum { ARGUMENTS_BYTES = 2048 }; // a multiple of the alignment of uniforms
 
 // Fills the kernel's `args`.
 void kernel_arguments(const kernel_call *self, uint32_t out[ARGUMENTS_BYTES / 4]);

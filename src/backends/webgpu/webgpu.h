@@ -2,6 +2,7 @@
 // rest builds without its headers.
 #pragma once
 
+#include "backends/webgpu/ops.h"
 #include "base/sizes.h"
 #include "runtime/backend.h"
 
@@ -54,9 +55,4 @@ int64_t webgpu_most_keys(const problem *problem);
 // Plans a kernel that leaves the size of its subgroups in the first word of its scratch.
 void webgpu_plan_subgroup_probe(plan *plan);
 
-extern const variant webgpu_matmul_variants[], webgpu_rms_norm_variants[],
-    webgpu_layer_norm_variants[], webgpu_add_variants[], webgpu_copy_variants[],
-    webgpu_activation_variants[], webgpu_softcap_variants[], webgpu_softmax_variants[],
-    webgpu_embedding_variants[], webgpu_rope_variants[], webgpu_rope_store_variants[],
-    webgpu_kv_store_variants[], webgpu_attention_variants[], webgpu_sample_variants[],
-    webgpu_probes[];
+extern const variant webgpu_probes[];

@@ -20,7 +20,7 @@ const op op_layer = {
              {"kv_heads", 8},
              {"head_dim", 128},
              {"ffn", 3072}},
-    .operands = {{"w", .types = FLOAT_TYPES | QUANTIZED_TYPES}, {"kv", .types = CACHE_TYPES}},
+    .operands = {{"w", .types = any_weight}, {"kv", .types = any_cache}},
 };
 
 static assay_status complete(test_case *layer, assay_error *error) {

@@ -18,7 +18,7 @@ const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed
 const char *const math_names[] = {"exact", "fast", NULL};
 
 static assay_type default_type(const op_operand *operand) {
-    return (assay_type)__builtin_ctz(operand->types);
+    return first_type_in(operand->types);
 }
 
 static const char *setting_name(const op_operand *operand) {
@@ -116,11 +116,11 @@ static assay_status set_type(test_case *self, int index, const char *value, assa
     bool optional = operand->flags & OPERAND_OPTIONAL;
     self->types_set |= 1U << index;
     chosen->present = !optional || !spelled_alike(value, "none");
-    if (!chosen->present || (format_find(type_spelling(value), &chosen->type) &&
-                             (operand->types & TYPE_BIT(chosen->type))))
+    if (!chosen->present ||
+        (format_find(type_spelling(value), &chosen->type) && operand_takes(operand, chosen->type)))
         return ASSAY_OK;
     char types[128];
-    format_list(operand->types, types, sizeof types);
+    format_list(types_in(operand->types), types, sizeof types);
     return REFUSE(error, "must be one of %s%s%s", types, optional ? ", none" : "",
                   spelling_hint(value, types).string);
 }

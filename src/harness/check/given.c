@@ -112,7 +112,7 @@ static int64_t find_infinity(const given_input *self, bool allows_minus) {
 
 assay_status given_check_type(const given_input *self, assay_type type, assay_error *error) {
     int64_t index = find_infinity(self, false);
-    if (index < 0 || FLOAT_TYPES & TYPE_BIT(type))
+    if (index < 0 || any_float(format_of(type)))
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE, "value %" PRId64 " of %s is %+g, which %s cannot hold",
                 index, self->path, (double)self->values[index], format_of(type)->name);
@@ -161,7 +161,7 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
     char inputs[128] = "";
     FOR_EACH (i, op->operands) {
         // Ids and positions have to agree with the rest of a case, so the case chooses them.
-        if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == TYPE_BIT(ASSAY_I32))
+        if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == only_i32)
             continue;
         string_append_item(inputs, sizeof inputs, op->operands[i].name);
         if (!spelled_alike(op->operands[i].name, self->operand))
@@ -174,8 +174,7 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
             return REFUSE(error, "%s=none leaves it out", self->operand);
         chosen->present = true;
         chosen->given = self;
-        if (!type_set && self->tensor->data &&
-            (op->operands[i].types & TYPE_BIT(self->tensor->type)))
+        if (!type_set && self->tensor->data && operand_takes(&op->operands[i], self->tensor->type))
             chosen->type = self->tensor->type;
         TRY(given_check_values(self, op, i, error));
         TRY(given_check_type(self, chosen->type, error));

@@ -102,7 +102,7 @@ static void pair_tensor(matching *self, kernel_tensor *tensor, bool by_name) {
         const op_operand *operand = &self->op->operands[i];
         bool fits = by_name ? strcmp(operand->name, tensor->name) == 0
                             : !(operand->flags & OPERAND_OPTIONAL) ||
-                                  (!operand->fusion && operand->types & TYPE_BIT(tensor->type));
+                                  (!operand->fusion && operand_takes(operand, tensor->type));
         if (fits && !self->operands[i].tensor &&
             wants_operand(self, tensor, operand->flags & OPERAND_OUTPUT))
             self->operands[i] = as_declared(tensor);

@@ -108,8 +108,8 @@ assay_status make_outside_op(kernel_case *self, assay_error *error) {
                           OP_MAX_OPERANDS);
         TRY(hold_exactly(next, error));
         op_operand *operand = &op->operands[count];
-        *operand =
-            (op_operand){next->name, .rank = next->rank, .types = ~0U, .flags = flags[next->role]};
+        *operand = (op_operand){next->name, .rank = next->rank, .types = any_type,
+                                .flags = flags[next->role]};
         if (next->role == ROLE_IN && format_is_quantized(next->type))
             operand->flags |= OPERAND_WEIGHT;
         for (int own = 0; own < next->rank; own++)

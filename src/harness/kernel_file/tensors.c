@@ -24,7 +24,7 @@ static assay_status read_type(expression_reader *reader, kernel_tensor *self, as
     self->is_unsigned = strcmp(word, "u32") == 0;
     if (format_find(self->is_unsigned ? "i32" : word, &self->type))
         return ASSAY_OK;
-    format_list(TYPE_BIT(FORMAT_COUNT) - 1, known, sizeof known);
+    format_list(types_in(any_type), known, sizeof known);
     return REFUSE(error, "unknown type '%s'; there are %s, u32", word, known);
 }
 

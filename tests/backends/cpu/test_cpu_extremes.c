@@ -4,6 +4,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "formats/blocks.h"
+#include "formats/panels.h"
 #include "support/devices.h"
 #include "support/levels.h"
 
@@ -55,9 +56,7 @@ static void assert_exact(testbed *bed, const char *variant, assay_type type, int
 }
 
 static void assert_exact_for_all_types(testbed *bed, const char *variant) {
-    for (assay_type type = ASSAY_Q4_0; type <= ASSAY_Q6_K; type++) {
-        if (type == ASSAY_WQ8)
-            continue;
+    FOR_EACH_TYPE (type, panels_take) {
         assert_exact(bed, variant, type, 1, 127);
         assert_exact(bed, variant, type, 1, -127);
         assert_exact(bed, variant, type, 11, 127);

@@ -141,7 +141,7 @@ static binding_set bind_add(int64_t a_offset, int64_t out_offset, int64_t guard_
         operand->address = (uint64_t)(operand->offset = offsets[i]);
     }
     capabilities device = webgpu_default_capabilities();
-    assert_null(variant_plan(webgpu_add_variants, &step.problem, &device, &step.plan));
+    assert_null(variant_plan(webgpu_elementwise_variants, &step.problem, &device, &step.plan));
     binding_set set;
     assert_null(bindings_assign(&step.problem, &step.plan, step.plan.dispatches, &device, &set));
     return set;

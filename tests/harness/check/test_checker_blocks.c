@@ -56,8 +56,10 @@ TEST(the_exact_round_shows_any_lost_bit) {
 
 TEST(drawn_integers_fit_bf16_and_flip_every_bit_of_a_block) {
     enum { BLOCKS = 200 };
-    for (assay_type type = ASSAY_Q4_1; type <= ASSAY_Q6_K; type++) {
+    FOR_EACH_TYPE (type, any_quantized) {
         const format *storage = format_of(type);
+        if (!storage->write_block)
+            continue;
         uint8_t first[256], next[256], flipped[256] = {0};
         int zero_scales = 0, constant_bits = 0;
         pattern_draw_block(PATTERN_INTEGERS, type, BLOCKS, first);

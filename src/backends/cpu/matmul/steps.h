@@ -10,29 +10,28 @@ enum { HALVES = PANEL_ROWS / LANES };
 // Far enough to hide the memory's latency, and near enough to stay in the first cache.
 enum { PREFETCH_BYTES = 2048 };
 
-#define PANEL_Q4_0 ((panel_type){4})
-#define PANEL_Q4_1 ((panel_type){4, .has_minimum = true})
-#define PANEL_Q5_0 ((panel_type){5})
-#define PANEL_Q5_1 ((panel_type){5, .has_minimum = true})
-#define PANEL_Q8_0 ((panel_type){8})
-#define PANEL_Q4_K ((panel_type){4, .has_minimum = true, .has_multiples = true})
-#define PANEL_Q5_K ((panel_type){5, .has_minimum = true, .has_multiples = true})
-#define PANEL_Q6_K ((panel_type){6, .has_multiples = true})
-
-// Calls `kernel`, which must be SPECIALISED, with the type as a constant.
+// Calls `kernel`, which must be SPECIALISED, with the type's properties as constants. There is a
+// branch for each kind of block that panels_take.
 typedef void panel_kernel(panel_type type, const void *context);
 
-SPECIALISED void specialise_on_type(assay_type type, panel_kernel *kernel, const void *context) {
-    switch (type) {
-    case ASSAY_Q4_0: kernel(PANEL_Q4_0, context); break;
-    case ASSAY_Q4_1: kernel(PANEL_Q4_1, context); break;
-    case ASSAY_Q5_0: kernel(PANEL_Q5_0, context); break;
-    case ASSAY_Q5_1: kernel(PANEL_Q5_1, context); break;
-    case ASSAY_Q8_0: kernel(PANEL_Q8_0, context); break;
-    case ASSAY_Q4_K: kernel(PANEL_Q4_K, context); break;
-    case ASSAY_Q5_K: kernel(PANEL_Q5_K, context); break;
-    default: kernel(PANEL_Q6_K, context);
-    }
+SPECIALISED void specialise_on_type(assay_type stored, panel_kernel *kernel, const void *context) {
+    const panel_type type = panel_type_of(stored);
+    if (type.bits == 8)
+        kernel((panel_type){.bits = 8}, context);
+    else if (type.bits == 6)
+        kernel((panel_type){.bits = 6, .has_multiples = true}, context);
+    else if (type.has_multiples && type.bits == 5)
+        kernel((panel_type){.bits = 5, .has_minimum = true, .has_multiples = true}, context);
+    else if (type.has_multiples)
+        kernel((panel_type){.bits = 4, .has_minimum = true, .has_multiples = true}, context);
+    else if (type.has_minimum && type.bits == 5)
+        kernel((panel_type){.bits = 5, .has_minimum = true}, context);
+    else if (type.has_minimum)
+        kernel((panel_type){.bits = 4, .has_minimum = true}, context);
+    else if (type.bits == 5)
+        kernel((panel_type){.bits = 5}, context);
+    else
+        kernel((panel_type){.bits = 4}, context);
 }
 
 typedef struct packed_step {

@@ -1,10 +1,15 @@
 // The quantized types of src/formats, as they lie in a file. `value` decodes the one at `index`,
-// counting in storage order.
+// counting in storage order. A type that formats/fragments.h can hold also names its packed form.
 #pragma once
 
-#include "common/types.cuh"
+#include "common/packed.cuh"
 
-struct q4_0 {
+struct block_type {};
+
+template <class T>
+constexpr bool is_blocks = __is_base_of(block_type, T);
+
+struct q4_0 : block_type {
     static float value(const char *data, const char *, u64 index) {
         const char *block = data + index / 32 * 18;
         int nibble = u8(block[2 + index % 16]) >> (index % 32 / 16 * 4) & 15;
@@ -12,14 +17,14 @@ struct q4_0 {
     }
 };
 
-struct q8_0 {
+struct q8_0 : block_type {
     static float value(const char *data, const char *, u64 index) {
         const char *block = data + index / 32 * 34;
         return float(i8(block[2 + index % 32])) * f16::widen(*(const u16 *)block);
     }
 };
 
-struct wq8 {
+struct wq8 : block_type {
     static float value(const char *data, const char *maxima, u64 index) {
         return float(i8(data[index])) * (((const float *)maxima)[index / 16] * (1.0f / 127));
     }
@@ -27,7 +32,7 @@ struct wq8 {
 
 // Q4_1, Q5_0 and Q5_1.
 template <int BITS, bool HAS_MINIMUM>
-struct small_blocks {
+struct small_blocks : block_type {
     static float value(const char *data, const char *, u64 index) {
         constexpr int FIFTH_BITS_AT = HAS_MINIMUM ? 4 : 2,
                       NIBBLES_AT = FIFTH_BITS_AT + BITS % 4 * 4;
@@ -49,7 +54,7 @@ using q5_1 = small_blocks<5, true>;
 
 // Q4_K and Q5_K.
 template <int BITS>
-struct grouped_blocks {
+struct grouped_blocks : block_type {
     static float value(const char *data, const char *, u64 index) {
         constexpr int NIBBLES_AT = BITS == 5 ? 48 : 16;
         const u8 *block = (const u8 *)data + index / 256 * (NIBBLES_AT + 128);
@@ -69,7 +74,7 @@ struct grouped_blocks {
 using q4_k = grouped_blocks<4>;
 using q5_k = grouped_blocks<5>;
 
-struct q6_k {
+struct q6_k : block_type {
     static float value(const char *data, const char *, u64 index) {
         const u8 *block = (const u8 *)data + index / 256 * 210;
         const u32 half = index / 128 % 2, quarter = index / 32 % 4;
@@ -81,7 +86,12 @@ struct q6_k {
     }
 };
 
-template <class T>
-constexpr bool is_blocks = is_same<T, q4_0> || is_same<T, q8_0> || is_same<T, wq8> ||
-                           is_same<T, q4_1> || is_same<T, q5_0> || is_same<T, q5_1> ||
-                           is_same<T, q4_k> || is_same<T, q5_k> || is_same<T, q6_k>;
+using packed_q4_0 = packed<4, 32, f16>;
+using packed_q4_1 = packed<4, 32, f16, true>;
+using packed_q5_0 = packed<5, 32, f16>;
+using packed_q5_1 = packed<5, 32, f16, true>;
+using packed_q8_0 = packed<8, 32, f16>;
+using packed_q4_k = packed<4, 32, multiple, true>;
+using packed_q5_k = packed<5, 32, multiple, true>;
+using packed_q6_k = packed<6, 16, multiple>;
+using packed_wq8 = packed<8, 16, f32>;

@@ -71,16 +71,6 @@ struct packed {
     }
 };
 
-using packed_q4_0 = packed<4, 32, f16>;
-using packed_q4_1 = packed<4, 32, f16, true>;
-using packed_q5_0 = packed<5, 32, f16>;
-using packed_q5_1 = packed<5, 32, f16, true>;
-using packed_q8_0 = packed<8, 32, f16>;
-using packed_q4_k = packed<4, 32, multiple, true>;
-using packed_q5_k = packed<5, 32, multiple, true>;
-using packed_q6_k = packed<6, 16, multiple>;
-using packed_wq8 = packed<8, 16, f32>;
-
 template <class T>
 constexpr bool is_packed = false;
 template <int BITS, int BLOCK, class scale_type, bool HAS_MINIMUM>

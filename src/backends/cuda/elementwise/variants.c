@@ -1,16 +1,9 @@
 // The ops whose kernels are built on runs.cuh. Each is the file and the entry of its own name.
 #include "backends/cuda/cuda.h"
+#include "base/embedded.h"
 #include "base/sizes.h"
 
-static const char *const sources[OP_END] = {
-    [ASSAY_OP_ADD] = "elementwise/add.cu",
-    [ASSAY_OP_COPY] = "elementwise/copy.cu",
-    [ASSAY_OP_GATED_ACTIVATION] = "elementwise/gated_activation.cu",
-    [ASSAY_OP_GELU] = "elementwise/gelu.cu",
-    [ASSAY_OP_SOFTCAP] = "elementwise/softcap.cu",
-    [ASSAY_OP_EMBEDDING] = "elementwise/embedding.cu",
-    [ASSAY_OP_KV_STORE] = "elementwise/kv_store.cu",
-};
+extern const embedded_file cuda_sources[];
 
 // The operand that has a value for each that is to be written.
 static const view *shape_of(const problem *problem) {
@@ -26,7 +19,10 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
     int64_t blocks =
         ceil_div(view_rows(shape) * ceil_div(shape->shape[shape->rank - 1], 4), THREADS);
     int runs = blocks >= 16L * device->compute_units ? 2 : 1;
-    dispatch *kernel = plan_gpu_kernel(plan, sources[op_kind(problem->op)], problem->op->name,
+    const char *source = embedded_path(cuda_sources, "elementwise", problem->op->name, "cu");
+    if (!source)
+        return "has no kernel named after the op";
+    dispatch *kernel = plan_gpu_kernel(plan, source, problem->op->name,
                                        min_i64(ceil_div(blocks, runs), INT32_MAX), THREADS);
     dispatch_define(kernel, "RUNS", runs);
     dispatch_problem(kernel, problem);

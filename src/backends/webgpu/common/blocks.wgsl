@@ -1,7 +1,7 @@
 {% if packed %}
 // The layout of formats/fragments.h.
 {% set factors = 1 + minima %}
-{% set size = 2 - multiples + 2 * (type == "wq8") %}
+{% set size = 2 - multiples + 2 * f32_scales %}
 {% set own_bytes = 1024 / group * factors * size %}
 // Where the scales of a tile's rows g and g + 8 begin, and those that the tiles of a block share.
 fn {{t}}_own_scales(tile: u32, g: u32) -> u32 {
@@ -22,7 +22,7 @@ fn {{t}}_factors(tile: u32, g: u32, lower: u32, group: u32) -> vec2f {
     {% elif multiples %}
     let units = widen_f16({{t}}_read4({{t}}_shared_scales(tile, g)));
     return vec2f(((unsigned_bytes({{t}}_read2(at - lower)).xy - 128.0) * units)[lower], 0.0);
-    {% elif type == "wq8" %}
+    {% elif f32_scales %}
     return vec2f(bitcast<f32>({{t}}_read4(at)), 0.0);
     {% else %}
     return widen_f16({{t}}_read{{ 2 * factors }}(at));
@@ -45,15 +45,15 @@ fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let at = {{ 128 * bits }}u * tile + 16u * lane + 4u * slice;
     let words = vec2u({{t}}_read4(at), {{t}}_read4(at + 16u));
     let bytes = vec4u(0u, 16u, 0u, 16u) + 8u * later;
-    var raised = (words.xxyy >> (bytes + 4u * lower)) & vec4u(15u);
+    var stored = (words.xxyy >> (bytes + 4u * lower)) & vec4u(15u);
         {% if bits > 4 %}
         {% set top = bits - 4 %}
     let field = (2u * slice + lower) * {{ top }}u;
     let top_at = {{ 128 * bits }}u * tile + 512u + {{ 4 * top }}u * lane + field / 8u * 4u;
     let tops = vec2u({{t}}_read4(top_at), {{t}}_read4(top_at + {{ 4 * top }}u));
-    raised |= ((tops.xxyy >> (bytes + field % 8u)) & vec4u({{ 2 * top - 1 }}u)) << vec4u(4u);
+    stored |= ((tops.xxyy >> (bytes + field % 8u)) & vec4u({{ 2 * top - 1 }}u)) << vec4u(4u);
         {% endif %}
-    let integers = vec4f(raised){% if not minima %} - {{ pow(2, bits - 1) }}{% endif %};
+    let integers = vec4f(stored){% if not minima %} - {{ pow(2, bits - 1) }}{% endif %};
     {% endif %}
     let factors = {{t}}_factors(tile, row % 8u, lower, column % 64u / {{ group }}u);
     return integers * factors.x{% if minima %} - factors.y{% endif %};

@@ -2,8 +2,8 @@
 //
 // Four bytes from an even address.
 fn {{t}}_word(at: u32) -> u32 {
-{% if type == "q4_0" or type == "q5_0" or type == "q8_0" or type == "q6_k" %}
-    return {{t}}_read2(at) | ({{t}}_read2(at + 2u) << 16u); // a block is only aligned to 2 bytes
+{% if alignment == 2 %}
+    return {{t}}_read2(at) | ({{t}}_read2(at + 2u) << 16u);
 {% else %}
     return {{t}}_read4(at);
 {% endif %}
@@ -41,7 +41,7 @@ fn {{t}}_decode4(index: u32) -> vec4f {
                 ((own >> vec2u(2u)) & vec2u(48u));
     let factors = widen_f16({{t}}_word(block)) * vec2f(select(own & vec2u(63u), later, group > 3u));
     return unsigned_bytes(integers) * factors.x - factors.y;
-{% else %}
+{% elif type == "q4_0" or type == "q4_1" or type == "q5_0" or type == "q5_1" %}
     {% set fifth = type == "q5_0" or type == "q5_1" %}
     {% set factor_bytes = 2 + 2 * (type == "q4_1" or type == "q5_1") %}
     let block = index / 32u * {{ factor_bytes + 4 * fifth + 16 }}u;

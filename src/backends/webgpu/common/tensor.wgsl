@@ -40,7 +40,7 @@ fn {{t}}_store(row: u32, column: u32, value: i32) {
 
 {% endif %}
 {% else %}
-{% if type == "f32" or type == "f16" or type == "bf16" %}
+{% if not quantized %}
 {% include "common/floats.wgsl" %}
 {% else %}
 {% include "common/blocks.wgsl" %}

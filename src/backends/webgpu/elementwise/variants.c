@@ -1,5 +1,8 @@
 #include "backends/webgpu/webgpu.h"
+#include "base/embedded.h"
 #include "ops/rows.h"
+
+extern const embedded_file webgpu_sources[];
 
 // A kernel built on runs.wgsl.
 static const char *plan_runs(const problem *problem, const capabilities *device, const char *source,
@@ -11,12 +14,10 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
     return webgpu_refusal(problem, device, plan, 0);
 }
 
-static const char *plan_add(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_runs(problem, device, "elementwise/add.wgsl", plan);
-}
-
-static const char *plan_copy(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_runs(problem, device, "elementwise/copy.wgsl", plan);
+// One whose file is named after the op.
+static const char *plan_own_file(const problem *problem, const capabilities *device, plan *plan) {
+    const char *source = embedded_path(webgpu_sources, "elementwise", problem->op->name, "wgsl");
+    return source ? plan_runs(problem, device, source, plan) : "has no kernel named after the op";
 }
 
 static const char *plan_activation(const problem *problem, const capabilities *device, plan *plan) {
@@ -27,37 +28,14 @@ static const char *plan_activation(const problem *problem, const capabilities *d
     return refusal;
 }
 
-static const char *plan_softcap(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_runs(problem, device, "elementwise/softcap.wgsl", plan);
-}
-
 #define SUMMARY "a thread for each run of 4 values"
 
-const variant webgpu_add_variants[] = {{
-                                           .name = "plain",
-                                           .summary = SUMMARY,
-                                           .order = ORDER_NO_SUMS,
-                                           .plan = plan_add,
-                                       },
-                                       {0}};
-const variant webgpu_copy_variants[] = {{
-                                            .name = "plain",
-                                            .summary = SUMMARY,
-                                            .order = ORDER_NO_SUMS,
-                                            .plan = plan_copy,
-                                        },
-                                        {0}};
-const variant webgpu_activation_variants[] = {{
-                                                  .name = "plain",
-                                                  .summary = SUMMARY,
-                                                  .order = ORDER_NO_SUMS,
-                                                  .plan = plan_activation,
-                                              },
-                                              {0}};
-const variant webgpu_softcap_variants[] = {{
-                                               .name = "plain",
-                                               .summary = SUMMARY,
-                                               .order = ORDER_NO_SUMS,
-                                               .plan = plan_softcap,
-                                           },
-                                           {0}};
+const variant webgpu_elementwise_variants[] = {
+    {.name = "plain", .summary = SUMMARY, .order = ORDER_NO_SUMS, .plan = plan_own_file},
+    {0},
+};
+
+const variant webgpu_activation_variants[] = {
+    {.name = "plain", .summary = SUMMARY, .order = ORDER_NO_SUMS, .plan = plan_activation},
+    {0},
+};

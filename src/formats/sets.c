@@ -1,0 +1,55 @@
+// Sets of storage types, from their properties.
+#include "base/text.h"
+#include "formats/format.h"
+
+_Static_assert(FORMAT_COUNT <= 32, "TYPE_BITs must fit an unsigned");
+
+bool any_type(const format *type) {
+    return type != NULL;
+}
+
+bool any_float(const format *type) {
+    return type->kind == FORMAT_FLOAT;
+}
+
+bool any_quantized(const format *type) {
+    return type->kind == FORMAT_QUANTIZED;
+}
+
+bool any_weight(const format *type) {
+    return any_float(type) || any_quantized(type);
+}
+
+bool any_cache(const format *type) {
+    return any_float(type);
+}
+
+bool only_f32(const format *type) {
+    return type == &format_f32;
+}
+
+bool only_f16(const format *type) {
+    return type == &format_f16;
+}
+
+bool only_i32(const format *type) {
+    return type == &format_i32;
+}
+
+unsigned types_in(type_set *set) {
+    unsigned types = 0;
+    FOR_EACH_TYPE (type, set)
+        types |= TYPE_BIT(type);
+    return types;
+}
+
+assay_type first_type_in(type_set *set) {
+    return (assay_type)__builtin_ctz(types_in(set));
+}
+
+void format_list(unsigned types, char *string, size_t capacity) {
+    *string = 0;
+    for (int type = 0; type < FORMAT_COUNT; type++)
+        if (types & TYPE_BIT(type))
+            string_append_item(string, capacity, format_table[type]->name);
+}
