@@ -41,12 +41,17 @@ tidy_c() {
 }
 
 # The files that only aarch64 compiles, if `scripts/setup.sh arm` has installed its headers.
-tidy_neon() {
-    files_matching '.*/cpu/(.*(neon|dotprod)|levels)\.c' |
+tidy_arm() {
+    files_matching "$1" |
         xargs -0 -P "${JOBS:-2}" -I {} clang-tidy --quiet {} -- --target=aarch64-linux-gnu \
-            -march=armv8.2-a+dotprod -std=c11 -D_GNU_SOURCE -Iinclude -I"$PWD/src" \
+            "${@:2}" -std=c11 -D_GNU_SOURCE -Iinclude -I"$PWD/src" \
             -Xclang -analyzer-config -Xclang "max-nodes=$analyzer_states" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
+}
+
+tidy_neon() {
+    tidy_arm '.*/cpu/(arm/.*neon|levels)\.c' &&
+        tidy_arm '.*/cpu/arm/.*dotprod\.c' -DLEVEL_DOTPROD -march=armv8.2-a+dotprod
 }
 
 if [[ $(cat "$venv/installed" 2>/dev/null) != "${python_tools[*]}" ]]; then

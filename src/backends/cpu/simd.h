@@ -6,11 +6,11 @@
 #pragma once
 
 #if defined(LEVEL_AVX512)
-#include "backends/cpu/avx512.h"
+#include "backends/cpu/x86/avx512.h"
 #elif defined(__x86_64__)
-#include "backends/cpu/avx2.h"
+#include "backends/cpu/x86/avx2.h"
 #else
-#include "backends/cpu/neon.h"
+#include "backends/cpu/arm/neon.h"
 #endif
 
 static inline floats sum_of_four(const floats four[4]) {

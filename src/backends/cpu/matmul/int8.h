@@ -9,7 +9,7 @@
 typedef struct rounded_step {
     int8_t integers[PANEL_STEP];
     float scale, sum; // the sum is of the rounded values
-    union { // what undoes the raising of signed weights, for each half of the step or for all
+    union { // −(the weights' zero point) × Σ integers, for each half of the step or for all
         int16_t offsets[2][2];
         int32_t wide_offsets[2];
     };

@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __x86_64__
-#include "backends/cpu/matmul/panels_x86.h"
+#include "backends/cpu/x86/panel_steps.h"
 #else
-#include "backends/cpu/matmul/panels_neon.h"
+#include "backends/cpu/arm/panel_steps.h"
 #endif

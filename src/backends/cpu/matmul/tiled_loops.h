@@ -1,11 +1,11 @@
-// tiled.c's loops in the vectors of simd.h. The file that includes this first sets TILE_VECTORS,
-// the width of a tile that takes three quarters of the registers. No width changes a bit.
+// tiled.c's loops in the vectors of simd.h.
 #pragma once
 
 #include "backends/cpu/matmul/panels_simd.h"
 #include "backends/cpu/matmul/tiled.h"
 
-enum { TILE_COLUMNS = TILE_VECTORS * LANES };
+// The width of a tile that takes three quarters of the registers. No width changes a bit.
+enum { TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_COLUMNS = TILE_VECTORS * LANES };
 
 typedef struct unpacking {
     const uint8_t *weights;

@@ -1,6 +1,4 @@
 // Tiles in AVX2 or NEON. Each step is twelve fused multiply-adds for eight loads.
-enum { TILE_VECTORS = 2 };
-
 #include "backends/cpu/matmul/tiled_loops.h"
 
 // AVX-512 uses it too. Its 16 rows at once could fall in one set of the first cache, which holds 8.

@@ -1,4 +1,4 @@
-#include "backends/cpu/probe_loops.h"
+#include "backends/cpu/probes/loops.h"
 
 void probe_rate_avx512(const host_task *task, int64_t begin, int64_t end) {
     (void)task;

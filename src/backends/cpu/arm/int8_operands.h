@@ -1,11 +1,11 @@
 // What NEON's two levels of int8 products share, apart from their loops.
 #pragma once
 
+#include "backends/cpu/arm/panel_steps.h"
 #include "backends/cpu/matmul/int8.h"
-#include "backends/cpu/matmul/panels_neon.h"
 
-// Whether a type's integers are stored less their lowest, which x's `wide_offsets` undo.
-SPECIALISED bool is_raised(panel_type type) {
+// Whether a type's integers are stored plus a zero point, which x's `wide_offsets` cancel.
+SPECIALISED bool has_zero_point(panel_type type) {
     return type.bits < 8 && !type.has_minimum;
 }
 

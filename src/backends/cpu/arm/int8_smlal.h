@@ -1,6 +1,9 @@
-// Int8 products in plain NEON. smlal leaves each of a quad's 16 products in 16 bits of its own,
-// where they go on adding up over as many quads as cannot overflow. Only then are they widened.
-#include "backends/cpu/matmul/int8_neon.h"
+// How int8_loops.h sums in plain NEON. smlal leaves each of a quad's 16 products in 16 bits of its
+// own, where they go on adding up over as many quads as cannot overflow. Only then are they
+// widened.
+#pragma once
+
+#include "backends/cpu/arm/int8_operands.h"
 
 enum { MOST_SUMS = 4 };
 
@@ -40,10 +43,4 @@ SPECIALISED dots dots_add(panel_type type, dots self, int8x16_t w, const int8_t 
 
 SPECIALISED int32x4_t dots_total(dots self) {
     return vpaddq_s32(self.wide[0], self.wide[1]);
-}
-
-#include "backends/cpu/matmul/int8_loops_neon.h"
-
-void matmul_int8_simd(const host_task *task, int64_t begin, int64_t end) {
-    int8_multiply(task, begin, end, &kernels);
 }

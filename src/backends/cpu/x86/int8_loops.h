@@ -1,8 +1,6 @@
-// int8.c's loops in AVX2 and AVX-512. A step is summed in one run of quads, or two. The file that
-// includes this first defines:
+// matmul/int8.c's loops in AVX2 and AVX-512. A step is summed in one run of quads, or two. The
+// header for the level's multiplying instruction defines:
 //
-//     MOST_SLOTS            the size of a tile whose sums take half of the registers
-//     STREAM_AHEAD_BYTES    how far ahead of a row's streams to fetch; 0 leaves it to the hardware
 //     run_quads             how many quads a run has
 //     starts_from_offsets   whether a run's sums start from x's offsets, or from 0
 //     add_products          adds a quad of weights times a broadcast quad of x to those sums
@@ -11,7 +9,18 @@
 #pragma once
 
 #include "backends/cpu/matmul/int8.h"
-#include "backends/cpu/matmul/panels_x86.h"
+#ifdef LEVEL_VNNI
+#include "backends/cpu/x86/int8_dpbusd.h"
+#else
+#include "backends/cpu/x86/int8_maddubs.h"
+#endif
+
+// The size of a tile whose sums take half of the registers.
+enum { MOST_SLOTS = 8 / HALVES };
+
+// How far ahead of a row's streams to fetch. That gains 9% on Skylake, which has AVX-512, while Zen
+// 3 follows the streams best by itself.
+enum { STREAM_AHEAD_BYTES = LANES == 16 ? 1024 : 0 };
 
 _Static_assert((int)INT8_STREAMS <= MOST_SLOTS, "each stream needs a slot");
 
@@ -39,9 +48,10 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
 }
 
 static bool unpack(const int8_tile *tile, unpacked_step *out) {
-    if (tile->type != ASSAY_Q8_0)
-        specialise_on_type(tile->type, unpack_steps, &(int8_unpacking){tile, out});
-    return tile->type != ASSAY_Q8_0;
+    if (panel_type_of(tile->type).bits == 8)
+        return false;
+    specialise_on_type(tile->type, unpack_steps, &(int8_unpacking){tile, out});
+    return true;
 }
 
 typedef struct source {

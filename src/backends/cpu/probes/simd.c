@@ -1,4 +1,4 @@
-#include "backends/cpu/probe_loops.h"
+#include "backends/cpu/probes/loops.h"
 
 // One stream does not keep enough cache misses in flight, so each range is read as several.
 void probe_read_simd(const host_task *task, int64_t begin, int64_t end) {

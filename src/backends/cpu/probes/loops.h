@@ -1,7 +1,7 @@
 // The arithmetic probes' loops, in the vectors of the level that includes this.
 #pragma once
 
-#include "backends/cpu/probes.h"
+#include "backends/cpu/probes/probes.h"
 #include "backends/cpu/simd.h"
 
 static inline void multiply_floats(int64_t steps) {

@@ -1,6 +1,8 @@
-// Int8 products with NEON's dot-product extension. sdot adds the four products of a quad to each
-// row's lane, and picks the quad of x from a register by itself.
-#include "backends/cpu/matmul/int8_neon.h"
+// How int8_loops.h sums with NEON's dot-product extension. sdot adds the four products of a quad to
+// each row's lane, and picks the quad of x from a register by itself.
+#pragma once
+
+#include "backends/cpu/arm/int8_operands.h"
 
 enum { MOST_SUMS = 8 };
 
@@ -23,10 +25,4 @@ SPECIALISED dots dots_add(panel_type type, dots self, int8x16_t w, const int8_t 
 
 SPECIALISED int32x4_t dots_total(dots self) {
     return self;
-}
-
-#include "backends/cpu/matmul/int8_loops_neon.h"
-
-void matmul_int8_dotprod(const host_task *task, int64_t begin, int64_t end) {
-    int8_multiply(task, begin, end, &kernels);
 }

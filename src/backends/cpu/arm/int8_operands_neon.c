@@ -1,5 +1,5 @@
 // Rounding x and unpacking weights, for both of NEON's levels.
-#include "backends/cpu/matmul/int8_neon.h"
+#include "backends/cpu/arm/int8_operands.h"
 #include "formats/half.h"
 
 // By their bits, among which a NaN is the largest, and so reaches the results.
@@ -22,7 +22,7 @@ static inline int8x16_t round_to_bytes(const float *values, float factor) {
 }
 
 static void round_steps(const float *values, int64_t steps, panel_type weights, rounded_step *out) {
-    int lowest = is_raised(weights) ? panel_lowest(weights) : 0;
+    int lowest = has_zero_point(weights) ? panel_lowest(weights) : 0;
     for (const rounded_step *end = out + steps; out < end; out++, values += PANEL_STEP) {
         float largest = largest_magnitude(values);
         float factor = largest > 0x1p-120F ? 127 / largest : 0;
@@ -69,7 +69,7 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
 }
 
 bool int8_unpack_neon(const int8_tile *tile, unpacked_step *out) {
-    if (tile->type == ASSAY_Q8_0)
+    if (panel_type_of(tile->type).bits == 8)
         return false;
     specialise_on_type(tile->type, unpack_steps, &(int8_unpacking){tile, out});
     return true;

@@ -1,9 +1,5 @@
 // Int8 products in AVX2, and the rounding of x for those in AVX-512 too.
-#include "backends/cpu/matmul/int8_pairs_x86.h"
-
-enum { MOST_SLOTS = 4, STREAM_AHEAD_BYTES = 0 }; // Zen 3 follows the streams best by itself
-
-#include "backends/cpu/matmul/int8_loops_x86.h"
+#include "backends/cpu/x86/int8_loops.h"
 
 // By their bits, among which a NaN is the largest, and so reaches the results.
 static float largest_magnitude(const float *values) {
@@ -56,8 +52,13 @@ static void round_wide(const float *values, int64_t steps, panel_type weights, r
     round_for(true, values, steps, weights, out);
 }
 
-static const int8_kernels kernels = {round_steps, unpack, multiply, block_finish_simd,
-                                     multiply_streams};
+static const int8_kernels kernels = {
+    .round = round_steps,
+    .unpack = unpack,
+    .multiply = multiply,
+    .finish = block_finish_simd,
+    .multiply_streams = multiply_streams,
+};
 
 void matmul_int8_round_simd(const host_task *task, int64_t begin, int64_t end) {
     int8_round(task, begin, end, &kernels);

@@ -1,6 +1,6 @@
-// int8.c's loops in NEON. A tile is a few rows by a few quarters of a panel, and both its integer
-// sums and its float sums stay in registers. The file that includes this first says how its level
-// multiplies:
+// matmul/int8.c's loops in NEON. A tile is a few rows by a few quarters of a panel, and both its
+// integer sums and its float sums stay in registers. The header for the level's multiplying
+// instruction defines:
 //
 //     MOST_SUMS    how many rows times quarters fit
 //     dots         a register's worth of sums in the making
@@ -9,7 +9,11 @@
 //     dots_total
 #pragma once
 
-#include "backends/cpu/matmul/int8_neon.h"
+#ifdef LEVEL_DOTPROD
+#include "backends/cpu/arm/int8_sdot.h"
+#else
+#include "backends/cpu/arm/int8_smlal.h"
+#endif
 
 enum { MOST_ROWS = MOST_SUMS / 2 };
 
@@ -55,7 +59,7 @@ SPECIALISED void add_group(tile_shape shape, tile_step at, int group, int32x4_t 
     UNROLLED
     for (int i = 0; i < count; i++) {
         const rounded_step *x = at.x + i / shape.quarters * at.x_pitch;
-        sums[i] = dots_start(is_raised(shape.type) ? x->wide_offsets[group] : 0);
+        sums[i] = dots_start(has_zero_point(shape.type) ? x->wide_offsets[group] : 0);
     }
     UNROLLED
     for (int quad = group * quads; quad < (group + 1) * quads; quad++) {

@@ -1,4 +1,4 @@
-#include "backends/cpu/probes.h"
+#include "backends/cpu/probes/probes.h"
 
 #include "backends/cpu/simd.h"
 

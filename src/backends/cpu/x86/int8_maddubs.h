@@ -1,4 +1,4 @@
-// How int8_loops_x86.h adds up its products without VNNI.
+// How int8_loops.h adds up its products without VNNI.
 //
 // vpmaddubsw multiplies unsigned weights by a broadcast quad of x, and leaves two 16-bit sums in
 // each row's lane. Weights of up to 6 bits go on adding up in those 16 bits, which takes half of
@@ -7,7 +7,7 @@
 // once, and hand their signs to x.
 #pragma once
 
-#include "backends/cpu/matmul/panels_x86.h"
+#include "backends/cpu/x86/panel_steps.h"
 
 // Each quad brings two products and x is at most 127, so the totals reach 8 × 2 × 16, 4 × 2 × 31 or
 // 4 × 2 × 32 times that, all below 2^15.
