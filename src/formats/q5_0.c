@@ -14,12 +14,12 @@ static void read_block(const void *data, value_range range, quantized_block *out
 }
 
 static void write_block(const quantized_block *in, uint8_t *block) {
-    int8_t raised[GGUF_BLOCK];
+    int8_t stored[GGUF_BLOCK];
     for (int i = 0; i < GGUF_BLOCK; i++)
-        raised[i] = (int8_t)(in->integers[i] + 16);
+        stored[i] = (int8_t)(in->integers[i] + 16);
     block_write_scale(block, in->scale);
-    block_write_fifth_bits(raised, block + 2);
-    block_write_nibbles(raised, block + 6);
+    block_write_fifth_bits(stored, block + 2);
+    block_write_nibbles(stored, block + 6);
 }
 
 static void fit_block(const format *self, const float *values, quantized_block *out) {
@@ -27,8 +27,8 @@ static void fit_block(const format *self, const float *values, quantized_block *
     block_set_factors(out, block_extreme(values, GGUF_BLOCK) / -16, 0);
     float inverse = block_inverse(out->scale);
     for (int i = 0; i < GGUF_BLOCK; i++) {
-        int raised = (int)(values[i] * inverse + 16.5F);
-        out->integers[i] = (int8_t)((raised < 31 ? raised : 31) - 16);
+        int stored = (int)(values[i] * inverse + 16.5F);
+        out->integers[i] = (int8_t)((stored < 31 ? stored : 31) - 16);
     }
 }
 

@@ -129,16 +129,22 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
     bool overlap = captured && program->device->capabilities.dependent_launch;
     unsigned record_flags = captured ? CU_EVENT_RECORD_EXTERNAL : 0;
 
-    bool follows_ours = false; // only Assay's kernels are known to pass the wait down the chain
+    // A kernel may start early only behind one of Assay's own, which are known to wait in turn for
+    // the kernel before them. A user's kernel, a peer's call and a timestamp each break that chain.
+    bool follows_ours = false;
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         if (step->begins_stage)
             TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark++, stream, record_flags));
         if (step->variant->call)
             TRY(step->variant->call(step->variant, &step->problem, stream, error));
-        follows_ours &= !step->begins_stage && !step->variant->call;
-        for (int i = 0; i < step->plan.dispatch_count; i++, follows_ours = !step->variant->planned)
-            TRY(launch(program, step, plan_dispatch(&step->plan, i), stream,
-                       overlap && follows_ours, error));
+        if (step->begins_stage || step->variant->call)
+            follows_ours = false;
+        for (int i = 0; i < step->plan.dispatch_count; i++) {
+            bool may_start_early = overlap && follows_ours;
+            TRY(launch(program, step, plan_dispatch(&step->plan, i), stream, may_start_early,
+                       error));
+            follows_ours = !step->variant->planned;
+        }
     }
     if (program->stage_count)
         TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark, stream, record_flags));

@@ -2,7 +2,7 @@
 //
 // A block stays on its multiprocessor and takes item after item. Its last warpgroup gives most of
 // its registers to the others; one of its warps keeps a ring of keys full, and one a ring of
-// values, with the copy engine where a tile lies whole in the cache.
+// values, with TMA where a tile lies whole in the cache.
 //
 // A softmax takes half as long as the two products around it, so it must hide behind them. Each of
 // the other warpgroups has 64 of the queries, and starts a tile's scores together with the last

@@ -1,4 +1,4 @@
-// Hopper's asynchronous units (sm_90a): barriers that count bytes, the copy engine, and clusters.
+// Hopper's asynchronous units (sm_90a): barriers that count bytes, TMA, and clusters.
 #pragma once
 
 #include "common/shared_lines.cuh"
@@ -57,12 +57,12 @@ struct alignas(8) barrier {
     }
 };
 
-// Lets the copy engine and wgmma see what this thread has written to shared memory.
+// Lets TMA and wgmma see what this thread has written to shared memory.
 inline void publish_writes() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-// Makes barriers that were just started visible to the copy engine and to the cluster.
+// Makes barriers that were just started visible to TMA and to the cluster.
 inline void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     publish_writes();

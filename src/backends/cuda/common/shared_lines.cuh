@@ -1,5 +1,5 @@
 // How 16-bit operands lie in shared memory on their way to the tensor cores, and how a warp gets
-// them there and back without Hopper's copy engine.
+// them there and back without TMA.
 #pragma once
 
 #include "common/tensor.cuh"
@@ -9,7 +9,7 @@ inline u32 shared_address(const void *pointer) {
 }
 
 // Lines of 128 bytes, in which 16-byte piece p of line l is kept at p xor (l mod 8), so that no
-// access meets a bank twice. The copy engine and wgmma know this layout too.
+// access meets a bank twice. TMA and wgmma know this layout too.
 template <int LINES>
 struct alignas(1024) shared_lines {
     uint4 lines[LINES][8];
