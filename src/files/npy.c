@@ -1,4 +1,4 @@
-// NumPy's .npy, versions 1 to 3: a header that is a Python literal, then one array.
+// NumPy's .npy, versions 1 to 3: a header that is a Python dictionary, then one array.
 //     {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
 #include "files/npy.h"
 
@@ -6,33 +6,62 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/c_locale.h"
 #include "base/sizes.h"
 #include "base/text.h"
 #include "files/catalog.h"
+#include "files/cursor.h"
 #include "files/numbers.h"
-#include "files/python_literal.h"
 
-// Our name for each type, then NumPy's. The widths of C's types are those of 64-bit Unix.
-static const char *const spellings[][8] = {
-    {"f16", "f2", "e", "float16", "half"},
-    {"f32", "f4", "f", "float32", "single"},
-    {"f64", "f8", "d", "float64", "double", "float"},
-    {"i8", "i1", "b", "int8", "byte"},
-    {"i16", "i2", "h", "int16", "short"},
-    {"i32", "i4", "i", "int32", "intc"},
-    {"i64", "i8", "l", "q", "int64", "long", "longlong", "int"},
-    {"u8", "u1", "B", "uint8", "ubyte"},
-    {"u16", "u2", "H", "uint16", "ushort"},
-    {"u32", "u4", "I", "uint32", "uintc"},
-    {"u64", "u8", "L", "Q", "uint64", "ulong", "ulonglong", "uint"},
-    {"bool", "b1", "?", "bool"},
-};
+// ---- Tokens. Each skips space, and is false if something else is next. ----
 
-static const char *find_type_name(const char *spelling) {
-    for (int type = 0; type < COUNT_OF(spellings); type++)
-        for (int i = 1; i < COUNT_OF(spellings[type]) && spellings[type][i]; i++)
-            if (strcmp(spellings[type][i], spelling) == 0)
-                return spellings[type][0];
+static void skip_space(cursor *in) {
+    while (in->left && c_isspace(*in->next))
+        cursor_take(in, 1);
+}
+
+static bool take(cursor *in, const char *token) {
+    skip_space(in);
+    size_t length = strlen(token);
+    return length <= in->left && memcmp(in->next, token, length) == 0 && cursor_take(in, length);
+}
+
+// It is cut short if it does not fit.
+static bool take_string(cursor *in, char *string, size_t capacity) {
+    if (!take(in, "'") && !take(in, "\""))
+        return false;
+    const uint8_t *start = in->next, *end = memchr(start, start[-1], in->left);
+    if (!end)
+        return false;
+    snprintf(string, capacity, "%.*s", (int)min_i64(end - start, (int64_t)capacity), start);
+    cursor_take(in, (uint64_t)(end - start) + 1);
+    return true;
+}
+
+// It sticks at INT64_MAX.
+static bool take_size(cursor *in, int64_t *size) {
+    skip_space(in);
+    const uint8_t *start = in->next;
+    for (*size = 0; in->left && *in->next >= '0' && *in->next <= '9'; cursor_take(in, 1))
+        *size = saturating_add(saturating_mul(*size, 10), *in->next - '0');
+    if (in->next == start)
+        return false;
+    take(in, "L"); // which NumPy wrote under Python 2
+    return true;
+}
+
+// ---- The header ----
+
+static const char *find_type_name(const char *code) {
+    static const struct {
+        const char *code, *name;
+    } types[] = {
+        {"f2", "f16"}, {"f4", "f32"}, {"f8", "f64"}, {"i1", "i8"},  {"i2", "i16"}, {"i4", "i32"},
+        {"i8", "i64"}, {"u1", "u8"},  {"u2", "u16"}, {"u4", "u32"}, {"u8", "u64"}, {"b1", "bool"},
+    };
+    for (int i = 0; i < COUNT_OF(types); i++)
+        if (strcmp(types[i].code, code) == 0)
+            return types[i].name;
     return NULL;
 }
 
@@ -55,10 +84,10 @@ static assay_status fail_to_find(const char *expected, const cursor *in, assay_e
 }
 
 static assay_status read_type(cursor *in, catalog_entry *entry, assay_error *error) {
-    if (python_take(in, "[") || python_take(in, "("))
+    if (take(in, "[") || take(in, "("))
         return FAIL_BAD_FILE(error, "it holds a structured array; save one field by itself");
     char descr[32];
-    if (!python_take_string(in, descr, sizeof descr))
+    if (!take_string(in, descr, sizeof descr))
         return fail_to_find("a type", in, error);
     const char *spelling = descr + (*descr && strchr("<>=|", *descr));
     const char *name = find_type_name(spelling);
@@ -72,20 +101,20 @@ static assay_status read_type(cursor *in, catalog_entry *entry, assay_error *err
 }
 
 static assay_status read_order(cursor *in, catalog_entry *entry, assay_error *error) {
-    entry->column_major = python_take(in, "True");
-    if (!entry->column_major && !python_take(in, "False"))
+    entry->column_major = take(in, "True");
+    if (!entry->column_major && !take(in, "False"))
         return fail_to_find("True or False", in, error);
     return ASSAY_OK;
 }
 
 static assay_status read_shape(cursor *in, catalog_entry *entry, assay_error *error) {
-    if (!python_take(in, "("))
+    if (!take(in, "("))
         return fail_to_find("a shape", in, error);
     entry->tensor.rank = 0; // of a key that comes twice, the last counts
     entry->tensor.count = 1;
-    for (bool more = true; !python_take(in, ")"); more = python_take(in, ",")) {
+    for (bool more = true; !take(in, ")"); more = take(in, ",")) {
         int64_t size;
-        if (!more || !python_take_size(in, &size))
+        if (!more || !take_size(in, &size))
             return fail_to_find(more ? "a size" : "',' or ')'", in, error);
         TRY(catalog_add_axis(entry, (uint64_t)size, error));
     }
@@ -99,7 +128,7 @@ static const struct {
 
 static assay_status read_field(cursor *in, catalog_entry *entry, bool *seen, assay_error *error) {
     char key[32];
-    if (!python_take_string(in, key, sizeof key) || !python_take(in, ":"))
+    if (!take_string(in, key, sizeof key) || !take(in, ":"))
         return fail_to_find("a key and a colon", in, error);
     for (int i = 0; i < COUNT_OF(fields); i++) {
         if (strcmp(fields[i].key, key) == 0) {
@@ -111,12 +140,13 @@ static assay_status read_field(cursor *in, catalog_entry *entry, bool *seen, ass
 }
 
 static assay_status read_header(cursor *in, catalog_entry *entry, assay_error *error) {
-    if (!python_take(in, "{"))
+    if (!take(in, "{"))
         return fail_to_find("'{'", in, error);
     bool seen[COUNT_OF(fields)] = {0};
-    for (bool more = true; !python_take(in, "}"); more = python_take(in, ","))
+    for (bool more = true; !take(in, "}"); more = take(in, ","))
         TRY(more ? read_field(in, entry, seen, error) : fail_to_find("',' or '}'", in, error));
-    if (!python_at_end(in))
+    skip_space(in);
+    if (in->left)
         return fail_to_find("ended", in, error);
     for (int i = 0; i < COUNT_OF(fields); i++)
         if (!seen[i])
