@@ -17,7 +17,7 @@ import numpy.typing as npt
 import safetensors.numpy
 
 Array = npt.NDArray[Any]
-Sections = dict[str, bytes]
+Files = dict[str, bytes]
 
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
 BLOCK = 32
@@ -37,8 +37,14 @@ NUMBER_TYPES = {
 }
 
 
-def float_bytes(values: Array) -> bytes:
-    return values.astype("<f4").tobytes(order="C")
+def npy_bytes(array: Array, version: int = 1) -> bytes:
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version=(version, 0))
+    return file.getvalue()
+
+
+def floats_npy(values: Array) -> bytes:
+    return npy_bytes(np.ascontiguousarray(values, dtype="<f4"))
 
 
 def hard_blocks(random: np.random.Generator) -> Array:
@@ -69,21 +75,21 @@ def random_blocks(random: np.random.Generator, kind: gguf.GGMLQuantizationType) 
                 return data
 
 
-def quantized_sections(random: np.random.Generator) -> Sections:
+def quantized_files(random: np.random.Generator) -> Files:
     blocks = hard_blocks(random)
-    sections = {"input": float_bytes(blocks)}
+    files = {"input.npy": floats_npy(blocks)}
     for name in ("q4_0", "q8_0", "q4_1", "q5_0", "q5_1"):
         kind = gguf.GGMLQuantizationType[name.upper()]
         # The last two blocks are beyond a minimum that is an f16.
         data = gguf.quantize(blocks[:-2] if name.endswith("_1") else blocks, kind)
-        sections[name] = data.tobytes()
-        sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
+        files[f"{name}.npy"] = npy_bytes(data)
+        files[f"{name}.values.npy"] = floats_npy(gguf.dequantize(data, kind))
     for name in ("q4_k", "q5_k", "q6_k"):
         kind = gguf.GGMLQuantizationType[name.upper()]
         data = random_blocks(random, kind)
-        sections[name] = data.tobytes()
-        sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
-    return sections
+        files[f"{name}.npy"] = npy_bytes(data)
+        files[f"{name}.values.npy"] = floats_npy(gguf.dequantize(data, kind))
+    return files
 
 
 def numbers(random: np.random.Generator, code: str) -> Array:
@@ -98,12 +104,6 @@ def numbers(random: np.random.Generator, code: str) -> Array:
     values: Array = random.integers(limits.min, limits.max, shape, dtype=dtype)
     values[0, 1, :2] = limits.min, limits.max
     return values
-
-
-def npy_bytes(array: Array, version: int) -> bytes:
-    file = io.BytesIO()
-    np.lib.format.write_array(file, array, version=(version, 0))
-    return file.getvalue()
 
 
 def gguf_bytes(tensors: dict[str, tuple[Array, Any]]) -> bytes:
@@ -125,18 +125,18 @@ def gguf_bytes(tensors: dict[str, tuple[Array, Any]]) -> bytes:
         return path.read_bytes()
 
 
-def file_sections(random: np.random.Generator) -> Sections:
-    """Files whose tensors are named after their types, and TYPE.values for what each holds."""
-    sections = {}
+def tensor_files(random: np.random.Generator) -> Files:
+    """Files whose tensors are named after their types, and TYPE.values.npy for what each holds."""
+    files = {}
     arrays = {name: numbers(random, code) for name, code in NUMBER_TYPES.items()}
     for index, (name, array) in enumerate(arrays.items()):
         swapped = np.asfortranarray(array.astype(array.dtype.newbyteorder(">")))
-        sections[f"{name}.values"] = float_bytes(array)
-        sections[f"{name}.npy"] = npy_bytes(array, version=1)
-        sections[f"{name}.big_endian.fortran.npy"] = npy_bytes(swapped, version=2 + index % 2)
-    sections["f32.fortran.npy"] = npy_bytes(np.asfortranarray(arrays["f32"]), version=1)
-    sections["f32.big_endian.npy"] = npy_bytes(arrays["f32"].astype(">f4"), version=1)
-    sections["model.safetensors"] = safetensors.numpy.save(arrays, metadata={"format": "np"})
+        files[f"{name}.values.npy"] = floats_npy(array)
+        files[f"{name}.npy"] = npy_bytes(array)
+        files[f"{name}.big_endian.fortran.npy"] = npy_bytes(swapped, version=2 + index % 2)
+    files["f32.fortran.npy"] = npy_bytes(np.asfortranarray(arrays["f32"]))
+    files["f32.big_endian.npy"] = npy_bytes(arrays["f32"].astype(">f4"))
+    files["model.safetensors"] = safetensors.numpy.save(arrays, metadata={"format": "np"})
 
     plain = ("f16", "f32", "f64", "i8", "i16", "i32", "i64")
     tensors: dict[str, tuple[Array, Any]] = {name: (arrays[name], None) for name in plain}
@@ -144,28 +144,26 @@ def file_sections(random: np.random.Generator) -> Sections:
         kind = gguf.GGMLQuantizationType[name.upper()]
         data = gguf.quantize(random.normal(0, 1, (2, 2 * BLOCK)).astype(np.float32), kind)
         tensors[name] = (data, kind)
-        sections[f"{name}.values"] = float_bytes(gguf.dequantize(data, kind))
+        files[f"{name}.values.npy"] = floats_npy(gguf.dequantize(data, kind))
     # It stands for the types that Assay cannot read.
     tensors["iq4_nl"] = (np.zeros((2, 36), np.uint8), gguf.GGMLQuantizationType.IQ4_NL)
-    sections["model.gguf"] = gguf_bytes(tensors)
+    files["model.gguf"] = gguf_bytes(tensors)
 
     archive = io.BytesIO()
     np.savez(archive, x=arrays["u8"])
-    sections["archive.npz"] = archive.getvalue()
-    return sections
+    files["archive.npz"] = archive.getvalue()
+    return files
 
 
-def write_hex(name: str, sections: Sections, script: Path = Path(__file__)) -> None:
-    lines = [f"# Made by scripts/{script.name}."]
-    for title, data in sections.items():
-        lines.append(f"[{title}]")
-        lines += [data[start : start + 48].hex() for start in range(0, len(data), 48)]
-    (DATA / name).write_text("\n".join(lines) + "\n")
+def write_folder(name: str, files: Files) -> None:
+    (DATA / name).mkdir(exist_ok=True)
+    for file_name, data in files.items():
+        (DATA / name / file_name).write_bytes(data)
 
 
 def main() -> None:
-    write_hex("quantized.hex", quantized_sections(np.random.default_rng(1)))
-    write_hex("files.hex", file_sections(np.random.default_rng(2)))
+    write_folder("quantized", quantized_files(np.random.default_rng(1)))
+    write_folder("files", tensor_files(np.random.default_rng(2)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import numpy.typing as npt
 import torch
 import transformers
 
-from make_format_fixtures import DATA, float_bytes, write_hex
+from make_format_fixtures import DATA, floats_npy, write_folder
 
 TOKEN_COUNT = 48
 KEPT_ROWS = [0, 20, 47]
@@ -58,12 +58,12 @@ def make_model(path: Path) -> torch.nn.Module:
 
 def main() -> None:
     tokens = torch.tensor([(random_bits(1, TOKEN_COUNT) % np.uint64(96)).tolist()])
-    sections = {}
+    files = {}
     for path in sorted((DATA / "models").glob("*.json")):
         with torch.no_grad():
             logits = make_model(path)(tokens).logits[0, KEPT_ROWS]
-        sections[path.stem] = float_bytes(logits.numpy())
-    write_hex("logits.hex", sections, Path(__file__))
+        files[f"{path.stem}.npy"] = floats_npy(logits.numpy())
+    write_folder("logits", files)
 
 
 if __name__ == "__main__":

@@ -12,24 +12,11 @@
 #include "runtime/records.h"
 #include "support/kernel_files.h"
 
-static void decode_hex(const char *name) {
-    char line[128] = "";
-    string_append(line, sizeof line, "cat %s.hex", name);
-    text bytes = {0};
-    for (const char *hex = run_passing(line); *hex; hex += 2 + (hex[2] == '\n'))
-        text_add_bytes(&bytes, &(uint8_t){(uint8_t)strtoul((char[]){hex[0], hex[1], 0}, NULL, 16)},
-                       1);
-    temporary_write(".", name, bytes.data, bytes.length);
-    text_free(&bytes);
-}
-
 static int setup(void **state) {
     char root[PATH_MAX];
     if (!getcwd(root, sizeof root) || setenv("ROOT", root, 1) || kernel_files_setup(state))
         return -1;
     run_passing("cp \"$ROOT\"/tests/compatibility/0.1/* . && mkdir tuning");
-    decode_hex("model.gguf");
-    decode_hex("values.npy");
     return 0;
 }
 

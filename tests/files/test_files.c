@@ -52,12 +52,12 @@ static void assert_tensor(const tensor_file *file, const char *name, const char 
     assert_int_equal(tensor->data != NULL, in_place && format_find(type, &storage));
     if (tensor->data)
         assert_string_equal(assay_type_name(tensor->type), type);
-    fixture expected = fixture_read("files.hex", type, ".values");
+    fixture expected = fixture_array("files", type, ".values.npy");
     assert_values(file, name, expected.floats, expected.bytes);
 }
 
 static void assert_npy(const char *folder, const char *type, const char *suffix, bool in_place) {
-    tensor_file *file = open_bytes(folder, fixture_read("files.hex", type, suffix));
+    tensor_file *file = open_bytes(folder, fixture_read("files", type, suffix));
     assert_tensor(file, NULL, type, "2x3x4", in_place);
     tensor_file_close(file);
 }
@@ -110,7 +110,7 @@ TEST(f64_beyond_the_range_of_floats) {
 }
 
 TEST(safetensors_of_every_type) {
-    tensor_file *file = open_bytes(*state, fixture_read("files.hex", "model", ".safetensors"));
+    tensor_file *file = open_bytes(*state, fixture_read("files", "model", ".safetensors"));
     for (int i = 0; i < COUNT_OF(number_types); i++)
         assert_tensor(file, number_types[i], number_types[i], "2x3x4", true);
     tensor_file_close(file);
@@ -134,7 +134,7 @@ TEST(safetensors_with_an_unreadable_tensor_and_an_unaligned_one) {
 }
 
 TEST(gguf_of_every_type_and_version) {
-    fixture contents = fixture_read("files.hex", "model", ".gguf");
+    fixture contents = fixture_read("files", "model", ".gguf");
     for (uint8_t version = 2; version <= 3; version++) {
         contents.data[4] = version;
         tensor_file *file = open_bytes(*state, contents);
@@ -150,7 +150,7 @@ TEST(gguf_of_every_type_and_version) {
 }
 
 TEST(gguf_metadata_by_key) {
-    tensor_file *file = open_bytes(*state, fixture_read("files.hex", "model", ".gguf"));
+    tensor_file *file = open_bytes(*state, fixture_read("files", "model", ".gguf"));
     const gguf_metadata *metadata = tensor_file_metadata(file);
     assay_error error;
     static const char *const keys[] = {"uint8",  "int8",  "uint16", "int16",   "uint32", "int32",
@@ -211,7 +211,7 @@ TEST(an_unknown_name_gets_suggestions) {
                      "embed.weight, layers.0.key.weight, layers.1.key.weight and 2 more");
     tensor_file_close(file);
 
-    file = open_bytes(*state, fixture_read("files.hex", "f32", ".npy"));
+    file = open_bytes(*state, fixture_read("files", "f32", ".npy"));
     assert_not_found(file, "x", "only one, which has no name");
     tensor_file_close(file);
 }

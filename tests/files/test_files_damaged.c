@@ -38,7 +38,7 @@ TEST(files_of_other_kinds) {
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_path_refused(temporary_write_text(*state, "bad", cases[i].contents).string,
                             cases[i].cause);
-    assert_refused(*state, fixture_read("files.hex", "archive", ".npz"), ".npz");
+    assert_refused(*state, fixture_read("files", "archive", ".npz"), ".npz");
     assert_path_refused(*state, "not a regular file");
     assert_path_refused(temporary_path(*state, "absent").string, "No such file");
 }
@@ -74,7 +74,7 @@ TEST(bad_npy_headers) {
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_refused(*state, make_npy(cases[i].contents, "12345678", 8), cases[i].cause);
 
-    fixture future = fixture_read("files.hex", "f32", ".npy");
+    fixture future = fixture_read("files", "f32", ".npy");
     future.data[6] = 4;
     assert_refused(*state, future, "version 4.0");
 }
@@ -202,7 +202,7 @@ static bool parses_on_the_heap(catalog_parser *parse, const fixture *contents) {
 
 TEST(truncation_at_every_length) {
     for (int i = 0; i < COUNT_OF(samples); i++) {
-        fixture file = fixture_read("files.hex", samples[i].name, "");
+        fixture file = fixture_read("files", samples[i].name, "");
         file.bytes -= samples[i].padding_bytes;
         assert_true(parses_on_the_heap(samples[i].parse, &file));
         while (--file.bytes > 0) {
@@ -235,7 +235,7 @@ static void read_or_refuse(const char *folder, const fixture *contents) {
 TEST(flips_in_every_byte) {
     static const uint8_t masks[] = {0x01, 0x08, 0xff};
     for (int i = 0; i < COUNT_OF(samples); i++) {
-        fixture file = fixture_read("files.hex", samples[i].name, "");
+        fixture file = fixture_read("files", samples[i].name, "");
         int refused = 0;
         for (size_t at = 0; at < file.bytes; at++) {
             for (int mask = 0; mask < COUNT_OF(masks); mask++) {

@@ -111,10 +111,10 @@ static bool holds_only_finite_values(const format *type) {
 
 // The package quantizes only the types of 32 values. Of the others it decodes random bytes.
 TEST(gguf_types_match_the_gguf_package) {
-    fixture input = fixture_read("quantized.hex", "input", "");
+    fixture input = fixture_array("quantized", "input", ".npy");
     FOR_EACH_TYPE (type, in_gguf_blocks) {
-        fixture data = fixture_read("quantized.hex", assay_type_name(type), "");
-        fixture values = fixture_read("quantized.hex", assay_type_name(type), ".values");
+        fixture data = fixture_array("quantized", assay_type_name(type), ".npy");
+        fixture values = fixture_array("quantized", assay_type_name(type), ".values.npy");
         size_t count = values.bytes / sizeof(float);
         assert_int_equal(assay_type_bytes(type, count), data.bytes);
         fixture ours;

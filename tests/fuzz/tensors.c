@@ -11,7 +11,7 @@ static void make_seeds(const seeding *out) {
         "f16.npy",         "f64.big_endian.fortran.npy", "i64.npy",   "bool.npy",
         "f32.fortran.npy", "model.safetensors",          "model.gguf"};
     for (int i = 0; i < COUNT_OF(names); i++) {
-        fixture file = fixture_read("files.hex", names[i], "");
+        fixture file = fixture_read("files", names[i], "");
         out->visit((span){(const char *)file.data, file.bytes}, out->user);
     }
 }

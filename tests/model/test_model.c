@@ -10,7 +10,7 @@ static const size_t kept_rows[] = {0, 20, 47};
 
 // The worst difference. The three rows come from one step, one chunk, and more than one chunk.
 static double distance_from_transformers(testbed *bed, const char *name, assay_sequence *sequence) {
-    fixture expected = fixture_read("logits.hex", name, "");
+    fixture expected = fixture_array("logits", name, ".npy");
     assert_int_equal(expected.bytes, COUNT_OF(kept_rows) * TINY_VOCAB * sizeof(float));
     double worst = 0;
     for (size_t i = 0, fed = 0; i < COUNT_OF(kept_rows); fed = kept_rows[i++] + 1) {

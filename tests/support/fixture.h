@@ -1,4 +1,4 @@
-// The files in tests/data/ hold binary data as text: a line "[NAME]", then its bytes in hex.
+// The small binary files in tests/data/, which scripts/make_*_fixtures.py write.
 #pragma once
 
 #include <stddef.h>
@@ -15,5 +15,9 @@ typedef struct fixture {
     };
 } fixture;
 
-// Reads the section of tests/data/FILE whose name is `name` followed by `suffix`.
-fixture fixture_read(const char *file, const char *name, const char *suffix);
+// The whole of tests/data/FOLDER/NAME, where the name is `name` followed by `suffix`.
+fixture fixture_read(const char *folder, const char *name, const char *suffix);
+
+// Only the array's bytes, of such a file that is .npy version 1. It uses none of the library's
+// code.
+fixture fixture_array(const char *folder, const char *name, const char *suffix);
