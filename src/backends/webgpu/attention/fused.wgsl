@@ -35,7 +35,7 @@ fn multiply(sequence: Sequence, first_row: u32, head: u32) -> array<vec4f, 4> {
         key_tile[down + {{ 8 * i }}u][across] = load_key4(places[down + {{ 8 * i }}u], column);
 {% endfor %}
         workgroupBarrier();
-        for (var run = 0u; run < rounds_if(first_row + down < args.rows, 8u); run++) {
+        for (var run = 0u; run < 8u; run++) {
 {% for i in range(4) %}
             let query{{i}} = q_tile[down + {{ 8 * i }}u][run];
             let key{{i}} = key_tile[across + {{ 8 * i }}u][run];
@@ -95,7 +95,7 @@ fn attention_fused(group: Group) {
         workgroupBarrier();
 
         // The values of KEYS keys are loaded before any is used.
-        for (var key = 0u; key < rounds_if(wanted_rows.x < args.rows, 32u); key += {{ KEYS }}u) {
+        for (var key = 0u; key < 32u; key += {{ KEYS }}u) {
             var values: array<array<vec4f, {{ RUNS }}>, {{ KEYS }}>;
 {% for k in range(KEYS) %}
     {% for run in range(RUNS) %}

@@ -60,15 +60,9 @@ fn add_step_to_{{t}}(step: u32) {
 }
 
 fn add_stages_to_{{t}}() {
-    {% if EMULATED %}
-    for (var step = 0u; step < 16u; step++) { // unrolling would cost seconds of compiling here
-        add_step_to_{{t}}(step);
-    }
-    {% else %}
-        {% for step in range(16) %}
+    {% for step in range(16) %}
     add_step_to_{{t}}({{ step }}u);
-        {% endfor %}
-    {% endif %}
+    {% endfor %}
 }
 
 {% endfor %}

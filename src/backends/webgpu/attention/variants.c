@@ -127,7 +127,7 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     pass_keys(split, problem, 8);
     pass_chunks(split, cuts, chunks, lanes);
     dispatch_define(split, "HEADS", heads);
-    dispatch_define(split, "KEYS", device->is_emulated ? 2 : 4);
+    dispatch_define(split, "KEYS", 4);
     if (may_saturate(problem))
         pass_flag(split, problem, device, plan);
 
@@ -153,7 +153,7 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
     const int64_t *axes = problem->axes;
     int64_t dim = axes[ATTENTION_HEAD_DIM];
     int64_t queries = axes[ATTENTION_ROWS] * (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
-    if (!device->many_registers && !device->is_emulated)
+    if (!device->many_registers)
         return "needs a GPU that is known to have registers for 128 sums";
     if (dim % STEPS)
         return "needs a head_dim that is a multiple of 16";
@@ -181,7 +181,7 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     dispatch *kernel =
         plan_sequences(problem, plan, "attention/fused.wgsl", "attention_fused", tiles, 64);
     dispatch_define(kernel, "RUNS", runs);
-    dispatch_define(kernel, "KEYS", device->is_emulated ? 1 : 4);
+    dispatch_define(kernel, "KEYS", 4);
     pass_everything(kernel, problem, device, plan);
     return webgpu_refusal(problem, device, plan,
                           (most_keys_when_grown(problem) / 32 + 4) * (36 + 10 * ceil_div(dim, 32)));

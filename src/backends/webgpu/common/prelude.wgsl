@@ -56,12 +56,6 @@ fn main(
     }
 }
 
-// The rounds for a loop whose results may be dropped. Beside threads that are busy, a GPU runs such
-// a loop for nothing and gains by its fixed length. Software pays for every thread.
-fn rounds_if(is_kept: bool, rounds: u32) -> u32 {
-    return {% if EMULATED %}select(0u, rounds, is_kept){% else %}rounds{% endif %};
-}
-
 fn ceil_div(count: u32, divisor: u32) -> u32 {
     return (count + divisor - 1u) / divisor;
 }

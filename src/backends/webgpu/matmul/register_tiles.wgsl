@@ -123,16 +123,9 @@ fn matmul_register_tiles(group: Group) {
     for (var start = 0u; start < args.k; start += DEPTH) {
         workgroupBarrier();
         let next = fetch(tile, select(start, start + DEPTH, start + DEPTH < args.k));
-{% if EMULATED %}
-        // Unrolling would cost seconds of compiling here.
-        for (var k = 0u; k < rounds_if(tile.row + 4u * down < args.m, DEPTH); k++) {
-            add_outer_product(k, down, across);
-        }
-{% else %}
-    {% for k in range(DEPTH) %}
+{% for k in range(DEPTH) %}
         add_outer_product({{k}}u, down, across);
-    {% endfor %}
-{% endif %}
+{% endfor %}
         workgroupBarrier();
         put(next);
     }

@@ -19,10 +19,8 @@ fn matmul_shared_tile(group: Group) {
         x_tile[down][across] = select(0.0, x_load(x_row_of(tile, down), column), is_inside);
         w_tile[down][across] = select(0.0, w_load(w_row_of(tile, down), column), is_inside);
         workgroupBarrier();
-        if tile.row + down < args.m || {{ not EMULATED }} { // software pays for idle threads
-            for (var i = 0u; i < 16u; i++) {
-                sum = fma(x_tile[down][i], w_tile[across][i], sum);
-            }
+        for (var i = 0u; i < 16u; i++) {
+            sum = fma(x_tile[down][i], w_tile[across][i], sum);
         }
     }
     finish(tile, down, across, 1u, vec4f(sum));

@@ -36,9 +36,9 @@ static bool is_transposed(const view *operand) {
 
 // ---- A few rows ----
 
-// How many rows a kernel is compiled for. In software, compiling costs more than running does.
-static int few_rows(const problem *problem, const capabilities *device) {
-    return device->is_emulated ? 2 : (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
+// How many rows a kernel is compiled for.
+static int few_rows(const problem *problem) {
+    return (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
 }
 
 // Why a few-row kernel must refuse, if a round of its loop moves `step` along k.
@@ -54,17 +54,16 @@ static int shared_tiles(const problem *problem, int most) {
     return problem->axes[MATMUL_N] >= 8192 ? most : 1;
 }
 
-static dispatch *plan_fragments(const problem *problem, const capabilities *device, plan *plan,
-                                const char *source, int tiles, int most_depth) {
+static dispatch *plan_fragments(const problem *problem, plan *plan, const char *source, int tiles,
+                                int most_depth) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
     int teams = steps >= 8 ? 8 : 2;
     int64_t turns = ceil_div(steps, teams); // of a team, in as few equal rounds as can be
-    int64_t depth =
-        few_rows(problem, device) <= 2 ? ceil_div(turns, ceil_div(turns, most_depth)) : 1;
-    dispatch *kernel = plan_product(
-        problem, plan, source, "matmul_fragments",
-        matmul_tile_count(problem, few_rows(problem, device), 16 * tiles), 32 * teams, 1);
-    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+    int64_t depth = few_rows(problem) <= 2 ? ceil_div(turns, ceil_div(turns, most_depth)) : 1;
+    dispatch *kernel =
+        plan_product(problem, plan, source, "matmul_fragments",
+                     matmul_tile_count(problem, few_rows(problem), 16 * tiles), 32 * teams, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "TILES", tiles);
     dispatch_define(kernel, "DEPTH", depth);
     const format *storage = format_of(problem->views[MATMUL_W].type);
@@ -80,8 +79,7 @@ static const char *plan_float_fragments(const problem *problem, const capabiliti
                                         plan *plan, int tiles, int most_depth) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
-    dispatch *kernel =
-        plan_fragments(problem, device, plan, "matmul/packed_rows.wgsl", tiles, most_depth);
+    dispatch *kernel = plan_fragments(problem, plan, "matmul/packed_rows.wgsl", tiles, most_depth);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 2);
     return few_rows_refusal(problem, device, plan, 128);
 }
@@ -89,7 +87,7 @@ static const char *plan_float_fragments(const problem *problem, const capabiliti
 static const char *plan_packed_rows(const problem *problem, const capabilities *device,
                                     plan *plan) {
     bool x_outweighs =
-        few_rows(problem, device) > 2 || format_of(problem->views[MATMUL_W].type)->integer_bits < 8;
+        few_rows(problem) > 2 || format_of(problem->views[MATMUL_W].type)->integer_bits < 8;
     return plan_float_fragments(problem, device, plan, shared_tiles(problem, x_outweighs ? 4 : 2),
                                 2);
 }
@@ -118,9 +116,8 @@ static const char *plan_packed_rows_int8(const problem *problem, const capabilit
     webgpu_tensor(rounding, problem, MATMUL_X, 2);
     webgpu_tensor(rounding, problem, MATMUL_NORM_WEIGHT, 2);
     webgpu_scratch(rounding, "rounded", 0, 4);
-    dispatch *product =
-        plan_fragments(problem, device, plan, "matmul/packed_rows_int8.wgsl",
-                       shared_tiles(problem, few_rows(problem, device) > 2 ? 4 : 1), 2);
+    dispatch *product = plan_fragments(problem, plan, "matmul/packed_rows_int8.wgsl",
+                                       shared_tiles(problem, few_rows(problem) > 2 ? 4 : 1), 2);
     webgpu_scratch(product, "rounded", 0, 4);
     return few_rows_refusal(problem, device, plan, 128);
 }
@@ -130,8 +127,8 @@ static const char *plan_columns(const problem *problem, const capabilities *devi
         return "needs weights that lie along n";
     dispatch *kernel =
         plan_product(problem, plan, "matmul/columns.wgsl", "matmul_columns",
-                     matmul_tile_count(problem, few_rows(problem, device), 32), WEBGPU_THREADS, 1);
-    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+                     matmul_tile_count(problem, few_rows(problem), 32), WEBGPU_THREADS, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem));
     webgpu_tensor(kernel, problem, MATMUL_X, 1);
     webgpu_tensor_transposed(kernel, problem, MATMUL_W, 4);
     return few_rows_refusal(problem, device, plan, 32);
@@ -147,8 +144,8 @@ static const char *plan_subgroup_rows(const problem *problem, const capabilities
     int lanes = k >= 2048 ? 256 : k >= 1024 ? 128 : k > 32 ? 32 : 4;
     dispatch *kernel =
         plan_product(problem, plan, "matmul/subgroup_rows.wgsl", "matmul_subgroup_rows",
-                     matmul_tile_count(problem, few_rows(problem, device), 4), lanes, 1);
-    dispatch_define(kernel, "X_ROWS", few_rows(problem, device));
+                     matmul_tile_count(problem, few_rows(problem), 4), lanes, 1);
+    dispatch_define(kernel, "X_ROWS", few_rows(problem));
     pass_inputs(kernel, problem, 4, 4);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 4);
     return few_rows_refusal(problem, device, plan, 4 * lanes);

@@ -87,7 +87,10 @@ static void describe(assay_device *device, int index, bool default_limits) {
     abilities->storage_bindings =
         (int)min_i64(limits.maxStorageBuffersPerShaderStage, MOST_WINDOWS);
     abilities->binding_bytes = (int64_t)limits.maxStorageBufferBindingSize;
-    abilities->many_registers = strncmp(info->name, "NVIDIA", strlen("NVIDIA")) == 0;
+    // Software has room for anything. It takes both sides, so that both kinds of kernel are
+    // checked.
+    abilities->many_registers =
+        info->is_emulated ? !default_limits : strncmp(info->name, "NVIDIA", strlen("NVIDIA")) == 0;
     abilities->slows_when_idle = info->is_gpu;
     abilities->is_emulated = info->is_emulated;
     if (info->is_emulated)
