@@ -98,13 +98,13 @@ assay_status session_run_model(session *self, assay_error *error) {
     model_bench_start(self->model, path, model, (int64_t)setup.prefill_tokens,
                       (int64_t)setup.decode_tokens);
     int64_t needed = max_i64((int64_t)setup.prefill_tokens, (int64_t)setup.decode_tokens + 1);
-    model_setup_fit(&setup, needed, self->model->info.context);
+    int64_t context = model_setup_context(&setup, self->model->info.context);
     assay_sequence *sequence = NULL;
-    if (needed > setup.sequence.context)
+    if (needed > context)
         error_set(error, ASSAY_ERROR_ARGUMENT,
                   "%" PRId64 " tokens do not fit in a context of %" PRId64
                   "; prefill= and decode= set how many are timed",
-                  needed, setup.sequence.context);
+                  needed, context);
     else
         sequence = assay_sequence_new(model, &setup.sequence, error);
     assay_status status = sequence ? run_phases(self, sequence, error) : error->status;

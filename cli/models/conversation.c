@@ -9,8 +9,6 @@
 #include "engine/sequence.h"
 #include "models.h"
 
-enum { USUAL_ANSWER = 2048 }; // tokens to leave room for, if -n does not say
-
 typedef struct conversation {
     model_run *run;
     assay_turn *turns; // which own their texts
@@ -38,11 +36,12 @@ static bool print_token(int32_t token, const char *piece, size_t bytes, void *us
 }
 
 static void print_report(const model_run *run, const assay_generation_report *report) {
+    int64_t context = model_setup_context(&run->setup, run->trained_context);
     if (report->stop == ASSAY_STOP_CONTEXT)
         fprintf(stderr, "assay: stopped, because the context of %" PRId64 " tokens is full; %s\n",
-                run->setup.sequence.context,
-                run->setup.sequence.context < run->trained_context ? "--context can raise it"
-                                                                   : "the model has no more");
+                context,
+                context < run->trained_context ? "--context can raise it"
+                                               : "the model has no more");
     fprintf(stderr, "[%s: %" PRId64 " tokens read in %s ms, %" PRId64 " written",
             assay_device_describe(run->device)->id, report->prefilled,
             figure_in_words(report->prefill_us * 1e-3).string, report->generated);
@@ -52,7 +51,7 @@ static void print_report(const model_run *run, const assay_generation_report *re
     if (run->generation.speculate)
         fprintf(stderr, "; %" PRId64 " of %" PRId64 " drafted were right", report->accepted,
                 report->drafted);
-    assay_type cache = run->sequence->caches->keys.type;
+    assay_type cache = run->sequence->state.options.type;
     if (run->setup.sequence.cache == ASSAY_CACHE_AUTO && cache != ASSAY_F16)
         fprintf(stderr, "; kv=%s, since f16 overflowed", assay_type_name(cache));
     if (run->generation.temperature > 0)
@@ -69,13 +68,13 @@ static assay_status encode(conversation *self, assay_error *error) {
     else
         TRY(assay_tokenizer_encode_chat(run->tokenizer, self->turns, self->turn_count, &run->tokens,
                                         error));
-    int64_t count = (int64_t)run->tokens.count, most = run->generation.most_tokens;
-    model_setup_fit(&run->setup, count + (most ? most : USUAL_ANSWER), run->trained_context);
-    if (count <= run->setup.sequence.context)
+    int64_t count = (int64_t)run->tokens.count;
+    int64_t context = model_setup_context(&run->setup, run->trained_context);
+    if (count <= context)
         return ASSAY_OK;
     return REFUSE(error,
                   "the %s has %" PRId64 " tokens, but the context holds %" PRId64 "; %s %" PRId64,
-                  run->sequence ? "conversation" : "prompt", count, run->setup.sequence.context,
+                  run->sequence ? "conversation" : "prompt", count, context,
                   count <= run->trained_context ? "--context can raise it to"
                                                 : "the model was trained for no more than",
                   run->trained_context);

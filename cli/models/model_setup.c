@@ -2,7 +2,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/sizes.h"
 #include "formats/format.h"
 #include "models.h"
 
@@ -68,8 +67,6 @@ assay_status model_setup_read(const options *options, model_setup *self, assay_e
     return REFUSE(error, "--quantize must be q4_0 or q8_0, not '%s'", options->quantize);
 }
 
-// Attention's kernels are compiled for the capacity, so a few sizes serve every prompt.
-void model_setup_fit(model_setup *self, int64_t tokens, int64_t trained) {
-    if (self->sequence.context == 0)
-        self->sequence.context = min_i64(round_up(tokens, 4096), trained);
+int64_t model_setup_context(const model_setup *self, int64_t trained) {
+    return self->sequence.context ? self->sequence.context : trained;
 }

@@ -15,8 +15,8 @@ typedef struct model_setup {
 // model_setup.c
 assay_status model_setup_read(const options *options, model_setup *self, assay_error *error);
 
-// Unless --context was given, makes that `tokens` or a little more, within the model's `trained`.
-void model_setup_fit(model_setup *self, int64_t tokens, int64_t trained);
+// The most tokens in a text: --context, or else all that the model was `trained` for.
+int64_t model_setup_context(const model_setup *self, int64_t trained);
 
 typedef struct model_run {
     const options *options;

@@ -58,7 +58,7 @@ typedef enum assay_cache {
 
 typedef struct assay_sequence_options {
     uint32_t size;    // sizeof(assay_sequence_options)
-    int64_t context;  // the most tokens that it can hold; 0: 4,096, or the model's if that is less
+    int64_t context;  // the most tokens that it can hold; 0: the model's
     int64_t chunk;    // the most that are computed at once; 0: 512
     bool exact_math;  // rather than ASSAY_MATH_FAST
     bool f32_cache;   // the same as ASSAY_CACHE_F32
@@ -71,6 +71,9 @@ typedef struct assay_sequence_options {
     (&(assay_sequence_options){.size = sizeof(assay_sequence_options), __VA_ARGS__})
 
 // An empty sequence. `options` may be NULL. Returns NULL on failure.
+//
+// Its cache takes memory as the text grows. A call for which there is none fails with
+// ASSAY_ERROR_MEMORY, and the sequence keeps the text that it had.
 ASSAY_API assay_sequence *assay_sequence_new(const assay_model *model,
                                              const assay_sequence_options *options,
                                              assay_error *error);

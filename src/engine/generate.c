@@ -148,12 +148,13 @@ static assay_status generate(generator *self, const assay_generation *generation
         return FAIL_NO_MEMORY(error);
     self->report = &self->sequence->report;
     *self->report = (assay_generation_report){0};
-    sequence_set_sampling(self->sequence,
-                          (sampling){given->temperature, given->top_p, given->top_k}, given->seed);
+    self->sequence->seed = given->seed;
+    passes_set_sampling(&self->sequence->passes, sampling_of(given));
     status = write_text(self, error);
-    if (status != ASSAY_OK) { // the passes may be what was refused, and the cache is in doubt
-        sequence_set_sampling(self->sequence, (sampling){0}, 0);
-        assay_sequence_rewind(self->sequence, 0);
+    if (status != ASSAY_OK) {
+        // The settings may be what was refused. Lack of memory leaves no doubt about the cache.
+        passes_set_sampling(&self->sequence->passes, (sampling){0});
+        assay_sequence_rewind(self->sequence, status == ASSAY_ERROR_MEMORY ? SIZE_MAX : 0);
     }
     return status;
 }

@@ -1,247 +1,126 @@
-// Advancing a sequence: choosing passes, keeping them for reuse, and running them.
-//
-// A pass raises its clamp flag if a key or a value is too large for the cache, or if no logit is a
-// number. Nothing that it computed is used until the flag has been read.
-#include <inttypes.h>
-#include <math.h>
+#include "engine/passes.h"
+
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/hash.h"
 #include "base/sizes.h"
-#include "engine/sequence.h"
 
-#define FAIL_NOT_FINITE(error)                                                                     \
-    FAIL(error, ASSAY_ERROR_FILE, "the logits are not finite: the model's weights may be damaged")
+// ---- Memory ----
 
-// ---- Choosing and keeping passes ----
-
-// A GPU compiles kernels and builds a graph for each pass, so it gets few sizes: 1, 8, 32, 128 and
-// so on, padded if that is at most half. The CPU pays for rows, and nothing for a new pass.
-static int64_t choose_rows(const assay_sequence *self, int64_t count, int64_t most) {
-    if (self->is_on_host || count == 1 || count >= most)
-        return min_i64(count, most);
-    int64_t smaller = 1, rows = FEW_ROWS;
-    for (; rows < count; rows *= 4)
-        smaller = rows;
-    rows = min_i64(rows, most);
-    bool fits = self->length + rows <= self->options.context;
-    return fits && (2 * count > rows || smaller == 1) ? rows : smaller;
-}
-
-static assay_batch *find_pass(assay_sequence *self, pass_shape shape) {
-    shape.every_row &= shape.rows > 1;
-    self->latest_rows = shape.rows;
-    for (int i = 0; i < MOST_PASSES; i++) {
-        pass_shape known = self->passes[i].shape;
-        if (self->passes[i].batch && known.rows == shape.rows && known.step == shape.step &&
-            known.every_row == shape.every_row)
-            return self->passes[i].batch;
+static void shape_activations(pass_set *self, int64_t rows) {
+    const assay_model *model = self->model;
+    int64_t columns[ACTIVATION_COUNT] = {[HIDDEN] = model->config.dim,
+                                         [BRANCH] = model->config.dim,
+                                         [LAST_HIDDEN] = model->config.dim,
+                                         [LOGITS] = model->config.vocab};
+    for (int index = 0; index < model->layout.layer_count; index++) {
+        const placed_layer *placed = &model->layout.layers[index];
+        int64_t *scratch = &columns[FIRST_SCRATCH + placed->row * MOST_SCRATCH];
+        for (int i = 0; i < MOST_SCRATCH; i++) {
+            scratch[i] = max_i64(scratch[i], placed->needs.scratch[i]);
+            columns[LAST_MIXED] = max_i64(columns[LAST_MIXED], scratch[i]);
+        }
     }
-    // Those of a round have places of their own, so none is lost before its flag is read.
-    int64_t place = shape.rows == 1
-                        ? shape.step
-                        : MOST_STEPS + self->passes_recorded++ % (MOST_PASSES - MOST_STEPS);
-    assay_batch_free(self->passes[place].batch);
-    self->passes[place].shape = shape;
-    return self->passes[place].batch = sequence_record(self, shape, false);
+    for (int i = 0; i < ACTIVATION_COUNT; i++)
+        self->activations[i] = ASSAY_TENSOR(NULL, ASSAY_F32, rows, columns[i]);
+    self->activations[LAST_HIDDEN].shape[0] = 1;
+    self->activations[LAST_MIXED].shape[0] = 1;
+    self->activations[LOGITS].shape[0] = min_i64(rows, LOGIT_ROWS);
 }
 
-void sequence_drop_passes(assay_sequence *self) {
+static int64_t bytes_of(const assay_tensor *activation) {
+    return saturating_mul(activation->shape[0] * (int64_t)sizeof(float), activation->shape[1]);
+}
+
+static size_t input_bytes(int64_t tokens) {
+    return sizeof(pass_inputs) + (size_t)tokens * sizeof(int32_t);
+}
+
+assay_status passes_open(pass_set *self, const assay_model *model, op_settings settings,
+                         int64_t most_rows, assay_error *error) {
+    *self = (pass_set){.model = model, .settings = settings};
+    shape_activations(self, most_rows);
+    for (int i = 0; i < ACTIVATION_COUNT; i++)
+        self->activation_bytes =
+            saturating_add(self->activation_bytes, bytes_of(&self->activations[i]));
+    TRY(model_check_room(model, saturating_add(model->info.weight_bytes, self->activation_bytes),
+                         "the weights and the activations", error));
+    for (int i = 0; i < ACTIVATION_COUNT; i++) {
+        assay_tensor *tensor = &self->activations[i];
+        if (bytes_of(tensor) == 0)
+            continue;
+        tensor->buffer = assay_buffer_new(model->device, (size_t)bytes_of(tensor), error);
+        if (!tensor->buffer)
+            return error->status;
+    }
+    self->inputs = calloc(1, input_bytes(most_rows));
+    if (!self->inputs)
+        return FAIL_NO_MEMORY(error);
+    self->device_inputs = assay_buffer_new(model->device, input_bytes(most_rows), error);
+    return self->device_inputs ? ASSAY_OK : error->status;
+}
+
+void passes_close(pass_set *self) {
+    passes_drop(self);
+    for (int i = 0; i < ACTIVATION_COUNT; i++)
+        assay_buffer_free(self->activations[i].buffer);
+    assay_buffer_free(self->device_inputs);
+    free(self->inputs);
+}
+
+assay_status passes_write_inputs(pass_set *self, int64_t tokens, assay_error *error) {
+    return assay_buffer_write(self->device_inputs, 0, self->inputs, input_bytes(tokens), error);
+}
+
+// ---- Keeping passes for reuse ----
+
+// NULL if it has not been recorded. One row is always every row.
+static assay_batch *find(const pass_set *self, pass_shape shape) {
     for (int i = 0; i < MOST_PASSES; i++) {
-        assay_batch_free(self->passes[i].batch);
-        self->passes[i].batch = NULL;
+        pass_shape known = self->recorded[i].shape;
+        if (self->recorded[i].batch && known.rows == shape.rows && known.step == shape.step &&
+            (known.every_row == shape.every_row || shape.rows == 1))
+            return self->recorded[i].batch;
+    }
+    return NULL;
+}
+
+// Those of a round have places of their own, so none is lost before its flag is read.
+static assay_batch *record_and_keep(pass_set *self, const state_pool *state, pass_shape shape) {
+    int64_t place = shape.step;
+    if (shape.rows > 1)
+        place = MOST_STEPS + self->recorded_count++ % (MOST_PASSES - MOST_STEPS);
+    assay_batch_free(self->recorded[place].batch);
+    self->recorded[place].shape = shape;
+    self->recorded[place].batch = passes_record(self, state, shape, false);
+    return self->recorded[place].batch;
+}
+
+void passes_drop(pass_set *self) {
+    for (int i = 0; i < MOST_PASSES; i++) {
+        assay_batch_free(self->recorded[i].batch);
+        self->recorded[i].batch = NULL;
     }
 }
 
-void sequence_set_sampling(assay_sequence *self, sampling sampling, uint64_t seed) {
-    self->seed = seed;
-    if (sampling.temperature == self->sampling.temperature &&
-        sampling.top_k == self->sampling.top_k && sampling.top_p == self->sampling.top_p)
-        return;
+void passes_set_sampling(pass_set *self, sampling sampling) {
+    if (!sampling_equals(sampling, self->sampling))
+        passes_drop(self);
     self->sampling = sampling;
-    sequence_drop_passes(self);
-}
-
-// ---- Running them ----
-
-// The number that draws the token after a position. However that position is reached, it is the
-// same, which is why speculation cannot change a sampled text.
-static float uniform_after(const assay_sequence *self, int64_t position) {
-    return random_uniform(random_at(self->seed, (uint64_t)position));
 }
 
 // A batch keeps its first error, so one that has failed, as for lack of memory, is recorded anew.
-static assay_status submit_pass(assay_sequence *self, pass_shape shape, assay_error *error) {
-    assay_status status = assay_batch_submit(find_pass(self, shape), error);
+assay_status passes_submit(pass_set *self, const state_pool *state, pass_shape shape,
+                           assay_error *error) {
+    assay_batch *batch = find(self, shape);
+    self->latest_rows = shape.rows;
+    assay_status status =
+        assay_batch_submit(batch ? batch : record_and_keep(self, state, shape), error);
     if (status != ASSAY_OK)
-        sequence_drop_passes(self);
+        passes_drop(self);
     return status;
 }
 
-static assay_status write_inputs(assay_sequence *self, int64_t rows, assay_error *error) {
-    return assay_buffer_write(self->device_inputs, 0, self->inputs,
-                              sizeof *self->inputs + (size_t)rows * sizeof(int32_t), error);
-}
-
-// Runs one pass over `count` tokens, and the padding that makes up its rows. It appends them unless
-// the pass was clamped.
-static assay_status run_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
-                             pass_shape shape, bool *clamped, assay_error *error) {
-    slot *first = self->inputs->slots;
-    *first = (slot){(int32_t)self->length, (int32_t)count - 1, .drawn = {tokens[0]}};
-    for (int row = 0; row < FEW_ROWS; row++)
-        first->uniforms[row] =
-            uniform_after(self, self->length + (shape.every_row ? row : count - 1));
-    for (int64_t row = 0; row < shape.rows; row++)
-        self->inputs->tokens[row] = tokens[min_i64(row, count - 1)];
-    TRY(write_inputs(self, shape.rows, error));
-    self->written = max_i64(self->written, self->length + shape.rows);
-    TRY(submit_pass(self, shape, error));
-    TRY(assay_batch_read_clamped(find_pass(self, shape), clamped, error));
-    if (!*clamped) {
-        memmove(self->tokens + self->length, tokens, (size_t)count * sizeof *tokens);
-        self->length += count;
-    }
-    return ASSAY_OK;
-}
-
-static assay_status read_drawn(const assay_sequence *self, int count, int32_t *drawn,
-                               assay_error *error) {
-    return assay_buffer_read(self->device_inputs, sizeof(slot) + offsetof(slot, drawn), drawn,
-                             (size_t)count * sizeof *drawn, error);
-}
-
-static assay_status read_logits(const assay_sequence *self, int64_t rows, float *logits,
-                                assay_error *error) {
-    int64_t count = rows * self->model->config.vocab;
-    TRY(assay_buffer_read(self->activations[LOGITS].buffer, 0, logits,
-                          (size_t)count * sizeof *logits, error));
-    int finite = 1;
-    for (int64_t i = 0; i < count; i++)
-        finite &= fabsf(logits[i]) < INFINITY;
-    return finite ? ASSAY_OK : FAIL_NOT_FINITE(error);
-}
-
-static assay_status check_first_logits(const assay_sequence *self, assay_error *error) {
-    float *logits = malloc((size_t)self->model->config.vocab * sizeof *logits);
-    assay_status status = logits ? read_logits(self, 1, logits, error) : FAIL_NO_MEMORY(error);
-    free(logits);
-    return status;
-}
-
-static assay_status explain_clamping(const assay_sequence *self, assay_error *error) {
-    TRY(check_first_logits(self, error));
-    if (self->caches->keys.type != ASSAY_F16)
-        return FAIL_NOT_FINITE(error);
-    return FAIL(error, ASSAY_ERROR_ARGUMENT,
-                "a key or a value is beyond ±65,504, which the f16 cache that was asked for cannot "
-                "hold; choose bf16 or f32, or leave the choice open");
-}
-
-// With `logits`, those of every token are written there. It stops at a pass that was clamped.
-static assay_status append_until_clamped(assay_sequence *self, const int32_t *tokens, int64_t count,
-                                         float *logits, bool *clamped, assay_error *error) {
-    int64_t most = logits ? min_i64(self->options.chunk, LOGIT_ROWS) : self->options.chunk;
-    *clamped = false;
-    for (int64_t done = 0, taken; done < count && !*clamped; done += taken) {
-        pass_shape shape = {choose_rows(self, count - done, most), .every_row = logits != NULL};
-        taken = min_i64(shape.rows, count - done);
-        TRY(run_pass(self, tokens + done, taken, shape, clamped, error));
-        if (logits && !*clamped)
-            TRY(read_logits(self, taken, logits + done * self->model->config.vocab, error));
-    }
-    return ASSAY_OK;
-}
-
-static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t count,
-                           float *logits, assay_error *error) {
-    int64_t earlier = self->length;
-    bool clamped;
-    TRY(append_until_clamped(self, tokens, count, logits, &clamped, error));
-    if (clamped && cache_can_widen(self)) {
-        cache_widen(self);
-        TRY(append_until_clamped(self, self->tokens, earlier, NULL, &clamped, error));
-        if (!clamped)
-            TRY(append_until_clamped(self, tokens, count, logits, &clamped, error));
-    }
-    return clamped ? explain_clamping(self, error) : ASSAY_OK;
-}
-
-// A draw passes over a logit that is NaN. One that comes of the output matrix is so in every row,
-// so a sequence looks at its first.
-assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
-                              int32_t *drawn, assay_error *error) {
-    TRY(append(self, tokens, count, NULL, error));
-    if (!self->has_finite_logits)
-        TRY(check_first_logits(self, error));
-    self->has_finite_logits = true;
-    return read_drawn(self, 1, drawn, error);
-}
-
-// The token that did not fit may be a wrong draft, or lie past the end of the text. So neither of
-// the next two widens the cache for it, and the text does not depend on how far they ran ahead.
-
-assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *count,
-                             int32_t *drawn, assay_error *error) {
-    pass_shape shape = {self->is_on_host ? *count : FEW_ROWS, .every_row = true};
-    bool clamped;
-    TRY(run_pass(self, tokens, *count, shape, &clamped, error));
-    *count = clamped ? 0 : *count;
-    return clamped ? ASSAY_OK : read_drawn(self, *count, drawn, error);
-}
-
-assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, int32_t *drawn,
-                             assay_error *error) {
-    slot *slots = self->inputs->slots;
-    for (int step = 0; step < *steps; step++)
-        slots[step] = (slot){(int32_t)self->length + step,
-                             .uniforms = {uniform_after(self, self->length + step)}};
-    slots[0].drawn[0] = token;
-    TRY(write_inputs(self, 0, error));
-    self->written = max_i64(self->written, self->length + *steps);
-    for (int step = 0; step < *steps; step++)
-        TRY(submit_pass(self, (pass_shape){1, step}, error));
-    TRY(assay_buffer_read(self->device_inputs, 0, slots, sizeof self->inputs->slots, error));
-    int sound = *steps;
-    for (int step = *steps - 1; step >= 0; step--) { // all of them, since reading clears a flag
-        bool clamped;
-        TRY(assay_batch_read_clamped(self->passes[step].batch, &clamped, error));
-        sound = clamped ? step : sound;
-    }
-    *steps = sound ? sound : 1;
-    if (sound == 0)
-        return sequence_prefill(self, &token, 1, drawn, error);
-    for (int step = 0; step < sound; step++) {
-        self->tokens[self->length++] = slots[step].drawn[0];
-        drawn[step] = slots[step + 1].drawn[0];
-    }
-    return ASSAY_OK;
-}
-
-assay_status sequence_check_tokens(const assay_sequence *self, const int32_t *tokens, size_t count,
-                                   int64_t earlier, assay_error *error) {
-    if (!self || !tokens || count == 0)
-        return REFUSE(error, "%s", self ? "there are no tokens" : "the sequence is NULL");
-    if (count > (size_t)(self->options.context - earlier))
-        return REFUSE(error, "%zu tokens do not fit in a context of %" PRId64,
-                      count + (size_t)earlier, self->options.context);
-    for (size_t i = 0; i < count; i++)
-        if (tokens[i] < 0 || tokens[i] >= self->model->config.vocab)
-            return REFUSE(error, "token %" PRId32 " is not in the model's vocabulary of %" PRId64,
-                          tokens[i], self->model->config.vocab);
-    return ASSAY_OK;
-}
-
-assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens, size_t count,
-                                 float *logits, size_t logit_rows, assay_error *error) {
-    TRY(sequence_check_tokens(sequence, tokens, count, sequence ? sequence->length : 0, error));
-    if (logit_rows > count)
-        return REFUSE(error, "%zu tokens cannot give %zu rows of logits", count, logit_rows);
-    if (logit_rows && !logits)
-        return REFUSE(error, "logits is NULL");
-    size_t quiet = logit_rows == 1 ? count : count - logit_rows; // any pass gives its last row's
-    TRY(append(sequence, tokens, (int64_t)quiet, NULL, error));
-    return logit_rows == 1 ? read_logits(sequence, 1, logits, error)
-                           : append(sequence, tokens + quiet, (int64_t)logit_rows, logits, error);
+assay_status passes_read_clamped(pass_set *self, pass_shape shape, bool *clamped,
+                                 assay_error *error) {
+    return assay_batch_read_clamped(find(self, shape), clamped, error);
 }

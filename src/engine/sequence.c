@@ -7,7 +7,11 @@
 
 #include "base/sizes.h"
 
-enum { USUAL_CONTEXT = 4096, USUAL_CHUNK = 512, LONGEST_CHUNK = 8192 };
+enum { USUAL_CHUNK = 512, LONGEST_CHUNK = 8192 };
+
+// The positions that a cache starts with. A GPU must build its passes again whenever the cache
+// grows, so it starts with enough that this is rare beside the work between.
+enum { STEP_ON_HOST = 256, STEP_ON_GPU = 4096 };
 
 static assay_status read_options(assay_sequence *self, const assay_sequence_options *given,
                                  assay_error *error) {
@@ -29,52 +33,33 @@ static assay_status read_options(assay_sequence *self, const assay_sequence_opti
         return REFUSE(error, "f32_cache is set, but cache asks for another type");
     options->cache = options->f32_cache ? ASSAY_CACHE_F32 : options->cache;
     options->size = sizeof *options;
-    options->context = options->context ? options->context : min_i64(USUAL_CONTEXT, trained);
-    options->chunk = min_i64(options->chunk ? options->chunk : USUAL_CHUNK, options->context);
     return ASSAY_OK;
 }
 
-static void shape_activations(assay_sequence *self) {
-    const model_config *config = &self->model->config;
-    int64_t rows = sequence_most_rows(self), queries = config->heads * config->head_dim;
-    const int64_t shapes[ACTIVATION_COUNT][2] = {
-        [HIDDEN] = {rows, config->dim},
-        [BRANCH] = {rows, config->dim},
-        [QKV] = {rows, queries + 2 * config->kv_heads * config->head_dim},
-        [ATTENDED] = {rows, queries},
-        [GATED] = {rows, config->feed_forward_dim},
-        [UP] = {rows, config->feed_forward_dim},
-        [LAST_HIDDEN] = {1, config->dim},
-        [LAST_ATTENDED] = {1, queries},
-        [LOGITS] = {min_i64(rows, LOGIT_ROWS), config->vocab},
-    };
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        self->activations[i] = ASSAY_TENSOR(NULL, ASSAY_F32, shapes[i][0], shapes[i][1]);
-}
-
-static int64_t bytes_of(const assay_tensor *activation) {
-    return saturating_mul(activation->shape[0] * (int64_t)sizeof(float), activation->shape[1]);
-}
-
-static assay_status allocate(assay_sequence *self, assay_error *error) {
+static assay_status open_parts(assay_sequence *self, assay_error *error) {
+    static const assay_type types[] = {[ASSAY_CACHE_AUTO] = ASSAY_F16,
+                                       [ASSAY_CACHE_F16] = ASSAY_F16,
+                                       [ASSAY_CACHE_BF16] = ASSAY_BF16,
+                                       [ASSAY_CACHE_F32] = ASSAY_F32};
     const assay_model *model = self->model;
-    self->other_bytes = model->info.weight_bytes;
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        self->other_bytes = saturating_add(self->other_bytes, bytes_of(&self->activations[i]));
-    TRY(cache_allocate(self, error));
-    for (int i = 0; i < ACTIVATION_COUNT; i++) {
-        assay_tensor *tensor = &self->activations[i];
-        tensor->buffer = assay_buffer_new(model->device, (size_t)bytes_of(tensor), error);
-        if (!tensor->buffer)
-            return error->status;
-    }
-    size_t input_bytes = sizeof *self->inputs + (size_t)sequence_most_rows(self) * sizeof(int32_t);
-    self->inputs = calloc(1, input_bytes);
-    self->tokens = malloc((size_t)(self->options.context + 1) * sizeof *self->tokens);
-    if (!self->inputs || !self->tokens)
-        return FAIL_NO_MEMORY(error);
-    self->device_inputs = assay_buffer_new(model->device, input_bytes, error);
-    return self->device_inputs ? ASSAY_OK : error->status;
+    assay_sequence_options *options = &self->options;
+    bool has_own_limit = options->context > 0;
+    options->context = has_own_limit ? options->context : model->config.context;
+    options->chunk = min_i64(options->chunk ? options->chunk : USUAL_CHUNK, options->context);
+    int64_t most_rows = max_i64(options->chunk, FEW_ROWS);
+
+    op_settings settings = {.math = options->exact_math ? ASSAY_MATH_EXACT : ASSAY_MATH_FAST,
+                            .invariant = options->invariant};
+    TRY(passes_open(&self->passes, model, settings, most_rows, error));
+    state_options state = {
+        .type = types[options->cache],
+        .limit = options->context,
+        .mostly_short = !has_own_limit,
+        .most_rows = most_rows,
+        .step = self->is_on_host ? STEP_ON_HOST : STEP_ON_GPU,
+        .other_bytes = saturating_add(model->info.weight_bytes, self->passes.activation_bytes),
+    };
+    return state_open(&self->state, model, state, error);
 }
 
 static assay_status start(assay_sequence *self, const assay_model *model,
@@ -84,9 +69,7 @@ static assay_status start(assay_sequence *self, const assay_model *model,
     self->model = model_retain(model);
     self->is_on_host = strcmp(assay_device_describe(model->device)->backend, "cpu") == 0;
     TRY(read_options(self, options, error));
-    shape_activations(self);
-    return error_context(error, allocate(self, error), "a context of %" PRId64,
-                         self->options.context);
+    return open_parts(self, error);
 }
 
 assay_sequence *assay_sequence_new(const assay_model *model, const assay_sequence_options *options,
@@ -102,26 +85,36 @@ assay_sequence *assay_sequence_new(const assay_model *model, const assay_sequenc
 void assay_sequence_free(assay_sequence *sequence) {
     if (!sequence)
         return;
-    sequence_drop_passes(sequence);
-    cache_free(sequence);
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        assay_buffer_free(sequence->activations[i].buffer);
-    assay_buffer_free(sequence->device_inputs);
-    free(sequence->inputs);
+    passes_close(&sequence->passes);
+    state_close(&sequence->state);
     free(sequence->tokens);
     assay_model_close(sequence->model);
     free(sequence);
 }
 
+assay_status sequence_reserve_state(assay_sequence *self, int64_t positions, assay_error *error) {
+    if (positions <= self->state.capacity)
+        return ASSAY_OK;
+    passes_drop(&self->passes);
+    return state_grow(&self->state, positions, error);
+}
+
+assay_status sequence_reserve(assay_sequence *self, int64_t length, assay_error *error) {
+    TRY(sequence_reserve_state(self, length, error));
+    if (length < self->token_capacity)
+        return ASSAY_OK;
+    int32_t *tokens = realloc(self->tokens, (size_t)(self->state.capacity + 1) * sizeof *tokens);
+    if (!tokens)
+        return FAIL_NO_MEMORY(error);
+    self->tokens = tokens;
+    self->token_capacity = self->state.capacity + 1;
+    return ASSAY_OK;
+}
+
 size_t assay_sequence_rewind(assay_sequence *sequence, size_t length) {
     if (!sequence)
         return 0;
-    if (length < (size_t)sequence->length)
-        sequence->length = (int64_t)length;
-    int64_t oldest_needed = max_i64(sequence->length - sequence->model->config.window + 1, 0);
-    if (sequence->ring_capacity && oldest_needed < sequence->written - sequence->ring_capacity)
-        sequence->length = 0;
-    if (sequence->length == 0)
-        sequence->written = 0;
+    int64_t wanted = length < (size_t)sequence->length ? (int64_t)length : sequence->length;
+    sequence->length = state_cut_back(&sequence->state, wanted);
     return (size_t)sequence->length;
 }

@@ -3,9 +3,10 @@
 
 #include <assay/ops.h>
 
+#include "model/layer.h"
 #include "model/load/keys.h"
 
-enum { MOST_LAYERS = 512 };
+enum { MOST_BLOCKS = 512, MOST_LAYERS = 6 };
 
 typedef enum rope_scaling { ROPE_UNSCALED, ROPE_LINEAR, ROPE_LLAMA3 } rope_scaling;
 
@@ -19,44 +20,48 @@ typedef struct rope_config {
 
 typedef struct architecture architecture;
 
-typedef struct model_config {
+struct model_config {
     const architecture *architecture;
-    int64_t layers, dim, feed_forward_dim, heads, kv_heads, head_dim, vocab;
+    layer layers[MOST_LAYERS]; // of a block, up to one with no kind
+    int64_t blocks;            // which files and users call layers
+    int64_t dim, heads, kv_heads, head_dim, vocab;
     int64_t context; // that it was trained for
     double norm_eps;
+    double embedding_scale; // 0: 1
     double attention_scale; // 0: 1 / √head_dim
     double logit_softcap;   // 0: off
     assay_activation activation;
     bool ties_output;      // the embedding is the output matrix too
     bool interleaves_rope; // a pair is two neighbouring rows of q and of k: GGUF's Llama
     rope_config rope, local_rope;
-    int64_t window; // of the local layers
-    bool is_local[MOST_LAYERS];
-} model_config;
+    int64_t window; // of the local blocks
+    bool is_local[MOST_BLOCKS];
+};
 
-// How a family of models differs from the plainest decoder.
+// A family of models. Each architectures/NAME.c defines `architecture_NAME`.
 struct architecture {
     const char *name;               // as GGUF has it
     const char *model_types[2];     // as config.json has it: of the text alone, and with images
-    model_config defaults;          // for what a file leaves out
+    model_config defaults;          // its layers, and what a file may leave out
     key_lists json_keys, gguf_keys; // besides the common ones
     const char *activation_key;     // in config.json
-    bool has_qkv_bias;
-    bool has_qk_norm;      // each head of q and k is normalised, before RoPE
-    bool has_output_norms; // attention and the feed-forward block each end with a norm too
-    bool scales_embedding; // by √dim
-    bool offsets_norms;    // safetensors hold a norm's weight less 1; GGUF has the weight itself
+    bool offsets_norms; // safetensors hold a norm's weight less 1; GGUF has the weight itself
     bool gguf_interleaves_rope;
 
     // These run after the sizes are read. The second reads what only this architecture has, and may
-    // be NULL.
+    // change the layers to suit; it may be NULL.
     assay_status (*read_ropes)(model_config *config, const settings *settings, assay_error *error);
     assay_status (*complete)(model_config *config, const settings *settings, assay_error *error);
 };
 
-extern const architecture architecture_llama, architecture_qwen2, architecture_qwen3,
-    architecture_gemma3;
-extern const architecture *const architectures[]; // up to NULL
+extern const architecture *const architectures[]; // up to NULL; the build makes this list
+
+static inline int config_count_layers(const model_config *self) {
+    int count = 0;
+    while (count < MOST_LAYERS && self->layers[count].kind)
+        count++;
+    return count;
+}
 
 // The settings that every architecture has. A value is an int64_t, unless `is_real`.
 typedef struct config_field {

@@ -4,21 +4,22 @@
 #include <assay/model.h>
 #include <stdatomic.h>
 
-#include "model/roles.h"
+#include "model/layout.h"
 
 struct assay_model {
     atomic_int holders;   // its owner, and its sequences
     assay_device *device; // which the weights keep alive
     model_config config;
+    model_layout layout;
     assay_model_info info;
-    int64_t layer_parameters, output_parameters; // of the matrices
-    int64_t token_bytes;                         // of weights, that computing one token reads
-    bool is_quantized;                           // any of them
+    // Of the matrices: those that every row of a prompt meets, and those that only the last does.
+    int64_t every_row_parameters, last_row_parameters;
+    int64_t token_bytes; // of weights, that computing one token reads
+    bool is_quantized;   // any of them
 
-    // By layer and role; with no buffer where there is none. Vectors are f32. Neighbours among q, k
-    // and v that have one type are one matrix, under the first one's role, as are their biases.
-    // So are gate and up, interleaved as assay_matmul takes them.
-    assay_tensor (*weights)[ROLE_COUNT];
+    // As the layout numbers them; with no buffer where there is none, or where it has joined the
+    // one before. Vectors are f32.
+    assay_tensor *weights;
 };
 
 // Adds a holder, who ends with assay_model_close.

@@ -35,7 +35,7 @@ static json_t *describe(const json_t *json) {
     if (config_from_json(json, &config, &error) != ASSAY_OK)
         return json_string(error.message);
     json_t *layers = json_array();
-    for (int64_t i = 0; i < config.layers; i++)
+    for (int64_t i = 0; i < config.blocks; i++)
         json_array_append_new(
             layers,
             json_pack("{si so}", "window", config.is_local[i] ? (int)config.window : 0, "rope",
@@ -49,6 +49,12 @@ static json_t *describe(const json_t *json) {
             json_object_set_new(answer, field->keys.json,
                                 field->is_real ? json_real(*(const double *)value)
                                                : json_integer(*(const int64_t *)value));
+    }
+    for (int row = 0; row < config_count_layers(&config); row++) {
+        const layer *listed = &config.layers[row];
+        for (int i = 0; i < MOST_SIZES && listed->kind->sizes[i].json; i++)
+            json_object_set_new(answer, listed->kind->sizes[i].json,
+                                json_integer(listed->sizes[i]));
     }
     return answer;
 }

@@ -23,7 +23,7 @@ static assay_sequence *sequence_with(testbed *bed, assay_cache cache) {
 }
 
 static assay_type type_of(const assay_sequence *sequence) {
-    return sequence->caches->keys.type;
+    return sequence->state.options.type;
 }
 
 static double distance(const float *found, const float *expected, int rows) {
@@ -47,13 +47,12 @@ DEVICE_TEST(the_default_cache_widens_and_the_logits_are_right) {
     if (strcmp(assay_device_describe(bed->device)->backend, "webgpu") == 0)
         return; // which does not say how much memory it has
     sequence = sequence_with(bed, ASSAY_CACHE_AUTO);
-    sequence->other_bytes = INT64_MAX; // no room for f32
+    tiny_leave_room(sequence, CONTEXT); // and so none for f32
     assert_memory_equal(tiny_logits(bed, sequence, 8), coarse,
                         sizeof(float) * TINY_TOKENS * TINY_VOCAB);
 }
 
 DEVICE_TEST(fast_math_and_perplexity_are_right_too) {
-    skip_in_software(bed);
     assay_perplexity found[2] = {0};
     for (int i = 0; i < 2; i++) {
         open_scaled(bed, i ? FAR_BEYOND : 1);
@@ -65,7 +64,6 @@ DEVICE_TEST(fast_math_and_perplexity_are_right_too) {
 }
 
 DEVICE_TEST(an_f16_cache_that_was_asked_for_is_an_error) {
-    skip_in_software(bed);
     open_scaled(bed, FAR_BEYOND);
     assay_sequence *sequence = sequence_with(bed, ASSAY_CACHE_F16);
     ASSERT_FAILS(assay_sequence_feed(sequence, tiny_tokens(), 20, NULL, 0, &bed->error),

@@ -44,7 +44,6 @@ DEVICE_TEST(up_to_8_rows_have_the_bits_of_one) {
 }
 
 DEVICE_TEST(invariant_chunks_of_any_size_have_the_bits_of_one_row) {
-    skip_in_software(bed);
     for (int i = 0; i < combinations(bed); i++) {
         const float *alone = tiny_logits(bed, open_combination(bed, i, 8, true), 1);
         static const int64_t chunks[] = {13, 512};
@@ -117,7 +116,6 @@ DEVICE_TEST(rounds_and_speculation_never_change_the_text) {
 }
 
 DEVICE_TEST(greedy_tokens_are_the_best_logits_and_a_seed_chooses_the_others) {
-    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     written text = write_anew(bed, sequence, (assay_generation){.most_tokens = 20});
     assert_int_equal(text.report.stop, ASSAY_STOP_COUNT);
@@ -139,7 +137,6 @@ DEVICE_TEST(greedy_tokens_are_the_best_logits_and_a_seed_chooses_the_others) {
 }
 
 DEVICE_TEST(a_text_that_is_stopped_and_taken_up_again_is_the_same) {
-    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     sequence->round_steps = MOST_STEPS;
     assay_generation generation = manners[1];
@@ -157,7 +154,6 @@ DEVICE_TEST(a_text_that_is_stopped_and_taken_up_again_is_the_same) {
 }
 
 DEVICE_TEST(a_ring_goes_back_as_far_as_it_says) {
-    skip_in_software(bed);
     assay_sequence *sequence = open_combination(bed, 0, 8, false);
     const float *expected = tiny_logits(bed, sequence, 1);
     for (size_t length = TINY_TOKENS - 1; length >= TINY_TOKENS - 10; length--) {

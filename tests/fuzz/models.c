@@ -41,19 +41,21 @@ static void write_weights(const char *folder, const model_config *config) {
     text header = {0};
     text_add_bytes(&header, &(uint64_t){0}, sizeof(uint64_t));
     int64_t end = 0;
-    for (int i = 0; i < config->layers * ROLE_COUNT && end <= MOST_WEIGHT_BYTES; i++) {
-        role role = (enum role)(i % ROLE_COUNT);
-        if (!role_is_used(config, role, i / ROLE_COUNT) || role == ROLE_ROPE_FACTORS)
+    model_layout layout;
+    assert_int_equal(layout_open(&layout, config, NULL), ASSAY_OK);
+    for (int i = 0; i < layout.weight_count && end <= MOST_WEIGHT_BYTES; i++) {
+        weight shape = *layout_weight(&layout, i);
+        if (!weight_is_used(&shape) || !shape.safetensors)
             continue;
-        role_shape shape = role_shape_of(config, role);
         text_add(&header, "%c\"%s\":{\"dtype\":\"F16\",\"shape\":[", end ? ',' : '{',
-                 role_safetensors_name(config, role, i / ROLE_COUNT).string);
+                 layout_weight_name(&layout, i, false).string);
         if (shape.rows)
             text_add(&header, "%" PRId64 ",", shape.rows);
         text_add(&header, "%" PRId64 "],\"data_offsets\":[%" PRId64 ",", shape.columns, end);
         end = saturating_add(end, saturating_mul(2 * max_i64(shape.rows, 1), shape.columns));
         text_add(&header, "%" PRId64 "]}", end);
     }
+    layout_close(&layout);
     text_add(&header, "}");
     memcpy(header.data, &(uint64_t){header.length - sizeof(uint64_t)}, sizeof(uint64_t));
     test_path path = write_input(folder, "model.safetensors", span_of_text(&header));

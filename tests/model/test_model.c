@@ -43,7 +43,6 @@ DEVICE_TEST(folders_match_transformers) {
 }
 
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
-    skip_in_software(bed);
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3",
                    (tiny_style){.gguf = true, .changes = "{'attention.head_count_kv': [2, 2, 2]}"});
@@ -51,7 +50,6 @@ DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
 }
 
 DEVICE_TEST(tied_weights_are_taken_as_transformers_takes_them) {
-    skip_in_software(bed);
     assert_matches(bed, "llama", (tiny_style){.changes = "{'tie_word_embeddings': true}"});
     assert_matches(bed, "qwen3",
                    (tiny_style){.tensor = "embed_tokens.weight", .rename = "lm_head.weight"});
@@ -66,7 +64,6 @@ DEVICE_TEST(tied_weights_are_taken_as_transformers_takes_them) {
 }
 
 DEVICE_TEST(other_spellings_of_a_config_match_too) {
-    skip_in_software(bed);
     static const char *const cases[][2] = {
         {"llama", "{'hidden_act': 'swish', 'is_causal': true, 'unsloth_fixed': [1], "
                   "'per_layer_config': {}, 'sliding_window': 4}"},
@@ -81,7 +78,6 @@ DEVICE_TEST(other_spellings_of_a_config_match_too) {
 }
 
 DEVICE_TEST(ollamas_gemma_matches_transformers) {
-    skip_in_software(bed);
     const char *keys = "{'rope.freq_base': null, 'rope.global.freq_base': 100000.0, "
                        "'rope.freq_base_swa': null, 'rope.local.freq_base': 100.0, "
                        "'attention.layer_norm_rms_epsilon': null, 'vision.attention.head_count': 4,"
@@ -95,7 +91,6 @@ DEVICE_TEST(ollamas_gemma_matches_transformers) {
 #define NO_FACTOR "'rope.scaling.factor': null"
 
 DEVICE_TEST(only_ollamas_long_gemma_gets_a_factor_of_8) {
-    skip_in_software(bed);
     static const struct {
         const char *changes;
         double factor; // 0: unscaled
@@ -116,7 +111,6 @@ DEVICE_TEST(only_ollamas_long_gemma_gets_a_factor_of_8) {
 }
 
 DEVICE_TEST(a_rope_factor_with_no_type_is_linear) {
-    skip_in_software(bed);
     static const char *const changes[] = {
         "{'rope.scaling.type': 'linear', 'rope.scaling.factor': 4.0}",
         "{'rope.scaling.factor': 4.0}", "{'rope.scale_linear': 4.0}", "{}"};
@@ -135,7 +129,6 @@ DEVICE_TEST(a_rope_factor_with_no_type_is_linear) {
 
 // GGUF cannot say that Qwen2 has a window, so this one is compared with a folder that has none.
 DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
-    skip_in_software(bed);
     const assay_sequence_options *exact = ASSAY_SEQUENCE(.exact_math = true, .f32_cache = true);
     tiny_open(bed, tiny_model("qwen2", (tiny_style){.gguf = true}).string, 0);
     const float *apart = tiny_logits(bed, tiny_sequence(bed, exact), 8);
@@ -149,7 +142,6 @@ DEVICE_TEST(biases_are_joined_as_their_matrices_are) {
 
 // The logits have a deviation near 1.2, and a wrong model is off by 2 or more.
 DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
-    skip_in_software(bed);
     test_path path = tiny_model("gemma3", (tiny_style){0});
     const assay_model_info *info = assay_model_describe(tiny_open(bed, path.string, ASSAY_Q8_0));
     assert_string_equal(info->types, "q8_0");
@@ -163,7 +155,6 @@ DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
 }
 
 DEVICE_TEST(perplexity_scores_the_second_half_of_a_chunk) {
-    skip_in_software(bed);
     tiny_open(bed, tiny_model("qwen3", (tiny_style){0}).string, 0);
     assay_sequence *sequence = tiny_sequence(
         bed, ASSAY_SEQUENCE(.context = 64, .chunk = 20, .exact_math = true, .f32_cache = true));

@@ -29,7 +29,7 @@ TEST(what_is_not_supported_is_named) {
     static const bad_model models[] = {
         {"llama",
          {.changes = "{'model_type': 'mamba'}"},
-         "architecture is 'mamba'; Assay runs llama"},
+         "architecture is 'mamba'; Assay runs gemma3_text, gemma3, "},
         {"llama", {.gguf = true, .changes = "{'general.architecture': 'phi3'}"}, "is 'phi3'"},
         {"llama",
          {.gguf = true, .tensor = "blk.2.ffn_up.weight", .gguf_type = 20},
@@ -198,9 +198,7 @@ TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
         tiny_open(bed, tiny_model("llama", (tiny_style){.changes = long_context}).string, 0);
     assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.context = 1000000001), error));
     ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "not within the model's 1000000000");
-    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.context = 1000000000), error));
-    ASSERT_FAILS(error->status, error, ASSAY_ERROR_MEMORY,
-                 "the weights and the cache would take 1.4 TiB");
+    tiny_logits(bed, tiny_sequence(bed, ASSAY_SEQUENCE(.context = 1000000000)), 8); // only a limit
 
     assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.cache = (assay_cache)4), error));
     ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "cache is 4");

@@ -13,14 +13,14 @@
 
 // ---- The allocator ----
 
-enum { MOST_BLOCKS = 4096 };
+enum { MOST_ALLOCATIONS = 4096 };
 
 static struct {
     pthread_mutex_t lock;
     bool is_watching;
     int calls, failing_call; // from 1
     int live;
-    void *blocks[MOST_BLOCKS];
+    void *blocks[MOST_ALLOCATIONS];
 } heap = {PTHREAD_MUTEX_INITIALIZER};
 
 static bool fails_now(void) {
@@ -32,7 +32,7 @@ static bool fails_now(void) {
 
 static void *remember(void *block) {
     pthread_mutex_lock(&heap.lock);
-    if (heap.is_watching && block && heap.live < MOST_BLOCKS)
+    if (heap.is_watching && block && heap.live < MOST_ALLOCATIONS)
         heap.blocks[heap.live++] = block;
     pthread_mutex_unlock(&heap.lock);
     return block;

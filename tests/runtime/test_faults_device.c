@@ -118,8 +118,10 @@ DEVICE_TEST(a_full_device_refuses_and_then_goes_on) {
         tiny_model("qwen3", (tiny_style){.vocab = NEED_BYTES / 2 / 64,
                                          .shape = "{'num_hidden_layers': 1, 'hidden_size': 64}"});
     tiny_style far_seeing = {.shape = "{'max_position_embeddings': 131072}"};
-    assay_model *model = tiny_open(bed, tiny_model("qwen3", far_seeing).string, ASSAY_F32);
-    const assay_sequence_options *long_context = ASSAY_SEQUENCE(.context = 131072);
+    tiny_open(bed, tiny_model("qwen3", far_seeing).string, ASSAY_F32);
+    assay_sequence *sequence = tiny_sequence(bed, ASSAY_SEQUENCE(.chunk = 8));
+    const float *logits = tiny_logits(bed, sequence, 8);
+    const int32_t *long_text = memset(testbed_memory(bed, 131000, 4), 0, (size_t)131000 * 4);
 
     assay_batch *small = testbed_batch(bed), *greedy = testbed_batch(bed);
     assay_batch_add(small, doubling);
@@ -138,7 +140,7 @@ DEVICE_TEST(a_full_device_refuses_and_then_goes_on) {
                            error),
                  error, ASSAY_ERROR_MEMORY, "temporaries");
     ASSERT_NO_ROOM(bed, assay_model_open(bed->device, path.string, NULL, error));
-    ASSERT_NO_ROOM(bed, assay_sequence_new(model, long_context, error));
+    ASSERT_NO_ROOM(bed, !assay_sequence_feed(sequence, long_text, 131000, NULL, 0, error));
     for (int i = 0; i < ballast.count; i++) // a pending write must not keep a freed buffer for long
         ASSERT_OK(assay_buffer_write(ballast.buffers[i], 0, &i, sizeof i, error), error);
 
@@ -148,6 +150,11 @@ DEVICE_TEST(a_full_device_refuses_and_then_goes_on) {
     lift_limit();
     ASSERT_OK(batch_run(greedy, error), error);
     ASSERT_TENSOR(x, (const float[]){24}, 0);
+    float last[TINY_VOCAB];
+    assert_int_equal(assay_sequence_rewind(sequence, TINY_TOKENS - 1), TINY_TOKENS - 1);
+    ASSERT_OK(assay_sequence_feed(sequence, tiny_tokens() + TINY_TOKENS - 1, 1, last, 1, error),
+              error);
+    assert_memory_equal(last, logits + (ptrdiff_t)(TINY_TOKENS - 1) * TINY_VOCAB, sizeof last);
     testbed_pack(bed, on_host);
     tiny_open(bed, path.string, ASSAY_F32);
     tiny_close();

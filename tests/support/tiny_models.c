@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "model/roles.h"
+#include "model/layout.h"
 
 enum { GGUF_ALIGNMENT = 32 };
 
@@ -19,20 +19,35 @@ static void remove_home(void) {
 
 // ---- Weights ----
 
+// What a file is written from.
+typedef struct blueprint {
+    model_config config;
+    model_layout layout;
+    tiny_style style;
+} blueprint;
+
 typedef struct tiny_tensor {
     words name;
-    role_shape shape;
+    weight shape;
     size_t count;
     float *values; // which the next tensor uses again
 } tiny_tensor;
 
+static bool is_named(const blueprint *model, int index, const char *gguf_name) {
+    return index < model->layout.weight_count &&
+           strcmp(layout_weight_name(&model->layout, index, true).string, gguf_name) == 0;
+}
+
 // As safetensors have them, or as llama.cpp's converter turns them into GGUF.
-static void make_values(const model_config *config, role role, int64_t layer, bool gguf,
-                        tiny_tensor *self) {
-    uint64_t seed = hash_string(HASH_START, role_safetensors_name(config, role, layer).string);
-    bool adds_one = role_is_norm(role) && (gguf || !config->architecture->offsets_norms);
-    bool interleaves = gguf && config->architecture == &architecture_llama &&
-                       (role == ROLE_QUERY || role == ROLE_KEY);
+static void make_values(const blueprint *model, int index, tiny_tensor *self) {
+    const model_config *config = &model->config;
+    bool gguf = model->style.gguf;
+    uint64_t seed =
+        hash_string(HASH_START, layout_weight_name(&model->layout, index, false).string);
+    bool adds_one = weight_is_norm(&self->shape) && (gguf || !config->architecture->offsets_norms);
+    bool interleaves =
+        gguf && strcmp(config->architecture->name, "llama") == 0 &&
+        (strstr(self->name.string, "attn_q.") || strstr(self->name.string, "attn_k."));
     int64_t columns = self->shape.columns, head = config->head_dim;
     for (int64_t i = 0; i < (int64_t)self->count; i++) {
         int64_t row = i / columns, in_head = row % head;
@@ -41,34 +56,39 @@ static void make_values(const model_config *config, role role, int64_t layer, bo
         float steps = (float)(random_at(seed, (uint64_t)(row * columns + i % columns)) % 129) - 64;
         self->values[i] = steps / (self->shape.rows ? 256.0F : 128.0F) + (float)adds_one;
     }
-    if (role == ROLE_ROPE_FACTORS)
-        llama3_rope_factors(config, self->values);
+    if (self->shape.compute)
+        self->shape.compute(config, self->values);
 }
 
-// Returns false if the file has no such tensor.
-static bool make_tensor(const model_config *config, int index, const tiny_style *style,
-                        tiny_tensor *self) {
-    role role = (enum role)(index % ROLE_COUNT);
-    bool is_extra = index == config->layers * ROLE_COUNT;
-    int64_t layer = is_extra ? 0 : index / ROLE_COUNT;
+static float scale_of(const blueprint *model, int index) {
+    float scale = model->style.value_scale != 0 ? model->style.value_scale : 1;
+    if (is_named(model, index, "blk.1.attn_v.weight") ||
+        is_named(model, index, "blk.1.attn_v.bias"))
+        return scale;
+    return is_named(model, index, "blk.1.attn_output.weight") ? 1 / scale : 1;
+}
+
+// Returns false if the file has no such tensor. The one after the layout's last is the extra one.
+static bool make_tensor(const blueprint *model, int index, tiny_tensor *self) {
+    const tiny_style *style = &model->style;
+    bool is_extra = index == model->layout.weight_count;
     if (is_extra && !style->extra)
         return false;
-    if (!role_is_used(config, role, layer) || (role == ROLE_ROPE_FACTORS && !style->gguf))
+    index = is_extra ? WEIGHT_EMBEDDING : index;
+    self->shape = *layout_weight(&model->layout, index);
+    self->name = layout_weight_name(&model->layout, index, style->gguf);
+    if (!weight_is_used(&self->shape) || !*self->name.string)
         return false;
-    self->name =
-        style->gguf ? role_gguf_name(role, layer) : role_safetensors_name(config, role, layer);
-    self->shape = role_shape_of(config, role);
-    self->count = (size_t)(max_i64(self->shape.rows, 1) * self->shape.columns);
+    self->count = (size_t)weight_values(&self->shape);
     free(self->values);
     self->values = malloc(self->count * sizeof(float));
     REQUIRE(self->values, "out of host memory");
-    make_values(config, role, layer, style->gguf, self);
+    make_values(model, index, self);
     if (is_extra)
         snprintf(self->name.string, sizeof self->name.string, "%s", style->extra);
-    for (size_t i = 0; style->value_scale != 0 && layer == 1 && i < self->count; i++)
-        self->values[i] *= role == ROLE_VALUE || role == ROLE_VALUE_BIAS ? style->value_scale
-                           : role == ROLE_ATTENTION_OUTPUT               ? 1 / style->value_scale
-                                                                         : 1;
+    float scale = scale_of(model, index);
+    for (size_t i = 0; i < self->count; i++)
+        self->values[i] *= scale;
     if (!style->tensor || strcmp(style->tensor, self->name.string) != 0)
         return true;
     for (size_t i = 0; style->not_a_number && i < (size_t)self->shape.columns; i++)
@@ -115,8 +135,9 @@ static void put_values(FILE *file, const tiny_tensor *tensor, assay_type type) {
     free(converted);
 }
 
-static void write_shard(const char *folder, const model_config *config, const tiny_style *style,
-                        const char *prefix, int shard, json_t *map) {
+static void write_shard(const char *folder, const blueprint *model, const char *prefix, int shard,
+                        json_t *map) {
+    const tiny_style *style = &model->style;
     const char *file_name = !style->sharded ? "model.safetensors"
                             : shard         ? "second.safetensors"
                                             : "first.safetensors";
@@ -124,14 +145,14 @@ static void write_shard(const char *folder, const model_config *config, const ti
     json_t *header = json_object();
     stream data;
     stream_open(&data);
-    for (int i = shard; i <= config->layers * ROLE_COUNT; i += 1 + style->sharded) {
-        if (!make_tensor(config, i, style, &tensor))
+    for (int i = shard; i <= model->layout.weight_count; i += 1 + style->sharded) {
+        if (!make_tensor(model, i, &tensor))
             continue;
         json_int_t begin = ftell(data.file), rows = tensor.shape.rows,
                    columns = tensor.shape.columns;
         put_values(data.file, &tensor, ASSAY_BF16);
         char name[128];
-        snprintf(name, sizeof name, "%s%s", i == ROLE_OUTPUT ? "" : prefix, tensor.name.string);
+        snprintf(name, sizeof name, "%s%s", i == WEIGHT_OUTPUT ? "" : prefix, tensor.name.string);
         json_t *shape = rows ? json_pack("[II]", rows, columns) : json_pack("[I]", columns);
         json_object_set_new(header, name,
                             json_pack("{ss so s[II]}", "dtype", "BF16", "shape", shape,
@@ -148,15 +169,15 @@ static void write_shard(const char *folder, const model_config *config, const ti
     json_decref(header);
 }
 
-static void write_folder(const char *folder, json_t *settings, const model_config *config,
-                         const tiny_style *style) {
+static void write_folder(const char *folder, json_t *settings, const blueprint *model) {
+    const tiny_style *style = &model->style;
     assert_int_equal(mkdir(folder, 0700), 0);
     json_dump_file(settings, temporary_path(folder, "config.json").string, 0);
     const char *prefix =
         json_object_get(settings, "text_config") ? "language_model.model." : "model.";
     json_t *map = json_object(), *index = json_pack("{so}", "weight_map", map);
     for (int shard = 0; shard <= style->sharded; shard++)
-        write_shard(folder, config, style, prefix, shard, map);
+        write_shard(folder, model, prefix, shard, map);
     if (style->sharded)
         json_dump_file(index, temporary_path(folder, "model.safetensors.index.json").string, 0);
     json_decref(index);
@@ -165,13 +186,13 @@ static void write_folder(const char *folder, json_t *settings, const model_confi
 // The keys that llama.cpp's converter writes, less the architecture's name in front.
 static json_t *gguf_settings(const model_config *config) {
     json_t *settings = json_pack(
-        "{si si si si si si si sf sf}", "block_count", (int)config->layers, "embedding_length",
-        (int)config->dim, "feed_forward_length", (int)config->feed_forward_dim,
+        "{si si si si si si si sf sf}", "block_count", (int)config->blocks, "embedding_length",
+        (int)config->dim, "feed_forward_length", (int)config->layers[1].sizes[0],
         "attention.head_count", (int)config->heads, "attention.head_count_kv",
         (int)config->kv_heads, "attention.key_length", (int)config->head_dim, "context_length",
         (int)config->context, "attention.layer_norm_rms_epsilon", config->norm_eps,
         "rope.freq_base", config->rope.base);
-    if (config->architecture == &architecture_gemma3)
+    if (strcmp(config->architecture->name, "gemma3") == 0)
         json_object_update_new(
             settings, json_pack("{si si sf sf ss sf}", "attention.sliding_window", 8,
                                 "attention.sliding_window_pattern", 2, "rope.freq_base_swa", 100.0,
@@ -218,8 +239,8 @@ static void put_settings(FILE *file, json_t *settings) {
     }
 }
 
-static void write_gguf(const char *path, json_t *settings, const model_config *config,
-                       const tiny_style *style) {
+static void write_gguf(const char *path, json_t *settings, const blueprint *model) {
+    const tiny_style *style = &model->style;
     static tiny_tensor tensor;
     const char *key;
     json_t *value;
@@ -232,12 +253,13 @@ static void write_gguf(const char *path, json_t *settings, const model_config *c
     stream_open(&list);
     stream_open(&data);
     uint64_t count = 0;
-    for (int i = 0; i <= config->layers * ROLE_COUNT; i++) {
-        if (!make_tensor(config, i, style, &tensor))
+    for (int i = 0; i <= model->layout.weight_count; i++) {
+        if (!make_tensor(model, i, &tensor))
             continue;
         // Layer 0 has v apart from q and k, layer 1 has all three apart, and layer 2 gate and up.
-        bool is_f32 = !tensor.shape.rows || i == ROLE_VALUE || i == ROLE_COUNT + ROLE_KEY ||
-                      i == 2 * ROLE_COUNT + ROLE_UP;
+        bool is_f32 = !tensor.shape.rows || is_named(model, i, "blk.0.attn_v.weight") ||
+                      is_named(model, i, "blk.1.attn_k.weight") ||
+                      is_named(model, i, "blk.2.ffn_up.weight");
         bool is_odd = style->gguf_type && strcmp(style->tensor, tensor.name.string) == 0;
         put_string(list.file, tensor.name.string);
         put_integer(list.file, tensor.shape.rows ? 2 : 1, 4);
@@ -282,17 +304,19 @@ test_path tiny_model(const char *name, tiny_style style) {
     if (style.vocab)
         json_object_set_new(settings, "vocab_size", json_integer(style.vocab));
     apply_changes(settings, style.shape);
-    model_config config;
+    blueprint model = {.style = style};
     assay_error error;
-    ASSERT_OK(config_from_json(settings, &config, &error), &error);
+    ASSERT_OK(config_from_json(settings, &model.config, &error), &error);
+    ASSERT_OK(layout_open(&model.layout, &model.config, &error), &error);
     if (style.gguf) {
         json_decref(settings);
-        settings = gguf_settings(&config);
+        settings = gguf_settings(&model.config);
     }
     apply_changes(settings, style.changes);
     snprintf(file_name, sizeof file_name, "%s-%d%s", name, written++, style.gguf ? ".gguf" : "");
     test_path path = temporary_path(home, file_name);
-    (style.gguf ? write_gguf : write_folder)(path.string, settings, &config, &style);
+    (style.gguf ? write_gguf : write_folder)(path.string, settings, &model);
+    layout_close(&model.layout);
     json_decref(settings);
     return path;
 }

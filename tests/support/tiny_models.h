@@ -33,18 +33,17 @@ assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize);
 assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *options); // of that model
 void tiny_close(void);
 
+// Has the sequence believe that its device is full once its cache has so many positions. WebGPU
+// does not say how much memory it has, so this does nothing there.
+void tiny_leave_room(assay_sequence *sequence, int64_t positions);
+
 // The TINY_TOKENS that transformers was given.
 const int32_t *tiny_tokens(void);
 
 // Feeds all of them to an empty sequence, `chunk` at a time. Returns every token's logits.
 float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk);
 
-// A GPU in software takes a second for each new kernel, so it gets only the main tests.
+// A GPU in software takes a second for each new kernel, so it gets fewer combinations.
 static inline bool is_in_software(const testbed *bed) {
     return assay_device_describe(bed->device)->is_emulated;
-}
-
-static inline void skip_in_software(const testbed *bed) {
-    if (is_in_software(bed))
-        skip();
 }

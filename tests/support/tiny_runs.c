@@ -1,5 +1,6 @@
 // Running the tiny models.
 #include "base/hash.h"
+#include "engine/sequence.h"
 #include "support/tiny_models.h"
 
 static assay_model *model;
@@ -29,6 +30,11 @@ assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *option
     latest = assay_sequence_new(model, options, &bed->error);
     REQUIRE(latest, "%s", bed->error.message);
     return latest;
+}
+
+void tiny_leave_room(assay_sequence *sequence, int64_t positions) {
+    int64_t memory = (int64_t)assay_device_describe(sequence->model->device)->memory_bytes;
+    sequence->state.options.other_bytes = memory - state_bytes(&sequence->state, positions);
 }
 
 const int32_t *tiny_tokens(void) {

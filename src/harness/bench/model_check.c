@@ -21,13 +21,23 @@
 
 enum { NOISY_RUNS = 12 };
 
+// What is compared of a row: its slot in one cache, or its logits.
+typedef struct row_part {
+    const char *name;
+    const assay_tensor *cache;
+    int64_t block;        // how many come before it
+    int64_t first, count; // among the row's values
+} row_part;
+
 typedef struct model_judge {
     assay_sequence plain; // shares the tested sequence's memory, but has passes of its own
     const model_config *config;
     verdict *verdict;
     double roundoff;
-    float *tested, *expected, *noisy; // each [layers, 2, kv_heads × head_dim], then [vocab]
-    double *usual_sizes;              // [layers, 2]: the mean RMS of the rows that are checked
+    row_part *parts;
+    int64_t part_count;
+    float *tested, *expected, *noisy; // each has the values of every part
+    double *usual_sizes;              // by part: the mean RMS of the rows that are checked
     double *movements; // by part: the mean square of what noise does to this row; 0 unless measured
     void *stored;      // one row of a cache
 } model_judge;
@@ -37,9 +47,9 @@ typedef struct model_judge {
 // errors are spread evenly up to a share of its largest value, which is at most √32 times its RMS.
 static double find_roundoff(const assay_sequence *tested) {
     const backend *backend = tested->model->device->backend;
-    double most = tested->caches->keys.type == ASSAY_BF16 ? 0x1p-8 : 0x1p-11;
+    double most = tested->state.options.type == ASSAY_BF16 ? 0x1p-8 : 0x1p-11;
     for (int pass = 0; pass < MOST_PASSES; pass++) {
-        assay_batch *batch = tested->passes[pass].batch;
+        assay_batch *batch = tested->passes.recorded[pass].batch;
         assay_dispatch_info info = {.size = sizeof info};
         for (int i = 0; batch && assay_batch_describe_dispatch(batch, i, &info, NULL) == ASSAY_OK;
              i++) {
@@ -63,24 +73,25 @@ static double bound_after(const model_judge *self, int64_t layers) {
     return 2 * self->roundoff * sqrt(4 * (double)(layers + 1));
 }
 
-static int64_t row_values(const model_judge *self) {
-    return self->config->kv_heads * self->config->head_dim;
+// The last part of all.
+static int64_t logits_part(const model_judge *self) {
+    return self->part_count - 1;
 }
 
 static float *logits_in(const model_judge *self, float *values) {
-    return values + 2 * self->config->layers * row_values(self);
+    return values + self->parts[logits_part(self)].first;
 }
 
 static assay_status read_cached(const model_judge *self, int64_t position, float *values,
                                 assay_error *error) {
-    size_t count = (size_t)row_values(self);
-    for (int64_t i = 0; i < 2 * self->config->layers; i++, values += count) {
-        const layer_cache *layer = &self->plain.caches[i / 2];
-        const assay_tensor *cache = i % 2 ? &layer->values : &layer->keys;
-        size_t bytes = assay_type_bytes(cache->type, count);
+    for (int64_t part = 0; part < logits_part(self); part++) {
+        const assay_tensor *cache = self->parts[part].cache;
+        size_t count = (size_t)self->parts[part].count,
+               bytes = assay_type_bytes(cache->type, count);
         TRY(assay_buffer_read(cache->buffer, (size_t)(position % cache->shape[0]) * bytes,
                               self->stored, bytes, error));
-        TRY(assay_dequantize(cache->type, self->stored, count, values, error));
+        TRY(assay_dequantize(cache->type, self->stored, count, values + self->parts[part].first,
+                             error));
     }
     return ASSAY_OK;
 }
@@ -92,18 +103,12 @@ static double root_mean_square(const float *values, const float *less, int64_t c
     return sqrt(sum / (double)count);
 }
 
-// Part 2 × layer is that layer's keys, the next its values, and the last of all the logits.
-static int64_t logits_part(const model_judge *self) {
-    return 2 * self->config->layers;
-}
-
 // The RMS distance from the expected values, as a share of their size. Values nearly cancel in a
 // row that attention uses as a sink, while their errors do not. So a row counts as no smaller than
 // the usual.
 static double error_of(const model_judge *self, const float *values, int64_t part) {
     bool is_cached = part < logits_part(self);
-    int64_t first = part * row_values(self),
-            count = is_cached ? row_values(self) : self->config->vocab;
+    int64_t first = self->parts[part].first, count = self->parts[part].count;
     const float *expected = self->expected + first;
     double size =
         fmax(root_mean_square(expected, NULL, count), is_cached ? self->usual_sizes[part] : 0);
@@ -113,14 +118,14 @@ static double error_of(const model_judge *self, const float *values, int64_t par
 // The noise is as large as rounding can be, and so over twice what it usually is. Three times its
 // effect is then about six standard deviations.
 static double bound_of(const model_judge *self, int64_t part) {
-    return fmax(bound_after(self, part / 2), 3 * sqrt(self->movements[part]));
+    return fmax(bound_after(self, self->parts[part].block), 3 * sqrt(self->movements[part]));
 }
 
 static void compare(model_judge *self, int64_t part, int64_t position) {
     words subject = {"the logits"};
     if (part < logits_part(self))
         snprintf(subject.string, sizeof subject.string, "the %s of layer %" PRId64,
-                 part % 2 ? "values" : "keys", part / 2);
+                 self->parts[part].name, self->parts[part].block);
     double share = error_of(self, self->tested, part), bound = bound_of(self, part);
     self->verdict->worst_share = fmax(self->verdict->worst_share, share / bound);
     if (!isfinite(share))
@@ -172,7 +177,7 @@ static assay_status compute_row(const model_judge *self, assay_sequence *sequenc
 
 static assay_sequence with_own_passes(assay_sequence sequence) {
     for (int i = 0; i < MOST_PASSES; i++)
-        sequence.passes[i].batch = NULL;
+        sequence.passes.recorded[i].batch = NULL;
     return sequence;
 }
 
@@ -191,9 +196,9 @@ static assay_status run_noisily(model_judge *self, noisy_model *model, assay_seq
 static assay_status measure_movements(model_judge *self, int64_t position, assay_error *error) {
     noisy_model model;
     assay_sequence sequence = with_own_passes(self->plain);
-    sequence.model = &model.model;
+    sequence.passes.model = &model.model;
     assay_status status = run_noisily(self, &model, &sequence, position, error);
-    sequence_drop_passes(&sequence);
+    passes_drop(&sequence.passes);
     noisy_model_close(&model);
     return status;
 }
@@ -219,10 +224,10 @@ static assay_status find_usual_sizes(model_judge *self, const int64_t *positions
                                      assay_error *error) {
     for (int i = 0; i < count; i++) {
         TRY(read_cached(self, positions[i], self->tested, error));
-        for (int64_t part = 0; part < 2 * self->config->layers; part++)
-            self->usual_sizes[part] +=
-                root_mean_square(self->tested + part * row_values(self), NULL, row_values(self)) /
-                count;
+        for (int64_t part = 0; part < logits_part(self); part++)
+            self->usual_sizes[part] += root_mean_square(self->tested + self->parts[part].first,
+                                                        NULL, self->parts[part].count) /
+                                       count;
     }
     return ASSAY_OK;
 }
@@ -231,7 +236,7 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
                                int64_t first_drawn, int32_t drawn, assay_error *error) {
     int64_t vocab = self->config->vocab;
     float *tested = logits_in(self, self->tested), *expected = logits_in(self, self->expected);
-    TRY(assay_buffer_read(self->plain.activations[LOGITS].buffer, 0, tested,
+    TRY(assay_buffer_read(self->plain.passes.activations[LOGITS].buffer, 0, tested,
                           (size_t)vocab * sizeof *tested, error));
     TRY(find_usual_sizes(self, positions, count, error));
     judge_draw(self, tested, 0, drawn, positions[0]);
@@ -249,29 +254,56 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
     return ASSAY_OK;
 }
 
+// Returns the values in all of them. `parts` has room for the most that there can be.
+static size_t list_parts(model_judge *self) {
+    const model_layout *layout = &self->plain.model->layout;
+    int64_t values = 0;
+    for (int layer = 0; layer < layout->layer_count; layer++) {
+        const state_shape *shapes = layout->layers[layer].needs.states;
+        for (int i = 0; i < MOST_STATES && shapes[i].name; i++) {
+            int64_t count = shapes[i].heads * shapes[i].head_dim;
+            self->parts[self->part_count++] =
+                (row_part){.name = shapes[i].name,
+                           .cache = &self->plain.state.layers[layer].tensors[i],
+                           .block = layout->layers[layer].block,
+                           .first = values,
+                           .count = count};
+            values += count;
+        }
+    }
+    self->parts[self->part_count++] =
+        (row_part){.block = self->config->blocks, .first = values, .count = self->config->vocab};
+    return (size_t)(values + self->config->vocab);
+}
+
 assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
                          int32_t drawn, verdict *verdict, assay_error *error) {
-    model_judge self = {with_own_passes(*sequence), &sequence->model->config, verdict,
-                        find_roundoff(sequence)};
-    self.plain.variant = "plain";
-    self.plain.options.exact_math = true;
-    self.plain.options.invariant = false;
+    model_judge self = {.plain = with_own_passes(*sequence),
+                        .config = &sequence->model->config,
+                        .verdict = verdict,
+                        .roundoff = find_roundoff(sequence)};
+    self.plain.passes.settings = (op_settings){.math = ASSAY_MATH_EXACT, .variant = "plain"};
     self.plain.options.cache = ASSAY_CACHE_F16; // any but the one that could replace what it shares
 
-    size_t values = (size_t)(2 * self.config->layers * row_values(&self) + self.config->vocab);
+    size_t most_parts = (size_t)sequence->model->layout.layer_count * MOST_STATES + 1;
+    self.parts = calloc(most_parts, sizeof *self.parts);
+    if (!self.parts)
+        return FAIL_NO_MEMORY(error);
+    size_t values = list_parts(&self);
     self.tested = calloc(values, sizeof(float));
     self.expected = calloc(values, sizeof(float));
-    self.usual_sizes = calloc(2 * (size_t)self.config->layers, sizeof(double));
+    self.usual_sizes = calloc(most_parts, sizeof(double));
     self.noisy = calloc(values, sizeof(float));
-    self.movements = calloc((size_t)logits_part(&self) + 1, sizeof(double));
-    self.stored = calloc((size_t)row_values(&self), sizeof(float));
+    self.movements = calloc(most_parts, sizeof(double));
+    self.stored = calloc(values, sizeof(float));
     int64_t first_drawn = sequence->length - sequence->report.decoded;
     bool has_memory = self.tested && self.expected && self.noisy && self.usual_sizes &&
                       self.movements && self.stored;
     assay_status status = has_memory
                               ? judge_rows(&self, positions, count, first_drawn, drawn, error)
                               : FAIL_NO_MEMORY(error);
-    sequence_drop_passes(&self.plain);
+    passes_drop(&self.plain.passes);
+    free(self.parts);
     free(self.tested);
     free(self.expected);
     free(self.usual_sizes);

@@ -7,8 +7,9 @@
 
 typedef struct noisy_model {
     assay_model model;     // shares all the other weights
-    assay_buffer *vectors; // [2 × layers + 1, dim]
-    float *clean, *noisy;  // the same, on the host
+    assay_buffer *vectors; // [count, dim]
+    int64_t count;
+    float *clean, *noisy; // the same, on the host
 } noisy_model;
 
 // Close it even after a failure.

@@ -51,7 +51,8 @@ static assay_status profile(assay_batch *batch, int submits, model_phase *phase,
 }
 
 assay_status model_profile(const assay_sequence *sequence, model_phase *phase, assay_error *error) {
-    assay_batch *batch = sequence_record(sequence, (pass_shape){sequence->latest_rows}, true);
+    assay_batch *batch = passes_record(&sequence->passes, &sequence->state,
+                                       (pass_shape){.rows = sequence->passes.latest_rows}, true);
     // A GPU's first replay of a batch is slower than the rest.
     assay_status status = profile(batch, sequence->is_on_host ? 1 : 3, phase, error);
     assay_batch_free(batch);

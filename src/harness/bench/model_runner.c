@@ -10,7 +10,7 @@
 #include "base/sizes.h"
 #include "engine/sequence.h"
 
-enum { PREFILL_CHECKS = 4 };
+enum { PREFILL_CHECKS = 4, LIMIT_ATTEMPTS = 2 };
 
 // A phase is reported as a variant of the model.
 static const op op_model = {.name = "model"};
@@ -19,6 +19,7 @@ static const variant phase_names[PHASE_COUNT] = {{"prefill"}, {"decode"}};
 typedef struct workload {
     assay_sequence *sequence;
     bool decodes;
+    int64_t length; // of the text that it leaves
     int32_t *prompt;
     assay_generation generation;
     int32_t drawn;    // last
@@ -57,12 +58,12 @@ static setting label(const char *name, const char *word, int64_t number, bool is
 static test_case describe(const model_bench *self, model_phase *phase,
                           const assay_sequence *sequence) {
     const assay_sequence_options *options = &sequence->options;
-    assay_type cache = sequence->caches->keys.type;
+    assay_type cache = sequence->state.options.type;
     const setting labels[MODEL_LABELS] = {
         label("model", self->name, 0, false),
         label("w", self->info.types, 0, false),
         label("tokens", NULL, phase->tokens, false),
-        label("context", NULL, options->context, options->context == 4096),
+        label("context", NULL, options->context, sequence->state.options.mostly_short),
         label("chunk", NULL, options->chunk, options->chunk == 512),
         label("kv", assay_type_name(cache), 0, cache == ASSAY_F16),
         label("invariant", NULL, options->invariant, !options->invariant),
@@ -73,30 +74,43 @@ static test_case describe(const model_bench *self, model_phase *phase,
                        .label_count = MODEL_LABELS};
 }
 
-// The least work: every weight is read once, and the cache as far as each token sees it.
-static void count_work(const workload *self, const device_limits *limits, int64_t tokens,
-                       result *result) {
-    const assay_model *model = self->sequence->model;
-    const model_config *config = &model->config;
-    double seen = 0; // keys, over all layers and tokens
-    for (int64_t layer = 0; layer < config->layers; layer++)
-        for (int64_t length = 1 + self->decodes; length <= tokens + self->decodes; length++)
-            seen += (double)(config->is_local[layer] ? min_i64(length, config->window) : length);
+// The least work: every weight is read once, and the cache as far as each token sees it. Returns
+// the flops that may be int8.
+static double count_work(const workload *self, int64_t tokens, result *result) {
+    const assay_sequence *sequence = self->sequence;
+    const assay_model *model = sequence->model;
     double rows = self->decodes ? 1 : (double)tokens;
-    seen *= rows / (double)tokens;
-    // Only the last row goes on past the last layer's attention.
-    int64_t skipped =
-        config->dim * (config->heads * config->head_dim + 3 * config->feed_forward_dim);
-    double products = 2 * (rows * (double)(model->layer_parameters - skipped) +
-                           (double)(skipped + model->output_parameters));
-    result->flops = products + 4 * seen * (double)(config->heads * config->head_dim);
-    size_t slot_bytes = 2 * assay_type_bytes(self->sequence->caches->keys.type,
-                                             (size_t)(config->kv_heads * config->head_dim));
-    result->bytes = (double)model->token_bytes +
-                    (double)slot_bytes * (self->decodes ? seen : rows * (double)config->layers);
-    bool may_use_int8 = model->is_quantized && !self->sequence->options.exact_math;
-    result->limit =
-        limits_apply_counts(limits, result->bytes, result->flops, may_use_int8 ? products : 0);
+    double products =
+        2 * (rows * (double)model->every_row_parameters + (double)model->last_row_parameters);
+    result->flops = products;
+    result->bytes = (double)model->token_bytes;
+    for (int layer = 0; layer < model->layout.layer_count; layer++) {
+        const layer_needs *needs = &model->layout.layers[layer].needs;
+        double seen = 0; // positions, by all rows of one pass
+        for (int64_t length = 1 + self->decodes; length <= tokens + self->decodes; length++)
+            seen += (double)(needs->window ? min_i64(length, needs->window) : length);
+        seen *= rows / (double)tokens;
+        for (int i = 0; i < MOST_STATES; i++) {
+            state_shape shape = needs->states[i];
+            size_t slot_bytes = assay_type_bytes(sequence->state.options.type,
+                                                 (size_t)(shape.heads * shape.head_dim));
+            result->flops += 2 * seen * (double)(model->config.heads * shape.head_dim);
+            result->bytes += (double)slot_bytes * (self->decodes ? seen : rows);
+        }
+    }
+    return model->is_quantized && !sequence->options.exact_math ? products : 0;
+}
+
+// As runner_review_limits does for an op: the limits may have been measured on a busy device.
+static assay_status apply_limits(runner *runner, double int8_flops, result *result,
+                                 assay_error *error) {
+    for (int attempt = 0;; attempt++) {
+        result->limit =
+            limits_apply_counts(&runner->limits, result->bytes, result->flops, int8_flops);
+        if (attempt == LIMIT_ATTEMPTS || !result_is_suspect(result, runner))
+            return ASSAY_OK;
+        TRY(limits_improve(runner->device, &runner->limits, error));
+    }
 }
 
 // ---- Running ----
@@ -118,7 +132,7 @@ static assay_status run_once(workload *self, double *time_us, assay_error *error
         return error->status;
     *time_us = self->decodes ? report->decode_us / (double)report->decoded : report->prefill_us;
     size_t bytes = (size_t)self->sequence->model->config.vocab * sizeof *self->logits;
-    TRY(assay_buffer_read(self->sequence->activations[LOGITS].buffer, 0, self->logits, bytes,
+    TRY(assay_buffer_read(self->sequence->passes.activations[LOGITS].buffer, 0, self->logits, bytes,
                           error));
     self->outcome = hash_bytes(self->outcome, self->logits, bytes);
     return ASSAY_OK;
@@ -131,9 +145,9 @@ static assay_status check(const workload *self, uint64_t seed, verdict *verdict,
     const assay_sequence *sequence = self->sequence;
     int64_t last = sequence->length - 1, positions[MOST_STEPS] = {last};
     int64_t reach = self->decodes ? MOST_STEPS : sequence->options.chunk;
-    if (sequence->ring_capacity)
-        reach = min_i64(reach, sequence->ring_capacity - sequence->model->config.window -
-                                   (sequence->written - sequence->length));
+    const state_pool *state = &sequence->state;
+    if (state->has_rings)
+        reach = min_i64(reach, state->options.most_rows - (state->written - sequence->length));
     int64_t earlier = min_i64(reach - 1, last - 1);
     int others = (int)clamp_i64(earlier, 0, (self->decodes ? MOST_STEPS : PREFILL_CHECKS) - 1);
     for (int i = 0; i < others; i++) {
@@ -148,9 +162,12 @@ static assay_status examine(workload *self, const runner *runner, result *result
                             assay_error *error) {
     verdict *verdict = &result->subject.verdict;
     timing found = {.launches = 1, .copies = 1, .host_clock = true};
-    bool could_widen = cache_can_widen(self->sequence);
+    // A run in which the cache grew or widened has had other passes than a later one will.
+    const state_pool *state = &self->sequence->state;
+    TRY(sequence_reserve(self->sequence, self->length, error));
+    state_pool before = *state;
     TRY(run_once(self, &(double){0}, error));
-    if (could_widen && !cache_can_widen(self->sequence)) // no later run will begin with f16
+    if (state->options.type != before.options.type || state->capacity != before.capacity)
         TRY(run_once(self, &(double){0}, error));
     uint64_t checked = self->outcome;
     TRY(check(self, runner->seed, verdict, error));
@@ -174,16 +191,17 @@ static assay_status examine(workload *self, const runner *runner, result *result
     return result_keep_timing(result, &found, error);
 }
 
-assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequence *sequence,
-                             int index, result *result, assay_error *error) {
+assay_status model_bench_run(model_bench *self, runner *runner, assay_sequence *sequence, int index,
+                             result *result, assay_error *error) {
     model_phase *phase = &self->phases[index];
     *result =
         (struct result){describe(self, phase, sequence), {&phase_names[index]}, .is_choice = true};
-    sequence_drop_passes(sequence); // the other phase's, which would loosen the bound
+    passes_drop(&sequence->passes); // the other phase's, which would loosen the bound
     // Every timed run must use the very passes that were checked.
     sequence->round_steps = sequence->is_on_host ? 1 : MOST_STEPS;
 
-    workload work = {sequence, index == PHASE_DECODE};
+    workload work = {.sequence = sequence, .decodes = index == PHASE_DECODE};
+    work.length = phase->tokens + work.decodes;
     size_t count = work.decodes ? 1 : (size_t)phase->tokens;
     work.prompt = malloc(count * sizeof *work.prompt);
     work.logits = malloc((size_t)self->info.vocab * sizeof *work.logits);
@@ -200,7 +218,8 @@ assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequ
     if (status != ASSAY_OK || !result->timing)
         return status;
 
-    count_work(&work, &runner->limits, phase->tokens, result);
+    double int8_flops = count_work(&work, phase->tokens, result);
+    TRY(apply_limits(runner, int8_flops, result, error));
     phase->tokens_per_s = 1e6 * (double)count / result->timing->time_us.median;
     return model_profile(sequence, phase, error);
 }

@@ -31,9 +31,10 @@ typedef struct model_bench {
 void model_bench_start(model_bench *self, const char *path, const assay_model *model,
                        int64_t prefill_tokens, int64_t decode_tokens);
 
-// Prefill's time is that of the whole prompt, and decode's that of one token.
-assay_status model_bench_run(model_bench *self, const runner *runner, assay_sequence *sequence,
-                             int index, result *result, assay_error *error);
+// Prefill's time is that of the whole prompt, and decode's that of one token. If it beats the
+// runner's limits, those are measured again.
+assay_status model_bench_run(model_bench *self, runner *runner, assay_sequence *sequence, int index,
+                             result *result, assay_error *error);
 
 // model_check.c: judges what a sequence has just computed, greedily, at some of its positions. They
 // must fall from the last, after which `drawn` was drawn. The check overwrites those positions.

@@ -1,5 +1,5 @@
-// The text of Gemma 3. Five layers of every six see only a window, and have a RoPE of their own.
-// Each block has a norm after it as well as before.
+// The text of Gemma 3. Five blocks of every six see only a window, and have a RoPE of their own.
+// Each layer has a norm after it as well as before.
 #include <math.h>
 
 #include "base/sizes.h"
@@ -91,10 +91,10 @@ static assay_status read_window_flags(model_config *config, const settings *from
     words key = settings_key(from, PATTERN_KEYS);
     gguf_array flags;
     TRY(gguf_get_array(from->gguf, key.string, GGUF_INTEGERS, &flags, error));
-    if (flags.count != (size_t)config->layers)
+    if (flags.count != (size_t)config->blocks)
         return FAIL(error, ASSAY_ERROR_FILE, "%s has %zu flags for %d layers", key.string,
-                    flags.count, (int)config->layers);
-    for (int64_t layer = 0; layer < config->layers; layer++)
+                    flags.count, (int)config->blocks);
+    for (int64_t layer = 0; layer < config->blocks; layer++)
         config->is_local[layer] = gguf_next_integer(&flags) != 0 && config->window > 0;
     return ASSAY_OK;
 }
@@ -109,7 +109,7 @@ static assay_status read_window(model_config *config, const settings *from, assa
         return read_window_flags(config, from, error);
     int64_t period = 6;
     TRY(settings_integer(from, PATTERN_KEYS, &period, error));
-    for (int64_t layer = 0; layer < config->layers && (config->window > 0 || !from->gguf); layer++)
+    for (int64_t layer = 0; layer < config->blocks && (config->window > 0 || !from->gguf); layer++)
         config->is_local[layer] = period == 0 || (layer + 1) % period != 0;
     return config_read_layer_types(config, from, error);
 }
@@ -117,13 +117,14 @@ static assay_status read_window(model_config *config, const settings *from, assa
 static assay_status complete(model_config *config, const settings *from, assay_error *error) {
     // GGUF does not record this. Of the published sizes, only that of 62 layers has its own.
     int64_t usual = !from->gguf            ? 256
-                    : config->layers == 62 ? config->dim / config->heads
+                    : config->blocks == 62 ? config->dim / config->heads
                                            : config->head_dim;
     double scalar = (double)usual;
     TRY(settings_number(from, KEYS(NULL, "query_pre_attn_scalar"), &scalar, error));
     if (scalar == 0)
         return FAIL(error, ASSAY_ERROR_FILE, "query_pre_attn_scalar is 0");
     config->attention_scale = 1 / sqrt(scalar);
+    config->embedding_scale = sqrtf((float)config->dim);
     TRY(settings_number(from, KEYS("final_logit_softcapping", "final_logit_softcapping"),
                         &config->logit_softcap, error));
     return read_window(config, from, error);
@@ -133,9 +134,10 @@ const architecture architecture_gemma3 = {
     .name = "gemma3",
     .model_types = {"gemma3_text", "gemma3"},
     // The models that also see images leave much to these.
-    .defaults = {.layers = 26,
+    .defaults = {.layers = {{&attention_layer, .norms_heads = true, .norms_output = true},
+                            {&feed_forward_layer, .sizes = {9216}, .norms_output = true}},
+                 .blocks = 26,
                  .dim = 2304,
-                 .feed_forward_dim = 9216,
                  .heads = 8,
                  .kv_heads = 4,
                  .head_dim = 256,
@@ -156,9 +158,6 @@ const architecture architecture_gemma3 = {
                               "attention.sliding_window_pattern rope.freq_base_swa "
                               "rope.local.freq_base rope.global.freq_base"},
     .activation_key = "hidden_activation",
-    .has_qk_norm = true,
-    .has_output_norms = true,
-    .scales_embedding = true,
     .offsets_norms = true,
     .read_ropes = read_ropes,
     .complete = complete,

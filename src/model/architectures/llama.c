@@ -20,7 +20,10 @@ void llama3_rope_factors(const model_config *config, float *factors) {
 const architecture architecture_llama = {
     .name = "llama",
     .model_types = {"llama"},
-    .defaults = {.context = 2048, .norm_eps = 1e-6, .rope.base = 1e4},
+    .defaults = {.layers = {{&attention_layer}, {&feed_forward_layer}},
+                 .context = 2048,
+                 .norm_eps = 1e-6,
+                 .rope.base = 1e4},
     // Models that were made from Mistral's may keep a window, which no Llama applies.
     .json_keys = {.followed = "hidden_act",
                   .inert = "pretraining_tp sliding_window layer_types",

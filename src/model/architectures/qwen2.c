@@ -11,7 +11,7 @@ assay_status qwen_read_window(model_config *config, const settings *settings, as
         TRY(settings_integer(settings, KEYS(NULL, "sliding_window"), &config->window, error));
         TRY(settings_integer(settings, KEYS(NULL, "max_window_layers"), &first_local, error));
     }
-    for (int64_t layer = first_local; layer < config->layers; layer++)
+    for (int64_t layer = first_local; layer < config->blocks; layer++)
         config->is_local[layer] = config->window > 0;
     return config_read_layer_types(config, settings, error);
 }
@@ -19,12 +19,14 @@ assay_status qwen_read_window(model_config *config, const settings *settings, as
 const architecture architecture_qwen2 = {
     .name = "qwen2",
     .model_types = {"qwen2"},
-    .defaults = {.context = 32768, .norm_eps = 1e-6, .rope.base = 1e4},
+    .defaults = {.layers = {{&attention_layer, .has_bias = true}, {&feed_forward_layer}},
+                 .context = 32768,
+                 .norm_eps = 1e-6,
+                 .rope.base = 1e4},
     .json_keys = {.followed = "hidden_act use_sliding_window sliding_window max_window_layers "
                               "layer_types"},
     .gguf_keys = {.inert = "attention.sliding_window"},
     .activation_key = "hidden_act",
-    .has_qkv_bias = true,
     .read_ropes = config_read_rope,
     .complete = qwen_read_window,
 };

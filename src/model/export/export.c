@@ -68,11 +68,11 @@ static void convert_rows(void *context, int64_t begin, int64_t end, int member) 
         convert_row(self, index, &self->errors[member]);
 }
 
-static assay_status write_matrix(exporter *self, role role, int64_t layer, assay_error *error) {
+static assay_status write_matrix(exporter *self, int index, assay_error *error) {
     const model_config *config = &self->plan.source.config;
-    self->matrix = self->plan.source.tensors[layer][role].tensor;
-    self->type = export_type_of(&self->plan, role, layer);
-    self->interleaves = (role == ROLE_QUERY || role == ROLE_KEY) &&
+    self->matrix = self->plan.source.tensors[index].tensor;
+    self->type = export_type_of(&self->plan, index);
+    self->interleaves = layout_weight(&self->plan.source.layout, index)->is_rotated &&
                         config->architecture->gguf_interleaves_rope && !config->interleaves_rope;
     int64_t rows = self->matrix->shape[0], columns = self->matrix->shape[1];
     int64_t part_rows = max_i64(PART_VALUES / columns, 1);
@@ -90,49 +90,45 @@ static assay_status write_matrix(exporter *self, role role, int64_t layer, assay
     return ASSAY_OK;
 }
 
-static assay_status write_vector(exporter *self, role role, int64_t layer, assay_error *error) {
-    size_t count = (size_t)role_shape_of(&self->plan.source.config, role).columns;
-    TRY(source_read_vector(&self->plan.source, role, layer, self->values, error));
-    for (size_t i = 0; role == ROLE_QUERY_NORM && i < count; i++)
+static assay_status write_vector(exporter *self, int index, assay_error *error) {
+    const weight *weight = layout_weight(&self->plan.source.layout, index);
+    TRY(source_read_vector(&self->plan.source, index, self->values, error));
+    for (int64_t i = 0; weight->scales_queries && i < weight->columns; i++)
         self->values[i] *= self->plan.query_factor;
-    return write_part(self, self->values, count * sizeof *self->values, error);
+    return write_part(self, self->values, (size_t)weight->columns * sizeof *self->values, error);
 }
 
 static assay_status write_tensors(exporter *self, assay_error *error) {
-    const model_config *config = &self->plan.source.config;
-    for (int64_t layer = 0; layer < config->layers; layer++) {
-        for (role role = 0; role < ROLE_COUNT; role++) {
-            if (!role_is_used(config, role, layer))
-                continue;
-            TRY(role_shape_of(config, role).rows ? write_matrix(self, role, layer, error)
-                                                 : write_vector(self, role, layer, error));
-            size_t padding = -(size_t)self->plan.progress.written_bytes % GGUF_ALIGNMENT;
-            TRY(write_part(self, (char[GGUF_ALIGNMENT]){0}, padding, error));
-        }
+    const model_layout *layout = &self->plan.source.layout;
+    for (int index = 0; index < layout->weight_count; index++) {
+        const weight *weight = layout_weight(layout, index);
+        if (!weight_is_used(weight))
+            continue;
+        TRY(weight->rows ? write_matrix(self, index, error) : write_vector(self, index, error));
+        size_t padding = -(size_t)self->plan.progress.written_bytes % GGUF_ALIGNMENT;
+        TRY(write_part(self, (char[GGUF_ALIGNMENT]){0}, padding, error));
     }
     return ASSAY_OK;
 }
 
 // Returns the values in the longest row.
 static int64_t list_tensors(export_plan *plan, gguf_header *header) {
-    const model_config *config = &plan->source.config;
+    const model_layout *layout = &plan->source.layout;
     int64_t most_columns = 0;
-    for (int64_t layer = 0; layer < config->layers; layer++) {
-        for (role role = 0; role < ROLE_COUNT; role++) {
-            if (!role_is_used(config, role, layer))
-                continue;
-            role_shape shape = role_shape_of(config, role);
-            assay_type type = export_type_of(plan, role, layer);
-            gguf_add_tensor(header, role_gguf_name(role, layer).string, type, shape.rows,
-                            shape.columns);
-            most_columns = max_i64(most_columns, shape.columns);
-            if (shape.rows == 0)
-                continue;
-            assay_type stored = plan->source.tensors[layer][role].tensor->type;
-            plan->progress.matrices[type]++;
-            plan->progress.rounded_twice +=
-                type != stored && assay_type_block(type) > 1 && assay_type_block(stored) > 1;
-        }
+    for (int index = 0; index < layout->weight_count; index++) {
+        const weight *weight = layout_weight(layout, index);
+        if (!weight_is_used(weight))
+            continue;
+        assay_type type = export_type_of(plan, index);
+        gguf_add_tensor(header, layout_weight_name(layout, index, true).string, type, weight->rows,
+                        weight->columns);
+        most_columns = max_i64(most_columns, weight->columns);
+        if (weight->rows == 0)
+            continue;
+        assay_type stored = plan->source.tensors[index].tensor->type;
+        plan->progress.matrices[type]++;
+        plan->progress.rounded_twice +=
+            type != stored && assay_type_block(type) > 1 && assay_type_block(stored) > 1;
     }
     return most_columns;
 }

@@ -35,7 +35,7 @@ typedef struct export_plan {
 
 // types.c
 int export_file_type(assay_type type); // GGUF's general.file_type
-assay_type export_type_of(const export_plan *plan, role role, int64_t layer);
+assay_type export_type_of(const export_plan *plan, int index);
 
 // metadata.c: also sets `query_factor` and `lacks_tokenizer`.
 assay_status export_metadata(export_plan *plan, const char *path, gguf_header *out,

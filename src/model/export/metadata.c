@@ -1,6 +1,7 @@
 // The metadata of the new file: copied from a GGUF file, or made from a folder's settings.
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/sizes.h"
 #include "model/export/export.h"
@@ -14,13 +15,35 @@ static words key_of(const model_config *config, const char *name) {
 
 static void write_window(const model_config *config, gguf_header *out) {
     int64_t local_run = 0;
-    while (local_run < config->layers && config->is_local[local_run])
+    while (local_run < config->blocks && config->is_local[local_run])
         local_run++;
     if (local_run == 0)
         return;
     gguf_add_integer(out, key_of(config, "attention.sliding_window").string, config->window);
     gguf_add_integer(out, key_of(config, "attention.sliding_window_pattern").string, local_run + 1);
     gguf_add_number(out, key_of(config, "rope.freq_base_swa").string, config->local_rope.base);
+}
+
+// Layers may share a setting, which a file can have only once.
+static bool is_written_before(const model_config *config, int row, const char *key) {
+    for (int earlier = 0; earlier < row; earlier++) {
+        const setting_keys *sizes = config->layers[earlier].kind->sizes;
+        for (int i = 0; i < MOST_SIZES && sizes[i].gguf; i++)
+            if (strcmp(sizes[i].gguf, key) == 0)
+                return true;
+    }
+    return false;
+}
+
+static void write_layer_sizes(const model_config *config, gguf_header *out) {
+    for (int row = 0; row < config_count_layers(config); row++) {
+        const layer *listed = &config->layers[row];
+        for (int i = 0; i < MOST_SIZES && listed->kind->sizes[i].gguf; i++) {
+            const char *key = listed->kind->sizes[i].gguf;
+            if (!is_written_before(config, row, key))
+                gguf_add_integer(out, key_of(config, key).string, listed->sizes[i]);
+        }
+    }
 }
 
 static void write_config(const model_config *config, gguf_header *out) {
@@ -33,6 +56,7 @@ static void write_config(const model_config *config, gguf_header *out) {
         else
             gguf_add_integer(out, key.string, *(const int64_t *)value);
     }
+    write_layer_sizes(config, out);
     gguf_add_integer(out, key_of(config, "attention.value_length").string, config->head_dim);
     gguf_add_integer(out, key_of(config, "rope.dimension_count").string, config->head_dim);
     if (config->rope.scaling == ROPE_LINEAR) {
@@ -50,6 +74,13 @@ static double attention_scale_of(const model_config *config) {
                                         : 1 / sqrt((double)config->head_dim);
 }
 
+static bool can_scale_queries(const model_layout *layout) {
+    for (int index = 0; index < layout->weight_count; index++)
+        if (layout_weight(layout, index)->scales_queries)
+            return true;
+    return false;
+}
+
 // GGUF leaves some settings to the architecture's name, so see what a reader will make of them.
 static assay_status compare_with_reader(export_plan *plan, const gguf_header *header,
                                         assay_error *error) {
@@ -61,7 +92,7 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
         status = config_from_gguf(&written, config->vocab, &read, error);
     free(written.items);
     TRY(status);
-    for (int64_t layer = 0; layer < config->layers; layer++)
+    for (int64_t layer = 0; layer < config->blocks; layer++)
         if (read.is_local[layer] != config->is_local[layer] ||
             (read.is_local[layer] && read.local_rope.scaling != config->local_rope.scaling))
             return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
@@ -71,7 +102,7 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its %s",
                     config->architecture->activation_key);
     plan->query_factor = (float)(attention_scale_of(config) / attention_scale_of(&read));
-    if (plan->query_factor != 1 && !config->architecture->has_qk_norm)
+    if (plan->query_factor != 1 && !can_scale_queries(&plan->source.layout))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its scale of attention");
     return ASSAY_OK;
 }

@@ -38,18 +38,17 @@ int export_file_type(assay_type type) {
     return choice_of(type).file_type;
 }
 
-assay_type export_type_of(const export_plan *plan, role role, int64_t layer) {
-    const model_config *config = &plan->source.config;
-    role_shape shape = role_shape_of(config, role);
-    if (shape.rows == 0)
+assay_type export_type_of(const export_plan *plan, int index) {
+    const weight *weight = layout_weight(&plan->source.layout, index);
+    if (weight->rows == 0)
         return ASSAY_F32;
     if (assay_type_block(plan->type) == 1)
         return plan->type;
-    bool fits = shape.columns % assay_type_block(plan->type) == 0;
+    bool fits = weight->columns % assay_type_block(plan->type) == 0;
     assay_type wanted = fits ? plan->type : choice_of(plan->type).substitute;
-    wanted = role_quantized_type(config, role, ASSAY_F32, wanted);
+    wanted = layout_quantized_type(&plan->source.layout, index, ASSAY_F32, wanted);
     // More bytes would not bring back what an earlier rounding lost.
-    assay_type stored = plan->source.tensors[layer][role].tensor->type;
-    size_t columns = (size_t)shape.columns;
+    assay_type stored = plan->source.tensors[index].tensor->type;
+    size_t columns = (size_t)weight->columns;
     return assay_type_bytes(wanted, columns) < assay_type_bytes(stored, columns) ? wanted : stored;
 }

@@ -6,15 +6,11 @@
 
 #include "base/sizes.h"
 
-const architecture *const architectures[] = {&architecture_llama, &architecture_qwen2,
-                                             &architecture_qwen3, &architecture_gemma3, NULL};
-
 #define AT(field) offsetof(model_config, field)
 
 const config_field config_fields[] = {
-    {{"block_count", "num_hidden_layers"}, AT(layers)},
+    {{"block_count", "num_hidden_layers"}, AT(blocks)},
     {{"embedding_length", "hidden_size"}, AT(dim)},
-    {{"feed_forward_length", "intermediate_size"}, AT(feed_forward_dim)},
     {{"attention.head_count", "num_attention_heads"}, AT(heads)},
     {{"attention.head_count_kv", "num_key_value_heads"}, AT(kv_heads)},
     {{"attention.key_length", "head_dim"}, AT(head_dim)},
@@ -34,7 +30,7 @@ assay_status config_read_layer_types(model_config *self, const settings *setting
     const json_t *types = json_object_get(settings->json, "layer_types");
     if (!json_is_array(types))
         return ASSAY_OK;
-    for (int64_t i = 0; i < self->layers; i++) {
+    for (int64_t i = 0; i < self->blocks; i++) {
         const char *type = json_string_value(json_array_get(types, (size_t)i));
         self->is_local[i] = type && strcmp(type, "sliding_attention") == 0;
         bool is_full =
@@ -44,6 +40,22 @@ assay_status config_read_layer_types(model_config *self, const settings *setting
                         "layer_types says neither full_attention nor sliding_attention of layer "
                         "%" PRId64,
                         i);
+    }
+    return ASSAY_OK;
+}
+
+static assay_status refuse_missing(const settings *from, setting_keys keys, assay_error *error) {
+    return FAIL(error, ASSAY_ERROR_FILE, "%s is missing, or 0", settings_key(from, keys).string);
+}
+
+static assay_status read_layer_sizes(model_config *self, const settings *from, assay_error *error) {
+    for (int row = 0; row < config_count_layers(self); row++) {
+        layer *listed = &self->layers[row];
+        for (int i = 0; i < MOST_SIZES && listed->kind->sizes[i].gguf; i++) {
+            TRY(settings_integer(from, listed->kind->sizes[i], &listed->sizes[i], error));
+            if (listed->sizes[i] == 0)
+                return refuse_missing(from, listed->kind->sizes[i], error);
+        }
     }
     return ASSAY_OK;
 }
@@ -61,16 +73,15 @@ static assay_status read_fields(model_config *self, const settings *from, assay_
     for (const config_field *field = config_fields; field->keys.gguf; field++) {
         const void *value = (char *)self + field->offset;
         if (field->is_real ? *(const double *)value == 0 : *(const int64_t *)value == 0)
-            return FAIL(error, ASSAY_ERROR_FILE, "%s is missing, or 0",
-                        settings_key(from, field->keys).string);
+            return refuse_missing(from, field->keys, error);
     }
     return ASSAY_OK;
 }
 
 static assay_status check_sizes(const model_config *self, assay_error *error) {
-    if (self->layers > MOST_LAYERS)
+    if (self->blocks > MOST_BLOCKS)
         return FAIL(error, ASSAY_ERROR_FILE, "it has %" PRId64 " layers, and the limit is %d",
-                    self->layers, MOST_LAYERS);
+                    self->blocks, MOST_BLOCKS);
     if (self->heads % self->kv_heads)
         return FAIL(error, ASSAY_ERROR_FILE,
                     "its %" PRId64 " heads cannot share %" PRId64 " KV heads evenly", self->heads,
@@ -122,7 +133,7 @@ static assay_status check_head_sizes(const model_config *self, const settings *f
 
 static assay_status check_layers(const model_config *self, const settings *from,
                                  assay_error *error) {
-    for (int64_t i = 0; i < self->layers; i++) {
+    for (int64_t i = 0; i < self->blocks; i++) {
         if (self->is_local[i] && self->window == 0)
             return FAIL(error, ASSAY_ERROR_FILE, "it has sliding layers, but no sliding_window");
         if ((self->is_local[i] ? self->local_rope : self->rope).base < FLT_MIN)
@@ -135,6 +146,7 @@ static assay_status check_layers(const model_config *self, const settings *from,
 static assay_status read_config(model_config *self, const settings *from, assay_error *error) {
     const architecture *family = self->architecture;
     TRY(read_fields(self, from, error));
+    TRY(read_layer_sizes(self, from, error));
     TRY(check_sizes(self, error));
     TRY(check_head_sizes(self, from, error));
     TRY(settings_flag(from, KEYS(NULL, "tie_word_embeddings"), &self->ties_output, error));

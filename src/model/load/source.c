@@ -7,7 +7,7 @@
 
 #include "base/sizes.h"
 
-// ---- Matching tensors with roles ----
+// ---- Matching tensors with weights ----
 
 static const char *skip_prefix(const char *name, const char *prefix) {
     return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
@@ -18,9 +18,27 @@ static const char *skip_owners(const char *name) {
     return skip_prefix(skip_prefix(skip_prefix(name, "model."), "language_model."), "model.");
 }
 
-static words name_of(const model_source *self, role role, int64_t layer) {
-    return self->is_gguf ? role_gguf_name(role, layer)
-                         : role_safetensors_name(&self->config, role, layer);
+static words name_of(const model_source *self, int index) {
+    return layout_weight_name(&self->layout, index, self->is_gguf);
+}
+
+static int find_among(const model_source *self, const char *name, int begin, int end) {
+    for (int index = begin; index < end && *name; index++)
+        if (strcmp(name, name_of(self, index).string) == 0)
+            return index;
+    return -1;
+}
+
+// The weight of that name, or -1.
+static int find_weight(const model_source *self, const char *name) {
+    const char *number = name + strcspn(name, "0123456789");
+    if (!*number)
+        return find_among(self, name, 0, MOST_WEIGHTS);
+    int64_t block = strtoll(number, NULL, 10);
+    if (block >= self->config.blocks)
+        return -1;
+    const int *start = &self->layout.block_start[block];
+    return find_among(self, name, layout_first_weight(start[0]), layout_first_weight(start[1]));
 }
 
 // What a file may hold that the text does not depend on. Ollama's GGUF has the parts for images.
@@ -35,13 +53,14 @@ static bool is_spare(const model_source *self, const char *name) {
     return false;
 }
 
-static assay_status check_tensor(const file_tensor *tensor, role_shape shape, assay_error *error) {
+static assay_status check_tensor(const file_tensor *tensor, const weight *weight,
+                                 assay_error *error) {
     char found[200] = "", wanted[200] = "";
     for (int axis = 0; axis < tensor->rank; axis++)
         string_append(found, sizeof found, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
-    if (shape.rows)
-        string_append(wanted, sizeof wanted, "%" PRId64 ", ", shape.rows);
-    string_append(wanted, sizeof wanted, "%" PRId64, shape.columns);
+    if (weight->rows)
+        string_append(wanted, sizeof wanted, "%" PRId64 ", ", weight->rows);
+    string_append(wanted, sizeof wanted, "%" PRId64, weight->columns);
     if (strcmp(found, wanted) != 0)
         return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is [%s], but the settings make it [%s]",
                     tensor->name, found, wanted);
@@ -55,25 +74,23 @@ static assay_status check_tensor(const file_tensor *tensor, role_shape shape, as
 static assay_status place(model_source *self, source_tensor found, assay_error *error) {
     const model_config *config = &self->config;
     const char *name = self->is_gguf ? found.tensor->name : skip_owners(found.tensor->name);
-    int64_t layer = strtoll(name + strcspn(name, "0123456789"), NULL, 10);
-    for (role role = 0; role < ROLE_COUNT && layer < config->layers && *name; role++) {
-        bool may_be_there = role_is_used(config, role, layer) || role == ROLE_OUTPUT;
-        if (!may_be_there || strcmp(name, name_of(self, role, layer).string) != 0)
-            continue;
-        if (self->tensors[layer][role].tensor)
+    int index = find_weight(self, name);
+    if (index >= 0) {
+        if (self->tensors[index].tensor)
             return FAIL(error, ASSAY_ERROR_FILE, "it has tensor %s twice", name);
-        self->tensors[layer][role] = found;
-        return check_tensor(found.tensor, role_shape_of(config, role), error);
+        self->tensors[index] = found;
+        return check_tensor(found.tensor, layout_weight(&self->layout, index), error);
     }
     if (is_spare(self, name))
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE,
                 "tensor %s has no place in a %s model of %" PRId64 " layers", found.tensor->name,
-                config->architecture->name, config->layers);
+                config->architecture->name, config->blocks);
 }
 
 static assay_status place_all(model_source *self, assay_error *error) {
-    self->tensors = calloc((size_t)self->config.layers, sizeof *self->tensors);
+    TRY(layout_open(&self->layout, &self->config, error));
+    self->tensors = calloc((size_t)self->layout.weight_count, sizeof *self->tensors);
     if (!self->tensors)
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < self->file_count; i++) {
@@ -81,14 +98,13 @@ static assay_status place_all(model_source *self, assay_error *error) {
         for (size_t index = 0; (tensor = tensor_file_at(self->files[i], index)); index++)
             TRY(place(self, (source_tensor){self->files[i], tensor}, error));
     }
-    if (self->config.ties_output && !self->tensors[0][ROLE_EMBEDDING].tensor) // either name will do
-        self->tensors[0][ROLE_EMBEDDING] = self->tensors[0][ROLE_OUTPUT];
-    for (int64_t layer = 0; layer < self->config.layers; layer++)
-        for (role role = 0; role < ROLE_COUNT; role++)
-            if (role_is_used(&self->config, role, layer) && role != ROLE_ROPE_FACTORS &&
-                !self->tensors[layer][role].tensor)
-                return FAIL(error, ASSAY_ERROR_FILE, "it lacks tensor %s",
-                            name_of(self, role, layer).string);
+    if (self->config.ties_output && !self->tensors[WEIGHT_EMBEDDING].tensor) // either name will do
+        self->tensors[WEIGHT_EMBEDDING] = self->tensors[WEIGHT_OUTPUT];
+    for (int index = 0; index < self->layout.weight_count; index++) {
+        const weight *weight = layout_weight(&self->layout, index);
+        if (weight_is_used(weight) && !weight->compute && !self->tensors[index].tensor)
+            return FAIL(error, ASSAY_ERROR_FILE, "it lacks tensor %s", name_of(self, index).string);
+    }
     return ASSAY_OK;
 }
 
@@ -103,32 +119,35 @@ void source_close(model_source *self) {
         tensor_file_close(self->files[i]);
     free(self->files);
     free(self->tensors);
+    layout_close(&self->layout);
     *self = (model_source){0};
 }
 
 // ---- Reading ----
 
 void source_check_tie(model_source *self) {
-    const file_tensor *embedding = self->tensors[0][ROLE_EMBEDDING].tensor;
-    const file_tensor *output = self->tensors[0][ROLE_OUTPUT].tensor;
+    const file_tensor *embedding = self->tensors[WEIGHT_EMBEDDING].tensor;
+    const file_tensor *output = self->tensors[WEIGHT_OUTPUT].tensor;
     if (!self->config.ties_output || !output || output == embedding)
         return;
     size_t bytes = assay_type_bytes(output->type, (size_t)output->count);
     self->config.ties_output =
         output->type == embedding->type && memcmp(output->data, embedding->data, bytes) == 0;
+    self->layout.own[WEIGHT_OUTPUT].is_tied = self->config.ties_output;
     tensor_file_evict(embedding);
     tensor_file_evict(output);
 }
 
-assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
+assay_status source_read_vector(const model_source *self, int index, float *values,
                                 assay_error *error) {
-    source_tensor vector = self->tensors[layer][role];
+    const weight *weight = layout_weight(&self->layout, index);
+    source_tensor vector = self->tensors[index];
     if (!vector.tensor) {
-        llama3_rope_factors(&self->config, values);
+        weight->compute(&self->config, values);
         return ASSAY_OK;
     }
     TRY(tensor_file_read(vector.file, vector.tensor, values, error));
-    if (!self->is_gguf && self->config.architecture->offsets_norms && role_is_norm(role))
+    if (!self->is_gguf && self->config.architecture->offsets_norms && weight_is_norm(weight))
         for (int64_t i = 0; i < vector.tensor->count; i++)
             values[i] += 1;
     return ASSAY_OK;
@@ -152,9 +171,9 @@ static assay_status write_rows(const file_tensor *matrix, assay_type type, bool 
     return ASSAY_OK;
 }
 
-assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
+assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error) {
-    const file_tensor *matrix = self->tensors[layer][role].tensor;
+    const file_tensor *matrix = self->tensors[index].tensor;
     float *row = malloc((size_t)matrix->shape[1] * sizeof *row);
     assay_status status =
         row ? write_rows(matrix, type, leaves_gaps, row, data, error) : FAIL_NO_MEMORY(error);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "files/tensor_file.h"
-#include "model/roles.h"
+#include "model/layout.h"
 
 typedef struct source_tensor {
     const tensor_file *file;
@@ -12,11 +12,11 @@ typedef struct source_tensor {
 
 typedef struct model_source {
     model_config config;
+    model_layout layout;
     bool is_gguf;
     tensor_file **files;
     size_t file_count;
-    // By layer and role, where role_is_used. Only GGUF has a tensor for ROLE_ROPE_FACTORS.
-    source_tensor (*tensors)[ROLE_COUNT];
+    source_tensor *tensors; // as the layout numbers them; a weight that is computed may have none
 } model_source;
 
 // Close the source even after a failure.
@@ -28,12 +28,12 @@ void source_close(model_source *self);
 void source_check_tie(model_source *self);
 
 // The values of a vector as the model uses them, which is also how GGUF holds them.
-assay_status source_read_vector(const model_source *self, role role, int64_t layer, float *values,
+assay_status source_read_vector(const model_source *self, int index, float *values,
                                 assay_error *error);
 
 // Writes a matrix as `type`: a copy if it is that already. With `leaves_gaps`, each
 // ASSAY_GATE_ROWS rows are followed by room for as many more. Threads may call this side by side.
-assay_status source_read_matrix(const model_source *self, role role, int64_t layer, assay_type type,
+assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error);
 
 // source_files.c: opens the files and reads the config.

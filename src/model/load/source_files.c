@@ -30,9 +30,9 @@ static assay_status add_file(model_source *self, const char *path, assay_error *
 
 // ---- GGUF ----
 
-static const file_tensor *find_in_gguf(const model_source *self, role role) {
+static const file_tensor *find_in_gguf(const model_source *self, const char *name) {
     const file_tensor *tensor;
-    tensor_file_find(self->files[0], role_gguf_name(role, 0).string, &tensor, NULL);
+    tensor_file_find(self->files[0], name, &tensor, NULL);
     return tensor;
 }
 
@@ -46,12 +46,12 @@ static assay_status read_gguf(model_source *self, assay_error *error) {
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
                     "it is one part of a split GGUF file; `llama-gguf-split --merge` joins them");
     // Where that is missing, the check of the tensors will say so.
-    const file_tensor *embedding = find_in_gguf(self, ROLE_EMBEDDING);
+    const file_tensor *embedding = find_in_gguf(self, "token_embd.weight");
     int64_t vocab = embedding && embedding->count ? embedding->shape[0] : 1;
     TRY(config_from_gguf(metadata, vocab, &self->config, error));
     self->is_gguf = true;
-    self->config.ties_output = !find_in_gguf(self, ROLE_OUTPUT);
-    if (find_in_gguf(self, ROLE_ROPE_FACTORS) && self->config.rope.scaling == ROPE_UNSCALED)
+    self->config.ties_output = !find_in_gguf(self, "output.weight");
+    if (find_in_gguf(self, "rope_freqs.weight") && self->config.rope.scaling == ROPE_UNSCALED)
         self->config.rope.scaling = ROPE_LLAMA3;
     return ASSAY_OK;
 }

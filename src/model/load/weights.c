@@ -20,35 +20,35 @@ typedef struct loader {
     assay_model *model;
     model_source source;
     assay_type quantize;
-    atomic_int next; // of the layers × roles
+    atomic_int next; // weight to load
     int end;
     atomic_bool failed;
     assay_error error; // of the first thread to fail
 } loader;
 
-static assay_type type_of(const loader *self, role role, int64_t layer) {
-    if (role_shape_of(&self->source.config, role).rows == 0)
+static const weight *weight_at(const loader *self, int index) {
+    return layout_weight(&self->source.layout, index);
+}
+
+static assay_type type_of(const loader *self, int index) {
+    if (weight_at(self, index)->rows == 0)
         return ASSAY_F32;
-    return role_quantized_type(&self->source.config, role,
-                               self->source.tensors[layer][role].tensor->type, self->quantize);
+    return layout_quantized_type(&self->source.layout, index,
+                                 self->source.tensors[index].tensor->type, self->quantize);
 }
 
-static int64_t count_of(const model_config *config, role role) {
-    role_shape shape = role_shape_of(config, role);
-    return max_i64(shape.rows, 1) * shape.columns;
+static int64_t bytes_of(const loader *self, int index) {
+    return (int64_t)assay_type_bytes(type_of(self, index),
+                                     (size_t)weight_values(weight_at(self, index)));
 }
 
-static int64_t bytes_of(const loader *self, role role, int64_t layer) {
-    return (int64_t)assay_type_bytes(type_of(self, role, layer),
-                                     (size_t)count_of(&self->source.config, role));
-}
-
-static bool joins_previous(const loader *self, role role, int64_t layer) {
-    if (role == ROLE_KEY_BIAS || role == ROLE_VALUE_BIAS)
-        role -= ROLE_QUERY_BIAS - ROLE_QUERY;
-    bool can_interleave = self->source.config.feed_forward_dim % ASSAY_GATE_ROWS == 0;
-    return (role == ROLE_KEY || role == ROLE_VALUE || (role == ROLE_UP && can_interleave)) &&
-           type_of(self, role, layer) == type_of(self, role - 1, layer);
+static bool joins_previous(const loader *self, int index) {
+    if (index == self->source.layout.weight_count)
+        return false;
+    if (weight_at(self, index)->join == JOIN_AS_MATRIX)
+        index += weight_at(self, index)->matrix - index % MOST_WEIGHTS;
+    return weight_at(self, index)->join != JOIN_NONE &&
+           type_of(self, index) == type_of(self, index - 1);
 }
 
 // ---- Measuring ----
@@ -66,28 +66,42 @@ static void name_types(int64_t *bytes_by_type, int type_count, assay_model_info 
     }
 }
 
+// A prompt narrows to its last row before the last matrix of the last layer with state.
+static int first_for_last_row(const loader *self) {
+    int index = layout_first_weight(self->source.layout.last_with_state + 1) - 1;
+    while (index > 0 && weight_at(self, index)->rows == 0)
+        index--;
+    return index;
+}
+
 static void measure(const loader *self) {
     assay_model *model = self->model;
     const model_config *config = &model->config;
-    model->info = (assay_model_info){config->architecture->name, config->layers, config->dim,
-                                     config->vocab, config->context};
+    model->info = (assay_model_info){.architecture = config->architecture->name,
+                                     .layers = config->blocks,
+                                     .dim = config->dim,
+                                     .vocab = config->vocab,
+                                     .context = config->context};
+    model->last_row_parameters = weight_values(weight_at(self, WEIGHT_OUTPUT));
     int64_t bytes_by_type[64] = {0};
-    for (int64_t layer = 0; layer < config->layers; layer++) {
-        for (role role = 0; role < ROLE_COUNT; role++) {
-            if (!role_is_used(config, role, layer))
-                continue;
-            int64_t bytes = bytes_of(self, role, layer);
-            model->info.parameters += count_of(config, role);
-            model->info.weight_bytes += bytes;
-            model->token_bytes += role != ROLE_EMBEDDING || config->ties_output ? bytes : 0;
-            if (role_shape_of(config, role).rows == 0)
-                continue;
-            bytes_by_type[type_of(self, role, layer)] += bytes;
-            model->is_quantized |= assay_type_block(type_of(self, role, layer)) > 1;
-            model->layer_parameters += role >= FIRST_LAYER_ROLE ? count_of(config, role) : 0;
-        }
+    int narrowed = first_for_last_row(self);
+    for (int index = 0; index < model->layout.weight_count; index++) {
+        const weight *weight = weight_at(self, index);
+        if (!weight_is_used(weight))
+            continue;
+        int64_t bytes = bytes_of(self, index);
+        model->info.parameters += weight_values(weight);
+        model->info.weight_bytes += bytes;
+        model->token_bytes += index != WEIGHT_EMBEDDING || config->ties_output ? bytes : 0;
+        if (weight->rows == 0)
+            continue;
+        bytes_by_type[type_of(self, index)] += bytes;
+        model->is_quantized |= assay_type_block(type_of(self, index)) > 1;
+        if (index >= max_i64(narrowed, MOST_WEIGHTS))
+            model->last_row_parameters += weight_values(weight);
+        else if (index >= MOST_WEIGHTS)
+            model->every_row_parameters += weight_values(weight);
     }
-    model->output_parameters = count_of(config, ROLE_OUTPUT);
     name_types(bytes_by_type, COUNT_OF(bytes_by_type), &model->info);
 }
 
@@ -114,16 +128,16 @@ static assay_status upload(const loader *self, assay_tensor host, assay_tensor *
                           : error->status;
 }
 
-static assay_status gather(const loader *self, role first, role end, int64_t layer,
-                           assay_tensor host, assay_error *error) {
-    bool interleaves = first == ROLE_GATE && end > ROLE_UP;
+static assay_status gather(const loader *self, int first, int end, assay_tensor host,
+                           assay_error *error) {
+    bool interleaves = weight_at(self, end - 1)->join == JOIN_INTERLEAVED;
     char *next = host.host;
-    for (role role = first; role < end; role++) {
-        TRY(host.shape[1] ? source_read_matrix(&self->source, role, layer, host.type, interleaves,
-                                               next, error)
-                          : source_read_vector(&self->source, role, layer, (void *)next, error));
+    for (int index = first; index < end; index++) {
+        TRY(host.shape[1]
+                ? source_read_matrix(&self->source, index, host.type, interleaves, next, error)
+                : source_read_vector(&self->source, index, (void *)next, error));
         next += interleaves ? assay_type_bytes(host.type, ASSAY_GATE_ROWS * (size_t)host.shape[1])
-                            : (size_t)bytes_of(self, role, layer);
+                            : (size_t)bytes_of(self, index);
     }
     return ASSAY_OK;
 }
@@ -137,19 +151,20 @@ static void free_to_system(char *memory, size_t bytes) {
 }
 
 // Loads a tensor, along with those that join it.
-static assay_status load(const loader *self, role first, int64_t layer, assay_error *error) {
-    assay_tensor host = {.type = type_of(self, first, layer)};
+static assay_status load(const loader *self, int first, assay_error *error) {
+    assay_tensor host = {.type = type_of(self, first)};
     int64_t bytes = 0;
-    role end = first;
+    int end = first;
     do {
-        role_shape shape = role_shape_of(&self->source.config, end);
-        host.shape[0] += shape.rows ? shape.rows : shape.columns;
-        host.shape[1] = shape.rows ? shape.columns : 0;
-        bytes += bytes_of(self, end, layer);
-    } while (joins_previous(self, ++end, layer));
+        const weight *weight = weight_at(self, end);
+        host.shape[0] += weight->rows ? weight->rows : weight->columns;
+        host.shape[1] = weight->rows ? weight->columns : 0;
+        bytes += bytes_of(self, end);
+        end++;
+    } while (joins_previous(self, end));
 
-    assay_tensor *result = &self->model->weights[layer][first];
-    const file_tensor *stored = self->source.tensors[layer][first].tensor;
+    assay_tensor *result = &self->model->weights[first];
+    const file_tensor *stored = self->source.tensors[first].tensor;
     if (host.shape[1] && end == first + 1 && host.type == stored->type) {
         host.host = (void *)stored->data;
         assay_status status = upload(self, host, result, error);
@@ -157,8 +172,7 @@ static assay_status load(const loader *self, role first, int64_t layer, assay_er
         return status;
     }
     host.host = malloc((size_t)bytes);
-    assay_status status =
-        host.host ? gather(self, first, end, layer, host, error) : FAIL_NO_MEMORY(error);
+    assay_status status = host.host ? gather(self, first, end, host, error) : FAIL_NO_MEMORY(error);
     if (status == ASSAY_OK)
         status = upload(self, host, result, error);
     free_to_system(host.host, (size_t)bytes);
@@ -168,13 +182,10 @@ static assay_status load(const loader *self, role first, int64_t layer, assay_er
 static void load_some(void *context, int member) {
     (void)member;
     loader *self = context;
-    const model_config *config = &self->source.config;
     for (int index; !self->failed && (index = self->next++) < self->end;) {
-        role role = (enum role)(index % ROLE_COUNT);
-        int64_t layer = index / ROLE_COUNT;
         assay_error error;
-        if (role_is_used(config, role, layer) && !joins_previous(self, role, layer) &&
-            load(self, role, layer, &error) != ASSAY_OK && !atomic_exchange(&self->failed, true))
+        if (weight_is_used(weight_at(self, index)) && !joins_previous(self, index) &&
+            load(self, index, &error) != ASSAY_OK && !atomic_exchange(&self->failed, true))
             self->error = error;
     }
 }
@@ -190,9 +201,10 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     TRY(source_open(path, &self->source, error));
     source_check_tie(&self->source);
     model->config = self->source.config;
+    TRY(layout_open(&model->layout, &model->config, error));
     measure(self);
     TRY(model_check_room(model, model->info.weight_bytes, "the weights", error));
-    model->weights = calloc((size_t)model->config.layers, sizeof *model->weights);
+    model->weights = calloc((size_t)model->layout.weight_count, sizeof *model->weights);
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
     const assay_device_info *device = assay_device_describe(model->device);
@@ -201,9 +213,9 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     team *team;
     TRY(team_new((int)min_i64(threads, MOST_THREADS), &team, error));
     // The largest matrices come first. While they are in memory twice, the layers must not be.
-    int first = is_cpu ? FIRST_LAYER_ROLE : 0;
+    int first = is_cpu ? MOST_WEIGHTS : 0;
     load_range(self, team, 0, first);
-    load_range(self, team, first, (int)model->config.layers * ROLE_COUNT);
+    load_range(self, team, first, model->layout.weight_count);
     team_free(team);
     return self->failed ? FAIL(error, self->error.status, "%s: %s", path, self->error.message)
                         : ASSAY_OK;
@@ -247,10 +259,10 @@ assay_model *model_retain(const assay_model *self) {
 void assay_model_close(assay_model *model) {
     if (!model || atomic_fetch_sub(&model->holders, 1) > 1)
         return;
-    for (int64_t layer = 0; model->weights && layer < model->config.layers; layer++)
-        for (role role = 0; role < ROLE_COUNT; role++)
-            assay_buffer_free(model->weights[layer][role].buffer);
+    for (int index = 0; model->weights && index < model->layout.weight_count; index++)
+        assay_buffer_free(model->weights[index].buffer);
     free(model->weights);
+    layout_close(&model->layout);
     free(model);
 }
 

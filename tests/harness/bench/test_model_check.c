@@ -1,14 +1,20 @@
 // The check of a whole model must catch wrong kernels, and pass sound ones on every prompt.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
 #include "engine/sequence.h"
 #include "harness/bench/model_runner.h"
+#include "support/suspects.h"
 #include "support/tiny_models.h"
 
 static testbed on_cpu, *const bed = &on_cpu;
 
-static void scale_vector(const assay_tensor *vector, float factor) {
+static void scale_vector(const assay_model *model, const char *name, float factor) {
+    int index = 0;
+    while (strcmp(layout_weight_name(&model->layout, index, true).string, name) != 0)
+        assert_true(++index < model->layout.weight_count);
+    const assay_tensor *vector = &model->weights[index];
     float values[64];
     tensor_read(*vector, values);
     for (int i = 0; i < vector->shape[0]; i++)
@@ -23,17 +29,17 @@ static bool keep_last(int32_t token, const char *text, size_t bytes, void *user)
 }
 
 // A vector that is wrong only while the tested passes run stands for a wrong kernel.
-static verdict judge_with_fault(role role, int64_t layer, float factor, int32_t wrong_draw) {
+static verdict judge_with_fault(const char *name, float factor, int32_t wrong_draw) {
     const assay_model *model = tiny_open(bed, tiny_model("gemma3", (tiny_style){0}).string, 0);
     assay_sequence *sequence = tiny_sequence(bed, NULL);
     int32_t drawn;
-    scale_vector(&model->weights[layer][role], factor);
+    scale_vector(model, name, factor);
     assert_non_null(
         assay_generate(sequence,
                        ASSAY_GENERATION(.prompt = tiny_tokens(), .prompt_count = 30,
                                         .most_tokens = 3, .visit = keep_last, .user = &drawn),
                        NULL));
-    scale_vector(&model->weights[layer][role], 1 / factor);
+    scale_vector(model, name, 1 / factor);
     verdict verdict = {0};
     ASSERT_OK(model_check(sequence, (int64_t[]){31, 30, 11}, 3, (drawn + wrong_draw) % TINY_VOCAB,
                           &verdict, &bed->error),
@@ -42,15 +48,16 @@ static verdict judge_with_fault(role role, int64_t layer, float factor, int32_t 
 }
 
 TEST(the_check_of_a_model_can_fail) {
-    assert_int_equal(judge_with_fault(ROLE_KEY_NORM, 1, 1, 0).fault, FAULT_NONE);
+    assert_int_equal(judge_with_fault("blk.1.attn_k_norm.weight", 1, 0).fault, FAULT_NONE);
     const struct {
         verdict found;
         const char *cause;
     } faults[] = {
-        {judge_with_fault(ROLE_KEY_NORM, 1, 1.05F, 0), "the keys of layer 1 at position 31"},
-        {judge_with_fault(ROLE_AFTER_FEED_FORWARD_NORM, 0, 1.2F, 0), "of layer 1 at position 31"},
-        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1.05F, 0), "the logits at position 31"},
-        {judge_with_fault(ROLE_OUTPUT_NORM, 0, 1, 1), "was drawn after position 31"},
+        {judge_with_fault("blk.1.attn_k_norm.weight", 1.05F, 0),
+         "the keys of layer 1 at position 31"},
+        {judge_with_fault("blk.0.post_ffw_norm.weight", 1.2F, 0), "of layer 1 at position 31"},
+        {judge_with_fault("output_norm.weight", 1.05F, 0), "the logits at position 31"},
+        {judge_with_fault("output_norm.weight", 1, 1), "was drawn after position 31"},
     };
     for (int i = 0; i < COUNT_OF(faults); i++)
         REQUIRE(faults[i].found.fault == FAULT_WRONG &&
@@ -63,24 +70,25 @@ static assay_sequence *open_touchy_model(void) {
     tiny_style narrow = {.shape = "{'num_hidden_layers': 1, 'hidden_size': 32, 'head_dim': 32, "
                                   "'num_attention_heads': 1, 'num_key_value_heads': 1}"};
     const assay_model *model = tiny_open(bed, tiny_model("qwen3", narrow).string, ASSAY_Q8_0);
-    scale_vector(&model->weights[0][ROLE_QUERY_NORM], 4);
-    scale_vector(&model->weights[0][ROLE_ATTENTION_NORM], 4);
+    scale_vector(model, "blk.0.attn_q_norm.weight", 4);
+    scale_vector(model, "blk.0.attn_norm.weight", 4);
     return tiny_sequence(bed, NULL);
 }
 
-static verdict judge_prompt(assay_sequence *sequence, uint64_t seed, role role, float factor) {
+static verdict judge_prompt(assay_sequence *sequence, uint64_t seed, const char *name,
+                            float factor) {
     enum { LENGTH = 16 };
     int32_t prompt[LENGTH], drawn;
     for (uint64_t i = 0; i < LENGTH; i++)
         prompt[i] = (int32_t)(random_at(seed, i) % TINY_VOCAB);
     assay_sequence_rewind(sequence, 0);
-    scale_vector(&sequence->model->weights[0][role], factor);
+    scale_vector(sequence->model, name, factor);
     assert_non_null(
         assay_generate(sequence,
                        ASSAY_GENERATION(.prompt = prompt, .prompt_count = LENGTH, .most_tokens = 1,
                                         .visit = keep_last, .user = &drawn),
                        NULL));
-    scale_vector(&sequence->model->weights[0][role], 1 / factor);
+    scale_vector(sequence->model, name, 1 / factor);
     verdict verdict = {0};
     ASSERT_OK(model_check(sequence, (int64_t[]){LENGTH - 1, 7}, 2, drawn, &verdict, &bed->error),
               &bed->error);
@@ -90,7 +98,7 @@ static verdict judge_prompt(assay_sequence *sequence, uint64_t seed, role role, 
 TEST(sound_kernels_pass_where_a_model_amplifies_their_rounding) {
     assay_sequence *sequence = open_touchy_model();
     for (uint64_t seed = 0; seed < 2000; seed++) {
-        verdict found = judge_prompt(sequence, seed, ROLE_OUTPUT_NORM, 1);
+        verdict found = judge_prompt(sequence, seed, "output_norm.weight", 1);
         REQUIRE(!found.fault, "seed %d: %s", (int)seed, found.message);
     }
 }
@@ -101,10 +109,35 @@ TEST(wrong_kernels_still_fail_there) {
     assay_sequence *sequence = open_touchy_model();
     int caught_in_logits = 0;
     for (uint64_t seed = 0; seed < 100; seed++) {
-        assert_int_equal(judge_prompt(sequence, seed, ROLE_KEY_NORM, 1.125F).fault, FAULT_WRONG);
-        caught_in_logits += judge_prompt(sequence, seed, ROLE_OUTPUT_NORM, 1.25F).fault != 0;
+        assert_int_equal(judge_prompt(sequence, seed, "blk.0.attn_k_norm.weight", 1.125F).fault,
+                         FAULT_WRONG);
+        caught_in_logits += judge_prompt(sequence, seed, "output_norm.weight", 1.25F).fault != 0;
     }
     assert_in_range(caught_in_logits, 80, 100);
+}
+
+// ---- The benchmark ----
+
+TEST(limits_are_measured_again_before_a_model_is_doubted) {
+    test_runner bench;
+    test_runner_open(&bench, RUN_CHECK);
+    device_limits *limits = &bench.runner.limits;
+    ASSERT_OK(limits_measure(bench.runner.device, limits, &bed->error), &bed->error);
+    limits->read_gb_per_s /= 1e6; // as if the device had been busy
+    bench.runner.timer = (timer_options){.seconds = 0.01};
+
+    model_bench model = {0};
+    model_bench_start(&model, "tiny",
+                      tiny_open(bed, tiny_model("llama", (tiny_style){0}).string, 0), 8, 8);
+    result timed;
+    ASSERT_OK(model_bench_run(&model, &bench.runner, tiny_sequence(bed, NULL), PHASE_DECODE, &timed,
+                              &bed->error),
+              &bed->error);
+    assert_non_null(timed.timing);
+    // So small a model is read from the processor's cache, which may beat memory, but not by this.
+    assert_true(result_of_limit(&timed) < 100);
+    free(timed.timing);
+    test_runner_close(&bench);
 }
 
 int main(void) {
@@ -112,6 +145,7 @@ int main(void) {
         cmocka_unit_test(the_check_of_a_model_can_fail),
         cmocka_unit_test(sound_kernels_pass_where_a_model_amplifies_their_rounding),
         cmocka_unit_test(wrong_kernels_still_fail_there),
+        cmocka_unit_test(limits_are_measured_again_before_a_model_is_doubted),
     };
     bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

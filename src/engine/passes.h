@@ -1,0 +1,90 @@
+// A pass is a recorded batch that takes some rows of tokens through the model and draws the next.
+// All that changes between its replays lies in one buffer of inputs, written with one copy.
+//
+// The host stays out of decoding by working in rounds. Each step of a round has a pass of its own,
+// which reads its own slot of the inputs and draws its token into the next slot. So the host writes
+// once, submits every step without waiting, and reads once.
+#pragma once
+
+#include "engine/sampling.h"
+#include "engine/state.h"
+
+enum {
+    FEW_ROWS = 8,    // as many as always have the bits of one
+    MOST_STEPS = 8,  // in a round
+    LOGIT_ROWS = 32, // the most that one pass gives logits for
+    MOST_PASSES = 32,
+};
+
+_Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a round");
+
+// All are aligned alike, so that every step runs the same kernels.
+typedef struct slot {
+    _Alignas(16) int32_t position; // of the first row
+    _Alignas(16) int32_t last_row; // any after it are padding
+    _Alignas(16) float uniforms[FEW_ROWS];
+    _Alignas(16) int32_t drawn[FEW_ROWS]; // by the step before; a pass of one row takes the first
+} slot;
+
+typedef struct pass_inputs {
+    slot slots[MOST_STEPS + 1];
+    int32_t tokens[]; // of a pass of several rows
+} pass_inputs;
+
+typedef struct pass_shape {
+    int64_t rows;
+    int step;       // of a round; 0 unless there is one row
+    bool every_row; // has logits, not only the last; and a draw too, among FEW_ROWS
+} pass_shape;
+
+// Each is f32, with a row for each token of a pass unless it says otherwise.
+typedef enum activation {
+    HIDDEN,        // [dim]
+    BRANCH,        // [dim]
+    LAST_HIDDEN,   // one row of HIDDEN
+    LAST_MIXED,    // one row of the widest scratch
+    LOGITS,        // [vocab], for LOGIT_ROWS
+    FIRST_SCRATCH, // MOST_SCRATCH for each layer of the architecture's list, shared by all blocks
+    ACTIVATION_COUNT = FIRST_SCRATCH + MOST_LAYERS * MOST_SCRATCH,
+} activation;
+
+// The passes that have been recorded, and the memory that they work in. It knows no text.
+typedef struct pass_set {
+    const assay_model *model;
+    op_settings settings;
+    sampling sampling;
+    assay_tensor activations[ACTIVATION_COUNT];
+    int64_t activation_bytes;
+    pass_inputs *inputs; // on the host
+    assay_buffer *device_inputs;
+    struct {
+        pass_shape shape;
+        assay_batch *batch;
+    } recorded[MOST_PASSES]; // first those of one row, by step
+    int64_t recorded_count;  // of several rows, ever
+    int64_t latest_rows;     // of the latest pass
+} pass_set;
+
+// Close it even after a failure.
+assay_status passes_open(pass_set *self, const assay_model *model, op_settings settings,
+                         int64_t most_rows, assay_error *error);
+void passes_close(pass_set *self);
+
+// Frees the recorded passes, which hold on to the buffers of the state that they were recorded for.
+void passes_drop(pass_set *self);
+void passes_set_sampling(pass_set *self, sampling sampling);
+
+// Copies `inputs` to the device, with so many of its tokens.
+assay_status passes_write_inputs(pass_set *self, int64_t tokens, assay_error *error);
+
+// Records the pass if it is new.
+assay_status passes_submit(pass_set *self, const state_pool *state, pass_shape shape,
+                           assay_error *error);
+
+// Waits for a pass that was submitted, and clears its flag.
+assay_status passes_read_clamped(pass_set *self, pass_shape shape, bool *clamped,
+                                 assay_error *error);
+
+// record.c: a batch for the caller to free. With `marks`, each op is a stage.
+assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_shape shape,
+                           bool marks);

@@ -1,0 +1,59 @@
+// Recording one pass: the embedding, each layer of the model, the logits and the draw.
+#include "engine/passes.h"
+
+#define IN_SLOT(step, field) ((size_t)(step) * sizeof(slot) + offsetof(slot, field))
+
+static assay_tensor input_at(const pass_set *self, size_t offset, assay_type type, int64_t count) {
+    return (assay_tensor){self->device_inputs, .offset = offset, .type = type, .shape = {count}};
+}
+
+static void record_layer(const pass_set *self, const state_pool *state, int index, recorder *pass) {
+    const assay_model *model = self->model;
+    const placed_layer *placed = &model->layout.layers[index];
+    assay_tensor scratch[MOST_SCRATCH];
+    for (int i = 0; i < MOST_SCRATCH; i++) {
+        scratch[i] = self->activations[FIRST_SCRATCH + placed->row * MOST_SCRATCH + i];
+        scratch[i].shape[1] = placed->needs.scratch[i];
+    }
+    const layer_call call = {
+        .layer = &model->config.layers[placed->row],
+        .block = placed->block,
+        .weights = &model->weights[layout_first_weight(index)],
+        .state = &state->layers[index],
+        .scratch = scratch,
+    };
+    call.layer->kind->record(pass, &call);
+}
+
+assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_shape shape,
+                           bool marks) {
+    const assay_model *model = self->model;
+    recorder pass = {
+        .config = &model->config,
+        .own_weights = model->weights,
+        .batch = assay_batch_new(model->device),
+        .settings = self->settings,
+        .marks = marks,
+        .rows = shape.rows,
+        .position = input_at(self, IN_SLOT(shape.step, position), ASSAY_I32, 1),
+        .hidden = self->activations[HIDDEN],
+        .branch = self->activations[BRANCH],
+        .last_row = input_at(self, IN_SLOT(shape.step, last_row), ASSAY_I32, 1),
+        .last_hidden = self->activations[LAST_HIDDEN],
+        .last_mixed = self->activations[LAST_MIXED],
+    };
+    size_t ids = shape.rows > 1 ? offsetof(pass_inputs, tokens) : IN_SLOT(shape.step, drawn);
+    record_embedding(&pass, input_at(self, ids, ASSAY_I32, shape.rows));
+    for (int index = 0; index < model->layout.layer_count; index++) {
+        pass.narrows = pass.rows > 1 && !shape.every_row && index >= model->layout.last_with_state;
+        record_layer(self, state, index, &pass);
+        record_narrowing(&pass, (assay_tensor){0}); // if the layer has not
+    }
+    assay_tensor logits = pass_rows(&pass, self->activations[LOGITS]);
+    record_logits(&pass, logits);
+    if (pass.rows <= FEW_ROWS)
+        sampling_record(self->sampling, &pass, logits,
+                        input_at(self, IN_SLOT(shape.step, uniforms), ASSAY_F32, pass.rows),
+                        input_at(self, IN_SLOT(shape.step + 1, drawn), ASSAY_I32, pass.rows));
+    return pass.batch;
+}

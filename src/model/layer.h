@@ -1,0 +1,91 @@
+// A layer is the tensors that it needs, the state that it keeps, and a function that records it.
+// An architecture lists the layers of a block, such as attention and then a feed-forward layer, and
+// a model is that list once for each of its blocks. Each kind of layer is a file in layers/.
+#pragma once
+
+#include <assay/ops.h>
+
+#include "model/load/settings.h"
+
+typedef struct model_config model_config;
+typedef struct recorder recorder;
+typedef struct layer_kind layer_kind;
+
+enum { MOST_SIZES = 8, MOST_WEIGHTS = 16, MOST_STATES = 2, MOST_SCRATCH = 4 }; // of one layer
+
+// A row of an architecture's list.
+typedef struct layer {
+    const layer_kind *kind;
+    bool (*is_in)(const model_config *config, int64_t block); // NULL: it is in every block
+    int64_t sizes[MOST_SIZES]; // as its kind names them; the architecture gives their defaults
+    bool has_bias;             // on the products of its input
+    bool norms_heads;          // each head of q and k, before RoPE
+    bool norms_output;         // as well as its input
+} layer;
+
+// Weights that join are loaded as one tensor, in the first one's place, so that one product does
+// the work of several. Matrices join only if they have one type.
+typedef enum weight_join {
+    JOIN_NONE,
+    JOIN_BELOW,       // the matrix before it
+    JOIN_INTERLEAVED, // with the matrix before it, as assay_matmul takes gate and up
+    JOIN_AS_MATRIX,   // a bias joins the one before it if their matrices join
+} weight_join;
+
+typedef struct weight {
+    const char *gguf;        // its name, less "blk.N."; NULL if the layer has no such tensor
+    const char *safetensors; // less "model.layers.N."; NULL if only GGUF stores it
+    int64_t rows, columns;   // a vector has 0 rows
+    weight_join join;
+    int matrix;          // for JOIN_AS_MATRIX: its place among the layer's weights
+    bool norms_input;    // a norm's weight, on the hidden state as it enters a product
+    bool scales_queries; // a norm's weight, which can absorb a scale that GGUF cannot state
+    bool is_rotated;     // RoPE pairs its rows, which GGUF's Llama reorders
+    bool is_tied;        // another tensor serves as this one, though a file may still hold it
+    void (*compute)(const model_config *config, float *values); // if a file may lack it
+} weight;
+
+// What a layer keeps of each position, in a cache of [capacity, heads, head_dim].
+typedef struct state_shape {
+    const char *name; // NULL if there is none
+    int64_t heads, head_dim;
+} state_shape;
+
+// A kind numbers the places in each array as it likes.
+typedef struct layer_needs {
+    weight weights[MOST_WEIGHTS];
+    state_shape states[MOST_STATES];
+    int64_t window;                // the latest positions that it looks at; 0: all
+    int64_t scratch[MOST_SCRATCH]; // the columns of f32 matrices with a row for each token
+} layer_needs;
+
+// The memory of a layer's state, which the engine owns.
+typedef struct layer_state {
+    assay_tensor tensors[MOST_STATES];
+    int64_t window;       // 0 if no text can outrun it
+    int64_t max_capacity; // that the tensors may grow to
+    bool mostly_short;    // as in assay_attention
+} layer_state;
+
+// A layer of one block, with all that it asked for. A weight that it lacks has no buffer.
+typedef struct layer_call {
+    const layer *layer;
+    int64_t block;
+    const assay_tensor *weights; // vectors are f32, and matrices packed
+    const layer_state *state;
+    const assay_tensor *scratch;
+} layer_call;
+
+struct layer_kind {
+    setting_keys sizes[MOST_SIZES]; // integers above 0, read from a model's settings and exported
+
+    // `needs` is zeroed.
+    void (*describe)(const layer *self, const model_config *config, int64_t block,
+                     layer_needs *needs);
+
+    // Adds its result to the hidden state.
+    void (*record)(recorder *pass, const layer_call *call);
+};
+
+// Those that architectures share. One that has a kind to itself declares it.
+extern const layer_kind attention_layer, feed_forward_layer;

@@ -1,0 +1,69 @@
+#include "model/recorder.h"
+
+void record_op(const recorder *self, const char *label, assay_op *op) {
+    op->math = self->settings.math;
+    op->invariant = self->settings.invariant;
+    op->variant = self->settings.variant;
+    op->label = label;
+    if (self->marks)
+        assay_batch_mark(self->batch, label);
+    assay_batch_add(self->batch, op);
+}
+
+void record_projection(const recorder *self, const char *label, assay_tensor norm, assay_op *op) {
+    assay_matmul *product = (assay_matmul *)op;
+    product->x = pass_rows(self, self->hidden);
+    product->norm_weight = norm;
+    product->norm_eps = (float)self->config->norm_eps;
+    record_op(self, label, op);
+}
+
+void record_branch(const recorder *self, const char *label, assay_tensor x, assay_tensor w,
+                   assay_tensor norm) {
+    assay_tensor branch = pass_rows(self, self->branch), hidden = pass_rows(self, self->hidden);
+    if (!norm.buffer) {
+        record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .residual = hidden, .out = hidden));
+        return;
+    }
+    record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .out = branch));
+    record_op(self, "norm and add",
+              ASSAY_RMS_NORM(.x = branch, .weight = norm, .eps = (float)self->config->norm_eps,
+                             .residual = hidden, .out = hidden));
+}
+
+// Which row is last is read from a buffer, as an embedding's id, so one pass serves any amount of
+// padding.
+static assay_tensor keep_last_row(const recorder *self, assay_tensor matrix, assay_tensor row) {
+    row.shape[1] = matrix.shape[1];
+    record_op(self, "last row",
+              ASSAY_EMBEDDING(.table = pass_rows(self, matrix), .ids = self->last_row, .out = row));
+    return row;
+}
+
+assay_tensor record_narrowing(recorder *self, assay_tensor mixed) {
+    if (self->narrows) {
+        self->hidden = keep_last_row(self, self->hidden, self->last_hidden);
+        if (mixed.buffer)
+            mixed = keep_last_row(self, mixed, self->last_mixed);
+        self->rows = 1;
+        self->narrows = false;
+    }
+    return pass_rows(self, mixed);
+}
+
+assay_tensor pass_rows(const recorder *self, assay_tensor matrix) {
+    matrix.shape[0] = self->rows;
+    return matrix;
+}
+
+assay_tensor pass_columns(const recorder *self, assay_tensor matrix, int64_t first, int64_t count) {
+    return (assay_tensor){matrix.buffer, .offset = (size_t)first * sizeof(float),
+                          .shape = {self->rows, count}, .strides = {matrix.shape[1], 1}};
+}
+
+assay_tensor pass_heads(const recorder *self, assay_tensor matrix, int64_t first, int64_t count,
+                        int64_t head_dim) {
+    return (assay_tensor){matrix.buffer, .offset = (size_t)(first * head_dim) * sizeof(float),
+                          .shape = {self->rows, count, head_dim},
+                          .strides = {matrix.shape[1], head_dim, 1}};
+}

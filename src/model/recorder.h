@@ -1,0 +1,53 @@
+// What a layer records its ops with. The engine makes one for each pass, and owns its memory.
+#pragma once
+
+#include "model/layout.h"
+
+// What every op of a pass is given.
+typedef struct op_settings {
+    assay_math math;
+    bool invariant;
+    const char *variant; // NULL: the library's choice
+} op_settings;
+
+struct recorder {
+    const model_config *config;
+    const assay_tensor *own_weights; // by WEIGHT_EMBEDDING and the rest
+    assay_batch *batch;
+    op_settings settings;
+    bool marks; // each op is a stage, named by its label
+
+    int64_t rows;
+    assay_tensor position; // i32 [1], of the first row
+    assay_tensor hidden;   // [rows or more, dim], to which each layer adds
+    assay_tensor branch;   // the same, for what a layer adds
+
+    // Set while the last layer with state is recorded, if only the last row has logits.
+    bool narrows;
+    assay_tensor last_row;                // i32 [1]; any rows after it are padding
+    assay_tensor last_hidden, last_mixed; // a row of `hidden`, and one of any scratch
+};
+
+// `label` says what the op does in its layer.
+void record_op(const recorder *self, const char *label, assay_op *op);
+
+// Records a matmul, after making its x the hidden state, normalised with `norm`.
+void record_projection(const recorder *self, const char *label, assay_tensor norm, assay_op *op);
+
+// hidden += x · wᵀ, normalised first if there is a `norm`.
+void record_branch(const recorder *self, const char *label, assay_tensor x, assay_tensor w,
+                   assay_tensor norm);
+
+// A layer with state calls this once its rows have met in `mixed`, and goes on with the result. If
+// the pass narrows here, that and the hidden state are the last row alone.
+assay_tensor record_narrowing(recorder *self, assay_tensor mixed);
+
+// Views of an f32 matrix, of as many rows as the pass has now.
+assay_tensor pass_rows(const recorder *self, assay_tensor matrix);
+assay_tensor pass_columns(const recorder *self, assay_tensor matrix, int64_t first, int64_t count);
+assay_tensor pass_heads(const recorder *self, assay_tensor matrix, int64_t first, int64_t count,
+                        int64_t head_dim); // [rows, count, head_dim]
+
+// layers/ends.c
+void record_embedding(const recorder *self, assay_tensor ids);
+void record_logits(const recorder *self, assay_tensor logits);
