@@ -41,6 +41,7 @@ const char *const attention_check_cases[] = {
     "rows=1 ctx=3 capacity=4096 heads=8 kv_heads=4 head_dim=128 kv=f16",
     "rows=1,40 ctx=300 capacity=512 max_capacity=16384 heads=4 kv_heads=2 head_dim=64 kv=f16",
     "rows=3 ctx=4097,17000 max_capacity=20000 mostly_short=1 heads=2 kv_heads=1 head_dim=16 kv=f16",
+    "rows=9 ctx=2050 max_capacity=20000 mostly_short=1 heads=1 kv_heads=1 head_dim=16 invariant=1",
     // Other head sizes
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=1,33,80,300 kv=f16 causal=1",
     "rows=3,150 ctx=400 heads=4 kv_heads=1 head_dim=16,48,96,144,192,240 kv=f16 causal=1",

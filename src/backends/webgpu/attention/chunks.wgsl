@@ -5,21 +5,24 @@ fn chunk_at(query: u32, chunk: u32) -> u32 {
     return (query * args.chunks + chunk) * (16u + 4u * args.head_dim);
 }
 
-// A chunk is `args.chunk` positions. With WIDENS only the first 64 are, and after every 32 more the
-// length doubles: a short text in a long cache then still has many chunks, and a long one not too many.
+// A chunk is `args.chunk` positions. With PER_DOUBLING only the first 2 × PER_DOUBLING are, and the
+// length doubles with every PER_DOUBLING more: a short text in a long cache then still has many
+// chunks, and a long one not too many.
+const PER_DOUBLING = {{ PER_DOUBLING }}u;
+
 fn chunk_of(position: u32) -> u32 {
-{% if WIDENS %}
-    let doublings = firstLeadingBit((position / args.chunk) | 32u) - 5u;
-    return 32u * doublings + position / (args.chunk << doublings);
+{% if PER_DOUBLING %}
+    let doublings = firstLeadingBit((position / (args.chunk * PER_DOUBLING)) | 1u);
+    return PER_DOUBLING * doublings + position / (args.chunk << doublings);
 {% else %}
     return position / args.chunk;
 {% endif %}
 }
 
 fn first_position_of(chunk: u32) -> u32 {
-{% if WIDENS %}
-    let doublings = max(chunk / 32u, 1u) - 1u;
-    return (chunk - 32u * doublings) * (args.chunk << doublings);
+{% if PER_DOUBLING %}
+    let doublings = max(chunk / PER_DOUBLING, 1u) - 1u;
+    return (chunk - PER_DOUBLING * doublings) * (args.chunk << doublings);
 {% else %}
     return chunk * args.chunk;
 {% endif %}

@@ -75,31 +75,38 @@ static void pass_everything(dispatch *kernel, const problem *problem, const capa
 // Where the keys are cut: see chunks.wgsl. It sets the order of the sums, so it follows from the
 // cache's limit alone.
 typedef struct key_cuts {
-    int64_t chunk;
-    bool widens, has_window;
+    int64_t chunk, longest_chunk;
+    int per_doubling; // chunks; 0 if all have one length
+    bool has_window;
 } key_cuts;
 
 enum { SHORTEST_CHUNK = 64, EVEN_CHUNKS = 64 };
 
+// An invariant call has scratch for each chunk of a whole prefill, so its chunks lengthen sooner:
+// there are then about EVEN_CHUNKS in a cache of 128K.
 static key_cuts choose_cuts(const problem *problem, int64_t max_capacity) {
-    int64_t even = max_i64(next_power_of_two(max_capacity) / EVEN_CHUNKS, SHORTEST_CHUNK);
+    int64_t whole = next_power_of_two(max_capacity);
+    int64_t even = max_i64(whole / EVEN_CHUNKS, SHORTEST_CHUNK);
     bool has_window = problem->parameters[ATTENTION_WINDOW] > 0;
-    bool widens =
-        problem->parameters[ATTENTION_MOSTLY_SHORT] != 0 && !has_window && even > SHORTEST_CHUNK;
-    return (key_cuts){
-        .chunk = widens ? SHORTEST_CHUNK : even, .widens = widens, .has_window = has_window};
+    if (problem->parameters[ATTENTION_MOSTLY_SHORT] == 0 || has_window || even == SHORTEST_CHUNK)
+        return (key_cuts){.chunk = even, .longest_chunk = even, .has_window = has_window};
+    int per_doubling = problem->invariant ? 8 : EVEN_CHUNKS / 2;
+    return (key_cuts){.chunk = SHORTEST_CHUNK,
+                      .longest_chunk = whole / 2 / per_doubling,
+                      .per_doubling = per_doubling};
 }
 
 static int64_t count_chunks(key_cuts cuts, int64_t keys) {
-    int doublings = 0;
-    while (cuts.widens && keys > (cuts.chunk * EVEN_CHUNKS) << doublings)
+    int64_t doublings = 0;
+    while (cuts.per_doubling && keys > (2 * cuts.chunk * cuts.per_doubling) << doublings)
         doublings++;
-    return ceil_div(keys, cuts.chunk << doublings) + doublings * EVEN_CHUNKS / 2 + cuts.has_window;
+    return ceil_div(keys, cuts.chunk << doublings) + doublings * cuts.per_doubling +
+           cuts.has_window;
 }
 
 static void pass_chunks(dispatch *kernel, key_cuts cuts, int64_t chunks, int lanes) {
     dispatch_define(kernel, "LANES", lanes);
-    dispatch_define(kernel, "WIDENS", cuts.widens);
+    dispatch_define(kernel, "PER_DOUBLING", cuts.per_doubling);
     webgpu_scratch(kernel, "partial", 0, 4);
     webgpu_number(kernel, "chunk", cuts.chunk);
     webgpu_number(kernel, "chunks", chunks);
@@ -140,9 +147,8 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     webgpu_clamp_flag(merge);
     int64_t chunk_bytes = saturating_mul(query_count(problem), 16 + 4 * dim);
     plan->scratch_bytes = min_i64(saturating_mul(chunk_bytes, most_chunks), SIZE_LIMIT);
-    int64_t longest = cuts.widens ? next_power_of_two(max_capacity) / EVEN_CHUNKS : cuts.chunk;
     const char *refusal =
-        webgpu_refusal(problem, device, plan, max_i64(longest, most_chunks) / 4 + 256);
+        webgpu_refusal(problem, device, plan, max_i64(cuts.longest_chunk, most_chunks) / 4 + 256);
     plan->scratch_bytes = min_i64(saturating_mul(chunk_bytes, chunks), SIZE_LIMIT);
     return refusal;
 }
