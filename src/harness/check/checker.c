@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "harness/check/dump.h"
@@ -253,7 +254,8 @@ static assay_status examine(checker *self, rig *rig, subject *subject, assay_err
     TRY(run(self, rig, subject, is_first ? RUN_AFTER_DIRT : RUN_ALONE, POISON_NAN, self->first,
             error));
     // On a large case, what hardly depends on the data is looked for in two rounds only.
-    bool is_brief = !is_first && trial->pattern != PATTERN_INTEGERS && rounds_is_bulky(trial);
+    bool is_brief =
+        trial->walk || (!is_first && trial->pattern != PATTERN_INTEGERS && rounds_is_bulky(trial));
     if (!is_brief || subject->variant->planned)
         TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
     if (verdict->fault)
@@ -341,6 +343,13 @@ static assay_status run_rounds(checker *self, const rounds *rounds, lasting_rig 
                         error));
         }
         TRY(examine_all(self, held, subjects, subject_count, error));
+    }
+    for (int walk = 1; walk <= rounds->walks && any_is_passing(subjects, subject_count); walk++) {
+        self->trial.walk = walk;
+        trial_draw(&self->trial, PATTERN_OUTLIERS, random_at(self->seed, (uint64_t)walk));
+        assay_status status = examine_all(self, held, subjects, subject_count, error);
+        self->trial.walk = 0;
+        TRY(status);
     }
     return ASSAY_OK;
 }

@@ -35,4 +35,11 @@ void contents_fill(const contents *self, holding how, uint64_t seed, float *valu
         return;
     for (int64_t i = 0; i < count; i++)
         values[i] = hold_value(how, draw(self, random_at(seed, (uint64_t)i)));
+    if (self->kind != CONTENTS_INDEX)
+        return;
+    // The ends of the range are where kernels go wrong. A few values have them in some rounds only.
+    uint64_t places = (uint64_t)(count < 4 ? 4 : count), place = random_at(~seed, 0) % places;
+    for (int end = 0; end < 2; end++, place = (place + 1) % places)
+        if (place < (uint64_t)count)
+            values[place] = hold_value(how, end * (self->numbers[0] - 1));
 }

@@ -76,6 +76,14 @@ static float root_of_eps(const trial *self) {
     return (float)sqrt(fmin(eps, 1));
 }
 
+// Nothing says which inputs of a Python reference are multiplied, so every second one is opposed.
+static bool is_opposed(const trial *self, int operand) {
+    int earlier = 0;
+    for (int i = 0; i < operand; i++)
+        earlier += self->values[i] && !self->test_case->operands[i].contents.kind;
+    return self->test_case->op->prepare_reference && earlier % 2;
+}
+
 static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     (void)member;
     const input_job *job = context;
@@ -89,6 +97,8 @@ static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
         .line_count = lines_to_draw(self, job->operand),
         .root_of_eps = root_of_eps(self),
         .is_mixed = pattern_is_mixture(whole),
+        .is_opposed = is_opposed(self, job->operand),
+        .walk = self->walk,
     };
     for (source.index = begin; source.index < end; source.index++) {
         line at = line_of(operand, source.index);

@@ -167,6 +167,8 @@ static void name_worst(const tally *counts, const judging *job, verdict *verdict
     *worst = (culprit){.got = held_value(job->how, job->got[position]),
                        .expected = job->trial->results[job->output][position].value,
                        .bound = counts->worst.bound};
+    if (job->how && worst->bound < 0.5) // of an integer
+        worst->bound = 0;
     string_append(verdict->message, sizeof verdict->message,
                   "; worst %s: got %.*g, expected %.*g, bound %.3g",
                   blame(job->trial, job->output, position, verdict).string, digits_of(job->how),

@@ -14,15 +14,17 @@ const char *pattern_point(pattern self) {
     static const char *const points[PATTERN_COUNT] = {
         [PATTERN_INTEGERS] = "small integers have exact sums, so each term counts",
         [PATTERN_POSITIVE] = "all values are positive, so a bias in rounding adds up",
-        [PATTERN_OFFSET] = "a mean of 8192 overflows an exp with no maximum taken away, and "
-                           "cancels in a one-pass variance",
-        [PATTERN_TINY] = "values of 1e-12 are lost in f16, or beside a constant",
-        [PATTERN_WIDE] =
-            "values from 2^-12 to 2^12 overflow an exp, and their products overflow f16",
-        [PATTERN_OUTLIERS] = "one value of 1e5 overflows f16, as does the sum of a block of 2048s",
+        [PATTERN_OFFSET] = "the mean is 8192 and the deviation 1, so an exp can overflow or "
+                           "underflow, and a one-pass variance cancels",
+        [PATTERN_TINY] = "values are near 1e-12, and so are lost in f16, or beside a constant",
+        [PATTERN_WIDE] = "values range from 2^-12 to 2^12, past any clamp and the range of an exp, "
+                         "and their products overflow f16",
+        [PATTERN_OUTLIERS] = "one value of 1e5 overflows f16 and is its row's maximum, and a "
+                             "block of 2048s has a sum that overflows f16",
         [PATTERN_ZEROS] =
             "blocks and a whole row are zeros, or masked with -inf, which can give 0 / 0",
-        [PATTERN_NEGATIVE] = "every value is near -200, so a maximum must not start from 0",
+        [PATTERN_NEGATIVE] = "values or their products are near -200 or below, so a maximum must "
+                             "not start from 0",
         [PATTERN_VERY_NEGATIVE] = "every value is near -1e5, so a maximum must start lower still",
         [PATTERN_NEAR_EPS] =
             "the mean square is near eps, so its size and its place in the formula matter",
@@ -63,7 +65,7 @@ static float draw(const pattern_line *line, pattern pattern, uint64_t bits) {
     // A power of two, whose multiples are exact. Otherwise a long running sum of these values would
     // round the same way at every step, and be too far off to tell right kernels from wrong ones.
     case PATTERN_OFFSET: return 8192 + normal;
-    case PATTERN_NEGATIVE: return -200 + normal;
+    case PATTERN_NEGATIVE: return (line->is_opposed ? 200.0F : -200.0F) + normal;
     case PATTERN_VERY_NEGATIVE:
         return line->type == ASSAY_F16 ? -6e4F - 1e3F * fabsf(normal)
                                        : -1e5F - 1e4F * fabsf(normal);
@@ -93,6 +95,18 @@ static void raise_peaks(const pattern_line *line, int64_t inside, float *values,
     }
 }
 
+// The lines of a walk put their outliers in each of 256 lanes in turn, whether a lane takes one
+// value at a time or four.
+static int64_t outlier_place(const pattern_line *line, uint64_t bits) {
+    if (!line->walk)
+        return (int64_t)bits % line->length;
+    int64_t lane = ((line->walk - 1) * line->line_count + line->index) % WALKED_LANES;
+    bool takes_four = line->length >= 4 * WALKED_LANES;
+    int64_t period = takes_four ? 4 * WALKED_LANES : WALKED_LANES;
+    int64_t start = (int64_t)bits % max_i64(line->length / period, 1) * period;
+    return (start + (takes_four ? 4 * lane + 4 * lane / WALKED_LANES : lane)) % line->length;
+}
+
 void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
     uint64_t seed = random_at(line->seed, (uint64_t)line->index);
     pattern pattern = line->pattern;
@@ -110,7 +124,7 @@ void pattern_fill(const pattern_line *line, float *values, int64_t stride) {
     int64_t block_end = min_i64(block + BLOCK, line->length);
     if (pattern == PATTERN_OUTLIERS) {
         set_run(values, stride, block, block_end, 2048);
-        values[(int64_t)(choice >> 32) % line->length * stride] =
+        values[outlier_place(line, choice >> 32) * stride] =
             fminf(1e5F, format_of(line->type)->largest);
     } else if (pattern == PATTERN_ZEROS) {
         bool whole = line->is_mixed ? line->index / MIXED_PATTERNS % 2 == 0

@@ -11,6 +11,8 @@ const char *pattern_point(pattern self);
 // A model's weights are tame, so most patterns leave them normal.
 pattern pattern_for_weights(pattern self, assay_type type);
 
+enum { WALKED_LANES = 256 };
+
 // One run of values along a tensor's block axis.
 typedef struct pattern_line {
     pattern pattern; // not a mixture
@@ -19,7 +21,9 @@ typedef struct pattern_line {
     uint64_t seed; // of the tensor
     int64_t index, line_count, length;
     float root_of_eps;
-    bool is_mixed; // the lines beside it have other patterns
+    bool is_mixed;   // the lines beside it have other patterns
+    bool is_opposed; // `negative` makes it positive, so that its products with the others are not
+    int walk;        // the trial's
 } pattern_line;
 
 void pattern_fill(const pattern_line *line, float *values, int64_t stride);

@@ -1,8 +1,10 @@
 #include "harness/check/rounds.h"
 
 #include "base/sizes.h"
+#include "harness/check/pattern.h"
 
 #define BULKY_BYTES (16 * MIB)
+#define WALKED_BYTES (256 * MIB)
 #define SLOW_FLOPS 1e8 // for the float64 reference
 
 bool rounds_is_bulky(const trial *trial) {
@@ -27,10 +29,37 @@ static void add(rounds *self, const trial *trial, pattern next) {
         self->patterns[self->count++] = next;
 }
 
+// A maximum that leaves out one lane is right unless the peak lies there. So a user's kernel that
+// reduces a few long rows to a few values is given a peak in every lane.
+static int count_walks(const trial *trial) {
+    const test_case *test_case = trial->test_case;
+    const op *op = test_case->op;
+    if (!test_case->labels || (op != &op_sample && !op->prepare_reference) ||
+        test_case->patterns_left_out >> PATTERN_OUTLIERS & 1)
+        return 0;
+    const view *largest = NULL;
+    int64_t fewest_results = INT64_MAX;
+    FOR_EACH (i, op->operands) {
+        const view *tensor = &trial->layout->plain[i];
+        if (tensor->rank && operand_is(op, i, OPERAND_OUTPUT))
+            fewest_results = min_i64(fewest_results, view_count(tensor));
+        else if (tensor->rank && (!largest || view_count(tensor) > view_count(largest)))
+            largest = tensor;
+    }
+    if (!largest)
+        return 0;
+    int64_t rows = view_rows(largest), length = view_count(largest) / rows;
+    if (fewest_results > rows * min_i64(length / 8, 64) || rows > 8 * WALKED_LANES)
+        return 0;
+    return (int)min_i64(ceil_div(min_i64(length, WALKED_LANES), rows),
+                        WALKED_BYTES / largest->bytes);
+}
+
 // The rounds that leave the weights as they are come together, so that those are drawn once.
 rounds rounds_choose(const trial *trial, bool thorough) {
     rounds self = {1, {trial->test_case->pattern}};
     if (thorough) {
+        self.walks = count_walks(trial);
         add(&self, trial, PATTERN_NORMAL);
         bool mixes = is_worth_mixing(trial);
         for (int64_t first = 0; first < MIXED_PATTERNS && mixes; first += trial_parts(trial))

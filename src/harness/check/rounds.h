@@ -9,6 +9,7 @@
 typedef struct rounds {
     int count;
     pattern patterns[2 * PATTERN_COUNT]; // the case's own first, and `integers` last
+    int walks;                           // further rounds of `outliers`: see `walk` in a trial
 } rounds;
 
 // Only those two, unless `thorough`.

@@ -16,6 +16,7 @@ typedef struct trial {
     team *team;
     pattern pattern;
     uint64_t seed;
+    int walk; // which of the rounds that move an outlier over the lanes this is, from 1; else 0
     float weight_scale;     // multiplies the weights that are drawn; 1 at first
     void (*progress)(void); // may be NULL: see reference_request
 

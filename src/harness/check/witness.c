@@ -12,6 +12,7 @@ struct witness {
     const variant *variant; // that gave the results
     uint64_t key;           // of the inputs that it had
     float *results, *magnitudes;
+    size_t bytes;      // of each
     float *least_keys; // for each part, the least size of any key on each axis of a head
 };
 
@@ -31,6 +32,7 @@ static assay_status open_witness(trial *trial, assay_error *error) {
         return FAIL_NO_MEMORY(error);
     const problem *problem = &trial->layout->problem;
     size_t count = (size_t)view_count(&problem->views[ATTENTION_OUT]);
+    self->bytes = count * sizeof(float);
     self->results = trial_allocate(count, sizeof(float));
     self->magnitudes = trial_allocate(count, sizeof(float));
     self->least_keys = trial_allocate(
@@ -90,8 +92,7 @@ static assay_status run(const witness *self, const op_call *call, float *results
     assay_status status = batch_run(batch, error);
     assay_batch_free(batch);
     TRY(status);
-    const assay_buffer *out = call->tensors[ATTENTION_OUT].buffer;
-    return assay_buffer_read((assay_buffer *)out, 0, results, out->bytes, error);
+    return assay_buffer_read(call->tensors[ATTENTION_OUT].buffer, 0, results, self->bytes, error);
 }
 
 static assay_status run_both(witness *self, const trial *trial, op_call *call, assay_error *error) {

@@ -26,7 +26,7 @@ typedef struct kernel_tensor {
 // A reference that is not built in: a Python function, or files of results.
 typedef struct outside_reference {
     char script[PATH_MAX], function[VALUE_WORD_BYTES];
-    bool has_tanh;                     // in the kernel's source
+    bool has_tanh, has_log;            // in the kernel's source
     struct conditioning *conditioning; // of the function, while the case is being checked
     double *results[OP_MAX_OPERANDS];  // from files
 } outside_reference;

@@ -6,40 +6,13 @@
 #include "base/sizes.h"
 #include "formats/half.h"
 #include "harness/check/trial.h"
+#include "harness/kernel_file/estimates.h"
 #include "harness/kernel_file/lines.h"
 
 // How many times the inputs have been moved by a rounding, at each effort. Few samples now and then
 // make a value look steadier than it is, so more are taken before any value fails.
 static const int samples_at[] = {4, 8, 32};
-enum { EFFORT_FOR_SATURATION = 1, EFFORT_FOR_STEPS = 2, STEP_SAMPLES = 16 };
-
-typedef enum standing {
-    STANDING_KNOWN,
-    STANDING_FINITE, // the reference overflowed on its way here, so only that much is sure
-    STANDING_UNDEFINED,
-} standing;
-
-// What is known of one value.
-typedef struct estimate {
-    double value;
-    double squares; // of how far it moved in each sample, over how far the inputs did
-    double more;    // allowed on top, for saturation or a step
-    standing standing;
-} estimate;
-
-typedef struct conditioning {
-    probing function;
-    survey survey;
-    bool has_survey;
-    reference_request request; // that was last met
-    int asked, samples;        // the second leaves out calls that raised
-    bool has_results;
-    estimate *estimates[OP_MAX_OPERANDS];
-} conditioning;
-
-static const arithmetic *declared_by(const conditioning *self) {
-    return &self->function.owner->variant.arithmetic;
-}
+enum { EFFORT_FOR_SATURATION = 1, EFFORT_FOR_STEPS = 2 };
 
 void probing_restore(probing *self) {
     FOR_EACH_OF(operand, self->python.inputs)
@@ -53,11 +26,8 @@ assay_status probing_call(probing *self, bool is_required, unsigned *events, ass
     return python_call(&self->python, is_required, events, error);
 }
 
-// Calls the function on the inputs as they have been left, and shows `visit` each value.
-typedef void value_visitor(estimate *self, double now, double parameter);
-
-static assay_status call_and_visit(conditioning *self, value_visitor *visit, double parameter,
-                                   bool *answered, assay_error *error) {
+assay_status call_and_visit(conditioning *self, value_visitor *visit, double parameter,
+                            bool *answered, assay_error *error) {
     unsigned events;
     TRY(probing_call(&self->function, false, &events, error));
     *answered = !(events & PYTHON_RAISED);
@@ -123,12 +93,6 @@ static assay_status take_values(conditioning *self, reference_request request, u
 
 // ---- Moving the inputs by a rounding ----
 
-typedef struct move {
-    double reach;
-    uint64_t seed;
-    bool keeps_ties; // equal values of a tensor move alike
-} move;
-
 // Whole numbers from a file may be indices, which a cast must give back. So they only grow.
 static void move_block(const float *from, int64_t first, int64_t end, move how, float least,
                        bool may_index, float *to) {
@@ -143,7 +107,7 @@ static void move_block(const float *from, int64_t first, int64_t end, move how, 
 }
 
 // Where a kernel may round activations to integers, a value moves as the largest of its block does.
-static void move_inputs(conditioning *self, move how) {
+void move_inputs(conditioning *self, move how) {
     enum { BLOCK = 32 };
     probing *function = &self->function;
     probing_restore(function);
@@ -174,7 +138,7 @@ static void add_sample(estimate *self, double now, double reach) {
 }
 
 static assay_status take_samples(conditioning *self, int wanted, assay_error *error) {
-    double reach = fmax(4 * F32_ROUNDOFF, 2 * self->survey.roundoff);
+    double reach = rounding_reach(self);
     for (; self->asked < wanted; self->asked++) {
         move_inputs(self, (move){reach, random_at(self->request.key, (uint64_t)self->asked),
                                  self->request.pattern == PATTERN_TIES});
@@ -187,137 +151,6 @@ static assay_status take_samples(conditioning *self, int wanted, assay_error *er
 
 static double spread_of(const conditioning *self, const estimate *value) {
     return self->samples ? sqrt(value->squares / self->samples) : 0;
-}
-
-// ---- Saturation ----
-//
-// GELU's 1 + tanh(z) is off by a rounding of 1, however small the result, and no movement of the
-// inputs shows that. What shows it is the size that the same value has where nothing saturates.
-
-typedef enum reshaping { NEGATED, AT_MOST_ONE, AT_LEAST_ONE, NEAR_LARGEST } reshaping;
-
-static float largest_input(const probing *function, int operand) {
-    float largest = 0;
-    for (int64_t i = 0, count = probing_count(function, operand); i < count; i++)
-        if (isfinite(function->inputs[operand][i]))
-            largest = fmaxf(largest, fabsf(function->inputs[operand][i]));
-    return largest;
-}
-
-static void reshape_input(probing *function, int operand, reshaping how, uint64_t seed) {
-    float *values = function->python.inputs[operand], largest = largest_input(function, operand);
-    probing_restore(function);
-    for (int64_t i = 0, count = probing_count(function, operand); i < count; i++) {
-        uint64_t bits = random_at(seed, (uint64_t)i);
-        values[i] = how == NEGATED       ? -values[i]
-                    : how == AT_MOST_ONE ? copysignf(fminf(fabsf(values[i]), 1), values[i])
-                    : how == AT_LEAST_ONE
-                        ? copysignf(fmaxf(fabsf(values[i]), 1), values[i])
-                        : (bits & 1 ? largest : -largest) * (1 + random_uniform(bits)) / 2;
-    }
-}
-
-static assay_status allow_for_reshaping(conditioning *self, reshaping how, double share,
-                                        assay_error *error) {
-    probing *function = &self->function;
-    double ceiling = 1; // an exponential is far larger elsewhere, and errs by no more for that
-    FOR_EACH_OF(operand, function->moves)
-    ceiling *= fmaxf(largest_input(function, operand), 1);
-    FOR_EACH_OF(operand, function->moves) {
-        reshape_input(function, operand, how,
-                      random_at(self->request.key, (uint64_t)self->asked++));
-        unsigned events;
-        TRY(probing_call(function, false, &events, error));
-        FOR_EACH_OF(output, self->estimates) {
-            if (events & PYTHON_RAISED || function->owner->test_case.operands[output].holding)
-                continue;
-            for (int64_t i = 0, count = probing_count(function, output); i < count; i++) {
-                estimate *next = &self->estimates[output][i];
-                double size = fabs(function->python.outputs[output][i]);
-                if (isfinite(size))
-                    next->more = fmax(next->more, share * fmin(size, ceiling));
-            }
-        }
-    }
-    return ASSAY_OK;
-}
-
-// A position counts along an axis, from one of the case's whole numbers or from a value of an
-// integer input. RoPE's base is no position, and is often typed as a whole number.
-static double farthest_position(const probing *function) {
-    double longest = 1, start = 0;
-    FOR_EACH (axis, function->problem->op->axes)
-        longest = fmax(longest, (double)function->problem->axes[axis]);
-    const kernel_point *point = &function->owner->point;
-    for (const variable *next = point->variables; next < point->variables + point->count; next++)
-        if (next->value.kind == VALUE_INTEGER && !strcasestr(next->name, "theta") &&
-            !strcasestr(next->name, "base"))
-            start = fmax(start, (double)next->value.integer);
-    FOR_EACH_OF(operand, function->python.inputs) {
-        holding how = function->owner->test_case.operands[operand].holding;
-        for (int64_t i = 0, count = probing_count(function, operand); i < count && how; i++)
-            start = fmax(start, held_value(how, function->inputs[operand][i]));
-    }
-    return start > longest ? start + longest : longest;
-}
-
-// A float32 angle is off by a few roundings of its position.
-static double angle_error(const conditioning *self) {
-    return 3 * declared_by(self)->sine_error +
-           fmin(16 * farthest_position(&self->function) * F32_ROUNDOFF, 0x1p-5);
-}
-
-static assay_status allow_for_saturation(conditioning *self, assay_error *error) {
-    const arithmetic *declared = declared_by(self);
-    int asked = self->asked;
-    double of_one = 8 * F32_ROUNDOFF + declared->tanh_error + 2 * self->survey.roundoff;
-    TRY(allow_for_reshaping(self, NEGATED, of_one, error));
-    TRY(allow_for_reshaping(self, AT_MOST_ONE, 2 * of_one, error));
-    if (self->function.owner->outside.has_tanh) // whose error near 0 is absolute
-        TRY(allow_for_reshaping(self, AT_LEAST_ONE,
-                                fmax(2 * declared->tanh_error, 256 * F32_ROUNDOFF), error));
-    // So are those of a sine, and of a reference's f16 among its subnormals.
-    double of_largest = declared->sine_error > 0 ? angle_error(self)
-                        : self->survey.roundoff == format_f16.unit_roundoff
-                            ? 8 * format_f16.underflow
-                            : 0;
-    for (int draw = 0; draw < 4 && of_largest > 0; draw++)
-        TRY(allow_for_reshaping(self, NEAR_LARGEST, of_largest, error));
-    self->asked = asked;
-    return ASSAY_OK;
-}
-
-// ---- Steps ----
-//
-// A kernel's own errors may carry it over a step, as of a rounding or a ranking, that a move by one
-// rounding does not reach. So the inputs also move as far as those errors can, both ways.
-
-static double summing_share(const conditioning *self, double terms) {
-    return summing_error(fmin(terms, self->survey.most_terms), *declared_by(self)) +
-           16 * F32_ROUNDOFF;
-}
-
-static void note_step(estimate *self, double now, double smooth_reach) {
-    double moved = fabs(now - self->value);
-    if (moved > smooth_reach * sqrt(self->squares) && isfinite(moved))
-        self->more = fmax(self->more, 2 * moved);
-}
-
-static assay_status allow_for_steps(conditioning *self, assay_error *error) {
-    double terms = 1;
-    FOR_EACH_OF(output, self->estimates)
-    terms = fmax(terms, self->survey.terms[output]);
-    double reach =
-        summing_share(self, terms) + rounding_error(*declared_by(self)) + 4 * self->survey.roundoff;
-    // Eight deviations of a smooth move, which the bound has already.
-    double smooth_reach = 8 * reach / sqrt(fmax(self->samples, 1));
-    for (int i = 0; i < STEP_SAMPLES; i++) {
-        bool answered;
-        move_inputs(self, (move){i % 2 ? -reach : reach,
-                                 random_at(~self->request.key, (uint64_t)i / 2), true});
-        TRY(call_and_visit(self, note_step, smooth_reach, &answered, error));
-    }
-    return ASSAY_OK;
 }
 
 // ---- The op's functions ----
@@ -372,6 +205,8 @@ static assay_status meet(conditioning *self, reference_request request, assay_er
         TRY(take_samples(self, samples_at[++self->request.effort], error));
         if (self->request.effort == EFFORT_FOR_SATURATION)
             TRY(allow_for_saturation(self, error));
+        if (self->request.effort == EFFORT_FOR_STEPS && request.pattern == PATTERN_TIES)
+            TRY(allow_for_ties(self, error));
         if (self->request.effort == EFFORT_FOR_STEPS)
             TRY(allow_for_steps(self, error));
     }
@@ -423,6 +258,8 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     double own_error = self->request.pattern != PATTERN_NORMAL && self->survey.roundoff > 0
                            ? 4 * format_bf16.unit_roundoff
                            : 5 * self->survey.roundoff;
+    double own_underflow =
+        self->survey.roundoff == format_f16.unit_roundoff ? 2 * format_f16.underflow : 0;
     double usual_share = summing_share(self, self->survey.terms[output]);
     for (int64_t i = 0; i < length; i++) {
         const estimate *next = &self->estimates[output][row * length + i];
@@ -438,9 +275,10 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         else if (is_integer)
             results[i] = (expected){next->value, .sensitivity = fmax(next->more / 2, 0)};
         else
-            results[i] = (expected){next->value, size, spread,
-                                    (share + own_error) * (size + spread) + next->more +
-                                        (absorbs ? terms * F32_ROUNDOFF * size : 0)};
+            results[i] =
+                (expected){next->value, size, spread,
+                           (share + own_error) * (size + spread) + next->more + own_underflow +
+                               (absorbs ? terms * F32_ROUNDOFF * size : 0)};
     }
     allow_for_quantizing(tensor, results);
 }

@@ -10,7 +10,7 @@
 // Gives an op that was made from a file's tensors its reference.
 void conditioning_serve(op *self);
 
-// ---- Shared by the two files ----
+// ---- Shared with survey.c ----
 
 // What is known of a function, whatever its inputs.
 typedef struct survey {

@@ -97,8 +97,9 @@ static void move_all(probing *function, float reach) {
             1 + reach * (2 * random_uniform(random_at(~(uint64_t)operand, (uint64_t)i)) - 1);
 }
 
-// The median of the second difference along a line, as a share of the value, to a power of two. It
-// is the function's rounding noise, or else its curvature, which goes with the square of `reach`.
+// The second difference along a line, as a share of the value, that a third of the values reach, to
+// a power of two. (Half of those of a rounded function are 0.) It is the function's rounding noise,
+// or else its curvature, which goes with the square of `reach`.
 static assay_status measure_roughness(const surveying *job, float reach, double *roughness,
                                       assay_error *error) {
     enum { FINEST = 40 };
@@ -120,7 +121,7 @@ static assay_status measure_roughness(const surveying *job, float reach, double 
         }
     }
     int bits = 0;
-    for (int64_t seen = counts[0]; bits < FINEST && 2 * seen <= total; seen += counts[++bits]) {
+    for (int64_t seen = counts[0]; bits < FINEST && 3 * seen <= total; seen += counts[++bits]) {
     }
     *roughness = (near_events | far_events) & PYTHON_RAISED ? 0 : ldexp(1, -bits);
     return ASSAY_OK;

@@ -66,6 +66,48 @@ TEST(an_inout_that_is_left_as_it_was_fails) {
     ASSERT_CONTAINS(string_field(failure, "message"), "left as they were");
 }
 
+TEST(a_maximum_must_take_every_lane_of_a_few_long_rows) {
+    check_twins(
+        "//@ in x f32[8, 2048]\n//@ out y i32[8]\n", "(x): return x.argmax(-1)",
+        "let first = id.x * 2048; var best = 0u;"
+        "for (var i = 1u; i < 2048; i++) {"
+        "    if (x[first + i] > x[first + best] && !(typo && i % 1024 / 4 == 77)) { best = i; }"
+        "} y[id.x] = bitcast<f32>(best);");
+}
+
+TEST(scores_of_two_inputs_are_all_negative_once_and_may_tie) {
+    check_twins("//@ in x f32[8, 64]\n//@ inout y f32[8, 64]\n",
+                "(x, y): s = (x[:, :8, None].astype(float) * y.reshape(8, 8, 8)).sum(1); "
+                "e = np.exp(s - s.max(-1, keepdims=True)); "
+                "return np.tile(e / e.sum(-1, keepdims=True), 8)",
+                "var s: array<f32, 8>; var top = select(-3e38, 0.0, typo); var sum = 0.0;"
+                "for (var i = 0u; i < 64; i++) { s[i % 8] += x[row + i / 8] * y[row + i]; }"
+                "for (var i = 0; i < 8; i++) { top = max(top, s[i]); }"
+                "for (var i = 0; i < 8; i++) { sum += exp(s[i] - top); }" EACH
+                "{ y[i] = exp(s[i % 8] - top) / max(sum, 1e-30); }");
+}
+
+TEST(an_index_reaches_both_ends_of_its_range) {
+    const char *lines = "//@ in x f32[8, 64] index(100000)\n//@ out y f32[8, 64]\n";
+    check_twins(lines, "(x): return x + 0.5", EACH "{ y[i] = max(x[i], f32(typo)) + 0.5; }");
+    check_twins(lines, "(x): return (x == 99999) + 1.0",
+                EACH "{ y[i] = f32(x[i] == 99999 && !typo) + 1; }");
+}
+
+TEST(an_integer_may_fall_either_way_at_a_near_tie) {
+    check_twins("//@ in x f32[8, 64] uniform(49.49998, 49.50002)\n//@ out y i32[8, 64]\n",
+                "(x): return np.rint(x).astype(np.int32)",
+                EACH "{ y[i] = bitcast<f32>(i32(round(x[i] * 1.0000001)) + 2 * i32(typo)); }");
+}
+
+TEST(a_function_may_round_to_f16_on_its_way) {
+    check_twins(
+        ROWS,
+        "(x): return (x / abs(x).max(-1, keepdims=True)).astype(np.float16).astype(float) * 3",
+        "var top = 0.0;" EACH "{ top = max(top, abs(x[i])); }" EACH
+        "{ y[i] = x[i] / top * select(3.0, 3.1, typo); }");
+}
+
 // ---- Rows that say how they were judged ----
 
 TEST(a_row_says_that_the_files_tolerance_judged_it) {
@@ -109,6 +151,11 @@ int main(void) {
         cmocka_unit_test(infinities_must_match),
         cmocka_unit_test(a_function_is_judged_only_where_it_is_defined),
         cmocka_unit_test(an_inout_that_is_left_as_it_was_fails),
+        cmocka_unit_test(a_maximum_must_take_every_lane_of_a_few_long_rows),
+        cmocka_unit_test(scores_of_two_inputs_are_all_negative_once_and_may_tie),
+        cmocka_unit_test(an_index_reaches_both_ends_of_its_range),
+        cmocka_unit_test(an_integer_may_fall_either_way_at_a_near_tie),
+        cmocka_unit_test(a_function_may_round_to_f16_on_its_way),
         cmocka_unit_test(a_row_says_that_the_files_tolerance_judged_it),
         cmocka_unit_test(
             stored_results_say_that_one_input_was_tried_and_an_infinity_loosens_nothing),
