@@ -5,7 +5,7 @@ project(assay VERSION ${version} LANGUAGES C
   DESCRIPTION "Checked transformer kernels for CUDA, WebGPU and the CPU")
 
 # A project that embeds this one gets the kernel library alone, unless it asks for more.
-option(ASSAY_BUILD_COMMAND "Build the command, and so the model library" ${PROJECT_IS_TOP_LEVEL})
+option(ASSAY_BUILD_COMMAND "Build the command and the harness, and so the model library" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_BUILD_MODEL "Build the model library, on Jansson, PCRE2 and utf8proc" OFF)
 option(ASSAY_INSTALL "Install what is built" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_TESTS "Build the tests, which need the command" OFF)
@@ -70,12 +70,17 @@ if(ASSAY_BUILD_MODEL OR ASSAY_BUILD_COMMAND)
 endif()
 
 if(ASSAY_BUILD_COMMAND)
-  # What the command is made of: the checker, the benchmark and the report. They and the tests
-  # reach inside both libraries, so this archive has those objects too, with all their names.
-  file(GLOB_RECURSE tool_sources CONFIGURE_DEPENDS src/harness/*.c)
-  assay_embed(tool_sources report_assets src/harness/report *.css *.js)
-  assay_embed(tool_sources kernel_file_sources src/harness/kernel_file *.py *.starter)
-  add_library(assay_tools STATIC ${tool_sources} $<TARGET_OBJECTS:assay_base>
+  # The checker, the benchmark and the report, which reach inside both libraries.
+  file(GLOB_RECURSE harness_sources CONFIGURE_DEPENDS src/harness/*.c)
+  assay_embed(harness_sources report_assets src/harness/report *.css *.js)
+  assay_embed(harness_sources kernel_file_sources src/harness/kernel_file *.py *.starter)
+  assay_library(assay_harness harness ${harness_sources} INSIDE assay_objects assay_model_objects)
+  foreach(form objects shared static)
+    target_link_libraries(assay_harness_${form} PRIVATE PkgConfig::assay_model_needs)
+  endforeach()
+
+  # All of that with all its names, for the command and the tests.
+  add_library(assay_tools STATIC $<TARGET_OBJECTS:assay_harness_objects> $<TARGET_OBJECTS:assay_base>
     $<TARGET_OBJECTS:assay_objects> $<TARGET_OBJECTS:assay_model_objects>)
   target_link_libraries(assay_tools PUBLIC PkgConfig::assay_model_needs ${system_libraries})
 

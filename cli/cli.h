@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "harness/session/word_list.h"
 
 typedef enum exit_status {
     EXIT_PASSED = 0,
@@ -9,13 +10,6 @@ typedef enum exit_status {
     EXIT_BAD_INPUT = 2, // bad usage, a bad file, or more memory than there is
     EXIT_NO_DEVICE = 3,
 } exit_status;
-
-enum { MOST_WORDS = 64 };
-
-typedef struct word_list {
-    const char *words[MOST_WORDS];
-    int count;
-} word_list;
 
 // The command line after the command's name. Zero is "not given".
 typedef struct options {
@@ -92,7 +86,11 @@ void complete_print(int count, char **words);
 assay_status options_read_count(const char *name, const char *value, uint64_t low, uint64_t high,
                                 uint64_t *result, assay_error *error);
 
-// As --device, --threads and the like ask. Prints the device's warning, if `warns`.
+// As --device, --threads and the like ask.
+assay_status options_read_device(const options *options, assay_device_options *result,
+                                 assay_error *error);
+
+// Opens that device, but by this `id`. Prints the device's warning, if `warns`.
 assay_status options_open_device(const options *options, const char *id, bool warns,
                                  assay_device **result, assay_error *error);
 

@@ -67,6 +67,8 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
         complete_print(count - 1, arguments + 1);
         return ASSAY_OK;
     }
+    if (strcmp(name, WORKER_ARGUMENT) == 0) // it writes only what its parent has allowed
+        return worker_serve(error);
     char known[256] = "--help, --version";
     for (const command *next = known_commands; next->name; next++) {
         string_append_item(known, sizeof known, next->name);
@@ -79,8 +81,7 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
             options_print_help(next);
             return ASSAY_OK;
         }
-        if (!worker_seed()) // the child writes only what its parent has allowed
-            TRY(guard_command(next, &options, error));
+        TRY(guard_command(next, &options, error));
         return next->run(&options, any_failed, error);
     }
     return REFUSE(error, "unknown command '%s'%s; see assay --help", name,

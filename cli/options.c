@@ -175,14 +175,22 @@ assay_status options_read_count(const char *name, const char *value, uint64_t lo
     return ASSAY_OK;
 }
 
-assay_status options_open_device(const options *options, const char *id, bool warns,
-                                 assay_device **result, assay_error *error) {
+assay_status options_read_device(const options *options, assay_device_options *result,
+                                 assay_error *error) {
     uint64_t threads = 0;
     TRY(options_read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, &threads, error));
-    *result = assay_device_open(ASSAY_DEVICE(.id = id, .threads = (int)threads,
-                                             .no_dependent_launch = options->no_dependent_launch,
-                                             .default_limits = options->default_limits),
-                                error);
+    *result = *ASSAY_DEVICE(.id = options->device, .threads = (int)threads,
+                            .no_dependent_launch = options->no_dependent_launch,
+                            .default_limits = options->default_limits);
+    return ASSAY_OK;
+}
+
+assay_status options_open_device(const options *options, const char *id, bool warns,
+                                 assay_device **result, assay_error *error) {
+    assay_device_options wanted;
+    TRY(options_read_device(options, &wanted, error));
+    wanted.id = id;
+    *result = assay_device_open(&wanted, error);
     if (!*result)
         return error->status;
     if (warns && *assay_device_describe(*result)->warning)

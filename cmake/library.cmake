@@ -1,30 +1,51 @@
 # assay_library(NAME EXPORT SOURCE...) compiles the sources once, as NAME_objects. Of those and of
 # assay_base it makes libNAME in two forms, which define only what the public headers declare:
 # NAME_shared, which users call assay::EXPORT, and NAME_static, or assay::EXPORT_static.
+#
+# After the sources, INSIDE OBJECTS... gives it a private copy of other libraries whose hidden names
+# it needs. Its own public names must then begin with NAME_.
 
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 # In an archive a hidden name still collides with the program's own. So the objects are first linked
 # into one, within which those names can be local.
-function(assay_link_into_one output library)
-  set(objects $<TARGET_OBJECTS:${library}> $<TARGET_OBJECTS:assay_base>)
+# With a pattern for the names that stay, even the others that are public become local.
+function(assay_link_into_one output)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" KEEP OBJECTS)
+  set(objects $<TARGET_OBJECTS:assay_base>)
+  foreach(library IN LISTS arg_OBJECTS)
+    list(APPEND objects $<TARGET_OBJECTS:${library}>)
+  endforeach()
+  if(arg_KEEP AND APPLE)
+    set(keep "-Wl,-exported_symbol,_${arg_KEEP}")
+  elseif(arg_KEEP)
+    set(keep --wildcard "--keep-global-symbol=${arg_KEEP}")
+  endif()
   if(APPLE) # whose linker makes them local itself
     list(TRANSFORM CMAKE_OSX_ARCHITECTURES PREPEND "-arch;" OUTPUT_VARIABLE architectures)
-    set(commands COMMAND "${CMAKE_C_COMPILER}" ${architectures} -r -nostdlib -o "${output}" "${objects}")
+    set(commands COMMAND "${CMAKE_C_COMPILER}" ${architectures} -r -nostdlib ${keep} -o "${output}" "${objects}")
   else()
     set(commands COMMAND "${CMAKE_LINKER}" -r -o "${output}.whole" "${objects}"
-      COMMAND "${CMAKE_OBJCOPY}" --localize-hidden "${output}.whole" "${output}")
+      COMMAND "${CMAKE_OBJCOPY}" --localize-hidden ${keep} "${output}.whole" "${output}")
   endif()
-  add_custom_command(OUTPUT "${output}" ${commands} DEPENDS ${library} assay_base ${objects}
+  add_custom_command(OUTPUT "${output}" ${commands} DEPENDS ${arg_OBJECTS} assay_base ${objects}
     COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
 
 function(assay_library name export)
-  add_library(${name}_objects OBJECT ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" INSIDE)
+  add_library(${name}_objects OBJECT ${arg_UNPARSED_ARGUMENTS})
 
-  add_library(${name}_shared SHARED $<TARGET_OBJECTS:${name}_objects> $<TARGET_OBJECTS:assay_base>)
+  set(whole "${PROJECT_BINARY_DIR}/CMakeFiles/${name}$<CONFIG>.o")
+  if(arg_INSIDE)
+    assay_link_into_one("${whole}" OBJECTS ${name}_objects ${arg_INSIDE} KEEP "${name}_*")
+    add_library(${name}_shared SHARED "${whole}")
+  else()
+    assay_link_into_one("${whole}" OBJECTS ${name}_objects)
+    add_library(${name}_shared SHARED $<TARGET_OBJECTS:${name}_objects> $<TARGET_OBJECTS:assay_base>)
+  endif()
   add_library(assay::${export} ALIAS ${name}_shared)
-  set_target_properties(${name}_shared PROPERTIES EXPORT_NAME ${export})
+  set_target_properties(${name}_shared PROPERTIES EXPORT_NAME ${export} LINKER_LANGUAGE C)
   if(NOT APPLE AND NOT ASSAY_SANITIZE) # else reaching inside the other library fails only when run
     target_link_options(${name}_shared PRIVATE LINKER:--no-undefined)
   endif()
@@ -33,9 +54,10 @@ function(assay_library name export)
       VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   endif()
 
-  set(whole "${PROJECT_BINARY_DIR}/CMakeFiles/${name}$<CONFIG>.o")
-  assay_link_into_one("${whole}" ${name}_objects)
   add_library(${name}_static STATIC "${whole}")
+  if(arg_INSIDE) # or both would make that object, at the same time
+    add_dependencies(${name}_shared ${name}_static)
+  endif()
   add_library(assay::${export}_static ALIAS ${name}_static)
   set_target_properties(${name}_static PROPERTIES EXPORT_NAME ${export}_static LINKER_LANGUAGE C)
 

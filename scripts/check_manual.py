@@ -47,12 +47,18 @@ def broken_links(page: Path) -> Iterator[str]:
             yield f"{page}: the link to {link} names no heading"
 
 
+def libraries_for(code: str, build: Path) -> list[str]:
+    if "<assay/harness.h>" in code:
+        return [f"-L{build}", "-lassay_harness", f"-Wl,-rpath,{build.resolve()}"]
+    return [str(build / "libassay.a"), *SYSTEM_LIBRARIES]
+
+
 def fault_of(code: str, compiler: list[str], build: Path) -> str | None:
     promised = re.findall(r"// prints: (.*)", code)
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "example.c"), Path(folder, "example")
         source.write_text(code, encoding="utf-8")
-        linking = [str(build / "libassay.a"), *SYSTEM_LIBRARIES] if promised else ["-c"]
+        linking = libraries_for(code, build) if promised else ["-c"]
         command = [*compiler, *C_FLAGS, str(source), *linking, "-o", str(program)]
         compiled = subprocess.run(command, capture_output=True, text=True, check=False)
         if compiled.returncode:

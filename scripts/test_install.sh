@@ -63,7 +63,7 @@ libraries=$(dirname "$(find "$prefix" -name libassay.a)")
 ! grep -rlF -e "$project/src/" -e "$project/include" -e "$build" -e "$HOME/." "$prefix" ||
     fail "those name this machine's folders"
 quietly "$project/tests/install/check_names.sh" "$libraries" "$prefix/include"
-for name in libassay libassay_model; do
+for name in libassay libassay_model libassay_harness; do
     [[ $(readelf -d "$libraries/$name.so") =~ soname:\ \[$name\.so\.[0-9]+\] ]] || fail "$name has no SONAME"
 done
 ! readelf -d "$libraries/libassay.so" | grep NEEDED | grep -vE 'lib(c|m|dl|pthread)\.so|ld-linux' ||
@@ -88,7 +88,7 @@ step "find_package"
 build_consumer found -DCMAKE_PREFIX_PATH="$prefix"
 
 step "pkg-config"
-for pair in kernels:assay model:assay-model; do
+for pair in kernels:assay model:assay-model harness:assay-harness; do
     for static in "" --static; do
         read -ra flags < <(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config $static --cflags --libs "${pair#*:}")
         [[ -n $static ]] || flags+=("-Wl,-rpath,$libraries")

@@ -1,4 +1,5 @@
-// assay bench --model
+#include "bench_model.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "models/models.h"
-#include "session.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {
     const char *unwanted = options->subjects.count ? options->subjects.words[0]
@@ -22,7 +22,7 @@ static assay_status check_usage(const options *options, assay_error *error) {
     return unwanted ? REFUSE(error, "--model does not take '%s'", unwanted) : ASSAY_OK;
 }
 
-assay_status session_check_model_options(const options *options, assay_error *error) {
+assay_status bench_model_check_options(const options *options, assay_error *error) {
     if (options->model)
         return check_usage(options, error);
     if (options->quantize || options->context || options->chunk || options->invariant)
@@ -30,32 +30,33 @@ assay_status session_check_model_options(const options *options, assay_error *er
     return ASSAY_OK;
 }
 
-static void print_phase(const session *self, const model_phase *phase, const result *result) {
-    fprintf(self->table, "\n%s: %s tokens a second, %.0f%% of the limit of %s.",
+static void print_phase(const table *table, const model_phase *phase, const result *result) {
+    fprintf(table->file, "\n%s: %s tokens a second, %.0f%% of the limit of %s.",
             result->subject.variant->name, figure_in_words(phase->tokens_per_s).string,
             100 * result_of_limit(result), result->limit.name);
     double sum_us = 0;
     for (int i = 0; i < phase->kernel_count; i++)
         sum_us += phase->kernels[i].time_us;
     if (sum_us == 0) {
-        fprintf(self->table, " The device has no timestamps for its kernels.\n");
+        fprintf(table->file, " The device has no timestamps for its kernels.\n");
         return;
     }
-    fprintf(self->table, " One pass, with no overlap between its ops:\n");
+    fprintf(table->file, " One pass, with no overlap between its ops:\n");
     for (const kernel_time *next = phase->kernels; next < phase->kernels + phase->kernel_count;
          next++)
-        fprintf(self->table, "    %4d × %-17s %-28s %10.1f µs %4.0f%%\n", next->launches,
+        fprintf(table->file, "    %4d × %-17s %-28s %10.1f µs %4.0f%%\n", next->launches,
                 next->step, next->variant, next->time_us, 100 * next->time_us / sum_us);
 }
 
-static assay_status run_phases(session *self, assay_sequence *sequence, assay_error *error) {
+static assay_status run_phases(session *self, table *table, assay_sequence *sequence,
+                               assay_error *error) {
     double start_us = clock_us();
     model_bench *bench = self->model;
     const assay_model_info *info = &bench->info;
     TRY(limits_measure(self->runner.device, &self->runner.limits, error));
     self->runner.timer.hot =
         (uint64_t)info->weight_bytes < 2 * self->runner.device->info.cache_bytes;
-    fprintf(self->table, "%s: %s, %" PRId64 " layers, %s million parameters in %s of %s.\n",
+    fprintf(table->file, "%s: %s, %" PRId64 " layers, %s million parameters in %s of %s.\n",
             bench->name, info->architecture, info->layers,
             figure_in_words((double)info->parameters * 1e-6).string,
             bytes_in_words((double)info->weight_bytes).string, info->types);
@@ -70,24 +71,34 @@ static assay_status run_phases(session *self, assay_sequence *sequence, assay_er
         if (phase == 0) {
             text settings = {0};
             case_describe(&next->test_case, &settings);
-            self->widths.op = (int)strlen(next->test_case.op->name);
-            self->widths.test_case = (int)settings.length;
+            table->widths.op = (int)strlen(next->test_case.op->name);
+            table->widths.test_case = (int)settings.length;
             text_free(&settings);
-            table_begin(self);
+            table_begin(table);
         }
-        table_add(self, next);
+        table_add(table, next);
     }
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         if (self->results[phase].timing)
-            print_phase(self, &bench->phases[phase], &self->results[phase]);
-    table_end(self, (clock_us() - start_us) * 1e-6);
+            print_phase(table, &bench->phases[phase], &self->results[phase]);
+    table_end(table, (clock_us() - start_us) * 1e-6);
     return ASSAY_OK;
 }
 
-assay_status session_run_model(session *self, assay_error *error) {
-    const char *path = self->options->model;
+// A model has too many options to choose among, so its replay has them all.
+static void write_replay(session *self, const options *options) {
+    text_add(&self->model_replay, "assay");
+    for (char **word = options->command_line + 1; *word; word++)
+        replay_add_word(&self->model_replay, *word);
+    if (!options->seed)
+        text_add(&self->model_replay, " --seed %" PRIu64, self->runner.seed);
+}
+
+assay_status bench_model(session *self, const options *options, table *table, assay_error *error) {
+    const char *path = self->model_path = options->model;
+    write_replay(self, options);
     model_setup setup;
-    TRY(model_setup_read(self->options, &setup, error));
+    TRY(model_setup_read(options, &setup, error));
     self->model = calloc(1, sizeof *self->model);
     self->results = calloc(PHASE_COUNT, sizeof *self->results);
     if (!self->model || !self->results)
@@ -107,7 +118,7 @@ assay_status session_run_model(session *self, assay_error *error) {
                   needed, context);
     else
         sequence = assay_sequence_new(model, &setup.sequence, error);
-    assay_status status = sequence ? run_phases(self, sequence, error) : error->status;
+    assay_status status = sequence ? run_phases(self, table, sequence, error) : error->status;
     assay_sequence_free(sequence);
     assay_model_close(model);
     return status;

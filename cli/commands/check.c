@@ -1,190 +1,152 @@
 // assay check and assay bench
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "bench_model.h"
 #include "interrupt.h"
+#include "output/emit.h"
 #include "output/output.h"
-#include "session.h"
+#include "sessions.h"
 
-// A plain check would drown in variants that were never meant for a case.
-static bool is_worth_a_row(const session *self, const job *job, const result *result) {
-    const options *options = self->options;
-    bool chosen_case = options->settings.count + options->inputs.count > 0;
-    return !result->subject.refusal || options->verbose || options->all ||
-           result->subject.variant->planned || result_was_spared(result) ||
-           ((job->only || result->subject.variant->call) &&
-            (chosen_case || self->runner.mode == RUN_BENCH));
-}
+typedef struct invocation {
+    const options *options;
+    session session;
+    table table;
+    double start_us;
+} invocation;
 
-static assay_status make_room(session *self, int count, assay_error *error) {
-    result *results =
-        realloc(self->results, (size_t)(self->result_count + count) * sizeof *results);
-    if (!results)
-        return FAIL_NO_MEMORY(error);
-    self->results = results;
-    return ASSAY_OK;
-}
-
-static assay_status run_case(session *self, const job *job, int index, assay_error *error) {
-    TRY(make_room(self, MOST_SUBJECTS, error));
-    result *fresh = self->results + self->result_count;
-    int count;
-    table_progress(self, index);
-    session_aim_dump(self, index);
-    const test_case *test_case = &self->cases.cases[index];
-    interrupt_allow();
-    assay_status status =
-        session_kernel(self, test_case)
-            ? worker_run(self, &self->runner, index, fresh, &count, error)
-            : runner_run(&self->runner, test_case, job->only, fresh, &count, error);
-    if (status == ASSAY_OK)
-        status = runner_review_limits(&self->runner, fresh, count, error);
-    interrupt_defer();
-    table_progress(self, -1);
-    for (int i = 0; i < count; i++) {
-        if (is_worth_a_row(self, job, &fresh[i])) {
-            table_add(self, &fresh[i]);
-            self->results[self->result_count++] = fresh[i];
-        }
-    }
-    return status;
-}
-
-static assay_status run_layer(session *self, const test_case *layer, assay_error *error) {
-    TRY(make_room(self, TOTAL_COUNT, error));
-    result totals[TOTAL_COUNT];
-    interrupt_allow();
-    assay_status status =
-        runner_run_layer(&self->runner, layer, self->results, self->result_count, totals, error);
-    interrupt_defer();
-    bool has_verdict = status == ASSAY_OK || totals[TOTAL_ONE_BATCH].subject.verdict.fault;
-    if (has_verdict)
-        table_add_totals(self, totals);
-    for (int i = 0; i < TOTAL_COUNT; i++) {
-        if (has_verdict && (totals[i].timing || i == TOTAL_ONE_BATCH))
-            self->results[self->result_count++] = totals[i];
-        else
-            free(totals[i].timing);
-    }
-    return status;
-}
-
-static assay_status run_jobs(session *self, assay_error *error) {
-    if (self->runner.mode == RUN_BENCH) {
+static void observe(const session_event *event, void *user) {
+    table *table = user;
+    switch (event->kind) {
+    case EVENT_NOTICE: print_notice(event, NULL); break;
+    case EVENT_READY: table_begin(table); break;
+    case EVENT_WORK_BEGINS:
+        table_progress(table, event->case_index);
         interrupt_allow();
-        assay_status status = limits_measure(self->runner.device, &self->runner.limits, error);
+        break;
+    case EVENT_WORK_ENDS:
         interrupt_defer();
-        TRY(status);
+        table_progress(table, NO_CASE);
+        break;
+    case EVENT_RESULT: table_add(table, event->results); break;
+    case EVENT_TOTALS: table_add_totals(table, event->results); break;
     }
-    table_begin(self);
-    for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
-        for (int i = job->first; i < job->end; i++)
-            if (session_has_case(self, i))
-                TRY(run_case(self, job, i, error));
-    for (int i = 0; i < self->layers.count; i++)
-        TRY(run_layer(self, &self->layers.cases[i], error));
-    table_end(self, (clock_us() - self->start_us) * 1e-6);
-    return ASSAY_OK;
 }
 
-static assay_status run_model(session *self, assay_error *error) {
-    interrupt_allow();
-    assay_status status = session_run_model(self, error);
-    interrupt_defer();
-    return status;
+static void end_table(const invocation *self) {
+    table_end(&self->table, (clock_us() - self->start_us) * 1e-6);
 }
 
-static assay_status write_results(const session *self, const char *path,
-                                  void format(const session *, text *), assay_error *error) {
+static assay_status write_results(const saved_run *run, const char *path,
+                                  void format(const saved_run *, text *), assay_error *error) {
     if (!path)
         return ASSAY_OK;
     text out = {0};
-    format(self, &out);
+    format(run, &out);
     assay_status status = output_write(path, &out, error);
     text_free(&out);
     return status;
 }
 
-// Peers do not count.
-static bool any_ran(const session *self) {
-    for (int i = 0; i < self->result_count; i++)
-        if (!self->results[i].subject.refusal && !self->results[i].subject.variant->call)
-            return true;
-    return false;
-}
-
 // What was measured before an error is kept, but nothing at all never replaces an older file.
-static assay_status save_results(const session *self, assay_error *error) {
-    if (!any_ran(self))
+static assay_status save_results(const invocation *self, assay_error *error) {
+    const options *options = self->options;
+    if (!session_any_ran(&self->session) || (!options->json && !options->csv))
         return ASSAY_OK;
-    assay_status json = write_results(self, self->options->json, results_as_json, error);
-    TRY(write_results(self, self->options->csv, results_as_csv, error));
-    return json;
+    saved_run run;
+    assay_status status = session_save(&self->session, &run, error);
+    if (status == ASSAY_OK) {
+        assay_status json = write_results(&run, options->json, saved_run_as_json, error);
+        assay_status csv = write_results(&run, options->csv, saved_run_as_csv, error);
+        status = csv != ASSAY_OK ? csv : json;
+    }
+    saved_run_free(&run);
+    return status;
 }
 
 // The files come first, since whatever read the table may be gone or stuck.
 static void save_after_interrupt(void *user) {
-    session so_far = *(const session *)user, *self = &so_far;
-    self->is_incomplete = true;
-    if (self->model && self->result_count > 0) // a phase is counted from its start
-        self->result_count--;
-    worker_kill(&self->worker);
+    invocation so_far = *(const invocation *)user;
+    session *session = &so_far.session;
+    so_far.table.session = session;
+    session->is_incomplete = true;
+    if (session->model && session->result_count > 0) // a phase is counted from its start
+        session->result_count--;
+    worker_kill(&session->worker);
     assay_error error;
-    assay_status status = save_results(self, &error);
-    table_progress(self, -1);
-    if (self->result_count > 0)
-        table_end(self, (clock_us() - self->start_us) * 1e-6);
-    fflush(self->table);
+    assay_status status = save_results(&so_far, &error);
+    table_progress(&so_far.table, NO_CASE);
+    if (session->result_count > 0)
+        end_table(&so_far);
+    fflush(so_far.table.file);
     if (status != ASSAY_OK)
         fprintf(stderr, "assay: %s\n", error.message);
     fprintf(stderr, "assay: interrupted, %s\n",
-            any_ran(self) ? "so these results are incomplete" : "before there was any result");
+            session_any_ran(session) ? "so these results are incomplete"
+                                     : "before there was any result");
 }
 
-static assay_status run_and_save(session *self, assay_error *error) {
+static assay_status run_cases(invocation *self, assay_error *error) {
+    TRY(session_run(&self->session, error));
+    end_table(self);
+    return ASSAY_OK;
+}
+
+static assay_status run_model(invocation *self, assay_error *error) {
+    interrupt_allow();
+    assay_status status = bench_model(&self->session, self->options, &self->table, error);
+    interrupt_defer();
+    self->session.is_incomplete = status != ASSAY_OK;
+    return status;
+}
+
+static assay_status run_and_save(invocation *self, assay_error *error) {
     self->start_us = clock_us();
     TRY(interrupt_watch(save_after_interrupt, self, error));
-    assay_status status = self->options->model ? run_model(self, error) : run_jobs(self, error);
-    self->is_incomplete = status != ASSAY_OK;
+    assay_status status = self->options->model ? run_model(self, error) : run_cases(self, error);
     assay_status saved = save_results(self, error);
     interrupt_unwatch();
     return saved != ASSAY_OK ? saved : status;
 }
 
-static assay_status run(session *self, bool *any_failed, assay_error *error) {
-    TRY(session_start(self, error));
-    if (worker_seed())
-        return worker_serve(self, error);
+static assay_status run(invocation *self, assay_error *error) {
+    TRY(bench_model_check_options(self->options, error));
+    TRY(session_start_as_asked(&self->session, self->options, error));
     if (self->options->emit)
-        return session_emit(self, error);
-    int lock = session_lock(self);
+        return session_emit(&self->session, error);
+    int lock = session_lock(&self->session);
     assay_status status = run_and_save(self, error);
     if (lock >= 0)
         close(lock);
-    for (int i = 0; i < self->result_count; i++)
-        *any_failed |= self->results[i].subject.verdict.fault && !self->results[i].is_excused;
     TRY(status);
-    if (self->options->shard && self->shard.index >= self->cases.count)
-        return REFUSE(error, "nothing ran: there are more shards than the %d cases",
-                      self->cases.count);
-    return any_ran(self) ? ASSAY_OK
-                         : REFUSE(error, "nothing ran: the variant takes none of these cases");
+    return session_check_any_ran(&self->session, error);
 }
 
-static assay_status run_session(const options *options, run_mode mode, bool *any_failed,
+static assay_status run_in_mode(const options *options, run_mode mode, bool *any_failed,
                                 assay_error *error) {
-    bool only_checks = mode == RUN_CHECK || mode == RUN_QUICK_CHECK;
-    session self = {options, {.mode = mode, .all_variants = only_checks || options->all}};
-    assay_status status = run(&self, any_failed, error);
-    session_finish(&self);
+    bool is_piped = is_standard_output(options->json) || is_standard_output(options->csv);
+    invocation self = {
+        .options = options,
+        .session.options.mode = mode,
+        .session.options.purpose = options->model  ? PURPOSE_MODEL
+                                   : options->emit ? PURPOSE_SOURCES
+                                                   : PURPOSE_RESULTS,
+        .session.observe = observe,
+        .session.observer = &self.table,
+        .table.session = &self.session,
+        .table.file = is_piped ? stderr : stdout,
+        .table.verbose = options->verbose,
+    };
+    assay_status status = run(&self, error);
+    *any_failed = session_any_failed(&self.session);
+    session_finish(&self.session);
     return status;
 }
 
 assay_status command_check(const options *options, bool *any_failed, assay_error *error) {
-    return run_session(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, any_failed, error);
+    return run_in_mode(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, any_failed, error);
 }
 
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error) {
-    return run_session(options, options->once ? RUN_ONCE : RUN_BENCH, any_failed, error);
+    return run_in_mode(options, options->once ? RUN_ONCE : RUN_BENCH, any_failed, error);
 }

@@ -69,12 +69,12 @@ static void print_outcome(const search *search, search_outcome outcome) {
 
 assay_status tuner_search(tuner *self, search *search, assay_error *error) {
     search->records = &self->session.runner.device->records;
-    const shard own = self->session.shard;
+    const shard own = self->session.options.shard;
     search->shard_count = own.count;
     search->shard_first = (own.index + own.count - self->candidates_seen % own.count) % own.count;
     self->candidates_seen += search->count;
     self->searches++;
-    if (self->session.options->forget) {
+    if (self->options->forget) {
         TRY(search_forget(search, error));
         printf("    forgotten\n");
         return ASSAY_OK;
@@ -119,8 +119,8 @@ static void print_summary(const tuner *self) {
 }
 
 static assay_status check_subjects(const session *session, assay_error *error) {
-    for (int i = 0; i < session->options->subjects.count; i++) {
-        const char *word = session->options->subjects.words[i];
+    for (int i = 0; i < session->options.subjects.count; i++) {
+        const char *word = session->options.subjects.words[i];
         if (session->jobs[i].only)
             return REFUSE(error, "tune chooses the variant, so name only the op, not '%s'", word);
         if (session->files[i] && !kernel_file_find(session->files[i], "tune"))
@@ -132,9 +132,7 @@ static assay_status check_subjects(const session *session, assay_error *error) {
 
 static assay_status tune(tuner *self, assay_error *error) {
     session *session = &self->session;
-    TRY(session_start(session, error));
-    if (worker_seed())
-        return worker_serve(session, error);
+    TRY(session_start_as_asked(session, self->options, error));
     TRY(check_subjects(session, error));
     int lock = session_lock(session);
     assay_status status = tune_cases(self, error);
@@ -143,13 +141,18 @@ static assay_status tune(tuner *self, assay_error *error) {
     TRY(status);
     if (self->searches == 0)
         return REFUSE(error, "nothing to tune: no case has candidates to choose between");
-    if (!session->options->forget)
+    if (!self->options->forget)
         print_summary(self);
     return ASSAY_OK;
 }
 
 assay_status command_tune(const options *options, bool *any_failed, assay_error *error) {
-    tuner self = {{options, {.mode = RUN_BENCH}, .is_tuning = true}};
+    tuner self = {
+        .options = options,
+        .session.options.mode = RUN_BENCH,
+        .session.options.purpose = PURPOSE_TUNING,
+        .session.observe = print_notice,
+    };
     assay_status status = tune(&self, error);
     *any_failed = self.failed > 0;
     session_finish(&self.session);

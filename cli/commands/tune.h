@@ -2,10 +2,13 @@
 // a built-in op's variants, and tune_file.c of a kernel file's `tune` values.
 #pragma once
 
+#include <stdio.h>
+
 #include "harness/bench/search.h"
-#include "session.h"
+#include "sessions.h"
 
 typedef struct tuner {
+    const options *options;
     session session;
     const search *search; // that is running
     int candidates_seen;  // in earlier searches: shards take turns across all of them

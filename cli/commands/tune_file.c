@@ -32,7 +32,7 @@ static assay_status measure(void *user, search_stage stage, const int *candidate
         int index = self->cases[candidates[i]], result_count;
         runner runner;
         TRY(tuner_runner(self->tuner, stage, candidates[i], &runner, error));
-        runner.lineup = (const variant *const[]){&kernel_at(self, index)->variant, NULL};
+        runner.is_alone = true;
         result results[MOST_SUBJECTS];
         assay_status status =
             worker_run(&self->tuner->session, &runner, index, results, &result_count, error);
@@ -54,7 +54,7 @@ static assay_status tune_case(contest *self, int first, assay_error *error) {
         if (strcmp(text_string(&next->key), key) != 0)
             continue;
         next->is_done = true;
-        if (kernel_at(self, self->job->first + i)->variant.refusal) {
+        if (kernel_at(self, self->job->first + i)->variant.launches.refusal) {
             excluded++;
             continue;
         }

@@ -1,55 +1,49 @@
 // The parts of the table that are not rows: a layer's totals, and what --verbose adds.
 #include <inttypes.h>
 
-#include "session.h"
+#include "table.h"
 
-static void print_total(FILE *table, const result *total, int ops, const result *sum) {
+static void print_total(FILE *file, const result *total, int ops, const result *sum) {
     double time_us = total->timing->time_us.median;
-    fprintf(table, "    %2d %-18s %10.2f µs %4.0f%% of the sum %4.0f%% of limit\n", ops,
+    fprintf(file, "    %2d %-18s %10.2f µs %4.0f%% of the sum %4.0f%% of limit\n", ops,
             total->subject.variant->summary, time_us, 100 * time_us / sum->timing->time_us.median,
             100 * result_of_limit(total));
 }
 
-void table_add_totals(const session *self, const result totals[TOTAL_COUNT]) {
+void table_add_totals(const table *self, const result totals[TOTAL_COUNT]) {
     const result *sum = &totals[TOTAL_SUM_OF_PARTS], *whole = &totals[TOTAL_ONE_BATCH];
-    fprintf(self->table, "\n");
+    fprintf(self->file, "\n");
     table_add(self, whole);
     if (!sum->timing)
         return;
     for (const result *next = totals; next <= sum; next++)
-        print_total(self->table, next, next->summed, sum);
+        print_total(self->file, next, next->summed, sum);
     if (whole->timing)
-        print_total(self->table, whole, sum->summed, sum);
-    fflush(self->table);
+        print_total(self->file, whole, sum->summed, sum);
+    fflush(self->file);
 }
 
-void table_add_dispatches(const session *self, const timing *timing) {
+void table_add_dispatches(const table *self, const timing *timing) {
     for (int i = 0; i < timing->dispatch_count; i++) {
         const assay_dispatch_info *next = &timing->dispatches[i];
-        fprintf(self->table,
+        fprintf(self->file,
                 "\n    %s %s: groups %" PRId64 ", threads %d of %d, subgroup %d, shared memory %s "
                 "static and %s dynamic",
                 next->op, next->kernel, next->groups, next->threads, next->max_threads,
                 next->subgroup_width, bytes_in_words(next->static_shared_bytes).string,
                 bytes_in_words(next->dynamic_shared_bytes).string);
         if (next->registers > 0)
-            fprintf(self->table, ", registers %d", next->registers);
+            fprintf(self->file, ", registers %d", next->registers);
     }
 }
 
-assay_device_profile session_startup(const session *self) {
-    assay_device_profile profile = {.size = sizeof profile};
-    assay_device_read_profile(self->runner.device, &profile, NULL);
-    return profile;
-}
-
-void table_add_startup(const session *self) {
-    assay_device_profile spent = session_startup(self);
-    fprintf(self->table, "Start-up: opening %.1f ms", spent.open_us * 1e-3);
+void table_add_startup(const table *self) {
+    assay_device_profile spent = session_startup(self->session);
+    fprintf(self->file, "Start-up: opening %.1f ms", spent.open_us * 1e-3);
     if (spent.kernels == 0)
-        fprintf(self->table, "; no kernel had to be compiled.\n");
+        fprintf(self->file, "; no kernel had to be compiled.\n");
     else
-        fprintf(self->table,
+        fprintf(self->file,
                 ", assembling %s of source %.1f ms, compiling %.1f ms, pipelines %.1f ms; %d of %d "
                 "kernels were in the cache.\n",
                 bytes_in_words((double)spent.source_bytes).string, spent.assemble_us * 1e-3,

@@ -1,6 +1,8 @@
-// --emit: the source that each case's kernels are compiled from.
+#include "emit.h"
+
+#include <stdio.h>
+
 #include "runtime/choice.h"
-#include "session.h"
 
 typedef struct emitter {
     const assay_device *device;
@@ -16,7 +18,7 @@ static void emit_step(const step *step, void *user) {
 static assay_status emit_case(const session *self, const test_case *test_case, const variant *only,
                               assay_error *error) {
     const assay_device *device = self->runner.device;
-    if (only && only->refusal)
+    if (only && only->form == VARIANT_LAUNCHES && only->launches.refusal)
         return ASSAY_OK;
     case_layout layout;
     TRY(case_lay_out(test_case, device->capabilities.packing, &layout, error));

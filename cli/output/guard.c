@@ -1,15 +1,14 @@
 #include "guard.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
-#include "file_kinds.h"
 #include "harness/check/dump.h"
 #include "harness/kernel_file/inputs.h"
+#include "harness/session/file_kinds.h"
 #include "output.h"
 
 // What all of a file's names have in common. A file that is yet to be made has only its full path.
@@ -102,24 +101,6 @@ static bool collide(const output *first, const output *second) {
            !S_ISCHR(a->facts.st_mode);
 }
 
-static assay_status check_kind(const output *self, assay_error *error) {
-    const struct stat *facts = &self->identity.facts;
-    bool is_safe = !S_ISBLK(facts->st_mode);
-    if (S_ISREG(facts->st_mode) && facts->st_size > 0) {
-        mapped_file contents;
-        TRY(file_map(self->path, &contents, error));
-        is_safe = contents.data && self->kind->matches && self->kind->matches(contents);
-        file_unmap(&contents);
-    }
-    if (!is_safe)
-        return FAIL(error, ASSAY_ERROR_FILE,
-                    "%s: %s exists already and is not %s, so it is left as it is", self->writer,
-                    self->path, self->kind->name);
-    if (access(self->path, W_OK) != 0) // which a rename would not heed
-        return FAIL(error, ASSAY_ERROR_FILE, "cannot write %s: %s", self->path, strerror(errno));
-    return ASSAY_OK;
-}
-
 static assay_status check_output(const guard *self, output *next, assay_error *error) {
     if (self->is_out_of_memory)
         return FAIL_NO_MEMORY(error);
@@ -136,9 +117,8 @@ static assay_status check_output(const guard *self, output *next, assay_error *e
     if (same)
         return REFUSE(error, "%s is the same file as the input %s, so %s may not replace it",
                       next->path, same->path, next->writer);
-    // What a descriptor leads to is only added to.
-    return is_printed(next) || file_names_descriptor(next->path) ? ASSAY_OK
-                                                                 : check_kind(next, error);
+    return is_printed(next) ? ASSAY_OK
+                            : file_kind_check(next->kind, next->path, next->writer, error);
 }
 
 static assay_status add_output(guard *self, const char *writer, const char *path,
@@ -196,15 +176,16 @@ static assay_status check_dumped(const char *path, void *user, assay_error *erro
     return check_output(user, &(output){"--dump", path, &kind_dump}, error);
 }
 
-static assay_status check_session(guard *self, const session *session, assay_error *error) {
-    add_named_inputs(self, session->options);
+static assay_status check_session(guard *self, const session *session, const options *options,
+                                  assay_error *error) {
+    add_named_inputs(self, options);
     for (int i = 0; i < session->kernel_count; i++)
         kernel_case_visit_inputs(session->kernels[i], add_input, self);
-    TRY(add_named_outputs(self, session->options, error));
-    for (int i = 0; i < session->cases.count && session->options->dump; i++) {
+    TRY(add_named_outputs(self, options, error));
+    for (int i = 0; i < session->cases.count && options->dump; i++) {
         const test_case *test_case = &session->cases.cases[i];
         const kernel_case *kernel = session_kernel(session, test_case);
-        if (!session_has_case(session, i) || (kernel && kernel->variant.refusal))
+        if (!session_has_case(session, i) || (kernel && kernel->variant.launches.refusal))
             continue;
         char folder[PATH_MAX];
         session_dump_folder(session, i, folder);
@@ -214,7 +195,7 @@ static assay_status check_session(guard *self, const session *session, assay_err
     return ASSAY_OK;
 }
 
-assay_status guard_session(const session *session, assay_error *error) {
+assay_status guard_session(const session *session, const options *options, assay_error *error) {
     guard self = {0};
-    return finish(&self, check_session(&self, session, error));
+    return finish(&self, check_session(&self, session, options, error));
 }

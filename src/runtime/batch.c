@@ -65,7 +65,7 @@ void assay_batch_free(assay_batch *batch) {
 
 // No launch of a user's kernel may find what another left, or it could remember its result.
 static bool has_own_scratch(const step *self) {
-    return self->variant->planned && self->plan.scratch_bytes > 0;
+    return self->variant->form == VARIANT_LAUNCHES && self->plan.scratch_bytes > 0;
 }
 
 assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
@@ -118,8 +118,8 @@ static assay_status restore_launches(assay_buffer *scratch, const step *first, i
     if (!contents)
         return FAIL_NO_MEMORY(error);
     memset(contents, 0xff, bytes);
-    if (first->variant->fill_scratch)
-        first->variant->fill_scratch(first->variant, contents);
+    if (first->variant->launches.fill_scratch)
+        first->variant->launches.fill_scratch(first->variant, contents);
     assay_status status = assay_buffer_write(scratch, start, contents, bytes, error);
     free(contents);
     for (int done = 1; done < count && status == ASSAY_OK; done *= 2) {
@@ -208,7 +208,7 @@ assay_status assay_batch_describe_dispatch(assay_batch *batch, int index, assay_
                                     .threads = kernel->threads,
                                     .dynamic_shared_bytes = kernel->shared_bytes};
         step_name_dispatch(next, left, &ours);
-        if (device->backend->describe && !next->variant->call)
+        if (device->backend->describe && next->variant->form != VARIANT_CALLS)
             TRY(device->backend->describe(device, next, kernel, &ours, error));
         *info = ours;
         return ASSAY_OK;

@@ -4,7 +4,7 @@
 #include "runtime/backend.h"
 
 static inline int step_dispatch_count(const step *self) {
-    return self->variant->call ? 1 : self->plan.dispatch_count;
+    return self->variant->form == VARIANT_CALLS ? 1 : self->plan.dispatch_count;
 }
 
 // Sets the three names of a step's dispatch.

@@ -175,7 +175,8 @@ static assay_status read_launch(recorded_launch *self, const assay_device *devic
     self->plan = (plan){.dispatch_count = 1, .dispatches = {custom_dispatch(&self->launch)}};
     self->op.name = "kernel";
     self->call.op = &self->op;
-    self->variant = (variant){.name = self->kernel->name, .planned = &self->plan};
+    self->variant = (variant){
+        .name = self->kernel->name, .form = VARIANT_LAUNCHES, .launches.plan = &self->plan};
     return ASSAY_OK;
 }
 

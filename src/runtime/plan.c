@@ -8,9 +8,10 @@
 static const char *plan_as_it_is(const variant *self, const problem *problem,
                                  const capabilities *device, plan *plan) {
     memset(plan, 0, sizeof *plan);
-    if (self->planned)
-        *plan = *self->planned;
-    const char *refusal = self->planned ? self->refusal : self->plan(problem, device, plan);
+    bool is_planned = self->form == VARIANT_LAUNCHES;
+    if (is_planned)
+        *plan = *self->launches.plan;
+    const char *refusal = is_planned ? self->launches.refusal : self->plan(problem, device, plan);
     if (refusal)
         return refusal;
     if (variant_needs_fast_math(self) && problem->math != ASSAY_MATH_FAST)
@@ -57,9 +58,10 @@ static const char *plan_lowered(const variant *self, const problem *problem, uns
 
 const char *variant_plan(const variant *self, const problem *problem, const capabilities *device,
                          plan *plan) {
-    unsigned asked = self->planned ? 0 : problem_fusions(problem); // a user's kernel does it all
+    // A user's kernel does it all.
+    unsigned asked = self->form == VARIANT_LAUNCHES ? 0 : problem_fusions(problem);
     unsigned kept = problem->unfused ? 0 : asked & self->fuses;
-    if (asked && self->call)
+    if (asked & ~self->fuses && self->form == VARIANT_CALLS)
         return "takes no fusions";
     const char *refusal = plan_lowered(self, problem, asked & ~kept, device, plan);
     return refusal && kept && !plan_lowered(self, problem, asked, device, plan) ? NULL : refusal;

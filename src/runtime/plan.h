@@ -131,6 +131,25 @@ enum {
 
 typedef struct variant variant;
 
+// How a batch runs a variant.
+typedef enum variant_form {
+    VARIANT_PLANS,    // by the dispatches that `plan` gives
+    VARIANT_CALLS,    // by a function of the host's. `plan` only says whether it takes the problem
+    VARIANT_LAUNCHES, // by a user's kernels, which are made for one problem. It has no `plan`
+} variant_form;
+
+typedef struct variant_launches {
+    const plan *plan;
+    const char *refusal; // NULL unless it does not take its problem
+
+    // Optional: the plan on operands that have far guards. Its scratch has them too, and its code
+    // may be changed so that a stray write cannot miss them.
+    const plan *watched;
+
+    // Optional: writes what its scratch must hold whenever it starts.
+    void (*fill_scratch)(const variant *self, uint8_t *scratch);
+} variant_launches;
+
 struct variant {
     const char *name; // NULL ends a list
     const char *summary;
@@ -143,25 +162,17 @@ struct variant {
     // does.
     unsigned fuses;
 
-    // Only for a peer: calls the other library, on the back end's stream, instead of dispatching.
-    assay_status (*call)(const variant *self, const problem *problem, void *stream,
-                         assay_error *error);
-
     // Only for a variant that is kept to teach a mistake, and is never chosen: why its values can
     // be wrong.
     const char *flaw;
 
-    // Only for a user's kernel, which is made for one problem and has no `plan` function: its plan,
-    // or why it refuses.
-    const plan *planned;
-    const char *refusal;
-
-    // Optional, for such a kernel: the plan on operands that have far guards. Its scratch has them
-    // too, and its code may be changed so that a stray write cannot miss them.
-    const plan *watched;
-
-    // Optional, for such a kernel: writes what its scratch must hold whenever it starts.
-    void (*fill_scratch)(const variant *self, uint8_t *scratch);
+    variant_form form;
+    union {
+        // VARIANT_CALLS: does the work on the back end's stream.
+        assay_status (*call)(const variant *self, const problem *problem, void *stream,
+                             assay_error *error);
+        variant_launches launches; // VARIANT_LAUNCHES
+    };
 };
 
 // The last variant of an op that is all fusion. Its lowering has no core, so it has no `plan`.

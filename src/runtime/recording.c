@@ -79,14 +79,14 @@ static assay_status plan_step(const assay_batch *self, const variant *forced, st
     FOR_EACH (i, next->problem.op->operands)
         next->problem.views[i].settled = is_settled(self, &next->problem.views[i]);
     TRY(choose(self->program.device, forced, next, error));
-    if (!next->variant->watched)
+    if (next->variant->form != VARIANT_LAUNCHES || !next->variant->launches.watched)
         return ASSAY_OK;
     FOR_EACH (i, next->problem.op->operands) {
         const assay_buffer *buffer = next->problem.views[i].buffer;
         next->is_watched |= buffer && buffer->guard_bytes == FAR_GUARD_BYTES;
     }
     if (next->is_watched)
-        next->plan = *next->variant->watched;
+        next->plan = *next->variant->launches.watched;
     return ASSAY_OK;
 }
 

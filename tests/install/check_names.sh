@@ -34,6 +34,8 @@ check() {
 
 every_header=("$headers"/assay/*.h)
 kernels=$(declared_by assay.h ops.h kernel.h)
+harness=$(declared_by harness.h | grep -vxF "$kernels")
 check libassay "$kernels"
-check libassay_model "$(declared_by "${every_header[@]##*/}" | grep -vxF "$kernels")"
+check libassay_harness "$harness"
+check libassay_model "$(declared_by "${every_header[@]##*/}" | grep -vxF -e "$kernels" -e "$harness")"
 exit "$status"

@@ -49,8 +49,9 @@ static void check_draw(search *self, int kind, int64_t round, int index) {
     result results[MOST_SUBJECTS];
     int count;
     assay_error error;
-    assay_status status = runner_run(&self->runner, &drawn, self->is_brief ? variants : NULL,
-                                     results, &count, &error);
+    assay_status status =
+        runner_run(&self->runner, &drawn, self->is_brief ? &(subject){.variant = variants} : NULL,
+                   results, &count, &error);
     bool taken = false, judged = false;
     for (int i = 0; i < count; i++) {
         const subject *subject = &results[i].subject;

@@ -70,8 +70,8 @@ benchmarked benchmark(const char *path, fault wanted) {
     ASSERT_OK(kernel_host_new(&host, runner.device, NULL, &error), &error);
     ASSERT_OK(kernel_file_points(&file, NULL, 0, false, &list, &error), &error);
     ASSERT_OK(kernel_case_new(&file, list.points, &host, &kernel, &error), &error);
-    ASSERT_OK(runner_run(&runner, &kernel->test_case, &kernel->variant, results, &count, &error),
-              &error);
+    subject only = kernel_case_subject(kernel);
+    ASSERT_OK(runner_run(&runner, &kernel->test_case, &only, results, &count, &error), &error);
 
     const verdict *verdict = &results[0].subject.verdict;
     const timing *timing = results[0].timing;

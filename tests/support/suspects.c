@@ -80,7 +80,9 @@ result test_runner_run(test_runner *self, const char *line, const variant *only)
     assay_error error;
     result results[MOST_SUBJECTS];
     int count;
-    ASSERT_OK(runner_run(&self->runner, &test_case, list, results, &count, &error), &error);
+    ASSERT_OK(
+        runner_run(&self->runner, &test_case, &(subject){.variant = list}, results, &count, &error),
+        &error);
     *slot = usual;
     REQUIRE(count == 1 && !results[0].subject.refusal, "%s did not run", line);
     results[0].subject.variant = only;

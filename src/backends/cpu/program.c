@@ -110,7 +110,7 @@ assay_status cpu_submit(program *program, assay_error *error) {
     const step *steps = program->steps;
     for (int next = 0; next < program->step_count;) {
         int first = next;
-        while (next < program->step_count && !steps[next].variant->call)
+        while (next < program->step_count && steps[next].variant->form != VARIANT_CALLS)
             next++;
         if (next > first)
             team_run(device->team, run_stretch,

@@ -135,15 +135,16 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         if (step->begins_stage)
             TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark++, stream, record_flags));
-        if (step->variant->call)
+        variant_form form = step->variant->form;
+        if (form == VARIANT_CALLS)
             TRY(step->variant->call(step->variant, &step->problem, stream, error));
-        if (step->begins_stage || step->variant->call)
+        if (step->begins_stage || form == VARIANT_CALLS)
             follows_ours = false;
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             bool may_start_early = overlap && follows_ours;
             TRY(launch(program, step, plan_dispatch(&step->plan, i), stream, may_start_early,
                        error));
-            follows_ours = !step->variant->planned;
+            follows_ours = form == VARIANT_PLANS;
         }
     }
     if (program->stage_count)

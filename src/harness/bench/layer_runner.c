@@ -8,14 +8,14 @@
 
 // A total is reported as a variant of the layer.
 static const variant total_names[TOTAL_COUNT] = {
-    [PART_PRODUCTS] = {"products", "products"},
-    [PART_NORMS] = {"norms", "norms"},
-    [PART_ROPE] = {"rope", "RoPE"},
-    [PART_ATTENTION] = {"attention", "attention"},
-    [PART_GATE] = {"gate", "gate"},
-    [PART_COPIES_AND_ADDS] = {"copies_and_adds", "copies and adds"},
-    [TOTAL_SUM_OF_PARTS] = {"sum_of_parts", "ops, timed apart"},
-    [TOTAL_ONE_BATCH] = {"one_batch", "ops, as one batch"},
+    [PART_PRODUCTS] = {.name = "products", .summary = "products"},
+    [PART_NORMS] = {.name = "norms", .summary = "norms"},
+    [PART_ROPE] = {.name = "rope", .summary = "RoPE"},
+    [PART_ATTENTION] = {.name = "attention", .summary = "attention"},
+    [PART_GATE] = {.name = "gate", .summary = "gate"},
+    [PART_COPIES_AND_ADDS] = {.name = "copies_and_adds", .summary = "copies and adds"},
+    [TOTAL_SUM_OF_PARTS] = {.name = "sum_of_parts", .summary = "ops, timed apart"},
+    [TOTAL_ONE_BATCH] = {.name = "one_batch", .summary = "ops, as one batch"},
 };
 
 // ---- The sums ----
@@ -96,7 +96,8 @@ static assay_status run_as_one_batch(const runner *self, const test_case *cases,
 assay_status runner_run_layer(const runner *self, const test_case *layer, const result *measured,
                               int measured_count, result totals[TOTAL_COUNT], assay_error *error) {
     for (int i = 0; i < TOTAL_COUNT; i++)
-        totals[i] = (result){*layer, {&total_names[i], layer->math}};
+        totals[i] = (result){.test_case = *layer,
+                             .subject = {.variant = &total_names[i], .math = layer->math}};
     result *sum = &totals[TOTAL_SUM_OF_PARTS], *whole = &totals[TOTAL_ONE_BATCH];
     test_case cases[LAYER_STEP_COUNT];
     const result *steps[LAYER_STEP_COUNT];

@@ -130,7 +130,7 @@ static bool may_use_tensor_cores(const problem *problem, const variant *variant)
         has_f32 |= problem->views[i].rank > 1 && problem->views[i].type == ASSAY_F32 &&
                    !operand_is(problem->op, i, OPERAND_OUTPUT);
     return !has_f32 || problem->math == ASSAY_MATH_FAST ||
-           (variant->arithmetic.tensor_cores && !variant->call);
+           (variant->arithmetic.tensor_cores && variant->form != VARIANT_CALLS);
 }
 
 // Likewise for the rate of integers, which takes weights that are integers and leave to round x.

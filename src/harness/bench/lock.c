@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-int device_lock(const assay_device *device, bool exclusive, void on_wait(void)) {
+int device_lock(const assay_device *device, bool exclusive, void on_wait(void *user), void *user) {
     // Not in $TMPDIR, which may differ between the users who share the device.
     char path[128];
     snprintf(path, sizeof path, "/tmp/assay-%s.lock", device->identity);
@@ -17,7 +17,7 @@ int device_lock(const assay_device *device, bool exclusive, void on_wait(void)) 
         descriptor = open(path, flags);
     int kind = exclusive ? LOCK_EX : LOCK_SH;
     if (descriptor >= 0 && flock(descriptor, kind | LOCK_NB) != 0) {
-        on_wait();
+        on_wait(user);
         flock(descriptor, kind);
     }
     return descriptor;

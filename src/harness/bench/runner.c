@@ -59,23 +59,21 @@ assay_status runner_review_limits(runner *self, result *results, int count, assa
     return ASSAY_OK;
 }
 
-void result_describe_judging(const result *self, text *out) {
-    const subject *subject = &self->subject;
-    if (subject->refusal || subject->verdict.patterns_judged == 0)
-        return;
-    const arithmetic *declared = &subject->variant->arithmetic;
-    if (declared->has_tolerance)
-        text_add(out, "judged by the file's own tolerance, atol=%g rtol=%g",
-                 declared->absolute_tolerance, declared->relative_tolerance);
-    if (subject->verdict.had_one_input)
-        text_add(out, "%sonly one input was tried", declared->has_tolerance ? "; " : "");
+judging result_judging(const result *self) {
+    const arithmetic *declared = &self->subject.variant->arithmetic;
+    return (judging){
+        .has_tolerance = declared->has_tolerance,
+        .absolute_tolerance = declared->absolute_tolerance,
+        .relative_tolerance = declared->relative_tolerance,
+        .had_one_input = self->subject.verdict.had_one_input,
+    };
 }
 
 static bool only_checks(const runner *self) {
     return self->mode == RUN_CHECK || self->mode == RUN_QUICK_CHECK;
 }
 
-static int choose_subjects(const runner *self, const checker *checker, const variant *only,
+static int choose_subjects(const runner *self, const checker *checker, const subject *only,
                            const variant *choice, subject *subjects) {
     const variant *list = backend_variants(self->device->backend, checker->test_case.op);
     int count = 0;
@@ -84,15 +82,18 @@ static int choose_subjects(const runner *self, const checker *checker, const var
             subjects[count] = checker_subject(checker, self->lineup[count], false);
         return count;
     }
-    if (only && only->planned) {
-        subjects[count++] = checker_subject(checker, only, false);
-        only = self->mode == RUN_BENCH ? NULL : only;
-    }
+    if (only)
+        subjects[count++] = checker_admit(checker, *only, !subject_is_users(only));
+    if (self->is_alone)
+        return count;
+    bool runs_ours = !only || (subject_is_users(only) && self->mode == RUN_BENCH);
     FOR_EACH (i, list)
-        if (only ? &list[i] == only : self->all_variants || !choice || &list[i] == choice)
-            subjects[count++] = checker_subject(checker, &list[i], only || only_checks(self));
-    for (int i = 0; i < self->peer_count; i++)
-        subjects[count++] = checker_subject(checker, &self->peers[i]->variant, false);
+        if (runs_ours && (self->all_variants || !choice || &list[i] == choice))
+            subjects[count++] = checker_subject(checker, &list[i], only_checks(self));
+    for (int i = 0; i < self->peer_count; i++) {
+        subject peer = {.kind = SUBJECT_PEER, .variant = &self->peers[i]->variant};
+        subjects[count++] = checker_admit(checker, peer, false);
+    }
     return count;
 }
 
@@ -121,9 +122,10 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     chain chain = chain_of_one(checker);
     if (self->mode == RUN_ONCE)
         return launch_subjects_once(&chain, LAUNCH_DIRECT, subjects, count, error);
-    // A kernel file has few cases, and no quick ones.
-    bool thorough = self->lineup ? self->every_pattern
-                                 : self->mode != RUN_QUICK_CHECK || subjects[0].variant->planned;
+    // A user's code has few cases, and no quick ones.
+    bool thorough = self->lineup || self->is_alone
+                        ? self->every_pattern
+                        : self->mode != RUN_QUICK_CHECK || subject_is_users(&subjects[0]);
     TRY(checker_run(checker, subjects, count, thorough, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;
@@ -135,7 +137,7 @@ static bool failed_as_known(const subject *self) {
     return self->variant->flaw && (found == FAULT_WRONG || found == FAULT_NOT_FINITE);
 }
 
-static assay_status run(const runner *self, checker *checker, const variant *only, timing *timings,
+static assay_status run(const runner *self, checker *checker, const subject *only, timing *timings,
                         result *results, int *result_count, assay_error *error) {
     problem problem = checker->layout.problem;
     const variant *choice = device_choose(self->device, &problem, &(plan){0});
@@ -152,7 +154,11 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
         if (status != ASSAY_OK && !subjects[i].verdict.fault)
             continue;
         result *next = &results[*result_count];
-        *next = (result){checker->test_case, subjects[i], choice && subjects[i].variant == choice};
+        *next = (result){
+            .test_case = checker->test_case,
+            .subject = subjects[i],
+            .is_choice = choice && subjects[i].variant == choice,
+        };
         next->is_tuned = next->is_choice && choice != usual;
         next->is_excused = !only && failed_as_known(&subjects[i]);
         next->test_case.math = problem.math = subjects[i].math;
@@ -168,7 +174,7 @@ static assay_status run(const runner *self, checker *checker, const variant *onl
     return status;
 }
 
-assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
+assay_status runner_run(const runner *self, const test_case *test_case, const subject *only,
                         result results[MOST_SUBJECTS], int *count, assay_error *error) {
     *count = 0;
     timing timings[MOST_SUBJECTS] = {0};

@@ -3,6 +3,7 @@
 
 #include "harness/bench/peers/peer.h"
 #include "harness/bench/timer.h"
+#include "harness/check/judging.h"
 
 typedef enum run_mode {
     RUN_CHECK,
@@ -27,8 +28,9 @@ typedef struct runner {
     void (*progress)(void); // likewise: called for each set of inputs, and each call of a reference
 
     // For tuning.
-    const variant *const *lineup; // exactly these subjects, in this order; ends with NULL
-    bool every_pattern;           // which a lineup is otherwise not checked on
+    const variant *const *lineup; // exactly these variants, in this order; ends with NULL
+    bool is_alone;                // a user's kernel gets no rivals
+    bool every_pattern;           // which neither of those is otherwise checked on
 } runner;
 
 // How one subject fared on one case.
@@ -65,11 +67,10 @@ bool result_is_suspect(const result *self, const runner *runner);
 // suspect, this measures them again, keeps the better of each, and applies those to the results.
 assay_status runner_review_limits(runner *self, result *results, int count, assay_error *error);
 
-// What else a reader must know of how a result was judged, as one line; empty if nothing.
-void result_describe_judging(const result *self, text *out);
+judging result_judging(const result *self);
 
-// Gives a result for each subject, those that refuse the case included. `only` names the variant.
-// If that is a user's kernel, a benchmark also runs the variants that it would have without one.
+// Gives a result for each subject, those that refuse the case included. `only` may name one.
+// If that is a user's, a benchmark also runs the variants that it would have without one.
 // After an error there are results only for the subjects that had failed by then.
-assay_status runner_run(const runner *self, const test_case *test_case, const variant *only,
+assay_status runner_run(const runner *self, const test_case *test_case, const subject *only,
                         result results[MOST_SUBJECTS], int *count, assay_error *error);

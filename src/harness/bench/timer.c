@@ -57,14 +57,14 @@ static int64_t restored_bytes(const assay_device *device) {
     return binding_bytes ? min_i64(bytes, binding_bytes) : bytes;
 }
 
-// A user's kernel could remember its result in what it writes. So each launch of a sample writes
+// A user's code could remember its result in what it writes. So each launch of a sample writes
 // memory of its own, which is restored before the next. Its rivals are timed the same way.
 static assay_status place(timer *self, int copies, assay_error *error) {
     TRY(chain_place(self->chain, copies, error));
     rig *rig = &self->chain->links[0].rig;
     bool has_users = false;
     for (int i = 0; i < self->count; i++)
-        has_users |= self->subjects[i].variant && self->subjects[i].variant->planned;
+        has_users |= subject_is_users(&self->subjects[i]);
     if (!has_users)
         return ASSAY_OK;
     int64_t fitting = restored_bytes(rig->device) / max_i64(rig_written_bytes(rig), 1);
@@ -112,14 +112,19 @@ static void record(timer *self, int index, int launches) {
     self->timings[index].copies = (int)min_i64(launches, self->chain->copies);
 }
 
+// NULL unless the subject is a user's kernel.
+static const plan *kernel_plan(const subject *subject) {
+    return subject->kind == SUBJECT_KERNEL ? subject->variant->launches.plan : NULL;
+}
+
 static assay_status reset_globals(timer *self, int index, bool *changed, assay_error *error) {
     assay_device *device = self->chain->device;
-    const variant *variant = self->subjects[index].variant;
+    const plan *launches = kernel_plan(&self->subjects[index]);
     const language *language = device->backend->language;
-    if (!variant || !variant->planned || !language->reset_globals)
+    if (!launches || !language->reset_globals)
         return ASSAY_OK;
-    for (int i = 0; i < variant->planned->dispatch_count; i++)
-        TRY(language->reset_globals(device, plan_dispatch(variant->planned, i), changed, error));
+    for (int i = 0; i < launches->dispatch_count; i++)
+        TRY(language->reset_globals(device, plan_dispatch(launches, i), changed, error));
     return ASSAY_OK;
 }
 
@@ -162,12 +167,12 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
     // With too few copies to outrun the cache, a second turn through them would find it warm.
     bool one_turn = self->in_place || self->chain->copies < copies_wanted(self);
     int most = one_turn ? self->chain->copies : most_launches(self);
-    const variant *variant = self->subjects[index].variant;
+    const plan *kernels = kernel_plan(&self->subjects[index]);
     if (self->own_copies)
         most = (int)min_i64(most, self->own_copies);
-    if (variant && variant->planned && variant->planned->scratch_bytes) // each launch has its own
-        most = (int)clamp_i64(restored_bytes(self->chain->device) / variant->planned->scratch_bytes,
-                              1, most);
+    if (kernels && kernels->scratch_bytes) // each launch has its own
+        most =
+            (int)clamp_i64(restored_bytes(self->chain->device) / kernels->scratch_bytes, 1, most);
     TRY(reset_globals(self, index, &(bool){false}, error)); // of what the check left
     for (int launches = 1;;) {
         record(self, index, launches);
@@ -262,7 +267,15 @@ static assay_status time_all(timer *self, assay_error *error) {
 
 assay_status time_subjects(chain *chain, const device_limits *limits, timer_options options,
                            subject *subjects, timing *timings, int count, assay_error *error) {
-    timer self = {chain, limits, options, subjects, timings, count, chain_works_in_place(chain)};
+    timer self = {
+        .chain = chain,
+        .limits = limits,
+        .options = options,
+        .subjects = subjects,
+        .timings = timings,
+        .count = count,
+        .in_place = chain_works_in_place(chain),
+    };
     bool any = false;
     for (int i = 0; i < count; i++) {
         timings[i] = (timing){0};
@@ -288,7 +301,7 @@ static assay_status launch_once(timer *self, int index, assay_error *error) {
 
 assay_status launch_subjects_once(chain *chain, launch_mode mode, subject *subjects, int count,
                                   assay_error *error) {
-    timer self = {chain, .subjects = subjects, .count = count, .mode = mode};
+    timer self = {.chain = chain, .subjects = subjects, .count = count, .mode = mode};
     assay_status status = place(&self, 1, error);
     chain_draw(chain, false);
     if (status == ASSAY_OK)

@@ -70,6 +70,8 @@ typedef struct test_case {
     unsigned axes_set, types_set;
     bool math_set, pattern_set;
 
+    bool has_far_guards; // it is for a user's code, whose stray writes may land anywhere
+
     // Only from a kernel file.
     unsigned patterns_left_out; // a bit for each; `pattern` is always checked
     double eps;                 // what the file calls so, for a reference that has no parameters

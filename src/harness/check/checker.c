@@ -45,7 +45,7 @@ assay_status checker_validate(const assay_device *device, const test_case *test_
 
 assay_status checker_new(checker *self, assay_device *device, team *team,
                          const test_case *test_case, uint64_t seed, assay_error *error) {
-    *self = (checker){device, seed, *test_case};
+    *self = (checker){.device = device, .seed = seed, .test_case = *test_case};
     TRY(checker_validate(device, test_case, &self->layout, error));
     TRY(trial_new(&self->trial, &self->test_case, &self->layout, team, error));
     for (int i = 0; i < OP_MAX_OPERANDS; i++) {
@@ -67,13 +67,19 @@ void checker_free(checker *self) {
     }
 }
 
-subject checker_subject(const checker *self, const variant *variant, bool may_go_fast) {
+subject checker_admit(const checker *self, subject candidate, bool may_go_fast) {
+    const variant *variant = candidate.variant;
     problem problem = self->layout.problem;
     if (may_go_fast && !self->test_case.math_set && variant_needs_fast_math(variant))
         problem.math = ASSAY_MATH_FAST;
     plan plan;
-    return (subject){variant, problem.math,
-                     variant_plan(variant, &problem, &self->device->capabilities, &plan)};
+    candidate.math = problem.math;
+    candidate.refusal = variant_plan(variant, &problem, &self->device->capabilities, &plan);
+    return candidate;
+}
+
+subject checker_subject(const checker *self, const variant *variant, bool may_go_fast) {
+    return checker_admit(self, (subject){.kind = SUBJECT_VARIANT, .variant = variant}, may_go_fast);
 }
 
 assay_status subject_absorb(subject *self, assay_status status, const assay_error *error) {
@@ -127,10 +133,10 @@ static void add_row_by_row(const checker *self, assay_batch *batch, const op_cal
     }
 }
 
-// A user's kernel and a peer have no flag to raise.
+// Only the library's own variants have a flag to raise.
 static void judge_flag(const checker *self, subject *subject, bool raised) {
     const op *op = self->test_case.op;
-    bool has_flag = !subject->variant->planned && !subject->variant->call;
+    bool has_flag = subject->kind == SUBJECT_VARIANT;
     clamping wanted = op->clamps && has_flag ? op->clamps(&self->layout.problem,
                                                           (const float *const *)self->trial.values)
                                              : CLAMPING_FORBIDDEN;
@@ -160,9 +166,10 @@ static assay_status launch(const checker *self, rig *rig, subject *subject, run_
         batch_add_call(batch, &call, subject->variant);
     assay_status status = batch_poison_scratch(batch, error);
     if (status == ASSAY_OK)
-        status = subject->variant->planned ? scratch_run_guarded(batch, &self->test_case, poison,
-                                                                 &subject->verdict, error)
-                                           : batch_run(batch, error);
+        status =
+            subject->kind == SUBJECT_KERNEL
+                ? scratch_run_guarded(batch, &self->test_case, poison, &subject->verdict, error)
+                : batch_run(batch, error);
     bool clamped = false;
     if (status == ASSAY_OK)
         status = assay_batch_read_clamped(batch, &clamped, error);
@@ -256,7 +263,7 @@ static assay_status examine(checker *self, rig *rig, subject *subject, assay_err
     // On a large case, what hardly depends on the data is looked for in two rounds only.
     bool is_brief =
         trial->walk || (!is_first && trial->pattern != PATTERN_INTEGERS && rounds_is_bulky(trial));
-    if (!is_brief || subject->variant->planned)
+    if (!is_brief || subject_is_users(subject))
         TRY(rig_check_inputs(rig, trial, TESTED_COPY, verdict, error));
     if (verdict->fault)
         return ASSAY_OK;
@@ -335,7 +342,7 @@ static assay_status run_rounds(checker *self, const rounds *rounds, lasting_rig 
         // Guards hide an overrun from a sanitizer, so the last round goes without, once they have
         // held.
         bool is_bare = i > 0 && rounds->patterns[i] == PATTERN_INTEGERS &&
-                       !subjects[0].variant->planned && !rounds_is_bulky(&self->trial);
+                       !subject_is_users(&subjects[0]) && !rounds_is_bulky(&self->trial);
         if (i == 0 || is_bare) {
             rig_free(&held->rig);
             *held = (lasting_rig){0};

@@ -1,19 +1,8 @@
-// Checking variants on a case. docs/checking.md says what each step defends against.
+// Checking subjects on a case. docs/checking.md says what each step defends against.
 #pragma once
 
 #include "harness/check/rig.h"
-
-// A variant under test, and how it has fared.
-typedef struct subject {
-    const variant *variant;
-    assay_math math;     // that it is called with
-    const char *refusal; // why it does not take the case; NULL if it does
-    verdict verdict;
-} subject;
-
-static inline bool subject_is_passing(const subject *self) {
-    return !self->refusal && !self->verdict.fault;
-}
+#include "harness/check/subject.h"
 
 // A case being checked on a device. Its parts point to each other, so it must not be moved.
 typedef struct checker {
@@ -35,8 +24,11 @@ assay_status checker_new(checker *self, assay_device *device, team *team,
                          const test_case *test_case, uint64_t seed, assay_error *error);
 void checker_free(checker *self);
 
-// A subject for this case. If `may_go_fast`, a variant that rounds is called with math=fast unless
-// the case says otherwise.
+// Gives a subject the math and the refusal that it has on this case. If `may_go_fast`, one that
+// rounds is called with math=fast unless the case says otherwise.
+subject checker_admit(const checker *self, subject candidate, bool may_go_fast);
+
+// The same for one of the library's own variants.
 subject checker_subject(const checker *self, const variant *variant, bool may_go_fast);
 
 // Checks each subject that takes the case: on the case's own pattern and on integers, and if

@@ -135,8 +135,7 @@ assay_status rig_fill(rig *self, int operand, int copy, const uint8_t *image, ui
 }
 
 assay_status rig_load(rig *self, const trial *trial, int operand, assay_error *error) {
-    bool is_kernel_file = trial->test_case->labels;
-    if (is_kernel_file && !self->is_timed && self->guard == GUARD_BYTES)
+    if (trial->test_case->has_far_guards && !self->is_timed && self->guard == GUARD_BYTES)
         TRY(place_all(self, FAR_GUARD_BYTES, error));
     const rig_slots *slots = &self->slots[operand];
     if (!slots->buffer)

@@ -24,7 +24,7 @@ typedef struct rig {
 } rig;
 
 // Without guards a single copy ends where its buffer does, so that a sanitizer sees any overrun.
-// The guards become far ones if it is loaded for a kernel file. Free the rig even after a failure.
+// The guards become far ones if it is loaded for a user's code. Free the rig even after a failure.
 assay_status rig_new(rig *self, assay_device *device, const case_layout *layout, int copies,
                      bool guarded, assay_error *error);
 void rig_free(rig *self);

@@ -25,8 +25,8 @@ static uint8_t *tensor_of(const scratch_image *self, int index) {
 static void fill(const scratch_image *self, uint8_t poison) {
     const variant *variant = self->step->variant;
     memset(self->all, POISON_NAN, (size_t)self->step->plan.scratch_bytes);
-    if (variant->fill_scratch)
-        variant->fill_scratch(variant, self->all);
+    if (variant->launches.fill_scratch)
+        variant->launches.fill_scratch(variant, self->all);
     for (int i = self->test_case->scratch_count - 1; i >= 0; i--) {
         const scratch_tensor *next = &self->test_case->scratch[i];
         uint8_t *tensor =

@@ -49,7 +49,13 @@ static void declare_functions(kernel_case *self, arithmetic *declared) {
         declared->sine_error = language->sine_error;
 }
 
-// `math fast` does not say what is rounded, so it is allowed all that our own variants do.
+void arithmetic_allow_fast_math(arithmetic *self, bool has_quantized_operand) {
+    self->activation_roundoff = self->weight_roundoff = 0x1p-8;
+    self->tanh_error = fmax(self->tanh_error, 0x1p-11);
+    if (has_quantized_operand)
+        self->block_roundoff = 0.501 / 127;
+}
+
 void declare_arithmetic(kernel_case *self) {
     arithmetic *declared = &self->variant.arithmetic;
     bool is_fast = self->test_case.math == ASSAY_MATH_FAST;
@@ -58,11 +64,9 @@ void declare_arithmetic(kernel_case *self) {
     const char *sign = self->file->language->tensor_cores_sign;
     declared->tensor_cores = sign && (is_fast || strstr(text_string(&self->source.text), sign));
     declare_functions(self, declared);
-    if (!is_fast)
-        return;
-    declared->activation_roundoff = declared->weight_roundoff = 0x1p-8;
-    declared->tanh_error = fmax(declared->tanh_error, 0x1p-11);
+    bool has_quantized = false;
     for (int i = 0; i < self->tensor_count; i++)
-        if (format_is_quantized(self->tensors[i].type))
-            declared->block_roundoff = 0.501 / 127;
+        has_quantized |= format_is_quantized(self->tensors[i].type);
+    if (is_fast)
+        arithmetic_allow_fast_math(declared, has_quantized);
 }

@@ -37,6 +37,7 @@ static assay_status apply_point(kernel_case *self, assay_error *error) {
     test_case *target = &self->test_case;
     target->labels = self->labels;
     target->math_set = true;
+    target->has_far_guards = true;
     for (const variable *next = self->point.variables;
          next < self->point.variables + self->point.count; next++) {
         words value = value_in_words(next->value);
@@ -102,14 +103,18 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     self->point = *point;
     self->op.name = reference_name(file);
     self->test_case = case_default(&self->op);
-    self->variant =
-        (variant){.name = file->path, .summary = "a kernel file", .planned = &self->plan};
+    self->variant = (variant){
+        .name = file->path,
+        .summary = "a kernel file",
+        .form = VARIANT_LAUNCHES,
+        .launches.plan = &self->plan,
+    };
     self->launch_count = 1;
 
     TRY(define_names(self, error));
     TRY(explain_unknown_units(read_lines(self, error), error));
     TRY(apply_point(self, error));
-    if (self->variant.refusal)
+    if (self->variant.launches.refusal)
         return ASSAY_OK;
     TRY(explain_unknown_units(expand_source(self, error), error));
     declare_arithmetic(self);

@@ -1,8 +1,9 @@
 // A kernel file at one of its points, made into what the checker and the timer already take: a
-// test_case and a variant.
+// test_case and a subject.
 #pragma once
 
 #include "harness/check/given.h"
+#include "harness/check/subject.h"
 #include "harness/kernel_file/file.h"
 
 enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_ENTRIES = 16, KERNEL_MAX_NAMES = 96 };
@@ -39,7 +40,7 @@ typedef struct kernel_host {
     const char *python;
 } kernel_host;
 
-// A case's launches as they are checked: see `watched` in a variant.
+// A case's launches as they are checked: see variant_launches.
 typedef struct watched_kernel {
     expansion source; // whose origins are the case's own
     custom_launch launches[KERNEL_MAX_ENTRIES];
@@ -83,6 +84,14 @@ assay_status kernel_host_new(kernel_host *self, assay_device *device, const char
 assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
                              const kernel_host *host, kernel_case **result, assay_error *error);
 void kernel_case_free(kernel_case *self);
+
+static inline subject kernel_case_subject(const kernel_case *self) {
+    return (subject){.kind = SUBJECT_KERNEL, .variant = &self->variant};
+}
+
+// arithmetic.c: `math=fast` does not say what a user's code rounds, so it is allowed all that our
+// own variants do.
+void arithmetic_allow_fast_math(arithmetic *self, bool has_quantized_operand);
 
 // launches.c: makes both plans from the launches, and again whenever a source has changed.
 void plan_dispatches(kernel_case *self);

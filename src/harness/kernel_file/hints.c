@@ -23,7 +23,7 @@ typedef struct experiment {
 
 static void fill_scratch(const variant *variant, uint8_t *scratch) {
     const experiment *self = (const void *)((const char *)variant - offsetof(experiment, variant));
-    self->kernel->variant.fill_scratch(&self->kernel->variant, scratch);
+    self->kernel->variant.launches.fill_scratch(&self->kernel->variant, scratch);
 }
 
 static void begin(experiment *self) {
@@ -36,9 +36,10 @@ static void begin(experiment *self) {
     self->plan = kernel->plan;
     self->plan.borrowed = self->dispatches;
     self->variant = kernel->variant;
-    self->variant.planned = &self->plan;
-    self->variant.watched = NULL;
-    self->variant.fill_scratch = kernel->variant.fill_scratch ? fill_scratch : NULL;
+    self->variant.launches.plan = &self->plan;
+    self->variant.launches.watched = NULL;
+    self->variant.launches.fill_scratch =
+        kernel->variant.launches.fill_scratch ? fill_scratch : NULL;
 }
 
 // Runs the copy once, on the inputs that the kernel failed on. It is judged if `verdict` is not
@@ -64,7 +65,8 @@ static assay_status run_on(experiment *self, checker *checker, rig *rig, assay_b
         return assay_buffer_read(scratch.buffer,
                                  (size_t)(scratch.offset + kernel->plan.scratch_bytes), word,
                                  sizeof *word, error);
-    subject subject = checker_subject(checker, &self->variant, false);
+    subject subject = {.kind = SUBJECT_KERNEL, .variant = &self->variant};
+    subject = checker_admit(checker, subject, false);
     TRY(checker_judge_copy(checker, rig, 0, &subject, error));
     *verdict = subject.verdict;
     return ASSAY_OK;

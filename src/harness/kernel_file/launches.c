@@ -239,7 +239,7 @@ static assay_status bind_launch(kernel_case *self, custom_launch *launch, assay_
     const char *refusal =
         language->refuse ? language->refuse(launch, &self->host->device->capabilities) : NULL;
     if (refusal)
-        self->variant.refusal = refusal;
+        self->variant.launches.refusal = refusal;
     return ASSAY_OK;
 }
 
@@ -270,7 +270,7 @@ void plan_dispatches(kernel_case *self) {
     watched->plan.borrowed = watched->dispatches;
     watched->plan.scratch_bytes =
         scratch_watched_offset(self->plan.scratch_bytes, 2 * self->test_case.scratch_count);
-    self->variant.watched = &watched->plan;
+    self->variant.launches.watched = &watched->plan;
 }
 
 assay_status plan_launches(kernel_case *self, assay_error *error) {

@@ -64,7 +64,7 @@ static assay_status read_require(kernel_case *self, expression_reader *reader, a
     TRY(expression_read(reader, &found, error));
     if (!value_is_true(found)) {
         text_add(&self->refusal, "requires %s", condition);
-        self->variant.refusal = text_string(&self->refusal);
+        self->variant.launches.refusal = text_string(&self->refusal);
     }
     return ASSAY_OK;
 }
@@ -206,7 +206,7 @@ static assay_status read_line(kernel_case *self, const keyword *keyword, const d
 assay_status read_lines(kernel_case *self, assay_error *error) {
     const kernel_file *file = self->file;
     for (pass now = PASS_FILE; now <= PASS_REST; now++) {
-        for (int i = 0; i < file->directive_count && !self->variant.refusal; i++) {
+        for (int i = 0; i < file->directive_count && !self->variant.launches.refusal; i++) {
             const directive *line = &file->directives[i];
             for (const keyword *next = keywords; next < keywords + COUNT_OF(keywords); next++) {
                 if (next->pass != now || strcmp(next->name, line->keyword) != 0)

@@ -76,6 +76,6 @@ static void fill_scratch(const variant *variant, uint8_t *scratch) {
 }
 
 assay_status keep_scratch_contents(kernel_case *self, kernel_tensor *tensor, assay_error *error) {
-    self->variant.fill_scratch = fill_scratch;
+    self->variant.launches.fill_scratch = fill_scratch;
     return hold_exactly(tensor, error);
 }

@@ -42,7 +42,7 @@ static void section_fill(section *self, const saved_run *first, const saved_run 
         if (run->read_gb_per_s > 0)
             self->run = run;
         for (int i = 0; i < run->result_count; i++)
-            if (run->results[i].is_timed && !run->results[i].is_sum)
+            if (run->results[i].is_timed && !run->results[i].summed)
                 section_put(self, &run->results[i]);
     }
 }
@@ -99,7 +99,7 @@ static void add_summary(const saved_run *runs, int run_count, text *out) {
     for (const saved_run *run = runs; run < runs + run_count; run++) {
         for (int i = 0; i < run->result_count; i++) {
             const saved_result *result = &run->results[i];
-            passed += result->status == SAVED_PASS && !result->is_sum;
+            passed += result->status == SAVED_PASS && !result->summed;
             failed += result->status == SAVED_FAIL && !result->is_excused;
             excused += result->status == SAVED_FAIL && result->is_excused;
             skipped += result->status == SAVED_SKIP;

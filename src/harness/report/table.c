@@ -42,7 +42,7 @@ static void add_limit(const saved_result *result, text *out) {
     text_add(out, "<td class=\"%s\">", result->is_above_limit ? "fail" : "note");
     html_add_text(out, result->limit);
     text_add(out, "%s%s</td>", result->is_above_limit ? ": too good to believe" : "",
-             result->is_sum ? ", of a sum" : "");
+             result->summed ? ", of a sum" : "");
 }
 
 // A result that did not pass has no figures, and its reason takes their place.
@@ -54,8 +54,9 @@ static void add_figures(const saved_result *result, text *out) {
         text_add(out, "</td>");
         return;
     }
-    open_figure(result->worst_error, out);
-    text_add(out, "%.1e</td>", result->worst_error);
+    double worst_error = isnan(result->worst_error) ? 0 : result->worst_error;
+    open_figure(worst_error, out);
+    text_add(out, "%.1e</td>", worst_error);
     if (result->is_timed) {
         add_timing(result, out);
         add_limit(result, out);

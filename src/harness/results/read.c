@@ -1,25 +1,19 @@
-// From a JSON file to a saved_run. Unknown fields are passed over, since later versions add some.
+// From JSON to a saved_run. Unknown fields are passed over, since later versions add some.
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/sizes.h"
 #include "harness/bench/layer.h"
-#include "harness/results/saved.h"
+#include "harness/results/fields.h"
 
 enum { MOST_RESULTS = 20000, MOST_FILE_BYTES = 256 * MIB };
 
 // No real time or rate is outside this range, and within it no ratio of two overflows.
 #define LEAST_FIGURE 1e-30
 #define MOST_FIGURE 1e30
-
-typedef struct allocation {
-    struct allocation *next;
-    max_align_t bytes[];
-} allocation;
 
 // Keeps its first error, so that fields can be read one after another and checked once.
 typedef struct reader {
@@ -30,20 +24,9 @@ typedef struct reader {
 #define BAD_FILE(self, ...)                                                                        \
     ((self)->error.status ? (void)0 : error_set(&(self)->error, ASSAY_ERROR_FILE, __VA_ARGS__))
 
-static void *allocate(reader *self, size_t count, size_t element_bytes) {
-    allocation *fresh = calloc(1, sizeof *fresh + count * element_bytes);
-    if (!fresh) {
-        (void)FAIL_NO_MEMORY(&self->error);
-        return NULL;
-    }
-    fresh->next = self->run->allocations;
-    self->run->allocations = fresh;
-    return fresh->bytes;
-}
-
 // Control characters become spaces, so that a name cannot drive the terminal that shows it.
 static const char *keep(reader *self, const char *string) {
-    char *copy = allocate(self, strlen(string) + 1, 1);
+    char *copy = saved_allocate(self->run, strlen(string) + 1, 1);
     for (size_t i = 0; copy && string[i]; i++)
         copy[i] = (char)((unsigned char)string[i] < ' ' || string[i] == 0x7f ? ' ' : string[i]);
     return copy ? copy : "";
@@ -51,45 +34,148 @@ static const char *keep(reader *self, const char *string) {
 
 // ---- Fields ----
 
-typedef enum presence { OPTIONAL, REQUIRED } presence;
-
-static json_t *get(reader *self, json_t *object, const char *name, json_type type, presence need) {
-    static const char *const kinds[] = {[JSON_OBJECT] = "an object",
-                                        [JSON_ARRAY] = "an array",
-                                        [JSON_STRING] = "a string",
-                                        [JSON_REAL] = "a number",
-                                        [JSON_TRUE] = "true or false"};
-    json_t *value = json_object_get(object, name);
-    if (value && (json_is_false(value) ? JSON_TRUE : json_typeof(value)) == type)
-        return value;
-    if (value && !json_is_null(value))
-        BAD_FILE(self, "'%s' is not %s", name, kinds[type]);
-    else if (need == REQUIRED)
-        BAD_FILE(self, "'%s' is missing", name);
-    return NULL;
+// What a value should be, if it is not; otherwise NULL.
+static const char *mismatch(const json_field *field, json_t *value) {
+    switch (field->type) {
+    case FIELD_TEXT:
+    case FIELD_STATUS: return json_is_string(value) ? NULL : "a string";
+    case FIELD_FLAG: return json_is_boolean(value) ? NULL : "true or false";
+    case FIELD_INT:
+    case FIELD_INT64:
+    case FIELD_REAL: return json_is_number(value) ? NULL : "a number";
+    case FIELD_LIST: return json_is_array(value) ? NULL : "an array";
+    default: return json_is_object(value) ? NULL : "an object";
+    }
 }
 
-static const char *get_string(reader *self, json_t *object, const char *name, presence need) {
-    json_t *value = get(self, object, name, JSON_STRING, need);
-    return value ? keep(self, json_string_value(value)) : "";
+static double read_number(reader *self, const json_field *field, const char *name, json_t *value) {
+    double number = json_number_value(value);
+    bool is_figure = number >= LEAST_FIGURE && number <= MOST_FIGURE;
+    bool may_be_zero = !(field->rules & FIELD_REQUIRED);
+    if (value && field->rules & FIELD_FIGURE && !is_figure && !(number == 0 && may_be_zero))
+        BAD_FILE(self, "'%s' cannot be %g", name, number);
+    return number;
 }
 
-static bool get_flag(reader *self, json_t *object, const char *name) {
-    return json_is_true(get(self, object, name, JSON_TRUE, OPTIONAL));
+static double within(double number, double most) {
+    return fmax(fmin(number, most), -most);
 }
 
-static double check_figure(reader *self, const char *name, double value, presence need) {
-    if (!(value >= LEAST_FIGURE && value <= MOST_FIGURE) && (value != 0 || need == REQUIRED))
-        BAD_FILE(self, "'%s' cannot be %g", name, value);
-    return value;
+static saved_status read_status(reader *self, const char *name) {
+    for (int i = 0; saved_status_names[i]; i++)
+        if (strcmp(saved_status_names[i], name) == 0)
+            return (saved_status)i;
+    BAD_FILE(self, "the status is '%s', not pass, fail or skip", name);
+    return SAVED_FAIL;
 }
 
-static double get_figure(reader *self, json_t *object, const char *name, presence need) {
-    return check_figure(self, name, json_real_value(get(self, object, name, JSON_REAL, need)),
-                        need);
+static saved_setting read_setting(reader *self, const char *name, json_t *value) {
+    saved_setting setting = {.name = keep(self, name), .value = "", .number = NAN};
+    setting.is_literal = !json_is_string(value);
+    if (json_is_string(value)) {
+        setting.value = keep(self, json_string_value(value));
+    } else if (json_is_boolean(value)) { // of a kernel file
+        setting.value = json_is_true(value) ? "true" : "false";
+    } else if (json_is_number(value)) {
+        char digits[32];
+        setting.number = json_number_value(value);
+        snprintf(digits, sizeof digits, "%.15g", setting.number);
+        setting.value = keep(self, digits);
+    } else {
+        BAD_FILE(self, "the setting '%s' is neither a number nor a string", name);
+    }
+    return setting;
 }
 
-// ---- Results ----
+static void read_case(reader *self, json_t *object, saved_result *result) {
+    if (json_object_size(object) > CASE_MAX_SETTINGS) {
+        BAD_FILE(self, "the case has more than %d settings", CASE_MAX_SETTINGS);
+        return;
+    }
+    result->settings = saved_allocate(self->run, json_object_size(object), sizeof(saved_setting));
+    for (void *next = json_object_iter(object); next && result->settings;
+         next = json_object_iter_next(object, next))
+        result->settings[result->setting_count++] =
+            read_setting(self, json_object_iter_key(next), json_object_iter_value(next));
+}
+
+static void read_value(reader *self, const json_field *field, const char *name, json_t *value,
+                       char *owner);
+
+// With no object, the members get their empty values.
+static void read_members(reader *self, const json_field *members, json_t *object, char *owner) {
+    for (const json_field *next = members; next->name; next++) {
+        bool is_group = next->type == FIELD_GROUP;
+        json_t *value = json_object_get(object, is_group ? next->members->name : next->name);
+        bool is_null = json_is_null(value);
+        if (is_null)
+            value = NULL;
+        if (value && is_group)
+            value = object;
+        if (value && mismatch(next, value)) {
+            BAD_FILE(self, "'%s' is not %s", next->name, mismatch(next, value));
+            value = NULL;
+        } else if (!value && object && next->rules & FIELD_REQUIRED) {
+            BAD_FILE(self, "'%s' is missing", next->name);
+        }
+        read_value(self, next, next->name, value, owner);
+        if (is_null && next->type == FIELD_REAL && !(next->rules & FIELD_FIGURE))
+            *(double *)(void *)(owner + next->offset) = NAN; // it was not finite
+    }
+}
+
+static void read_list(reader *self, const json_field *list, json_t *array, char *owner) {
+    const json_field *element = list->members;
+    size_t count = json_array_size(array);
+    if (list->most && count > list->most)
+        BAD_FILE(self, "there are more than %zu %ss", list->most, element->name);
+    if (count == 0 || self->error.status)
+        return;
+    char *elements = saved_allocate(self->run, count, list->element_bytes);
+    memcpy(owner + list->offset, (const void *)&elements, sizeof elements);
+    *(int *)(void *)(owner + list->count_offset) = elements ? (int)count : 0;
+    for (size_t i = 0; elements && i < count && !self->error.status; i++) {
+        json_t *value = json_array_get(array, i);
+        bool is_object = element->type == FIELD_OBJECT;
+        if (!mismatch(element, value))
+            read_value(self, element, list->name, value, elements + i * list->element_bytes);
+        else if (is_object)
+            BAD_FILE(self, "it is not an object");
+        else
+            BAD_FILE(self, "%s %zu is not %s", element->name, i, mismatch(element, value));
+        if (is_object)
+            error_context(&self->error, self->error.status, "%s[%zu]", list->name, i);
+    }
+}
+
+// `value` is of the field's type, or NULL.
+static void read_value(reader *self, const json_field *field, const char *name, json_t *value,
+                       char *owner) {
+    void *target = owner + field->offset;
+    const char *string = json_is_string(value) ? keep(self, json_string_value(value)) : "";
+    double number = read_number(self, field, name, value);
+    switch (field->type) {
+    case FIELD_TEXT: *(const char **)target = string; break;
+    case FIELD_FLAG: *(bool *)target = json_is_true(value); break;
+    case FIELD_INT: *(int *)target = (int)within(number, INT_MAX); break;
+    case FIELD_INT64:
+        *(int64_t *)target =
+            json_is_integer(value) ? json_integer_value(value) : (int64_t)within(number, 0x1p62);
+        break;
+    case FIELD_REAL: *(double *)target = number; break;
+    case FIELD_STATUS: *(saved_status *)target = read_status(self, string); break;
+    case FIELD_CASE: read_case(self, value, target); break;
+    case FIELD_LIST: read_list(self, field, value, owner); break;
+    case FIELD_OBJECT:
+    case FIELD_GROUP:
+        if (field->rules & FIELD_IF_SET)
+            *(bool *)target = value != NULL;
+        read_members(self, field->members, value, owner);
+        break;
+    }
+}
+
+// ---- What follows from the fields ----
 
 // Only the description of an op knows its defaults. Any other result keeps all of its settings.
 static void mark_defaults(const char *op_name, saved_setting *settings, int count) {
@@ -107,156 +193,53 @@ static void mark_defaults(const char *op_name, saved_setting *settings, int coun
                                             strtod(known[i].value, NULL) == next->number);
 }
 
-static saved_setting read_setting(reader *self, const char *name, json_t *value) {
-    if (json_is_string(value))
-        return (saved_setting){keep(self, name), keep(self, json_string_value(value)), NAN};
-    if (json_is_boolean(value)) // of a kernel file
-        return (saved_setting){keep(self, name), json_is_true(value) ? "true" : "false", NAN};
-    if (!json_is_real(value))
-        BAD_FILE(self, "the setting '%s' is neither a number nor a string", name);
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.15g", json_real_value(value));
-    return (saved_setting){keep(self, name), keep(self, digits), json_real_value(value)};
-}
-
-static bool has_string(json_t *array, const char *wanted) {
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        const char *next = json_string_value(json_array_get(array, i));
-        if (next && strcmp(next, wanted) == 0)
-            return true;
-    }
-    return false;
-}
-
-static void read_case(reader *self, json_t *object, json_t *tune_names, saved_result *result) {
-    if (json_object_size(object) > CASE_MAX_SETTINGS)
-        BAD_FILE(self, "the case has more than %d settings", CASE_MAX_SETTINGS);
-    saved_setting *settings = allocate(self, json_object_size(object), sizeof *settings);
-    if (!settings || self->error.status)
-        return;
-    int count = 0;
-    for (void *next = json_object_iter(object); next; next = json_object_iter_next(object, next))
-        settings[count++] =
-            read_setting(self, json_object_iter_key(next), json_object_iter_value(next));
-    mark_defaults(result->op, settings, count);
-    for (int i = 0; i < count; i++)
-        settings[i].is_tuned = has_string(tune_names, settings[i].name);
-
+static void complete_result(reader *self, saved_result *result) {
+    mark_defaults(result->op, result->settings, result->setting_count);
     text label = {0};
-    for (int i = 0; i < count; i++)
-        if (!settings[i].is_default)
-            text_add(&label, "%s%s=%s", label.length ? " " : "", settings[i].name,
-                     settings[i].value);
-    if (label.failed)
-        (void)FAIL_NO_MEMORY(&self->error);
-    result->label = keep(self, text_string(&label));
-    result->settings = settings;
-    result->setting_count = count;
-    text_free(&label);
-}
-
-static void read_samples(reader *self, json_t *array, saved_result *result) {
-    size_t count = json_array_size(array);
-    if (count > MOST_SAMPLES)
-        BAD_FILE(self, "there are more than %d samples", MOST_SAMPLES);
-    double *samples_us = allocate(self, count, sizeof *samples_us);
-    for (size_t i = 0; samples_us && i < count; i++) {
-        if (!json_is_real(json_array_get(array, i)))
-            BAD_FILE(self, "sample %zu is not a number", i);
-        samples_us[i] =
-            check_figure(self, "samples_us", json_real_value(json_array_get(array, i)), REQUIRED);
+    for (int i = 0; i < result->setting_count; i++) {
+        saved_setting *next = &result->settings[i];
+        for (int name = 0; name < result->tune_name_count; name++)
+            next->is_tuned |= strcmp(result->tune_names[name], next->name) == 0;
+        if (!next->is_default)
+            text_add(&label, "%s%s=%s", label.length ? " " : "", next->name, next->value);
     }
-    result->samples_us = samples_us;
-    result->sample_count = (int)count;
-}
+    self->run->is_out_of_memory |= label.failed;
+    result->label = keep(self, text_string(&label));
+    text_free(&label);
 
-static void read_timing(reader *self, json_t *object, json_t *time, saved_result *result) {
-    result->is_timed = true;
-    result->time_us.median = get_figure(self, time, "median", REQUIRED);
-    result->time_us.low = get_figure(self, time, "low", REQUIRED);
-    result->time_us.high = get_figure(self, time, "high", REQUIRED);
-    if (result->time_us.low > result->time_us.median ||
-        result->time_us.high < result->time_us.median)
-        BAD_FILE(self, "the median is not between 'low' and 'high'");
-    read_samples(self, get(self, object, "samples_us", JSON_ARRAY, OPTIONAL), result);
-    result->gb_per_s = get_figure(self, object, "gb_per_s", OPTIONAL);
-    result->tflop_per_s = get_figure(self, object, "tflop_per_s", OPTIONAL);
-    result->of_limit = get_figure(self, object, "of_limit", OPTIONAL);
-    result->is_above_limit = get_flag(self, object, "above_limit");
-}
-
-static saved_status read_status(reader *self, const char *name) {
-    for (int i = 0; saved_status_names[i]; i++)
-        if (strcmp(saved_status_names[i], name) == 0)
-            return (saved_status)i;
-    BAD_FILE(self, "the status is '%s', not pass, fail or skip", name);
-    return SAVED_FAIL;
-}
-
-static void read_result(reader *self, json_t *object, saved_result *result) {
-    if (!json_is_object(object))
-        BAD_FILE(self, "it is not an object");
-    result->op = get_string(self, object, "op", REQUIRED);
-    result->variant = get_string(self, object, "variant", REQUIRED);
-    read_case(self, get(self, object, "case", JSON_OBJECT, REQUIRED),
-              get(self, object, "tune_names", JSON_ARRAY, OPTIONAL), result);
+    result->note = result->has_failure ? result->failure.message : result->reason;
     result->is_kernel_file = strchr(result->variant, '.') != NULL; // which no variant's name has
-    result->status = read_status(self, get_string(self, object, "status", REQUIRED));
-    json_t *failure = get(self, object, "failure", JSON_OBJECT, OPTIONAL);
-    result->note = failure ? get_string(self, failure, "message", OPTIONAL)
-                           : get_string(self, object, "reason", OPTIONAL);
-    result->is_choice = get_flag(self, object, "chosen");
-    result->is_excused = get_flag(self, object, "known_failure");
-    result->is_sum = get_figure(self, object, "sum_of", OPTIONAL) > 0;
-    json_t *errors = get(self, object, "error", JSON_OBJECT, OPTIONAL);
-    result->worst_error = json_real_value(get(self, errors, "worst", JSON_REAL, OPTIONAL));
-    result->limit = get_string(self, object, "limit", OPTIONAL);
-    json_t *time = get(self, object, "time_us", JSON_OBJECT, OPTIONAL);
-    if (time && result->status == SAVED_PASS)
-        read_timing(self, object, time, result);
+    result->is_timed &= result->status == SAVED_PASS;
+    estimate time = result->time_us;
+    if (result->is_timed && (time.low > time.median || time.high < time.median))
+        BAD_FILE(self, "the median is not between 'low' and 'high'");
 }
 
 // ---- The file ----
 
-static void read_device(reader *self, json_t *object) {
-    saved_run *run = self->run;
-    run->backend = get_string(self, object, "backend", REQUIRED);
-    run->device = get_string(self, object, "name", REQUIRED);
-    run->details = get_string(self, object, "details", OPTIONAL);
-    run->compute_units = (int)fmin(fabs(get_figure(self, object, "compute_units", OPTIONAL)), 1e9);
-    run->dependent_launch = get_flag(self, object, "dependent_launch");
-    json_t *limits = get(self, object, "limits", JSON_OBJECT, OPTIONAL);
-    run->read_gb_per_s = get_figure(self, limits, "read_gb_per_s", OPTIONAL);
-    run->f32_tflop_per_s = get_figure(self, limits, "f32_tflop_per_s", OPTIONAL);
-    run->tensor_tflop_per_s = get_figure(self, limits, "tensor_tflop_per_s", OPTIONAL);
-    run->int8_top_per_s = get_figure(self, limits, "int8_top_per_s", OPTIONAL);
-    run->launch_us = get_figure(self, limits, "launch_us", OPTIONAL);
+static void check_result_count(reader *self, size_t count) {
+    if (count == 0 || count > MOST_RESULTS)
+        BAD_FILE(self, "it has %zu results, and must have from 1 to %d", count, MOST_RESULTS);
 }
 
 static assay_status read_root(reader *self, json_t *root) {
     saved_run *run = self->run;
     json_t *schema = json_object_get(root, "schema");
-    if (!json_is_real(schema))
+    if (!json_is_number(schema))
         BAD_FILE(self, "it has no 'schema', so it is not from assay's --json");
-    else if (json_real_value(schema) != RESULTS_SCHEMA)
-        BAD_FILE(self, "its schema is %g, but assay %s reads schema %d", json_real_value(schema),
+    else if (json_number_value(schema) != RESULTS_SCHEMA)
+        BAD_FILE(self, "its schema is %g, but assay %s reads schema %d", json_number_value(schema),
                  assay_version(), RESULTS_SCHEMA);
-    run->version = get_string(self, root, "assay", OPTIONAL);
-    run->hot = get_flag(self, root, "hot");
-    run->is_incomplete = get_flag(self, root, "incomplete");
-    read_device(self, get(self, root, "device", JSON_OBJECT, REQUIRED));
-    json_t *results = get(self, root, "results", JSON_ARRAY, REQUIRED);
-    size_t count = json_array_size(results);
-    if (count == 0 || count > MOST_RESULTS)
-        BAD_FILE(self, "it has %zu results, and must have from 1 to %d", count, MOST_RESULTS);
-    TRY(self->error.status);
-
-    run->results = allocate(self, count, sizeof *run->results);
-    for (size_t i = 0; run->results && i < count; i++) {
-        read_result(self, json_array_get(results, i), &run->results[run->result_count++]);
-        TRY(error_context(&self->error, self->error.status, "results[%zu]", i));
+    size_t count = json_array_size(json_object_get(root, "results"));
+    if (count > 0) // too many are refused before any memory is spent on them
+        check_result_count(self, count);
+    read_members(self, saved_run_fields, root, (char *)run);
+    check_result_count(self, count);
+    for (int i = 0; i < run->result_count && !self->error.status && !run->is_out_of_memory; i++) {
+        complete_result(self, &run->results[i]);
+        error_context(&self->error, self->error.status, "results[%d]", i);
     }
-    return self->error.status;
+    return run->is_out_of_memory ? FAIL_NO_MEMORY(&self->error) : self->error.status;
 }
 
 static json_t *parse(reader *self, mapped_file file) {
@@ -265,9 +248,13 @@ static json_t *parse(reader *self, mapped_file file) {
         return NULL;
     }
     size_t skipped = byte_order_mark_bytes(file.data, file.bytes);
+    const char *start = (const char *)file.data + skipped;
     json_error_t problem;
-    json_t *root = json_loadb((const char *)file.data + skipped, file.bytes - skipped,
-                              JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES, &problem);
+    json_t *root = json_loadb(start, file.bytes - skipped, JSON_REJECT_DUPLICATES, &problem);
+    // Another program may have written a large real with no exponent.
+    if (!root && json_error_code(&problem) == json_error_numeric_overflow)
+        root = json_loadb(start, file.bytes - skipped,
+                          JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
     if (!root)
         BAD_FILE(self, "it is not JSON in UTF-8: line %d: %s", problem.line, problem.text);
     return root;
@@ -282,14 +269,11 @@ bool saved_is_results(mapped_file contents) {
     return has_fields;
 }
 
-assay_status saved_run_read(const char *path, saved_run *self, assay_error *error) {
+assay_status saved_run_parse(const char *path, mapped_file contents, saved_run *self,
+                             assay_error *error) {
     *self = (saved_run){0};
-    mapped_file file;
-    TRY(file_map(path, &file, error));
-    reader reader = {self};
-    json_t *root = parse(&reader, file);
-    file_unmap(&file);
-
+    reader reader = {.run = self};
+    json_t *root = parse(&reader, contents);
     json_t *utf8_path = json_string(path); // a path is bytes, which need not be text
     self->path = keep(&reader, utf8_path ? path : "(a name that is not UTF-8)");
     json_decref(utf8_path);
@@ -298,10 +282,11 @@ assay_status saved_run_read(const char *path, saved_run *self, assay_error *erro
     return status ? FAIL(error, status, "%s: %s", path, reader.error.message) : ASSAY_OK;
 }
 
-void saved_run_free(saved_run *self) {
-    for (allocation *next = self->allocations, *after; next; next = after) {
-        after = next->next;
-        free(next);
-    }
+assay_status saved_run_read(const char *path, saved_run *self, assay_error *error) {
     *self = (saved_run){0};
+    mapped_file file;
+    TRY(file_map(path, &file, error));
+    assay_status status = saved_run_parse(path, file, self, error);
+    file_unmap(&file);
+    return status;
 }

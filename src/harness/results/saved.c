@@ -1,9 +1,39 @@
-// Questions about results that have been read.
 #include "harness/results/saved.h"
 
+#include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 const char *const saved_status_names[] = {"pass", "fail", "skip", NULL};
+
+typedef struct allocation {
+    struct allocation *next;
+    max_align_t bytes[];
+} allocation;
+
+void *saved_allocate(saved_run *self, size_t count, size_t element_bytes) {
+    allocation *fresh = calloc(1, sizeof *fresh + count * element_bytes);
+    self->is_out_of_memory |= !fresh;
+    if (!fresh)
+        return NULL;
+    fresh->next = self->allocations;
+    self->allocations = fresh;
+    return fresh->bytes;
+}
+
+const char *saved_keep(saved_run *self, const char *string) {
+    size_t bytes = strlen(string) + 1;
+    char *copy = saved_allocate(self, bytes, 1);
+    return copy ? memcpy(copy, string, bytes) : "";
+}
+
+void saved_run_free(saved_run *self) {
+    for (allocation *next = self->allocations, *after; next; next = after) {
+        after = next->next;
+        free(next);
+    }
+    *self = (saved_run){0};
+}
 
 bool saved_runs_share_device(const saved_run *first, const saved_run *second) {
     return strcmp(first->backend, second->backend) == 0 &&

@@ -91,7 +91,8 @@ static assay_status increment(const variant *self, const problem *problem, void 
 }
 
 DEVICE_TEST(a_peer_takes_its_turn_and_is_timed) {
-    static const variant peer = {.name = "peer", .plan = plan_nothing, .call = increment};
+    static const variant peer = {
+        .name = "peer", .plan = plan_nothing, .form = VARIANT_CALLS, .call = increment};
     assay_tensor x = testbed_matrix(bed, ASSAY_F32, 1, 1, (const float[]){3});
     assay_batch *batch = testbed_batch(bed);
     assay_batch_add(batch, ASSAY_ADD(.a = x, .b = x, .out = x));

@@ -211,7 +211,8 @@ TEST(the_kernel_that_loses_the_device_is_reported) {
 
 static int holder, waits;
 
-static void let_go(void) {
+static void let_go(void *user) {
+    (void)user;
     waits++;
     close(holder);
 }
@@ -220,8 +221,8 @@ static bool must_wait(bool first_exclusive, bool second_exclusive) {
     assay_device device = {0};
     snprintf(device.identity, sizeof device.identity, "test-%d", (int)getpid());
     waits = 0;
-    holder = device_lock(&device, first_exclusive, let_go);
-    int second = device_lock(&device, second_exclusive, let_go);
+    holder = device_lock(&device, first_exclusive, let_go, NULL);
+    int second = device_lock(&device, second_exclusive, let_go, NULL);
     char path[128];
     snprintf(path, sizeof path, "/tmp/assay-%s.lock", device.identity);
     assert_int_equal(unlink(path), 0);

@@ -175,10 +175,9 @@ static verdict explained(const char *path) {
     ASSERT_OK(kernel_case_new(&file, list.points, &host, &kernel, &error), &error);
     result results[MOST_SUBJECTS];
     int count;
+    subject only = kernel_case_subject(kernel);
     do
-        ASSERT_OK(
-            runner_run(&runner, &kernel->test_case, &kernel->variant, results, &count, &error),
-            &error);
+        ASSERT_OK(runner_run(&runner, &kernel->test_case, &only, results, &count, &error), &error);
     while (kernel_case_explain(kernel, runner.team, runner.seed, &results[0].subject.verdict));
     kernel_case_free(kernel);
     free(list.points);

@@ -96,9 +96,12 @@ assay_status cublas_open(assay_device *device, peer **result, assay_error *error
     };
     static const char *const paths[] = {"libcublas.so.13", "libcublas.so.12",
                                         "/usr/local/cuda/lib64/libcublas.so"};
-    cublas loaded = {
-        .peer = {{"cublas", .arithmetic.tensor_cores = true, .plan = accept, .call = call},
-                 close_peer}};
+    cublas loaded = {.peer = {.variant = {.name = "cublas",
+                                          .arithmetic.tensor_cores = true,
+                                          .plan = accept,
+                                          .form = VARIANT_CALLS,
+                                          .call = call},
+                              .close = close_peer}};
     assay_status status = ASSAY_ERROR_NO_DEVICE;
     for (int i = 0; i < COUNT_OF(paths) && status != ASSAY_OK; i++)
         status = library_load(paths[i], symbols, COUNT_OF(symbols), &loaded, NULL);

@@ -69,7 +69,10 @@ assay_status openblas_open(assay_device *device, peer **result, assay_error *err
     };
     // Its idle threads would spin for 2^26 cycles, through the rival's sample. 2^20 covers its own.
     setenv("OPENBLAS_THREAD_TIMEOUT", "20", false);
-    openblas loaded = {.peer = {{"openblas", .plan = accept, .call = call}, close_peer}};
+    openblas loaded = {
+        .peer.variant = {.name = "openblas", .plan = accept, .form = VARIANT_CALLS, .call = call},
+        .peer.close = close_peer,
+    };
     char path[PATH_MAX];
     library_locate(FILE_NAME, "openblas", path);
     if (library_load(path, symbols, COUNT_OF(symbols), &loaded, error) != ASSAY_OK)

@@ -1,4 +1,4 @@
-// Other libraries, for `--vs`. A peer is a variant, so it is checked and timed exactly as ours are.
+// Other libraries, for `--vs`. A peer is a subject, so it is checked and timed exactly as ours are.
 #pragma once
 
 #include "runtime/backend.h"

@@ -1,7 +1,8 @@
 // Results as CSV, by RFC 4180.
 #include <string.h>
 
-#include "session.h"
+#include "base/sizes.h"
+#include "harness/results/saved.h"
 
 // A spreadsheet would take a cell that starts like a formula for one, so that gets an apostrophe.
 static void add_cell(text *out, const char *cell) {
@@ -13,40 +14,39 @@ static void add_cell(text *out, const char *cell) {
     text_add(out, "%s", quoted ? "\"" : "");
 }
 
-static void add_row(const session *self, const result *result, text *out) {
-    const subject *subject = &result->subject;
-    text settings = {0};
-    case_describe(&result->test_case, &settings);
-    const char *const names[] = {self->runner.device->info.name, result->test_case.op->name,
-                                 subject->variant->name, text_string(&settings),
-                                 result_status(result)};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        add_cell(out, names[i]);
-        text_add(out, ",");
-    }
-    out->failed |= settings.failed;
-    text_free(&settings);
-
-    if (subject_is_passing(subject))
-        text_add(out, "%.6g,%.6g,", subject->verdict.worst_error, subject->verdict.mean_error);
-    else
-        text_add(out, ",,");
-    if (result->timing) {
-        estimate time = result->timing->time_us;
-        text_add(out, "%.6g,%.6g,%.6g,%.6g,%.6g,%.6g,%s,", time.median, time.low, time.high,
-                 result_gb_per_s(result), result_tflop_per_s(result), result_of_limit(result),
-                 result->limit.name);
-    } else {
-        text_add(out, ",,,,,,,");
-    }
+static void add_note(const saved_result *result, text *out) {
     text note = {0}, judging = {0};
-    result_describe_judging(result, &judging);
-    text_add(&note, "%s%s%s", subject->refusal ? subject->refusal : subject->verdict.message,
-             subject->verdict.fault && judging.length ? "; " : "", text_string(&judging));
+    if (result->is_judged)
+        judging_describe(result->judging, &judging);
+    text_add(&note, "%s%s%s", result->note, result->has_failure && judging.length ? "; " : "",
+             text_string(&judging));
     add_cell(out, text_string(&note));
     out->failed |= note.failed || judging.failed;
     text_free(&note);
     text_free(&judging);
+}
+
+static void add_row(const saved_run *run, const saved_result *result, text *out) {
+    const char *const names[] = {run->device, result->op, result->variant, result->label,
+                                 saved_status_names[result->status]};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        add_cell(out, names[i]);
+        text_add(out, ",");
+    }
+    if (result->status == SAVED_PASS)
+        text_add(out, "%.6g,%.6g,", result->worst_error, result->mean_error);
+    else
+        text_add(out, ",,");
+    if (result->is_timed) {
+        estimate time = result->time_us;
+        text_add(out, "%.6g,%.6g,%.6g,%.6g,%.6g,%.6g,", time.median, time.low, time.high,
+                 result->gb_per_s, result->tflop_per_s, result->of_limit);
+        add_cell(out, result->limit);
+        text_add(out, ",");
+    } else {
+        text_add(out, ",,,,,,,");
+    }
+    add_note(result, out);
     text_add(out, "\r\n");
 }
 
@@ -55,8 +55,8 @@ static void add_row(const session *self, const result *result, text *out) {
     "gb_per_s,tflop_per_s,of_limit,limit,note"
 
 // A last row that has only a device, a status and a note.
-static void add_incomplete_row(const session *self, text *out) {
-    add_cell(out, self->runner.device->info.name);
+static void add_incomplete_row(const saved_run *self, text *out) {
+    add_cell(out, self->device);
     for (const char *column = HEADER; (column = strchr(column, ',')); column++)
         text_add(out, ",%s",
                  strncmp(column, ",status,", strlen(",status,")) == 0 ? "incomplete"
@@ -66,7 +66,7 @@ static void add_incomplete_row(const session *self, text *out) {
     text_add(out, "\r\n");
 }
 
-void results_as_csv(const session *self, text *out) {
+void saved_run_as_csv(const saved_run *self, text *out) {
     text_add(out, HEADER "\r\n");
     for (int i = 0; i < self->result_count; i++)
         add_row(self, &self->results[i], out);

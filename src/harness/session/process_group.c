@@ -1,31 +1,12 @@
-#include "process.h"
+#include "harness/session/process_group.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#ifdef __APPLE__
-
-#include <mach-o/dyld.h>
-
-const char *process_program(const char *name, char path[PATH_MAX]) {
-    uint32_t capacity = PATH_MAX;
-    return _NSGetExecutablePath(path, &capacity) == 0 ? path : name;
-}
-
-#else
-
-const char *process_program(const char *name, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "/proc/self/exe"); // still this program after an upgrade replaces it
-    return access(path, X_OK) == 0 ? path : name;
-}
-
-#endif
 
 // The group's leader reads a pipe that only this process can write to, and so learns of its end
 // however that comes. A signal on the parent's death would not reach grandchildren. The kernel

@@ -1,25 +1,28 @@
-// From the words of the command line to cases.
+// From a session's subjects and settings to its cases.
+#include <stdio.h>
 #include <string.h>
 
 #include "base/spelling.h"
 #include "harness/bench/suites.h"
-#include "session.h"
+#include "harness/session/session.h"
 
 static assay_status add_cases(session *self, const op *op, assay_error *error) {
-    const options *options = self->options;
-    if (options->settings.count > 0 || options->inputs.count > 0)
+    const session_options *options = &self->options;
+    // An op's own cases have every type and layout, which few callbacks could take.
+    if (options->settings.count > 0 || options->inputs.count > 0 || options->callback)
         return case_list_sweep(&self->cases, op, options->settings.words, options->settings.count,
                                error);
     if (self->runner.mode == RUN_BENCH || self->runner.mode == RUN_ONCE)
         return case_list_add_lines(&self->cases, op, op->bench_cases, error);
     TRY(case_list_add_lines(&self->cases, op, op->quick_cases, error));
-    return case_list_add_lines(&self->cases, op, options->quick ? NULL : op->check_cases, error);
+    return case_list_add_lines(&self->cases, op,
+                               options->mode == RUN_QUICK_CHECK ? NULL : op->check_cases, error);
 }
 
 static assay_status add_job(session *self, const op *op, const variant *only, assay_error *error) {
     int first = self->cases.count;
     TRY(add_cases(self, op, error));
-    self->jobs[self->job_count++] = (job){only, first, self->cases.count};
+    self->jobs[self->job_count++] = (job){.only = only, .first = first, .end = self->cases.count};
     return ASSAY_OK;
 }
 
@@ -62,11 +65,13 @@ static void drop_idle_broadcasts(test_case *test_case) {
 }
 
 static assay_status complete_case(const session *self, test_case *test_case, assay_error *error) {
-    for (int i = 0; i < self->options->inputs.count; i++)
+    for (int i = 0; i < self->options.inputs.count; i++)
         TRY(given_apply(&self->inputs[i], test_case, error));
     drop_idle_broadcasts(test_case);
+    if (self->options.callback)
+        callback_prepare_case(self->runner.device, test_case);
     const kernel_case *kernel = session_kernel(self, test_case);
-    if (kernel && kernel->variant.refusal)
+    if (kernel && kernel->variant.launches.refusal)
         return ASSAY_OK;
     case_layout layout;
     assay_status status = checker_validate(self->runner.device, test_case, &layout, error);
@@ -81,7 +86,7 @@ static assay_status complete_case(const session *self, test_case *test_case, ass
 }
 
 static assay_status add_layers(session *self, assay_error *error) {
-    const word_list *settings = &self->options->settings;
+    const word_list *settings = &self->options.settings;
     TRY(layer_sweep(&self->layers, settings->words, settings->count, error));
     for (int i = 0; i < self->layers.count; i++)
         TRY(layer_add_cases(&self->layers.cases[i], &self->cases, error));
@@ -89,7 +94,7 @@ static assay_status add_layers(session *self, assay_error *error) {
 }
 
 static assay_status add_suite(session *self, assay_error *error) {
-    const options *options = self->options;
+    const session_options *options = &self->options;
     const suite *suite;
     TRY(suite_find(options->suite, &suite, error));
     const word_list *unwanted = options->subjects.count                    ? &options->subjects
@@ -101,16 +106,16 @@ static assay_status add_suite(session *self, assay_error *error) {
     self->runner.all_variants |= suite->times_all;
     bool small = suite->small_lines && self->runner.device->info.is_emulated;
     if (small)
-        fprintf(stderr, "assay: %s is a software adapter, so the suite's sizes are shrunk\n",
-                self->runner.device->info.id);
+        session_notice(self, "%s is a software adapter, so the suite's sizes are shrunk",
+                       self->runner.device->info.id);
     TRY(suite->is_layer ? add_layers(self, error)
                         : suite_add_cases(suite, small, &self->cases, error));
-    self->jobs[self->job_count++] = (job){NULL, 0, self->cases.count};
+    self->jobs[self->job_count++] = (job){.end = self->cases.count};
     return ASSAY_OK;
 }
 
 static assay_status add_ops(session *self, assay_error *error) {
-    const options *options = self->options;
+    const session_options *options = &self->options;
     if (options->subjects.count == 0 && options->settings.count + options->inputs.count > 0)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "name the op that '%s' is for; see assay list",
                     (options->settings.count ? options->settings : options->inputs).words[0]);
@@ -123,7 +128,7 @@ static assay_status add_ops(session *self, assay_error *error) {
 }
 
 assay_status session_select(session *self, assay_error *error) {
-    const options *options = self->options;
+    const session_options *options = &self->options;
     TRY(options->suite ? add_suite(self, error) : add_ops(self, error));
     for (int i = 0; i < options->inputs.count; i++)
         TRY(given_open(&self->inputs[i], options->inputs.words[i], error));

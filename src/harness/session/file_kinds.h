@@ -1,4 +1,4 @@
-// The kinds of file that the command writes, and telling an earlier one by its contents.
+// The kinds of file that Assay writes, and telling an earlier one by its contents.
 #pragma once
 
 #include "base/file.h"
@@ -11,3 +11,8 @@ typedef struct file_kind {
 
 extern const file_kind kind_json_results, kind_csv_results, kind_report, kind_npy, kind_dump,
     kind_gguf, kind_kernel_file;
+
+// Fails if writing a file of this kind to `path` would destroy one of another. `writer` is for the
+// message.
+assay_status file_kind_check(const file_kind *kind, const char *path, const char *writer,
+                             assay_error *error);

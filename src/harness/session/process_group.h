@@ -1,13 +1,8 @@
-// Child processes, for a command that starts itself again.
 #pragma once
 
-#include <limits.h>
 #include <sys/types.h>
 
 #include "base/error.h"
-
-// The running program, wherever it was started from. `name` is argv[0], the last resort.
-const char *process_program(const char *name, char path[PATH_MAX]);
 
 // A process group whose members, and all that they start, cannot outlive this process, even if that
 // is killed.

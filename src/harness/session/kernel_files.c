@@ -1,11 +1,11 @@
-// From the kernel files on the command line to cases.
+// From the kernel files among a session's subjects to cases.
 #include <stdlib.h>
 
 #include "harness/kernel_file/tuning.h"
-#include "session.h"
+#include "harness/session/session.h"
 
 assay_status session_open_files(session *self, const char **backend, assay_error *error) {
-    const options *options = self->options;
+    const session_options *options = &self->options;
     for (int i = 0; i < options->subjects.count; i++) {
         if (!is_kernel_file(options->subjects.words[i]))
             continue;
@@ -36,6 +36,7 @@ void session_close_files(session *self) {
 static assay_status add_packed_rival(session *self, test_case rival, assay_error *error) {
     rival.labels = NULL;
     rival.label_count = 0;
+    rival.has_far_guards = false;
     FOR_EACH (i, rival.op->operands) {
         case_operand *operand = &rival.operands[i];
         *operand = (case_operand){operand->present, operand->type, .broadcast = operand->broadcast};
@@ -62,32 +63,32 @@ static assay_status add_points(session *self, const kernel_file *file, const poi
         return FAIL_NO_MEMORY(error);
     self->kernels = kernels;
     for (int i = 0; i < list->count; i++) {
-        const word_list *settings = &self->options->settings;
-        if (!self->is_tuning)
+        const word_list *settings = &self->options.settings;
+        if (self->options.purpose != PURPOSE_TUNING)
             TRY(kernel_point_follow_record(file, &self->runner.device->records, settings->words,
                                            settings->count, &list->points[i], error));
         kernel_case **next = &kernels[self->kernel_count++];
         TRY(kernel_case_new(file, &list->points[i], &self->host, next, error));
         TRY(case_list_add(&self->cases, &(*next)->test_case, error));
-        if (self->runner.mode == RUN_BENCH && !self->is_tuning && !self->options->emit &&
-            !(*next)->variant.refusal)
+        if (self->runner.mode == RUN_BENCH && self->options.purpose == PURPOSE_RESULTS &&
+            !(*next)->variant.launches.refusal)
             TRY(add_packed_rival(self, (*next)->test_case, error));
     }
     return ASSAY_OK;
 }
 
 assay_status session_add_file(session *self, const kernel_file *file, assay_error *error) {
-    const options *options = self->options;
+    const session_options *options = &self->options;
     if (!self->host.device)
         TRY(kernel_host_new(&self->host, self->runner.device, options->python, error));
     int first = self->cases.count;
     point_list list = {0};
     assay_status status = kernel_file_points(file, options->settings.words, options->settings.count,
-                                             self->is_tuning, &list, error);
+                                             options->purpose == PURPOSE_TUNING, &list, error);
     if (status == ASSAY_OK)
         status = add_points(self, file, &list, error);
     free(list.points);
-    self->jobs[self->job_count++] = (job){NULL, first, self->cases.count};
+    self->jobs[self->job_count++] = (job){.first = first, .end = self->cases.count};
     return status;
 }
 

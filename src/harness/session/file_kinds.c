@@ -1,6 +1,9 @@
-#include "file_kinds.h"
+#include "harness/session/file_kinds.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "files/npy.h"
@@ -50,3 +53,24 @@ const file_kind kind_npy = {"a .npy file", is_npy};
 const file_kind kind_dump = {"from an earlier dump", is_dump};
 const file_kind kind_gguf = {"a GGUF file", is_gguf};
 const file_kind kind_kernel_file = {"empty"};
+
+assay_status file_kind_check(const file_kind *kind, const char *path, const char *writer,
+                             assay_error *error) {
+    struct stat facts;
+    if (stat(path, &facts) != 0 || file_names_descriptor(path)) // which is only added to
+        return ASSAY_OK;
+    bool is_safe = !S_ISBLK(facts.st_mode);
+    if (S_ISREG(facts.st_mode) && facts.st_size > 0) {
+        mapped_file contents;
+        TRY(file_map(path, &contents, error));
+        is_safe = contents.data && kind->matches && kind->matches(contents);
+        file_unmap(&contents);
+    }
+    if (!is_safe)
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "%s: %s exists already and is not %s, so it is left as it is", writer, path,
+                    kind->name);
+    if (access(path, W_OK) != 0) // which a rename would not heed
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot write %s: %s", path, strerror(errno));
+    return ASSAY_OK;
+}
