@@ -1,5 +1,4 @@
 // The built-in kernels pass `assay check` on the CPU.
-#include <stdlib.h>
 #include <string.h>
 
 #include "support/command.h"
@@ -45,14 +44,11 @@ TEST(shards_take_turns_with_the_cases) {
     run_refused("assay check add --shard 3/2 --device cpu", 2, "--shard must be I/N");
 }
 
-// All of it takes two minutes of one core, so that waits to be asked for.
 TEST(the_full_check_passes) {
 #ifdef __SANITIZE_ADDRESS__
     skip(); // minutes, and the quick check has been through every kernel
 #endif
-    const char *line = getenv("ASSAY_CHECK_ALL") ? "assay check --device cpu"
-                                                 : "assay check --device cpu --shard 1/3";
-    ASSERT_CONTAINS(run_passing(line), " passed, 0 failed in ");
+    ASSERT_CONTAINS(run_passing("assay check --device cpu"), " passed, 0 failed in ");
 }
 
 int main(void) {
