@@ -29,6 +29,8 @@ static void make_kernel_files(const seeding *out) {
     for (int i = 0; i < COUNT_OF(rarities); i++)
         out->visit(span_of(rarities[i]), out->user);
     for (int i = 2 * OP_FIRST; i < 2 * OP_END; i++) {
+        if (!starter_of(op_of(i / 2)))
+            continue;
         text source = {0};
         assay_error error;
         ASSERT_OK(starter_write(op_of(i / 2), backend_for_ending(i % 2 ? ".cu" : ".wgsl")->language,

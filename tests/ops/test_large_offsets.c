@@ -40,17 +40,11 @@ static const assay_sample from_all = {.temperature = 1}, from_few = {.temperatur
 
 enum { MATMUL_FUSED = 1 << MATMUL_NORM_WEIGHT | 1 << MATMUL_RESIDUAL };
 
+// An op that is not here gets its `usual_shape`.
 static const shape shapes[] = {
     {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
     {ASSAY_OP_MATMUL, 1, {2, 9, 64, 64}, MATMUL_FUSED},
-    {ASSAY_OP_RMS_NORM, 0, {2, 3, 64}},
-    {ASSAY_OP_LAYER_NORM, 0, {2, 3, 64}},
-    {ASSAY_OP_ADD, 0, {2, 3, 64}},
     {ASSAY_OP_COPY, 0, {2, 32, 64}},
-    {ASSAY_OP_GATED_ACTIVATION, 0, {2, 3, 64}},
-    {ASSAY_OP_GELU, 0, {2, 3, 64}},
-    {ASSAY_OP_SOFTCAP, 0, {2, 3, 64}},
-    {ASSAY_OP_SOFTMAX, 0, {2, 3, 64}},
     {ASSAY_OP_EMBEDDING, EMBEDDING_TABLE, {3, 32, 64}},
     {ASSAY_OP_ROPE, ROPE_X, {2, 3, 2, 64, 32}, 1 << ROPE_COS | 1 << ROPE_SIN},
     {ASSAY_OP_ROPE, ROPE_COS, {2, 3, 2, 64, 32, 3}, 1 << ROPE_FACTORS},
@@ -65,6 +59,24 @@ static const shape shapes[] = {
     {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 1536, 4}, 0, &from_all},
     {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 64, 4}, 0, &from_few},
 };
+
+static bool is_listed(int kind) {
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        if ((int)shapes[i].kind == kind)
+            return true;
+    return false;
+}
+
+// 64 along the rows of any operand, and 2 or 3 along the other axes.
+static shape usual_shape(int kind) {
+    const op *op = op_of(kind);
+    shape usual = {.kind = (assay_op_kind)kind};
+    FOR_EACH (axis, op->axes)
+        usual.axes[axis] = axis == 0 ? 2 : 3;
+    FOR_EACH (i, op->operands)
+        usual.axes[op->operands[i].axes[op->operands[i].rank - 1]] = 64;
+    return usual;
+}
 
 typedef enum layout { PLAIN, TRANSPOSED, PACKED } layout;
 
@@ -335,6 +347,11 @@ DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
     REQUIRE(self.shard >= 1 && self.shard <= self.shards, "there is no such shard");
     for (int i = 0; i < COUNT_OF(shapes); i++)
         try_shape(&self, &shapes[i]);
+    for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        const shape usual = usual_shape(kind);
+        if (!is_listed(kind))
+            try_shape(&self, &usual);
+    }
     assay_buffer_free(self.huge);
 
     for (int kind = OP_FIRST; kind < OP_END && self.shards == 1; kind++) {
@@ -343,7 +360,7 @@ DEVICE_TEST(every_variant_reaches_operands_that_are_far_away) {
             if (!self.comparisons[kind][i])
                 print_message("%s/%s took none of these calls\n", op_of(kind)->name,
                               variants[i].name);
-            REQUIRE(self.comparisons[kind][i] || variants[i + 1].name, "no shape is listed for %s",
+            REQUIRE(self.comparisons[kind][i] || variants[i + 1].name, "%s needs a row in `shapes`",
                     op_of(kind)->name);
         }
     }

@@ -32,10 +32,14 @@ static void add_indented(const char *lines, text *out) {
     }
 }
 
-assay_status starter_write(const op *op, const language *language, text *out, assay_error *error) {
+const char *starter_of(const op *op) {
     char path[96];
     snprintf(path, sizeof path, "starters/%s.starter", op->name);
-    const char *head = embedded_text(kernel_file_sources, path);
+    return embedded_text(kernel_file_sources, path);
+}
+
+assay_status starter_write(const op *op, const language *language, text *out, assay_error *error) {
+    const char *head = starter_of(op);
     const char *gap = head ? strstr(head, "\n\n") : NULL;
     if (!gap)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no starter", op->name);

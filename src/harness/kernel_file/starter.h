@@ -4,3 +4,6 @@
 #include "runtime/language.h"
 
 assay_status starter_write(const op *op, const language *language, text *out, assay_error *error);
+
+// The text that the op's starters are made from; NULL if it has none.
+const char *starter_of(const op *op);

@@ -4,24 +4,29 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "harness/kernel_file/starter.h"
 #include "support/kernel_files.h"
 
-typedef struct language {
+typedef struct examples_language {
     const char *ending, *device;
     size_t good_cases;
     const char *lacks; // the wrong example that only the other language has
-} language;
+} examples_language;
 
-static const language *current; // commands have its ending as $END
+static const examples_language *current; // commands have its ending as $END
 
 TEST(every_starter_passes_as_it_is) {
+    int count = 0;
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        if (!starter_of(op_of(kind)))
+            continue;
+        count++;
         char line[128] = "";
         string_append(line, sizeof line, "assay new %s new_%d.$END", op_of(kind)->name, kind);
         run_passing(line);
     }
     json_t *results = results_of("check new_*.$END data=normal", 0);
-    assert_int_equal(json_array_size(results), 2 * (OP_END - OP_FIRST));
+    assert_int_equal(json_array_size(results), 2 * count);
     run_refused("assay new add new_1.$END", 2, "exists already");
     run_refused("assay new add mine.txt", 2, "must end in .wgsl or .cu");
 }
@@ -115,8 +120,8 @@ TEST(remembering_a_result_saves_no_time) {
 }
 
 int main(int argc, char **argv) {
-    static const language languages[] = {{"wgsl", "webgpu", 8, "stale_shared"},
-                                         {"cu", "cuda", 12, "length_through_a_pointer"}};
+    static const examples_language languages[] = {{"wgsl", "webgpu", 8, "stale_shared"},
+                                                  {"cu", "cuda", 12, "length_through_a_pointer"}};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_starter_passes_as_it_is),
         cmocka_unit_test(the_good_examples_pass),

@@ -58,6 +58,8 @@ TEST(a_gpu_newer_than_nvrtc_gets_ptx) {
 
 TEST(every_starter_compiles) {
     for (int kind = OP_FIRST; kind < OP_END; kind++) {
+        if (!starter_of(op_of(kind)))
+            continue;
         assay_error error;
         text source = {0};
         words symbol;

@@ -58,7 +58,9 @@ def shrunk(source):
 
 
 def write_starters(folder, ending):
-    ops = [line.split()[0] for line in assay("list").stdout.split("\n\n")[0].splitlines()]
+    starters = PROJECT / "src" / "harness" / "kernel_file" / "starters"
+    ops = sorted(path.stem for path in starters.glob("*.starter"))
+    assert ops, starters
     paths = [folder / f"starter_{op}{ending}" for op in ops]
     for op, path in zip(ops, paths, strict=True):
         assert assay("new", op, path).returncode == 0, op
