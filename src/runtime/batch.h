@@ -28,7 +28,8 @@ assay_status batch_refuse(assay_batch *self, assay_status status, const assay_er
 
 const assay_device *batch_device(const assay_batch *self);
 
-// Memory that a probe reads or writes; an even number of bytes. A probe that needs none takes {0}.
+// Memory that a probe reads or writes, which is widened to whole 16-bit words. A probe that needs
+// none takes {0}.
 typedef struct probe_range {
     assay_buffer *buffer;
     int64_t offset, bytes;

@@ -224,8 +224,9 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
     op_call call = {.op = &probe_op};
     const probe_range ranges[] = {[PROBE_SOURCE] = source, [PROBE_TARGET] = target};
     for (int i = 0; i < COUNT_OF(ranges); i++) {
-        call.tensors[i] = ASSAY_TENSOR(ranges[i].buffer, ASSAY_F16, ranges[i].bytes / 2);
-        call.tensors[i].offset = (size_t)ranges[i].offset;
+        int64_t first = ranges[i].offset / 2, end = ceil_div(ranges[i].offset + ranges[i].bytes, 2);
+        call.tensors[i] = ASSAY_TENSOR(ranges[i].buffer, ASSAY_F16, end - first);
+        call.tensors[i].offset = (size_t)(2 * first);
     }
     return batch_add_call(self, &call, &self->program.device->backend->probes[kind]);
 }

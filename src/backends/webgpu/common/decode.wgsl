@@ -1,8 +1,12 @@
 // Quantized weights as they lie in a file. src/formats describes each type.
 //
-// Four bytes from an even address.
+// Four bytes, at the alignment of the type's blocks.
 fn {{t}}_word(at: u32) -> u32 {
-{% if alignment == 2 %}
+{% if alignment == 1 %}
+    let lead = (args.{{t}}_tensor.start + at) & 3u;
+    let low = {{t}}_read4(at - lead) >> (8u * lead);
+    return select(low | ({{t}}_read4(at - lead + 4u) << (32u - 8u * lead)), low, lead == 0u);
+{% elif alignment == 2 %}
     return {{t}}_read2(at) | ({{t}}_read2(at + 2u) << 16u);
 {% else %}
     return {{t}}_read4(at);
