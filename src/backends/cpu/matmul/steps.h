@@ -11,27 +11,27 @@ enum { HALVES = PANEL_ROWS / LANES };
 enum { PREFETCH_BYTES = 2048 };
 
 // Calls `kernel`, which must be SPECIALISED, with the type's properties as constants. There is a
-// branch for each kind of block that panels_take.
+// case for each kind of block that panels_take. With `if`s in place of the switch, GCC's code is
+// slower.
 typedef void panel_kernel(panel_type type, const void *context);
 
 SPECIALISED void specialise_on_type(assay_type stored, panel_kernel *kernel, const void *context) {
+    enum { MINIMUM = 8, MULTIPLES = 16 };
     const panel_type type = panel_type_of(stored);
-    if (type.bits == 8)
-        kernel((panel_type){.bits = 8}, context);
-    else if (type.bits == 6)
-        kernel((panel_type){.bits = 6, .has_multiples = true}, context);
-    else if (type.has_multiples && type.bits == 5)
-        kernel((panel_type){.bits = 5, .has_minimum = true, .has_multiples = true}, context);
-    else if (type.has_multiples)
+    switch (type.bits + MINIMUM * type.has_minimum + MULTIPLES * type.has_multiples) {
+    case 4: kernel((panel_type){.bits = 4}, context); break;
+    case 5: kernel((panel_type){.bits = 5}, context); break;
+    case 8: kernel((panel_type){.bits = 8}, context); break;
+    case 4 + MINIMUM: kernel((panel_type){.bits = 4, .has_minimum = true}, context); break;
+    case 5 + MINIMUM: kernel((panel_type){.bits = 5, .has_minimum = true}, context); break;
+    case 4 + MINIMUM + MULTIPLES:
         kernel((panel_type){.bits = 4, .has_minimum = true, .has_multiples = true}, context);
-    else if (type.has_minimum && type.bits == 5)
-        kernel((panel_type){.bits = 5, .has_minimum = true}, context);
-    else if (type.has_minimum)
-        kernel((panel_type){.bits = 4, .has_minimum = true}, context);
-    else if (type.bits == 5)
-        kernel((panel_type){.bits = 5}, context);
-    else
-        kernel((panel_type){.bits = 4}, context);
+        break;
+    case 5 + MINIMUM + MULTIPLES:
+        kernel((panel_type){.bits = 5, .has_minimum = true, .has_multiples = true}, context);
+        break;
+    default: kernel((panel_type){.bits = 6, .has_multiples = true}, context);
+    }
 }
 
 typedef struct packed_step {
