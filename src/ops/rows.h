@@ -5,12 +5,9 @@
 
 enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
 
-#define ROWS_AXES                                                                                  \
-    {                                                                                              \
-        {"batch", 1}, {"rows", 2048}, {                                                            \
-            "dim", 2048                                                                            \
-        }                                                                                          \
-    }
+// clang-format off
+#define ROWS_AXES {{"batch", 1}, {"rows", 2048}, {"dim", 2048}}
+// clang-format on
 #define ROWS_OPERAND(type, field) OPERAND(type, field, ROWS_BATCH, ROWS_ROWS, ROWS_DIM)
 #define ROWS_BROADCAST (AXIS_BIT(ROWS_BATCH) | AXIS_BIT(ROWS_ROWS))
 

@@ -21,7 +21,13 @@ static assay_status create(assay_device *device, const void *pointer, size_t byt
     assay_buffer *self = malloc(sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);
-    *self = (assay_buffer){device, 1, (uintptr_t)pointer, bytes, owned};
+    *self = (assay_buffer){
+        .device = device,
+        .references = 1,
+        .address = (uintptr_t)pointer,
+        .bytes = bytes,
+        .owned = owned,
+    };
     assay_status status = (owned ? device->backend->allocate : device->backend->adopt)(self, error);
     if (status != ASSAY_OK) {
         free(self);

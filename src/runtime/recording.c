@@ -217,8 +217,12 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
     static const op probe_op = {
         .name = "probe",
         .axes = {{"source_words"}, {"target_words"}},
-        .operands = {{"source", 0, 1, {0}, only_f16, OPERAND_OPTIONAL},
-                     {"target", 0, 1, {1}, only_f16, OPERAND_OPTIONAL | OPERAND_OUTPUT}},
+        .operands =
+            {
+                {"source", .rank = 1, .axes = {0}, .types = only_f16, .flags = OPERAND_OPTIONAL},
+                {"target", .rank = 1, .axes = {1}, .types = only_f16,
+                 .flags = OPERAND_OPTIONAL | OPERAND_OUTPUT},
+            },
     };
     TRY(batch_first_error(self, NULL));
     op_call call = {.op = &probe_op};

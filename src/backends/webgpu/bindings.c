@@ -28,7 +28,13 @@ static int grain_of(const view *tensor, int run) {
 static bound_tensor describe_words(const char *name, home home, int64_t offset, int64_t bytes,
                                    int run) {
     view words = {1, ASSAY_I32, .strides = {1}, .bytes = bytes, .offset = offset};
-    return (bound_tensor){name, home, words, home != IN_CONSTANTS, 4 * run};
+    return (bound_tensor){
+        .name = name,
+        .home = home,
+        .view = words,
+        .written = home != IN_CONSTANTS,
+        .grain = 4 * run,
+    };
 }
 
 static bound_tensor describe(const problem *problem, const plan *plan, const argument *given) {

@@ -5,8 +5,13 @@ memory memory_of(const host_task *task, int64_t batch, int64_t kv_head) {
     const problem *problem = task->problem;
     int64_t earlier = (int64_t)problem->parameters[ATTENTION_POSITION] +
                       integer_at(run_in_vector(&problem->views[ATTENTION_POSITIONS], batch, 1));
-    return (memory){problem, batch, kv_head,
-                    clamp_and_report(task, earlier, attention_last_position(problem)), task};
+    return (memory){
+        .problem = problem,
+        .batch = batch,
+        .kv_head = kv_head,
+        .earlier = clamp_and_report(task, earlier, attention_last_position(problem)),
+        .task = task,
+    };
 }
 
 static const float *recall(const memory *self, const view *cache, const view *beside,

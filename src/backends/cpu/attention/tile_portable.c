@@ -47,7 +47,12 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
     }
 }
 
-static const tile_kernels kernels = {0, widen, score, weigh, mix};
+static const tile_kernels kernels = {
+    .widen = widen,
+    .score = score,
+    .weigh = weigh,
+    .mix = mix,
+};
 
 void attention_fused_portable(const host_task *task, int64_t begin, int64_t end) {
     attention_fused(task, begin, end, &kernels);

@@ -148,7 +148,13 @@ static void mix(const tile_rows *values, const tile_weights *weights, int64_t co
         mix_all(ASSAY_F32, values, weights, count, partials);
 }
 
-static const tile_kernels kernels = {2 * MOST_QUERIES, widen, score, weigh, mix};
+static const tile_kernels kernels = {
+    .in_place_queries = 2 * MOST_QUERIES,
+    .widen = widen,
+    .score = score,
+    .weigh = weigh,
+    .mix = mix,
+};
 
 void attention_fused_simd(const host_task *task, int64_t begin, int64_t end) {
     attention_fused(task, begin, end, &kernels);

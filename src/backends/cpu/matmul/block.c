@@ -11,8 +11,13 @@ block block_at(const problem *problem, block_shape shape, int64_t group) {
     int64_t across = ceil_div(n, shape.columns), down = ceil_div(m, shape.rows);
     int64_t row = group / across % down * shape.rows;
     int64_t column = group % across * shape.columns;
-    return (block){group / across / down, row, column, min_i64(shape.rows, m - row),
-                   min_i64(shape.columns, n - column)};
+    return (block){
+        .batch = group / across / down,
+        .row = row,
+        .column = column,
+        .rows = min_i64(shape.rows, m - row),
+        .columns = min_i64(shape.columns, n - column),
+    };
 }
 
 block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int64_t end,

@@ -69,5 +69,10 @@ static void multiply(const float *x, const float *panels, int64_t depth, float *
 }
 
 static const tiled_kernels kernels = {
-    TILE_COLUMNS, run_decode_simd, tiled_transpose_simd, unpack, multiply, block_finish_simd,
+    .tile_columns = TILE_COLUMNS,
+    .decode = run_decode_simd,
+    .transpose = tiled_transpose_simd,
+    .unpack = unpack,
+    .multiply = multiply,
+    .finish = block_finish_simd,
 };

@@ -35,7 +35,11 @@ static void multiply(const float *x, const float *panel, int64_t depth, float *s
 
 void matmul_tiled(const host_task *task, int64_t begin, int64_t end) {
     static const tiled_kernels kernels = {
-        PANEL_ROWS, run_decode, transpose, NULL, multiply, block_finish,
+        .tile_columns = PANEL_ROWS,
+        .decode = run_decode,
+        .transpose = transpose,
+        .multiply = multiply,
+        .finish = block_finish,
     };
     tiled_multiply(task, begin, end, &kernels);
 }

@@ -169,8 +169,13 @@ SPECIALISED void multiply_slots(panel_type type, bool is_unpacked, slots all, in
 
 SPECIALISED void multiply_rows(panel_type type, bool is_unpacked, int rows, int8_tile tile,
                                int64_t top) {
-    multiply_slots(type, is_unpacked, (slots){rows, true, 0, tile.x_pitch, INT8_COLUMNS}, tile,
-                   top);
+    slots all = {
+        .count = rows,
+        .share_a_panel = true,
+        .x_stride = tile.x_pitch,
+        .sums_stride = INT8_COLUMNS,
+    };
+    multiply_slots(type, is_unpacked, all, tile, top);
 }
 
 SPECIALISED void multiply_all_rows(panel_type type, const void *context) {
@@ -199,8 +204,11 @@ typedef struct streams {
 
 SPECIALISED void multiply_panels(panel_type type, const void *context) {
     const streams *self = context;
-    slots all = {INT8_STREAMS, false, self->apart * panel_bytes(type, self->tile->steps), 0,
-                 self->apart * PANEL_ROWS};
+    slots all = {
+        .count = INT8_STREAMS,
+        .w_stride = self->apart * panel_bytes(type, self->tile->steps),
+        .sums_stride = self->apart * PANEL_ROWS,
+    };
     multiply_slots(type, false, all, *self->tile, 0);
 }
 
