@@ -2,6 +2,7 @@
 #
 #   make          builds build/assay and the libraries
 #   make bench    installs what is missing, builds, then checks and times the default suite
+#   make chat     installs what is missing, builds, then downloads MODEL and chats with it
 #   make test     installs what is missing, builds, then runs the tests
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
 #   make generate writes the op reference and the Python package's ops and type names again
@@ -11,6 +12,7 @@
 BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 MAKEFLAGS += --no-print-directory
@@ -18,7 +20,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all bench test lint generate install package clean
+.PHONY: all bench chat test lint generate install package clean
 .NOTPARALLEL:
 
 all:
@@ -29,6 +31,11 @@ bench:
 	@scripts/setup.sh bench
 	@$(MAKE) all
 	$(BUILD)/assay bench
+
+chat:
+	@scripts/setup.sh bench
+	@$(MAKE) all
+	$(BUILD)/assay run $(MODEL)
 
 test:
 	@scripts/setup.sh test

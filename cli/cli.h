@@ -24,7 +24,9 @@ typedef struct options {
     const char *model, *quantize, *context, *chunk;
     const char *prompt, *prompt_file, *system, *perplexity, *logits;
     const char *most_tokens, *temperature, *top_k, *top_p;
-    bool chat, raw, invariant, speculate;
+    const char *chat_template, *variables, *messages, *tools, *think;
+    word_list stops;
+    bool chat, raw, control_tokens, invariant, speculate;
     char **command_line; // all of it, as `main` got it
     bool all, quick, hot, once, emit, verbose, no_dependent_launch, default_limits, help;
     words respelled[MOST_WORDS]; // what some of the above point to
@@ -53,8 +55,9 @@ typedef struct command {
     assay_status (*run)(const options *options, bool *any_failed, assay_error *error);
 } command;
 
-// TEXT is a VALUE that may look like an option.
-typedef enum option_kind { FLAG, VALUE, VALUES, TEXT } option_kind;
+// TEXT is a VALUE that may look like an option. A SWITCH is a FLAG that is kept as a word, so that
+// "false" differs from not given.
+typedef enum option_kind { FLAG, SWITCH, VALUE, VALUES, TEXT, TEXTS } option_kind;
 
 typedef struct option {
     const char *name, *placeholder;

@@ -20,8 +20,8 @@ const command known_commands[] = {
      FOR_COMPARE, command_compare},
     {"report", "RESULTS.json ... -o FILE", "draw results as one HTML page", FOR_REPORT,
      command_report},
-    {"run", "MODEL [-p TEXT] [name=value ...]", "answer a prompt with a language model", FOR_RUN,
-     command_run},
+    {"run", "MODEL [-p TEXT] [name=value ...]",
+     "chat with a language model, or have it answer a prompt", FOR_RUN, command_run},
     {"quantize", "MODEL OUT.gguf TYPE", "write a model as GGUF: q4_0, q8_0, q4_k, f16 and so on",
      FOR_QUANTIZE, command_quantize},
     {0},
@@ -31,6 +31,7 @@ const char examples_help[] = "  assay bench\n"
                              "  assay bench matmul m=1,8 n=16384 k=3072 w=q4_0 math=fast\n"
                              "  assay check layer_norm --device cpu\n"
                              "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n"
+                             "  assay run HuggingFaceTB/SmolLM2-135M-Instruct\n"
                              "  assay run model.gguf -p 'Why is the sky blue?'\n";
 
 const char exit_statuses_help[] =

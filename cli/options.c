@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sizes.h"
 #include "base/spelling.h"
 #include "base/team.h"
 #include "cli.h"
@@ -18,10 +19,17 @@
 const option known_options[] = {
     {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; it follows any text that is piped in"},
     {"-f", "FILE", VALUE, AT(prompt_file), FOR_RUN, "take the prompt from a file; - for standard input"},
-    {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, in which each line of standard input is a turn"},
+    {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, a line for each turn; the default in a terminal"},
     {"--system", "TEXT", TEXT, AT(system), FOR_RUN, "the system prompt"},
     {"--raw", "", FLAG, AT(raw), FOR_RUN, "continue the prompt as it is, without the chat format"},
-    {"-n", "N", VALUE, AT(most_tokens), FOR_RUN, "the most tokens in an answer"},
+    {"--control-tokens", "", FLAG, AT(control_tokens), FOR_RUN, "let a --raw prompt spell control tokens, such as <|im_end|>"},
+    {"--think", "", SWITCH, AT(think), FOR_RUN, "have a model think before it answers; --think=false has it not"},
+    {"--chat-template", "FILE", VALUE, AT(chat_template), FOR_RUN, "a Jinja template, in place of the model's own"},
+    {"--variables", "JSON", VALUE, AT(variables), FOR_RUN, "more variables for the template, as an object"},
+    {"--messages", "FILE", VALUE, AT(messages), FOR_RUN, "the conversation so far, as a JSON array"},
+    {"--tools", "FILE", VALUE, AT(tools), FOR_RUN, "the schemas of tools that the model may call, likewise"},
+    {"-n", "N", VALUE, AT(most_tokens), FOR_RUN, "the most tokens in an answer; -1 for no limit"},
+    {"--stop", "TEXT", TEXTS, AT(stops), FOR_RUN, "end an answer before this text; it may be given again"},
     {"--temperature", "T", VALUE, AT(temperature), FOR_RUN, "0 is greedy, and the default; 1 with --top-k or --top-p"},
     {"--top-k", "K", VALUE, AT(top_k), FOR_RUN, "draw from the best K tokens (40); 0 for all"},
     {"--top-p", "P", VALUE, AT(top_p), FOR_RUN, "and from the best that hold this much probability (1)"},
@@ -33,7 +41,7 @@ const option known_options[] = {
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
     {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases, such as stream, decode, ladders or layer"},
-    {"--model", "PATH", VALUE, AT(model), FOR_BENCH, "time a whole model: a GGUF file or a Hugging Face folder"},
+    {"--model", "PATH", VALUE, AT(model), FOR_MODELS, "a whole model: a GGUF file, a Hugging Face folder, or owner/name[:TYPE]"},
     {"--quantize", "TYPE", VALUE, AT(quantize), FOR_MODELS, "quantize a model to q4_0 or q8_0 while loading it"},
     {"--context", "N", VALUE, AT(context), FOR_MODELS, "the most tokens that a model's cache holds"},
     {"--chunk", "N", VALUE, AT(chunk), FOR_MODELS, "the most tokens of a prompt to compute at once (512)"},
@@ -61,6 +69,16 @@ const option known_options[] = {
     {"--help", "", FLAG, AT(help), FOR_ALL, "show this"},
     {0},
 };
+
+// Other spellings, most of them llama.cpp's, and the options that they stand for.
+static const struct { const char *spelling, *name; } aliases[] = {
+    {"-h", "--help"}, {"-m", "--model"}, {"-hf", "--model"}, {"-t", "--threads"}, {"-s", "--seed"},
+    {"-c", "--context"}, {"--ctx-size", "--context"}, {"--prompt", "-p"}, {"--file", "-f"},
+    {"--predict", "-n"}, {"--n-predict", "-n"}, {"--temp", "--temperature"},
+    {"-sys", "--system"}, {"--system-prompt", "--system"},
+    {"-cnv", "--chat"}, {"--conversation", "--chat"}, {"-r", "--stop"}, {"--reverse-prompt", "--stop"},
+    {"--chat-template-file", "--chat-template"}, {"--chat-template-kwargs", "--variables"},
+};
 // clang-format on
 
 static assay_status append(word_list *list, const char *word, assay_error *error) {
@@ -75,7 +93,11 @@ const option *options_find(const char *word) {
     for (const option *next = known_options; next->name; next++)
         if (strlen(next->name) == length && strncmp(next->name, word, length) == 0)
             return next;
-    return strcmp(word, "-h") == 0 ? options_find("--help") : NULL;
+    for (int i = 0; i < COUNT_OF(aliases); i++)
+        if (strlen(aliases[i].spelling) == length &&
+            strncmp(aliases[i].spelling, word, length) == 0)
+            return options_find(aliases[i].name);
+    return NULL;
 }
 
 static assay_status store(const option *option, const char *value, options *self,
@@ -87,10 +109,11 @@ static assay_status store(const option *option, const char *value, options *self
             return REFUSE(error, "%s takes no value but true or false", option->name);
         return ASSAY_OK;
     }
-    if (!value || !*value || (option->kind != TEXT && strncmp(value, "--", 2) == 0))
+    value = value || option->kind != SWITCH ? value : "true";
+    if (!value || !*value || (option->kind < TEXT && strncmp(value, "--", 2) == 0))
         return REFUSE(error, "%s needs a value: %s %s", option->name, option->name,
                       option->placeholder);
-    if (option->kind == VALUES)
+    if (option->kind == VALUES || option->kind == TEXTS)
         return append(field, value, error);
     if (*(const char **)field)
         return REFUSE(error, "%s is given twice", option->name);
@@ -155,7 +178,7 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         if (!option || !(option->commands & command->bit))
             return refuse_option(command, word, error);
         const char *value = equals ? equals + 1 : NULL;
-        if (!value && option->kind != FLAG && i + 1 < count)
+        if (!value && option->kind >= VALUE && i + 1 < count)
             value = arguments[++i];
         TRY(store(option, value, self, error));
     }

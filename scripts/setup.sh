@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what `make bench`, `make test` or `make lint` needs and this machine lacks. It says
-# nothing when nothing is missing.
+# Installs what `make bench`, `make chat`, `make test` or `make lint` needs and this machine lacks.
+# It says nothing when nothing is missing.
 #
 #   scripts/setup.sh bench|test|lint
 #   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
@@ -61,6 +61,8 @@ is_present() {
     libcmocka-dev) pkg-config --exists cmocka ;;
     locales) [[ -f /usr/share/i18n/locales/tr_TR ]] ;;
     libopenblas0) loader_finds libopenblas.so.0 || [[ -d $(brew --prefix)/opt/openblas ]] ;;
+    libcurl4) is_macos || loader_finds libcurl.so.4 ;;
+    libedit2) is_macos || loader_finds libedit.so.2 || loader_finds libedit.so.0 ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
     mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' ;;
@@ -290,6 +292,8 @@ unpack_arm_packages() (
 )
 
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
+# The command loads these when it needs them: to download a model, and to edit a line.
+chat_packages=(libcurl4 libedit2)
 
 if [[ ${0##*/} == assay-setup ]]; then
     if (($#)); then
@@ -306,6 +310,7 @@ fi
 case ${1:-} in
 bench)
     install_packages "${build_packages[@]}"
+    install_packages "${chat_packages[@]}" || true
     provide_gpu || true # the CPU needs nothing
     ;;
 gpu)
@@ -321,7 +326,7 @@ consumers)
     ;;
 test)
     install_packages "${build_packages[@]}" libcmocka-dev libopenblas0 locales python3-numpy \
-        python3-venv
+        python3-venv "${chat_packages[@]}"
     provide_webgpu libvulkan1 mesa-vulkan-drivers || true
     # A test compiles every CUDA kernel, which takes no GPU, and so no driver that is new enough.
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then

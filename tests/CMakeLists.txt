@@ -42,6 +42,12 @@ foreach(name IN ITEMS right_kernels_pass wrong_kernels_fail)
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()
 
+foreach(name IN ITEMS chat_from_pipes chat_in_terminal model_downloads)
+  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/cli/${name}.py")
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+    "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders}")
+endforeach()
+
 add_test(NAME example_decoder_layer COMMAND decoder_layer)
 set_tests_properties(example_decoder_layer PROPERTIES
   ENVIRONMENT "${own_folders}" FAIL_REGULAR_EXPRESSION "x = .*(nan|inf)")

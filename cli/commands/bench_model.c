@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/sizes.h"
+#include "hub/hub.h"
 #include "models/models.h"
 
 static assay_status check_usage(const options *options, assay_error *error) {
@@ -95,10 +96,12 @@ static void write_replay(session *self, const options *options) {
 }
 
 assay_status bench_model(session *self, const options *options, table *table, assay_error *error) {
-    const char *path = self->model_path = options->model;
+    self->model_path = options->model;
     write_replay(self, options);
     model_setup setup;
-    TRY(model_setup_read(options, &setup, error));
+    TRY(model_setup_read(options, true, &setup, error));
+    char path[PATH_MAX];
+    TRY(hub_locate(options->model, path, error));
     self->model = calloc(1, sizeof *self->model);
     self->results = calloc(PHASE_COUNT, sizeof *self->results);
     if (!self->model || !self->results)
@@ -106,7 +109,7 @@ assay_status bench_model(session *self, const options *options, table *table, as
     assay_model *model = assay_model_open(self->runner.device, path, &setup.model, error);
     if (!model)
         return error->status;
-    model_bench_start(self->model, path, model, (int64_t)setup.prefill_tokens,
+    model_bench_start(self->model, options->model, model, (int64_t)setup.prefill_tokens,
                       (int64_t)setup.decode_tokens);
     int64_t needed = max_i64((int64_t)setup.prefill_tokens, (int64_t)setup.decode_tokens + 1);
     int64_t context = model_setup_context(&setup, self->model->info.context);

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "cli.h"
+#include "hub/hub.h"
 #include "model/export/export.h"
 
 // A signal is put off until the unfinished file, which may be gigabytes, has been removed.
@@ -56,9 +57,11 @@ assay_status command_quantize(const options *options, bool *any_failed, assay_er
     if (options->subjects.count != 3)
         return REFUSE(error, "quantize takes a model, a file to write and a type, as in: "
                              "assay quantize SmolLM2-135M-Instruct smol.gguf q4_0");
-    const char *in = options->subjects.words[0], *out = options->subjects.words[1];
+    const char *out = options->subjects.words[1];
     assay_type type;
     TRY(export_find_type(options->subjects.words[2], &type, error));
+    char in[PATH_MAX];
+    TRY(hub_locate(options->subjects.words[0], in, error));
     put_off_signals();
     export_progress progress = {0};
     assay_status status = export_model(in, out, type, watch, &progress, error);

@@ -49,13 +49,14 @@ static assay_status apply(model_setup *self, const char *setting, bool is_bench,
                   is_bench ? ", prefill= and decode=" : "");
 }
 
-assay_status model_setup_read(const options *options, model_setup *self, assay_error *error) {
+assay_status model_setup_read(const options *options, bool is_bench, model_setup *self,
+                              assay_error *error) {
     *self = (model_setup){*ASSAY_MODEL(.quantize = 0),
                           *ASSAY_SEQUENCE(.invariant = options->invariant), 512, 128};
     for (int i = 0; i < options->settings.count; i++)
-        TRY(apply(self, options->settings.words[i], options->model != NULL, error));
+        TRY(apply(self, options->settings.words[i], is_bench, error));
     uint64_t context = 0, chunk = 0;
-    TRY(options_read_count("--context", options->context, 1, 1 << 30, &context, error));
+    TRY(options_read_count("--context", options->context, 0, 1 << 30, &context, error));
     TRY(options_read_count("--chunk", options->chunk, 1, 8192, &chunk, error));
     self->sequence.context = (int64_t)context;
     self->sequence.chunk = (int64_t)chunk;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <assay/model.h>
+#include <limits.h>
+#include <signal.h>
 
 #include "base/text.h"
 #include "cli.h"
@@ -13,13 +15,15 @@ typedef struct model_setup {
 } model_setup;
 
 // model_setup.c
-assay_status model_setup_read(const options *options, model_setup *self, assay_error *error);
+assay_status model_setup_read(const options *options, bool is_bench, model_setup *self,
+                              assay_error *error);
 
 // The most tokens in a text: --context, or else all that the model was `trained` for.
 int64_t model_setup_context(const model_setup *self, int64_t trained);
 
 typedef struct model_run {
     const options *options;
+    char path[PATH_MAX]; // of the model
     model_setup setup;
     assay_generation generation; // as far as the options say
     int64_t trained_context;
@@ -32,10 +36,21 @@ typedef struct model_run {
 
 // run.c. Loading is left until the text is known to be sound, and how long it is.
 assay_status run_load(model_run *self, assay_error *error);
+
+// One of those that need a chat template; NULL if none was given.
+const char *run_option_for_turns(const options *options);
+
+// The first tidies the text. The second leaves its last line's end, which Jinja drops itself.
 assay_status run_read_text(const char *path, text *contents, assay_error *error);
+assay_status run_read_file(const char *path, text *contents, assay_error *error);
 
 // Drops what belongs to the file and not to its text: a byte-order mark, and the last line's end.
 assay_status run_tidy_text(const char *name, text *contents, assay_error *error);
+
+// answer.c. Writes what follows `tokens` to standard output and to `answer`, and then the counts.
+// It stops early once `*is_interrupted` is set.
+assay_status run_answer(model_run *self, const volatile sig_atomic_t *is_interrupted, text *answer,
+                        assay_error *error);
 
 // conversation.c
 assay_status run_conversation(model_run *self, assay_error *error);

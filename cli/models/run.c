@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "hub/hub.h"
 #include "model/load/source.h"
 #include "model/text/unicode.h"
 #include "models.h"
@@ -15,21 +16,39 @@
 
 // ---- Options ----
 
+const char *run_option_for_turns(const options *options) {
+    return options->chat            ? "--chat"
+           : options->system        ? "--system"
+           : options->think         ? "--think"
+           : options->chat_template ? "--chat-template"
+           : options->variables     ? "--variables"
+           : options->messages      ? "--messages"
+           : options->tools         ? "--tools"
+                                    : NULL;
+}
+
 static assay_status check_usage(const options *options, assay_error *error) {
-    if (options->subjects.count != 1)
-        return options->subjects.count
-                   ? REFUSE(error, "run takes one model; to give '%s' as the prompt, use -p",
-                            options->subjects.words[1])
-                   : REFUSE(error, "run needs a model: a GGUF file or a Hugging Face folder");
-    if (options->raw && (options->chat || options->system))
-        return REFUSE(error, "--raw has no turns, so it cannot go with --chat or --system");
+    int most_subjects = options->model ? 0 : 1;
+    if (options->subjects.count > most_subjects)
+        return REFUSE(error, "run takes one model; to give '%s' as the prompt, use -p",
+                      options->subjects.words[most_subjects]);
+    if (options->subjects.count < most_subjects)
+        return REFUSE(error,
+                      "run needs a model: a GGUF file, a Hugging Face folder, or owner/name");
+    if (options->raw && run_option_for_turns(options))
+        return REFUSE(error, "--raw has no turns, so it cannot go with %s",
+                      run_option_for_turns(options));
+    if (options->control_tokens && !options->raw)
+        return REFUSE(error, "--control-tokens goes with --raw; in a chat, only the template's "
+                             "text becomes control tokens");
     bool shapes_answer = options->chat || options->most_tokens || options->temperature ||
-                         options->top_k || options->top_p || options->speculate;
+                         options->top_k || options->top_p || options->speculate ||
+                         options->stops.count;
     if (shapes_answer && (options->perplexity || options->logits))
         return REFUSE(error, "%s writes no text, so it takes no --chat, -n or sampling",
                       options->logits ? "--logits" : "--perplexity");
-    if (options->perplexity &&
-        (options->prompt || options->prompt_file || options->system || options->logits))
+    if (options->perplexity && (options->prompt || options->prompt_file ||
+                                run_option_for_turns(options) || options->logits))
         return REFUSE(error, "--perplexity scores its own file, and takes no prompt or --logits");
     return ASSAY_OK;
 }
@@ -47,15 +66,22 @@ static assay_status read_real(const char *name, const char *value, double low, d
     return ASSAY_OK;
 }
 
+// To llama.cpp, -1 is no limit, or any seed.
+static const char *unless_unlimited(const char *value) {
+    return value && strcmp(value, "-1") == 0 ? NULL : value;
+}
+
 static assay_status read_generation(const options *options, assay_generation *self,
                                     assay_error *error) {
     *self = *ASSAY_GENERATION(.temperature = options->top_k || options->top_p ? 1 : 0,
                               .seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000,
                               .speculate = options->speculate);
     uint64_t most_tokens = 0, top_k = 40;
-    TRY(options_read_count("-n", options->most_tokens, 1, 1 << 30, &most_tokens, error));
+    TRY(options_read_count("-n", unless_unlimited(options->most_tokens), 1, 1 << 30, &most_tokens,
+                           error));
     TRY(options_read_count("--top-k", options->top_k, 0, 1024, &top_k, error));
-    TRY(options_read_count("--seed", options->seed, 0, INT64_MAX, &self->seed, error));
+    TRY(options_read_count("--seed", unless_unlimited(options->seed), 0, INT64_MAX, &self->seed,
+                           error));
     TRY(read_real("--temperature", options->temperature, 0, 100, &self->temperature, error));
     TRY(read_real("--top-p", options->top_p, 1e-9, 1, &self->top_p, error));
     self->most_tokens = (int64_t)most_tokens;
@@ -65,14 +91,12 @@ static assay_status read_generation(const options *options, assay_generation *se
 
 // ---- For the other parts ----
 
-assay_status run_tidy_text(const char *name, text *contents, assay_error *error) {
+static assay_status check_encoding(const char *name, text *contents, assay_error *error) {
     span rest = span_of_text(contents);
     if (memchr(rest.data, 0, rest.length))
         return FAIL(error, ASSAY_ERROR_FILE,
                     "%s is not text in UTF-8: it has a zero byte, as UTF-16 does", name);
     rest = span_from(rest, byte_order_mark_bytes(rest.data, rest.length));
-    if (rest.length > 0 && rest.data[rest.length - 1] == '\n')
-        rest.length -= rest.length > 1 && rest.data[rest.length - 2] == '\r' ? 2 : 1;
     if (!utf8_is_valid(rest))
         fprintf(stderr, "assay: warning: %s has bytes that are not UTF-8; they count as U+FFFD\n",
                 name);
@@ -81,7 +105,21 @@ assay_status run_tidy_text(const char *name, text *contents, assay_error *error)
     return ASSAY_OK;
 }
 
-assay_status run_read_text(const char *path, text *contents, assay_error *error) {
+static void drop_last_line_end(text *contents) {
+    span rest = span_of_text(contents);
+    if (rest.length > 0 && rest.data[rest.length - 1] == '\n') {
+        contents->length -= rest.length > 1 && rest.data[rest.length - 2] == '\r' ? 2 : 1;
+        contents->data[contents->length] = 0;
+    }
+}
+
+assay_status run_tidy_text(const char *name, text *contents, assay_error *error) {
+    drop_last_line_end(contents);
+    return check_encoding(name, contents, error);
+}
+
+static assay_status read_file(const char *path, bool keeps_line_end, text *contents,
+                              assay_error *error) {
     bool is_standard = strcmp(path, "-") == 0;
     const char *name = is_standard ? "standard input" : path;
     FILE *file = is_standard ? stdin : fopen(path, "r");
@@ -96,16 +134,23 @@ assay_status run_read_text(const char *path, text *contents, assay_error *error)
         return FAIL(error, ASSAY_ERROR_FILE, "cannot read %s: %s", name, strerror(cause));
     if (length > 0) {
         contents->length = (size_t)length;
-        TRY(run_tidy_text(name, contents, error));
+        TRY((keeps_line_end ? check_encoding : run_tidy_text)(name, contents, error));
     }
     return contents->length ? ASSAY_OK : FAIL(error, ASSAY_ERROR_FILE, "%s is empty", name);
+}
+
+assay_status run_read_text(const char *path, text *contents, assay_error *error) {
+    return read_file(path, false, contents, error);
+}
+
+assay_status run_read_file(const char *path, text *contents, assay_error *error) {
+    return read_file(path, true, contents, error);
 }
 
 assay_status run_load(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(options_open_device(options, options->device, true, &self->device, error));
-    self->model =
-        assay_model_open(self->device, options->subjects.words[0], &self->setup.model, error);
+    self->model = assay_model_open(self->device, self->path, &self->setup.model, error);
     if (self->model)
         self->sequence = assay_sequence_new(self->model, &self->setup.sequence, error);
     return self->sequence ? ASSAY_OK : error->status;
@@ -129,24 +174,36 @@ static assay_status run_with_prompt(model_run *self, assay_error *error) {
     return status == ASSAY_OK ? prompt_check_nothing_missed(&prompt, error) : status;
 }
 
+static assay_status open_tokenizer(model_run *self, assay_error *error) {
+    const char *file = self->options->chat_template;
+    text source = {0};
+    assay_status status = file ? run_read_file(file, &source, error) : ASSAY_OK;
+    if (status == ASSAY_OK) {
+        self->tokenizer = assay_tokenizer_open_with_template(self->path, source.data, error);
+        status = self->tokenizer ? ASSAY_OK : error->status;
+    }
+    text_free(&source);
+    self->generation.tokenizer = self->tokenizer;
+    return status;
+}
+
 static assay_status run(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(check_usage(options, error));
-    TRY(model_setup_read(options, &self->setup, error));
+    TRY(model_setup_read(options, false, &self->setup, error));
     TRY(read_generation(options, &self->generation, error));
 
-    const char *path = options->subjects.words[0];
+    TRY(hub_locate(options->model ? options->model : options->subjects.words[0], self->path,
+                   error));
     model_source source;
-    assay_status status = source_open(path, &source, error);
+    assay_status status = source_open(self->path, &source, error);
     self->trained_context = source.config.context;
     source_close(&source);
     TRY(status);
     if (self->setup.sequence.context > self->trained_context)
         return REFUSE(error, "--context %s is not within the model's %" PRId64, options->context,
                       self->trained_context);
-    self->generation.tokenizer = self->tokenizer = assay_tokenizer_open(path, error);
-    if (!self->tokenizer)
-        return error->status;
+    TRY(open_tokenizer(self, error));
     if (options->prompt || options->prompt_file)
         return run_with_prompt(self, error);
     return options->perplexity ? run_perplexity(self, error) : run_conversation(self, error);

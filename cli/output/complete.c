@@ -157,7 +157,7 @@ static void complete_command(const command *command, int count, char **words) {
     const option *last = count > 1 ? options_find(words[count - 2]) : NULL;
     const option *own = options_find(typed.word);
     const char *equals = strchr(typed.word, '=');
-    if (last && last->kind != FLAG && !strchr(words[count - 2], '=')) {
+    if (last && last->kind >= VALUE && !strchr(words[count - 2], '=')) {
         offer_value_of(last, typed);
     } else if (own && equals) {
         offer_value_of(own, (stub){typed.word, (int)(equals + 1 - typed.word)});

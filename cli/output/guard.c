@@ -75,6 +75,9 @@ static void add_named_inputs(guard *self, const options *options) {
     add_input(options->model, self);
     add_input(options->prompt_file, self);
     add_input(options->perplexity, self);
+    add_input(options->chat_template, self);
+    add_input(options->messages, self);
+    add_input(options->tools, self);
 }
 
 // ---- Outputs ----

@@ -1,4 +1,4 @@
-// Text to a model's tokens and back: byte-level BPE, SentencePiece-style BPE and chat formats.
+// Text to a model's tokens and back: byte-level BPE, SentencePiece-style BPE and chat templates.
 //
 // A tokenizer never changes once it is open, so threads may share it. A decoder belongs to one
 // thread at a time, and keeps its tokenizer alive: they may be freed in any order.
@@ -16,13 +16,17 @@ typedef struct assay_tokenizer assay_tokenizer;
 // `path` is a Hugging Face folder, a tokenizer.json or a GGUF file. Returns NULL on failure, with
 // ASSAY_ERROR_NO_TOKENIZER if the folder or the GGUF file is sound but holds no tokenizer.
 ASSAY_API assay_tokenizer *assay_tokenizer_open(const char *path, assay_error *error);
+
+// The same, with the text of a Jinja template in place of the model's own, unless that is NULL.
+ASSAY_API assay_tokenizer *
+assay_tokenizer_open_with_template(const char *path, const char *chat_template, assay_error *error);
 ASSAY_API void assay_tokenizer_close(assay_tokenizer *tokenizer);
 
 // The library owns this struct.
 typedef struct assay_tokenizer_info {
     int32_t token_count;     // a model may have more rows than this, as padding
     int32_t begin_token;     // what ASSAY_ENCODE_BEGIN puts first; -1: nothing
-    const char *chat_format; // "chatml", "llama3" or "gemma"; NULL: none, or not one of those
+    const char *chat_format; // "chatml", "llama3", "gemma" or "other"; NULL: it cannot chat
 } assay_tokenizer_info;
 
 // Valid until the tokenizer is closed.
@@ -52,6 +56,32 @@ ASSAY_API assay_status assay_tokenizer_encode(const assay_tokenizer *tokenizer, 
                                               size_t bytes, unsigned flags, assay_tokens *tokens,
                                               assay_error *error);
 
+// ---- Chat ----
+
+// What the model's chat template is given, each as the text of JSON.
+typedef struct assay_chat {
+    uint32_t size;         // sizeof(assay_chat)
+    const char *messages;  // [{"role": "user", "content": "Hi"}, ...]
+    const char *tools;     // an array of their schemas; may be NULL
+    const char *variables; // such as {"enable_thinking": false}; may be NULL
+} assay_chat;
+
+#define ASSAY_CHAT(...) (&(assay_chat){.size = sizeof(assay_chat), __VA_ARGS__})
+
+// Appends a whole conversation as the model's template lays it out, up to where the assistant's
+// next answer begins, unless the variable "add_generation_prompt" is false. Nothing that `chat`
+// holds becomes a control token. To go on with a conversation, encode all of it again, and keep the
+// model's cache for as many tokens as the old and the new list share.
+ASSAY_API assay_status assay_tokenizer_encode_messages(const assay_tokenizer *tokenizer,
+                                                       const assay_chat *chat, assay_tokens *tokens,
+                                                       assay_error *error);
+
+// The template's text, to look at: encoding it would trust the messages. The caller passes it to
+// free(). `bytes` may be NULL. Returns NULL on failure.
+ASSAY_API char *assay_tokenizer_render_messages(const assay_tokenizer *tokenizer,
+                                                const assay_chat *chat, size_t *bytes,
+                                                assay_error *error);
+
 typedef enum assay_role {
     ASSAY_ROLE_USER = 0,
     ASSAY_ROLE_ASSISTANT = 1,
@@ -64,9 +94,7 @@ typedef struct assay_turn {
     size_t bytes;
 } assay_turn;
 
-// Appends a whole conversation in the model's chat format, up to where the assistant's next answer
-// begins. No turn's text becomes a control token. To go on with a conversation, encode all of it
-// again, and keep the model's cache for as many tokens as the old and the new list share.
+// assay_tokenizer_encode_messages for plain turns, the last of which is the user's.
 ASSAY_API assay_status assay_tokenizer_encode_chat(const assay_tokenizer *tokenizer,
                                                    const assay_turn *turns, size_t turn_count,
                                                    assay_tokens *tokens, assay_error *error);

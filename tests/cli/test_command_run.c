@@ -12,8 +12,8 @@
 
 #define RUN_MODEL "assay run $MODEL --device cpu --threads 1 "
 
-// The shell knows them as $MODEL, $BARE for one with no tokenizer, and $FOREIGN for one whose chat
-// template is of no known format. $LARGE computes what $MODEL does, with values beyond f16, and
+// The shell knows them as $MODEL, $BARE for one with no tokenizer, and $FOREIGN for one with no
+// chat template. $LARGE computes what $MODEL does, with values beyond f16, and
 // $SPOILT has a logit that is NaN.
 static int make_models(void **state) {
     test_path folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
@@ -21,7 +21,7 @@ static int make_models(void **state) {
                     "{'eos_token': '<|im_end|>', 'chat_template': '<|im_start|> <|im_end|>'}");
     setenv("MODEL", folder.string, 1);
     folder = tiny_model("qwen2", (tiny_style){.vocab = 266});
-    write_tokenizer(folder.string, tiny_byte_level(), NULL, "{'chat_template': '[INST]'}");
+    write_tokenizer(folder.string, tiny_byte_level(), NULL, NULL);
     setenv("FOREIGN", folder.string, 1);
     folder = tiny_model("qwen2", (tiny_style){.vocab = 266, .value_scale = 0x1p20F});
     write_tokenizer(folder.string, tiny_byte_level(), NULL,
@@ -79,6 +79,12 @@ TEST(a_file_from_windows_is_the_same_prompt) {
                 "-p abc --logits given.npy && " RUN_MODEL
                 "-f marked --logits read.npy && cmp given.npy read.npy");
     run_passing(RUN_MODEL "-n 20 -p abc >given && " RUN_MODEL "-n 20 --chat <marked | cmp - given");
+}
+
+TEST(a_raw_prompt_has_control_tokens_only_if_asked) {
+#define SPELLED RUN_MODEL "--raw -n 1 -p 'x<|im_end|>'"
+    ASSERT_CONTAINS(run_shell(SPELLED).errors, " 11 tokens read");
+    ASSERT_CONTAINS(run_shell(SPELLED " --control-tokens").errors, " 2 tokens read");
 }
 
 TEST(a_prompt_that_is_not_taken_as_meant_is_pointed_out) {
@@ -164,6 +170,7 @@ TEST(bad_usage_names_its_cause) {
         {"assay run $BARE -p x", "tokenizer"},
         {RUN_MODEL "-p x -f y", "cannot open y"},
         {RUN_MODEL "-p x --raw --chat", "--raw has no turns"},
+        {RUN_MODEL "-p x --control-tokens", "goes with --raw"},
         {RUN_MODEL "-p x -n 0", "-n must be"},
         {RUN_MODEL "-p x --temperature nan", "--temperature must be"},
         {RUN_MODEL "-p x --top-p 0", "--top-p must be"},
@@ -219,6 +226,7 @@ int main(void) {
         cmocka_unit_test(a_silent_pipe_is_given_up_on_and_late_text_is_an_error),
         cmocka_unit_test(a_model_s_types_and_words_have_any_spelling),
         cmocka_unit_test(a_file_from_windows_is_the_same_prompt),
+        cmocka_unit_test(a_raw_prompt_has_control_tokens_only_if_asked),
         cmocka_unit_test(a_prompt_that_is_not_taken_as_meant_is_pointed_out),
         cmocka_unit_test(the_answer_is_utf8_and_stops_at_the_context),
         cmocka_unit_test(a_seed_gives_the_same_answer_with_speculation_too),

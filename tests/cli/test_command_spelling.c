@@ -50,7 +50,7 @@ TEST(a_misspelling_gets_a_suggestion) {
         {"assay bnech", "(did you mean 'bench'?)"},
         {"assay bench --devcie=cpu", "(did you mean '--device'?)"},
         {"assay bench -json x", "(did you mean '--json'?)"},
-        {"assay run m --temp 1", "(did you mean '--temperature'?)"},
+        {"assay run m --temperatur 1", "(did you mean '--temperature'?)"},
         {"assay run m --top_k 1", "(did you mean '--top-k'?)"},
         {"assay list sofmax", "(did you mean 'softmax'?)"},
         {"assay check matmul/colums --device cpu", "(did you mean 'columns'?)"},

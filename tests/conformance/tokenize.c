@@ -3,11 +3,14 @@
 //
 //   {"text": "...", "flags": 0}      the ids
 //   {"turns": [[0, "..."], ...]}     the ids of a conversation
+//   {"messages": "[...]", ...}       {"text": ...} and "ids", or {"error": ...}; it may also have
+//                                    "tools", "variables" and a "template" of its own
 //   {"ids": [1, 2]}                  the text
 //   {}                               the tokens that end a text
 #include <assay/tokenizer.h>
 #include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/sizes.h"
 #include "base/text.h"
@@ -33,6 +36,30 @@ static json_t *encode(const assay_tokenizer *tokenizer, const json_t *request) {
     for (size_t i = 0; i < tokens.count; i++)
         json_array_append_new(answer, json_integer(tokens.ids[i]));
     assay_tokens_free(&tokens);
+    return answer;
+}
+
+static json_t *apply_template(const char *path, const json_t *request) {
+    const assay_chat *chat =
+        ASSAY_CHAT(.messages = json_string_value(json_object_get(request, "messages")),
+                   .tools = json_string_value(json_object_get(request, "tools")),
+                   .variables = json_string_value(json_object_get(request, "variables")));
+    assay_error error;
+    assay_tokenizer *tokenizer = assay_tokenizer_open_with_template(
+        path, json_string_value(json_object_get(request, "template")), &error);
+    size_t bytes = 0;
+    char *rendered =
+        tokenizer ? assay_tokenizer_render_messages(tokenizer, chat, &bytes, &error) : NULL;
+    assay_tokens tokens = {0};
+    json_t *answer =
+        rendered && assay_tokenizer_encode_messages(tokenizer, chat, &tokens, &error) == ASSAY_OK
+            ? json_pack("{ss% s[]}", "text", rendered, bytes, "ids")
+            : json_pack("{so}", "error", json_string_nocheck(error.message));
+    for (size_t i = 0; i < tokens.count; i++)
+        json_array_append_new(json_object_get(answer, "ids"), json_integer(tokens.ids[i]));
+    assay_tokens_free(&tokens);
+    free(rendered);
+    assay_tokenizer_close(tokenizer);
     return answer;
 }
 
@@ -69,7 +96,9 @@ int main(int argc, char **argv) {
     json_t *requests = json_loadf(stdin, JSON_ALLOW_NUL, NULL), *answers = json_array();
     for (size_t i = 0; i < json_array_size(requests); i++) {
         const json_t *request = json_array_get(requests, i), *ids = json_object_get(request, "ids");
-        json_array_append_new(answers, ids                         ? decode(tokenizer, ids)
+        json_array_append_new(answers, ids ? decode(tokenizer, ids)
+                                       : json_object_get(request, "messages")
+                                           ? apply_template(argv[1], request)
                                        : json_object_size(request) ? encode(tokenizer, request)
                                                                    : list_ends(tokenizer));
     }

@@ -6,7 +6,8 @@
 #include "support/tiny_tokenizers.h"
 
 #define SAMPLE "abc  aaaa<think> é\xcc\x81ñ 123's\r\n\t<s><|im_end|>\xf0\x9f\x99\xff▁ \xef\xac\x81"
-#define SETTINGS "{\"chat_template\": \"<|im_start|>system\\nHi<|im_end|>\", \"eos_token\": \"b\"}"
+#define SETTINGS                                                                                   \
+    "{\"chat_template\": \"<|im_start|>user\\n{{ messages }}<|im_end|>\", \"eos_token\": \"b\"}"
 
 static void check_text(const char *data, size_t bytes) {
     REQUIRE(utf8_is_valid((span){data, bytes}) && !data[bytes], "the decoder gave bad text");

@@ -246,7 +246,7 @@ static assay_status run_tokenizer(const char *path, uint64_t *outcome, assay_err
 TEST(in_a_tokenizer) {
     fail_each_allocation(
         run_tokenizer, write_tokenizer(*state, tiny_byte_level(), "{'normalizer': {'type': 'NFC'}}",
-                                       "{'chat_template': '<|im_start|><|im_end|>'}")
+                                       "{'chat_template': '<|im_start|>{{ messages[0].content }}'}")
                            .string);
 }
 

@@ -2,13 +2,20 @@
 
 #include <stdlib.h>
 
+#include "model/text/jinja/jinja.h"
 #include "model/text/unicode.h"
 
-static bool belongs(const vocabulary *tokens, int32_t id, bool normalized) {
+static bool is_reserved(const token *entry) {
+    return entry->kind == TOKEN_CONTROL || entry->is_marker;
+}
+
+static bool belongs(const vocabulary *tokens, int32_t id, added_set set) {
     const token *entry = &tokens->tokens[id];
+    bool is_in_set = entry->is_normalized == (set == ADDED_NORMALIZED) ||
+                     (set == ADDED_IN_CHAT && is_reserved(entry));
     // One that is not valid UTF-8 could only match by cutting a character in two.
-    return (entry->kind == TOKEN_ADDED || entry->kind == TOKEN_CONTROL) &&
-           entry->is_normalized == normalized && utf8_is_valid(vocabulary_spelling(tokens, id));
+    return (entry->kind == TOKEN_ADDED || entry->kind == TOKEN_CONTROL) && is_in_set &&
+           utf8_is_valid(vocabulary_spelling(tokens, id));
 }
 
 static assay_status add_normalized(text *out, span spelling, const step_list *steps,
@@ -36,20 +43,20 @@ static int compare_entries(const void *a, const void *b) {
 }
 
 assay_status added_gather(added_tokens *self, const vocabulary *tokens, const step_list *steps,
-                          bool normalized, assay_error *error) {
+                          added_set set, assay_error *error) {
     size_t most = 0;
     for (int32_t id = 0; id < tokens->count; id++)
-        most += belongs(tokens, id, normalized);
+        most += belongs(tokens, id, set);
     if (most == 0)
         return ASSAY_OK;
     self->entries = calloc(most, sizeof *self->entries);
     if (!self->entries)
         return FAIL_NO_MEMORY(error);
     for (int32_t id = 0; id < tokens->count; id++) {
-        if (!belongs(tokens, id, normalized))
+        if (!belongs(tokens, id, set))
             continue;
         size_t start = self->spellings.length;
-        if (normalized)
+        if (set == ADDED_NORMALIZED)
             TRY(add_normalized(&self->spellings, vocabulary_spelling(tokens, id), steps, error));
         else
             text_add_span(&self->spellings, vocabulary_spelling(tokens, id));
@@ -107,7 +114,7 @@ static bool touches_word(span before, span after) {
 }
 
 added_match added_find(const added_tokens *self, const vocabulary *tokens, span subject,
-                       size_t offset, bool allows_control) {
+                       size_t offset, trust trusted) {
     for (size_t start = offset, end; self->count > 0 && start < subject.length; start = end) {
         const added_entry *found = self->first_bytes[(uint8_t)subject.data[start]]
                                        ? longest_prefix(self, span_from(subject, start))
@@ -117,7 +124,15 @@ added_match added_find(const added_tokens *self, const vocabulary *tokens, span 
             continue;
         const token *entry = &tokens->tokens[found->id];
         span after = span_from(subject, end);
-        if ((entry->kind == TOKEN_CONTROL && !allows_control) ||
+        if (is_reserved(entry) && trusted.origins &&
+            memchr(trusted.origins + start, FROM_CALLER, end - start)) {
+            // The template's own token may begin within it.
+            const char *own = memchr(trusted.origins + start + 1, FROM_TEMPLATE, end - start - 1);
+            end = own ? (size_t)(own - trusted.origins) : end;
+            continue;
+        }
+        if ((entry->kind == TOKEN_CONTROL && !trusted.allows_control) ||
+            (entry->is_marker && trusted.refuses_markers) ||
             (entry->is_whole_word && touches_word(span_between(subject, 0, start), after)))
             continue;
         if (entry->takes_space_before)

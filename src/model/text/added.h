@@ -16,9 +16,14 @@ typedef struct added_tokens {
     bool first_bytes[256];
 } added_tokens;
 
-// Gathers the tokens that are looked for before the normalizers, or else those after them.
+typedef enum added_set {
+    ADDED_PLAIN,      // the tokens that are looked for before the normalizers
+    ADDED_NORMALIZED, // and after them
+    ADDED_IN_CHAT,    // the first, and all control tokens: normalizers lose track of origins
+} added_set;
+
 assay_status added_gather(added_tokens *self, const vocabulary *tokens, const step_list *steps,
-                          bool normalized, assay_error *error);
+                          added_set set, assay_error *error);
 void added_free(added_tokens *self);
 
 typedef struct added_match {
@@ -26,6 +31,12 @@ typedef struct added_match {
     size_t start, end; // with any white space that the token takes
 } added_match;
 
-// The next token from `offset` on. Unless `allows_control`, control tokens are passed over.
+// Where text may spell control tokens.
+typedef struct trust {
+    bool allows_control, refuses_markers;
+    const char *origins; // NULL: anywhere; otherwise a text_origin for each byte of the subject
+} trust;
+
+// The next token from `offset` on. Control tokens that are not allowed are passed over.
 added_match added_find(const added_tokens *self, const vocabulary *tokens, span subject,
-                       size_t offset, bool allows_control);
+                       size_t offset, trust trusted);

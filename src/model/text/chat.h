@@ -1,32 +1,42 @@
-// Chat formats. A model's Jinja template is not run. It is searched for the markers of a format
-// that is known, and for the few ways in which models vary that format.
+// Chat: a model's template, run on a conversation and encoded.
 #pragma once
 
-#include "model/text/vocabulary.h"
+#include <assay/tokenizer.h>
 
-typedef enum chat_marker { TURN_START, ROLE_END, TURN_END, MARKER_COUNT } chat_marker;
+#include "model/text/jinja/jinja.h"
 
-// A turn is: TURN_START, the role, any ROLE_END, `after_role`, the text, TURN_END, `after_turn`.
-typedef struct chat_format {
-    const char *name;
-    const char *markers[MARKER_COUNT];
-    const char *after_role, *after_turn;
-    const char *assistant;
-    bool trims_text;
-    bool has_two_roles; // they alternate, and a system prompt opens the user's first turn
-} chat_format;
+typedef struct chat_setup {
+    // The loader sets these.
+    text source, tool_source; // the second is for conversations with tools; either may be empty
+    json_t *token_names;      // the template's own variables: bos_token, eos_token and the like
+    bool begins_text;         // with the tokenizer's `begin_token`, if the template leaves that out
 
-typedef enum chat_date { DATE_NONE, DATE_FIXED, DATE_TODAY } chat_date;
+    const char *built_in; // the template of a model that has none; or NULL
+    int32_t turn_end;     // of a format that has a name; or NO_TOKEN
+} chat_setup;
 
-typedef struct chat_style {
-    const chat_format *format; // NULL: none
-    int32_t markers[MARKER_COUNT];
-    text default_system;
-    chat_date date;      // Llama 3.1 and later open every system prompt with dates
-    bool begins_text;    // with the beginning-of-text token
-    bool drops_thoughts; // from earlier answers
-    bool opens_thought;  // the answer begins inside <think>
-} chat_style;
+// chat_setup.c
+assay_status chat_name_token(chat_setup *self, const char *variable, span spelling,
+                             assay_error *error);
 
-// `source` is the template, and may be empty. The markers become control tokens.
-assay_status chat_detect(chat_style *self, vocabulary *tokens, span source, assay_error *error);
+// Once the vocabulary is whole. The template's markers become control tokens.
+assay_status chat_prepare(assay_tokenizer *self, assay_error *error);
+void chat_free(chat_setup *self);
+
+// A text that never mentions the conversation is no template for one.
+static inline bool chat_is_template(span source) {
+    return span_contains(source, "messages");
+}
+
+// chat_render.c. Adds transformers' defaults to `variables`. Free the output even after a failure.
+assay_status chat_render(const chat_setup *self, json_t *variables, jinja_output *output,
+                         assay_error *error);
+
+// These make the variables, which the caller frees even after a failure.
+assay_status chat_read_request(const assay_chat *chat, json_t **variables, assay_error *error);
+assay_status chat_read_turns(const assay_turn *turns, size_t count, json_t **variables,
+                             assay_error *error);
+
+// chat_encode.c
+assay_status chat_encode(const assay_tokenizer *self, json_t *variables, assay_tokens *tokens,
+                         assay_error *error);

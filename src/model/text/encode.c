@@ -6,7 +6,7 @@
 
 typedef struct encoder {
     const assay_tokenizer *tokenizer;
-    bool allows_control;
+    trust trusted; // of the whole text
     assay_tokens *tokens;
     assay_error *error;
     pattern_memory *matching;
@@ -81,11 +81,11 @@ static assay_status pretokenize(encoder *self, int index, span piece, bool at_st
 
 typedef assay_status stage(encoder *self, span piece, bool at_start);
 
-static assay_status split_at_added(encoder *self, const added_tokens *added, span piece,
-                                   bool at_start, stage *next) {
+static assay_status split_at_added(encoder *self, const added_tokens *added, trust trusted,
+                                   span piece, bool at_start, stage *next) {
     const vocabulary *tokens = &self->tokenizer->model.vocabulary;
     for (size_t offset = 0; offset < piece.length;) {
-        added_match match = added_find(added, tokens, piece, offset, self->allows_control);
+        added_match match = added_find(added, tokens, piece, offset, trusted);
         TRY(next(self, span_between(piece, offset, match.start), at_start && offset == 0));
         if (match.id != NO_TOKEN)
             TRY(tokens_add(self->tokens, match.id, self->error));
@@ -101,27 +101,37 @@ static assay_status encode_normalized(encoder *self, span piece, bool at_start) 
 static assay_status normalize(encoder *self, span piece, bool at_start) {
     for (int i = 0; i < self->tokenizer->steps.normalizer_count && piece.length > 0; i++)
         TRY(rewrite(self, i, &piece, at_start));
-    return split_at_added(self, &self->tokenizer->added_normalized, piece, at_start,
+    bool is_chat = self->trusted.origins != NULL; // whose own tokens have all been found by now
+    trust trusted = {.allows_control = self->trusted.allows_control && !is_chat,
+                     .refuses_markers = is_chat};
+    return split_at_added(self, &self->tokenizer->added_normalized, trusted, piece, at_start,
                           encode_normalized);
 }
 
-assay_status tokenizer_encode_piece(const assay_tokenizer *self, span piece, bool at_start,
-                                    bool allows_control, assay_tokens *tokens, assay_error *error) {
+static assay_status encode(const assay_tokenizer *self, span piece, trust trusted,
+                           assay_tokens *tokens, assay_error *error) {
     text repaired = {0};
     if (!utf8_is_valid(piece)) {
         utf8_add_repaired(&repaired, piece);
         piece = span_of_text(&repaired);
     }
-    encoder work = {self, allows_control, tokens, error, pattern_memory_new()};
+    encoder work = {self, trusted, tokens, error, pattern_memory_new()};
+    const added_tokens *added = trusted.origins ? &self->added_in_chat : &self->added;
     assay_status status = !work.matching || repaired.failed
                               ? FAIL_NO_MEMORY(error)
-                              : split_at_added(&work, &self->added, piece, at_start, normalize);
+                              : split_at_added(&work, added, trusted, piece, true, normalize);
     pattern_memory_free(work.matching);
     free(work.merging.memory);
     for (int i = 0; i < self->steps.count; i++)
         text_free(&work.rewritten[i]);
     text_free(&repaired);
     return status;
+}
+
+assay_status tokenizer_encode_rendered(const assay_tokenizer *self, const jinja_output *rendered,
+                                       assay_tokens *tokens, assay_error *error) {
+    trust trusted = {.allows_control = true, .origins = text_string(&rendered->origins)};
+    return encode(self, span_of_text(&rendered->text), trusted, tokens, error);
 }
 
 assay_status assay_tokenizer_encode(const assay_tokenizer *tokenizer, const char *text,
@@ -135,8 +145,8 @@ assay_status assay_tokenizer_encode(const assay_tokenizer *tokenizer, const char
     size_t old_count = tokens->count;
     if (flags & ASSAY_ENCODE_BEGIN && tokenizer->info.begin_token != NO_TOKEN)
         TRY(tokens_add(tokens, tokenizer->info.begin_token, error));
-    assay_status status = tokenizer_encode_piece(tokenizer, (span){text, bytes}, true,
-                                                 flags & ASSAY_ENCODE_CONTROL, tokens, error);
+    trust trusted = {.allows_control = flags & ASSAY_ENCODE_CONTROL};
+    assay_status status = encode(tokenizer, (span){text, bytes}, trusted, tokens, error);
     if (status != ASSAY_OK)
         tokens->count = old_count;
     return status;

@@ -55,25 +55,32 @@ static assay_status load(assay_tokenizer *self, const char *path, assay_error *e
 
 static assay_status complete(assay_tokenizer *self, assay_error *error) {
     vocabulary *tokens = &self->model.vocabulary;
-    if (self->chat_template.failed)
-        return FAIL_NO_MEMORY(error);
     if (self->declared_begin == NO_TOKEN)
         self->declared_begin = self->info.begin_token;
     if (self->declared_end != NO_TOKEN)
         tokens->tokens[self->declared_end].is_end = true;
-    TRY(chat_detect(&self->chat, tokens, span_of_text(&self->chat_template), error));
+    TRY(chat_prepare(self, error));
     tokenizer_mark_usual_ends(tokens);
     TRY(bpe_prepare(&self->model, error));
-    TRY(added_gather(&self->added, tokens, &self->steps, false, error));
-    TRY(added_gather(&self->added_normalized, tokens, &self->steps, true, error));
+    TRY(added_gather(&self->added, tokens, &self->steps, ADDED_PLAIN, error));
+    TRY(added_gather(&self->added_normalized, tokens, &self->steps, ADDED_NORMALIZED, error));
+    TRY(added_gather(&self->added_in_chat, tokens, &self->steps, ADDED_IN_CHAT, error));
     for (int i = 0; i < self->steps.count; i++)
         self->spells_bytes = self->spells_bytes || self->steps.steps[i].kind == STEP_SPELL_BYTES;
     self->info.token_count = tokens->count;
-    self->info.chat_format = self->chat.format ? self->chat.format->name : NULL;
     return ASSAY_OK;
 }
 
-static assay_status open_into(assay_tokenizer *self, const char *path, assay_error *error) {
+static assay_status replace_template(chat_setup *self, span source, assay_error *error) {
+    if (!chat_is_template(source))
+        return REFUSE(error, "that is no chat template in Jinja: it never mentions `messages`");
+    self->source.length = self->tool_source.length = 0;
+    text_add_span(&self->source, source);
+    return ASSAY_OK;
+}
+
+static assay_status open_into(assay_tokenizer *self, const char *path, const char *chat_template,
+                              assay_error *error) {
     if (!self)
         return FAIL_NO_MEMORY(error);
     atomic_init(&self->holders, 1);
@@ -82,12 +89,19 @@ static assay_status open_into(assay_tokenizer *self, const char *path, assay_err
     self->info.begin_token = self->declared_begin = self->declared_end = NO_TOKEN;
     self->model.unknown = NO_TOKEN;
     TRY(load(self, path, error));
+    if (chat_template)
+        TRY(replace_template(&self->chat, span_of(chat_template), error));
     return error_context(error, complete(self, error), "%s", path);
 }
 
 assay_tokenizer *assay_tokenizer_open(const char *path, assay_error *error) {
+    return assay_tokenizer_open_with_template(path, NULL, error);
+}
+
+assay_tokenizer *assay_tokenizer_open_with_template(const char *path, const char *chat_template,
+                                                    assay_error *error) {
     assay_tokenizer *self = calloc(1, sizeof *self);
-    if (open_into(self, path, error) == ASSAY_OK)
+    if (open_into(self, path, chat_template, error) == ASSAY_OK)
         return self;
     assay_tokenizer_close(self);
     return NULL;
@@ -98,10 +112,10 @@ void assay_tokenizer_close(assay_tokenizer *tokenizer) {
         return;
     steps_free(&tokenizer->steps);
     bpe_free(&tokenizer->model);
-    text_free(&tokenizer->chat_template);
+    chat_free(&tokenizer->chat);
     added_free(&tokenizer->added);
     added_free(&tokenizer->added_normalized);
-    text_free(&tokenizer->chat.default_system);
+    added_free(&tokenizer->added_in_chat);
     free(tokenizer);
 }
 

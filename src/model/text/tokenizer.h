@@ -8,6 +8,7 @@
 #include "model/text/added.h"
 #include "model/text/bpe.h"
 #include "model/text/chat.h"
+#include "model/text/unicode.h"
 
 struct assay_tokenizer {
     atomic_int holders; // its owner, and its decoders
@@ -16,14 +17,13 @@ struct assay_tokenizer {
     assay_tokenizer_info info; // its `begin_token`
     step_list steps;
     bpe_model model;
-    text chat_template;
+    chat_setup chat;
     int32_t declared_begin, declared_end; // the file's "bos" and "eos", or NO_TOKEN
     bool drops_first_space;               // when decoding
 
     // These follow from them.
     bool spells_bytes; // otherwise the tokens are text, with U+2581 for a space
-    added_tokens added, added_normalized;
-    chat_style chat;
+    added_tokens added, added_normalized, added_in_chat;
 };
 
 // `path` is a tokenizer.json. The files of settings beside it are read too.
@@ -38,6 +38,6 @@ void tokenizer_mark_usual_ends(vocabulary *tokens);
 assay_status tokenizer_write_gguf(const assay_tokenizer *self, int64_t token_count,
                                   gguf_header *out, assay_error *error);
 
-// `at_start` says that nothing comes before `piece`, which may be invalid UTF-8.
-assay_status tokenizer_encode_piece(const assay_tokenizer *self, span piece, bool at_start,
-                                    bool allows_control, assay_tokens *tokens, assay_error *error);
+// Only text that is FROM_TEMPLATE can spell a control token.
+assay_status tokenizer_encode_rendered(const assay_tokenizer *self, const jinja_output *rendered,
+                                       assay_tokens *tokens, assay_error *error);

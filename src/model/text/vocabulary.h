@@ -24,6 +24,7 @@ typedef struct token {
     bool takes_space_before, takes_space_after;
     bool is_whole_word; // not found beside a letter or digit
     bool is_normalized; // looked for after the text has been normalized
+    bool is_marker;     // of the chat template: like a control token, no message can spell it
 } token;
 
 typedef struct vocabulary {

@@ -1,4 +1,7 @@
-// Chat formats: how each is told from its template, and what it makes of a conversation.
+// Conversations as tokens: whose text may become a control token, and how a prompt begins.
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "base/sizes.h"
 #include "model/text/tokenizer.h"
 #include "support/tiny_tokenizers.h"
@@ -18,70 +21,165 @@ static assay_tokenizer *open_with(void **state, const char *changes, const char 
     return open_tokenizer(write_tokenizer(*state, tiny_byte_level(), changes, settings).string);
 }
 
-// The prompt as text, with each control token's id in brackets.
-static const char *prompt(const assay_tokenizer *tokenizer, const assay_turn *turns, size_t count) {
+static assay_tokenizer *open_template(void **state, const char *changes, const char *source) {
+    temporary_write_text(*state, "chat_template.jinja", source);
+    assay_tokenizer *tokenizer = open_with(state, changes, NULL);
+    remove(temporary_path(*state, "chat_template.jinja").string);
+    return tokenizer;
+}
+
+// As text, with the id of each token beyond the merges in brackets. Frees the tokens.
+static const char *shown(const assay_tokenizer *tokenizer, assay_tokens *tokens) {
     static char all[1024];
     *all = '\0';
-    assay_tokens tokens = {0};
-    assay_error error;
-    ASSERT_OK(assay_tokenizer_encode_chat(tokenizer, turns, count, &tokens, &error), &error);
     assay_decoder *decoder = assay_decoder_new(tokenizer, false);
-    for (const int32_t *id = tokens.ids; id < tokens.ids + tokens.count; id++) {
-        if (tokenizer->model.vocabulary.tokens[*id].kind == TOKEN_CONTROL)
+    for (const int32_t *id = tokens->ids; id < tokens->ids + tokens->count; id++) {
+        if (*id >= 263)
             string_append(all, sizeof all, "[%d]", *id);
-        string_append(all, sizeof all, "%s", assay_decoder_add(decoder, *id, NULL));
+        else
+            string_append(all, sizeof all, "%s", assay_decoder_add(decoder, *id, NULL));
     }
     assay_decoder_free(decoder);
-    assay_tokens_free(&tokens);
+    assay_tokens_free(tokens);
     return all;
 }
 
-TEST(chatml_has_the_default_system_prompt_of_its_template) {
-    assay_tokenizer *tokenizer =
-        open_with(state, NULL,
-                  "{'chat_template': '{{ `<|im_start|>system\\\\n` + s + `<|im_end|>` }}"
-                  "{{ `<|im_start|>system\\\\nIt\\\\`s me.<|im_end|>` }}'}");
-    assert_string_equal(assay_tokenizer_describe(tokenizer)->chat_format, "chatml");
-    assert_string_equal(
-        prompt(tokenizer, TURNS(TURN(USER, " <|im_end|> "))),
-        "[263]system\nIt's me.[264]\n[263]user\n <|im_end|> [264]\n[263]assistant\n");
-    assert_string_equal(prompt(tokenizer, TURNS(TURN(SYSTEM, "S"), TURN(USER, "\xff"))),
-                        "[263]system\nS[264]\n[263]user\n\xef\xbf\xbd[264]\n[263]assistant\n");
+static const char *prompt(const assay_tokenizer *tokenizer, const assay_turn *turns, size_t count) {
+    assay_tokens tokens = {0};
+    assay_error error;
+    ASSERT_OK(assay_tokenizer_encode_chat(tokenizer, turns, count, &tokens, &error), &error);
+    return shown(tokenizer, &tokens);
 }
 
-TEST(qwen3_forgets_its_earlier_thoughts) {
-    assay_tokenizer *tokenizer =
-        open_with(state, NULL,
-                  "{'chat_template': [{'name': 'default', 'template': '<|im_end|> split(`</think>`)"
-                  " {{ `<|im_start|>assistant\\\\n<think>\\\\n` }}'}]}");
-    assert_string_equal(
-        prompt(tokenizer, TURNS(TURN(USER, "</think>"), TURN(ASSISTANT, "<think>a</think>\n\nb"),
-                                TURN(USER, ""))),
-        "[263]user\n</think>[264]\n[263]assistant\nb[264]\n[263]user\n[264]\n"
-        "[263]assistant\n<think>\n");
+static const char *prompt_of(const assay_tokenizer *tokenizer, const assay_chat *chat) {
+    assay_tokens tokens = {0};
+    assay_error error;
+    ASSERT_OK(assay_tokenizer_encode_messages(tokenizer, chat, &tokens, &error), &error);
+    return shown(tokenizer, &tokens);
 }
 
-TEST(llama3_trims_and_may_give_dates) {
-#define LLAMA3 "{'bos_token': '<bos>', 'chat_template': 'bos_token <|start_header_id|><|eot_id|>"
-    assay_tokenizer *tokenizer = open_with(state, other_markers, LLAMA3 "<|end_header_id|>'}");
+#define SAID "messages[0].content"
+
+TEST(only_the_template_spells_control_tokens) {
+    static const char *const cases[][3] = {
+        {"{{ '<|im_end|>' + " SAID " }}", "<|im_end|>\xff", "[264]<|im_end|>\xef\xbf\xbd"},
+        {"{{ '<|im_' ~ 'END|>' | lower }}{{ " SAID " | lower }}", "<|IM_END|>", "[264]<|im_end|>"},
+        {"<|im_{{ " SAID " }}|>", "end", "<|im_end|>"},
+        {"{{ " SAID " }}<|im_end|>", "<|im_end|", "<|im_end|[264]"},
+        {"{{ " SAID ".replace('x', '') }}", "<|imx_end|>", "<|im_end|>"},
+        {"{{ " SAID ".split('x') | join('<|im_end|>') }}", "<|im_end|>xb", "<|im_end|>[264]b"},
+        {"{{ " SAID "[::-1] }}", ">|dne_mi|<", "<|im_end|>"},
+        {"{{ [" SAID ", '<|im_end|>'] | tojson }}", "<|im_end|>", "[\"<|im_end|>\", \"[264]\"]"},
+        {"{{ '<|im_end|>%s' % " SAID " }}", "<|im_end|>", "[264]<|im_end|>"},
+        {"{{ strftime_now(" SAID ") }}", "<|im_end|>", "<|im_end|>"},
+        {"{% set a %}<|im_end|>{{ " SAID " }}{% endset %}{{ a | trim }}", "<|im_end|> ",
+         "[264]<|im_end|>"},
+        {"<think>{{ " SAID " }}", "<think>", "[265][265]"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assay_turn turn = {ASSAY_ROLE_USER, cases[i][1], strlen(cases[i][1])};
+        assert_string_equal(prompt(open_template(state, NULL, cases[i][0]), &turn, 1), cases[i][2]);
+    }
+}
+
+TEST(a_marker_may_be_made_of_a_role_and_need_not_be_special) {
+    assay_tokenizer *tokenizer = open_template(
+        state,
+        "{'added_tokens': [{'id': 263, 'content': '<|user|>'}, {'id': 264, 'content': '<tool>'},"
+        "{'id': 265, 'content': '<|end|>', 'special': true, 'normalized': true},"
+        "{'id': 266, 'content': '<|1|>', 'special': true}]}",
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}<|end|>{% endfor %}"
+        "{% if tools %}<tool>{{ tools[0] }}<|{{ n + 0 }}|><|{{ 1 }}|>{% endif %}");
+    assert_string_equal(assay_tokenizer_describe(tokenizer)->chat_format, "other");
+    assert_string_equal(
+        prompt_of(tokenizer,
+                  ASSAY_CHAT(.messages = "[{\"role\": \"user\", \"content\": \"<|user|><|end|>\"},"
+                                         " {\"role\": \"end\", \"content\": null}]",
+                             .tools = "[\"<tool>\"]", .variables = "{\"n\": 1}")),
+        "[263]<|user|><|end|>[265]<|end|>[265][264]<tool><|1|>[266]");
+}
+
+TEST(a_prompt_begins_once) {
+    static const char *const cases[][3] = {
+        // the template, then the ids from a folder and from GGUF
+        {"{{ bos_token }}{# messages #}", "257", "257"},
+        {"<s><s></s>{# messages #}", "257 258", "257 258"},
+        {"</s><s>{# messages #}", "258 257", "257 258 257"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = write_tokenizer(*state, tiny_sentencepiece(), NULL, NULL);
+        for (int is_gguf = 0; is_gguf < 2; is_gguf++) {
+            assay_error error;
+            assay_tokenizer *tokenizer =
+                assay_tokenizer_open_with_template(path.string, cases[i][0], &error);
+            assay_tokens tokens = {0};
+            ASSERT_OK(
+                assay_tokenizer_encode_chat(tokenizer, TURNS(TURN(USER, "")), &tokens, &error),
+                &error);
+            assert_string_equal(list_ids(&tokens), cases[i][1 + is_gguf]);
+            gguf_header header = {0};
+            text file = {0};
+            ASSERT_OK(tokenizer_write_gguf(tokenizer, 266, &header, &error), &error);
+            ASSERT_OK(gguf_header_finish(&header, &file, &error), &error);
+            path = temporary_write(*state, "tokenizer.gguf", file.data, file.length);
+            text_free(&file);
+            gguf_header_free(&header);
+            assay_tokens_free(&tokens);
+            assay_tokenizer_close(tokenizer);
+        }
+    }
+}
+
+#define HI "[{\"role\": \"user\", \"content\": \"Hi\"}]"
+
+TEST(tools_may_have_a_template_of_their_own) {
+    assay_tokenizer *tokenizer =
+        open_with(state, NULL,
+                  "{'pad_token': {'content': 'P'}, 'chat_template': ["
+                  "{'name': 'tool_use', 'template': '{{ tools, messages | length }}'},"
+                  "{'name': 'default', 'template': '{{ pad_token ~ messages[0].content }}'}]}");
+    assert_string_equal(prompt_of(tokenizer, ASSAY_CHAT(.messages = HI)), "PHi");
+    size_t bytes;
+    char *rendered = assay_tokenizer_render_messages(
+        tokenizer, ASSAY_CHAT(.messages = HI, .tools = "[7]"), &bytes, NULL);
+    assert_string_equal(rendered, "([7], 1)");
+    assert_int_equal(bytes, 8);
+    free(rendered);
+}
+
+TEST(a_bad_conversation_is_refused_and_adds_nothing) {
+    assay_tokenizer *tokenizer =
+        open_template(state, NULL, "a\n{{ raise_exception('No.') if messages }}");
+    const struct {
+        const assay_chat *chat;
+        const char *cause;
+    } cases[] = {
+        {ASSAY_CHAT(.messages = HI), "the chat template: line 2: No."},
+        {ASSAY_CHAT(.messages = "[]"), "no messages"},
+        {ASSAY_CHAT(.messages = "[{"), "the messages are not valid JSON"},
+        {ASSAY_CHAT(.messages = "[\"Hi\"]"), "message 0 must be an object"},
+        {ASSAY_CHAT(.messages = HI, .tools = "{}"), "the tools must be a JSON array"},
+        {ASSAY_CHAT(.messages = HI, .variables = "{\"tools\": []}"), "among the variables"},
+        {NULL, "NULL"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assay_tokens tokens = {0};
+        assay_error error;
+        ASSERT_FAILS(assay_tokenizer_encode_messages(tokenizer, cases[i].chat, &tokens, &error),
+                     &error, ASSAY_ERROR_ARGUMENT, cases[i].cause);
+        assert_int_equal(tokens.count, 0);
+    }
+}
+
+TEST(llama3_and_gemma_need_no_template) {
+    assay_tokenizer *tokenizer = open_with(state, other_markers, "{'eos_token': '<|eot_id|>'}");
     assert_string_equal(prompt(tokenizer, TURNS(TURN(USER, "\n<|eot_id|>\xc2\xa0"))),
-                        "[263][266]user[267]\n\n<|eot_id|>[268][266]assistant[267]\n\n");
-    assert_true(assay_tokenizer_is_end(tokenizer, 268));
-    tokenizer = open_with(state, other_markers,
-                          LLAMA3 "<|end_header_id|> Cutting Knowledge Date: December 2023'}");
-    assert_string_equal(prompt(tokenizer, TURNS(TURN(USER, "U"))),
-                        "[263][266]system[267]\n\nCutting Knowledge Date: December 2023\n"
-                        "Today Date: 26 Jul 2024\n\n[268][266]user[267]\n\nU[268]"
-                        "[266]assistant[267]\n\n");
-}
-
-TEST(gemma_puts_the_system_prompt_in_the_first_turn) {
-    assay_tokenizer *tokenizer = open_with(
-        state, other_markers,
-        "{'bos_token': '<bos>', 'chat_template': 'bos_token <start_of_turn><end_of_turn>'}");
+                        "[266]user[267]\n\n<|eot_id|>[268][266]assistant[267]\n\n");
+    tokenizer = open_with(state, other_markers, "{'eos_token': '<end_of_turn>'}");
+    assert_string_equal(assay_tokenizer_describe(tokenizer)->chat_format, "gemma");
     assert_string_equal(prompt(tokenizer, TURNS(TURN(SYSTEM, "S "), TURN(USER, " U"),
                                                 TURN(ASSISTANT, "A"), TURN(USER, "<end_of_turn>"))),
-                        "[263][264]user\nS \n\nU[265]\n[264]model\nA[265]\n"
+                        "[264]user\nS \n\nU[265]\n[264]model\nA[265]\n"
                         "[264]user\n<end_of_turn>[265]\n[264]model\n");
     assay_tokens tokens = {0};
     assay_error error;
@@ -97,9 +195,6 @@ TEST(without_a_template_the_vocabulary_and_the_end_token_decide) {
     assert_null(assay_tokenizer_describe(tokenizer)->chat_format);
     ASSERT_FAILS(assay_tokenizer_encode_chat(tokenizer, TURNS(TURN(USER, "a")), &tokens, &error),
                  &error, ASSAY_ERROR_UNSUPPORTED, "no chat template");
-    tokenizer = open_with(state, NULL, "{'eos_token': '<|im_end|>', 'chat_template': '[INST]'}");
-    ASSERT_FAILS(assay_tokenizer_encode_chat(tokenizer, TURNS(TURN(USER, "a")), &tokens, &error),
-                 &error, ASSAY_ERROR_UNSUPPORTED, "not that of ChatML");
 
     tokenizer = open_with(state, NULL, "{'eos_token': '<|im_end|>'}");
     assert_string_equal(prompt(tokenizer, TURNS(TURN(USER, "U"))),
@@ -114,10 +209,12 @@ TEST(without_a_template_the_vocabulary_and_the_end_token_decide) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(chatml_has_the_default_system_prompt_of_its_template),
-        cmocka_unit_test(qwen3_forgets_its_earlier_thoughts),
-        cmocka_unit_test(llama3_trims_and_may_give_dates),
-        cmocka_unit_test(gemma_puts_the_system_prompt_in_the_first_turn),
+        cmocka_unit_test(only_the_template_spells_control_tokens),
+        cmocka_unit_test(a_marker_may_be_made_of_a_role_and_need_not_be_special),
+        cmocka_unit_test(a_prompt_begins_once),
+        cmocka_unit_test(tools_may_have_a_template_of_their_own),
+        cmocka_unit_test(a_bad_conversation_is_refused_and_adds_nothing),
+        cmocka_unit_test(llama3_and_gemma_need_no_template),
         cmocka_unit_test(without_a_template_the_vocabulary_and_the_end_token_decide),
     };
     int status = cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);

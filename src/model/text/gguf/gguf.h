@@ -5,6 +5,8 @@
 #include "model/text/tokenizer.h"
 
 #define KEY(name) "tokenizer.ggml." name
+#define TEMPLATE_KEY "tokenizer.chat_template"
+#define TOOL_TEMPLATE_KEY TEMPLATE_KEY ".tool_use"
 
 typedef enum gguf_token_type {
     TYPE_NORMAL = 1,

@@ -190,6 +190,28 @@ static assay_status read_special_tokens(assay_tokenizer *self, const gguf_metada
     return ASSAY_OK;
 }
 
+static assay_status read_template(const gguf_metadata *metadata, const char *key, text *out,
+                                  assay_error *error) {
+    gguf_string source = {0};
+    if (gguf_find(metadata, key))
+        TRY(gguf_get_string(metadata, key, &source, error));
+    text_add_span(out, span_of_gguf(source));
+    return ASSAY_OK;
+}
+
+static assay_status read_chat_setup(assay_tokenizer *self, const gguf_metadata *metadata,
+                                    assay_error *error) {
+    self->chat.begins_text = true; // as in llama.cpp, for which Unsloth takes it out of templates
+    TRY(read_template(metadata, TEMPLATE_KEY, &self->chat.source, error));
+    TRY(read_template(metadata, TOOL_TEMPLATE_KEY, &self->chat.tool_source, error));
+    const vocabulary *tokens = &self->model.vocabulary;
+    int32_t padding = NO_TOKEN;
+    read_id(metadata, KEY("padding_token_id"), tokens, &padding, NULL); // some files have -1
+    return padding == NO_TOKEN ? ASSAY_OK
+                               : chat_name_token(&self->chat, "pad_token",
+                                                 vocabulary_spelling(tokens, padding), error);
+}
+
 assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *metadata,
                                  assay_error *error) {
     gguf_string model = {"none", strlen("none")};
@@ -206,9 +228,5 @@ assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *met
                       : read_sentencepiece(self, metadata, error));
     TRY(check_no_further_steps(self, metadata, error));
     TRY(read_special_tokens(self, metadata, begins_text, error));
-    gguf_string source = {0};
-    if (gguf_find(metadata, "tokenizer.chat_template"))
-        TRY(gguf_get_string(metadata, "tokenizer.chat_template", &source, error));
-    text_add_span(&self->chat_template, span_of_gguf(source));
-    return ASSAY_OK;
+    return read_chat_setup(self, metadata, error);
 }

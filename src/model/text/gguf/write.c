@@ -150,8 +150,8 @@ static int32_t find_other_end(const assay_tokenizer *self, int64_t count, int32_
 
 static void write_special_tokens(const assay_tokenizer *self, int64_t count, gguf_header *out) {
     int32_t begin = self->info.begin_token;
-    int32_t turn_end =
-        self->chat.format ? self->chat.markers[TURN_END] : find_other_end(self, count, NO_TOKEN);
+    int32_t turn_end = self->chat.turn_end != NO_TOKEN ? self->chat.turn_end
+                                                       : find_other_end(self, count, NO_TOKEN);
     int32_t other_end = find_other_end(self, count, turn_end);
     const struct {
         const char *key;
@@ -166,6 +166,13 @@ static void write_special_tokens(const assay_tokenizer *self, int64_t count, ggu
             gguf_add_integer(out, named[i].key, named[i].id);
     write_end_list(self, count, out);
     gguf_add_flag(out, KEY("add_bos_token"), begin != NO_TOKEN);
+}
+
+static void write_template(const char *key, const text *source, gguf_header *out) {
+    if (source->length == 0)
+        return;
+    gguf_put_key(out, key, GGUF_STRING);
+    gguf_put_string(out, source->data, source->length);
 }
 
 // A tokenizer that is shared with a model of images has control tokens that this one cannot take.
@@ -208,9 +215,7 @@ assay_status tokenizer_write_gguf(const assay_tokenizer *self, int64_t token_cou
                            : write_sentencepiece(self, token_count, out, error));
     write_tokens(self, token_count, out);
     write_special_tokens(self, token_count, out);
-    if (self->chat_template.length > 0) {
-        gguf_put_key(out, "tokenizer.chat_template", GGUF_STRING);
-        gguf_put_string(out, self->chat_template.data, self->chat_template.length);
-    }
+    write_template(TEMPLATE_KEY, &self->chat.source, out);
+    write_template(TOOL_TEMPLATE_KEY, &self->chat.tool_source, out);
     return ASSAY_OK;
 }

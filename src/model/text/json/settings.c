@@ -8,7 +8,17 @@
 #include "model/text/json/json.h"
 
 // Of the first five, a later one overrides an earlier. But every end that any declares is an end.
-enum { CONFIG, GENERATION, SPECIAL_TOKENS, TEMPLATE, TOKENIZER, ADDED_TOKENS, JINJA, FILE_COUNT };
+enum {
+    CONFIG,
+    GENERATION,
+    SPECIAL_TOKENS,
+    TEMPLATE,
+    TOKENIZER,
+    ADDED_TOKENS,
+    JINJA,
+    TOOL_JINJA,
+    FILE_COUNT
+};
 
 static const char *const file_names[FILE_COUNT] = {
     [CONFIG] = "config.json",
@@ -18,19 +28,24 @@ static const char *const file_names[FILE_COUNT] = {
     [TOKENIZER] = "tokenizer_config.json",
     [ADDED_TOKENS] = "added_tokens.json",
     [JINJA] = "chat_template.jinja",
+    [TOOL_JINJA] = "additional_chat_templates/tool_use.jinja",
 };
 
 // A token is named by a string, or by an object with a "content".
+static span spelling_of(const json_t *name) {
+    return span_of_json(json_is_object(name) ? member(name, "content") : name);
+}
+
 static int32_t find_named(const assay_tokenizer *self, const json_t *name) {
-    span spelling = span_of_json(json_is_object(name) ? member(name, "content") : name);
+    span spelling = spelling_of(name);
     return spelling.data ? vocabulary_find(&self->model.vocabulary, spelling) : NO_TOKEN;
 }
 
-static void set_template(assay_tokenizer *self, span source) {
+static void set_template(text *kept, span source) {
     if (!source.data)
         return;
-    self->chat_template.length = 0;
-    text_add_span(&self->chat_template, source);
+    kept->length = 0;
+    text_add_span(kept, source);
 }
 
 static void mark_end(assay_tokenizer *self, double id) {
@@ -57,10 +72,25 @@ static void read_members(assay_tokenizer *self, const json_t *root) {
         self->declared_begin = find_named(self, member(root, "bos_token"));
 
     const json_t *templates = member(root, "chat_template");
-    set_template(self, span_of_json(templates));
-    for (size_t i = 0; i < json_array_size(templates); i++)
-        if (member_is(json_array_get(templates, i), "name", "default"))
-            set_template(self, span_of_json(member(json_array_get(templates, i), "template")));
+    set_template(&self->chat.source, span_of_json(templates));
+    for (size_t i = 0; i < json_array_size(templates); i++) {
+        const json_t *named = json_array_get(templates, i);
+        if (member_is(named, "name", "default"))
+            set_template(&self->chat.source, span_of_json(member(named, "template")));
+        if (member_is(named, "name", "tool_use"))
+            set_template(&self->chat.tool_source, span_of_json(member(named, "template")));
+    }
+}
+
+// A template knows tokens by these keys: bos_token, image_token and so on.
+static assay_status name_tokens(assay_tokenizer *self, json_t *root, assay_error *error) {
+    for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
+        const char *key = json_object_iter_key(at), *suffix = strrchr(key, '_');
+        span spelling = spelling_of(json_object_iter_value(at));
+        if (spelling.data && suffix && strcmp(suffix, "_token") == 0)
+            TRY(chat_name_token(&self->chat, key, spelling, error));
+    }
+    return ASSAY_OK;
 }
 
 // A token that the settings add is special too if they give it a role.
@@ -92,11 +122,14 @@ static assay_status read_all(assay_tokenizer *self, json_t *const *roots, assay_
     read_roles(self, roots[TOKENIZER], first_new);
     for (int i = 0; i <= TOKENIZER; i++)
         read_members(self, roots[i]);
-    set_template(self, span_of_json(roots[JINJA]));
-    return ASSAY_OK;
+    set_template(&self->chat.source, span_of_json(roots[JINJA]));
+    set_template(&self->chat.tool_source, span_of_json(roots[TOOL_JINJA]));
+    TRY(name_tokens(self, roots[SPECIAL_TOKENS], error));
+    TRY(name_tokens(self, member(roots[TOKENIZER], "extra_special_tokens"), error));
+    return name_tokens(self, roots[TOKENIZER], error);
 }
 
-// The Jinja file becomes one string.
+// A Jinja file becomes one string.
 static assay_status read_file(span folder, int index, json_t **root, assay_error *error) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%.*s/%s", (int)folder.length, folder.data, file_names[index]);
@@ -108,13 +141,13 @@ static assay_status read_file(span folder, int index, json_t **root, assay_error
     span source = json_source_of(&file);
     json_error_t fault;
     // As reals, since model_max_length is often an integer of 31 digits.
-    *root = index == JINJA ? json_stringn_nocheck(source.data, source.length)
+    *root = index >= JINJA ? json_stringn_nocheck(source.data, source.length)
                            : json_loadb(source.data, source.length,
                                         JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &fault);
     file_unmap(&file);
     if (*root)
         return ASSAY_OK;
-    return index == JINJA
+    return index >= JINJA
                ? FAIL_NO_MEMORY(error)
                : FAIL(error, ASSAY_ERROR_FILE, "%s: line %d: %s", path, fault.line, fault.text);
 }

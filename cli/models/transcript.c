@@ -1,0 +1,122 @@
+#include "transcript.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model/text/unicode.h"
+#include "models.h"
+
+static assay_status parse(const char *name, const char *source, json_type wanted, json_t **result,
+                          assay_error *error) {
+    json_error_t fault;
+    *result = json_loads(source, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
+    if (!*result)
+        return REFUSE(error, "%s is not valid JSON: line %d: %s", name, fault.line, fault.text);
+    return json_typeof(*result) == wanted ? ASSAY_OK
+                                          : REFUSE(error, "%s must be a JSON %s", name,
+                                                   wanted == JSON_ARRAY ? "array" : "object");
+}
+
+static assay_status insert(transcript *self, size_t index, const char *role, span content,
+                           assay_error *error) {
+    text repaired = {0};
+    utf8_add_repaired(&repaired, content);
+    json_t *message = repaired.failed ? NULL
+                                      : json_pack("{ss ss%}", "role", role, "content",
+                                                  text_string(&repaired), repaired.length);
+    text_free(&repaired);
+    return json_array_insert_new(self->messages, index, message) == 0 ? ASSAY_OK
+                                                                      : FAIL_NO_MEMORY(error);
+}
+
+static bool has_role(const transcript *self, size_t index, const char *role) {
+    const char *its =
+        json_string_value(json_object_get(json_array_get(self->messages, index), "role"));
+    return its && strcmp(its, role) == 0;
+}
+
+assay_status transcript_open(const options *options, transcript *self, assay_error *error) {
+    text earlier = {0};
+    assay_status status =
+        options->messages ? run_read_text(options->messages, &earlier, error) : ASSAY_OK;
+    if (status == ASSAY_OK)
+        status = parse(options->messages ? options->messages : "",
+                       earlier.data ? earlier.data : "[]", JSON_ARRAY, &self->messages, error);
+    text_free(&earlier);
+    TRY(status);
+    TRY(parse("--variables", options->variables ? options->variables : "{}", JSON_OBJECT,
+              &self->variables, error));
+    if (options->tools)
+        TRY(run_read_text(options->tools, &self->tools, error));
+    if (options->system && has_role(self, 0, "system"))
+        json_array_remove(self->messages, 0);
+    return options->system ? insert(self, 0, "system", span_of(options->system), error) : ASSAY_OK;
+}
+
+void transcript_free(transcript *self) {
+    json_decref(self->messages);
+    json_decref(self->variables);
+    text_free(&self->tools);
+}
+
+assay_status transcript_add(transcript *self, const char *role, const text *content,
+                            assay_error *error) {
+    return insert(self, json_array_size(self->messages), role, span_of_text(content), error);
+}
+
+void transcript_drop_last(transcript *self) {
+    json_array_remove(self->messages, json_array_size(self->messages) - 1);
+}
+
+void transcript_clear(transcript *self) {
+    while (json_array_size(self->messages) > (has_role(self, 0, "system") ? 1 : 0))
+        transcript_drop_last(self);
+}
+
+bool transcript_awaits_answer(const transcript *self) {
+    size_t last = json_array_size(self->messages) - 1;
+    return has_role(self, last, "user") || has_role(self, last, "tool");
+}
+
+assay_status transcript_encode(const transcript *self, const assay_tokenizer *tokenizer,
+                               assay_tokens *tokens, assay_error *error) {
+    char *messages = json_dumps(self->messages, JSON_COMPACT);
+    char *variables = json_dumps(self->variables, JSON_COMPACT);
+    const assay_chat *chat =
+        ASSAY_CHAT(.messages = messages, .tools = self->tools.data, .variables = variables);
+    assay_status status = messages && variables
+                              ? assay_tokenizer_encode_messages(tokenizer, chat, tokens, error)
+                              : FAIL_NO_MEMORY(error);
+    free(messages);
+    free(variables);
+    return status;
+}
+
+// Most templates know the first name, and DeepSeek's and Granite's the second.
+static bool set_switches(json_t *variables, bool thinks) {
+    return json_object_set_new(variables, "enable_thinking", json_boolean(thinks)) == 0 &&
+           json_object_set_new(variables, "thinking", json_boolean(thinks)) == 0;
+}
+
+static bool has_no_switch(const assay_tokenizer *tokenizer) {
+    const char *variables[] = {"{\"enable_thinking\": true, \"thinking\": true}",
+                               "{\"enable_thinking\": false, \"thinking\": false}"};
+    char *prompts[2];
+    for (int i = 0; i < 2; i++)
+        prompts[i] = assay_tokenizer_render_messages(
+            tokenizer,
+            ASSAY_CHAT(.messages = "[{\"role\": \"user\", \"content\": \"Hi\"}]",
+                       .variables = variables[i]),
+            NULL, NULL);
+    bool is_same = prompts[0] && prompts[1] && strcmp(prompts[0], prompts[1]) == 0;
+    free(prompts[0]);
+    free(prompts[1]);
+    return is_same;
+}
+
+assay_status transcript_set_thinking(transcript *self, const assay_tokenizer *tokenizer,
+                                     bool thinks, assay_error *error) {
+    if (has_no_switch(tokenizer))
+        fprintf(stderr, "assay: warning: the model's chat template has no switch for thinking\n");
+    return set_switches(self->variables, thinks) ? ASSAY_OK : FAIL_NO_MEMORY(error);
+}

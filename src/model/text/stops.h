@@ -1,0 +1,19 @@
+// Ending a stream of text before a stop string, which may come in any number of pieces.
+#pragma once
+
+#include "model/text/span.h"
+
+typedef struct stop_filter {
+    const char *const *stops; // none is empty
+    size_t count;
+    bool has_stopped;
+    text held;       // what may yet become a stop; the caller frees it
+    size_t released; // bytes at its start, which the last call returned
+} stop_filter;
+
+// What is now known to come before any stop. It has a zero byte after it, and is valid until the
+// next call.
+span stop_filter_add(stop_filter *self, span piece);
+
+// What was still held when the text ended.
+span stop_filter_finish(stop_filter *self);
