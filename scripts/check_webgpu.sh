@@ -22,6 +22,8 @@ check_on() {
 
 if [[ $part != whole ]]; then
     check_on "$system" --quick --default-limits
+    # No quick case is large enough for the tiles that GPUs with fewer registers get.
+    check_on "$system" matmul/register_tiles m=1030 n=1030 k=16,20 data=normal --default-limits
 fi
 if [[ $part != quick ]]; then
     recent=$(scripts/setup.sh lavapipe)
