@@ -63,24 +63,24 @@ const variant *device_choose(const assay_device *self, const problem *problem, p
         return usual;
     const char *name = records_find(&self->records, problem_key_of(problem).string);
     const variant *tuned;
-    struct plan tuned_plan;
     if (!name || variant_find(list, name, &tuned, NULL) != ASSAY_OK ||
-        !variant_can_replace(tuned, usual, problem) ||
-        variant_plan(tuned, problem, &self->capabilities, &tuned_plan))
+        !variant_can_replace(tuned, usual, problem))
         return usual;
-    *plan = tuned_plan;
-    return tuned;
+    if (!variant_plan(tuned, problem, &self->capabilities, plan))
+        return tuned;
+    return variant_choose(list, problem, &self->capabilities, plan);
 }
 
 const variant *variant_for_part(const assay_device *self, const lowering *parts,
-                                const problem *part, const variant *core, bool is_forced) {
+                                const problem *part, const variant *core, bool is_forced,
+                                plan *spare) {
     const op *whole = parts->whole->op;
     if (part->op == whole)
         return core;
     // Forcing the library's own choice, as the benchmark does, must change nothing.
     const variant *list = backend_variants(self->backend, whole);
     bool is_plain = is_forced && core == variant_plain(list) &&
-                    core != variant_choose(list, parts->whole, &self->capabilities, &(plan){0});
+                    core != variant_choose(list, parts->whole, &self->capabilities, spare);
     return is_plain ? variant_plain(backend_variants(self->backend, part->op)) : NULL;
 }
 
@@ -95,7 +95,8 @@ static assay_status visit_part(const lowering *parts, const problem *part, assay
     (void)error;
     const step_walk *walk = parts->context;
     const assay_device *device = walk->device;
-    step next = {*part, variant_for_part(device, parts, part, walk->core, true)};
+    step next = {*part};
+    next.variant = variant_for_part(device, parts, part, walk->core, true, &next.plan);
     if (!next.variant)
         next.variant = device_choose(device, part, &next.plan);
     if (next.variant && !variant_plan(next.variant, part, &device->capabilities, &next.plan))

@@ -19,9 +19,10 @@ bool variant_can_replace(const variant *other, const variant *usual, const probl
 const variant *device_choose(const assay_device *self, const problem *problem, plan *plan);
 
 // The variant that a part of a lowered call must have, given that of the whole; NULL if the device
-// is to choose.
+// is to choose. It may overwrite `spare`.
 const variant *variant_for_part(const assay_device *self, const lowering *parts,
-                                const problem *part, const variant *core, bool is_forced);
+                                const problem *part, const variant *core, bool is_forced,
+                                plan *spare);
 
 // Plans the steps that a batch would record for a problem with this variant, and records nothing.
 typedef void step_visitor(const step *step, void *user);

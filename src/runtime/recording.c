@@ -124,18 +124,29 @@ typedef struct lowered_op {
     bool is_forced;
 } lowered_op;
 
-static assay_status record_part(const lowering *parts, const problem *part, assay_error *error) {
+static assay_status plan_part(const lowering *parts, step *next, assay_error *error) {
     const lowered_op *whole = parts->context;
-    const variant *forced =
-        variant_for_part(whole->batch->program.device, parts, part, whole->core, whole->is_forced);
-    step next = {*part};
-    assay_status status = plan_step(whole->batch, forced, &next, error);
+    const variant *forced = variant_for_part(whole->batch->program.device, parts, &next->problem,
+                                             whole->core, whole->is_forced, &next->plan);
+    assay_status status = plan_step(whole->batch, forced, next, error);
     if (status != ASSAY_OK)
-        return error_context(error, status, "its %s", part->op->name);
-    if (next.plan.lowered)
+        return error_context(error, status, "its %s", next->problem.op->name);
+    if (next->plan.lowered)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s refuses its own part",
-                    next.variant->name);
-    return append(whole->batch, &next, error);
+                    next->variant->name);
+    return ASSAY_OK;
+}
+
+static assay_status record_part(const lowering *parts, const problem *part, assay_error *error) {
+    step *next = calloc(1, sizeof *next);
+    if (!next)
+        return FAIL_NO_MEMORY(error);
+    next->problem = *part;
+    assay_status status = plan_part(parts, next, error);
+    if (status == ASSAY_OK)
+        status = append(((const lowered_op *)parts->context)->batch, next, error);
+    free(next);
+    return status;
 }
 
 static assay_status record_parts(assay_batch *self, const step *whole, bool is_forced,
@@ -156,17 +167,20 @@ static assay_status record_parts(assay_batch *self, const step *whole, bool is_f
 static assay_status record(assay_batch *self, const op_call *call, const variant *forced,
                            assay_error *error) {
     batch_unprepare(self);
-    step whole = {0};
-    assay_status status = call_bind(self->program.device, call, &whole.problem, error);
+    step *whole = calloc(1, sizeof *whole); // too large for a caller's small stack
+    if (!whole)
+        return FAIL_NO_MEMORY(error);
+    assay_status status = call_bind(self->program.device, call, &whole->problem, error);
     if (status == ASSAY_OK)
-        status = plan_step(self, forced, &whole, error);
-    if (status == ASSAY_OK && whole.plan.lowered)
-        status = record_parts(self, &whole, forced != NULL, error);
+        status = plan_step(self, forced, whole, error);
+    if (status == ASSAY_OK && whole->plan.lowered)
+        status = record_parts(self, whole, forced != NULL, error);
     else if (status == ASSAY_OK)
-        status = append(self, &whole, error);
-    problem_release(&whole.problem);
+        status = append(self, whole, error);
+    problem_release(&whole->problem);
     self->op_count += status == ASSAY_OK;
-    self->last_variant = whole.variant;
+    self->last_variant = whole->variant;
+    free(whole);
     return status;
 }
 
