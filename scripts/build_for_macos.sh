@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles and links both libraries and the command for aarch64 macOS, on Debian or Ubuntu, with
+# Compiles and links the libraries and the command for aarch64 macOS, on Debian or Ubuntu, with
 # `zig cc`. Jansson, PCRE2 and utf8proc are built from the system's source packages. Nothing is run,
 # so nothing is optimized. Run `scripts/setup.sh consumers` first.
 #
@@ -69,4 +69,4 @@ if [[ ! -f $tools/installed-$zig_version ]]; then
 fi
 
 build_project . "$build" all
-file "$build"/{assay,libassay.0.*.dylib,libassay_model.0.*.dylib}
+file "$build"/{assay,libassay.0.*.dylib,libassay_{model,harness}.0.*.dylib}
