@@ -93,14 +93,16 @@ typedef struct assay_device_info {
     char backend[16]; // "cuda", "webgpu" or "cpu"
     char id[32];      // what assay_device_open takes: "cuda:0"
     char name[128];
-    char details[128];     // architecture, driver and compiler, for people to read
-    char unavailable[512]; // empty if the device can be opened; otherwise why not, and the remedy
-    char warning[640];     // of an open device: a GPU passed over, or tuning records ignored
-    bool is_gpu;           // the entry stands for a GPU that is present, usable or not
-    int compute_units;     // multiprocessors or threads; 0 if the driver does not say
-    uint64_t memory_bytes; // WebGPU does not say, so there it is the largest buffer
-    uint64_t cache_bytes;  // of the last level; on a WebGPU GPU, a generous guess
-    bool is_emulated;      // a GPU's interface in software: slow, and never the default
+    char details[128];      // architecture, driver and compiler, for people to read
+    char unavailable[512];  // empty if the device can be opened; otherwise why not, and the remedy
+    char warning[640];      // of an open device: a GPU passed over, or tuning records ignored
+    bool is_gpu;            // the entry stands for a GPU that is present, usable or not
+    int compute_units;      // multiprocessors or threads; 0 if the driver does not say
+    uint64_t memory_bytes;  // WebGPU does not say, so there it is the largest buffer
+    uint64_t cache_bytes;   // of the last level; on a WebGPU GPU, a generous guess
+    bool is_emulated;       // a GPU's interface in software: slow, and never the default
+    bool is_cpu;            // the host's own threads compute, in the host's memory
+    bool memory_is_unknown; // `memory_bytes` is not the most that it holds
 } assay_device_info;
 
 typedef struct assay_device_options {

@@ -30,6 +30,8 @@ class DeviceInfoStruct(ctypes.Structure):
         ("memory_bytes", c_uint64),
         ("cache_bytes", c_uint64),
         ("is_emulated", c_bool),
+        ("is_cpu", c_bool),
+        ("memory_is_unknown", c_bool),
     )
 
 

@@ -67,7 +67,7 @@ static assay_status start(assay_sequence *self, const assay_model *model,
     if (!model)
         return REFUSE(error, "the sequence's model is NULL");
     self->model = model_retain(model);
-    self->is_on_host = strcmp(assay_device_describe(model->device)->backend, "cpu") == 0;
+    self->is_on_host = assay_device_describe(model->device)->is_cpu;
     TRY(read_options(self, options, error));
     return open_parts(self, error);
 }

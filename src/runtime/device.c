@@ -71,7 +71,7 @@ static assay_device *open_on(const backend *backend, int index, const assay_devi
     return self;
 }
 
-// "cuda" or "cuda:1".
+// BACKEND or BACKEND:INDEX.
 static assay_status parse_id(const char *id, const backend **backend, int *index,
                              assay_error *error) {
     size_t length = strcspn(id, ":");

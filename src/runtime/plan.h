@@ -8,7 +8,7 @@
 
 typedef struct capabilities {
     int compute_units;
-    int architecture;      // CUDA: 80, 90, ...
+    int architecture;      // of a GPU, by its maker's numbers: 80, 90, ...
     int shared_bytes;      // the most that one group of threads may have
     bool dependent_launch; // a kernel may start before the one ahead of it has ended
     bool simd;             // CPU: AVX2 with FMA and F16C, or NEON
@@ -16,7 +16,7 @@ typedef struct capabilities {
     bool dot_product;      // AVX-512 VNNI, or NEON's extension
     packing packing;       // what assay_pack gives for the weights that fit it
 
-    // WebGPU
+    // Of a portable interface, under which devices differ most.
     bool subgroups, subgroup_barrier, f16, packed_dot, is_emulated;
     bool slows_when_idle;  // its driver lowers the clock between bursts of work
     bool many_registers;   // a thread is known to have room for 128 sums
@@ -43,7 +43,7 @@ typedef enum argument_kind {
 } argument_kind;
 
 enum { SCRATCH_OPERAND = -1 };
-enum { SCRATCH_ALIGNMENT = 256 }; // of a WebGPU binding
+enum { SCRATCH_ALIGNMENT = 256 }; // the most that any device asks of a binding
 
 // While a user's kernel is checked, a write within this reach of a tensor meets its far guard.
 enum { GUARD_REACH = 1 << 20, FAR_GUARD_BYTES = GUARD_REACH + 4096 };
@@ -53,7 +53,7 @@ typedef struct argument {
     float real;
     int64_t integer;
 
-    // On WebGPU, where the code that reaches a tensor is generated:
+    // For a back end that generates the code that reaches a tensor:
     const char *name;
     int run;         // how many neighbouring values the kernel moves at once
     bool transposed; // it sees the last two axes swapped
@@ -86,7 +86,7 @@ typedef struct dispatch {
     define defines[DISPATCH_MAX_DEFINES];
     argument arguments[DISPATCH_MAX_ARGUMENTS];
 
-    // On WebGPU, which has no float64: a table that the host works out for the kernel, once.
+    // For a language with no float64: a table that the host works out for the kernel, once.
     void (*fill_constants)(const problem *problem, uint32_t *words);
     int64_t constant_bytes;
 } dispatch;

@@ -18,7 +18,7 @@ static bool is_alphanumeric(char c) {
     return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-// "/cuda-NVIDIA-H100-80GB-HBM3-132.txt": cards of one model share their records.
+// "/BACKEND-MODEL-UNITS.txt": cards of one model share their records.
 static void append_file_name(char *path, size_t capacity, const assay_device_info *device) {
     string_append(path, capacity, "/%s-", device->backend);
     for (const char *c = device->name; *c; c++)

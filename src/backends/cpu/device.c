@@ -19,6 +19,7 @@ static assay_device_info describe(int threads) {
     machine_processor_name(info.name, sizeof info.name);
     snprintf(info.details, sizeof info.details, "%s", cpu_detect_levels(&(capabilities){0}));
     info.compute_units = threads;
+    info.is_cpu = true;
     info.memory_bytes = (uint64_t)machine_memory_bytes();
     info.cache_bytes = (uint64_t)machine_cache_bytes();
     return info;

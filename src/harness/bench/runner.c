@@ -123,9 +123,9 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     if (self->mode == RUN_ONCE)
         return launch_subjects_once(&chain, LAUNCH_DIRECT, subjects, count, error);
     // A user's code has few cases, and no quick ones.
-    bool thorough = self->lineup || self->is_alone
-                        ? self->every_pattern
-                        : self->mode != RUN_QUICK_CHECK || subject_is_users(&subjects[0]);
+    bool is_users = count > 0 && subject_is_users(&subjects[0]);
+    bool thorough = self->lineup || self->is_alone ? self->every_pattern
+                                                   : self->mode != RUN_QUICK_CHECK || is_users;
     TRY(checker_run(checker, subjects, count, thorough, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;

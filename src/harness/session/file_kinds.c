@@ -44,15 +44,25 @@ static bool is_gguf(mapped_file contents) {
     return begins_with(contents, "GGUF");
 }
 
-const file_kind kind_json_results = {"a results file in JSON", saved_is_results,
-                                     .dash_is_standard_output = true};
-const file_kind kind_csv_results = {"a results file in CSV", is_csv_results,
-                                    .dash_is_standard_output = true};
-const file_kind kind_report = {"a report", is_report, .dash_is_standard_output = true};
-const file_kind kind_npy = {"a .npy file", is_npy};
-const file_kind kind_dump = {"from an earlier dump", is_dump};
-const file_kind kind_gguf = {"a GGUF file", is_gguf};
-const file_kind kind_kernel_file = {"empty"};
+const file_kind kind_json_results = {
+    .name = "a results file in JSON",
+    .matches = saved_is_results,
+    .dash_is_standard_output = true,
+};
+const file_kind kind_csv_results = {
+    .name = "a results file in CSV",
+    .matches = is_csv_results,
+    .dash_is_standard_output = true,
+};
+const file_kind kind_report = {
+    .name = "a report",
+    .matches = is_report,
+    .dash_is_standard_output = true,
+};
+const file_kind kind_npy = {.name = "a .npy file", .matches = is_npy};
+const file_kind kind_dump = {.name = "from an earlier dump", .matches = is_dump};
+const file_kind kind_gguf = {.name = "a GGUF file", .matches = is_gguf};
+const file_kind kind_kernel_file = {.name = "empty"};
 
 assay_status file_kind_check(const file_kind *kind, const char *path, const char *writer,
                              assay_error *error) {

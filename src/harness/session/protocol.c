@@ -54,19 +54,27 @@ typedef struct string_places {
     int count;
 } string_places;
 
+static void list_words(word_list *list, string_places *found) {
+    for (int i = 0; i < list->count; i++)
+        found->places[found->count++] = &list->words[i];
+}
+
 static string_places list_strings(session_options *options) {
-    string_places found = {
-        .places = {&options->suite, &options->python, &options->dump, &options->command,
-                   &options->device.id, &options->device.cache_directory,
-                   &options->device.tuning_directory},
+    const char **singles[] = {
+        &options->suite,
+        &options->python,
+        &options->dump,
+        &options->command,
+        &options->device.id,
+        &options->device.cache_directory,
+        &options->device.tuning_directory,
     };
-    while (found.places[found.count])
-        found.count++;
-    word_list *lists[] = {&options->subjects, &options->settings, &options->inputs,
-                          &options->peers};
-    for (int list = 0; list < COUNT_OF(lists); list++)
-        for (int i = 0; i < lists[list]->count; i++)
-            found.places[found.count++] = &lists[list]->words[i];
+    string_places found = {.count = COUNT_OF(singles)};
+    memcpy((void *)found.places, (const void *)singles, sizeof singles);
+    list_words(&options->subjects, &found);
+    list_words(&options->settings, &found);
+    list_words(&options->inputs, &found);
+    list_words(&options->peers, &found);
     return found;
 }
 

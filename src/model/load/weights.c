@@ -108,8 +108,8 @@ static void measure(const loader *self) {
 assay_status model_check_room(const assay_model *self, int64_t bytes, const char *purpose,
                               assay_error *error) {
     const assay_device_info *device = assay_device_describe(self->device);
-    if (strcmp(device->backend, "webgpu") == 0 || (uint64_t)bytes <= device->memory_bytes)
-        return ASSAY_OK; // WebGPU does not say what it has
+    if (device->memory_is_unknown || (uint64_t)bytes <= device->memory_bytes)
+        return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_MEMORY, "%s would take %s, and %s has %s", purpose,
                 bytes_in_words((double)bytes).string, device->id,
                 bytes_in_words((double)device->memory_bytes).string);
@@ -208,7 +208,7 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
     const assay_device_info *device = assay_device_describe(model->device);
-    bool is_cpu = strcmp(device->backend, "cpu") == 0;
+    bool is_cpu = device->is_cpu;
     int threads = is_cpu ? device->compute_units : machine_threads();
     team *team;
     TRY(team_new((int)min_i64(threads, MOST_THREADS), &team, error));

@@ -27,7 +27,7 @@ int wgsl_replace_subgroup_size(text *code, int assumed, int actual) {
                            : expression_step(next);
         char *suffix = NULL;
         long number = *next >= '1' && *next <= '9' ? strtol(next, &suffix, 10) : 0;
-        if ((number == assumed || number == assumed - 1) && *suffix != '.') {
+        if (suffix && (number == assumed || number == assumed - 1) && *suffix != '.') {
             text_add(wgsl_edit_at(&editor, next), "%ld", number - assumed + actual);
             wgsl_edit_skip(&editor, suffix);
             first = first ? first : line;

@@ -107,6 +107,7 @@ assay_device_info adapter_describe(const adapter_list *self, int index, const WG
     info.is_gpu = !info.is_emulated;
     info.cache_bytes = info.is_emulated ? SOFTWARE_CACHE_BYTES : ASSUMED_CACHE_BYTES;
     // Some drivers put no limit on a buffer at all.
+    info.memory_is_unknown = true;
     info.memory_bytes = (uint64_t)machine_memory_bytes();
     if (limits->maxBufferSize < info.memory_bytes)
         info.memory_bytes = limits->maxBufferSize / 16 * 16;

@@ -8,7 +8,10 @@
 static const struct {
     const char *name, *backend;
     assay_status (*open)(assay_device *, peer **, assay_error *);
-} peers[] = {{"cublas", "cuda", cublas_open}, {"openblas", "cpu", openblas_open}};
+} peers[] = {
+    {.name = "cublas", .backend = "cuda", .open = cublas_open},
+    {.name = "openblas", .backend = "cpu", .open = openblas_open},
+};
 
 const char *peer_name(int index) {
     return index < COUNT_OF(peers) ? peers[index].name : NULL;
