@@ -10,7 +10,7 @@ typedef struct timer_options {
     double seconds; // stop sampling a subject after this long, even if it is not stable
 } timer_options;
 
-enum { MOST_DISPATCHES = CHAIN_MAX_LINKS * PLAN_MAX_DISPATCHES };
+enum { MOST_DISPATCHES = 60 }; // that are described, as docs/command.md says
 
 typedef struct timing {
     int sample_count; // 0 for a subject that was not timed
