@@ -77,6 +77,8 @@ const option *options_find(const char *word);
 
 assay_status options_parse(const command *command, int count, char **arguments, options *self,
                            assay_error *error);
+// Says how a list such as 50,257 was read.
+void options_note_sweeps(const command *command, const options *self);
 void options_print_help(const command *command);
 void options_describe_settings(const command *command, text *out);
 

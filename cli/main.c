@@ -83,6 +83,7 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
             return ASSAY_OK;
         }
         TRY(guard_command(next, &options, error));
+        options_note_sweeps(next, &options);
         return next->run(&options, any_failed, error);
     }
     return REFUSE(error, "unknown command '%s'%s; see assay --help", name,

@@ -9,6 +9,7 @@
 #include "base/team.h"
 #include "cli.h"
 #include "formats/names.h"
+#include "harness/check/pattern.h"
 
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
@@ -186,6 +187,16 @@ assay_status options_parse(const command *command, int count, char **arguments, 
     return ASSAY_OK;
 }
 
+void options_note_sweeps(const command *command, const options *self) {
+    for (int i = 0; i < self->settings.count && command->bit & FOR_CASES; i++) {
+        const char *setting = self->settings.words[i];
+        int64_t joined = unlikely_number(strchr(setting, '=') + 1);
+        if (joined)
+            fprintf(stderr, "assay: note: %s is a sweep of two values; for one, write %lld\n",
+                    setting, (long long)joined);
+    }
+}
+
 assay_status options_read_count(const char *name, const char *value, uint64_t low, uint64_t high,
                                 uint64_t *result, assay_error *error) {
     if (!value)
@@ -234,7 +245,10 @@ void options_describe_settings(const command *command, text *out) {
         "  w.layout=plain|packed|transposed|padded|unaligned\n"
         "  w.batch=1                          broadcast an operand along an axis\n"
         "  math=exact|fast  invariant=0|1  in_place=OPERAND\n"
-        "  data=normal|integers|positive|offset|tiny|wide|outliers|zeros\n");
+        "  data=");
+    for (int i = 0; pattern_names[i]; i++)
+        text_add(out, "%s%s", i == 0 ? "" : i % 8 ? "|" : "|\n       ", pattern_names[i]);
+    text_add(out, "\n");
 }
 
 void options_print_help(const command *command) {

@@ -112,6 +112,10 @@ static assay_status check_output(const guard *self, output *next, assay_error *e
         if (collide(other, next))
             return REFUSE(error, "%s and %s cannot both write to '%s'", other->writer, next->writer,
                           next->path);
+    bool is_misnamed = next->kind && next->kind != &kind_kernel_file && is_kernel_file(next->path);
+    if (is_misnamed && !next->identity.exists)
+        return REFUSE(error, "%s names a kernel file, which is not what %s writes", next->path,
+                      next->writer);
     if (!next->identity.exists || !next->kind)
         return ASSAY_OK;
     const input *same = find_input(self, &next->identity.facts);

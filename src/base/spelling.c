@@ -172,3 +172,12 @@ assay_status check_commas(const char *list, assay_error *error) {
     }
     return ASSAY_OK;
 }
+
+int64_t unlikely_number(const char *list) {
+    size_t digits = strspn(list, DIGITS);
+    if (digits == 0 || digits > 3 || list[digits] != ',' || strlen(list + digits + 1) != 3 ||
+        strspn(list + digits + 1, DIGITS) != 3 || check_commas(list, NULL) != ASSAY_OK)
+        return 0;
+    int64_t first = strtoll(list, NULL, 10), second = strtoll(list + digits + 1, NULL, 10);
+    return first > 0 ? 1000 * first + second : 0;
+}

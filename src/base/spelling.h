@@ -15,3 +15,6 @@ bool truth_find(const char *typed, bool *truth);
 
 // Refuses lists such as "1,024", "16,384" or "0,05", whose comma may be part of a number.
 assay_status check_commas(const char *list, assay_error *error);
+
+// The one number that a list such as "50,257" could be, though it is taken as two; 0 for any other.
+int64_t unlikely_number(const char *list);

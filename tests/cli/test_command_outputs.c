@@ -49,6 +49,7 @@ static int make_files(void **state) {
 TEST(a_file_of_another_kind_is_kept) {
     static const slip slips[] = {
         {"assay bench --json a.wgsl b.wgsl", "a.wgsl exists already and is not a results file"},
+        {"assay check --json new.wgsl b.wgsl", "new.wgsl names a kernel file"},
         {CHECK "--json model/config.json", "is not a results file in JSON"},
         {CHECK "--json old.csv", "is not a results file in JSON"},
         {CHECK "--csv old.json", "is not a results file in CSV"},

@@ -82,6 +82,9 @@ TEST(a_comma_that_may_separate_thousands_is_refused) {
     for (int i = 0; i < COUNT_OF(sweeps); i++)
         ASSERT_OK(check_commas(sweeps[i], &error), &error);
     run_refused("assay check add rows=1 dim=1,024 --device cpu", 2, "write 1024 for the number");
+    ASSERT_CONTAINS(run_shell("assay check add rows=1 dim=50,257 --device cpu").errors,
+                    "for one, write 50257");
+    assert_string_equal(run_shell("assay check add rows=1 dim=50,57 --device cpu").errors, "");
     json_t *swept = run_for_json("check add rows=1 'dim=16, 384'", 0);
     assert_true(number_field(swept, "results.0.case.dim") == 16);
 }

@@ -75,6 +75,7 @@ typedef struct test_case {
     // Only from a kernel file.
     unsigned patterns_left_out; // a bit for each; `pattern` is always checked
     double eps;                 // what the file calls so, for a reference that has no parameters
+    bool seeks_maximum;         // its source takes a maximum and an exponential, as a softmax does
     const setting *labels;      // shown in place of the op's own settings
     int label_count;
     const scratch_tensor *scratch;

@@ -29,12 +29,12 @@ static void add(rounds *self, const trial *trial, pattern next) {
         self->patterns[self->count++] = next;
 }
 
-// A maximum that leaves out one lane is right unless the peak lies there. So a user's kernel that
-// reduces a few long rows to a few values is given a peak in every lane.
+// A maximum that leaves out one lane is right unless the peak lies there. So a user's softmax, or
+// a kernel that reduces a few long rows to a few values, is given a peak in every lane.
 static int count_walks(const trial *trial) {
     const test_case *test_case = trial->test_case;
     const op *op = test_case->op;
-    if (!test_case->labels || (op != &op_sample && !op->prepare_reference) ||
+    if (!test_case->labels || (op != &op_sample && op != &op_softmax && !op->prepare_reference) ||
         test_case->patterns_left_out >> PATTERN_OUTLIERS & 1)
         return 0;
     const view *largest = NULL;
@@ -49,7 +49,8 @@ static int count_walks(const trial *trial) {
     if (!largest)
         return 0;
     int64_t rows = view_rows(largest), length = view_count(largest) / rows;
-    if (fewest_results > rows * min_i64(length / 8, 64) || rows > 8 * WALKED_LANES)
+    bool reduces = fewest_results <= rows * min_i64(length / 8, 64);
+    if (!(reduces || test_case->seeks_maximum) || rows > 8 * WALKED_LANES)
         return 0;
     return (int)min_i64(ceil_div(min_i64(length, WALKED_LANES), rows),
                         WALKED_BYTES / largest->bytes);

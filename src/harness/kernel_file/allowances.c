@@ -131,11 +131,10 @@ assay_status allow_for_saturation(conditioning *self, assay_error *error) {
                                 fmax(2 * declared->tanh_error, 256 * F32_ROUNDOFF), error));
     else if (self->function.owner->outside.has_log) // and so is a logarithm's near 1
         TRY(allow_for_reshaping(self, AT_LEAST_ONE, 64 * F32_ROUNDOFF, error));
-    // So are those of a sine, and of a reference's f16 among its subnormals.
-    double of_largest = declared->sine_error > 0 ? angle_error(self)
-                        : self->survey.roundoff == format_f16.unit_roundoff
-                            ? 8 * format_f16.underflow
-                            : 0;
+    // So are those of a sine, and of f16's subnormals, which a kernel may flush.
+    double of_largest = declared->sine_error > 0                            ? angle_error(self)
+                        : self->survey.roundoff == format_f16.unit_roundoff ? 0x1p-14
+                                                                            : 0;
     for (int draw = 0; draw < 4 && of_largest > 0; draw++)
         TRY(allow_for_reshaping(self, NEAR_LARGEST, of_largest, error));
     self->asked = asked;

@@ -44,6 +44,8 @@ static void declare_functions(kernel_case *self, arithmetic *declared) {
     const language *language = self->file->language;
     self->outside.has_tanh = MENTIONS(self, "tanh*", "sinh*");
     self->outside.has_log = MENTIONS(self, "log", "logf", "log2", "log2f", "lg2");
+    self->test_case.seeks_maximum =
+        MENTIONS(self, "max", "fmax*") && MENTIONS(self, "exp", "expf", "exp2*");
     declared->tanh_error = self->outside.has_tanh ? language->tanh_error : 4 * F32_ROUNDOFF;
     if (MENTIONS(self, "sin", "cos", "sinf", "cosf", "sincos*", "sinpi*", "cospi*"))
         declared->sine_error = language->sine_error;

@@ -97,6 +97,10 @@ assay_status settings_require_number(const settings *self, setting_keys keys, do
                                      assay_error *error) {
     double value = expected;
     TRY(settings_number(self, keys, &value, error));
+    if (value != expected &&
+        json_is_boolean(json_object_get(self->json, settings_key(self, keys).string)))
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is %s, which is not supported",
+                    settings_key(self, keys).string, value > 0 ? "true" : "false");
     if (value != expected)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s is %g, and only %g is supported",
                     settings_key(self, keys).string, value, expected);

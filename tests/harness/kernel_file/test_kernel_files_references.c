@@ -75,6 +75,14 @@ TEST(a_maximum_must_take_every_lane_of_a_few_long_rows) {
         "} y[id.x] = bitcast<f32>(best);");
 }
 
+TEST(so_must_the_maximum_of_a_softmax) {
+    check_twins(
+        ROWS, "(x): e = np.exp(x - x.max(-1, keepdims=True)); return e / e.sum(-1, keepdims=True)",
+        "var top = -3e38; var sum = 0.0;" EACH
+        "{ if (!typo || i != row + 40) { top = max(top, x[i]); } }" EACH
+        "{ sum += exp(x[i] - top); }" EACH "{ y[i] = exp(x[i] - top) / sum; }");
+}
+
 TEST(scores_of_two_inputs_are_all_negative_once_and_may_tie) {
     check_twins("//@ in x f32[8, 64]\n//@ inout y f32[8, 64]\n",
                 "(x, y): s = (x[:, :8, None].astype(float) * y.reshape(8, 8, 8)).sum(1); "
@@ -152,6 +160,7 @@ int main(void) {
         cmocka_unit_test(a_function_is_judged_only_where_it_is_defined),
         cmocka_unit_test(an_inout_that_is_left_as_it_was_fails),
         cmocka_unit_test(a_maximum_must_take_every_lane_of_a_few_long_rows),
+        cmocka_unit_test(so_must_the_maximum_of_a_softmax),
         cmocka_unit_test(scores_of_two_inputs_are_all_negative_once_and_may_tie),
         cmocka_unit_test(an_index_reaches_both_ends_of_its_range),
         cmocka_unit_test(an_integer_may_fall_either_way_at_a_near_tie),
