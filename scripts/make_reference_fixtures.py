@@ -245,6 +245,23 @@ def sample(logits: torch.Tensor, uniform: list[float], ranks: int, **parameters:
     return Case("sample", {"logits": logits, "uniform": u, "token": token, **ranking}, parameters)
 
 
+def penalize(logits: torch.Tensor, prompt: list[int], drawn: list[int], recent: list[int]) -> Case:
+    """For one sequence, whose last row has seen all of `recent`."""
+    rows, vocab = logits.shape
+    out = logits.clone()
+    for row in range(rows):
+        answer = torch.tensor(drawn + recent[: len(recent) - (rows - 1 - row)])
+        seen = torch.cat([torch.tensor(prompt), answer])
+        scores = logits[row, seen]
+        out[row, seen] = torch.where(scores < 0, scores * 1.5, scores / 1.5)
+        times = torch.bincount(answer, minlength=vocab)
+        out[row] -= 0.5 * (times > 0) + 0.25 * times
+    counts = torch.bincount(torch.tensor(drawn), minlength=vocab)
+    counts[[token for token in prompt if token not in drawn]] = -1
+    tensors = {"logits": logits, "counts": counts, "recent": torch.tensor(recent), "out": out}
+    return Case("penalize", {**tensors}, {"repetition": 1.5, "presence": 0.5, "frequency": 0.25})
+
+
 def unwritten(*shape: int) -> torch.Tensor:
     """A key cache and a value cache."""
     return torch.full((2, *shape), torch.nan).double()
@@ -332,6 +349,7 @@ def cases() -> list[Case]:
             interleaved=1,
             position_scale=0.5,
         ),
+        penalize(random(3, 8), prompt=[0, 1, 2], drawn=[2, 3, 3], recent=[1, 3, 5]),
     ]
 
 

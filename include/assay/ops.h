@@ -38,6 +38,7 @@ typedef enum assay_op_kind {
     ASSAY_OP_ATTENTION = 13,
     ASSAY_OP_SAMPLE = 14,
     ASSAY_OP_ROPE_STORE = 15,
+    ASSAY_OP_PENALIZE = 16,
     ASSAY_OP_END // not an op
 } assay_op_kind;
 
@@ -267,6 +268,24 @@ typedef struct assay_attention {
     int64_t max_capacity; // that the cache may grow to; 0: its capacity
 } assay_attention;
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
+
+// Lowers the logits of tokens that a text already has. One that occurs at all has its logit divided
+// by `repetition`, or multiplied if that is negative. One with a count of n > 0 then loses
+// `presence` + n × `frequency`.
+//
+// A negative entry of `counts` is a token that occurs but does not count, as those of a prompt do
+// not. The ids in `recent` are counted too: all of them for the last row, all but the last for the
+// row before it, and so on. An id outside the vocabulary counts for nothing.
+typedef struct assay_penalize {
+    assay_op op;
+    assay_tensor logits; // [batch, rows, dim], where dim is the vocabulary
+    assay_tensor counts; // i32 [batch, dim]
+    assay_tensor recent; // i32 [batch, tokens], optional
+    assay_tensor out;    // as logits; may be logits
+    float repetition;    // 0: 1
+    float presence, frequency;
+} assay_penalize;
+#define ASSAY_PENALIZE(...) ASSAY_OP_(assay_penalize, ASSAY_OP_PENALIZE, __VA_ARGS__)
 
 // Draws a token from each row of logits. They are ranked, ties to the lower id; −infinity and NaN
 // are masked, and have no rank; +infinity counts as the largest float. Then, in this order:

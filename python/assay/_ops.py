@@ -165,6 +165,16 @@ OPS = {
         Parameter("interleaved", 1020, "?", 0, 0, []),
         Parameter("norm_eps", 1016, "f", 1e-06, 0, []),
     ]),
+    "penalize": Op("penalize", 16, 432, {"batch": 1, "rows": 1, "dim": 151936, "tokens": 7}, [
+        Operand("logits", 32, ["batch", "rows", "dim"], "logits", "f32"),
+        Operand("counts", 128, ["batch", "dim"], "counts", "i32"),
+        Operand("recent", 224, ["batch", "tokens"], "recent", "i32"),
+        Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("repetition", 416, "f", 1, 1.25, []),
+        Parameter("presence", 420, "f", 0, 0.5, []),
+        Parameter("frequency", 424, "f", 0, 0.25, []),
+    ]),
 }
 
 
@@ -484,3 +494,24 @@ class Ops(Caller):
         out: [batch, rows, heads, head_dim], written
         """
         self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
+
+    def penalize(
+        self,
+        logits: TensorLike,
+        counts: TensorLike,
+        *,
+        recent: TensorLike | None = None,
+        out: TensorLike,
+        repetition: float = 1,
+        presence: float = 0,
+        frequency: float = 0,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = logits, less the penalties for tokens that the text already has
+
+        logits: [batch, rows, dim]
+        counts: [batch, dim]
+        recent: [batch, tokens]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["penalize"], [logits, counts, recent, out], [repetition, presence, frequency], options)

@@ -17,6 +17,7 @@
     X(ASSAY_OP_ROPE, cpu_rope_variants)                                                            \
     X(ASSAY_OP_KV_STORE, cpu_kv_store_variants)                                                    \
     X(ASSAY_OP_ATTENTION, cpu_attention_variants)                                                  \
+    X(ASSAY_OP_PENALIZE, cpu_penalize_variants)                                                    \
     X(ASSAY_OP_SAMPLE, cpu_sample_variants)                                                        \
     X(ASSAY_OP_ROPE_STORE, cpu_rope_store_variants)
 

@@ -17,6 +17,7 @@
     X(ASSAY_OP_ROPE, cuda_rope_variants)                                                           \
     X(ASSAY_OP_KV_STORE, cuda_elementwise_variants)                                                \
     X(ASSAY_OP_ATTENTION, cuda_attention_variants)                                                 \
+    X(ASSAY_OP_PENALIZE, cuda_elementwise_variants)                                                \
     X(ASSAY_OP_SAMPLE, cuda_sample_variants)                                                       \
     X(ASSAY_OP_ROPE_STORE, cuda_rope_store_variants)
 

@@ -17,6 +17,7 @@
     X(ASSAY_OP_ROPE, webgpu_rope_variants)                                                         \
     X(ASSAY_OP_KV_STORE, webgpu_kv_store_variants)                                                 \
     X(ASSAY_OP_ATTENTION, webgpu_attention_variants)                                               \
+    X(ASSAY_OP_PENALIZE, webgpu_elementwise_variants)                                              \
     X(ASSAY_OP_SAMPLE, webgpu_sample_variants)                                                     \
     X(ASSAY_OP_ROPE_STORE, webgpu_rope_store_variants)
 
