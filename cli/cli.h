@@ -23,7 +23,8 @@ typedef struct options {
     const char *timeout, *python, *dump;
     const char *model, *quantize, *context, *chunk;
     const char *prompt, *prompt_file, *system, *perplexity, *logits;
-    const char *most_tokens, *temperature, *top_k, *top_p;
+    const char *most_tokens, *temperature, *top_k, *top_p, *min_p;
+    const char *repeat_penalty, *presence_penalty, *frequency_penalty;
     const char *chat_template, *variables, *messages, *tools, *think;
     word_list stops;
     bool chat, raw, control_tokens, invariant, speculate;

@@ -61,7 +61,8 @@ def main() -> None:
     files = {}
     for path in sorted((DATA / "models").glob("*.json")):
         with torch.no_grad():
-            logits = make_model(path)(tokens).logits[0, KEPT_ROWS]
+            model = make_model(path)  # under LongRoPE, a row depends on how long the text is
+            logits = torch.stack([model(tokens[:, : row + 1]).logits[0, -1] for row in KEPT_ROWS])
         files[f"{path.stem}.npy"] = floats_npy(logits.numpy())
     write_folder("logits", files)
 

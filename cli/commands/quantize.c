@@ -59,7 +59,7 @@ assay_status command_quantize(const options *options, bool *any_failed, assay_er
                              "assay quantize SmolLM2-135M-Instruct smol.gguf q4_0");
     const char *out = options->subjects.words[1];
     assay_type type;
-    TRY(export_find_type(options->subjects.words[2], &type, error));
+    TRY(layout_find_type(options->subjects.words[2], &type, error));
     char in[PATH_MAX];
     TRY(hub_locate(options->subjects.words[0], in, error));
     put_off_signals();

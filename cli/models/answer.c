@@ -3,25 +3,21 @@
 #include <stdio.h>
 
 #include "engine/sequence.h"
-#include "model/text/stops.h"
 #include "models.h"
 
 typedef struct writer {
     const volatile sig_atomic_t *is_interrupted;
-    stop_filter filter;
     text *answer;
 } writer;
 
-static bool print(writer *self, span piece) {
-    text_add_span(self->answer, piece);
-    return fwrite(piece.data, 1, piece.length, stdout) == piece.length && fflush(stdout) == 0;
+static bool goes_on(void *user) {
+    return !*((const writer *)user)->is_interrupted;
 }
 
 static bool print_token(int32_t token, const char *piece, size_t bytes, void *user) {
     (void)token;
-    writer *self = user;
-    return print(self, stop_filter_add(&self->filter, (span){piece, bytes})) &&
-           !self->filter.has_stopped && !*self->is_interrupted;
+    text_add_bytes(((writer *)user)->answer, piece, bytes);
+    return fwrite(piece, 1, bytes, stdout) == bytes && fflush(stdout) == 0 && goes_on(user);
 }
 
 static void print_report(const model_run *run, const assay_generation_report *report) {
@@ -50,23 +46,17 @@ static void print_report(const model_run *run, const assay_generation_report *re
 
 assay_status run_answer(model_run *self, const volatile sig_atomic_t *is_interrupted, text *answer,
                         assay_error *error) {
-    const word_list *stops = &self->options->stops;
-    writer out = {.is_interrupted = is_interrupted,
-                  .filter = {.stops = stops->words, .count = (size_t)stops->count},
-                  .answer = answer};
     assay_generation generation = self->generation;
     generation.prompt = self->tokens.ids;
     generation.prompt_count = self->tokens.count;
     generation.visit = print_token;
-    generation.user = &out;
+    generation.keeps_reading = goes_on;
+    generation.user = &(writer){is_interrupted, answer};
     const assay_generation_report *report = assay_generate(self->sequence, &generation, error);
-    print(&out, stop_filter_finish(&out.filter));
-    bool lacks_memory = answer->failed || out.filter.held.failed;
-    text_free(&out.filter.held);
     if (!report)
         return error->status;
     printf("\n");
     fflush(stdout);
     print_report(self, report);
-    return lacks_memory ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+    return answer->failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }

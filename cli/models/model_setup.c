@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "formats/format.h"
+#include "model/layout.h"
 #include "models.h"
 
 static const char *value_of(const char *setting, const char *name) {
@@ -62,10 +63,8 @@ assay_status model_setup_read(const options *options, bool is_bench, model_setup
     self->sequence.chunk = (int64_t)chunk;
     if (!options->quantize)
         return ASSAY_OK;
-    assay_type *type = &self->model.quantize;
-    if (format_find(options->quantize, type) && (*type == ASSAY_Q4_0 || *type == ASSAY_Q8_0))
-        return ASSAY_OK;
-    return REFUSE(error, "--quantize must be q4_0 or q8_0, not '%s'", options->quantize);
+    return error_context(error, layout_find_type(options->quantize, &self->model.quantize, error),
+                         "--quantize");
 }
 
 int64_t model_setup_context(const model_setup *self, int64_t trained) {

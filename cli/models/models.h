@@ -21,6 +21,11 @@ assay_status model_setup_read(const options *options, bool is_bench, model_setup
 // The most tokens in a text: --context, or else all that the model was `trained` for.
 int64_t model_setup_context(const model_setup *self, int64_t trained);
 
+// generation.c: what the options say; and then, where they say nothing, what the model's files do.
+assay_status generation_read(const options *options, assay_generation *self, assay_error *error);
+void generation_follow_model(const options *options, const assay_sampling *own,
+                             assay_generation *self);
+
 typedef struct model_run {
     const options *options;
     char path[PATH_MAX]; // of the model

@@ -4,10 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-#include <unistd.h>
 
-#include "base/hash.h"
 #include "hub/hub.h"
 #include "model/load/source.h"
 #include "model/text/unicode.h"
@@ -42,50 +39,15 @@ static assay_status check_usage(const options *options, assay_error *error) {
         return REFUSE(error, "--control-tokens goes with --raw; in a chat, only the template's "
                              "text becomes control tokens");
     bool shapes_answer = options->chat || options->most_tokens || options->temperature ||
-                         options->top_k || options->top_p || options->speculate ||
-                         options->stops.count;
+                         options->top_k || options->top_p || options->min_p ||
+                         options->repeat_penalty || options->presence_penalty ||
+                         options->frequency_penalty || options->speculate || options->stops.count;
     if (shapes_answer && (options->perplexity || options->logits))
         return REFUSE(error, "%s writes no text, so it takes no --chat, -n or sampling",
                       options->logits ? "--logits" : "--perplexity");
     if (options->perplexity && (options->prompt || options->prompt_file ||
                                 run_option_for_turns(options) || options->logits))
         return REFUSE(error, "--perplexity scores its own file, and takes no prompt or --logits");
-    return ASSAY_OK;
-}
-
-// Leaves `*result` as it is if the option was not given.
-static assay_status read_real(const char *name, const char *value, double low, double high,
-                              float *result, assay_error *error) {
-    if (!value)
-        return ASSAY_OK;
-    char *end;
-    double number = strtod(value, &end);
-    if (*end || !(number >= low && number <= high))
-        return REFUSE(error, "%s must be a number from %g to %g, not '%s'", name, low, high, value);
-    *result = (float)number;
-    return ASSAY_OK;
-}
-
-// To llama.cpp, -1 is no limit, or any seed.
-static const char *unless_unlimited(const char *value) {
-    return value && strcmp(value, "-1") == 0 ? NULL : value;
-}
-
-static assay_status read_generation(const options *options, assay_generation *self,
-                                    assay_error *error) {
-    *self = *ASSAY_GENERATION(.temperature = options->top_k || options->top_p ? 1 : 0,
-                              .seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000,
-                              .speculate = options->speculate);
-    uint64_t most_tokens = 0, top_k = 40;
-    TRY(options_read_count("-n", unless_unlimited(options->most_tokens), 1, 1 << 30, &most_tokens,
-                           error));
-    TRY(options_read_count("--top-k", options->top_k, 0, 1024, &top_k, error));
-    TRY(options_read_count("--seed", unless_unlimited(options->seed), 0, INT64_MAX, &self->seed,
-                           error));
-    TRY(read_real("--temperature", options->temperature, 0, 100, &self->temperature, error));
-    TRY(read_real("--top-p", options->top_p, 1e-9, 1, &self->top_p, error));
-    self->most_tokens = (int64_t)most_tokens;
-    self->top_k = self->temperature > 0 ? (int64_t)top_k : 0;
     return ASSAY_OK;
 }
 
@@ -191,18 +153,20 @@ static assay_status run(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(check_usage(options, error));
     TRY(model_setup_read(options, false, &self->setup, error));
-    TRY(read_generation(options, &self->generation, error));
+    TRY(generation_read(options, &self->generation, error));
 
     TRY(hub_locate(options->model ? options->model : options->subjects.words[0], self->path,
                    error));
     model_source source;
     assay_status status = source_open(self->path, &source, error);
     self->trained_context = source.config.context;
+    assay_sampling sampling = source.sampling;
     source_close(&source);
     TRY(status);
     if (self->setup.sequence.context > self->trained_context)
         return REFUSE(error, "--context %s is not within the model's %" PRId64, options->context,
                       self->trained_context);
+    generation_follow_model(options, &sampling, &self->generation);
     TRY(open_tokenizer(self, error));
     if (options->prompt || options->prompt_file)
         return run_with_prompt(self, error);

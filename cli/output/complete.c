@@ -7,7 +7,7 @@
 #include "cli.h"
 #include "harness/bench/peers/peer.h"
 #include "harness/bench/suites.h"
-#include "model/export/export.h"
+#include "model/layout.h"
 
 // The word that is being typed. Answers begin with its first `settled` characters.
 typedef struct stub {
@@ -38,6 +38,12 @@ static void offer_device(const assay_device_info *info, void *typed) {
         offer(*(stub *)typed, info->id, "");
 }
 
+static void offer_model_types(stub typed) {
+    for (assay_type type = 0, found; assay_type_name(type); type++)
+        if (layout_find_type(assay_type_name(type), &found, NULL) == ASSAY_OK)
+            offer(typed, assay_type_name(type), "");
+}
+
 static void offer_value_of(const option *option, stub typed) {
     if (strcmp(option->name, "--device") == 0 && strchr(typed.word, ':')) {
         assay_device_list(offer_device, &typed); // only now, since it starts the drivers
@@ -51,7 +57,7 @@ static void offer_value_of(const option *option, stub typed) {
         for (int i = 0; peer_name(i); i++)
             offer(typed, peer_name(i), "");
     } else if (strcmp(option->name, "--quantize") == 0) {
-        OFFER(typed, "q4_0", "q8_0");
+        offer_model_types(typed);
     } else if (strstr(option->placeholder, "FILE") || strstr(option->placeholder, "PATH") ||
                strstr(option->placeholder, "DIR") || strstr(option->placeholder, "PROGRAM")) {
         offer_files();
@@ -142,9 +148,7 @@ static void offer_argument(const command *command, const options *so_far, stub t
     } else if (command->bit == FOR_LIST || (command->bit == FOR_NEW && position == 0)) {
         offer_ops(typed, false);
     } else if (command->bit == FOR_QUANTIZE && position == 2) {
-        for (assay_type type = 0, found; assay_type_name(type); type++)
-            if (export_find_type(assay_type_name(type), &found, NULL) == ASSAY_OK)
-                offer(typed, assay_type_name(type), "");
+        offer_model_types(typed);
     } else if (command->bit == FOR_RUN && position > 0) {
         OFFER(typed, "math=fast", "math=exact", "kv=f16", "kv=bf16", "kv=f32");
     } else if (*command->usage) {

@@ -1,4 +1,4 @@
-// Running a language model: Llama, Qwen2, Qwen3 or the text of Gemma 3. Link libassay_model.
+// Running a language model, of the architectures that docs/models.md lists. Link libassay_model.
 //
 // A model is weights on a device. It never changes, so threads may share it. A sequence is one text
 // that the model is reading or writing, with its KV cache. It belongs to one thread at a time, and
@@ -17,9 +17,8 @@ extern "C" {
 typedef struct assay_model assay_model;
 
 typedef struct assay_model_options {
-    uint32_t size; // sizeof(assay_model_options)
-    assay_type
-        quantize; // ASSAY_Q4_0 or ASSAY_Q8_0, for matrices that are not quantized yet; 0: off
+    uint32_t size;       // sizeof(assay_model_options)
+    assay_type quantize; // for matrices that are not quantized yet; 0: off
 } assay_model_options;
 
 #define ASSAY_MODEL(...) (&(assay_model_options){.size = sizeof(assay_model_options), __VA_ARGS__})
@@ -30,13 +29,22 @@ ASSAY_API assay_model *assay_model_open(assay_device *device, const char *path,
                                         const assay_model_options *options, assay_error *error);
 ASSAY_API void assay_model_close(assay_model *model);
 
+// How a model's makers mean it to be sampled, as in assay_generation. Zero is greedy.
+typedef struct assay_sampling {
+    float temperature;
+    int64_t top_k;
+    float top_p, min_p;
+    float repetition_penalty, presence_penalty, frequency_penalty;
+} assay_sampling;
+
 // The library owns this struct.
 typedef struct assay_model_info {
-    const char *architecture; // "llama", "qwen2", "qwen3" or "gemma3"
+    const char *architecture; // such as "llama", "qwen3" or "gemma3"
     int64_t layers, dim, vocab;
     int64_t context; // that it was trained for
     int64_t parameters, weight_bytes;
-    char types[80]; // of its matrices, by falling share of the bytes: "q4_k+q6_k"
+    char types[80];          // of its matrices, by falling share of the bytes: "q4_k+q6_k"
+    assay_sampling sampling; // from generation_config.json, or from GGUF's keys
 } assay_model_info;
 
 // Valid until the model is closed.
@@ -93,7 +101,8 @@ ASSAY_API size_t assay_sequence_rewind(assay_sequence *sequence, size_t length);
 // ---- Generation ----
 
 // Return false to stop. `text` is as assay_decoder_add gives it, and empty without a tokenizer.
-// `token` is -1 in a last call, if the text ended within a character.
+// What may be the start of a stop string waits. `token` is -1 in a last call, if the text ended
+// while that or part of a character was waiting.
 typedef bool assay_token_visitor(int32_t token, const char *text, size_t bytes, void *user);
 
 typedef struct assay_generation {
@@ -113,6 +122,18 @@ typedef struct assay_generation {
     uint64_t seed;
 
     bool speculate; // drafts tokens from the text so far and verifies 8 at once; same result
+
+    float min_p; // as in assay_sample; 0: off
+
+    // As in assay_penalize, and also for a greedy text. The first is on all tokens of the text, and
+    // the others on those that this call has drawn.
+    float repetition_penalty, presence_penalty, frequency_penalty; // 0: off
+
+    const char *const *stops; // the text ends before the first of these; they need the tokenizer
+    size_t stop_count;
+
+    // May be NULL. It is asked between the chunks of a long prompt, and stops as `visit` does.
+    bool (*keeps_reading)(void *user);
 } assay_generation;
 
 #define ASSAY_GENERATION(...) (&(assay_generation){.size = sizeof(assay_generation), __VA_ARGS__})
@@ -122,6 +143,7 @@ typedef enum assay_stop {
     ASSAY_STOP_COUNT = 1,   // `most_tokens`
     ASSAY_STOP_CONTEXT = 2, // the sequence is full
     ASSAY_STOP_VISITOR = 3,
+    ASSAY_STOP_STRING = 4,
 } assay_stop;
 
 // The library owns this struct.

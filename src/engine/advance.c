@@ -125,6 +125,22 @@ static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t 
     return clamped ? explain_clamping(self, error) : ASSAY_OK;
 }
 
+static bool is_long_text(const assay_sequence *self, int64_t length) {
+    const rope_config *rope = &self->model->config.rope;
+    return rope->scaling == ROPE_LONG && (double)length > rope->original_context;
+}
+
+assay_status sequence_suit_rope(assay_sequence *self, int64_t length, assay_error *error) {
+    if (is_long_text(self, length) == self->passes.is_long_text)
+        return ASSAY_OK;
+    TRY(sequence_reserve(self, length, error));
+    passes_drop(&self->passes);
+    self->passes.is_long_text = is_long_text(self, length);
+    int64_t held = self->length;
+    assay_sequence_rewind(self, 0);
+    return append(self, self->tokens, held, NULL, error);
+}
+
 // A draw passes over a logit that is NaN. One that comes of the output matrix is so in every row,
 // so a sequence looks at its first.
 assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
@@ -142,6 +158,10 @@ assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64
 assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *count,
                              int32_t *drawn, assay_error *error) {
     pass_shape shape = {self->is_on_host ? *count : FEW_ROWS, .every_row = true};
+    if (is_long_text(self, self->length + *count) != self->passes.is_long_text) {
+        *count = 0;
+        return ASSAY_OK;
+    }
     bool clamped;
     TRY(sequence_reserve(self, self->length + *count, error));
     TRY(run_pass(self, tokens, *count, shape, &clamped, error));
@@ -151,6 +171,9 @@ assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *c
 
 assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, int32_t *drawn,
                              assay_error *error) {
+    TRY(sequence_suit_rope(self, self->length + 1, error));
+    while (is_long_text(self, self->length + *steps) != self->passes.is_long_text)
+        --*steps;
     slot *slots = self->passes.inputs->slots;
     for (int step = 0; step < *steps; step++)
         slots[step] = (slot){.position = (int32_t)self->length + step,
@@ -203,6 +226,7 @@ assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens
     if (logit_rows && !logits)
         return REFUSE(error, "logits is NULL");
     TRY(sequence_reserve(sequence, sequence->length + (int64_t)count, error));
+    TRY(sequence_suit_rope(sequence, sequence->length + (int64_t)count, error));
     size_t quiet = logit_rows == 1 ? count : count - logit_rows; // any pass gives its last row's
     TRY(append(sequence, tokens, (int64_t)quiet, NULL, error));
     return logit_rows == 1 ? read_logits(sequence, 1, logits, error)

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "engine/sequence.h"
+#include "model/text/stops.h"
+#include "model/text/unicode.h"
 
 // A round's tokens arrive together, so it should be too short for a reader to notice.
 #define ROUND_US 16e3
@@ -14,6 +16,7 @@ typedef struct generator {
     assay_generation given;
     assay_generation_report *report;
     assay_decoder *decoder;
+    stop_filter filter;
     int32_t newest;
 } generator;
 
@@ -28,9 +31,14 @@ static bool emit(generator *self, int32_t token, int64_t position) {
     }
     size_t bytes = 0;
     const char *text = self->decoder ? assay_decoder_add(self->decoder, token, &bytes) : "";
+    span piece = {text, bytes};
+    if (self->filter.count > 0)
+        piece = stop_filter_add(&self->filter, piece);
     report->generated++;
-    if (given->visit && !given->visit(token, text, bytes, given->user))
+    if (given->visit && !given->visit(token, piece.data, piece.length, given->user))
         report->stop = ASSAY_STOP_VISITOR;
+    else if (self->filter.has_stopped)
+        report->stop = ASSAY_STOP_STRING;
     else if (report->generated == given->most_tokens)
         report->stop = ASSAY_STOP_COUNT;
     else if (position == self->sequence->options.context)
@@ -91,26 +99,58 @@ static assay_status speculate(generator *self, int32_t *drawn, int *count, assay
     return ASSAY_OK;
 }
 
-static assay_status prefill(generator *self, int32_t *drawn, assay_error *error) {
+// `*is_whole` is false if the caller has stopped it.
+static assay_status prefill(generator *self, int32_t *drawn, bool *is_whole, assay_error *error) {
     assay_sequence *sequence = self->sequence;
     const int32_t *prompt = self->given.prompt;
     int64_t count = (int64_t)self->given.prompt_count, shared = 0;
     while (shared < min_i64(count - 1, sequence->length) &&
            prompt[shared] == sequence->tokens[shared])
         shared++;
-    shared = (int64_t)assay_sequence_rewind(sequence, (size_t)shared);
-    self->report->prefilled = count - shared;
-    return sequence_prefill(sequence, prompt + shared, count - shared, drawn, error);
+    assay_sequence_rewind(sequence, (size_t)shared);
+    TRY(sequence_reserve(sequence, count, error));
+    TRY(sequence_suit_rope(sequence, count, error));
+    const assay_generation *given = &self->given;
+    int64_t most = given->keeps_reading ? sequence->options.chunk : count;
+    for (*is_whole = true; *is_whole && sequence->length < count;) {
+        int64_t taken = min_i64(most, count - sequence->length);
+        TRY(sequence_prefill(sequence, prompt + sequence->length, taken, drawn, error));
+        self->report->prefilled += taken;
+        *is_whole = sequence->length == count || given->keeps_reading(given->user);
+    }
+    return ASSAY_OK;
+}
+
+// Hands over what the decoder and the filter still hold.
+static assay_status finish_text(generator *self, assay_error *error) {
+    const assay_generation *given = &self->given;
+    span rest = span_of("");
+    if (self->decoder)
+        rest.data = assay_decoder_finish(self->decoder, &rest.length);
+    if (self->filter.count > 0)
+        rest = stop_filter_finish(&self->filter, rest);
+    if (rest.length > 0 && given->visit && self->report->stop != ASSAY_STOP_VISITOR)
+        given->visit(-1, rest.data, rest.length, given->user);
+    return self->filter.held.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }
 
 static assay_status write_text(generator *self, assay_error *error) {
     assay_sequence *sequence = self->sequence;
     int32_t drawn[FEW_ROWS];
     double start_us = clock_us();
-    TRY(prefill(self, drawn, error));
+    sampler *sampler = &sequence->passes.sampler;
+    TRY(sampler_count_prompt(sampler, sequence->model, FEW_ROWS, self->given.prompt,
+                             self->given.prompt_count, error));
+    bool is_whole;
+    TRY(prefill(self, drawn, &is_whole, error));
     self->report->prefill_us = clock_us() - start_us;
+    if (!is_whole) {
+        self->report->stop = ASSAY_STOP_VISITOR;
+        return ASSAY_OK;
+    }
 
     start_us = clock_us();
+    TRY(sampler_count_drawn(sampler, drawn[0], error));
     for (bool goes_on = emit(self, drawn[0], sequence->length); goes_on;) {
         int64_t length = sequence->length;
         int count = 0;
@@ -118,16 +158,22 @@ static assay_status write_text(generator *self, assay_error *error) {
             TRY(speculate(self, drawn, &count, error));
         if (count == 0)
             TRY(decode(self, drawn, &count, error));
-        for (int i = 0; i < count && goes_on; i++, self->report->decoded++)
+        for (int i = 0; i < count && goes_on; i++, self->report->decoded++) {
+            TRY(sampler_count_drawn(sampler, drawn[i], error));
             goes_on = emit(self, drawn[i], ++length);
+        }
         assay_sequence_rewind(sequence, (size_t)length); // past a wrong draft, or the text's end
     }
     self->report->decode_us = clock_us() - start_us;
+    return finish_text(self, error);
+}
 
-    size_t bytes = 0;
-    const char *rest = self->decoder ? assay_decoder_finish(self->decoder, &bytes) : "";
-    if (bytes && self->given.visit && self->report->stop != ASSAY_STOP_VISITOR)
-        self->given.visit(-1, rest, bytes, self->given.user);
+static assay_status check_stops(const assay_generation *given, assay_error *error) {
+    if (given->stop_count > 0 && (!given->stops || !given->tokenizer))
+        return REFUSE(error, "stop strings need `stops` and a tokenizer");
+    for (size_t i = 0; i < given->stop_count; i++)
+        if (!given->stops[i] || !*given->stops[i] || !utf8_is_valid(span_of(given->stops[i])))
+            return REFUSE(error, "stop string %zu is empty, or is not UTF-8", i);
     return ASSAY_OK;
 }
 
@@ -143,6 +189,8 @@ static assay_status generate(generator *self, const assay_generation *generation
     TRY(error_context(error, status, "the prompt"));
     if (given->most_tokens < 0)
         return REFUSE(error, "most_tokens is %" PRId64 ", below 0", given->most_tokens);
+    TRY(check_stops(given, error));
+    self->filter = (stop_filter){.stops = given->stops, .count = given->stop_count};
     if (given->tokenizer &&
         !(self->decoder = assay_decoder_new(given->tokenizer, given->continues)))
         return FAIL_NO_MEMORY(error);
@@ -153,7 +201,7 @@ static assay_status generate(generator *self, const assay_generation *generation
     status = write_text(self, error);
     if (status != ASSAY_OK) {
         // The settings may be what was refused. Lack of memory leaves no doubt about the cache.
-        passes_set_sampling(&self->sequence->passes, (sampling){0});
+        passes_set_sampling(&self->sequence->passes, (assay_sampling){0});
         assay_sequence_rewind(self->sequence, status == ASSAY_ERROR_MEMORY ? SIZE_MAX : 0);
     }
     return status;
@@ -164,5 +212,6 @@ assay_generate(assay_sequence *sequence, const assay_generation *generation, ass
     generator self = {sequence};
     assay_status status = generate(&self, generation, error);
     assay_decoder_free(self.decoder);
+    text_free(&self.filter.held);
     return status == ASSAY_OK ? self.report : NULL;
 }

@@ -65,6 +65,7 @@ void passes_close(pass_set *self) {
         assay_buffer_free(self->activations[i].buffer);
     assay_buffer_free(self->device_inputs);
     free(self->inputs);
+    sampler_free(&self->sampler);
 }
 
 assay_status passes_write_inputs(pass_set *self, int64_t tokens, assay_error *error) {
@@ -102,10 +103,10 @@ void passes_drop(pass_set *self) {
     }
 }
 
-void passes_set_sampling(pass_set *self, sampling sampling) {
-    if (!sampling_equals(sampling, self->sampling))
+void passes_set_sampling(pass_set *self, assay_sampling sampling) {
+    if (!sampling_equals(sampling, self->sampler.settings))
         passes_drop(self);
-    self->sampling = sampling;
+    self->sampler.settings = sampling;
 }
 
 // A batch keeps its first error, so one that has failed, as for lack of memory, is recorded anew.

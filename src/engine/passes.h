@@ -52,7 +52,8 @@ typedef enum activation {
 typedef struct pass_set {
     const assay_model *model;
     op_settings settings;
-    sampling sampling;
+    sampler sampler;
+    bool is_long_text; // as in a recorder
     assay_tensor activations[ACTIVATION_COUNT];
     int64_t activation_bytes;
     pass_inputs *inputs; // on the host
@@ -72,7 +73,7 @@ void passes_close(pass_set *self);
 
 // Frees the recorded passes, which hold on to the buffers of the state that they were recorded for.
 void passes_drop(pass_set *self);
-void passes_set_sampling(pass_set *self, sampling sampling);
+void passes_set_sampling(pass_set *self, assay_sampling sampling);
 
 // Copies `inputs` to the device, with so many of its tokens.
 assay_status passes_write_inputs(pass_set *self, int64_t tokens, assay_error *error);

@@ -7,6 +7,15 @@ static assay_tensor input_at(const pass_set *self, size_t offset, assay_type typ
     return (assay_tensor){self->device_inputs, .offset = offset, .type = type, .shape = {count}};
 }
 
+// Those that the host has not seen: what the earlier steps of a round drew, or a draft.
+static assay_tensor uncounted_tokens(const pass_set *self, int step, int64_t rows) {
+    if (rows > 1)
+        return input_at(self, offsetof(pass_inputs, tokens) + sizeof(int32_t), ASSAY_I32, rows - 1);
+    assay_tensor drawn = input_at(self, IN_SLOT(1, drawn), ASSAY_I32, step);
+    drawn.strides[0] = sizeof(slot) / sizeof(int32_t);
+    return step > 0 ? drawn : (assay_tensor){0};
+}
+
 static void record_layer(const pass_set *self, const state_pool *state, int index, recorder *pass) {
     const assay_model *model = self->model;
     const placed_layer *placed = &model->layout.layers[index];
@@ -35,6 +44,7 @@ assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_s
         .settings = self->settings,
         .marks = marks,
         .rows = shape.rows,
+        .is_long_text = self->is_long_text,
         .position = input_at(self, IN_SLOT(shape.step, position), ASSAY_I32, 1),
         .hidden = self->activations[HIDDEN],
         .branch = self->activations[BRANCH],
@@ -52,8 +62,8 @@ assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_s
     assay_tensor logits = pass_rows(&pass, self->activations[LOGITS]);
     record_logits(&pass, logits);
     if (pass.rows <= FEW_ROWS)
-        sampling_record(self->sampling, &pass, logits,
-                        input_at(self, IN_SLOT(shape.step, uniforms), ASSAY_F32, pass.rows),
-                        input_at(self, IN_SLOT(shape.step + 1, drawn), ASSAY_I32, pass.rows));
+        sampler_record(&self->sampler, &pass, logits, uncounted_tokens(self, shape.step, pass.rows),
+                       input_at(self, IN_SLOT(shape.step, uniforms), ASSAY_F32, pass.rows),
+                       input_at(self, IN_SLOT(shape.step + 1, drawn), ASSAY_I32, pass.rows));
     return pass.batch;
 }

@@ -1,26 +1,96 @@
 #include "engine/sampling.h"
 
-#include "base/hash.h"
+#include <stdlib.h>
+#include <string.h>
 
-sampling sampling_of(const assay_generation *generation) {
-    return (sampling){.temperature = generation->temperature,
-                      .top_p = generation->top_p,
-                      .top_k = generation->top_k};
+#include "base/hash.h"
+#include "model/model.h"
+
+enum { ONLY_IN_PROMPT = -1 };
+
+assay_sampling sampling_of(const assay_generation *generation) {
+    return (assay_sampling){.temperature = generation->temperature,
+                            .top_k = generation->top_k,
+                            .top_p = generation->top_p,
+                            .min_p = generation->min_p,
+                            .repetition_penalty = generation->repetition_penalty,
+                            .presence_penalty = generation->presence_penalty,
+                            .frequency_penalty = generation->frequency_penalty};
 }
 
-bool sampling_equals(sampling first, sampling second) {
-    return first.temperature == second.temperature && first.top_p == second.top_p &&
-           first.top_k == second.top_k;
+bool sampling_equals(assay_sampling first, assay_sampling second) {
+    return first.temperature == second.temperature && first.top_k == second.top_k &&
+           first.top_p == second.top_p && first.min_p == second.min_p &&
+           first.repetition_penalty == second.repetition_penalty &&
+           first.presence_penalty == second.presence_penalty &&
+           first.frequency_penalty == second.frequency_penalty;
 }
 
 float sampling_uniform_after(uint64_t seed, int64_t position) {
     return random_uniform(random_at(seed, (uint64_t)position));
 }
 
-void sampling_record(sampling self, const recorder *pass, assay_tensor logits,
-                     assay_tensor uniforms, assay_tensor drawn) {
+static bool has_penalty(const sampler *self) {
+    const assay_sampling *settings = &self->settings;
+    return (settings->repetition_penalty != 0 && settings->repetition_penalty != 1) ||
+           settings->presence_penalty != 0 || settings->frequency_penalty != 0;
+}
+
+static assay_status make_tensor(const assay_model *model, assay_type type, int64_t rows,
+                                assay_tensor *result, assay_error *error) {
+    int64_t vocab = model->config.vocab;
+    if (!result->buffer)
+        *result = ASSAY_TENSOR(
+            assay_buffer_new(model->device, assay_type_bytes(type, (size_t)(rows * vocab)), error),
+            type, rows, vocab);
+    return result->buffer ? ASSAY_OK : error->status;
+}
+
+assay_status sampler_count_prompt(sampler *self, const assay_model *model, int64_t rows,
+                                  const int32_t *prompt, size_t count, assay_error *error) {
+    if (!has_penalty(self))
+        return ASSAY_OK;
+    error = error ? error : &(assay_error){0};
+    size_t bytes = (size_t)model->config.vocab * sizeof *self->host_counts;
+    if (!self->host_counts && !(self->host_counts = malloc(bytes)))
+        return FAIL_NO_MEMORY(error);
+    TRY(make_tensor(model, ASSAY_I32, 1, &self->counts, error));
+    TRY(make_tensor(model, ASSAY_F32, rows, &self->penalized, error));
+    memset(self->host_counts, 0, bytes);
+    for (size_t i = 0; i < count; i++)
+        self->host_counts[prompt[i]] = ONLY_IN_PROMPT;
+    return assay_buffer_write(self->counts.buffer, 0, self->host_counts, bytes, error);
+}
+
+assay_status sampler_count_drawn(sampler *self, int32_t token, assay_error *error) {
+    if (!has_penalty(self))
+        return ASSAY_OK;
+    int32_t *count = &self->host_counts[token];
+    *count = *count == ONLY_IN_PROMPT ? 1 : *count + 1;
+    return assay_buffer_write(self->counts.buffer, (size_t)token * sizeof *count, count,
+                              sizeof *count, error);
+}
+
+void sampler_free(sampler *self) {
+    free(self->host_counts);
+    assay_buffer_free(self->counts.buffer);
+    assay_buffer_free(self->penalized.buffer);
+}
+
+void sampler_record(const sampler *self, const recorder *pass, assay_tensor logits,
+                    assay_tensor recent, assay_tensor uniforms, assay_tensor drawn) {
+    const assay_sampling *settings = &self->settings;
+    if (has_penalty(self)) {
+        assay_tensor out = pass_rows(pass, self->penalized);
+        record_op(pass, "penalties",
+                  ASSAY_PENALIZE(.logits = logits, .counts = self->counts, .recent = recent,
+                                 .out = out, .repetition = settings->repetition_penalty,
+                                 .presence = settings->presence_penalty,
+                                 .frequency = settings->frequency_penalty));
+        logits = out;
+    }
     record_op(pass, "sample",
               ASSAY_SAMPLE(.logits = logits, .uniform = uniforms, .token = drawn,
-                           .temperature = self.temperature, .top_k = self.top_k,
-                           .top_p = self.top_p));
+                           .temperature = settings->temperature, .top_k = settings->top_k,
+                           .top_p = settings->top_p, .min_p = settings->min_p));
 }

@@ -35,12 +35,17 @@ static inline bool sequence_can_widen(const assay_sequence *self) {
 assay_status sequence_check_tokens(const assay_sequence *self, const int32_t *tokens, size_t count,
                                    int64_t earlier, assay_error *error);
 
+// Call this before a text grows to `length`. LongRoPE turns all of a text's keys by other angles
+// once it is longer than the model's original context, so what the sequence holds is computed
+// again.
+assay_status sequence_suit_rope(assay_sequence *self, int64_t length, assay_error *error);
+
 // Appends tokens in as few passes as suit the device, and draws the token after them.
 assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
                               int32_t *drawn, assay_error *error);
 
 // Appends 2 to FEW_ROWS tokens in one pass, and draws the token after each. FEW_ROWS must fit. If
-// any does not fit the cache's type, it appends none, and sets `*count` to 0.
+// any does not fit the cache's type or its RoPE, it appends none, and sets `*count` to 0.
 assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *count,
                              int32_t *drawn, assay_error *error);
 

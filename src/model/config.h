@@ -5,18 +5,9 @@
 
 #include "model/layer.h"
 #include "model/load/keys.h"
+#include "model/rope.h"
 
-enum { MOST_BLOCKS = 512, MOST_LAYERS = 6 };
-
-typedef enum rope_scaling { ROPE_UNSCALED, ROPE_LINEAR, ROPE_LLAMA3 } rope_scaling;
-
-// GGUF has no ROPE_LLAMA3: it holds what follows from that as a tensor.
-typedef struct rope_config {
-    double base;
-    rope_scaling scaling;
-    double factor;
-    double low_frequency_factor, high_frequency_factor, original_context; // for ROPE_LLAMA3
-} rope_config;
+enum { MOST_BLOCKS = 512, MOST_LAYERS = 6, MOST_LISTED_FACTORS = 128 };
 
 typedef struct architecture architecture;
 
@@ -25,28 +16,45 @@ struct model_config {
     layer layers[MOST_LAYERS]; // of a block, up to one with no kind
     int64_t blocks;            // which files and users call layers
     int64_t dim, heads, kv_heads, head_dim, vocab;
-    int64_t context; // that it was trained for
+    int64_t rotary_dim; // of each head, that RoPE turns
+    int64_t context;    // that it was trained for
     double norm_eps;
     double embedding_scale; // 0: 1
     double attention_scale; // 0: 1 / √head_dim
+    double residual_scale;  // on what each layer adds; 0: 1
+    double logit_divisor;   // 0: 1
     double logit_softcap;   // 0: off
     assay_activation activation;
     bool ties_output;      // the embedding is the output matrix too
     bool interleaves_rope; // a pair is two neighbouring rows of q and of k: GGUF's Llama
     rope_config rope, local_rope;
+    float short_factors[MOST_LISTED_FACTORS], long_factors[MOST_LISTED_FACTORS]; // for ROPE_LONG
     int64_t window; // of the local blocks
-    bool is_local[MOST_BLOCKS];
+    bool is_local[MOST_BLOCKS], lacks_rope[MOST_BLOCKS];
 };
+
+// A setting that must not be 0. It is an int64_t, unless `is_real`. A list ends at one with no
+// keys.
+typedef struct config_field {
+    setting_keys keys;
+    size_t offset;
+    bool is_real;
+} config_field;
+
+#define CONFIG_AT(field) offsetof(model_config, field)
 
 // A family of models. Each architectures/NAME.c defines `architecture_NAME`.
 struct architecture {
     const char *name;               // as GGUF has it
     const char *model_types[2];     // as config.json has it: of the text alone, and with images
     model_config defaults;          // its layers, and what a file may leave out
+    const config_field *fields;     // besides the common ones; may be NULL
     key_lists json_keys, gguf_keys; // besides the common ones
     const char *activation_key;     // in config.json
     bool offsets_norms; // safetensors hold a norm's weight less 1; GGUF has the weight itself
     bool gguf_interleaves_rope;
+    bool has_long_rope;             // and so, in GGUF, a size and a gain of RoPE
+    const architecture *exports_as; // from a folder, if not as itself
 
     // These run after the sizes are read. The second reads what only this architecture has, and may
     // change the layers to suit; it may be NULL.
@@ -63,14 +71,7 @@ static inline int config_count_layers(const model_config *self) {
     return count;
 }
 
-// The settings that every architecture has. A value is an int64_t, unless `is_real`.
-typedef struct config_field {
-    setting_keys keys;
-    size_t offset; // in model_config
-    bool is_real;
-} config_field;
-
-extern const config_field config_fields[]; // up to one with no keys
+extern const config_field config_fields[]; // those that every architecture has
 
 // `vocab` is the count of the embedding's rows, which GGUF need not repeat as a setting.
 assay_status config_from_gguf(const gguf_metadata *metadata, int64_t vocab, model_config *self,
@@ -81,6 +82,11 @@ assay_status config_from_json(const json_t *json, model_config *self, assay_erro
 assay_status config_read_layer_types(model_config *self, const settings *settings,
                                      assay_error *error);
 
+// For architectures: "attention_bias" and "mlp_bias"; and "sliding_window", if all blocks have it.
+assay_status config_read_biases(model_config *self, const settings *from, assay_error *error);
+assay_status config_read_window_of_all(model_config *self, const settings *from,
+                                       assay_error *error);
+
 // The window that config.json means if it gives no size: none, if that is null.
 int64_t config_usual_window(const settings *settings);
 
@@ -89,8 +95,10 @@ assay_status config_read_rope(model_config *self, const settings *from, assay_er
 assay_status config_read_rope_object(const model_config *self, const json_t *object,
                                      const char *name, rope_config *rope, assay_error *error);
 
+// For those that read the object themselves: the key that it is under; and its type and base.
+const char *config_name_of_rope(const settings *from);
+assay_status config_read_rope_type(const settings *object, words *type, rope_config *rope,
+                                   assay_error *error);
+
 // qwen2.c: which layers have a window. Qwen3 says it in the same way.
 assay_status qwen_read_window(model_config *config, const settings *settings, assay_error *error);
-
-// llama.c: what each of the head_dim / 2 frequencies is divided by, under ROPE_LLAMA3.
-void llama3_rope_factors(const model_config *config, float *factors);

@@ -19,6 +19,8 @@ typedef struct layer {
     bool (*is_in)(const model_config *config, int64_t block); // NULL: it is in every block
     int64_t sizes[MOST_SIZES]; // as its kind names them; the architecture gives their defaults
     bool has_bias;             // on the products of its input
+    bool has_output_bias;      // on the product that it adds
+    bool is_fused;             // files hold the products of its input as one matrix
     bool norms_heads;          // each head of q and k, before RoPE
     bool norms_output;         // as well as its input
 } layer;
@@ -37,11 +39,12 @@ typedef struct weight {
     const char *safetensors; // less "model.layers.N."; NULL if only GGUF stores it
     int64_t rows, columns;   // a vector has 0 rows
     weight_join join;
-    int matrix;          // for JOIN_AS_MATRIX: its place among the layer's weights
-    bool norms_input;    // a norm's weight, on the hidden state as it enters a product
-    bool scales_queries; // a norm's weight, which can absorb a scale that GGUF cannot state
-    bool is_rotated;     // RoPE pairs its rows, which GGUF's Llama reorders
-    bool is_tied;        // another tensor serves as this one, though a file may still hold it
+    int matrix;           // for JOIN_AS_MATRIX: its place among the layer's weights
+    bool norms_input;     // a norm's weight, on the hidden state as it enters a product
+    bool scales_queries;  // a norm's weight, which can absorb a scale that GGUF cannot state
+    bool is_rotated;      // RoPE pairs its rows, which GGUF's Llama reorders
+    bool is_tied;         // another tensor serves as this one, though a file may still hold it
+    bool is_never_stored; // it follows from the settings, in GGUF too
     void (*compute)(const model_config *config, float *values); // if a file may lack it
 } weight;
 

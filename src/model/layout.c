@@ -63,17 +63,6 @@ words layout_weight_name(const model_layout *self, int index, bool in_gguf) {
     return name;
 }
 
-// Rounding the output matrix to 4 bits costs far more quality than it saves bytes.
-assay_type layout_quantized_type(const model_layout *self, int index, assay_type stored,
-                                 assay_type wanted) {
-    const weight *weight = layout_weight(self, index);
-    if (assay_type_block(wanted) <= 1 || assay_type_block(stored) > 1 || weight->rows == 0 ||
-        weight->columns % assay_type_block(wanted))
-        return stored;
-    int output = self->own[WEIGHT_OUTPUT].is_tied ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT;
-    return index == output ? ASSAY_Q8_0 : wanted;
-}
-
 bool weight_is_norm(const weight *self) {
     return strstr(self->gguf, "_norm.") != NULL;
 }

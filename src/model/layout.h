@@ -7,7 +7,13 @@
 #include "model/config.h"
 
 // The model's own, outside any block.
-enum { WEIGHT_EMBEDDING, WEIGHT_OUTPUT, WEIGHT_OUTPUT_NORM, WEIGHT_ROPE_FACTORS };
+enum {
+    WEIGHT_EMBEDDING,
+    WEIGHT_OUTPUT,
+    WEIGHT_OUTPUT_NORM,
+    WEIGHT_ROPE_FACTORS,
+    WEIGHT_LONG_ROPE_FACTORS
+};
 
 typedef struct placed_layer {
     int row; // of the config's list
@@ -37,12 +43,12 @@ const weight *layout_weight(const model_layout *self, int index);
 // like that a file puts in front.
 words layout_weight_name(const model_layout *self, int index, bool in_gguf);
 
-// The type that a matrix of `stored` has in a model that is quantized to `wanted`.
-assay_type layout_quantized_type(const model_layout *self, int index, assay_type stored,
-                                 assay_type wanted);
-
 static inline bool weight_is_used(const weight *self) {
     return self->gguf && !self->is_tied;
+}
+
+static inline bool weight_is_stored(const weight *self) {
+    return weight_is_used(self) && !self->is_never_stored;
 }
 
 static inline int64_t weight_values(const weight *self) {
@@ -50,6 +56,18 @@ static inline int64_t weight_values(const weight *self) {
 }
 
 bool weight_is_norm(const weight *self);
+
+// layout_types.c. Finds a type that a model can be converted to.
+assay_status layout_find_type(const char *name, assay_type *type, assay_error *error);
+int layout_file_type(assay_type type); // GGUF's general.file_type
+
+// The type that a matrix of `stored` has in a model that is converted to `wanted`.
+assay_type layout_converted_type(const model_layout *self, int index, assay_type stored,
+                                 assay_type wanted);
+
+// assay_quantize, but a value that would become infinite is refused.
+assay_status layout_encode_row(assay_type type, const float *values, size_t count, void *row,
+                               assay_error *error);
 
 // layers/ends.c
 void ends_describe(const model_config *config, weight *own);

@@ -14,18 +14,20 @@ void record_projection(const recorder *self, const char *label, assay_tensor nor
     assay_matmul *product = (assay_matmul *)op;
     product->x = pass_rows(self, self->hidden);
     product->norm_weight = norm;
-    product->norm_eps = (float)self->config->norm_eps;
+    double scale = pass_hidden_scale(self);
+    product->norm_eps = (float)(self->config->norm_eps * scale * scale);
     record_op(self, label, op);
 }
 
 void record_branch(const recorder *self, const char *label, assay_tensor x, assay_tensor w,
-                   assay_tensor norm) {
+                   assay_tensor bias, assay_tensor norm) {
     assay_tensor branch = pass_rows(self, self->branch), hidden = pass_rows(self, self->hidden);
     if (!norm.buffer) {
-        record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .residual = hidden, .out = hidden));
+        record_op(self, label,
+                  ASSAY_MATMUL(.x = x, .w = w, .bias = bias, .residual = hidden, .out = hidden));
         return;
     }
-    record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .out = branch));
+    record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .bias = bias, .out = branch));
     record_op(self, "norm and add",
               ASSAY_RMS_NORM(.x = branch, .weight = norm, .eps = (float)self->config->norm_eps,
                              .residual = hidden, .out = hidden));

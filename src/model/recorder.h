@@ -18,6 +18,7 @@ struct recorder {
     bool marks; // each op is a stage, named by its label
 
     int64_t rows;
+    bool is_long_text;     // beyond the original context of ROPE_LONG
     assay_tensor position; // i32 [1], of the first row
     assay_tensor hidden;   // [rows or more, dim], to which each layer adds
     assay_tensor branch;   // the same, for what a layer adds
@@ -34,9 +35,15 @@ void record_op(const recorder *self, const char *label, assay_op *op);
 // Records a matmul, after making its x the hidden state, normalised with `norm`.
 void record_projection(const recorder *self, const char *label, assay_tensor norm, assay_op *op);
 
-// hidden += x · wᵀ, normalised first if there is a `norm`.
+// hidden += x · wᵀ + bias, normalised first if there is a `norm`.
 void record_branch(const recorder *self, const char *label, assay_tensor x, assay_tensor w,
-                   assay_tensor norm);
+                   assay_tensor bias, assay_tensor norm);
+
+// Where a model scales what each layer adds, the hidden state is kept divided by that scale
+// instead. Only norms read it, and with their eps scaled to match they see no difference.
+static inline double pass_hidden_scale(const recorder *self) {
+    return self->config->residual_scale != 0 ? 1 / self->config->residual_scale : 1;
+}
 
 // A layer with state calls this once its rows have met in `mixed`, and goes on with the result. If
 // the pass narrows here, that and the hidden state are the last row alone.

@@ -15,11 +15,11 @@ class Pipes(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
+        self.folder, self.model = Path(folder.name), "."
         write_model(self.folder, "{{ messages | map(attribute='content') | join }}")
 
     def run_model(self, *options, typed=""):
-        command = [COMMAND, "run", ".", "--device", "cpu", "-t", "1", *options]
+        command = [COMMAND, "run", self.model, "--device", "cpu", "-t", "1", *options]
         return subprocess.run(command, cwd=self.folder, input=typed, capture_output=True, text=True)
 
     def answer(self, *options, typed=""):
@@ -54,6 +54,28 @@ class Pipes(unittest.TestCase):
         self.write("own.jinja", "{{ .Prompt }}")
         self.assert_refused("no chat template in Jinja", *options)
         self.assertIn("no switch for thinking", self.run_model(*options[:4], "--think").stderr)
+
+    def test_sampling_is_as_the_files_say(self):
+        options = ["-p", "a", "-n", "20"]
+        greedy = self.answer(*options)
+        self.write("generation_config.json", '{"temperature": 90, "top_k": 0}')
+        self.assertEqual(self.answer(*options), greedy)
+        self.write("generation_config.json", '{"do_sample": true, "temperature": 2, "top_k": 9}')
+        drawn = self.answer(*options, "--seed", "1")
+        self.assertNotEqual(drawn, greedy)
+        for narrowing in [["--temp", "0"], ["--top-k", "1"], ["--min-p", "0.5"]]:
+            self.assertEqual(self.answer(*options, *narrowing), greedy)
+        subprocess.run([COMMAND, "quantize", ".", "m.gguf", "f32"], cwd=self.folder, check=True)
+        self.model = "m.gguf"
+        self.assertEqual(self.answer(*options, "--seed", "1"), drawn)
+        self.model = "."
+        self.write("generation_config.json", '{"do_sample": true, "top_p": 2}')
+        self.assert_refused("generation_config.json: top_p must be a number", *options)
+
+    def test_penalties_keep_a_text_from_looping(self):
+        self.assertEqual(self.answer("-p", "a", "-n", "27")[-3:], "ab\n")
+        for penalty in ["--presence-penalty", "--frequency-penalty"]:
+            self.assertEqual(self.answer("-p", "a", "-n", "27", penalty, "9")[-3:], "a\0\n")
 
     def test_earlier_messages_come_from_a_file(self):
         earlier = self.write("earlier", '[{"role": "user", "content": "m"}]')

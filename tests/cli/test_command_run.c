@@ -174,7 +174,7 @@ TEST(bad_usage_names_its_cause) {
         {RUN_MODEL "-p x -n 0", "-n must be"},
         {RUN_MODEL "-p x --temperature nan", "--temperature must be"},
         {RUN_MODEL "-p x --top-p 0", "--top-p must be"},
-        {RUN_MODEL "-p x --quantize q3", "q4_0 or q8_0, not 'q3'"},
+        {RUN_MODEL "-p x --quantize q3", "cannot be converted to 'q3'"},
         {RUN_MODEL "-p x math=loose", "fast or exact"},
         {RUN_MODEL "-p x kv=q8_0", "auto, f16, bf16 or f32"},
         {"assay run $LARGE --device cpu -p x kv=f16", "choose bf16 or f32"},

@@ -19,6 +19,8 @@ static json_t *describe_all_keys(void) {
 }
 
 static json_t *describe_rope(const rope_config *rope) {
+    if (rope->scaling == ROPE_YARN)
+        return json_pack("[fff]", rope->base, rope->factor, rope->original_context);
     const double values[] = {rope->base, rope->factor, rope->low_frequency_factor,
                              rope->high_frequency_factor, rope->original_context};
     int count =

@@ -18,6 +18,7 @@ from transformers import CONFIG_MAPPING
 
 SOURCE = Path(transformers.__file__).parent
 FAMILIES = ["llama", "qwen2", "qwen3", "gemma3_text"]
+RELATIVES = ["mistral", "phi3", "smollm3", "granite", "qwen3_vl_text"]  # see test_architectures.py
 SIZES = {"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
 
@@ -58,20 +59,22 @@ def keys_that_transformers_reads(family):
 
 
 def test_every_architecture_is_tested():
-    assert set(read([None])[0]) == {"common", "rope", *FAMILIES}
+    assert set(read([None])[0]) == {"common", "rope", *FAMILIES, *RELATIVES}
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", FAMILIES + RELATIVES)
 def test_every_key_that_transformers_reads_is_declared(family):
     theirs = keys_that_transformers_reads(family)
     assert {"is_causal", "per_layer_config", "rope_scaling", "rms_norm_eps"} <= theirs
+    if family == "qwen3_vl_text":  # whose files also have the model of images
+        theirs -= {field.name for field in dataclasses.fields(CONFIG_MAPPING["qwen3_vl_vision"])}
     assert theirs - set(declared("common", family)) == set()
 
 
 def test_every_key_of_a_supported_rope_is_declared():
     code = (SOURCE / "modeling_rope_utils.py").read_text()
     theirs = set()
-    for kind in ["linear_scaling_rope", "dynamic_ntk", "llama3"]:
+    for kind in ["linear_scaling_rope", "dynamic_ntk", "llama3", "yarn", "longrope"]:
         body = re.search(rf"def _compute_{kind}_parameters.*?\n\n\n", code, re.DOTALL)[0]
         theirs |= set(re.findall(r'rope_parameters_dict(?:\[|\.get\()"(\w+)"', body))
     assert {"factor", "low_freq_factor"} <= theirs
@@ -157,6 +160,7 @@ def rope_of(parameters):
     """Dynamic scaling does nothing within max_position_embeddings, which Assay never exceeds."""
     names = {"default": [], "dynamic": [], "linear": ["factor"]}
     names["llama3"] = [*list(LLAMA3)[1:], "original_max_position_embeddings"]
+    names["yarn"] = ["factor", "original_max_position_embeddings"]
     return [float(parameters[name]) for name in ["rope_theta", *names[parameters["rope_type"]]]]
 
 
@@ -168,7 +172,11 @@ def meaning_of(file):
     kinds = [FULL] * 4 if config.model_type == "llama" else config.layer_types
     ropes = config.rope_parameters
     activation = config.hidden_activation if is_gemma else config.hidden_act
+    context = config.max_position_embeddings
+    if ropes.get("rope_type") == "yarn":
+        context = max(context, ropes["factor"] * ropes["original_max_position_embeddings"])
     return {key: getattr(config, key) for key in [*SIZES, "rms_norm_eps"]} | {
+        "max_position_embeddings": context,
         "head_dim": getattr(config, "head_dim", 16),
         "layers": [
             {

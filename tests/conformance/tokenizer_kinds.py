@@ -12,6 +12,7 @@ LLAMA3_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
+CAPITALS, SMALLS = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 TRAINING_TEXT = mixed_text(1, 60_000).splitlines(keepends=True)
 
 # These do what the published templates do with a conversation that has no tools.
@@ -106,6 +107,28 @@ def llama3():
     return tokenizer, names | {"chat_template": LLAMA3_TEMPLATE}
 
 
+def cased_words(ending, numbers):
+    lead = r"[^\r\n\p{L}\p{N}]?"
+    words = f"{lead}{CAPITALS}*{SMALLS}+{ending}|{lead}{CAPITALS}+{SMALLS}*{ending}|{numbers}"
+    return words + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def without_gaps(words):
+    """As Phi-4's files put it."""
+    tokenizer = byte_level(words)
+    tokenizer.pre_tokenizer = pre.Sequence(
+        [pre.Split(Regex(words), "removed", invert=True), pre.ByteLevel(False, use_regex=False)]
+    )
+    return add_tokens(tokenizer, ["<|endoftext|>"]), {"eos_token": "<|endoftext|>"}
+
+
+def tekken():
+    tokenizer = byte_level(cased_words("", r"\p{N}"))
+    tokenizer.model.ignore_merges = True
+    names = {"bos_token": "<s>", "eos_token": "</s>"}
+    return add_tokens(tokenizer, ["<s>", "</s>"], begin="<s>"), names
+
+
 def gemma3():
     control = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"]
     plain = ["\n", "\n\n", "\n\n\n", "\t\t", "<b>", "<unused0>"]
@@ -131,6 +154,9 @@ KINDS = {
     "qwen3": lambda: qwen(QWEN3_TEMPLATE),
     "llama3": llama3,
     "gemma3": gemma3,
+    "tekken": tekken,
+    "dbrx": lambda: without_gaps(LLAMA3_WORDS),
+    "gpt-4o": lambda: without_gaps(cased_words("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")),
     "llama2": llama2,
     "llama2-metaspace": lambda: llama2(pre.Metaspace(prepend_scheme="first", split=False)),
 }

@@ -42,6 +42,12 @@ DEVICE_TEST(folders_match_transformers) {
     assert_matches(bed, "gemma3_with_images", (tiny_style){.sharded = true});
 }
 
+DEVICE_TEST(the_relatives_of_llama_match_transformers) {
+    assert_matches(bed, "phi3", (tiny_style){0});    // with LongRoPE on a part of each head
+    assert_matches(bed, "granite", (tiny_style){0}); // with biases
+    assert_matches(bed, "smollm3", (tiny_style){0}); // with YaRN
+}
+
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3",
@@ -182,6 +188,7 @@ DEVICE_TEST(perplexity_scores_the_second_half_of_a_chunk) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(folders_match_transformers),
+        cmocka_unit_test(the_relatives_of_llama_match_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
         cmocka_unit_test(tied_weights_are_taken_as_transformers_takes_them),
         cmocka_unit_test(other_spellings_of_a_config_match_too),

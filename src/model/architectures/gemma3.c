@@ -45,11 +45,14 @@ static assay_status read_json_ropes(model_config *config, const settings *from,
         status = config_read_rope_object(config, global, name, &config->rope, error);
     json_decref(global);
     TRY(status);
+    if (config->rope.scaling == ROPE_YARN)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s: 'yarn' is not supported for Gemma 3",
+                    name);
     const json_t *local = member(member(from->json, "rope_parameters"), "sliding_attention");
     TRY(config_read_rope_object(config, local, "rope_parameters", &config->local_rope, error));
-    if (config->local_rope.scaling == ROPE_LLAMA3)
+    if (config->local_rope.scaling >= ROPE_LLAMA3)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "rope_parameters: llama3 is not supported for sliding_attention");
+                    "rope_parameters: only linear scaling is supported for sliding_attention");
     return ASSAY_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "model/export/export.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +26,19 @@ typedef struct exporter {
     int64_t first_row;
     bool interleaves;
 } exporter;
+
+static assay_type type_of(const export_plan *plan, int index) {
+    const model_source *source = &plan->source;
+    if (layout_weight(&source->layout, index)->rows == 0)
+        return ASSAY_F32;
+    return layout_converted_type(&source->layout, index, source->tensors[index].tensor->type,
+                                 plan->type);
+}
+
+static bool interleaves(const model_source *source, int index) {
+    return layout_weight(&source->layout, index)->is_rotated &&
+           source->config.architecture->gguf_interleaves_rope && !source->config.interleaves_rope;
+}
 
 static assay_status write_part(exporter *self, const void *data, size_t bytes, assay_error *error) {
     TRY(file_writer_add(&self->file, data, bytes, error));
@@ -56,10 +68,7 @@ static assay_status convert_row(exporter *self, int64_t index, assay_error *erro
     }
     float *values = self->values + (size_t)index * columns;
     TRY(assay_dequantize(matrix->type, from, columns, values, error));
-    for (size_t i = 0; self->type == ASSAY_F16 && i < columns; i++)
-        if (fabsf(values[i]) >= 65520) // which would round to infinity
-            return FAIL(error, ASSAY_ERROR_ARGUMENT, "%g is too large for f16", (double)values[i]);
-    return assay_quantize(self->type, values, columns, to, error);
+    return layout_encode_row(self->type, values, columns, to, error);
 }
 
 static void convert_rows(void *context, int64_t begin, int64_t end, int member) {
@@ -69,11 +78,9 @@ static void convert_rows(void *context, int64_t begin, int64_t end, int member) 
 }
 
 static assay_status write_matrix(exporter *self, int index, assay_error *error) {
-    const model_config *config = &self->plan.source.config;
     self->matrix = self->plan.source.tensors[index].tensor;
-    self->type = export_type_of(&self->plan, index);
-    self->interleaves = layout_weight(&self->plan.source.layout, index)->is_rotated &&
-                        config->architecture->gguf_interleaves_rope && !config->interleaves_rope;
+    self->type = type_of(&self->plan, index);
+    self->interleaves = interleaves(&self->plan.source, index);
     int64_t rows = self->matrix->shape[0], columns = self->matrix->shape[1];
     int64_t part_rows = max_i64(PART_VALUES / columns, 1);
     for (self->first_row = 0; self->first_row < rows; self->first_row += part_rows) {
@@ -93,16 +100,21 @@ static assay_status write_matrix(exporter *self, int index, assay_error *error) 
 static assay_status write_vector(exporter *self, int index, assay_error *error) {
     const weight *weight = layout_weight(&self->plan.source.layout, index);
     TRY(source_read_vector(&self->plan.source, index, self->values, error));
-    for (int64_t i = 0; weight->scales_queries && i < weight->columns; i++)
-        self->values[i] *= self->plan.query_factor;
-    return write_part(self, self->values, (size_t)weight->columns * sizeof *self->values, error);
+    bool is_reordered = interleaves(&self->plan.source, index);
+    for (int64_t i = 0; i < weight->columns; i++) {
+        int64_t from =
+            is_reordered ? row_before_interleaving(i, self->plan.source.config.head_dim) : i;
+        float value = self->values[from] * (weight->scales_queries ? self->plan.query_factor : 1);
+        memcpy(self->bytes + (size_t)i * sizeof value, &value, sizeof value);
+    }
+    return write_part(self, self->bytes, (size_t)weight->columns * sizeof *self->values, error);
 }
 
 static assay_status write_tensors(exporter *self, assay_error *error) {
     const model_layout *layout = &self->plan.source.layout;
     for (int index = 0; index < layout->weight_count; index++) {
         const weight *weight = layout_weight(layout, index);
-        if (!weight_is_used(weight))
+        if (!weight_is_stored(weight))
             continue;
         TRY(weight->rows ? write_matrix(self, index, error) : write_vector(self, index, error));
         size_t padding = -(size_t)self->plan.progress.written_bytes % GGUF_ALIGNMENT;
@@ -117,9 +129,9 @@ static int64_t list_tensors(export_plan *plan, gguf_header *header) {
     int64_t most_columns = 0;
     for (int index = 0; index < layout->weight_count; index++) {
         const weight *weight = layout_weight(layout, index);
-        if (!weight_is_used(weight))
+        if (!weight_is_stored(weight))
             continue;
-        assay_type type = export_type_of(plan, index);
+        assay_type type = type_of(plan, index);
         gguf_add_tensor(header, layout_weight_name(layout, index, true).string, type, weight->rows,
                         weight->columns);
         most_columns = max_i64(most_columns, weight->columns);

@@ -17,9 +17,6 @@ typedef struct export_progress {
 typedef assay_status export_visitor(const export_progress *progress, void *user,
                                     assay_error *error);
 
-// Finds a type that a file can be written in.
-assay_status export_find_type(const char *name, assay_type *type, assay_error *error);
-
 // `in` is as for source_open.
 assay_status export_model(const char *in, const char *out, assay_type type, export_visitor *visit,
                           void *user, assay_error *error);
@@ -32,10 +29,6 @@ typedef struct export_plan {
     float query_factor; // for the norm of q, where GGUF implies another scale of attention
     export_progress progress;
 } export_plan;
-
-// types.c
-int export_file_type(assay_type type); // GGUF's general.file_type
-assay_type export_type_of(const export_plan *plan, int index);
 
 // metadata.c: also sets `query_factor` and `lacks_tokenizer`.
 assay_status export_metadata(export_plan *plan, const char *path, gguf_header *out,

@@ -46,23 +46,41 @@ static void write_layer_sizes(const model_config *config, gguf_header *out) {
     }
 }
 
-static void write_config(const model_config *config, gguf_header *out) {
-    gguf_add_string(out, "general.architecture", config->architecture->name);
-    for (const config_field *field = config_fields; field->keys.gguf; field++) {
+static void write_fields(const model_config *config, const config_field *field, gguf_header *out) {
+    for (; field && field->keys.gguf; field++) {
         const void *value = (const char *)config + field->offset;
         words key = key_of(config, field->keys.gguf);
-        if (field->is_real)
-            gguf_add_number(out, key.string, *(const double *)value);
-        else
+        if (!field->is_real)
             gguf_add_integer(out, key.string, *(const int64_t *)value);
+        else if (*(const double *)value != 0)
+            gguf_add_number(out, key.string, *(const double *)value);
     }
+}
+
+static void write_rope(const model_config *config, gguf_header *out) {
+    const rope_config *rope = &config->rope;
+    bool is_yarn = rope->scaling == ROPE_YARN;
+    gguf_add_integer(out, key_of(config, "rope.dimension_count").string, config->rotary_dim);
+    if (rope->scaling == ROPE_LINEAR || is_yarn) {
+        gguf_add_string(out, key_of(config, "rope.scaling.type").string,
+                        is_yarn ? "yarn" : "linear");
+        gguf_add_number(out, key_of(config, "rope.scaling.factor").string, rope->factor);
+    }
+    if (rope->scaling == ROPE_LONG || is_yarn) {
+        gguf_add_integer(out, key_of(config, "rope.scaling.original_context_length").string,
+                         (int64_t)fmin(rope->original_context, 0x1p30));
+        gguf_add_number(out, key_of(config, "rope.scaling.attn_factor").string,
+                        rope->gain / (is_yarn ? yarn_gain(rope->factor, 1) : 1));
+    }
+}
+
+static void write_config(const model_config *config, gguf_header *out) {
+    gguf_add_string(out, "general.architecture", config->architecture->name);
+    write_fields(config, config_fields, out);
+    write_fields(config, config->architecture->fields, out);
     write_layer_sizes(config, out);
     gguf_add_integer(out, key_of(config, "attention.value_length").string, config->head_dim);
-    gguf_add_integer(out, key_of(config, "rope.dimension_count").string, config->head_dim);
-    if (config->rope.scaling == ROPE_LINEAR) {
-        gguf_add_string(out, key_of(config, "rope.scaling.type").string, "linear");
-        gguf_add_number(out, key_of(config, "rope.scaling.factor").string, config->rope.factor);
-    }
+    write_rope(config, out);
     if (config->logit_softcap != 0)
         gguf_add_number(out, key_of(config, "final_logit_softcapping").string,
                         config->logit_softcap);
@@ -92,6 +110,15 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
         status = config_from_gguf(&written, config->vocab, &read, error);
     free(written.items);
     TRY(status);
+    if (memcmp(read.lacks_rope, config->lacks_rope, sizeof read.lacks_rope) != 0)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its no_rope_layers");
+    if (read.rope.beta_fast != config->rope.beta_fast ||
+        read.rope.beta_slow != config->rope.beta_slow ||
+        read.rope.truncates != config->rope.truncates)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "GGUF cannot describe its beta_fast, beta_slow or truncate");
+    if (config->rope.scaling == ROPE_LONG) // which its tensors will tell
+        read.local_rope.scaling = ROPE_LONG;
     for (int64_t layer = 0; layer < config->blocks; layer++)
         if (read.is_local[layer] != config->is_local[layer] ||
             (read.is_local[layer] && read.local_rope.scaling != config->local_rope.scaling))
@@ -101,7 +128,9 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
     if (read.activation != config->activation)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its %s",
                     config->architecture->activation_key);
-    plan->query_factor = (float)(attention_scale_of(config) / attention_scale_of(&read));
+    plan->query_factor = (float)attention_scale_of(config) == (float)attention_scale_of(&read)
+                             ? 1
+                             : (float)(attention_scale_of(config) / attention_scale_of(&read));
     if (plan->query_factor != 1 && !can_scale_queries(&plan->source.layout))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its scale of attention");
     return ASSAY_OK;
@@ -109,7 +138,11 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
 
 static assay_status describe_folder(export_plan *plan, const char *path, gguf_header *out,
                                     assay_error *error) {
-    write_config(&plan->source.config, out);
+    model_config *config = &plan->source.config;
+    if (config->architecture->exports_as)
+        config->architecture = config->architecture->exports_as;
+    write_config(config, out);
+    sampling_defaults_write(&plan->source.sampling, out);
     TRY(error_context(error, compare_with_reader(plan, out, error), "%s", path));
     assay_error cause;
     assay_tokenizer *tokenizer = assay_tokenizer_open(path, &cause);
@@ -162,7 +195,7 @@ assay_status export_metadata(export_plan *plan, const char *path, gguf_header *o
     } else {
         TRY(describe_folder(plan, path, out, error));
     }
-    gguf_add_integer(out, "general.file_type", export_file_type(plan->type));
+    gguf_add_integer(out, "general.file_type", layout_file_type(plan->type));
     gguf_add_integer(out, "general.quantization_version", 2);
     return ASSAY_OK;
 }

@@ -1,5 +1,7 @@
 // Causal attention with RoPE, over all earlier positions or over a window of them. Its state is a
 // cache of keys and one of values.
+#include <math.h>
+
 #include "model/recorder.h"
 
 enum {
@@ -13,6 +15,7 @@ enum {
     QUERY_NORM,
     KEY_NORM,
     OUTPUT,
+    OUTPUT_BIAS,
     OUTPUT_NORM
 };
 enum { KEY_CACHE, VALUE_CACHE };
@@ -34,15 +37,25 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
                             .columns = dim,  .join = JOIN_BELOW,        .is_rotated = true};
     weights[VALUE] = (weight){"attn_v.weight", "self_attn.v_proj.weight", .rows = keys,
                               .columns = dim, .join = JOIN_BELOW};
+    if (self->is_fused) {
+        weights[QUERY] = (weight){"attn_qkv.weight", "self_attn.qkv_proj.weight",
+                                  .rows = queries + 2 * keys, .columns = dim};
+        weights[KEY] = weights[VALUE] = (weight){0};
+    }
     weights[OUTPUT] =
         (weight){"attn_output.weight", "self_attn.o_proj.weight", .rows = dim, .columns = queries};
     if (self->has_bias) {
-        weights[QUERY_BIAS] = (weight){"attn_q.bias", "self_attn.q_proj.bias", .columns = queries};
-        weights[KEY_BIAS] = (weight){"attn_k.bias", "self_attn.k_proj.bias", .columns = keys,
-                                     .join = JOIN_AS_MATRIX, .matrix = KEY};
+        weights[QUERY_BIAS] = (weight){"attn_q.bias", "self_attn.q_proj.bias", .columns = queries,
+                                       .is_rotated = true};
+        weights[KEY_BIAS] =
+            (weight){"attn_k.bias",          "self_attn.k_proj.bias", .columns = keys,
+                     .join = JOIN_AS_MATRIX, .matrix = KEY,           .is_rotated = true};
         weights[VALUE_BIAS] = (weight){"attn_v.bias", "self_attn.v_proj.bias", .columns = keys,
                                        .join = JOIN_AS_MATRIX, .matrix = VALUE};
     }
+    if (self->has_output_bias)
+        weights[OUTPUT_BIAS] =
+            (weight){"attn_output.bias", "self_attn.o_proj.bias", .columns = dim};
     if (self->norms_heads) {
         weights[QUERY_NORM] = (weight){"attn_q_norm.weight", "self_attn.q_norm.weight",
                                        .columns = head_dim, .scales_queries = true};
@@ -76,40 +89,67 @@ static void project_qkv(const recorder *pass, const layer_call *call) {
     }
 }
 
+// Puts the new keys and values in the cache, and returns the gain that the scores still need.
+static double rotate_and_store(const recorder *pass, const layer_call *call, assay_tensor q) {
+    const model_config *config = pass->config;
+    int64_t heads = config->heads, kv_heads = config->kv_heads, head_dim = config->head_dim;
+    assay_tensor keys = pass_heads(pass, call->scratch[QKV], heads, kv_heads, head_dim);
+    assay_tensor values =
+        pass_heads(pass, call->scratch[QKV], heads + kv_heads, kv_heads, head_dim);
+    const assay_tensor *caches = call->state->tensors;
+    if (config->lacks_rope[call->block]) {
+        record_op(pass, "store",
+                  ASSAY_KV_STORE(.keys = keys, .values = values, .positions = pass->position,
+                                 .key_cache = caches[KEY_CACHE],
+                                 .value_cache = caches[VALUE_CACHE]));
+        return 1;
+    }
+    const rope_config *rope = config->is_local[call->block] ? &config->local_rope : &config->rope;
+    int factors = pass->is_long_text ? WEIGHT_LONG_ROPE_FACTORS : WEIGHT_ROPE_FACTORS;
+    record_op(
+        pass, "rope and store",
+        ASSAY_ROPE_STORE(.q = q, .keys = keys, .values = values,
+                         .q_norm = call->weights[QUERY_NORM], .key_norm = call->weights[KEY_NORM],
+                         .norm_eps = (float)config->norm_eps, .positions = pass->position, .out = q,
+                         .key_cache = caches[KEY_CACHE], .value_cache = caches[VALUE_CACHE],
+                         .base = (float)rope->base, .rotary_dim = config->rotary_dim,
+                         .factors = rope->scaling >= ROPE_LLAMA3 ? pass->own_weights[factors]
+                                                                 : (assay_tensor){0},
+                         .position_scale =
+                             rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
+                         .interleaved = config->interleaves_rope));
+    double gain = rope->gain != 0 ? rope->gain * rope->gain : 1; // q's and the keys'
+    if (gain == 1 || config->rotary_dim == head_dim)
+        return gain;
+    assay_tensor turned = q; // the rest of each head has no gain
+    turned.shape[2] = config->rotary_dim;
+    record_op(pass, "gain of rope",
+              ASSAY_ADD(.a = turned, .b = turned, .out = turned, .scale = (float)(gain / 2)));
+    return 1;
+}
+
 static void record(recorder *pass, const layer_call *call) {
     const model_config *config = pass->config;
     const assay_tensor *weights = call->weights;
     const layer_state *state = call->state;
-    const rope_config *rope = config->is_local[call->block] ? &config->local_rope : &config->rope;
-    int64_t heads = config->heads, kv_heads = config->kv_heads, head_dim = config->head_dim;
-    assay_tensor qkv = call->scratch[QKV], attended = call->scratch[ATTENDED];
-    assay_tensor q = pass_heads(pass, qkv, 0, heads, head_dim);
+    int64_t heads = config->heads, head_dim = config->head_dim;
+    assay_tensor attended = call->scratch[ATTENDED];
+    assay_tensor q = pass_heads(pass, call->scratch[QKV], 0, heads, head_dim);
 
     project_qkv(pass, call);
+    double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
+    if (gain != 1)
+        scale = gain * (scale != 0 ? scale : 1 / sqrt((double)head_dim));
     record_op(
-        pass, "rope and store",
-        ASSAY_ROPE_STORE(.q = q, .keys = pass_heads(pass, qkv, heads, kv_heads, head_dim),
-                         .values = pass_heads(pass, qkv, heads + kv_heads, kv_heads, head_dim),
-                         .q_norm = weights[QUERY_NORM], .key_norm = weights[KEY_NORM],
-                         .norm_eps = (float)config->norm_eps, .positions = pass->position, .out = q,
-                         .key_cache = state->tensors[KEY_CACHE],
-                         .value_cache = state->tensors[VALUE_CACHE], .base = (float)rope->base,
-                         .factors = rope->scaling == ROPE_LLAMA3
-                                        ? pass->own_weights[WEIGHT_ROPE_FACTORS]
-                                        : (assay_tensor){0},
-                         .position_scale =
-                             rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
-                         .interleaved = config->interleaves_rope));
-    record_op(pass, "attention",
-              ASSAY_ATTENTION(.q = q, .key_cache = state->tensors[KEY_CACHE],
-                              .value_cache = state->tensors[VALUE_CACHE],
-                              .positions = pass->position,
-                              .out = pass_heads(pass, attended, 0, heads, head_dim),
-                              .window = state->window, .scale = (float)config->attention_scale,
-                              .causal = true, .mostly_short = state->mostly_short,
-                              .max_capacity = state->max_capacity));
+        pass, "attention",
+        ASSAY_ATTENTION(.q = q, .key_cache = state->tensors[KEY_CACHE],
+                        .value_cache = state->tensors[VALUE_CACHE], .positions = pass->position,
+                        .out = pass_heads(pass, attended, 0, heads, head_dim),
+                        .window = state->window, .scale = (float)scale, .causal = true,
+                        .mostly_short = state->mostly_short, .max_capacity = state->max_capacity));
     attended = record_narrowing(pass, attended);
-    record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_NORM]);
+    record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_BIAS],
+                  weights[OUTPUT_NORM]);
 }
 
 const layer_kind attention_layer = {.describe = describe, .record = record};

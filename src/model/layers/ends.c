@@ -9,17 +9,16 @@ void ends_describe(const model_config *config, weight *own) {
                                   .is_tied = config->ties_output};
     own[WEIGHT_OUTPUT_NORM] =
         (weight){"output_norm.weight", "norm.weight", .columns = dim, .norms_input = true};
-    if (config->rope.scaling == ROPE_LLAMA3)
-        own[WEIGHT_ROPE_FACTORS] = (weight){"rope_freqs.weight", .columns = config->head_dim / 2,
-                                            .compute = llama3_rope_factors};
+    rope_describe_factors(config, &own[WEIGHT_ROPE_FACTORS], &own[WEIGHT_LONG_ROPE_FACTORS]);
 }
 
 void record_embedding(const recorder *self, assay_tensor ids) {
     double scale = self->config->embedding_scale;
-    record_op(self, "embedding",
-              ASSAY_EMBEDDING(.table = self->own_weights[WEIGHT_EMBEDDING], .ids = ids,
-                              .out = pass_rows(self, self->hidden),
-                              .scale = scale != 0 ? (float)scale : 1));
+    record_op(
+        self, "embedding",
+        ASSAY_EMBEDDING(.table = self->own_weights[WEIGHT_EMBEDDING], .ids = ids,
+                        .out = pass_rows(self, self->hidden),
+                        .scale = (float)((scale != 0 ? scale : 1) * pass_hidden_scale(self))));
 }
 
 void record_logits(const recorder *self, assay_tensor logits) {

@@ -2,10 +2,10 @@
 #include "model/recorder.h"
 
 enum { WIDTH };
-enum { NORM, GATE, UP, DOWN, OUTPUT_NORM };
+enum { NORM, GATE, UP, GATE_BIAS, UP_BIAS, DOWN, DOWN_BIAS, OUTPUT_NORM };
 enum {
     GATED, // [width]
-    UPPED, // [width], where gate and up are two matrices
+    UPPED, // [width] where gate and up are two matrices, and [2 × width] where a file fuses them
 };
 
 static void describe(const layer *self, const model_config *config, int64_t block,
@@ -19,26 +19,49 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     weights[NORM] = (weight){"ffn_norm.weight", norm, .columns = dim, .norms_input = true};
     weights[GATE] =
         (weight){"ffn_gate.weight", "mlp.gate_proj.weight", .rows = width, .columns = dim};
-    weights[UP] = (weight){"ffn_up.weight", "mlp.up_proj.weight", .rows = width, .columns = dim,
-                           .join = width % ASSAY_GATE_ROWS ? JOIN_NONE : JOIN_INTERLEAVED};
+    weights[UP] =
+        (weight){"ffn_up.weight", "mlp.up_proj.weight", .rows = width, .columns = dim,
+                 .join = width % ASSAY_GATE_ROWS || self->has_bias ? JOIN_NONE : JOIN_INTERLEAVED};
+    if (self->is_fused) { // all of gate, then all of up
+        weights[GATE] =
+            (weight){"ffn_up.weight", "mlp.gate_up_proj.weight", .rows = 2 * width, .columns = dim};
+        weights[UP] = (weight){0};
+    }
+    if (self->has_bias) {
+        weights[GATE_BIAS] = (weight){"ffn_gate.bias", "mlp.gate_proj.bias", .columns = width};
+        weights[UP_BIAS] = (weight){"ffn_up.bias", "mlp.up_proj.bias", .columns = width};
+    }
+    if (self->has_output_bias)
+        weights[DOWN_BIAS] = (weight){"ffn_down.bias", "mlp.down_proj.bias", .columns = dim};
     weights[DOWN] =
         (weight){"ffn_down.weight", "mlp.down_proj.weight", .rows = dim, .columns = width};
     if (self->norms_output)
         weights[OUTPUT_NORM] =
             (weight){"post_ffw_norm.weight", "post_feedforward_layernorm.weight", .columns = dim};
     needs->scratch[GATED] = width;
-    needs->scratch[UPPED] = width;
+    needs->scratch[UPPED] = self->is_fused ? 2 * width : width;
 }
 
 static void record(recorder *pass, const layer_call *call) {
     const assay_tensor *weights = call->weights;
     assay_tensor gated = pass_rows(pass, call->scratch[GATED]);
     assay_activation function = pass->config->activation;
-    if (weights[UP].buffer) {
+    if (call->layer->is_fused) {
+        assay_tensor both = pass_rows(pass, call->scratch[UPPED]);
+        int64_t width = call->layer->sizes[WIDTH];
+        record_projection(pass, "gate and up", weights[NORM],
+                          ASSAY_MATMUL(.w = weights[GATE], .out = both));
+        record_op(pass, "activation",
+                  ASSAY_GATED_ACTIVATION(.gate = pass_columns(pass, both, 0, width),
+                                         .up = pass_columns(pass, both, width, width), .out = gated,
+                                         .activation = function));
+    } else if (weights[UP].buffer) {
         assay_tensor up = pass_rows(pass, call->scratch[UPPED]);
-        record_projection(pass, "gate", weights[NORM],
-                          ASSAY_MATMUL(.w = weights[GATE], .out = gated));
-        record_projection(pass, "up", weights[NORM], ASSAY_MATMUL(.w = weights[UP], .out = up));
+        record_projection(
+            pass, "gate", weights[NORM],
+            ASSAY_MATMUL(.w = weights[GATE], .bias = weights[GATE_BIAS], .out = gated));
+        record_projection(pass, "up", weights[NORM],
+                          ASSAY_MATMUL(.w = weights[UP], .bias = weights[UP_BIAS], .out = up));
         record_op(
             pass, "activation",
             ASSAY_GATED_ACTIVATION(.gate = gated, .up = up, .out = gated, .activation = function));
@@ -47,7 +70,7 @@ static void record(recorder *pass, const layer_call *call) {
         record_projection(pass, "gate and up", weights[NORM],
                           ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated));
     }
-    record_branch(pass, "down", gated, weights[DOWN], weights[OUTPUT_NORM]);
+    record_branch(pass, "down", gated, weights[DOWN], weights[DOWN_BIAS], weights[OUTPUT_NORM]);
 }
 
 const layer_kind feed_forward_layer = {

@@ -6,18 +6,16 @@
 
 #include "base/sizes.h"
 
-#define AT(field) offsetof(model_config, field)
-
 const config_field config_fields[] = {
-    {{"block_count", "num_hidden_layers"}, AT(blocks)},
-    {{"embedding_length", "hidden_size"}, AT(dim)},
-    {{"attention.head_count", "num_attention_heads"}, AT(heads)},
-    {{"attention.head_count_kv", "num_key_value_heads"}, AT(kv_heads)},
-    {{"attention.key_length", "head_dim"}, AT(head_dim)},
-    {{"vocab_size", "vocab_size"}, AT(vocab)},
-    {{"context_length", "max_position_embeddings"}, AT(context)},
-    {{"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, AT(norm_eps), .is_real = true},
-    {{"rope.freq_base", "rope_theta"}, AT(rope.base), .is_real = true},
+    {{"block_count", "num_hidden_layers"}, CONFIG_AT(blocks)},
+    {{"embedding_length", "hidden_size"}, CONFIG_AT(dim)},
+    {{"attention.head_count", "num_attention_heads"}, CONFIG_AT(heads)},
+    {{"attention.head_count_kv", "num_key_value_heads"}, CONFIG_AT(kv_heads)},
+    {{"attention.key_length", "head_dim"}, CONFIG_AT(head_dim)},
+    {{"vocab_size", "vocab_size"}, CONFIG_AT(vocab)},
+    {{"context_length", "max_position_embeddings"}, CONFIG_AT(context)},
+    {{"attention.layer_norm_rms_epsilon", "rms_norm_eps"}, CONFIG_AT(norm_eps), .is_real = true},
+    {{"rope.freq_base", "rope_theta"}, CONFIG_AT(rope.base), .is_real = true},
     {{0}},
 };
 
@@ -44,6 +42,26 @@ assay_status config_read_layer_types(model_config *self, const settings *setting
     return ASSAY_OK;
 }
 
+assay_status config_read_biases(model_config *self, const settings *from, assay_error *error) {
+    for (int row = 0; row < config_count_layers(self); row++) {
+        layer *listed = &self->layers[row];
+        const char *key = listed->kind == &attention_layer ? "attention_bias" : "mlp_bias";
+        TRY(settings_flag(from, KEYS(NULL, key), &listed->has_bias, error));
+        listed->has_output_bias = listed->has_bias;
+    }
+    return ASSAY_OK;
+}
+
+assay_status config_read_window_of_all(model_config *self, const settings *from,
+                                       assay_error *error) {
+    TRY(settings_integer(from, KEYS("attention.sliding_window", "sliding_window"), &self->window,
+                         error));
+    self->local_rope = self->rope;
+    for (int64_t block = 0; block < self->blocks; block++)
+        self->is_local[block] = self->window > 0 && self->window < self->context;
+    return ASSAY_OK;
+}
+
 static assay_status refuse_missing(const settings *from, setting_keys keys, assay_error *error) {
     return FAIL(error, ASSAY_ERROR_FILE, "%s is missing, or 0", settings_key(from, keys).string);
 }
@@ -60,22 +78,40 @@ static assay_status read_layer_sizes(model_config *self, const settings *from, a
     return ASSAY_OK;
 }
 
-static assay_status read_fields(model_config *self, const settings *from, assay_error *error) {
-    for (const config_field *field = config_fields; field->keys.gguf; field++) {
+static assay_status read_fields(model_config *self, const config_field *field, const settings *from,
+                                assay_error *error) {
+    for (; field && field->keys.gguf; field++) {
         void *value = (char *)self + field->offset;
         TRY(field->is_real ? settings_number(from, field->keys, value, error)
                            : settings_integer(from, field->keys, value, error));
     }
-    if (self->kv_heads == 0)
-        self->kv_heads = self->heads;
-    if (self->head_dim == 0 && self->heads > 0)
-        self->head_dim = self->dim / self->heads;
-    for (const config_field *field = config_fields; field->keys.gguf; field++) {
-        const void *value = (char *)self + field->offset;
+    return ASSAY_OK;
+}
+
+static assay_status check_fields(const model_config *self, const config_field *field,
+                                 const settings *from, assay_error *error) {
+    for (; field && field->keys.gguf; field++) {
+        const void *value = (const char *)self + field->offset;
         if (field->is_real ? *(const double *)value == 0 : *(const int64_t *)value == 0)
             return refuse_missing(from, field->keys, error);
     }
     return ASSAY_OK;
+}
+
+// A count of KV heads that is null, or that GGUF leaves out, is not the architecture's usual one.
+static assay_status read_sizes(model_config *self, const settings *from, assay_error *error) {
+    if (from->gguf ? !self->heads
+                   : json_is_null(json_object_get(from->json, "num_key_value_heads")))
+        self->kv_heads = 0;
+    TRY(read_fields(self, config_fields, from, error));
+    TRY(read_fields(self, self->architecture->fields, from, error));
+    if (self->kv_heads == 0)
+        self->kv_heads = self->heads;
+    if (self->head_dim == 0 && self->heads > 0)
+        self->head_dim = self->dim / self->heads;
+    self->rotary_dim = self->head_dim;
+    TRY(check_fields(self, config_fields, from, error));
+    return check_fields(self, self->architecture->fields, from, error);
 }
 
 static assay_status check_sizes(const model_config *self, assay_error *error) {
@@ -124,11 +160,11 @@ static assay_status read_activation(model_config *self, const settings *from, as
 static assay_status check_head_sizes(const model_config *self, const settings *from,
                                      assay_error *error) {
     static const char *const keys[] = {"attention.value_length", "attention.key_length_swa",
-                                       "attention.value_length_swa", "rope.dimension_count",
-                                       "rope.dimension_count_swa"};
+                                       "attention.value_length_swa", "rope.dimension_count_swa"};
     for (int i = 0; i < COUNT_OF(keys); i++)
         TRY(settings_require_number(from, KEYS(keys[i], NULL), (double)self->head_dim, error));
-    return ASSAY_OK;
+    return settings_require_number(from, KEYS("rope.dimension_count", NULL),
+                                   (double)self->rotary_dim, error);
 }
 
 static assay_status check_layers(const model_config *self, const settings *from,
@@ -145,13 +181,13 @@ static assay_status check_layers(const model_config *self, const settings *from,
 
 static assay_status read_config(model_config *self, const settings *from, assay_error *error) {
     const architecture *family = self->architecture;
-    TRY(read_fields(self, from, error));
+    TRY(read_sizes(self, from, error));
     TRY(read_layer_sizes(self, from, error));
     TRY(check_sizes(self, error));
-    TRY(check_head_sizes(self, from, error));
     TRY(settings_flag(from, KEYS(NULL, "tie_word_embeddings"), &self->ties_output, error));
     TRY(read_activation(self, from, error));
     TRY(family->read_ropes(self, from, error));
+    TRY(check_head_sizes(self, from, error));
     TRY(keys_check(from, from->gguf ? &family->gguf_keys : &family->json_keys, error));
     if (family->complete)
         TRY(family->complete(self, from, error));

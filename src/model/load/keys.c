@@ -22,24 +22,27 @@ const key_lists common_json_keys = {
 
 // With one position for each token, the sections of multimodal RoPE all turn alike.
 const key_lists rope_json_keys = {
-    .followed = "rope_type type rope_theta factor low_freq_factor high_freq_factor "
-                "original_max_position_embeddings",
-    .inert = "finetuned beta_fast beta_slow mrope_section mrope_interleaved",
-    .only_one = "partial_rotary_factor",
+    .followed =
+        "rope_type type rope_theta factor low_freq_factor high_freq_factor "
+        "original_max_position_embeddings beta_fast beta_slow truncate mscale mscale_all_dim "
+        "attention_factor short_factor long_factor partial_rotary_factor",
+    .inert = "finetuned mrope_section mrope_interleaved",
 };
 
-// Only YaRN, which is refused, reads the inert ones of rope.scaling.
 const key_lists common_gguf_keys = {
-    .followed = "block_count embedding_length feed_forward_length vocab_size context_length "
-                "attention.head_count attention.head_count_kv attention.key_length "
-                "attention.value_length attention.key_length_swa attention.value_length_swa "
-                "attention.layer_norm_rms_epsilon rope.dimension_count rope.dimension_count_swa "
-                "rope.freq_base rope.scale_linear rope.scaling.type rope.scaling.factor",
+    .followed =
+        "block_count embedding_length feed_forward_length vocab_size context_length "
+        "attention.head_count attention.head_count_kv attention.key_length "
+        "attention.value_length attention.key_length_swa attention.value_length_swa "
+        "attention.layer_norm_rms_epsilon rope.dimension_count rope.dimension_count_swa "
+        "rope.freq_base rope.scale_linear rope.scaling.type rope.scaling.factor "
+        "rope.scaling.original_context_length rope.scaling.attn_factor rope.scaling.beta_fast "
+        "rope.scaling.beta_slow rope.scaling.yarn_beta_fast rope.scaling.yarn_beta_slow "
+        "rope.scaling.extrapolation_factor",
     .inert = "attention.head_dim attention.layer_norm_epsilon rope.mrope_section "
-             "rope.scaling.finetuned rope.scaling.original_context_length "
-             "rope.scaling.extrapolation_factor rope.scaling.beta_fast rope.scaling.beta_slow",
+             "rope.scaling.finetuned",
     .only_off = "expert_count nextn_predict_layers",
-    .only_one = "attention.causal rope.scaling.attn_factor",
+    .only_one = "attention.causal",
 };
 
 static bool begins_with(gguf_string key, const char *start) {
@@ -74,11 +77,15 @@ static assay_status check_off(const settings *from, const char *key, assay_error
     return settings_require_number(from, KEYS(key, key), 0, error);
 }
 
-static assay_status check_fixed(const settings *from, key_lists lists, assay_error *error) {
+// But for those that the architecture follows.
+static assay_status check_fixed(const settings *from, key_lists lists, const key_lists *own,
+                                assay_error *error) {
     for (words key; take_key(&lists.only_off, &key);)
         TRY(check_off(from, key.string, error));
     for (words key; take_key(&lists.only_one, &key);)
-        TRY(settings_require_number(from, KEYS(key.string, key.string), 1, error));
+        if (!is_declared(&(key_lists){own->followed},
+                         (gguf_string){key.string, strlen(key.string)}))
+            TRY(settings_require_number(from, KEYS(key.string, key.string), 1, error));
     return ASSAY_OK;
 }
 
@@ -103,8 +110,8 @@ static assay_status check_gguf_key(const settings *from, const key_lists *own, g
 }
 
 assay_status keys_check(const settings *from, const key_lists *own, assay_error *error) {
-    TRY(check_fixed(from, from->gguf ? common_gguf_keys : common_json_keys, error));
-    TRY(check_fixed(from, *own, error));
+    TRY(check_fixed(from, from->gguf ? common_gguf_keys : common_json_keys, own, error));
+    TRY(check_fixed(from, *own, own, error));
     if (json_is_null(json_object_get(from->json, "is_causal")))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "is_causal is null, which means false");
     for (size_t i = 0; from->gguf && i < from->gguf->count; i++)
@@ -120,5 +127,5 @@ assay_status keys_check_rope(const json_t *rope, assay_error *error) {
         if (!json_is_null(value) && !is_declared(&rope_json_keys, key))
             return refuse_unknown(key, error);
     }
-    return check_fixed(&(settings){.json = rope}, rope_json_keys, error);
+    return ASSAY_OK;
 }

@@ -58,6 +58,15 @@ assay_status settings_number(const settings *self, setting_keys keys, double *va
     return ASSAY_OK;
 }
 
+assay_status settings_positive(const settings *self, setting_keys keys, double *value,
+                               assay_error *error) {
+    TRY(settings_number(self, keys, value, error));
+    if (*value == 0)
+        return FAIL(error, ASSAY_ERROR_FILE, "it needs %s, above 0",
+                    settings_key(self, keys).string);
+    return ASSAY_OK;
+}
+
 assay_status settings_integer(const settings *self, setting_keys keys, int64_t *value,
                               assay_error *error) {
     double number = (double)*value;

@@ -31,6 +31,8 @@ assay_status settings_integer(const settings *self, setting_keys keys, int64_t *
                               assay_error *error);
 assay_status settings_number(const settings *self, setting_keys keys, double *value,
                              assay_error *error);
+assay_status settings_positive(const settings *self, setting_keys keys, double *value,
+                               assay_error *error); // also refuses a result of 0
 assay_status settings_flag(const settings *self, setting_keys keys, bool *value,
                            assay_error *error);
 assay_status settings_word(const settings *self, setting_keys keys, words *value,

@@ -43,7 +43,7 @@ static int find_weight(const model_source *self, const char *name) {
 
 // What a file may hold that the text does not depend on. Ollama's GGUF has the parts for images.
 static bool is_spare(const model_source *self, const char *name) {
-    static const char *const parts[] = {"vision_tower.", "multi_modal_projector.",
+    static const char *const parts[] = {"vision_tower.", "visual.", "multi_modal_projector.",
                                         "rotary_emb.inv_freq"};
     if (self->is_gguf)
         return skip_prefix(name, "v.") != name || skip_prefix(name, "mm.") != name;
@@ -166,7 +166,7 @@ static assay_status write_rows(const file_tensor *matrix, assay_type type, bool 
             continue;
         }
         TRY(assay_dequantize(matrix->type, from, columns, row, error));
-        TRY(assay_quantize(type, row, columns, to, error));
+        TRY(layout_encode_row(type, row, columns, to, error));
     }
     return ASSAY_OK;
 }

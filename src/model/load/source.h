@@ -4,6 +4,7 @@
 
 #include "files/tensor_file.h"
 #include "model/layout.h"
+#include "model/load/sampling_defaults.h"
 
 typedef struct source_tensor {
     const tensor_file *file;
@@ -13,6 +14,7 @@ typedef struct source_tensor {
 typedef struct model_source {
     model_config config;
     model_layout layout;
+    assay_sampling sampling;
     bool is_gguf;
     tensor_file **files;
     size_t file_count;

@@ -1,4 +1,5 @@
-// Finding a model's files: one GGUF file, or config.json beside safetensors that may be in shards.
+// Finding a model's files: GGUF, or config.json beside safetensors. Either may be in parts.
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "files/gguf_parts.h"
 #include "model/load/source.h"
 
 typedef struct file_path {
@@ -31,29 +33,73 @@ static assay_status add_file(model_source *self, const char *path, assay_error *
 // ---- GGUF ----
 
 static const file_tensor *find_in_gguf(const model_source *self, const char *name) {
-    const file_tensor *tensor;
-    tensor_file_find(self->files[0], name, &tensor, NULL);
+    const file_tensor *tensor = NULL;
+    for (size_t i = 0; i < self->file_count && !tensor; i++)
+        tensor_file_find(self->files[i], name, &tensor, NULL);
     return tensor;
 }
 
-static assay_status read_gguf(model_source *self, assay_error *error) {
+// 0 if the latest file lacks it.
+static int64_t split_key(const model_source *self, const char *key) {
+    const gguf_metadata *metadata = tensor_file_metadata(self->files[self->file_count - 1]);
+    int64_t value = 0;
+    return metadata && gguf_get_integer(metadata, key, &value, NULL) == ASSAY_OK ? value : 0;
+}
+
+// The first part has all the metadata, and each has some of the tensors.
+static assay_status add_other_parts(model_source *self, const char *path, assay_error *error) {
+    int64_t count = split_key(self, "split.count");
+    gguf_part named = gguf_part_of(path);
+    if (count > 1 &&
+        (split_key(self, "split.no") != 0 || named.number != 1 || named.count != count))
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "it is a part of a split GGUF file; name the first, which must end in "
+                    "-00001-of-%05" PRId64 ".gguf",
+                    count);
+    for (int number = 2; number <= count; number++) {
+        char other[PATH_MAX];
+        gguf_name_part(path, number, other);
+        TRY(add_file(self, other, error));
+        if (split_key(self, "split.no") != number - 1 || split_key(self, "split.count") != count)
+            return FAIL(error, ASSAY_ERROR_FILE, "%s is not the part that its name says", other);
+    }
+    return ASSAY_OK;
+}
+
+// What GGUF has no keys for.
+static void follow_tensors(model_source *self) {
+    model_config *config = &self->config;
+    config->ties_output = !find_in_gguf(self, "output.weight");
+    if (config->rope.scaling == ROPE_UNSCALED && find_in_gguf(self, "rope_freqs.weight"))
+        config->rope.scaling = ROPE_LLAMA3;
+    if (config->rope.scaling == ROPE_UNSCALED && find_in_gguf(self, "rope_factors_long.weight"))
+        config->local_rope.scaling = config->rope.scaling = ROPE_LONG;
+    for (int row = 0; row < config_count_layers(config); row++) {
+        layer *listed = &config->layers[row];
+        bool attends = listed->kind == &attention_layer;
+        if (listed->is_fused)
+            continue;
+        listed->has_bias |=
+            !!find_in_gguf(self, attends ? "blk.0.attn_q.bias" : "blk.0.ffn_gate.bias");
+        listed->has_output_bias =
+            find_in_gguf(self, attends ? "blk.0.attn_output.bias" : "blk.0.ffn_down.bias");
+    }
+}
+
+static assay_status read_gguf(model_source *self, const char *path, assay_error *error) {
     const gguf_metadata *metadata = tensor_file_metadata(self->files[0]);
     if (!metadata)
         return FAIL(error, ASSAY_ERROR_FILE,
                     "it is not GGUF; for safetensors, name the folder that has config.json");
-    int64_t parts;
-    if (gguf_get_integer(metadata, "split.count", &parts, NULL) == ASSAY_OK && parts > 1)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "it is one part of a split GGUF file; `llama-gguf-split --merge` joins them");
+    TRY(add_other_parts(self, path, error));
     // Where that is missing, the check of the tensors will say so.
     const file_tensor *embedding = find_in_gguf(self, "token_embd.weight");
     int64_t vocab = embedding && embedding->count ? embedding->shape[0] : 1;
     TRY(config_from_gguf(metadata, vocab, &self->config, error));
     self->is_gguf = true;
-    self->config.ties_output = !find_in_gguf(self, "output.weight");
-    if (find_in_gguf(self, "rope_freqs.weight") && self->config.rope.scaling == ROPE_UNSCALED)
-        self->config.rope.scaling = ROPE_LLAMA3;
-    return ASSAY_OK;
+    follow_tensors(self);
+    return sampling_defaults_read(&(settings){metadata, "general.sampling"}, &self->sampling,
+                                  error);
 }
 
 // ---- Hugging Face ----
@@ -110,6 +156,17 @@ static assay_status add_safetensors(model_source *self, const char *folder, assa
     return status;
 }
 
+static assay_status read_generation_config(model_source *self, const char *folder,
+                                           assay_error *error) {
+    file_path path = path_in(folder, "generation_config.json");
+    json_t *json = NULL;
+    if (access(path.string, F_OK) == 0)
+        TRY(read_json(path.string, &json, error));
+    assay_status status = sampling_defaults_read(&(settings){.json = json}, &self->sampling, error);
+    json_decref(json);
+    return error_context(error, status, "%s", path.string);
+}
+
 assay_status source_open_files(const char *path, model_source *self, assay_error *error) {
     if (!file_is_folder(path)) {
         const char *extension = strrchr(path, '.');
@@ -117,7 +174,7 @@ assay_status source_open_files(const char *path, model_source *self, assay_error
             return FAIL(error, ASSAY_ERROR_FILE, "%s is only part of a model; name its folder",
                         path);
         TRY(add_file(self, path, error));
-        return error_context(error, read_gguf(self, error), "%s", path);
+        return error_context(error, read_gguf(self, path, error), "%s", path);
     }
     file_path config_path = path_in(path, "config.json");
     json_t *config;
@@ -125,5 +182,6 @@ assay_status source_open_files(const char *path, model_source *self, assay_error
     assay_status status = config_from_json(config, &self->config, error);
     json_decref(config);
     TRY(error_context(error, status, "%s", config_path.string));
+    TRY(read_generation_config(self, path, error));
     return add_safetensors(self, path, error);
 }

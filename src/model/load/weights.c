@@ -33,8 +33,10 @@ static const weight *weight_at(const loader *self, int index) {
 static assay_type type_of(const loader *self, int index) {
     if (weight_at(self, index)->rows == 0)
         return ASSAY_F32;
-    return layout_quantized_type(&self->source.layout, index,
-                                 self->source.tensors[index].tensor->type, self->quantize);
+    assay_type stored = self->source.tensors[index].tensor->type;
+    if (!self->quantize || assay_type_block(stored) > 1)
+        return stored;
+    return layout_converted_type(&self->source.layout, index, stored, self->quantize);
 }
 
 static int64_t bytes_of(const loader *self, int index) {
@@ -81,7 +83,8 @@ static void measure(const loader *self) {
                                      .layers = config->blocks,
                                      .dim = config->dim,
                                      .vocab = config->vocab,
-                                     .context = config->context};
+                                     .context = config->context,
+                                     .sampling = self->source.sampling};
     model->last_row_parameters = weight_values(weight_at(self, WEIGHT_OUTPUT));
     int64_t bytes_by_type[64] = {0};
     int narrowed = first_for_last_row(self);
@@ -139,6 +142,9 @@ static assay_status gather(const loader *self, int first, int end, assay_tensor 
         next += interleaves ? assay_type_bytes(host.type, ASSAY_GATE_ROWS * (size_t)host.shape[1])
                             : (size_t)bytes_of(self, index);
     }
+    double divisor = self->source.config.logit_divisor; // which the last norm can absorb
+    for (int64_t i = 0; first == WEIGHT_OUTPUT_NORM && divisor != 0 && i < host.shape[0]; i++)
+        ((float *)host.host)[i] /= (float)divisor;
     return ASSAY_OK;
 }
 
@@ -232,8 +238,8 @@ static assay_status open_model(assay_device *device, const char *path,
         TRY(CHECK_STRUCT_SIZE(assay_model_options, given->size, error));
         options = *given;
     }
-    if (options.quantize && options.quantize != ASSAY_Q4_0 && options.quantize != ASSAY_Q8_0)
-        return REFUSE(error, "a model can be quantized only to q4_0 or q8_0");
+    const char *type = assay_type_name(options.quantize);
+    TRY(layout_find_type(type ? type : "?", &options.quantize, error));
     self->device = device;
     loader loader = {self, .quantize = options.quantize};
     assay_status status = load_all(&loader, path, error);

@@ -46,9 +46,18 @@ assay_status steps_add_mark_spaces(step_list *self, assay_error *error) {
     return steps_add(self, (step){STEP_REPLACE}, strings, error);
 }
 
+// Where every character is in some match, as with the patterns that GGUF names, removing the gaps
+// is the same. Phi-4's file says it in that way.
+static bool isolates_matches(const step *self) {
+    return self->split == SPLIT_ISOLATED || (self->split == SPLIT_REMOVED && self->is_inverted);
+}
+
 static bool step_equals(const step *a, const step *b) {
+    bool splits_alike = (a->split == b->split && a->is_inverted == b->is_inverted) ||
+                        (a->pattern && span_contains(pattern_source(a->pattern), "|\\s+") &&
+                         isolates_matches(a) && isolates_matches(b));
     return a->kind == b->kind && a->compatible == b->compatible && a->composed == b->composed &&
-           a->prepend == b->prepend && a->split == b->split && a->is_inverted == b->is_inverted &&
+           a->prepend == b->prepend && splits_alike &&
            (!a->pattern || span_equals(pattern_source(a->pattern), pattern_source(b->pattern))) &&
            span_equals(span_of_text(&a->content), span_of_text(&b->content));
 }

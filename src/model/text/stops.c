@@ -19,7 +19,7 @@ static void forget_released(stop_filter *self) {
     self->released = 0;
 }
 
-span stop_filter_add(stop_filter *self, span piece) {
+static span add(stop_filter *self, span piece, bool is_last) {
     if (self->has_stopped)
         return span_of("");
     forget_released(self);
@@ -32,16 +32,17 @@ span stop_filter_add(stop_filter *self, span piece) {
             self->has_stopped = span_starts_with(rest, stop);
             if (self->has_stopped)
                 return release(self, start);
-            if (start < safe && span_starts_with(stop, rest))
+            if (!is_last && start < safe && span_starts_with(stop, rest))
                 safe = start;
         }
     }
     return release(self, safe);
 }
 
-span stop_filter_finish(stop_filter *self) {
-    if (self->has_stopped)
-        return span_of("");
-    forget_released(self);
-    return release(self, self->held.length);
+span stop_filter_add(stop_filter *self, span piece) {
+    return add(self, piece, false);
+}
+
+span stop_filter_finish(stop_filter *self, span piece) {
+    return add(self, piece, true);
 }

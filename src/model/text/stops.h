@@ -15,5 +15,5 @@ typedef struct stop_filter {
 // next call.
 span stop_filter_add(stop_filter *self, span piece);
 
-// What was still held when the text ended.
-span stop_filter_finish(stop_filter *self);
+// The same for the last piece, after which nothing is held back.
+span stop_filter_finish(stop_filter *self, span piece);

@@ -8,11 +8,28 @@
 #define LLAMA3 WORDS_WITH("\\p{N}{1,3}"), .keeps_whole_words = true, .begins_text = true
 #define QWEN2 WORDS_WITH("\\p{N}"), .composes = true
 
+// Words break where lower case turns to upper.
+#define CAPITALS "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define SMALLS "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+#define CASED_WORDS_WITH(ending, numbers)                                                          \
+    "[^\\r\\n\\p{L}\\p{N}]?" CAPITALS "*" SMALLS "+" ending "|[^\\r\\n\\p{L}\\p{N}]?" CAPITALS     \
+    "+" SMALLS "*" ending "|" numbers                                                              \
+    "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n/]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
 static const preset presets[] = {
-    {"gpt-2", GPT2_WORDS},       {"smollm", GPT2_WORDS, .isolates_digits = true},
-    {"llama-bpe", LLAMA3},       {"llama3", LLAMA3},
-    {"llama-v3", LLAMA3},        {"qwen2", QWEN2},
+    {"gpt-2", GPT2_WORDS},
+    {"smollm", GPT2_WORDS, .isolates_digits = true},
+    {"llama-bpe", LLAMA3},
+    {"llama3", LLAMA3},
+    {"llama-v3", LLAMA3},
+    {"qwen2", QWEN2},
     {"deepseek-r1-qwen", QWEN2},
+    {"refact", GPT2_WORDS, .isolates_digits = true},
+    {"starcoder", GPT2_WORDS, .isolates_digits = true},
+    {"dbrx", WORDS_WITH("\\p{N}{1,3}")},
+    {"smaug-bpe", WORDS_WITH("\\p{N}{1,3}")},
+    {"tekken", CASED_WORDS_WITH("", "\\p{N}"), .keeps_whole_words = true, .begins_text = true},
+    {"gpt-4o", CASED_WORDS_WITH("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "\\p{N}{1,3}")},
 };
 
 const preset *preset_at(int index) {

@@ -74,7 +74,7 @@ static assay_status find_preset(const gguf_metadata *metadata, const vocabulary 
         name = (gguf_string){"llama-bpe", strlen("llama-bpe")};
     else
         TRY(gguf_get_string(metadata, KEY("pre"), &name, error));
-    char known[200] = "";
+    char known[256] = "";
     for (int i = 0; (*result = preset_at(i)); i++) {
         if (gguf_string_is(name, (*result)->name))
             return ASSAY_OK;
@@ -98,6 +98,15 @@ static assay_status read_byte_level(assay_tokenizer *self, const gguf_metadata *
         TRY(merges_add_line(&self->model.merges, &self->model.vocabulary,
                             span_of_gguf(gguf_read_string(&lines.elements)), error));
     return ASSAY_OK;
+}
+
+// As Phi-3's tokenizer.json says, and llama.cpp knows by the model's name.
+static void strip_after_markers(vocabulary *tokens) {
+    for (int32_t id = 0; id < tokens->count; id++) {
+        span spelling = vocabulary_spelling(tokens, id);
+        tokens->tokens[id].takes_space_after = span_starts_with(spelling, span_of("<|")) &&
+                                               !span_equals(spelling, span_of("<|endoftext|>"));
+    }
 }
 
 static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadata *metadata,
@@ -125,6 +134,8 @@ static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadat
     // Gemma puts no space in front of a text, and Ollama's files of it do not say so.
     gguf_string family = {"", 0};
     gguf_get_string(metadata, "general.architecture", &family, NULL);
+    if (gguf_string_is(family, "phi3"))
+        strip_after_markers(&model->vocabulary);
     self->drops_first_space = !gguf_string_is(family, "gemma3");
     TRY(read_flag(metadata, KEY("add_space_prefix"), &self->drops_first_space, error));
     if (self->drops_first_space)

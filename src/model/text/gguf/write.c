@@ -7,19 +7,27 @@
 
 #define FAIL_NO_NAME(error)                                                                        \
     FAIL(error, ASSAY_ERROR_UNSUPPORTED,                                                           \
-         "its tokenizer's steps are not those of GPT-2, SmolLM, Llama 2 or 3, Qwen or Gemma, and " \
-         "GGUF can only name them")
+         "its tokenizer's steps are none of those that Assay knows a name for, and GGUF can only " \
+         "name them")
 
-static assay_status find_preset(const step_list *steps, const preset **result, assay_error *error) {
-    for (int i = 0; (*result = preset_at(i)); i++) {
+// Of those with the same steps, the first that also treats whole words alike, or else the first.
+static assay_status find_preset(const assay_tokenizer *self, const preset **result,
+                                assay_error *error) {
+    *result = NULL;
+    const preset *next;
+    for (int i = 0; (next = preset_at(i)); i++) {
         step_list implied = {0};
-        assay_status status = preset_add_steps(*result, &implied, error);
-        bool is_same = steps_equal(steps, &implied);
+        assay_status status = preset_add_steps(next, &implied, error);
+        bool is_same = steps_equal(&self->steps, &implied);
         steps_free(&implied);
-        if (status != ASSAY_OK || is_same)
-            return status;
+        TRY(status);
+        if (is_same && next->keeps_whole_words == self->model.keeps_whole_words) {
+            *result = next;
+            return ASSAY_OK;
+        }
+        *result = is_same && !*result ? next : *result;
     }
-    return FAIL_NO_NAME(error);
+    return *result ? ASSAY_OK : FAIL_NO_NAME(error);
 }
 
 // Spaces must become marks, and one mark may go in front. Nothing else may happen.
@@ -80,7 +88,7 @@ static void write_tokens(const assay_tokenizer *self, int64_t count, gguf_header
 static assay_status write_byte_level(const assay_tokenizer *self, gguf_header *out,
                                      assay_error *error) {
     const preset *same;
-    TRY(find_preset(&self->steps, &same, error));
+    TRY(find_preset(self, &same, error));
     gguf_add_string(out, KEY("model"), "gpt2");
     gguf_add_string(out, KEY("pre"), same->name);
     const merge_list *list = &self->model.merges;

@@ -1,0 +1,65 @@
+// Which type each matrix gets when a model is converted, while it is loaded or into a file.
+#include <math.h>
+#include <strings.h>
+
+#include "base/sizes.h"
+#include "model/layout.h"
+
+// For rows that are not whole blocks of 256, the substitute is a type that is no less exact.
+static const struct choice {
+    assay_type type, substitute;
+    int file_type;
+} choices[] = {
+    {ASSAY_F32, ASSAY_F32, 0},   {ASSAY_F16, ASSAY_F16, 1},    {ASSAY_BF16, ASSAY_BF16, 32},
+    {ASSAY_Q8_0, ASSAY_Q8_0, 7}, {ASSAY_Q6_K, ASSAY_Q8_0, 18}, {ASSAY_Q5_K, ASSAY_Q5_1, 16},
+    {ASSAY_Q5_1, ASSAY_Q5_1, 9}, {ASSAY_Q5_0, ASSAY_Q5_0, 8},  {ASSAY_Q4_K, ASSAY_Q5_0, 14},
+    {ASSAY_Q4_1, ASSAY_Q4_1, 3}, {ASSAY_Q4_0, ASSAY_Q4_0, 2},
+};
+
+assay_status layout_find_type(const char *name, assay_type *type, assay_error *error) {
+    char known[128] = "";
+    for (int i = 0; i < COUNT_OF(choices); i++) {
+        *type = choices[i].type;
+        if (strcasecmp(name, assay_type_name(*type)) == 0)
+            return ASSAY_OK;
+        string_append_item(known, sizeof known, assay_type_name(*type));
+    }
+    return FAIL(error, ASSAY_ERROR_ARGUMENT,
+                "a model cannot be converted to '%s'; the types are %s", name, known);
+}
+
+static struct choice choice_of(assay_type type) {
+    int i = 0;
+    while (choices[i].type != type && i + 1 < COUNT_OF(choices))
+        i++;
+    return choices[i];
+}
+
+int layout_file_type(assay_type type) {
+    return choice_of(type).file_type;
+}
+
+assay_type layout_converted_type(const model_layout *self, int index, assay_type stored,
+                                 assay_type wanted) {
+    if (assay_type_block(wanted) == 1)
+        return wanted;
+    int64_t columns = layout_weight(self, index)->columns;
+    wanted = columns % assay_type_block(wanted) ? choice_of(wanted).substitute : wanted;
+    // Rounding the output matrix to 4 bits costs far more quality than it saves bytes.
+    if (index == (self->own[WEIGHT_OUTPUT].is_tied ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT))
+        wanted = ASSAY_Q8_0;
+    if (columns % assay_type_block(wanted))
+        return stored;
+    // More bytes would not bring back what an earlier rounding lost.
+    bool is_smaller =
+        assay_type_bytes(wanted, (size_t)columns) < assay_type_bytes(stored, (size_t)columns);
+    return is_smaller ? wanted : stored;
+}
+
+assay_status layout_encode_row(assay_type type, const float *values, size_t count, void *row,
+                               assay_error *error) {
+    for (size_t i = 0; type == ASSAY_F16 && i < count; i++)
+        if (fabsf(values[i]) >= 65520) // which would round to infinity
+            return FAIL(error, ASSAY_ERROR_ARGUMENT, "%g is too large for f16", (double)values[i]);
+    return assay_quantize(type, values, count, row, error);
+}

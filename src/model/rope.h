@@ -1,0 +1,30 @@
+// The ways in which models stretch RoPE over a longer context than they were first trained for.
+#pragma once
+
+#include "model/layer.h"
+
+typedef enum rope_scaling {
+    ROPE_UNSCALED,
+    ROPE_LINEAR,
+    ROPE_LLAMA3, // GGUF holds what follows from this as a tensor
+    ROPE_YARN,
+    ROPE_LONG, // Phi-3's LongRoPE
+} rope_scaling;
+
+typedef struct rope_config {
+    double base;
+    rope_scaling scaling;
+    double factor, original_context;
+    double gain;                                        // on the rotated q and k; 0: 1
+    double low_frequency_factor, high_frequency_factor; // for ROPE_LLAMA3
+    double beta_fast, beta_slow;                        // for ROPE_YARN: counts of turns
+    bool truncates;                                     // and whether its ramp ends on whole pairs
+} rope_config;
+
+enum { YARN_BETA_FAST = 32, YARN_BETA_SLOW = 1 }; // unless a file says otherwise
+
+double yarn_gain(double factor, double weight);
+
+// The weights that hold what each frequency is divided by, if the model has any. The second is for
+// texts beyond the original context.
+void rope_describe_factors(const model_config *config, weight *usual, weight *for_long_texts);

@@ -1,0 +1,123 @@
+"""A tiny random model of each architecture against transformers, and as GGUF against llama.cpp.
+
+These skip unless PyTorch is installed, and in part unless llama.cpp's programs are on the PATH.
+"""
+
+import shutil
+
+import numpy as np
+import pytest
+import transformers
+from conftest import BUILD
+from test_quantize import needs_llama_cpp, quantize, run
+from test_tokenizers import load
+
+torch = pytest.importorskip("torch")
+
+SIZES = {"num_hidden_layers": 5, "hidden_size": 128, "intermediate_size": 96, "pad_token_id": 0}
+SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}
+SIZES |= {"bos_token_id": 1, "eos_token_id": 2, "rms_norm_eps": 1e-3}
+BIASES = {"attention_bias": True, "mlp_bias": True}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+MULTIPLIERS = {"embedding_multiplier": 12.0, "attention_multiplier": 0.11}
+MULTIPLIERS |= {"residual_multiplier": 0.22, "logits_scaling": 3.0}
+SECTIONS = {"rope_type": "default", "mrope_section": [6, 5, 5], "mrope_interleaved": True}
+VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+VISION |= {"out_hidden_size": 128, "deepstack_visual_indexes": [0], "num_position_embeddings": 4}
+
+
+def long_rope(pairs, original):
+    factors = {"short_factor": [1 + i / 9 for i in range(pairs)]}
+    factors |= {"long_factor": [1.5 + i for i in range(pairs)], "type": "longrope"}
+    return {"rope_scaling": factors, "original_max_position_embeddings": original}
+
+
+# The tokenizer, the model_type and the settings.
+MODELS = {
+    "mistral": ("tekken", "mistral", {"sliding_window": None, "head_dim": 16}),
+    "phi3_short": ("llama2", "phi3", long_rope(16, 256)),
+    "phi3_long": ("llama2", "phi3", long_rope(16, 32)),
+    "phi4": ("dbrx", "phi3", {}),
+    "phi4_mini": ("gpt-4o", "phi3", long_rope(12, 256) | {"partial_rotary_factor": 0.75}),
+    "smollm3": ("llama3", "smollm3", {}),
+    "granite": ("qwen2", "granite", MULTIPLIERS | {"tie_word_embeddings": True}),
+    "qwen3_vl": ("qwen3", "qwen3_vl", {"head_dim": 32, "rope_scaling": SECTIONS}),
+    "llama_with_biases": ("llama3", "llama", BIASES),
+    "yarn": ("qwen3", "qwen3", {"head_dim": 32, "rope_scaling": YARN}),
+    "yarn_with_gain": ("llama3", "llama", {"rope_scaling": YARN | {"attention_factor": 1.5}}),
+}
+# What GGUF cannot say, or llama.cpp does not follow.
+FOLDERS = {
+    "mistral_window": ("llama2", "mistral", {"sliding_window": 8}),
+    "phi3_window": ("llama2", "phi3", {"sliding_window": 8}),
+    "smollm3_window": ("llama3", "smollm3", {"sliding_window": 8, "use_sliding_window": True}),
+    "smollm3_listed": ("llama3", "smollm3", BIASES | {"no_rope_layers": [0, 1, 1, 0, 1]}),
+    "yarn_tuned": (
+        "qwen2",
+        "qwen2",
+        {
+            "rope_scaling": YARN
+            | {"beta_fast": 8, "truncate": False, "mscale": 2, "mscale_all_dim": 1}
+        },
+    ),
+}
+PROMPT = " ".join(str(number**3) for number in range(25))
+
+
+def make_model(folder, tokenizer_folder, family, settings):
+    settings = SIZES | settings | {"vocab_size": load(tokenizer_folder).get_vocab_size()}
+    kind = transformers.AutoModelForCausalLM
+    if family == "qwen3_vl":
+        kind = transformers.AutoModelForImageTextToText
+        settings = {"text_config": settings, "vision_config": VISION}
+    model = kind.from_config(transformers.AutoConfig.for_model(family, **settings))
+    torch.manual_seed(0)
+    for name, weight in model.named_parameters():
+        weight.data = torch.randn(weight.shape) / weight.shape[-1] ** 0.5 + ("norm" in name)
+    model.save_pretrained(folder)
+    shutil.copytree(tokenizer_folder, folder, dirs_exist_ok=True)
+    return model.eval()
+
+
+def our_logits(path):
+    exact = ["--device", "cpu", "math=exact", "kv=f32", "--logits", path.with_name("logits.npy")]
+    run(BUILD / "assay", "run", path, "--raw", "-p", PROMPT, *exact)
+    return np.load(path.with_name("logits.npy"))
+
+
+@pytest.mark.parametrize("name", MODELS | FOLDERS)
+def test_transformers_computes_the_same(name, folder_of, tmp_path):
+    tokenizer, *described = (MODELS | FOLDERS)[name]
+    folder = tmp_path / "model"
+    model = make_model(folder, folder_of(tokenizer), *described)
+    with torch.no_grad():
+        theirs = model(torch.tensor([load(folder).encode(PROMPT).ids])).logits[0].numpy()
+    assert 32 < len(theirs) < 256
+    paths = [folder, quantize(folder, "f32")] if name in MODELS else [folder]
+    error = max(np.abs(our_logits(path) - theirs).max() for path in paths)
+    print(f"{name}: {error:.1e}")
+    assert error < 1e-4
+
+
+# llama.cpp chooses LongRoPE's factors by the size of its context, and we by that of the text.
+@needs_llama_cpp
+@pytest.mark.parametrize("name", MODELS)
+def test_llama_cpp_computes_the_same(name, folder_of, tmp_path):
+    tokenizer, *described = MODELS[name]
+    make_model(tmp_path / "model", folder_of(tokenizer), *described)
+    path = quantize(tmp_path / "model", "f32")
+    exact = ["-t", "1", "-c", "256", "-fa", "off", "-ctk", "f32", "-ctv", "f32"]
+    saving = ["--save-logits", "--logits-output-dir", tmp_path]
+    run("llama-debug", "-m", path, "-p", PROMPT, *exact, *saving)
+    theirs = np.fromfile(tmp_path / "llamacpp-f32.bin", np.float32)
+    error = np.abs(theirs - our_logits(path)[-1]).max()
+    print(f"{name}: {error:.1e}")
+    assert error < 1e-3
+
+
+@needs_llama_cpp
+def test_a_split_file_is_the_same_model(folder_of, tmp_path):
+    make_model(tmp_path / "model", folder_of("llama2"), "llama", {})
+    whole = quantize(tmp_path / "model", "q8_0")
+    run("llama-gguf-split", "--split-max-tensors", "20", whole, tmp_path / "part")
+    assert np.array_equal(our_logits(tmp_path / "part-00001-of-00003.gguf"), our_logits(whole))
