@@ -55,9 +55,13 @@ include(cmake/levels.cmake)
 assay_library(assay assay ${library_sources})
 
 # Whole models on top of it: their files, tokenizers and generation.
-if(ASSAY_BUILD_MODEL OR ASSAY_BUILD_COMMAND)
+set(model_modules jansson libpcre2-8 libutf8proc)
+if(SKBUILD) # whose kernels must still install where those are missing
+  find_package(PkgConfig QUIET)
+  pkg_check_modules(assay_wheel_model QUIET ${model_modules})
+endif()
+if(ASSAY_BUILD_MODEL OR ASSAY_BUILD_COMMAND OR assay_wheel_model_FOUND)
   find_package(PkgConfig REQUIRED)
-  set(model_modules jansson libpcre2-8 libutf8proc)
   pkg_check_modules(assay_model_needs REQUIRED IMPORTED_TARGET ${model_modules})
   file(GLOB_RECURSE model_sources CONFIGURE_DEPENDS src/files/*.c src/model/*.c src/engine/*.c)
   assay_list_architectures(model_sources)

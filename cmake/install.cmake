@@ -1,7 +1,14 @@
 # What is installed. Nothing in it names a prefix, so an installed tree may be moved.
 
 if(SKBUILD) # for `pip install .`
-  install(TARGETS assay_shared LIBRARY DESTINATION assay)
+  set(libraries assay_shared)
+  if(TARGET assay_model_shared)
+    list(APPEND libraries assay_model_shared)
+    set_property(TARGET assay_model_shared APPEND PROPERTY
+      INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  endif()
+  add_custom_target(assay_wheel DEPENDS ${libraries})
+  install(TARGETS ${libraries} LIBRARY DESTINATION assay)
   install(PROGRAMS scripts/setup.sh DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME assay-setup)
   return()
 endif()

@@ -1,4 +1,4 @@
-"""Assay's transformer kernels, on NumPy arrays and PyTorch tensors. See docs/python.md."""
+"""Assay's transformer kernels and models, for NumPy and PyTorch. See docs/python.md."""
 
 from . import _library
 from ._batch import Batch, Dispatch
@@ -14,8 +14,10 @@ from ._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from ._model import Model, ModelInfo
 from ._ops import OPS
 from ._tensor import Tensor, TensorLike, quantize, view
+from ._tokenizer import Tokenizer
 
 __version__: str = _library.library.assay_version().decode()
 
@@ -30,11 +32,14 @@ __all__ = [
     "Dispatch",
     "Error",
     "FileError",
+    "Model",
+    "ModelInfo",
     "NoDeviceError",
     "Options",
     "OutOfMemoryError",
     "Tensor",
     "TensorLike",
+    "Tokenizer",
     "UnsupportedError",
     "devices",
     "quantize",

@@ -120,7 +120,7 @@ _SIGNATURES: dict[str, list[Any]] = {
 }
 
 
-def _find() -> Path:
+def find_library() -> Path:
     if chosen := os.environ.get("ASSAY_LIBRARY"):
         return Path(chosen)
     package = Path(__file__).resolve().parent
@@ -128,17 +128,21 @@ def _find() -> Path:
     return installed if installed.exists() else package.parent.parent / "build" / _FILE_NAME
 
 
+def load_library(path: Path, signatures: dict[str, list[Any]]) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(path))
+    for name, (result, *parameters) in signatures.items():
+        function = getattr(loaded, f"assay_{name}")
+        function.restype, function.argtypes = result, parameters
+    return loaded
+
+
 def _load() -> ctypes.CDLL:
     try:
-        loaded = ctypes.CDLL(str(_find()))
-        for name, (result, *parameters) in _SIGNATURES.items():
-            function = getattr(loaded, f"assay_{name}")
-            function.restype, function.argtypes = result, parameters
+        return load_library(find_library(), _SIGNATURES)
     except (OSError, AttributeError) as cause:
         raise ImportError(
             f"{cause}; run `pip install .` or `make`, or set ASSAY_LIBRARY to {_FILE_NAME}"
         ) from None
-    return loaded
 
 
 library = _load()
