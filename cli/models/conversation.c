@@ -70,12 +70,17 @@ static assay_status answer(conversation *self, assay_error *error) {
 
 // ---- Chat ----
 
-// One that does not fit, or that the template refuses, is left out, and the chat goes on.
+// One that does not fit the context or the memory, or that the template refuses, is left out.
 static assay_status take_turn(conversation *self, assay_error *error) {
     TRY(transcript_add(&self->transcript, "user", &self->turn, error));
     assay_status status = encode(self, error);
-    if (status != ASSAY_ERROR_ARGUMENT)
-        return status == ASSAY_OK ? answer(self, error) : status;
+    bool is_refused = status == ASSAY_ERROR_ARGUMENT;
+    if (status == ASSAY_OK) {
+        status = answer(self, error);
+        is_refused = status == ASSAY_ERROR_MEMORY && self->run->sequence; // its cache cannot grow
+    }
+    if (!is_refused)
+        return status;
     fprintf(stderr, "assay: %s. That turn is left out; /clear starts anew\n", error->message);
     transcript_drop_last(&self->transcript);
     self->refused_turns++;

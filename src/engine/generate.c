@@ -116,7 +116,8 @@ static assay_status prefill(generator *self, int32_t *drawn, bool *is_whole, ass
         int64_t taken = min_i64(most, count - sequence->length);
         TRY(sequence_prefill(sequence, prompt + sequence->length, taken, drawn, error));
         self->report->prefilled += taken;
-        *is_whole = sequence->length == count || given->keeps_reading(given->user);
+        *is_whole =
+            sequence->length == count || !given->keeps_reading || given->keeps_reading(given->user);
     }
     return ASSAY_OK;
 }
@@ -136,7 +137,7 @@ static assay_status finish_text(generator *self, assay_error *error) {
 
 static assay_status write_text(generator *self, assay_error *error) {
     assay_sequence *sequence = self->sequence;
-    int32_t drawn[FEW_ROWS];
+    int32_t drawn[FEW_ROWS] = {0};
     double start_us = clock_us();
     sampler *sampler = &sequence->passes.sampler;
     TRY(sampler_count_prompt(sampler, sequence->model, FEW_ROWS, self->given.prompt,

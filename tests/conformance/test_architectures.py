@@ -116,7 +116,7 @@ def test_llama_cpp_computes_the_same(name, folder_of, tmp_path):
 
 
 @needs_llama_cpp
-def test_a_split_file_is_the_same_model(folder_of, tmp_path):
+def test_what_llama_cpp_splits_is_the_same_model(folder_of, tmp_path):
     make_model(tmp_path / "model", folder_of("llama2"), "llama", {})
     whole = quantize(tmp_path / "model", "q8_0")
     run("llama-gguf-split", "--split-max-tensors", "20", whole, tmp_path / "part")

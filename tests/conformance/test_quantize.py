@@ -125,6 +125,8 @@ def test_llama_cpp_tokenizes_the_same(folder, tokenizer_gguf, tmp_path):
     text = texts_for(tokenizer, 20_000)[0]
     text = "".join(each for each in text if each.isprintable() or each in "\t\n\r")
     text = text.replace("<s>", "<s").replace("<0x41>", "<0x")
+    if "p{Lu}" in repr(tokenizer.pre_tokenizer):  # it knows the case of no other letters
+        text = text.encode("ascii", "ignore").decode()
     if "NFC" in repr(tokenizer.normalizer):
         text = tokenizer.normalizer.normalize_str(text)
     (tmp_path / "text").write_bytes(text.encode())
