@@ -62,6 +62,7 @@ is_present() {
     locales) [[ -f /usr/share/i18n/locales/tr_TR ]] ;;
     libopenblas0) loader_finds libopenblas.so.0 || [[ -d $(brew --prefix)/opt/openblas ]] ;;
     libcurl4) is_macos || loader_finds libcurl.so.4 ;;
+    ca-certificates) is_macos || [[ -d /etc/ssl/certs/ && -n $(ls /etc/ssl/certs/) ]] ;;
     libedit2) is_macos || loader_finds libedit.so.2 || loader_finds libedit.so.0 ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
@@ -293,7 +294,7 @@ unpack_arm_packages() (
 
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
 # The command loads these when it needs them: to download a model, and to edit a line.
-chat_packages=(libcurl4 libedit2)
+chat_packages=(libcurl4 ca-certificates libedit2)
 
 if [[ ${0##*/} == assay-setup ]]; then
     if (($#)); then

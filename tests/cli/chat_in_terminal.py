@@ -24,7 +24,7 @@ TEMPLATE = """
 
 
 class Chat:
-    def __init__(self, folder, *options):
+    def __init__(self, folder, *options, **variables):
         self.terminal, other = os.openpty()
         self.settings = termios.tcgetattr(other)
         self.process = subprocess.Popen(
@@ -32,7 +32,7 @@ class Chat:
             stdin=other,
             stdout=other,
             stderr=other,
-            env=os.environ | {"TERM": "xterm", "LC_ALL": "C", "EDITRC": os.devnull},
+            env=os.environ | {"TERM": "xterm", "LC_ALL": "C", "EDITRC": os.devnull} | variables,
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),
         )
@@ -60,11 +60,13 @@ class Chat:
 
 
 class Terminal(unittest.TestCase):
-    def start(self, *options):
+    def start(self, *options, has_libedit=True):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         write_model(Path(folder.name), TEMPLATE)
-        chat = Chat(folder.name, *options)
+        for name in [] if has_libedit else ["libedit.so.0", "libedit.so.2"]:
+            Path(folder.name, name).write_text("not a library")
+        chat = Chat(folder.name, *options, LD_LIBRARY_PATH=folder.name)
         self.addCleanup(chat.process.wait)
         self.addCleanup(chat.process.kill)
         return chat
@@ -115,6 +117,15 @@ class Terminal(unittest.TestCase):
         chat.expect("has 21 tokens, but the context holds 20")
         chat.type("k\r")
         self.assertEqual(chat.shown(), '["k", "l", "?"]')
+
+    @unittest.skipIf(sys.platform == "darwin", "it has another name there")
+    def test_a_chat_needs_no_libedit(self):
+        chat = self.start("-n", "3", has_libedit=False)
+        chat.expect(r"(?s)cannot be edited without libedit.*> ")
+        os.write(chat.terminal, b"a\n")
+        chat.expect(r"(?s)bcd.*> ")
+        os.write(chat.terminal, b"\x04")
+        self.assertEqual(chat.process.wait(30), 0)
 
 
 if __name__ == "__main__":

@@ -187,6 +187,13 @@ class Downloads(unittest.TestCase):
         self.assert_refused("its architecture is 'bert'")
         self.assertEqual(self.fetched(), [])
 
+    @unittest.skipIf(sys.platform == "darwin", "it has another name there")
+    def test_only_a_download_needs_libcurl(self):
+        (self.folder / "libcurl.so.4").write_text("not a library")
+        self.assert_refused("downloading needs libcurl", LD_LIBRARY_PATH=".")
+        self.assert_answers()
+        self.assert_answers(LD_LIBRARY_PATH=".")
+
     def test_nothing_is_written_outside_the_cache(self):
         self.commit = "../" * 13 + "x"
         self.assert_refused("did not answer with a commit")
