@@ -35,6 +35,7 @@ typedef struct libedit {
     EditLine *(*el_init)(const char *program, FILE *in, FILE *out, FILE *errors);
     void (*el_end)(EditLine *);
     int (*el_set)(EditLine *, int setting, ...);
+    int (*el_wset)(EditLine *, int setting, ...);
     int (*el_source)(EditLine *, const char *path);
     const char *(*el_gets)(EditLine *, int *count);
     int (*el_wgetc)(EditLine *, wchar_t *);
@@ -78,7 +79,7 @@ static void insert(EditLine *line, wchar_t character) {
     editor.api.el_winsertstr(line, (const wchar_t[]){character, 0});
 }
 
-static unsigned char take_paste(EditLine *line, int key) {
+static unsigned char take_paste(EditLine *line, wint_t key) {
     static const wchar_t end[] = L"\033[201~";
     size_t matched = 0;
     for (wchar_t next, previous = (wchar_t)key;
@@ -96,30 +97,32 @@ static unsigned char take_paste(EditLine *line, int key) {
     return CC_REFRESH;
 }
 
-static unsigned char break_line(EditLine *line, int key) {
+static unsigned char break_line(EditLine *line, wint_t key) {
     (void)key;
     insert(line, '\n');
     return CC_REFRESH;
 }
 
-static unsigned char cancel(EditLine *line, int key) {
+static unsigned char cancel(EditLine *line, wint_t key) {
     (void)line, (void)key;
     editor.is_cancelled = true;
     return CC_NEWLINE;
 }
 
-static void bind_key(const char *keys, const char *name, unsigned char (*action)(EditLine *, int)) {
-    editor.api.el_set(editor.line, EL_ADDFN, name, name, action);
-    editor.api.el_set(editor.line, EL_BIND, keys, name, NULL);
+// In wide characters, since el_set leaks its copies of a function's name.
+static void bind_key(const wchar_t *keys, const wchar_t *name,
+                     unsigned char (*action)(EditLine *, wint_t)) {
+    editor.api.el_wset(editor.line, EL_ADDFN, name, name, action);
+    editor.api.el_wset(editor.line, EL_BIND, keys, name, NULL);
 }
 
 static assay_status load(assay_error *error) {
 #define SYMBOL(name)                                                                               \
     { #name, offsetof(libedit, name) }
     static const library_symbol symbols[] = {
-        SYMBOL(el_init),     SYMBOL(el_end),   SYMBOL(el_set),        SYMBOL(el_source),
-        SYMBOL(el_gets),     SYMBOL(el_wgetc), SYMBOL(el_winsertstr), SYMBOL(history_init),
-        SYMBOL(history_end), SYMBOL(history)};
+        SYMBOL(el_init),      SYMBOL(el_end),      SYMBOL(el_set),   SYMBOL(el_wset),
+        SYMBOL(el_source),    SYMBOL(el_gets),     SYMBOL(el_wgetc), SYMBOL(el_winsertstr),
+        SYMBOL(history_init), SYMBOL(history_end), SYMBOL(history)};
     if (library_load("libedit.so.0", symbols, COUNT_OF(symbols), &editor.api, NULL) == ASSAY_OK)
         return ASSAY_OK;
     return library_load(LIBEDIT, symbols, COUNT_OF(symbols), &editor.api, error);
@@ -148,9 +151,9 @@ assay_status editor_open(assay_error *error) {
     api->el_source(editor.line, NULL); // the user's .editrc
     // Ctrl-C comes as a key, and a pasted line end as it was sent.
     api->el_set(editor.line, EL_SETTY, "-d", "-intr", "-icrnl", "-inlcr", NULL);
-    bind_key("^C", "assay-cancel", cancel);
-    bind_key("\\e[200~", "assay-paste", take_paste);
-    bind_key("\\e\\r", "assay-break-line", break_line);
+    bind_key(L"^C", L"assay-cancel", cancel);
+    bind_key(L"\\e[200~", L"assay-paste", take_paste);
+    bind_key(L"\\e\\r", L"assay-break-line", break_line);
     return ASSAY_OK;
 }
 
