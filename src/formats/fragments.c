@@ -4,12 +4,11 @@
 #include "formats/half.h"
 #include "formats/panels.h"
 
-static int tile_integer_bytes(const format *storage) {
+int fragments_integer_bytes(const format *storage) {
     return FRAGMENT_ROWS * FRAGMENT_COLUMNS * storage->integer_bits / 8;
 }
 
-// With a tile's share of what the tiles of one block have in common.
-static int tile_scale_bytes(const format *storage) {
+int fragments_scale_bytes(const format *storage) {
     int groups = FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->group_values;
     int shared = 2 * FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->block_values;
     int bytes = storage->group_scale_bits ? groups + shared
@@ -41,8 +40,8 @@ view fragments_describe(const view *plain) {
     packed.strides[0] = matrices > 1 ? matrix_tiles : 0;
     packed.strides[row_axis] = tiles_across;
     packed.strides[row_axis + 1] = 0;
-    packed.scales_offset = matrices * matrix_tiles * tile_integer_bytes(storage);
-    packed.bytes = packed.scales_offset + matrices * matrix_tiles * tile_scale_bytes(storage);
+    packed.scales_offset = matrices * matrix_tiles * fragments_integer_bytes(storage);
+    packed.bytes = packed.scales_offset + matrices * matrix_tiles * fragments_scale_bytes(storage);
     return packed;
 }
 
@@ -50,68 +49,102 @@ view fragments_describe(const view *plain) {
 typedef struct strip {
     const format *storage;
     int columns;
-    int8_t integers[FRAGMENT_ROWS][FORMAT_MAX_BLOCK];
     quantized_block blocks[FRAGMENT_ROWS][FRAGMENT_COLUMNS / 16];
 } strip;
 
-static void read_strip(const view *plain, const void *data, const int64_t *row_offsets, int rows,
-                       int64_t column, strip *self) {
+// Reads the next blocks of `rows` rows, whose places it moves on, and pads with zeros from column
+// `left` on.
+static void read_strip(const void *data, value_range *places, int rows, int64_t left, strip *self) {
     int length = self->storage->block_values;
-    for (int row = 0; row < FRAGMENT_ROWS; row++) {
-        for (int at = 0; at < self->columns; at += length) {
-            quantized_block *block = &self->blocks[row][at / length];
-            if (row < rows && column + at < plain->shape[plain->rank - 1])
-                self->storage->read_block(
-                    data, (value_range){row_offsets[row] + column + at, length, plain->span},
-                    block);
-            else
-                *block = (quantized_block){0};
-            memcpy(&self->integers[row][at], block->integers, (size_t)length);
-        }
-    }
-}
-
-// Pairs p and p + 2 of a slice, in the order of their bytes in a word.
-static uint32_t four_integers(const strip *self, int row, int column, int zero_point) {
-    const int8_t *at = &self->integers[row][column];
-    return (uint8_t)(at[0] + zero_point) | (uint32_t)(uint8_t)(at[8] + zero_point) << 8 |
-           (uint32_t)(uint8_t)(at[1] + zero_point) << 16 |
-           (uint32_t)(uint8_t)(at[9] + zero_point) << 24;
-}
-
-static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
-    int bits = self->storage->integer_bits, top_bits = bits - 4;
-    int zero_point = bits == 8 ? 0 : -format_integers(self->storage).lowest;
-    uint32_t words[FRAGMENT_ROWS * FRAGMENT_COLUMNS / 4] = {0};
-    for (int lane = 0; lane < 32; lane++) {
-        for (int field = 0; field < 8; field++) {
-            int slice = field / 2, lower = field % 2;
-            uint32_t four = four_integers(self, lane / 4 + 8 * lower,
-                                          first + 16 * slice + 2 * (lane % 4), zero_point);
-            if (bits == 8) {
-                uint32_t *two = &words[128 * (slice / 2) + 4 * lane + 2 * (slice % 2)];
-                two[0] |= (four & 0x00ff00ff) << 8 * lower;
-                two[1] |= (four >> 8 & 0x00ff00ff) << 8 * lower;
+    for (int index = 0; index * length < self->columns; index++, left -= length) {
+        for (int row = 0; row < FRAGMENT_ROWS; row++) {
+            if (row < rows && left > 0) {
+                self->storage->read_block(data, places[row], &self->blocks[row][index]);
+                places[row].first += length;
             } else {
-                words[4 * lane + slice] |= (four & 0x0f0f0f0f) << 4 * lower;
-                words[128 + top_bits * lane + top_bits * field / 8] |= (four >> 4 & 0x03030303)
-                                                                       << top_bits * field % 8;
+                self->blocks[row][index] = (quantized_block){0};
             }
         }
     }
-    memcpy(out, words, (size_t)tile_integer_bytes(self->storage));
-    return out + tile_integer_bytes(self->storage);
+}
+
+// Packing is most of the time that a model takes to open, so it works on four lanes at once.
+typedef uint8_t slice_bytes __attribute__((vector_size(16)));
+typedef uint16_t slice_halves __attribute__((vector_size(32)));
+typedef uint32_t lane_words __attribute__((vector_size(16)));
+
+// A row's slice as its four lanes have it: pairs p and p + 2, in the order of their bytes in a
+// word.
+static lane_words deal_to_lanes(const int8_t *integers, uint8_t zero_point) {
+    slice_bytes bytes;
+    memcpy(&bytes, integers, sizeof bytes);
+    union {
+        slice_halves all;
+        lane_words of_eight[2];
+    } widened = {__builtin_convertvector(bytes + zero_point, slice_halves)};
+    return widened.of_eight[0] | widened.of_eight[1] << 8;
+}
+
+// Writes `count` words for each of four lanes in turn.
+static void write_lanes(const lane_words *words, int count, uint8_t *out) {
+    for (int lane = 0; lane < 4; lane++)
+        for (int i = 0; i < count; i++, out += sizeof(uint32_t))
+            memcpy(out, &(uint32_t){words[i][lane]}, sizeof(uint32_t));
+}
+
+// Rows g and g + 8 of a tile, as rows[slice][row].
+static void write_rows(lane_words rows[4][2], int bits, int64_t g, uint8_t *tile) {
+    lane_words words[8], top_words[2] = {0};
+    for (int slice = 0; slice < 4 && bits == 8; slice++) {
+        lane_words upper = rows[slice][0], lower = rows[slice][1];
+        words[2 * slice] = (upper & 0x00ff00ff) | (lower << 8 & 0xff00ff00);
+        words[2 * slice + 1] = (upper >> 8 & 0x00ff00ff) | (lower & 0xff00ff00);
+    }
+    for (int slice = 0; slice < 4 && bits < 8; slice++)
+        words[slice] = (rows[slice][0] & 0x0f0f0f0f) | (rows[slice][1] & 0x0f0f0f0f) << 4;
+    write_lanes(words, 4, tile + 64 * g);
+    if (bits == 8) {
+        write_lanes(words + 4, 4, tile + 512 + 64 * g);
+    } else if (bits > 4) {
+        int top_bits = bits - 4;
+        for (int field = 0; field < 8; field++)
+            top_words[top_bits * field / 8] |= (rows[field / 2][field % 2] >> 4 & 0x03030303)
+                                               << top_bits * field % 8;
+        write_lanes(top_words, top_bits, tile + 512 + 16 * g * top_bits);
+    }
+}
+
+static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
+    int bits = self->storage->integer_bits, length = self->storage->block_values;
+    uint8_t zero_point = bits == 8 ? 0 : (uint8_t)-format_integers(self->storage).lowest;
+    int blocks[4], starts[4]; // of each slice
+    for (int slice = 0; slice < 4; slice++) {
+        blocks[slice] = (first + 16 * slice) / length;
+        starts[slice] = (first + 16 * slice) % length;
+    }
+    for (int g = 0; g < 8; g++) {
+        lane_words rows[4][2];
+        for (int slice = 0; slice < 4; slice++)
+            for (int lower = 0; lower < 2; lower++)
+                rows[slice][lower] = deal_to_lanes(
+                    self->blocks[g + 8 * lower][blocks[slice]].integers + starts[slice],
+                    zero_point);
+        write_rows(rows, bits, g, out);
+    }
+    return out + fragments_integer_bytes(self->storage);
 }
 
 static uint8_t *write_group_scales(const strip *self, int first, uint8_t *out) {
     int groups = FRAGMENT_COLUMNS / self->storage->group_values;
     int zero_point = -format_group_scales(self->storage).lowest;
-    for (int i = 0; i < FRAGMENT_ROWS * groups; i++) {
-        const quantized_block *block = self->blocks[i / (2 * groups) + 8 * (i % 2)];
-        int group = first / self->storage->group_values + i / 2 % groups;
-        *out++ = (uint8_t)(block->group_scales[group] + zero_point);
-        if (self->storage->has_minimum)
-            *out++ = (uint8_t)block->group_minima[group];
+    int first_group = first / self->storage->group_values;
+    for (int g = 0; g < 8; g++) {
+        for (int i = 0; i < 2 * groups; i++) {
+            const quantized_block *block = self->blocks[g + 8 * (i % 2)];
+            *out++ = (uint8_t)(block->group_scales[first_group + i / 2] + zero_point);
+            if (self->storage->has_minimum)
+                *out++ = (uint8_t)block->group_minima[first_group + i / 2];
+        }
     }
     return out;
 }
@@ -132,19 +165,28 @@ static uint8_t *write_block_scales(const strip *self, uint8_t *out) {
     return out + count * number->block_bytes;
 }
 
-void fragments_pack(const view *plain, const void *data, void *packed) {
-    uint8_t *integers = packed;
-    uint8_t *scales = integers + fragments_describe(plain).scales_offset;
+int64_t fragments_count_bands(const view *plain) {
+    int64_t matrix_rows = plain->shape[plain->rank - 2];
+    return view_rows(plain) / matrix_rows * ceil_div(matrix_rows, FRAGMENT_ROWS);
+}
+
+void fragments_pack_bands(const view *plain, const void *data, int64_t begin, int64_t end,
+                          uint8_t *integers, uint8_t *scales) {
     strip next = {format_of(plain->type)};
     next.columns = (int)max_i64(next.storage->block_values, FRAGMENT_COLUMNS);
     int64_t matrix_rows = plain->shape[plain->rank - 2];
-    for (int64_t first = 0; first < view_rows(plain);) {
-        int rows = (int)min_i64(FRAGMENT_ROWS, matrix_rows - first % matrix_rows);
-        int64_t row_offsets[FRAGMENT_ROWS];
+    int64_t matrix_bands = ceil_div(matrix_rows, FRAGMENT_ROWS);
+    for (int64_t band = begin; band < end; band++) {
+        int64_t first = band % matrix_bands * FRAGMENT_ROWS;
+        int rows = (int)min_i64(FRAGMENT_ROWS, matrix_rows - first);
+        value_range places[FRAGMENT_ROWS];
         for (int row = 0; row < rows; row++)
-            row_offsets[row] = view_row_offset(plain, first++);
-        for (int64_t column = 0; column < plain->shape[plain->rank - 1]; column += next.columns) {
-            read_strip(plain, data, row_offsets, rows, column, &next);
+            places[row] = (value_range){
+                .first = view_row_offset(plain, band / matrix_bands * matrix_rows + first + row),
+                .count = next.storage->block_values,
+                .total = plain->span};
+        for (int64_t left = plain->shape[plain->rank - 1]; left > 0; left -= next.columns) {
+            read_strip(data, places, rows, left, &next);
             for (int at = 0; at < next.columns; at += FRAGMENT_COLUMNS) {
                 integers = write_integers(&next, at, integers);
                 if (next.storage->group_scale_bits)
@@ -153,4 +195,10 @@ void fragments_pack(const view *plain, const void *data, void *packed) {
             scales = write_block_scales(&next, scales);
         }
     }
+}
+
+void fragments_pack(const view *plain, const void *data, void *packed) {
+    uint8_t *integers = packed;
+    fragments_pack_bands(plain, data, 0, fragments_count_bands(plain), integers,
+                         integers + fragments_describe(plain).scales_offset);
 }

@@ -27,6 +27,10 @@
 
 enum { FRAGMENT_ROWS = 16, FRAGMENT_COLUMNS = 64 };
 
+// Of one tile. Its scales include its share of what the tiles of one block have in common.
+int fragments_integer_bytes(const format *storage);
+int fragments_scale_bytes(const format *storage);
+
 // Whether `plain`, of two or three axes, has blocks that fit the layout, along the last. A single
 // row stays plain: it may be broadcast, and no stride can repeat a row of a tile.
 bool fragments_can_hold(const view *plain);
@@ -37,3 +41,8 @@ view fragments_describe(const view *plain);
 
 // Fills the fragments_describe(plain).bytes of `packed` from `data`.
 void fragments_pack(const view *plain, const void *data, void *packed);
+
+// The same in parts. A band is a row of tiles, and all bands are of one size.
+int64_t fragments_count_bands(const view *plain);
+void fragments_pack_bands(const view *plain, const void *data, int64_t begin, int64_t end,
+                          uint8_t *integers, uint8_t *scales);

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sizes.h"
+#include "formats/fragments.h"
 #include "formats/packing.h"
 #include "runtime/bind.h"
 
@@ -14,6 +16,32 @@ static assay_status upload(assay_device *device, const void *data, int64_t bytes
     return error->status;
 }
 
+// A few bands at a time, through memory that stays in the cache. Faulting in the pages for a whole
+// copy would take as long as packing it.
+static assay_status upload_fragments(const view *plain, const void *data, assay_buffer *target,
+                                     assay_error *error) {
+    view whole = fragments_describe(plain);
+    int64_t bands = fragments_count_bands(plain), band_bytes = whole.bytes / bands;
+    int64_t integer_bytes = whole.scales_offset / bands, scale_bytes = band_bytes - integer_bytes;
+    int64_t at_once = clamp_i64(2 * MIB / band_bytes, 1, bands);
+    uint8_t *integers = malloc((size_t)(at_once * band_bytes));
+    if (!integers)
+        return FAIL_NO_MEMORY(error);
+    uint8_t *scales = integers + at_once * integer_bytes;
+    assay_status status = ASSAY_OK;
+    for (int64_t first = 0; first < bands && status == ASSAY_OK; first += at_once) {
+        int64_t count = min_i64(at_once, bands - first);
+        fragments_pack_bands(plain, data, first, first + count, integers, scales);
+        status = assay_buffer_write(target, (size_t)(first * integer_bytes), integers,
+                                    (size_t)(count * integer_bytes), error);
+        if (status == ASSAY_OK)
+            status = assay_buffer_write(target, (size_t)(whole.scales_offset + first * scale_bytes),
+                                        scales, (size_t)(count * scale_bytes), error);
+    }
+    free(integers);
+    return status;
+}
+
 // Weights that the device has no better layout for are copied as they are.
 static assay_status pack(assay_device *device, const view *plain, const void *data,
                          assay_tensor *packed, assay_error *error) {
@@ -23,18 +51,17 @@ static assay_status pack(assay_device *device, const view *plain, const void *da
     int64_t bytes = packing_describe(layout, plain).bytes;
     packed->packing = layout;
     memset(packed->strides, 0, sizeof packed->strides);
+    packed->buffer = assay_buffer_new(device, (size_t)bytes, error);
+    if (!packed->buffer)
+        return error->status;
     if (device->backend->uses_host_memory) {
-        packed->buffer = assay_buffer_new(device, (size_t)bytes, error);
-        if (packed->buffer)
-            packing_fill(layout, plain, data, host_pointer(packed->buffer->address));
-        return packed->buffer ? ASSAY_OK : error->status;
+        packing_fill(layout, plain, data, host_pointer(packed->buffer->address));
+        return ASSAY_OK;
     }
-    void *staged = malloc((size_t)bytes);
-    if (!staged)
-        return FAIL_NO_MEMORY(error);
-    packing_fill(layout, plain, data, staged);
-    assay_status status = upload(device, staged, bytes, &packed->buffer, error);
-    free(staged);
+    assay_status status =
+        upload_fragments(plain, data, packed->buffer, error); // every GPU's layout
+    if (status != ASSAY_OK)
+        assay_buffer_free(packed->buffer);
     return status;
 }
 
