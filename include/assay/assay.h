@@ -279,7 +279,7 @@ typedef struct assay_device_profile {
     int cache_hits;       // those of them that were found compiled on disk
     int64_t source_bytes; // assembled for them
     double open_us, assemble_us;
-    double compile_us;  // reading the cache included
+    double compile_us;  // reading the cache included; a sum, of kernels that may have overlapped
     double pipeline_us; // loading the code, or creating pipelines
 } assay_device_profile;
 

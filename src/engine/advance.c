@@ -141,10 +141,28 @@ assay_status sequence_suit_rope(assay_sequence *self, int64_t length, assay_erro
     return append(self, self->tokens, held, NULL, error);
 }
 
+// The first prompt would otherwise wait for the compiler at each size of pass in turn, and so would
+// the step after it.
+static assay_status compile_ahead(assay_sequence *self, int64_t count, assay_error *error) {
+    pass_shape shapes[8] = {{.rows = 1}};
+    int found = 1;
+    int64_t positions = count;
+    for (int64_t left = count, rows; left > 1 && found < COUNT_OF(shapes); left -= rows) {
+        rows = choose_rows(self, left, self->options.chunk);
+        positions = max_i64(positions, rows);
+        if (rows != shapes[found - 1].rows)
+            shapes[found++] = (pass_shape){.rows = rows};
+    }
+    TRY(sequence_reserve_state(self, self->length + positions, error));
+    return passes_compile(&self->passes, &self->state, shapes, found, error);
+}
+
 // A draw passes over a logit that is NaN. One that comes of the output matrix is so in every row,
 // so a sequence looks at its first.
 assay_status sequence_prefill(assay_sequence *self, const int32_t *tokens, int64_t count,
                               int32_t *drawn, assay_error *error) {
+    if (!self->is_on_host && !self->has_finite_logits)
+        TRY(compile_ahead(self, count, error));
     TRY(append(self, tokens, count, NULL, error));
     if (!self->has_finite_logits)
         TRY(check_first_logits(self, error));

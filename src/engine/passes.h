@@ -89,3 +89,7 @@ assay_status passes_read_clamped(pass_set *self, pass_shape shape, bool *clamped
 // record.c: a batch for the caller to free. With `marks`, each op is a stage.
 assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_shape shape,
                            bool marks);
+
+// Compiles the kernels of several passes side by side, and runs none of them.
+assay_status passes_compile(const pass_set *self, const state_pool *state, const pass_shape *shapes,
+                            int count, assay_error *error);

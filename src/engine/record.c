@@ -34,13 +34,13 @@ static void record_layer(const pass_set *self, const state_pool *state, int inde
     call.layer->kind->record(pass, &call);
 }
 
-assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_shape shape,
-                           bool marks) {
+static void record_into(assay_batch *batch, const pass_set *self, const state_pool *state,
+                        pass_shape shape, bool marks) {
     const assay_model *model = self->model;
     recorder pass = {
         .config = &model->config,
         .own_weights = model->weights,
-        .batch = assay_batch_new(model->device),
+        .batch = batch,
         .settings = self->settings,
         .marks = marks,
         .rows = shape.rows,
@@ -65,5 +65,21 @@ assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_s
         sampler_record(&self->sampler, &pass, logits, uncounted_tokens(self, shape.step, pass.rows),
                        input_at(self, IN_SLOT(shape.step, uniforms), ASSAY_F32, pass.rows),
                        input_at(self, IN_SLOT(shape.step + 1, drawn), ASSAY_I32, pass.rows));
-    return pass.batch;
+}
+
+assay_batch *passes_record(const pass_set *self, const state_pool *state, pass_shape shape,
+                           bool marks) {
+    assay_batch *batch = assay_batch_new(self->model->device);
+    record_into(batch, self, state, shape, marks);
+    return batch;
+}
+
+assay_status passes_compile(const pass_set *self, const state_pool *state, const pass_shape *shapes,
+                            int count, assay_error *error) {
+    assay_batch *all = assay_batch_new(self->model->device);
+    for (int i = 0; i < count; i++)
+        record_into(all, self, state, shapes[i], false);
+    assay_status status = assay_batch_prepare(all, error);
+    assay_batch_free(all);
+    return status;
 }

@@ -43,7 +43,9 @@ enum { WARP = 32 };
 // clocks.c
 device_clocks cuda_read_clocks(assay_device *device);
 
-// kernels.c: compiles and loads a dispatch's kernel, unless the device has it already.
+// kernels.c: these two compile and load what the device does not have yet. A program's kernels are
+// compiled side by side.
+assay_status cuda_load_kernels(const program *program, assay_error *error);
 assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
                               assay_error *error);
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,

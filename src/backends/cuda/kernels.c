@@ -3,9 +3,13 @@
 
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/globals.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/library.h"
+#include "base/machine.h"
+#include "base/sizes.h"
+#include "base/team.h"
 #include "runtime/custom.h"
 
 struct loaded_kernel {
@@ -25,37 +29,31 @@ static uint64_t key_of(const dispatch *dispatch) {
     return key;
 }
 
-static assay_status load_module(assay_device *device, const dispatch *dispatch,
-                                loaded_kernel *kernel, text *symbol, assay_error *error) {
-    cuda_device *gpu = device->state;
-    double start_us = clock_us();
-    text source = {0};
-    if (!dispatch->custom)
-        cuda_assemble(dispatch, &source);
-    double assembled_us = clock_us();
-    cubin code = {0};
+// A kernel on its way from a dispatch to the device.
+typedef struct compiled_kernel {
+    const dispatch *dispatch;
+    uint64_t key;
+    text source; // unless it is a user's
+    cubin code;
+    text symbol; // of a user's kernel
+    assay_device_profile cost;
+    assay_error error;
+} compiled_kernel;
+
+// Touches nothing but `self` and the disk cache, so several may run at once.
+static void compile(const assay_device *device, compiled_kernel *self) {
+    const cuda_device *gpu = device->state;
     int architecture = device->capabilities.architecture;
-    assay_status status = source.failed ? FAIL_NO_MEMORY(error)
-                          : dispatch->custom
-                              ? cuda_compile_custom(&gpu->compiler, dispatch->custom, architecture,
-                                                    &code, symbol, error)
-                              : cuda_compile(&gpu->compiler, source.data, architecture,
-                                             device->cache_directory, &code, error);
-    double compiled_us = clock_us();
-    if (status == ASSAY_OK)
-        status = CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, code.data);
-    if (status == ASSAY_OK && dispatch->custom)
-        status = cuda_note_globals(&gpu->driver, gpu->own_stream, kernel->module, &code,
-                                   &kernel->globals, error);
-    if (status == ASSAY_OK)
-        device_account(device, (assay_device_profile){.cache_hits = code.was_cached,
-                                                      .source_bytes = (int64_t)source.length,
-                                                      .assemble_us = assembled_us - start_us,
-                                                      .compile_us = compiled_us - assembled_us,
-                                                      .pipeline_us = clock_us() - compiled_us});
-    free(code.data);
-    text_free(&source);
-    return status;
+    double start_us = clock_us();
+    if (self->dispatch->custom)
+        self->error.status =
+            cuda_compile_custom(&gpu->compiler, self->dispatch->custom, architecture, &self->code,
+                                &self->symbol, &self->error);
+    else
+        self->error.status = cuda_compile(&gpu->compiler, self->source.data, architecture,
+                                          device->cache_directory, &self->code, &self->error);
+    self->cost.cache_hits = self->code.was_cached;
+    self->cost.compile_us = clock_us() - start_us;
 }
 
 static assay_status find_entry(assay_device *device, const char *entry, loaded_kernel *kernel,
@@ -98,49 +96,151 @@ assay_status cuda_check_arguments(const custom_launch *launch, CUfunction functi
     return ASSAY_OK;
 }
 
-static assay_status load(assay_device *device, const dispatch *dispatch, loaded_kernel *kernel,
-                         assay_error *error) {
-    text symbol = {0};
-    assay_status status = load_module(device, dispatch, kernel, &symbol, error);
-    if (status == ASSAY_OK)
-        status = find_entry(device, symbol.data ? symbol.data : dispatch->entry, kernel, error);
-    text_free(&symbol);
-    return status;
+static assay_status load_module(assay_device *device, const compiled_kernel *compiled,
+                                loaded_kernel *kernel, assay_error *error) {
+    cuda_device *gpu = device->state;
+    if (compiled->error.status != ASSAY_OK)
+        return FAIL(error, compiled->error.status, "%s", compiled->error.message);
+    double start_us = clock_us();
+    TRY(CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, compiled->code.data));
+    if (compiled->dispatch->custom)
+        TRY(cuda_note_globals(&gpu->driver, gpu->own_stream, kernel->module, &compiled->code,
+                              &kernel->globals, error));
+    assay_device_profile cost = compiled->cost;
+    cost.pipeline_us = clock_us() - start_us;
+    device_account(device, cost);
+    const char *entry = compiled->symbol.data ? compiled->symbol.data : compiled->dispatch->entry;
+    return find_entry(device, entry, kernel, error);
 }
 
-static assay_status find_or_load(assay_device *device, const dispatch *dispatch, CUfunction *result,
-                                 assay_error *error) {
+static void unload(cuda_device *gpu, loaded_kernel *kernel) {
+    if (kernel->module)
+        gpu->driver.cuModuleUnload(kernel->module);
+    cuda_free_globals(kernel->globals);
+    free(kernel);
+}
+
+static assay_status load(assay_device *device, const compiled_kernel *compiled,
+                         assay_error *error) {
     cuda_device *gpu = device->state;
-    uint64_t key = key_of(dispatch);
-    loaded_kernel *kernel = gpu->kernels;
+    loaded_kernel *kernel = malloc(sizeof *kernel);
+    if (!kernel)
+        return FAIL_NO_MEMORY(error);
+    *kernel = (loaded_kernel){.next = gpu->kernels, .key = compiled->key};
+    assay_status status = load_module(device, compiled, kernel, error);
+    if (status == ASSAY_OK)
+        gpu->kernels = kernel;
+    else
+        unload(gpu, kernel);
+    return error_context(error, status, "kernel %s", compiled->dispatch->entry);
+}
+
+// The caller holds the lock, as for the functions below that are static.
+static const loaded_kernel *find_loaded(const cuda_device *gpu, uint64_t key) {
+    const loaded_kernel *kernel = gpu->kernels;
     while (kernel && kernel->key != key)
         kernel = kernel->next;
-    if (!kernel) {
-        loaded_kernel fresh = {.next = gpu->kernels, .key = key};
-        kernel = malloc(sizeof *kernel);
-        assay_status status =
-            kernel ? load(device, dispatch, &fresh, error) : FAIL_NO_MEMORY(error);
-        if (status != ASSAY_OK) {
-            if (fresh.module)
-                gpu->driver.cuModuleUnload(fresh.module);
-            cuda_free_globals(fresh.globals);
-            free(kernel);
-            return status;
-        }
-        *kernel = fresh;
-        gpu->kernels = kernel;
-    }
-    *result = kernel->function;
+    return kernel;
+}
+
+typedef struct missing_kernels {
+    assay_device *device;
+    compiled_kernel *kernels;
+    int count;
+    atomic_int next; // to be compiled
+} missing_kernels;
+
+static assay_status note_if_missing(missing_kernels *self, const dispatch *dispatch,
+                                    assay_error *error) {
+    uint64_t key = key_of(dispatch);
+    bool is_known = find_loaded(self->device->state, key);
+    for (int i = 0; i < self->count; i++)
+        is_known |= self->kernels[i].key == key;
+    if (is_known)
+        return ASSAY_OK;
+    compiled_kernel *kernels = array_grow(self->kernels, self->count, sizeof *kernels);
+    if (!kernels)
+        return FAIL_NO_MEMORY(error);
+    self->kernels = kernels;
+    compiled_kernel *fresh = &kernels[self->count++];
+    *fresh = (compiled_kernel){.dispatch = dispatch, .key = key};
+    double start_us = clock_us();
+    if (!dispatch->custom)
+        cuda_assemble(dispatch, &fresh->source);
+    fresh->cost.source_bytes = (int64_t)fresh->source.length;
+    fresh->cost.assemble_us = clock_us() - start_us;
+    return fresh->source.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+}
+
+// NVRTC parses one kernel at a time, so those with the most work after that should go first.
+static int longest_first(const void *first, const void *second) {
+    size_t a = ((const compiled_kernel *)first)->source.length;
+    size_t b = ((const compiled_kernel *)second)->source.length;
+    return (a < b) - (a > b);
+}
+
+static void compile_some(void *context, int member) {
+    (void)member;
+    missing_kernels *self = context;
+    for (int index; (index = self->next++) < self->count;)
+        compile(self->device, &self->kernels[index]);
+}
+
+static assay_status load_missing(missing_kernels *self, assay_error *error) {
+    enum { MOST_THREADS = 8 }; // more would only wait to parse
+    if (self->count == 0)
+        return ASSAY_OK;
+    qsort(self->kernels, (size_t)self->count, sizeof *self->kernels, longest_first);
+    team *team;
+    TRY(team_new((int)min_i64(min_i64(self->count, MOST_THREADS), machine_threads()), &team,
+                 error));
+    team_run(team, compile_some, self);
+    team_free(team);
+    for (int i = 0; i < self->count; i++)
+        TRY(load(self->device, &self->kernels[i], error));
     return ASSAY_OK;
+}
+
+static void free_missing(missing_kernels *self) {
+    for (int i = 0; i < self->count; i++) {
+        free(self->kernels[i].code.data);
+        text_free(&self->kernels[i].source);
+        text_free(&self->kernels[i].symbol);
+    }
+    free(self->kernels);
+}
+
+static assay_status load_program(const program *program, missing_kernels *missing,
+                                 assay_error *error) {
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++)
+        for (int i = 0; i < step->plan.dispatch_count; i++)
+            TRY(note_if_missing(missing, plan_dispatch(&step->plan, i), error));
+    return load_missing(missing, error);
+}
+
+assay_status cuda_load_kernels(const program *program, assay_error *error) {
+    cuda_device *gpu = program->device->state;
+    missing_kernels missing = {.device = program->device};
+    pthread_mutex_lock(&gpu->kernels_lock);
+    assay_status status = load_program(program, &missing, error);
+    pthread_mutex_unlock(&gpu->kernels_lock);
+    free_missing(&missing);
+    return status;
 }
 
 assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
                               assay_error *error) {
     cuda_device *gpu = device->state;
+    missing_kernels missing = {.device = device};
     pthread_mutex_lock(&gpu->kernels_lock);
-    assay_status status = find_or_load(device, dispatch, result, error);
+    assay_status status = note_if_missing(&missing, dispatch, error);
+    if (status == ASSAY_OK)
+        status = load_missing(&missing, error);
+    if (status == ASSAY_OK)
+        *result = find_loaded(gpu, key_of(dispatch))->function;
     pthread_mutex_unlock(&gpu->kernels_lock);
-    return error_context(error, status, "kernel %s", dispatch->entry);
+    free_missing(&missing);
+    return status;
 }
 
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
@@ -165,9 +265,7 @@ assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, 
                                 assay_error *error) {
     cuda_device *gpu = cuda_enter(device);
     pthread_mutex_lock(&gpu->kernels_lock);
-    const loaded_kernel *kernel = gpu->kernels;
-    while (kernel && kernel->key != key_of(dispatch))
-        kernel = kernel->next;
+    const loaded_kernel *kernel = find_loaded(gpu, key_of(dispatch));
     pthread_mutex_unlock(&gpu->kernels_lock);
     return cuda_leave(gpu, cuda_restore_globals(&gpu->driver, gpu->stream,
                                                 kernel ? kernel->globals : NULL, changed, error));
@@ -177,8 +275,6 @@ void cuda_unload_kernels(cuda_device *self) {
     while (self->kernels) {
         loaded_kernel *kernel = self->kernels;
         self->kernels = kernel->next;
-        self->driver.cuModuleUnload(kernel->module);
-        cuda_free_globals(kernel->globals);
-        free(kernel);
+        unload(self, kernel);
     }
 }

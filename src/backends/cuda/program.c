@@ -182,13 +182,15 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
         TRY(CUDA_CALL(driver, error, cuEventCreate, &self->events[i], 0));
 
     // Everything compiles before anything runs, so a failure leaves the buffers as they were.
+    TRY(cuda_load_kernels(program, error));
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             const dispatch *next = plan_dispatch(&step->plan, i);
+            if (!next->custom)
+                continue;
             CUfunction function;
             TRY(cuda_find_kernel(program->device, next, &function, error));
-            if (next->custom)
-                TRY(cuda_check_arguments(next->custom, function, error));
+            TRY(cuda_check_arguments(next->custom, function, error));
         }
     }
     if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
