@@ -4,10 +4,12 @@
 
 #include "engine/sequence.h"
 #include "models.h"
+#include "waiting.h"
 
 typedef struct writer {
     const volatile sig_atomic_t *is_interrupted;
     text *answer;
+    waiting first_token;
 } writer;
 
 static bool goes_on(void *user) {
@@ -16,7 +18,9 @@ static bool goes_on(void *user) {
 
 static bool print_token(int32_t token, const char *piece, size_t bytes, void *user) {
     (void)token;
-    text_add_bytes(((writer *)user)->answer, piece, bytes);
+    writer *self = user;
+    waiting_end(&self->first_token);
+    text_add_bytes(self->answer, piece, bytes);
     return fwrite(piece, 1, bytes, stdout) == bytes && fflush(stdout) == 0 && goes_on(user);
 }
 
@@ -51,8 +55,13 @@ assay_status run_answer(model_run *self, const volatile sig_atomic_t *is_interru
     generation.prompt_count = self->tokens.count;
     generation.visit = print_token;
     generation.keeps_reading = goes_on;
-    generation.user = &(writer){is_interrupted, answer};
+    writer out = {.is_interrupted = is_interrupted, .answer = answer};
+    generation.user = &out;
+    bool compiles = !self->sequence->is_on_host && self->sequence->length == 0;
+    waiting_begin(&out.first_token,
+                  compiles ? "Compiling kernels and reading the prompt" : "Reading the prompt");
     const assay_generation_report *report = assay_generate(self->sequence, &generation, error);
+    waiting_end(&out.first_token);
     if (!report)
         return error->status;
     printf("\n");

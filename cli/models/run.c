@@ -10,6 +10,7 @@
 #include "model/text/unicode.h"
 #include "models.h"
 #include "prompt.h"
+#include "waiting.h"
 
 // ---- Options ----
 
@@ -112,7 +113,13 @@ assay_status run_read_file(const char *path, text *contents, assay_error *error)
 assay_status run_load(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(options_open_device(options, options->device, true, &self->device, error));
-    self->model = assay_model_open(self->device, self->path, &self->setup.model, error);
+    waiting loading;
+    assay_model_options watched = self->setup.model;
+    watched.progress = waiting_advance;
+    watched.user = &loading;
+    waiting_begin(&loading, "Loading the model");
+    self->model = assay_model_open(self->device, self->path, &watched, error);
+    waiting_end(&loading);
     if (self->model)
         self->sequence = assay_sequence_new(self->model, &self->setup.sequence, error);
     return self->sequence ? ASSAY_OK : error->status;

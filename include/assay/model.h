@@ -19,6 +19,11 @@ typedef struct assay_model assay_model;
 typedef struct assay_model_options {
     uint32_t size;       // sizeof(assay_model_options)
     assay_type quantize; // for matrices that are not quantized yet; 0: off
+
+    // Optional: told what share of the weights is loaded, up to 1. The calls come one at a time,
+    // but from any of the threads that load.
+    void (*progress)(double share, void *user);
+    void *user;
 } assay_model_options;
 
 #define ASSAY_MODEL(...) (&(assay_model_options){.size = sizeof(assay_model_options), __VA_ARGS__})

@@ -44,7 +44,7 @@ class ChatStruct(ctypes.Structure):
 
 
 class ModelOptionsStruct(ctypes.Structure):
-    _fields_ = (("size", c_uint32), ("quantize", c_int))
+    _fields_ = (("size", c_uint32), ("quantize", c_int), ("progress", c_void_p), ("user", c_void_p))
 
 
 class SamplingStruct(ctypes.Structure):

@@ -160,6 +160,21 @@ DEVICE_TEST(quantizing_on_load_costs_what_it_should) {
     REQUIRE(coarse > 2 * fine && coarse < 1.2, "q4_0 is %g from transformers", coarse);
 }
 
+static void note_progress(double share, void *user) {
+    double *latest = user;
+    *latest = share > *latest ? share : INFINITY;
+}
+
+DEVICE_TEST(the_progress_of_loading_rises_to_one) {
+    double latest = 0;
+    assay_model *model =
+        assay_model_open(bed->device, tiny_model("gemma3", (tiny_style){0}).string,
+                         ASSAY_MODEL(.progress = note_progress, .user = &latest), &bed->error);
+    REQUIRE(model, "%s", bed->error.message);
+    assay_model_close(model);
+    REQUIRE(latest == 1, "it ended at %g", latest);
+}
+
 DEVICE_TEST(perplexity_scores_the_second_half_of_a_chunk) {
     tiny_open(bed, tiny_model("qwen3", (tiny_style){0}).string, 0);
     assay_sequence *sequence = tiny_sequence(
@@ -197,6 +212,7 @@ int main(void) {
         cmocka_unit_test(a_rope_factor_with_no_type_is_linear),
         cmocka_unit_test(biases_are_joined_as_their_matrices_are),
         cmocka_unit_test(quantizing_on_load_costs_what_it_should),
+        cmocka_unit_test(the_progress_of_loading_rises_to_one),
         cmocka_unit_test(perplexity_scores_the_second_half_of_a_chunk),
     };
     int status = run_on_every_device(tests, COUNT_OF(tests));

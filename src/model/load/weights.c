@@ -2,6 +2,7 @@
 // The file's pages are then given back, so the host never holds the weights twice.
 #include "model/model.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,9 @@ enum { MOST_THREADS = 8 };
 typedef struct loader {
     assay_model *model;
     model_source source;
-    assay_type quantize;
+    assay_model_options options;
+    pthread_mutex_t progress_lock;
+    int64_t loaded_bytes;
     atomic_int next; // weight to load
     int end;
     atomic_bool failed;
@@ -34,9 +37,9 @@ static assay_type type_of(const loader *self, int index) {
     if (weight_at(self, index)->rows == 0)
         return ASSAY_F32;
     assay_type stored = self->source.tensors[index].tensor->type;
-    if (!self->quantize || assay_type_block(stored) > 1)
+    if (!self->options.quantize || assay_type_block(stored) > 1)
         return stored;
-    return layout_converted_type(&self->source.layout, index, stored, self->quantize);
+    return layout_converted_type(&self->source.layout, index, stored, self->options.quantize);
 }
 
 static int64_t bytes_of(const loader *self, int index) {
@@ -185,13 +188,28 @@ static assay_status load(const loader *self, int first, assay_error *error) {
     return status;
 }
 
+// Of a weight, and those that join it.
+static void report_loaded(loader *self, int index) {
+    pthread_mutex_lock(&self->progress_lock);
+    do
+        self->loaded_bytes += bytes_of(self, index++);
+    while (joins_previous(self, index));
+    if (self->options.progress)
+        self->options.progress((double)self->loaded_bytes / (double)self->model->info.weight_bytes,
+                               self->options.user);
+    pthread_mutex_unlock(&self->progress_lock);
+}
+
 static void load_some(void *context, int member) {
     (void)member;
     loader *self = context;
     for (int index; !self->failed && (index = self->next++) < self->end;) {
+        if (!weight_is_used(weight_at(self, index)) || joins_previous(self, index))
+            continue;
         assay_error error;
-        if (weight_is_used(weight_at(self, index)) && !joins_previous(self, index) &&
-            load(self, index, &error) != ASSAY_OK && !atomic_exchange(&self->failed, true))
+        if (load(self, index, &error) == ASSAY_OK)
+            report_loaded(self, index);
+        else if (!atomic_exchange(&self->failed, true))
             self->error = error;
     }
 }
@@ -241,7 +259,7 @@ static assay_status open_model(assay_device *device, const char *path,
     const char *type = assay_type_name(options.quantize);
     TRY(layout_find_type(type ? type : "?", &options.quantize, error));
     self->device = device;
-    loader loader = {self, .quantize = options.quantize};
+    loader loader = {.model = self, .options = options, .progress_lock = PTHREAD_MUTEX_INITIALIZER};
     assay_status status = load_all(&loader, path, error);
     source_close(&loader.source);
     return status;
