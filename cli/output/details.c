@@ -1,6 +1,7 @@
-// The parts of the table that are not rows: a layer's totals, and what --verbose adds.
+// The parts of the table that are not rows: a layer's totals, cliffs, and what --verbose adds.
 #include <inttypes.h>
 
+#include "harness/bench/cliffs.h"
 #include "table.h"
 
 static void print_total(FILE *file, const result *total, int ops, const result *sum) {
@@ -35,6 +36,28 @@ void table_add_dispatches(const table *self, const timing *timing) {
         if (next->registers > 0)
             fprintf(self->file, ", registers %d", next->registers);
     }
+}
+
+void table_add_cliffs(const table *self) {
+    const result *results = self->session->results;
+    int count = self->session->result_count, found = 0;
+    fprintf(self->file, "\nCases that take over %g times as long as a neighbour, for their work:\n",
+            CLIFF_RATIO);
+    for (const result *next = results; next < results + count; next++) {
+        cliff cliff = cliff_find(next, results, count);
+        if (!cliff.neighbour)
+            continue;
+        text settings = {0};
+        case_describe(&next->test_case, &settings);
+        fprintf(self->file, "  %4.1f times  %s %s: %.2f µs, but %.2f with %s=%s\n", cliff.ratio,
+                next->test_case.op->name, text_string(&settings), next->timing->time_us.median,
+                cliff.neighbour->timing->time_us.median, cliff.difference.name,
+                cliff.difference.value);
+        text_free(&settings);
+        found++;
+    }
+    if (!found)
+        fprintf(self->file, "  none\n");
 }
 
 void table_add_startup(const table *self) {

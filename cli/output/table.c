@@ -169,6 +169,8 @@ void table_end(const table *self, double seconds) {
         excused += self->session->results[i].is_excused;
         skipped += self->session->results[i].subject.refusal != NULL;
     }
+    if (self->session->finds_cliffs && self->session->runner.mode == RUN_BENCH)
+        table_add_cliffs(self);
     fprintf(self->file, "\n%d passed, %d failed", rows - failed - skipped, failed - excused);
     if (excused)
         fprintf(self->file, ", %d known failures of teaching variants", excused);

@@ -22,5 +22,6 @@ void table_end(const table *self, double seconds);
 
 // details.c
 void table_add_totals(const table *self, const result totals[TOTAL_COUNT]);
+void table_add_cliffs(const table *self);
 void table_add_dispatches(const table *self, const timing *timing);
 void table_add_startup(const table *self);

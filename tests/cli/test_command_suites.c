@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "harness/bench/cliffs.h"
 #include "harness/bench/suites.h"
 #include "support/command.h"
 
@@ -10,7 +11,7 @@
     "bench --suite layer hidden=32 heads=4 kv_heads=2 head_dim=16 ffn=96 --hot --seconds 0.001"
 
 TEST(every_line_of_a_suite_is_a_valid_case) {
-    static const char *const names[] = {"stream", "decode", "ladders"};
+    static const char *const names[] = {"stream", "decode", "ladders", "cliffs"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         const suite *suite;
         case_list cases = {0};
@@ -23,6 +24,47 @@ TEST(every_line_of_a_suite_is_a_valid_case) {
                       &error);
         case_list_free(&cases);
     }
+}
+
+TEST(a_cliff_is_far_slower_than_a_neighbour_for_its_work) {
+    static const struct {
+        const char *settings;
+        double time_us, limit_us;
+        const char *neighbour; // as the one setting that differs; NULL if it is no cliff
+    } rows[] = {
+        {"m=1 w=q4_0", 2, 1},
+        {"m=8 w=q4_0", 10, 1}, // too far from m=1 to be its neighbour
+        {"m=9 w=q4_0", 22, 1, "m=8"},
+        {"m=16 w=q4_0", 23, 1, "m=8"},
+        {"m=17 w=q4_0", 24, 1},
+        {"m=17 w=bf16", 90, 3}, // slower only by its bytes
+        {"m=17 w=f16", 400, 3, "w=q4_0"},
+        {"m=33 w=q8_0", 900, 2}, // differs from every other in two settings
+    };
+    static timing timings[COUNT_OF(rows)];
+    result results[COUNT_OF(rows)];
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        case_list one = {0};
+        assay_error error;
+        const char *lines[] = {rows[i].settings, NULL};
+        ASSERT_OK(case_list_add_lines(&one, op_of(ASSAY_OP_MATMUL), lines, &error), &error);
+        timings[i].time_us.median = rows[i].time_us;
+        results[i] = (result){.test_case = one.cases[0],
+                              .is_choice = true,
+                              .timing = &timings[i],
+                              .limit.time_us = rows[i].limit_us};
+        case_list_free(&one);
+    }
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        cliff found = cliff_find(&results[i], results, COUNT_OF(rows));
+        char difference[96] = "";
+        if (found.neighbour)
+            snprintf(difference, sizeof difference, "%s=%s", found.difference.name,
+                     found.difference.value);
+        assert_string_equal(difference, rows[i].neighbour ? rows[i].neighbour : "");
+    }
+    results[1].is_choice = false; // a rival, or a peer
+    assert_null(cliff_find(&results[2], results, COUNT_OF(rows)).neighbour);
 }
 
 TEST(a_suite_refuses_what_it_cannot_use) {
@@ -125,6 +167,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_line_of_a_suite_is_a_valid_case),
         cmocka_unit_test(the_parts_of_a_choice_are_choices_too),
+        cmocka_unit_test(a_cliff_is_far_slower_than_a_neighbour_for_its_work),
         cmocka_unit_test(a_suite_refuses_what_it_cannot_use),
         cmocka_unit_test(a_layers_totals_are_in_every_format),
         cmocka_unit_test(a_layer_launched_once_is_checked_and_has_no_times),

@@ -85,12 +85,33 @@ static const char *const small_ladder_lines[] = {
     NULL,
 };
 
+// Walks across the sizes and types at which the library changes kernels.
+#define HEAD_DIMS " head_dim=64,80,96,128,160,192,256 kv=f16 math=fast"
+static const char *const cliff_lines[] = {
+    "matmul n=4096 k=4096 w=bf16,q8_0,q4_0,q4_k m=1,2,4,8,9,16,17,32,33,64,65,128,129 math=fast",
+    "matmul n=4096 k=4096 w=f16,q4_1,q5_0,q5_k,q6_k m=1,16,128 math=fast",
+    ("attention rows=1 ctx=1024 heads=32 kv_heads=8 causal=1" HEAD_DIMS),
+    ("attention rows=256 ctx=1024 heads=32 kv_heads=8 causal=1" HEAD_DIMS),
+    ("attention rows=2,4,8,9,16,17,32,64,65,128 ctx=1024 heads=32 kv_heads=8 causal=1 head_dim=128 "
+     "kv=f16 math=fast"),
+    "attention rows=1,256 ctx=1024 heads=32 kv_heads=8 causal=1 head_dim=128 kv=bf16 math=fast",
+    "sample vocab=151936 ranks=1 k=0,32,64,128,256,512,1024 top_p=0.9",
+    NULL,
+};
+
+static const char *const small_cliff_lines[] = {
+    "matmul n=64 k=256 w=bf16,q4_0 m=4,8,9,16 math=fast",
+    "attention rows=1 ctx=64 heads=4 kv_heads=2 head_dim=64,96,128 kv=f16 math=fast",
+    NULL,
+};
+
 static const suite suites[] = {
     {"stream", stream_lines},
     {"decode", decode_lines},
     {"gemm", gemm_lines},
     {"prefill", prefill_lines},
     {"ladders", ladder_lines, .times_all = true, .small_lines = small_ladder_lines},
+    {"cliffs", cliff_lines, .finds_cliffs = true, .small_lines = small_cliff_lines},
     {"layer", .is_layer = true},
 };
 

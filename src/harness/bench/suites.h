@@ -8,6 +8,7 @@ typedef struct suite {
     const char *const *lines; // an op and its settings, as on the command line; then NULL
     bool is_layer;            // instead of lines it has the steps of a layer, and takes settings
     bool times_all;           // every variant, as with --all
+    bool finds_cliffs;        // among its results: see cliffs.h
     const char *const *small_lines; // optional: what to run on an emulated GPU instead
 } suite;
 

@@ -104,6 +104,7 @@ static assay_status add_suite(session *self, assay_error *error) {
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "--suite %s does not take '%s'", suite->name,
                     unwanted->words[0]);
     self->runner.all_variants |= suite->times_all;
+    self->finds_cliffs = suite->finds_cliffs;
     bool small = suite->small_lines && self->runner.device->info.is_emulated;
     if (small)
         session_notice(self, "%s is a software adapter, so the suite's sizes are shrunk",

@@ -44,7 +44,8 @@ typedef struct session {
     runner runner;
     given_input inputs[MOST_WORDS];
     case_list cases;
-    case_list layers; // of the layer suite, whose steps are the cases
+    case_list layers;  // of the layer suite, whose steps are the cases
+    bool finds_cliffs; // as its suite does
     job jobs[MOST_WORDS];
     int job_count;
 
