@@ -23,6 +23,9 @@ const char *const sample_check_cases[] = {
     "batch=2 vocab=4097 logits=f16,bf16 logits.layout=plain,unaligned k=0,40 ids=i32",
     "batch=2 vocab=3000 k=0,40 uniform=none u=0,0.37,0.999",
     "vocab=262144,300001 k=0,40,1000 top_p=0.95 ids=i32 probabilities=f32",
+    // Top-k off: with the token alone, with every token in a few bins, and with few of any weight
+    "batch=3 vocab=4096,151936 k=0 top_p=0,0.9",
+    "batch=2 vocab=20001 logits=f32,bf16 k=0 temperature=0.01,300 top_p=0.5 min_p=0,0.001",
     "vocab=2000000 k=64 temperature=0,1",
     "batch=70000 vocab=3 k=2",
     NULL,

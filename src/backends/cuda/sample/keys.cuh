@@ -25,10 +25,11 @@ struct logit_row {
     tensor_row<LOGITS_TYPE, LOGITS_ALIGNED> logits;
     int vocab;
 
-    // Calls visit(key) for runs `first`, `first + stride`, ... of 4 tokens.
-    template <class visitor>
+    // Calls visit(key) for runs `first`, `first + stride`, ... of 4 tokens. Unrolling hides the
+    // wait for memory, and takes long to compile.
+    template <int UNROLLED = 1, class visitor>
     void for_each(int first, int stride, visitor visit) const {
-#pragma unroll 4
+#pragma unroll UNROLLED
         for (int id = 4 * first; id < vocab; id += 4 * stride) {
             const floats<4> run = logits.load<4>(id, vocab);
             UNROLL

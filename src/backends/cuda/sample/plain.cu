@@ -1,25 +1,20 @@
 // One block for each row, which searches the whole vocabulary by radix, and never sorts more than
 // the best 1,024. With top-k off, the top-p cut and the draw are two more such searches, by weight.
 // Takes any valid call.
-#include "sample/ranking.cuh"
+#include "sample/draw.cuh"
 
-inline draw draw_from_all(const logit_row &row, u64 own, const weighing &weigh, float top_p,
+inline draw draw_from_row(const logit_row &row, u64 own, const weighing &weigh, float top_p,
                           float u) {
-    auto measure = [&](u64 key) { return weigh.fixed(key); };
-    u64 all = 0, heavy = 0;
+    totals sums = {};
     row.for_each(threadIdx.x, THREADS, [&](u64 key) {
-        all += weigh.fixed(key);
-        heavy += weigh.weight(key) >= weigh.min_p ? weigh.fixed(key) : 0;
+        sums.all += weigh.fixed(key);
+        sums.heavy += weigh.weight(key) >= weigh.min_p ? weigh.fixed(key) : 0;
     });
-    cut kept = {1, sum_over<THREADS>(all)};
-    if (kept.sum == 0)
-        return {};
-    if (top_p > 0 && top_p < 1)
-        kept = find_cut<false>(row, weigh.share_of(kept.sum, top_p), measure);
-    const u64 total = min(kept.sum, sum_over<THREADS>(heavy)); // both cuts keep the best so many
-    const bool is_kept = own >= kept.key && weigh.weight(own) >= weigh.min_p;
-    return {find_cut<false>(row, weigh.share_of(total, u), measure).key,
-            is_kept ? weigh.weight(own) / (float(total) / weigh.one) : 0};
+    auto cut_at = [&](u64 target) {
+        return find_cut<false>(row, target, [&](u64 key) { return weigh.fixed(key); });
+    };
+    return draw_from_all({sum_over<THREADS>(sums.all), sum_over<THREADS>(sums.heavy)}, cut_at, own,
+                         weigh, top_p, u);
 }
 
 KERNEL sample_plain(SAMPLE_PARAMETERS) {
@@ -34,7 +29,7 @@ KERNEL sample_plain(SAMPLE_PARAMETERS) {
     best.sort(count);
     const u64 own = threadIdx.x < count ? best.keys[threadIdx.x] : 0;
     const weighing weigh(count ? best.keys[0] : 0, temperature, min_p, vocab);
-    const draw result = top_k == 0 && temperature > 0 ? draw_from_all(row, own, weigh, top_p, u)
+    const draw result = top_k == 0 && temperature > 0 ? draw_from_row(row, own, weigh, top_p, u)
                                                       : draw_among(best.keys, own, weigh, top_p, u);
     write_results(result, own, token, ids, probabilities, ranks, clamped);
 }

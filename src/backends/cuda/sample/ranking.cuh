@@ -1,4 +1,4 @@
-// Ranking tokens and drawing among them, by one block of 1,024 threads. Weights are added in fixed
+// Ranking and weighing tokens, by one block of 1,024 threads. Weights are added in fixed
 // point, so their sums are exact and do not depend on the order in which threads arrive.
 #pragma once
 
@@ -6,26 +6,50 @@
 
 static_assert(THREADS == 1024, "a thread for each rank");
 
-#define SAMPLE_PARAMETERS                                                                          \
-    TENSOR(LOGITS)                                                                                 \
-    logits, TENSOR(UNIFORM) uniform, TENSOR(TOKEN) token, TENSOR(IDS) ids,                         \
-        TENSOR(PROBABILITIES) probabilities, i64 batches, i64 vocab, i64 ranks, i64 top_k,         \
-        float temperature, float top_p, float min_p, float u, int needed, int *clamped
+// In three parts, which the hardware sums over a warp faster than shuffles would the whole.
+inline u64 sum_over_warp(u64 value) {
+    constexpr u32 PART = (1 << 22) - 1;
+    return __reduce_add_sync(ALL_LANES, u32(value) & PART) +
+           (u64(__reduce_add_sync(ALL_LANES, u32(value >> 22) & PART)) << 22) +
+           (u64(__reduce_add_sync(ALL_LANES, u32(value >> 44))) << 44);
+}
 
-// The sum of `value` over this thread and all before it.
-inline u64 running_sum(u64 value) {
-    __shared__ u64 of_warp[THREADS / WARP];
-    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+inline u32 sum_over_warp(u32 value) {
+    return __reduce_add_sync(ALL_LANES, value);
+}
+
+// Gives lane w of every warp the value of warp w.
+template <class T>
+T from_each_warp(T value) {
+    __shared__ T of_warp[WARP];
+    __syncthreads(); // an earlier call may still be reading
+    if (threadIdx.x % WARP == WARP - 1)
+        of_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    return of_warp[threadIdx.x % WARP];
+}
+
+template <class T>
+T sum_of_earlier_warps(T of_each_warp) {
+    return sum_over_warp(threadIdx.x % WARP < threadIdx.x / WARP ? of_each_warp : 0);
+}
+
+// The sum of `value` over this lane and all before it.
+template <class T>
+T running_sum_in_warp(T value) {
     UNROLL
     for (int distance = 1; distance < WARP; distance *= 2) {
-        const u64 before = __shfl_up_sync(ALL_LANES, value, distance);
-        value += lane >= distance ? before : 0;
+        const T before = __shfl_up_sync(ALL_LANES, value, distance);
+        value += threadIdx.x % WARP >= distance ? before : 0;
     }
-    __syncthreads(); // an earlier call may still be reading
-    if (lane == WARP - 1)
-        of_warp[warp] = value;
-    __syncthreads();
-    return value + sum_over<WARP>(lane < warp ? of_warp[lane] : 0);
+    return value;
+}
+
+// Likewise over the block.
+template <class T>
+T running_sum(T value) {
+    value = running_sum_in_warp(value);
+    return value + sum_of_earlier_warps(from_each_warp(value));
 }
 
 // A list of keys in shared memory, which threads add to in any order.
@@ -64,7 +88,9 @@ struct key_list {
             return;
         }
         // Bitonic, in the form whose exchanges all point one way: no padding is needed.
+#pragma unroll 1
         for (int size = 2; size < 2 * length; size *= 2) {
+#pragma unroll 1
             for (int half = size / 2; half > 0; half /= 2) {
                 for (int pair = threadIdx.x; pair < length; pair += THREADS) {
                     const int low = (pair & -half) * 2 + (pair & (half - 1));
@@ -86,56 +112,115 @@ struct cut {
     u64 sum; // of the measures of those that are
 };
 
+constexpr int BINS = 2 * THREADS;
+
+// In shared memory, and in two words each, because 64-bit atomics would be loops there.
+struct bin_sums {
+    u32 low_words[BINS], high_words[BINS];
+
+    // A barrier must follow.
+    void clear() {
+        for (int bin = threadIdx.x; bin < BINS; bin += THREADS)
+            low_words[bin] = high_words[bin] = 0;
+    }
+
+    void add(int bin, u64 amount) {
+        const u32 carry = atomicAdd(&low_words[bin], u32(amount)) > ~u32(amount);
+        if (u32(amount >> 32) + carry)
+            atomicAdd(&high_words[bin], u32(amount >> 32) + carry);
+    }
+
+    u64 operator[](int bin) const {
+        return u64(high_words[bin]) << 32 | low_words[bin];
+    }
+};
+
 // A kernel may declare only 48 KiB, so every kind of search uses these bins.
-inline u32 *common_bins() {
-    __shared__ u32 words[4 * THREADS];
-    return words;
+inline bin_sums &common_bins() {
+    __shared__ bin_sums sums;
+    return sums;
 }
+
+// The bin in which a running sum reaches a target.
+struct crossing {
+    int bin;
+    u64 before, within; // the sums of the bins ahead of it, and its own: 0 if there is no such bin
+};
+
+// Thread t has bins 2t and 2t + 1 of a running sum over all of them.
+struct running_bins {
+    u64 first, second, of_warp, of_each_warp, before_warp;
+
+    running_bins(u64 first, u64 second)
+        : first(first), second(second), of_warp(sum_over_warp(first + second)),
+          of_each_warp(from_each_warp(of_warp)), before_warp(sum_of_earlier_warps(of_each_warp)) {}
+
+    u64 total() const {
+        return sum_over_warp(of_each_warp);
+    }
+
+    // By the whole block, of which only one warp has to look at its bins.
+    crossing find(u64 target) const {
+        __shared__ crossing found;
+        const bool is_in_warp = before_warp < target && target <= before_warp + of_warp;
+        __syncthreads(); // an earlier call may still be reading
+        if (is_in_warp) {
+            const int bin = 2 * threadIdx.x;
+            const u64 after = before_warp + running_sum_in_warp(first + second);
+            const u64 between = after - second, before = between - first;
+            if (before < target && target <= after)
+                found = target <= between ? crossing{bin, before, first}
+                                          : crossing{bin + 1, between, second};
+        }
+        return __syncthreads_or(is_in_warp) ? found : crossing{};
+    }
+};
+
+// The bits that are set in any of some keys, and in all of them.
+struct key_bits {
+    u64 in_any = ~u64(0), in_all = 0;
+};
 
 // Going from the best key down, where the sum of measure(key) first reaches `target`; if it never
 // does, a cut that keeps all. A radix search: each pass over the row finds 11 more bits of the key.
-// With ANY_KEY it stops at a number that cuts in the same place, but may be nobody's key.
-template <bool ANY_KEY, class function>
-cut find_cut(const logit_row &row, u64 target, function measure) {
-    constexpr int BINS = 2 * THREADS;
-    // In two words, because 64-bit atomics would be loops.
-    u32 *const low_words = common_bins(), *const high_words = low_words + BINS;
-    __shared__ cut found;
-    __shared__ u64 found_above;
-    u64 prefix = 0, above = 0;
+// With ANY_KEY it stops at a number that cuts in the same place, but may be nobody's key. It makes
+// no pass for bits that are `known` to be the same in all keys.
+template <bool ANY_KEY, class tokens, class function>
+cut find_cut(const tokens &row, u64 target, function measure, key_bits known = {}) {
+    __shared__ u64 last_key;
+    bin_sums &sums = common_bins();
+    u64 prefix = 0, above = 0, within = 0; // the sums before the keys with that prefix, and of them
+#pragma unroll 1
     for (int shift = 55;; shift -= 11) {
-        for (int bin = threadIdx.x; bin < BINS; bin += THREADS)
-            low_words[bin] = high_words[bin] = 0;
+        if (shift > 0 && ((known.in_any ^ known.in_all) >> shift) % BINS == 0) {
+            prefix |= (known.in_all >> shift) % BINS << shift;
+            continue;
+        }
+        sums.clear();
         __syncthreads();
+        bool is_alone = false;
         row.for_each(threadIdx.x, THREADS, [&](u64 key) {
             if (key == 0 || (key ^ prefix) >> shift >= BINS)
                 return;
             const u64 amount = measure(key);
-            const int bin = BINS - 1 - (key >> shift) % BINS;
-            const u32 carry = atomicAdd(&low_words[bin], u32(amount)) > ~u32(amount);
-            if (u32(amount >> 32) + carry)
-                atomicAdd(&high_words[bin], u32(amount >> 32) + carry);
+            if (amount > 0 && amount == within) {
+                last_key = key;
+                is_alone = true;
+            }
+            sums.add(BINS - 1 - (key >> shift) % BINS, amount);
         });
-        __syncthreads();
+        if (__syncthreads_or(is_alone))
+            return {last_key, above + within};
 
-        const int bin = 2 * threadIdx.x;
-        const u64 first = u64(high_words[bin]) << 32 | low_words[bin];
-        const u64 second = u64(high_words[bin + 1]) << 32 | low_words[bin + 1];
-        const u64 after = above + running_sum(first + second), before = after - first - second;
-        const bool is_here = before < target && target <= after,
-                   is_first = target <= before + first;
-        if (is_here) {
-            found = {prefix | u64(BINS - 1 - bin - !is_first) << shift,
-                     is_first ? before + first : after};
-            found_above = is_first ? before : before + first;
-        }
-        if (!__syncthreads_or(is_here))
+        const crossing found =
+            running_bins(sums[2 * threadIdx.x], sums[2 * threadIdx.x + 1]).find(target - above);
+        if (found.within == 0)
             return {1, 0};
-        const cut so_far = found;
-        if (shift == 0 || (ANY_KEY && so_far.sum == target))
-            return {max(so_far.key, u64(1)), so_far.sum};
-        prefix = so_far.key;
-        above = found_above;
+        prefix |= u64(BINS - 1 - found.bin) << shift;
+        above += found.before;
+        within = found.within;
+        if (shift == 0 || (ANY_KEY && above + within == target))
+            return {max(prefix, u64(1)), above + within};
     }
 }
 
@@ -159,14 +244,23 @@ struct weighing {
     weighing(u64 best, float temperature, float min_p, int vocab)
         : best(best), temperature(temperature), min_p(min_p), one(u64(1) << (30 + __clz(vocab))) {}
 
+    // The logarithm of the weight, at a temperature above 0.
+    float exponent(u64 key) const {
+        return (logit_of(key) - logit_of(best)) / temperature;
+    }
+
     float weight(u64 key) const {
         if (key == 0 || temperature == 0)
             return key != 0 && key == best;
-        return expf((logit_of(key) - logit_of(best)) / temperature);
+        return expf(exponent(key));
+    }
+
+    u64 in_fixed_point(float weight) const {
+        return __float2ull_rn(weight * one);
     }
 
     u64 fixed(u64 key) const {
-        return __float2ull_rn(weight(key) * one);
+        return in_fixed_point(weight(key));
     }
 
     // The least sum that reaches a share of `total`.
@@ -175,39 +269,7 @@ struct weighing {
     }
 };
 
-// What a draw found: the token, and for this thread's rank, its probability.
-struct draw {
-    u64 token;
-    float probability;
+// The sums of the weights in fixed point: of all tokens, and of those that min-p keeps.
+struct totals {
+    u64 all, heavy;
 };
-
-// Among the sorted `keys`, of which this thread has rank threadIdx.x in `own`; 0 past the last.
-inline draw draw_among(const u64 *keys, u64 own, const weighing &weigh, float top_p, float u) {
-    __shared__ u64 sums[THREADS];
-    const float weight = weigh.weight(own);
-    const u64 amount = weigh.fixed(own), sum = sums[threadIdx.x] = running_sum(amount);
-    __syncthreads();
-    const bool in_top_p =
-        top_p == 0 || top_p == 1 || sum - amount < weigh.share_of(sums[THREADS - 1], top_p);
-    const bool is_kept = own != 0 && in_top_p && weight >= weigh.min_p;
-    const u64 total = sums[max(__syncthreads_count(is_kept), 1) - 1];
-    const int rank = __syncthreads_count(sum < weigh.share_of(total, u));
-    return {total ? keys[rank] : 0, is_kept ? weight / (float(total) / weigh.one) : 0};
-}
-
-inline float uniform_of(TENSOR(UNIFORM) uniform, float u, int *clamped) {
-    return uniform.present ? clamp_and_flag<float>(uniform.row()[blockIdx.x], 0, 1, clamped) : u;
-}
-
-inline void write_results(const draw &result, u64 own, TENSOR(TOKEN) token, TENSOR(IDS) ids,
-                          TENSOR(PROBABILITIES) probabilities, int ranks, int *clamped) {
-    if (threadIdx.x == 0) {
-        token.row().set(blockIdx.x, result.token ? id_of(result.token) : 0);
-        if (!result.token)
-            *clamped = 1;
-    }
-    if (ids.present && threadIdx.x < ranks)
-        ids.row(0, blockIdx.x).set(threadIdx.x, own ? id_of(own) : -1);
-    if (probabilities.present && threadIdx.x < ranks)
-        probabilities.row(0, blockIdx.x).set(threadIdx.x, result.probability);
-}
