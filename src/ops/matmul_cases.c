@@ -11,6 +11,7 @@ const char *const matmul_quick_cases[] = {
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",
     "m=31 n=33 k=31 x.layout=transposed",
     "m=70 n=72 k=200 x=f32,bf16 w=bf16",
+    "m=20 n=72 k=200 w=f16",
     "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
@@ -32,7 +33,7 @@ const char *const matmul_check_cases[] = {
     "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
     "m=3 n=256 k=5 w=q4_k w.layout=transposed",
     "batch=2 m=2 n=24 k=2304 x=bf16 w=q6_k",
-    "m=1 n=13000 k=768 w=q4_k,q6_k data=normal",
+    "m=1,8 n=13000 k=1024 w=q4_k,q6_k data=normal",
     "m=260 n=1000 k=512 w=q4_k,q6_k data=normal",
     // Layouts
     "m=3,33 n=96 k=129 w=f32,f16,bf16,q4_0,q8_0,wq8 w.layout=transposed",
@@ -63,15 +64,27 @@ const char *const matmul_check_cases[] = {
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",
     "batch=70000 m=1 n=2 k=8 w=f32,bf16",
+    // So many packed weights that an H100 stages them for a few rows, and for up to 16
+    "m=1,3,8 n=40 k=6176 w=q4_0,q5_1",
+    "batch=2 m=2,5 n=48 k=6400 w=q4_k,q6_k norm_weight=f32 gate=silu",
+    "m=3,12 n=17 k=6176 x=f16 w=q5_0 x.layout=unaligned",
+    "m=2,11 n=2200 k=3104 w=q4_0 bias=f32 residual=f32 data=normal",
+    "m=1,16 n=8500 k=1312 w=q4_0,q8_0 data=normal",
+    "batch=2 m=13 n=33 k=2080 w=q8_0,wq8 residual=f32 in_place=residual",
     // Many rows of 16-bit floats, which tensor cores take
     "m=9,129 n=1,64,264 k=8,136 x=bf16 w=bf16",
     "m=136 n=200 k=264 x=f16 w=f16 x.layout=plain,transposed w.layout=plain,transposed",
     "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=bf16 bias=f32 softcap=30",
     "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
+    // f16 weights that are recast, because x is of another type or has a norm
+    "m=9,136 n=200 k=264 x=f32,bf16 w=f16 w.layout=plain,transposed",
+    "m=70 n=80 k=1056 x=f16 w=f16 norm_weight=f32 gate=silu invariant=0,1",
+    "m=136 n=72 k=72 x=bf16 w=f16 x.layout=transposed residual=f32",
+    "m=520 n=4000,8000 k=136 w=f16 data=normal",
     // Enough tiles to reach each of their shapes. One pattern and integers keep the CPU's turn
     // short.
     "m=600 n=1400 k=72 x=bf16 w=bf16 w.layout=plain,transposed data=normal",
-    "m=1100 n=1400,3000 k=72 x=bf16 w=bf16 data=normal",
+    "m=1100 n=3000 k=72 x=bf16 w=bf16 data=normal",
     "m=2600 n=3304 k=72 x=bf16 w=bf16 w.layout=transposed data=normal",
     "m=12,203 n=264 k=2056 x=bf16 w=bf16 residual=f32 in_place=residual data=normal",
     "m=44 n=264 k=2080 w=q4_0 data=normal",
@@ -80,9 +93,13 @@ const char *const matmul_check_cases[] = {
     "m=100,400 n=7000 k=96 w=q4_0 data=normal",
     "m=260 n=3000 k=224 x=bf16 w=q8_0,wq8 data=normal",
     "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
-    // More of an H100's shapes: clusters of 8 and of 2, and two blocks to a multiprocessor
+    // More of an H100's shapes: each kind of cluster, and two blocks to a multiprocessor
     "m=136 n=72,3080 k=8 x=bf16 w=bf16 x.layout=transposed w.layout=transposed data=normal",
-    "m=2056 n=72 k=8 x=bf16 w=bf16 data=normal",
+    "m=200,264 n=8200 k=72 x=bf16 w=bf16 data=normal",
+    "m=1100 n=1000 k=264 x=bf16 w=bf16 data=normal",
+    "m=1100 n=264 k=4104 x=bf16 w=bf16 data=normal",
+    "m=12 n=72 k=520 x=bf16 w=bf16 data=normal",
+    "m=136 n=3000 k=544 w=q4_0 data=normal",
     "m=12 n=16 k=2056 x=bf16 w=bf16 gate=silu data=normal",
     "m=9 n=17000 k=32 w=q4_0 data=normal",
     // The sizes of real models

@@ -28,7 +28,7 @@ typedef struct rows_op {
 } rows_op;
 
 static rows_op random_op(testbed *bed, assay_op_kind kind, assay_math math, assay_tensor w) {
-    int64_t width = kind == ASSAY_OP_MATMUL ? N : w.shape[1];
+    int64_t width = kind == ASSAY_OP_MATMUL ? w.shape[0] : w.shape[1];
     return (rows_op){kind, math, testbed_matrix(bed, ASSAY_F32, MANY, w.shape[1], NULL), w,
                      testbed_matrix(bed, ASSAY_F32, MANY, width, NULL)};
 }
@@ -92,6 +92,15 @@ DEVICE_TEST(a_row_of_a_product_does_not_depend_on_the_others) {
                                         random_weights(bed, weight_types[i], layout));
 }
 
+// An H100 stages so many weights, and multiplies 1 or 2 rows in another way than more.
+DEVICE_TEST(nor_does_it_with_many_weights) {
+    if (assay_device_describe(bed->device)->is_emulated)
+        skip();
+    assay_tensor w = testbed_pack(bed, testbed_matrix(bed, ASSAY_Q4_0, 2200, 3104, NULL));
+    rows_op op = random_op(bed, ASSAY_OP_MATMUL, ASSAY_MATH_FAST, w);
+    assert_same_as_alone(bed, &op, FEW, false);
+}
+
 // With an odd length, a row is aligned when it is alone at the start, and not among others.
 DEVICE_TEST(the_alignment_of_a_row_does_not_matter) {
     assert_rows_are_independent(bed, ASSAY_OP_MATMUL, testbed_matrix(bed, ASSAY_F32, N, 333, NULL));
@@ -142,6 +151,7 @@ DEVICE_TEST(the_number_of_threads_does_not_matter) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_row_of_a_product_does_not_depend_on_the_others),
+        cmocka_unit_test(nor_does_it_with_many_weights),
         cmocka_unit_test(the_alignment_of_a_row_does_not_matter),
         cmocka_unit_test(a_row_of_a_norm_does_not_depend_on_the_others),
         cmocka_unit_test(the_number_of_threads_does_not_matter),

@@ -33,7 +33,11 @@ TEST(typical_calls_get_the_variant_meant_for_them) {
         {"matmul m=1 w=f16 w.layout=unaligned", "rows_fma"},
         {"matmul m=4 w=q4_0 w.layout=transposed", "columns_fma"},
         {"matmul m=9 w=f32", "register_tiles"},
-        {"matmul m=9 w=q4_0", "tiled"},
+        {"matmul m=9 w=q4_0", "rows_mma"},
+        {"matmul m=9 w=bf16", "rows_mma"},
+        {"matmul m=512 w=bf16", "register_tiles"},
+        {"matmul m=9 w=q4_0 w.layout=plain", "tiled"},
+        {"sample vocab=151936 k=0", "histogram"},
         {"matmul m=512 w=wq8 invariant=1", "rows_mma"},
         {"rms_norm dim=16384", "registers"},
         {"layer_norm dim=16385", "plain"},
@@ -54,6 +58,8 @@ TEST(many_rows_get_the_newest_tensor_cores_there_are) {
         {"attention rows=512 kv=f16 math=fast", "warp_tiles", "warpgroup_tiles"},
         {"attention rows=1 kv=f16 math=fast invariant=1", "warp_tiles", "warpgroup_tiles"},
         {"matmul m=512 w=bf16 math=fast", "warp_bf16", "warpgroup_bf16"},
+        {"matmul m=512 w=f16 math=fast", "warp_recast", "warpgroup_recast"},
+        {"matmul m=9 w=q4_0 math=fast", "warp_packed", "sixteen_rows"},
         {"matmul m=512 w=q4_0 math=fast", "warp_packed", "warpgroup_packed"},
     };
     for (int i = 0; i < 2 * COUNT_OF(expected); i++) {

@@ -17,9 +17,9 @@ struct packed {
     static constexpr bool HAS_MINIMUM = HAS_MINIMUM_, HAS_MULTIPLES = is_same<scale_type, multiple>;
     static constexpr int FACTORS = HAS_MINIMUM ? 2 : 1, TOP_BITS = BITS % 4;
 
-    // What is stored as 0.
-    static constexpr int LOWEST = HAS_MINIMUM ? 0 : -(1 << (BITS - 1));
-    static constexpr int LOWEST_MULTIPLE = HAS_MINIMUM ? 0 : -128;
+    // What 0 is stored as.
+    static constexpr int ZERO_POINT = HAS_MINIMUM ? 0 : 1 << (BITS - 1);
+    static constexpr int MULTIPLE_ZERO_POINT = HAS_MINIMUM ? 0 : 128;
 
     static constexpr int TILE_BYTES = 16 * 64 * BITS / 8;
     static constexpr int OWN_SCALE_BYTES = 16 * BLOCKS * FACTORS * sizeof(scale);
@@ -48,7 +48,7 @@ struct packed {
             u32 top = words[128 + TOP_BITS * lane + at / 8] >> (16 * half + pair / 2 * 8 + at % 8);
             bits |= top % (1 << TOP_BITS) << 4;
         }
-        return int(bits) + LOWEST;
+        return int(bits) - ZERO_POINT;
     }
 
     // The scale, or with `which` of 1 the minimum.
@@ -57,7 +57,7 @@ struct packed {
         scale stored = own[((row % 8 * BLOCKS + column / BLOCK) * 2 + row / 8) * FACTORS + which];
         if constexpr (HAS_MULTIPLES) {
             const u16 *shared = (const u16 *)(scales + shared_scales_at(tile));
-            return float(stored + LOWEST_MULTIPLE) *
+            return float(stored - MULTIPLE_ZERO_POINT) *
                    f16::widen(shared[(row % 8 * 2 + row / 8) * FACTORS + which]);
         } else {
             return scale_type::widen(stored);

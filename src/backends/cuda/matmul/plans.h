@@ -7,6 +7,8 @@
 
 enum { W_AXIS_N = 1, W_AXIS_K = 2 };
 
+enum { FETCHING_WARPS = 4 }; // as in staged_weights.cuh
+
 // The tuned kernels count along an axis in 32 bits.
 #define LONGEST_AXIS (INT32_MAX / 2)
 
@@ -19,8 +21,17 @@ static inline bool cuda_has_x_to_round(const problem *problem) {
     return problem->views[MATMUL_X].type != ASSAY_BF16 || problem->views[MATMUL_NORM_WEIGHT].rank;
 }
 
+// Asks for so much shared memory that no multiprocessor can take more than its share of the blocks.
+// They are placed while the last kernel still runs, and would otherwise crowd where it had ended.
+void cuda_spread_evenly(dispatch *kernel, const capabilities *device);
+
+// rows_plans.c
+planner cuda_plan_sixteen_rows, cuda_plan_rows_mma_bf16, cuda_plan_rows_mma;
+
 // warpgroup_plans.c
-planner cuda_plan_warpgroup_packed, cuda_plan_warpgroup_bf16, cuda_plan_warpgroup_matrix;
+planner cuda_plan_warpgroup_packed, cuda_plan_warpgroup_bf16, cuda_plan_warpgroup_matrix,
+    cuda_plan_warpgroup_recast;
 
 // warp_plans.c
-planner cuda_plan_warp_packed, cuda_plan_warp_bf16, cuda_plan_warp_matrix, cuda_plan_register_tiles;
+planner cuda_plan_warp_packed, cuda_plan_warp_bf16, cuda_plan_warp_matrix, cuda_plan_warp_recast,
+    cuda_plan_register_tiles;

@@ -1,24 +1,29 @@
-// How the SPLIT blocks of a Hopper cluster share the k of one tile of outputs.
+// How SPLIT neighbouring blocks of a Hopper cluster share the k of one tile of outputs.
 #pragma once
 
 #include "common/hopper.cuh"
 
-// The steps of k that this block takes.
+// The steps of k that this block takes. Shares start on multiples of `unit`.
 struct share_of_k {
     int first, steps;
 
-    share_of_k(int all_steps)
-        : first(all_steps * (blockIdx.x % SPLIT) / SPLIT),
-          steps(all_steps * (blockIdx.x % SPLIT + 1) / SPLIT - first) {}
+    share_of_k(int all_steps, int unit = 1) {
+        auto start_of = [&](u32 share) -> int {
+            return ceil_div(all_steps, unit) * share / SPLIT * unit;
+        };
+        first = start_of(blockIdx.x % SPLIT);
+        steps = min(start_of(blockIdx.x % SPLIT + 1), all_steps) - first;
+    }
 };
 
 // Each block finishes the outputs of some of the WARPS. The others send it their sums of those,
 // straight from their registers, and it adds them up in the order of k.
-template <int WARPS, int COUNT>
+template <int WARPS, int COUNT, int CLUSTER = SPLIT>
 struct sums_inbox {
     static_assert(WARPS % SPLIT == 0);
+    static constexpr int OWNED = WARPS / SPLIT; // neighbours, so that they have a scheduler each
     barrier arrived;
-    floats<4> parts[SPLIT > 1 ? SPLIT - 1 : 1][WARPS / SPLIT][COUNT][WARP];
+    floats<4> parts[SPLIT > 1 ? SPLIT - 1 : 1][OWNED][COUNT][WARP];
 
     // A barrier of the cluster must follow.
     void start() {
@@ -33,13 +38,14 @@ struct sums_inbox {
     bool gather(floats<4> (&sums)[COUNT]) {
         if constexpr (SPLIT == 1)
             return true;
-        const int own = blockIdx.x % SPLIT, warp = threadIdx.x / WARP, owner = warp % SPLIT;
+        const int own = blockIdx.x % SPLIT, warp = threadIdx.x / WARP, owner = warp / OWNED;
         auto part = [&](int share, int i) {
-            return &parts[share - (share > owner)][warp / SPLIT][i][threadIdx.x % WARP];
+            return &parts[share - (share > owner)][warp % OWNED][i][threadIdx.x % WARP];
         };
         if (own != owner) {
-            const u32 target = address_in(owner, part(own, 0)),
-                      counter = address_in(owner, &arrived);
+            const int block = blockIdx.x % CLUSTER - own + owner;
+            const u32 target = address_in(block, part(own, 0)),
+                      counter = address_in(block, &arrived);
             UNROLL
             for (int i = 0; i < COUNT; i++)
                 asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "

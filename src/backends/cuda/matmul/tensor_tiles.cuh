@@ -51,6 +51,17 @@ struct operand_tile : shared_lines<ROWS> {
     }
 };
 
+// Weights of type STORED, as the type that the tensor cores multiply. Where x is not f16, f16
+// weights are rounded to bf16: x could leave the range of f16, and no weight leaves that of bf16.
+template <class STORED, class MULTIPLIED>
+vector<u32, 4> recast(vector<u32, 4> pairs) {
+    UNROLL
+    for (int i = 0; i < 4 && !is_same<STORED, MULTIPLIED>; i++)
+        pairs[i] = round_pair<MULTIPLIED>(STORED::widen(u16(pairs[i])),
+                                          STORED::widen(u16(pairs[i] >> 16)));
+    return pairs;
+}
+
 // Tile `index` of a product that has `down` by `across` of them in each matrix. They go down a band
 // of tiles before they go across, so those that run at the same time share their operands in L2.
 struct tile_place {
@@ -67,12 +78,14 @@ struct tile_place {
     }
 };
 
-// The rows of an operand that its tile `index` reads. The copy engine is slow to make up rows that
-// do not exist, so a tile that would end past the last moves back, over rows that are not its own.
+// The rows of an operand that its tile `index` reads. TMA is slow to make up rows that do not
+// exist, so a tile that would end past the last moves back, over rows that are not its own. It
+// still starts on a multiple of `unit`.
 template <int ROWS>
 struct tile_rows {
     int first_new, first;
 
-    tile_rows(int index, int rows)
-        : first_new(index * ROWS), first(max(min(first_new, ceil_div(rows, 8) * 8 - ROWS), 0)) {}
+    tile_rows(int index, int rows, int unit = 1)
+        : first_new(index * ROWS),
+          first(max(min(first_new, ceil_div(rows, unit) * unit - ROWS), 0)) {}
 };

@@ -22,11 +22,14 @@ const char *tiles_refuse_sizes(const problem *problem) {
     return NULL;
 }
 
-const char *tiles_refuse_halves(const problem *problem, bool rounding) {
+const char *tiles_refuse_halves(const problem *problem, rounding rounded) {
     const view *x = &problem->views[MATMUL_X], *w = &problem->views[MATMUL_W];
-    if (rounding && (w->type != ASSAY_BF16 || !cuda_has_x_to_round(problem)))
+    if (rounded == ROUND_X_AND_W && w->type != ASSAY_F16)
+        return "needs w of f16";
+    if (rounded == ROUND_X && (w->type != ASSAY_BF16 || !cuda_has_x_to_round(problem)))
         return "needs w of bf16, and x of another type";
-    if (!rounding && (x->type != w->type || (w->type != ASSAY_BF16 && w->type != ASSAY_F16)))
+    if (rounded == ROUND_NOTHING &&
+        (x->type != w->type || (w->type != ASSAY_BF16 && w->type != ASSAY_F16)))
         return "needs x and w both bf16 or both f16";
     return has_aligned_lines(w) ? tiles_refuse_sizes(problem)
                                 : "needs rows of w that start on 16 bytes";
@@ -70,13 +73,9 @@ const view *tiles_x(const problem *problem, const plan *plan) {
 dispatch *tiles_plan(const problem *problem, plan *plan, const char *source, const char *entry,
                      int threads, int rows, int columns) {
     dispatch *kernel = cuda_plan_product(problem, plan, source, entry, threads, rows, columns);
+    dispatch_define_word(kernel, "MULTIPLIED_TYPE", assay_type_name(tiles_x(problem, plan)->type));
     dispatch_define(kernel, "X_ALONG_K", tiles_lie_along_k(tiles_x(problem, plan)));
     dispatch_define(kernel, "W_ALONG_K", tiles_lie_along_k(&problem->views[MATMUL_W]));
     dispatch_define(kernel, "CAPPED", problem->parameters[MATMUL_SOFTCAP] > 0);
     return kernel;
-}
-
-void tiles_spread_evenly(dispatch *kernel, const capabilities *device) {
-    int64_t share = ceil_div(kernel->groups, device->compute_units);
-    kernel->shared_bytes = (int)max_i64(kernel->shared_bytes, device->shared_bytes / (share + 1));
 }

@@ -10,6 +10,11 @@ dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *sour
     return kernel;
 }
 
+void cuda_spread_evenly(dispatch *kernel, const capabilities *device) {
+    int64_t share = ceil_div(kernel->groups, device->compute_units);
+    kernel->shared_bytes = (int)max_i64(kernel->shared_bytes, device->shared_bytes / (share + 1));
+}
+
 static int few_rows(const problem *problem) {
     return (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
 }
@@ -17,73 +22,6 @@ static int few_rows(const problem *problem) {
 static bool lies_along(const view *w, int axis) {
     return format_is_quantized(w->type) ? w->block_axis == axis && !w->packing
                                         : view_is_contiguous(w, axis);
-}
-
-// ---- rows_mma ----
-
-typedef struct mma_shape {
-    int warps, tiles, depth;
-} mma_shape;
-
-// That a lane needs for 16 × 64 weights. Scales of several parts take some more to work out.
-static int registers_for_tile(const view *w) {
-    const format *storage = format_of(w->type);
-    int held = (int)ceil_div(format_bytes(w->type, 16 * 64), 4 * WARP);
-    return held + (storage->has_minimum || storage->group_scale_bits ? 4 : 0);
-}
-
-// All blocks should run at once, evenly spread, since a second wave costs a second trip to memory.
-// The warps set the order of the sum, so they follow from w alone.
-static mma_shape choose_mma_shape(const problem *problem, const capabilities *device) {
-    enum { MOST_WARPS = 16, WEIGHT_REGISTERS = 48 };
-    const view *w = &problem->views[MATMUL_W];
-    int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
-    int64_t tiles = ceil_div(ceil_div(problem->axes[MATMUL_N], 16), device->compute_units);
-    int64_t held = WEIGHT_REGISTERS / registers_for_tile(w);
-    if (tiles <= min_i64(held, 4)) { // latency decides: a block each, and one round if it can be
-        int64_t turns = ceil_div(steps, MOST_WARPS), fit = min_i64(held / tiles, 4);
-        return (mma_shape){(int)ceil_div(steps, turns), (int)tiles,
-                           (int)(turns <= fit ? turns : min_i64(fit, 2))};
-    }
-    // Bandwidth decides, and each multiprocessor has two blocks. Tiles that share a block share its
-    // loads of x, which would otherwise outweigh small weights.
-    int warps = (int)min_i64(steps, MOST_WARPS / 2), half = (int)ceil_div(tiles, 2);
-    if (w->packing)
-        return (mma_shape){warps, half <= min_i64(held, 7) ? half : 4, 1};
-    return problem->axes[MATMUL_M] > 2 ? (mma_shape){warps, 2, 1} : (mma_shape){warps, 1, 3};
-}
-
-static const char *plan_mma(const problem *problem, mma_shape shape, int x_terms, plan *plan) {
-    const view *w = &problem->views[MATMUL_W];
-    if (!w->packing && (w->type == ASSAY_F32 || !view_is_aligned(w, W_AXIS_K, 16)))
-        return "needs packed weights, or 16-bit ones in aligned rows";
-    if (problem->axes[MATMUL_K] > LONGEST_AXIS)
-        return "takes k up to 2^30";
-    dispatch *kernel = cuda_plan_product(problem, plan, "matmul/rows_mma.cu", "matmul_rows_mma",
-                                         WARP * shape.warps, MATMUL_FEW_ROWS, 16 * shape.tiles);
-    dispatch_define(kernel, "X_TERMS", x_terms);
-    dispatch_define(kernel, "WHOLE_ROUNDS",
-                    problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
-    dispatch_define(kernel, "TILES", shape.tiles);
-
-    dispatch_define(kernel, "DEPTH", shape.depth);
-    // Two blocks of more warps would leave them too few registers to load all of x at once.
-    dispatch_define(kernel, "RESIDENT", shape.warps > 8 ? 1 : 2);
-    return matmul_refuse_many_rows(problem);
-}
-
-static const char *plan_rows_mma_bf16(const problem *problem, const capabilities *device,
-                                      plan *plan) {
-    if (!cuda_has_x_to_round(problem))
-        return "has nothing to round: x is bf16 already";
-    return plan_mma(problem, choose_mma_shape(problem, device), 1, plan);
-}
-
-static const char *plan_rows_mma(const problem *problem, const capabilities *device, plan *plan) {
-    static const int terms[] = {[ASSAY_F32] = 3, [ASSAY_F16] = 2, [ASSAY_BF16] = 1};
-    assay_type type =
-        problem->views[MATMUL_NORM_WEIGHT].rank ? ASSAY_F32 : problem->views[MATMUL_X].type;
-    return plan_mma(problem, choose_mma_shape(problem, device), terms[type], plan);
 }
 
 // ---- rows_fma ----
@@ -97,7 +35,9 @@ static fma_shape choose_fma_shape(const problem *problem) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 4 * WARP);
     int split = steps >= 8 ? 4 : 1;
     // More rows of x cost more loads, which more rows of w then share.
-    return problem->axes[MATMUL_M] > 2 ? (fma_shape){4, split, 4, 2} : (fma_shape){8, split, 2, 3};
+    if (problem->axes[MATMUL_M] > 2)
+        return (fma_shape){.warps = 4, .split = split, .w_rows = 4, .depth = 2};
+    return (fma_shape){.warps = 8, .split = split, .w_rows = 2, .depth = 3};
 }
 
 static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan) {
@@ -162,7 +102,8 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 enum { FUSES_AFTER = FUSION_GATE | FUSION_RESIDUAL };
 
 enum {
-    ORDER_WGMMA_PACKED_SPLIT_K = ORDER_LOCAL,
+    ORDER_MMA_SIXTEEN_ROWS = ORDER_LOCAL,
+    ORDER_WGMMA_PACKED_SPLIT_K,
     ORDER_WGMMA_SPLIT_K,
     ORDER_MMA_SEQUENTIAL,
     ORDER_MMA_INTERLEAVED_WARPS,
@@ -171,8 +112,16 @@ enum {
     ORDER_32_INTERLEAVED_GROUPS,
 };
 
-// The tiles come first so that an invariant call gets them however few its rows.
+// The tiles come before the few rows so that an invariant call gets them however few its rows.
 const variant cuda_matmul_variants[] = {
+    {
+        .name = "sixteen_rows",
+        .summary = "9 to 16 rows times packed weights on Hopper, x rounded to bf16",
+        .order = ORDER_MMA_SIXTEEN_ROWS,
+        .arithmetic = ROUNDS_X,
+        .plan = cuda_plan_sixteen_rows,
+        .fuses = MATMUL_FUSIONS,
+    },
     {
         .name = "warpgroup_packed",
         .summary = "many rows times packed weights on Hopper, both rounded to bf16",
@@ -191,11 +140,19 @@ const variant cuda_matmul_variants[] = {
     },
     {
         .name = "warpgroup_matrix",
-        .summary = "many rows of bf16 or f16 on Hopper's wgmma, fed by its copy engine",
+        .summary = "many rows of bf16 or f16 on Hopper's wgmma, fed by TMA",
         .order = ORDER_WGMMA_SPLIT_K,
         .arithmetic = {.tensor_cores = true},
         .plan = cuda_plan_warpgroup_matrix,
         .fuses = FUSES_AFTER,
+    },
+    {
+        .name = "warpgroup_recast",
+        .summary = "warpgroup_matrix, after rounding x and f16 weights to bf16",
+        .order = ORDER_WGMMA_SPLIT_K,
+        .arithmetic = ROUNDS_BOTH,
+        .plan = cuda_plan_warpgroup_recast,
+        .fuses = MATMUL_FUSIONS,
     },
     {
         .name = "warp_packed",
@@ -222,19 +179,27 @@ const variant cuda_matmul_variants[] = {
         .fuses = FUSES_AFTER,
     },
     {
+        .name = "warp_recast",
+        .summary = "warp_matrix, after rounding x and f16 weights to bf16",
+        .order = ORDER_MMA_SEQUENTIAL,
+        .arithmetic = ROUNDS_BOTH,
+        .plan = cuda_plan_warp_recast,
+        .fuses = MATMUL_FUSIONS,
+    },
+    {
         .name = "rows_mma_bf16",
-        .summary = "up to 8 rows on tensor cores, x rounded to bf16",
+        .summary = "8 rows at a time on tensor cores, x rounded to bf16",
         .order = ORDER_MMA_INTERLEAVED_WARPS,
         .arithmetic = ROUNDS_X,
-        .plan = plan_rows_mma_bf16,
+        .plan = cuda_plan_rows_mma_bf16,
         .fuses = MATMUL_FUSIONS,
     },
     {
         .name = "rows_mma",
-        .summary = "up to 8 rows on tensor cores, x split exactly into bf16 terms",
+        .summary = "8 rows at a time on tensor cores, x split exactly into bf16 terms",
         .order = ORDER_MMA_TERMS_INTERLEAVED_WARPS,
         .arithmetic = {.tensor_cores = true},
-        .plan = plan_rows_mma,
+        .plan = cuda_plan_rows_mma,
         .fuses = MATMUL_FUSIONS,
     },
     {

@@ -11,7 +11,7 @@ struct stage {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-    matmul_warp_matrix(MATMUL_PARAMETERS, tensor<W_TYPE, false> activations) {
+    matmul_warp_matrix(MATMUL_PARAMETERS, tensor<MULTIPLIED_TYPE, false> activations) {
     extern __shared__ stage stages[];
     const tile_place tile(blockIdx.x, ceil_div(m, TILE_M), ceil_div(n, TILE_N));
     const int warp = threadIdx.x / WARP, steps = ceil_div(k, TILE_K);
@@ -40,13 +40,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
             vector<u32, 4> columns[WARP_N / 16];
             UNROLL
             for (int j = 0; j < WARP_N / 16; j++)
-                columns[j] = ready.w.read_b(own_column + 16 * j, at);
+                columns[j] =
+                    recast<W_TYPE, MULTIPLIED_TYPE>(ready.w.read_b(own_column + 16 * j, at));
             UNROLL
             for (int i = 0; i < WARP_M / 16; i++) {
                 const vector<u32, 4> rows = ready.x.read_a(own_row + 16 * i, at);
                 UNROLL
                 for (int j = 0; j < WARP_N / 16; j++)
-                    mma_twice<W_TYPE>(&sums[i][2 * j], rows, columns[j]);
+                    mma_twice<MULTIPLIED_TYPE>(&sums[i][2 * j], rows, columns[j]);
             }
         }
     }

@@ -73,7 +73,9 @@ KERNEL matmul_warp_packed(MATMUL_PARAMETERS, tensor<bf16, false> activations) {
     }
     start_next_kernel();
     UNROLL
-    for (int own = 0; own < TILES; own++)
+    for (int own = 0; own < TILES; own++) {
+        apply_unit<weights>(sums[own]);
         DESTINATION(tile.batch, 0, 0)
             .store_transposed(sums[own], first_row, first_column + 16 * own);
+    }
 }

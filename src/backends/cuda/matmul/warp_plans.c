@@ -30,15 +30,17 @@ static void plan_registers(const problem *problem, const capabilities *device, r
     dispatch_define(kernel, "X_ALIGNED_ACROSS", view_is_aligned(&problem->views[MATMUL_X], 1, 16));
     dispatch_define(kernel, "W_ALIGNED_ACROSS", view_is_aligned(&problem->views[MATMUL_W], 1, 16));
     kernel->shared_bytes = 2 * shape.depth * (shape.tile_m + shape.tile_n + 8) * (int)sizeof(float);
-    tiles_spread_evenly(kernel, device);
+    cuda_spread_evenly(kernel, device);
 }
 
 const char *cuda_plan_register_tiles(const problem *problem, const capabilities *device,
                                      plan *plan) {
-    static const register_shape shapes[] = {{128, 256, 8, 16, 16, 1},
-                                            {64, 128, 4, 8, 16, 1},
-                                            {32, 64, 4, 4, 32, 1},
-                                            {32, 32, 4, 4, 32, 1}};
+    static const register_shape shapes[] = {
+        {.tile_m = 128, .tile_n = 256, .own_m = 8, .own_n = 16, .depth = 16, .resident = 1},
+        {.tile_m = 64, .tile_n = 128, .own_m = 4, .own_n = 8, .depth = 16, .resident = 1},
+        {.tile_m = 32, .tile_n = 64, .own_m = 4, .own_n = 4, .depth = 32, .resident = 1},
+        {.tile_m = 32, .tile_n = 32, .own_m = 4, .own_n = 4, .depth = 32, .resident = 1},
+    };
     if (format_is_quantized(problem->views[MATMUL_W].type))
         return "needs weights of a float type";
     if (problem->invariant)
@@ -67,7 +69,10 @@ typedef struct warp_shape {
 static warp_shape choose_warp_shape(const problem *problem, const capabilities *device,
                                     const plan *plan) {
     static const warp_shape shapes[] = {
-        {128, 128, 64, 32, 3}, {64, 64, 32, 16, 5}, {16, 32, 16, 16, 12}};
+        {.tile_m = 128, .tile_n = 128, .warp_m = 64, .warp_n = 32, .stages = 3},
+        {.tile_m = 64, .tile_n = 64, .warp_m = 32, .warp_n = 16, .stages = 5},
+        {.tile_m = 16, .tile_n = 32, .warp_m = 16, .warp_n = 16, .stages = 12},
+    };
     bool along_k =
         tiles_lie_along_k(tiles_x(problem, plan)) && tiles_lie_along_k(&problem->views[MATMUL_W]);
     const warp_shape *shape = shapes;
@@ -77,12 +82,12 @@ static warp_shape choose_warp_shape(const problem *problem, const capabilities *
     return *shape;
 }
 
-static const char *plan_warps(const problem *problem, const capabilities *device, bool rounding,
+static const char *plan_warps(const problem *problem, const capabilities *device, rounding rounded,
                               plan *plan) {
-    const char *refusal = tiles_refuse_halves(problem, rounding);
+    const char *refusal = tiles_refuse_halves(problem, rounded);
     if (refusal)
         return refusal;
-    tiles_prepare_x(problem, problem->views[MATMUL_W].type, false, plan);
+    tiles_prepare_x(problem, tiles_multiplied_type(problem, rounded), false, plan);
     warp_shape shape = choose_warp_shape(problem, device, plan);
     int warps = shape.tile_m / shape.warp_m * (shape.tile_n / shape.warp_n);
     dispatch *kernel = tiles_plan(problem, plan, "matmul/warp_matrix.cu", "matmul_warp_matrix",
@@ -93,17 +98,21 @@ static const char *plan_warps(const problem *problem, const capabilities *device
     dispatch_define(kernel, "WARP_N", shape.warp_n);
     dispatch_define(kernel, "STAGES", shape.stages);
     kernel->shared_bytes = shape.stages * (shape.tile_m + shape.tile_n) * TILE_LINE_BYTES;
-    tiles_spread_evenly(kernel, device);
+    cuda_spread_evenly(kernel, device);
     add_x(kernel, problem, plan);
     return NULL;
 }
 
 const char *cuda_plan_warp_matrix(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_warps(problem, device, false, plan);
+    return plan_warps(problem, device, ROUND_NOTHING, plan);
 }
 
 const char *cuda_plan_warp_bf16(const problem *problem, const capabilities *device, plan *plan) {
-    return plan_warps(problem, device, true, plan);
+    return plan_warps(problem, device, ROUND_X, plan);
+}
+
+const char *cuda_plan_warp_recast(const problem *problem, const capabilities *device, plan *plan) {
+    return plan_warps(problem, device, ROUND_X_AND_W, plan);
 }
 
 typedef struct packed_warp_shape {
@@ -121,13 +130,18 @@ static void plan_packed_warps(const problem *problem, const capabilities *device
     dispatch_define(kernel, "DEPTH", shape.depth);
     dispatch_define(kernel, "STAGES", STAGES);
     kernel->shared_bytes = STAGES * shape.tile_m * TILE_LINE_BYTES;
-    tiles_spread_evenly(kernel, device);
+    cuda_spread_evenly(kernel, device);
     add_x(kernel, problem, plan);
 }
 
 // The weights that are on their way get the registers that the sums leave.
 const char *cuda_plan_warp_packed(const problem *problem, const capabilities *device, plan *plan) {
-    static const packed_warp_shape shapes[] = {{128, 2, 1}, {64, 2, 2}, {32, 1, 4}, {16, 1, 4}};
+    static const packed_warp_shape shapes[] = {
+        {.tile_m = 128, .tiles = 2, .depth = 1},
+        {.tile_m = 64, .tiles = 2, .depth = 2},
+        {.tile_m = 32, .tiles = 1, .depth = 4},
+        {.tile_m = 16, .tiles = 1, .depth = 4},
+    };
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
     const packed_warp_shape *shape = shapes;

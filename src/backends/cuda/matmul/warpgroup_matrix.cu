@@ -1,15 +1,16 @@
 // bf16 or f16 products on Hopper's warpgroup instructions.
 //
 // A block stays on its multiprocessor and takes tile after tile of TILE_A × TILE_B outputs. One
-// thread of its last warp keeps the copy engine filling a ring of STAGES tiles of k, and runs ahead
-// into the next outputs while these are stored. Each warpgroup multiplies 64 rows of operand a,
-// straight from shared memory, by any multiple of 16 of operand b. So a is x, or w if SWAPPED,
-// whichever fills the device better.
+// thread of its last warp keeps TMA filling a ring of STAGES tiles of k, and runs ahead into the
+// next outputs while these are stored. Each warpgroup multiplies 64 rows of operand a, straight
+// from shared memory, by any multiple of 16 of operand b. So a is x, or w if SWAPPED, whichever
+// fills the device better. Weights that must be recast are always a, which alone may pass through
+// registers.
 //
 // The blocks of a cluster take neighbouring tiles, and each fetches a part of what they share for
-// all of them, because L2 cannot feed every block by itself. Or, where there are too few tiles to
-// go round, they take one tile and SPLIT its k. Each share is summed in order, 16 at a time. Rows
-// must start on 16 bytes.
+// all of them, because L2 cannot feed every block by itself. Where there are too few tiles to go
+// round, they also SPLIT its k, and take only one. Each share is summed in order, 16 at a time.
+// Rows must start on 16 bytes.
 #include "common/wgmma.cuh"
 #include "matmul/shares.cuh"
 #include "matmul/tensor_tiles.cuh"
@@ -18,7 +19,12 @@ constexpr int WARPGROUPS = TILE_A / 64, NEIGHBOURS = CLUSTER_A * CLUSTER_B;
 constexpr int CLUSTER = NEIGHBOURS * SPLIT;
 constexpr bool A_ALONG_K = SWAPPED ? W_ALONG_K : X_ALONG_K,
                B_ALONG_K = SWAPPED ? X_ALONG_K : W_ALONG_K;
-static_assert(NEIGHBOURS == 1 || SPLIT == 1);
+constexpr int X_UNIT = X_ALONG_K ? 1 : 8; // lines start on 16 bytes, and so do runs of outputs
+constexpr bool RECASTS = !is_same<W_TYPE, MULTIPLIED_TYPE>;
+static_assert(SWAPPED || !RECASTS);
+
+// A step is so many groups of wgmma. One group's weights are recast while the other is multiplied.
+constexpr int PARTS = RECASTS ? 2 : 1, SLICES = TILE_K / 16 / PARTS;
 
 // The `blocks` of the cluster need this same tile, and each of those SHARERS fetches one `share`.
 template <int ROWS, bool ALONG_K, int SHARERS>
@@ -47,28 +53,42 @@ using stage_ring = ring<stage, STAGES>;
 
 struct staged {
     stage_ring tiles;
-    sums_inbox<4 * WARPGROUPS, TILE_B / 8> inbox;
+    sums_inbox<4 * WARPGROUPS, TILE_B / 8, CLUSTER> inbox;
 };
 
 inline void multiply(floats<4> (&sums)[TILE_B / 8], stage_ring &tiles, stage_ring::position &next,
                      int warpgroup, int steps) {
     auto release = [&](int stage) {
         if (threadIdx.x % WARPGROUP < NEIGHBOURS)
-            tiles.emptied[stage].arrive_in(threadIdx.x % WARPGROUP + blockIdx.x % SPLIT);
+            tiles.emptied[stage].arrive_in(threadIdx.x % WARPGROUP * SPLIT + blockIdx.x % SPLIT);
     };
     int last_stage = 0;
+    vector<u32, 4> weights[PARTS][SLICES];
     for (int step = 0; step < steps; step++, next.advance()) {
         const stage &ready = tiles.wait_until_filled(next);
-        wgmma_begin();
         UNROLL
-        for (int at = 0; at < TILE_K; at += 16)
-            wgmma<W_TYPE, TILE_B, !A_ALONG_K, !B_ALONG_K>(sums,
-                                                          ready.a.descriptor(64 * warpgroup, at),
-                                                          ready.b.descriptor(0, at), step + at > 0);
-        wgmma_commit();
-        wgmma_wait<1>(); // so the tensor cores have this step to do while the last is released
-        if (step > 0)
-            release(last_stage);
+        for (int part = 0; part < PARTS; part++) {
+            UNROLL
+            for (int i = 0; i < SLICES && RECASTS; i++)
+                weights[part][i] = recast<W_TYPE, MULTIPLIED_TYPE>(
+                    ready.a.read_a(threadIdx.x / WARP * 16, 16 * (part * SLICES + i)));
+            wgmma_begin();
+            UNROLL
+            for (int i = 0; i < SLICES; i++) {
+                const int at = 16 * (part * SLICES + i);
+                const u64 b = ready.b.descriptor(0, at);
+                if constexpr (RECASTS)
+                    wgmma<MULTIPLIED_TYPE, TILE_B, !B_ALONG_K>(sums, weights[part][i], b,
+                                                               step + at > 0);
+                else
+                    wgmma<W_TYPE, TILE_B, !A_ALONG_K, !B_ALONG_K>(
+                        sums, ready.a.descriptor(64 * warpgroup, at), b, step + at > 0);
+            }
+            wgmma_commit();
+            wgmma_wait<1>(); // so the tensor cores have this to do while the last step is released
+            if (part == 0 && step > 0)
+                release(last_stage);
+        }
         last_stage = next.stage;
     }
     wgmma_wait<0>();
@@ -76,22 +96,31 @@ inline void multiply(floats<4> (&sums)[TILE_B / 8], stage_ring &tiles, stage_rin
     release(last_stage);
 }
 
+// As a mask: the `count` blocks of the cluster that lie `stride` apart, of which this is one.
+inline u16 blocks_like_this(int count, int stride) {
+    const u32 own = blockIdx.x % CLUSTER;
+    return ((1 << count * stride) - 1) / ((1 << stride) - 1) << own - own / stride % count * stride;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
     matmul_warpgroup_matrix(MATMUL_PARAMETERS, const __grid_constant__ tile_map a_map,
-                            const __grid_constant__ tile_map b_map) {
+                            const __grid_constant__ tile_map b_map, int spare_bytes) {
     extern __shared__ staged shared[];
     const int a_rows = SWAPPED ? n : m, b_rows = SWAPPED ? m : n;
     const int down = ceil_div(a_rows, TILE_A * CLUSTER_A),
               across = ceil_div(b_rows, TILE_B * CLUSTER_B);
-    const int below = blockIdx.x % CLUSTER_A, beside = blockIdx.x / CLUSTER_A % CLUSTER_B;
+    const int neighbour = blockIdx.x / SPLIT % NEIGHBOURS;
+    const int below = neighbour % CLUSTER_A, beside = neighbour / CLUSTER_A;
     const int warpgroup = __shfl_sync(0xffffffff, threadIdx.x / WARPGROUP, 0);
     const share_of_k share(ceil_div(k, TILE_K));
     auto for_each_tile = [&](auto visit) {
         for (int index = blockIdx.x / CLUSTER; index < batches * down * across;
              index += gridDim.x / CLUSTER) {
             const tile_place place(index, down, across, 1024 / TILE_A);
-            visit(place.batch, tile_rows<TILE_A>(place.row * CLUSTER_A + below, a_rows),
-                  tile_rows<TILE_B>(place.column * CLUSTER_B + beside, b_rows));
+            visit(
+                place.batch,
+                tile_rows<TILE_A>(place.row * CLUSTER_A + below, a_rows, SWAPPED ? 8 : X_UNIT),
+                tile_rows<TILE_B>(place.column * CLUSTER_B + beside, b_rows, SWAPPED ? X_UNIT : 8));
         }
     };
 
@@ -103,10 +132,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
     }
     CLUSTER > 1 ? cluster_barrier() : __syncthreads();
     start_next_kernel();
-    wait_for_previous_kernel();
 
     stage_ring::position next;
     if (warpgroup < WARPGROUPS) {
+        wait_for_previous_kernel();
         floats<4> sums[TILE_B / 8] = {};
         for_each_tile([&](int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
             multiply(sums, shared->tiles, next, warpgroup, share.steps);
@@ -121,20 +150,33 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
         if (NEIGHBOURS > 1) // no block may leave while another can still arrive at its barriers
             cluster_barrier();
     } else if (threadIdx.x % WARP == 0) {
-        const u16 same_a = ((1 << NEIGHBOURS) - 1) / ((1 << CLUSTER_A) - 1) << below;
-        const u16 same_b = ((1 << CLUSTER_A) - 1) << beside * CLUSTER_A;
+        const u16 same_a = blocks_like_this(CLUSTER_B, CLUSTER_A * SPLIT);
+        const u16 same_b = blocks_like_this(CLUSTER_A, SPLIT);
+        // The first steps' weights are fetched while the kernel before this one is still running.
+        int early = weights_settled ? min(min(share.steps, STAGES), HEAD_START) : 0;
         for_each_tile([&](int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
-            const int x_batch = x.batch_stride ? batch : 0, w_batch = w.batch_stride ? batch : 0;
-            for (int step = 0; step < share.steps; step++, next.advance()) {
-                stage &empty = shared->tiles.wait_until_empty(next);
-                barrier &filled = shared->tiles.filled[next.stage];
+            auto fetch = [&](bool of_weights, int step, int index) {
+                stage &empty = shared->tiles.stages[index];
+                barrier &filled = shared->tiles.filled[index];
                 const int at = (share.first + step) * TILE_K;
-                filled.arrive_expecting(sizeof empty);
-                empty.a.fetch(a_map, filled, SWAPPED ? w_batch : x_batch, a.first, at, beside,
-                              same_a);
-                empty.b.fetch(b_map, filled, SWAPPED ? x_batch : w_batch, b.first, at, below,
-                              same_b);
+                const int matrix = (of_weights ? w.batch_stride : x.batch_stride) ? batch : 0;
+                if (of_weights)
+                    filled.arrive_expecting(sizeof empty - spare_bytes);
+                if (of_weights == SWAPPED)
+                    empty.a.fetch(a_map, filled, matrix, a.first, at, beside, same_a);
+                else
+                    empty.b.fetch(b_map, filled, matrix, b.first, at, below, same_b);
+            };
+            for (int step = 0; step < early; step++)
+                fetch(true, step, step);
+            wait_for_previous_kernel();
+            for (int step = 0; step < share.steps; step++, next.advance()) {
+                shared->tiles.wait_until_empty(next);
+                if (step >= early)
+                    fetch(true, step, next.stage);
+                fetch(false, step, next.stage);
             }
+            early = 0;
         });
     }
 }

@@ -4,9 +4,9 @@
 //     BLOCK          how many columns share a scale
 //     TERMS          how many bf16 values add up to one weight
 //     column_of      which of the 64 columns the lane's pair `half` of a slice stands for
-//     operand        the A operand of a slice
+//     operand        the A operand of a slice, which counts in UNITs
 //     scale          of a block, for the lane's upper or lower row
-//     minimum        likewise, if HAS_MINIMUM: a weight is then operand × scale − minimum
+//     minimum        likewise, if HAS_MINIMUM: a weight is then UNIT × operand × scale − minimum
 #pragma once
 
 #include "common/mma.cuh"
@@ -17,6 +17,7 @@ template <class T>
 struct weight_tile {
     static constexpr int BLOCK = 64, TERMS = is_same<T, f16> ? 2 : 1;
     static constexpr bool PAIRS_ADJOIN = true, HAS_MINIMUM = false;
+    static constexpr float UNIT = 1;
     vector<u32, 4> words[2][2]; // [lower row][32 columns]
 
     struct source {
@@ -83,6 +84,15 @@ inline u32 add_bf16_pairs(u32 a, u32 b) {
     return multiply_add_pairs(a, 0x3f803f80, b);
 }
 
+// One half of a pair, twice. Said this way, it costs the instruction that takes it nothing.
+inline u32 both_of(u32 pair, int half) {
+    u16 halves[2];
+    u32 result;
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
+    asm("mov.b32 %0, {%1, %1};" : "=r"(result) : "h"(halves[half]));
+    return result;
+}
+
 // As load_once, for the 4 or 8 bytes that a lane has of a tile's top bits.
 inline void load_once(vector<u32, 1> &words, const void *address) {
     asm volatile("ld.global.L1::no_allocate.L2::128B.u32 %0, [%1];"
@@ -104,6 +114,7 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
     static constexpr int BLOCK = BLOCK_, TERMS = 1;
     static constexpr bool PAIRS_ADJOIN = false, HAS_MINIMUM = HAS_MINIMUM_;
     static constexpr int TOP_BITS = layout::TOP_BITS, FACTORS = layout::FACTORS;
+    static constexpr float UNIT = BITS == 4 ? 4 : 1;
     vector<u32, 4> words[BITS / 4];
     scale_words scales;
     vector<u32, TOP_BITS == 2 ? 2 : 1> top_bits; // only with 5 or 6 bits
@@ -143,6 +154,20 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
         }
     }
 
+    // From a copy in shared memory: of the tile's integers, and of scales whose `tile`th are its.
+    void read(const char *integers, const char *all_scales, u32 tile, u32 lane) {
+        UNROLL
+        for (int i = 0; i < BITS / 4; i++)
+            words[i] = ((const vector<u32, 4> *)integers)[i * WARP + lane];
+        if constexpr (TOP_BITS > 0)
+            top_bits = ((const decltype(top_bits) *)(integers + 512))[lane];
+        scales = ((const scale_words *)(all_scales + layout::own_scales_at(tile)))[lane / 4];
+        if constexpr (layout::HAS_MULTIPLES)
+            shared_scales =
+                ((const decltype(shared_scales) *)(all_scales +
+                                                   layout::shared_scales_at(tile)))[lane / 4];
+    }
+
     static int column_of(int slice, int half, int lane) {
         return slice * 16 + half * 8 + lane % 4 * 2;
     }
@@ -159,17 +184,25 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
 
     vector<u32, 4> operand(int slice, int) const {
         constexpr u32 PLUS_128 = 0x43004300, MINUS_128 = 0xc300c300;
-        constexpr u32 TO_LOWEST = MINUS_128 + u32(-layout::LOWEST) * 0x00010001;
+        constexpr u32 LESS_ZERO_POINT = MINUS_128 + layout::ZERO_POINT * 0x00010001;
         vector<u32, 4> pairs;
         UNROLL
         for (int i = 0; i < 4; i++) {
             if constexpr (BITS == 4) {
-                u32 bits = words[0][slice] >> 4 * i;
-                pairs[i] = add_bf16_pairs(mask_and_set(bits, 0x000f000f, PLUS_128), TO_LOWEST);
+                // A byte's high nibble needs no shift. Where it lies it is a bf16 of i × 2^−129,
+                // mostly subnormal, which no factor takes further than i / 4. So the low one is
+                // made a quarter too.
+                constexpr u32 PLUS_32 = 0x42004200, MINUS_32 = 0xc200c200, MINUS_2 = 0xc000c000;
+                constexpr u32 TWO_TO_127 = 0x7f007f00;
+                const u32 bytes = words[0][slice] >> i / 2 * 8;
+                pairs[i] = i % 2 ? multiply_add_pairs(bytes & 0x00f000f0, TWO_TO_127,
+                                                      HAS_MINIMUM ? 0 : MINUS_2)
+                                 : add_bf16_pairs(mask_and_set(bytes, 0x000f000f, PLUS_32),
+                                                  MINUS_32 + layout::ZERO_POINT * 0x00010001);
             } else if constexpr (BITS < 8) {
-                u32 raised =
+                u32 biased =
                     __byte_perm(PLUS_128, joined_bytes(slice, i % 2), i < 2 ? 0x1614 : 0x1715);
-                pairs[i] = add_bf16_pairs(raised, TO_LOWEST);
+                pairs[i] = add_bf16_pairs(biased, LESS_ZERO_POINT);
             } else {
                 // The sign bit lands on the exponent's lowest, and turns −128 into −256.
                 u32 bits = words[slice / 2][slice % 2 * 2 + i / 2] >> i % 2 * 8;
@@ -180,28 +213,42 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
         return pairs;
     }
 
-    // The scale, or with `which` of 1 the minimum.
-    float factor(int block, int lower, int which) const {
+    // The integers of operand(slice)[i] as they are stored, in the low bits of two f16. They are
+    // subnormal, and count in units of 2^−subnormal_power(i).
+    u32 subnormal_pair(int slice, int i) const {
+        if constexpr (BITS == 4)
+            return words[0][slice] >> i / 2 * 8 & 0x000f000f << i % 2 * 4;
+        else
+            return __byte_perm(0, joined_bytes(slice, i % 2), i < 2 ? 0x0604 : 0x0705);
+    }
+
+    static constexpr int subnormal_power(int i) {
+        return BITS == 4 && i % 2 ? 20 : 24;
+    }
+
+    // The scale, or with `which` of 1 the minimum, times 2 to an even `power`.
+    float factor(int block, int lower, int which, int power) const {
+        const float times = 1 << power;
         const int at = (2 * block + lower) * FACTORS + which, shared_at = lower * FACTORS + which;
         if constexpr (is_same<scale_type, f32>) {
-            return __uint_as_float(scales[at]);
+            return __uint_as_float(scales[at]) * times;
         } else if constexpr (is_same<scale_type, f16>) {
-            return f16::widen(u16(scales[at / 2] >> at % 2 * 16));
+            return f16::widen(u16(scales[at / 2] >> at % 2 * 16)) * times;
         } else {
             // The second byte of the float 2^15 counts in ones. Both products are exact.
-            const float raised =
-                __uint_as_float(__byte_perm(0x47000000, scales[at / 4], 0x3040 | at % 4 << 4));
+            const float biased = __uint_as_float(
+                __byte_perm(0x47000000 + (power << 23), scales[at / 4], 0x3040 | at % 4 << 4));
             const float unit = f16::widen(u16(shared_scales[shared_at / 2] >> shared_at % 2 * 16));
-            return fmaf(raised, unit, (layout::LOWEST_MULTIPLE - 0x1p15f) * unit);
+            return fmaf(biased, unit, -(layout::MULTIPLE_ZERO_POINT + 0x1p15f) * times * unit);
         }
     }
 
-    float scale(int block, int lower) const {
-        return factor(block, lower, 0);
+    float scale(int block, int lower, int power = 0) const {
+        return factor(block, lower, 0, power);
     }
 
     float minimum(int block, int lower) const {
-        return factor(block, lower, 1);
+        return factor(block, lower, 1, 0);
     }
 };
 
@@ -212,21 +259,33 @@ template <class weights>
 void decode(const weights &tile, vector<u32, 4> (&operands)[4]) {
     UNROLL
     for (int slice = 0; slice < 4; slice++) {
-        operands[slice] = tile.operand(slice, 0);
+        const int block = slice * 16 / weights::BLOCK;
         UNROLL
         for (int i = 0; i < 4; i++) {
-            const float scale = tile.scale(slice * 16 / weights::BLOCK, i % 2);
-            u32 &pair = operands[slice][i];
             if constexpr (weights::HAS_MINIMUM) {
-                const float minimum = tile.minimum(slice * 16 / weights::BLOCK, i % 2);
-                pair = round_pair<bf16>(fmaf(__uint_as_float(pair << 16), scale, -minimum),
-                                        fmaf(__uint_as_float(pair & 0xffff0000), scale, -minimum));
+                const u32 pair = tile.subnormal_pair(slice, i);
+                const float scale = tile.scale(block, i % 2, weights::subnormal_power(i));
+                const float minimum = tile.minimum(block, i % 2);
+                operands[slice][i] =
+                    round_pair<bf16>(fmaf(f16::widen(u16(pair)), scale, -minimum),
+                                     fmaf(f16::widen(u16(pair >> 16)), scale, -minimum));
             } else {
-                const u32 high = round_pair<bf16>(scale, scale);
-                const float rest = scale - __uint_as_float(high << 16);
-                pair = multiply_add_pairs(
-                    pair, high, multiply_add_pairs(pair, round_pair<bf16>(rest, rest), 0));
+                const u32 pair = tile.operand(slice, 0)[i];
+                const float upper = tile.scale(block, 0), lower = tile.scale(block, 1);
+                const u32 high = round_pair<bf16>(upper, lower);
+                const u32 low = round_pair<bf16>(upper - __uint_as_float(high << 16),
+                                                 lower - __uint_as_float(high & 0xffff0000));
+                operands[slice][i] = multiply_add_pairs(
+                    pair, both_of(high, i % 2), multiply_add_pairs(pair, both_of(low, i % 2), 0));
             }
         }
     }
+}
+
+// Without a minimum, what decode() gives still counts in UNITs, and so do the sums of its products.
+template <class weights, int COUNT>
+void apply_unit(floats<4> (&sums)[COUNT]) {
+    UNROLL
+    for (int i = 0; i < 4 * COUNT && !weights::HAS_MINIMUM; i++)
+        sums[i / 4][i % 4] *= weights::UNIT;
 }
