@@ -17,10 +17,12 @@ fn tile_at(index: u32, rows: u32, columns: u32) -> Tile {
 }
 
 // Past the edge of the output these repeat the last row, whose results are then dropped.
+{% if HAS_X %}
 fn x_row_of(tile: Tile, row: u32) -> u32 {
     return x_row(tile.batch, min(tile.row + row, args.m - 1u));
 }
 
+{% endif %}
 fn w_row_of(tile: Tile, column: u32) -> u32 {
     return w_row(tile.batch, min(tile.column + column, args.n - 1u));
 }

@@ -34,6 +34,14 @@ static bool is_transposed(const view *operand) {
     return operand->strides[AXIS_ROWS] == 1 && operand->strides[AXIS_K] > 1;
 }
 
+static void define_packing(dispatch *kernel, const problem *problem) {
+    const format *storage = format_of(problem->views[MATMUL_W].type);
+    dispatch_define(kernel, "BITS", storage->integer_bits);
+    dispatch_define(kernel, "GROUP", storage->group_values);
+    dispatch_define(kernel, "MINIMA", storage->has_minimum);
+    dispatch_define(kernel, "MULTIPLES", storage->group_scale_bits > 0);
+}
+
 // ---- A few rows ----
 
 // How many rows a kernel is compiled for.
@@ -41,17 +49,38 @@ static int few_rows(const problem *problem) {
     return (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
 }
 
+// With fewer outputs than this, tiles leave most of the GPU idle while each walks all of k. A
+// kernel for a few rows is then faster, though it reads the weights again for each 8.
+static bool has_few_outputs(const problem *problem, const capabilities *device) {
+    int64_t for_each_unit = problem->views[MATMUL_W].packing ? 2560 : 1800;
+    return matmul_tile_count(problem, 1, 1) <= for_each_unit * device->compute_units;
+}
+
 // Why a few-row kernel must refuse, if a round of its loop moves `step` along k.
+static const char *loop_refusal(const problem *problem, const capabilities *device,
+                                const plan *plan, int step) {
+    int64_t rounds = ceil_div(problem->axes[MATMUL_K], step) + 512; // and the loops after it
+    return webgpu_refusal(problem, device, plan, rounds);
+}
+
 static const char *few_rows_refusal(const problem *problem, const capabilities *device,
                                     const plan *plan, int step) {
     const char *refusal = matmul_refuse_many_rows(problem);
-    int64_t rounds = ceil_div(problem->axes[MATMUL_K], step) + 512; // and the loops after it
-    return refusal ? refusal : webgpu_refusal(problem, device, plan, rounds);
+    return refusal ? refusal : loop_refusal(problem, device, plan, step);
+}
+
+static const char *few_outputs_refusal(const problem *problem, const capabilities *device,
+                                       const plan *plan, int step) {
+    if (matmul_refuse_many_rows(problem) && !has_few_outputs(problem, device))
+        return "takes at most 8 rows, unless invariant or too few for tiles to fill the GPU";
+    return loop_refusal(problem, device, plan, step);
 }
 
 // Tiles that share a workgroup share its loads of x, but leave fewer workgroups.
 static int shared_tiles(const problem *problem, int most) {
-    return problem->axes[MATMUL_N] >= 8192 ? most : 1;
+    return ceil_div(problem->axes[MATMUL_M], MATMUL_FEW_ROWS) * problem->axes[MATMUL_N] >= 8192
+               ? most
+               : 1;
 }
 
 static dispatch *plan_fragments(const problem *problem, plan *plan, const char *source, int tiles,
@@ -66,11 +95,7 @@ static dispatch *plan_fragments(const problem *problem, plan *plan, const char *
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
     dispatch_define(kernel, "TILES", tiles);
     dispatch_define(kernel, "DEPTH", depth);
-    const format *storage = format_of(problem->views[MATMUL_W].type);
-    dispatch_define(kernel, "BITS", storage->integer_bits);
-    dispatch_define(kernel, "GROUP", storage->group_values);
-    dispatch_define(kernel, "MINIMA", storage->has_minimum);
-    dispatch_define(kernel, "MULTIPLES", storage->group_scale_bits > 0);
+    define_packing(kernel, problem);
     pass_inputs(kernel, problem, 2, 16);
     return kernel;
 }
@@ -81,7 +106,7 @@ static const char *plan_float_fragments(const problem *problem, const capabiliti
         return "needs packed weights";
     dispatch *kernel = plan_fragments(problem, plan, "matmul/packed_rows.wgsl", tiles, most_depth);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 2);
-    return few_rows_refusal(problem, device, plan, 128);
+    return few_outputs_refusal(problem, device, plan, 128);
 }
 
 static const char *plan_packed_rows(const problem *problem, const capabilities *device,
@@ -98,11 +123,13 @@ static const char *plan_packed_rows_small(const problem *problem, const capabili
                                           plan *plan) {
     if (saturating_mul(problem->axes[MATMUL_N], problem->axes[MATMUL_K]) > 1 << 24)
         return "takes at most 2^24 weights";
+    if (matmul_refuse_many_rows(problem))
+        return matmul_refuse_many_rows(problem);
     return plan_float_fragments(problem, device, plan, 1, 1);
 }
 
-static const char *plan_packed_rows_int8(const problem *problem, const capabilities *device,
-                                         plan *plan) {
+// Plans the kernel that rounds x into the scratch, or returns why it would be of no use.
+static const char *plan_rounding(const problem *problem, const capabilities *device, plan *plan) {
     enum { STEP_BYTES = 80, THREADS = 64 };
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
@@ -116,10 +143,18 @@ static const char *plan_packed_rows_int8(const problem *problem, const capabilit
     webgpu_tensor(rounding, problem, MATMUL_X, 2);
     webgpu_tensor(rounding, problem, MATMUL_NORM_WEIGHT, 2);
     webgpu_scratch(rounding, "rounded", 0, 4);
+    return NULL;
+}
+
+static const char *plan_packed_rows_int8(const problem *problem, const capabilities *device,
+                                         plan *plan) {
+    const char *refusal = plan_rounding(problem, device, plan);
+    if (refusal)
+        return refusal;
     dispatch *product = plan_fragments(problem, plan, "matmul/packed_rows_int8.wgsl",
                                        shared_tiles(problem, few_rows(problem) > 2 ? 4 : 1), 2);
     webgpu_scratch(product, "rounded", 0, 4);
-    return few_rows_refusal(problem, device, plan, 128);
+    return few_outputs_refusal(problem, device, plan, 128);
 }
 
 static const char *plan_columns(const problem *problem, const capabilities *device, plan *plan) {
@@ -131,7 +166,7 @@ static const char *plan_columns(const problem *problem, const capabilities *devi
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
     webgpu_tensor(kernel, problem, MATMUL_X, 1);
     webgpu_tensor_transposed(kernel, problem, MATMUL_W, 4);
-    return few_rows_refusal(problem, device, plan, 32);
+    return few_outputs_refusal(problem, device, plan, 32);
 }
 
 #define NEEDS_ROWS "needs weights that lie along k"
@@ -148,7 +183,7 @@ static const char *plan_subgroup_rows(const problem *problem, const capabilities
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
     pass_inputs(kernel, problem, 4, 4);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 4);
-    return few_rows_refusal(problem, device, plan, 4 * lanes);
+    return few_outputs_refusal(problem, device, plan, 4 * lanes);
 }
 
 static const char *plan_workgroup_row(const problem *problem, const capabilities *device,
@@ -221,6 +256,34 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
     return tile_refusal(problem, device, plan);
 }
 
+typedef struct int8_shape {
+    int tile_m, tile_n, own_m;
+} int8_shape;
+
+static const char *plan_int8_tiles(const problem *problem, const capabilities *device, plan *plan) {
+    enum { OWN_N = 8 };
+    const char *refusal = plan_rounding(problem, device, plan);
+    if (refusal)
+        return refusal;
+    if (problem->invariant || problem->axes[MATMUL_M] <= MATMUL_FEW_ROWS)
+        return "takes more than 8 rows, and is not invariant";
+    int8_shape shape = matmul_tile_count(problem, 64, 64) >= 2L * device->compute_units
+                           ? (int8_shape){.tile_m = 64, .tile_n = 64, .own_m = 4}
+                           : (int8_shape){.tile_m = 32, .tile_n = 32, .own_m = 2};
+    dispatch *kernel = plan_product(problem, plan, "matmul/int8_tiles.wgsl", "matmul_int8_tiles",
+                                    matmul_tile_count(problem, shape.tile_m, shape.tile_n),
+                                    shape.tile_m / shape.own_m * (shape.tile_n / OWN_N),
+                                    matmul_is_gated(problem) ? 1 : 4);
+    dispatch_define(kernel, "TILE_M", shape.tile_m);
+    dispatch_define(kernel, "TILE_N", shape.tile_n);
+    dispatch_define(kernel, "OWN_M", shape.own_m);
+    dispatch_define(kernel, "X_ROWS", 1);
+    define_packing(kernel, problem);
+    webgpu_tensor(kernel, problem, MATMUL_W, 16);
+    webgpu_scratch(kernel, "rounded", 0, 4);
+    return webgpu_refusal(problem, device, plan, problem->axes[MATMUL_K] / 8 + 512);
+}
+
 static const char *plan_shared_tile(const problem *problem, const capabilities *device,
                                     plan *plan) {
     pass_inputs(plan_product(problem, plan, "matmul/shared_tile.wgsl", "matmul_shared_tile",
@@ -239,6 +302,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 enum {
     ORDER_BLOCKS_INTERLEAVED_TEAMS = ORDER_LOCAL,
     ORDER_INT8_BLOCKS_INTERLEAVED_TEAMS,
+    ORDER_INT8_BLOCKS_SEQUENTIAL,
     ORDER_32_INTERLEAVED_TEAMS,
     ORDER_INTERLEAVED_LANES,
     ORDER_INTERLEAVED_THREADS,
@@ -254,28 +318,36 @@ const variant webgpu_matmul_variants[] = {
     },
     {
         .name = "packed_rows_int8",
-        .summary = "up to 8 rows, x rounded to int8 for packed dot products",
+        .summary = "8 rows at a time, x rounded to int8 for packed dot products",
         .order = ORDER_INT8_BLOCKS_INTERLEAVED_TEAMS,
         .arithmetic = {.block_roundoff = 0.501 / 127},
         .plan = plan_packed_rows_int8,
         .fuses = MATMUL_FUSIONS,
     },
     {
+        .name = "int8_tiles",
+        .summary = "many rows times packed weights, x rounded to int8 for packed dot products",
+        .order = ORDER_INT8_BLOCKS_SEQUENTIAL,
+        .arithmetic = {.block_roundoff = 0.501 / 127},
+        .plan = plan_int8_tiles,
+        .fuses = MATMUL_FUSIONS,
+    },
+    {
         .name = "packed_rows",
-        .summary = "up to 8 rows, packed weights in 16-byte loads",
+        .summary = "8 rows at a time, packed weights in 16-byte loads",
         .order = ORDER_BLOCKS_INTERLEAVED_TEAMS,
         .plan = plan_packed_rows,
         .fuses = MATMUL_FUSIONS,
     },
     {
         .name = "columns",
-        .summary = "up to 8 rows, weights along n",
+        .summary = "8 rows at a time, weights along n",
         .order = ORDER_32_INTERLEAVED_TEAMS,
         .plan = plan_columns,
     },
     {
         .name = "subgroup_rows",
-        .summary = "up to 8 rows, lanes sharing 4 rows of w",
+        .summary = "8 rows at a time, lanes sharing 4 rows of w",
         .order = ORDER_INTERLEAVED_LANES,
         .plan = plan_subgroup_rows,
         .fuses = MATMUL_FUSIONS,
