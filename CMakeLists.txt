@@ -35,6 +35,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
 assay_table(library_sources include/assay/assay.h assay_type ASSAY format formats/format.h)
 assay_table(library_sources include/assay/ops.h assay_op_kind ASSAY_OP op ops/op.h)
 assay_embed(library_sources cuda_sources src/backends/cuda *.cu *.cuh)
+assay_embed(library_sources metal_sources src/backends/metal *.metal *.mh)
 assay_embed(library_sources webgpu_sources src/backends/webgpu *.wgsl)
 
 # wgpu-native is loaded at run time too, but its headers are needed now. scripts/setup.sh installs them.
