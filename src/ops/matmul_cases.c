@@ -12,6 +12,7 @@ const char *const matmul_quick_cases[] = {
     "m=31 n=33 k=31 x.layout=transposed",
     "m=70 n=72 k=200 x=f32,bf16 w=bf16",
     "m=20 n=72 k=200 w=f16",
+    "m=64 n=96 k=64 x=bf16 w=bf16",
     "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",

@@ -3,6 +3,21 @@
 
 #include "runtime/backend.h"
 
-#define METAL_OPS(X)
+#define METAL_OPS(X)                                                                               \
+    X(ASSAY_OP_MATMUL, metal_matmul_variants)                                                      \
+    X(ASSAY_OP_RMS_NORM, metal_norm_variants)                                                      \
+    X(ASSAY_OP_LAYER_NORM, metal_norm_variants)                                                    \
+    X(ASSAY_OP_ADD, metal_elementwise_variants)                                                    \
+    X(ASSAY_OP_COPY, metal_elementwise_variants)                                                   \
+    X(ASSAY_OP_GATED_ACTIVATION, metal_elementwise_variants)                                       \
+    X(ASSAY_OP_GELU, metal_elementwise_variants)                                                   \
+    X(ASSAY_OP_SOFTCAP, metal_elementwise_variants)                                                \
+    X(ASSAY_OP_SOFTMAX, metal_norm_variants)                                                       \
+    X(ASSAY_OP_EMBEDDING, metal_elementwise_variants)                                              \
+    X(ASSAY_OP_ROPE, metal_rope_variants)                                                          \
+    X(ASSAY_OP_KV_STORE, metal_elementwise_variants)                                               \
+    X(ASSAY_OP_ATTENTION, metal_attention_variants)                                                \
+    X(ASSAY_OP_SAMPLE, metal_sample_variants)                                                      \
+    X(ASSAY_OP_ROPE_STORE, metal_rope_store_variants)
 
 METAL_OPS(DECLARE_VARIANTS)

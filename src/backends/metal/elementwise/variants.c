@@ -1,0 +1,40 @@
+// The ops whose kernels are built on runs.mh. Each is the file and the entry of its own name.
+#include "backends/metal/metal.h"
+#include "base/embedded.h"
+#include "base/sizes.h"
+
+extern const embedded_file metal_sources[];
+
+// The operand that has a value for each that is to be written.
+static const view *shape_of(const problem *problem) {
+    int operand = 0;
+    while (problem->op != &op_kv_store && !operand_is(problem->op, operand, OPERAND_OUTPUT))
+        operand++;
+    return &problem->views[operand];
+}
+
+static const char *plan_runs(const problem *problem, const capabilities *device, plan *plan) {
+    enum { THREADS = 128 };
+    (void)device;
+    const view *shape = shape_of(problem);
+    int64_t runs = view_rows(shape) * ceil_div(shape->shape[shape->rank - 1], 4);
+    const char *source = embedded_path(metal_sources, "elementwise", problem->op->name, "metal");
+    if (!source)
+        return "has no kernel named after the op";
+    dispatch *kernel =
+        plan_gpu_kernel(plan, source, problem->op->name, ceil_div(runs, THREADS), THREADS);
+    dispatch_problem(kernel, problem);
+    if (problem->op->may_clamp)
+        dispatch_clamp_flag(kernel);
+    return NULL;
+}
+
+const variant metal_elementwise_variants[] = {
+    {
+        .name = "plain",
+        .summary = "runs of 4 values, each one load where rows are aligned",
+        .order = ORDER_NO_SUMS,
+        .plan = plan_runs,
+    },
+    {0},
+};
