@@ -26,6 +26,8 @@ static const char *define_types(dispatch *kernel, const problem *problem) {
     dispatch_define(kernel, "X_STORAGE", problem->views[MATMUL_X].type);
     dispatch_define(kernel, "W_STORAGE", type);
     dispatch_define(kernel, "W_IS_QUANTIZED", format_is_quantized(type));
+    dispatch_define(kernel, "W_IS_ALIGNED",
+                    !format_is_quantized(w->type) && view_is_aligned(w, AXIS_K, 16));
     dispatch_define(kernel, "W_LIES_ALONG_K", lies_along_k(w));
     return problem->axes[MATMUL_K] > LONGEST_K ? "takes k up to 2^30" : NULL;
 }

@@ -1,22 +1,5 @@
 // Kernels that exercise the device itself: see `enum probe` in runtime/backend.h.
-#include "common/prelude.mh"
-
-struct probe_arguments {
-    tensor_layout source, target;
-    long count;
-    uint rare; // a number that results seldom are, and that the compiler cannot know
-};
-
-#define PROBE_PARAMETERS                                                                           \
-    constant probe_arguments &args [[buffer(0)]], device const uchar *source [[buffer(1)]],        \
-        device uchar *target [[buffer(2)]], device uint *sink [[buffer(3)]],                       \
-        uint group [[threadgroup_position_in_grid]], uint member [[thread_index_in_threadgroup]]
-
-// Makes a result count, so that the compiler keeps the work, without the cost of storing it.
-inline void keep(constant probe_arguments &args, device uint *sink, uint bits) {
-    if (bits == args.rare)
-        *sink = bits;
-}
+#include "probes/arguments.mh"
 
 kernel void probe_empty(PROBE_PARAMETERS) {
     keep(args, sink, 0u);

@@ -50,6 +50,12 @@ static const char *plan_f32_rate(const problem *problem, const capabilities *dev
 static const char *plan_tensor_rate(const problem *problem, const capabilities *device,
                                     plan *plan) {
     int64_t groups = many_groups(device), rounds = 2L * rate_rounds(device);
+    if (device->architecture >= MSL_TENSORS) {
+        plan_probe(problem, plan, "probe_tensor_ops_rate", groups, rounds)->source =
+            "probes/tensor_ops.metal";
+        plan->probe_flops = 2.0 * 64 * 32 * 32 * (double)(rounds * groups);
+        return NULL;
+    }
     plan_probe(problem, plan, "probe_tensor_rate", groups, rounds);
     plan->probe_flops = 2.0 * 8 * (8 * 8 * 8) * THREADS / SIMD_WIDTH * (double)(rounds * groups);
     return NULL;
