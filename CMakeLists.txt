@@ -108,6 +108,10 @@ if(ASSAY_BUILD_COMMAND AND PROJECT_IS_TOP_LEVEL)
   target_link_libraries(decoder_layer PRIVATE assay::assay_static m)
 endif()
 
+if(TARGET assay_simulator_core)
+  include(cmake/metal.cmake)
+endif()
+
 if(ASSAY_INSTALL)
   include(cmake/install.cmake)
 endif()

@@ -105,6 +105,8 @@ assay_status command_list(const options *options, bool *any_failed, assay_error 
 assay_status command_check(const options *options, bool *any_failed, assay_error *error);
 assay_status command_new(const options *options, bool *any_failed, assay_error *error);
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error);
+// What `tune` does where there are no times: it checks every candidate.
+assay_status check_candidates(const options *options, bool *any_failed, assay_error *error);
 assay_status command_tune(const options *options, bool *any_failed, assay_error *error);
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
 assay_status command_report(const options *options, bool *any_failed, assay_error *error);

@@ -7,6 +7,10 @@ if(SKBUILD) # for `pip install .`
     set_property(TARGET assay_model_shared APPEND PROPERTY
       INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
   endif()
+  if(TARGET assay_metal_simulator)
+    list(APPEND libraries assay_metal_simulator)
+    set_property(TARGET assay_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  endif()
   add_custom_target(assay_wheel DEPENDS ${libraries})
   install(TARGETS ${libraries} LIBRARY DESTINATION assay)
   install(PROGRAMS scripts/setup.sh DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME assay-setup)

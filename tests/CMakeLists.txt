@@ -13,6 +13,10 @@ target_link_libraries(test_support PUBLIC assay_tools PkgConfig::cmocka)
 
 # No test sees the user's compiled kernels or tuning records.
 set(own_folders "ASSAY_CACHE=${PROJECT_BINARY_DIR}/cache;ASSAY_TUNING=")
+if(TARGET assay_metal_simulator)
+  add_dependencies(test_support assay_metal_simulator)
+  list(APPEND own_folders "ASSAY_METAL_SIMULATOR=${PROJECT_BINARY_DIR}/libassay_metal_simulator.so")
+endif()
 
 foreach(source IN LISTS test_sources)
   get_filename_component(name "${source}" NAME_WE)

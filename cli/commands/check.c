@@ -122,15 +122,16 @@ static assay_status run(invocation *self, assay_error *error) {
     return session_check_any_ran(&self->session, error);
 }
 
-static assay_status run_in_mode(const options *options, run_mode mode, bool *any_failed,
-                                assay_error *error) {
+static assay_status run_in_mode(const options *options, run_mode mode, bool is_tuning,
+                                bool *any_failed, assay_error *error) {
     bool is_piped = is_standard_output(options->json) || is_standard_output(options->csv);
     invocation self = {
         .options = options,
         .session.options.mode = mode,
-        .session.options.purpose = options->model  ? PURPOSE_MODEL
-                                   : options->emit ? PURPOSE_SOURCES
-                                                   : PURPOSE_RESULTS,
+        .session.options.purpose = is_tuning        ? PURPOSE_TUNING
+                                   : options->model ? PURPOSE_MODEL
+                                   : options->emit  ? PURPOSE_SOURCES
+                                                    : PURPOSE_RESULTS,
         .session.observe = observe,
         .session.observer = &self.table,
         .table.session = &self.session,
@@ -144,9 +145,14 @@ static assay_status run_in_mode(const options *options, run_mode mode, bool *any
 }
 
 assay_status command_check(const options *options, bool *any_failed, assay_error *error) {
-    return run_in_mode(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, any_failed, error);
+    return run_in_mode(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, false, any_failed,
+                       error);
 }
 
 assay_status command_bench(const options *options, bool *any_failed, assay_error *error) {
-    return run_in_mode(options, options->once ? RUN_ONCE : RUN_BENCH, any_failed, error);
+    return run_in_mode(options, options->once ? RUN_ONCE : RUN_BENCH, false, any_failed, error);
+}
+
+assay_status check_candidates(const options *options, bool *any_failed, assay_error *error) {
+    return run_in_mode(options, RUN_QUICK_CHECK, true, any_failed, error);
 }

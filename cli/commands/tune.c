@@ -130,10 +130,13 @@ static assay_status check_subjects(const session *session, assay_error *error) {
     return ASSAY_OK;
 }
 
-static assay_status tune(tuner *self, assay_error *error) {
+static assay_status tune(tuner *self, bool *any_failed, assay_error *error) {
     session *session = &self->session;
     TRY(session_start_as_asked(session, self->options, error));
     TRY(check_subjects(session, error));
+    if (session->runner.mode != RUN_BENCH) // the device gives no times
+        return self->options->forget ? ASSAY_OK
+                                     : check_candidates(self->options, any_failed, error);
     int lock = session_lock(session);
     assay_status status = tune_cases(self, error);
     if (lock >= 0)
@@ -153,8 +156,9 @@ assay_status command_tune(const options *options, bool *any_failed, assay_error 
         .session.options.purpose = PURPOSE_TUNING,
         .session.observe = print_notice,
     };
-    assay_status status = tune(&self, error);
-    *any_failed = self.failed > 0;
+    *any_failed = false;
+    assay_status status = tune(&self, any_failed, error);
+    *any_failed |= self.failed > 0;
     session_finish(&self.session);
     return status;
 }

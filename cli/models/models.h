@@ -35,6 +35,7 @@ typedef struct model_run {
     assay_tokenizer *tokenizer;
     assay_tokens tokens;
     assay_device *device;
+    size_t warning_length; // of the device's, that has been printed
     assay_model *model;
     assay_sequence *sequence;
 } model_run;

@@ -10,6 +10,7 @@
 #include "model/text/unicode.h"
 #include "models.h"
 #include "prompt.h"
+#include "runtime/backend.h"
 #include "waiting.h"
 
 // ---- Options ----
@@ -113,6 +114,7 @@ assay_status run_read_file(const char *path, text *contents, assay_error *error)
 assay_status run_load(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(options_open_device(options, options->device, true, &self->device, error));
+    device_news(self->device, &self->warning_length);
     waiting loading;
     assay_model_options watched = self->setup.model;
     watched.progress = waiting_advance;
@@ -186,6 +188,9 @@ assay_status command_run(const options *options, bool *any_failed, assay_error *
     assay_status status = run(&self, error);
     assay_sequence_free(self.sequence);
     assay_model_close(self.model);
+    const char *news = device_news(self.device, &self.warning_length);
+    if (*news)
+        fprintf(stderr, "assay: warning: %s\n", news);
     assay_device_close(self.device);
     assay_tokens_free(&self.tokens);
     assay_tokenizer_close(self.tokenizer);

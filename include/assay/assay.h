@@ -90,12 +90,12 @@ typedef struct assay_device assay_device;
 
 // The library owns this struct.
 typedef struct assay_device_info {
-    char backend[16]; // "cuda", "webgpu" or "cpu"
+    char backend[16]; // "cuda", "metal", "webgpu" or "cpu"
     char id[32];      // what assay_device_open takes: "cuda:0"
     char name[128];
     char details[128];      // architecture, driver and compiler, for people to read
     char unavailable[512];  // empty if the device can be opened; otherwise why not, and the remedy
-    char warning[640];      // of an open device: a GPU passed over, or tuning records ignored
+    char warning[640];      // of an open device: a GPU or a kernel passed over, or records ignored
     bool is_gpu;            // the entry stands for a GPU that is present, usable or not
     int compute_units;      // multiprocessors or threads; 0 if the driver does not say
     uint64_t memory_bytes;  // WebGPU does not say, so there it is the largest buffer
@@ -106,9 +106,9 @@ typedef struct assay_device_info {
 } assay_device_info;
 
 typedef struct assay_device_options {
-    uint32_t size;                // sizeof(assay_device_options)
-    int threads;                  // CPU only; 0: as many as the process may use
-    const char *id;               // "cuda:1", "webgpu", "cpu"; NULL: the best that is present
+    uint32_t size;  // sizeof(assay_device_options)
+    int threads;    // CPU only; 0: as many as the process may use
+    const char *id; // "cuda:1", "metal", "webgpu", "cpu"; NULL: the best that is present
     const char *cache_directory;  // for compiled kernels; NULL: the user's cache folder; "": none
     bool no_dependent_launch;     // CUDA: never start a kernel before the one ahead of it has ended
     bool default_limits;          // WebGPU: only the limits and features that every adapter has
@@ -143,8 +143,9 @@ typedef struct assay_buffer assay_buffer;
 // Device memory with undefined contents. Returns NULL on failure, as do the next two.
 ASSAY_API assay_buffer *assay_buffer_new(assay_device *device, size_t bytes, assay_error *error);
 
-// A read-only buffer over page-aligned host memory, such as a mapped file. The CPU uses the memory
-// where it is, so it must outlive the buffer and any batch that uses it; a GPU takes a copy.
+// A read-only buffer over page-aligned host memory, such as a mapped file. The CPU and Metal use
+// the memory where it is, so it must outlive the buffer and any batch that uses it; others take a
+// copy.
 ASSAY_API assay_buffer *assay_buffer_wrap(assay_device *device, const void *memory, size_t bytes,
                                           assay_error *error);
 
@@ -162,8 +163,9 @@ ASSAY_API assay_status assay_buffer_write(assay_buffer *buffer, size_t offset, c
 ASSAY_API assay_status assay_buffer_read(assay_buffer *buffer, size_t offset, void *data,
                                          size_t bytes, assay_error *error);
 
-// Shows a range to the host: the memory itself on the CPU, a copy on a GPU. If `writable`, changes
-// reach the device by the time assay_buffer_unmap returns. One range of a buffer at a time.
+// Shows a range to the host: the memory itself on the CPU and Metal, and otherwise a copy. If
+// `writable`, changes reach the device by the time assay_buffer_unmap returns. One range of a
+// buffer at a time.
 ASSAY_API void *assay_buffer_map(assay_buffer *buffer, size_t offset, size_t bytes, bool writable,
                                  assay_error *error);
 ASSAY_API assay_status assay_buffer_unmap(assay_buffer *buffer, assay_error *error);

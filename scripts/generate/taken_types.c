@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backends/cuda/cuda.h"
+#include "backends/metal/metal.h"
 #include "backends/webgpu/webgpu.h"
 #include "base/sizes.h"
 #include "generate.h"
@@ -11,6 +12,8 @@
 static capabilities most_capable(const backend *backend) {
     if (backend == &cuda_backend)
         return cuda_capabilities(90, 132, 227 * KIB); // an H100
+    if (backend == &metal_backend)
+        return metal_capabilities(MSL_TENSORS, 40);
     if (backend != &webgpu_backend)
         return (capabilities){.compute_units = 1, .shared_bytes = INT_MAX};
     capabilities device = webgpu_default_capabilities();

@@ -15,6 +15,10 @@ static inline int c_tolower(int c) {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
+static inline bool c_isalnum(int c) {
+    return (c >= '0' && c <= '9') || (c_tolower(c) >= 'a' && c_tolower(c) <= 'z');
+}
+
 static inline bool c_isspace(int c) {
     return c == ' ' || (c >= '\t' && c <= '\r');
 }

@@ -114,6 +114,12 @@ struct backend {
     assay_status (*copy)(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
                          assay_error *error);
 
+    // For a GPU that shares the host's memory; otherwise NULL. `wrap` gives a handle, which is to
+    // be released, to read-only pages at the buffer's address. `settle` waits for all that was
+    // submitted, after which the host may follow any address.
+    assay_status (*wrap)(assay_buffer *buffer, assay_error *error);
+    assay_status (*settle)(assay_device *device, assay_error *error);
+
     // `discard` follows even a failed `prepare`. If `times_us` is not NULL, `wait` fills it with
     // the time of the whole program, then that of each stage.
     assay_status (*prepare)(program *program, assay_error *error);
@@ -128,6 +134,13 @@ struct backend {
     // Appends the source that a dispatch is compiled from. NULL if kernels are not compiled.
     void (*emit)(const assay_device *device, const step *step, const dispatch *dispatch,
                  text *source);
+
+    // For kernels that are checked on the user's device before their first use; otherwise NULL.
+    // `distrust` gives why a plan may not be chosen, which lasts as long as the device, or NULL.
+    // `vouch` fails if the device should not be the default.
+    const char *(*distrust)(const assay_device *device, const variant *variant,
+                            const problem *problem, const plan *plan);
+    assay_status (*vouch)(assay_device *device, assay_error *error);
 
     const variant *variants[OP_END]; // for each op, best first; the last takes any valid call
     const variant *probes;           // PROBE_COUNT of them; one that it lacks has no `plan`
@@ -148,6 +161,12 @@ const variant *backend_variants(const backend *self, const op *op);
 
 // Adds the cost of making one kernel ready to the device's profile.
 void device_account(assay_device *self, assay_device_profile cost);
+
+// Adds to the device's warning.
+void device_warn(assay_device *self, const char *message);
+
+// What has been added since `*seen`, which starts at 0. The device may be NULL.
+const char *device_news(const assay_device *self, size_t *seen);
 
 assay_device *device_retain(assay_device *self);
 assay_buffer *buffer_retain(assay_buffer *self);

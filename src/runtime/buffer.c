@@ -4,9 +4,11 @@
 #include "base/sizes.h"
 #include "runtime/backend.h"
 
-// Allocates, or adopts `pointer` if `owned` is false.
-static assay_status create(assay_device *device, const void *pointer, size_t bytes, bool owned,
+typedef enum origin { ALLOCATED, ADOPTED, WRAPPED } origin;
+
+static assay_status create(assay_device *device, const void *pointer, size_t bytes, origin origin,
                            assay_buffer **result, assay_error *error) {
+    bool owned = origin != ADOPTED;
     if (!device || (!owned && !pointer))
         return REFUSE(error, "the %s is NULL", device ? "pointer" : "device");
     if (bytes == 0)
@@ -28,7 +30,10 @@ static assay_status create(assay_device *device, const void *pointer, size_t byt
         .bytes = bytes,
         .owned = owned,
     };
-    assay_status status = (owned ? device->backend->allocate : device->backend->adopt)(self, error);
+    const backend *backend = device->backend;
+    assay_status status = origin == ALLOCATED ? backend->allocate(self, error)
+                          : origin == ADOPTED ? backend->adopt(self, error)
+                                              : backend->wrap(self, error);
     if (status != ASSAY_OK) {
         free(self);
         return status;
@@ -38,16 +43,20 @@ static assay_status create(assay_device *device, const void *pointer, size_t byt
     return ASSAY_OK;
 }
 
+static bool shares_memory(const assay_device *device) {
+    return device->backend->uses_host_memory || device->backend->settle;
+}
+
 assay_buffer *assay_buffer_new(assay_device *device, size_t bytes, assay_error *error) {
     assay_buffer *self = NULL;
-    create(device, NULL, bytes, true, &self, error);
+    create(device, NULL, bytes, ALLOCATED, &self, error);
     return self;
 }
 
 assay_buffer *assay_buffer_adopt(assay_device *device, void *pointer, size_t bytes,
                                  assay_error *error) {
     assay_buffer *self = NULL;
-    create(device, pointer, bytes, false, &self, error);
+    create(device, pointer, bytes, ADOPTED, &self, error);
     return self;
 }
 
@@ -59,8 +68,9 @@ assay_buffer *assay_buffer_wrap(assay_device *device, const void *memory, size_t
         return NULL;
     }
     assay_buffer *self = NULL;
-    bool copied = device && !device->backend->uses_host_memory;
-    if (create(device, memory, bytes, copied, &self, error) != ASSAY_OK)
+    bool copied = device && !shares_memory(device);
+    origin origin = copied ? ALLOCATED : device && device->backend->wrap ? WRAPPED : ADOPTED;
+    if (create(device, memory, bytes, origin, &self, error) != ASSAY_OK)
         return NULL;
     if (copied && assay_buffer_write(self, 0, memory, bytes, error) != ASSAY_OK) {
         assay_buffer_free(self);
@@ -79,7 +89,7 @@ void assay_buffer_free(assay_buffer *buffer) {
     if (!buffer || --buffer->references > 0)
         return;
     const backend *backend = buffer->device->backend;
-    if (!backend->uses_host_memory)
+    if (!shares_memory(buffer->device))
         free(buffer->mapping.data);
     if (buffer->owned)
         backend->release(buffer);
@@ -125,7 +135,9 @@ static assay_status map(assay_buffer *self, size_t offset, size_t bytes, bool wr
     if (self->mapping.data)
         return REFUSE(error, "the buffer is already mapped");
     void *data = host_pointer(self->address + offset);
-    if (!self->device->backend->uses_host_memory) {
+    if (self->device->backend->settle)
+        TRY(self->device->backend->settle(self->device, error));
+    if (!shares_memory(self->device)) {
         data = malloc(bytes + 1);
         assay_status status =
             data ? assay_buffer_read(self, offset, data, bytes, error) : FAIL_NO_MEMORY(error);
@@ -149,7 +161,7 @@ void *assay_buffer_map(assay_buffer *buffer, size_t offset, size_t bytes, bool w
 assay_status assay_buffer_unmap(assay_buffer *buffer, assay_error *error) {
     if (!buffer || !buffer->mapping.data)
         return REFUSE(error, "the buffer is not mapped");
-    if (!buffer->device->backend->uses_host_memory) {
+    if (!shares_memory(buffer->device)) {
         // A failed write leaves the range mapped, so that the caller's changes are not lost.
         if (buffer->mapping.writable)
             TRY(assay_buffer_write(buffer, buffer->mapping.offset, buffer->mapping.data,

@@ -56,9 +56,22 @@ bool variant_can_replace(const variant *other, const variant *usual, const probl
            arithmetics_match(other->arithmetic, usual->arithmetic);
 }
 
+const char *device_distrust(const assay_device *self, const variant *variant,
+                            const problem *problem, const plan *plan) {
+    return self->backend->distrust ? self->backend->distrust(self, variant, problem, plan) : NULL;
+}
+
+static const variant *first_trusted(const assay_device *self, const variant *list,
+                                    const problem *problem, plan *plan) {
+    const variant *found = variant_choose(list, problem, &self->capabilities, plan);
+    while (found && device_distrust(self, found, problem, plan))
+        found = variant_choose(found + 1, problem, &self->capabilities, plan);
+    return found;
+}
+
 const variant *device_choose(const assay_device *self, const problem *problem, plan *plan) {
     const variant *list = backend_variants(self->backend, problem->op);
-    const variant *usual = variant_choose(list, problem, &self->capabilities, plan);
+    const variant *usual = first_trusted(self, list, problem, plan);
     if (!usual || self->records.count == 0)
         return usual;
     const char *name = records_find(&self->records, problem_key_of(problem).string);
@@ -66,9 +79,10 @@ const variant *device_choose(const assay_device *self, const problem *problem, p
     if (!name || variant_find(list, name, &tuned, NULL) != ASSAY_OK ||
         !variant_can_replace(tuned, usual, problem))
         return usual;
-    if (!variant_plan(tuned, problem, &self->capabilities, plan))
+    if (!variant_plan(tuned, problem, &self->capabilities, plan) &&
+        !device_distrust(self, tuned, problem, plan))
         return tuned;
-    return variant_choose(list, problem, &self->capabilities, plan);
+    return first_trusted(self, list, problem, plan);
 }
 
 const variant *variant_for_part(const assay_device *self, const lowering *parts,

@@ -15,6 +15,10 @@ problem_key problem_key_of(const problem *problem);
 // promises about them hold between calls that have a record and calls that have none.
 bool variant_can_replace(const variant *other, const variant *usual, const problem *problem);
 
+// Why the device will not choose a variant that has planned the problem; NULL if it may.
+const char *device_distrust(const assay_device *self, const variant *variant,
+                            const problem *problem, const plan *plan);
+
 // NULL if no variant accepts. A record that cannot be followed is passed over.
 const variant *device_choose(const assay_device *self, const problem *problem, plan *plan);
 

@@ -46,7 +46,16 @@ words custom_names(const custom_argument *arguments, int count) {
 dispatch custom_dispatch(custom_launch *self) {
     self->key = hash_string(HASH_START, text_string(&self->source->text));
     self->key = hash_string(hash_string(self->key, self->entry), self->options);
-    int64_t groups = saturating_mul(self->grid[0], saturating_mul(self->grid[1], self->grid[2]));
+    for (int i = 0; i < self->constant_count; i++) {
+        const custom_constant *next = &self->constants[i];
+        const int64_t numbers[] = {next->index, next->is_real, next->integer};
+        self->key = hash_bytes(hash_string(self->key, next->name), numbers, sizeof numbers);
+        self->key = hash_bytes(self->key, &next->real, sizeof next->real);
+    }
+    int64_t groups = 1;
+    for (int axis = 0; axis < 3; axis++)
+        groups = saturating_mul(
+            groups, ceil_div(self->grid[axis], self->grid_is_threads ? self->block[axis] : 1));
     return (dispatch){
         .custom = self,
         .entry = *self->entry ? self->entry : NULL,

@@ -7,6 +7,7 @@
 
 enum {
     CUSTOM_MAX_ARGUMENTS = 48,
+    CUSTOM_MAX_CONSTANTS = 32,
     CUSTOM_MAX_VALUE_BYTES = 512,
 };
 
@@ -21,9 +22,19 @@ typedef struct custom_argument {
 
     // The declaration that it is bound to, in a language that has `bind`.
     int group, binding;
+    bool has_index; // the user chose its `binding`
     bool writable;
     char declared[VALUE_WORD_BYTES];
 } custom_argument;
+
+// A function constant. It takes the type that the source gives it.
+typedef struct custom_constant {
+    char name[VALUE_WORD_BYTES]; // empty if it goes by its index
+    int index;
+    bool is_real;
+    int64_t integer;
+    double real;
+} custom_constant;
 
 struct custom_launch {
     const expansion *source;
@@ -31,7 +42,10 @@ struct custom_launch {
     const char *options;            // for the compiler, each ended by a newline
     char entry[256];                // empty for the only one in the source
     uint32_t grid[3], block[3];
+    bool grid_is_threads; // and not groups
     int shared_bytes;
+    int constant_count;
+    custom_constant constants[CUSTOM_MAX_CONSTANTS];
     int argument_count, value_bytes;
     custom_argument arguments[CUSTOM_MAX_ARGUMENTS];
     uint8_t values[CUSTOM_MAX_VALUE_BYTES];

@@ -103,10 +103,14 @@ static void try_device(const assay_device_info *info, void *user) {
     search *self = user;
     if (self->found || info->is_emulated)
         return;
-    const backend *backend;
+    const backend *backend = NULL;
     int index;
     if (!*info->unavailable && parse_id(info->id, &backend, &index, self->error) == ASSAY_OK)
         self->found = open_on(backend, index, self->options, self->error);
+    if (self->found && backend->vouch && backend->vouch(self->found, self->error) != ASSAY_OK) {
+        assay_device_close(self->found);
+        self->found = NULL;
+    }
     if (!self->found && info->is_gpu && !*self->warning)
         string_append(self->warning, sizeof self->warning, "%s was passed over: %s", info->name,
                       *info->unavailable ? info->unavailable : self->error->message);
@@ -153,6 +157,19 @@ void device_account(assay_device *self, assay_device_profile cost) {
     self->profile.compile_us += cost.compile_us;
     self->profile.pipeline_us += cost.pipeline_us;
     pthread_mutex_unlock(&self->profile_lock);
+}
+
+void device_warn(assay_device *self, const char *message) {
+    char *warning = self->info.warning;
+    pthread_mutex_lock(&self->profile_lock);
+    string_append(warning, sizeof self->info.warning, "%s%s", *warning ? ". Also, " : "", message);
+    pthread_mutex_unlock(&self->profile_lock);
+}
+
+const char *device_news(const assay_device *self, size_t *seen) {
+    const char *news = self ? self->info.warning + *seen : "";
+    *seen += strlen(news);
+    return news + strspn(news, ". ");
 }
 
 assay_status assay_device_read_profile(assay_device *device, assay_device_profile *profile,

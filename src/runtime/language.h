@@ -13,6 +13,10 @@ typedef enum language_feature {
     LANGUAGE_LAUNCH_BLOCK = 2,   // the launch, not the source, says how many threads a group has
     LANGUAGE_DYNAMIC_SHARED = 4, // and may ask for shared memory
     LANGUAGE_OPTIONS = 8,        // its compiler takes options
+    // Each argument is a buffer, whose index may be chosen. A vector of three has the size of four.
+    LANGUAGE_BUFFER_INDICES = 16,
+    LANGUAGE_CONSTANTS = 32,       // a kernel is specialised by function constants
+    LANGUAGE_GRID_OF_THREADS = 64, // a grid may count threads, and its last groups are then smaller
 } language_feature;
 
 // A name in a starter's kernel.

@@ -14,6 +14,7 @@ typedef struct capabilities {
     bool simd;             // CPU: AVX2 with FMA and F16C, or NEON
     bool avx512;           // its F, BW, DQ and VL parts
     bool dot_product;      // AVX-512 VNNI, or NEON's extension
+    bool is_simulated;     // it gives verdicts, never times
     packing packing;       // what assay_pack gives for the weights that fit it
 
     // Of a portable interface, under which devices differ most.

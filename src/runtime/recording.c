@@ -52,7 +52,8 @@ static assay_status choose(const assay_device *device, const variant *forced, st
     const variant *list = backend_variants(device->backend, next->problem.op);
     if (!forced && !list->name)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s does not have this op", device->info.id);
-    if (!forced) {
+    bool is_named = forced != NULL;
+    if (!is_named) {
         next->variant = device_choose(device, &next->problem, &next->plan);
         if (next->variant)
             return ASSAY_OK;
@@ -62,7 +63,8 @@ static assay_status choose(const assay_device *device, const variant *forced, st
     const char *refusal = variant_plan(forced, &next->problem, &device->capabilities, &next->plan);
     if (refusal)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "variant %s %s", forced->name, refusal);
-    return ASSAY_OK;
+    refusal = is_named ? NULL : device_distrust(device, forced, &next->problem, &next->plan);
+    return refusal ? FAIL(error, ASSAY_ERROR_DEVICE, "%s", refusal) : ASSAY_OK;
 }
 
 static assay_status make_clamp_flag(program *program, assay_error *error) {

@@ -58,7 +58,16 @@ static void run_on_device(const assay_device_info *info, void *user) {
 
 int run_on_every_device(const struct CMUnitTest *tests, int count) {
     suite self = {tests, count};
-    assay_device_list(run_on_device, &self);
+    // The Metal simulator is a device only when it is named, so it is never listed.
+    const char *wanted = getenv("ASSAY_TEST_DEVICE");
+    assay_device *simulator = wanted && strcmp(wanted, "metal") == 0
+                                  ? assay_device_open(ASSAY_DEVICE(.id = wanted), NULL)
+                                  : NULL;
+    if (simulator && assay_device_describe(simulator)->is_emulated)
+        run_on_device(assay_device_describe(simulator), &self);
+    else
+        assay_device_list(run_on_device, &self);
+    assay_device_close(simulator);
     return self.devices > 0 && self.failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -6,6 +6,15 @@
 // Reads what follows a keyword, for one case.
 typedef assay_status line_reader(kernel_case *self, expression_reader *reader, assay_error *error);
 
+// The one that lines now speak of.
+static inline custom_launch *current_launch(kernel_case *self) {
+    return &self->launches[self->launch_count - 1];
+}
+
+static inline bool has_feature(const kernel_case *self, language_feature feature) {
+    return self->file->language->features & feature;
+}
+
 // lines.c
 assay_status check_keyword(const char *name, assay_error *error);
 assay_status read_lines(kernel_case *self, assay_error *error);
@@ -30,9 +39,13 @@ assay_status check_contents(const kernel_tensor *tensor, assay_error *error);
 assay_status hold_exactly(kernel_tensor *tensor, assay_error *error);
 assay_status keep_scratch_contents(kernel_case *self, kernel_tensor *tensor, assay_error *error);
 
+// arguments.c
+line_reader read_params, read_args, read_constants;
+assay_status add_usual_arguments(kernel_case *self, custom_launch *launch, assay_error *error);
+
 // launches.c
-line_reader read_params, read_args, read_entry, read_grid, read_block, read_block_names,
-    read_shared, read_options;
+line_reader read_entry, read_grid, read_threads, read_block, read_block_names, read_shared,
+    read_options;
 assay_status plan_launches(kernel_case *self, assay_error *error);
 
 // arithmetic.c

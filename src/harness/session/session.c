@@ -18,6 +18,13 @@ uint64_t session_new_seed(void) {
     return 1 + random_at((uint64_t)clock_us(), (uint64_t)getpid()) % 999999;
 }
 
+// A device adds to its warning when it finds that a kernel is not to be used.
+static void pass_on_warning(session *self) {
+    const char *news = device_news(self->runner.device, &self->warning_length);
+    if (*news)
+        session_notice(self, "warning: %s", news);
+}
+
 static assay_status open_device(session *self, assay_error *error) {
     assay_device_options wanted = self->options.device;
     wanted.size = sizeof wanted;
@@ -25,8 +32,20 @@ static assay_status open_device(session *self, assay_error *error) {
     self->runner.device = assay_device_open(&wanted, error);
     if (!self->runner.device)
         return error->status;
-    if (*self->runner.device->info.warning)
-        session_notice(self, "warning: %s", self->runner.device->info.warning);
+    pass_on_warning(self);
+    return ASSAY_OK;
+}
+
+// The simulator's times would mean nothing, so what would be timed there is only checked.
+static assay_status forgo_times(session *self, assay_error *error) {
+    static const char reason[] = "the Metal simulator gives verdicts, never times";
+    if (self->options.mode != RUN_BENCH || !self->runner.device->capabilities.is_simulated)
+        return ASSAY_OK;
+    if (self->options.purpose == PURPOSE_MODEL)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s", reason);
+    if (self->options.purpose != PURPOSE_SOURCES)
+        session_notice(self, "%s, so this only checks", reason);
+    self->options.mode = self->runner.mode = RUN_QUICK_CHECK;
     return ASSAY_OK;
 }
 
@@ -56,6 +75,7 @@ assay_status session_start(session *self, assay_error *error) {
     self->worker.timeout_seconds =
         options->timeout_seconds > 0 ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
     TRY(open_device(self, error));
+    TRY(forgo_times(self, error));
     TRY(open_peers(self, error));
     if (options->callback)
         TRY(callback_open(&self->callback, self->runner.device, options->callback,
@@ -65,6 +85,7 @@ assay_status session_start(session *self, assay_error *error) {
 }
 
 void session_finish(session *self) {
+    pass_on_warning(self);
     for (int i = 0; i < self->result_count; i++)
         free(self->results[i].timing);
     free(self->results);

@@ -54,6 +54,7 @@ typedef struct session {
     kernel_case **kernels;
     int kernel_count;
     worker worker;
+    size_t warning_length; // of the device's, that has been passed on
     callback callback;
     char dump_folder[PATH_MAX]; // of the case that is running
 
