@@ -55,6 +55,10 @@ endif()
 include(cmake/levels.cmake)
 assay_library(assay assay ${library_sources})
 
+if(NOT APPLE)
+  include(cmake/simulator.cmake)
+endif()
+
 # Whole models on top of it: their files, tokenizers and generation.
 set(model_modules jansson libpcre2-8 libutf8proc)
 if(SKBUILD) # whose kernels must still install where those are missing

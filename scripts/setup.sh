@@ -333,6 +333,7 @@ test)
     if [[ $(uname -sm) =~ ^Linux\ (x86_64|aarch64)$ ]]; then
         cuda=$(driver_cuda_version)
         provide_nvrtc $((${cuda:-13} == 12 ? 12 : 13))
+        install_packages clang-19 # with which the Metal simulator compiles
     fi
     ;;
 lint)

@@ -7,6 +7,9 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS test_*.c)
 if(APPLE) # whose linker has no --wrap
   list(FILTER test_sources EXCLUDE REGEX faults_memory)
 endif()
+if(NOT TARGET assay_simulator_core)
+  list(FILTER test_sources EXCLUDE REGEX tests/simulator/)
+endif()
 add_library(test_support OBJECT ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC assay_tools PkgConfig::cmocka)
@@ -26,6 +29,11 @@ foreach(source IN LISTS test_sources)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()
+
+if(TARGET assay_simulator_core)
+  target_link_libraries(test_msl_kernels PRIVATE assay_simulator_core)
+  target_link_libraries(test_msl_refusals PRIVATE assay_simulator_core)
+endif()
 
 add_test(NAME generated_files_are_current COMMAND generator --check
   WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

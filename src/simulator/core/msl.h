@@ -115,6 +115,7 @@ typedef struct {
     uint32_t threads[3]; // of a threadgroup
     msl_buffer buffers[MSL_BUFFER_SLOTS];
     size_t threadgroup_lengths[MSL_THREADGROUP_SLOTS];
+    double patience_s; // the processor time after which a threadgroup is taken to hang; 0 for 10 s
 } msl_dispatch;
 
 // Runs a dispatch to its end, on every core. Fails if it passes a limit or lacks an argument, or if
