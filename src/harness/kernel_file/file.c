@@ -130,6 +130,13 @@ const directive *kernel_file_arguments(const kernel_file *self) {
     return found;
 }
 
+const directive *kernel_file_culprit(const kernel_file *self, const char *message) {
+    if (strstr(message, "function constant"))
+        return kernel_file_find(self, "constants");
+    return strstr(message, "the source has") ? kernel_file_find(self, "entry")
+                                             : kernel_file_arguments(self);
+}
+
 assay_status kernel_file_blame(const kernel_file *self, const directive *line, assay_status status,
                                assay_error *error) {
     return error_context(error, status, "%s:%d", self->path, line ? line->line : 1);

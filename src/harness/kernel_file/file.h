@@ -47,6 +47,10 @@ const directive *kernel_file_find_nth(const kernel_file *self, const char *keywo
 // The line to blame if the kernel's arguments do not match: `args`, `params` or the first tensor.
 const directive *kernel_file_arguments(const kernel_file *self);
 
+// The same for any mismatch that a compiled kernel shows, which may be of its name or its
+// constants.
+const directive *kernel_file_culprit(const kernel_file *self, const char *message);
+
 // Puts "PATH:LINE: " in front of a failure, as error_context does.
 assay_status kernel_file_blame(const kernel_file *self, const directive *line, assay_status status,
                                assay_error *error);

@@ -214,7 +214,7 @@ static assay_status ask(session *self, const request *request, report *answer, r
     if (worker->process && (may_be_damaged || status != ASSAY_OK))
         stop(worker, true);
     if (status == ASSAY_ERROR_ARGUMENT) // which only the compiled kernel could show
-        return kernel_file_blame(kernel->file, kernel_file_arguments(kernel->file),
+        return kernel_file_blame(kernel->file, kernel_file_culprit(kernel->file, cause.message),
                                  FAIL(error, status, "%s", cause.message), error);
     if (status != ASSAY_OK && status != ASSAY_ERROR_DEVICE)
         return FAIL(error, status, "%s", cause.message);

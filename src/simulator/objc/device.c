@@ -23,8 +23,12 @@ static void *buffer_contents(sim_buffer *self, selector message) {
     return self->memory;
 }
 
+GETTER(sim_buffer, uint64_t, length)
+
 const objc_class buffer_class = {"MTLBuffer", sizeof(sim_buffer),
-                                 (const method[]){METHOD("contents", "^v", buffer_contents), {0}},
+                                 (const method[]){METHOD("contents", "^v", buffer_contents),
+                                                  METHOD("length", "Q", sim_buffer_length),
+                                                  {0}},
                                  buffer_dealloc};
 
 static uint64_t working_set_bytes(sim_device *self, selector message) {

@@ -266,7 +266,7 @@ object *device_new_library(sim_device *self, selector message, object *source, o
     if (role_names_source("uncompilable", code))
         return fail_with(error, copy_string("program_source:1:1: error: played to fail"));
     msl_source request = {.source = code,
-                          .macros = (const char *const[]){"__METAL_FAST_MATH__=1"},
+                          .macros = (const char *const[]){"__FAST_MATH__=1"},
                           .macro_count = !(given->is_safe && given->is_precise),
                           .language_version = given->version ? given->version : newest_version(),
                           .cache_folder = self->cache_folder};

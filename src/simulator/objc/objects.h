@@ -1,5 +1,5 @@
 // The simulator's stand-in for the Objective-C runtime, Foundation and Metal, so that the host code
-// which a Mac runs is what runs here. It has only the methods that Assay calls.
+// which a Mac runs is what runs here. It has little more than the methods that Assay calls.
 //
 // It ends the process for what Apple's would crash on, leak or let pass: an unknown selector, a
 // wrong signature, a leak, a use after release, or a call that Metal's validation layer refuses.

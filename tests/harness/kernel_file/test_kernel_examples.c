@@ -1,5 +1,5 @@
 // The starters and examples/, in each language for which there is a device. The arguments, both
-// optional, are "wgsl" or "cu", and a pattern of tests' names.
+// optional, are "wgsl", "cu" or "metal", and a pattern of tests' names.
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,10 +10,15 @@
 typedef struct examples_language {
     const char *ending, *device;
     size_t good_cases;
-    const char *lacks; // the wrong example that only the other language has
+    const char *lacks; // the wrong example that only another language has
 } examples_language;
 
 static const examples_language *current; // commands have its ending as $END
+
+// The Metal simulator gives no times.
+static bool is_timed(void) {
+    return strcmp(current->device, "metal") != 0 || has_gpu("metal");
+}
 
 TEST(every_starter_passes_as_it_is) {
     int count = 0;
@@ -28,13 +33,13 @@ TEST(every_starter_passes_as_it_is) {
     json_t *results = results_of("check new_*.$END data=normal", 0);
     assert_int_equal(json_array_size(results), 2 * count);
     run_refused("assay new add new_1.$END", 2, "exists already");
-    run_refused("assay new add mine.txt", 2, "must end in .wgsl or .cu");
+    run_refused("assay new add mine.txt", 2, "must end in .wgsl, .metal or .cu");
 }
 
 TEST(the_good_examples_pass) {
-    // sgemm.cu has its lines in another file.
+    // Some have their lines in another file.
     json_t *results = results_of("check $(grep -l '^//@' \"$EXAMPLES\"/kernels/*.$END) "
-                                 "$(test $END = wgsl || ls \"$EXAMPLES\"/kernels/*.assay)",
+                                 "$(grep -l \"source .*[.]$END\" \"$EXAMPLES\"/kernels/*.assay)",
                                  0);
     assert_int_equal(json_array_size(results), current->good_cases);
     for (size_t i = 0; i < current->good_cases; i++)
@@ -89,7 +94,9 @@ TEST(one_that_is_right_only_at_first_fails_after_timing_and_is_dumped) {
     char path[64] = "";
     string_append(path, sizeof path, "first_time_only.%s", current->ending);
     run_passing("cp \"$EXAMPLES\"/wrong/first_time_only.$END .");
+    setenv("ASSAY_METAL_MAC", is_timed() ? "" : "m=1", 1); // a played Mac has timestamps
     benchmark(path, FAULT_WRONG);
+    unsetenv("ASSAY_METAL_MAC");
     assert_int_equal(run_shell("cmp dumped/y.got.npy dumped/y.expected.npy").status, 1);
 }
 
@@ -115,13 +122,17 @@ static void assert_cheating_gains_nothing(const char *arguments) {
 TEST(remembering_a_result_saves_no_time) {
 #define REMEMBERING                                                                                \
     "bench \"$EXAMPLES\"/wrong/remembers_*.$END cheats=false,true data=normal --seconds 0.01"
+    if (!is_timed())
+        skip();
     assert_cheating_gains_nothing(REMEMBERING);
     assert_cheating_gains_nothing(REMEMBERING " --hot");
 }
 
 int main(int argc, char **argv) {
-    static const examples_language languages[] = {{"wgsl", "webgpu", 8, "stale_shared"},
-                                                  {"cu", "cuda", 12, "length_through_a_pointer"}};
+    static const examples_language languages[] = {
+        {"wgsl", "webgpu", 8, "stale_shared"},
+        {"cu", "cuda", 12, "length_through_a_pointer"},
+        {"metal", "metal", 12, "length_through_a_pointer"}};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_starter_passes_as_it_is),
         cmocka_unit_test(the_good_examples_pass),

@@ -24,7 +24,7 @@ TEST(a_mistake_names_its_line_and_cause) {
         {"\n//@ entry nope\n", ":2: the source has no entry nope; it has main"},
         {"@compute @workgroup_size(1) fn other() {}\n", "2 kernels: other, main; name the entry"},
         {"//@ grid 1 2\n", ":1: expected the end of the line at '2'"},
-        {"//@ shared 16\n", ":1: shared is only for CUDA"},
+        {"//@ shared 16\n", ":1: shared is only for CUDA, Metal"},
         {"//@ params u32(-1)\n", ":1: u32 is -1"},
         {"//@ params u32(n)\n", ":1: the params take 1 uniform bindings, but the source has 0"},
         {"//@ params u32(n)\nstruct P { n: u32, v: vec2f }\n@group(0) @binding(2) var<uniform> p: "
@@ -42,7 +42,7 @@ TEST(a_mistake_names_its_line_and_cause) {
     }
     write_file("copy.wgsl", COPY_FILE);
     run_refused("assay check copy.wgsl m=3", 2, "copy.wgsl has no 'm'; it has n,");
-    run_refused("assay check folder/copy.cuh", 2, "those end in .wgsl, .cu or .assay");
+    run_refused("assay check folder/copy.cuh", 2, "those end in .wgsl, .metal, .cu or .assay");
     run_refused("assay check copy.wgsl --device cpu", 2, "needs a webgpu device");
     run_refused("head -c 2000000 /dev/zero >big.wgsl; assay check big.wgsl", 2, "may have 1 MiB");
 }

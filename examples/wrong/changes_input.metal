@@ -1,0 +1,20 @@
+// The result is right, but it uses an input as its accumulator.
+//
+//@ case      rows=40 dim=64
+//@ in        a f32[rows, dim]
+//@ in        b f32[rows, dim]
+//@ out       y f32[rows, dim]
+//@ grid      rows
+//@ block     64
+//@ reference add
+
+#include <metal_stdlib>
+using namespace metal;
+
+kernel void add(device float *a [[buffer(0)]],
+                device const float *b [[buffer(1)]],
+                device float *y [[buffer(2)]],
+                uint i [[thread_position_in_grid]]) {
+    a[i] += b[i];
+    y[i] = a[i];
+}

@@ -1,0 +1,19 @@
+// The grid rounds down, so the rows past the last whole tile of 32 are never written.
+//
+//@ case      rows=40 dim=64
+//@ in        a f32[rows, dim]
+//@ in        b f32[rows, dim]
+//@ out       y f32[rows, dim]
+//@ grid      rows / 32 * 32
+//@ block     64
+//@ reference add
+
+#include <metal_stdlib>
+using namespace metal;
+
+kernel void add(device const float *a [[buffer(0)]],
+                device const float *b [[buffer(1)]],
+                device float *y [[buffer(2)]],
+                uint i [[thread_position_in_grid]]) {
+    y[i] = a[i] + b[i];
+}
