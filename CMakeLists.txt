@@ -2,11 +2,12 @@ cmake_minimum_required(VERSION 3.21)
 file(STRINGS include/assay/assay.h version REGEX "^#define ASSAY_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(assay VERSION ${version} LANGUAGES C
-  DESCRIPTION "Checked transformer kernels for CUDA, WebGPU and the CPU")
+  DESCRIPTION "Checked transformer kernels for CUDA, Metal, WebGPU and the CPU")
 
 # A project that embeds this one gets the kernel library alone, unless it asks for more.
 option(ASSAY_BUILD_COMMAND "Build the command and the harness, and so the model library" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_BUILD_MODEL "Build the model library, on Jansson, PCRE2 and utf8proc" OFF)
+option(ASSAY_BUILD_SIMULATOR "Build the Metal simulator, except on a Mac" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_INSTALL "Install what is built" ${PROJECT_IS_TOP_LEVEL})
 option(ASSAY_TESTS "Build the tests, which need the command" OFF)
 option(ASSAY_FUZZ "Build the tests' fuzzer, which needs Clang" OFF)
@@ -55,7 +56,7 @@ endif()
 include(cmake/levels.cmake)
 assay_library(assay assay ${library_sources})
 
-if(NOT APPLE)
+if(ASSAY_BUILD_SIMULATOR AND NOT APPLE)
   include(cmake/simulator.cmake)
 endif()
 

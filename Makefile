@@ -4,6 +4,7 @@
 #   make bench    installs what is missing, builds, then checks and times the default suite
 #   make chat     installs what is missing, builds, then downloads MODEL and chats with it
 #   make test     installs what is missing, builds, then runs the tests
+#   make metal    on a Mac: builds, then checks every Metal kernel and times them
 #   make lint     installs what is missing, then runs the formatters' checks and the linters
 #   make generate writes the op reference and the Python package's ops and type names again
 #   make install  builds, then installs under PREFIX, which is /usr/local
@@ -20,7 +21,7 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS)
 compile = cmake --build $(BUILD) --parallel $(JOBS)
 
-.PHONY: all bench chat test lint generate install package clean
+.PHONY: all bench chat test metal lint generate install package clean
 .NOTPARALLEL:
 
 all:
@@ -42,6 +43,13 @@ test:
 	@$(configure) -DASSAY_TESTS=ON
 	@$(compile)
 	cd $(BUILD) && ctest --output-on-failure --no-tests=error --parallel $(JOBS) $(CTEST_FLAGS)
+
+metal:
+	@scripts/setup.sh bench
+	@$(MAKE) all
+	@status=0; for run in "check check" "gemm bench --suite gemm" "bench bench"; do set -- $$run; \
+	    file=$(BUILD)/metal-$$1.json; shift; $(BUILD)/assay "$$@" --device metal --json $$file || status=1; \
+	done; exit $$status
 
 lint:
 	@scripts/setup.sh lint

@@ -9,7 +9,7 @@
 const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
     {"list", "[OP ...]", "ops, with their axes, operands and variants", FOR_LIST, command_list},
-    {"new", "OP FILE.wgsl|FILE.cu", "write a kernel file to start from", FOR_NEW, command_new},
+    {"new", "OP FILE.wgsl|.metal|.cu", "write a kernel file to start from", FOR_NEW, command_new},
     {"check", "[OP[/VARIANT]|FILE ...] [name=value ...]",
      "compare every variant with a float64 reference", FOR_CHECK, command_check},
     {"bench", "[OP[/VARIANT]|FILE ...] [name=value ...]",

@@ -7,6 +7,7 @@
 #   scripts/setup.sh package     what `make package` needs
 #   scripts/setup.sh consumers   that, and what test_install.sh and build_for_macos.sh need
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
+#   scripts/setup.sh actionlint  installs the linter of GitHub's workflows, and prints its path
 #   scripts/setup.sh nvrtcs      installs, apart, every NVRTC that it can, and prints their paths
 #   scripts/setup.sh arm         installs a cross compiler for aarch64, its libraries, and qemu
 #
@@ -20,6 +21,7 @@ nvrtc_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/nvrtc
 webgpu_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/webgpu
 lavapipe_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/lavapipe
 lavapipe_version=26.2
+actionlint_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/actionlint
 arm_folder=${XDG_DATA_HOME:-${HOME:-}/.local/share}/assay/aarch64
 
 # Each is a wheel, then the SHA-256 of its file for each platform.
@@ -343,6 +345,12 @@ lint)
 lavapipe)
     provide_lavapipe || say "could not install it; going on with the system's, which is slower"
     ;;
+actionlint)
+    command -v actionlint && exit
+    [[ -x $actionlint_folder/bin/actionlint ]] || fetch_from_conda "$actionlint_folder" actionlint=1.7 ||
+        { say "could not install actionlint, which takes micromamba, mamba or conda" && exit 1; }
+    echo "$actionlint_folder/bin/actionlint"
+    ;;
 nvrtcs)
     for cuda in 12 13; do
         folder=$nvrtc_folder-$cuda
@@ -356,7 +364,7 @@ arm)
         '^libutf8proc[0-9]$' libutf8proc-dev libcmocka{0,-dev}
     ;;
 *)
-    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|nvrtcs|arm" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|actionlint|nvrtcs|arm" >&2
     exit 2
     ;;
 esac

@@ -41,6 +41,11 @@ use_command() {
         quietly "$1" check mine.wgsl rows=4 dim=64 --device webgpu
         rm mine.wgsl
     fi
+    if [[ -f $build/libassay_metal_simulator.so ]]; then
+        quietly "$1" new rms_norm mine.metal
+        quietly "$1" check mine.metal rows=4 dim=64
+        rm mine.metal
+    fi
     # A container may be set to leave out /usr/share/doc.
     [[ $1 == /usr/* || -f $examples/kernels/rms_norm.wgsl ]] || fail "the examples are missing"
 }
@@ -133,6 +138,7 @@ import assay, numpy
 out = numpy.zeros((1, 2), "f")
 assay.Device("cpu").matmul(numpy.array([[1, 2]], "f"), w=numpy.array([[1, 0], [3, 4]], "f"), out=out)
 assert out.tolist() == [[1, 11]], out
+assert assay.Device("metal").info.is_emulated
 assert "/venv/" in assay._library.library._name
 PROGRAM
 step "passed"

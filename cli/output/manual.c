@@ -11,6 +11,9 @@ static const struct {
     {"ASSAY_TUNING", "the folder for tuning records, in place of ~/.local/share/assay/tuning; "
                      "empty for none"},
     {"ASSAY_NVRTC", "the path of libnvrtc, which compiles the CUDA kernels"},
+    {"ASSAY_METAL_SIMULATOR",
+     "the path of libassay_metal_simulator.so, which runs the Metal kernels off a Mac"},
+    {"ASSAY_METAL_MAC", "for tests: a Mac for that simulator to play"},
     {"ASSAY_WGPU", "the path of libwgpu_native, which runs the WebGPU kernels"},
 };
 
@@ -70,7 +73,7 @@ void manual_print(void) {
            ".SH SYNOPSIS\n.B assay\n.I COMMAND\n.RI [ ARGUMENTS ]\n.br\n"
            ".B assay\n.RI [ COMMAND ]\n.B \\-\\-help\n.br\n.B assay \\-\\-version\n"
            ".SH DESCRIPTION\n"
-           "Assay runs its own kernels, or yours, on CUDA, WebGPU or the CPU.\n"
+           "Assay runs its own kernels, or yours, on CUDA, Metal, WebGPU or the CPU.\n"
            "It reports no time for a result that it has not checked against a float64 reference,\n"
            "and every time stands beside the measured limit of the device.\n"
            ".PP\nA GPU needs NVRTC or wgpu\\-native.\n"

@@ -169,3 +169,5 @@ class Call:
             )
         if library.assay_batch_add(batch, fields) != 0:
             checked(library.assay_batch_prepare, batch)  # which reports the batch's first error
+        if device.id.startswith("metal"):
+            device.pass_on_warning()

@@ -6,7 +6,6 @@ import ctypes
 import math
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -85,8 +84,7 @@ class Device(Ops):
         self.info = _read_info(library.assay_device_describe(self._handle.pointer).contents)
         self._remembered: dict[Hashable, tuple[Batch, list[Any]]] = {}
         self._remembered_lock = threading.Lock()
-        if self.info.warning:
-            warnings.warn(self.info.warning, stacklevel=2)
+        self._handle.pass_on_warning()
 
     def __repr__(self) -> str:
         return f"<assay.Device {self.info.id}: {self.info.name}>"

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,14 @@ class DeviceHandle:
         self.chosen = threading.local()  # `stream`, inside Device.use_stream
         self.captured: set[object] = set()  # batches that a caller's graph may still launch
         self._lock = threading.RLock()
+        self._warned = b""
+
+    def pass_on_warning(self) -> None:
+        """The library adds to its warning when it finds that a kernel is not to be used."""
+        warning: bytes = library.assay_device_describe(self.pointer).contents.warning
+        news, self._warned = warning[len(self._warned) :], warning
+        if news:
+            warnings.warn(news.lstrip(b". ").decode(errors="replace"), stacklevel=3)
 
     def stream(self) -> int | None:
         """Where this thread's work goes now. None off CUDA."""

@@ -1,7 +1,9 @@
 import ctypes
 import inspect
 import subprocess
+import sys
 
+import numpy
 import pytest
 
 import assay
@@ -42,3 +44,14 @@ def test_devices(cpu):
         assay.Device("abacus")
     with pytest.raises(assay.UnsupportedError, match="no streams"), cpu.use_stream(1):
         pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes the Metal simulator")
+def test_a_kernel_that_is_passed_over_is_a_warning(monkeypatch, tmp_path):
+    monkeypatch.setenv("ASSAY_METAL_MAC", "wrong=matmul/simdgroup_rows")
+    device = assay.Device("metal", cache_directory=tmp_path)
+    x, w = numpy.ones((1, 64), "f"), numpy.ones((8, 64), "f")
+    out = numpy.zeros((1, 8), "f")
+    with pytest.warns(UserWarning, match="simdgroup_rows is wrong on this Mac"):
+        device.matmul(x, w=w, out=out)
+    assert (out == 64).all()

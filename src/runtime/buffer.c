@@ -68,9 +68,11 @@ assay_buffer *assay_buffer_wrap(assay_device *device, const void *memory, size_t
         return NULL;
     }
     assay_buffer *self = NULL;
-    bool copied = device && !shares_memory(device);
-    origin origin = copied ? ALLOCATED : device && device->backend->wrap ? WRAPPED : ADOPTED;
-    if (create(device, memory, bytes, origin, &self, error) != ASSAY_OK)
+    if (device && device->backend->wrap) // which the system may refuse for some memory
+        create(device, memory, bytes, WRAPPED, &self, NULL);
+    bool copied = !self && device && !device->backend->uses_host_memory;
+    if (!self &&
+        create(device, memory, bytes, copied ? ALLOCATED : ADOPTED, &self, error) != ASSAY_OK)
         return NULL;
     if (copied && assay_buffer_write(self, 0, memory, bytes, error) != ASSAY_OK) {
         assay_buffer_free(self);

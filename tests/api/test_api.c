@@ -147,7 +147,8 @@ DEVICE_TEST(marks_divide_a_profile_into_stages) {
         slow_us = fmin(slow_us, stages[0].device_us);
         quick_us = fmin(quick_us, stages[1].device_us);
     }
-    assert_true(quick_us >= 0 && slow_us > quick_us);
+    bool is_simulated = bed->is_metal && assay_device_describe(bed->device)->is_emulated;
+    assert_true(is_simulated ? slow_us == 0 : quick_us >= 0 && slow_us > quick_us);
 }
 
 // ---- Single ops ----
@@ -278,7 +279,8 @@ DEVICE_TEST(a_mapped_file_can_be_wrapped) {
     ASSERT_FAILS(assay_buffer_write(buffer, 0, weights, 4, error), error, ASSAY_ERROR_ARGUMENT,
                  "read-only");
     assert_null(assay_buffer_map(buffer, 0, 4, true, NULL));
-    assert_int_equal(assay_buffer_map(buffer, 0, 4, false, NULL) == memory, bed->is_cpu);
+    assert_int_equal(assay_buffer_map(buffer, 0, 4, false, NULL) == memory,
+                     bed->is_cpu || bed->is_metal);
     testbed_clear(bed);
     munmap(memory, sizeof weights);
 }

@@ -188,7 +188,8 @@ DEVICE_TEST(packed_tensors_that_were_tampered_with) {
     OP_REFUSED(ASSAY_MATMUL(.x = x, .w = strided(w, 128, 1), .out = out),
                "as assay_pack returned it");
     OP_REFUSED(ASSAY_MATMUL(.x = x, .w = at(w, 2), .out = out),
-               bed->is_cpu ? "packed for another kind of device" : "not aligned to 16 bytes");
+               bed->is_cpu || bed->is_metal ? "packed for another kind of device"
+                                            : "not aligned to 16 bytes");
 }
 
 // ---- Handles ----

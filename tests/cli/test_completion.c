@@ -21,7 +21,7 @@ static const char *complete(const char *line, const char *last) {
 TEST(commands_and_their_options_are_completed) {
     assert_string_equal(complete("c", "c"), "check compare ");
     assert_string_equal(complete("compare --", "--"), "--fail-above --same-within --help ");
-    assert_string_equal(complete("bench --device ", ""), "cuda webgpu cpu ");
+    assert_string_equal(complete("bench --device ", ""), "cuda metal webgpu cpu ");
     assert_string_equal(complete("bench --device=w", "w"), "webgpu ");
     assert_string_equal(complete("bench --device cpu:", ""), "0 ");
     assert_string_equal(complete("bench --suite la", "la"), "ladders layer ");

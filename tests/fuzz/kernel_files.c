@@ -42,8 +42,9 @@ static void make_kernel_files(const seeding *out) {
     glob_t found;
     assert_int_equal(glob("examples/kernels/*.cu", 0, NULL, &found), 0);
     assert_int_equal(glob("examples/kernels/*.wgsl", GLOB_APPEND, NULL, &found), 0);
+    assert_int_equal(glob("examples/kernels/*.metal", GLOB_APPEND, NULL, &found), 0);
     for (size_t i = 0; i < found.gl_pathc; i++)
-        if (!strstr(found.gl_pathv[i], "sgemm")) // whose lines are in another file
+        if (!strstr(found.gl_pathv[i], "gemm.")) // whose lines are in another file
             seed_with_file(out, found.gl_pathv[i]);
     globfree(&found);
 }
@@ -59,7 +60,9 @@ static assay_status plan_last_case(kernel_file *file, const char *path, point_li
 }
 
 static assay_status run_kernel_file(const char *folder, span input, assay_error *error) {
-    const char *name = span_contains(input, "__global__") ? "kernel.cu" : "kernel.wgsl";
+    const char *name = span_contains(input, "__global__")     ? "kernel.cu"
+                       : span_contains(input, "metal_stdlib") ? "kernel.metal"
+                                                              : "kernel.wgsl";
     test_path path = write_input(folder, name, input);
     kernel_file file;
     point_list list = {0};

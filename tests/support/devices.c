@@ -37,7 +37,9 @@ static void run_on_device(const assay_device_info *info, void *user) {
         return;
     }
     print_message("Testing %s (%s)\n", info->id, info->name);
-    testbed bed = {.id = info->id, .is_cpu = strcmp(info->backend, "cpu") == 0};
+    testbed bed = {.id = info->id,
+                   .is_cpu = strcmp(info->backend, "cpu") == 0,
+                   .is_metal = strcmp(info->backend, "metal") == 0};
     bed.device = assay_device_open(ASSAY_DEVICE(.id = info->id), &bed.error);
     if (!bed.device) {
         print_error("It is listed as usable, but: %s\n", bed.error.message);

@@ -12,7 +12,7 @@ enum { TESTBED_MAX_HANDLES = 1024 };
 typedef struct testbed {
     assay_device *device;
     const char *id;
-    bool is_cpu;
+    bool is_cpu, is_metal;
     assay_error error;
     uint64_t draws; // of random numbers
     int buffer_count, batch_count, memory_count;

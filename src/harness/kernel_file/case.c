@@ -86,7 +86,7 @@ static const char *reference_name(const kernel_file *file) {
 static assay_status explain_unknown_units(assay_status status, assay_error *error) {
     if (status != ASSAY_OK && error && strstr(error->message, "unknown name 'compute_units'"))
         string_append(error->message, sizeof error->message,
-                      "; WebGPU does not tell it, so add compute_units=N to the command");
+                      "; the device does not tell it, so add compute_units=N to the command");
     return status;
 }
 

@@ -43,7 +43,7 @@ typedef struct command_buffer {
 typedef struct encoder {
     object header;
     command_buffer *commands; // NULL once it has ended
-    recorded state;
+    recorded *state;
 } encoder;
 
 static atomic_int commits;
@@ -57,7 +57,7 @@ int simulator_count_commits(void) {
 static recorded *state_of(encoder *self) {
     if (!self->commands)
         misuse("an encoder was used after endEncoding");
-    return &self->state;
+    return self->state;
 }
 
 static uint64_t slot(uint64_t index) {
@@ -155,6 +155,7 @@ static void end_encoding(encoder *self, selector message) {
     self->commands->is_encoding = false;
     release(self->commands);
     self->commands = NULL;
+    free(self->state);
 }
 
 static void encoder_dealloc(void *self) {
@@ -236,6 +237,7 @@ static object *compute_encoder(command_buffer *self, selector message) {
     self->is_encoding = true;
     encoder *result = object_new(&encoder_class);
     result->commands = retain(self);
+    result->state = allocate_zeros(1, sizeof *result->state);
     return autorelease(result);
 }
 

@@ -66,7 +66,7 @@ static object *new_buffer_no_copy(sim_device *self, selector message, void *memo
     check_buffer(self, message, length, options);
     if (((uintptr_t)memory | length) % (uint64_t)sysconf(_SC_PAGESIZE) || deallocator)
         misuse("a buffer with no copy takes whole pages, and here no deallocator");
-    return buffer_over(memory, length, false);
+    return role_number("wraps", 1) ? buffer_over(memory, length, false) : NULL;
 }
 
 // ---- MTLDevice ----

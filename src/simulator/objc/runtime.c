@@ -20,7 +20,7 @@ static object *living;
 static int open_pools; // of all threads
 
 // The dead keep their memory for a while, so that a message to one is known for what it is.
-static object *graves[8192];
+static object *graves[1024];
 static int next_grave;
 
 void misuse(const char *format, ...) {

@@ -130,6 +130,15 @@ TEST(wrapped_memory_is_not_copied) {
     munmap(page, 6);
 }
 
+TEST(memory_that_cannot_be_wrapped_is_copied) {
+    open_as("wraps=0");
+    int32_t *page = mmap(NULL, 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *page = 7;
+    assay_buffer *wrapped = testbed_keep(&bed, assay_buffer_wrap(bed.device, page, 4, &bed.error));
+    munmap(page, 4);
+    assert_int_equal(first_of(wrapped), 7);
+}
+
 static int commits_of(assay_batch *batch) {
     int before = simulator_count("simulator_count_commits");
     ASSERT_OK(assay_batch_submit(batch, &bed.error), &bed.error);
@@ -212,6 +221,7 @@ int main(void) {
         HOST_TEST(each_system_gets_its_own_language_and_no_fast_math),
         HOST_TEST(the_host_takes_its_turn_at_memory_that_it_shares),
         HOST_TEST(wrapped_memory_is_not_copied),
+        HOST_TEST(memory_that_cannot_be_wrapped_is_copied),
         HOST_TEST(a_batch_is_one_command_buffer_until_it_has_stages_or_too_much_work),
         HOST_TEST(a_fault_is_the_error_of_its_own_batch_and_of_a_read_that_waited_for_it),
         HOST_TEST(threads_share_a_device),

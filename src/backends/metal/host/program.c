@@ -3,6 +3,7 @@
 //
 // A program is one command buffer, except that each stage has its own, whose times are the stage's,
 // and that one ends before it has so much work that the system's watchdog might end it.
+#include <math.h>
 #include <stdlib.h>
 
 #include "backends/metal/host/host.h"
@@ -255,7 +256,8 @@ static void encode(const metal_program *self, const launch *launch, id encoder) 
             send_set_bytes(encoder, self->values.data + next->offset, next->bytes,
                            (ns_uint)next->index);
     }
-    send_set_threadgroup_bytes(encoder, launch->threadgroup_bytes, 0);
+    if (launch->threadgroup_bytes != (launch->begins_commands ? 0 : launch[-1].threadgroup_bytes))
+        send_set_threadgroup_bytes(encoder, launch->threadgroup_bytes, 0);
     (launch->grid_is_threads ? send_dispatch_threads : send_dispatch_groups)(encoder, launch->grid,
                                                                              launch->group);
 }
@@ -299,6 +301,8 @@ assay_status metal_wait(program *program, double *times_us, assay_error *error) 
     TRY(metal_await(program->device->state, &self->outcome, error));
     for (int i = 0; times_us && i <= program->stage_count; i++) {
         metal_interval time = self->outcome.times[i];
+        if (i > 1) // a stage that shares no buffer with the one before may overlap it
+            time.start = fmax(time.start, self->outcome.times[i - 1].end);
         times_us[i] = time.start > 0 && time.end > time.start ? 1e6 * (time.end - time.start) : 0;
     }
     return ASSAY_OK;

@@ -138,15 +138,24 @@ static assay_status compare(trial *self, int output, const variant *variant, ass
     return ASSAY_OK;
 }
 
-static assay_status run(trial *self, const variant *variant, assay_device *device,
-                        assay_error *error) {
-    TRY(make_inputs(self, device, error));
+static assay_status run_once(const trial *self, const variant *variant, assay_device *device,
+                             assay_error *error) {
     assay_batch *batch = batch_new(device, LAUNCH_DIRECT);
     batch_add_call(batch, &self->call, variant);
     assay_status status = batch_poison_scratch(batch, error);
     if (status == ASSAY_OK)
         status = batch_run(batch, error);
     assay_batch_free(batch);
+    return status;
+}
+
+// A verdict lasts, and a fault may be another's: that of an earlier batch, or of another program.
+static assay_status run(trial *self, const variant *variant, assay_device *device,
+                        assay_error *error) {
+    TRY(make_inputs(self, device, error));
+    assay_status status = run_once(self, variant, device, error);
+    if (status == ASSAY_ERROR_DEVICE)
+        status = run_once(self, variant, device, error);
     FOR_EACH (i, self->problem.op->operands)
         if (status == ASSAY_OK && self->values[i] &&
             operand_is(self->problem.op, i, OPERAND_OUTPUT))
