@@ -48,8 +48,8 @@ dispatch custom_dispatch(custom_launch *self) {
     self->key = hash_string(hash_string(self->key, self->entry), self->options);
     for (int i = 0; i < self->constant_count; i++) {
         const custom_constant *next = &self->constants[i];
-        const int64_t numbers[] = {next->index, next->is_real, next->integer};
-        self->key = hash_bytes(hash_string(self->key, next->name), numbers, sizeof numbers);
+        self->key = random_at(hash_string(self->key, next->name), (uint64_t)next->index);
+        self->key = random_at(random_at(self->key, next->is_real), (uint64_t)next->integer);
         self->key = hash_bytes(self->key, &next->real, sizeof next->real);
     }
     int64_t groups = 1;

@@ -92,10 +92,10 @@ extern const objc_class string_class;
 extern object string_maker, process_maker;
 
 object *string_new(const char *text);
-const char *string_text(object *string, selector message);
+const char *string_text(object *given, selector message);
 
 object *array_new(void);
-void array_give(object *array, void *item); // with the caller's reference to it
+void array_give(object *given, void *item); // with the caller's reference to it
 object *dictionary_of(object *values);      // likewise
 
 object *error_new(const char *description);
@@ -146,8 +146,8 @@ extern object options_maker, constants_maker;
 
 object *device_new_library(sim_device *self, selector message, object *source, object *options,
                            object **error);
-object *device_new_pipeline(sim_device *self, selector message, object *function, uint64_t options,
-                            object **reflection, object **error);
+object *device_new_pipeline(sim_device *self, selector message, object *given, uint64_t options,
+                            object **reflected, object **error);
 
 // ---- commands.c ----
 

@@ -193,14 +193,21 @@ static assay_status expand(assembly *self, source_file file, assay_error *error)
     return self->once.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }
 
-static assay_status assemble_ours(const dispatch *dispatch, assembly *work, metal_source *source,
+static assay_status expand_whole(source_file file, const char *options, text *out,
+                                 assay_error *error) {
+    assembly work = {.out = out, .options = options};
+    assay_status status = expand(&work, file, error);
+    text_free(&work.once);
+    return status;
+}
+
+static assay_status assemble_ours(const dispatch *dispatch, metal_source *source,
                                   assay_error *error) {
     source_file file = {dispatch->source, embedded_text(metal_sources, dispatch->source)};
     if (!file.code)
         return FAIL(error, ASSAY_ERROR_COMPILE, "%s is not built in", file.path);
     text body = {0}, bare = {0};
-    work->out = &body;
-    assay_status status = expand(work, file, error);
+    assay_status status = expand_whole(file, NULL, &body, error);
     text_add(&bare, "%s", text_string(&body));
     if (bare.data)
         custom_blank_comments(bare.data, false);
@@ -262,29 +269,25 @@ assay_status metal_apply_options(const char *options, int newest_version, metal_
     return ASSAY_OK;
 }
 
-static assay_status assemble_users(const custom_launch *launch, assembly *work,
-                                   metal_source *source, assay_error *error) {
+static assay_status assemble_users(const custom_launch *launch, metal_source *source,
+                                   assay_error *error) {
     TRY(metal_apply_options(launch->options, source->language_version, source, error));
     const char *path = expansion_origin(launch->source, 1).path;
-    work->out = &source->code;
-    work->options = launch->options;
     source_file file = {.path = path ? path : "",
                         .code = text_string(&launch->source->text),
                         .template = launch->source};
-    return expand(work, file, error);
+    return expand_whole(file, launch->options, &source->code, error);
 }
 
 assay_status metal_assemble(const dispatch *dispatch, int newest_version, metal_source *source,
                             assay_error *error) {
     *source = (metal_source){.language_version = newest_version};
-    assembly work = {0};
-    assay_status status = dispatch->custom ? assemble_users(dispatch->custom, &work, source, error)
-                                           : assemble_ours(dispatch, &work, source, error);
-    text_free(&work.once);
+    assay_status status = dispatch->custom ? assemble_users(dispatch->custom, source, error)
+                                           : assemble_ours(dispatch, source, error);
     return status == ASSAY_OK && source->code.failed ? FAIL_NO_MEMORY(error) : status;
 }
 
 uint64_t metal_source_key(const metal_source *self) {
-    const int options[] = {self->language_version, self->has_fast_math};
-    return hash_bytes(hash_string(HASH_START, text_string(&self->code)), options, sizeof options);
+    uint64_t key = hash_string(HASH_START, text_string(&self->code));
+    return random_at(random_at(key, (uint64_t)self->language_version), self->has_fast_math);
 }
