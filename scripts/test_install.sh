@@ -69,7 +69,7 @@ libraries=$(dirname "$(find "$prefix" -name libassay.a)")
     fail "those name this machine's folders"
 quietly "$project/tests/install/check_names.sh" "$libraries" "$prefix/include"
 for name in libassay libassay_model libassay_harness; do
-    [[ $(readelf -d "$libraries/$name.so") =~ soname:\ \[$name\.so\.[0-9]+\] ]] || fail "$name has no SONAME"
+    [[ $(readelf -d "$libraries/$name.so") =~ soname:\ \[$name\.so\.[0-9.]+\] ]] || fail "$name has no SONAME"
 done
 ! readelf -d "$libraries/libassay.so" | grep NEEDED | grep -vE 'lib(c|m|dl|pthread)\.so|ld-linux' ||
     fail "the kernel library needs more than the C library"

@@ -41,10 +41,11 @@ static assay_status forgo_times(session *self, assay_error *error) {
     static const char reason[] = "the Metal simulator gives verdicts, never times";
     if (self->options.mode != RUN_BENCH || !self->runner.device->capabilities.is_simulated)
         return ASSAY_OK;
-    if (self->options.purpose == PURPOSE_MODEL)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s", reason);
-    if (self->options.purpose != PURPOSE_SOURCES)
-        session_notice(self, "%s, so this only checks", reason);
+    if (self->options.purpose == PURPOSE_SOURCES)
+        return ASSAY_OK;
+    if (self->options.purpose == PURPOSE_MODEL || self->options.suite) // whose sizes are for timing
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s; `assay check` runs there", reason);
+    session_notice(self, "%s, so this only checks", reason);
     self->options.mode = self->runner.mode = RUN_QUICK_CHECK;
     return ASSAY_OK;
 }

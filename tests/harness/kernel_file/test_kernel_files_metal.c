@@ -127,6 +127,7 @@ TEST(in_the_simulator_bench_and_tune_check_and_give_no_time) {
     ASSERT_CONTAINS(got.output, "BYTES=256  pass");
     ASSERT_CONTAINS(got.output, "BYTES=128  FAIL");
     assert_int_not_equal(run_shell("ls tuning/*").status, 0);
+    run_refused("assay bench --suite gemm --device metal", 2, "never times");
 }
 
 TEST(the_simulator_finds_what_a_gpu_may_forgive) {
