@@ -35,7 +35,6 @@ TEST(address_spaces_are_held_to) {
                 "'threadgroup float *' with an lvalue of type 'device float *'");
     must_refuse(KERNEL("c = 1;"), "const-qualified type 'constant float");
     must_refuse("constexpr int n = 4;", "must reside in constant address space");
-    must_refuse(KERNEL("threadgroup float t = 0;"), "cannot have an initializer");
     must_refuse("void f() { threadgroup float t[4]; }", "address space");
 }
 

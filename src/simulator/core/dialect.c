@@ -1,5 +1,5 @@
-// Edits what is MSL and not C++: literals, attributes, methods that name an address space, and a
-// kernel's threadgroup variables.
+// Edits what is MSL and not C++: literals, attributes, a kernel's threadgroup variables, and the
+// uses of address spaces that clang does not know.
 #include <string.h>
 
 #include "simulator/core/translation.h"
@@ -36,7 +36,7 @@ static int method_qualified_by(const tokens *source, int index) {
 }
 
 static int start_of_member(const tokens *source, int index) {
-    while (index > 1 && !token_is(source, index - 1, "; { }") &&
+    while (index > 1 && !token_is(source, index - 1, "; { } ( [") &&
            !(token_is(source, index - 1, ":") &&
              token_is(source, index - 2, "public protected private")))
         index = source->at[index - 1].partner;
@@ -120,12 +120,38 @@ static void edit_array_parameter(tokens *source, int space) {
     tokens_drop(source, name + 1, source->at[name + 1].partner + 1);
 }
 
+static void wrap_operand(tokens *source, int mark) {
+    // A 0 may have to be a null pointer.
+    if (source->at[mark + 1].kind != TOKEN_NUMBER)
+        text_add(&source->at[mark].after, " __msl::operand() =");
+}
+
+// To clang, the two results of `c ? x[i] : float4(0)` differ in type if x is `const device`. An
+// assignment takes in the whole of each, so their ends need not be found.
+static void edit_conditional(tokens *source, int question) {
+    int outer = source->at[question].outer, start = start_of_member(source, question);
+    int end = outer ? source->at[outer].partner : source->count - 1, colon = question;
+    if (token_is(source, outer, "{") &&
+        tokens_find(source, start, question, "= return") == question)
+        return; // its results may be void
+    for (int open = 1; open && colon < end;) {
+        colon = tokens_find(source, colon + 1, end, "? :");
+        open += token_is(source, colon, "?") ? 1 : -1;
+    }
+    if (colon < end && colon > question + 1) {
+        wrap_operand(source, question);
+        wrap_operand(source, colon);
+    }
+}
+
 void dialect_edit(tokens *source) {
     for (int i = 1; i < source->count - 1; i++) {
         if (source->at[i].is_dropped)
             continue;
         if (source->at[i].kind == TOKEN_NUMBER) {
             edit_literal(&source->at[i]);
+        } else if (token_is(source, i, "?")) {
+            edit_conditional(source, i);
         } else if (tokens_open_attribute(source, i)) {
             edit_attribute(source, i);
         } else if (token_is(source, i, SPACES)) {
@@ -142,9 +168,6 @@ void dialect_edit(tokens *source) {
 static void edit_threadgroup_variables(tokens *source, int start, int space, int name,
                                        int *region) {
     int end = tokens_find(source, name, source->count - 1, ";");
-    int initializer = tokens_find(source, name, end, "= {");
-    if (initializer < end)
-        tokens_refuse(source, initializer, "a threadgroup variable cannot have an initializer");
     for (int i = start; i < end; i++)
         if (token_is(source, i, "alignas")) // every region is aligned for any type
             tokens_drop(source, i, source->at[i + 1].partner + 1);
@@ -157,6 +180,9 @@ static void edit_threadgroup_variables(tokens *source, int start, int space, int
         if (*region == MSL_REGIONS)
             tokens_refuse(source, name, "the simulator takes at most %d threadgroup variables",
                           MSL_REGIONS - MSL_MOST_ARGUMENTS);
+        // Apple's compiler takes an initializer, but nothing says which thread stores it, or when.
+        int next = tokens_find(source, name, end, ",");
+        tokens_drop(source, tokens_find(source, name, next, "= {"), next);
         text_add(&source->at[name].after, "__type");
         text_add(&source->at[end].after,
                  " auto &%.*s = *(%.*s__type *)__msl_array(%d, sizeof(%.*s__type));", own->length,

@@ -67,7 +67,18 @@ static void place_in_threadgroup(job *work, int region, size_t bytes, size_t *en
     *end = start + bytes;
 }
 
+// Where function constants leave an argument out, a kernel may still read it for a value that it
+// does not use, since Apple's compiler drops that read. Here it gets NaNs.
+static void poison_absent_arguments(job *work) {
+    static _Alignas(64) char poison[1024];
+    memset(poison, 0xff, sizeof poison);
+    for (int i = 0; i < MSL_MOST_ARGUMENTS; i++)
+        work->regions[i] =
+            (msl_region){.start = (uintptr_t)poison, .readable = sizeof poison, .pointer = poison};
+}
+
 static bool bind(job *work, const msl_dispatch *dispatch) {
+    poison_absent_arguments(work);
     const msl_pipeline *pipeline = work->pipeline;
     size_t total = pipeline->reflection.threadgroup_bytes, end = 0;
     for (int i = 0; i < pipeline->reflection.argument_count; i++) {

@@ -268,7 +268,7 @@ static void barrier(int site) {
         self->barrier_thread = (int)self->context.thread_index;
     } else if (site != self->barrier_site) {
         worker_fault(self, site,
-                     "waits at a barrier that not all reach: thread %d is at that of %s",
+                     "waits at a barrier that not all reach: thread %d went another way, to %s",
                      self->barrier_thread, worker_place(self, self->barrier_site).string);
     }
     yield(self);

@@ -1,7 +1,21 @@
-// Calls a kernel, and describes its parameters. core/kernels.c writes the calls to these.
+// What core/kernels.c and core/dialect.c write calls to: chiefly, to run a kernel and to describe
+// its parameters.
 
 namespace __msl {
 using namespace metal;
+
+// `operand() = x` is x, but that a struct or vector is copied out of its address space.
+struct operand {
+    template <class T> constexpr decltype(auto) operator=(T &&value) const {
+        using Object = __remove_reference_t(T);
+        if constexpr (__is_class(Object) && !__is_same(Object, remove_addrspace_t<Object>))
+            return __plain<T>(value);
+        else if constexpr (__is_reference(T))
+            return value;
+        else
+            return __plain<T>(value);
+    }
+};
 
 // MTLDataType's number.
 template <class T> constexpr int type_number = __is_class(T) ? 1 : 0;
@@ -45,8 +59,7 @@ template <int Position, space Space, int Index> struct bound {
 
     template <class P> P get() const {
         static_assert(__is_pointer(P) || __is_reference(P),
-                      "a kernel's parameter is a pointer, a reference or a thread attribute; to "
-                      "pass a tensor, make a tensor_inline of a buffer");
+                      "a kernel's parameter is a pointer, a reference or a thread attribute");
         static_assert(!__is_same(target<P>, remove_addrspace_t<target<P>>),
                       "a kernel's parameter must point to device, constant or threadgroup memory");
         static_assert(Space == any_space || (Space == threadgroup_space) == is_threadgroup<target<P>>,

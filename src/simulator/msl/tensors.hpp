@@ -42,26 +42,28 @@ struct tensor_inline {};
 template <class Element, class Extents, class Kind = tensor_handle> struct tensor {
     static_assert(!__is_same(Element, remove_addrspace_t<Element>),
                   "a tensor's elements are in device, constant or threadgroup memory");
+    static_assert(__is_same(Kind, tensor_inline),
+                  "the simulator binds no MTLTensor; make a tensor_inline of a buffer");
     using element_type = Element;
     using value_type = __plain<Element>;
     using extents_type = Extents;
     using index_type = typename Extents::index_type;
     static constexpr size_t __rank = Extents::rank();
 
+    using __given = conditional_t<true, Extents, void>; // so that only the guides below deduce
+
     Element *__data;
     Extents __extents;
     array<index_type, __rank> __strides;
     dextents<index_type, __rank> __whole = __extents; // of the tensor that this is a slice of
 
-    tensor(Element *data, Extents sizes, array<index_type, __rank> strides)
-        requires(__is_same(Kind, tensor_inline))
+    tensor(Element *data, __given sizes, array<index_type, __rank> strides)
         : __data(data), __extents(sizes), __strides(strides) {
         if (strides[0] != 1)
             __msl_fault(0, "makes a tensor whose first stride is not 1");
     }
 
-    tensor(Element *data, Extents sizes) requires(__is_same(Kind, tensor_inline))
-        : __data(data), __extents(sizes) {
+    tensor(Element *data, __given sizes) : __data(data), __extents(sizes) {
         for (size_t axis = 0; axis < __rank; axis++)
             __strides[axis] = axis ? __strides[axis - 1] * sizes.extent(axis - 1) : 1;
     }
@@ -107,8 +109,8 @@ template <class Element, class Extents, class Kind = tensor_handle> struct tenso
 
 template <class Element, class Extents>
 tensor(Element *, Extents) -> tensor<Element, Extents, tensor_inline>;
-template <class Element, class Extents, class Strides>
-tensor(Element *, Extents, Strides) -> tensor<Element, Extents, tensor_inline>;
+template <class Element, class Extents>
+tensor(Element *, Extents, array<typename Extents::index_type, Extents::rank()>) -> tensor<Element, Extents, tensor_inline>;
 
 struct execution_thread { static constexpr int __threads = 1; };
 template <size_t Count> struct execution_simdgroups { static constexpr int __threads = 32 * Count; };

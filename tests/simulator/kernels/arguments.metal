@@ -12,7 +12,8 @@ template <typename T, int Factor>
     const device int *extra [[buffer(5), function_constant(has_extra)]], threadgroup half *unused) {
     threadgroup float own[5];
     own[stride & 3] = 1;
-    *out = given.y * Factor * own[stride & 3] + stride + (has_extra ? *extra : 0);
+    const int more = *extra; // even if it is left out
+    *out = given.y * Factor * own[stride & 3] + stride + (has_extra ? more : 0);
 }
 
 template [[host_name("scaled_" "float")]] [[kernel]] decltype(scaled<float, 2>) scaled<float, 2>;

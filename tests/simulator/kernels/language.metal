@@ -39,6 +39,7 @@ kernel void vectors(REPORT) {
     EXPECT(dot(v, table[one]) == 85);
     EXPECT(uchar4(200 * one) + uchar4(100) == 44);
     EXPECT((uchar2(0x81 * one) << uchar2(1, 9)) == 2);
+    EXPECT((one ? table[1] : float4(0)) == 5 && (one > 1 ? 0 : one ? table[0] : v).y == 2);
     packed_float3 packed = v.xyz;
     EXPECT(packed * 2 + float3(1) == float3(5, 3, 13));
     EXPECT(float2x2(float2(1, 2), float2(3, 4)) * v.xy == float2(5, 8));
@@ -46,7 +47,8 @@ kernel void vectors(REPORT) {
     EXPECT(cross(float3(one, 0, 0), float3(0, 1, 0)) == float3(0, 0, 1));
 
     threadgroup pair shared;
-    threadgroup float cells[2], more[2][2];
+    threadgroup float cells[2], more[2][2] = {{1, 2}};
+    EXPECT(isnan(more[0][1])); // an initializer promises nothing
     shared = pair{1.5, one};
     pair copy = shared;
     cells[1] = more[1][1] = 7;
