@@ -3,11 +3,12 @@
 //
 // k must be given as dynamic_length_v. With dynamic_extent it compiles too, and sums only one tile.
 // The plan takes only whole tiles of dense matrices: see `refuse_tensor_shape`.
-#include "common/prelude.mh"
-
+#include <metal_stdlib>
 #include <metal_tensor>
 
 #include <MetalPerformancePrimitives/MetalPerformancePrimitives.h>
+
+#include "common/prelude.mh"
 
 #define TILE_M 64
 #define TILE_N 32

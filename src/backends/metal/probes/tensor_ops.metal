@@ -1,10 +1,11 @@
 // The rate of matmul2d, which alone reaches the matrix units of the GPUs that have them. Each
 // threadgroup multiplies the same two tiles in its own memory `count` times.
-#include "probes/arguments.mh"
-
+#include <metal_stdlib>
 #include <metal_tensor>
 
 #include <MetalPerformancePrimitives/MetalPerformancePrimitives.h>
+
+#include "probes/arguments.mh"
 
 #define TILE_M 64
 #define TILE_N 32
