@@ -77,6 +77,8 @@ const char *const matmul_check_cases[] = {
     "m=136 n=200 k=264 x=f16 w=f16 x.layout=plain,transposed w.layout=plain,transposed",
     "m=33 n=65 k=127 x=bf16 w=bf16 x.layout=padded w.layout=padded out=bf16 bias=f32 softcap=30",
     "batch=3 m=40 n=72 k=72 x=bf16 w=bf16 w.batch=1",
+    "batch=2 m=128 n=96 k=96 x=f16 w=f16 w.batch=1",
+    "m=64 n=96 k=32 x=bf16 w=bf16 gate=silu",
     // f16 weights that are recast, because x is of another type or has a norm
     "m=9,136 n=200 k=264 x=f32,bf16 w=f16 w.layout=plain,transposed",
     "m=70 n=80 k=1056 x=f16 w=f16 norm_weight=f32 gate=silu invariant=0,1",

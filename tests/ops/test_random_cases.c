@@ -108,7 +108,7 @@ DEVICE_TEST(every_variant_is_right_on_random_cases) {
     self->seed = (uint64_t)environment_number("ASSAY_TEST_SEED", 1);
     bool is_emulated = bed->device->info.is_emulated;
     int64_t rounds = environment_number("ASSAY_TEST_ROUNDS", bed->is_cpu ? 10 : 1);
-    self->is_brief = is_emulated && !getenv("ASSAY_TEST_ROUNDS");
+    self->is_brief = is_emulated && !bed->is_metal && !getenv("ASSAY_TEST_ROUNDS");
     print_message("Seed %" PRIu64 ", %" PRId64 " rounds\n", self->seed, rounds);
 
     ASSERT_OK(team_new(1, &self->runner.team, &bed->error), &bed->error);
