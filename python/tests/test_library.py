@@ -50,8 +50,8 @@ def test_devices(cpu):
 def test_a_kernel_that_is_passed_over_is_a_warning(monkeypatch, tmp_path):
     monkeypatch.setenv("ASSAY_METAL_MAC", "wrong=matmul/simdgroup_rows")
     device = assay.Device("metal", cache_directory=tmp_path)
-    x, w = numpy.ones((1, 64), "f"), numpy.ones((8, 64), "f")
-    out = numpy.zeros((1, 8), "f")
+    x, w = (device.upload(numpy.ones((rows, 64), "f")) for rows in (1, 8))
+    out = device.empty((1, 8))
     with pytest.warns(UserWarning, match="simdgroup_rows is wrong on this Mac"):
         device.matmul(x, w=w, out=out)
-    assert (out == 64).all()
+    assert (out.numpy() == 64).all()

@@ -202,7 +202,7 @@ def test_sizes_that_do_not_fit_a_type():
         assay.quantize([2**31], "i32")
 
 
-@pytest.mark.parametrize("name", ["cpu", "webgpu", "cuda"])
+@pytest.mark.parametrize("name", ["cpu", "webgpu", "metal", "cuda"])
 def test_tensors_in_the_devices_own_memory(name):
     try:
         device = assay.Device(name)
