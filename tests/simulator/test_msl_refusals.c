@@ -1,4 +1,6 @@
 // What the simulator will not compile, and that it names the user's line.
+#include "base/hash.h"
+#include "simulator/core/translation.h"
 #include "simulator/core_calls.h"
 
 // `wrong` is line 3 of a source.
@@ -74,9 +76,63 @@ TEST(macros_and_the_version_reach_the_source) {
     assert_string_equal(msl_library_function_name(library, 0), "named");
     msl_library_free(library);
 
+    source.source = "kernel void k(device bfloat *x) {}";
+    source.language_version = 300;
+    assert_null(msl_library_compile(&source, &message));
+    assert_says(message, 1, "unknown type name 'bfloat");
+
     source.source = "#include <metal_tensor>";
     assert_null(msl_library_compile(&source, &message));
     assert_says(message, 0, "version 4.0");
+}
+
+// Runs of a source are overwritten with others of its own, or with pieces that steer translation.
+TEST(translating_any_source_ends_with_code_or_a_cause) {
+    static const char *const files[] = {"arguments", "language", "tensors"};
+    static const char *const pieces[] = {" kernel ",
+                                         " template ",
+                                         " threadgroup ",
+                                         "() device;",
+                                         " alignas ",
+                                         " decltype ",
+                                         " namespace ",
+                                         " [[host_name]] ",
+                                         " [[function_constant]] ",
+                                         " [[]] ",
+                                         "::",
+                                         "<",
+                                         ">",
+                                         "?",
+                                         ":",
+                                         ";",
+                                         "=",
+                                         "\"",
+                                         "\n#"};
+    int64_t rounds = 600, translated = 0;
+    for (uint64_t round = 0; round < (uint64_t)rounds; round++) {
+        text original = read_kernels(files[round % 3]), source = {0}, log = {0}, code = {0};
+        size_t at = random_at(round, 0) % original.length, cut = random_at(round, 1) % 12;
+        text_add_bytes(&source, original.data, at);
+        for (uint64_t i = 0; i <= round % 4; i++)
+            text_add(&source, "%s",
+                     pieces[random_at(round, 2 + i) % (sizeof pieces / sizeof *pieces)]);
+        if (round % 7 && at + cut < original.length)
+            text_add(&source, "%s", original.data + at + cut);
+        translation result;
+        if (translation_make(text_string(&source), &log, &result)) {
+            translation_write(&result, 0, result.kernel_count, &code);
+            REQUIRE(!code.failed, "round %d wrote nothing", (int)round);
+            translated++;
+        } else {
+            REQUIRE(strstr(text_string(&log), ": error: "), "round %d has no cause", (int)round);
+        }
+        translation_free(&result);
+        text_free(&original);
+        text_free(&source);
+        text_free(&log);
+        text_free(&code);
+    }
+    assert_in_range(translated, rounds / 10, rounds - rounds / 10);
 }
 
 int main(void) {
@@ -86,6 +142,7 @@ int main(void) {
         cmocka_unit_test(types_convert_only_as_metal_allows),
         cmocka_unit_test(kernels_are_well_formed),
         cmocka_unit_test(macros_and_the_version_reach_the_source),
+        cmocka_unit_test(translating_any_source_ends_with_code_or_a_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

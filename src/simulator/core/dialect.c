@@ -120,10 +120,17 @@ static void edit_array_parameter(tokens *source, int space) {
     tokens_drop(source, name + 1, source->at[name + 1].partner + 1);
 }
 
-static void wrap_operand(tokens *source, int mark) {
-    // A 0 may have to be a null pointer.
+static bool is_lone_integer(const tokens *source, int index) {
+    const token *own = &source->at[index];
+    return own->kind == TOKEN_NUMBER && (int)strspn(own->start, "0123456789") == own->length &&
+           token_is(source, index + 1, ": ; , ) ] }");
+}
+
+// Each operand follows its mark. A number is left as it is, since a 0 may be a null pointer.
+static void wrap_operand(tokens *source, int mark, int other_mark) {
     if (source->at[mark + 1].kind != TOKEN_NUMBER)
-        text_add(&source->at[mark].after, " __msl::operand() =");
+        text_add(&source->at[mark].after,
+                 " __msl::operand<%s>() =", is_lone_integer(source, other_mark + 1) ? "true" : "");
 }
 
 // To clang, the two results of `c ? x[i] : float4(0)` differ in type if x is `const device`. An
@@ -139,8 +146,8 @@ static void edit_conditional(tokens *source, int question) {
         open += token_is(source, colon, "?") ? 1 : -1;
     }
     if (colon < end && colon > question + 1) {
-        wrap_operand(source, question);
-        wrap_operand(source, colon);
+        wrap_operand(source, question, colon);
+        wrap_operand(source, colon, question);
     }
 }
 

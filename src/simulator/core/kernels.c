@@ -238,6 +238,8 @@ static void read_constant(reader *self, range statement, int attribute) {
     tokens *source = self->source;
     text index = {0}, name = {0};
     int word = last_name(source, statement);
+    int specifier = tokens_find(source, statement.from, word, "constexpr");
+    tokens_drop(source, specifier, specifier + (specifier < word));
     quote_argument(source, attribute, "()", &index);
     text_add(&name, "%.*s", source->at[word].length, source->at[word].start);
     const char *i = text_string(&index), *n = text_string(&name);

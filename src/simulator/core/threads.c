@@ -172,8 +172,8 @@ static void set_thread_attributes(worker *self, unsigned thread) {
     unsigned *at = self->context.attributes, rest = thread;
     for (int axis = 0; axis < 3; axis++) {
         unsigned size = at[MSL_THREADS_PER_THREADGROUP + axis];
-        unsigned position = rest < size ? rest : rest % size;
-        rest = rest < size ? 0 : rest / size;
+        unsigned beyond = rest > size - 1 ? rest / size : 0, position = rest - beyond * size;
+        rest = beyond;
         at[MSL_THREAD_POSITION_IN_THREADGROUP + axis] = position;
         at[MSL_THREAD_POSITION_IN_GRID + axis] =
             self->group[axis] * self->job->group_threads[axis] + position;

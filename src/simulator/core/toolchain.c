@@ -346,10 +346,10 @@ bool toolchain_preprocess(const toolchain *self, const msl_source *source, text 
                           text *log) {
     int version = source->language_version ? source->language_version : 400;
     text whole = {0};
-    text_add(&whole,
-             "#line 1 \"<macros>\"\n#define __METAL__ 1\n#define __METAL_VERSION__ %d\n%s%s",
-             version, version >= 310 ? "#define __HAVE_BFLOAT__ 1\n" : "",
-             version >= 400 ? "#define __HAVE_TENSOR__ 1\n" : "");
+    text_add(
+        &whole, "#line 1 \"<macros>\"\n#define __METAL__ 1\n#define __METAL_VERSION__ %d\n%s%s",
+        version, version >= 310 ? "#define __HAVE_BFLOAT__ 1\n" : "#define bfloat bfloat_of_3_1\n",
+        version >= 400 ? "#define __HAVE_TENSOR__ 1\n" : "");
     for (int i = 0; i < source->macro_count; i++) {
         const char *macro = source->macros[i], *value = strchr(macro, '=');
         text_add(&whole, "#define %.*s %s\n", (int)strcspn(macro, "="), macro,

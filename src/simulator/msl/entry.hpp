@@ -4,11 +4,21 @@
 namespace __msl {
 using namespace metal;
 
-// `operand() = x` is x, but that a struct or vector is copied out of its address space.
-struct operand {
+// In `c ? b : 0`, each of a bfloat and an int converts to the other. This converts to no integer.
+struct bfloat_result {
+    bfloat value;
+    constexpr bfloat_result(bfloat value) : value(value) {}
+    constexpr bfloat_result(int value) : value(value) {}
+    template <__floating T> constexpr operator T() const { return T(value); }
+};
+
+// `operand<>() = x` is x, but that a struct or vector is copied out of its address space.
+template <bool IsBesideInteger = false> struct operand {
     template <class T> constexpr decltype(auto) operator=(T &&value) const {
         using Object = __remove_reference_t(T);
-        if constexpr (__is_class(Object) && !__is_same(Object, remove_addrspace_t<Object>))
+        if constexpr (IsBesideInteger && __is_same(__plain<T>, bfloat))
+            return bfloat_result(bfloat(value));
+        else if constexpr (__is_class(Object) && !__is_same(Object, remove_addrspace_t<Object>))
             return __plain<T>(value);
         else if constexpr (__is_reference(T))
             return value;

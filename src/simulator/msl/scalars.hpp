@@ -26,9 +26,6 @@ struct bfloat {
     bfloat() = default;
     template <class T> requires __integer<T> || (__is_floating_point(T))
     explicit(!__integer<T>) constexpr bfloat(T value) : __bits(__round(float(value))) {}
-    // A constant needs no cast.
-    constexpr bfloat(float value) __attribute__((enable_if(value == value, "")))
-        : __bits(__round(value)) {}
 
     constexpr operator float() const { return __builtin_bit_cast(float, uint(__bits) << 16); }
     constexpr bfloat operator-() const { return bfloat(-float(*this)); }

@@ -2,7 +2,7 @@
 using namespace metal;
 
 constant int step_size [[function_constant(2 + 1)]];
-constant bool has_extra [[function_constant(7)]];
+static constexpr constant bool has_extra [[function_constant(7)]];
 constant int stride = is_function_constant_defined(step_size) ? 2 * step_size : -1;
 
 namespace inner {

@@ -63,6 +63,9 @@ kernel void scalars(REPORT) {
     EXPECT(h + 1.0f == 2049 && isinf(h * h));
     bfloat b = bfloat(257.0f * one);
     EXPECT(b == 256 && bfloat(259.0f * one) == 260 && b + 1.0bf == 256 && b + 1.0f == 257);
+    bfloat chosen = one ? b + 2 : 0;
+    float widened = one ? chosen : -INFINITY;
+    EXPECT(widened == 258);
     EXPECT(half(b) == 256 && bfloat(h) == 2048 && isnan(bfloat(as_type<float>(0x7f800000 + one))));
     EXPECT(as_type<uint>(float(one)) == 0x3f800000 && as_type<ushort>(b) == 0x4380);
     EXPECT(as_type<half2>(0x40003c00 * one) == half2(1, 2));
