@@ -33,6 +33,14 @@ TEST(simdgroup_matrices_multiply) {
     must_pass("matrices", 32);
 }
 
+TEST(atomics_lose_no_update) {
+    must_pass("atomics", 8);
+}
+
+TEST(cooperative_tensors_are_factors_too) {
+    must_pass("cooperative", 32);
+}
+
 TEST(pipelines_of_one_kernel_keep_their_own_constants) {
     const msl_constant constants[] = {{.index = 3, .type = MSL_TYPE_INT, .value = {50}},
                                       {.name = "has_extra", .type = MSL_TYPE_BOOL, .value = {1}}};
@@ -208,6 +216,8 @@ int main(void) {
         cmocka_unit_test(lanes_exchange_values_and_meet_after_diverging),
         cmocka_unit_test(threadgroup_memory_is_poisoned_and_shared),
         cmocka_unit_test(simdgroup_matrices_multiply),
+        cmocka_unit_test(atomics_lose_no_update),
+        cmocka_unit_test(cooperative_tensors_are_factors_too),
         cmocka_unit_test(pipelines_of_one_kernel_keep_their_own_constants),
         cmocka_unit_test(reflection_lists_the_arguments),
         cmocka_unit_test(apples_limits_hold),

@@ -6,6 +6,9 @@
 #include <string.h>
 
 enum { INTERNAL_LINKAGE = 8 };
+
+// With more sites than this, the checks stay calls: their branches would take seconds to compile.
+enum { MOST_SITES_TO_INLINE = 1000 };
 enum { LITTLE_OPTIMIZATION = 1, POSITION_INDEPENDENT = 2, DEFAULT_CODE_MODEL = 0, OBJECT_FILE = 1 };
 #define WHOLE_FUNCTION (~0U) // as an attribute's index
 
@@ -109,12 +112,14 @@ static bool instrument(instrumenter *self, const ir_file *file, int kernel, ir m
     return true;
 }
 
-static bool link_hooks(const toolchain *tools, const ir_file *file, ir machine, text *log) {
+static bool link_hooks(const toolchain *tools, const ir_file *file, int sites, ir machine,
+                       text *log) {
     ir hooks = ir_read(file->context, toolchain_hooks(tools).string, log);
     if (!hooks || llvm.LinkModules2(file->module, hooks))
         return false;
     hide_the_rest(file);
-    return run_passes(file->module, FINISHING, machine, log);
+    return run_passes(file->module, sites > MOST_SITES_TO_INLINE ? "globaldce" : FINISHING, machine,
+                      log);
 }
 
 bool bitcode_build(const toolchain *tools, ir_file *file, int kernel, const char *object,
@@ -131,7 +136,8 @@ bool bitcode_build(const toolchain *tools, ir_file *file, int kernel, const char
                               .builder = llvm.CreateBuilderInContext(file->context),
                               .log = log};
         is_good =
-            instrument(&state, file, kernel, machine) && link_hooks(tools, file, machine, log) &&
+            instrument(&state, file, kernel, machine) &&
+            link_hooks(tools, file, state.site_count, machine, log) &&
             !llvm.TargetMachineEmitToFile(machine, file->module, object, OBJECT_FILE, &message);
         text_free(&state.sites);
         llvm.DisposeBuilder(state.builder);

@@ -1,4 +1,4 @@
-// The bodies of the hooks, and the checks that core/instrument.c adds. All are inlined.
+// The bodies of the hooks, and the checks that core/instrument.c adds.
 #include "hooks.hpp"
 
 using address = unsigned long;

@@ -1,5 +1,6 @@
 // Kernels that check themselves. Each thread counts itself in report[0] when it ends, and a
 // failure leaves its line in report[1].
+#include <MetalPerformancePrimitives/MetalPerformancePrimitives.h>
 #include <metal_stdlib>
 using namespace metal;
 
@@ -157,5 +158,45 @@ kernel void matrices(REPORT, uint lane [[thread_index_in_simdgroup]]) {
     }
     if (lane == 9) // row 0, columns 6 and 7
         EXPECT(sum.thread_elements() == float2(product[6], product[7]));
+    DONE;
+}
+
+kernel void atomics(REPORT, uint index [[thread_index_in_threadgroup]]) {
+    threadgroup atomic_float sum;
+    threadgroup atomic_uint bits, product;
+    if (index == 0) {
+        atomic_store_explicit(&sum, 0, memory_order_relaxed);
+        atomic_store_explicit(&bits, 0, memory_order_relaxed);
+        atomic_store_explicit(&product, 1, memory_order_relaxed);
+    }
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    atomic_fetch_add_explicit(&sum, 0.5f, memory_order_relaxed);
+    atomic_fetch_or_explicit(&bits, 1u << index, memory_order_relaxed);
+    uint seen = 0;
+    while (!atomic_compare_exchange_weak_explicit(&product, &seen, seen * 3, memory_order_relaxed,
+                                                  memory_order_relaxed)) {}
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    EXPECT(atomic_load_explicit(&sum, memory_order_relaxed) == 4);
+    EXPECT(atomic_load_explicit(&bits, memory_order_relaxed) == 0xff);
+    EXPECT(atomic_load_explicit(&product, memory_order_relaxed) == 6561);
+    DONE;
+}
+
+// Both factors are in registers. The right one moves each column to the next.
+kernel void cooperative(REPORT) {
+    using namespace mpp::tensor_ops;
+    matmul2d<matmul2d_descriptor(16, 32, 16), execution_simdgroup> op;
+    auto left = op.get_left_input_cooperative_tensor<half, half, float>();
+    auto right = op.get_right_input_cooperative_tensor<half, half, float>();
+    auto result = op.get_destination_cooperative_tensor<decltype(left), decltype(right), float>();
+    for (int i = 0; i < left.get_capacity(); i++)
+        left[i] = left.get_multidimensional_index(i)[0] + 16 * left.get_multidimensional_index(i)[1];
+    for (int i = 0; i < right.get_capacity(); i++)
+        right[i] = right.get_multidimensional_index(i)[0] == right.get_multidimensional_index(i)[1] + one;
+    op.run(left, right, result);
+    for (int i = 0; i < result.get_capacity(); i++) {
+        auto at = result.get_multidimensional_index(i);
+        EXPECT(result[i] == (at[0] >= 1 && at[0] <= 16 ? at[0] - 1 + 16 * at[1] : 0));
+    }
     DONE;
 }
