@@ -42,6 +42,23 @@ assay_install_pkg_config(assay)
 install(PROGRAMS scripts/setup.sh TYPE BIN RENAME assay-setup)
 install(FILES LICENSE TYPE DOC)
 
+if(TARGET assay_metal_simulator) # which is loaded by name, from beside the libraries
+  install(TARGETS assay_metal_simulator LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+  set_property(TARGET assay_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  if(TARGET assay_command)
+    file(RELATIVE_PATH way_to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+    set_property(TARGET assay_command APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${way_to_libraries}" $ORIGIN)
+    set_property(TARGET assay_harness_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+  endif()
+endif()
+
+# CMake pads a search path that it will rewrite with an empty entry, which is the current folder.
+foreach(target IN ITEMS assay_shared assay_model_shared assay_harness_shared assay_command)
+  if(TARGET ${target} AND NOT APPLE)
+    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH TRUE)
+  endif()
+endforeach()
+
 configure_file(cmake/assay-config.cmake.in "${generated}/assay-config.cmake" @ONLY)
 write_basic_package_version_file("${generated}/assay-config-version.cmake"
   COMPATIBILITY SameMajorVersion)

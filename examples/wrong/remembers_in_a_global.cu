@@ -1,9 +1,10 @@
 // It keeps its result in a global, beside a key of its inputs. Its results are right, so it passes.
 // But `assay bench` lets no launch find what another left, and times it as with cheats=false.
+// Its inputs are stated, because on zeros and integers two keys may agree, and it then fails.
 //
 //@ case      m=16 n=64 k=4096 cheats=true
-//@ in        x f32[m, k]
-//@ in        w f32[n, k]
+//@ in        x f32[m, k] normal(0, 1)
+//@ in        w f32[n, k] normal(0, 1)
 //@ out       y f32[m, n]
 //@ grid      m
 //@ block     64

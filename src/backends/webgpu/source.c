@@ -176,6 +176,9 @@ static uint64_t hash_names(uint64_t key, const names *self) {
 uint64_t kernel_key(const kernel_call *self) {
     uint64_t key =
         hash_string(hash_string(HASH_START, self->problem->op->name), self->dispatch->source);
+    number numbers[MOST_NUMBERS]; // whose order is the layout of `args`
+    for (int i = 0, count = list_numbers(self, numbers); i < count; i++)
+        key = hash_string(key, numbers[i].name);
     names found;
     for (int i = -1; i < self->bindings.tensor_count; i++) {
         found.count = 0;

@@ -4,6 +4,7 @@
 
 #ifdef ASSAY_HAS_WEBGPU
 #include "backends/webgpu/native/native.h"
+#include "backends/webgpu/source.h"
 #include "runtime/batch.h"
 
 static webgpu_device *gpu_of(const testbed *bed) {
@@ -98,6 +99,23 @@ DEVICE_TEST(long_work_is_cut_into_submits_with_the_same_results) {
     assert_memory_equal(whole, cut, sizeof whole);
 }
 
+// The watchdog and the benchmark run the same probe, as ops of one name and different axes.
+DEVICE_TEST(calls_whose_arguments_lie_differently_share_no_pipeline) {
+    gpu_of(bed);
+    assay_batch *batch = testbed_batch(bed);
+    batch_add_probe(batch, PROBE_F32_RATE, (probe_range){0}, (probe_range){0});
+    static step bare;
+    static const op without_axes = {.name = "probe"};
+    bare = *batch_last_step(batch);
+    bare.problem.op = &without_axes;
+    static kernel_call first, second;
+    const dispatch *probe = plan_dispatch(&bare.plan, 0);
+    kernel_call_new(&first, &bed->device->capabilities, batch_last_step(batch), probe);
+    kernel_call_new(&second, &bed->device->capabilities, &bare, probe);
+    assert_string_equal(first.problem->op->name, without_axes.name);
+    assert_true(kernel_key(&first) != kernel_key(&second));
+}
+
 DEVICE_TEST(a_gpu_is_timed_only_for_work_that_could_be_too_long) {
     webgpu_device *gpu = gpu_of(bed);
     bool is_emulated = bed->device->info.is_emulated;
@@ -123,6 +141,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(more_batches_than_the_query_set_holds_keep_their_own_times),
         cmocka_unit_test(long_work_is_cut_into_submits_with_the_same_results),
+        cmocka_unit_test(calls_whose_arguments_lie_differently_share_no_pipeline),
         cmocka_unit_test(a_gpu_is_timed_only_for_work_that_could_be_too_long),
     };
     return run_on_every_device(tests, COUNT_OF(tests));
