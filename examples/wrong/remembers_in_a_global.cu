@@ -10,6 +10,8 @@
 //@ block     64
 //@ reference matmul
 
+// clang-format off
+
 __device__ float kept[{{ 2 * m * n }}];
 
 __device__ float dot_product(const float *x, const float *w, int row, int column, int step) {

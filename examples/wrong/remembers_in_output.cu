@@ -9,6 +9,8 @@
 //@ block     64
 //@ reference matmul
 
+// clang-format off
+
 __device__ float dot_product(const float *x, const float *w, int row, int column, int step) {
     float sum = 0;
     for (int i = 0; i < {{ k }}; i += step)

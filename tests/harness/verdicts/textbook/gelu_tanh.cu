@@ -8,6 +8,8 @@
 //@ reference gelu
 //  or        python references.py:gelu
 
+// clang-format off
+
 __global__ void gelu(const float *x, float *y) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < {{ rows * dim }})

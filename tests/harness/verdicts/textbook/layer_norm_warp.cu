@@ -10,6 +10,8 @@
 //@ reference layer_norm eps=1e-5
 //  or        python references.py:layer_norm
 
+// clang-format off
+
 __device__ float warp_sum(float value) {
     for (int lanes = 16; lanes > 0; lanes /= 2)
         value = value + __shfl_xor_sync(~0u, value, lanes);

@@ -9,6 +9,8 @@
 //@ reference matmul
 //  or        python references.py:matmul
 
+// clang-format off
+
 __global__ void product(const float *x, const float *w, float *y) {
     float sum = 0;
     for (int i = 32 * blockIdx.y; i < 32 * blockIdx.y + 32; i++)

@@ -8,6 +8,8 @@
 //@ reference rope position=position
 //  or        python references.py:rope
 
+// clang-format off
+
 __global__ void rope(const float *x, float *y) {
     float angle = ({{ position }} + blockIdx.y) * powf(10000.0f, -float(threadIdx.x) / {{ pairs }});
     int first = (blockIdx.y * {{ heads }} + blockIdx.x) * {{ 2 * pairs }} + threadIdx.x;

@@ -9,6 +9,8 @@
 //@ reference softmax
 //  or        python references.py:softmax
 
+// clang-format off
+
 __device__ float warp_sum(float value) {
     for (int lanes = 16; lanes > 0; lanes /= 2)
         value = value + __shfl_xor_sync(~0u, value, lanes);
