@@ -112,7 +112,10 @@ assay_status bench_model(session *self, const options *options, table *table, as
     model_bench_start(self->model, options->model, model, (int64_t)setup.prefill_tokens,
                       (int64_t)setup.decode_tokens);
     int64_t needed = max_i64((int64_t)setup.prefill_tokens, (int64_t)setup.decode_tokens + 1);
-    int64_t context = model_setup_context(&setup, self->model->info.context);
+    if (setup.sequence.context == 0)
+        setup.sequence.context =
+            min_i64(round_up(needed, USUAL_BENCH_CONTEXT), self->model->info.context);
+    int64_t context = setup.sequence.context;
     assay_sequence *sequence = NULL;
     if (needed > context)
         error_set(error, ASSAY_ERROR_ARGUMENT,

@@ -87,6 +87,25 @@ TEST(benchmarks_keep_their_fields) {
                             "bench.json");
     run_passing("head -n 1 now.csv | grep \"^$(head -n 1 bench.csv)\"");
     assert_writes_as_before("assay bench --model model.gguf" BRIEFLY, 0, "model.json");
+    run_passing("assay compare model.json now.json");
+}
+
+// A context beyond what the benchmark needs is no part of its cases.
+TEST(benchmarks_of_a_long_context_still_pair) {
+    FILE *model = fopen("model.gguf", "rb"), *copy = fopen("long.gguf", "wb");
+    assert_true(model && copy);
+    static char bytes[1 << 20];
+    size_t count = fread(bytes, 1, sizeof bytes, model);
+    const char key[] = ".context_length";
+    char *found = memmem(bytes, count, key, strlen(key));
+    assert_true(found && feof(model));
+    size_t type_bytes = sizeof(uint32_t);
+    memcpy(found + strlen(key) + type_bytes, &(uint32_t){32768}, sizeof(uint32_t));
+    assert_int_equal(fwrite(bytes, 1, count, copy), count);
+    assert_int_equal(fclose(model) | fclose(copy), 0);
+
+    assert_writes_as_before("assay bench --model long.gguf" BRIEFLY, 0, "long.json");
+    run_passing("assay compare long.json now.json");
 }
 
 TEST(failures_keep_their_fields) {
@@ -166,6 +185,7 @@ int main(void) {
         cmocka_unit_test(the_kept_programs_run),
         cmocka_unit_test(commands_exit_as_they_did),
         cmocka_unit_test(benchmarks_keep_their_fields),
+        cmocka_unit_test(benchmarks_of_a_long_context_still_pair),
         cmocka_unit_test(failures_keep_their_fields),
         cmocka_unit_test(records_still_apply),
         cmocka_unit_test(kernel_files_mean_what_they_did),

@@ -5,6 +5,9 @@
 
 #include "harness/bench/runner.h"
 
+// Unless one is asked for, the context is the least multiple of this that holds both phases.
+enum { USUAL_BENCH_CONTEXT = 4096 };
+
 enum { PHASE_PREFILL, PHASE_DECODE, PHASE_COUNT, MOST_KERNEL_TIMES = 48, MODEL_LABELS = 7 };
 
 // All the ops of a pass that do the same step of a layer, with the same variant.
