@@ -113,6 +113,15 @@ TEST(a_kernel_file_runs_in_the_command) {
     ASSERT_FAILS(assay_harness_run(ASSAY_HARNESS(.subject = path.string, .command = "./old"),
                                    &results, &error),
                  &error, ASSAY_ERROR_FILE, "./old is assay 0.0.1");
+
+    // A version that has no greeting takes the argument for bad usage.
+    write_file("old", "#!/bin/sh\nexit 2\n");
+    run_passing("chmod +x old");
+    char cause[100];
+    snprintf(cause, sizeof cause, "./old did not answer as assay %s", assay_version());
+    ASSERT_FAILS(assay_harness_run(ASSAY_HARNESS(.subject = path.string, .command = "./old"),
+                                   &results, &error),
+                 &error, ASSAY_ERROR_DEVICE, cause);
 }
 
 // ---- Results ----

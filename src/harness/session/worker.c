@@ -108,7 +108,9 @@ static assay_status greet(session *self, report *answer, assay_error *error) {
     const double start_up_seconds = 300; // no user's code runs in that time
     worker *worker = &self->worker;
     greeting theirs, ours = greeting_of_this_build();
-    TRY(receive(worker, start_up_seconds, &theirs, sizeof theirs, error));
+    TRY(error_context(error, receive(worker, start_up_seconds, &theirs, sizeof theirs, error),
+                      "%s did not answer as assay %s, the version that is needed",
+                      self->options.command, ours.version));
     if (memcmp(&theirs, &ours, sizeof ours) != 0)
         return FAIL(error, ASSAY_ERROR_FILE,
                     "%s is assay %.31s, but not the build of %s that this is",
