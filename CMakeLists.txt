@@ -33,8 +33,8 @@ add_library(assay_base OBJECT ${base_sources})
 # The kernel library. It links only the C library; drivers are loaded at run time.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS
   src/formats/*.c src/ops/*.c src/runtime/*.c src/backends/*.c)
-assay_table(library_sources include/assay/assay.h assay_type ASSAY format formats/format.h)
-assay_table(library_sources include/assay/ops.h assay_op_kind ASSAY_OP op ops/op.h)
+assay_table(library_sources include/assay/assay.h assay_type ASSAY format formats/format.h FORMAT_COUNT)
+assay_table(library_sources include/assay/ops.h assay_op_kind ASSAY_OP op ops/op.h OP_END)
 assay_embed(library_sources cuda_sources src/backends/cuda *.cu *.cuh)
 assay_embed(library_sources metal_sources src/backends/metal *.metal *.mh)
 assay_embed(library_sources webgpu_sources src/backends/webgpu *.wgsl)
@@ -88,6 +88,9 @@ if(ASSAY_BUILD_COMMAND)
   foreach(form objects shared static)
     target_link_libraries(assay_harness_${form} PRIVATE PkgConfig::assay_model_needs)
   endforeach()
+  # For callbacks, which may call such functions as assay_dequantize.
+  target_link_libraries(assay_harness_shared INTERFACE assay_shared)
+  target_link_libraries(assay_harness_static INTERFACE assay_static)
 
   # All of that with all its names, for the command and the tests.
   add_library(assay_tools STATIC $<TARGET_OBJECTS:assay_harness_objects> $<TARGET_OBJECTS:assay_base>

@@ -88,7 +88,7 @@ if(TARGET assay_command)
   install(FILES cli/completion/assay.bash DESTINATION "${data}/bash-completion/completions" RENAME assay)
   install(FILES cli/completion/assay.zsh DESTINATION "${data}/zsh/site-functions" RENAME _assay)
   install(FILES cli/completion/assay.fish DESTINATION "${data}/fish/vendor_completions.d")
-  install(FILES README.md TYPE DOC)
+  install(FILES README.md CHANGELOG.md TYPE DOC)
   install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
   if(NOT CMAKE_CROSSCOMPILING) # the command writes its own page, from its tables

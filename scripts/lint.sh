@@ -44,7 +44,7 @@ tidy_c() {
 tidy_arm() {
     files_matching "$1" |
         xargs -0 -P "${JOBS:-2}" -I {} clang-tidy --quiet {} -- --target=aarch64-linux-gnu \
-            "${@:2}" -std=c11 -D_GNU_SOURCE -Iinclude -I"$PWD/src" \
+            "${@:2}" -std=c11 -D_GNU_SOURCE -Iinclude -I"$PWD/src" -I"$build/tables" \
             -Xclang -analyzer-config -Xclang "max-nodes=$analyzer_states" 2>&1 |
         sed '/^[0-9]* warnings\? generated\.$/d'
 }

@@ -75,6 +75,7 @@ done
     fail "the kernel library needs more than the C library"
 [[ -s $prefix/share/man/man1/assay.1 && -s $prefix/share/bash-completion/completions/assay ]] ||
     fail "the man page or completion is missing"
+[[ -s $prefix/share/doc/assay/CHANGELOG.md ]] || fail "the changelog, which the manual links to, is missing"
 quietly "$prefix/bin/assay-setup" --help
 use_command "$prefix/bin/assay"
 

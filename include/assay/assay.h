@@ -5,8 +5,8 @@
 // threads; a batch belongs to one thread at a time. Handles may be freed in any order: each keeps
 // alive what it needs. Freeing NULL does nothing.
 //
-// Rebuild a program for each release: structs may gain fields, whose zero keeps the old behaviour,
-// and enums may gain values. A struct whose `size` is not this version's is refused.
+// Rebuild a program for each minor version: structs may gain fields, whose zero keeps the old
+// behaviour, and enums may gain values. A struct whose `size` is not this version's is refused.
 #ifndef ASSAY_ASSAY_H
 #define ASSAY_ASSAY_H
 
@@ -63,7 +63,6 @@ typedef enum assay_type {
     ASSAY_Q4_K = 10, // GGUF: 256 values in 144 bytes
     ASSAY_Q5_K = 11, // GGUF: 256 values in 176 bytes
     ASSAY_Q6_K = 12, // GGUF: 256 values in 210 bytes
-    ASSAY_TYPE_COUNT // not a type
 } assay_type;
 
 // "f32", "q4_0" and so on; NULL for a number that is not a type.

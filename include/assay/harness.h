@@ -23,10 +23,10 @@ typedef struct assay_harness_operand {
 
 typedef struct assay_harness_parameter {
     const char *name;
-    double value;
+    double value; // 0 stands for the default that <assay/ops.h> describes
 } assay_harness_parameter;
 
-// One call of an op, in the order of `assay list OP`. Later versions add fields at its end.
+// One call of an op, in the order of `assay list OP`.
 typedef struct assay_harness_call {
     const assay_harness_operand *operands;
     const assay_harness_parameter *parameters;
@@ -83,11 +83,13 @@ typedef enum assay_harness_verdict {
     ASSAY_HARNESS_SKIP = 2,
 } assay_harness_verdict;
 
-// The library owns this struct, and later versions add fields at its end.
+// The library owns this struct.
 typedef struct assay_harness_result {
     const char *op;
-    const char *subject;  // a variant, a peer, a kernel file's path, or "callback"
-    const char *settings; // those that are not defaults: "m=1 n=33 k=96 w=q4_0"
+    const char *subject; // a variant, a peer, a kernel file's path, or "callback"
+    // "m=1 n=33 k=96 w=q4_0": the sizes, even default ones, except a batch of 1; and the other
+    // settings that are not defaults. Where the op is not one of `assay list`, it has them all.
+    const char *settings;
     assay_harness_verdict verdict;
     const char *message; // why it failed or was skipped; empty if it passed
     double of_bound;     // the largest share of its error bound that any value used

@@ -70,13 +70,12 @@ typedef enum assay_cache {
 } assay_cache;
 
 typedef struct assay_sequence_options {
-    uint32_t size;    // sizeof(assay_sequence_options)
-    int64_t context;  // the most tokens that it can hold; 0: the model's
-    int64_t chunk;    // the most that are computed at once; 0: 512
-    bool exact_math;  // rather than ASSAY_MATH_FAST
-    bool f32_cache;   // the same as ASSAY_CACHE_F32
-    bool invariant;   // logits have the same bits in chunks of any size, not only of 1 to 8 tokens
-    uint32_t padding; // not read
+    uint32_t size;   // sizeof(assay_sequence_options)
+    int64_t context; // the most tokens that it can hold; 0: the model's
+    int64_t chunk;   // the most that are computed at once; 0: 512
+    bool exact_math; // rather than ASSAY_MATH_FAST
+    bool f32_cache;  // the same as ASSAY_CACHE_F32
+    bool invariant;  // logits have the same bits in chunks of any size, not only of 1 to 8 tokens
     assay_cache cache;
 } assay_sequence_options;
 

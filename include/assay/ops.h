@@ -39,7 +39,6 @@ typedef enum assay_op_kind {
     ASSAY_OP_SAMPLE = 14,
     ASSAY_OP_ROPE_STORE = 15,
     ASSAY_OP_PENALIZE = 16,
-    ASSAY_OP_END // not an op
 } assay_op_kind;
 
 typedef enum assay_math {

@@ -81,7 +81,6 @@ class SequenceOptionsStruct(ctypes.Structure):
         ("exact_math", c_bool),
         ("f32_cache", c_bool),
         ("invariant", c_bool),
-        ("padding", c_uint32),
         ("cache", c_int),
     )
 

@@ -99,7 +99,7 @@ assay_status tensor_file_find(const tensor_file *self, const char *name, const f
 static assay_status refuse_type(const tensor_file *self, const file_tensor *tensor,
                                 assay_error *error) {
     char known[256] = "f64";
-    for (assay_type type = 0; type < ASSAY_TYPE_COUNT; type++)
+    for (assay_type type = 0; assay_type_name(type); type++)
         if (type != ASSAY_I32 && gguf_type_number(type) >= 0)
             string_append_item(known, sizeof known, assay_type_name(type));
     return FAIL_BAD_FILE(error, "%s: tensor %s is %s, which cannot be read; %s and integers can",

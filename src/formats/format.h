@@ -4,8 +4,9 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "format_table.h" // FORMAT_COUNT: see cmake/tables.cmake
 
-enum { FORMAT_COUNT = ASSAY_TYPE_COUNT, FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
+enum { FORMAT_MAX_BLOCK = 256, FORMAT_MAX_GROUPS = 16 };
 enum { FORMAT_MAX_BLOCK_BYTES = 512 }; // of a tensor of one block, with any padding
 
 // Values [first, first + count) of a tensor of `total` values; whole blocks.
@@ -101,7 +102,7 @@ assay_type first_type_in(type_set *set);
 
 // Loops over the members of a set.
 #define FOR_EACH_TYPE(type, set)                                                                   \
-    for (assay_type type = 0; (type) < ASSAY_TYPE_COUNT; (type)++) /* NOLINT(*-parentheses) */     \
+    for (assay_type type = 0; (type) < FORMAT_COUNT; (type)++) /* NOLINT(*-parentheses) */         \
         if ((set)(format_table[type]))
 
 // Writes TYPE_BITs as "f32, f16".

@@ -5,6 +5,7 @@
 #include <assay/ops.h>
 
 #include "formats/view.h"
+#include "op_table.h" // OP_END: see cmake/tables.cmake
 #include "ops/bounds.h"
 #include "ops/patterns.h"
 
@@ -206,7 +207,7 @@ struct op {
 
 // ---- The list of ops ----
 
-enum { OP_FIRST = ASSAY_OP_MATMUL, OP_END = ASSAY_OP_END };
+enum { OP_FIRST = ASSAY_OP_MATMUL };
 
 // For each ASSAY_OP_NAME, its op_name. The build makes this from the enum: see cmake/tables.cmake.
 extern const op *const op_table[OP_END];

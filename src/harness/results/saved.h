@@ -64,7 +64,7 @@ typedef struct saved_result {
     int core_mhz, memory_mhz;
 
     // These follow from the above.
-    const char *label;   // "m=1 n=33 k=96 w=q4_0": the settings that are not defaults
+    const char *label;   // "m=1 n=33 k=96 w=q4_0": the sizes, and what is not a known default
     const char *note;    // why it failed or was skipped
     bool is_kernel_file; // whose path is the variant
 } saved_result;

@@ -131,7 +131,7 @@ TEST(every_case_has_plans_within_the_limits) {
 
 TEST(the_kernels_number_the_types_as_the_library_does) {
     const char *rest = embedded_text(metal_sources, "common/prelude.mh");
-    for (assay_type type = 0; type < ASSAY_TYPE_COUNT; type++) {
+    for (assay_type type = 0; type < FORMAT_COUNT; type++) {
         rest = strstr(rest, "TYPE_");
         REQUIRE(rest, "prelude.mh lacks %s", assay_type_name(type));
         rest += strlen("TYPE_");

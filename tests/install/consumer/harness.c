@@ -1,12 +1,9 @@
-// Checks an op. It too has names that are inside the library, and one of the kernel library's.
+// Checks an op. It too has names that are inside the library, and it calls the kernel library.
 #include <assay/harness.h>
 #include <stdio.h>
+#include <string.h>
 
 int session_start = 1, team_new = 2;
-
-const char *assay_version(void) {
-    return "the program's own";
-}
 
 int main(void) {
     assay_error error = {0};
@@ -18,5 +15,5 @@ int main(void) {
         fprintf(stderr, "%s\n", error.message);
     bool passed = assay_harness_passed(results);
     assay_harness_free(results);
-    return !passed;
+    return !passed || strcmp(assay_type_name(ASSAY_F16), "f16") != 0;
 }
