@@ -48,7 +48,7 @@ const option known_options[] = {
     {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases, such as stream, decode, ladders or layer"},
     {"--model", "PATH", VALUE, AT(model), FOR_MODELS, "a whole model: a GGUF file, a Hugging Face folder, or owner/name[:TYPE]"},
     {"--quantize", "TYPE", VALUE, AT(quantize), FOR_MODELS, "convert a model while loading it: q4_0, q8_0, q4_k and so on"},
-    {"--context", "N", VALUE, AT(context), FOR_MODELS, "the most tokens that a model's cache holds"},
+    {"--context", "N", VALUE, AT(context), FOR_MODELS, "the most tokens in a text; by default, the model's own"},
     {"--chunk", "N", VALUE, AT(chunk), FOR_MODELS, "the most tokens of a prompt to compute at once (512)"},
     {"--invariant", "", FLAG, AT(invariant), FOR_MODELS, "give a model's logits the same bits in chunks of any size"},
     {"--all", "", FLAG, AT(all), FOR_BENCH, "time every variant, not only the library's choice"},
