@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hash.h"
+#include "runtime/custom.h"
 #include "runtime/plan.h"
 
 static dispatch *add_dispatch(plan *self, dispatch next) {
@@ -34,6 +36,15 @@ static define *next_define(dispatch *self, const char *name, const char *suffix)
         if (*letter >= 'a' && *letter <= 'z')
             *letter -= 'a' - 'A';
     return next;
+}
+
+uint64_t dispatch_kernel_key(const dispatch *self) {
+    if (self->custom)
+        return self->custom->key;
+    uint64_t key = hash_string(hash_string(HASH_START, self->source), self->entry);
+    for (int i = 0; i < self->define_count; i++)
+        key = hash_string(hash_string(key, self->defines[i].name), self->defines[i].value);
+    return key;
 }
 
 void dispatch_define(dispatch *self, const char *name, int64_t value) {

@@ -210,6 +210,9 @@ dispatch *plan_host_kernel(plan *self, host_kernel *function, int64_t groups);
 void dispatch_define(dispatch *self, const char *name, int64_t value);
 void dispatch_define_word(dispatch *self, const char *name, const char *value);
 
+// Equal for dispatches of the same source, entry and defines, which can share a compiled kernel.
+uint64_t dispatch_kernel_key(const dispatch *self);
+
 // The kernel's arguments, in order. An operand x also defines X_TYPE, which is its storage type,
 // "packed_TYPE" or "absent", and X_ALIGNED: whether its rows are whole 16-byte vectors.
 void dispatch_argument(dispatch *self, argument next);

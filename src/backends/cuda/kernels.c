@@ -5,7 +5,6 @@
 #include "backends/cuda/globals.h"
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/library.h"
 #include "base/machine.h"
 #include "base/sizes.h"
@@ -19,15 +18,6 @@ struct loaded_kernel {
     CUfunction function;
     cuda_global *globals; // of a user's kernel
 };
-
-static uint64_t key_of(const dispatch *dispatch) {
-    if (dispatch->custom)
-        return dispatch->custom->key;
-    uint64_t key = hash_string(hash_string(HASH_START, dispatch->source), dispatch->entry);
-    for (int i = 0; i < dispatch->define_count; i++)
-        key = hash_string(hash_string(key, dispatch->defines[i].name), dispatch->defines[i].value);
-    return key;
-}
 
 // A kernel on its way from a dispatch to the device.
 typedef struct compiled_kernel {
@@ -152,7 +142,7 @@ typedef struct missing_kernels {
 
 static assay_status note_if_missing(missing_kernels *self, const dispatch *dispatch,
                                     assay_error *error) {
-    uint64_t key = key_of(dispatch);
+    uint64_t key = dispatch_kernel_key(dispatch);
     bool is_known = find_loaded(self->device->state, key);
     for (int i = 0; i < self->count; i++)
         is_known |= self->kernels[i].key == key;
@@ -237,7 +227,7 @@ assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CU
     if (status == ASSAY_OK)
         status = load_missing(&missing, error);
     if (status == ASSAY_OK)
-        *result = find_loaded(gpu, key_of(dispatch))->function;
+        *result = find_loaded(gpu, dispatch_kernel_key(dispatch))->function;
     pthread_mutex_unlock(&gpu->kernels_lock);
     free_missing(&missing);
     return status;
@@ -265,7 +255,7 @@ assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, 
                                 assay_error *error) {
     cuda_device *gpu = cuda_enter(device);
     pthread_mutex_lock(&gpu->kernels_lock);
-    const loaded_kernel *kernel = find_loaded(gpu, key_of(dispatch));
+    const loaded_kernel *kernel = find_loaded(gpu, dispatch_kernel_key(dispatch));
     pthread_mutex_unlock(&gpu->kernels_lock);
     return cuda_leave(gpu, cuda_restore_globals(&gpu->driver, gpu->stream,
                                                 kernel ? kernel->globals : NULL, changed, error));

@@ -108,7 +108,6 @@ bool metal_spells(const char *code, const char *word);
 // pipelines.c: compiles a dispatch's kernel unless the device has it, and holds it to the limits.
 assay_status metal_find_pipeline(metal_device *self, const dispatch *dispatch,
                                  const metal_pipeline **result, assay_error *error);
-uint64_t metal_dispatch_key(const dispatch *dispatch);
 void metal_free_pipelines(metal_device *self);
 
 // reflection.c, for users' kernels.

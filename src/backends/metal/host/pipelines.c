@@ -14,15 +14,6 @@ struct metal_library {
     id handle;
 };
 
-uint64_t metal_dispatch_key(const dispatch *dispatch) {
-    if (dispatch->custom)
-        return dispatch->custom->key;
-    uint64_t key = hash_string(hash_string(HASH_START, dispatch->source), dispatch->entry);
-    for (int i = 0; i < dispatch->define_count; i++)
-        key = hash_string(hash_string(key, dispatch->defines[i].name), dispatch->defines[i].value);
-    return key;
-}
-
 // Fast math is on unless it is turned off, which macOS 15 does in two parts.
 static id new_options(const metal_source *source) {
     id options = send_new(objc.find_class("MTLCompileOptions"));
@@ -147,7 +138,7 @@ static assay_status load(metal_device *self, const dispatch *dispatch, metal_pip
 
 static assay_status find_or_load(metal_device *self, const dispatch *dispatch,
                                  const metal_pipeline **result, assay_error *error) {
-    uint64_t key = metal_dispatch_key(dispatch);
+    uint64_t key = dispatch_kernel_key(dispatch);
     for (*result = self->pipelines; *result; *result = (*result)->next)
         if ((*result)->key == key)
             return ASSAY_OK;

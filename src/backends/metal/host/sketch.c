@@ -102,7 +102,7 @@ bool sketch_bind(const sketch *self, op_call *call, problem *problem) {
 uint64_t plan_signature(const plan *self) {
     uint64_t signature = self->lowered;
     for (int i = 0; i < self->dispatch_count; i++)
-        signature = random_at(signature, metal_dispatch_key(plan_dispatch(self, i)));
+        signature = random_at(signature, dispatch_kernel_key(plan_dispatch(self, i)));
     return signature;
 }
 
