@@ -47,22 +47,31 @@ static assay_status check_config(const repository *self, assay_error *error) {
     return error_context(error, status, "config.json");
 }
 
-// The weights come last, so a snapshot that has them has the settings too.
+// A repository need not have these, and a model runs without them, though not as it should.
+static const char *const settings_files[] = {"generation_config.json",
+                                             "tokenizer_config.json",
+                                             "special_tokens_map.json",
+                                             "added_tokens.json",
+                                             "chat_template.json",
+                                             "chat_template.jinja",
+                                             "additional_chat_templates/tool_use.jinja"};
+
+assay_status repository_get_settings(repository *self, assay_error *error) {
+    for (int i = 0; i < COUNT_OF(settings_files); i++) {
+        if (has(self, settings_files[i]))
+            TRY(get(self, settings_files[i], error));
+        else if (self->client.connection)
+            repository_note_absent(self, settings_files[i]);
+    }
+    return ASSAY_OK;
+}
+
 static assay_status get_folder(repository *self, cache_path *model, assay_error *error) {
-    static const char *const settings[] = {"generation_config.json",
-                                           "tokenizer_config.json",
-                                           "special_tokens_map.json",
-                                           "added_tokens.json",
-                                           "chat_template.json",
-                                           "chat_template.jinja",
-                                           "additional_chat_templates/tool_use.jinja"};
     *model = repository_path(self, "");
     TRY(get(self, "config.json", error));
     if (self->client.connection)
         TRY(check_config(self, error));
-    for (int i = 0; i < COUNT_OF(settings); i++)
-        if (has(self, settings[i]))
-            TRY(get(self, settings[i], error));
+    TRY(repository_get_settings(self, error));
     TRY(get(self, "tokenizer.json", error));
     return has(self, INDEX) ? get_shards(self, error) : get(self, "model.safetensors", error);
 }
@@ -137,8 +146,19 @@ static assay_status get_gguf(repository *self, cache_path *model, assay_error *e
     return ASSAY_OK;
 }
 
+// ---- Either ----
+
+static bool is_folder(const repository *self) {
+    return !self->type && has(self, "config.json") &&
+           (has(self, INDEX) || has(self, "model.safetensors"));
+}
+
 assay_status repository_get_model(repository *self, cache_path *model, assay_error *error) {
-    bool is_folder =
-        has(self, "config.json") && (has(self, INDEX) || has(self, "model.safetensors"));
-    return is_folder && !self->type ? get_folder(self, model, error) : get_gguf(self, model, error);
+    return is_folder(self) ? get_folder(self, model, error) : get_gguf(self, model, error);
+}
+
+void repository_list_doubtful(const repository *self, char *list, size_t capacity) {
+    for (int i = 0; i < COUNT_OF(settings_files) && is_folder(self); i++)
+        if (!has(self, settings_files[i]) && !repository_is_noted_absent(self, settings_files[i]))
+            string_append_item(list, capacity, settings_files[i]);
 }

@@ -128,31 +128,57 @@ static assay_status read_endpoint(hub_settings *self, assay_error *error) {
     return REFUSE(error, "HF_ENDPOINT must be a URL that begins with https:// or http://");
 }
 
-static assay_status check_online(const repository *self, assay_error *error) {
+static assay_status check_online(assay_error *error) {
     const char *offline = variable("HF_HUB_OFFLINE");
     bool is_offline = false;
     if (offline && !truth_find(offline, &is_offline))
         return REFUSE(error, "HF_HUB_OFFLINE must be 1 or 0, not '%s'", offline);
-    return is_offline
-               ? FAIL(error, ASSAY_ERROR_FILE,
-                      "it is not whole in the cache at %s, and HF_HUB_OFFLINE is set", self->folder)
-               : ASSAY_OK;
+    return is_offline ? FAIL(error, ASSAY_ERROR_FILE, "HF_HUB_OFFLINE is set") : ASSAY_OK;
 }
 
 // ---- Finding it ----
+
+static assay_status ask_hub(repository *self, hub_settings *settings, const char *revision,
+                            assay_error *error) {
+    TRY(read_endpoint(settings, error));
+    TRY(read_token(settings, error));
+    self->client = (http_client){.endpoint = settings->endpoint, .token = settings->token};
+    TRY(http_open(&self->client, error));
+    return repository_list_remote(self, revision, error);
+}
+
+// Other tools fetch only some of a repository's files. The rest come from the snapshot's own
+// commit, so that they fit its weights and those are not fetched again.
+static assay_status complete_settings(repository *self, hub_settings *settings,
+                                      assay_error *error) {
+    char doubtful[256] = "";
+    repository_list_doubtful(self, doubtful, sizeof doubtful);
+    if (!*doubtful)
+        return ASSAY_OK;
+    words commit = self->commit;
+    assay_error cause;
+    if (check_online(&cause) == ASSAY_OK &&
+        ask_hub(self, settings, commit.string, &cause) == ASSAY_OK) {
+        if (strcmp(commit.string, self->commit.string) == 0)
+            return repository_get_settings(self, error);
+        error_set(&cause, ASSAY_ERROR_FILE, "it answered for another commit");
+    }
+    fprintf(stderr,
+            "assay: warning: %s may be missing files in the cache, and then its prompt or sampling "
+            "is wrong: %s. The hub could not say which of them it has: %s\n",
+            self->name, doubtful, cause.message);
+    return ASSAY_OK;
+}
 
 static assay_status find_or_download(repository *self, hub_settings *settings, cache_path *model,
                                      assay_error *error) {
     TRY(find_cache(self, settings, error));
     TRY(repository_list_cached(self, error));
     if (repository_get_model(self, model, NULL) == ASSAY_OK)
-        return ASSAY_OK;
-    TRY(check_online(self, error));
-    TRY(read_endpoint(settings, error));
-    TRY(read_token(settings, error));
-    self->client = (http_client){.endpoint = settings->endpoint, .token = settings->token};
-    TRY(http_open(&self->client, error));
-    TRY(repository_list_remote(self, error));
+        return complete_settings(self, settings, error);
+    TRY(error_context(error, check_online(error), "it is not %sin the cache at %s",
+                      json_object_size(self->files) > 0 ? "whole " : "", self->folder));
+    TRY(ask_hub(self, settings, "main", error));
     TRY(repository_get_model(self, model, error));
     return repository_set_main(self, error);
 }

@@ -26,6 +26,25 @@ static cache_path path_of_main(const repository *self) {
     return path;
 }
 
+static cache_path path_of_absence(const repository *self, const char *file) {
+    cache_path path = {""};
+    string_append(path.string, sizeof path.string, "%s/.no_exist/%s/%s", self->folder,
+                  self->commit.string, file);
+    return path;
+}
+
+// If the cache cannot be written, the hub is only asked again next time.
+void repository_note_absent(const repository *self, const char *file) {
+    cache_path path = path_of_absence(self, file), folder = path;
+    *strrchr(folder.string, '/') = '\0';
+    if (file_make_folders(folder.string, NULL) == ASSAY_OK)
+        file_replace(path.string, "", 0, NULL);
+}
+
+bool repository_is_noted_absent(const repository *self, const char *file) {
+    return access(path_of_absence(self, file).string, F_OK) == 0;
+}
+
 // A name from the network must not lead out of the snapshot.
 static assay_status add_file(repository *self, const char *name, assay_error *error) {
     bool is_plain = name && *name && *name != '/' && *name != '.' && !strstr(name, "/.") &&
@@ -87,9 +106,13 @@ assay_status repository_check_reply(const repository *self, const http_reply *re
     if (reply->status / 100 == 2)
         return ASSAY_OK;
     if (strcmp(reply->cause.string, "GatedRepo") == 0)
-        return FAIL(error, ASSAY_ERROR_FILE, "it is gated: accept its terms at %s/%s; %s", endpoint,
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "access refused, since it is gated: accept its terms at %s/%s; %s", endpoint,
                     self->name, remedy);
-    if (reply->status == 401 || reply->status == 403 || reply->status == 404)
+    if (reply->status == 403)
+        return FAIL(error, ASSAY_ERROR_FILE, "access refused by %s (HTTP 403); %s", endpoint,
+                    remedy);
+    if (reply->status == 401 || reply->status == 404)
         return FAIL(error, ASSAY_ERROR_FILE,
                     "not found at %s (HTTP %d), and no such file is here; if it is private or "
                     "gated, %s",
@@ -120,18 +143,21 @@ static assay_status read_listing(repository *self, const json_t *listing, assay_
     return ASSAY_OK;
 }
 
-assay_status repository_list_remote(repository *self, assay_error *error) {
+assay_status repository_list_remote(repository *self, const char *revision, assay_error *error) {
     char url[2048] = "";
-    string_append(url, sizeof url, "%s/api/models/%s/revision/main", self->client.endpoint,
-                  self->name);
+    string_append(url, sizeof url, "%s/api/models/%s/revision/%s", self->client.endpoint,
+                  self->name, revision);
     text body = {0};
     http_reply reply;
     assay_status status = http_send(
         &self->client, &(http_request){url, .receive = take_listing, .user = &body}, &reply, error);
     json_t *listing = json_loadb(text_string(&body), body.length, JSON_DECODE_INT_AS_REAL, NULL);
     text_free(&body);
-    error_context(error, status,
-                  "it is no file here, and not in the cache, and %s cannot be reached",
+    error_context(error, status, "%s%s cannot be reached",
+                  strcmp(revision, "main") != 0 ? ""
+                  : json_object_size(self->files) > 0
+                      ? "it is not whole in the cache, and "
+                      : "it is no file here, and not in the cache, and ",
                   self->client.endpoint);
     if (status == ASSAY_OK)
         status = repository_check_reply(self, &reply, error);

@@ -1,5 +1,6 @@
 // One model's repository, on the hub and in the cache. The cache is laid out as huggingface_hub has
 // it: blobs/HASH holds a file, snapshots/COMMIT/NAME links to that, and refs/main holds the commit.
+// An empty .no_exist/COMMIT/NAME says that the commit has no such file.
 #pragma once
 
 #include <jansson.h>
@@ -25,7 +26,9 @@ typedef struct cache_path {
 // repository.c
 cache_path repository_path(const repository *self, const char *file); // in the snapshot
 assay_status repository_list_cached(repository *self, assay_error *error);
-assay_status repository_list_remote(repository *self, assay_error *error);
+assay_status repository_list_remote(repository *self, const char *revision, assay_error *error);
+void repository_note_absent(const repository *self, const char *file);
+bool repository_is_noted_absent(const repository *self, const char *file);
 assay_status repository_set_main(const repository *self, assay_error *error);
 assay_status repository_check_reply(const repository *self, const http_reply *reply,
                                     assay_error *error);
@@ -36,3 +39,7 @@ assay_status repository_download(repository *self, const char *file, assay_error
 
 // choose.c. Gets the files that make a model, and gives the path to open.
 assay_status repository_get_model(repository *self, cache_path *model, assay_error *error);
+assay_status repository_get_settings(repository *self, assay_error *error); // of a folder
+
+// Appends the names of the settings that the cache neither has nor knows to be absent.
+void repository_list_doubtful(const repository *self, char *list, size_t capacity);

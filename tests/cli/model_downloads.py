@@ -4,6 +4,7 @@ import ctypes.util
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -58,8 +59,9 @@ class Handler(BaseHTTPRequestHandler):
         test.requests.append((self.server, path, self.headers))
         if test.refusal:
             return self.reply(test.refusal[0], **test.refusal[1])
-        if path == "/api/models/own/tiny/revision/main":
-            listing = {"sha": test.commit, "siblings": [{"rfilename": n} for n in test.files]}
+        commits = {"main": test.commit, COMMIT: COMMIT}
+        if commit := commits.get(path.removeprefix("/api/models/own/tiny/revision/")):
+            listing = {"sha": commit, "siblings": [{"rfilename": n} for n in test.files]}
             return self.reply(200, json.dumps(listing).encode())
         name = path.removeprefix(f"/own/tiny/resolve/{COMMIT}/").removeprefix("/stored/")
         if name not in test.files:
@@ -133,7 +135,7 @@ class Downloads(unittest.TestCase):
 
     def test_a_model_is_fetched_once_and_laid_out_as_by_hugging_face(self):
         self.files |= {"pytorch_model.bin": b"x", "onnx/model.onnx": b"x"}
-        self.assert_refused("HF_HUB_OFFLINE is set", HF_HUB_OFFLINE="TRUE")
+        self.assert_refused("it is not in the cache", HF_HUB_OFFLINE="TRUE")
         self.assertEqual(self.requests, [])
         self.assert_answers()
         self.assertEqual(self.fetched(), [(WEIGHTS, None)])
@@ -143,7 +145,32 @@ class Downloads(unittest.TestCase):
         self.assert_answers("hf.co/own/tiny")
         self.assertEqual(self.requests, [])
         self.blob.unlink()
+        self.assert_refused("it is not whole in the cache", HF_HUB_OFFLINE="1")
         self.assert_answers()
+
+    def test_a_partly_filled_snapshot_is_completed_from_its_own_commit(self):
+        self.files["chat_template.jinja"] = b"{{ messages[0].content }}k"
+        self.files["generation_config.json"] = b"{}"
+        self.assertEqual(self.ask().stdout, "lmn\n")
+        self.commit = "d1" * 20
+        for name in ["chat_template.jinja", "tokenizer_config.json", "generation_config.json"]:
+            (self.cached / "snapshots" / COMMIT / name).unlink()
+            self.assertIn(f"is wrong: {name}. ", self.ask(HF_HUB_OFFLINE="1").stderr)
+            self.assertEqual(self.requests, [])
+            self.assertEqual(self.ask().stdout, "lmn\n")
+            self.assertTrue((self.cached / "snapshots" / COMMIT / name).exists())
+        shutil.rmtree(self.cached / ".no_exist")
+        self.refusal = (302, {"Location": "/again"})
+        done = self.ask()
+        self.assertEqual(done.stdout, "lmn\n")
+        self.assertRegex(done.stderr, "may be missing .*added_tokens.json.* cannot be reached")
+        self.refusal = None
+        self.assertNotIn("warning", self.ask().stderr)
+        self.assertEqual(len(self.requests), 1)
+        absent = self.cached / ".no_exist" / COMMIT / "added_tokens.json"
+        self.assertEqual(absent.read_bytes(), b"")
+        self.assertNotIn("warning", self.ask().stderr)
+        self.assertEqual(self.requests, [])
 
     def test_the_token_goes_to_the_endpoint_alone(self):
         self.assert_answers(HF_TOKEN="hf_secret\r\n")
@@ -177,6 +204,7 @@ class Downloads(unittest.TestCase):
         self.assert_refused("HF_ENDPOINT must be", HF_ENDPOINT="hub.invalid")
         for self.refusal, cause in [
             ((401, {"X_Error_Code": "GatedRepo"}), "accept its terms"),
+            ((403, {}), "own/tiny: access refused"),
             ((500, {}), "HTTP 500"),
             ((200, {"body": b"<html>"}), "did not answer with a commit"),
             ((302, {"Location": "/again"}), "too many redirects"),
