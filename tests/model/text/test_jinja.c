@@ -30,6 +30,17 @@ TEST(white_space_and_scopes_are_as_in_transformers) {
     jinja_output_free(&output);
 }
 
+TEST(the_default_of_map_stands_in_for_any_step) {
+    jinja_output output = {0};
+    assay_error error;
+    ASSERT_OK(render("{{ [{}, {'a': []}, {'a': [{}]}, {'a': [{'b': 1}]}]"
+                     " | map(attribute='a.0.b', default='-') | join }}",
+                     &output, &error),
+              &error);
+    assert_string_equal(output.text.data, "---1");
+    jinja_output_free(&output);
+}
+
 TEST(what_cannot_be_run_is_refused_by_line) {
     static const char *const cases[][2] = {
         {"\n\n{% include 'other' %}", "line 3: the tag 'include' is not supported"},
@@ -41,6 +52,8 @@ TEST(what_cannot_be_run_is_refused_by_line) {
         {"\n{% if 1 %}\n\n", "line 2: there is no endif"},
         {"\n{{ 'a }}\n\n", "line 2: a string is not closed"},
         {"a\n\xff", "line 2: it is not valid UTF-8"},
+        {"{{ range(*[1]) }}", "line 1: unpacking arguments with * or ** is not supported"},
+        {"{{ dict(a=1, **{}) }}", "line 1: unpacking arguments with * or ** is not supported"},
         {"{{ 2 ** 63 }}", "does not fit in 64 bits"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
@@ -91,6 +104,7 @@ TEST(adding_to_a_string_takes_linear_memory) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(white_space_and_scopes_are_as_in_transformers),
+        cmocka_unit_test(the_default_of_map_stands_in_for_any_step),
         cmocka_unit_test(what_cannot_be_run_is_refused_by_line),
         cmocka_unit_test(nothing_runs_or_grows_without_end),
         cmocka_unit_test(nothing_nests_until_the_stack_ends),

@@ -8,17 +8,23 @@ static const list *subject_items(const call *self) {
     return object_items(self->box, self->subject);
 }
 
-// `path` is unset, an index, or names such as "function.name".
-static object follow(sandbox *box, object item, object path) {
+static object item_or(sandbox *box, object within, object key, object usual) {
+    object item = object_item(box, within, key);
+    return item.kind == IS_UNDEFINED && usual.kind != IS_NONE ? usual : item;
+}
+
+// `path` is unset, an index, or names such as "function.name". As in Jinja, `usual` stands in for
+// each step that is missing, unless it is None, and the path goes on from there.
+static object follow(sandbox *box, object item, object path, object usual) {
     if (path.kind != IS_STRING)
-        return is_unset(path) ? item : object_item(box, item, path);
+        return is_unset(path) ? item : item_or(box, item, path, usual);
     object dot = string_object(box, traced_of(box, span_of("."), FROM_TEMPLATE));
     const list *parts = traced_split(box, *path.string, dot, -1, AT_START);
     for (size_t i = 0; i < parts->count; i++) {
         object part = parts->items[i];
         if (part.string->length > 0 && *part.string->data >= '0' && *part.string->data <= '9')
             part = filter_apply(box, span_of("int"), part, &(arguments){.positional = {&part, 1}});
-        item = object_item(box, item, part);
+        item = item_or(box, item, part, usual);
     }
     return item;
 }
@@ -27,7 +33,7 @@ static object follow(sandbox *box, object item, object path) {
 static list *keys_of(sandbox *box, const list *items, object path, object is_case_sensitive) {
     list *keys = NEW(box, list);
     for (size_t i = 0; i < items->count; i++) {
-        object key = follow(box, items->items[i], path);
+        object key = follow(box, items->items[i], path, NONE);
         if (key.kind == IS_STRING && !object_is_true(is_case_sensitive))
             key = string_object(box, traced_change_case(box, *key.string, CASE_LOWER));
         list_add(box, keys, key);
@@ -124,15 +130,15 @@ static object filter_map(const call *self) {
     const object *path = dict_find_name(box, named, span_of("attribute"));
     const object *usual = dict_find_name(box, named, span_of("default"));
     bool follows_path = path && self->given->positional.count == 0;
-    list *results = values_of(box, items_if_any(self), follows_path ? *path : NONE);
+    list *results = values_of(box, items_if_any(self), NONE);
     for (size_t i = 0; i < results->count; i++) {
         object *item = &results->items[i];
         if (!follows_path) {
             arguments rest;
             span name = take_name(self, 0, &rest);
             *item = filter_apply(box, name, *item, &rest);
-        } else if (item->kind == IS_UNDEFINED && usual && usual->kind != IS_NONE) {
-            *item = *usual;
+        } else {
+            *item = follow(box, *item, *path, usual ? *usual : NONE);
         }
     }
     return list_object(IS_GENERATOR, results);

@@ -86,6 +86,8 @@ static node *parse_pair(parser *self) {
 }
 
 static node *parse_argument(parser *self) {
+    if (parser_is_at(self, "*") || parser_is_at(self, "**"))
+        sandbox_fail(self->box, "unpacking arguments with * or ** is not supported");
     const lexeme *second = self->at->next;
     if (self->at->kind != LEX_NAME || !span_equals(second->spelling, span_of("=")))
         return parse_expression(self);
