@@ -84,6 +84,16 @@ static const struct { const char *spelling, *name; } aliases[] = {
     {"-cnv", "--chat"}, {"--conversation", "--chat"}, {"-r", "--stop"}, {"--reverse-prompt", "--stop"},
     {"--chat-template-file", "--chat-template"}, {"--chat-template-kwargs", "--variables"},
 };
+
+// What people bring to `assay run` from other programs, and what to do instead.
+#define ON_ONE_DEVICE "the whole model runs on one device, which --device chooses"
+#define WITHOUT_CHAT "-p gives one answer, and --raw continues a text without the chat template"
+static const struct { const char *spelling, *advice; } foreign_options[] = {
+    {"-ngl", ON_ONE_DEVICE}, {"--gpu-layers", ON_ONE_DEVICE}, {"--n-gpu-layers", ON_ONE_DEVICE},
+    {"-no-cnv", WITHOUT_CHAT}, {"--no-conversation", WITHOUT_CHAT},
+    {"--jinja", "leave it out, since the model's Jinja template is used by default"},
+    {"--no-think", "use --think=false"}, {"--nothink", "use --think=false"},
+};
 // clang-format on
 
 static assay_status append(word_list *list, const char *word, assay_error *error) {
@@ -129,6 +139,9 @@ static assay_status store(const option *option, const char *value, options *self
 static assay_status refuse_option(const command *command, const char *word, assay_error *error) {
     char typed[64] = "", known[1024] = "";
     string_append(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    for (int i = 0; i < COUNT_OF(foreign_options) && command->bit == FOR_RUN; i++)
+        if (strcmp(typed, foreign_options[i].spelling) == 0)
+            return REFUSE(error, "run has no option '%s'; %s", typed, foreign_options[i].advice);
     for (const option *next = known_options; next->name; next++)
         if (next->commands & command->bit)
             string_append_item(known, sizeof known, next->name);
@@ -183,6 +196,11 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         if (!option || !(option->commands & command->bit))
             return refuse_option(command, word, error);
         const char *value = equals ? equals + 1 : NULL;
+        bool truth;
+        if (!value && option->kind == SWITCH && i + 1 < count &&
+            truth_find(arguments[i + 1], &truth))
+            return REFUSE(error, "%s takes its value after an equals sign: %s=%s", word, word,
+                          truth ? "true" : "false");
         if (!value && option->kind >= VALUE && i + 1 < count)
             value = arguments[++i];
         TRY(store(option, value, self, error));
@@ -216,7 +234,8 @@ assay_status options_read_count(const char *name, const char *value, uint64_t lo
 assay_status options_read_device(const options *options, assay_device_options *result,
                                  assay_error *error) {
     uint64_t threads = 0;
-    TRY(options_read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, &threads, error));
+    if (options->threads && strcmp(options->threads, "-1") != 0) // llama.cpp's word for the default
+        TRY(options_read_count("--threads", options->threads, 1, TEAM_MAX_SIZE, &threads, error));
     *result = *ASSAY_DEVICE(.id = options->device, .threads = (int)threads,
                             .no_dependent_launch = options->no_dependent_launch,
                             .default_limits = options->default_limits);

@@ -14,6 +14,7 @@ typedef struct conversation {
     transcript transcript;
     text turn; // that is being read or written
     int refused_turns;
+    bool has_checked_tools;
 } conversation;
 
 static volatile sig_atomic_t is_interrupted;
@@ -43,6 +44,9 @@ static assay_status encode(conversation *self, assay_error *error) {
     TRY(run->generation.continues
             ? encode_raw(self, error)
             : transcript_encode(&self->transcript, run->tokenizer, &run->tokens, error));
+    if (run->options->tools && !self->has_checked_tools)
+        transcript_warn_of_unused_tools(&self->transcript, run->tokenizer);
+    self->has_checked_tools = true;
     int64_t count = (int64_t)run->tokens.count;
     int64_t context = model_setup_context(&run->setup, run->trained_context);
     if (count <= context)
@@ -94,6 +98,8 @@ static assay_status take_turns(conversation *self, turn_reader *reader, assay_er
             TRY(take_turn(self, error));
         else if (kind == TURN_CLEAR)
             transcript_clear(&self->transcript);
+        else if (kind == TURN_UNKNOWN_COMMAND)
+            self->refused_turns++;
         else if (kind != TURN_BYE)
             TRY(transcript_set_thinking(&self->transcript, self->run->tokenizer, kind == TURN_THINK,
                                         error));
@@ -149,6 +155,19 @@ static assay_status choose_format(conversation *self, assay_error *error) {
     return transcript_set_thinking(&self->transcript, run->tokenizer, thinks, error);
 }
 
+static assay_status read_prompt(conversation *self, assay_error *error) {
+    if (isatty(STDIN_FILENO))
+        fprintf(stderr, "assay: type the prompt, and end it with Ctrl-D\n");
+    assay_status status = run_read_text("-", &self->turn, error);
+    const char *file = self->run->options->messages;
+    const char *role = transcript_last_role(&self->transcript);
+    if (!file || !role)
+        return status;
+    return error_context(
+        error, status,
+        "%s ends with the role '%.40s', not 'user' or 'tool', so a prompt must follow", file, role);
+}
+
 static assay_status converse(conversation *self, assay_error *error) {
     const options *options = self->run->options;
     TRY(transcript_open(options, &self->transcript, error));
@@ -159,9 +178,7 @@ static assay_status converse(conversation *self, assay_error *error) {
     if (options->prompt) {
         text_add(&self->turn, "%s", options->prompt);
     } else if (!has_prompt && !is_chat) {
-        if (isatty(STDIN_FILENO))
-            fprintf(stderr, "assay: type the prompt, and end it with Ctrl-D\n");
-        TRY(run_read_text("-", &self->turn, error));
+        TRY(read_prompt(self, error));
     }
     if (self->turn.failed)
         return FAIL_NO_MEMORY(error);

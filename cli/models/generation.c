@@ -1,4 +1,5 @@
 // The options that say how an answer is drawn.
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -29,8 +30,7 @@ static const char *unless_unlimited(const char *value) {
 
 assay_status generation_read(const options *options, assay_generation *self, assay_error *error) {
     *self = *ASSAY_GENERATION(.seed = random_at((uint64_t)time(NULL), (uint64_t)getpid()) % 1000000,
-                              .speculate = options->speculate, .stops = options->stops.words,
-                              .stop_count = (size_t)options->stops.count);
+                              .speculate = options->speculate);
     uint64_t most_tokens = 0, top_k = 0;
     TRY(options_read_count("-n", unless_unlimited(options->most_tokens), 1, 1 << 30, &most_tokens,
                            error));
@@ -48,6 +48,46 @@ assay_status generation_read(const options *options, assay_generation *self, ass
                   &self->presence_penalty, error));
     return read_real("--frequency-penalty", options->frequency_penalty, -100, 100,
                      &self->frequency_penalty, error);
+}
+
+// Moves past one byte or one escape. The escapes are llama.cpp's; any other backslash stays.
+static char take_byte(const char **typed) {
+    static const char letters[] = "nrt'\"\\", meanings[] = "\n\r\t'\"\\";
+    const char *at = (*typed)++;
+    if (at[0] != '\\' || !at[1])
+        return at[0];
+    const char *letter = strchr(letters, at[1]);
+    if (letter) {
+        *typed = at + 2;
+        return meanings[letter - letters];
+    }
+    if (at[1] != 'x' || !isxdigit((unsigned char)at[2]) || !isxdigit((unsigned char)at[3]))
+        return at[0];
+    *typed = at + 4;
+    return (char)strtol((char[]){at[2], at[3], '\0'}, NULL, 16);
+}
+
+assay_status generation_read_stops(const options *options, stop_strings *stops,
+                                   assay_generation *self, assay_error *error) {
+    for (int i = 0; i < options->stops.count; i++) {
+        for (const char *typed = options->stops.words[i]; *typed;) {
+            char byte = take_byte(&typed);
+            if (!byte)
+                return REFUSE(error, "--stop cannot hold a zero byte");
+            text_add_bytes(&stops->all, &byte, 1);
+        }
+        text_add_bytes(&stops->all, "", 1);
+    }
+    if (stops->all.failed)
+        return FAIL_NO_MEMORY(error);
+    const char *next = text_string(&stops->all);
+    for (int i = 0; i < options->stops.count; i++) {
+        stops->each[i] = next;
+        next += strlen(next) + 1;
+    }
+    self->stops = stops->each;
+    self->stop_count = (size_t)options->stops.count;
+    return ASSAY_OK;
 }
 
 void generation_follow_model(const options *options, const assay_sampling *own,

@@ -26,11 +26,21 @@ assay_status generation_read(const options *options, assay_generation *self, ass
 void generation_follow_model(const options *options, const assay_sampling *own,
                              assay_generation *self);
 
+// The strings of --stop, with their backslash escapes read.
+typedef struct stop_strings {
+    text all; // each ends with a zero byte
+    const char *each[MOST_WORDS];
+} stop_strings;
+
+assay_status generation_read_stops(const options *options, stop_strings *stops,
+                                   assay_generation *self, assay_error *error);
+
 typedef struct model_run {
     const options *options;
     char path[PATH_MAX]; // of the model
     model_setup setup;
     assay_generation generation; // as far as the options say
+    stop_strings stops;
     int64_t trained_context;
     assay_tokenizer *tokenizer;
     assay_tokens tokens;
@@ -46,12 +56,16 @@ assay_status run_load(model_run *self, assay_error *error);
 // One of those that need a chat template; NULL if none was given.
 const char *run_option_for_turns(const options *options);
 
-// The first tidies the text. The second leaves its last line's end, which Jinja drops itself.
+// The first tidies the text. The second, for Jinja and JSON, leaves its last line's end, and
+// refuses what is not UTF-8.
 assay_status run_read_text(const char *path, text *contents, assay_error *error);
 assay_status run_read_file(const char *path, text *contents, assay_error *error);
 
 // Drops what belongs to the file and not to its text: a byte-order mark, and the last line's end.
 assay_status run_tidy_text(const char *name, text *contents, assay_error *error);
+
+// template_file.c
+assay_status run_read_template(const options *options, text *source, assay_error *error);
 
 // answer.c. Writes what follows `tokens` to standard output and to `answer`, and then the counts.
 // It stops early once `*is_interrupted` is set.

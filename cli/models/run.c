@@ -55,13 +55,27 @@ static assay_status check_usage(const options *options, assay_error *error) {
 
 // ---- For the other parts ----
 
-static assay_status check_encoding(const char *name, text *contents, assay_error *error) {
+static int first_line_not_in_utf8(span rest) {
+    for (int line = 1;; line++) {
+        const char *end = memchr(rest.data, '\n', rest.length);
+        if (!end || !utf8_is_valid(span_between(rest, 0, (size_t)(end - rest.data))))
+            return line;
+        rest = span_from(rest, (size_t)(end - rest.data) + 1);
+    }
+}
+
+static assay_status check_encoding(const char *name, bool is_strict, text *contents,
+                                   assay_error *error) {
     span rest = span_of_text(contents);
     if (memchr(rest.data, 0, rest.length))
         return FAIL(error, ASSAY_ERROR_FILE,
                     "%s is not text in UTF-8: it has a zero byte, as UTF-16 does", name);
     rest = span_from(rest, byte_order_mark_bytes(rest.data, rest.length));
-    if (!utf8_is_valid(rest))
+    bool is_valid = utf8_is_valid(rest);
+    if (!is_valid && is_strict)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s: line %d: it is not valid UTF-8", name,
+                    first_line_not_in_utf8(rest));
+    if (!is_valid)
         fprintf(stderr, "assay: warning: %s has bytes that are not UTF-8; they count as U+FFFD\n",
                 name);
     memmove(contents->data, rest.data, rest.length);
@@ -79,10 +93,10 @@ static void drop_last_line_end(text *contents) {
 
 assay_status run_tidy_text(const char *name, text *contents, assay_error *error) {
     drop_last_line_end(contents);
-    return check_encoding(name, contents, error);
+    return check_encoding(name, false, contents, error);
 }
 
-static assay_status read_file(const char *path, bool keeps_line_end, text *contents,
+static assay_status read_file(const char *path, bool is_strict, text *contents,
                               assay_error *error) {
     bool is_standard = strcmp(path, "-") == 0;
     const char *name = is_standard ? "standard input" : path;
@@ -98,7 +112,8 @@ static assay_status read_file(const char *path, bool keeps_line_end, text *conte
         return FAIL(error, ASSAY_ERROR_FILE, "cannot read %s: %s", name, strerror(cause));
     if (length > 0) {
         contents->length = (size_t)length;
-        TRY((keeps_line_end ? check_encoding : run_tidy_text)(name, contents, error));
+        TRY(is_strict ? check_encoding(name, true, contents, error)
+                      : run_tidy_text(name, contents, error));
     }
     return contents->length ? ASSAY_OK : FAIL(error, ASSAY_ERROR_FILE, "%s is empty", name);
 }
@@ -146,9 +161,9 @@ static assay_status run_with_prompt(model_run *self, assay_error *error) {
 }
 
 static assay_status open_tokenizer(model_run *self, assay_error *error) {
-    const char *file = self->options->chat_template;
     text source = {0};
-    assay_status status = file ? run_read_file(file, &source, error) : ASSAY_OK;
+    assay_status status =
+        self->options->chat_template ? run_read_template(self->options, &source, error) : ASSAY_OK;
     if (status == ASSAY_OK) {
         self->tokenizer = assay_tokenizer_open_with_template(self->path, source.data, error);
         status = self->tokenizer ? ASSAY_OK : error->status;
@@ -163,6 +178,7 @@ static assay_status run(model_run *self, assay_error *error) {
     TRY(check_usage(options, error));
     TRY(model_setup_read(options, false, &self->setup, error));
     TRY(generation_read(options, &self->generation, error));
+    TRY(generation_read_stops(options, &self->stops, &self->generation, error));
 
     TRY(hub_locate(options->model ? options->model : options->subjects.words[0], self->path,
                    error));
@@ -192,6 +208,7 @@ assay_status command_run(const options *options, bool *any_failed, assay_error *
     if (*news)
         fprintf(stderr, "assay: warning: %s\n", news);
     assay_device_close(self.device);
+    text_free(&self.stops.all);
     assay_tokens_free(&self.tokens);
     assay_tokenizer_close(self.tokenizer);
     return status;

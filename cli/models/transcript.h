@@ -18,8 +18,10 @@ void transcript_free(transcript *self);
 assay_status transcript_add(transcript *self, const char *role, const text *content,
                             assay_error *error);
 void transcript_drop_last(transcript *self);
-void transcript_clear(transcript *self); // of all but a system prompt
+void transcript_clear(transcript *self);                  // of all but a system prompt
+const char *transcript_last_role(const transcript *self); // NULL if there is none
 bool transcript_awaits_answer(const transcript *self);
+void transcript_warn_of_unused_tools(const transcript *self, const assay_tokenizer *tokenizer);
 
 // Warns if that changes nothing in the model's prompt.
 assay_status transcript_set_thinking(transcript *self, const assay_tokenizer *tokenizer,

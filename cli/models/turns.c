@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/c_locale.h"
@@ -57,16 +58,45 @@ static assay_status read_line(const turn_reader *self, const char *prompt, text 
     return *event == LINE_ENTERED ? run_tidy_text("standard input", line, error) : ASSAY_OK;
 }
 
-static bool is_quoted_whole(span lines) {
-    size_t quotes = strlen(QUOTES);
-    return lines.length >= 2 * quotes &&
-           span_equals(span_from(lines, lines.length - quotes), span_of(QUOTES));
+static size_t count_quotes(span line) {
+    size_t count = 0;
+    while (line.length > 0) {
+        bool is_here = span_starts_with(line, span_of(QUOTES));
+        count += is_here;
+        line = span_from(line, is_here ? strlen(QUOTES) : 1);
+    }
+    return count;
 }
 
-// Quotes are open from the start of a turn until they come again.
+static bool ends_with_quotes(span line) {
+    return line.length >= strlen(QUOTES) &&
+           span_equals(span_from(line, line.length - strlen(QUOTES)), span_of(QUOTES));
+}
+
+// The end of the line that closes the quotes with which `lines` begin; NULL while they are open.
+// Quotes that are paired, or indented on a line of their own, belong to the text, as a docstring's
+// do.
+static const char *find_closing(span lines) {
+    size_t count = 0;
+    span rest = span_from(lines, strlen(QUOTES));
+    for (bool is_first = true; rest.length > 0; is_first = false) {
+        const char *end = memchr(rest.data, '\n', rest.length);
+        size_t length = end ? (size_t)(end - rest.data) : rest.length;
+        span line = utf8_trim_end(span_between(rest, 0, length), unicode_is_space);
+        count += count_quotes(line);
+        bool is_alone = span_equals(utf8_trim_start(line, unicode_is_space), span_of(QUOTES));
+        bool closes = is_first   ? count % 2 == 1
+                      : is_alone ? line.length == strlen(QUOTES)
+                                 : count % 2 == 1 && ends_with_quotes(line);
+        if (closes)
+            return line.data + line.length;
+        rest = span_from(rest, length + (end != NULL));
+    }
+    return NULL;
+}
+
 static bool has_open_quotes(span lines) {
-    return span_starts_with(lines, span_of(QUOTES)) &&
-           !span_contains(span_from(lines, strlen(QUOTES)), QUOTES);
+    return span_starts_with(lines, span_of(QUOTES)) && !find_closing(lines);
 }
 
 static assay_status read_lines(const turn_reader *self, text *turn, line_event *event,
@@ -85,8 +115,9 @@ static assay_status read_lines(const turn_reader *self, text *turn, line_event *
 }
 
 static void unquote(text *turn) {
-    span inner = span_of_text(turn);
-    if (!span_starts_with(inner, span_of(QUOTES)) || !is_quoted_whole(inner))
+    span inner = utf8_trim_end(span_of_text(turn), unicode_is_space);
+    if (!span_starts_with(inner, span_of(QUOTES)) || !ends_with_quotes(inner) ||
+        find_closing(inner) != inner.data + inner.length)
         return;
     inner = span_between(inner, strlen(QUOTES), inner.length - strlen(QUOTES));
     inner = span_from(inner, inner.length > 0 && *inner.data == '\n');
@@ -95,12 +126,25 @@ static void unquote(text *turn) {
     turn->data[turn->length = inner.length] = '\0';
 }
 
-// /help, or a slip such as /claer; but not a path such as /etc/hosts, nor a question about one.
+// A slip such as /claer; but not a path such as /etc/hosts, nor a question about one.
 static bool looks_like_command(span line) {
     for (size_t i = 1; i < line.length; i++)
         if (line.data[i] != '?' && (c_tolower(line.data[i]) < 'a' || c_tolower(line.data[i]) > 'z'))
             return false;
     return line.length > 1 && *line.data == '/';
+}
+
+// One line that begins with a command of ours or of Ollama's, such as /show info.
+static bool begins_with_command(span line) {
+    static const char *const names[] = {"/set",  "/show", "/load", "/save", "/list", "/clear",
+                                        "/help", "/?",    "/bye",  "/exit", "/quit"};
+    size_t length = 0;
+    while (length < line.length && !c_isspace(line.data[length]))
+        length++;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (length == strlen(names[i]) && strncasecmp(line.data, names[i], length) == 0)
+            return !span_contains(line, "\n");
+    return false;
 }
 
 static turn_kind kind_of(span line) {
@@ -130,9 +174,15 @@ assay_status turns_read(turn_reader *self, turn_kind *kind, text *turn, assay_er
             editor_remember(turn->data);
         if (*kind != TURN_TEXT)
             return ASSAY_OK;
-        if (self->is_terminal && looks_like_command(line)) {
+        if (span_equals(line, span_of("/help")) || span_equals(line, span_of("/?"))) {
             fputs(help, stderr);
             continue;
+        }
+        if (begins_with_command(line) || (self->is_terminal && looks_like_command(line))) {
+            fprintf(stderr, "assay: '%.*s' is no command here, and was not sent. There are:\n%s",
+                    SPAN_SHOWN(line), help);
+            *kind = TURN_UNKNOWN_COMMAND;
+            return ASSAY_OK;
         }
         unquote(turn);
         if (turn->length > 0)

@@ -3,7 +3,14 @@
 
 #include "base/text.h"
 
-typedef enum turn_kind { TURN_TEXT, TURN_CLEAR, TURN_THINK, TURN_NO_THINK, TURN_BYE } turn_kind;
+typedef enum turn_kind {
+    TURN_TEXT,
+    TURN_CLEAR,
+    TURN_THINK,
+    TURN_NO_THINK,
+    TURN_UNKNOWN_COMMAND,
+    TURN_BYE,
+} turn_kind;
 
 typedef struct turn_reader {
     bool is_terminal, has_editor;

@@ -1,6 +1,8 @@
 """The options of assay run that shape a prompt or an answer. $ASSAY_COMMAND is assay."""
 
+import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -87,6 +89,87 @@ class Pipes(unittest.TestCase):
         options = ["--chat", "-c", "10", "-n", "2"]
         self.assertEqual(self.assert_refused("1 of the turns", *options, typed=turns), "bc\nlm\n")
         self.assert_refused('that """ began', *options, typed='"""a\nb\n')
+
+    def heard(self, typed):
+        """The turns of a chat, from a template that refuses each and quotes it."""
+        write_model(self.folder, "{{ raise_exception(messages[-1].content | tojson) }}")
+        said = self.run_model("--chat", typed=typed).stderr
+        return [json.loads(turn) for turn in re.findall(r"line 1: (.*)\. That turn", said)]
+
+    def test_quotes_within_a_quoted_turn_are_kept(self):
+        quotes = '"' * 3
+        bodies = ["def f():\n    QDoc.Q\n    pass", "QDoc.Q", " QDoc\n more.Q", " Q\n Doc.\n Q"]
+        bodies += ["what is Q for?"]
+        turns = {f"Q\n{body}\nQ": body for body in bodies}
+        turns |= {"Qa\nQbQ\ncQ ": "a\nQbQ\nc", "QaQ": "a", "QaQ b": "QaQ b", "Q\nb\nQ ": "b"}
+        heard = self.heard("\n".join(turns).replace("Q", quotes))
+        self.assertEqual(heard, [each.replace("Q", quotes) for each in turns.values()])
+
+    def test_other_commands_do_not_reach_the_model(self):
+        for command in ["/set system foo", "/show info", "/load a", "/SET think now"]:
+            said = self.assert_refused("forget the conversation", "--chat", typed=command)
+            self.assertEqual(said, "")
+        texts = ["/etc/hosts is what?", "/settings are where?"]
+        self.assertEqual(self.heard("\n".join(texts)), texts)
+
+    def test_set_nothink_says_if_there_is_no_switch(self):
+        for template in ["{{ messages }}{# thinking #}", "{{ raise_exception(messages) }}"]:
+            write_model(self.folder, template)
+            self.assertIn("no switch for", self.run_model("--chat", typed="/set nothink").stderr)
+        write_model(self.folder, "{{ messages }}{{ enable_thinking }}")
+        self.assertEqual(self.run_model("--chat", typed="/set nothink").stderr, "")
+
+    def test_a_stop_may_have_escapes(self):
+        self.assertEqual(self.answer("-p", "a", "-n", "5", "-r", r"\x64e", "-r", "\\"), "bc\n")
+        self.assertEqual(self.answer("-p", "a", "-n", "3", "-r", r"\c", "-r", r"\\x63"), "bcd\n")
+        self.assert_refused("zero byte", "-p", "a", "--stop", r"a\x00")
+        tokenizer = json.loads((self.folder / "tokenizer.json").read_text())
+        vocab, newline = tokenizer["model"]["vocab"], chr(256 + ord("\n"))
+        vocab["d"], vocab[newline] = vocab[newline], vocab["d"]
+        self.write("tokenizer.json", json.dumps(tokenizer))
+        self.assertEqual(self.answer("-p", "a", "-n", "4"), "bc\ne\n")
+        self.assertEqual(self.answer("-p", "a", "-n", "4", "--stop", r"\n"), "bc\n")
+
+    def test_a_template_may_come_in_json(self):
+        options = ["-p", "a", "-n", "1", "--chat-template", "own.json"]
+        self.write("own.json", '\ufeff{"chat_template": "{# messages #}j", "n": 1%s}' % ("0" * 30))
+        self.assertEqual(self.answer(*options), "k\n")
+        named = [{"name": n, "template": "{# messages #}" + n} for n in ["tool_use", "default"]]
+        self.write("own.json", json.dumps({"chat_template": named}))
+        self.assertEqual(self.answer(*options), "u\n")
+        self.assertEqual(self.answer(*options, "--tools", self.write("tools", "[1]")), "f\n")
+        self.write("own.json", '{"chat_template": "{{ messages }}",}')
+        self.assert_refused("own.json is not valid JSON", *options)
+        self.assert_refused("no chat_template", *options[:-1], self.write("o", '{"messages": 1}'))
+
+    def test_tools_that_the_template_leaves_out_are_warned_of(self):
+        options = ["--chat", "-n", "1", "--tools", self.write("tools", '["t"]')]
+        self.assertEqual(self.run_model(*options, typed="a\nb").stderr.count("the tools"), 1)
+        write_model(self.folder, "{{ tools }}{{ messages[0].content }}")
+        self.assertNotIn("warning", self.run_model(*options, typed="a").stderr)
+
+    def test_slips_are_named(self):
+        for options, cause in [
+            (["--no-think"], "--think=false"),
+            (["--think", "false"], "--think=false"),
+            (["-ngl", "99"], "--device"),
+            (["--jinja"], "leave it out"),
+            (["-no-cnv"], "--raw"),
+        ]:
+            self.assert_refused(cause, *options)
+        for role in ["User", "assistant"]:
+            self.write("earlier", json.dumps([{"role": role, "content": "m"}]))
+            self.assert_refused(f"ends with the role '{role}'", "--messages", "earlier")
+        (self.folder / "latin").write_bytes(b'[\n"messages \xe9"]')
+        for option in ["--chat-template", "--messages", "--tools"]:
+            said = self.run_model("-p", "a", option, "latin").stderr
+            self.assertRegex(said, r"\A[^\n]*latin: line 2: it is not valid UTF-8\n\Z")
+        self.write("generation_config.json", '{"do_sample": "true"}')
+        self.assert_refused("do_sample must be true or false", "-p", "a")
+
+    def test_minus_one_is_the_usual_number_of_threads(self):
+        command = [COMMAND, "run", self.folder, "--device", "cpu", "-t", "-1", "-p", "a", "-n", "1"]
+        self.assertEqual(subprocess.run(command, input=b"", capture_output=True).stdout, b"b\n")
 
 
 if __name__ == "__main__":

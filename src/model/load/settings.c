@@ -81,7 +81,9 @@ assay_status settings_integer(const settings *self, setting_keys keys, int64_t *
 assay_status settings_flag(const settings *self, setting_keys keys, bool *value,
                            assay_error *error) {
     int64_t integer = *value;
-    TRY(settings_integer(self, keys, &integer, error));
+    if (settings_integer(self, keys, &integer, NULL) != ASSAY_OK)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s must be true or false, without quotes",
+                    settings_key(self, keys).string);
     *value = integer != 0;
     return ASSAY_OK;
 }
