@@ -8,7 +8,11 @@ static void must_refuse(const char *wrong, const char *cause) {
     text source = {0};
     text_add(&source, "#include <metal_stdlib>\nusing namespace metal;\n%s\n", wrong);
     char *message = NULL;
-    REQUIRE(!try_to_compile(text_string(&source), &message), "this compiles: %s", wrong);
+    msl_library *library = try_to_compile(text_string(&source), &message);
+    if (library) {
+        REQUIRE(!msl_pipeline_create(library, "k", NULL, 0, &message), "this compiles: %s", wrong);
+        msl_library_free(library);
+    }
     assert_says(message, 3, cause);
     text_free(&source);
 }
@@ -24,6 +28,9 @@ TEST(what_metal_lacks_is_refused) {
     must_refuse("int g(int); int f(int n) { return g(n); } int g(int n) { return f(n); }",
                 "recursion");
     must_refuse("int f(); " KERNEL("*x = f();"), "has no definition");
+    must_refuse(KERNEL("static float z = 0;"), "cannot be static");
+    must_refuse("template <class T> struct s { static void f() { if (1) { T static t[4]; } } };",
+                "cannot be static");
 }
 
 TEST(address_spaces_are_held_to) {
@@ -33,6 +40,11 @@ TEST(address_spaces_are_held_to) {
                 "must point to device, constant or");
     must_refuse(KERNEL("thread float *p = x;"), "cannot become one to thread memory");
     must_refuse("void f(thread float &v) {} " KERNEL("f(*x);"), "cannot become one to thread");
+    must_refuse(KERNEL("*x = ((const thread float *)x)[1];"), "cannot become one to thread");
+    must_refuse(KERNEL("*x = (const thread float &)c;"), "cannot become one to thread");
+    must_refuse(KERNEL("threadgroup float t[4]; float4 v = *(thread float4 *)t;"),
+                "cannot become one to thread");
+    must_refuse(KERNEL("*x = *reinterpret_cast<thread int *>(x);"), "cannot become one to thread");
     must_refuse(KERNEL("threadgroup float *p = x;"),
                 "'threadgroup float *' with an lvalue of type 'device float *'");
     must_refuse(KERNEL("c = 1;"), "const-qualified type 'constant float");
@@ -46,6 +58,8 @@ TEST(types_convert_only_as_metal_allows) {
     must_refuse(KERNEL("*x = max(1, 2u);"), "ambiguous");
     must_refuse(KERNEL("*x = as_type<half>(c);"), "two types of the same size");
     must_refuse(KERNEL("float2 v = c; v = v.xz;"), "a component that the vector lacks");
+    must_refuse("constant float2 v = {1, 2, 3};", "excess elements");
+    must_refuse(KERNEL("float2 v = {c, c, c}; *x = v.x;"), "excess elements");
 }
 
 TEST(kernels_are_well_formed) {
@@ -57,6 +71,8 @@ TEST(kernels_are_well_formed) {
         "kernel void k(uint i [[thread_position_in_grid]], uint2 n [[threads_per_grid]]) {}",
         "all be scalars, or all vectors");
     must_refuse("kernel void k(device int *x [[buffer(31)]]) {}", "at most 30");
+    must_refuse("kernel void k(device int *a [[buffer(0)]], device int *b [[buffer(0)]]) {}",
+                "'b' has the index 0, and so has 'a'");
     must_refuse("kernel void k() { (; }", "closes no bracket");
     must_refuse("#include <vector>", "'vector' file not found");
 }
@@ -79,7 +95,7 @@ TEST(macros_and_the_version_reach_the_source) {
     source.source = "kernel void k(device bfloat *x) {}";
     source.language_version = 300;
     assert_null(msl_library_compile(&source, &message));
-    assert_says(message, 1, "unknown type name 'bfloat");
+    assert_says(message, 1, "bfloat needs MSL 3.1");
 
     source.source = "#include <metal_tensor>";
     assert_null(msl_library_compile(&source, &message));

@@ -35,14 +35,6 @@ static int method_qualified_by(const tokens *source, int index) {
                                                                                            : 0;
 }
 
-static int start_of_member(const tokens *source, int index) {
-    while (index > 1 && !token_is(source, index - 1, "; { } ( [") &&
-           !(token_is(source, index - 1, ":") &&
-             token_is(source, index - 2, "public protected private")))
-        index = source->at[index - 1].partner;
-    return index;
-}
-
 static int end_of_member(const tokens *source, int index) {
     for (;;) {
         index = source->at[tokens_find(source, index, source->count - 1, "; {")].partner;
@@ -69,7 +61,7 @@ static bool has_earlier_twin(const tokens *source, int start, int parenthesis) {
                  token_is(source, start + same, SPACES))))
             same++;
         if (same == length && source->at[other].outer == source->at[start].outer &&
-            start_of_member(source, other) == other &&
+            tokens_statement_start(source, other) == other &&
             is_const_method(source, other + length - 1) == is_const_method(source, parenthesis))
             return true;
     }
@@ -79,7 +71,7 @@ static bool has_earlier_twin(const tokens *source, int start, int parenthesis) {
 // Here a method takes an object in any address space, so the first of such overloads serves for
 // all.
 static void edit_method(tokens *source, int index, int parenthesis) {
-    int start = start_of_member(source, index);
+    int start = tokens_statement_start(source, index);
     if (has_earlier_twin(source, start, parenthesis))
         tokens_drop(source, start, end_of_member(source, index));
     else
@@ -136,7 +128,7 @@ static void wrap_operand(tokens *source, int mark, int other_mark) {
 // To clang, the two results of `c ? x[i] : float4(0)` differ in type if x is `const device`. An
 // assignment takes in the whole of each, so their ends need not be found.
 static void edit_conditional(tokens *source, int question) {
-    int outer = source->at[question].outer, start = start_of_member(source, question);
+    int outer = source->at[question].outer, start = tokens_statement_start(source, question);
     int end = outer ? source->at[outer].partner : source->count - 1, colon = question;
     if (token_is(source, outer, "{") &&
         tokens_find(source, start, question, "= return") == question)
@@ -151,6 +143,39 @@ static void edit_conditional(tokens *source, int question) {
     }
 }
 
+// Whether [from, to) is a type such as `const thread float *`.
+static bool points_to_thread(const tokens *source, int from, int to) {
+    int space = tokens_find(source, from, to, "thread");
+    return space < to && token_is(source, to - 1, "* &") &&
+           tokens_find(source, space + 1, to, SPACES) == to;
+}
+
+static void edit_named_cast(tokens *source, int keyword) {
+    int operand = tokens_skip_angles(source, keyword + 1);
+    if (!token_is(source, operand, "(") || !points_to_thread(source, keyword + 2, operand - 1))
+        return;
+    text *call = &source->at[operand].before;
+    text_add(call, "(__msl::in_thread");
+    tokens_quote(source, keyword + 1, operand, call);
+    text_add(&source->at[source->at[operand].partner].after, ")");
+}
+
+// A list of parameters may look the same, but no operand follows it.
+static void edit_plain_cast(tokens *source, int open) {
+    int close = source->at[open].partner;
+    bool has_operand =
+        token_is(source, close + 1, "( & *") ||
+        (source->at[close + 1].kind == TOKEN_WORD &&
+         !token_is(source, close + 1, "const volatile noexcept __attribute__ " SPACES));
+    if (!has_operand || !points_to_thread(source, open + 1, close) ||
+        (source->at[open - 1].kind == TOKEN_WORD && !token_is(source, open - 1, "return else")))
+        return;
+    text *cast = &source->at[close].after;
+    text_add(cast, "(__msl::thread_cast<");
+    tokens_quote(source, open + 1, close, cast);
+    text_add(cast, ">)");
+}
+
 void dialect_edit(tokens *source) {
     for (int i = 1; i < source->count - 1; i++) {
         if (source->at[i].is_dropped)
@@ -159,6 +184,10 @@ void dialect_edit(tokens *source) {
             edit_literal(&source->at[i]);
         } else if (token_is(source, i, "?")) {
             edit_conditional(source, i);
+        } else if (token_is(source, i, "(")) {
+            edit_plain_cast(source, i);
+        } else if (token_is(source, i, "reinterpret_cast static_cast const_cast")) {
+            edit_named_cast(source, i);
         } else if (tokens_open_attribute(source, i)) {
             edit_attribute(source, i);
         } else if (token_is(source, i, SPACES)) {
@@ -173,42 +202,45 @@ void dialect_edit(tokens *source) {
 
 // `threadgroup float a[8];` becomes a type of that form, and a reference to one in a region.
 static void edit_threadgroup_variables(tokens *source, int start, int space, int name,
-                                       int *region) {
+                                       threadgroup_variables *found) {
     int end = tokens_find(source, name, source->count - 1, ";");
     for (int i = start; i < end; i++)
         if (token_is(source, i, "alignas")) // every region is aligned for any type
             tokens_drop(source, i, source->at[i + 1].partner + 1);
-        else if (token_is(source, i, "static"))
-            tokens_drop(source, i, i + 1);
     text_add(&source->at[space].before, "typedef ");
 
     for (; name < end; name = tokens_find(source, name, end, ",") + 1) {
         const token *own = &source->at[name];
-        if (*region == MSL_REGIONS)
+        int region = MSL_MOST_ARGUMENTS + found->count;
+        if (region == MSL_REGIONS) {
             tokens_refuse(source, name, "the simulator takes at most %d threadgroup variables",
-                          MSL_REGIONS - MSL_MOST_ARGUMENTS);
+                          found->count);
+            return;
+        }
+        found->names[found->count++] = name;
         // Apple's compiler takes an initializer, but nothing says which thread stores it, or when.
         int next = tokens_find(source, name, end, ",");
         tokens_drop(source, tokens_find(source, name, next, "= {"), next);
         text_add(&source->at[name].after, "__type");
         text_add(&source->at[end].after,
                  " auto &%.*s = *(%.*s__type *)__msl_array(%d, sizeof(%.*s__type));", own->length,
-                 own->start, own->length, own->start, (*region)++, own->length, own->start);
+                 own->start, own->length, own->start, region, own->length, own->start);
     }
 }
 
-void dialect_edit_kernel_body(tokens *source, int brace) {
-    int region = MSL_MOST_ARGUMENTS;
+threadgroup_variables dialect_edit_kernel_body(tokens *source, int brace) {
+    threadgroup_variables found = {0};
     for (int i = brace; i < source->at[brace].partner; i++) {
         if (!token_is(source, i, "threadgroup constant") ||
             !token_is(source, source->at[i].outer, "{"))
             continue;
-        int start = start_of_member(source, i), name = name_declared(source, i);
+        int start = tokens_statement_start(source, i), name = name_declared(source, i);
         if (!name || tokens_find(source, start, i, "typedef using = < return") < i)
             continue;
         if (token_is(source, i, "threadgroup"))
-            edit_threadgroup_variables(source, start, i, name, &region);
+            edit_threadgroup_variables(source, start, i, name, &found);
         else if (tokens_find(source, start, name, "static") == name)
             text_add(&source->at[i].before, "static ");
     }
+    return found;
 }

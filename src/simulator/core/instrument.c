@@ -236,6 +236,9 @@ static void read_call(instrumenter *self, ir call) {
     if (!callee || !llvm.IsDeclaration(callee)) {
         ir_add_place(call, self->log);
         text_add(self->log, ": error: the simulator cannot call through a function pointer\n");
+    } else if (ir_calls(call, "__msl_excess_elements")) {
+        ir_add_place(call, self->log);
+        text_add(self->log, ": error: excess elements in vector initializer\n");
     } else if (ir_calls(call, "llvm.memcpy") || ir_calls(call, "llvm.memmove")) {
         check_copy(self, call, 1, MSL_READS);
         check_copy(self, call, 0, MSL_WRITES);

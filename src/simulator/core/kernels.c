@@ -37,6 +37,7 @@ static const struct {
 typedef struct definition {
     int name;
     range parameters;
+    threadgroup_variables variables;
 } definition;
 
 typedef struct reader {
@@ -119,8 +120,8 @@ static void write_parameter(const tokens *source, range parameter, int position,
 }
 
 // `function` is an expression for its address. Errors in the entry are reported at `name`.
-static void add_kernel(reader *self, range head, int name, const char *function, range parameters,
-                       int after) {
+static void add_kernel(reader *self, range head, int name, const char *function,
+                       const definition *defined, int after) {
     translation *result = self->result;
     const tokens *source = self->source;
     kernel_entry *grown = array_grow(result->kernels, result->kernel_count, sizeof *grown);
@@ -131,7 +132,7 @@ static void add_kernel(reader *self, range head, int name, const char *function,
     result->kernels = grown;
     int index = result->kernel_count++;
     kernel_entry *kernel = &grown[index];
-    *kernel = (kernel_entry){.after = after};
+    *kernel = (kernel_entry){.place = name, .variables = defined->variables, .after = after};
 
     int host_name = find_attribute(source, head, "host_name");
     if (!host_name)
@@ -144,6 +145,7 @@ static void add_kernel(reader *self, range head, int name, const char *function,
             tokens_refuse(source, name, "two kernels are named '%s'", text_string(&kernel->name));
 
     text sources = {0};
+    range parameters = defined->parameters;
     if (token_is(source, parameters.from, "void") && parameters.to == parameters.from + 1)
         parameters.from++;
     for (int position = 0; parameters.from < parameters.to; position++) {
@@ -197,7 +199,7 @@ static void read_instantiation(reader *self, range statement) {
     tokens_quote(source, qualified, parenthesis, &function);
     text_add(&function, ")");
     tokens_drop(source, statement.from, statement.to);
-    add_kernel(self, statement, name, text_string(&function), known->parameters, end);
+    add_kernel(self, statement, name, text_string(&function), known, end);
     text_free(&function);
 }
 
@@ -208,7 +210,8 @@ static void read_definition(reader *self, range statement) {
     if (parenthesis == statement.to)
         return; // clang will say what is wrong
     range head = {statement.from, parenthesis};
-    definition own = {last_name(source, head), {parenthesis + 1, source->at[parenthesis].partner}};
+    definition own = {.name = last_name(source, head),
+                      .parameters = {parenthesis + 1, source->at[parenthesis].partner}};
 
     int limit = find_attribute(source, head, "max_total_threads_per_threadgroup");
     if (limit) {
@@ -216,7 +219,7 @@ static void read_definition(reader *self, range statement) {
         quote_argument(source, limit, "()", &source->at[brace].after);
         text_add(&source->at[brace].after, ";");
     }
-    dialect_edit_kernel_body(source, brace);
+    own.variables = dialect_edit_kernel_body(source, brace);
 
     if (token_is(source, head.from, "template") && !token_is(source, head.from + 2, ">")) {
         definition *grown = array_grow(self->templates, self->template_count, sizeof *grown);
@@ -229,7 +232,7 @@ static void read_definition(reader *self, range statement) {
     text function = {0};
     text_add(&function, "&");
     tokens_quote(source, own.name, parenthesis, &function);
-    add_kernel(self, head, own.name, text_string(&function), own.parameters, statement.to - 1);
+    add_kernel(self, head, own.name, text_string(&function), &own, statement.to - 1);
     text_free(&function);
 }
 

@@ -133,6 +133,20 @@ const msl_constant *msl_library_constant(const msl_library *library, int index) 
     return &library->constants[index];
 }
 
+bool library_label_pipeline(const msl_library *self, int kernel, msl_pipeline *pipeline) {
+    const tokens *source = &self->translation.tokens;
+    const kernel_entry *entry = &self->translation.kernels[kernel];
+    char **names = pipeline->variable_names + MSL_MOST_ARGUMENTS;
+    for (int i = 0; i < entry->variables.count; i++) {
+        const token *name = &source->at[entry->variables.names[i]];
+        names[i] = strndup(name->start, (size_t)name->length);
+        if (!names[i])
+            return false;
+    }
+    tokens_add_place(source, entry->place, &pipeline->place);
+    return !pipeline->place.failed;
+}
+
 bool library_build_kernel(const msl_library *self, int kernel, file_path *path, text *log) {
     *path = toolchain_file(&self->tools, hash_bytes(self->key, &kernel, sizeof kernel), "so");
     if (access(path->string, R_OK) == 0)

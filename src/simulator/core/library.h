@@ -9,8 +9,13 @@ bool hand_over(bool is_good, text *log, char **message);
 // The shared library of a kernel, which is built unless the cache has it.
 bool library_build_kernel(const msl_library *self, int kernel, file_path *path, text *log);
 
+// Gives a pipeline its `place` and `variable_names`. Fails for lack of memory.
+bool library_label_pipeline(const msl_library *self, int kernel, msl_pipeline *pipeline);
+
 struct msl_pipeline {
     char *name;
+    text place;                        // FILE:LINE
+    char *variable_names[MSL_REGIONS]; // by region, for its own threadgroup variables
     void *code; // the shared library, which every pipeline of this kernel shares
     void (*entry)(void), (*describe)(void), (*initialize)(void);
     const msl_host **host;

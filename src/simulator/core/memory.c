@@ -31,11 +31,12 @@ void memory_prepare(worker *self) {
 
 static words region_name(const worker *self, int region) {
     words name = {"an argument that a function constant leaves out"};
-    if (self->job->names[region])
-        snprintf(name.string, sizeof name, "'%s'", self->job->names[region]);
+    const char *given = region < MSL_MOST_ARGUMENTS ? self->job->names[region]
+                                                    : self->job->pipeline->variable_names[region];
+    if (given)
+        snprintf(name.string, sizeof name, "'%s'", given);
     else if (region >= MSL_MOST_ARGUMENTS)
-        snprintf(name.string, sizeof name, "the kernel's threadgroup variable %d",
-                 region - MSL_MOST_ARGUMENTS + 1);
+        snprintf(name.string, sizeof name, "a threadgroup variable of a kernel that it calls");
     return name;
 }
 

@@ -115,8 +115,12 @@ static bool settle_arguments(msl_pipeline *self, text *log) {
             continue;
         const msl_argument *other = argument_at(self->arguments, count, own.kind, own.index);
         if (other || own.index >= MSL_BUFFER_SLOTS) {
-            text_add(log, "%s: '%s' has the index %d, %s %s", self->name, own.name, own.index,
-                     other ? "and so has" : "and the last is", other ? other->name : "30");
+            text_add(log, "%s: error: in %s, '%s' has the index %d, ", text_string(&self->place),
+                     self->name, own.name, own.index);
+            if (other)
+                text_add(log, "and so has '%s'", other->name);
+            else
+                text_add(log, "and the last is %d", MSL_BUFFER_SLOTS - 1);
             return false;
         }
         self->regions[count] = self->regions[i];
@@ -137,8 +141,9 @@ static bool reflect(msl_pipeline *self, text *log) {
     for (int i = 0; i < MSL_REGIONS; i++)
         reflection->threadgroup_bytes += (self->facts.array_bytes[i] + 15) / 16 * 16;
     if (reflection->threadgroup_bytes > MSL_MOST_THREADGROUP_BYTES) {
-        text_add(log, "%s takes %zu bytes of threadgroup memory, and the limit is %d", self->name,
-                 reflection->threadgroup_bytes, MSL_MOST_THREADGROUP_BYTES);
+        text_add(log, "%s: error: %s takes %zu bytes of threadgroup memory, and the limit is %d",
+                 text_string(&self->place), self->name, reflection->threadgroup_bytes,
+                 MSL_MOST_THREADGROUP_BYTES);
         return false;
     }
     return settle_arguments(self, log);
@@ -148,7 +153,8 @@ static bool build(msl_pipeline *self, const msl_library *library, text *log) {
     file_path path;
     for (int i = 0; i < msl_library_function_count(library); i++)
         if (!strcmp(msl_library_function_name(library, i), self->name))
-            return library_build_kernel(library, i, &path, log) && load(self, path.string, log);
+            return library_label_pipeline(library, i, self) &&
+                   library_build_kernel(library, i, &path, log) && load(self, path.string, log);
     text_add(log, "the library has no kernel named '%s'", self->name);
     return false;
 }
@@ -176,6 +182,9 @@ void msl_pipeline_free(msl_pipeline *pipeline) {
         dlclose(pipeline->code);
     free(pipeline->constants);
     free(pipeline->name);
+    text_free(&pipeline->place);
+    for (int i = 0; i < MSL_REGIONS; i++)
+        free(pipeline->variable_names[i]);
     free(pipeline);
 }
 

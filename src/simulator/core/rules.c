@@ -71,9 +71,32 @@ static void refuse_missing_space(const tokens *source, int mark) {
                       token_is(source, mark, "*") ? "pointer" : "reference");
 }
 
+static bool is_in_function(const tokens *source, int index) {
+    int brace = source->at[index].outer;
+    if (!token_is(source, brace, "{") || source->at[brace - 1].kind == TOKEN_QUOTED)
+        return false;
+    for (int i = tokens_statement_start(source, brace); i < brace;
+         i = token_is(source, i, "<") ? tokens_skip_angles(source, i) : source->at[i].partner + 1)
+        if (token_is(source, i, "struct class union namespace"))
+            return false;
+    return true;
+}
+
+static void refuse_static_variable(const tokens *source, int keyword) {
+    int end = tokens_find(source, keyword, source->count - 1, "; = {");
+    if (is_in_function(source, keyword) &&
+        tokens_find(source, tokens_statement_start(source, keyword), end, "constexpr constant") ==
+            end)
+        tokens_refuse(
+            source, keyword,
+            "a variable in a function cannot be static, unless it is constexpr or constant");
+}
+
 void rules_hold(const tokens *source) {
     for (int i = 1; i < source->count - 1; i++) {
-        if (source->at[i].kind == TOKEN_WORD)
+        if (token_is(source, i, "static"))
+            refuse_static_variable(source, i);
+        else if (source->at[i].kind == TOKEN_WORD)
             refuse_keywords(source, i);
         else if (token_is(source, i, "* &"))
             refuse_missing_space(source, i);

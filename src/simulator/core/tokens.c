@@ -139,6 +139,14 @@ int tokens_skip_angles(const tokens *self, int index) {
     return index + 1; // it was a comparison
 }
 
+int tokens_statement_start(const tokens *self, int index) {
+    while (
+        index > 1 && !token_is(self, index - 1, "; { } ( [") &&
+        !(token_is(self, index - 1, ":") && token_is(self, index - 2, "public protected private")))
+        index = self->at[index - 1].partner;
+    return index;
+}
+
 bool tokens_open_attribute(const tokens *self, int index) {
     return token_is(self, index, "[") && token_is(self, index + 1, "[");
 }
@@ -155,6 +163,11 @@ static int quoted_length(const char *quoted) {
     return (int)(end_of_quoted(quoted) - quoted);
 }
 
+void tokens_add_place(const tokens *self, int index, text *out) {
+    const token *own = &self->at[index];
+    text_add(out, "%.*s:%d", quoted_length(own->file) - 2, own->file + 1, own->line);
+}
+
 void tokens_refuse(const tokens *self, int index, const char *format, ...) {
     char reason[512];
     va_list values;
@@ -167,9 +180,9 @@ void tokens_refuse(const tokens *self, int index, const char *format, ...) {
     while (line > self->at[0].start && line[-1] != '\n')
         line--;
     int column = (int)(own->start - line);
-    text_add(self->log, "%.*s:%d:%d: error: %s\n%.*s\n%*s^\n", quoted_length(own->file) - 2,
-             own->file + 1, own->line, column + 1, reason, (int)strcspn(line, "\n"), line, column,
-             "");
+    tokens_add_place(self, index, self->log);
+    text_add(self->log, ":%d: error: %s\n%.*s\n%*s^\n", column + 1, reason,
+             (int)strcspn(line, "\n"), line, column, "");
 }
 
 void tokens_quote(const tokens *self, int from, int to, text *out) {

@@ -44,6 +44,9 @@ int tokens_find(const tokens *self, int from, int to, const char *choices);
 // The index after the > that closes the < at `index`.
 int tokens_skip_angles(const tokens *self, int index);
 
+// The first token of the statement or member that `index` is in.
+int tokens_statement_start(const tokens *self, int index);
+
 // Whether [[ starts here.
 bool tokens_open_attribute(const tokens *self, int index);
 
@@ -52,6 +55,9 @@ void tokens_refuse(const tokens *self, int index, const char *format, ...) PRINT
 
 // Adds [from, to) as it was written, on one line.
 void tokens_quote(const tokens *self, int from, int to, text *out);
+
+// Adds "FILE:LINE".
+void tokens_add_place(const tokens *self, int index, text *out);
 
 // Adds a line break, and a marker that makes the next line the token's.
 void tokens_mark_line(const tokens *self, int index, text *out);

@@ -126,6 +126,9 @@ static void add_translated(const char *at, const char *end, text *log) {
         {"__global_device", "device"},
         {"__local", "threadgroup"},
         {"_Float16", "half"},
+        {"unknown type name 'bfloat_of_3_1'", "bfloat needs MSL 3.1 or later"},
+        {"use of undeclared identifier 'bfloat_of_3_1'", "bfloat needs MSL 3.1 or later"},
+        {"bfloat_of_3_1", "bfloat"},
         {"__vector<", "vec<"},
         {", false>", ">"},
     };

@@ -2,9 +2,18 @@
 #pragma once
 
 #include "simulator/core/tokens.h"
+#include "simulator/msl/abi.h"
+
+// The tokens that name a kernel's own threadgroup variables, in the order of their regions.
+typedef struct threadgroup_variables {
+    int names[MSL_REGIONS - MSL_MOST_ARGUMENTS];
+    int count;
+} threadgroup_variables;
 
 typedef struct kernel_entry {
     text name;
+    int place; // the token at which its errors are reported
+    threadgroup_variables variables;
     text code; // defines __msl_entry_N and __msl_describe_N, where N is its index
     int after; // the token that the code follows
 } kernel_entry;
@@ -26,4 +35,4 @@ void translation_write(const translation *self, int first, int end, text *out);
 // Its steps. rules.c refuses what C++ allows and MSL does not, and dialect.c edits the reverse.
 void rules_hold(const tokens *source);
 void dialect_edit(tokens *source);
-void dialect_edit_kernel_body(tokens *source, int brace);
+threadgroup_variables dialect_edit_kernel_body(tokens *source, int brace);

@@ -27,6 +27,23 @@ template <bool IsBesideInteger = false> struct operand {
     }
 };
 
+// The operand of a cast to `To`, a pointer or reference to thread memory. Clang would allow any.
+template <class To, class From> constexpr From &&in_thread(From &&from) {
+    using Target = conditional_t<__is_reference(To), __remove_all_extents(__remove_reference_t(From)),
+                                 __remove_all_extents(__remove_pointer(__decay(From)))>;
+    static_assert(__is_same(Target, remove_addrspace_t<Target>),
+                  "a pointer or reference to device, constant or threadgroup memory cannot become "
+                  "one to thread memory");
+    return static_cast<From &&>(from);
+}
+
+// The same for `(To)x`, as `(To)(thread_cast<To>)x`, so that the end of x need not be found.
+template <class To> struct thread_cast {
+    To value;
+    template <class From> constexpr thread_cast(From &&from) : value((To)in_thread<To>(from)) {}
+    constexpr operator To() const { return static_cast<To>(value); }
+};
+
 // MTLDataType's number.
 template <class T> constexpr int type_number = __is_class(T) ? 1 : 0;
 template <> constexpr int type_number<float> = 3;

@@ -10,6 +10,7 @@ extern "C" {
 [[gnu::const]] unsigned __msl_thread_index() noexcept;
 unsigned __msl_attribute(int index) noexcept;
 void __msl_most_threads(int threads) noexcept;
+void __msl_excess_elements() noexcept; // has no body: a kernel that may reach it is refused
 
 void __msl_barrier(int site) noexcept;
 unsigned long __msl_exchange(int site, int operation, unsigned long value, unsigned lane) noexcept;

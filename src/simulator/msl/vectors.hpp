@@ -1,6 +1,14 @@
 // Vectors. They are classes, because clang's own have no constructors, and their casts keep the
 // bits and not the values.
 
+// What clang makes of braces.
+namespace std {
+template <class T> struct initializer_list {
+    const T *__values;
+    size_t __count;
+};
+} // namespace std
+
 namespace metal {
 template <class, int...> struct __indices {};
 
@@ -65,6 +73,15 @@ struct alignas(sizeof(T) * (IsPacked ? 1 : N == 3 ? 4 : N)) __vector : __compone
     template <__scalar S>
     constexpr __vector(S value) : __vector(value, __make_integer_seq<__indices, int, N>()) {}
 
+    // Braces with too few values leave the rest 0, so {1} is not (1). Their count is in no type: if
+    // they are not constants, core/instrument.c is the first to see that there are too many.
+    template <__scalar S> constexpr __vector(std::initializer_list<S> list)
+        __attribute__((diagnose_if(list.__count > N, "excess elements in vector initializer", "error")))
+        : __vector(list, __make_integer_seq<__indices, int, N>()) {
+        if (list.__count > N)
+            __msl_excess_elements();
+    }
+
     template <class U, bool P>
     explicit(!__is_same(T, U)) constexpr __vector(__vector<U, N, P> other)
         : __vector(other, __make_integer_seq<__indices, int, N>()) {}
@@ -106,6 +123,10 @@ struct alignas(sizeof(T) * (IsPacked ? 1 : N == 3 ? 4 : N)) __vector : __compone
     }
 
   private:
+    template <class S, int... I>
+    constexpr __vector(std::initializer_list<S> list, __indices<int, I...>)
+        : __components<T, N>{{}, (I < list.__count ? T(list.__values[I]) : T(0))...} {}
+
     template <class From, int... I>
     constexpr __vector(From from, __indices<int, I...>) : __components<T, N>{{}, T(__at(from, I))...} {}
 

@@ -111,6 +111,9 @@ TEST(a_compiler_error_names_the_users_file_and_line) {
     json_t *results = results_of("check typo.metal", 1);
     ASSERT_CONTAINS(string_field(results, "0.failure.message"), "typo.metal:12:");
     ASSERT_CONTAINS(string_field(results, "1.failure.message"), "lib/typo.h:3:");
+    const char *both = string_field(results, "1.failure.message");
+    ASSERT_CONTAINS(both, "'oops'; typo.metal:12:");
+    assert_null(strchr(both, '^'));
 }
 
 TEST(in_the_simulator_bench_and_tune_check_and_give_no_time) {

@@ -41,6 +41,16 @@ kernel void vectors(REPORT) {
     EXPECT(uchar4(200 * one) + uchar4(100) == 44);
     EXPECT((uchar2(0x81 * one) << uchar2(1, 9)) == 2);
     EXPECT((one ? table[1] : float4(0)) == 5 && (one > 1 ? 0 : one ? table[0] : v).y == 2);
+    float4 first = {1.0f}, given{float(one)}, two = {one, 2}, zero = {0}, filled = 1.0f;
+    EXPECT(first == float4(1, 0, 0, 0) && given == first && two == float4(1, 2, 0, 0));
+    EXPECT(zero == 0 && filled == float4(1, 1, 1, 1) && float4(1.0f) == filled);
+    EXPECT(float4{v.g, v.r, v[2], table[0].x} == float4(1, 2, 6, 1) && float2{one, 2.5f}.y == 2.5f);
+    EXPECT(float4{v} == v && half2{1.0h}.y == 0 && bfloat2{1.0bf}.y == 0);
+    static constexpr int2 unit = {3};
+    static constant int three = 3;
+    EXPECT(unit == int2(three, 0));
+    EXPECT(((thread float *)&v)[2] == 6 && ((const thread float2 &)v).y == 1);
+    EXPECT(reinterpret_cast<thread float2 *>(&v)[1].y == 8 && reinterpret_cast<thread float &>(v) == 2);
     packed_float3 packed = v.xyz;
     EXPECT(packed * 2 + float3(1) == float3(5, 3, 13));
     EXPECT(float2x2(float2(1, 2), float2(3, 4)) * v.xy == float2(5, 8));

@@ -30,12 +30,28 @@ static id new_options(const metal_source *source) {
     return options;
 }
 
-// A log may begin with more warnings than a message has room for.
-static const char *first_error(const char *log) {
-    const char *found = strstr(log, "error:");
-    while (found && found > log && found[-1] != '\n')
-        found--;
-    return found ? found : log;
+static bool line_has(const char *line, size_t length, const char *words) {
+    const char *found = strstr(line, words);
+    return found && found < line + length;
+}
+
+// A message is one short line, so it has the errors and their notes, and not the warnings, the
+// quoted source or the carets.
+static assay_status fail_to_compile(id cause, assay_error *error) {
+    const char *log = ns_error_text(cause);
+    text kept = {0};
+    bool is_in_error = false;
+    for (const char *line = log; *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        bool is_error = line_has(line, length, "error:");
+        is_in_error = is_error || (is_in_error && !line_has(line, length, " warning: "));
+        if (is_error || (is_in_error && line_has(line, length, " note: ")))
+            text_add(&kept, "%s%.*s", kept.length ? "; " : "", (int)length, line);
+        line += length;
+    }
+    error_set(error, ASSAY_ERROR_COMPILE, "Metal: %s", kept.length ? text_string(&kept) : log);
+    text_free(&kept);
+    return ASSAY_ERROR_COMPILE;
 }
 
 static assay_status find_library(metal_device *self, const metal_source *source, id *result,
@@ -57,7 +73,7 @@ static assay_status find_library(metal_device *self, const metal_source *source,
     send_release(options);
     if (!*result) {
         free(library);
-        return FAIL(error, ASSAY_ERROR_COMPILE, "Metal: %s", first_error(ns_error_text(cause)));
+        return fail_to_compile(cause, error);
     }
     *library = (metal_library){.next = self->libraries, .key = key, .handle = *result};
     self->libraries = library;
@@ -70,7 +86,7 @@ static assay_status make_state(const metal_device *self, id function, bool refle
     ns_uint options = reflects ? MTL_PIPELINE_BINDING_INFO | MTL_PIPELINE_BUFFER_TYPE_INFO : 0;
     id state = send_new_pipeline(self->handle, function, options, &reflection, &cause);
     if (!state)
-        return FAIL(error, ASSAY_ERROR_COMPILE, "Metal: %s", first_error(ns_error_text(cause)));
+        return fail_to_compile(cause, error);
     pipeline->state = state;
     pipeline->bindings = send_retain(send_bindings(reflection));
     pipeline->most_threads = (int)send_most_threads(state);
