@@ -36,3 +36,7 @@ typedef struct metal_tensor {
 capabilities metal_capabilities(int language_version, int compute_units);
 
 extern const variant metal_probes[];
+
+// Turns the dispatch of PROBE_TENSOR_RATE into as much work on older instructions, if there are
+// any.
+bool metal_fall_back_probe(dispatch *kernel);

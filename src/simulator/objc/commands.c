@@ -210,8 +210,11 @@ static void run_oldest(queue *self) {
     for (int i = 0; i < commands->count && !commands->error; i++) {
         const recorded *next = &commands->dispatches[i];
         char *message = NULL;
-        if (next->pipeline->is_wrong ? !run_wrongly(next, &message)
-                                     : !msl_run(next->pipeline->core, &next->dispatch, &message))
+        if (next->pipeline->is_faulty)
+            commands->error = error_new("played to fault");
+        else if (next->pipeline->is_wrong
+                     ? !run_wrongly(next, &message)
+                     : !msl_run(next->pipeline->core, &next->dispatch, &message))
             commands->error = error_new(message);
         free(message);
     }

@@ -179,7 +179,7 @@ static declaration *declaration_new(const objc_class *class, const char *name, u
 typedef struct library {
     object header;
     msl_library *core;
-    bool is_wrong, is_narrow; // by the role
+    bool is_wrong, is_faulty, is_narrow; // by the role
 } library;
 
 typedef struct function {
@@ -277,6 +277,7 @@ object *device_new_library(sim_device *self, selector message, object *source, o
     library *result = object_new(&library_class);
     result->core = core;
     result->is_wrong = role_names_source("wrong", code);
+    result->is_faulty = role_names_source("faulty", code);
     result->is_narrow = role_names_source("narrow", code);
     return &result->header;
 }
@@ -358,5 +359,6 @@ object *device_new_pipeline(sim_device *self, selector message, object *given, u
     result->core = core;
     result->most_threads = kernel->library->is_narrow ? MSL_SIMD_WIDTH : found->most_threads;
     result->is_wrong = kernel->library->is_wrong;
+    result->is_faulty = kernel->library->is_faulty;
     return &result->header;
 }

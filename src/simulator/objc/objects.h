@@ -138,7 +138,7 @@ typedef struct sim_pipeline {
     object header;
     msl_pipeline *core;
     int most_threads;
-    bool is_wrong; // by the role
+    bool is_wrong, is_faulty; // by the role
 } sim_pipeline;
 
 extern const objc_class pipeline_class;

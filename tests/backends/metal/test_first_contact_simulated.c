@@ -3,6 +3,7 @@
 
 #include "backends/metal/host/small_case.h"
 #include "base/clock.h"
+#include "harness/bench/limits.h"
 #include "harness/check/case.h"
 #include "ops/problem.h"
 #include "runtime/choice.h"
@@ -129,6 +130,27 @@ TEST(the_command_passes_the_report_on) {
     ASSERT_CONTAINS(got.errors, "warning: matmul/" FAST " is wrong on this Mac");
 }
 
+TEST(a_probe_of_matmul2d_that_fails_is_reported_once_and_another_gives_the_rate) {
+    static const char *const faults[][2] = {
+        {"uncompilable=probes/tensor_ops.metal", "error: played to fail"},
+        {"faulty=probes/tensor_ops.metal", "played to fault"},
+    };
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        const assay_device_info *info = open_as("metal", faults[i][0]);
+        bed.device->capabilities.is_emulated = true; // for small probes
+        device_limits limits = {.eviction.buffer = assay_buffer_new(bed.device, 4096, &bed.error)};
+        assert_non_null(limits.eviction.buffer);
+        for (int run = 0; run < 2; run++) {
+            ASSERT_OK(limits_improve(bed.device, &limits, &bed.error), &bed.error);
+            assert_true(limits.tensor_tflop_per_s > 0);
+        }
+        ASSERT_CONTAINS(info->warning, "a probe of the rate of matrix products failed");
+        ASSERT_CONTAINS(info->warning, faults[i][1]);
+        assert_null(strstr(info->warning, "Also"));
+        limits_free(&limits);
+    }
+}
+
 static int64_t values_in(const problem *problem) {
     int64_t count = 0;
     FOR_EACH (i, problem->op->operands)
@@ -186,6 +208,7 @@ int main(int argc, char **argv) {
         CONTACT_TEST(a_mac_is_the_default_only_while_its_plain_kernels_are_right),
         CONTACT_TEST(a_plain_kernel_that_fails_later_counts_at_the_next_start),
         CONTACT_TEST(the_command_passes_the_report_on),
+        CONTACT_TEST(a_probe_of_matmul2d_that_fails_is_reported_once_and_another_gives_the_rate),
         CONTACT_TEST(every_case_of_every_op_has_a_small_one),
     };
     if (argc > 1)

@@ -1,6 +1,8 @@
 // The host's side of the Metal back end: what its files share.
 #pragma once
 
+#include <stdatomic.h>
+
 #include "backends/metal/host/objc.h"
 #include "backends/metal/metal.h"
 #include "runtime/custom.h"
@@ -61,6 +63,8 @@ typedef struct metal_device {
     pthread_mutex_t verdicts_lock;
     metal_verdict *verdicts;
     uint64_t system_key; // under which they are kept; 0 until one is needed
+
+    atomic_int failed_rate_probes; // of those of matrix products; the next one is used
 } metal_device;
 
 // Messages are sent between objc.push_pool and this.

@@ -168,10 +168,7 @@ static assay_status add_launch(const program *program, const step *step, const d
                                launch start, assay_error *error) {
     metal_program *self = program->prepared;
     const metal_pipeline *pipeline;
-    assay_status status = metal_find_pipeline(program->device->state, dispatch, &pipeline, error);
-    if (status == ASSAY_ERROR_COMPILE && step->variant == &metal_probes[PROBE_TENSOR_RATE])
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "this system has no products of matrices");
-    TRY(status);
+    TRY(metal_find_pipeline(program->device->state, dispatch, &pipeline, error));
     if (dispatch->custom)
         TRY(metal_check_arguments(pipeline, dispatch->custom, error));
     launch *launches = array_grow(self->launches, self->launch_count, sizeof *launches);
@@ -200,6 +197,37 @@ static double work_of(const step *step) {
     return (flops + WORK_OF_A_BYTE * problem_bytes(&worst)) * (is_slow ? PLAIN_SLOWNESS : 1);
 }
 
+// A benchmark can do without the rate of matrix products. So when its probe fails, the device
+// warns, and takes the next probe from then on, or refuses if none is left.
+static bool is_rate_probe(const program *program) {
+    return program->step_count && program->steps[0].variant == &metal_probes[PROBE_TENSOR_RATE];
+}
+
+static bool give_up_probe(const program *program, const assay_error *cause) {
+    if (!is_rate_probe(program) ||
+        (cause->status != ASSAY_ERROR_COMPILE && cause->status != ASSAY_ERROR_DEVICE))
+        return false;
+    char report[sizeof program->device->info.warning] = "";
+    string_append(report, sizeof report,
+                  "a probe of the rate of matrix products failed, so they may seem to beat their "
+                  "limit. Please report this: %s",
+                  cause->message);
+    device_warn(program->device, report);
+    metal_device *gpu = program->device->state;
+    gpu->failed_rate_probes++;
+    return true;
+}
+
+static assay_status add_rate_probe(const program *program, const step *step, launch start,
+                                   assay_error *error) {
+    metal_device *gpu = program->device->state;
+    dispatch kernel = *plan_dispatch(&step->plan, 0);
+    for (int i = gpu->failed_rate_probes; i > 0; i--)
+        if (!metal_fall_back_probe(&kernel))
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "no probe of matrix products works here");
+    return add_launch(program, step, &kernel, start, error);
+}
+
 static assay_status prepare(const program *program, assay_error *error) {
     const metal_program *self = program->prepared;
     int stage = 0;
@@ -211,8 +239,10 @@ static assay_status prepare(const program *program, assay_error *error) {
             bool begins = self->launch_count == 0 || work + share > MOST_WORK ||
                           self->launches[self->launch_count - 1].stage != stage;
             work = (begins ? 0 : work) + share;
-            TRY(add_launch(program, step, plan_dispatch(&step->plan, i),
-                           (launch){.stage = stage, .begins_commands = begins}, error));
+            launch start = {.stage = stage, .begins_commands = begins};
+            TRY(step->variant == &metal_probes[PROBE_TENSOR_RATE]
+                    ? add_rate_probe(program, step, start, error)
+                    : add_launch(program, step, plan_dispatch(&step->plan, i), start, error));
         }
     }
     return ASSAY_OK;
@@ -225,8 +255,14 @@ assay_status metal_prepare(program *program, assay_error *error) {
     self->outcome.times = calloc((size_t)program->stage_count + 1, sizeof *self->outcome.times);
     if (!self->outcome.times)
         return FAIL_NO_MEMORY(error);
+    assay_error cause;
     void *pool = objc.push_pool();
-    return metal_leave(pool, prepare(program, error));
+    if (metal_leave(pool, prepare(program, &cause)) == ASSAY_OK)
+        return ASSAY_OK;
+    if (!give_up_probe(program, &cause))
+        return FAIL(error, cause.status, "%s", cause.message);
+    metal_discard(program);
+    return metal_prepare(program, error);
 }
 
 void metal_discard(program *program) {
@@ -298,7 +334,15 @@ assay_status metal_submit(program *program, assay_error *error) {
 
 assay_status metal_wait(program *program, double *times_us, assay_error *error) {
     metal_program *self = program->prepared;
-    TRY(metal_await(program->device->state, &self->outcome, error));
+    assay_error cause;
+    if (metal_await(program->device->state, &self->outcome, &cause) != ASSAY_OK) {
+        if (!give_up_probe(program, &cause))
+            return FAIL(error, cause.status, "%s", cause.message);
+        metal_discard(program);
+        TRY(metal_prepare(program, error));
+        TRY(metal_submit(program, error));
+        return metal_wait(program, times_us, error);
+    }
     for (int i = 0; times_us && i <= program->stage_count; i++) {
         metal_interval time = self->outcome.times[i];
         if (i > 1) // a stage that shares no buffer with the one before may overlap it

@@ -1,7 +1,12 @@
+#include <string.h>
+
 #include "backends/metal/metal.h"
 #include "base/sizes.h"
 
 enum { THREADS = 128, COPIED_WORDS = 64 * THREADS };
+
+// The multiplications of a threadgroup's round, on matmul2d and on simdgroup_matrix.
+enum { TENSOR_ROUND = 64 * 32 * 32, MATRIX_ROUND = 8 * (8 * 8 * 8) * THREADS / SIMD_WIDTH };
 
 static dispatch *plan_probe(const problem *problem, plan *plan, const char *entry, int64_t groups,
                             int64_t count) {
@@ -53,12 +58,21 @@ static const char *plan_tensor_rate(const problem *problem, const capabilities *
     if (device->architecture >= MSL_TENSORS) {
         plan_probe(problem, plan, "probe_tensor_ops_rate", groups, rounds)->source =
             "probes/tensor_ops.metal";
-        plan->probe_flops = 2.0 * 64 * 32 * 32 * (double)(rounds * groups);
+        plan->probe_flops = 2.0 * TENSOR_ROUND * (double)(rounds * groups);
         return NULL;
     }
     plan_probe(problem, plan, "probe_tensor_rate", groups, rounds);
-    plan->probe_flops = 2.0 * 8 * (8 * 8 * 8) * THREADS / SIMD_WIDTH * (double)(rounds * groups);
+    plan->probe_flops = 2.0 * MATRIX_ROUND * (double)(rounds * groups);
     return NULL;
+}
+
+bool metal_fall_back_probe(dispatch *kernel) {
+    if (strcmp(kernel->entry, "probe_tensor_ops_rate") != 0)
+        return false;
+    kernel->source = "probes/probes.metal";
+    kernel->entry = "probe_tensor_rate";
+    kernel->groups *= TENSOR_ROUND / MATRIX_ROUND;
+    return true;
 }
 
 static const char *plan_dirty(const problem *problem, const capabilities *device, plan *plan) {
