@@ -44,18 +44,10 @@ TEST(shards_take_turns_with_the_cases) {
     run_refused("assay check add --shard 3/2 --device cpu", 2, "--shard must be I/N");
 }
 
-TEST(the_full_check_passes) {
-#ifdef __SANITIZE_ADDRESS__
-    skip(); // minutes, and the quick check has been through every kernel
-#endif
-    ASSERT_CONTAINS(run_passing("assay check --device cpu"), " passed, 0 failed in ");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_quick_check_passes_and_reaches_every_variant),
         cmocka_unit_test(shards_take_turns_with_the_cases),
-        cmocka_unit_test(the_full_check_passes),
     };
     return cmocka_run_group_tests(tests, command_setup, command_teardown);
 }

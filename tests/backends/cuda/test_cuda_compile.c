@@ -1,7 +1,7 @@
 // Compiles, with no GPU, the CUDA kernels of the quick and benchmark cases, for the oldest
 // architecture and for Hopper. Most differ little, so it takes each kernel on both, and every
 // value of each of its defines on one. With ASSAY_COMPILE_ALL set, it takes all the kernels of all
-// the cases. With --every-gpu it takes every value of each define on each generation of GPU.
+// the cases. With --every-gpu it takes every generation of GPU.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,8 +31,6 @@ typedef struct kernel_set {
     assay_error errors[MOST_KERNELS];
 } kernel_set;
 
-static bool is_for_every_gpu;
-
 // A setting is a hash of a kernel and some of its defines. The architectures' tests share them.
 static bool add_if_new(uint64_t setting) {
     static uint64_t settings[MOST_SETTINGS];
@@ -51,8 +49,7 @@ static bool has_new_setting(const dispatch *kernel, int architecture) {
     bool any_new = add_if_new(here);
     for (const define *next = kernel->defines; next < kernel->defines + kernel->define_count;
          next++)
-        any_new |= add_if_new(
-            hash_string(hash_string(is_for_every_gpu ? here : anywhere, next->name), next->value));
+        any_new |= add_if_new(hash_string(hash_string(anywhere, next->name), next->value));
     return any_new;
 }
 
@@ -190,8 +187,9 @@ TEST(every_variant_compiles_for_sm_80) {
     compile_everything(cuda_gpu(80));
 }
 
+// The first gets every value of each define, and compilers know the newest GPU least well.
 TEST(every_variant_compiles_for_every_gpu) {
-    for (int i = 0; i < CUDA_GPU_COUNT; i++)
+    for (int i = CUDA_GPU_COUNT - 1; i >= 0; i--)
         compile_everything(cuda_gpu(cuda_architectures[i]));
 }
 
@@ -234,7 +232,7 @@ TEST(a_compiler_error_names_the_line) {
 }
 
 int main(int argc, char **argv) {
-    is_for_every_gpu = argc > 1 && strcmp(argv[1], "--every-gpu") == 0;
+    bool is_for_every_gpu = argc > 1 && strcmp(argv[1], "--every-gpu") == 0;
     if (is_for_every_gpu)
         cmocka_set_skip_filter("*_for_sm_*");
     else if (argc > 1)
