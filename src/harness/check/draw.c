@@ -50,12 +50,14 @@ static int64_t lines_to_draw(const trial *self, int operand) {
     const int64_t period = 509;
     const view *tensor = &self->layout->plain[operand];
     const case_operand *chosen = &self->test_case->operands[operand];
+    if (!is_large_weight(self, operand))
+        return line_count(tensor);
     bool is_row_major = !chosen->rank && tensor->block_axis == tensor->rank - 1 &&
                         tensor->strides[tensor->rank - 1] == 1 &&
                         tensor->span == view_count(tensor) &&
                         tensor->strides[tensor->rank - 2] == tensor->shape[tensor->rank - 1];
-    bool repeats = is_large_weight(self, operand) && is_row_major && !chosen->given &&
-                   !format_of(tensor->type)->scale_bytes && self->pattern != PATTERN_INTEGERS;
+    bool repeats = is_row_major && !chosen->given && !format_of(tensor->type)->scale_bytes &&
+                   self->pattern != PATTERN_INTEGERS;
     return repeats ? min_i64(period, line_count(tensor)) : line_count(tensor);
 }
 
