@@ -5,10 +5,10 @@
 
 #define TUNE "assay tune copy.wgsl --seconds 0.001"
 
-// Of the values of WORK, 200 is slow, 2 is wrong, 3 is excluded, 4 does not compile and 1 wins.
+// Of the values of WORK, 3000 is slow, 2 is wrong, 3 is excluded, 4 does not compile and 1 wins.
 static const char source[] =
     "//@ case n=4096\n"
-    "//@ tune WORK=200,2,3,4,1 KIND=f32\n"
+    "//@ tune WORK=3000,2,3,4,1 KIND=f32\n"
     "//@ require WORK != 3\n"
     "//@ in x f32[n]\n"
     "//@ out y f32[n]\n"
@@ -25,7 +25,7 @@ static const char source[] =
 
 TEST(the_fastest_values_that_pass_are_found_and_then_used) {
     temporary_write_text(*state, "copy.wgsl", source);
-    ASSERT_CONTAINS(run_passing("assay check copy.wgsl data=normal"), "WORK=200 ");
+    ASSERT_CONTAINS(run_passing("assay check copy.wgsl data=normal"), "WORK=3000 ");
 
     outcome shard = run_shell(TUNE " data=normal --shard 2/3");
     assert_int_equal(shard.status, 1);
@@ -44,12 +44,12 @@ TEST(the_fastest_values_that_pass_are_found_and_then_used) {
     ASSERT_CONTAINS(json, "\"WORK\": 1,");
     ASSERT_CONTAINS(json, "\"tuned\": true");
     ASSERT_CONTAINS(run_passing("assay check moved.wgsl data=normal WORK=5"), "WORK=5 ");
-    ASSERT_CONTAINS(run_passing("assay check moved.wgsl data=normal n=64"), "WORK=200 ");
-    run_passing("sed -i 's/WORK=200/WORK=6/' moved.wgsl");
+    ASSERT_CONTAINS(run_passing("assay check moved.wgsl data=normal n=64"), "WORK=3000 ");
+    run_passing("sed -i 's/WORK=3000/WORK=6/' moved.wgsl");
     ASSERT_CONTAINS(run_passing("assay check moved.wgsl data=normal"), "WORK=6 ");
 
     run_passing("sed -i 's/\tWORK=1 /\tOTHER=1 /' tuning/*");
-    ASSERT_CONTAINS(run_passing("assay check copy.wgsl data=normal"), "WORK=200 ");
+    ASSERT_CONTAINS(run_passing("assay check copy.wgsl data=normal"), "WORK=3000 ");
     run_passing(TUNE " data=normal --forget");
     assert_string_equal(run_passing("cat tuning/*"), "assay tuning records 1\n");
 }
