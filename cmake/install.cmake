@@ -53,9 +53,11 @@ if(TARGET assay_metal_simulator) # which is loaded by name, from beside the libr
 endif()
 
 # CMake pads a search path that it will rewrite with an empty entry, which is the current folder.
+# So one path serves before and after installing, with any unusual folder of what is linked.
 foreach(target IN ITEMS assay_shared assay_model_shared assay_harness_shared assay_command)
   if(TARGET ${target} AND NOT APPLE)
-    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH TRUE)
+    set_target_properties(${target} PROPERTIES
+      BUILD_WITH_INSTALL_RPATH TRUE INSTALL_RPATH_USE_LINK_PATH TRUE)
   endif()
 endforeach()
 
