@@ -137,19 +137,25 @@ static assay_status refuse_groups(const digit_group *groups, int count, assay_er
                   typed.string, join(groups, count), spaced.string);
 }
 
-// Moves past whole numbers that have only commas between them.
-static assay_status check_run(const char **next, assay_error *error) {
+// Moves past whole numbers that have only commas between them, and returns how many there were.
+static int read_groups(const char **next, digit_group groups[MOST_GROUPS]) {
     const char *list = *next;
-    digit_group groups[MOST_GROUPS];
     int count = 0;
-    bool rises = true;
     for (size_t digits; count < MOST_GROUPS && (digits = strspn(list, DIGITS)) > 0; count++) {
         groups[count] = (digit_group){strtoll(list, NULL, 10), (int)min_i64((int64_t)digits, 99),
                                       .is_padded = *list == '0' && digits > 1};
-        rises &= count == 0 || groups[count].value > groups[count - 1].value;
         list += digits + (list[digits] == ',');
     }
     *next = list;
+    return count;
+}
+
+static assay_status check_run(const char **next, assay_error *error) {
+    digit_group groups[MOST_GROUPS];
+    int count = read_groups(next, groups);
+    bool rises = true;
+    for (int i = 1; i < count; i++)
+        rises &= groups[i].value > groups[i - 1].value;
     if (count > 1 && may_be_one_number(groups, count))
         return refuse_groups(groups, count, error);
     // 1,8,192 is a sweep as it stands, but 4096,8,192 is hardly one.
@@ -174,10 +180,9 @@ assay_status check_commas(const char *list, assay_error *error) {
 }
 
 int64_t unlikely_number(const char *list) {
-    size_t digits = strspn(list, DIGITS);
-    if (digits == 0 || digits > 3 || list[digits] != ',' || strlen(list + digits + 1) != 3 ||
-        strspn(list + digits + 1, DIGITS) != 3 || check_commas(list, NULL) != ASSAY_OK)
+    digit_group groups[MOST_GROUPS];
+    const char *rest = list;
+    if (read_groups(&rest, groups) != 2 || *rest || check_commas(list, NULL) != ASSAY_OK)
         return 0;
-    int64_t first = strtoll(list, NULL, 10), second = strtoll(list + digits + 1, NULL, 10);
-    return first > 0 ? 1000 * first + second : 0;
+    return max_i64(join(groups, 2), 0);
 }

@@ -10,6 +10,7 @@
 #include "runtime/batch_state.h"
 #include "runtime/bind.h"
 #include "runtime/choice.h"
+#include "runtime/probe.h"
 
 // The first written range that ends after `address`, or their count.
 static int first_written_after(const assay_batch *self, uint64_t address) {
@@ -230,16 +231,6 @@ assay_status assay_batch_add(assay_batch *batch, const assay_op *op) {
 
 assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
                              probe_range target) {
-    static const op probe_op = {
-        .name = "probe",
-        .axes = {{"source_words"}, {"target_words"}},
-        .operands =
-            {
-                {"source", .rank = 1, .axes = {0}, .types = only_f16, .flags = OPERAND_OPTIONAL},
-                {"target", .rank = 1, .axes = {1}, .types = only_f16,
-                 .flags = OPERAND_OPTIONAL | OPERAND_OUTPUT},
-            },
-    };
     TRY(batch_first_error(self, NULL));
     op_call call = {.op = &probe_op};
     const probe_range ranges[] = {[PROBE_SOURCE] = source, [PROBE_TARGET] = target};

@@ -1,5 +1,6 @@
 // What a compiled kernel takes. WebGPU does not tell its registers.
 #include "backends/webgpu/native/native.h"
+#include "runtime/probe.h"
 
 static assay_status run_and_read(program *probe, int *result, assay_error *error) {
     TRY(webgpu_prepare(probe, error));
@@ -9,8 +10,7 @@ static assay_status run_and_read(program *probe, int *result, assay_error *error
 
 // Only a running kernel knows. Some drivers choose for each one, so this is the usual size.
 static assay_status measure_subgroup(assay_device *device, int *size, assay_error *error) {
-    static const op nothing = {.name = "probe"};
-    step only = {{&nothing}};
+    step only = {{&probe_op}};
     webgpu_plan_subgroup_probe(&only.plan);
     program probe = {device, &only, 1};
     probe.scratch = assay_buffer_new(device, (size_t)only.plan.scratch_bytes, error);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "ops/attention.h"
 #include "ops/problem.h"
+#include "runtime/probe.h"
 
 // The limit is this long at the GPU's peak, which leaves kernels room to be 16 times slower.
 #define SUBMIT_SECONDS 0.125
@@ -42,8 +43,7 @@ static assay_status time_probe(program *probe, double *seconds, assay_error *err
 }
 
 static assay_status measure_limit(assay_device *device, double *most_work, assay_error *error) {
-    static const op nothing = {.name = "probe"};
-    step only = {{&nothing}};
+    step only = {{&probe_op}};
     capabilities smaller = device->capabilities;
     smaller.compute_units = PROBE_UNITS;
     webgpu_probes[PROBE_F32_RATE].plan(&only.problem, &smaller, &only.plan);
