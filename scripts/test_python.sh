@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests the Python package on the library in a build folder, with NumPy and pytest in an environment
-# of their own. The tests that need PyTorch skip there: run `python3 -m pytest` where it is installed.
+# of their own. The tests that need PyTorch skip there: test_pytorch.sh runs those.
 #
 #   scripts/test_python.sh [BUILD_FOLDER]
 set -euo pipefail
