@@ -247,17 +247,21 @@ typedef struct assay_rope_store {
 // least as long as the window is taken to wrap. Slots outside every row's window, or past the new
 // rows, may hold anything; the new rows' values must be finite, even those that `mask` hides.
 //
+// A head's sink is one more score, neither scaled nor capped, whose value is zeros; −infinity is
+// none. `lse` gets the natural logarithm of Σ exp(score), the sink included, or −infinity if there
+// is nothing to sum. Results over different keys can be merged by it.
+//
 // The order of summation may depend on the capacity. A cache that grows keeps its bits by giving
 // the same `max_capacity` at every size: they are those of a cache that large. With
 // `mostly_short` the order is instead one that suits a text far shorter than that.
 typedef struct assay_attention {
     assay_op op;
     assay_tensor q;                      // [batch, rows, heads, head_dim]
-    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
-    assay_tensor new_keys, new_values;   // [batch, rows, kv_heads, head_dim], optional
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim or value_dim]
+    assay_tensor new_keys, new_values;   // [batch, rows, kv_heads, likewise], optional
     assay_tensor positions;              // i32 [batch or 1], optional
     assay_tensor mask; // i32 [batch or 1, rows, rows], optional; 0 at [r, s] hides new row s from r
-    assay_tensor out;  // as q
+    assay_tensor out;  // [batch, rows, heads, value_dim]
     int64_t position;
     int64_t window; // a row sees nothing that is this many positions before it, or more; 0: off
     float scale;    // 0: 1 / √head_dim
@@ -265,6 +269,8 @@ typedef struct assay_attention {
     bool causal;    // a row sees nothing after it
     bool mostly_short;
     int64_t max_capacity; // that the cache may grow to; 0: its capacity
+    assay_tensor sinks;   // [heads], optional
+    assay_tensor lse;     // f32 [batch, rows, heads], an optional output
 } assay_attention;
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
 

@@ -115,15 +115,17 @@ OPS = {
     ], [
         Parameter("position", 512, "q", 0, 0, []),
     ]),
-    "attention": Op("attention", 13, 840, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128}, [
+    "attention": Op("attention", 13, 1032, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128, "value_dim": 0}, [
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
         Operand("key_cache", 128, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
-        Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
+        Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32"),
         Operand("new_keys", 320, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True),
-        Operand("new_values", 416, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True),
+        Operand("new_values", 416, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32", is_unusual=True),
         Operand("positions", 512, ["batch"], "positions", "i32"),
         Operand("mask", 608, ["batch", "rows", "rows"], "mask", "i32", is_unusual=True),
-        Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+        Operand("out", 704, ["batch", "rows", "heads", "value_dim"], "out", "f32", is_output=True),
+        Operand("sinks", 840, ["heads"], "sinks", "f32", is_unusual=True),
+        Operand("lse", 936, ["batch", "rows", "heads"], "lse", "f32", is_output=True, is_unusual=True),
     ], [
         Parameter("position", 800, "q", 0, 0, []),
         Parameter("window", 808, "q", 0, 0, []),
@@ -412,6 +414,8 @@ class Ops(Caller):
         positions: TensorLike | None = None,
         mask: TensorLike | None = None,
         out: TensorLike,
+        sinks: TensorLike | None = None,
+        lse: TensorLike | None = None,
         position: int = 0,
         window: int = 0,
         scale: float = 0,
@@ -425,14 +429,16 @@ class Ops(Caller):
 
         q: [batch, rows, heads, head_dim]
         key_cache: [batch, capacity, kv_heads, head_dim]
-        value_cache: [batch, capacity, kv_heads, head_dim]
+        value_cache: [batch, capacity, kv_heads, value_dim]
         new_keys: [batch, rows, kv_heads, head_dim]
-        new_values: [batch, rows, kv_heads, head_dim]
+        new_values: [batch, rows, kv_heads, value_dim]
         positions: [batch]
         mask: [batch, rows, rows]
-        out: [batch, rows, heads, head_dim], written
+        out: [batch, rows, heads, value_dim], written
+        sinks: [heads]
+        lse: [batch, rows, heads], written
         """
-        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
+        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out, sinks, lse], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
 
     def sample(
         self,

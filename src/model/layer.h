@@ -22,6 +22,7 @@ typedef struct layer {
     bool has_output_bias;      // on the product that it adds
     bool is_fused;             // files hold the products of its input as one matrix
     bool norms_heads;          // each head of q and k, before RoPE
+    bool has_sinks;            // a score for each head, which takes a share of its softmax
     bool norms_output;         // as well as its input
 } layer;
 

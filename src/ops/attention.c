@@ -34,7 +34,7 @@ static assay_status validate(const problem *problem, assay_error *error) {
         return REFUSE(error, "key_cache and value_cache must have one type");
     if (views[ATTENTION_NEW_KEYS].rank != views[ATTENTION_NEW_VALUES].rank)
         return REFUSE(error, "new_keys and new_values must be given together");
-    for (int axis = ATTENTION_ROWS; axis <= ATTENTION_HEAD_DIM; axis++)
+    for (int axis = ATTENTION_ROWS; axis <= ATTENTION_VALUE_DIM; axis++)
         if (axes[axis] > LAST_POSITION / 2)
             return REFUSE(error, "%s is more than 2^29", problem->op->axes[axis].name);
     int64_t max_capacity = (int64_t)problem->parameters[ATTENTION_MAX_CAPACITY];
@@ -57,8 +57,8 @@ static double flops(const problem *problem) {
         key_range seen = attention_keys(problem, axes[ATTENTION_CTX] - axes[ATTENTION_ROWS], row);
         pairs += (double)(seen.end - seen.begin);
     }
-    return 4 * pairs *
-           (double)(axes[ATTENTION_BATCH] * axes[ATTENTION_HEADS] * axes[ATTENTION_HEAD_DIM]);
+    return 2 * pairs * (double)(axes[ATTENTION_BATCH] * axes[ATTENTION_HEADS]) *
+           (double)(axes[ATTENTION_HEAD_DIM] + axes[ATTENTION_VALUE_DIM]);
 }
 
 static double bytes(const problem *problem) {
@@ -89,12 +89,13 @@ key_place attention_locate(const problem *problem, int64_t batch, int64_t earlie
     bool is_new = position >= earlier && problem->views[ATTENTION_NEW_KEYS].rank;
     int64_t row = is_new ? batch * axes[ATTENTION_ROWS] + position - earlier
                          : batch * axes[ATTENTION_CAPACITY] + position % axes[ATTENTION_CAPACITY];
+    int64_t head = row * axes[ATTENTION_KV_HEADS] + kv_head;
     return (key_place){is_new ? ATTENTION_NEW_KEYS : ATTENTION_KEY_CACHE,
                        is_new ? ATTENTION_NEW_VALUES : ATTENTION_VALUE_CACHE,
-                       (row * axes[ATTENTION_KV_HEADS] + kv_head) * axes[ATTENTION_HEAD_DIM]};
+                       head * axes[ATTENTION_HEAD_DIM], head * axes[ATTENTION_VALUE_DIM]};
 }
 
-// One key that a query sees.
+// One key that a query sees, or its sink.
 typedef struct term {
     expected score;
     double share;
@@ -121,10 +122,10 @@ static expected score_of(const problem *problem, const double *q, const float *k
 typedef struct workspace {
     term *terms;
     double *q, *value, *magnitude, *squares, *sensitivity, *floor;
-    float *spare;
+    float *spare, *zeros;
 } workspace;
 
-enum { WORKSPACE_ARRAYS = 7 };
+enum { WORKSPACE_ARRAYS = 8 };
 
 static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t query,
                             workspace *work) {
@@ -141,7 +142,7 @@ static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t qu
         mask += (batch % problem->views[ATTENTION_MASK].shape[0] * rows + row) * rows;
 
     key_range seen = attention_keys(problem, earlier, row);
-    work->terms = malloc((size_t)(seen.end - seen.begin) * sizeof(term));
+    work->terms = malloc((size_t)(seen.end - seen.begin + 1) * sizeof(term));
     int64_t count = 0;
     for (int64_t position = seen.begin; position < seen.end && work->terms; position++) {
         if (mask && position >= earlier && mask[position - earlier] == 0)
@@ -150,33 +151,44 @@ static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t qu
         assay_type rounded_to =
             at.keys == ATTENTION_NEW_KEYS ? problem->views[ATTENTION_KEY_CACHE].type : ASSAY_F32;
         const float *key =
-            head_as_cached(inputs[at.keys] + at.offset, rounded_to, dim, work->spare);
+            head_as_cached(inputs[at.keys] + at.key_offset, rounded_to, dim, work->spare);
         work->terms[count++] = (term){.score = score_of(problem, work->q, key),
-                                      .value = inputs[at.values] + at.offset,
+                                      .value = inputs[at.values] + at.value_offset,
                                       .rounded_to = rounded_to};
     }
+    double sink = inputs[ATTENTION_SINKS] ? inputs[ATTENTION_SINKS][query % heads] : -INFINITY;
+    if (sink != -INFINITY && work->terms)
+        work->terms[count++] =
+            (term){.score = {sink, fabs(sink)}, .value = work->zeros, .rounded_to = ASSAY_F32};
     return count;
 }
 
 // Under a query of zeros all shares are equal, and round alike: that moves a result in proportion
 // to itself. The values' roundings are independent, and 3 × spread is five deviations of their sum.
 // So terms that cancel need no allowance, and without it one lost key in 32,768 shows.
-static void discount_cancellation(const float *q, int64_t dim, expected *results) {
-    for (int64_t i = 0; i < dim; i++)
+static void discount_cancellation(const problem *problem, const double *q, expected *results) {
+    for (int64_t i = 0; i < problem->axes[ATTENTION_HEAD_DIM]; i++)
         if (q[i] != 0)
             return;
-    for (expected *next = results; next < results + dim; next++)
+    for (expected *next = results; next < results + problem->axes[ATTENTION_VALUE_DIM]; next++)
         next->magnitude = fmin(next->magnitude, fabs(next->value) + 3 * next->spread);
 }
 
-static void weigh_terms(term *terms, int64_t count) {
+// Returns the log-sum-exp. A relative error of the sum is an absolute one of that, and an error in
+// a score moves it by that key's share.
+static expected weigh_terms(term *terms, int64_t count) {
     double largest = -INFINITY, total = 0;
     for (const term *next = terms; next < terms + count; next++)
         largest = next->score.value > largest ? next->score.value : largest;
     for (term *next = terms; next < terms + count; next++)
         total += next->share = exp(next->score.value - largest);
-    for (term *next = terms; next < terms + count; next++)
+    expected lse = {.value = largest + log(total), .magnitude = 1 + log(total)};
+    for (term *next = terms; next < terms + count; next++) {
         next->share /= total;
+        lse.spread += next->share * next->score.spread;
+        lse.sensitivity += next->share * next->score.magnitude;
+    }
+    return lse;
 }
 
 static void add_value(double share, const float *restrict value, int64_t dim, double *restrict sum,
@@ -218,10 +230,9 @@ static void mix_values(const workspace *work, int64_t count, int64_t dim, expect
     }
 }
 
-static void reference(const problem *problem, op_inputs inputs, int output, int64_t query,
-                      expected *results) {
-    (void)output;
-    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
+// Returns the query's log-sum-exp. `results` is its head of `out`, or NULL.
+static expected attend(const problem *problem, op_inputs inputs, int64_t query, expected *results) {
+    int64_t dim = attention_widest_head(problem), value_dim = problem->axes[ATTENTION_VALUE_DIM];
     double *memory = calloc((size_t)(WORKSPACE_ARRAYS * dim), sizeof *memory);
     workspace work = {0};
     int64_t count = 0;
@@ -232,18 +243,32 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
                            .squares = memory + 3 * dim,
                            .sensitivity = memory + 4 * dim,
                            .floor = memory + 5 * dim,
-                           .spare = (float *)(memory + 6 * dim)};
+                           .spare = (float *)(memory + 6 * dim),
+                           .zeros = (float *)(memory + 7 * dim)};
         count = gather_terms(problem, inputs, query, &work);
     }
-    for (int64_t i = 0; i < dim; i++) // without memory, nothing may pass
-        results[i] = work.terms ? expected_by_convention(0) : (expected){NAN};
-    if (count > 0) {
-        weigh_terms(work.terms, count);
-        mix_values(&work, count, dim, results);
-        discount_cancellation(inputs[ATTENTION_Q] + query * dim, dim, results);
+    const expected failed = {NAN}; // without memory, nothing may pass
+    for (int64_t i = 0; i < value_dim && results; i++)
+        results[i] = work.terms ? expected_by_convention(0) : failed;
+    expected lse = work.terms ? expected_by_convention(-INFINITY) : failed;
+    if (count > 0)
+        lse = weigh_terms(work.terms, count);
+    if (count > 0 && results) {
+        mix_values(&work, count, value_dim, results);
+        discount_cancellation(problem, work.q, results);
     }
     free(work.terms);
     free(memory);
+    return lse;
+}
+
+static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
+                      expected *results) {
+    int64_t heads = problem->axes[ATTENTION_HEADS];
+    if (output == ATTENTION_OUT)
+        attend(problem, inputs, row, results);
+    for (int64_t head = 0; head < heads && output == ATTENTION_LSE; head++)
+        results[head] = attend(problem, inputs, row * heads + head, NULL);
 }
 
 // Two products, each bounded as matmul's is. The activations are q and the softmax's shares; the
@@ -279,13 +304,13 @@ static clamping clamps(const problem *problem, op_inputs inputs) {
     return inputs[ATTENTION_MASK] ? CLAMPING_ALLOWED : CLAMPING_REQUIRED;
 }
 
-#define HEADS_OPERAND(field, rows, heads)                                                          \
-    OPERAND(assay_attention, field, ATTENTION_BATCH, rows, heads, ATTENTION_HEAD_DIM)
-#define CACHE_OPERAND(field)                                                                       \
-    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS), .types = any_cache,              \
-                                                                  .setting = "kv"
-#define NEW_OPERAND(field)                                                                         \
-    HEADS_OPERAND(field, ATTENTION_ROWS, ATTENTION_KV_HEADS),                                      \
+#define HEADS_OPERAND(field, rows, heads, dim)                                                     \
+    OPERAND(assay_attention, field, ATTENTION_BATCH, rows, heads, dim)
+#define CACHE_OPERAND(field, dim)                                                                  \
+    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS, dim), .types = any_cache,         \
+                                                                       .setting = "kv"
+#define NEW_OPERAND(field, dim)                                                                    \
+    HEADS_OPERAND(field, ATTENTION_ROWS, ATTENTION_KV_HEADS, dim),                                 \
         .types = any_float, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL, .setting = "new"
 
 const op op_attention = {
@@ -299,21 +324,27 @@ const op op_attention = {
              {"capacity"},
              {"heads", 16},
              {"kv_heads", 8},
-             {"head_dim", 128}},
+             {"head_dim", 128},
+             {"value_dim"}},
     .operands =
         {
-            {HEADS_OPERAND(q, ATTENTION_ROWS, ATTENTION_HEADS), .types = any_float},
-            {CACHE_OPERAND(key_cache)},
-            {CACHE_OPERAND(value_cache)},
-            {NEW_OPERAND(new_keys)},
-            {NEW_OPERAND(new_values)},
+            {HEADS_OPERAND(q, ATTENTION_ROWS, ATTENTION_HEADS, ATTENTION_HEAD_DIM),
+             .types = any_float},
+            {CACHE_OPERAND(key_cache, ATTENTION_HEAD_DIM)},
+            {CACHE_OPERAND(value_cache, ATTENTION_VALUE_DIM)},
+            {NEW_OPERAND(new_keys, ATTENTION_HEAD_DIM)},
+            {NEW_OPERAND(new_values, ATTENTION_VALUE_DIM)},
             {OPERAND(assay_attention, positions, ATTENTION_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(ATTENTION_BATCH)},
             {OPERAND(assay_attention, mask, ATTENTION_BATCH, ATTENTION_ROWS, ATTENTION_ROWS),
              .types = only_i32, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL,
              .broadcast = AXIS_BIT(ATTENTION_BATCH)},
-            {HEADS_OPERAND(out, ATTENTION_ROWS, ATTENTION_HEADS), .types = any_float,
-             .flags = OPERAND_OUTPUT},
+            {HEADS_OPERAND(out, ATTENTION_ROWS, ATTENTION_HEADS, ATTENTION_VALUE_DIM),
+             .types = any_float, .flags = OPERAND_OUTPUT},
+            {OPERAND(assay_attention, sinks, ATTENTION_HEADS), .types = any_float,
+             .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
+            {OPERAND(assay_attention, lse, ATTENTION_BATCH, ATTENTION_ROWS, ATTENTION_HEADS),
+             .types = only_f32, .flags = OPERAND_OUTPUT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
         },
     .parameters =
         {

@@ -13,7 +13,8 @@ enum {
     ATTENTION_CAPACITY,
     ATTENTION_HEADS,
     ATTENTION_KV_HEADS,
-    ATTENTION_HEAD_DIM
+    ATTENTION_HEAD_DIM,
+    ATTENTION_VALUE_DIM
 };
 enum {
     ATTENTION_Q,
@@ -23,7 +24,9 @@ enum {
     ATTENTION_NEW_VALUES,
     ATTENTION_POSITIONS,
     ATTENTION_MASK,
-    ATTENTION_OUT
+    ATTENTION_OUT,
+    ATTENTION_SINKS,
+    ATTENTION_LSE
 };
 enum {
     ATTENTION_POSITION,
@@ -41,6 +44,10 @@ enum { ATTENTION_FEW_ROWS = 8 };
 static inline float attention_scale(const problem *problem) {
     double scale = problem->parameters[ATTENTION_SCALE];
     return (float)(scale != 0 ? scale : 1 / sqrt((double)problem->axes[ATTENTION_HEAD_DIM]));
+}
+
+static inline int64_t attention_widest_head(const problem *problem) {
+    return max_i64(problem->axes[ATTENTION_HEAD_DIM], problem->axes[ATTENTION_VALUE_DIM]);
 }
 
 // The first row's position is clamped to [0, this]: any later, and the cache would have lost a key.
@@ -92,7 +99,7 @@ int64_t attention_earlier(const problem *problem, const float *positions, int64_
 // Likewise: where the key or value of a position is among the inputs' row-major values.
 typedef struct key_place {
     int keys, values; // the operands
-    int64_t offset;
+    int64_t key_offset, value_offset;
 } key_place;
 
 key_place attention_locate(const problem *problem, int64_t batch, int64_t earlier, int64_t position,

@@ -9,6 +9,8 @@ assay_status attention_complete_case(int64_t *axes, double *parameters, const bo
         return REFUSE(error, "ctx counts the new rows: it must be from rows to rows + 2^24");
     if (parameters[ATTENTION_POSITION] != 0)
         return REFUSE(error, "a case sets the position through ctx");
+    if (axes[ATTENTION_VALUE_DIM] == 0)
+        axes[ATTENTION_VALUE_DIM] = axes[ATTENTION_HEAD_DIM];
     if (axes[ATTENTION_CAPACITY] == 0)
         axes[ATTENTION_CAPACITY] =
             max_i64(axes[ATTENTION_CTX],

@@ -62,11 +62,10 @@ static void make_key_sunken(const sequence *self, int64_t position, float *key, 
 // cancel, which leaves too little to round for one more or less to hide in.
 static void make_key_countable(const sequence *self, int64_t position, float *key, float *value,
                                uint64_t seed) {
-    int64_t dim = self->problem->axes[ATTENTION_HEAD_DIM];
-    for (int64_t i = 0; i < dim; i++) {
+    for (int64_t i = 0; i < self->problem->axes[ATTENTION_HEAD_DIM]; i++)
         key[i] = random_at(seed, (uint64_t)i) & 1 ? 1 : -1;
-        value[i] = 0;
-    }
+    int64_t dim = self->problem->axes[ATTENTION_VALUE_DIM];
+    memset(value, 0, (size_t)dim * sizeof *value);
     value[position % dim] = seed & 1 ? 1 : -1;
 }
 
@@ -86,9 +85,9 @@ static void shape_keys(const sequence *self) {
                 continue;
             key_place at =
                 attention_locate(self->problem, self->batch, self->earlier, position, head);
-            visit(self, position, self->values[at.keys] + at.offset,
-                  self->values[at.values] + at.offset,
-                  random_at(self->seed, (uint64_t)(at.offset + at.keys)));
+            visit(self, position, self->values[at.keys] + at.key_offset,
+                  self->values[at.values] + at.value_offset,
+                  random_at(self->seed, (uint64_t)(at.key_offset + at.keys)));
         }
     }
 }
@@ -129,7 +128,7 @@ static void aim_query(const sequence *self, int64_t kv_head, int64_t first, int6
     key_place b = attention_locate(self->problem, self->batch, self->earlier, second, kv_head);
     for (int64_t i = 0; i < self->problem->axes[ATTENTION_HEAD_DIM]; i++)
         q[i] = strength / 2 *
-               (self->values[a.keys][a.offset + i] + self->values[b.keys][b.offset + i]);
+               (self->values[a.keys][a.key_offset + i] + self->values[b.keys][b.key_offset + i]);
 }
 
 static void shape_query(const sequence *self, int64_t row, int64_t head) {
@@ -164,14 +163,30 @@ static void shape_query(const sequence *self, int64_t row, int64_t head) {
 
 static void poison_unseen_slots(const sequence *self) {
     const int64_t *axes = self->problem->axes;
-    int64_t capacity = axes[ATTENTION_CAPACITY],
-            width = axes[ATTENTION_KV_HEADS] * axes[ATTENTION_HEAD_DIM];
+    int64_t capacity = axes[ATTENTION_CAPACITY];
     int64_t cached_end = self->values[ATTENTION_NEW_KEYS] ? self->earlier : self->seen.end;
     for (int64_t position = cached_end; position < self->seen.begin + capacity; position++) {
-        int64_t start = (self->batch * capacity + position % capacity) * width;
-        for (int64_t i = start; i < start + width; i++)
-            self->values[ATTENTION_KEY_CACHE][i] = self->values[ATTENTION_VALUE_CACHE][i] = NAN;
+        for (int cache = ATTENTION_KEY_CACHE; cache <= ATTENTION_VALUE_CACHE; cache++) {
+            int64_t width = axes[ATTENTION_KV_HEADS] * self->problem->views[cache].shape[3];
+            int64_t start = (self->batch * capacity + position % capacity) * width;
+            for (int64_t i = start; i < start + width; i++)
+                self->values[cache][i] = NAN;
+        }
     }
+}
+
+// A sink tells most where it weighs about as much as all the keys. One kind is so far above the
+// scores that its exponential overflows.
+static float draw_sink(const problem *problem, pattern pattern, uint64_t bits) {
+    key_range seen = attention_keys(problem, problem->axes[ATTENTION_CTX] - 1, 0);
+    float centre = logf((float)(seen.end - seen.begin));
+    switch (pattern) {
+    case PATTERN_NEGATIVE: centre -= 200; break;
+    case PATTERN_PEAK_FIRST:
+    case PATTERN_TINY: centre = 200; break;
+    default: break;
+    }
+    return centre + random_normal(bits);
 }
 
 void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
@@ -188,6 +203,11 @@ void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t se
         bool hides_all =
             (pattern == PATTERN_ZEROS || pattern_is_mixture(pattern)) && i < axes[ATTENTION_ROWS];
         values[ATTENTION_MASK][i] = hides_all ? 0 : (float)(random_at(seed + 1, (uint64_t)i) % 3);
+    }
+    for (int64_t head = 0; head < view_count(&problem->views[ATTENTION_SINKS]); head++) {
+        int64_t part = attention_part_of_row(problem, ATTENTION_Q, head);
+        values[ATTENTION_SINKS][head] =
+            draw_sink(problem, pattern_of_part(pattern, part), random_at(seed + 2, (uint64_t)head));
     }
 
     for (int64_t batch = 0; batch < axes[ATTENTION_BATCH]; batch++) {

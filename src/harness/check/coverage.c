@@ -74,7 +74,7 @@ assay_status coverage_choose_rows(trial *trial, int output, const variant *varia
         return ASSAY_OK;
     want_sample(trial, rows, wanted);
     if (problem->op == &op_attention)
-        return witness_screen(trial, variant, bounds, got, wanted, error);
+        return witness_screen(trial, output, variant, bounds, got, wanted, error);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = 0; i < length; i++)
             wanted[row] |= !isfinite(got[row * length + i]);

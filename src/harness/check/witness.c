@@ -13,6 +13,7 @@ struct witness {
     uint64_t key;           // of the inputs that it had
     float *results, *magnitudes;
     size_t bytes;      // of each
+    float *lse;        // if the case has that output
     float *least_keys; // for each part, the least size of any key on each axis of a head
 };
 
@@ -22,6 +23,7 @@ void witness_free(witness *self) {
     assay_device_close(self->cpu);
     free(self->results);
     free(self->magnitudes);
+    free(self->lse);
     free(self->least_keys);
     free(self);
 }
@@ -35,9 +37,10 @@ static assay_status open_witness(trial *trial, assay_error *error) {
     self->bytes = count * sizeof(float);
     self->results = trial_allocate(count, sizeof(float));
     self->magnitudes = trial_allocate(count, sizeof(float));
+    self->lse = trial_allocate((size_t)view_rows(&problem->views[ATTENTION_OUT]), sizeof(float));
     self->least_keys = trial_allocate(
         (size_t)(trial_parts(trial) * problem->axes[ATTENTION_HEAD_DIM]), sizeof(float));
-    if (!self->results || !self->magnitudes || !self->least_keys)
+    if (!self->results || !self->magnitudes || !self->lse || !self->least_keys)
         return FAIL_NO_MEMORY(error);
     self->cpu = assay_device_open(ASSAY_DEVICE(.id = "cpu", .tuning_directory = ""), error);
     return self->cpu ? ASSAY_OK : error->status;
@@ -107,10 +110,14 @@ static assay_status run_both(witness *self, const trial *trial, op_call *call, a
             assay_buffer_new(self->cpu, (size_t)view_count(operand) * sizeof(float), error);
         if (!tensor->buffer)
             return error->status;
-        if (i != ATTENTION_OUT)
+        if (!operand_is(call->op, i, OPERAND_OUTPUT))
             TRY(write_input(trial, i, false, tensor->buffer, error));
     }
     TRY(run(self, call, self->results, error));
+    assay_buffer *lse = call->tensors[ATTENTION_LSE].buffer;
+    size_t queries = (size_t)view_rows(&trial->layout->plain[ATTENTION_OUT]);
+    if (lse)
+        TRY(assay_buffer_read(lse, 0, self->lse, queries * sizeof(float), error));
     TRY(write_input(trial, ATTENTION_VALUE_CACHE, true, call->tensors[ATTENTION_VALUE_CACHE].buffer,
                     error));
     TRY(write_input(trial, ATTENTION_NEW_VALUES, true, call->tensors[ATTENTION_NEW_VALUES].buffer,
@@ -149,6 +156,7 @@ static assay_status ask(witness *self, const trial *trial, assay_error *error) {
 
 typedef struct screening {
     const trial *trial;
+    int output;
     const error_bound *bounds;
     const float *got;
     bool *wanted;
@@ -170,7 +178,8 @@ static bool is_cleared(const screening *job, int64_t row) {
     const error_bound *bound = &job->bounds[trial_pattern_of_row(job->trial, ATTENTION_OUT, row)];
     const format *storage = format_of(problem->views[ATTENTION_OUT].type);
     double root_of_keys = sqrt((double)problem->axes[ATTENTION_CTX]);
-    for (int64_t i = row * dim; i < (row + 1) * dim; i++) {
+    int64_t value_dim = problem->axes[ATTENTION_VALUE_DIM];
+    for (int64_t i = row * value_dim; i < (row + 1) * value_dim; i++) {
         double value = self->results[i], magnitude = self->magnitudes[i];
         expected want = {
             .value = value,
@@ -183,14 +192,31 @@ static bool is_cleared(const screening *job, int64_t row) {
     return true;
 }
 
+// The scores' mean, by their shares, is within log(keys and sink) of the log-sum-exp.
+static bool is_lse_cleared(const screening *job, int64_t row) {
+    const int64_t *axes = job->trial->layout->problem.axes;
+    const error_bound *bound = &job->bounds[trial_pattern_of_row(job->trial, ATTENTION_LSE, row)];
+    for (int64_t i = row * axes[ATTENTION_HEADS]; i < (row + 1) * axes[ATTENTION_HEADS]; i++) {
+        double value = job->trial->witness->lse[i];
+        expected want = {.value = value,
+                         .magnitude = 1,
+                         .sensitivity = fmax(fabs(value) - log1p((double)axes[ATTENTION_CTX]), 0)};
+        if (!isfinite(value) ||
+            !is_within(&format_f32, job->got[i], value, allowance(&bound->worst, &want) / 2))
+            return false;
+    }
+    return true;
+}
+
 static void screen_rows(void *context, int64_t begin, int64_t end, int member) {
     (void)member;
     const screening *job = context;
     for (int64_t row = begin; row < end; row++)
-        job->wanted[row] = job->wanted[row] || !is_cleared(job, row);
+        job->wanted[row] = job->wanted[row] ||
+                           !(job->output == ATTENTION_LSE ? is_lse_cleared : is_cleared)(job, row);
 }
 
-assay_status witness_screen(trial *trial, const variant *variant,
+assay_status witness_screen(trial *trial, int output, const variant *variant,
                             const error_bound bounds[PATTERN_COUNT], const float *got, bool *wanted,
                             assay_error *error) {
     if (!trial->witness)
@@ -203,7 +229,7 @@ assay_status witness_screen(trial *trial, const variant *variant,
         TRY(ask(self, trial, error));
         self->key = key;
     }
-    team_for(trial->team, view_rows(&trial->layout->plain[ATTENTION_OUT]), screen_rows,
-             &(screening){trial, bounds, got, wanted});
+    team_for(trial->team, view_rows(&trial->layout->plain[output]), screen_rows,
+             &(screening){trial, output, bounds, got, wanted});
     return ASSAY_OK;
 }

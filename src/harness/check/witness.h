@@ -14,6 +14,6 @@ typedef struct witness witness;
 void witness_free(witness *self);
 
 // Sets `wanted` for each row that is not cleared. `got` is what `variant` gave.
-assay_status witness_screen(trial *trial, const variant *variant,
+assay_status witness_screen(trial *trial, int output, const variant *variant,
                             const error_bound bounds[PATTERN_COUNT], const float *got, bool *wanted,
                             assay_error *error);

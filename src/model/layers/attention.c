@@ -14,6 +14,7 @@ enum {
     VALUE_BIAS,
     QUERY_NORM,
     KEY_NORM,
+    SINKS,
     OUTPUT,
     OUTPUT_BIAS,
     OUTPUT_NORM
@@ -62,6 +63,8 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
         weights[KEY_NORM] =
             (weight){"attn_k_norm.weight", "self_attn.k_norm.weight", .columns = head_dim};
     }
+    if (self->has_sinks)
+        weights[SINKS] = (weight){"attn_sinks.weight", "self_attn.sinks", .columns = config->heads};
     if (self->norms_output)
         weights[OUTPUT_NORM] = (weight){"post_attention_norm.weight",
                                         "post_attention_layernorm.weight", .columns = dim};
@@ -140,13 +143,14 @@ static void record(recorder *pass, const layer_call *call) {
     double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
     if (gain != 1)
         scale = gain * (scale != 0 ? scale : 1 / sqrt((double)head_dim));
-    record_op(
-        pass, "attention",
-        ASSAY_ATTENTION(.q = q, .key_cache = state->tensors[KEY_CACHE],
-                        .value_cache = state->tensors[VALUE_CACHE], .positions = pass->position,
-                        .out = pass_heads(pass, attended, 0, heads, head_dim),
-                        .window = state->window, .scale = (float)scale, .causal = true,
-                        .mostly_short = state->mostly_short, .max_capacity = state->max_capacity));
+    record_op(pass, "attention",
+              ASSAY_ATTENTION(.q = q, .key_cache = state->tensors[KEY_CACHE],
+                              .value_cache = state->tensors[VALUE_CACHE],
+                              .positions = pass->position,
+                              .out = pass_heads(pass, attended, 0, heads, head_dim),
+                              .window = state->window, .scale = (float)scale, .causal = true,
+                              .sinks = weights[SINKS], .mostly_short = state->mostly_short,
+                              .max_capacity = state->max_capacity));
     attended = record_narrowing(pass, attended);
     record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_BIAS],
                   weights[OUTPUT_NORM]);

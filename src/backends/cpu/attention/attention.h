@@ -30,4 +30,8 @@ static inline bool mask_hides(const memory *self, int64_t row, int64_t position)
            integer_at(run_in_row(mask, self->batch, row, position - self->earlier, 1)) == 0;
 }
 
+// Ends a query's softmax, in which each key weighed exp(score − largest). Writes its log-sum-exp if
+// that is wanted, and returns the total with its sink's weight, which may be infinite.
+double softmax_close(const memory *self, int64_t row, int64_t head, double largest, double total);
+
 host_kernel attention_plain;

@@ -9,12 +9,22 @@ query_block query_block_at(const host_task *task, int64_t index) {
                          first, min_i64(BLOCK_QUERIES, queries - first)};
 }
 
+static int64_t head_of(const query_block *self, int64_t query) {
+    int64_t group = heads_in_group(self->keys.problem);
+    return self->keys.kv_head * group + (self->first + query) % group;
+}
+
 run query_block_head(const query_block *self, int operand, int64_t query) {
     const problem *problem = self->keys.problem;
-    int64_t group = heads_in_group(problem);
-    return run_in_head(&problem->views[operand], self->keys.batch, query_block_row(self, query),
-                       self->keys.kv_head * group + (self->first + query) % group, 0,
-                       problem->axes[ATTENTION_HEAD_DIM]);
+    const view *heads = &problem->views[operand];
+    return run_in_head(heads, self->keys.batch, query_block_row(self, query), head_of(self, query),
+                       0, heads->shape[3]);
+}
+
+void query_block_finish(const query_block *self, int64_t query, partial *merged) {
+    merged->total = (float)softmax_close(&self->keys, query_block_row(self, query),
+                                         head_of(self, query), merged->largest, merged->total);
+    partial_finish(merged, query_block_head(self, ATTENTION_OUT, query));
 }
 
 key_range query_block_keys(const query_block *self) {

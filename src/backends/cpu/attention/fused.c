@@ -1,14 +1,14 @@
 // Idea:   a block of queries goes through its keys a tile at a time, while the tile is in the
 //         cache. No score outlives its tile.
 // Split:  a group is one block: up to 48 queries that share a key head.
-// Limits: head_dim is a multiple of 16, up to 512.
+// Limits: heads are multiples of 16 values, up to 576.
 #include "backends/cpu/attention/spans.h"
 
 void attention_fused(const host_task *task, int64_t begin, int64_t end,
                      const tile_kernels *kernels) {
     const problem *problem = task->problem;
     span_workspace *workspace = task->workspace;
-    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
+    int64_t dim = problem->axes[ATTENTION_VALUE_DIM];
     for (int64_t group = begin; group < end; group++) {
         query_block queries = query_block_at(task, group);
         query_block_read(&queries, workspace);
@@ -22,7 +22,6 @@ void attention_fused(const host_task *task, int64_t begin, int64_t end,
                               partial_at(problem, workspace->of_span, i), dim);
         }
         for (int64_t i = 0; i < queries.count; i++)
-            partial_finish(partial_at(problem, workspace->merged, i),
-                           query_block_head(&queries, ATTENTION_OUT, i));
+            query_block_finish(&queries, i, partial_at(problem, workspace->merged, i));
     }
 }

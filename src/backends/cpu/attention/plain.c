@@ -42,6 +42,7 @@ static void attend(const memory *keys, int64_t row, int64_t head, int64_t first,
         for (int64_t i = 0; i < count; i++)
             sums[i] = sums[i] * shrink + weight * value[i];
     }
+    total = softmax_close(keys, row, head, largest, total);
     for (int64_t i = 0; i < count; i++)
         spare[i] = total == 0 ? 0 : (float)(sums[i] / total);
     const view *out = &keys->problem->views[ATTENTION_OUT];
@@ -51,7 +52,7 @@ static void attend(const memory *keys, int64_t row, int64_t head, int64_t first,
 void attention_plain(const host_task *task, int64_t begin, int64_t end) {
     const int64_t *axes = task->problem->axes;
     int64_t rows = axes[ATTENTION_ROWS], heads = axes[ATTENTION_HEADS];
-    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t dim = axes[ATTENTION_VALUE_DIM];
     for (int64_t group = begin; group < end; group++) {
         int64_t head = group % heads;
         memory keys = memory_of(task, group / heads / rows, head / heads_in_group(task->problem));

@@ -5,7 +5,7 @@
 
 #include "backends/cpu/attention/attention.h"
 
-enum { SPAN_KEYS = 256, TILE_KEYS = 32, BLOCK_QUERIES = 48, HEAD_STEP = 16, LONGEST_HEAD = 512 };
+enum { SPAN_KEYS = 256, TILE_KEYS = 32, BLOCK_QUERIES = 48, HEAD_STEP = 16, LONGEST_HEAD = 576 };
 
 // Queries that have the same keys, so that a tile is decoded once for all of them. A sequence's
 // queries of one key head are counted row by row.
@@ -39,11 +39,11 @@ key_range query_block_spans(const query_block *self);
 // Attention over some of a query's keys. Each weighs exp(score − largest).
 typedef struct partial {
     float largest, total;
-    float sums[]; // [head_dim]: of weight × value
+    float sums[]; // [value_dim]: of weight × value
 } partial;
 
 static inline int64_t partial_bytes(const problem *problem) {
-    return (int64_t)sizeof(partial) + problem->axes[ATTENTION_HEAD_DIM] * (int64_t)sizeof(float);
+    return (int64_t)sizeof(partial) + problem->axes[ATTENTION_VALUE_DIM] * (int64_t)sizeof(float);
 }
 
 static inline partial *partial_among(void *partials, int64_t dim, int64_t index) {
@@ -52,12 +52,15 @@ static inline partial *partial_among(void *partials, int64_t dim, int64_t index)
 }
 
 static inline partial *partial_at(const problem *problem, void *partials, int64_t index) {
-    return partial_among(partials, problem->axes[ATTENTION_HEAD_DIM], index);
+    return partial_among(partials, problem->axes[ATTENTION_VALUE_DIM], index);
 }
 
 void partial_clear(partial *self, int64_t dim);
 void partial_merge(partial *self, const partial *later, int64_t dim);
 void partial_finish(partial *self, run out);
+
+// Writes a query's results, from its partial over all its keys.
+void query_block_finish(const query_block *self, int64_t query, partial *merged);
 
 enum { PARTIAL_MOST_FLOATS = sizeof(partial) / sizeof(float) + LONGEST_HEAD };
 

@@ -3,7 +3,7 @@
 // Split:  a piece is one span of one block, and heads that are neighbours in the cache follow one
 //         another. There are groups for a full cache, and the pieces in use are spread evenly over
 //         them. Then a group is one block.
-// Limits: up to 8 rows; head_dim is a multiple of 16, up to 512.
+// Limits: up to 8 rows; heads are multiples of 16 values, up to 576.
 #include "backends/cpu/attention/spans.h"
 
 // Spans are counted from the block's first. Those past its last are neither written nor read.
@@ -45,7 +45,7 @@ void attention_split(const host_task *task, int64_t begin, int64_t end,
 }
 
 void attention_split_merge(const host_task *task, int64_t begin, int64_t end) {
-    int64_t dim = task->problem->axes[ATTENTION_HEAD_DIM];
+    int64_t dim = task->problem->axes[ATTENTION_VALUE_DIM];
     partial *merged = task->workspace;
     for (int64_t index = begin; index < end; index++) {
         query_block queries = query_block_at(task, index);
@@ -54,7 +54,7 @@ void attention_split_merge(const host_task *task, int64_t begin, int64_t end) {
             partial_clear(merged, dim);
             for (int64_t span = 0; span < spans.end - spans.begin; span++)
                 partial_merge(merged, in_scratch(task, index, span, query), dim);
-            partial_finish(merged, query_block_head(&queries, ATTENTION_OUT, query));
+            query_block_finish(&queries, query, merged);
         }
     }
 }

@@ -65,7 +65,7 @@ static void find_rows(const query_block *self, int operand, int64_t start, key_s
             copy_rows(out, kernels, space);
         return;
     }
-    *out = (tile_rows){ASSAY_F32, self->keys.problem->axes[ATTENTION_HEAD_DIM]};
+    *out = (tile_rows){ASSAY_F32, self->keys.problem->views[operand].shape[3]};
     for (int key = 0; key < TILE_KEYS; key++, space += out->dim)
         out->rows[key] = needed >> key & 1
                              ? (operand == ATTENTION_KEY_CACHE ? memory_key : memory_value)(
@@ -76,7 +76,7 @@ static void find_rows(const query_block *self, int operand, int64_t start, key_s
 void query_block_attend(const query_block *self, int64_t span, const tile_kernels *kernels,
                         span_workspace *workspace, void *partials) {
     const problem *problem = self->keys.problem;
-    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
+    int64_t dim = problem->axes[ATTENTION_VALUE_DIM];
     key_range all = query_block_keys(self);
     for (int64_t query = 0; query < self->count; query++)
         partial_clear(partial_at(problem, partials, query), dim);

@@ -32,7 +32,7 @@ SPECIALISED void score_some(assay_type type, int count, const tile_rows *keys, c
     int64_t dim = keys->dim;
     for (int left = 0; left < TILE_KEYS; left += VECTORS) {
         for (int key = left; next && key < left + VECTORS; key++)
-            prefetch((uintptr_t)next->rows[key], dim * (next->type == ASSAY_F32 ? 4 : 2));
+            prefetch((uintptr_t)next->rows[key], next->dim * (next->type == ASSAY_F32 ? 4 : 2));
         floats sums[MOST_QUERIES][VECTORS];
         UNROLLED
         for (int i = 0; i < count * VECTORS; i++)

@@ -4,9 +4,12 @@
 #include "backends/cpu/cpu.h"
 
 static const char *refuse_odd_heads(const problem *problem) {
-    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
-    return dim % HEAD_STEP || dim > LONGEST_HEAD ? "needs head_dim a multiple of 16, up to 512"
-                                                 : NULL;
+    const int64_t *axes = problem->axes;
+    bool are_whole =
+        axes[ATTENTION_HEAD_DIM] % HEAD_STEP == 0 && axes[ATTENTION_VALUE_DIM] % HEAD_STEP == 0;
+    return are_whole && attention_widest_head(problem) <= LONGEST_HEAD
+               ? NULL
+               : "takes heads of a multiple of 16 values, up to 576";
 }
 
 static const char *plan_spans(const problem *problem, host_kernel *kernel, plan *plan) {

@@ -16,7 +16,7 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     dispatch_define(kernel, "KV_HEADS", axes[ATTENTION_KV_HEADS]);
     dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
     dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i <= ATTENTION_OUT; i++)
         dispatch_tensor(kernel, problem, i);
     dispatch_i32(kernel, axes[ATTENTION_ROWS]);
     dispatch_i32(kernel, axes[ATTENTION_CAPACITY]);

@@ -26,10 +26,10 @@ static dispatch *plan_attention(const problem *problem, plan *plan, const char *
                                 const char *entry, int64_t groups, int threads) {
     const view *views = problem->views;
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i <= ATTENTION_OUT; i++)
         dispatch_tensor(kernel, problem, i);
     FOR_EACH (axis, problem->op->axes)
-        if (axis != ATTENTION_CTX && axis != ATTENTION_BATCH)
+        if (axis != ATTENTION_CTX && axis != ATTENTION_BATCH && axis != ATTENTION_VALUE_DIM)
             dispatch_i32(kernel, problem->axes[axis]);
     dispatch_i32(kernel, (int64_t)problem->parameters[ATTENTION_POSITION]);
     dispatch_i32(kernel, attention_last_position(problem));
