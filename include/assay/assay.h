@@ -63,6 +63,15 @@ typedef enum assay_type {
     ASSAY_Q4_K = 10, // GGUF: 256 values in 144 bytes
     ASSAY_Q5_K = 11, // GGUF: 256 values in 176 bytes
     ASSAY_Q6_K = 12, // GGUF: 256 values in 210 bytes
+
+    // No op takes these. They are for the tensors of users' kernels.
+    ASSAY_F8_E4M3 = 13, // to ±448, with no infinities: PyTorch's float8_e4m3fn
+    ASSAY_F8_E5M2 = 14, // to ±57344
+    ASSAY_F64 = 15,
+    ASSAY_I8 = 16,
+    ASSAY_U8 = 17,
+    ASSAY_I64 = 18,
+    ASSAY_BOOL = 19, // a byte that is 0 or 1
 } assay_type;
 
 // "f32", "q4_0" and so on; NULL for a number that is not a type.
@@ -74,8 +83,8 @@ ASSAY_API int assay_type_block(assay_type type);
 // The bytes that `count` values take; 0 unless they are whole blocks of a known type.
 ASSAY_API size_t assay_type_bytes(assay_type type, size_t count);
 
-// Converts `count` floats to assay_type_bytes(type, count) bytes of `type`. The quantized types
-// refuse values that are not finite, or too large for their scales.
+// Converts `count` floats to assay_type_bytes(type, count) bytes of `type`. Integers and the
+// quantized types refuse values that are not finite, or too large for them. 8-bit floats saturate.
 ASSAY_API assay_status assay_quantize(assay_type type, const float *values, size_t count,
                                       void *data, assay_error *error);
 

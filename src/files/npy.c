@@ -56,8 +56,10 @@ static const char *find_type_name(const char *code) {
     static const struct {
         const char *code, *name;
     } types[] = {
-        {"f2", "f16"}, {"f4", "f32"}, {"f8", "f64"}, {"i1", "i8"},  {"i2", "i16"}, {"i4", "i32"},
-        {"i8", "i64"}, {"u1", "u8"},  {"u2", "u16"}, {"u4", "u32"}, {"u8", "u64"}, {"b1", "bool"},
+        {"f2", "f16"}, {"f4", "f32"},  {"f8", "f64"},     {"i1", "i8"},  {"i2", "i16"},
+        {"i4", "i32"}, {"i8", "i64"},  {"u1", "u8"},      {"u2", "u16"}, {"u4", "u32"},
+        {"u8", "u64"}, {"b1", "bool"}, {"f1", "f8_e5m2"}, // as ml_dtypes saves it. Its other types
+                                                          // become raw bytes
     };
     for (int i = 0; i < COUNT_OF(types); i++)
         if (strcmp(types[i].code, code) == 0)
@@ -73,7 +75,8 @@ static const char *describe_kind(char kind) {
     case 'U': return "strings";
     case 'M':
     case 'm': return "dates or times";
-    case 'V': return "raw bytes";
+    case 'V':
+        return "raw bytes, as NumPy saves bfloat16 and float8_e4m3fn: use safetensors for those";
     default: return "values of an unknown type";
     }
 }

@@ -1,8 +1,5 @@
 #include "files/numbers.h"
 
-#include <float.h>
-#include <math.h>
-
 #include "base/sizes.h"
 #include "formats/half.h"
 
@@ -18,14 +15,24 @@ static float from_f32(uint64_t bits) {
     return float_from_bits((uint32_t)bits);
 }
 
-// C leaves the conversion undefined beyond float's range, so this spells out IEEE 754's rounding.
 static float from_f64(uint64_t bits) {
     double value;
     memcpy(&value, &bits, sizeof value);
-    if (!(fabs(value) > FLT_MAX))
-        return (float)value;
-    float magnitude = fabs(value) < 0x1.ffffffp127 ? FLT_MAX : INFINITY;
-    return value < 0 ? -magnitude : magnitude;
+    return float_from_double(value);
+}
+
+static float from_f8(assay_type type, uint8_t bits) {
+    float value;
+    assay_dequantize(type, &bits, 1, &value, NULL);
+    return value;
+}
+
+static float from_e4m3(uint64_t bits) {
+    return from_f8(ASSAY_F8_E4M3, (uint8_t)bits);
+}
+
+static float from_e5m2(uint64_t bits) {
+    return from_f8(ASSAY_F8_E5M2, (uint8_t)bits);
 }
 
 static float from_i8(uint64_t bits) {
@@ -57,7 +64,7 @@ static const number_type types[] = {
     {"f64", 8, from_f64},      {"i8", 1, from_i8},        {"i16", 2, from_i16},
     {"i32", 4, from_i32},      {"i64", 8, from_i64},      {"u8", 1, from_unsigned},
     {"u16", 2, from_unsigned}, {"u32", 4, from_unsigned}, {"u64", 8, from_unsigned},
-    {"bool", 1, from_bool},
+    {"bool", 1, from_bool},    {"f8_e4m3", 1, from_e4m3}, {"f8_e5m2", 1, from_e5m2},
 };
 
 const number_type *number_type_find(const char *name) {

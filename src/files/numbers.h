@@ -1,4 +1,4 @@
-// The plain number types that files hold, most of which are not storage types.
+// The plain number types that files hold. Not all are storage types.
 #pragma once
 
 #include "files/catalog.h"

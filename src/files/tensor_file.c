@@ -98,9 +98,9 @@ assay_status tensor_file_find(const tensor_file *self, const char *name, const f
 
 static assay_status refuse_type(const tensor_file *self, const file_tensor *tensor,
                                 assay_error *error) {
-    char known[256] = "f64";
+    char known[256] = "f32, f16, bf16, f64, f8_e4m3, f8_e5m2";
     for (assay_type type = 0; assay_type_name(type); type++)
-        if (type != ASSAY_I32 && gguf_type_number(type) >= 0)
+        if (assay_type_block(type) > 1 && gguf_type_number(type) >= 0)
             string_append_item(known, sizeof known, assay_type_name(type));
     return FAIL_BAD_FILE(error, "%s: tensor %s is %s, which cannot be read; %s and integers can",
                          self->path, tensor->name, tensor->type_name, known);

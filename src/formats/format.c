@@ -24,7 +24,7 @@ int64_t format_bytes(assay_type type, int64_t count) {
 }
 
 float format_round(const format *self, float value) {
-    uint32_t stored;
+    uint64_t stored;
     self->encode(&value, (value_range){0, 1, 1}, &stored);
     self->decode(&stored, (value_range){0, 1, 1}, &value);
     return value;
@@ -93,14 +93,19 @@ size_t assay_type_bytes(assay_type type, size_t count) {
     return check_count(type, count, NULL) ? 0 : (size_t)format_bytes(type, (int64_t)count);
 }
 
+static bool can_hold(const format *self, float value) {
+    float lowest = self->is_unsigned ? 0 : -self->largest - (float)(self->kind == FORMAT_INTEGER);
+    return value >= lowest && value <= self->largest;
+}
+
 assay_status assay_quantize(assay_type type, const float *values, size_t count, void *data,
                             assay_error *error) {
     TRY(check_count(type, count, error));
     if (!values || !data)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s is NULL", values ? "data" : "values");
     const format *self = format_table[type];
-    for (size_t i = 0; i < count && !any_float(self); i++)
-        if (!(fabsf(values[i]) <= self->largest))
+    for (size_t i = 0; i < count && !any_real(self); i++)
+        if (!can_hold(self, values[i]))
             return FAIL(error, ASSAY_ERROR_ARGUMENT, "value %zu is %g, which %s cannot hold", i,
                         (double)values[i], self->name);
     self->encode(values, (value_range){0, (int64_t)count, (int64_t)count}, data);

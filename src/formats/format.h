@@ -32,9 +32,10 @@ static inline float group_minimum(const quantized_block *self, int group) {
 }
 
 typedef enum format_kind {
-    FORMAT_FLOAT,     // each value by itself, which ops may read and write
-    FORMAT_INTEGER,   // ids, positions and masks
-    FORMAT_QUANTIZED, // blocks of weights, which ops only read
+    FORMAT_FLOAT,       // each value by itself, which ops may read and write
+    FORMAT_OTHER_FLOAT, // the same, but only users' kernels do
+    FORMAT_INTEGER,     // ids, positions and masks
+    FORMAT_QUANTIZED,   // blocks of weights, which ops only read
 } format_kind;
 
 // A type is described by its properties. Code elsewhere asks about those, and names a type only if
@@ -44,9 +45,11 @@ typedef struct format {
     format_kind kind;
     int block_values;
     int block_bytes;
-    int scale_bytes; // for each block, in a part of their own after all the blocks; usually 0
-    int alignment;   // in bytes, of the start of a tensor
-    float largest;   // the largest magnitude that can be stored
+    int scale_bytes;     // for each block, in a part of their own after all the blocks; usually 0
+    int alignment;       // in bytes, of the start of a tensor
+    float largest;       // the largest magnitude that can be stored
+    bool is_unsigned;    // of an integer
+    bool lacks_infinity; // of a float
 
     // The rounding of a float type: at most max(|value| × unit_roundoff, underflow).
     double unit_roundoff, underflow;
@@ -91,8 +94,18 @@ static inline bool format_is_quantized(assay_type type) {
     return format_of(type)->kind == FORMAT_QUANTIZED;
 }
 
+// Whether a float cannot hold every value of the type, which then takes 8 bytes.
+static inline bool format_is_wide(assay_type type) {
+    return type == ASSAY_F64 || type == ASSAY_I64;
+}
+
+static inline bool format_is_integer(assay_type type) {
+    return format_of(type)->kind == FORMAT_INTEGER;
+}
+
 // A set of types is a test of their properties, so a new type joins the right sets by itself.
 typedef bool type_set(const format *type);
+type_set any_real; // a float of any width, whether or not ops take it
 type_set any_type, any_float, any_quantized, any_weight, any_cache, only_f32, only_f16, only_i32;
 
 // The members of a set, as TYPE_BITs, and the first of them.

@@ -16,6 +16,14 @@ static inline float float_from_bits(uint32_t bits) {
     return value;
 }
 
+// C leaves the conversion undefined beyond float's range, so this spells out IEEE 754's rounding.
+static inline float float_from_double(double value) {
+    const double largest = 0x1.fffffep127, overflow = 0x1.ffffffp127;
+    if (value >= overflow || value <= -overflow)
+        return float_from_bits(value < 0 ? 0xff800000 : 0x7f800000);
+    return (float)(value > largest ? largest : value < -largest ? -largest : value);
+}
+
 static inline float bf16_to_float(uint16_t half) {
     return float_from_bits((uint32_t)half << 16);
 }

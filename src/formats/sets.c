@@ -12,6 +12,10 @@ bool any_float(const format *type) {
     return type->kind == FORMAT_FLOAT;
 }
 
+bool any_real(const format *type) {
+    return any_float(type) || type->kind == FORMAT_OTHER_FLOAT;
+}
+
 bool any_quantized(const format *type) {
     return type->kind == FORMAT_QUANTIZED;
 }

@@ -24,6 +24,7 @@ typedef struct op_call {
     assay_math math;
     bool invariant;
     bool unfused;      // as in `problem`
+    bool is_users;     // it is for a user's kernel, which may have more types
     const char *label; // for error messages; may be NULL
 } op_call;
 
@@ -229,6 +230,13 @@ assay_status op_find(const char *name, const op **result, assay_error *error);
 
 static inline bool operand_is(const op *self, int operand, operand_flag flag) {
     return self->operands[operand].flags & flag;
+}
+
+// A user's kernel may also have any float where the op has f32, and any integer where it has i32.
+static inline bool operand_takes_from_users(const op_operand *self, assay_type type) {
+    const format *own = format_of(type);
+    return self->types(own) || (own->kind == FORMAT_OTHER_FLOAT && self->types(&format_f32)) ||
+           (own->kind == FORMAT_INTEGER && self->types(&format_i32));
 }
 
 static inline bool operand_takes(const op_operand *self, assay_type type) {

@@ -39,9 +39,10 @@ assay_status call_read(const assay_op *header, op_call *call, assay_error *error
     return ASSAY_OK;
 }
 
-static assay_status bind_operand(const op_operand *operand, const assay_tensor *tensor, view *self,
-                                 assay_error *error) {
-    if (format_of(tensor->type) && !operand_takes(operand, tensor->type)) {
+static assay_status bind_operand(const op_operand *operand, const assay_tensor *tensor,
+                                 bool is_users, view *self, assay_error *error) {
+    if (format_of(tensor->type) && !operand_takes(operand, tensor->type) &&
+        !(is_users && operand_takes_from_users(operand, tensor->type))) {
         char types[128];
         format_list(types_in(operand->types), types, sizeof types);
         return REFUSE(error, "%s is %s, but must be one of %s", operand->name,
@@ -107,7 +108,8 @@ assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERAND
         .op = op, .math = call->math, .invariant = call->invariant, .unfused = call->unfused};
     FOR_EACH (i, op->operands) {
         if (present[i])
-            TRY(bind_operand(&op->operands[i], &call->tensors[i], &self->views[i], error));
+            TRY(bind_operand(&op->operands[i], &call->tensors[i], call->is_users, &self->views[i],
+                             error));
         else if (!operand_is(op, i, OPERAND_OPTIONAL))
             return REFUSE(error, "%s is required", op->operands[i].name);
     }

@@ -125,10 +125,10 @@ static void assert_unreadable(const tensor_file *file, const char *name, const c
 }
 
 TEST(safetensors_with_an_unreadable_tensor_and_an_unaligned_one) {
-    const char *header = "{'a': {'dtype': 'F8_E4M3', 'shape': [1], 'data_offsets': [0, 1]},"
+    const char *header = "{'a': {'dtype': 'F8_E8M0', 'shape': [1], 'data_offsets': [0, 1]},"
                          " 'b': {'dtype': 'BF16', 'shape': [2], 'data_offsets': [1, 5]}}";
     tensor_file *file = open_bytes(*state, make_safetensors(header, "\x38\x80\x3f\x20\xc0", 5));
-    assert_unreadable(file, "a", "tensor a is f8_e4m3");
+    assert_unreadable(file, "a", "tensor a is f8_e8m0");
     assert_values(file, "b", (float[]){1, -2.5F}, 8);
     tensor_file_close(file);
 }

@@ -106,7 +106,7 @@ static bool has_group_scales(const format *type) {
 }
 
 static bool holds_only_finite_values(const format *type) {
-    return !any_float(type);
+    return !any_real(type);
 }
 
 // The package quantizes only the types of 32 values. Of the others it decodes random bytes.
@@ -247,9 +247,10 @@ TEST(ranges_add_up_to_the_whole) {
     for (int i = 0; i < COUNT; i++)
         values[i] = 100 * sinf((float)i);
     FOR_EACH_TYPE (type, any_type) {
-        uint8_t whole[4 * COUNT], parts[4 * COUNT];
+        uint8_t whole[8 * COUNT], parts[8 * COUNT];
         float from_whole[COUNT], from_parts[COUNT];
-        quantize(type, values, COUNT, whole);
+        memset(whole, 0xaa, sizeof whole);
+        format_of(type)->encode(values, (value_range){0, COUNT, COUNT}, whole);
         dequantize(type, whole, COUNT, from_whole);
         memset(parts, 0xaa, sizeof parts);
         for (int first = COUNT - PART; first >= 0; first -= PART) {
@@ -260,6 +261,31 @@ TEST(ranges_add_up_to_the_whole) {
         assert_memory_equal(parts, whole, assay_type_bytes(type, COUNT));
         assert_memory_equal(from_parts, from_whole, sizeof from_whole);
     }
+}
+
+// Between two neighbours, a value goes to the nearer, and a tie to the one whose bits are even.
+static void assert_f8(assay_type type, int largest_bits, float largest, float least) {
+    float values[256];
+    uint8_t bits[256];
+    for (int i = 0; i < 256; i++)
+        bits[i] = (uint8_t)i;
+    dequantize(type, bits, 256, values);
+    assert_true(values[1] == least && values[largest_bits] == largest && isnan(values[255]));
+    for (int i = 0; i < largest_bits; i++) {
+        float tie = (values[i] + values[i + 1]) / 2;
+        float tried[] = {values[i], nextafterf(tie, 0), tie, nextafterf(tie, INFINITY), -tie,
+                         1e30F};
+        uint8_t even = (uint8_t)(i + i % 2), got[COUNT_OF(tried)];
+        uint8_t wanted[] = {bits[i], bits[i], even, bits[i + 1], even | 0x80, bits[largest_bits]};
+        quantize(type, tried, COUNT_OF(tried), got);
+        assert_memory_equal(got, wanted, sizeof got);
+        assert_true(values[i] < values[i + 1] && values[i | 0x80] == -values[i]);
+    }
+}
+
+TEST(eight_bit_floats_round_to_even_and_saturate) {
+    assert_f8(ASSAY_F8_E4M3, 0x7e, 448, 0x1p-9F);
+    assert_f8(ASSAY_F8_E5M2, 0x7b, 57344, 0x1p-16F);
 }
 
 #define ASSERT_REFUSED(call, words) ASSERT_FAILS(call, &error, ASSAY_ERROR_ARGUMENT, words)
@@ -298,6 +324,7 @@ int main(void) {
         cmocka_unit_test(the_largest_value_of_a_quantized_type_stays_finite),
         cmocka_unit_test(wq8_has_values_then_maxima_each_padded),
         cmocka_unit_test(names_blocks_and_sizes),
+        cmocka_unit_test(eight_bit_floats_round_to_even_and_saturate),
         cmocka_unit_test(ranges_add_up_to_the_whole),
         cmocka_unit_test(bad_arguments_are_named),
     };

@@ -11,6 +11,6 @@ words blame(const trial *trial, int output, int64_t position, verdict *verdict);
 void blame_region(region *found, const trial *trial, int output, verdict *verdict);
 
 // Enough to tell two values apart.
-static inline int digits_of(holding how) {
-    return how == HOLDS_VALUES ? 9 : 10;
+static inline int digits_of(holding how, assay_type type) {
+    return format_is_wide(type) ? 17 : how == HOLDS_VALUES ? 9 : 10;
 }

@@ -39,6 +39,7 @@ typedef struct case_operand {
     const char *name;
     contents contents;
     holding holding;
+    bool is_read_exactly; // an f64 or i64, by a reference that is not built in
     int rank, axes[ASSAY_MAX_RANK];
 } case_operand;
 
@@ -75,6 +76,7 @@ typedef struct test_case {
     // Only from a kernel file.
     unsigned patterns_left_out; // a bit for each; `pattern` is always checked
     double eps;                 // what the file calls so, for a reference that has no parameters
+    bool is_double;             // all its floats are f64, and so must its arithmetic be
     bool seeks_maximum;         // its source takes a maximum and an exponential, as a softmax does
     const setting *labels;      // shown in place of the op's own settings
     int label_count;

@@ -28,7 +28,7 @@ assay_status checker_validate(const assay_device *device, const test_case *test_
     int64_t on_host = trial_bytes(test_case, layout) + 2 * rig_copy_bytes(layout);
     FOR_EACH (i, test_case->op->operands)
         if (operand_is(test_case->op, i, OPERAND_OUTPUT))
-            on_host += 2 * view_count(&layout->plain[i]) * (int64_t)sizeof(float);
+            on_host += 2 * held_floats(&layout->plain[i]) * (int64_t)sizeof(float);
     if (device->backend->uses_host_memory)
         on_host += on_device;
     else if ((uint64_t)on_device > device->info.memory_bytes)
@@ -51,8 +51,8 @@ assay_status checker_new(checker *self, assay_device *device, team *team,
     for (int i = 0; i < OP_MAX_OPERANDS; i++) {
         if (!self->trial.results[i])
             continue;
-        self->first[i] = trial_allocate((size_t)view_count(&self->layout.plain[i]), sizeof(float));
-        self->later[i] = trial_allocate((size_t)view_count(&self->layout.plain[i]), sizeof(float));
+        self->first[i] = trial_allocate((size_t)held_floats(&self->layout.plain[i]), sizeof(float));
+        self->later[i] = trial_allocate((size_t)held_floats(&self->layout.plain[i]), sizeof(float));
         if (!self->first[i] || !self->later[i])
             return FAIL_NO_MEMORY(error);
     }
@@ -74,6 +74,12 @@ subject checker_admit(const checker *self, subject candidate, bool may_go_fast) 
         problem.math = ASSAY_MATH_FAST;
     plan plan;
     candidate.math = problem.math;
+    FOR_EACH (i, problem.op->operands)
+        if (problem.views[i].rank && !subject_is_users(&candidate) &&
+            !operand_takes(&problem.op->operands[i], problem.views[i].type)) {
+            candidate.refusal = "the op itself does not take these types";
+            return candidate;
+        }
     candidate.refusal = variant_plan(variant, &problem, &self->device->capabilities, &plan);
     return candidate;
 }

@@ -158,7 +158,7 @@ static bool takes_stated_values(const trial *self, int operand) {
     return self->pattern != PATTERN_INTEGERS || self->test_case->op->prepare_reference ||
            self->test_case->patterns_left_out == ~0U ||
            (self->test_case->operands[operand].contents.kind &&
-            self->layout->plain[operand].type == ASSAY_I32) ||
+            format_is_integer(self->layout->plain[operand].type)) ||
            (operand_is(self->test_case->op, operand, OPERAND_OUTPUT) &&
             !operand_is(self->test_case->op, operand, OPERAND_UPDATED));
 }
@@ -225,6 +225,38 @@ static bool draws_blocks(const trial *self, int operand) {
            pattern_draws_blocks(self->pattern, self->layout->plain[operand].type);
 }
 
+// Random numbers are floats, so an f64 gets more bits, which a kernel must not lose.
+static void add_low_bits(uint64_t seed, uint8_t *image, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, image + 8 * i, sizeof bits);
+        bits |= bits << 1 ? random_at(seed, (uint64_t)i) >> 36 : 0;
+        memcpy(image + 8 * i, &bits, sizeof bits);
+    }
+}
+
+// Values of f64 and i64 go to the image without passing through a float, unless a built-in
+// reference is to read them as floats. Returns whether they did.
+static bool store_wide(const trial *self, int index, uint8_t *image) {
+    const view *plain = &self->layout->plain[index];
+    const case_operand *chosen = &self->test_case->operands[index];
+    if (!chosen->is_read_exactly)
+        return false;
+    int64_t count = view_count(plain);
+    contents_kind kind = chosen->contents.kind;
+    if (!is_stated(self, index))
+        format_of(plain->type)->encode(self->values[index], (value_range){0, count, count}, image);
+    else if (chosen->given)
+        given_store_wide(chosen->given, plain->type, image);
+    else
+        contents_fill_wide(&chosen->contents, plain->type, ~self->versions[index], image, count);
+    bool is_random =
+        kind == CONTENTS_UNSTATED || kind == CONTENTS_NORMAL || kind == CONTENTS_UNIFORM;
+    if (plain->type == ASSAY_F64 && is_random && self->pattern == PATTERN_NORMAL)
+        add_low_bits(self->versions[index], image, count);
+    return true;
+}
+
 static void store_input(trial *self, int index) {
     const view *plain = &self->layout->plain[index];
     packing packed = self->layout->problem.views[index].packing;
@@ -236,9 +268,10 @@ static void store_input(trial *self, int index) {
     // A file's own blocks are kept: quantizing their values again need not give the same.
     const given_input *given = given_for(self, index);
     job.encoded = given && given->tensor->data && given->tensor->type == plain->type && !has_gaps &&
-                  !self->test_case->operands[index].holding;
+                  !self->test_case->operands[index].holding && !format_is_wide(plain->type);
     if (job.encoded)
         memcpy(job.image, given->tensor->data, (size_t)plain->bytes);
+    job.encoded |= store_wide(self, index, job.image);
     int64_t lines = lines_to_draw(self, index);
     if (draws_blocks(self, index)) {
         team_for(self->team, lines, draw_blocks, &job);
@@ -250,6 +283,7 @@ static void store_input(trial *self, int index) {
     }
     team_for(self->team, lines, store_lines, &job);
     team_for(self->team, line_count(plain) - lines, repeat_lines, &job);
+    hold_wide_values(plain, job.image, self->values[index]);
     if (packed)
         packing_fill(packed, plain, job.image, self->images[index]);
 }

@@ -6,10 +6,28 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/sizes.h"
 #include "files/npy.h"
 
-static const char *const npy_types[] = {
-    [HOLDS_VALUES] = "<f4", [HOLDS_I32_BITS] = "<i4", [HOLDS_U32_BITS] = "<u4"};
+// Integers and f64 are dumped as they are, and everything else as f32.
+typedef struct dumped_type {
+    assay_type storage;
+    const char *descr;
+} dumped_type;
+
+static dumped_type type_to_dump(holding how, assay_type type) {
+    static const dumped_type kept[] = {{ASSAY_F64, "<f8"},
+                                       {ASSAY_I64, "<i8"},
+                                       {ASSAY_I8, "|i1"},
+                                       {ASSAY_U8, "|u1"},
+                                       {ASSAY_BOOL, "|b1"}};
+    for (int i = 0; i < COUNT_OF(kept); i++)
+        if (kept[i].storage == type)
+            return kept[i];
+    return (dumped_type){ASSAY_F32, how == HOLDS_I32_BITS   ? "<i4"
+                                    : how == HOLDS_U32_BITS ? "<u4"
+                                                            : "<f4"};
+}
 
 typedef enum dumped { DUMPED_INPUT, DUMPED_GOT, DUMPED_EXPECTED } dumped;
 
@@ -44,24 +62,31 @@ static assay_status write_tensor(const trial *trial, int operand, const float *v
     const view *tensor = &trial->layout->plain[operand];
     shown_axes shown = case_shown_axes(trial->test_case, operand);
     int64_t count = view_count(tensor), strides[ASSAY_MAX_RANK] = {0};
-    size_t bytes = NPY_HEADER_BYTES + (size_t)count * sizeof(float);
+    holding how = trial->test_case->operands[operand].holding;
+    dumped_type type = type_to_dump(how, tensor->type);
+    size_t bytes = NPY_HEADER_BYTES + (size_t)format_bytes(type.storage, count);
     char *file = malloc(bytes);
     if (!file)
         return FAIL_NO_MEMORY(error);
-    holding how = trial->test_case->operands[operand].holding;
     int64_t shape[ASSAY_MAX_RANK];
     for (int i = 0; i < shown.rank; i++)
         shape[i] = tensor->shape[shown.axes[i]];
-    npy_write_header(file, npy_types[how], shape, shown.rank);
+    npy_write_header(file, type.descr, shape, shown.rank);
     for (int64_t i = shown.rank - 1, stride = 1; i >= 0; stride *= tensor->shape[shown.axes[i--]])
         strides[shown.axes[i]] = stride;
     for (int64_t position = 0; position < count; position++) {
         int64_t place = 0, left = position;
         for (int axis = tensor->rank - 1; axis >= 0; left /= tensor->shape[axis--])
             place += left % tensor->shape[axis] * strides[axis];
-        float value =
-            values ? values[position] : hold_value(how, trial->results[operand][position].value);
-        memcpy(file + NPY_HEADER_BYTES + (size_t)place * sizeof value, &value, sizeof value);
+        char *array = file + NPY_HEADER_BYTES;
+        double expected = values ? 0 : trial->results[operand][position].value;
+        float value = values ? values[position] : hold_value(how, expected);
+        if (!format_is_wide(type.storage))
+            format_of(type.storage)->encode(&value, (value_range){place, 1, count}, array);
+        else if (values)
+            memcpy(array + 8 * place, &(uint64_t){held_bits(tensor, values, position)}, 8);
+        else
+            store_wide_value(type.storage, expected, array, place);
     }
     char path[PATH_MAX];
     name_file(trial->test_case, operand, which, folder, path);

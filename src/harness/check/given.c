@@ -104,6 +104,18 @@ assay_status given_read_doubles(const given_input *self, double **result, assay_
     return ASSAY_OK;
 }
 
+void given_store_wide(const given_input *self, assay_type type, void *array) {
+    int64_t count = self->tensor->count;
+    if (self->tensor->data && self->tensor->type == type) {
+        memcpy(array, self->tensor->data, 8 * (size_t)count);
+        return;
+    }
+    double *numbers = array; // each is then replaced where it lies
+    bool has_numbers = tensor_file_read_numbers(self->file, self->tensor, numbers);
+    for (int64_t i = 0; i < count; i++)
+        store_wide_value(type, has_numbers ? numbers[i] : self->values[i], array, i);
+}
+
 // The index of one, or -1.
 static int64_t find_infinity(const given_input *self, bool allows_minus) {
     return self->first_minus_infinity >= 0 && !allows_minus ? self->first_minus_infinity
@@ -112,7 +124,7 @@ static int64_t find_infinity(const given_input *self, bool allows_minus) {
 
 assay_status given_check_type(const given_input *self, assay_type type, assay_error *error) {
     int64_t index = find_infinity(self, false);
-    if (index < 0 || any_float(format_of(type)))
+    if (index < 0 || (any_real(format_of(type)) && !format_of(type)->lacks_infinity))
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE, "value %" PRId64 " of %s is %+g, which %s cannot hold",
                 index, self->path, (double)self->values[index], format_of(type)->name);

@@ -38,3 +38,6 @@ assay_status given_check_values(const given_input *self, const op *op, int opera
 // Gives a case this operand's sizes, and its type unless the case names one. With a transposed
 // layout, the file holds the operand as it lies in memory.
 assay_status given_apply(const given_input *self, test_case *target, assay_error *error);
+
+// Writes the values as f64 or i64, to an array that is aligned for those.
+void given_store_wide(const given_input *self, assay_type type, void *array);

@@ -36,12 +36,29 @@ typedef struct judging {
     int64_t rows, length;
     holding how;
     const format *storage; // as `is_within` takes it
-    bool is_users;
+    bool is_users, is_f64;
     error_bound bounds[PATTERN_COUNT];
     tally runs[RUNS];
 } judging;
 
+static double got_at(const judging *job, int64_t position) {
+    return held_exactly(job->how, &job->trial->layout->plain[job->output], job->got, position);
+}
+
 // ---- Bounds ----
+
+// Bounds are worked out for float32. A double has 29 more bits, of which 5 are left as room for the
+// reference, which has no more than the kernel.
+static void narrow_to_double(error_terms *terms) {
+    const double share = 0x1p-24;
+    *terms = (error_terms){
+        .value = terms->value * share,
+        .magnitude = terms->magnitude * share,
+        .spread = terms->spread * share,
+        .sensitivity = terms->sensitivity * share,
+        .absolute = terms->absolute * share,
+    };
+}
 
 // A tolerance was chosen for normal inputs, and its absolute part means nothing at another scale.
 // So on other patterns a value may also be as far off as arithmetic of that precision leaves it.
@@ -64,12 +81,13 @@ static error_bound bound_on(const problem *problem, arithmetic declared, pattern
 
 // ---- The two gates ----
 
-// A result that its type cannot hold may become an infinity or the largest number. Beyond float32
-// it may also have become a NaN on the way.
+// A result that its type cannot hold may become an infinity or the largest number, or a NaN where
+// there is no infinity. Beyond float32 it may also have become a NaN on the way.
 static bool overflows_alike(const format *storage, double got, double want) {
     if (fabs(want) < storage->largest || !isfinite(want))
         return false;
-    return fabs(want) > FLT_MAX || (fabs(got) >= storage->largest && (got < 0) == (want < 0));
+    return fabs(want) > FLT_MAX || (storage->lacks_infinity && isnan(got)) ||
+           (fabs(got) >= storage->largest && (got < 0) == (want < 0));
 }
 
 // Returns whether the value is right.
@@ -81,7 +99,7 @@ static bool tally_value(tally *self, const judging *job, pattern pattern, int64_
         want.spread = 0;
     const error_bound *bounds = &job->bounds[pattern];
     const format *storage = job->storage;
-    double got = held_value(job->how, job->got[position]), bound = 0, typical = 0, rounding = 0;
+    double got = got_at(job, position), bound = 0, typical = 0, rounding = 0;
     if (job->is_users && storage && overflows_alike(storage, got, want.value))
         return true;
     bool exact = want.magnitude < bounds->exact_below || isinf(want.value);
@@ -90,6 +108,8 @@ static bool tally_value(tally *self, const judging *job, pattern pattern, int64_
         typical = allowance(&bounds->typical, &want);
         typical = typical < bound ? typical : bound;
     }
+    if (!exact && job->is_f64) // which may have been rounded as a float32 or as a double
+        bound += fabs(want.value) * (job->trial->test_case->is_double ? 0x1p-50 : F32_ROUNDOFF);
     if (storage && isfinite(want.value))
         rounding = fabs(want.value) * storage->unit_roundoff + storage->underflow;
     bool right = is_within(storage, got, want.value, bound);
@@ -164,15 +184,16 @@ static tally tally_all(judging *job) {
 static void name_worst(const tally *counts, const judging *job, verdict *verdict) {
     int64_t position = counts->worst.position;
     culprit *worst = &verdict->culprit;
-    *worst = (culprit){.got = held_value(job->how, job->got[position]),
+    *worst = (culprit){.got = got_at(job, position),
                        .expected = job->trial->results[job->output][position].value,
                        .bound = counts->worst.bound};
+    int digits = digits_of(job->how, job->trial->layout->plain[job->output].type);
     if (job->how && worst->bound < 0.5) // of an integer
         worst->bound = 0;
     string_append(verdict->message, sizeof verdict->message,
                   "; worst %s: got %.*g, expected %.*g, bound %.3g",
-                  blame(job->trial, job->output, position, verdict).string, digits_of(job->how),
-                  worst->got, digits_of(job->how), worst->expected, worst->bound);
+                  blame(job->trial, job->output, position, verdict).string, digits, worst->got,
+                  digits, worst->expected, worst->bound);
 }
 
 static void report_wrong(const tally *counts, const judging *job, verdict *verdict) {
@@ -266,6 +287,12 @@ static assay_status judge(judging *job, trial *trial, const variant *variant, ve
     for (pattern each = 0; each < PATTERN_COUNT; each++)
         if (each == trial->pattern || pattern_is_mixture(trial->pattern))
             job->bounds[each] = bound_on(problem, variant->arithmetic, each);
+    bool is_double = trial->test_case->is_double && !variant->arithmetic.has_tolerance &&
+                     trial->test_case->math == ASSAY_MATH_EXACT && !job->how;
+    for (pattern each = 0; each < PATTERN_COUNT && is_double; each++) {
+        narrow_to_double(&job->bounds[each].worst);
+        narrow_to_double(&job->bounds[each].typical);
+    }
     TRY(coverage_choose_rows(trial, job->output, variant, job->bounds, job->got, job->wanted,
                              error));
     for (;;) {
@@ -291,8 +318,11 @@ assay_status judge_output(trial *trial, int output, const float *got, const vari
         .rows = view_rows(tensor),
         .length = tensor->shape[tensor->rank - 1],
         .how = how,
-        .storage = how || format_is_quantized(tensor->type) ? NULL : format_of(tensor->type),
+        .storage = how || format_is_quantized(tensor->type) || format_is_wide(tensor->type)
+                       ? NULL
+                       : format_of(tensor->type),
         .is_users = variant->arithmetic.is_users,
+        .is_f64 = tensor->type == ASSAY_F64,
     };
     assay_status status =
         job.wanted ? judge(&job, trial, variant, verdict, error) : FAIL_NO_MEMORY(error);

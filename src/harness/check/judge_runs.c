@@ -8,22 +8,23 @@
 
 void judge_same_bits(const trial *trial, int output, const float *first, const float *second,
                      fault fault, const char *difference, verdict *verdict) {
-    int64_t total = view_count(&trial->layout->plain[output]);
+    const view *tensor = &trial->layout->plain[output];
+    int64_t total = view_count(tensor);
     region found = {0};
     for (int64_t i = 0; i < total && !verdict->fault; i++)
-        if (float_bits(first[i]) != float_bits(second[i]))
-            region_add(&found, &trial->layout->plain[output], i);
+        if (held_bits(tensor, first, i) != held_bits(tensor, second, i))
+            region_add(&found, tensor, i);
     if (found.count == 0)
         return;
     verdict->count = found.count;
     holding how = trial->test_case->operands[output].holding;
-    double before = held_value(how, first[found.first]),
-           after = held_value(how, second[found.first]);
+    double before = held_exactly(how, tensor, first, found.first),
+           after = held_exactly(how, tensor, second, found.first);
     verdict->culprit = (culprit){.got = after, .expected = before};
     verdict_fail(verdict, fault,
                  "%" PRId64 " of %" PRId64 " values change %s; first %s: %.*g, then %.*g",
                  found.count, total, difference, blame(trial, output, found.first, verdict).string,
-                 digits_of(how), before, digits_of(how), after);
+                 digits_of(how, tensor->type), before, digits_of(how, tensor->type), after);
     blame_region(&found, trial, output, verdict);
 }
 

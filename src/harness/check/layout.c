@@ -88,6 +88,7 @@ static assay_status lay_out(const test_case *self, const bool *present, packing 
         .call = {
             .op = op, .math = self->math, .invariant = self->invariant, .unfused = self->unfused}};
     op_call *call = &layout->call;
+    call->is_users = self->has_far_guards;
     memcpy(call->parameters, self->parameters, sizeof call->parameters);
     FOR_EACH (i, op->operands) {
         layout->home[i] = i;

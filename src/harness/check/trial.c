@@ -33,8 +33,7 @@ int64_t trial_bytes(const test_case *test_case, const case_layout *layout) {
         if (is_output(layout, i))
             bytes += view_count(operand) * (int64_t)sizeof(expected);
         if (is_input(test_case, i))
-            bytes += (view_count(operand) + view_minima(operand)) * (int64_t)sizeof(float) +
-                     operand->bytes;
+            bytes += held_floats(operand) * (int64_t)sizeof(float) + operand->bytes;
     }
     return bytes;
 }
@@ -64,7 +63,7 @@ assay_status trial_new(trial *self, const test_case *test_case, const case_layou
             complete &= self->results[i] && self->known_rows[i];
         }
         if (count && is_input(test_case, i)) {
-            self->values[i] = trial_allocate(count + (size_t)view_minima(operand), sizeof(float));
+            self->values[i] = trial_allocate((size_t)held_floats(operand), sizeof(float));
             self->images[i] = trial_allocate((size_t)operand->bytes, 1);
             complete &= self->values[i] && self->images[i];
         }
@@ -176,6 +175,7 @@ void trial_take_output(const trial *self, int output, uint8_t *image, const uint
                        float *values) {
     const view *operand = &self->layout->plain[output];
     const format *storage = format_of(operand->type);
+    hold_wide_values(operand, image, values);
     bool is_quantized = format_is_quantized(operand->type);
     for (int64_t index = 0; index < line_count(operand); index++) {
         line at = line_of(operand, index);

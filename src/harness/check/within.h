@@ -14,6 +14,7 @@ static inline double allowance(const error_terms *terms, const expected *want) {
 }
 
 // `storage` is NULL for values that are not rounded one by one: integers, and quantized blocks.
+// So it is for f64, whose rounding is part of the bound.
 static inline double round_to(const format *storage, double value) {
     const double largest = 0x1.ffffffp127; // which rounds to infinity
     return storage ? format_round(storage, (float)fmax(fmin(value, largest), -largest)) : value;

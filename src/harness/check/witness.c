@@ -72,7 +72,7 @@ static assay_status write_input(const trial *trial, int operand, bool sizes, ass
     enum { PIECE = 4096 };
     const view *views = trial->layout->plain;
     bool is_new = operand == ATTENTION_NEW_KEYS || operand == ATTENTION_NEW_VALUES;
-    const format *storage = views[operand].type == ASSAY_I32 ? &format_i32 : &format_f32;
+    const format *storage = format_is_integer(views[operand].type) ? &format_i32 : &format_f32;
     for (int64_t first = 0, total = view_count(&views[operand]); first < total; first += PIECE) {
         float values[PIECE], stored[PIECE];
         int64_t count = min_i64(PIECE, total - first);
@@ -104,7 +104,7 @@ static assay_status run_both(witness *self, const trial *trial, op_call *call, a
         if (!operand->rank)
             continue;
         assay_tensor *tensor = &call->tensors[i];
-        tensor->type = operand->type == ASSAY_I32 ? ASSAY_I32 : ASSAY_F32;
+        tensor->type = format_is_integer(operand->type) ? ASSAY_I32 : ASSAY_F32;
         memcpy(tensor->shape, operand->shape, (size_t)operand->rank * sizeof *tensor->shape);
         tensor->buffer =
             assay_buffer_new(self->cpu, (size_t)view_count(operand) * sizeof(float), error);

@@ -58,10 +58,25 @@ void arithmetic_allow_fast_math(arithmetic *self, bool has_quantized_operand) {
         self->block_roundoff = 0.501 / 127;
 }
 
+// Whether it has floats, and all are f64.
+static bool is_all_double(const kernel_case *self) {
+    bool any = false;
+    for (const kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count;
+         next++) {
+        if (next->role == ROLE_SCRATCH || format_is_integer(next->type))
+            continue;
+        if (next->type != ASSAY_F64)
+            return false;
+        any = true;
+    }
+    return any;
+}
+
 void declare_arithmetic(kernel_case *self) {
     arithmetic *declared = &self->variant.arithmetic;
     bool is_fast = self->test_case.math == ASSAY_MATH_FAST;
     declared->is_users = true;
+    self->test_case.is_double = is_all_double(self) && !self->outside.has_narrow_results;
     declared->bits_may_vary = declared->has_tolerance || MENTIONS(self, "atomic*", "atom", "red");
     const char *sign = self->file->language->tensor_cores_sign;
     declared->tensor_cores = sign && (is_fast || strstr(text_string(&self->source.text), sign));

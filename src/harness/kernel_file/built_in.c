@@ -100,9 +100,10 @@ static bool wants_operand(const matching *self, const kernel_tensor *tensor, boo
 static void pair_tensor(matching *self, kernel_tensor *tensor, bool by_name) {
     FOR_EACH (i, self->op->operands) {
         const op_operand *operand = &self->op->operands[i];
-        bool fits = by_name ? strcmp(operand->name, tensor->name) == 0
-                            : !(operand->flags & OPERAND_OPTIONAL) ||
-                                  (!operand->fusion && operand_takes(operand, tensor->type));
+        bool fits = by_name
+                        ? strcmp(operand->name, tensor->name) == 0
+                        : !(operand->flags & OPERAND_OPTIONAL) ||
+                              (!operand->fusion && operand_takes_from_users(operand, tensor->type));
         if (fits && !self->operands[i].tensor &&
             wants_operand(self, tensor, operand->flags & OPERAND_OUTPUT))
             self->operands[i] = as_declared(tensor);
@@ -189,6 +190,7 @@ assay_status read_built_in(kernel_case *owner, expression_reader *reader, assay_
     TRY(op_find(name, &self.op, error));
     test_case *target = &owner->test_case;
     *target = case_default(self.op);
+    target->has_far_guards = true;
     while (!at_end(reader))
         TRY(read_setting(&self, reader, error));
     TRY(pair_the_rest(&self, error));

@@ -30,6 +30,7 @@ typedef struct outside_reference {
     bool has_tanh, has_log;            // in the kernel's source
     struct conditioning *conditioning; // of the function, while the case is being checked
     double *results[OP_MAX_OPERANDS];  // from files
+    bool has_narrow_results;           // which are not all f64 or integers
 } outside_reference;
 
 // What a file's expressions may know of the machine.

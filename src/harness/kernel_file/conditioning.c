@@ -17,7 +17,9 @@ enum { EFFORT_FOR_SATURATION = 1, EFFORT_FOR_STEPS = 2 };
 void probing_restore(probing *self) {
     FOR_EACH_OF(operand, self->python.inputs)
     memcpy(self->python.inputs[operand], self->inputs[operand],
-           (size_t)probing_count(self, operand) * sizeof(float));
+           (size_t)python_input_floats(self->problem->views[operand].type,
+                                       probing_count(self, operand)) *
+               sizeof(float));
 }
 
 assay_status probing_call(probing *self, bool is_required, unsigned *events, assay_error *error) {

@@ -36,6 +36,18 @@ static json_t *as_json(value self) {
     }
 }
 
+static const char *numpy_type(const kernel_tensor *tensor) {
+    switch (tensor->type) {
+    case ASSAY_I32: return tensor->is_unsigned ? "uint32" : "int32";
+    case ASSAY_I64: return "int64";
+    case ASSAY_I8: return "int8";
+    case ASSAY_U8: return "uint8";
+    case ASSAY_BOOL: return "bool";
+    case ASSAY_F64: return "float64";
+    default: return "float32";
+    }
+}
+
 static json_t *list_tensors(const kernel_case *self, bool wanted(const kernel_tensor *)) {
     json_t *list = json_array();
     for (const kernel_tensor *next = self->tensors; next < self->tensors + self->tensor_count;
@@ -45,9 +57,7 @@ static json_t *list_tensors(const kernel_case *self, bool wanted(const kernel_te
         json_t *shape = json_array();
         for (int axis = 0; axis < next->rank; axis++)
             json_array_append_new(shape, json_integer(next->shape[axis]));
-        static const char *const types[] = {
-            [HOLDS_VALUES] = "float32", [HOLDS_I32_BITS] = "int32", [HOLDS_U32_BITS] = "uint32"};
-        json_array_append_new(list, json_pack("[sos]", next->name, shape, types[next->holding]));
+        json_array_append_new(list, json_pack("[sos]", next->name, shape, numpy_type(next)));
     }
     return list;
 }
@@ -71,8 +81,9 @@ static assay_status share_memory(python *self, const kernel_case *owner, int fil
                                  assay_error *error) {
     const kernel_tensor *end = owner->tensors + owner->tensor_count;
     for (const kernel_tensor *next = owner->tensors; next < end; next++)
-        self->shared_bytes += (size_t)next->count *
-                              (is_written(next) * sizeof(double) + is_read(next) * sizeof(float));
+        self->shared_bytes +=
+            is_written(next) * (size_t)next->count * sizeof(double) +
+            is_read(next) * (size_t)python_input_floats(next->type, next->count) * sizeof(float);
     // Writing it, where growing it would leave a hole, makes a full disk an error and not a signal.
     static const char zeros[64 * KIB];
     bool is_whole = true;
@@ -97,7 +108,7 @@ static assay_status share_memory(python *self, const kernel_case *owner, int fil
     for (const kernel_tensor *next = owner->tensors; next < end; next++) {
         if (is_read(next)) {
             self->inputs[next->operand] = input;
-            input += next->count;
+            input += python_input_floats(next->type, next->count);
         }
     }
     return ASSAY_OK;

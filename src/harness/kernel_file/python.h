@@ -29,3 +29,8 @@ void python_stop(python *self);
 
 // If the call `is_required`, an exception is shown and is an error. `events` has python_events.
 assay_status python_call(python *self, bool is_required, unsigned *events, assay_error *error);
+
+// The room that an input takes. An f64 or i64 has its own bytes after its floats.
+static inline int64_t python_input_floats(assay_type type, int64_t count) {
+    return format_is_wide(type) ? 3 * count : count;
+}

@@ -1,8 +1,9 @@
 """Calls a kernel file's Python reference. The command runs this text with `python -c`.
 
 The one argument is a request in JSON. Descriptor 3 is a file that both sides map: the outputs as
-float64, and then the inputs, four bytes a value. Each byte on descriptor 4 asks for a call, and is
-1 if that must not raise. The answer is a byte of the events in python.h.
+float64, and then the inputs, four bytes a value. An input of an 8-byte type has its own bytes after
+its floats. Each byte on descriptor 4 asks for a call, and is 1 if that must not raise.
+The answer is a byte of the events in python.h.
 """
 
 from __future__ import annotations
@@ -101,25 +102,42 @@ def call(function: Callable[..., Any], arguments: dict[str, Any], outputs: dict[
     return store(results, outputs) | sum(FLOAT_EVENTS.get(kind, 0) for kind in seen)
 
 
+class SharedMemory:
+    """Hands out the file's arrays in their order."""
+
+    def __init__(self) -> None:
+        self.memory, self.offset = mmap.mmap(SHARED, 0), 0
+
+    def take(self, shape: list[int], dtype: str) -> Any:
+        array = numpy.frombuffer(self.memory, dtype, math.prod(shape), self.offset)
+        self.offset += array.nbytes
+        return array.reshape(shape)
+
+    def take_input(self, shape: list[int], dtype: str) -> Callable[[], Any]:
+        """Returns what makes a copy of the input as it then is."""
+        width = numpy.dtype(dtype).itemsize
+        held = self.take(shape, dtype if width == 4 else "float32")
+        if width < 8:
+            return lambda: held.astype(dtype)
+        exact = self.take(shape, dtype)
+        if dtype == "int64":
+            return lambda: exact.copy()
+        # It is the floats that are moved, to see how the function answers.
+        return lambda: numpy.where(held == exact.astype("float32"), exact, held)
+
+
 def main() -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     request = json.loads(sys.argv[1])
-    memory, offset = mmap.mmap(SHARED, 0), 0
-    inputs: dict[str, Any] = {}
-    outputs: dict[str, Any] = {}
-    for arrays, tensors in (outputs, request["outputs"]), (inputs, request["inputs"]):
-        for name, shape, stated in tensors:
-            dtype = "float64" if arrays is outputs else stated
-            arrays[name] = numpy.frombuffer(memory, dtype, math.prod(shape), offset).reshape(shape)
-            offset += arrays[name].nbytes
+    shared = SharedMemory()
+    outputs = {name: shared.take(shape, "float64") for name, shape, _ in request["outputs"]}
+    inputs = {name: shared.take_input(shape, dtype) for name, shape, dtype in request["inputs"]}
     function = load(request["script"], request["function"])
     known = request["values"] | inputs
     wanted = names_wanted(function, request["function"], list(known))
     nowhere = os.open(os.devnull, os.O_WRONLY)
     while asked := os.read(CHANNEL, 1):
-        arguments = {
-            name: inputs[name].copy() if name in inputs else known[name] for name in wanted
-        }
+        arguments = {name: inputs[name]() if name in inputs else known[name] for name in wanted}
         try:
             events = call(function, arguments, outputs)
         except Exception as error:

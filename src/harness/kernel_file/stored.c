@@ -68,6 +68,8 @@ static assay_status keep_results(kernel_case *self, const kernel_tensor *tensor,
     if (given->tensor->count != tensor->count)
         return REFUSE(error, "%s has %" PRId64 " values, but %s has %" PRId64, tensor->name,
                       tensor->count, path, given->tensor->count);
+    self->outside.has_narrow_results |=
+        tensor->type == ASSAY_F64 && strcmp(given->tensor->type_name, "f64") != 0;
     return given_read_doubles(given, &self->outside.results[tensor->operand], error);
 }
 

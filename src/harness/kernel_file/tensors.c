@@ -16,7 +16,7 @@ kernel_tensor *find_tensor(kernel_case *self, const char *name) {
 }
 
 static assay_status read_type(expression_reader *reader, kernel_tensor *self, assay_error *error) {
-    char name[VALUE_WORD_BYTES], known[128];
+    char name[VALUE_WORD_BYTES], known[256];
     if (!expression_take_name(reader, name))
         return expression_expected(reader, "a type", error);
     const value *named = scope_find(reader->scope, name);
@@ -87,8 +87,8 @@ static assay_status read_contents(expression_reader *reader, contents *self, ass
         if (!(fabs(self->numbers[i]) < 1e37))
             return REFUSE(error, "%g is too large for a tensor's contents", self->numbers[i]);
     }
-    if (self->kind == CONTENTS_INDEX && !(self->numbers[0] >= 1 && self->numbers[0] <= 0x1p32))
-        return REFUSE(error, "index(n) needs n from 1 to 2^32");
+    if (self->kind == CONTENTS_INDEX && !(self->numbers[0] >= 1 && self->numbers[0] <= 0x1p53))
+        return REFUSE(error, "index(n) needs n from 1 to 2^53");
     return expression_expect(reader, ")", error);
 }
 
@@ -144,7 +144,8 @@ void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const 
                              .name = tensor->name,
                              .holding = tensor->holding,
                              .rank = tensor->rank};
-    if (tensor->holding)
+    chosen->is_read_exactly = target->op == &self->op && format_is_wide(tensor->type);
+    if (holds_bits(tensor->holding))
         chosen->type = ASSAY_F32;
     for (int i = 0; i < chosen->rank; i++)
         chosen->axes[i] = axes[i];
@@ -157,6 +158,6 @@ void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const 
     tensor->operand = operand;
     chosen->contents = tensor->contents;
     chosen->given = tensor->contents.kind == CONTENTS_FILE ? &tensor->given : NULL;
-    if (tensor->contents.kind && tensor->role != ROLE_OUT && tensor->type != ASSAY_I32)
+    if (tensor->contents.kind && tensor->role != ROLE_OUT && !format_is_integer(tensor->type))
         target->patterns_left_out |= 1U << PATTERN_INTEGERS; // whose sums would not be exact
 }

@@ -8,10 +8,12 @@
 
 static assay_status check_value(const kernel_tensor *tensor, double value, assay_error *error) {
     const format *storage = format_of(tensor->type);
+    bool is_integer = format_is_integer(tensor->type);
     double high = tensor->is_unsigned         ? UINT32_MAX
                   : tensor->type == ASSAY_I32 ? INT32_MAX
+                  : tensor->type == ASSAY_I64 ? 0x1p63
                                               : (double)storage->largest;
-    double low = tensor->is_unsigned ? 0 : -high - (tensor->type == ASSAY_I32);
+    double low = tensor->is_unsigned || storage->is_unsigned ? 0 : -high - is_integer;
     if (value < low || value > high)
         return REFUSE(error, "%s is %s, which cannot hold %.10g", tensor->name,
                       tensor->is_unsigned ? "u32" : storage->name, value);
@@ -24,7 +26,7 @@ assay_status check_contents(const kernel_tensor *tensor, assay_error *error) {
     case CONTENTS_INDEX: return check_value(tensor, numbers[0] - 1, error);
     case CONTENTS_FILE: // integers are checked as they are read exactly
         TRY(given_check_type(&tensor->given, tensor->type, error));
-        return tensor->type == ASSAY_I32
+        return format_is_integer(tensor->type)
                    ? ASSAY_OK
                    : check_value(tensor, tensor->given.largest_magnitude, error);
     default:
@@ -33,13 +35,23 @@ assay_status check_contents(const kernel_tensor *tensor, assay_error *error) {
     }
 }
 
+// Integers that may be sizes or indices stay small. The others fill their range.
+static contents usual_contents(const kernel_tensor *tensor) {
+    const format *storage = format_of(tensor->type);
+    if (tensor->is_unsigned || storage->is_unsigned)
+        return (contents){CONTENTS_INDEX, {tensor->is_unsigned ? 0x1p32 : storage->largest + 1}};
+    return tensor->type == ASSAY_I8 ? (contents){CONTENTS_UNIFORM, {INT8_MIN, INT8_MAX}}
+                                    : (contents){CONTENTS_NORMAL, {0, 1}};
+}
+
 assay_status hold_exactly(kernel_tensor *tensor, assay_error *error) {
-    if (tensor->type != ASSAY_I32)
+    if (!format_is_integer(tensor->type))
         return ASSAY_OK;
-    tensor->holding = tensor->is_unsigned ? HOLDS_U32_BITS : HOLDS_I32_BITS;
-    if (!tensor->contents.kind && tensor->role != ROLE_OUT) // no pattern draws bits
-        tensor->contents = tensor->is_unsigned ? (contents){CONTENTS_INDEX, {0x1p32}}
-                                               : (contents){CONTENTS_NORMAL, {0, 1}};
+    tensor->holding = tensor->is_unsigned         ? HOLDS_U32_BITS
+                      : tensor->type == ASSAY_I32 ? HOLDS_I32_BITS
+                                                  : HOLDS_INTEGERS;
+    if (!tensor->contents.kind && tensor->role != ROLE_OUT) // no pattern draws integers
+        tensor->contents = usual_contents(tensor);
     if (tensor->contents.kind != CONTENTS_FILE)
         return ASSAY_OK;
     double *exact;
@@ -55,7 +67,14 @@ assay_status hold_exactly(kernel_tensor *tensor, assay_error *error) {
 
 static void write_contents(const kernel_tensor *tensor, uint8_t *memory) {
     enum { PIECE = 1024 };
-    const format *storage = format_of(tensor->holding ? ASSAY_F32 : tensor->type);
+    if (format_is_wide(tensor->type)) {
+        if (tensor->given.values)
+            given_store_wide(&tensor->given, tensor->type, memory);
+        contents_fill_wide(&tensor->contents, tensor->type, (uint64_t)tensor->scratch_offset,
+                           memory, tensor->count);
+        return;
+    }
+    const format *storage = format_of(holds_bits(tensor->holding) ? ASSAY_F32 : tensor->type);
     for (int64_t first = 0; first < tensor->count; first += PIECE) {
         value_range range = {first, min_i64(PIECE, tensor->count - first), tensor->count};
         float drawn[PIECE];

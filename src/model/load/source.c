@@ -64,7 +64,9 @@ static assay_status check_tensor(const file_tensor *tensor, const weight *weight
     if (strcmp(found, wanted) != 0)
         return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is [%s], but the settings make it [%s]",
                     tensor->name, found, wanted);
-    if (!tensor->data || tensor->type == ASSAY_I32)
+    bool is_float =
+        tensor->type == ASSAY_F32 || tensor->type == ASSAY_F16 || tensor->type == ASSAY_BF16;
+    if (!tensor->data || !(is_float || assay_type_block(tensor->type) > 1))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "tensor %s is %s, which Assay cannot run",
                     tensor->name, tensor->type_name);
     return ASSAY_OK;

@@ -15,7 +15,7 @@ TEST(a_mistake_names_its_line_and_cause) {
         {"//@ let a = m + 1\n", ":1: unknown name 'm'"},
         {"\n//@ let a = n / 0\n", ":2: "},
         {"//@ tune n=1,2\n", ":1: n is set twice"},
-        {"//@ in z f64[n]\n", ":1: unknown type 'f64'"},
+        {"//@ in z f128[n]\n", ":1: unknown type 'f128'"},
         {"//@ in z f32[n - 100]\n", ":1: a size is 0"},
         {"//@ in z f32[n * n * n, n * n * n]\n", ":1: z has more than 2^32 values"},
         {"//@ in z q4_0[n]\n", ":1: z is q4_0, so its last axis must be a multiple of 32"},
