@@ -19,11 +19,10 @@ struct split_block {
     i64 batch;
     int kv_head, split, first_query, queries;
 
-    split_block(int rows) {
-        const u32 chunks = ceil_div(rows * GROUP, QUERIES), rest = blockIdx.x / KV_HEADS / SPLITS;
-        kv_head =
-            blockIdx.x % KV_HEADS; // fastest, so that neighbouring blocks read neighbouring bytes
-        split = blockIdx.x / KV_HEADS % SPLITS;
+    split_block(int rows, u32 index) {
+        const u32 chunks = ceil_div(rows * GROUP, QUERIES), rest = index / KV_HEADS / SPLITS;
+        kv_head = index % KV_HEADS; // fastest, so that neighbouring blocks read neighbouring bytes
+        split = index / KV_HEADS % SPLITS;
         first_query = rest % chunks * QUERIES;
         queries = min(rows * GROUP - first_query, QUERIES);
         batch = rest / chunks;
@@ -83,6 +82,32 @@ struct worker_results {
     softmax_state states[WORKERS][QUERIES];
 };
 
+// Four of a query's sums over some keys, and the softmax that they are under.
+struct partial_result {
+    softmax_state state;
+    floats<4> sums;
+};
+
+template <int WORKERS>
+partial_result merge_workers(const worker_results<WORKERS> *results, int query, int run) {
+    softmax_state state;
+    floats<4> sums = {};
+    UNROLL
+    for (int worker = 0; worker < WORKERS && results; worker++)
+        state.largest = fmaxf(state.largest, results->states[worker][query].largest);
+    UNROLL
+    for (int worker = 0; worker < WORKERS && results; worker++) {
+        const softmax_state own = results->states[worker][query];
+        const floats<4> own_sums = results->sums[worker][query][run];
+        const float weight = state.weight_of(own.largest);
+        state.total = fmaf(weight, own.total, state.total);
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            sums[j] = fmaf(weight, own_sums[j], sums[j]);
+    }
+    return {state, sums};
+}
+
 // Merges the workers, and passes each query's result on: to combine.cu, or with one split to `out`.
 // `results` is NULL if the block had no tile.
 template <int WORKERS>
@@ -91,22 +116,7 @@ void finish_split(const worker_results<WORKERS> *results, const split_block &blo
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < block.queries * (DIM / 4); i += THREADS) {
         const int query = i / (DIM / 4), run = i % (DIM / 4);
-        softmax_state state;
-        floats<4> sums = {};
-        UNROLL
-        for (int worker = 0; worker < WORKERS && results; worker++)
-            state.largest = fmaxf(state.largest, results->states[worker][query].largest);
-        UNROLL
-        for (int worker = 0; worker < WORKERS && results; worker++) {
-            const softmax_state own = results->states[worker][query];
-            const floats<4> own_sums = results->sums[worker][query][run];
-            const float weight = state.weight_of(own.largest);
-            state.total = fmaf(weight, own.total, state.total);
-            UNROLL
-            for (int j = 0; j < 4; j++)
-                sums[j] = fmaf(weight, own_sums[j], sums[j]);
-        }
-
+        auto [state, sums] = merge_workers(results, query, run);
         const int row = block.row_of(query), head = block.head_of(query);
         if (SPLITS == 1) {
             UNROLL

@@ -12,7 +12,7 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
     auto column_of = [&](int half) { return 4 * (lane + half * LANES); };
 
     start_next_kernel();
-    const split_block block(rows);
+    const split_block block(rows, blockIdx.x);
     const sequence own = SEQUENCE(block.batch, block.kv_head);
     const split_tiles<WORKERS * KEYS> tiles(block, own);
     tiles.prefetch_first(own, block, q);

@@ -3,104 +3,10 @@
 // After the wait there is one round of loads, one sum over a warp, and the stores.
 //
 // A warp takes HEADS heads of one row, of q, of the keys or of the values, and they share its
-// angles. A lane takes every 32nd pair; past the rotated pairs, two neighbours. The order of the
-// sum follows from HEAD_DIM alone. Angles are found as in rope.cu.
-#include "common/reduce.cuh"
-#include "common/tensor.cuh"
+// angles.
+#include "rope/store.cuh"
 
-constexpr i64 LAST_POSITION = 1 << 30; // as in ops/kv_store.h
-constexpr int ITEMS = ceil_div(HEAD_DIM, 2 * WARP);
-
-// Where this lane's pair number `index` lies in a head.
-struct item {
-    int pair, columns[2];
-
-    explicit item(int index) : pair(index * WARP + threadIdx.x % WARP) {
-        const bool adjacent = INTERLEAVED || !is_rotated();
-        columns[0] = adjacent ? 2 * pair : pair;
-        columns[1] = columns[0] + (adjacent ? 1 : PAIRS);
-    }
-
-    bool is_rotated() const {
-        return 2 * PAIRS == 2 * WARP * ITEMS || pair < PAIRS;
-    }
-
-    bool has(int half) const {
-        return HEAD_DIM == 2 * WARP * ITEMS || columns[half] < HEAD_DIM;
-    }
-};
-
-// A lane's share of a head.
-struct head {
-    float values[ITEMS][2] = {};
-
-    template <class row>
-    void load(const row &from) {
-        UNROLL
-        for (int i = 0; i < 2 * ITEMS; i++)
-            if (item(i / 2).has(i % 2))
-                values[i / 2][i % 2] = from[item(i / 2).columns[i % 2]];
-    }
-
-    template <class saturated_to, class row>
-    void store(const row &to, bool &overflowed) const {
-        UNROLL
-        for (int i = 0; i < 2 * ITEMS; i++)
-            if (item(i / 2).has(i % 2))
-                to.set(item(i / 2).columns[i % 2],
-                       saturate<saturated_to>(values[i / 2][i % 2], overflowed));
-    }
-
-    void normalise(const head &weights, float eps) {
-        float squares = 0;
-        UNROLL
-        for (int i = 0; i < 2 * ITEMS; i++)
-            squares = fmaf(values[i / 2][i % 2], values[i / 2][i % 2], squares);
-        const float scale = rsqrtf(fmaf(sum_over<WARP>(squares), 1.0f / HEAD_DIM, eps));
-        UNROLL
-        for (int i = 0; i < 2 * ITEMS; i++)
-            values[i / 2][i % 2] *= scale * weights.values[i / 2][i % 2];
-    }
-
-    // `turns` holds a cosine and a sine for each pair.
-    void rotate(const head &turns) {
-        UNROLL
-        for (int i = 0; i < ITEMS; i++) {
-            const float a = values[i][0], b = values[i][1];
-            const float cosine = turns.values[i][0], sine = turns.values[i][1];
-            if (item(i).is_rotated()) {
-                values[i][0] = fmaf(a, cosine, -b * sine);
-                values[i][1] = fmaf(a, sine, b * cosine);
-            }
-        }
-    }
-};
-
-// Pair i turns `first_turns` × 2^(i × `log_step`) times from one position to the next.
-struct frequencies {
-    double first_turns, log_step, warp_step; // the last is the ratio between pairs a warp apart
-    TENSOR(FACTORS) factors;
-
-    head turns_at(i64 position) const {
-        head result;
-        double frequency = first_turns * exp2(log_step * item(0).pair);
-        UNROLL
-        for (int i = 0; i < ITEMS; i++, frequency *= warp_step) {
-            double turns = frequency * position;
-            if (factors.present && item(i).is_rotated())
-                turns /= factors.row()[item(i).pair];
-            sincospif(2 * float(turns - rint(turns)), &result.values[i][1], &result.values[i][0]);
-        }
-        return result;
-    }
-};
-
-KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) positions,
-                  TENSOR(KEY_CACHE) key_cache, TENSOR(VALUE_CACHE) value_cache, TENSOR(Q) q,
-                  TENSOR(Q_NORM) q_norm, TENSOR(KEY_NORM) key_norm, TENSOR(FACTORS) factors,
-                  TENSOR(OUT) out, u32 batches, u32 rows, u32 heads, u32 kv_heads, u32 capacity,
-                  int position, double first_turns, double log_step, double warp_step, float eps,
-                  int constants_settled, int *clamped) {
+KERNEL rope_store(ROPE_STORE_PARAMETERS) {
     const u32 q_warps = ceil_div(heads, HEADS), kv_warps = ceil_div(kv_heads, HEADS);
     const u32 warp = blockIdx.x * (THREADS / WARP) + threadIdx.x / WARP;
     const u32 line = warp / (q_warps + 2 * kv_warps), role = warp % (q_warps + 2 * kv_warps);
@@ -111,8 +17,8 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
         wait_for_previous_kernel();
     if (batch >= batches)
         return;
-    const i64 wanted = position + (positions.present ? i64(positions.row()[batch]) : 0);
-    const u32 first = min(max(wanted, i64(0)), LAST_POSITION), slot = (first + row) % capacity;
+    const store_position first(positions, batch, position);
+    const u32 at = first.value + row, slot = at % capacity;
 
     bool overflowed = false;
     auto move_heads = [&](auto from, auto norm, bool rotates, auto to, u32 to_row, u32 first_head,
@@ -121,7 +27,7 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
         if (norm.present)
             weights.load(norm.row());
         if (rotates)
-            turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(first + row);
+            turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(at);
 
         wait_for_previous_kernel();
         UNROLL
@@ -150,6 +56,6 @@ KERNEL rope_store(TENSOR(KEYS) keys, TENSOR(VALUES) values, TENSOR(POSITIONS) po
     else
         move_heads(values, tensor<absent, true>(), false, value_cache, slot, kv_head, kv_heads,
                    KEY_CACHE_TYPE());
-    if (first != wanted || overflowed)
+    if (first.was_clamped || overflowed)
         *clamped = 1;
 }
