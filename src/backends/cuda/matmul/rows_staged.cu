@@ -181,6 +181,19 @@ inline void prefetch_rows(TENSOR(X) x, const block_outputs &outputs) {
             x.row(outputs.tile.batch, outputs.tile.row + line / lines).address(line % lines * 32));
 }
 
+// Into L2, while the ring's barriers are still being started.
+inline void prefetch_first_stage(TENSOR(W) w, const block_outputs &outputs, int own) {
+    const int bytes = min(ceil_div(outputs.k, 64), WARPS) * W_TYPE::TILE_BYTES;
+    UNROLL
+    for (int turn = 0; turn < TILES; turn += FETCHING_WARPS) {
+        const weights::source from(w, outputs.tile.batch, outputs.tile.column + 16 * (turn + own),
+                                   outputs.n, 0);
+        if (turn + own < TILES)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from.integers),
+                         "r"(bytes));
+    }
+}
+
 inline void wait_for_multiplying_warps() {
     asm volatile("bar.sync 1, %0;" ::"n"(WARPS * WARP) : "memory");
 }
@@ -193,7 +206,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), length = k;
     const auto limit = length_unless<WHOLE_ROUNDS>(k);
 
-    prefetch_rows(x, outputs);
+    if (warp < WARPS)
+        prefetch_rows(x, outputs);
+    else if (is_elected())
+        prefetch_first_stage(w, outputs, warp - WARPS);
     shared->tiles.start(WARPS * WARP);
     __syncthreads();
     if (warp >= WARPS) {
