@@ -18,6 +18,15 @@ inline void cluster_barrier() {
                      : "memory");
 }
 
+// True in one lane of a warp, all of which must ask. The compiler then knows that TMA's operands,
+// which have to be uniform, need no loop over the lanes.
+inline bool is_elected() {
+    u32 elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(elected));
+    return elected;
+}
+
 // A phase ends when all its arrivals, and all the bytes that they announced, have come.
 struct alignas(8) barrier {
     u64 state;

@@ -21,13 +21,13 @@ floats<4> load_slice(const tensor_row<T, ALIGNED> &row, int start, int slice, li
 
 template <class limit>
 activations load_step(const tensor_row<X_TYPE, X_ALIGNED> &row, TENSOR(NORM_WEIGHT) norm_weight,
-                      int start, limit length, float &squares) {
+                      int start, limit length, floats<4> &squares) {
     activations x;
     UNROLL
     for (int slice = 0; slice < 4; slice++) {
         const floats<4> values = load_slice(row, start, slice, length);
         convert_run(values, NORMS ? load_slice(norm_weight.row(), start, slice, length) : values,
-                    squares, x.operands[slice]);
+                    squares[slice], x.operands[slice]);
     }
     x.sum_blocks();
     return x;
@@ -61,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
         start_next_kernel();
 
     floats<4> sums[TILES][1] = {};
-    float squares = 0;
+    floats<4> squares = {}; // of each slice, so that 16 lanes can find the same sums side by side
     const float added = outputs.residual_of(threadIdx.x);
     // Spare columns repeat a row.
     const auto own_row = x.row(tile.batch, tile.row + min(lane / 4, outputs.rows - 1));
@@ -81,7 +81,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
     UNROLL
     for (int i = 0; i < TILES; i++)
         results.keep(sums[i][0], i, lane % 4 * 2);
-    results.keep_squares<4>(squares, lane / 4);
+    results.keep_squares<4>((squares[0] + squares[2]) + (squares[1] + squares[3]), lane / 4);
     __syncthreads();
     outputs.write(results, added);
 }

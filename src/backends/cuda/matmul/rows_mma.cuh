@@ -61,8 +61,8 @@ struct activations {
 };
 
 // Adds a block of a tile times each 8 rows of x to `products`, with no scale.
-template <int COUNT>
-void multiply_block(floats<4> (&products)[COUNT], const weights &w, int block,
+template <int COUNT, class tile>
+void multiply_block(floats<4> (&products)[COUNT], const tile &w, int block,
                     const activations (&x)[COUNT]) {
     UNROLL
     for (int i = 0; i < SLICES * weights::TERMS; i++) {
@@ -85,8 +85,8 @@ void add_scaled(floats<4> &sums, const floats<4> &products, const tile &w, int b
     }
 }
 
-inline void multiply(floats<4> (&sums)[ROW_TILES], const weights &w,
-                     const activations (&x)[ROW_TILES]) {
+template <class tile>
+void multiply(floats<4> (&sums)[ROW_TILES], const tile &w, const activations (&x)[ROW_TILES]) {
     UNROLL
     for (int block = 0; block < BLOCKS; block++) {
         floats<4> products[ROW_TILES] = {};

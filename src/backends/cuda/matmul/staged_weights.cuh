@@ -20,15 +20,6 @@ inline void take_registers() {
             EVEN + (EVEN - FETCHING_REGISTERS) / TAKERS & -8));
 }
 
-// True in one lane of a warp, all of which must ask. The compiler then knows that TMA's operands,
-// which have to be uniform, need no loop over the lanes.
-inline bool is_elected() {
-    u32 elected;
-    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(elected));
-    return elected;
-}
-
 // Whole 16-byte pieces.
 inline void start_bulk_copy(void *target, const void *source, int bytes, barrier &arrived) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
