@@ -1,18 +1,17 @@
 # What is installed. Nothing in it names a prefix, so an installed tree may be moved.
 
 if(SKBUILD) # for `pip install .`
-  set(libraries assay_shared)
-  if(TARGET assay_model_shared)
-    list(APPEND libraries assay_model_shared)
-    set_property(TARGET assay_model_shared APPEND PROPERTY
-      INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  set(products assay_shared)
+  if(TARGET assay_command) # which is also the harness's child process
+    list(APPEND products assay_model_shared assay_harness_shared assay_command)
   endif()
+  set_property(TARGET ${products} APPEND PROPERTY
+    INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
   if(TARGET assay_metal_simulator)
-    list(APPEND libraries assay_metal_simulator)
-    set_property(TARGET assay_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+    list(APPEND products assay_metal_simulator)
   endif()
-  add_custom_target(assay_wheel DEPENDS ${libraries})
-  install(TARGETS ${libraries} LIBRARY DESTINATION assay)
+  add_custom_target(assay_wheel DEPENDS ${products})
+  install(TARGETS ${products} LIBRARY DESTINATION assay RUNTIME DESTINATION assay)
   install(PROGRAMS scripts/setup.sh DESTINATION "${SKBUILD_SCRIPTS_DIR}" RENAME assay-setup)
   return()
 endif()

@@ -134,6 +134,8 @@ quietly python3 -m venv venv
 quietly venv/bin/pip wheel --no-deps --config-settings cmake.build-type=None --wheel-dir packages "$project"
 quietly venv/bin/pip install --no-compile packages/assay-*.whl
 quietly venv/bin/assay-setup --help
+quietly venv/bin/assay new rms_norm wheel.metal
+quietly venv/bin/assay check wheel.metal rows=4 dim=64 # which starts its child process
 venv/bin/python - <<'PROGRAM'
 import assay, numpy
 out = numpy.zeros((1, 2), "f")
