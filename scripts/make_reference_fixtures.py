@@ -7,6 +7,7 @@ To cover a new op, write a function that returns a Case, and call it in `cases`.
 parameters go by the names that `assay list OP` shows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -262,6 +263,74 @@ def penalize(logits: torch.Tensor, prompt: list[int], drawn: list[int], recent: 
     return Case("penalize", {**tensors}, {"repetition": 1.5, "presence": 0.5, "frequency": 0.25})
 
 
+def gated_norm(x: torch.Tensor, gate: torch.Tensor, weight: torch.Tensor, eps: float = 0) -> Case:
+    out = functional.rms_norm(x, x.shape[-1:], weight, eps or as_float32(1e-6))
+    tensors = {"x": x, "gate": gate, "weight": weight, "out": out * functional.silu(gate)}
+    return Case("gated_norm", {**tensors}, {"eps": eps})
+
+
+# Of 6 rows: a sequence that changes its slot, an idle one, one that starts from zeros, and padding.
+SEQUENCES = {"ends": [3, 3, 5], "read_slots": [1, 0, -1], "write_slots": [2, 0, 3]}
+SEQUENCES |= {"row_slots": [-1, 4, -1, -1, -1, 0]}
+
+
+def scan(
+    step: Callable[[torch.Tensor, int], tuple[torch.Tensor, torch.Tensor]], pool: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The results and the pool after SEQUENCES. `step` gives a row's state and result."""
+    results, after = [], pool.clone()
+    for rows, state, slot in (range(3), pool[1], 2), (range(3, 5), pool[0] * 0, 3):
+        for row in rows:
+            state, result = step(state, row)
+            results.append(result)
+            if row == 1:
+                after[4] = state
+        after[slot] = state
+    return torch.stack([*results, results[0] * 0]), after
+
+
+def causal_conv(x: torch.Tensor, weight: torch.Tensor) -> Case:
+    def step(earlier: torch.Tensor, row: int) -> tuple[torch.Tensor, torch.Tensor]:
+        window = torch.cat([earlier, x[row : row + 1]])
+        sums = functional.conv1d(window.T, weight[:, None], groups=len(weight))
+        return window[1:], functional.silu(sums[:, 0])
+
+    before = random(5, weight.shape[1] - 1, len(weight))
+    out, state = scan(step, before)
+    tensors = {name: torch.tensor(indices) for name, indices in SEQUENCES.items()}
+    tensors |= {"x": x, "weight": weight, "state": state, "out": out}
+    return Case("causal_conv", {**tensors}, {}, {"state": before})
+
+
+def delta_net(*, is_fused: bool, is_tiled: bool) -> Case:
+    """Four heads of 2 x 2 share two of q and k."""
+    tensors = {name: torch.tensor(indices) for name, indices in SEQUENCES.items()}
+    tensors |= {"qkv": random(6, 16), "alpha": random(6, 4), "beta": random(6, 4)}
+    tensors |= {"decay_scale": -random(4).abs(), "decay_bias": random(4)}
+    qkv, before = tensors["qkv"], {"state": random(5, 4, 2, 2)}
+    if is_fused:
+        tensors |= {"conv_weight": random(16, 2), "gate": random(6, 4, 2), "norm_weight": random(2)}
+        conv = causal_conv(qkv, tensors["conv_weight"])
+        qkv, tensors["conv_state"] = conv.tensors["out"], conv.tensors["state"]
+        before["conv_state"] = conv.before["state"]
+    q, k, v = qkv.view(6, 8, 2).split([2, 2, 4], 1)
+    shared = [0, 1, 0, 1] if is_tiled else [0, 0, 1, 1]
+    q, k = ((x * torch.rsqrt(x.square().sum(-1, keepdim=True) + 1e-6))[:, shared] for x in (q, k))
+    decay = tensors["decay_scale"] * functional.softplus(tensors["alpha"] + tensors["decay_bias"])
+
+    def step(state: torch.Tensor, row: int) -> tuple[torch.Tensor, torch.Tensor]:
+        state = state * decay[row].exp()[:, None, None]
+        miss = v[row] - torch.einsum("hk,hkv->hv", k[row], state)
+        state = state + torch.einsum("h,hk,hv->hkv", tensors["beta"][row].sigmoid(), k[row], miss)
+        return state, torch.einsum("hk,hkv->hv", q[row], state) / 2**0.5
+
+    tensors["out"], tensors["state"] = scan(step, before["state"])
+    if is_fused:
+        normed = gated_norm(tensors["out"], tensors["gate"], tensors["norm_weight"])
+        tensors["out"] = normed.tensors["out"]
+    return Case("delta_net", {**tensors}, {"tiled_heads": is_tiled}, before)
+
+
 def unwritten(*shape: int) -> torch.Tensor:
     """A key cache and a value cache."""
     return torch.full((2, *shape), torch.nan).double()
@@ -350,6 +419,10 @@ def cases() -> list[Case]:
             position_scale=0.5,
         ),
         penalize(random(3, 8), prompt=[0, 1, 2], drawn=[2, 3, 3], recent=[1, 3, 5]),
+        gated_norm(random(2, 2, 3), random(2, 2, 3), random(3), eps=0.25),
+        causal_conv(random(6, 2), random(2, 4)),
+        delta_net(is_fused=False, is_tiled=False),
+        delta_net(is_fused=True, is_tiled=True),
     ]
 
 

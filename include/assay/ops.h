@@ -39,6 +39,9 @@ typedef enum assay_op_kind {
     ASSAY_OP_SAMPLE = 14,
     ASSAY_OP_ROPE_STORE = 15,
     ASSAY_OP_PENALIZE = 16,
+    ASSAY_OP_CAUSAL_CONV = 17,
+    ASSAY_OP_GATED_NORM = 18,
+    ASSAY_OP_DELTA_NET = 19,
 } assay_op_kind;
 
 typedef enum assay_math {
@@ -273,6 +276,73 @@ typedef struct assay_attention {
     assay_tensor lse;     // f32 [batch, rows, heads], an optional output
 } assay_attention;
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
+
+// out = assay_rms_norm(x) × SiLU(gate), along each row.
+typedef struct assay_gated_norm {
+    assay_op op;
+    assay_tensor x;      // [batch, rows, dim]
+    assay_tensor gate;   // [batch, rows, dim]
+    assay_tensor weight; // [dim], optional
+    assay_tensor out;    // [batch, rows, dim]; may be x or gate
+    float eps;           // 0: 1e-6
+} assay_gated_norm;
+#define ASSAY_GATED_NORM(...) ASSAY_OP_(assay_gated_norm, ASSAY_OP_GATED_NORM, __VA_ARGS__)
+
+// The next two ops are recurrent. Their rows are those of one sequence after another, and each
+// sequence takes its state from a slot of a pool. Four optional i32 tensors say how:
+//
+//   ends         [sequences]  sequence s has the rows from ends[s − 1], or 0, up to ends[s]. Left
+//                             out, the sequences share the rows evenly
+//   read_slots   [sequences]  the state that it starts from; −1: zeros. Left out, slot s
+//   write_slots  [sequences]  where its state goes after its last row; −1: nowhere. Left out, where
+//                             it came from
+//   row_slots    [rows]       where the state after that row goes besides; −1: nowhere
+//
+// A sequence with no rows touches no slot. Rows past the last end are padding: they touch none
+// either, and give zeros. A slot that one sequence writes must not be another's too. A slot past
+// the pool counts as −1, and as a clamped value.
+
+// out[t] = SiLU(Σ weight[:, j] × x[t − (taps − 1) + j]), in each channel by itself. The state is
+// the rows of x before the sequence's first, oldest first.
+typedef struct assay_causal_conv {
+    assay_op op;
+    assay_tensor x;      // [rows, channels]
+    assay_tensor weight; // [channels, taps], with 2 to 8 taps
+    assay_tensor ends, read_slots, write_slots, row_slots;
+    assay_tensor state; // [slots, taps − 1, channels], f32 or of x's type
+    assay_tensor out;   // [rows, channels]
+} assay_causal_conv;
+#define ASSAY_CAUSAL_CONV(...) ASSAY_OP_(assay_causal_conv, ASSAY_OP_CAUSAL_CONV, __VA_ARGS__)
+
+// The gated delta rule. Each head has a state S of key_dim × value_dim, and for each row in turn:
+//
+//     S = exp(decay_scale × softplus(alpha + decay_bias)) × S
+//     S = S + sigmoid(beta) × k (v − kᵀS)
+//     out = qᵀS / √key_dim
+//
+// where q and k are first divided by √(their sum of squares + 1e-6). A row of `qkv` has every head
+// of q, then of k, then of v. q and k may have fewer heads, which neighbouring heads share; with
+// `tiled_heads`, as GGUF has them, head h takes h mod key_heads instead.
+//
+// With `conv_weight`, qkv first goes through assay_causal_conv, in the same slots of `conv_state`.
+// With `gate`, each head of the result goes through assay_gated_norm.
+typedef struct assay_delta_net {
+    assay_op op;
+    assay_tensor qkv;         // [rows, 2 × key_heads × key_dim + heads × value_dim]
+    assay_tensor alpha, beta; // [rows, heads]
+    assay_tensor decay_scale; // [heads], none above 0: −exp(A_log)
+    assay_tensor decay_bias;  // [heads]
+    assay_tensor ends, read_slots, write_slots, row_slots;
+    assay_tensor state;       // f32 [slots, heads, key_dim, value_dim]; each dim is at most 256
+    assay_tensor out;         // [rows, heads, value_dim]
+    assay_tensor conv_weight; // [channels of qkv, taps], optional
+    assay_tensor conv_state;  // [slots, taps − 1, channels of qkv], if there is a conv_weight
+    assay_tensor gate;        // [rows, heads, value_dim], optional
+    assay_tensor norm_weight; // [value_dim], optional if there is a gate
+    float norm_eps;           // 0: 1e-6
+    bool tiled_heads;
+} assay_delta_net;
+#define ASSAY_DELTA_NET(...) ASSAY_OP_(assay_delta_net, ASSAY_OP_DELTA_NET, __VA_ARGS__)
 
 // Lowers the logits of tokens that a text already has. One that occurs at all has its logit divided
 // by `repetition`, or multiplied if that is negative. One with a count of n > 0 then loses

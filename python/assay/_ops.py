@@ -177,6 +177,45 @@ OPS = {
         Parameter("presence", 420, "f", 0, 0.5, []),
         Parameter("frequency", 424, "f", 0, 0.25, []),
     ]),
+    "causal_conv": Op("causal_conv", 17, 800, {"rows": 1, "sequences": 1, "slots": 0, "channels": 6144, "taps": 4, "history": 0}, [
+        Operand("x", 32, ["rows", "channels"], "x", "f32"),
+        Operand("ends", 224, ["sequences"], "ends", "i32"),
+        Operand("read_slots", 320, ["sequences"], "read_slots", "i32"),
+        Operand("write_slots", 416, ["sequences"], "write_slots", "i32"),
+        Operand("row_slots", 512, ["rows"], "row_slots", "i32", is_unusual=True),
+        Operand("weight", 128, ["channels", "taps"], "weight", "f32"),
+        Operand("state", 608, ["slots", "history", "channels"], "state", "f32", is_output=True),
+        Operand("out", 704, ["rows", "channels"], "out", "f32", is_output=True),
+    ], [
+    ]),
+    "gated_norm": Op("gated_norm", 18, 424, {"batch": 1, "rows": 8192, "dim": 128}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("gate", 128, ["batch", "rows", "dim"], "gate", "f32"),
+        Operand("weight", 224, ["dim"], "weight", "f32"),
+        Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+    ], [
+        Parameter("eps", 416, "f", 1e-06, 0, []),
+    ]),
+    "delta_net": Op("delta_net", 19, 1480, {"rows": 1, "sequences": 1, "slots": 0, "channels": 0, "taps": 4, "history": 0, "key_heads": 0, "heads": 16, "key_dim": 128, "value_dim": 128}, [
+        Operand("qkv", 32, ["rows", "channels"], "qkv", "f32"),
+        Operand("ends", 512, ["sequences"], "ends", "i32"),
+        Operand("read_slots", 608, ["sequences"], "read_slots", "i32"),
+        Operand("write_slots", 704, ["sequences"], "write_slots", "i32"),
+        Operand("row_slots", 800, ["rows"], "row_slots", "i32", is_unusual=True),
+        Operand("conv_weight", 1088, ["channels", "taps"], "conv", "f32", is_unusual=True),
+        Operand("conv_state", 1184, ["slots", "history", "channels"], "conv", "f32", is_output=True, is_unusual=True),
+        Operand("alpha", 128, ["rows", "heads"], "alpha", "f32"),
+        Operand("beta", 224, ["rows", "heads"], "beta", "f32"),
+        Operand("decay_scale", 320, ["heads"], "decay_scale", "f32"),
+        Operand("decay_bias", 416, ["heads"], "decay_bias", "f32"),
+        Operand("state", 896, ["slots", "heads", "key_dim", "value_dim"], "state", "f32", is_output=True),
+        Operand("out", 992, ["rows", "heads", "value_dim"], "out", "f32", is_output=True),
+        Operand("gate", 1280, ["rows", "heads", "value_dim"], "gate", "f32", is_unusual=True),
+        Operand("norm_weight", 1376, ["value_dim"], "norm_weight", "f32", is_unusual=True),
+    ], [
+        Parameter("tiled_heads", 1476, "?", 0, 0, []),
+        Parameter("norm_eps", 1472, "f", 1e-06, 0, []),
+    ]),
 }
 
 
@@ -521,3 +560,90 @@ class Ops(Caller):
         out: [batch, rows, dim], written
         """
         self._call(OPS["penalize"], [logits, counts, recent, out], [repetition, presence, frequency], options)
+
+    def causal_conv(
+        self,
+        x: TensorLike,
+        weight: TensorLike,
+        *,
+        ends: TensorLike | None = None,
+        read_slots: TensorLike | None = None,
+        write_slots: TensorLike | None = None,
+        row_slots: TensorLike | None = None,
+        state: TensorLike,
+        out: TensorLike,
+        **options: Unpack[Options],
+    ) -> None:
+        """out[t] = SiLU(Σ weight[:, j] × x[t − (taps − 1) + j]), in each channel
+
+        x: [rows, channels]
+        ends: [sequences]
+        read_slots: [sequences]
+        write_slots: [sequences]
+        row_slots: [rows]
+        weight: [channels, taps]
+        state: [slots, history, channels], written
+        out: [rows, channels], written
+        """
+        self._call(OPS["causal_conv"], [x, ends, read_slots, write_slots, row_slots, weight, state, out], [], options)
+
+    def gated_norm(
+        self,
+        x: TensorLike,
+        gate: TensorLike,
+        *,
+        weight: TensorLike | None = None,
+        out: TensorLike,
+        eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> None:
+        """out = x / sqrt(mean(x²) + eps) × weight × SiLU(gate)
+
+        x: [batch, rows, dim]
+        gate: [batch, rows, dim]
+        weight: [dim]
+        out: [batch, rows, dim], written
+        """
+        self._call(OPS["gated_norm"], [x, gate, weight, out], [eps], options)
+
+    def delta_net(
+        self,
+        qkv: TensorLike,
+        alpha: TensorLike,
+        beta: TensorLike,
+        decay_scale: TensorLike,
+        decay_bias: TensorLike,
+        *,
+        ends: TensorLike | None = None,
+        read_slots: TensorLike | None = None,
+        write_slots: TensorLike | None = None,
+        row_slots: TensorLike | None = None,
+        conv_weight: TensorLike | None = None,
+        conv_state: TensorLike | None = None,
+        state: TensorLike,
+        out: TensorLike,
+        gate: TensorLike | None = None,
+        norm_weight: TensorLike | None = None,
+        tiled_heads: bool = False,
+        norm_eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> None:
+        """for each row: S = α S; S += β k (v − kᵀS); out = qᵀS / √key_dim
+
+        qkv: [rows, channels]
+        ends: [sequences]
+        read_slots: [sequences]
+        write_slots: [sequences]
+        row_slots: [rows]
+        conv_weight: [channels, taps]
+        conv_state: [slots, history, channels], written
+        alpha: [rows, heads]
+        beta: [rows, heads]
+        decay_scale: [heads]
+        decay_bias: [heads]
+        state: [slots, heads, key_dim, value_dim], written
+        out: [rows, heads, value_dim], written
+        gate: [rows, heads, value_dim]
+        norm_weight: [value_dim]
+        """
+        self._call(OPS["delta_net"], [qkv, ends, read_slots, write_slots, row_slots, conv_weight, conv_state, alpha, beta, decay_scale, decay_bias, state, out, gate, norm_weight], [tiled_heads, norm_eps], options)

@@ -54,6 +54,7 @@ typedef enum operand_flag {
     OPERAND_IN_PLACE = 16, // an output may be this very tensor
     OPERAND_PACKABLE = 32,
     OPERAND_UPDATED = 64, // an output of which the op replaces only a part
+    OPERAND_STATE = 128,  // and which it reads, so that a second call gives another result
 } operand_flag;
 
 // Work that a call may ask of an op besides its own. It asks by giving an operand of that fusion,
@@ -63,6 +64,7 @@ typedef enum fusion {
     FUSION_GATE = 2,
     FUSION_RESIDUAL = 4,
     FUSION_ROPE = 8, // all of rope_store
+    FUSION_CONV = 16,
 } fusion;
 
 #define AXIS_BIT(axis) (1U << (axis))
@@ -175,6 +177,13 @@ struct op {
     void (*reference_columns)(const problem *problem, op_inputs inputs, int64_t row, int64_t begin,
                               int64_t end, expected *results);
 
+    // In place of `reference`, where a row follows from those before it. A scan is a part of the
+    // problem that depends on no other. The second fills in that part of `results`, which is the
+    // whole of the output, and returns false if it has no memory.
+    int64_t (*count_scans)(const problem *problem);
+    bool (*reference_scan)(const problem *problem, op_inputs inputs, int output, int64_t scan,
+                           expected *results);
+
     // Optional, for a reference that works on whole tensors and can fail. The first is called
     // before `reference` is, and the second when the case is over.
     assay_status (*prepare_reference)(const problem *problem, op_inputs inputs,
@@ -217,6 +226,7 @@ extern const op *const op_table[OP_END];
 extern const op op_matmul, op_rms_norm, op_layer_norm, op_add, op_copy, op_gated_activation,
     op_gelu, op_softcap, op_softmax, op_embedding, op_rope, op_kv_store, op_attention, op_sample,
     op_rope_store;
+extern const op op_causal_conv, op_gated_norm, op_delta_net;
 
 // NULL for a number that is not an op.
 const op *op_of(int kind);

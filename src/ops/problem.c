@@ -168,3 +168,10 @@ const float *problem_input_row(const problem *self, op_inputs inputs, int operan
     }
     return inputs[operand] + offset;
 }
+
+bool problem_scan_all(const problem *self, op_inputs inputs, int output, expected *results) {
+    for (int64_t scan = 0; scan < self->op->count_scans(self); scan++)
+        if (!self->op->reference_scan(self, inputs, output, scan, results))
+            return false;
+    return true;
+}

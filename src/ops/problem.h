@@ -26,3 +26,6 @@ double operand_bytes(const problem *self, int operand);
 // they share or broadcast. NULL if the operand was left out.
 const float *problem_input_row(const problem *self, op_inputs inputs, int operand, int output,
                                int64_t row);
+
+// All of an output, of an op that has a `reference_scan`. False if there is no memory.
+bool problem_scan_all(const problem *self, op_inputs inputs, int output, expected *results);

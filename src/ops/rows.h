@@ -22,6 +22,9 @@ enum { NORM_EPS };
 double inverse_rms(const float *x, int64_t dim, double eps);
 double norm_error(int64_t dim, arithmetic declared); // as a share of the result
 
+enum { GATED_NORM_X, GATED_NORM_GATE, GATED_NORM_WEIGHT, GATED_NORM_OUT };
+double gated_norm_error(int64_t dim, arithmetic declared); // as a share of the norm times the gate
+
 enum { ADD_A, ADD_B, ADD_OUT };
 enum { ADD_SCALE };
 

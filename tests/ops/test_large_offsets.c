@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "base/sizes.h"
 #include "ops/attention.h"
+#include "ops/delta_net.h"
 #include "ops/embedding.h"
 #include "ops/matmul.h"
 #include "ops/rope.h"
@@ -40,6 +41,8 @@ static const assay_sample from_all = {.temperature = 1}, from_few = {.temperatur
 
 enum { MATMUL_FUSED = 1 << MATMUL_NORM_WEIGHT | 1 << MATMUL_RESIDUAL };
 
+enum { DELTA_NOT_IN_CHUNKS = 1 << RECURRENT_ROW_SLOTS | 1 << CONV_WEIGHT | 1 << CONV_STATE };
+
 // An op that is not here gets its `usual_shape`.
 static const shape shapes[] = {
     {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
@@ -56,6 +59,9 @@ static const shape shapes[] = {
      {2, 9, 0, 11, 2, 2, 64, 64},
      1 << ATTENTION_NEW_KEYS | 1 << ATTENTION_NEW_VALUES | 1 << ATTENTION_MASK,
      &causal},
+    {ASSAY_OP_CAUSAL_CONV, CONV_OUT, {4, 2, 3, 64, 4, 3}},
+    {ASSAY_OP_DELTA_NET, DELTA_STATE, {4, 2, 3, 96, 4, 3, 1, 2, 32, 16}},
+    {ASSAY_OP_DELTA_NET, DELTA_STATE, {18, 2, 3, 96, 4, 3, 1, 2, 32, 16}, DELTA_NOT_IN_CHUNKS},
     {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 1536, 4}, 0, &from_all},
     {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 64, 4}, 0, &from_few},
 };
@@ -110,6 +116,17 @@ static void make_meaningful(const trial *self, const op_operand *described, assa
     tensor_write(tensor, values);
 }
 
+// Two sequences share the rows, each in a slot of its own. The first row is kept in a third.
+static void lay_out_sequences(const trial *self, int operand, assay_tensor tensor) {
+    float rows = (float)self->axes[RECURRENT_ROWS], values[MAX_VALUES];
+    for (int i = 0; i < tensor_count(tensor); i++)
+        values[i] = operand == RECURRENT_ENDS        ? rows / 2 * (float)(i + 1)
+                    : operand != RECURRENT_ROW_SLOTS ? (float)i
+                    : i == 0                         ? 2
+                                                     : NO_SLOT;
+    tensor_write(tensor, values);
+}
+
 // Random values without gaps, with axis `outer` outermost in memory and the rest in order.
 static assay_tensor random_tensor(trial *self, int operand, assay_type type, int outer) {
     const op_operand *described = &self->op->operands[operand];
@@ -122,7 +139,9 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     }
     tensor.strides[outer] = slice;
     tensor.buffer = testbed_matrix(self->bed, type, tensor.shape[outer], slice, NULL).buffer;
-    if (!operand_takes(described, ASSAY_F16))
+    if (type == ASSAY_I32 && self->op->clamps == recurrent_clamps)
+        lay_out_sequences(self, operand, tensor);
+    else if (!operand_takes(described, ASSAY_F16))
         make_meaningful(self, described, tensor);
     return tensor;
 }

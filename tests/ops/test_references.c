@@ -113,9 +113,13 @@ static bool read_example(FILE *file, example *self) {
 static void assert_output_matches(const example *self, const problem *problem, int output) {
     const view *out = &problem->views[output];
     int64_t length = out->shape[out->rank - 1];
+    expected whole[MAX_VALUES] = {0};
+    if (problem->op->reference_scan)
+        assert_true(problem_scan_all(problem, self->inputs, output, whole));
     for (int64_t row = 0; row < view_rows(out); row++) {
-        expected results[MAX_VALUES];
-        problem->op->reference(problem, self->inputs, output, row, results);
+        expected *results = whole + row * length;
+        if (problem->op->reference)
+            problem->op->reference(problem, self->inputs, output, row, results);
         for (int64_t i = 0; i < length; i++) {
             double wanted = self->values[output][row * length + i];
             double tolerance =

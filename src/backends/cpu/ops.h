@@ -16,6 +16,9 @@
     X(ASSAY_OP_EMBEDDING, cpu_embedding_variants)                                                  \
     X(ASSAY_OP_ROPE, cpu_rope_variants)                                                            \
     X(ASSAY_OP_KV_STORE, cpu_kv_store_variants)                                                    \
+    X(ASSAY_OP_CAUSAL_CONV, cpu_causal_conv_variants)                                              \
+    X(ASSAY_OP_GATED_NORM, cpu_gated_norm_variants)                                                \
+    X(ASSAY_OP_DELTA_NET, cpu_delta_net_variants)                                                  \
     X(ASSAY_OP_ATTENTION, cpu_attention_variants)                                                  \
     X(ASSAY_OP_PENALIZE, cpu_penalize_variants)                                                    \
     X(ASSAY_OP_SAMPLE, cpu_sample_variants)                                                        \

@@ -16,6 +16,9 @@
     X(ASSAY_OP_EMBEDDING, cuda_elementwise_variants)                                               \
     X(ASSAY_OP_ROPE, cuda_rope_variants)                                                           \
     X(ASSAY_OP_KV_STORE, cuda_elementwise_variants)                                                \
+    X(ASSAY_OP_CAUSAL_CONV, cuda_causal_conv_variants)                                             \
+    X(ASSAY_OP_GATED_NORM, cuda_gated_norm_variants)                                               \
+    X(ASSAY_OP_DELTA_NET, cuda_delta_net_variants)                                                 \
     X(ASSAY_OP_ATTENTION, cuda_attention_variants)                                                 \
     X(ASSAY_OP_PENALIZE, cuda_elementwise_variants)                                                \
     X(ASSAY_OP_SAMPLE, cuda_sample_variants)                                                       \

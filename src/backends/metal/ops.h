@@ -16,6 +16,9 @@
     X(ASSAY_OP_EMBEDDING, metal_elementwise_variants)                                              \
     X(ASSAY_OP_ROPE, metal_rope_variants)                                                          \
     X(ASSAY_OP_KV_STORE, metal_elementwise_variants)                                               \
+    X(ASSAY_OP_CAUSAL_CONV, metal_causal_conv_variants)                                            \
+    X(ASSAY_OP_GATED_NORM, metal_gated_norm_variants)                                              \
+    X(ASSAY_OP_DELTA_NET, metal_delta_net_variants)                                                \
     X(ASSAY_OP_ATTENTION, metal_attention_variants)                                                \
     X(ASSAY_OP_SAMPLE, metal_sample_variants)                                                      \
     X(ASSAY_OP_ROPE_STORE, metal_rope_store_variants)                                              \

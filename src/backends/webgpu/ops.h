@@ -16,6 +16,9 @@
     X(ASSAY_OP_EMBEDDING, webgpu_embedding_variants)                                               \
     X(ASSAY_OP_ROPE, webgpu_rope_variants)                                                         \
     X(ASSAY_OP_KV_STORE, webgpu_kv_store_variants)                                                 \
+    X(ASSAY_OP_CAUSAL_CONV, webgpu_causal_conv_variants)                                           \
+    X(ASSAY_OP_GATED_NORM, webgpu_gated_norm_variants)                                             \
+    X(ASSAY_OP_DELTA_NET, webgpu_delta_net_variants)                                               \
     X(ASSAY_OP_ATTENTION, webgpu_attention_variants)                                               \
     X(ASSAY_OP_PENALIZE, webgpu_elementwise_variants)                                              \
     X(ASSAY_OP_SAMPLE, webgpu_sample_variants)                                                     \

@@ -27,6 +27,7 @@ bool chain_works_in_place(const chain *self) {
         const test_case *test_case = &self->links[i].checker->test_case;
         FOR_EACH (operand, test_case->op->operands)
             if (test_case->in_place == operand || case_is_prefilled(test_case, operand) ||
+                operand_is(test_case->op, operand, OPERAND_STATE) ||
                 (test_case->op->prepare_reference &&
                  operand_is(test_case->op, operand, OPERAND_UPDATED)))
                 return true;

@@ -1,5 +1,6 @@
 #include "harness/check/trial.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -138,6 +139,33 @@ static void compute_rows(void *context, int64_t begin, int64_t end, int member) 
     }
 }
 
+typedef struct scan_job {
+    const trial *trial;
+    int output;
+    atomic_bool failed;
+} scan_job;
+
+static void compute_scans(void *context, int64_t begin, int64_t end, int member) {
+    (void)member;
+    scan_job *job = context;
+    const trial *self = job->trial;
+    const problem *problem = &self->layout->problem;
+    for (int64_t scan = begin; scan < end; scan++)
+        if (!problem->op->reference_scan(problem, (const float *const *)self->values, job->output,
+                                         scan, self->results[job->output]))
+            job->failed = true;
+}
+
+// Any row takes them all.
+static assay_status compute_by_scans(trial *self, int output, assay_error *error) {
+    const problem *problem = &self->layout->problem;
+    scan_job job = {self, output};
+    if (!self->known_rows[output][0])
+        team_for(self->team, problem->op->count_scans(problem), compute_scans, &job);
+    memset(self->known_rows[output], !job.failed, (size_t)view_rows(&problem->views[output]));
+    return job.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+}
+
 assay_status trial_compute(trial *self, int output, const bool *wanted, assay_error *error) {
     const problem *problem = &self->layout->problem;
     reference_request request = {
@@ -149,6 +177,8 @@ assay_status trial_compute(trial *self, int output, const bool *wanted, assay_er
     };
     if (self->progress)
         self->progress();
+    if (problem->op->reference_scan)
+        return compute_by_scans(self, output, error);
     if (problem->op->prepare_reference)
         TRY(problem->op->prepare_reference(problem, (const float *const *)self->values, request,
                                            error));

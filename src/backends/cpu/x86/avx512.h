@@ -29,6 +29,10 @@ static inline floats floats_add(floats a, floats b) {
     return a + b;
 }
 
+static inline floats floats_multiply(floats a, floats b) {
+    return a * b;
+}
+
 static inline floats floats_fma(floats a, floats b, floats c) {
     return _mm512_fmadd_ps(a, b, c);
 }

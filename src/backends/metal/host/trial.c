@@ -6,6 +6,7 @@
 #include "backends/metal/host/small_case.h"
 #include "base/hash.h"
 #include "base/sizes.h"
+#include "ops/problem.h"
 #include "runtime/batch.h"
 
 enum { MOST_ROWS = 512 }; // that are compared, of a case that could not be made small
@@ -16,7 +17,7 @@ typedef struct trial {
     problem problem;
     float *values[OP_MAX_OPERANDS]; // in row-major order, as op_inputs
     float *spans[OP_MAX_OPERANDS];  // in the order of memory, gaps included
-    expected *row;
+    expected *row;                  // or all of them, of an op that scans
 } trial;
 
 static bool is_only_written(const op *op, int operand) {
@@ -117,22 +118,26 @@ static assay_status compare(trial *self, int output, const variant *variant, ass
     const view *view = &problem->views[output];
     int64_t rows = view_rows(view), length = view->shape[view->rank - 1];
     free(self->row);
-    self->row = malloc((size_t)length * sizeof *self->row);
-    if (!self->row)
+    bool is_whole = problem->op->reference_scan != NULL;
+    self->row = malloc((size_t)(is_whole ? rows * length : length) * sizeof *self->row);
+    const float *const *inputs = (const float *const *)self->values;
+    if (!self->row || (is_whole && !problem_scan_all(problem, inputs, output, self->row)))
         return FAIL_NO_MEMORY(error);
     decode(self, output);
     error_terms share = problem->op->bound(problem, variant->arithmetic).worst;
     int64_t compared = min_i64(rows, MOST_ROWS);
     for (int64_t turn = 0; turn < compared; turn++) {
         int64_t row = turn * (rows - 1) / max_i64(compared - 1, 1);
-        problem->op->reference(problem, (const float *const *)self->values, output, row, self->row);
+        const expected *wanted = self->row + (is_whole ? row * length : 0);
+        if (!is_whole)
+            problem->op->reference(problem, inputs, output, row, self->row);
         for (int64_t i = 0; i < length; i++) {
             double got = self->spans[output][place_of(view, row * length + i)];
-            if (!is_near(got, &self->row[i], share, format_of(view->type)))
+            if (!is_near(got, &wanted[i], share, format_of(view->type)))
                 return FAIL(error, ASSAY_ERROR_DEVICE,
                             "value %" PRId64 " of %s is %.9g, and the CPU has %.9g",
                             row * length + i, problem->op->operands[output].name, got,
-                            self->row[i].value);
+                            wanted[i].value);
         }
     }
     return ASSAY_OK;
