@@ -89,7 +89,7 @@ typedef struct assay_matmul {
 } assay_matmul;
 #define ASSAY_MATMUL(...) ASSAY_OP_(assay_matmul, ASSAY_OP_MATMUL, __VA_ARGS__)
 
-// out = x / sqrt(mean(x²) + eps) × weight + residual, along each row.
+// out = (x / sqrt(mean(x²) + eps) × weight + residual) × scale, along each row.
 typedef struct assay_rms_norm {
     assay_op op;
     assay_tensor x;        // [batch, rows, dim]
@@ -97,6 +97,7 @@ typedef struct assay_rms_norm {
     assay_tensor out;      // [batch, rows, dim]; may be x
     float eps;             // 0: 1e-6
     assay_tensor residual; // [batch, rows, dim], optional; may be out
+    float scale;           // only with a residual; 0: 1
 } assay_rms_norm;
 #define ASSAY_RMS_NORM(...) ASSAY_OP_(assay_rms_norm, ASSAY_OP_RMS_NORM, __VA_ARGS__)
 
@@ -207,9 +208,9 @@ typedef struct assay_rope {
 // clamped. The two caches may interleave in one buffer.
 typedef struct assay_kv_store {
     assay_op op;
-    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim]
+    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim or value_dim]
     assay_tensor positions;              // i32 [batch or 1], optional
-    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, likewise]
     int64_t position;
 } assay_kv_store;
 #define ASSAY_KV_STORE(...) ASSAY_OP_(assay_kv_store, ASSAY_OP_KV_STORE, __VA_ARGS__)
@@ -217,22 +218,24 @@ typedef struct assay_kv_store {
 // All that comes between the product that gives q, keys and values, and attention. Each head of q
 // and of keys goes through assay_rms_norm, if it has a weight here, and then through assay_rope. q
 // goes to `out`; keys and values go to the caches as in assay_kv_store, and are left as they were.
-// The three inputs may be views of one product's output.
+// The three inputs may be views of one product's output, and `values` may be `keys`. For a layer
+// that reads another's caches, leave out keys, values and both caches.
 typedef struct assay_rope_store {
     assay_op op;
     assay_tensor q;                      // [batch, rows, heads, head_dim]
-    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim]
+    assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim or value_dim]
     assay_tensor q_norm, key_norm;       // [head_dim], each optional
     assay_tensor positions;              // i32 [batch or 1], optional
     assay_tensor factors;                // f32 [rotary_dim / 2], optional
     assay_tensor out;                    // as q; may be q
-    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim]
+    assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, head_dim or value_dim]
     int64_t position;                    // row r of sequence b is at position + positions[b] + r
     int64_t rotary_dim;                  // 0: head_dim
     float base;                          // 0: 10,000
     float position_scale;                // 0: 1
     float norm_eps;                      // 0: 1e-6
     bool interleaved;
+    assay_tensor value_norm; // [value_dim], optional: values have a norm too, and no rotation
 } assay_rope_store;
 #define ASSAY_ROPE_STORE(...) ASSAY_OP_(assay_rope_store, ASSAY_OP_ROPE_STORE, __VA_ARGS__)
 

@@ -33,13 +33,14 @@ OPS = {
         Parameter("norm_eps", 616, "f", 1e-06, 0, []),
         Parameter("gate", 620, "i", 0, 0, ["none", "silu", "gelu"]),
     ]),
-    "rms_norm": Op("rms_norm", 2, 424, {"batch": 1, "rows": 2048, "dim": 2048}, [
+    "rms_norm": Op("rms_norm", 2, 432, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
         Operand("weight", 128, ["dim"], "weight", "f32"),
         Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
         Operand("residual", 328, ["batch", "rows", "dim"], "residual", "f32", is_unusual=True),
     ], [
         Parameter("eps", 320, "f", 1e-06, 0, []),
+        Parameter("scale", 424, "f", 1, 0, []),
     ]),
     "layer_norm": Op("layer_norm", 3, 424, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
@@ -106,12 +107,12 @@ OPS = {
         Parameter("interleaved", 632, "?", 0, 0, []),
         Parameter("same_position", 633, "?", 0, 0, []),
     ]),
-    "kv_store": Op("kv_store", 12, 520, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128}, [
+    "kv_store": Op("kv_store", 12, 520, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0}, [
         Operand("keys", 32, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
-        Operand("values", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("values", 128, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32"),
         Operand("positions", 224, ["batch"], "positions", "i32"),
         Operand("key_cache", 320, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
-        Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+        Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True),
     ], [
         Parameter("position", 512, "q", 0, 0, []),
     ]),
@@ -148,17 +149,18 @@ OPS = {
         Parameter("min_p", 528, "f", 0, 0, []),
         Parameter("u", 532, "f", 0, 0, []),
     ]),
-    "rope_store": Op("rope_store", 15, 1024, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "heads": 16, "pairs": 0}, [
+    "rope_store": Op("rope_store", 15, 1120, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "heads": 16, "pairs": 0}, [
         Operand("keys", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
-        Operand("values", 224, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
+        Operand("values", 224, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32"),
         Operand("positions", 512, ["batch"], "positions", "i32"),
         Operand("key_cache", 800, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
-        Operand("value_cache", 896, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
+        Operand("value_cache", 896, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True),
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
         Operand("q_norm", 320, ["head_dim"], "norms", "f32"),
         Operand("key_norm", 416, ["head_dim"], "norms", "f32"),
         Operand("factors", 608, ["pairs"], "factors", "f32", is_unusual=True),
         Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+        Operand("value_norm", 1024, ["value_dim"], "value_norm", "f32", is_unusual=True),
     ], [
         Parameter("position", 992, "q", 0, 0, []),
         Parameter("rotary_dim", 1000, "q", 0, 0, []),
@@ -255,16 +257,17 @@ class Ops(Caller):
         out: TensorLike,
         residual: TensorLike | None = None,
         eps: float = 1e-06,
+        scale: float = 1,
         **options: Unpack[Options],
     ) -> None:
-        """out = x / sqrt(mean(x²) + eps) × weight + residual
+        """out = (x / sqrt(mean(x²) + eps) × weight + residual) × scale
 
         x: [batch, rows, dim]
         weight: [dim]
         out: [batch, rows, dim], written
         residual: [batch, rows, dim]
         """
-        self._call(OPS["rms_norm"], [x, weight, out, residual], [eps], options)
+        self._call(OPS["rms_norm"], [x, weight, out, residual], [eps, scale], options)
 
     def layer_norm(
         self,
@@ -435,10 +438,10 @@ class Ops(Caller):
         """cache[(position + row) mod capacity] = new[row], for keys and for values
 
         keys: [batch, rows, kv_heads, head_dim]
-        values: [batch, rows, kv_heads, head_dim]
+        values: [batch, rows, kv_heads, value_dim]
         positions: [batch]
         key_cache: [batch, capacity, kv_heads, head_dim], written
-        value_cache: [batch, capacity, kv_heads, head_dim], written
+        value_cache: [batch, capacity, kv_heads, value_dim], written
         """
         self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache], [position], options)
 
@@ -506,17 +509,18 @@ class Ops(Caller):
 
     def rope_store(
         self,
-        keys: TensorLike,
-        values: TensorLike,
         q: TensorLike,
         *,
+        keys: TensorLike | None = None,
+        values: TensorLike | None = None,
         positions: TensorLike | None = None,
-        key_cache: TensorLike,
-        value_cache: TensorLike,
+        key_cache: TensorLike | None = None,
+        value_cache: TensorLike | None = None,
         q_norm: TensorLike | None = None,
         key_norm: TensorLike | None = None,
         factors: TensorLike | None = None,
         out: TensorLike,
+        value_norm: TensorLike | None = None,
         position: int = 0,
         rotary_dim: int = 0,
         base: float = 10000,
@@ -528,17 +532,18 @@ class Ops(Caller):
         """out = rope(rms_norm(q)); the caches get rope(rms_norm(keys)) and values
 
         keys: [batch, rows, kv_heads, head_dim]
-        values: [batch, rows, kv_heads, head_dim]
+        values: [batch, rows, kv_heads, value_dim]
         positions: [batch]
         key_cache: [batch, capacity, kv_heads, head_dim], written
-        value_cache: [batch, capacity, kv_heads, head_dim], written
+        value_cache: [batch, capacity, kv_heads, value_dim], written
         q: [batch, rows, heads, head_dim]
         q_norm: [head_dim]
         key_norm: [head_dim]
         factors: [pairs]
         out: [batch, rows, heads, head_dim], written
+        value_norm: [value_dim]
         """
-        self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
+        self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out, value_norm], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
 
     def penalize(
         self,

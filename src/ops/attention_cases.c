@@ -31,6 +31,8 @@ const char *const attention_quick_cases[] = {
     "rows=70 ctx=300 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1",
     "rows=2,20 ctx=70 heads=2 kv_heads=1 head_dim=64 kv=bf16 causal=1",
     "batch=9 rows=1,9 ctx=40 heads=2 kv_heads=1 head_dim=96 kv=f16 causal=1",
+    "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=64 value_dim=32 kv=f16 sinks=f32 lse=f32 "
+    "causal=1",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     NULL,
 };
@@ -48,7 +50,18 @@ const char *const attention_check_cases[] = {
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=1,33,80,300 kv=f16 causal=1",
     "rows=3,150 ctx=400 heads=4 kv_heads=1 head_dim=16,48,96,144,192,240 kv=f16 causal=1",
     "rows=2,20 ctx=1100 heads=2 kv_heads=2 head_dim=32,112,160 kv=bf16 q=bf16 new=f32 causal=1",
-    "rows=2 ctx=40 heads=2 kv_heads=1 head_dim=512,576 kv=f16 causal=1",
+    "rows=2,35 ctx=100 heads=2 kv_heads=1 head_dim=272,512 kv=f16 causal=1",
+    "rows=1,9 ctx=1100 heads=8 kv_heads=1 head_dim=512 kv=bf16 causal=1 lse=f32 data=normal",
+    "rows=2 ctx=40 heads=2 kv_heads=1 head_dim=592 kv=f16 causal=1",
+    // Values of another size than the keys
+    "rows=3,40 ctx=90 heads=2 kv_heads=1 head_dim=192,33 value_dim=128,7 kv=f16 causal=1",
+    "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=576,64 value_dim=512 kv=f16 new=f32 causal=1",
+    // Sinks and the log-sum-exp: in a ring, in one split, over spans, and where nothing is seen
+    ("rows=1,20 ctx=300 capacity=148 heads=16 kv_heads=2 head_dim=64 kv=f16 window=128 causal=1 "
+     "sinks=f32"),
+    "rows=2,12 ctx=12,1100 heads=3 kv_heads=1 head_dim=64 kv=f16 sinks=bf16 lse=f32 invariant=1",
+    ("batch=2 rows=4,33 ctx=33 heads=2 kv_heads=1 head_dim=16 kv=f16 new=f32 mask=i32 softcap=5 "
+     "sinks=none,f32 lse=f32 lse.layout=transposed"),
     // Prefill, from the start and after earlier positions, in the cache and beside it
     "rows=33,129 ctx=129,260 heads=4 kv_heads=2 head_dim=64 causal=0,1",
     "rows=65 ctx=65,200 heads=2 kv_heads=1 head_dim=128,256 kv=f16 causal=1 new=none,f32",

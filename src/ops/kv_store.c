@@ -24,7 +24,8 @@ static double flops(const problem *problem) {
 static double bytes(const problem *problem) {
     double share = (double)problem->axes[STORE_ROWS] / (double)problem->axes[STORE_CAPACITY];
     return operand_bytes(problem, STORE_KEYS) + operand_bytes(problem, STORE_VALUES) +
-           2 * share * operand_bytes(problem, STORE_KEY_CACHE);
+           share * (operand_bytes(problem, STORE_KEY_CACHE) +
+                    operand_bytes(problem, STORE_VALUE_CACHE));
 }
 
 int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head) {
@@ -42,7 +43,8 @@ int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head) 
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
                       expected *results) {
-    int64_t dim = problem->axes[STORE_HEAD_DIM], new_head = kv_store_source(problem, inputs, head);
+    int64_t dim = problem->views[output].shape[3],
+            new_head = kv_store_source(problem, inputs, head);
     const float *source = inputs[output] + head * dim;
     if (new_head >= 0)
         source = inputs[output == STORE_KEY_CACHE ? STORE_KEYS : STORE_VALUES] + new_head * dim;
@@ -71,6 +73,14 @@ static clamping clamps(const problem *problem, op_inputs inputs) {
                : CLAMPING_FORBIDDEN;
 }
 
+static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
+                                  assay_error *error) {
+    (void)parameters, (void)present, (void)error;
+    if (axes[STORE_VALUE_DIM] == 0)
+        axes[STORE_VALUE_DIM] = axes[STORE_HEAD_DIM];
+    return ASSAY_OK;
+}
+
 // The first sequence wraps inside the write.
 static void choose_positions(const problem *problem, uint64_t seed,
                              float *const values[OP_MAX_OPERANDS]) {
@@ -80,7 +90,7 @@ static void choose_positions(const problem *problem, uint64_t seed,
         int64_t added =
             i == 0 ? 2 * capacity - position % capacity - (problem->axes[STORE_ROWS] + 1) / 2
                    : (int64_t)(random_at(seed, (uint64_t)i) % (3 * (uint64_t)capacity));
-        values[STORE_POSITIONS][i] = position + added < 1 << 24 ? (float)added : 0;
+        values[STORE_POSITIONS][i] = added > 0 && position + added < 1 << 24 ? (float)added : 0;
     }
 }
 
@@ -89,31 +99,36 @@ static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
                          float *const values[OP_MAX_OPERANDS]) {
     choose_positions(problem, seed, values);
     int operand = pattern == PATTERN_WIDE ? STORE_KEYS : STORE_VALUES;
-    if ((pattern == PATTERN_WIDE || pattern == PATTERN_POSITIVE) &&
+    if ((pattern == PATTERN_WIDE || pattern == PATTERN_POSITIVE) && values[operand] &&
         problem->views[operand].type != ASSAY_F16)
         values[operand][view_count(&problem->views[operand]) - 1] = 1e5F;
 }
 
-#define NEW_OPERAND(field)                                                                         \
-    OPERAND(assay_kv_store, field, STORE_BATCH, STORE_ROWS, STORE_KV_HEADS, STORE_HEAD_DIM),       \
+#define NEW_OPERAND(field, dim)                                                                    \
+    OPERAND(assay_kv_store, field, STORE_BATCH, STORE_ROWS, STORE_KV_HEADS, dim),                  \
         .types = any_float, .setting = "new"
-#define CACHE_OPERAND(field)                                                                       \
-    OPERAND(assay_kv_store, field, STORE_BATCH, STORE_CAPACITY, STORE_KV_HEADS, STORE_HEAD_DIM),   \
+#define CACHE_OPERAND(field, dim)                                                                  \
+    OPERAND(assay_kv_store, field, STORE_BATCH, STORE_CAPACITY, STORE_KV_HEADS, dim),              \
         .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
 
 const op op_kv_store = {
     .name = "kv_store",
     .formula = "cache[(position + row) mod capacity] = new[row], for keys and for values",
     .struct_bytes = sizeof(assay_kv_store),
-    .axes = {{"batch", 1}, {"rows", 1}, {"capacity", 512}, {"kv_heads", 8}, {"head_dim", 128}},
+    .axes = {{"batch", 1},
+             {"rows", 1},
+             {"capacity", 512},
+             {"kv_heads", 8},
+             {"head_dim", 128},
+             {"value_dim"}},
     .operands =
         {
-            {NEW_OPERAND(keys)},
-            {NEW_OPERAND(values)},
+            {NEW_OPERAND(keys, STORE_HEAD_DIM)},
+            {NEW_OPERAND(values, STORE_VALUE_DIM)},
             {OPERAND(assay_kv_store, positions, STORE_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
-            {CACHE_OPERAND(key_cache)},
-            {CACHE_OPERAND(value_cache)},
+            {CACHE_OPERAND(key_cache, STORE_HEAD_DIM)},
+            {CACHE_OPERAND(value_cache, STORE_VALUE_DIM)},
         },
     .parameters = {{PARAMETER(assay_kv_store, position), .high = LAST_POSITION}},
     .may_clamp = true,
@@ -123,6 +138,7 @@ const op op_kv_store = {
     .reference = reference,
     .bound = bound,
     .clamps = clamps,
+    .complete_case = complete_case,
     .shape_inputs = shape_inputs,
     .quick_cases =
         (const char *const[]){"batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16,bf16",
@@ -136,6 +152,7 @@ const op op_kv_store = {
             "rows=7 capacity=20 kv_heads=2 head_dim=72 kv=f16,bf16 kv.layout=padded,unaligned "
             "new.layout=plain,transposed",
             "rows=2 capacity=3 kv_heads=2 head_dim=576 kv=f16",
+            "batch=2 rows=3 capacity=5 kv_heads=2 head_dim=192,7 value_dim=128,10 kv=f16",
             "rows=70000 capacity=70001 kv_heads=1 head_dim=4",
             NULL,
         },

@@ -68,8 +68,9 @@ view lowering_temporary(lowering *self, const view *like) {
 }
 
 assay_status lowering_add_residual(lowering *self, problem core, int output, int residual,
-                                   assay_error *error) {
+                                   double scale, assay_error *error) {
     problem sum = lowering_part(self, &op_add);
+    sum.parameters[ADD_SCALE] = scale;
     sum.views[ADD_A] = self->whole->views[residual];
     sum.views[ADD_OUT] = core.views[output];
     sum.views[ADD_B] = core.views[output] = lowering_temporary(self, &core.views[output]);

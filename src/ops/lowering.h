@@ -32,9 +32,10 @@ assay_status lowering_add(const lowering *self, problem part, assay_error *error
 // Row-major float32 with the shape of `like`, which lasts until the end of the whole call.
 view lowering_temporary(lowering *self, const view *like);
 
-// Adds the core, with a temporary in place of its operand `output`, and then out = that + residual.
+// Adds the core, with a temporary in place of its operand `output`, and then out = (that +
+// residual) × scale.
 assay_status lowering_add_residual(lowering *self, problem core, int output, int residual,
-                                   assay_error *error);
+                                   double scale, assay_error *error);
 
 // Other axes over the same memory, from `first` values on. Not for quantized types.
 view view_reshaped(const view *self, int64_t first, int rank, const int64_t *shape,

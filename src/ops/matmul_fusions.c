@@ -73,6 +73,6 @@ assay_status matmul_lower(lowering *self, assay_error *error) {
     if (self->fusions & FUSION_GATE)
         return add_gated(self, core, error);
     if (self->fusions & FUSION_RESIDUAL)
-        return lowering_add_residual(self, core, MATMUL_OUT, MATMUL_RESIDUAL, error);
+        return lowering_add_residual(self, core, MATMUL_OUT, MATMUL_RESIDUAL, 1, error);
     return lowering_add(self, core, error);
 }

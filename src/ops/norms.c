@@ -24,8 +24,15 @@ double norm_error(int64_t dim, arithmetic declared) {
            (drifting_error(terms, declared) + absorbing_error(terms, declared)) / 2;
 }
 
+static assay_status validate(const problem *problem, assay_error *error) {
+    if (norm_scale(problem) != 1 && !problem->views[NORM_RESIDUAL].rank)
+        return REFUSE(error, "scale needs a residual; without one, scale the weight");
+    return ASSAY_OK;
+}
+
 static assay_status lower(lowering *self, assay_error *error) {
-    return lowering_add_residual(self, lowering_core(self), NORM_OUT, NORM_RESIDUAL, error);
+    return lowering_add_residual(self, lowering_core(self), NORM_OUT, NORM_RESIDUAL,
+                                 norm_scale(self->whole), error);
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t row,
@@ -45,7 +52,8 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
 
     for (int64_t i = 0; i < dim; i++) {
         double scale = inverse_deviation * (inputs[NORM_WEIGHT] ? inputs[NORM_WEIGHT][i] : 1);
-        double bias = biases ? biases[i] : 0;
+        double bias = biases ? (double)biases[i] * norm_scale(problem) : 0;
+        scale *= norm_scale(problem);
         // The error of the mean reaches every value, so the bound grows with mean over deviation.
         results[i] = (expected){
             .value = (x[i] - mean) * scale + bias,
@@ -86,7 +94,7 @@ static error_bound bound(const problem *problem, arithmetic declared) {
 
 const op op_rms_norm = {
     .name = "rms_norm",
-    .formula = "out = x / sqrt(mean(x²) + eps) × weight + residual",
+    .formula = "out = (x / sqrt(mean(x²) + eps) × weight + residual) × scale",
     .struct_bytes = sizeof(assay_rms_norm),
     .axes = ROWS_AXES,
     .operands =
@@ -99,15 +107,18 @@ const op op_rms_norm = {
              .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL | OPERAND_IN_PLACE,
              .fusion = FUSION_RESIDUAL},
         },
-    .parameters = {{NORM_EPS_PARAMETER(assay_rms_norm, eps)}},
+    .parameters = {{NORM_EPS_PARAMETER(assay_rms_norm, eps)},
+                   {PARAMETER(assay_rms_norm, scale), .zero_means = 1, .low = -FLT_MAX,
+                    .high = FLT_MAX, .fusion = FUSION_RESIDUAL}},
     .same_bits_axis = AXIS_BIT(ROWS_ROWS),
+    .validate = validate,
     .lower = lower,
     .flops = flops,
     .reference = reference,
     .bound = bound,
     .quick_cases =
-        (const char *const[]){QUICK_CASES, "batch=2 rows=3 dim=136 residual=f32 in_place=residual",
-                              NULL},
+        (const char *const[]){
+            QUICK_CASES, "batch=2 rows=3 dim=136 residual=f32 scale=-0.3 in_place=residual", NULL},
     .check_cases =
         (const char *const[]){
             CHECK_CASES, "rows=1,8 dim=33,1152,20001 residual=f32",

@@ -4,6 +4,7 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "base/sizes.h"
 #include "ops/problem.h"
 #include "ops/rope.h"
 #include "ops/rows.h"
@@ -11,7 +12,12 @@
 static assay_status validate(const problem *problem, assay_error *error) {
     struct problem rope = rope_store_rotation(problem);
     TRY(op_rope.validate(&rope, error));
-    return op_kv_store.validate(problem, error);
+    const view *views = problem->views;
+    int given = !!views[STORE_KEYS].rank + !!views[STORE_VALUES].rank +
+                !!views[STORE_KEY_CACHE].rank + !!views[STORE_VALUE_CACHE].rank;
+    if (given % 4)
+        return REFUSE(error, "keys, values, key_cache and value_cache must be given together");
+    return given ? op_kv_store.validate(problem, error) : ASSAY_OK;
 }
 
 static bool skip_rows(op_call *call, int64_t first) {
@@ -22,7 +28,8 @@ static bool skip_rows(op_call *call, int64_t first) {
 static double flops(const problem *problem) {
     const view *views = problem->views;
     return (views[STORE_Q_NORM].rank ? 7 : 3) * (double)view_count(&views[STORE_Q]) +
-           (views[STORE_KEY_NORM].rank ? 7 : 3) * (double)view_count(&views[STORE_KEYS]);
+           (views[STORE_KEY_NORM].rank ? 7 : 3) * (double)view_count(&views[STORE_KEYS]) +
+           (views[STORE_VALUE_NORM].rank ? 4 : 0) * (double)view_count(&views[STORE_VALUES]);
 }
 
 static double bytes(const problem *problem) {
@@ -30,18 +37,25 @@ static double bytes(const problem *problem) {
            operand_bytes(problem, STORE_OUT);
 }
 
-// Head `head` of q or of the keys, through its norm and its rotation.
-static void transform(const problem *problem, op_inputs inputs, bool is_q, int64_t head,
+static const struct {
+    int input, norm;
+} routes[] = {[STORE_OUT] = {STORE_Q, STORE_Q_NORM},
+              [STORE_KEY_CACHE] = {STORE_KEYS, STORE_KEY_NORM},
+              [STORE_VALUE_CACHE] = {STORE_VALUES, STORE_VALUE_NORM}};
+
+// Head `head` of what goes to that output, through its norm and its rotation.
+static void transform(const problem *problem, op_inputs inputs, int output, int64_t head,
                       expected *results) {
-    const int64_t *axes = problem->axes;
-    int64_t dim = axes[STORE_HEAD_DIM], row = head / axes[is_q ? STORE_HEADS : STORE_KV_HEADS];
-    const float *x = inputs[is_q ? STORE_Q : STORE_KEYS] + head * dim;
-    const float *weight = inputs[is_q ? STORE_Q_NORM : STORE_KEY_NORM];
+    int64_t dim = problem->views[output].shape[3], row = head / problem->views[output].shape[2];
+    const float *x = inputs[routes[output].input] + head * dim;
+    const float *weight = inputs[routes[output].norm];
     double scale = weight ? inverse_rms(x, dim, problem->parameters[STORE_NORM_EPS]) : 1;
     for (int64_t i = 0; i < dim; i++) {
         double value = weight ? x[i] * scale * weight[i] : x[i];
         results[i] = (expected){value, weight ? fabs(value) : 0};
     }
+    if (output == STORE_VALUE_CACHE)
+        return;
     struct problem rope = rope_store_rotation(problem);
     rope_rotate(
         &rope,
@@ -54,13 +68,13 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
                       expected *results) {
     bool is_q = output == STORE_OUT;
     int64_t source = is_q ? head : kv_store_source(problem, inputs, head);
-    if (output == STORE_VALUE_CACHE || source < 0) {
+    if ((output == STORE_VALUE_CACHE && !inputs[STORE_VALUE_NORM]) || source < 0) {
         op_kv_store.reference(problem, inputs, output, head, results);
         return;
     }
-    transform(problem, inputs, is_q, source, results);
+    transform(problem, inputs, output, source, results);
     double largest = is_q ? INFINITY : largest_cached(problem->views[output].type);
-    for (int64_t i = 0; i < problem->axes[STORE_HEAD_DIM]; i++)
+    for (int64_t i = 0; i < problem->views[output].shape[3]; i++)
         if (fabs(results[i].value) > largest)
             results[i].value = copysign(largest, results[i].value);
 }
@@ -69,44 +83,51 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
 static error_bound bound(const problem *problem, arithmetic declared) {
     struct problem rope = rope_store_rotation(problem);
     error_bound result = op_rope.bound(&rope, declared);
-    if (problem->views[STORE_Q_NORM].rank || problem->views[STORE_KEY_NORM].rank)
-        result.worst.magnitude += norm_error(problem->axes[STORE_HEAD_DIM], declared);
+    const view *views = problem->views;
+    int64_t normed = views[STORE_VALUE_NORM].rank ? problem->axes[STORE_VALUE_DIM] : 0;
+    if (views[STORE_Q_NORM].rank || views[STORE_KEY_NORM].rank)
+        normed = max_i64(normed, problem->axes[STORE_HEAD_DIM]);
+    if (normed)
+        result.worst.magnitude += norm_error(normed, declared);
     return result;
 }
 
-// A key that is within its error of the cache's largest number may fall on either side of it.
-static clamping clamps(const problem *problem, op_inputs inputs) {
-    assay_type cache = problem->views[STORE_KEY_CACHE].type;
-    if (cache == ASSAY_F32)
+// A result that is within its error of the cache's largest number may fall on either side of it.
+static clamping clamps_in(const problem *problem, op_inputs inputs, int output) {
+    assay_type cache = problem->views[output].type;
+    if (cache == ASSAY_F32 || !problem->views[output].rank)
         return CLAMPING_FORBIDDEN;
-    if (overflows_cache(problem, inputs, STORE_VALUES, cache))
-        return CLAMPING_REQUIRED;
-    int64_t dim = problem->axes[STORE_HEAD_DIM];
-    expected *keys = malloc((size_t)dim * sizeof *keys);
-    if (!keys)
+    int64_t dim = problem->views[output].shape[3];
+    expected *results = malloc((size_t)dim * sizeof *results);
+    if (!results)
         return CLAMPING_ALLOWED;
     error_terms worst = bound(problem, (arithmetic){0}).worst;
     bool may = false, must = false;
     for (int64_t head = 0; head < view_rows(&problem->views[STORE_KEYS]) && !must; head++) {
-        transform(problem, inputs, false, head, keys);
-        for (const expected *key = keys; key < keys + dim; key++) {
-            double error = worst.value * fabs(key->value) + worst.magnitude * key->magnitude +
-                           worst.sensitivity * key->sensitivity;
-            may |= !(fabs(key->value) + error <= largest_cached(cache));
-            must |= fabs(key->value) - error > largest_cached(cache);
+        transform(problem, inputs, output, head, results);
+        for (const expected *next = results; next < results + dim; next++) {
+            double error = worst.value * fabs(next->value) + worst.magnitude * next->magnitude +
+                           worst.sensitivity * next->sensitivity;
+            may |= !(fabs(next->value) + error <= largest_cached(cache));
+            must |= fabs(next->value) - error > largest_cached(cache);
         }
     }
-    free(keys);
+    free(results);
     return must ? CLAMPING_REQUIRED : may ? CLAMPING_ALLOWED : CLAMPING_FORBIDDEN;
+}
+
+static clamping clamps(const problem *problem, op_inputs inputs) {
+    clamping keys = clamps_in(problem, inputs, STORE_KEY_CACHE);
+    clamping values = clamps_in(problem, inputs, STORE_VALUE_CACHE);
+    return keys > values ? keys : values;
 }
 
 static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
                                   assay_error *error) {
-    (void)present, (void)error;
     int64_t rotary_dim = (int64_t)parameters[STORE_ROTARY_DIM];
     if (axes[STORE_PAIRS] == 0)
         axes[STORE_PAIRS] = ((rotary_dim ? rotary_dim : axes[STORE_HEAD_DIM]) + 1) / 2;
-    return ASSAY_OK;
+    return op_kv_store.complete_case(axes, parameters, present, error);
 }
 
 static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
@@ -131,19 +152,26 @@ static const char *const check_cases[] = {
     "batch=3 rows=5 " SMALL "head_dim=64 positions=none,i32 positions.batch=1 position=9",
     "batch=2 rows=5 " SMALL "head_dim=64 q=bf16 new=f16 norms=bf16 out=f16 kv=f16",
     "batch=2 rows=5 " SMALL "head_dim=72 kv=f16,bf16 kv.layout=unaligned q.layout=transposed",
+    // Values of another size, and with a norm
+    "batch=2 rows=3 " SMALL "head_dim=192,16 value_dim=128,9 value_norm=none,f32 kv=f16",
+    "rows=2 " SMALL "head_dim=512 value_norm=bf16 norms=none,f32 factors=f32 kv=f16",
+    // q alone
+    "batch=2 rows=1,13 heads=3 head_dim=64,512 new=none kv=none factors=f32 in_place=q",
     // Enough rows that heads share their angles
     "rows=300 capacity=301 kv_heads=7 heads=21 head_dim=64 kv=f16 invariant=1 data=normal",
     "rows=70000 capacity=70001 kv_heads=1 heads=1 head_dim=8 data=normal",
     NULL,
 };
 
-#define HEADS_OPERAND(field, rows, heads)                                                          \
-    OPERAND(assay_rope_store, field, STORE_BATCH, rows, heads, STORE_HEAD_DIM)
-#define NEW_OPERAND(field)                                                                         \
-    HEADS_OPERAND(field, STORE_ROWS, STORE_KV_HEADS), .types = any_float, .setting = "new"
-#define CACHE_OPERAND(field)                                                                       \
-    HEADS_OPERAND(field, STORE_CAPACITY, STORE_KV_HEADS),                                          \
-        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
+#define HEADS_OPERAND(field, rows, heads, dim)                                                     \
+    OPERAND(assay_rope_store, field, STORE_BATCH, rows, heads, dim)
+#define NEW_OPERAND(field, dim)                                                                    \
+    HEADS_OPERAND(field, STORE_ROWS, STORE_KV_HEADS, dim),                                         \
+        .types = any_float, .flags = OPERAND_OPTIONAL, .setting = "new"
+#define CACHE_OPERAND(field, dim)                                                                  \
+    HEADS_OPERAND(field, STORE_CAPACITY, STORE_KV_HEADS, dim),                                     \
+        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED | OPERAND_OPTIONAL,          \
+        .setting = "kv"
 #define NORM_OPERAND(field)                                                                        \
     OPERAND(assay_rope_store, field, STORE_HEAD_DIM),                                              \
         .types = any_float, .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL, .setting = "norms"
@@ -157,24 +185,27 @@ const op op_rope_store = {
              {"capacity", 512},
              {"kv_heads", 8},
              {"head_dim", 128},
+             {"value_dim"},
              {"heads", 16},
              {"pairs"}},
     .operands =
         {
-            {NEW_OPERAND(keys)},
-            {NEW_OPERAND(values)},
+            {NEW_OPERAND(keys, STORE_HEAD_DIM)},
+            {NEW_OPERAND(values, STORE_VALUE_DIM)},
             {OPERAND(assay_rope_store, positions, STORE_BATCH), .types = only_i32,
              .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
-            {CACHE_OPERAND(key_cache)},
-            {CACHE_OPERAND(value_cache)},
-            {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS), .types = any_float,
+            {CACHE_OPERAND(key_cache, STORE_HEAD_DIM)},
+            {CACHE_OPERAND(value_cache, STORE_VALUE_DIM)},
+            {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS, STORE_HEAD_DIM), .types = any_float,
              .flags = OPERAND_IN_PLACE, .fusion = FUSION_ROPE},
             {NORM_OPERAND(q_norm)},
             {NORM_OPERAND(key_norm)},
             {OPERAND(assay_rope_store, factors, STORE_PAIRS), .types = only_f32,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
-            {HEADS_OPERAND(out, STORE_ROWS, STORE_HEADS), .types = any_float,
+            {HEADS_OPERAND(out, STORE_ROWS, STORE_HEADS, STORE_HEAD_DIM), .types = any_float,
              .flags = OPERAND_OUTPUT},
+            {OPERAND(assay_rope_store, value_norm, STORE_VALUE_DIM), .types = any_float,
+             .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
         },
     .parameters =
         {

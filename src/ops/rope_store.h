@@ -3,8 +3,15 @@
 
 #include "ops/kv_store.h"
 
-enum { STORE_HEADS = STORE_HEAD_DIM + 1, STORE_PAIRS };
-enum { STORE_Q = STORE_VALUE_CACHE + 1, STORE_Q_NORM, STORE_KEY_NORM, STORE_FACTORS, STORE_OUT };
+enum { STORE_HEADS = STORE_VALUE_DIM + 1, STORE_PAIRS };
+enum {
+    STORE_Q = STORE_VALUE_CACHE + 1,
+    STORE_Q_NORM,
+    STORE_KEY_NORM,
+    STORE_FACTORS,
+    STORE_OUT,
+    STORE_VALUE_NORM
+};
 enum {
     STORE_ROTARY_DIM = STORE_POSITION + 1,
     STORE_BASE,
@@ -12,6 +19,11 @@ enum {
     STORE_INTERLEAVED,
     STORE_NORM_EPS
 };
+
+// Whose keys and values are stored: none, if the call has only q.
+static inline int64_t rope_store_kv_heads(const problem *whole) {
+    return whole->views[STORE_KEYS].rank ? whole->axes[STORE_KV_HEADS] : 0;
+}
 
 // The call of rope that takes q to out, if there is no norm.
 problem rope_store_rotation(const problem *whole);

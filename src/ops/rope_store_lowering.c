@@ -55,12 +55,19 @@ static assay_status add_rotation(lowering *self, int heads, int weight, view out
 
 assay_status rope_store_lower(lowering *self, assay_error *error) {
     const view *views = self->whole->views;
+    TRY(add_rotation(self, STORE_Q, STORE_Q_NORM, views[STORE_OUT], error));
+    if (!views[STORE_KEYS].rank)
+        return ASSAY_OK;
     problem store = lowering_part(self, &op_kv_store);
     FOR_EACH (i, op_kv_store.operands)
         store.views[i] = views[i];
     store.views[STORE_KEYS] = lowering_temporary(self, &views[STORE_KEYS]);
     store.parameters[STORE_POSITION] = self->whole->parameters[STORE_POSITION];
-    TRY(add_rotation(self, STORE_Q, STORE_Q_NORM, views[STORE_OUT], error));
     TRY(add_rotation(self, STORE_KEYS, STORE_KEY_NORM, store.views[STORE_KEYS], error));
+    if (views[STORE_VALUE_NORM].rank) {
+        store.views[STORE_VALUES] = lowering_temporary(self, &views[STORE_VALUES]);
+        TRY(add_norm(self, &views[STORE_VALUES], &views[STORE_VALUE_NORM],
+                     &store.views[STORE_VALUES], error));
+    }
     return lowering_add(self, store, error);
 }

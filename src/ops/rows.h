@@ -14,7 +14,11 @@ enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
 // rms_norm and layer_norm. What the second adds is a bias, and the first a residual, which to a
 // kernel is a bias with rows.
 enum { NORM_X, NORM_WEIGHT, NORM_OUT, NORM_BIAS, NORM_RESIDUAL = NORM_BIAS };
-enum { NORM_EPS };
+enum { NORM_EPS, NORM_SCALE };
+
+static inline float norm_scale(const problem *problem) {
+    return problem->op == &op_rms_norm ? (float)problem->parameters[NORM_SCALE] : 1;
+}
 
 // For the ops that have an RMS norm in them.
 #define NORM_EPS_PARAMETER(type, field)                                                            \

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "ops/attention.h"
 #include "ops/lowering.h"
 
 static const char *plan_as_it_is(const variant *self, const problem *problem,
@@ -15,10 +14,6 @@ static const char *plan_as_it_is(const variant *self, const problem *problem,
     const char *refusal = is_planned ? self->launches.refusal : self->plan(problem, device, plan);
     if (refusal)
         return refusal;
-    if (problem->op == &op_attention && !is_planned && plan->dispatches[0].source &&
-        (problem->views[ATTENTION_SINKS].rank || problem->views[ATTENTION_LSE].rank ||
-         problem->axes[ATTENTION_VALUE_DIM] != problem->axes[ATTENTION_HEAD_DIM]))
-        return "takes no sinks, lse or value_dim of its own";
     if (variant_needs_fast_math(self) && problem->math != ASSAY_MATH_FAST)
         return "needs math=fast";
     for (int i = 0; i < plan->dispatch_count; i++) {

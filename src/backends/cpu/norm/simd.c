@@ -68,8 +68,9 @@ static void normalise(const problem *problem, int64_t row, int64_t first, float 
             ? read_floats(norm_piece(problem, NORM_RESIDUAL, row, first), spare[NORM_BIAS])
             : read_optional(&views[NORM_BIAS], first, count, -0.0F, spare[NORM_BIAS]);
     float *results = run_floats_or(out, spare[NORM_OUT]);
+    float gain = norm_scale(problem);
     for (int64_t i = 0; i < count; i++)
-        results[i] = (x[i] - mean) * scale * weight[i] + bias[i];
+        results[i] = ((x[i] - mean) * scale * weight[i] + bias[i]) * gain;
     run_write_simd(out, results);
 }
 

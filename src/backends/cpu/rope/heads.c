@@ -3,7 +3,7 @@
 // Idea:   a head is read once, goes through its norm and its rotation on the stack, in loops that
 //         the compiler vectorises, and is written once. A row's angles serve q and the keys alike.
 // Split:  a group is one row of one sequence.
-// Limits: head_dim is at most 512.
+// Limits: heads have at most 512 values.
 #include "backends/cpu/kv_store/kv_store.h"
 #include "backends/cpu/levels.h"
 #include "backends/cpu/rope/rope.h"
@@ -71,13 +71,14 @@ static void transform(const route *way, const problem *rope, const rotation *ang
 static void rope_store(const host_task *task, int64_t begin, int64_t end, run_writer *write) {
     const problem *whole = task->problem, rope = rope_store_rotation(whole);
     const view *views = whole->views;
-    int64_t rows = whole->axes[STORE_ROWS], dim = whole->axes[STORE_HEAD_DIM];
-    float spare[2][WHOLE_HEAD], head[WHOLE_HEAD], eps = (float)whole->parameters[STORE_NORM_EPS];
+    int64_t rows = whole->axes[STORE_ROWS];
+    float spare[3][WHOLE_HEAD], head[WHOLE_HEAD], eps = (float)whole->parameters[STORE_NORM_EPS];
     const route routes[] = {
         {&views[STORE_Q], &views[STORE_OUT], read_weight(&views[STORE_Q_NORM], spare[0]), true},
         {&views[STORE_KEYS], &views[STORE_KEY_CACHE], read_weight(&views[STORE_KEY_NORM], spare[1]),
          true, true},
-        {&views[STORE_VALUES], &views[STORE_VALUE_CACHE], .is_cache = true},
+        {&views[STORE_VALUES], &views[STORE_VALUE_CACHE],
+         read_weight(&views[STORE_VALUE_NORM], spare[2]), .is_cache = true},
     };
     rotation angles;
     rotation_start(&angles, &rope, 0);
@@ -85,6 +86,7 @@ static void rope_store(const host_task *task, int64_t begin, int64_t end, run_wr
         int64_t batch = group / rows, row = group % rows, slot = store_slot(task, batch, row);
         rotation_turn(&angles, &(host_task){&rope, .clamped = task->clamped}, batch, row);
         for (const route *way = routes; way < routes + COUNT_OF(routes); way++) {
+            int64_t dim = way->from->shape[3];
             for (int64_t i = 0; i < way->from->shape[2]; i++) {
                 run_decode(run_in_head(way->from, batch, row, i, 0, dim), head);
                 transform(way, &rope, &angles, eps, head);

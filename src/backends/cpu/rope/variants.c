@@ -2,11 +2,13 @@
 #include "backends/cpu/rope/rope.h"
 #include "ops/rope_store.h"
 
-// For either op: its first operand is [batch, rows, heads, head_dim].
+// For either op.
 static const char *plan_rows(const problem *problem, host_kernel *kernel, plan *plan) {
-    const int64_t *shape = problem->views[0].shape;
+    const int64_t *shape = problem->views[problem->op == &op_rope ? ROPE_X : STORE_Q].shape;
     plan_host_kernel(plan, kernel, shape[0] * shape[1]);
-    return kernel != rope_plain && shape[3] > WHOLE_HEAD ? "takes head_dim up to 512" : NULL;
+    int64_t widest =
+        max_i64(shape[3], problem->op == &op_rope ? 0 : problem->axes[STORE_VALUE_DIM]);
+    return kernel != rope_plain && widest > WHOLE_HEAD ? "takes heads of up to 512 values" : NULL;
 }
 
 static const char *plan_heads(const problem *problem, const capabilities *device, plan *plan) {

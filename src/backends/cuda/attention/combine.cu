@@ -10,6 +10,7 @@ KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
     start_next_kernel();
     wait_for_previous_kernel();
 
+    const float sink = ENDING.sink_of(head);
     softmax_state states[OWN];
     float sums[SPLITS];
     UNROLL
@@ -23,7 +24,9 @@ KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
         sums[split] = has_sums ? split_sums[(first + split) * THREADS + threadIdx.x] : 0;
     }
 
-    const float value = combined(states, sums);
-    if (threadIdx.x < HEAD_DIM)
+    const float value = combined(states, sums, [&](softmax_state &merged) {
+        ENDING.close(merged, sink, batch, row, head, threadIdx.x == 0);
+    });
+    if (threadIdx.x < VALUE_DIM)
         out[batch].row(row, head).set(threadIdx.x, value);
 }

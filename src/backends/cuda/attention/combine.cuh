@@ -6,8 +6,9 @@
 // Each warp works out all the weights for itself: lane l has the states of splits l, l + 32, ...
 constexpr int OWN = ceil_div(SPLITS, WARP);
 
-// A split that saw nothing has a new state, and a sum of 0.
-inline float combined(const softmax_state (&states)[OWN], const float (&sums)[SPLITS]) {
+// A split that saw nothing has a new state, and a sum of 0. `close` is given the merged state.
+template <class closer>
+float combined(const softmax_state (&states)[OWN], const float (&sums)[SPLITS], closer close) {
     softmax_state merged;
     float weights[OWN];
     UNROLL
@@ -20,6 +21,7 @@ inline float combined(const softmax_state (&states)[OWN], const float (&sums)[SP
         merged.total = fmaf(weights[i], states[i].total, merged.total);
     }
     merged.total = sum_over<WARP>(merged.total);
+    close(merged);
 
     float sum = 0;
     UNROLL

@@ -4,11 +4,11 @@
 // that are wholly hidden. For each tile it stages the keys in shared memory and scores them, 4 × 4
 // for each thread; turns the scores into weights; then stages the values in the same place and adds
 // them in. The 16 threads that share 4 rows keep those rows' softmax. Later rows see more keys, so
-// their blocks go first. DIM is HEAD_DIM, rounded up to 64, 128 or 256. Keys and values are staged
-// SLICE columns at a time, which is all of them if shared memory allows.
+// their blocks go first. KEY_WIDTH and VALUE_WIDTH are the heads' sizes, with padding. Keys and
+// values are staged SLICE columns at a time, which is all of them if shared memory allows.
 #include "attention/sequence.cuh"
 
-constexpr int TILE = 64, RUNS = DIM / 4, SLICE_RUNS = SLICE / 4;
+constexpr int TILE = 64, RUNS = KEY_WIDTH / 4, SLICE_RUNS = SLICE / 4;
 
 struct staged { // each row is padded, so that neighbouring rows start in different banks
     floats<4> queries[TILE][RUNS + 1], keys_or_values[TILE][SLICE_RUNS + 1];
@@ -19,7 +19,7 @@ template <int PADDED, class loader>
 void stage(floats<4> (&tile)[TILE][PADDED], loader load) {
     constexpr int WIDTH = PADDED - 1;
     __syncthreads();
-    UNROLL
+#pragma unroll 16
     for (int turn = 0; turn < TILE * WIDTH / THREADS; turn++) {
         const int i = turn * THREADS + threadIdx.x;
         tile[i / WIDTH][i % WIDTH] = load(i / WIDTH, i % WIDTH * 4);
@@ -43,7 +43,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
     });
 
     softmax_state states[4]; // `total` is this thread's part
-    floats<4> sums[4][DIM / 64] = {};
+    floats<4> sums[4][VALUE_WIDTH / 64] = {};
     for (int first = seen.begin; first < seen.end; first += TILE) {
         auto stage_slice = [&](const auto &side, int slice) {
             stage(shared->keys_or_values, [&](int i, int column) {
@@ -53,7 +53,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
         };
         floats<4> scores[4] = {}; // [key across + 16j][row 4 × down + i]
 #pragma unroll 1
-        for (int slice = 0; slice < DIM / SLICE; slice++) {
+        for (int slice = 0; slice < KEY_WIDTH / SLICE; slice++) {
             stage_slice(own.keys, slice);
 #pragma unroll 4
             for (int run = 0; run < SLICE_RUNS; run++) {
@@ -85,7 +85,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
             for (int j = 0; j < 4; j++)
                 states[i].total += scores[j][i] = states[i].weight_of(scores[j][i]);
             UNROLL
-            for (int n = 0; n < DIM / 16; n++)
+            for (int n = 0; n < VALUE_WIDTH / 16; n++)
                 sums[i][n / 4][n % 4] *= factor;
         }
         UNROLL
@@ -93,7 +93,7 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
             shared->weights[across + 16 * j][down] = scores[j];
 
         UNROLL
-        for (int slice = 0; slice < DIM / SLICE; slice++) {
+        for (int slice = 0; slice < VALUE_WIDTH / SLICE; slice++) {
             stage_slice(own.values, slice);
 #pragma unroll 4
             for (int key = 0; key < TILE; key++) {
@@ -115,12 +115,13 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
     for (int i = 0; i < 4; i++) {
         const int row = first_row + 4 * down + i;
         states[i].total = sum_over<16>(states[i].total);
+        ENDING.close(states[i], ENDING.sink_of(head), batch, row, head, across == 0 && row < rows);
         UNROLL
-        for (int run = 0; run < DIM / 64; run++) {
+        for (int run = 0; run < VALUE_WIDTH / 64; run++) {
             UNROLL
             for (int n = 0; n < 4; n++)
                 sums[i][run][n] = states[i].normalized(sums[i][run][n]);
-            out[batch].row(row, head).store(4 * (across + 16 * run), row < rows ? HEAD_DIM : 0,
+            out[batch].row(row, head).store(4 * (across + 16 * run), row < rows ? VALUE_DIM : 0,
                                             sums[i][run]);
         }
     }

@@ -14,6 +14,7 @@ KERNEL attention_join_spans(SPAN_PARAMETERS) {
     const int last = span_of(seen.end - 1);
     wait_for_previous_kernel();
 
+    const float sink = ENDING.sink_of(head);
     span_softmax softmax = {-INFINITY, 0};
     floats<4> sums = {};
     for (int first = span_of(seen.begin); first <= last; first += BATCH) {
@@ -33,5 +34,6 @@ KERNEL attention_join_spans(SPAN_PARAMETERS) {
                 sums[j] = each.joined(sums[j], parts[i][j]);
         }
     }
-    out[batch].row(row, head).store(4 * int(threadIdx.x), HEAD_DIM, normalizer(softmax)(sums));
+    softmax.close(ENDING, sink, batch, row, head, threadIdx.x == 0);
+    out[batch].row(row, head).store(4 * int(threadIdx.x), VALUE_DIM, normalizer(softmax)(sums));
 }

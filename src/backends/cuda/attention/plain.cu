@@ -14,7 +14,7 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
     own.wait();
     const key_range seen = own.seen_by(row);
 
-    for (int column = 4 * threadIdx.x; column < ceil_div(HEAD_DIM, 4 * THREADS) * 4 * THREADS;
+    for (int column = 4 * threadIdx.x; column < ceil_div(VALUE_DIM, 4 * THREADS) * 4 * THREADS;
          column += 4 * THREADS) {
         softmax_state state;
         floats<4> sums = {};
@@ -44,9 +44,10 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
                     sums[i] = fmaf(weights[key], value[i], sums[i]);
             }
         }
+        ENDING.close(state, ENDING.sink_of(head), batch, row, head, column == 0);
         UNROLL
         for (int i = 0; i < 4; i++)
             sums[i] = state.normalized(sums[i]);
-        out[batch].row(row, head).store(column, HEAD_DIM, sums);
+        out[batch].row(row, head).store(column, VALUE_DIM, sums);
     }
 }

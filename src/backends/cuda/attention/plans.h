@@ -4,7 +4,8 @@
 #include "backends/cuda/cuda.h"
 #include "ops/attention.h"
 
-enum { WIDEST_TUNED_HEAD = 256 };
+enum { WIDEST_TUNED_HEAD = 576 };
+enum { WIDEST_IN_REGISTERS = 256 }; // the columns whose sums one warp can keep
 
 // A kernel that takes ATTENTION_PARAMETERS.
 dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,

@@ -9,8 +9,9 @@
     TENSOR(Q)                                                                                      \
     q, TENSOR(KEY_CACHE) key_cache, TENSOR(VALUE_CACHE) value_cache, TENSOR(NEW_KEYS) new_keys,    \
         TENSOR(NEW_VALUES) new_values, TENSOR(POSITIONS) positions, TENSOR(MASK) mask,             \
-        TENSOR(OUT) out, int rows, int capacity, int position, int last_position, int window,      \
-        int causal, float scale, float softcap, int positions_settled, int *clamped
+        TENSOR(OUT) out, TENSOR(SINKS) sinks, TENSOR(LSE) lse, int rows, int capacity,             \
+        int position, int last_position, int window, int causal, float scale, float softcap,       \
+        int positions_settled, int *clamped
 
 // The sequence, from those parameters. This waits for the previous kernel only if it must, to read
 // the position.
@@ -41,8 +42,9 @@ inline position_count earlier_positions(TENSOR(POSITIONS) positions, bool settle
     return {position + added, added != wanted};
 }
 
-template <class cache_tensor, class new_tensor>
+template <class cache_tensor, class new_tensor, int HEAD_WIDTH>
 struct keys_or_values {
+    static constexpr int WIDTH = HEAD_WIDTH;
     cache_tensor cache;
     new_tensor fresh;
 };
@@ -64,8 +66,8 @@ struct key_range {
 
 // One KV head of one sequence.
 struct sequence {
-    keys_or_values<TENSOR(KEY_CACHE), TENSOR(NEW_KEYS)> keys;
-    keys_or_values<TENSOR(VALUE_CACHE), TENSOR(NEW_VALUES)> values;
+    keys_or_values<TENSOR(KEY_CACHE), TENSOR(NEW_KEYS), HEAD_DIM> keys;
+    keys_or_values<TENSOR(VALUE_CACHE), TENSOR(NEW_VALUES), VALUE_DIM> values;
     TENSOR(MASK) mask;
     i64 batch;
     int kv_head, rows, capacity, window, causal;
@@ -129,9 +131,9 @@ struct sequence {
     template <class side>
     floats<4> load(const side &from, int at, int column) const {
         if (!is_beside(at))
-            return slot(from, at).template load<4, true>(column, HEAD_DIM);
+            return slot(from, at).template load<4, true>(column, side::WIDTH);
         floats<4> fresh =
-            from.fresh.row(at - earlier.value, kv_head).template load<4>(column, HEAD_DIM);
+            from.fresh.row(at - earlier.value, kv_head).template load<4>(column, side::WIDTH);
         bool overflowed = false;
         UNROLL
         for (int i = 0; i < 4; i++)
@@ -174,5 +176,35 @@ struct alignas(8) softmax_state {
     // A row that saw nothing gives zeros.
     float normalized(float sum) const {
         return total == 0 ? 0 : sum / total;
+    }
+};
+
+#define ENDING (ending{out, sinks, lse})
+
+// Where the results go, and what happens to a softmax once it has met all its keys.
+struct ending {
+    TENSOR(OUT) out;
+    TENSOR(SINKS) sinks;
+    TENSOR(LSE) lse;
+
+    // If not, a kernel may scale a total and its sums alike.
+    static constexpr bool NEEDS_TRUE_TOTAL = TENSOR(SINKS)::present || TENSOR(LSE)::present;
+
+    // As a score. This is apart from `close` so that the load can begin early.
+    float sink_of(int head) const {
+        return sinks.present ? sinks.row()[head] * LOG2_E : -INFINITY;
+    }
+
+    // Adds the sink's weight, which may be infinite: the results are then zeros. Of the threads
+    // that share a query, the one that `leads` writes its log-sum-exp.
+    void close(softmax_state &state, float sink, i64 batch, int row, int head, bool leads) const {
+        if (lse.present && leads) {
+            float logarithm = state.largest + log2f(state.total);
+            if (sink != -INFINITY)
+                logarithm = fmaxf(logarithm, sink) + log2f(1 + exp2f(-fabsf(logarithm - sink)));
+            lse.row(batch, row).set(head, logarithm * (1 / LOG2_E));
+        }
+        if (sinks.present)
+            state.total += state.weight_of(sink);
     }
 };

@@ -38,6 +38,15 @@ struct alignas(16) span_softmax {
         total = each.joined(total, other.total);
         return each;
     }
+
+    // As ending::close.
+    void close(const ending &end, float sink, i64 batch, int row, int head, bool leads) {
+        if constexpr (ending::NEEDS_TRUE_TOTAL) {
+            softmax_state state = {__fmul_rn(largest, unit), total / (1 << WEIGHT_EXPONENT)};
+            end.close(state, sink, batch, row, head, leads);
+            total = state.total * (1 << WEIGHT_EXPONENT);
+        }
+    }
 };
 
 // A row that saw nothing gives zeros; and no row gives −0, which would depend on its company.
@@ -60,7 +69,7 @@ inline int span_of(u32 position) {
 
 // In scratch, `kept` of them for each head of each row, from the first span that any row sees.
 struct span_result {
-    float sums[HEAD_DIM];
+    float sums[VALUE_DIM];
     span_softmax softmax;
 };
 

@@ -8,7 +8,8 @@
 //
 // A block takes one split of one KV head, for up to QUERIES of the (row, head) pairs that share it.
 // Its WORKERS each keep a softmax of their own, which it merges at the end; combine.cu then merges
-// the splits. DIM is HEAD_DIM, rounded up to a width that the kernel takes.
+// the splits. DIM is the wider of HEAD_DIM and VALUE_DIM, rounded up to a width that the kernel
+// takes.
 #pragma once
 
 #include "attention/sequence.cuh"
@@ -64,12 +65,13 @@ struct split_tiles : key_range {
             prefetch(q[block.batch]
                          .row(block.row_of(threadIdx.x / 8), block.head_of(threadIdx.x / 8))
                          .address(threadIdx.x % 8 * 32));
-        constexpr int LINE = 128 / sizeof(cached::stored), LINES = ceil_div(HEAD_DIM, LINE);
+        constexpr int LINE = 128 / sizeof(cached::stored),
+                      LINES = ceil_div(HEAD_DIM > VALUE_DIM ? HEAD_DIM : VALUE_DIM, LINE);
         for (u32 i = threadIdx.x; i < TILE * LINES; i += THREADS) {
             const int at = first + i / LINES;
             if (contains(at) && !own.is_beside(at)) {
-                prefetch(own.slot(own.keys, at).address(i % LINES * LINE));
-                prefetch(own.slot(own.values, at).address(i % LINES * LINE));
+                prefetch(own.slot(own.keys, at).address(min(i % LINES * LINE, HEAD_DIM - 1)));
+                prefetch(own.slot(own.values, at).address(min(i % LINES * LINE, VALUE_DIM - 1)));
             }
         }
     }
@@ -112,17 +114,18 @@ partial_result merge_workers(const worker_results<WORKERS> *results, int query, 
 // `results` is NULL if the block had no tile.
 template <int WORKERS>
 void finish_split(const worker_results<WORKERS> *results, const split_block &block, int rows,
-                  TENSOR(OUT) out, floats<4> *split_sums, softmax_state *split_states) {
+                  const ending &end, floats<4> *split_sums, softmax_state *split_states) {
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < block.queries * (DIM / 4); i += THREADS) {
         const int query = i / (DIM / 4), run = i % (DIM / 4);
         auto [state, sums] = merge_workers(results, query, run);
         const int row = block.row_of(query), head = block.head_of(query);
         if (SPLITS == 1) {
+            end.close(state, end.sink_of(head), block.batch, row, head, run == 0);
             UNROLL
             for (int j = 0; j < 4; j++)
                 sums[j] = state.normalized(sums[j]);
-            out[block.batch].row(row, head).store(4 * run, HEAD_DIM, sums);
+            end.out[block.batch].row(row, head).store(4 * run, VALUE_DIM, sums);
             continue;
         }
         const i64 place = ((block.batch * rows + row) * HEADS + head) * SPLITS + block.split;

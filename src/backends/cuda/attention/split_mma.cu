@@ -3,26 +3,26 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     attention_split_mma(SPLIT_PARAMETERS) {
-    extern __shared__ worker_results<WARPS> results[];
+    extern __shared__ worker_results<WORKERS> results[];
     __shared__ staged_queries queries;
-    const int warp = threadIdx.x / WARP;
+    const int worker = threadIdx.x / WARP / PARTS;
 
     start_next_kernel();
     const split_block block(rows, blockIdx.x);
     const sequence own = SEQUENCE(block.batch, block.kv_head);
-    const split_tiles<KEYS * WARPS> tiles(block, own);
+    const split_tiles<KEYS * WORKERS> tiles(block, own);
     tiles.prefetch_first(own, block, q);
     own.wait();
     if (tiles.first >= tiles.end)
-        return finish_split<WARPS>(nullptr, block, rows, out, split_sums, split_states);
+        return finish_split<WORKERS>(nullptr, block, rows, ENDING, split_sums, split_states);
 
     key_tile keys;
     value_tile values;
-    keys.load(own, tiles, tiles.first + KEYS * warp);
-    values.load(own, tiles, tiles.first + KEYS * warp);
+    keys.load(own, tiles, tiles.first + KEYS * worker);
+    values.load(own, tiles, tiles.first + KEYS * worker);
     queries.fill(q, block);
     __syncthreads();
     attend(own, block, tiles, keys, values, queries, scale, results);
     __syncthreads();
-    finish_split(results, block, rows, out, split_sums, split_states);
+    finish_split(results, block, rows, ENDING, split_sums, split_states);
 }

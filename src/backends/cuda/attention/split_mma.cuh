@@ -5,19 +5,28 @@
 // memory straight into operand registers, 16 bytes a load: which value of a head a lane gets does
 // not matter, as long as q and the result follow. The next keys are fetched while the values are
 // used.
+//
+// A head of more than 256 values would not fit those registers. A worker is then PARTS warps, each
+// with a part of the keys' columns and of the values', and they add up their products.
 #pragma once
 
 #include "attention/halves.cuh"
 #include "attention/split.cuh"
 
 constexpr int WARPS = THREADS / WARP, OCTETS = QUERIES / 8;
-static_assert(KEYS == 16 && HEAD_DIM % 16 == 0);
+constexpr int WORKERS = WARPS / PARTS, PART = DIM / PARTS;
+static_assert(KEYS == 16 && HEAD_DIM % 16 == 0 && VALUE_DIM % 16 == 0);
+
+inline int first_column_of_warp() {
+    return threadIdx.x / WARP % PARTS * PART;
+}
 
 // Eight values from `first` + `offset`, where a warp takes WIDTH from `first`; zeros past the head.
 template <int WIDTH, class side>
 eight_halves load_run(const sequence &own, const side &from, int at, int first, int offset) {
-    const bool is_inside = first + WIDTH <= HEAD_DIM || first + offset < HEAD_DIM;
-    return is_inside ? load_halves(own, from, at, first + offset) : eight_halves{};
+    const int column = first_column_of_warp() + first + offset;
+    const bool is_inside = DIM - PART + first + WIDTH <= side::WIDTH || column < side::WIDTH;
+    return is_inside ? load_halves(own, from, at, column) : eight_halves{};
 }
 
 // Volatile, or the compiler would keep all of q in registers that the loads in flight need more.
@@ -69,7 +78,7 @@ struct staged_queries {
 
 // Lane 4g + t has keys g and g + 8, at values 8t to 8t + 7 of every 32.
 struct key_tile {
-    static constexpr int RUNS = ceil_div(HEAD_DIM, 32);
+    static constexpr int RUNS = ceil_div(HEAD_DIM < PART ? HEAD_DIM : PART, 32);
     eight_halves halves[2][RUNS];
 
     void load(const sequence &own, const key_range &range, int first) {
@@ -103,22 +112,35 @@ struct key_tile {
     }
 };
 
+// Every warp of a worker gets the same bits. Tiles take turns with two places, so one barrier does.
+inline floats<4> add_parts(floats<4> own, int turn) {
+    __shared__ floats<4> parts[2][WORKERS][PARTS][WARP];
+    const int worker = threadIdx.x / WARP / PARTS, lane = threadIdx.x % WARP;
+    parts[turn % 2][worker][threadIdx.x / WARP % PARTS][lane] = own;
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(PARTS * WARP) : "memory");
+    floats<4> whole = {};
+    UNROLL
+    for (int i = 0; i < 4 * PARTS; i++)
+        whole[i % 4] += parts[turn % 2][worker][i / 4][lane][i % 4];
+    return whole;
+}
+
 inline int key_of(int i) {
     return threadIdx.x % 4 * 2 + i % 2 + i / 2 * 8;
 }
 
 // For eight queries: [r][p] has values 8g + 2p and 8g + 2p + 1 of run r of 64, each for queries 2t
 // and 2t + 1.
-using value_sums = floats<4>[DIM / 64][4];
+using value_sums = floats<4>[PART / 64][4];
 
 // Lane 4g + t has the keys key_of(0) to key_of(3), at values 8g to 8g + 7 of every 64.
 struct value_tile {
-    eight_halves halves[4][DIM / 64];
+    eight_halves halves[4][PART / 64];
 
     void load(const sequence &own, const key_range &range, int first) {
         UNROLL
-        for (int i = 0; i < 4 * DIM / 64; i++) {
-            const int key = i / (DIM / 64), run = i % (DIM / 64);
+        for (int i = 0; i < 4 * PART / 64; i++) {
+            const int key = i / (PART / 64), run = i % (PART / 64);
             halves[key][run] = load_run<64>(own, own.values, range.nearest(first + key_of(key)),
                                             64 * run, threadIdx.x % WARP / 4 * 8);
         }
@@ -129,7 +151,7 @@ struct value_tile {
         const float factors[2] = {__shfl_sync(ALL_LANES, own_factor, 4 * key_of(0)),
                                   __shfl_sync(ALL_LANES, own_factor, 4 * key_of(1))};
         UNROLL
-        for (int i = 0; i < DIM / 16; i++) {
+        for (int i = 0; i < PART / 16; i++) {
             const int run = i / 4, pair = i % 4;
             vector<u32, 4> operand;
             UNROLL
@@ -145,16 +167,18 @@ struct value_tile {
 
 // A warp's part of a split. Its first keys and values have been loaded.
 inline void attend(const sequence &own, const split_block &block,
-                   const split_tiles<KEYS * WARPS> &tiles, key_tile &keys, value_tile &values,
-                   const staged_queries &queries, float scale, worker_results<WARPS> *results) {
-    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+                   const split_tiles<KEYS * WORKERS> &tiles, key_tile &keys, value_tile &values,
+                   const staged_queries &queries, float scale, worker_results<WORKERS> *results) {
+    const int worker = threadIdx.x / WARP / PARTS, lane = threadIdx.x % WARP;
     value_sums sums[OCTETS] = {};
     softmax_state states[OCTETS]; // of query g of each eight; `total` is this lane's part
-    for (int first = tiles.first + KEYS * warp; first < tiles.end; first = tiles.after(first)) {
+    int turn = 0;
+    for (int first = tiles.first + KEYS * worker; first < tiles.end; first = tiles.after(first)) {
         floats<4> scores[OCTETS];
         UNROLL
         for (int octet = 0; octet < OCTETS; octet++)
-            scores[octet] = keys.multiply(queries.halves[8 * octet + lane / 4]);
+            scores[octet] =
+                keys.multiply(queries.halves[8 * octet + lane / 4] + first_column_of_warp() / 8);
         const int next = tiles.after(first);
         if (next < tiles.end)
             keys.load(own, tiles, next);
@@ -164,6 +188,8 @@ inline void attend(const sequence &own, const split_block &block,
             const int query = 8 * octet + lane / 4;
             const float query_scale = queries.scales[query] * scale;
             floats<4> &these = scores[octet];
+            if constexpr (PARTS > 1)
+                these = add_parts(these, turn++);
             float largest = -INFINITY;
             UNROLL
             for (int i = 0; i < 4; i++) {
@@ -185,19 +211,21 @@ inline void attend(const sequence &own, const split_block &block,
             values.load(own, tiles, next);
     }
 
+    constexpr float UNDO = ending::NEEDS_TRUE_TOTAL ? 1.0f / (1 << WEIGHT_EXPONENT) : 1;
     UNROLL
     for (int octet = 0; octet < OCTETS; octet++) {
-        states[octet].total = sum_over<4>(states[octet].total);
-        if (lane % 4 == 0)
-            results->states[warp][8 * octet + lane / 4] = states[octet];
+        states[octet].total = sum_over<4>(states[octet].total) * UNDO;
+        if (lane % 4 == 0 && first_column_of_warp() == 0)
+            results->states[worker][8 * octet + lane / 4] = states[octet];
         UNROLL
-        for (int i = 0; i < DIM / 16; i++) {
+        for (int i = 0; i < PART / 16; i++) {
             const int run = i / 4, half = i / 2 % 2, query = 8 * octet + key_of(i % 2);
             const floats<4> &low = sums[octet][run][2 * half],
                             &high = sums[octet][run][2 * half + 1];
             if (query < block.queries)
-                results->sums[warp][query][16 * run + lane / 4 * 2 + half] = {
-                    low[i % 2], low[2 + i % 2], high[i % 2], high[2 + i % 2]};
+                results->sums[worker][query][first_column_of_warp() / 4 + 16 * run + lane / 4 * 2 +
+                                             half] = {low[i % 2] * UNDO, low[2 + i % 2] * UNDO,
+                                                      high[i % 2] * UNDO, high[2 + i % 2] * UNDO};
         }
     }
 }

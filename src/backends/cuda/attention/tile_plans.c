@@ -20,6 +20,14 @@ static int64_t count_spans(const problem *problem) {
     return window ? ceil_div(min_i64(keys, window - 1 + rows), SPAN) + 1 : ceil_div(keys, SPAN);
 }
 
+static int count_slices(const problem *problem) {
+    return (int)ceil_div(problem->axes[ATTENTION_VALUE_DIM], WIDEST_IN_REGISTERS);
+}
+
+static int slice_width(const problem *problem) {
+    return (int)round_up(ceil_div(problem->axes[ATTENTION_VALUE_DIM], count_slices(problem)), 16);
+}
+
 static void add_spans(dispatch *kernel, int span, int64_t kept) {
     dispatch_define(kernel, "SPAN", span);
     dispatch_scratch(kernel, 0);
@@ -31,10 +39,11 @@ static void add_spans(dispatch *kernel, int span, int64_t kept) {
 static dispatch *plan_tiles(const problem *problem, const capabilities *device, tile_shape shape,
                             plan *plan) {
     const int64_t *axes = problem->axes;
-    int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS];
+    int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS] *
+                    count_slices(problem);
     struct problem grown = attention_fully_grown(problem);
     int64_t kept = count_spans(problem), most_kept = count_spans(&grown);
-    int64_t result_bytes = (axes[ATTENTION_HEAD_DIM] + 4) * (int64_t)sizeof(float);
+    int64_t result_bytes = (axes[ATTENTION_VALUE_DIM] + 4) * (int64_t)sizeof(float);
     int64_t span_bytes =
         saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), result_bytes);
     int64_t spread = min_i64(device->compute_units / (axes[ATTENTION_BATCH] * tiles), most_kept);
@@ -48,6 +57,7 @@ static dispatch *plan_tiles(const problem *problem, const capabilities *device, 
                                            spreads ? tiles * spread : tiles, shape.threads);
     dispatch_define(kernel, "QUERIES", shape.queries);
     dispatch_define(kernel, "KEYS", shape.keys);
+    dispatch_define(kernel, "SLICE", slice_width(problem));
     dispatch_define(kernel, "SPREAD", spreads);
     add_spans(kernel, spreads || problem->invariant ? SPAN : 0, kept);
     dispatch_i32(kernel, spread);
@@ -56,7 +66,7 @@ static dispatch *plan_tiles(const problem *problem, const capabilities *device, 
     if (spreads)
         add_spans(cuda_plan_attention(problem, plan, "attention/join_spans.cu",
                                       "attention_join_spans", queries_in_sequence(problem),
-                                      (int)axes[ATTENTION_HEAD_DIM] / 4),
+                                      (int)axes[ATTENTION_VALUE_DIM] / 4),
                   SPAN, kept);
     return kernel;
 }
@@ -69,9 +79,11 @@ static const char *refuse_tiles(const problem *problem) {
     return cuda_refuse_halves(problem);
 }
 
-// In shared memory.
-static int head_bytes(const problem *problem) {
-    return 2 * (int)round_up(problem->axes[ATTENTION_HEAD_DIM], 64);
+// Of the queries, and of so many tiles each of keys and of values.
+static int staged_bytes(const problem *problem, tile_shape shape, int stages) {
+    int head_bytes = 2 * (int)round_up(problem->axes[ATTENTION_HEAD_DIM], 64);
+    int slice_bytes = 2 * (int)round_up(slice_width(problem), 64);
+    return shape.queries * head_bytes + stages * shape.keys * (head_bytes + slice_bytes);
 }
 
 const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *device, plan *plan) {
@@ -79,15 +91,19 @@ const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *dev
     if (refusal)
         return refusal;
     tile_shape shape = {"attention/warp_tiles.cu", "attention_warp_tiles", 64, 64, 4 * WARP};
-    plan_tiles(problem, device, shape, plan)->shared_bytes =
-        (shape.queries + 2 * shape.keys) * head_bytes(problem);
+    while (shape.keys > 16 && staged_bytes(problem, shape, 1) > device->shared_bytes)
+        shape.keys /= 2;
+    plan_tiles(problem, device, shape, plan)->shared_bytes = staged_bytes(problem, shape, 1);
     return NULL;
 }
 
 // Narrow heads have the most softmax to hide, and the registers for a third warpgroup to hide it.
 static int choose_warpgroups(const problem *problem, const capabilities *device) {
-    int64_t queries = problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem);
-    if (problem->axes[ATTENTION_HEAD_DIM] <= 64 && queries >= 2L * 192 * device->compute_units)
+    int64_t queries =
+        problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem) * count_slices(problem);
+    if (problem->axes[ATTENTION_HEAD_DIM] > 512) // shared memory has no room for more
+        return 1;
+    if (attention_widest_head(problem) <= 64 && queries >= 2L * 192 * device->compute_units)
         return queries_in_group(problem) > 128 ? 3 : 1;
     return queries_in_group(problem) > 64 && queries > 64L * device->compute_units ? 2 : 1;
 }
@@ -99,13 +115,14 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
     if (refusal)
         return refusal;
     int warpgroups = choose_warpgroups(problem, device);
+    int keys = problem->axes[ATTENTION_HEAD_DIM] > 256 ? 32
+               : attention_widest_head(problem) > 128  ? 64
+                                                       : 128;
     tile_shape shape = {"attention/warpgroup_tiles.cu", "attention_warpgroup_tiles",
-                        64 * warpgroups, problem->axes[ATTENTION_HEAD_DIM] > 128 ? 64 : 128,
-                        (warpgroups + 1) * 4 * WARP};
+                        64 * warpgroups, keys, (warpgroups + 1) * 4 * WARP};
     dispatch *kernel = plan_tiles(problem, device, shape, plan);
     kernel->groups = min_i64(kernel->groups, device->compute_units);
-    kernel->shared_bytes =
-        (shape.queries + 2 * STAGES * shape.keys) * head_bytes(problem) + 2 * BARRIER_BYTES;
+    kernel->shared_bytes = staged_bytes(problem, shape, STAGES) + 2 * BARRIER_BYTES;
     dispatch_define(kernel, "STAGES", STAGES);
     dispatch_tile_map(kernel, ATTENTION_KEY_CACHE, false, shape.keys);
     dispatch_tile_map(kernel, ATTENTION_VALUE_CACHE, false, shape.keys);

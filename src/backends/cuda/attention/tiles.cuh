@@ -4,6 +4,9 @@
 // each warp, so keys are read once for their whole group. It walks the keys that they see in tiles
 // of KEYS, which start at multiples of KEYS whatever the rows: a tile of which a row sees nothing
 // changes none of its bits. Scores, weights and sums stay in registers, held as mma.cuh describes.
+//
+// Those have room for the sums of 256 columns. Wider values are cut into slices of SLICE, and each
+// slice is an item that scores the keys for itself.
 #pragma once
 
 #include "attention/spans.cuh"
@@ -13,13 +16,17 @@
 #define TILE_PARAMETERS SPAN_PARAMETERS, int spread, int items
 
 static_assert(SPAN % KEYS == 0);
+constexpr int SLICES = ceil_div(VALUE_DIM, SLICE);
 
 struct item {
     i64 batch;
     int kv_head, share, spread, first_query, last_query;
+    int first_column; // of its slice; the last slice may overlap the one before
 
     // Later rows see more keys, so they go first.
     item(u32 index, int rows, int spread_) : spread(SPREAD ? spread_ : 1) {
+        first_column = min(index % SLICES * SLICE, VALUE_DIM - SLICE);
+        index /= SLICES;
         const u32 tiles = ceil_div(rows * GROUP, QUERIES), rest = index / KV_HEADS / spread;
         kv_head = index % KV_HEADS;
         share = index / KV_HEADS % spread;
@@ -55,11 +62,11 @@ struct item {
     }
 };
 
-// ROWS queries, keys or values, with a panel of ROWS lines for each 64 values of a head. The
-// products stop at HEAD_DIM, so the rest of the last panel may hold anything.
-template <int ROWS>
-struct head_tile : shared_lines<ROWS * ceil_div(HEAD_DIM, 64)> {
-    static constexpr int PIECES = HEAD_DIM / 8;
+// ROWS queries, keys or values, with a panel of ROWS lines for each 64 columns. The products stop
+// at WIDTH, so the rest of the last panel may hold anything.
+template <int ROWS, int WIDTH>
+struct head_tile : shared_lines<ROWS * ceil_div(WIDTH, 64)> {
+    static constexpr int PIECES = WIDTH / 8;
 
     static int line_of(int row, int column) {
         return column / 64 * ROWS + row;
@@ -72,19 +79,25 @@ struct head_tile : shared_lines<ROWS * ceil_div(HEAD_DIM, 64)> {
     // By the threads 0 to COPIERS − 1 of a group. Takes any tile, even one that wraps, or that
     // reaches slots which nobody sees.
     template <int COPIERS, class side>
-    void start_copies(const sequence &own, const side &from, int first) {
+    void start_copies(const sequence &own, const side &from, int first, int first_column = 0) {
         const key_range safe = own.seen_by(0, own.rows - 1);
 #pragma unroll 4
         for (u32 i = threadIdx.x % COPIERS; i < ROWS * PIECES; i += COPIERS) {
             const int at = safe.nearest(first + i / PIECES), column = i % PIECES * 8;
             if (own.is_beside(at))
-                (eight_halves &)piece_at(i / PIECES, column) = load_halves(own, from, at, column);
+                (eight_halves &)piece_at(i / PIECES, column) =
+                    load_halves(own, from, at, first_column + column);
             else
-                start_copy(piece_at(i / PIECES, column), own.slot(from, at).address(column));
+                start_copy(piece_at(i / PIECES, column),
+                           own.slot(from, at).address(first_column + column));
         }
         commit_copies();
     }
 };
+
+using query_tile = head_tile<QUERIES, HEAD_DIM>;
+using key_tile = head_tile<KEYS, HEAD_DIM>;
+using value_tile = head_tile<KEYS, SLICE>;
 
 // The first of a warp's queries, and a lane's upper or lower one.
 inline int first_query_of_warp() {
@@ -97,28 +110,36 @@ inline int query_of_lane(int lower) {
 
 // Each warp rounds its own queries into the tile. Returns, for the lane's two queries, what turns a
 // product with a key into a scaled one; that is positive, since the queries take the scale's sign.
-inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item &work,
-                               float scale) {
+inline floats<2> stage_queries(query_tile &tile, TENSOR(Q) q, const item &work, float scale) {
     constexpr int LANES = HEAD_DIM <= 64 ? 8 : HEAD_DIM <= 128 ? 16 : 32; // that share a query
     constexpr int AT_ONCE = WARP / LANES, TURNS = 16 / AT_ONCE;
-    const int lane = threadIdx.x % WARP, column = lane % LANES * 8;
+    constexpr int RUNS = 2 * ceil_div(HEAD_DIM, 8 * LANES); // of 4 values, in a lane
+    constexpr int LOADED = TURNS >> RUNS / 2 - 1; // turns whose values the registers hold at once
+    const int lane = threadIdx.x % WARP;
+    auto column_of = [&](int run) { return (run / 2 * LANES + lane % LANES) * 8 + run % 2 * 4; };
     auto query_of = [&](int turn) { return first_query_of_warp() + turn * AT_ONCE + lane / LANES; };
-    const auto length = length_unless<8 * LANES == HEAD_DIM>(HEAD_DIM);
-    floats<4> values[TURNS][2];
+    const auto length = length_unless<4 * RUNS * LANES == HEAD_DIM>(HEAD_DIM);
+    floats<4> loaded[LOADED][RUNS];
+    auto load = [&](int turn) {
+        const auto own =
+            q[work.batch].row(work.row_of(query_of(turn)), work.head_of(query_of(turn)));
+        UNROLL
+        for (int run = 0; run < RUNS; run++)
+            loaded[turn % LOADED][run] = own.load<4>(column_of(run), length);
+    };
     UNROLL
-    for (int i = 0; i < 2 * TURNS; i++)
-        values[i / 2][i % 2] = q[work.batch]
-                                   .row(work.row_of(query_of(i / 2)), work.head_of(query_of(i / 2)))
-                                   .load<4>(column + i % 2 * 4, length);
+    for (int turn = 0; turn < LOADED; turn++)
+        load(turn);
     floats<2> undo = {1, 1};
     UNROLL
     for (int turn = 0; turn < TURNS; turn++) {
+        const floats<4> *values = loaded[turn % LOADED];
         float factor = 1;
         if constexpr (IS_NARROW && !is_same<Q_TYPE, f16>) {
             float largest = 0;
             UNROLL
-            for (int i = 0; i < 8; i++)
-                largest = fmaxf(largest, fabsf(values[turn][i / 4][i % 4]));
+            for (int i = 0; i < 4 * RUNS; i++)
+                largest = fmaxf(largest, fabsf(values[i / 4][i % 4]));
             const query_scaling scaling(max_over<LANES>(largest));
             const float theirs = __shfl_sync(ALL_LANES, scaling.undo, lane / 4 % AT_ONCE * LANES);
             if (lane / 4 / AT_ONCE == turn % (TURNS / 2))
@@ -126,13 +147,18 @@ inline floats<2> stage_queries(head_tile<QUERIES> &tile, TENSOR(Q) q, const item
             factor = scaling.factor;
         }
         factor = copysignf(factor, scale);
-        eight_halves halves;
         UNROLL
-        for (int i = 0; i < 4; i++)
-            halves[i] = round_pair<cached>(values[turn][i / 2][i % 2 * 2] * factor,
-                                           values[turn][i / 2][i % 2 * 2 + 1] * factor);
-        if (column < length)
-            (eight_halves &)tile.piece_at(query_of(turn), column) = halves;
+        for (int run = 0; run < RUNS; run += 2) {
+            eight_halves halves;
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                halves[i] = round_pair<cached>(values[run + i / 2][i % 2 * 2] * factor,
+                                               values[run + i / 2][i % 2 * 2 + 1] * factor);
+            if (column_of(run) < length)
+                (eight_halves &)tile.piece_at(query_of(turn), column_of(run)) = halves;
+        }
+        if (turn + LOADED < TURNS)
+            load(turn + LOADED);
     }
     return {undo[0] * fabsf(scale), undo[1] * fabsf(scale)};
 }
@@ -149,7 +175,7 @@ inline void round_weights(const tile_scores &scores, tile_weights &weights) {
 
 // What a warp's queries have gathered from some of the keys.
 struct attended {
-    floats<4> sums[HEAD_DIM / 8] = {};
+    floats<4> sums[SLICE / 8] = {};
     span_softmax softmax[2]; // of the lane's upper and lower query
 
     attended(floats<2> scales) {
@@ -196,7 +222,7 @@ struct attended {
 
     void rescale(floats<2> factors) {
         UNROLL
-        for (int i = 0; i < HEAD_DIM / 2; i++)
+        for (int i = 0; i < SLICE / 2; i++)
             sums[i / 4][i % 4] *= factors[i / 2 % 2];
     }
 
@@ -210,7 +236,7 @@ struct attended {
         const span_softmax::factors each[] = {softmax[0].join(other.softmax[0]),
                                               softmax[1].join(other.softmax[1])};
         UNROLL
-        for (int i = 0; i < HEAD_DIM / 2; i++)
+        for (int i = 0; i < SLICE / 2; i++)
             sums[i / 4][i % 4] =
                 each[i / 2 % 2].joined(sums[i / 4][i % 4], other.sums[i / 4][i % 4]);
     }
@@ -219,7 +245,7 @@ struct attended {
     template <class storer>
     void for_each_run(int lower, storer store) const {
         UNROLL
-        for (int i = 0; i < HEAD_DIM / 8; i += 2)
+        for (int i = 0; i < SLICE / 8; i += 2)
             store(8 * i + column_of_run(), gather_run(sums[i], sums[i + 1], lower));
     }
 
@@ -232,21 +258,24 @@ struct attended {
                 results_of(span_results, kept, own, work.row_of(query), work.head_of(query))[span];
             for_each_run(lower, [&](int column, floats<4> run) {
                 if (work.has(query))
-                    store_whole(result.sums + column, run);
+                    store_whole(result.sums + work.first_column + column, run);
             });
             if (work.has(query) && threadIdx.x % 4 == 0)
                 result.softmax = softmax[lower];
         }
     }
 
-    void store(const item &work, TENSOR(OUT) out) const {
+    void store(const item &work, const ending &end, floats<2> sinks) {
         UNROLL
         for (int lower = 0; lower < 2; lower++) {
-            const int query = query_of_lane(lower), length = work.has(query) ? HEAD_DIM : 0;
-            const auto own = out[work.batch].row(work.row_of(query), work.head_of(query));
+            const int query = query_of_lane(lower), length = work.has(query) ? VALUE_DIM : 0;
+            const int row = work.row_of(query), head = work.head_of(query);
+            const auto own = end.out[work.batch].row(row, head);
+            softmax[lower].close(end, sinks[lower], work.batch, row, head,
+                                 work.has(query) && threadIdx.x % 4 == 0 && work.first_column == 0);
             const normalizer normalized(softmax[lower]);
             for_each_run(lower, [&](int column, floats<4> run) {
-                own.store(column, length, normalized(run));
+                own.store(work.first_column + column, length, normalized(run));
             });
         }
     }
@@ -254,8 +283,10 @@ struct attended {
 
 // Does an item, given attend(result, tiles), which does one span of it.
 template <class attender>
-void attend_to_spans(const item &work, const sequence &own, floats<2> scales, TENSOR(OUT) out,
+void attend_to_spans(const item &work, const sequence &own, floats<2> scales, const ending &end,
                      span_result *span_results, int kept, attender attend) {
+    const floats<2> sinks = {end.sink_of(work.head_of(query_of_lane(0))),
+                             end.sink_of(work.head_of(query_of_lane(1)))};
     attended all(scales);
     work.for_each_span(own, [&](key_range tiles) {
         attended span(scales);
@@ -269,5 +300,5 @@ void attend_to_spans(const item &work, const sequence &own, floats<2> scales, TE
             all = span;
     });
     if constexpr (!SPREAD)
-        all.store(work, out);
+        all.store(work, end, sinks);
 }

@@ -15,8 +15,9 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     dispatch_define(kernel, "HEADS", axes[ATTENTION_HEADS]);
     dispatch_define(kernel, "KV_HEADS", axes[ATTENTION_KV_HEADS]);
     dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
+    dispatch_define(kernel, "VALUE_DIM", axes[ATTENTION_VALUE_DIM]);
     dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
-    for (int i = 0; i <= ATTENTION_OUT; i++)
+    FOR_EACH (i, problem->op->operands)
         dispatch_tensor(kernel, problem, i);
     dispatch_i32(kernel, axes[ATTENTION_ROWS]);
     dispatch_i32(kernel, axes[ATTENTION_CAPACITY]);
@@ -31,8 +32,9 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     return kernel;
 }
 
-static int padded_dim(const problem *problem) {
-    return (int)max_i64(next_power_of_two(problem->axes[ATTENTION_HEAD_DIM]), 64);
+static int padded_dim(int64_t dim) {
+    return (int)(dim > WIDEST_IN_REGISTERS ? round_up(dim, 128)
+                                           : max_i64(next_power_of_two(dim), 64));
 }
 
 const char *cuda_refuse_halves(const problem *problem) {
@@ -40,10 +42,10 @@ const char *cuda_refuse_halves(const problem *problem) {
                *values = &problem->views[ATTENTION_VALUE_CACHE];
     if (keys->type == ASSAY_F32 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
         return "needs an aligned 16-bit cache";
-    int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
-    return dim % 16 == 0 && dim <= WIDEST_TUNED_HEAD
+    bool are_whole = keys->shape[3] % 16 == 0 && values->shape[3] % 16 == 0;
+    return are_whole && attention_widest_head(problem) <= WIDEST_TUNED_HEAD
                ? NULL
-               : "takes heads of a multiple of 16 values, up to 256";
+               : "takes heads of a multiple of 16 values, up to 576";
 }
 
 // ---- Keys split across the device ----
@@ -99,6 +101,7 @@ static const char *plan_split(const problem *problem, const capabilities *device
                             chunks * splits * axes[ATTENTION_KV_HEADS], shape.threads);
     dispatch_define(split, "DIM", dim);
     dispatch_define(split, "KEYS", shape.tile / shape.workers);
+    dispatch_define(split, "PARTS", max_i64(shape.threads / shape.workers / WARP, 1));
     dispatch_define(split, "QUERIES", shape.queries);
     dispatch_define(split, "RESIDENT", shape.per_unit);
     split->shared_bytes = shape.workers * shape.queries * (dim + 2) * (int)sizeof(float);
@@ -122,7 +125,14 @@ static const char *plan_split_mma(const problem *problem, const capabilities *de
     const char *refusal = cuda_refuse_halves(problem);
     if (refusal)
         return refusal;
-    int dim = (int)round_up(problem->axes[ATTENTION_HEAD_DIM], 64);
+    int dim = (int)round_up(attention_widest_head(problem), 64);
+    if (dim > WIDEST_IN_REGISTERS) // two workers, with a warp for each 128 columns
+        return plan_split(problem, device,
+                          (split_shape){"attention/split_mma.cu", "attention_split_mma",
+                                        padded_dim(dim),
+                                        .threads = 2 * padded_dim(dim) / 128 * WARP, .workers = 2,
+                                        .tile = 32, .queries = 8, .per_unit = 1},
+                          plan);
     // A multiprocessor gets enough warps to have 64 KiB of loads in flight.
     int warps = dim > 128 ? 4 : 8, per_unit = dim == 128 ? 1 : 2;
     int queries = queries_in_group(problem) > 8 && dim <= 128 ? 16 : 8;
@@ -137,14 +147,16 @@ static const char *plan_split_mma(const problem *problem, const capabilities *de
 }
 
 static const char *plan_split_fma(const problem *problem, const capabilities *device, plan *plan) {
-    if (problem->axes[ATTENTION_HEAD_DIM] > WIDEST_TUNED_HEAD)
-        return "takes heads of up to 256 values";
+    if (attention_widest_head(problem) > WIDEST_TUNED_HEAD)
+        return "takes heads of up to 576 values";
     enum { THREADS = 128 };
-    int workers = THREADS / (padded_dim(problem) / 8);
-    int queries = (int)min_i64(next_power_of_two(queries_in_group(problem)), 4);
+    int dim = padded_dim(attention_widest_head(problem));
+    int workers = THREADS / (int)min_i64(dim / 8, WARP);
+    int held = dim > WIDEST_IN_REGISTERS ? 2 : 4; // keys, and queries, in a worker's registers
+    int queries = (int)min_i64(next_power_of_two(queries_in_group(problem)), held);
     return plan_split(problem, device,
-                      (split_shape){"attention/split_fma.cu", "attention_split_fma",
-                                    padded_dim(problem), THREADS, workers, 4 * workers, queries, 3},
+                      (split_shape){"attention/split_fma.cu", "attention_split_fma", dim, THREADS,
+                                    workers, held * workers, queries, 3},
                       plan);
 }
 
@@ -157,17 +169,20 @@ static int fused_shared_bytes(int dim, int slice) {
 }
 
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
-    if (problem->axes[ATTENTION_HEAD_DIM] > WIDEST_TUNED_HEAD)
-        return "takes heads of up to 256 values";
+    if (attention_widest_head(problem) > WIDEST_TUNED_HEAD)
+        return "takes heads of up to 576 values";
     if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows, and is not invariant";
-    int dim = padded_dim(problem), slice = dim;
-    while (slice > 64 && fused_shared_bytes(dim, slice) > device->shared_bytes)
+    int dim = padded_dim(problem->axes[ATTENTION_HEAD_DIM]);
+    int value_dim = padded_dim(problem->axes[ATTENTION_VALUE_DIM]), slice = WIDEST_IN_REGISTERS;
+    while (slice > 64 && (dim % slice || value_dim % slice ||
+                          fused_shared_bytes(dim, slice) > device->shared_bytes))
         slice /= 2;
     dispatch *kernel = cuda_plan_attention(
         problem, plan, "attention/fused.cu", "attention_fused",
         ceil_div(problem->axes[ATTENTION_ROWS], FUSED_TILE) * problem->axes[ATTENTION_HEADS], 256);
-    dispatch_define(kernel, "DIM", dim);
+    dispatch_define(kernel, "KEY_WIDTH", dim);
+    dispatch_define(kernel, "VALUE_WIDTH", value_dim);
     dispatch_define(kernel, "SLICE", slice);
     kernel->shared_bytes = fused_shared_bytes(dim, slice);
     return NULL;

@@ -5,13 +5,14 @@
 #include "attention/tiles.cuh"
 
 struct staged {
-    head_tile<QUERIES> queries;
-    head_tile<KEYS> keys, values;
+    query_tile queries;
+    key_tile keys;
+    value_tile values;
 };
 
 // 16 rows by 16 columns, as four blocks in the order down then across, or across then down.
-template <bool DOWN_FIRST, bool TRANSPOSED, int ROWS>
-vector<u32, 4> read_square(const head_tile<ROWS> &tile, int row, int column) {
+template <bool DOWN_FIRST, bool TRANSPOSED, int ROWS, int WIDTH>
+vector<u32, 4> read_square(const head_tile<ROWS, WIDTH> &tile, int row, int column) {
     const int fast = threadIdx.x / 8 % 2, slow = threadIdx.x / 16 % 2;
     return tile.template read_blocks<TRANSPOSED>(
         tile.line_of(row + 8 * (DOWN_FIRST ? fast : slow), column),
@@ -34,7 +35,7 @@ inline void mix(attended &result, const tile_weights &weights, const staged &til
     UNROLL
     for (int key = 0; key < KEYS; key += 16) {
         UNROLL
-        for (int column = 0; column < HEAD_DIM; column += 16)
+        for (int column = 0; column < SLICE; column += 16)
             mma_twice<cached>(&result.sums[column / 8], weights[key / 16],
                               read_square<true, true>(tiles.values, key, column));
     }
@@ -51,22 +52,22 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
     const sequence own = SEQUENCE(work.batch, work.kv_head);
     own.wait();
     const floats<2> scales = stage_queries(shared->queries, q, work, scale);
-    attend_to_spans(work, own, scales, out, span_results, kept,
-                    [&](attended &result, key_range tiles) {
-                        shared->keys.start_copies<THREADS>(own, own.keys, tiles.begin);
-                        for (int first = tiles.begin; first < tiles.end; first += KEYS) {
-                            wait_for_tile();
-                            shared->values.start_copies<THREADS>(own, own.values, first);
-                            tile_scores scores = {};
-                            score(scores, *shared);
-                            wait_for_tile();
-                            if (first + KEYS < tiles.end)
-                                shared->keys.start_copies<THREADS>(own, own.keys, first + KEYS);
-                            result.rescale(result.weigh(scores, scales, own, work, first));
-                            tile_weights weights;
-                            round_weights(scores, weights);
-                            mix(result, weights, *shared);
-                        }
-                    });
+    attend_to_spans(
+        work, own, scales, ENDING, span_results, kept, [&](attended &result, key_range tiles) {
+            shared->keys.start_copies<THREADS>(own, own.keys, tiles.begin);
+            for (int first = tiles.begin; first < tiles.end; first += KEYS) {
+                wait_for_tile();
+                shared->values.start_copies<THREADS>(own, own.values, first, work.first_column);
+                tile_scores scores = {};
+                score(scores, *shared);
+                wait_for_tile();
+                if (first + KEYS < tiles.end)
+                    shared->keys.start_copies<THREADS>(own, own.keys, first + KEYS);
+                result.rescale(result.weigh(scores, scales, own, work, first));
+                tile_weights weights;
+                round_weights(scores, weights);
+                mix(result, weights, *shared);
+            }
+        });
     start_next_kernel();
 }

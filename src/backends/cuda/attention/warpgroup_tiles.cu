@@ -12,11 +12,12 @@
 #include "common/wgmma.cuh"
 
 constexpr int WARPGROUPS = QUERIES / 64;
-using tile_ring = ring<head_tile<KEYS>, STAGES>;
+using tile_position = ring_position<STAGES>;
 
 struct staged {
-    head_tile<QUERIES> queries;
-    tile_ring keys, values;
+    query_tile queries;
+    ring<key_tile, STAGES> keys;
+    ring<value_tile, STAGES> values;
 };
 
 // Items get shorter as they go, so the blocks are dealt them back and forth.
@@ -29,17 +30,17 @@ void for_each_item(int items, int rows, int spread, visitor visit) {
 
 // ---- The producers ----
 
-template <class side>
-void fetch_tile(tile_ring &tiles, tile_ring::position at, const sequence &own, const side &from,
-                const tile_map &map, int first) {
+template <int WIDTH, class side>
+void fetch_tile(ring<head_tile<KEYS, WIDTH>, STAGES> &tiles, tile_position at, const sequence &own,
+                const side &from, const tile_map &map, int first, int first_column = 0) {
     const bool leads = threadIdx.x % WARP == 0;
     const key_range safe = own.seen_by(0, own.rows - 1);
     const int slot = own.slot_number(first);
-    head_tile<KEYS> &empty = tiles.wait_until_empty(at);
+    head_tile<KEYS, WIDTH> &empty = tiles.wait_until_empty(at);
     barrier &filled = tiles.filled[at.stage];
     if (first < safe.begin || first + KEYS > safe.end || own.is_beside(first + KEYS - 1) ||
         slot + KEYS > own.capacity || from.cache.batch_stride == 0) {
-        empty.template start_copies<WARP>(own, from, first);
+        empty.template start_copies<WARP>(own, from, first, first_column);
         wait_for_copies<0>();
         publish_writes();
         __syncwarp();
@@ -48,9 +49,9 @@ void fetch_tile(tile_ring &tiles, tile_ring::position at, const sequence &own, c
     } else if (leads) {
         filled.arrive_expecting(sizeof empty);
         UNROLL
-        for (int column = 0; column < HEAD_DIM; column += 64)
+        for (int column = 0; column < WIDTH; column += 64)
             map.copy(empty.lines[empty.line_of(0, column)], filled,
-                     {column, slot, from.cache.row_stride ? own.kv_head : 0,
+                     {first_column + column, slot, from.cache.row_stride ? own.kv_head : 0,
                       from.cache.outer_stride ? int(own.batch) : 0});
     }
     __syncwarp();
@@ -58,22 +59,22 @@ void fetch_tile(tile_ring &tiles, tile_ring::position at, const sequence &own, c
 
 // ---- The consumers ----
 
-template <int ROWS>
-u64 descriptor_of(const head_tile<ROWS> &tile, int row, int column) {
+template <int ROWS, int WIDTH>
+u64 descriptor_of(const head_tile<ROWS, WIDTH> &tile, int row, int column) {
     return operand_descriptor<ROWS>(tile, tile.line_of(row, column), column % 64 / 8);
 }
 
 struct consumer {
     staged &shared;
     const int warpgroup;
-    tile_ring::position next_keys, next_values;
+    tile_position next_keys, next_values;
 
     void synchronize() const {
         asm volatile("bar.sync %0, 128;" ::"r"(1 + warpgroup) : "memory");
     }
 
     void start_scoring(tile_scores &scores) {
-        const head_tile<KEYS> &keys = shared.keys.wait_until_filled(next_keys);
+        const key_tile &keys = shared.keys.wait_until_filled(next_keys);
         wgmma_begin();
         UNROLL
         for (int column = 0; column < HEAD_DIM; column += 16)
@@ -84,24 +85,25 @@ struct consumer {
     }
 
     void start_mixing(attended &result, const tile_weights &weights) {
-        const head_tile<KEYS> &values = shared.values.wait_until_filled(next_values);
+        const value_tile &values = shared.values.wait_until_filled(next_values);
         pin(result.sums);
         wgmma_begin();
         UNROLL
         for (int key = 0; key < KEYS; key += 16)
-            wgmma<cached, HEAD_DIM, true>(result.sums, weights[key / 16],
-                                          descriptor_of(values, key, 0));
+            wgmma<cached, SLICE, true>(result.sums, weights[key / 16],
+                                       descriptor_of(values, key, 0));
         wgmma_commit();
     }
 
-    static void release(tile_ring &tiles, tile_ring::position &at) {
+    template <class tile_ring>
+    static void release(tile_ring &tiles, tile_position &at) {
         if (threadIdx.x % WARP == 0)
             tiles.emptied[at.stage].arrive();
         at.advance();
     }
 
-    template <int PENDING, int COUNT>
-    static void finish(floats<4> (&sums)[COUNT], tile_ring &tiles, tile_ring::position &at) {
+    template <int PENDING, int COUNT, class tile_ring>
+    static void finish(floats<4> (&sums)[COUNT], tile_ring &tiles, tile_position &at) {
         wgmma_wait<PENDING>();
         pin(sums);
         release(tiles, at);
@@ -161,7 +163,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
             const floats<2> scales = stage_queries(shared->queries, q, work, scale);
             publish_writes();
             self.synchronize();
-            attend_to_spans(work, own, scales, out, span_results, kept,
+            attend_to_spans(work, own, scales, ENDING, span_results, kept,
                             [&](attended &result, key_range tiles) {
                                 self.attend(result, tiles, scales, own, work);
                             });
@@ -172,7 +174,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
             asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(WARPGROUPS == 2 ? 40 : 32));
         if (warp % 4 > 1)
             return;
-        tile_ring::position next;
+        tile_position next;
         for_each_item(items, rows, spread, [&](const item &work) {
             const sequence own = SEQUENCE(work.batch, work.kv_head);
             constexpr int LINE = 128 / sizeof(Q_TYPE::stored), LINES = ceil_div(HEAD_DIM, LINE);
@@ -186,7 +188,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
                     if (warp % 4 == 0)
                         fetch_tile(shared->keys, next, own, own.keys, key_map, first);
                     else
-                        fetch_tile(shared->values, next, own, own.values, value_map, first);
+                        fetch_tile(shared->values, next, own, own.values, value_map, first,
+                                   work.first_column);
             });
         });
     }

@@ -8,7 +8,7 @@
 #define NORM_PARAMETERS                                                                            \
     TENSOR(X)                                                                                      \
     x, TENSOR(WEIGHT) weight, TENSOR(BIAS) bias, TENSOR(OUT) out, i64 batches, i64 rows, i64 dim,  \
-        float eps
+        float eps, float gain
 
 inline float scale_and_shift(float normalized, float weight, float bias) {
     return fmaf(normalized, TENSOR(WEIGHT)::present ? weight : 1, bias);

@@ -21,6 +21,7 @@ static dispatch *plan_rows(const problem *problem, plan *plan, row_kernel norm, 
     dispatch_tensor_as(kernel, "bias", problem, NORM_BIAS); // or rms_norm's residual
     dispatch_tensor(kernel, problem, NORM_OUT);
     dispatch_numbers(kernel, problem);
+    dispatch_f32(kernel, norm_scale(problem));
     return kernel;
 }
 

@@ -5,6 +5,7 @@
 // A warp takes HEADS heads of one row, of q, of the keys or of the values, and they share its
 // angles.
 #include "rope/store.cuh"
+#include "rope/values.cuh"
 
 KERNEL rope_store(ROPE_STORE_PARAMETERS) {
     const u32 q_warps = ceil_div(heads, HEADS), kv_warps = ceil_div(kv_heads, HEADS);
@@ -21,13 +22,12 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
     const u32 at = first.value + row, slot = at % capacity;
 
     bool overflowed = false;
-    auto move_heads = [&](auto from, auto norm, bool rotates, auto to, u32 to_row, u32 first_head,
-                          u32 count, auto saturated_to) {
+    auto move_heads = [&](auto from, auto norm, auto to, u32 to_row, u32 first_head, u32 count,
+                          auto saturated_to) {
         head weights, turns, own[HEADS];
         if (norm.present)
             weights.load(norm.row());
-        if (rotates)
-            turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(at);
+        turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(at);
 
         wait_for_previous_kernel();
         UNROLL
@@ -38,8 +38,7 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
         for (int i = 0; i < HEADS; i++) {
             if (norm.present)
                 own[i].normalise(weights, eps);
-            if (rotates)
-                own[i].rotate(turns);
+            own[i].rotate(turns);
         }
         UNROLL
         for (int i = 0; i < HEADS; i++)
@@ -48,14 +47,14 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
                                                      overflowed);
     };
 
-    const u32 kv_head = (role - q_warps) % kv_warps * HEADS;
-    if (role < q_warps)
-        move_heads(q, q_norm, true, out, row, role * HEADS, heads, f32());
+    const u32 kv_head = keys.present ? (role - q_warps) % kv_warps * HEADS : 0;
+    if (role < q_warps || !keys.present)
+        move_heads(q, q_norm, out, row, role * HEADS, heads, f32());
     else if (role < q_warps + kv_warps)
-        move_heads(keys, key_norm, true, key_cache, slot, kv_head, kv_heads, KEY_CACHE_TYPE());
+        move_heads(keys, key_norm, key_cache, slot, kv_head, kv_heads, KEY_CACHE_TYPE());
     else
-        move_heads(values, tensor<absent, true>(), false, value_cache, slot, kv_head, kv_heads,
-                   KEY_CACHE_TYPE());
+        move_values<HEADS>(values[batch], row, value_norm, eps, value_cache[batch], slot, kv_head,
+                           kv_heads, overflowed);
     if (first.was_clamped || overflowed)
         *clamped = 1;
 }

@@ -10,9 +10,10 @@
     TENSOR(KEYS)                                                                                   \
     keys, TENSOR(VALUES) values, TENSOR(POSITIONS) positions, TENSOR(KEY_CACHE) key_cache,         \
         TENSOR(VALUE_CACHE) value_cache, TENSOR(Q) q, TENSOR(Q_NORM) q_norm,                       \
-        TENSOR(KEY_NORM) key_norm, TENSOR(FACTORS) factors, TENSOR(OUT) out, u32 batches,          \
-        u32 rows, u32 heads, u32 kv_heads, u32 capacity, int position, double first_turns,         \
-        double log_step, double warp_step, float eps, int constants_settled, int *clamped
+        TENSOR(KEY_NORM) key_norm, TENSOR(FACTORS) factors, TENSOR(OUT) out,                       \
+        TENSOR(VALUE_NORM) value_norm, u32 batches, u32 rows, u32 heads, u32 kv_heads,             \
+        u32 capacity, int position, double first_turns, double log_step, double warp_step,         \
+        float eps, int constants_settled, int *clamped
 
 constexpr i64 LAST_POSITION = 1 << 30; // as in ops/kv_store.h
 constexpr int ITEMS = ceil_div(HEAD_DIM, 2 * WARP);

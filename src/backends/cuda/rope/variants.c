@@ -45,7 +45,8 @@ const variant cuda_rope_variants[] = {
 // ---- rope_store ----
 
 static bool constants_are_settled(const problem *problem) {
-    const int constants[] = {STORE_POSITIONS, STORE_Q_NORM, STORE_KEY_NORM, STORE_FACTORS};
+    const int constants[] = {STORE_POSITIONS, STORE_Q_NORM, STORE_KEY_NORM, STORE_VALUE_NORM,
+                             STORE_FACTORS};
     bool settled = true;
     for (int i = 0; i < COUNT_OF(constants); i++)
         settled &= !problem->views[constants[i]].rank || problem->views[constants[i]].settled;
@@ -56,27 +57,28 @@ static const char *plan_store(const problem *problem, const capabilities *device
     enum { WARPS = 4 };
     const int64_t *axes = problem->axes;
     int64_t lines = axes[STORE_BATCH] * axes[STORE_ROWS];
-    int64_t all_heads = lines * (axes[STORE_HEADS] + 2 * axes[STORE_KV_HEADS]);
-    if (axes[STORE_HEAD_DIM] > 512)
+    int64_t kv_heads = rope_store_kv_heads(problem);
+    int64_t all_heads = lines * (axes[STORE_HEADS] + 2 * kv_heads);
+    if (max_i64(axes[STORE_HEAD_DIM], axes[STORE_VALUE_DIM]) > 512)
         return "takes heads of at most 512 values";
     if (all_heads > INT32_MAX || axes[STORE_CAPACITY] > INT32_MAX)
         return "counts heads and slots in 31 bits";
     // Heads share their angles only when there are warps to spare.
     int heads = all_heads >= 32L * device->compute_units ? 4 : 1;
-    int64_t warps =
-        lines * (ceil_div(axes[STORE_HEADS], heads) + 2 * ceil_div(axes[STORE_KV_HEADS], heads));
+    int64_t warps = lines * (ceil_div(axes[STORE_HEADS], heads) + 2 * ceil_div(kv_heads, heads));
     struct problem rope = rope_store_rotation(problem);
     dispatch *kernel =
         plan_gpu_kernel(plan, "rope/store.cu", "rope_store", ceil_div(warps, WARPS), WARPS * WARP);
     dispatch_define(kernel, "HEADS", heads);
     dispatch_define(kernel, "HEAD_DIM", axes[STORE_HEAD_DIM]);
+    dispatch_define(kernel, "VALUE_DIM", axes[STORE_VALUE_DIM]);
     dispatch_define(kernel, "PAIRS", rope_pairs(&rope));
     dispatch_define(kernel, "INTERLEAVED", problem->parameters[STORE_INTERLEAVED] != 0);
     FOR_EACH (i, problem->op->operands)
         dispatch_tensor(kernel, problem, i);
     const int counts[] = {STORE_BATCH, STORE_ROWS, STORE_HEADS, STORE_KV_HEADS, STORE_CAPACITY};
     for (int i = 0; i < COUNT_OF(counts); i++)
-        dispatch_i32(kernel, axes[counts[i]]);
+        dispatch_i32(kernel, counts[i] == STORE_KV_HEADS ? kv_heads : axes[counts[i]]);
     dispatch_i32(kernel, (int64_t)problem->parameters[STORE_POSITION]);
     double log_step = -log2(problem->parameters[STORE_BASE]) / (double)rope_pairs(&rope);
     dispatch_f64(kernel, problem->parameters[STORE_POSITION_SCALE] / (2 * M_PI));

@@ -4,23 +4,24 @@
 //
 // Of an 8 × 8 matrix a lane holds two neighbours in one row, and shares that row with the lanes
 // whose numbers differ in bits 0 and 3. So the softmax of a tile takes two shuffles, and its
-// weights are at once the next product's operand. Heads are padded with zeros to WIDTH, which is at
-// most 256.
+// weights are at once the next product's operand. Heads are padded with zeros to WIDTH. Values that
+// are wider than 256 are cut into slices of SLICE columns, and the threadgroup of each scores the
+// keys for itself.
 #include "attention/keys.mh"
 
 CONSTANT int ROWS = THREADS / SIMD_WIDTH * 8;
-CONSTANT int LINES = WIDTH > 128 ? 16 : 32; // in a tile
-CONSTANT int PITCH = WIDTH + 4;             // the padding spreads lines over the banks
-CONSTANT int LINE_RUNS = WIDTH / 4;
+CONSTANT int LINES = WIDTH > 256 ? 8 : WIDTH > 128 ? 16 : 32; // in a tile
+CONSTANT int PITCH = WIDTH + 4; // the padding spreads lines over the banks
+CONSTANT int LINE_RUNS = WIDTH / 4, SLICE_RUNS = SLICE / 4;
 
 FOLDED void stage_history(constant attention_arguments &args, thread const head_history &from,
-                          int first, int end, int member, threadgroup float4 *room,
-                          device int *clamped) {
+                          int first, int end, int first_column, int runs, int member,
+                          threadgroup float4 *room, device int *clamped) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
-    for (int i = member; i < LINES * LINE_RUNS; i += THREADS) {
-        const int line = i / LINE_RUNS, run = i % LINE_RUNS;
+    for (int i = member; i < LINES * runs; i += THREADS) {
+        const int line = i / runs, run = i % runs;
         room[line * (PITCH / 4) + run] =
-            load_history(args, from, min(first + line, end - 1), 4 * run, clamped);
+            load_history(args, from, min(first + line, end - 1), first_column + 4 * run, clamped);
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
 }
@@ -32,6 +33,7 @@ kernel void attention_fused(ATTENTION_PARAMETERS) {
     const int member = int(simdgroup) * SIMD_WIDTH + int(lane),
               row_tiles = (rows + ROWS - 1) / ROWS;
     long index = long(group);
+    const int first_column = int(take_digit(index, count_of_pieces(args.value_dim, SLICE))) * SLICE;
     const int head = int(take_digit(index, args.heads));
     // The last rows see the most keys, so they start first.
     const int first_row = (row_tiles - 1 - int(take_digit(index, row_tiles))) * ROWS;
@@ -51,12 +53,13 @@ kernel void attention_fused(ATTENTION_PARAMETERS) {
     const int own_begin = seen_by(args, earlier, min(first_row + own_line, rows - 1)).begin;
     const int own_end = seen_by(args, earlier, min(first_row + own_line + 7, rows - 1)).end;
 
-    simdgroup_float8x8 queries[WIDTH / 8], sums[WIDTH / 8];
+    simdgroup_float8x8 queries[WIDTH / 8], sums[SLICE / 8];
     UNROLL
-    for (int i = 0; i < WIDTH / 8; i++) {
+    for (int i = 0; i < WIDTH / 8; i++)
         queries[i] = make_filled_simdgroup_matrix<float, 8>(0.0f);
+    UNROLL
+    for (int i = 0; i < SLICE / 8; i++)
         sums[i] = make_filled_simdgroup_matrix<float, 8>(0.0f);
-    }
     for (int first = 0; first < ROWS; first += LINES) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         for (int i = member; i < LINES * LINE_RUNS; i += THREADS) {
@@ -83,7 +86,7 @@ kernel void attention_fused(ATTENTION_PARAMETERS) {
         for (int j = 0; j < LINES / 8; j++)
             weights[j] = make_filled_simdgroup_matrix<float, 8>(0.0f);
 
-        stage_history(args, keys, first, end, member, room, clamped);
+        stage_history(args, keys, first, end, 0, LINE_RUNS, member, room, clamped);
         if (has_work) {
             UNROLL
             for (int i = 0; i < WIDTH / 8; i++) {
@@ -115,16 +118,16 @@ kernel void attention_fused(ATTENTION_PARAMETERS) {
             const float factor = weight_of(before, largest);
             total = fma(total, factor, added);
             UNROLL
-            for (int i = 0; i < WIDTH / 8; i++) {
+            for (int i = 0; i < SLICE / 8; i++) {
                 sums[i].thread_elements()[0] *= factor;
                 sums[i].thread_elements()[1] *= factor;
             }
         }
 
-        stage_history(args, values, first, end, member, room, clamped);
+        stage_history(args, values, first, end, first_column, SLICE_RUNS, member, room, clamped);
         if (has_work) {
             UNROLL
-            for (int i = 0; i < WIDTH / 8; i++) {
+            for (int i = 0; i < SLICE / 8; i++) {
                 UNROLL
                 for (int j = 0; j < LINES / 8; j++) {
                     simdgroup_float8x8 of_values;
@@ -138,22 +141,26 @@ kernel void attention_fused(ATTENTION_PARAMETERS) {
 
     total += simd_shuffle_xor(total, ushort(1));
     total += simd_shuffle_xor(total, ushort(8));
+    const int own_row = first_row + own_line + lane_row;
+    total = close_softmax(args, sinks, lse, batch, own_row, head, largest, total,
+                          own_row < rows && lane_column == 0 && first_column == 0);
     for (int first = 0; first < ROWS; first += LINES) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         if (own_line >= first && own_line < first + LINES) {
             threadgroup float *lines = tile + (own_line - first) * PITCH;
             UNROLL
-            for (int i = 0; i < WIDTH / 8; i++)
+            for (int i = 0; i < SLICE / 8; i++)
                 simdgroup_store(sums[i], lines + 8 * i, PITCH, ulong2(0, 0), false);
             if (lane_column == 0)
                 lines[lane_row * PITCH + WIDTH] = total; // in the padding
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
-        for (int i = member; i < LINES * LINE_RUNS; i += THREADS) {
-            const int line = i / LINE_RUNS, run = i % LINE_RUNS, row = first_row + first + line;
+        for (int i = member; i < LINES * SLICE_RUNS; i += THREADS) {
+            const int line = i / SLICE_RUNS, run = i % SLICE_RUNS, row = first_row + first + line;
             if (row < rows)
                 store_four(
-                    target_at(out, args.out, batch, row, head), 4 * run, dim,
+                    target_at(out, args.out, batch, row, head), first_column + 4 * run,
+                    args.value_dim,
                     share_of_total(room[line * (PITCH / 4) + run], tile[line * PITCH + WIDTH]));
         }
     }

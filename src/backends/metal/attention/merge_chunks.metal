@@ -3,7 +3,7 @@
 #include "attention/chunks.mh"
 
 kernel void attention_merge_chunks(ATTENTION_PARAMETERS,
-                                   device const float4 *chunks [[buffer(10)]]) {
+                                   device const float4 *chunks [[buffer(12)]]) {
     threadgroup float2 summaries[MOST_CHUNKS];
     long index = long(group);
     const int head = int(take_digit(index, args.heads)), row = int(take_digit(index, args.rows));
@@ -32,6 +32,7 @@ kernel void attention_merge_chunks(ATTENTION_PARAMETERS,
         total = fma(factor, summary.y, total);
         sums = fma(float4(factor), part, sums);
     }
-    store_four(target_at(out, args.out, batch, row, head), 4 * member, args.head_dim,
+    total = close_softmax(args, sinks, lse, batch, row, head, largest, total, member == 0);
+    store_four(target_at(out, args.out, batch, row, head), 4 * member, args.value_dim,
                share_of_total(sums, total));
 }

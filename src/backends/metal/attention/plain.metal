@@ -10,9 +10,9 @@
 
 kernel void attention_plain(ATTENTION_PARAMETERS) {
     threadgroup float weights[SIMD_WIDTH];
-    const int dim = args.head_dim;
+    const int dim = args.head_dim, value_dim = args.value_dim;
     long index = long(group);
-    const int part = int(take_digit(index, count_of_pieces(dim, 4 * SIMD_WIDTH)));
+    const int part = int(take_digit(index, count_of_pieces(value_dim, 4 * SIMD_WIDTH)));
     const int head = int(take_digit(index, args.heads)), row = int(take_digit(index, args.rows));
     const int column = 4 * (part * SIMD_WIDTH + int(lane));
     const long batch = index, kv_head = head / (args.heads / args.kv_heads);
@@ -40,12 +40,13 @@ kernel void attention_plain(ATTENTION_PARAMETERS) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
 
         float4 part_sums = float4(0.0f);
-        for (int i = 0; i < SIMD_WIDTH && first + i < own.seen.end && column < dim; i++)
+        for (int i = 0; i < SIMD_WIDTH && first + i < own.seen.end && column < value_dim; i++)
             part_sums = fma(float4(weights[i]),
                             load_history(args, values, first + i, column, clamped), part_sums);
         sums = fma(sums, float4(factor), part_sums);
         threadgroup_barrier(mem_flags::mem_threadgroup);
     }
-    store_four(target_at(out, args.out, batch, row, head), column, dim,
+    total = close_softmax(args, sinks, lse, batch, row, head, largest, total, column == 0);
+    store_four(target_at(out, args.out, batch, row, head), column, value_dim,
                share_of_total(sums, total));
 }

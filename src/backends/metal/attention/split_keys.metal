@@ -1,9 +1,9 @@
 // For decoding, where one row would leave most of the GPU idle: each threadgroup takes one chunk of
 // the keys (see chunks.mh), for up to OWN_HEADS heads that share them.
 //
-// A team of 8, 16 or 32 lanes shares a key, with two runs of it in each lane, and keeps a softmax
+// A team of 8, 16 or 32 lanes shares a key, with RUNS runs of it in each lane, and keeps a softmax
 // of its own. Teams take turns with the keys, 4 at a time. At the end the teams of a simdgroup are
-// merged by shuffles, and the simdgroups through threadgroup memory. Heads are at most 256 values.
+// merged by shuffles, and the simdgroups through threadgroup memory. Heads are at most 512 values.
 #include "attention/chunks.mh"
 #include "attention/keys.mh"
 
@@ -16,8 +16,8 @@ inline float4 sum_across(float4 values, int first_gap, int end_gap) {
     return values;
 }
 
-kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[buffer(10)]]) {
-    threadgroup float4 of_simdgroups[SIMDGROUPS][1 + 2 * SIMD_WIDTH];
+kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[buffer(12)]]) {
+    threadgroup float4 of_simdgroups[SIMDGROUPS][1 + RUNS * SIMD_WIDTH];
     const int dim = args.head_dim, sharing = args.heads / args.kv_heads, size = args.team_size;
     long index = long(group);
     const int first_shared =
@@ -38,15 +38,17 @@ kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[b
     const head_history values = VALUES_OF(batch, kv_head, earlier);
 
     const int teams = SIMD_WIDTH / size, team = int(lane) / size;
-    const int low = 4 * (int(lane) % size), high = low + 4 * size; // this lane's columns
-    float4 q_low[OWN_HEADS], q_high[OWN_HEADS], sums_low[OWN_HEADS], sums_high[OWN_HEADS];
+    const int place = int(lane) % size; // this lane's runs are place + size × j
+    float4 queries[OWN_HEADS][RUNS], sums[OWN_HEADS][RUNS];
     float largest[OWN_HEADS], total[OWN_HEADS];
     UNROLL
     for (int i = 0; i < OWN_HEADS; i++) {
         const source_row query = source_at(q, args.q, batch, row, first_head + min(i, heads - 1));
-        q_low[i] = load_four(query, low, dim);
-        q_high[i] = load_four(query, high, dim);
-        sums_low[i] = sums_high[i] = float4(0.0f);
+        UNROLL
+        for (int j = 0; j < RUNS; j++) {
+            queries[i][j] = load_four(query, 4 * (place + size * j), dim);
+            sums[i][j] = float4(0.0f);
+        }
         largest[i] = NO_SCORE;
         total[i] = 0.0f;
     }
@@ -58,13 +60,20 @@ kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[b
         UNROLL
         for (int key = 0; key < KEYS; key++) {
             const int at = first + key * teams + team;
-            const float4 key_low = load_history(args, keys, min(at, end - 1), low, clamped);
-            const float4 key_high = load_history(args, keys, min(at, end - 1), high, clamped);
+            float4 runs[RUNS];
+            UNROLL
+            for (int j = 0; j < RUNS; j++)
+                runs[j] =
+                    load_history(args, keys, min(at, end - 1), 4 * (place + size * j), clamped);
             is_seen[key] = at < end && sees(args, own, at);
             UNROLL
-            for (int i = 0; i < OWN_HEADS; i++)
-                weights[i][key] =
-                    add_products(add_products(0.0f, q_low[i], key_low), q_high[i], key_high);
+            for (int i = 0; i < OWN_HEADS; i++) {
+                float product = 0.0f;
+                UNROLL
+                for (int j = 0; j < RUNS; j++)
+                    product = add_products(product, queries[i][j], runs[j]);
+                weights[i][key] = product;
+            }
         }
         UNROLL
         for (int i = 0; i < OWN_HEADS; i++) {
@@ -81,42 +90,41 @@ kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[b
             const float factor = weight_of(before, largest[i]);
             total[i] = fma(total[i], factor,
                            (weights[i].x + weights[i].y) + (weights[i].z + weights[i].w));
-            sums_low[i] *= factor;
-            sums_high[i] *= factor;
+            UNROLL
+            for (int j = 0; j < RUNS; j++)
+                sums[i][j] *= factor;
         }
         UNROLL
         for (int key = 0; key < KEYS; key++) {
             const int at = min(first + key * teams + team, end - 1);
-            const float4 value_low = load_history(args, values, at, low, clamped);
-            const float4 value_high = load_history(args, values, at, high, clamped);
             UNROLL
-            for (int i = 0; i < OWN_HEADS; i++) {
-                const float4 weight = float4(float(weights[i][key]));
-                sums_low[i] = fma(weight, value_low, sums_low[i]);
-                sums_high[i] = fma(weight, value_high, sums_high[i]);
+            for (int j = 0; j < RUNS; j++) {
+                const float4 run = load_history(args, values, at, 4 * (place + size * j), clamped);
+                UNROLL
+                for (int i = 0; i < OWN_HEADS; i++)
+                    sums[i][j] = fma(float4(float(weights[i][key])), run, sums[i][j]);
             }
         }
     }
 
-    const int run =
-        int(simdgroup) * SIMD_WIDTH + int(lane); // of the result, that this thread writes
+    const int member = int(simdgroup) * SIMD_WIDTH + int(lane);
     UNROLL
     for (int i = 0; i < OWN_HEADS; i++) {
         const float most = simd_max(largest[i]), factor = weight_of(largest[i], most);
-        const float weight = simd_sum(low == 0 ? total[i] * factor : 0.0f);
-        const float4 merged_low = sum_across(sums_low[i] * factor, size, SIMD_WIDTH);
-        const float4 merged_high = sum_across(sums_high[i] * factor, size, SIMD_WIDTH);
+        const float weight = simd_sum(place == 0 ? total[i] * factor : 0.0f);
         if (i > 0)
             threadgroup_barrier(mem_flags::mem_threadgroup);
         if (lane == 0)
             of_simdgroups[simdgroup][0] = float4(most, weight, 0.0f, 0.0f);
-        if (team == 0) {
-            of_simdgroups[simdgroup][1 + low / 4] = merged_low;
-            of_simdgroups[simdgroup][1 + high / 4] = merged_high;
+        UNROLL
+        for (int j = 0; j < RUNS; j++) {
+            const float4 merged = sum_across(sums[i][j] * factor, size, SIMD_WIDTH);
+            if (team == 0)
+                of_simdgroups[simdgroup][1 + place + size * j] = merged;
         }
         threadgroup_barrier(mem_flags::mem_threadgroup);
 
-        if (i < heads && run <= runs_in_head(args)) {
+        for (int run = member; i < heads && run <= runs_in_head(args); run += THREADS) {
             float overall = NO_SCORE;
             for (int other = 0; other < SIMDGROUPS; other++)
                 overall = fmax(overall, float(of_simdgroups[other][0].x));

@@ -4,7 +4,7 @@
 
 struct kv_store_arguments {
     tensor_layout keys, values, positions, key_cache, value_cache;
-    long sequences, rows, capacity, kv_heads, head_dim, position;
+    long sequences, rows, capacity, kv_heads, head_dim, value_dim, position;
 };
 
 kernel void kv_store(constant kv_store_arguments &args [[buffer(0)]],
@@ -13,8 +13,8 @@ kernel void kv_store(constant kv_store_arguments &args [[buffer(0)]],
                      device const uchar *positions [[buffer(3)]],
                      device uchar *key_cache [[buffer(4)]], device uchar *value_cache [[buffer(5)]],
                      device int *clamped [[buffer(6)]], RUN_THREAD) {
-    const long dim = args.head_dim;
-    const run at = own_run(group, member, args.kv_heads, dim);
+    const long dim = args.head_dim, value_dim = args.value_dim;
+    const run at = own_run(group, member, args.kv_heads, dim > value_dim ? dim : value_dim);
     long sequence = at.batch;
     const long row = take_digit(sequence, args.rows), head = at.row;
     if (sequence >= args.sequences)
@@ -24,9 +24,9 @@ kernel void kv_store(constant kv_store_arguments &args [[buffer(0)]],
     const long slot = slot_of(first + row, args.capacity);
     const float4 key = load_four(source_at(keys, args.keys, sequence, row, head), at.column, dim);
     const float4 value =
-        load_four(source_at(values, args.values, sequence, row, head), at.column, dim);
+        load_four(source_at(values, args.values, sequence, row, head), at.column, value_dim);
     store_four(target_at(key_cache, args.key_cache, sequence, slot, head), at.column, dim,
                fit_to_cache(key, args.key_cache.type, clamped));
-    store_four(target_at(value_cache, args.value_cache, sequence, slot, head), at.column, dim,
+    store_four(target_at(value_cache, args.value_cache, sequence, slot, head), at.column, value_dim,
                fit_to_cache(value, args.value_cache.type, clamped));
 }

@@ -2,13 +2,18 @@
 #include "backends/metal/metal.h"
 #include "base/embedded.h"
 #include "base/sizes.h"
+#include "ops/kv_store.h"
 
 extern const embedded_file metal_sources[];
 
 // The operand that has a value for each that is to be written.
 static const view *shape_of(const problem *problem) {
+    if (problem->op == &op_kv_store) {
+        bool values_are_wider = problem->axes[STORE_VALUE_DIM] > problem->axes[STORE_HEAD_DIM];
+        return &problem->views[values_are_wider ? STORE_VALUES : STORE_KEYS];
+    }
     int operand = 0;
-    while (problem->op != &op_kv_store && !operand_is(problem->op, operand, OPERAND_OUTPUT))
+    while (!operand_is(problem->op, operand, OPERAND_OUTPUT))
         operand++;
     return &problem->views[operand];
 }

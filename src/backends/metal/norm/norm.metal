@@ -5,7 +5,7 @@
 struct norm_arguments {
     tensor_layout x, weight, out, added; // a bias, or a residual, which is a bias with rows
     long batches, rows, dim;
-    float eps;
+    float eps, gain;
     int is_centered, team_size;
 };
 
@@ -42,6 +42,7 @@ kernel void row_norm(constant norm_arguments &args [[buffer(0)]],
             args.weight.is_present != 0 ? load_four(weights, column, dim) : float4(1.0f);
         const float4 term =
             args.added.is_present != 0 ? load_four(terms, column, dim) : float4(0.0f);
-        store_four(results, column, dim, fma((THIS_RUN(share) - mean) * scale, factor, term));
+        store_four(results, column, dim,
+                   fma((THIS_RUN(share) - mean) * scale, factor, term) * args.gain);
     }
 }

@@ -16,8 +16,10 @@ static void plan_teams(const problem *problem, int held_runs, plan *plan) {
     FOR_EACH (i, problem->op->operands)
         dispatch_tensor(kernel, problem, i);
     dispatch_numbers(kernel, problem);
-    if (is_norm)
+    if (is_norm) {
+        dispatch_f32(kernel, norm_scale(problem));
         dispatch_i32(kernel, problem->op == &op_layer_norm);
+    }
     dispatch_i32(kernel, team);
 }
 

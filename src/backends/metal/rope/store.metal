@@ -6,21 +6,23 @@
 
 struct store_arguments {
     tensor_layout keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors,
-        out;
-    long batches, rows, capacity, kv_heads, head_dim, heads, pairs, position;
+        out, value_norm;
+    long batches, rows, capacity, kv_heads, head_dim, value_dim, heads, pairs, position;
     float eps;
     int interleaved;
 };
 
-kernel void rope_store(
-    constant store_arguments &args [[buffer(0)]], device const uchar *keys [[buffer(1)]],
-    device const uchar *values [[buffer(2)]], device const uchar *positions [[buffer(3)]],
-    device uchar *key_cache [[buffer(4)]], device uchar *value_cache [[buffer(5)]],
-    device const uchar *q [[buffer(6)]], device const uchar *q_norm [[buffer(7)]],
-    device const uchar *key_norm [[buffer(8)]], device const uchar *factors [[buffer(9)]],
-    device uchar *out [[buffer(10)]], device int *clamped [[buffer(11)]],
-    device const frequency *frequencies [[buffer(12)]], uint group [[threadgroup_position_in_grid]],
-    uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
+kernel void
+rope_store(constant store_arguments &args [[buffer(0)]], device const uchar *keys [[buffer(1)]],
+           device const uchar *values [[buffer(2)]], device const uchar *positions [[buffer(3)]],
+           device uchar *key_cache [[buffer(4)]], device uchar *value_cache [[buffer(5)]],
+           device const uchar *q [[buffer(6)]], device const uchar *q_norm [[buffer(7)]],
+           device const uchar *key_norm [[buffer(8)]], device const uchar *factors [[buffer(9)]],
+           device uchar *out [[buffer(10)]], device const uchar *value_norm [[buffer(11)]],
+           device int *clamped [[buffer(12)]], device const frequency *frequencies [[buffer(13)]],
+           uint group [[threadgroup_position_in_grid]],
+           uint simdgroup [[simdgroup_index_in_threadgroup]],
+           uint lane [[thread_index_in_simdgroup]]) {
     long index = long(group) * (THREADS / SIMD_WIDTH) + long(simdgroup);
     long head = take_digit(index, args.heads + 2 * args.kv_heads);
     const long row = take_digit(index, args.rows), batch = index;
@@ -43,29 +45,31 @@ kernel void rope_store(
     } else if (is_value) {
         from = source_at(values, args.values, batch, row, head);
         to = target_at(value_cache, args.value_cache, batch, slot, head);
+        weights = vector_at(value_norm, args.value_norm);
+        has_norm = args.value_norm.is_present != 0;
     } else {
         from = source_at(keys, args.keys, batch, row, head);
         to = target_at(key_cache, args.key_cache, batch, slot, head);
         has_norm = args.key_norm.is_present != 0;
     }
 
-    const long dim = args.head_dim;
+    const long dim = is_value ? args.value_dim : args.head_dim, pairs = is_value ? 0 : args.pairs;
     const bool interleaved = args.interleaved != 0;
     float scale = 1.0f;
     if (has_norm) {
         float squares = 0.0f;
         for (long pair = long(lane); 2 * pair < dim; pair += SIMD_WIDTH) {
-            const float2 own = load_pair(from, place_of(pair, args.pairs, dim, interleaved));
+            const float2 own = load_pair(from, place_of(pair, pairs, dim, interleaved));
             squares = fma(own.y, own.y, fma(own.x, own.x, squares));
         }
         scale = precise::rsqrt(simd_sum(squares) / float(dim) + args.eps);
     }
     for (long pair = long(lane); 2 * pair < dim; pair += SIMD_WIDTH) {
-        const pair_place at = place_of(pair, args.pairs, dim, interleaved);
+        const pair_place at = place_of(pair, pairs, dim, interleaved);
         float2 own = load_pair(from, at);
         if (has_norm)
             own = own * scale * load_pair(weights, at);
-        if (!is_value && pair < args.pairs)
+        if (pair < pairs)
             own = rotated(own, turn_at(position, pair, frequencies, factors, args.factors));
         if (!is_q)
             own = float2(fit_to_cache(own.x, to.type, clamped),

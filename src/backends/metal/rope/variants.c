@@ -74,14 +74,14 @@ static const char *plan_store(const problem *problem, const capabilities *device
     (void)device;
     const int64_t *axes = problem->axes;
     struct problem rope = rope_store_rotation(problem);
-    int64_t heads =
-        axes[STORE_BATCH] * axes[STORE_ROWS] * (axes[STORE_HEADS] + 2 * axes[STORE_KV_HEADS]);
+    int64_t heads = axes[STORE_BATCH] * axes[STORE_ROWS] *
+                    (axes[STORE_HEADS] + 2 * rope_store_kv_heads(problem));
     dispatch *kernel = plan_gpu_kernel(plan, "rope/store.metal", "rope_store",
                                        ceil_div(heads, THREADS / SIMD_WIDTH), THREADS);
     FOR_EACH (i, problem->op->operands)
         dispatch_tensor(kernel, problem, i);
     for (int axis = STORE_BATCH; axis <= STORE_HEADS; axis++)
-        dispatch_i64(kernel, axes[axis]);
+        dispatch_i64(kernel, axis == STORE_KV_HEADS ? rope_store_kv_heads(problem) : axes[axis]);
     dispatch_i64(kernel, rope_pairs(&rope));
     dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
     dispatch_f32(kernel, problem->parameters[STORE_NORM_EPS]);

@@ -1,8 +1,8 @@
-// The scratch between split_keys.wgsl and merge_chunks.wgsl. Each query has room for `chunks`
+// The scratch between split_keys.wgsl, or plain.wgsl, and merge_chunks.wgsl. Each query has room for `chunks`
 // results: a vector that begins with the largest score and the sum of the weights, then the
 // weighted values.
 fn chunk_at(query: u32, chunk: u32) -> u32 {
-    return (query * args.chunks + chunk) * (16u + 4u * args.head_dim);
+    return (query * args.chunks + chunk) * 16u * (1u + ceil_div(args.value_dim, 4u));
 }
 
 // A chunk is `args.chunk` positions. With PER_DOUBLING only the first 2 × PER_DOUBLING are, and the

@@ -11,10 +11,10 @@ fn attention_flag(group: Group) {
     let head = index % args.kv_heads;
     let row = index / args.kv_heads % args.rows;
     let batch = min(index / args.kv_heads / args.rows, args.batch - 1u);
-    for (var column = 0u; column < args.head_dim; column += 4u) {
+    for (var column = 0u; column < max(args.head_dim, args.value_dim); column += 4u) {
         let keys = new_keys_load4_until(new_keys_row(batch, row, head), column, args.head_dim);
         let values =
-            new_values_load4_until(new_values_row(batch, row, head), column, args.head_dim);
+            new_values_load4_until(new_values_row(batch, row, head), column, args.value_dim);
         _ = saturate_for_cache(keys);
         _ = saturate_for_cache(values);
     }

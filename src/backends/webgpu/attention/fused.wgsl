@@ -8,6 +8,7 @@
 //
 // Tiles of keys begin at fixed positions, so a row's bits do not depend on the other rows.
 {% include "attention/keys.wgsl" %}
+{% include "attention/ending.wgsl" %}
 {% set LANES = 8 %}
 {% set REDUCED = "vec4f" %}
 {% set REDUCE = "max" %}
@@ -51,7 +52,7 @@ fn multiply(sequence: Sequence, first_row: u32, head: u32) -> array<vec4f, 4> {
 }
 
 fn attention_fused(group: Group) {
-    let pieces = ceil_div(args.head_dim, {{ 32 * RUNS }}u);
+    let pieces = ceil_div(args.value_dim, {{ 32 * RUNS }}u);
     let tiles = ceil_div(args.rows, 32u);
     let column = group.index % pieces * {{ 32 * RUNS }}u + 4u * (thread % 8u);
     let head = group.index / pieces % args.heads;
@@ -115,13 +116,15 @@ fn attention_fused(group: Group) {
     }
 
     weight_sums = sum_over_lanes(group, weight_sums);
-    let scales = select(1.0 / weight_sums, vec4f(), weight_sums == vec4f());
 {% for i in range(4) %}
     if wanted_rows[{{i}}] < args.rows {
+        let total = close_softmax(sequence.batch, rows[{{i}}], head, largest[{{i}}],
+                                  weight_sums[{{i}}], column == 0u);
+        let scale = select(1.0 / total, 0.0, total == 0.0);
         let out = out_row(sequence.batch, rows[{{i}}], head);
     {% for run in range(RUNS) %}
-        out_store4_until(out, column + {{ 32 * run }}u, args.head_dim,
-                         sums[{{i}}][{{ run }}] * scales[{{i}}]);
+        out_store4_until(out, column + {{ 32 * run }}u, args.value_dim,
+                         sums[{{i}}][{{ run }}] * scale);
     {% endfor %}
     }
 {% endfor %}

@@ -33,16 +33,18 @@ fn as_cached(values: vec4f) -> vec4f {
 {% for i in range(2) %}
     {% if i == 0 %}
         {% set t = "key" %}
+        {% set dim = "args.head_dim" %}
     {% else %}
         {% set t = "value" %}
+        {% set dim = "args.value_dim" %}
     {% endif %}
 fn load_{{t}}4(place: Place, column: u32) -> vec4f {
     {% if HAS_NEW_KEYS %}
     if place.z != 0u {
-        return as_cached(new_{{t}}s_load4_until(place[{{i}}], column, args.head_dim));
+        return as_cached(new_{{t}}s_load4_until(place[{{i}}], column, {{ dim }}));
     }
     {% endif %}
-    return {{t}}_cache_load4_until(place[{{i}}], column, args.head_dim);
+    return {{t}}_cache_load4_until(place[{{i}}], column, {{ dim }});
 }
 
 // The same, for a run that is known to end within the head.

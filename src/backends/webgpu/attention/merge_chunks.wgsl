@@ -3,6 +3,7 @@
 {% include "attention/sequence.wgsl" %}
 {% include "attention/chunks.wgsl" %}
 {% include "common/softmax.wgsl" %}
+{% include "attention/ending.wgsl" %}
 {% set REDUCED = "vec4f" %}
 {% set REDUCE = "max" %}
 {% include "common/reduce.wgsl" %}
@@ -12,7 +13,7 @@ const LANES = {{ LANES }}u;
 
 fn attention_merge_chunks(group: Group) {
     let index = group.index * (THREADS / LANES) + thread / LANES;
-    let runs = args.head_dim / 4u;
+    let runs = ceil_div(args.value_dim, 4u);
     let query = min(index / runs, args.batch * args.rows * args.heads - 1u);
     let row = query / args.heads % args.rows;
     let sequence = sequence_at(query / args.heads / args.rows);
@@ -30,11 +31,15 @@ fn attention_merge_chunks(group: Group) {
         weight = fma(summary.yyyy, weigh(summary.xxxx, largest), weight * weigh(before, largest));
         sums = fma(values, weigh(summary.xxxx, largest), sums * weigh(before, largest));
     }
-    let share = weigh(largest, max_over_lanes(group, largest));
+    let overall = max_over_lanes(group, largest);
+    let share = weigh(largest, overall);
     weight = sum_over_lanes(group, weight * share);
     sums = sum_over_lanes(group, sums * share);
     if thread % LANES == 0u && query == index / runs {
-        out_store4_until(out_row(sequence.batch, row, query % args.heads), 4u * (index % runs),
-                         args.head_dim, select(sums / weight, vec4f(), weight.x == 0.0));
+        let head = query % args.heads;
+        let column = 4u * (index % runs);
+        let total = close_softmax(sequence.batch, row, head, overall.x, weight.x, column == 0u);
+        out_store4_until(out_row(sequence.batch, row, head), column, args.value_dim,
+                         select(sums / total, vec4f(), total == 0.0));
     }
 }

@@ -7,8 +7,9 @@
 // the queries and keys, then of the weights and values of 16 keys. The next 16 are fetched
 // meanwhile. A head that is wider than 64 × RUNS takes several workgroups.
 //
-// head_dim must be a multiple of 16.
+// head_dim and value_dim must be multiples of 16.
 {% include "attention/keys.wgsl" %}
+{% include "attention/ending.wgsl" %}
 {% set LANES = 16 %}
 {% set REDUCED = "vec4f" %}
 {% set REDUCE = "max" %}
@@ -141,7 +142,7 @@ fn fetch_values(work: Work, first: u32, seen: Range) -> Block {
     var runs: Block;
 {% for i in range(2 * RUNS) %}
     runs[{{i}}] = load_whole_value4(
-        place, min(work.first_column + 4u * (thread % 8u) + {{ 32 * i }}u, args.head_dim - 4u));
+        place, min(work.first_column + 4u * (thread % 8u) + {{ 32 * i }}u, args.value_dim - 4u));
 {% endfor %}
     return runs;
 }
@@ -162,7 +163,7 @@ fn stage_values(runs: Block, part: u32) {
 }
 
 fn attention_register_tiles(group: Group) {
-    let pieces = ceil_div(args.head_dim, {{ 64 * RUNS }}u);
+    let pieces = ceil_div(args.value_dim, {{ 64 * RUNS }}u);
     let tiles = ceil_div(args.rows * sharing(), 64u);
     let rest = group.index / pieces / args.kv_heads;
     // The last rows see the most, so start first.
@@ -223,16 +224,19 @@ fn attention_register_tiles(group: Group) {
     {% for step in range(4) %}
         whole += max_partner(group, whole, {{ pow(2, step) }}u);
     {% endfor %}
-        let scales = select(1.0 / whole, vec4f(), whole == vec4f());
     {% for i in range(4) %}
         let index{{i}} = 4u * (thread / 16u + {{ 8 * half }}u) + {{i}}u;
         if work.first_query + index{{i}} < args.rows * sharing() {
             let query = query_at(work, index{{i}});
+            let total =
+                close_softmax(work.sequence.batch, query.x, query.y, largest[{{ half }}][{{i}}],
+                              whole[{{i}}], work.first_column == 0u && thread % 16u == 0u);
+            let scale = select(1.0 / total, 0.0, total == 0.0);
             let out = out_row(work.sequence.batch, query.x, query.y);
         {% for run in range(RUNS) %}
             out_store4_until(
-                out, work.first_column + 4u * (thread % 16u) + {{ 64 * run }}u, args.head_dim,
-                scales[{{i}}] * vec4f({% for j in range(4) %}sums[{{ 4 * run + j }}][{{ half }}][{{i}}], {% endfor %}));
+                out, work.first_column + 4u * (thread % 16u) + {{ 64 * run }}u, args.value_dim,
+                scale * vec4f({% for j in range(4) %}sums[{{ 4 * run + j }}][{{ half }}][{{i}}], {% endfor %}));
         {% endfor %}
         }
     {% endfor %}

@@ -7,7 +7,7 @@
 // merge_chunks.wgsl then merges the chunks.
 //
 // Chunks and rounds begin at fixed positions, so a row's bits do not depend on the other rows.
-// head_dim must be a multiple of 8, and at most 256.
+// Heads must be multiples of 8 values, and at most 512.
 {% include "attention/keys.wgsl" %}
 {% include "attention/chunks.wgsl" %}
 {% set REDUCED = "vec4f" %}
@@ -42,6 +42,7 @@ fn attention_split_keys(group: Group) {
     let team = thread / LANES;
     let lane = thread % LANES;
     let column = min(8u * lane, args.head_dim - 8u); // a spare lane gets a q of zeros
+    let value_column = min(8u * lane, args.value_dim - 8u);
     var q: array<Columns, {{ HEADS }}>;
     if column == 8u * lane {
 {% for h in range(HEADS) %}
@@ -61,7 +62,7 @@ fn attention_split_keys(group: Group) {
 {% for i in range(KEYS) %}
         place = locate(sequence, kv_head, start + {{i}}u * TEAMS + team, seen);
         keys[{{i}}] = load_key8(place, column);
-        values[{{i}}] = load_value8(place, column);
+        values[{{i}}] = load_value8(place, value_column);
 {% endfor %}
 
         let before = largest;
@@ -119,7 +120,7 @@ fn attention_split_keys(group: Group) {
 }
 
 fn write_chunk(at: u32, head: u32, largest: f32) {
-    if 4u * thread < args.head_dim {
+    if 4u * thread < args.value_dim {
         var sum = vec4f();
         for (var team = 0u; team < TEAMS; team++) {
             sum += team_sums[team][thread];

@@ -44,15 +44,26 @@ static bool may_saturate(const problem *problem) {
            problem->views[ATTENTION_KEY_CACHE].type != ASSAY_F32;
 }
 
-// For the kernel that reads the keys, which has a binding for each operand, or scratch in place of
-// `out`. With every operand, those are already the 8 that WebGPU promises.
+// What ending.wgsl needs, and `out`.
+static void pass_ending(dispatch *kernel, const problem *problem) {
+    webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
+    webgpu_tensor(kernel, problem, ATTENTION_SINKS, 1);
+    webgpu_tensor(kernel, problem, ATTENTION_LSE, 1);
+}
+
+static int count_bindings(const dispatch *kernel) {
+    int count = 0;
+    for (int i = 0; i < kernel->argument_count; i++)
+        count += kernel->arguments[i].kind != ARGUMENT_I32;
+    return count;
+}
+
+// For the kernel that reads the keys, once it has its operands. Those may already be the 8 that
+// WebGPU promises.
 static void pass_flag(dispatch *kernel, const problem *problem, const capabilities *device,
                       plan *plan) {
     enum { THREADS = 64 };
-    int operands = 0;
-    FOR_EACH (i, problem->op->operands)
-        operands += problem->views[i].rank > 0;
-    if (operands >= device->storage_bindings) {
+    if (count_bindings(kernel) >= device->storage_bindings) {
         int64_t threads = may_saturate(problem) ? view_rows(&problem->views[ATTENTION_NEW_KEYS])
                                                 : problem->axes[ATTENTION_BATCH];
         kernel = plan_sequences(problem, plan, "attention/flag.wgsl", "attention_flag",
@@ -67,7 +78,7 @@ static void pass_flag(dispatch *kernel, const problem *problem, const capabiliti
 static void pass_everything(dispatch *kernel, const problem *problem, const capabilities *device,
                             plan *plan) {
     pass_keys(kernel, problem, 4);
-    webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
+    pass_ending(kernel, problem);
     if (problem->views[ATTENTION_POSITIONS].rank || may_saturate(problem))
         pass_flag(kernel, problem, device, plan);
 }
@@ -112,13 +123,27 @@ static void pass_chunks(dispatch *kernel, key_cuts cuts, int64_t chunks, int lan
     webgpu_number(kernel, "chunks", chunks);
 }
 
+// Returns the scratch that one chunk of every query takes.
+static int64_t plan_merge(const problem *problem, key_cuts cuts, int64_t chunks, int lanes,
+                          plan *plan) {
+    enum { THREADS = 128 };
+    int64_t runs = ceil_div(problem->axes[ATTENTION_VALUE_DIM], 4);
+    dispatch *merge =
+        plan_sequences(problem, plan, "attention/merge_chunks.wgsl", "attention_merge_chunks",
+                       ceil_div(query_count(problem) * runs, THREADS / lanes), THREADS);
+    pass_chunks(merge, cuts, chunks, lanes);
+    pass_ending(merge, problem);
+    webgpu_clamp_flag(merge);
+    return saturating_mul(query_count(problem), 16 * (1 + runs));
+}
+
 static const char *plan_split_keys(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 128 };
     const int64_t *axes = problem->axes;
-    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t dim = attention_widest_head(problem);
     int64_t max_capacity = attention_fully_grown(problem).axes[ATTENTION_CAPACITY];
-    if (dim % 8 || dim > 256)
-        return "needs a head_dim that is a multiple of 8, up to 256";
+    if (axes[ATTENTION_HEAD_DIM] % 8 || axes[ATTENTION_VALUE_DIM] % 8 || dim > 4 * THREADS)
+        return "takes heads of a multiple of 8 values, up to 512";
     if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant)
         return "takes at most 8 rows, unless invariant";
     key_cuts cuts = choose_cuts(problem, max_capacity);
@@ -138,14 +163,7 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     if (may_saturate(problem))
         pass_flag(split, problem, device, plan);
 
-    int merging = max_capacity > 512 ? 32 : 4;
-    dispatch *merge =
-        plan_sequences(problem, plan, "attention/merge_chunks.wgsl", "attention_merge_chunks",
-                       ceil_div(query_count(problem) * dim / 4, THREADS / merging), THREADS);
-    pass_chunks(merge, cuts, chunks, merging);
-    webgpu_tensor(merge, problem, ATTENTION_OUT, 4);
-    webgpu_clamp_flag(merge);
-    int64_t chunk_bytes = saturating_mul(query_count(problem), 16 + 4 * dim);
+    int64_t chunk_bytes = plan_merge(problem, cuts, chunks, max_capacity > 512 ? 32 : 4, plan);
     plan->scratch_bytes = min_i64(saturating_mul(chunk_bytes, most_chunks), SIZE_LIMIT);
     const char *refusal =
         webgpu_refusal(problem, device, plan, max_i64(cuts.longest_chunk, most_chunks) / 4 + 256);
@@ -157,17 +175,17 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
                                        plan *plan) {
     enum { QUERIES = 64, KEYS = 128, STEPS = 16 };
     const int64_t *axes = problem->axes;
-    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t dim = axes[ATTENTION_HEAD_DIM], value_dim = axes[ATTENTION_VALUE_DIM];
     int64_t queries = axes[ATTENTION_ROWS] * (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
     if (!device->many_registers)
         return "needs a GPU that is known to have registers for 128 sums";
-    if (dim % STEPS)
-        return "needs a head_dim that is a multiple of 16";
+    if (dim % STEPS || value_dim % STEPS)
+        return "takes heads of a multiple of 16 values";
     if (queries < QUERIES || axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows and 64 queries for each KV head, and is not invariant";
-    int runs = dim > 64 ? 2 : 1;
+    int runs = value_dim > 64 ? 2 : 1;
     int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(queries, QUERIES) * axes[ATTENTION_KV_HEADS] *
-                    ceil_div(dim, 64 * runs);
+                    ceil_div(value_dim, 64 * runs);
     dispatch *kernel = plan_sequences(problem, plan, "attention/register_tiles.wgsl",
                                       "attention_register_tiles", tiles, 128);
     dispatch_define(kernel, "RUNS", runs);
@@ -178,12 +196,12 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
 
 static const char *plan_fused(const problem *problem, const capabilities *device, plan *plan) {
     const int64_t *axes = problem->axes;
-    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    int64_t dim = axes[ATTENTION_HEAD_DIM], value_dim = axes[ATTENTION_VALUE_DIM];
     if (dim < 16)
         return "would leave its tiles all but empty";
-    int runs = dim > 64 ? 4 : 2;
+    int runs = value_dim > 64 ? 4 : 2;
     int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(axes[ATTENTION_ROWS], 32) *
-                    axes[ATTENTION_HEADS] * ceil_div(dim, 32 * runs);
+                    axes[ATTENTION_HEADS] * ceil_div(value_dim, 32 * runs);
     dispatch *kernel =
         plan_sequences(problem, plan, "attention/fused.wgsl", "attention_fused", tiles, 64);
     dispatch_define(kernel, "RUNS", runs);
@@ -196,9 +214,23 @@ static const char *plan_fused(const problem *problem, const capabilities *device
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     int64_t dim = problem->axes[ATTENTION_HEAD_DIM];
     int threads = dim > 16 ? 64 : 8;
-    dispatch *kernel = plan_sequences(problem, plan, "attention/plain.wgsl", "attention_plain",
-                                      query_count(problem) * ceil_div(dim, 4 * threads), threads);
-    pass_everything(kernel, problem, device, plan);
+    dispatch *kernel = plan_sequences(
+        problem, plan, "attention/plain.wgsl", "attention_plain",
+        query_count(problem) * ceil_div(problem->axes[ATTENTION_VALUE_DIM], 4 * threads), threads);
+    int operands = 0;
+    FOR_EACH (i, problem->op->operands)
+        operands += problem->views[i].rank > 0;
+    dispatch_define(kernel, "ONE_CHUNK", operands > device->storage_bindings);
+    if (operands > device->storage_bindings) {
+        const key_cuts uncut = {.chunk = INT32_MAX};
+        pass_keys(kernel, problem, 4);
+        pass_chunks(kernel, uncut, 1, threads);
+        if (may_saturate(problem))
+            pass_flag(kernel, problem, device, plan);
+        plan->scratch_bytes = min_i64(plan_merge(problem, uncut, 1, 4, plan), SIZE_LIMIT);
+    } else {
+        pass_everything(kernel, problem, device, plan);
+    }
     return webgpu_refusal(problem, device, plan,
                           (webgpu_most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
 }

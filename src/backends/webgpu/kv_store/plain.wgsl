@@ -4,7 +4,7 @@
 fn kv_store_plain(group: Group) {
     let index = group.index * THREADS + thread;
     let dim = args.head_dim;
-    let runs = ceil_div(dim, 4u);
+    let runs = ceil_div(max(dim, args.value_dim), 4u);
     let column = 4u * (index % runs);
     let head = index / runs % args.kv_heads;
     let row = index / runs / args.kv_heads % args.rows;
@@ -18,8 +18,8 @@ fn kv_store_plain(group: Group) {
 {% endif %}
     let slot = (first + row) % args.capacity;
     let keys = keys_load4_until(keys_row(batch, row, head), column, dim);
-    let values = values_load4_until(values_row(batch, row, head), column, dim);
+    let values = values_load4_until(values_row(batch, row, head), column, args.value_dim);
     key_cache_store4_until(key_cache_row(batch, slot, head), column, dim, saturate_for_cache(keys));
-    value_cache_store4_until(value_cache_row(batch, slot, head), column, dim,
+    value_cache_store4_until(value_cache_row(batch, slot, head), column, args.value_dim,
                              saturate_for_cache(values));
 }

@@ -3,7 +3,8 @@
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     int64_t runs =
-        view_rows(&problem->views[STORE_KEYS]) * ceil_div(problem->axes[STORE_HEAD_DIM], 4);
+        view_rows(&problem->views[STORE_KEYS]) *
+        ceil_div(max_i64(problem->axes[STORE_HEAD_DIM], problem->axes[STORE_VALUE_DIM]), 4);
     dispatch *kernel = plan_gpu_kernel(plan, "kv_store/plain.wgsl", "kv_store_plain",
                                        ceil_div(runs, WEBGPU_THREADS), WEBGPU_THREADS);
     webgpu_tensors(kernel, problem, 4);

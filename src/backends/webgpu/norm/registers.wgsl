@@ -44,7 +44,7 @@ fn norm_registers(group: Group) {
 {% for v in range(VECTORS) %}
     values[{{v}}] = scale_and_shift(values[{{v}}] * scale, column_of({{v}}u));
     {% if HAS_RESIDUAL %}
-    values[{{v}}] += residuals[{{v}}];
+    values[{{v}}] = (values[{{v}}] + residuals[{{v}}]) * args.scale;
     {% endif %}
 {% endfor %}
     if row.is_real {

@@ -2,7 +2,7 @@
 // beside it. Each holds 4 pairs, as two vectors; past the rotated pairs, 8 neighbours. The order of
 // the norm's sum follows from head_dim alone.
 //
-// head_dim and rotary_dim must be multiples of 8.
+// head_dim and rotary_dim must be multiples of 8, and value_dim must be head_dim.
 {% include "common/cached.wgsl" %}
 {% include "common/clamp.wgsl" %}
 {% include "rope/quads.wgsl" %}
@@ -58,9 +58,18 @@ fn rope_store(group: Group) {
 {% else %}
     let squares = 0.0;
 {% endif %}
+{% if HAS_VALUE_NORM %}
+    let of_values =
+        sum_over_lanes(group, add_dot(add_dot(0.0, beside[0], beside[0]), beside[1], beside[1]));
+{% endif %}
     if !is_real {
         return;
     }
+{% if HAS_VALUE_NORM %}
+    let scale = inverseSqrt(of_values / f32(args.head_dim) + args.norm_eps);
+    beside = Quad(beside[0] * scale * value_norm_load4(0u, at.x),
+                  beside[1] * scale * value_norm_load4(0u, at.y));
+{% endif %}
     quad = normalize_head(quad, is_q, at, squares);
     if pair < args.rotated {
         quad = rotate(quad, quad_turns(first + row, pair));

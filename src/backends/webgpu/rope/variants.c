@@ -109,6 +109,8 @@ static const char *plan_store(const problem *problem, const capabilities *device
     int64_t dim = problem->axes[STORE_HEAD_DIM];
     if (dim % 8 || rope_pairs(&rope) % 4 || dim > 8 * WEBGPU_THREADS)
         return "needs head_dim and rotary_dim in multiples of 8, up to 2,048";
+    if (problem->axes[STORE_VALUE_DIM] != dim)
+        return "needs keys, and values of their size";
     int lanes = webgpu_lanes(dim, 8), threads = (int)max_i64(lanes, 128);
     int64_t heads = view_rows(&problem->views[STORE_Q]) + view_rows(&problem->views[STORE_KEYS]);
     dispatch *kernel = plan_gpu_kernel(plan, "rope/store.wgsl", "rope_store",
