@@ -40,7 +40,7 @@ def make_weight(name: str, shape: torch.Size, offsets_norms: bool) -> torch.Tens
     """Small multiples of a power of two, which every float type holds exactly."""
     steps = (random_bits(hash_string(name), shape.numel()) % np.uint64(129)).astype(np.float32) - 64
     values = steps / (256 if len(shape) == 2 else 128)
-    if "norm" in name and not offsets_norms:
+    if ("norm" in name and not offsets_norms) or name.endswith("layer_scalar"):
         values += 1
     return torch.from_numpy(values).reshape(shape)
 
@@ -51,8 +51,9 @@ def make_model(path: Path) -> torch.nn.Module:
     model: torch.nn.Module = transformers.AutoModelForCausalLM.from_config(
         config, dtype=torch.float32, attn_implementation="eager"
     )
-    for name, weight in model.named_parameters():
-        weight.data = make_weight(name.removeprefix("model."), weight.shape, "gemma" in path.name)
+    scalars = [each for each in model.named_buffers() if each[0].endswith("layer_scalar")]
+    for name, weight in [*model.named_parameters(), *scalars]:
+        weight.data = make_weight(name.removeprefix("model."), weight.shape, "gemma3" in path.name)
     return model.eval()
 
 

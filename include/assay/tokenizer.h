@@ -24,9 +24,10 @@ ASSAY_API void assay_tokenizer_close(assay_tokenizer *tokenizer);
 
 // The library owns this struct.
 typedef struct assay_tokenizer_info {
-    int32_t token_count;     // a model may have more rows than this, as padding
-    int32_t begin_token;     // what ASSAY_ENCODE_BEGIN puts first; -1: nothing
-    const char *chat_format; // "chatml", "llama3", "gemma" or "other"; NULL: it cannot chat
+    int32_t token_count; // a model may have more rows than this, as padding
+    int32_t begin_token; // what ASSAY_ENCODE_BEGIN puts first; -1: nothing
+    // "chatml", "llama3", "gemma", "gemma4" or "other"; NULL: it cannot chat
+    const char *chat_format;
 } assay_tokenizer_info;
 
 // Valid until the tokenizer is closed.

@@ -42,8 +42,10 @@ static assay_status begin_writing(assay_sequence *self, int64_t rows, assay_erro
 static assay_status run_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
                              pass_shape shape, bool *clamped, assay_error *error) {
     slot *first = self->passes.inputs->slots;
-    *first = (slot){
-        .position = (int32_t)self->length, .last_row = (int32_t)count - 1, .drawn = {tokens[0]}};
+    *first = (slot){.position = (int32_t)self->length,
+                    .last_row = (int32_t)count - 1,
+                    .last_position = (int32_t)(self->length + count - 1),
+                    .drawn = {tokens[0]}};
     for (int row = 0; row < FEW_ROWS; row++)
         first->uniforms[row] =
             uniform_after(self, self->length + (shape.every_row ? row : count - 1));

@@ -8,10 +8,11 @@
 
 static void shape_activations(pass_set *self, int64_t rows) {
     const assay_model *model = self->model;
-    int64_t columns[ACTIVATION_COUNT] = {[HIDDEN] = model->config.dim,
-                                         [BRANCH] = model->config.dim,
-                                         [LAST_HIDDEN] = model->config.dim,
-                                         [LOGITS] = model->config.vocab};
+    int64_t block_inputs = model->config.blocks * model->config.block_input_dim;
+    int64_t columns[ACTIVATION_COUNT] = {
+        [HIDDEN] = model->config.dim,      [BRANCH] = model->config.dim,
+        [BLOCK_INPUTS] = block_inputs,     [BLOCK_SPARE] = block_inputs,
+        [LAST_HIDDEN] = model->config.dim, [LOGITS] = model->config.vocab};
     for (int index = 0; index < model->layout.layer_count; index++) {
         const placed_layer *placed = &model->layout.layers[index];
         int64_t *scratch = &columns[FIRST_SCRATCH + placed->row * MOST_SCRATCH];

@@ -20,8 +20,9 @@ _Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a
 
 // All are aligned alike, so that every step runs the same kernels.
 typedef struct slot {
-    _Alignas(16) int32_t position; // of the first row
-    _Alignas(16) int32_t last_row; // any after it are padding
+    _Alignas(16) int32_t position;      // of the first row
+    _Alignas(16) int32_t last_row;      // any after it are padding
+    _Alignas(16) int32_t last_position; // of that row
     _Alignas(16) float uniforms[FEW_ROWS];
     _Alignas(16) int32_t drawn[FEW_ROWS]; // by the step before; a pass of one row takes the first
 } slot;
@@ -41,6 +42,8 @@ typedef struct pass_shape {
 typedef enum activation {
     HIDDEN,        // [dim]
     BRANCH,        // [dim]
+    BLOCK_INPUTS,  // [blocks × block_input_dim]
+    BLOCK_SPARE,   // the same
     LAST_HIDDEN,   // one row of HIDDEN
     LAST_MIXED,    // one row of the widest scratch
     LOGITS,        // [vocab], for LOGIT_ROWS

@@ -28,9 +28,10 @@ static void record_layer(const pass_set *self, const state_pool *state, int inde
         .layer = &model->config.layers[placed->row],
         .block = placed->block,
         .weights = &model->weights[layout_first_weight(index)],
-        .state = &state->layers[index],
+        .state = &state->layers[placed->state_owner],
         .scratch = scratch,
     };
+    pass->scale = placed->scale;
     call.layer->kind->record(pass, &call);
 }
 
@@ -48,7 +49,10 @@ static void record_into(assay_batch *batch, const pass_set *self, const state_po
         .position = input_at(self, IN_SLOT(shape.step, position), ASSAY_I32, 1),
         .hidden = self->activations[HIDDEN],
         .branch = self->activations[BRANCH],
+        .block_inputs = self->activations[BLOCK_INPUTS],
+        .block_spare = self->activations[BLOCK_SPARE],
         .last_row = input_at(self, IN_SLOT(shape.step, last_row), ASSAY_I32, 1),
+        .last_position = input_at(self, IN_SLOT(shape.step, last_position), ASSAY_I32, 1),
         .last_hidden = self->activations[LAST_HIDDEN],
         .last_mixed = self->activations[LAST_MIXED],
     };

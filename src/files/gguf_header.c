@@ -42,6 +42,10 @@ void gguf_put_32_bits(gguf_header *self, uint32_t bits) {
     add_integer(&self->items, bits, 4);
 }
 
+void gguf_put_flag(gguf_header *self, bool value) {
+    add_integer(&self->items, value, 1);
+}
+
 void gguf_put_float(gguf_header *self, float value) {
     uint32_t bits;
     memcpy(&bits, &value, sizeof bits);
@@ -64,7 +68,7 @@ void gguf_add_number(gguf_header *self, const char *key, double value) {
 
 void gguf_add_flag(gguf_header *self, const char *key, bool value) {
     gguf_put_key(self, key, GGUF_BOOL);
-    add_integer(&self->items, value, 1);
+    gguf_put_flag(self, value);
 }
 
 void gguf_add_string(gguf_header *self, const char *key, const char *value) {

@@ -20,6 +20,7 @@ void gguf_header_free(gguf_header *self);
 void gguf_put_key(gguf_header *self, const char *key, gguf_value_type type);
 void gguf_put_array(gguf_header *self, const char *key, gguf_value_type type, size_t count);
 void gguf_put_32_bits(gguf_header *self, uint32_t bits);
+void gguf_put_flag(gguf_header *self, bool value);
 void gguf_put_float(gguf_header *self, float value);
 void gguf_put_string(gguf_header *self, const char *data, size_t length);
 

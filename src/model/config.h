@@ -3,6 +3,7 @@
 
 #include <assay/ops.h>
 
+#include "base/sizes.h"
 #include "model/layer.h"
 #include "model/load/keys.h"
 #include "model/rope.h"
@@ -10,6 +11,7 @@
 enum { MOST_BLOCKS = 512, MOST_LAYERS = 6, MOST_LISTED_FACTORS = 128 };
 
 typedef struct architecture architecture;
+typedef struct gguf_header gguf_header;
 
 struct model_config {
     const architecture *architecture;
@@ -31,7 +33,31 @@ struct model_config {
     float short_factors[MOST_LISTED_FACTORS], long_factors[MOST_LISTED_FACTORS]; // for ROPE_LONG
     int64_t window; // of the local blocks
     bool is_local[MOST_BLOCKS], lacks_rope[MOST_BLOCKS];
+    int64_t local_kv_heads,
+        local_head_dim;      // 0: as in the other blocks; RoPE turns all of such a head
+    bool keys_are_values;    // before their norms, in the blocks that are not local
+    int64_t reusing_blocks;  // the last so many read the caches of the latest block like them
+    bool widens_reusing;     // and have a feed-forward layer of twice the width
+    int64_t block_input_dim; // of each block's own embedding of a token; 0: none
 };
+
+typedef struct head_sizes {
+    int64_t kv_heads, head_dim, rotary_dim;
+} head_sizes;
+
+static inline head_sizes config_heads(const model_config *self, bool is_local) {
+    return is_local && self->local_head_dim
+               ? (head_sizes){self->local_kv_heads, self->local_head_dim, self->local_head_dim}
+               : (head_sizes){self->kv_heads, self->head_dim, self->rotary_dim};
+}
+
+// The block whose caches this one reads, which is usually itself; −1 if there is none.
+static inline int64_t config_cache_owner(const model_config *self, int64_t block) {
+    int64_t owner = min_i64(block, self->blocks - self->reusing_blocks - 1);
+    while (owner >= 0 && self->is_local[owner] != self->is_local[block])
+        owner--;
+    return owner;
+}
 
 // A setting that must not be 0. It is an int64_t, unless `is_real`. A list ends at one with no
 // keys.
@@ -53,6 +79,8 @@ struct architecture {
     const char *activation_key;     // in config.json
     bool offsets_norms; // safetensors hold a norm's weight less 1; GGUF has the weight itself
     bool gguf_interleaves_rope;
+    bool keeps_softcap;             // in the model that also sees images
+    const char *keys_by_block;      // of GGUF, that may differ between blocks: as in `settings`
     bool has_long_rope;             // and so, in GGUF, a size and a gain of RoPE
     const architecture *exports_as; // from a folder, if not as itself
 
@@ -60,6 +88,9 @@ struct architecture {
     // change the layers to suit; it may be NULL.
     assay_status (*read_ropes)(model_config *config, const settings *settings, assay_error *error);
     assay_status (*complete)(model_config *config, const settings *settings, assay_error *error);
+
+    // Optional: the keys of GGUF that only it has, or that it writes in a way of its own.
+    void (*write_keys)(const model_config *config, gguf_header *out);
 };
 
 extern const architecture *const architectures[]; // up to NULL; the build makes this list
@@ -77,6 +108,9 @@ extern const config_field config_fields[]; // those that every architecture has
 assay_status config_from_gguf(const gguf_metadata *metadata, int64_t vocab, model_config *self,
                               assay_error *error);
 assay_status config_from_json(const json_t *json, model_config *self, assay_error *error);
+
+// For architectures that set sizes of heads themselves.
+assay_status config_check_heads(const model_config *self, head_sizes sizes, assay_error *error);
 
 // For architectures: sets `is_local` from "layer_types", if config.json has that list.
 assay_status config_read_layer_types(model_config *self, const settings *settings,

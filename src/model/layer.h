@@ -22,9 +22,14 @@ typedef struct layer {
     bool has_output_bias;      // on the product that it adds
     bool is_fused;             // files hold the products of its input as one matrix
     bool norms_heads;          // each head of q and k, before RoPE
+    bool norms_values;         // each head, with no weights
     bool has_sinks;            // a score for each head, which takes a share of its softmax
     bool norms_output;         // as well as its input
+    bool leaves_branch; // it adds nothing: its normed output is left in `branch` for the next layer
+    bool ends_with_scale; // a stored number multiplies the hidden state, in the norm of its output
 } layer;
+
+enum { SCALE_WEIGHT = MOST_WEIGHTS - 1 }; // the place of that number, which the layout fills in
 
 // Weights that join are loaded as one tensor, in the first one's place, so that one product does
 // the work of several. Matrices join only if they have one type.
@@ -46,6 +51,8 @@ typedef struct weight {
     bool is_rotated;      // RoPE pairs its rows, which GGUF's Llama reorders
     bool is_tied;         // another tensor serves as this one, though a file may still hold it
     bool is_never_stored; // it follows from the settings, in GGUF too
+    bool is_table;        // a token reads one row of it
+    double factor;        // on a vector, as it is loaded; 0: 1
     void (*compute)(const model_config *config, float *values); // if a file may lack it
 } weight;
 
@@ -59,7 +66,8 @@ typedef struct state_shape {
 typedef struct layer_needs {
     weight weights[MOST_WEIGHTS];
     state_shape states[MOST_STATES];
-    int64_t window;                // the latest positions that it looks at; 0: all
+    int64_t blocks_back; // if not 0, it has no state, and reads that of its row so many blocks ago
+    int64_t window;      // the latest positions that it looks at; 0: all
     int64_t scratch[MOST_SCRATCH]; // the columns of f32 matrices with a row for each token
 } layer_needs;
 
@@ -92,4 +100,6 @@ struct layer_kind {
 };
 
 // Those that architectures share. One that has a kind to itself declares it.
-extern const layer_kind attention_layer, feed_forward_layer;
+extern const layer_kind attention_layer, feed_forward_layer, block_input_layer;
+
+int64_t feed_forward_width(const layer *self, const model_config *config, int64_t block);

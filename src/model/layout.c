@@ -4,6 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+// llama.cpp and transformers both do without it.
+static void no_scale(const model_config *config, float *scale) {
+    (void)config;
+    *scale = 1;
+}
+
+static int find_layer(const model_layout *self, int row, int64_t block) {
+    int index = self->block_start[block];
+    while (self->layers[index].row != row)
+        index++;
+    return index;
+}
+
 static void place(model_layout *self, const model_config *config, int row, int64_t block) {
     const layer *listed = &config->layers[row];
     if (listed->is_in && !listed->is_in(config, block))
@@ -12,6 +25,10 @@ static void place(model_layout *self, const model_config *config, int row, int64
     placed->row = row;
     placed->block = block;
     listed->kind->describe(listed, config, block, &placed->needs);
+    if (listed->ends_with_scale)
+        placed->needs.weights[SCALE_WEIGHT] = (weight){"layer_output_scale.weight", "layer_scalar",
+                                                       .columns = 1, .compute = no_scale};
+    placed->state_owner = find_layer(self, row, block - placed->needs.blocks_back);
     if (placed->needs.states[0].name)
         self->last_with_state = self->layer_count;
     self->layer_count++;

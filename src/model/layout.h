@@ -12,13 +12,18 @@ enum {
     WEIGHT_OUTPUT,
     WEIGHT_OUTPUT_NORM,
     WEIGHT_ROPE_FACTORS,
-    WEIGHT_LONG_ROPE_FACTORS
+    WEIGHT_LONG_ROPE_FACTORS,
+    WEIGHT_BLOCK_EMBEDDING, // these three make each block's own input
+    WEIGHT_BLOCK_PROJECTION,
+    WEIGHT_BLOCK_NORM
 };
 
 typedef struct placed_layer {
     int row; // of the config's list
     int64_t block;
     layer_needs needs;
+    int state_owner; // the layer whose state it is given: usually itself
+    float scale;     // its SCALE_WEIGHT, once that is loaded; 0: none
 } placed_layer;
 
 typedef struct model_layout {
@@ -71,3 +76,6 @@ assay_status layout_encode_row(assay_type type, const float *values, size_t coun
 
 // layers/ends.c
 void ends_describe(const model_config *config, weight *own);
+
+// layers/block_input.c
+void block_inputs_describe(const model_config *config, weight *own);

@@ -46,7 +46,9 @@ assay_type layout_converted_type(const model_layout *self, int index, assay_type
     int64_t columns = layout_weight(self, index)->columns;
     wanted = columns % assay_type_block(wanted) ? choice_of(wanted).substitute : wanted;
     // Rounding the output matrix to 4 bits costs far more quality than it saves bytes.
-    if (index == (self->own[WEIGHT_OUTPUT].is_tied ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT))
+    // All of a token's inputs to the blocks pass through the small projection.
+    if (index == WEIGHT_BLOCK_PROJECTION ||
+        index == (self->own[WEIGHT_OUTPUT].is_tied ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT))
         wanted = ASSAY_Q8_0;
     if (columns % assay_type_block(wanted))
         return stored;

@@ -28,9 +28,14 @@ void record_branch(const recorder *self, const char *label, assay_tensor x, assa
         return;
     }
     record_op(self, label, ASSAY_MATMUL(.x = x, .w = w, .bias = bias, .out = branch));
+    record_norm_and_add(self, norm);
+}
+
+void record_norm_and_add(const recorder *self, assay_tensor norm) {
+    assay_tensor branch = pass_rows(self, self->branch), hidden = pass_rows(self, self->hidden);
     record_op(self, "norm and add",
               ASSAY_RMS_NORM(.x = branch, .weight = norm, .eps = (float)self->config->norm_eps,
-                             .residual = hidden, .out = hidden));
+                             .residual = hidden, .scale = self->scale, .out = hidden));
 }
 
 // Which row is last is read from a buffer, as an embedding's id, so one pass serves any amount of
@@ -47,6 +52,11 @@ assay_tensor record_narrowing(recorder *self, assay_tensor mixed) {
         self->hidden = keep_last_row(self, self->hidden, self->last_hidden);
         if (mixed.buffer)
             mixed = keep_last_row(self, mixed, self->last_mixed);
+        if (self->block_inputs.buffer) {
+            self->block_spare.shape[0] = 1;
+            self->block_inputs = keep_last_row(self, self->block_inputs, self->block_spare);
+        }
+        self->position = self->last_position;
         self->rows = 1;
         self->narrows = false;
     }

@@ -18,14 +18,17 @@ struct recorder {
     bool marks; // each op is a stage, named by its label
 
     int64_t rows;
-    bool is_long_text;     // beyond the original context of ROPE_LONG
-    assay_tensor position; // i32 [1], of the first row
-    assay_tensor hidden;   // [rows or more, dim], to which each layer adds
-    assay_tensor branch;   // the same, for what a layer adds
+    bool is_long_text;                      // beyond the original context of ROPE_LONG
+    assay_tensor position;                  // i32 [1], of the first row
+    assay_tensor hidden;                    // [rows or more, dim], to which each layer adds
+    assay_tensor branch;                    // the same, for what a layer adds
+    assay_tensor block_inputs, block_spare; // [rows or more, blocks × block_input_dim]
+    float scale; // on the hidden state, once this layer has added to it; 0: 1
 
     // Set while the last layer with state is recorded, if only the last row has logits.
     bool narrows;
     assay_tensor last_row;                // i32 [1]; any rows after it are padding
+    assay_tensor last_position;           // i32 [1], of that row
     assay_tensor last_hidden, last_mixed; // a row of `hidden`, and one of any scratch
 };
 
@@ -38,6 +41,9 @@ void record_projection(const recorder *self, const char *label, assay_tensor nor
 // hidden += x · wᵀ + bias, normalised first if there is a `norm`.
 void record_branch(const recorder *self, const char *label, assay_tensor x, assay_tensor w,
                    assay_tensor bias, assay_tensor norm);
+
+// hidden += the norm of `branch`.
+void record_norm_and_add(const recorder *self, assay_tensor norm);
 
 // Where a model scales what each layer adds, the hidden state is kept divided by that scale
 // instead. Only norms read it, and with their eps scaled to match they see no difference.
@@ -58,3 +64,6 @@ assay_tensor pass_heads(const recorder *self, assay_tensor matrix, int64_t first
 // layers/ends.c
 void record_embedding(const recorder *self, assay_tensor ids);
 void record_logits(const recorder *self, assay_tensor logits);
+
+// layers/block_input.c
+void record_block_inputs(const recorder *self, assay_tensor ids);

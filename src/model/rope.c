@@ -40,6 +40,13 @@ static void yarn_factors(const model_config *config, float *factors) {
         factors[pair] = blend(rope, 1 - ((double)pair - first) / width);
 }
 
+// Over a billion positions, a pair that is slowed so much turns by less than 10^-20.
+static void proportional_factors(const model_config *config, float *factors) {
+    int64_t turning = (int64_t)(config->rope.turning_share * (double)config->rotary_dim) / 2;
+    for (int64_t pair = 0; pair < config->rotary_dim / 2; pair++)
+        factors[pair] = pair < turning ? (float)config->rope.factor : 1e30F;
+}
+
 static void short_factors(const model_config *config, float *factors) {
     memcpy(factors, config->short_factors, (size_t)config->rotary_dim / 2 * sizeof *factors);
 }
@@ -52,6 +59,9 @@ void rope_describe_factors(const model_config *config, weight *usual, weight *fo
     int64_t pairs = config->rotary_dim / 2;
     if (config->rope.scaling == ROPE_LLAMA3)
         *usual = (weight){"rope_freqs.weight", .columns = pairs, .compute = llama3_factors};
+    if (config->rope.scaling == ROPE_PROPORTIONAL)
+        *usual = (weight){"rope_freqs.weight", .columns = pairs,
+                          .compute = config->rope.turning_share > 0 ? proportional_factors : NULL};
     if (config->rope.scaling == ROPE_YARN)
         *usual = (weight){"(YaRN's factors)", .columns = pairs, .is_never_stored = true,
                           .compute = yarn_factors};

@@ -8,7 +8,8 @@ typedef enum rope_scaling {
     ROPE_LINEAR,
     ROPE_LLAMA3, // GGUF holds what follows from this as a tensor
     ROPE_YARN,
-    ROPE_LONG, // Phi-3's LongRoPE
+    ROPE_LONG,         // Phi-3's LongRoPE
+    ROPE_PROPORTIONAL, // Gemma 4's: only the fastest pairs turn. GGUF holds it as a tensor
 } rope_scaling;
 
 typedef struct rope_config {
@@ -19,6 +20,7 @@ typedef struct rope_config {
     double low_frequency_factor, high_frequency_factor; // for ROPE_LLAMA3
     double beta_fast, beta_slow;                        // for ROPE_YARN: counts of turns
     bool truncates;                                     // and whether its ramp ends on whole pairs
+    double turning_share; // for ROPE_PROPORTIONAL; 0 if only a tensor tells
 } rope_config;
 
 enum { YARN_BETA_FAST = 32, YARN_BETA_SLOW = 1 }; // unless a file says otherwise

@@ -25,6 +25,21 @@ SECTIONS = {"rope_type": "default", "mrope_section": [6, 5, 5], "mrope_interleav
 VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
 VISION |= {"out_hidden_size": 128, "deepstack_visual_indexes": [0], "num_position_embeddings": 4}
 
+GEMMA4 = {"head_dim": 16, "global_head_dim": 32, "sliding_window": 8, "num_hidden_layers": 6}
+GEMMA4 |= {"layer_types": ["sliding_attention", "sliding_attention", "full_attention"] * 2}
+GEMMA4 |= {"final_logit_softcapping": 5.0, "hidden_size_per_layer_input": 0}
+GEMMA4_SMALL = GEMMA4 | {"hidden_size_per_layer_input": 32, "num_kv_shared_layers": 3}
+GEMMA4_LARGE = GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+ENCODER = {"num_hidden_layers": 1, "hidden_size": 16, "num_attention_heads": 2}
+EYES = ENCODER | {"intermediate_size": 16, "num_key_value_heads": 2, "position_embedding_size": 4}
+GEMMA4_SENSES = {
+    "gemma4": {"vision_config": EYES, "audio_config": ENCODER | {"output_proj_dims": 16}},
+    "gemma4_unified": {
+        "vision_config": {"mm_embed_dim": 16, "output_proj_dims": 16, "patch_size": 2},
+        "audio_config": {},
+    },
+}
+
 
 def long_rope(pairs, original):
     factors = {"short_factor": [1 + i / 9 for i in range(pairs)]}
@@ -43,6 +58,10 @@ MODELS = {
     "granite": ("qwen2", "granite", MULTIPLIERS | {"tie_word_embeddings": True}),
     "qwen3_vl": ("qwen3", "qwen3_vl", {"head_dim": 32, "rope_scaling": SECTIONS}),
     "llama_with_biases": ("llama3", "llama", BIASES),
+    "gemma4_e2b": ("gemma4", "gemma4_text", GEMMA4_SMALL | {"use_double_wide_mlp": True}),
+    "gemma4_e4b": ("gemma4", "gemma4", GEMMA4_SMALL),
+    "gemma4_12b": ("gemma4", "gemma4_unified", GEMMA4_LARGE),
+    "gemma4_31b": ("gemma4", "gemma4_text", GEMMA4_LARGE | {"final_logit_softcapping": None}),
     "yarn": ("qwen3", "qwen3", {"head_dim": 32, "rope_scaling": YARN}),
     "yarn_with_gain": ("llama3", "llama", {"rope_scaling": YARN | {"attention_factor": 1.5}}),
 }
@@ -70,10 +89,18 @@ def make_model(folder, tokenizer_folder, family, settings):
     if family == "qwen3_vl":
         kind = transformers.AutoModelForImageTextToText
         settings = {"text_config": settings, "vision_config": VISION}
+    if family.startswith("gemma4"):
+        settings["vocab_size_per_layer_input"] = settings["vocab_size"]
+    if family in GEMMA4_SENSES:
+        kind = transformers.AutoModelForImageTextToText
+        settings = {"text_config": settings, **GEMMA4_SENSES[family]}
     model = kind.from_config(transformers.AutoConfig.for_model(family, **settings))
     torch.manual_seed(0)
     for name, weight in model.named_parameters():
         weight.data = torch.randn(weight.shape) / weight.shape[-1] ** 0.5 + ("norm" in name)
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            buffer.uniform_(0.5, 1.5)
     model.save_pretrained(folder)
     shutil.copytree(tokenizer_folder, folder, dirs_exist_ok=True)
     return model.eval()
@@ -112,7 +139,7 @@ def test_llama_cpp_computes_the_same(name, folder_of, tmp_path):
     theirs = np.fromfile(tmp_path / "llamacpp-f32.bin", np.float32)
     error = np.abs(theirs - our_logits(path)[-1]).max()
     print(f"{name}: {error:.1e}")
-    assert error < 1e-3
+    assert error < (1e-2 if "gemma" in name else 1e-3)  # its GELU is a table of f16
 
 
 @needs_llama_cpp

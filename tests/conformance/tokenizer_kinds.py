@@ -46,6 +46,11 @@ GEMMA_TEMPLATE = r"""
 {{- m.content | trim + '<end_of_turn>\n' }}
 {%- endfor %}{{ '<start_of_turn>model\n' }}"""
 
+GEMMA4_TEMPLATE = r"""{{ bos_token }}
+{%- for m in messages %}
+{{- '<|turn>' + m.role.replace('assistant', 'model') + '\n' + m.content | trim + '<turn|>\n' }}
+{%- endfor %}{{ '<|turn>model\n' }}"""
+
 
 def add_tokens(tokenizer, control, plain=(), begin=None):
     tokenizer.add_special_tokens(control)
@@ -70,7 +75,7 @@ def byte_level(words):
     return tokenizer
 
 
-def sentencepiece(first_tokens, drops_first_space):
+def sentencepiece(first_tokens, drops_first_space, unlearnt=()):
     """As in a conversion from SentencePiece, every way to make a token of two is a merge."""
     learner = Tokenizer(models.BPE())
     learner.normalizer = normal.Replace(" ", "▁")
@@ -78,7 +83,7 @@ def sentencepiece(first_tokens, drops_first_space):
     trainer = trainers.BpeTrainer(vocab_size=2700, limit_alphabet=600, show_progress=False)
     learner.train_from_iterator(TRAINING_TEXT, trainer)
     # SentencePiece never learns a token that is spelled like a byte.
-    learnt = sorted(learner.get_vocab().keys() - {"<0x41>"}, key=learner.token_to_id)
+    learnt = sorted(learner.get_vocab().keys() - {"<0x41>", *unlearnt}, key=learner.token_to_id)
     every = dict.fromkeys([*first_tokens, *(f"<0x{byte:02X}>" for byte in range(256)), *learnt])
     splits = [(each[:cut], each[cut:]) for each in learnt for cut in range(1, len(each))]
     merges = [pair for pair in splits if pair[0] in every and pair[1] in every]
@@ -139,6 +144,16 @@ def gemma3():
     return tokenizer, {"bos_token": "<bos>", "eos_token": "<eos>", "chat_template": GEMMA_TEMPLATE}
 
 
+def gemma4():
+    """No token of the published one has both a line's end and more, and llama.cpp relies on that."""
+    control = ["<pad>", "<eos>", "<bos>", "<unk>", "<|turn>", "<turn|>"]
+    tokenizer = sentencepiece(control, drops_first_space=False, unlearnt=["▁\n"])
+    tokenizer.normalizer = normal.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
+    add_tokens(tokenizer, control, begin="<bos>")
+    return tokenizer, {"bos_token": "<bos>", "eos_token": "<eos>", "chat_template": GEMMA4_TEMPLATE}
+
+
 def llama2(metaspace=None):
     control = ["<unk>", "<s>", "</s>"]
     tokenizer = sentencepiece(control, drops_first_space=True)
@@ -154,6 +169,7 @@ KINDS = {
     "qwen3": lambda: qwen(QWEN3_TEMPLATE),
     "llama3": llama3,
     "gemma3": gemma3,
+    "gemma4": gemma4,
     "tekken": tekken,
     "dbrx": lambda: without_gaps(LLAMA3_WORDS),
     "gpt-4o": lambda: without_gaps(cased_words("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")),

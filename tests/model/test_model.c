@@ -48,6 +48,11 @@ DEVICE_TEST(the_relatives_of_llama_match_transformers) {
     assert_matches(bed, "smollm3", (tiny_style){0}); // with YaRN
 }
 
+// With inputs for each block, and caches that later blocks reuse for the last row alone.
+DEVICE_TEST(gemma4_matches_transformers) {
+    assert_matches(bed, "gemma4", (tiny_style){0});
+}
+
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3",
@@ -204,6 +209,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(folders_match_transformers),
         cmocka_unit_test(the_relatives_of_llama_match_transformers),
+        cmocka_unit_test(gemma4_matches_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
         cmocka_unit_test(tied_weights_are_taken_as_transformers_takes_them),
         cmocka_unit_test(other_spellings_of_a_config_match_too),

@@ -45,6 +45,7 @@ static void make_values(const blueprint *model, int index, tiny_tensor *self) {
     uint64_t seed =
         hash_string(HASH_START, layout_weight_name(&model->layout, index, false).string);
     bool adds_one = weight_is_norm(&self->shape) && (gguf || !config->architecture->offsets_norms);
+    adds_one |= index % MOST_WEIGHTS == SCALE_WEIGHT;
     bool interleaves =
         gguf && strcmp(config->architecture->name, "llama") == 0 &&
         (strstr(self->name.string, "attn_q.") || strstr(self->name.string, "attn_k."));
@@ -56,7 +57,7 @@ static void make_values(const blueprint *model, int index, tiny_tensor *self) {
         float steps = (float)(random_at(seed, (uint64_t)(row * columns + i % columns)) % 129) - 64;
         self->values[i] = steps / (self->shape.rows ? 256.0F : 128.0F) + (float)adds_one;
     }
-    if (self->shape.compute)
+    if (self->shape.compute && !self->shape.safetensors)
         self->shape.compute(config, self->values);
 }
 

@@ -85,9 +85,12 @@ static double count_work(const workload *self, int64_t tokens, result *result) {
     result->flops = products;
     result->bytes = (double)model->token_bytes;
     for (int layer = 0; layer < model->layout.layer_count; layer++) {
-        const layer_needs *needs = &model->layout.layers[layer].needs;
+        int owner = model->layout.layers[layer].state_owner;
+        const layer_needs *needs = &model->layout.layers[owner].needs;
+        bool has_last_row_only = !self->decodes && layer > model->layout.last_with_state;
         double seen = 0; // positions, by all rows of one pass
-        for (int64_t length = 1 + self->decodes; length <= tokens + self->decodes; length++)
+        for (int64_t length = has_last_row_only ? tokens : 1 + self->decodes;
+             length <= tokens + self->decodes; length++)
             seen += (double)(needs->window ? min_i64(length, needs->window) : length);
         seen *= rows / (double)tokens;
         for (int i = 0; i < MOST_STATES; i++) {
@@ -95,7 +98,8 @@ static double count_work(const workload *self, int64_t tokens, result *result) {
             size_t slot_bytes = assay_type_bytes(sequence->state.options.type,
                                                  (size_t)(shape.heads * shape.head_dim));
             result->flops += 2 * seen * (double)(model->config.heads * shape.head_dim);
-            result->bytes += (double)slot_bytes * (self->decodes ? seen : rows);
+            if (owner == layer)
+                result->bytes += (double)slot_bytes * (self->decodes ? seen : rows);
         }
     }
     return model->is_quantized && !sequence->options.exact_math ? products : 0;

@@ -74,7 +74,7 @@ static void write_rope(const model_config *config, gguf_header *out) {
     }
 }
 
-static void write_config(const model_config *config, gguf_header *out) {
+static void write_usual_keys(const model_config *config, gguf_header *out) {
     gguf_add_string(out, "general.architecture", config->architecture->name);
     write_fields(config, config_fields, out);
     write_fields(config, config->architecture->fields, out);
@@ -85,6 +85,42 @@ static void write_config(const model_config *config, gguf_header *out) {
         gguf_add_number(out, key_of(config, "final_logit_softcapping").string,
                         config->logit_softcap);
     write_window(config, out);
+}
+
+// Adds the items of `from` whose keys `known` lacks.
+static assay_status add_others(const gguf_header *from, const gguf_metadata *known,
+                               gguf_header *out, assay_error *error) {
+    gguf_metadata all;
+    assay_status status = gguf_header_read_back(from, &all, error);
+    for (size_t i = 0; status == ASSAY_OK && i < all.count; i++) {
+        words key = {""};
+        string_append(key.string, sizeof key.string, "%.*s", (int)all.items[i].key.length,
+                      all.items[i].key.data);
+        if (!gguf_find(known, key.string))
+            gguf_add_item(out, &all.items[i]);
+    }
+    free(all.items);
+    return status;
+}
+
+static assay_status write_config(const model_config *config, gguf_header *out, assay_error *error) {
+    if (!config->architecture->write_keys) {
+        write_usual_keys(config, out);
+        return ASSAY_OK;
+    }
+    gguf_header usual = {0}, own = {0};
+    gguf_metadata replaced;
+    write_usual_keys(config, &usual);
+    config->architecture->write_keys(config, &own);
+    assay_status status = gguf_header_read_back(&own, &replaced, error);
+    if (status == ASSAY_OK)
+        status = add_others(&usual, &replaced, out, error);
+    for (size_t i = 0; status == ASSAY_OK && i < replaced.count; i++)
+        gguf_add_item(out, &replaced.items[i]);
+    free(replaced.items);
+    gguf_header_free(&usual);
+    gguf_header_free(&own);
+    return status;
 }
 
 static double attention_scale_of(const model_config *config) {
@@ -141,7 +177,7 @@ static assay_status describe_folder(export_plan *plan, const char *path, gguf_he
     model_config *config = &plan->source.config;
     if (config->architecture->exports_as)
         config->architecture = config->architecture->exports_as;
-    write_config(config, out);
+    TRY(write_config(config, out, error));
     sampling_defaults_write(&plan->source.sampling, out);
     TRY(error_context(error, compare_with_reader(plan, out, error), "%s", path));
     assay_error cause;
@@ -171,17 +207,9 @@ static void copy_items(const gguf_metadata *metadata, gguf_header *out) {
 static assay_status add_missing_items(const model_source *source, gguf_header *out,
                                       assay_error *error) {
     gguf_header implied = {0};
-    gguf_metadata all;
-    write_config(&source->config, &implied);
-    assay_status status = gguf_header_read_back(&implied, &all, error);
-    for (size_t i = 0; status == ASSAY_OK && i < all.count; i++) {
-        words key = {""};
-        string_append(key.string, sizeof key.string, "%.*s", (int)all.items[i].key.length,
-                      all.items[i].key.data);
-        if (!gguf_find(tensor_file_metadata(source->files[0]), key.string))
-            gguf_add_item(out, &all.items[i]);
-    }
-    free(all.items);
+    assay_status status = write_config(&source->config, &implied, error);
+    if (status == ASSAY_OK)
+        status = add_others(&implied, tensor_file_metadata(source->files[0]), out, error);
     gguf_header_free(&implied);
     return status;
 }

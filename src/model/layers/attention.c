@@ -1,5 +1,5 @@
 // Causal attention with RoPE, over all earlier positions or over a window of them. Its state is a
-// cache of keys and one of values.
+// cache of keys and one of values, unless it reads those of an earlier block.
 #include <math.h>
 
 #include "model/recorder.h"
@@ -14,6 +14,7 @@ enum {
     VALUE_BIAS,
     QUERY_NORM,
     KEY_NORM,
+    VALUE_NORM,
     SINKS,
     OUTPUT,
     OUTPUT_BIAS,
@@ -25,10 +26,43 @@ enum {
     ATTENDED, // [heads × head_dim]
 };
 
+static head_sizes sizes_in(const model_config *config, int64_t block) {
+    return config_heads(config, config->is_local[block]);
+}
+
+static bool keys_are_values(const model_config *config, int64_t block) {
+    return config->keys_are_values && !config->is_local[block];
+}
+
+static void ones(int64_t count, float *values) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = 1;
+}
+
+static void global_ones(const model_config *config, float *values) {
+    ones(config_heads(config, false).head_dim, values);
+}
+
+static void local_ones(const model_config *config, float *values) {
+    ones(config_heads(config, true).head_dim, values);
+}
+
+// Some files still have the weights that would make its keys and values.
+static void reuse_caches(int64_t blocks_back, layer_needs *needs) {
+    static const int unused[] = {KEY, VALUE, KEY_NORM, VALUE_NORM};
+    for (int i = 0; i < COUNT_OF(unused); i++) {
+        needs->weights[unused[i]].is_tied = true;
+        needs->weights[unused[i]].join = JOIN_NONE;
+    }
+    needs->states[KEY_CACHE] = needs->states[VALUE_CACHE] = (state_shape){0};
+    needs->blocks_back = blocks_back;
+}
+
 static void describe(const layer *self, const model_config *config, int64_t block,
                      layer_needs *needs) {
-    int64_t dim = config->dim, head_dim = config->head_dim;
-    int64_t queries = config->heads * head_dim, keys = config->kv_heads * head_dim;
+    head_sizes sizes = sizes_in(config, block);
+    int64_t dim = config->dim, head_dim = sizes.head_dim;
+    int64_t queries = config->heads * head_dim, keys = sizes.kv_heads * head_dim;
     weight *weights = needs->weights;
     weights[NORM] =
         (weight){"attn_norm.weight", "input_layernorm.weight", .columns = dim, .norms_input = true};
@@ -38,6 +72,8 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
                             .columns = dim,  .join = JOIN_BELOW,        .is_rotated = true};
     weights[VALUE] = (weight){"attn_v.weight", "self_attn.v_proj.weight", .rows = keys,
                               .columns = dim, .join = JOIN_BELOW};
+    if (keys_are_values(config, block))
+        weights[VALUE] = (weight){0};
     if (self->is_fused) {
         weights[QUERY] = (weight){"attn_qkv.weight", "self_attn.qkv_proj.weight",
                                   .rows = queries + 2 * keys, .columns = dim};
@@ -63,19 +99,24 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
         weights[KEY_NORM] =
             (weight){"attn_k_norm.weight", "self_attn.k_norm.weight", .columns = head_dim};
     }
+    if (self->norms_values)
+        weights[VALUE_NORM] =
+            (weight){"(the values' norm)", .columns = head_dim, .is_never_stored = true,
+                     .compute = config->is_local[block] ? local_ones : global_ones};
     if (self->has_sinks)
         weights[SINKS] = (weight){"attn_sinks.weight", "self_attn.sinks", .columns = config->heads};
     if (self->norms_output)
         weights[OUTPUT_NORM] = (weight){"post_attention_norm.weight",
                                         "post_attention_layernorm.weight", .columns = dim};
 
-    needs->states[KEY_CACHE] =
-        (state_shape){"keys", .heads = config->kv_heads, .head_dim = head_dim};
+    needs->states[KEY_CACHE] = (state_shape){"keys", .heads = sizes.kv_heads, .head_dim = head_dim};
     needs->states[VALUE_CACHE] =
-        (state_shape){"values", .heads = config->kv_heads, .head_dim = head_dim};
+        (state_shape){"values", .heads = sizes.kv_heads, .head_dim = head_dim};
     needs->window = config->is_local[block] ? config->window : 0;
     needs->scratch[QKV] = queries + 2 * keys;
     needs->scratch[ATTENDED] = queries;
+    if (config_cache_owner(config, block) != block)
+        reuse_caches(block - config_cache_owner(config, block), needs);
 }
 
 // One product for each matrix that has not joined the one before it.
@@ -95,11 +136,19 @@ static void project_qkv(const recorder *pass, const layer_call *call) {
 // Puts the new keys and values in the cache, and returns the gain that the scores still need.
 static double rotate_and_store(const recorder *pass, const layer_call *call, assay_tensor q) {
     const model_config *config = pass->config;
-    int64_t heads = config->heads, kv_heads = config->kv_heads, head_dim = config->head_dim;
+    head_sizes sizes = sizes_in(config, call->block);
+    int64_t heads = config->heads, kv_heads = sizes.kv_heads, head_dim = sizes.head_dim;
     assay_tensor keys = pass_heads(pass, call->scratch[QKV], heads, kv_heads, head_dim);
     assay_tensor values =
-        pass_heads(pass, call->scratch[QKV], heads + kv_heads, kv_heads, head_dim);
+        keys_are_values(config, call->block)
+            ? keys
+            : pass_heads(pass, call->scratch[QKV], heads + kv_heads, kv_heads, head_dim);
     const assay_tensor *caches = call->state->tensors;
+    static const assay_tensor none[MOST_STATES];
+    if (config_cache_owner(config, call->block) != call->block) {
+        keys = values = (assay_tensor){0};
+        caches = none;
+    }
     if (config->lacks_rope[call->block]) {
         record_op(pass, "store",
                   ASSAY_KV_STORE(.keys = keys, .values = values, .positions = pass->position,
@@ -113,19 +162,20 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
         pass, "rope and store",
         ASSAY_ROPE_STORE(.q = q, .keys = keys, .values = values,
                          .q_norm = call->weights[QUERY_NORM], .key_norm = call->weights[KEY_NORM],
+                         .value_norm = call->weights[VALUE_NORM],
                          .norm_eps = (float)config->norm_eps, .positions = pass->position, .out = q,
                          .key_cache = caches[KEY_CACHE], .value_cache = caches[VALUE_CACHE],
-                         .base = (float)rope->base, .rotary_dim = config->rotary_dim,
+                         .base = (float)rope->base, .rotary_dim = sizes.rotary_dim,
                          .factors = rope->scaling >= ROPE_LLAMA3 ? pass->own_weights[factors]
                                                                  : (assay_tensor){0},
                          .position_scale =
                              rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
                          .interleaved = config->interleaves_rope));
     double gain = rope->gain != 0 ? rope->gain * rope->gain : 1; // q's and the keys'
-    if (gain == 1 || config->rotary_dim == head_dim)
+    if (gain == 1 || sizes.rotary_dim == head_dim)
         return gain;
     assay_tensor turned = q; // the rest of each head has no gain
-    turned.shape[2] = config->rotary_dim;
+    turned.shape[2] = sizes.rotary_dim;
     record_op(pass, "gain of rope",
               ASSAY_ADD(.a = turned, .b = turned, .out = turned, .scale = (float)(gain / 2)));
     return 1;
@@ -135,7 +185,7 @@ static void record(recorder *pass, const layer_call *call) {
     const model_config *config = pass->config;
     const assay_tensor *weights = call->weights;
     const layer_state *state = call->state;
-    int64_t heads = config->heads, head_dim = config->head_dim;
+    int64_t heads = config->heads, head_dim = sizes_in(config, call->block).head_dim;
     assay_tensor attended = call->scratch[ATTENDED];
     assay_tensor q = pass_heads(pass, call->scratch[QKV], 0, heads, head_dim);
 

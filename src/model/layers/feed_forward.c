@@ -8,10 +8,14 @@ enum {
     UPPED, // [width] where gate and up are two matrices, and [2 × width] where a file fuses them
 };
 
+int64_t feed_forward_width(const layer *self, const model_config *config, int64_t block) {
+    bool is_wide = config->widens_reusing && block >= config->blocks - config->reusing_blocks;
+    return self->sizes[WIDTH] * (is_wide ? 2 : 1);
+}
+
 static void describe(const layer *self, const model_config *config, int64_t block,
                      layer_needs *needs) {
-    (void)block;
-    int64_t dim = config->dim, width = self->sizes[WIDTH];
+    int64_t dim = config->dim, width = feed_forward_width(self, config, block);
     weight *weights = needs->weights;
     // With one norm between the two layers, transformers names it for the layer before.
     const char *norm =
@@ -38,6 +42,9 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     if (self->norms_output)
         weights[OUTPUT_NORM] =
             (weight){"post_ffw_norm.weight", "post_feedforward_layernorm.weight", .columns = dim};
+    if (self->leaves_branch)
+        weights[OUTPUT_NORM] = (weight){"post_ffw_norm_1.weight",
+                                        "post_feedforward_layernorm_1.weight", .columns = dim};
     needs->scratch[GATED] = width;
     needs->scratch[UPPED] = self->is_fused ? 2 * width : width;
 }
@@ -48,7 +55,7 @@ static void record(recorder *pass, const layer_call *call) {
     assay_activation function = pass->config->activation;
     if (call->layer->is_fused) {
         assay_tensor both = pass_rows(pass, call->scratch[UPPED]);
-        int64_t width = call->layer->sizes[WIDTH];
+        int64_t width = feed_forward_width(call->layer, pass->config, call->block);
         record_projection(pass, "gate and up", weights[NORM],
                           ASSAY_MATMUL(.w = weights[GATE], .out = both));
         record_op(pass, "activation",
@@ -70,7 +77,17 @@ static void record(recorder *pass, const layer_call *call) {
         record_projection(pass, "gate and up", weights[NORM],
                           ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated));
     }
-    record_branch(pass, "down", gated, weights[DOWN], weights[DOWN_BIAS], weights[OUTPUT_NORM]);
+    if (!call->layer->leaves_branch) {
+        record_branch(pass, "down", gated, weights[DOWN], weights[DOWN_BIAS], weights[OUTPUT_NORM]);
+        return;
+    }
+    assay_tensor branch = pass_rows(pass, pass->branch);
+    record_op(
+        pass, "down",
+        ASSAY_MATMUL(.x = gated, .w = weights[DOWN], .bias = weights[DOWN_BIAS], .out = branch));
+    record_op(pass, "norm",
+              ASSAY_RMS_NORM(.x = branch, .weight = weights[OUTPUT_NORM],
+                             .eps = (float)pass->config->norm_eps, .out = branch));
 }
 
 const layer_kind feed_forward_layer = {

@@ -114,18 +114,22 @@ static assay_status read_sizes(model_config *self, const settings *from, assay_e
     return check_fields(self, self->architecture->fields, from, error);
 }
 
+assay_status config_check_heads(const model_config *self, head_sizes sizes, assay_error *error) {
+    if (sizes.kv_heads == 0 || self->heads % sizes.kv_heads)
+        return FAIL(error, ASSAY_ERROR_FILE,
+                    "its %" PRId64 " heads cannot share %" PRId64 " KV heads evenly", self->heads,
+                    sizes.kv_heads);
+    if (sizes.head_dim == 0 || sizes.head_dim % 2)
+        return FAIL(error, ASSAY_ERROR_FILE, "its heads of %" PRId64 " values are not whole pairs",
+                    sizes.head_dim);
+    return ASSAY_OK;
+}
+
 static assay_status check_sizes(const model_config *self, assay_error *error) {
     if (self->blocks > MOST_BLOCKS)
         return FAIL(error, ASSAY_ERROR_FILE, "it has %" PRId64 " layers, and the limit is %d",
                     self->blocks, MOST_BLOCKS);
-    if (self->heads % self->kv_heads)
-        return FAIL(error, ASSAY_ERROR_FILE,
-                    "its %" PRId64 " heads cannot share %" PRId64 " KV heads evenly", self->heads,
-                    self->kv_heads);
-    if (self->head_dim % 2)
-        return FAIL(error, ASSAY_ERROR_FILE, "its heads of %" PRId64 " values are not whole pairs",
-                    self->head_dim);
-    return ASSAY_OK;
+    return config_check_heads(self, config_heads(self, false), error);
 }
 
 // transformers has several names for each, and the GELUs here are all the one with tanh.
@@ -159,10 +163,13 @@ static assay_status read_activation(model_config *self, const settings *from, as
 // GGUF can give each of these a size of its own.
 static assay_status check_head_sizes(const model_config *self, const settings *from,
                                      assay_error *error) {
-    static const char *const keys[] = {"attention.value_length", "attention.key_length_swa",
-                                       "attention.value_length_swa", "rope.dimension_count_swa"};
+    static const char *const keys[] = {"attention.key_length_swa", "attention.value_length_swa",
+                                       "rope.dimension_count_swa"};
+    double local_dim = (double)config_heads(self, true).head_dim;
     for (int i = 0; i < COUNT_OF(keys); i++)
-        TRY(settings_require_number(from, KEYS(keys[i], NULL), (double)self->head_dim, error));
+        TRY(settings_require_number(from, KEYS(keys[i], NULL), local_dim, error));
+    TRY(settings_require_number(from, KEYS("attention.value_length", NULL), (double)self->head_dim,
+                                error));
     return settings_require_number(from, KEYS("rope.dimension_count", NULL),
                                    (double)self->rotary_dim, error);
 }
@@ -196,9 +203,11 @@ static assay_status read_config(model_config *self, const settings *from, assay_
 
 // Starts from the defaults of the architecture that GGUF, or else config.json, calls `name`.
 static assay_status begin(model_config *self, gguf_string name, bool is_gguf, assay_error *error) {
-    char known[256] = "";
+    char known[384] = "";
     for (int i = 0; architectures[i]; i++) {
         const architecture *family = architectures[i];
+        if (is_gguf && family->exports_as && strcmp(family->name, family->exports_as->name) == 0)
+            continue;
         for (int j = 0; j < (is_gguf ? 1 : 2) && family->model_types[j]; j++) {
             const char *spelling = is_gguf ? family->name : family->model_types[j];
             string_append_item(known, sizeof known, spelling);
@@ -220,10 +229,14 @@ assay_status config_from_gguf(const gguf_metadata *metadata, int64_t vocab, mode
     TRY(begin(self, name, true, error));
     self->vocab = vocab;
     self->interleaves_rope = self->architecture->gguf_interleaves_rope;
-    return read_config(self, &(settings){metadata, self->architecture->name}, error);
+    return read_config(self,
+                       &(settings){metadata, self->architecture->name,
+                                   .keys_by_block = self->architecture->keys_by_block},
+                       error);
 }
 
-// In a model that also sees images, the output matrix belongs to the outer model, which has no cap.
+// In a model that also sees images, the output matrix belongs to the outer model, which may have no
+// cap.
 static assay_status read_text_part(model_config *self, const settings *outer, const json_t *part,
                                    assay_error *error) {
     bool ties_output = self->ties_output;
@@ -231,7 +244,8 @@ static assay_status read_text_part(model_config *self, const settings *outer, co
     TRY(keys_check(outer, &(key_lists){0}, error));
     TRY(error_context(error, read_config(self, &(settings){.json = part}, error), "text_config"));
     self->ties_output = ties_output;
-    self->logit_softcap = 0;
+    if (!self->architecture->keeps_softcap)
+        self->logit_softcap = 0;
     return ASSAY_OK;
 }
 

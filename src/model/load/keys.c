@@ -77,14 +77,18 @@ static assay_status check_off(const settings *from, const char *key, assay_error
     return settings_require_number(from, KEYS(key, key), 0, error);
 }
 
+static bool is_followed(const key_lists *own, const char *key) {
+    return is_declared(&(key_lists){own->followed}, (gguf_string){key, strlen(key)});
+}
+
 // But for those that the architecture follows.
 static assay_status check_fixed(const settings *from, key_lists lists, const key_lists *own,
                                 assay_error *error) {
     for (words key; take_key(&lists.only_off, &key);)
-        TRY(check_off(from, key.string, error));
+        if (!is_followed(own, key.string))
+            TRY(check_off(from, key.string, error));
     for (words key; take_key(&lists.only_one, &key);)
-        if (!is_declared(&(key_lists){own->followed},
-                         (gguf_string){key.string, strlen(key.string)}))
+        if (!is_followed(own, key.string))
             TRY(settings_require_number(from, KEYS(key.string, key.string), 1, error));
     return ASSAY_OK;
 }

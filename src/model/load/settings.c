@@ -28,13 +28,13 @@ bool settings_has(const settings *self, setting_keys keys) {
 }
 
 // GGUF may give a size once for each layer.
-static assay_status get_gguf_number(const gguf_metadata *metadata, const char *key, double *value,
-                                    assay_error *error) {
+static assay_status get_gguf_number(const gguf_metadata *metadata, const char *key, bool may_differ,
+                                    double *value, assay_error *error) {
     gguf_array each;
     if (gguf_get_array(metadata, key, GGUF_NUMBERS, &each, NULL) != ASSAY_OK || each.count == 0)
         return gguf_get_number(metadata, key, value, error);
     *value = gguf_next_number(&each);
-    for (size_t i = 1; i < each.count; i++)
+    for (size_t i = 1; i < each.count && !may_differ; i++)
         if (gguf_next_number(&each) != *value)
             return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s differs between layers", key);
     return ASSAY_OK;
@@ -47,7 +47,9 @@ assay_status settings_number(const settings *self, setting_keys keys, double *va
         return ASSAY_OK;
     const json_t *json = json_object_get(self->json, key.string);
     if (self->gguf)
-        TRY(get_gguf_number(self->gguf, key.string, value, error));
+        TRY(get_gguf_number(self->gguf, key.string,
+                            self->keys_by_block && strstr(self->keys_by_block, keys.gguf), value,
+                            error));
     else if (json_is_number(json) || json_is_boolean(json))
         *value = json_is_true(json) ? 1 : json_number_value(json);
     else
@@ -75,6 +77,33 @@ assay_status settings_integer(const settings *self, setting_keys keys, int64_t *
         return FAIL(error, ASSAY_ERROR_FILE, "%s is %g, which is not a whole number up to 2^30",
                     settings_key(self, keys).string, number);
     *value = (int64_t)number;
+    return ASSAY_OK;
+}
+
+assay_status settings_by_block(const settings *self, const char *key, int64_t blocks,
+                               int64_t *values, assay_error *error) {
+    words name = settings_key(self, KEYS(key, NULL));
+    const gguf_item *item = gguf_find(self->gguf, name.string);
+    if (!item)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s is missing", name.string);
+    if (item->type != GGUF_ARRAY) {
+        values[0] = 0;
+        TRY(settings_integer(self, KEYS(key, NULL), values, error));
+        for (int64_t block = 1; block < blocks; block++)
+            values[block] = values[0];
+        return ASSAY_OK;
+    }
+    gguf_array each;
+    TRY(gguf_get_array(self->gguf, name.string, GGUF_INTEGERS, &each, error));
+    if (each.count != (size_t)blocks)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s has %zu values for %d layers", name.string,
+                    each.count, (int)blocks);
+    for (int64_t block = 0; block < blocks; block++) {
+        values[block] = gguf_next_integer(&each);
+        if (values[block] < 0 || values[block] > 1 << 30)
+            return FAIL(error, ASSAY_ERROR_FILE, "%s has a value that is not from 0 to 2^30",
+                        name.string);
+    }
     return ASSAY_OK;
 }
 

@@ -11,6 +11,10 @@ typedef struct settings {
     const gguf_metadata *gguf; // NULL for JSON
     const char *prefix;        // of GGUF's keys: the architecture
     const json_t *json;        // may be NULL, and then holds nothing
+
+    // GGUF's keys whose lists may differ between blocks, or NULL. As one number, such a list is the
+    // first block's.
+    const char *keys_by_block;
 } settings;
 
 typedef struct setting_keys {
@@ -37,6 +41,10 @@ assay_status settings_flag(const settings *self, setting_keys keys, bool *value,
                            assay_error *error);
 assay_status settings_word(const settings *self, setting_keys keys, words *value,
                            assay_error *error);
+
+// A setting of GGUF that is a list with an integer for each block, or one for them all.
+assay_status settings_by_block(const settings *self, const char *key, int64_t blocks,
+                               int64_t *values, assay_error *error);
 
 // Fails if the setting is there with another value: the model would run, and be wrong.
 assay_status settings_require_number(const settings *self, setting_keys keys, double expected,

@@ -41,12 +41,15 @@ static int find_weight(const model_source *self, const char *name) {
     return find_among(self, name, layout_first_weight(start[0]), layout_first_weight(start[1]));
 }
 
-// What a file may hold that the text does not depend on. Ollama's GGUF has the parts for images.
+// What a file may hold that the text does not depend on. Ollama's GGUF has the parts for images and
+// sound.
 static bool is_spare(const model_source *self, const char *name) {
-    static const char *const parts[] = {"vision_tower.", "visual.", "multi_modal_projector.",
-                                        "rotary_emb.inv_freq"};
+    static const char *const parts[] = {
+        "vision_tower.", "visual.",      "multi_modal_projector.", "audio_tower.",
+        "embed_vision.", "embed_audio.", "vision_embedder.",       "rotary_emb.inv_freq"};
     if (self->is_gguf)
-        return skip_prefix(name, "v.") != name || skip_prefix(name, "mm.") != name;
+        return skip_prefix(name, "v.") != name || skip_prefix(name, "mm.") != name ||
+               skip_prefix(name, "a.") != name;
     for (int i = 0; i < COUNT_OF(parts); i++)
         if (strstr(name, parts[i]))
             return true;

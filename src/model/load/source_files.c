@@ -66,6 +66,15 @@ static assay_status add_other_parts(model_source *self, const char *path, assay_
     return ASSAY_OK;
 }
 
+static bool lacks_global_values(const model_source *self) {
+    int64_t block = 0;
+    while (block < self->config.blocks && self->config.is_local[block])
+        block++;
+    words name = {""};
+    string_append(name.string, sizeof name.string, "blk.%" PRId64 ".attn_v.weight", block);
+    return !find_in_gguf(self, name.string);
+}
+
 // What GGUF has no keys for.
 static void follow_tensors(model_source *self) {
     model_config *config = &self->config;
@@ -77,6 +86,8 @@ static void follow_tensors(model_source *self) {
     for (int row = 0; row < config_count_layers(config); row++) {
         layer *listed = &config->layers[row];
         bool attends = listed->kind == &attention_layer;
+        if (listed->norms_values)
+            config->keys_are_values = lacks_global_values(self);
         if (listed->is_fused)
             continue;
         listed->has_bias |=

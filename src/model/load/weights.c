@@ -2,6 +2,7 @@
 // The file's pages are then given back, so the host never holds the weights twice.
 #include "model/model.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -98,14 +99,15 @@ static void measure(const loader *self) {
         int64_t bytes = bytes_of(self, index);
         model->info.parameters += weight_values(weight);
         model->info.weight_bytes += bytes;
-        model->token_bytes += index != WEIGHT_EMBEDDING || config->ties_output ? bytes : 0;
+        model->token_bytes +=
+            !weight->is_table || (index == WEIGHT_EMBEDDING && config->ties_output) ? bytes : 0;
         if (weight->rows == 0)
             continue;
         bytes_by_type[type_of(self, index)] += bytes;
         model->is_quantized |= assay_type_block(type_of(self, index)) > 1;
         if (index >= max_i64(narrowed, MOST_WEIGHTS))
             model->last_row_parameters += weight_values(weight);
-        else if (index >= MOST_WEIGHTS)
+        else if (index >= MOST_WEIGHTS || index == WEIGHT_BLOCK_PROJECTION)
             model->every_row_parameters += weight_values(weight);
     }
     name_types(bytes_by_type, COUNT_OF(bytes_by_type), &model->info);
@@ -148,6 +150,9 @@ static assay_status gather(const loader *self, int first, int end, assay_tensor 
     double divisor = self->source.config.logit_divisor; // which the last norm can absorb
     for (int64_t i = 0; first == WEIGHT_OUTPUT_NORM && divisor != 0 && i < host.shape[0]; i++)
         ((float *)host.host)[i] /= (float)divisor;
+    double factor = weight_at(self, first)->factor;
+    for (int64_t i = 0; factor != 0 && i < host.shape[0]; i++)
+        ((float *)host.host)[i] *= (float)factor;
     return ASSAY_OK;
 }
 
@@ -159,8 +164,20 @@ static void free_to_system(char *memory, size_t bytes) {
     free(memory);
 }
 
+// An op takes it as a parameter, for which 0 would mean 1.
+static assay_status load_scale(const loader *self, int index, assay_error *error) {
+    float *scale = &self->model->layout.layers[index / MOST_WEIGHTS - 1].scale;
+    TRY(source_read_vector(&self->source, index, scale, error));
+    if (*scale != 0 && isfinite(*scale))
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is %g, which would leave nothing of the text",
+                self->source.tensors[index].tensor->name, (double)*scale);
+}
+
 // Loads a tensor, along with those that join it.
 static assay_status load(const loader *self, int first, assay_error *error) {
+    if (first % MOST_WEIGHTS == SCALE_WEIGHT)
+        return load_scale(self, first, error);
     assay_tensor host = {.type = type_of(self, first)};
     int64_t bytes = 0;
     int end = first;

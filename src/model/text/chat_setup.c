@@ -3,11 +3,12 @@
 #include "base/sizes.h"
 #include "model/text/tokenizer.h"
 
-enum { TURN_END, MOST_MARKERS = 3 };
+enum { TURN_END, MOST_MARKERS = 3, MOST_SHOWN = 7 };
 
 typedef struct named_format {
     const char *name, *user_opening;
     const char *markers[MOST_MARKERS];
+    const char *shown[MOST_SHOWN]; // control tokens that an answer must keep in its text
     const char *source;
 } named_format;
 
@@ -34,6 +35,14 @@ static const named_format formats[] = {
                "<start_of_turn>{{ loop.cycle('user', 'model') }}\n"
                "{{ lead if loop.first }}{{ m.content | trim }}<end_of_turn>\n{% endfor %}"
                "{{ '<start_of_turn>model\n' if add_generation_prompt }}"},
+    {.name = "gemma4",
+     .user_opening = "<|turn>user\n",
+     .markers = {"<turn|>", "<|turn>"},
+     .shown = {"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|tool_response>",
+               "<tool_response|>", "<|\"|>"},
+     .source = "{% for m in messages %}<|turn>{{ 'model' if m.role == 'assistant' else m.role }}\n"
+               "{{ m.content | trim }}<turn|>\n{% endfor %}"
+               "{{ '<|turn>model\n' if add_generation_prompt }}"},
 };
 
 assay_status chat_name_token(chat_setup *self, const char *variable, span spelling,
@@ -67,6 +76,13 @@ static void adopt(assay_tokenizer *self, const named_format *format) {
     self->chat.turn_end = vocabulary_find(tokens, span_of(format->markers[TURN_END]));
     for (int i = 0; i < MOST_MARKERS && format->markers[i]; i++)
         tokens->tokens[vocabulary_find(tokens, span_of(format->markers[i]))].kind = TOKEN_CONTROL;
+    for (int i = 0; i < MOST_SHOWN && format->shown[i]; i++) {
+        int32_t id = vocabulary_find(tokens, span_of(format->shown[i]));
+        if (id == NO_TOKEN)
+            continue;
+        tokens->tokens[id].kind = TOKEN_ADDED;
+        tokens->tokens[id].is_marker = true;
+    }
     tokens->tokens[self->chat.turn_end].is_end = true;
     self->info.chat_format = format->name;
 }

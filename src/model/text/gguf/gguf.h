@@ -1,5 +1,5 @@
 // What GGUF's reader and writer of tokenizers share. GGUF does not list a tokenizer's steps: its
-// model "llama" implies them, and its model "gpt2" comes with a name for them.
+// models "llama" and "gemma4" imply them, and its model "gpt2" comes with a name for them.
 #pragma once
 
 #include "model/text/tokenizer.h"

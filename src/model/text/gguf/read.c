@@ -85,6 +85,16 @@ static assay_status find_preset(const gguf_metadata *metadata, const vocabulary 
                 known);
 }
 
+static assay_status read_merges(bpe_model *self, const gguf_metadata *metadata,
+                                assay_error *error) {
+    gguf_array lines;
+    TRY(gguf_get_array(metadata, KEY("merges"), GGUF_STRINGS, &lines, error));
+    for (size_t i = 0; i < lines.count; i++)
+        TRY(merges_add_line(&self->merges, &self->vocabulary,
+                            span_of_gguf(gguf_read_string(&lines.elements)), error));
+    return ASSAY_OK;
+}
+
 static assay_status read_byte_level(assay_tokenizer *self, const gguf_metadata *metadata,
                                     bool *begins_text, assay_error *error) {
     const preset *chosen;
@@ -92,12 +102,7 @@ static assay_status read_byte_level(assay_tokenizer *self, const gguf_metadata *
     TRY(preset_add_steps(chosen, &self->steps, error));
     self->model.keeps_whole_words = chosen->keeps_whole_words;
     *begins_text = chosen->begins_text;
-    gguf_array lines;
-    TRY(gguf_get_array(metadata, KEY("merges"), GGUF_STRINGS, &lines, error));
-    for (size_t i = 0; i < lines.count; i++)
-        TRY(merges_add_line(&self->model.merges, &self->model.vocabulary,
-                            span_of_gguf(gguf_read_string(&lines.elements)), error));
-    return ASSAY_OK;
+    return read_merges(&self->model, metadata, error);
 }
 
 // As Phi-3's tokenizer.json says, and llama.cpp knows by the model's name.
@@ -109,9 +114,8 @@ static void strip_after_markers(vocabulary *tokens) {
     }
 }
 
-static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadata *metadata,
-                                       assay_error *error) {
-    bpe_model *model = &self->model;
+static assay_status read_scores(bpe_model *model, const gguf_metadata *metadata,
+                                assay_error *error) {
     gguf_array scores;
     TRY(get_one_per_token(metadata, KEY("scores"), GGUF_NUMBERS, (size_t)model->vocabulary.count,
                           &scores, error));
@@ -120,7 +124,16 @@ static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadat
         if (isnan(model->vocabulary.tokens[id].score))
             return FAIL(error, ASSAY_ERROR_FILE, "the score of token %d is not a number", id);
     }
-    model->merges_by_score = model->fuses_unknown = true;
+    model->merges_by_score = true;
+    return ASSAY_OK;
+}
+
+// Gemma 4's files have a list of merges, and scores that mean nothing.
+static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadata *metadata,
+                                       bool has_merges, assay_error *error) {
+    bpe_model *model = &self->model;
+    TRY((has_merges ? read_merges : read_scores)(model, metadata, error));
+    model->fuses_unknown = true;
     model->unknown = vocabulary_find(&model->vocabulary, span_of("<unk>"));
     TRY(read_id(metadata, KEY("unknown_token_id"), &model->vocabulary, &model->unknown, error));
     self->declared_begin = vocabulary_find(&model->vocabulary, span_of("<s>"));
@@ -136,7 +149,8 @@ static assay_status read_sentencepiece(assay_tokenizer *self, const gguf_metadat
     gguf_get_string(metadata, "general.architecture", &family, NULL);
     if (gguf_string_is(family, "phi3"))
         strip_after_markers(&model->vocabulary);
-    self->drops_first_space = !gguf_string_is(family, "gemma3");
+    self->drops_first_space =
+        !has_merges && !gguf_string_is(family, "gemma3") && !gguf_string_is(family, "gemma4");
     TRY(read_flag(metadata, KEY("add_space_prefix"), &self->drops_first_space, error));
     if (self->drops_first_space)
         TRY(steps_add(&self->steps, (step){STEP_PREPEND},
@@ -231,13 +245,17 @@ assay_status tokenizer_load_gguf(assay_tokenizer *self, const gguf_metadata *met
     if (gguf_string_is(model, "none") || gguf_string_is(model, "no_vocab"))
         return FAIL(error, ASSAY_ERROR_NO_TOKENIZER, "it has no tokenizer");
     bool is_byte_level = gguf_string_is(model, "gpt2"), begins_text = true;
-    if (!is_byte_level && !gguf_string_is(model, "llama"))
+    bool is_gemma4 = gguf_string_is(model, "gemma4");
+    if (!is_byte_level && !is_gemma4 && !gguf_string_is(model, "llama"))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "the tokenizer '%.*s' is not supported; gpt2 and llama are", SPAN_SHOWN(model));
+                    "the tokenizer '%.*s' is not supported; gpt2, llama and gemma4 are",
+                    SPAN_SHOWN(model));
     TRY(read_tokens(&self->model, metadata, error));
     TRY(is_byte_level ? read_byte_level(self, metadata, &begins_text, error)
-                      : read_sentencepiece(self, metadata, error));
+                      : read_sentencepiece(self, metadata, is_gemma4, error));
     TRY(check_no_further_steps(self, metadata, error));
     TRY(read_special_tokens(self, metadata, begins_text, error));
+    if (is_gemma4) // as in llama.cpp: early files say that it has none, and the model needs it
+        self->info.begin_token = self->declared_begin;
     return read_chat_setup(self, metadata, error);
 }

@@ -85,12 +85,8 @@ static void write_tokens(const assay_tokenizer *self, int64_t count, gguf_header
         gguf_put_32_bits(out, type_of(self, id));
 }
 
-static assay_status write_byte_level(const assay_tokenizer *self, gguf_header *out,
-                                     assay_error *error) {
-    const preset *same;
-    TRY(find_preset(self, &same, error));
-    gguf_add_string(out, KEY("model"), "gpt2");
-    gguf_add_string(out, KEY("pre"), same->name);
+static assay_status write_merges(const assay_tokenizer *self, gguf_header *out,
+                                 assay_error *error) {
     const merge_list *list = &self->model.merges;
     gguf_put_array(out, KEY("merges"), GGUF_STRING, (size_t)list->count);
     text line = {0};
@@ -107,14 +103,33 @@ static assay_status write_byte_level(const assay_tokenizer *self, gguf_header *o
     return failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
 }
 
+static assay_status write_byte_level(const assay_tokenizer *self, gguf_header *out,
+                                     assay_error *error) {
+    const preset *same;
+    TRY(find_preset(self, &same, error));
+    gguf_add_string(out, KEY("model"), "gpt2");
+    gguf_add_string(out, KEY("pre"), same->name);
+    return write_merges(self, out, error);
+}
+
+// llama.cpp begins every text of that model with a token.
+static bool is_like_gemma4(const assay_tokenizer *self) {
+    return vocabulary_find(&self->model.vocabulary, span_of("<|turn>")) != NO_TOKEN &&
+           self->declared_begin != NO_TOKEN;
+}
+
 // A token's score is minus the rank of the first merge that makes it.
 static assay_status write_sentencepiece(const assay_tokenizer *self, int64_t count,
                                         gguf_header *out, assay_error *error) {
     bool prepends;
     TRY(check_sentencepiece(self, &prepends, error));
+    gguf_add_flag(out, KEY("add_space_prefix"), prepends);
+    if (!prepends && is_like_gemma4(self)) {
+        gguf_add_string(out, KEY("model"), "gemma4");
+        return write_merges(self, out, error);
+    }
     gguf_add_string(out, KEY("model"), "llama");
     gguf_add_string(out, KEY("pre"), "default");
-    gguf_add_flag(out, KEY("add_space_prefix"), prepends);
     const merge_list *list = &self->model.merges;
     int32_t *places = calloc((size_t)self->model.vocabulary.count, sizeof *places); // rank + 1
     if (!places)
