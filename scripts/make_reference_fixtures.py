@@ -63,9 +63,10 @@ def fused_matmul(x: torch.Tensor, w: torch.Tensor, gate: int = 0, norm_eps: floa
     return Case("matmul", tensors, {"gate": gate, "norm_eps": norm_eps})
 
 
-def rms_norm_with_residual(x: torch.Tensor, weight: torch.Tensor) -> Case:
+def rms_norm_with_residual(x: torch.Tensor, weight: torch.Tensor, scale: float = 0) -> Case:
     case, residual = rms_norm(x, weight), random(*x.shape)
-    case.tensors |= {"residual": residual, "out": residual + case.tensors["out"]}
+    case.tensors |= {"residual": residual, "out": (residual + case.tensors["out"]) * (scale or 1)}
+    case.parameters |= {"scale": scale} if scale else {}
     return case
 
 
@@ -227,6 +228,26 @@ def attention(
     return Case(
         "attention", {**tensors, **beside, "mask": mask, "out": torch.stack(out)}, parameters
     )
+
+
+def attention_with_sinks(q: torch.Tensor, keys: torch.Tensor, values: torch.Tensor) -> Case:
+    """A sink is a further column of the scores, whose share is then dropped."""
+    sinks = random(q.shape[1])
+    scores = 2 * torch.tanh(torch.einsum("rhd,kd->rhk", q, keys[:, 0]) * 0.75 / 2)
+    scores = torch.cat([scores, sinks.expand(len(q), -1)[..., None]], -1)
+    tensors = {"q": q, "key_cache": keys, "value_cache": values, "sinks": sinks}
+    tensors |= {"out": scores.softmax(-1)[..., :-1] @ values[:, 0], "lse": scores.logsumexp(-1)}
+    parameters = {"position": len(keys) - len(q), "scale": 0.75, "softcap": 2}
+    return Case("attention", dict(tensors), parameters)
+
+
+def rope_store_with_value_norm(q: torch.Tensor, values: torch.Tensor) -> Case:
+    """One row, for a cache of one slot."""
+    keys, weight = random(*q.shape), random(values.shape[-1])
+    out, stored = (rope(x, [[3]], position=3).tensors["out"] for x in [q, keys])
+    tensors = {"q": q, "keys": keys, "values": values, "value_norm": weight, "out": out}
+    tensors |= {"key_cache": stored, "value_cache": rms_norm(values, weight).tensors["out"]}
+    return Case("rope_store", tensors, {"position": 3}, {"key_cache": keys, "value_cache": values})
 
 
 def sample(logits: torch.Tensor, uniform: list[float], ranks: int, **parameters: float) -> Case:
@@ -423,6 +444,9 @@ def cases() -> list[Case]:
         causal_conv(random(6, 2), random(2, 4)),
         delta_net(is_fused=False, is_tiled=False),
         delta_net(is_fused=True, is_tiled=True),
+        attention_with_sinks(random(2, 3, 4), random(5, 1, 4), random(5, 1, 2)),
+        rope_store_with_value_norm(random(1, 1, 2, 4), random(1, 1, 2, 3)),
+        rms_norm_with_residual(random(2, 3), random(3), scale=-0.75),
     ]
 
 

@@ -191,6 +191,17 @@ static expected weigh_terms(term *terms, int64_t count) {
     return lse;
 }
 
+// q's rounding moves all scores together. That cancels among the keys, but not against a sink,
+// which is as if it had moved by itself, and the other way.
+static void spread_to_sink(term *terms, int64_t keys) {
+    double shares = 0, spread = 0;
+    for (const term *next = terms; next < terms + keys; next++) {
+        shares += next->share;
+        spread += next->share * next->score.spread;
+    }
+    terms[keys].score.spread = shares > 0 ? spread / shares : 0;
+}
+
 static void add_value(double share, const float *restrict value, int64_t dim, double *restrict sum,
                       double *restrict magnitude, double *restrict floor) {
     for (int64_t i = 0; i < dim; i++) {
@@ -254,6 +265,8 @@ static expected attend(const problem *problem, op_inputs inputs, int64_t query, 
     if (count > 0)
         lse = weigh_terms(work.terms, count);
     if (count > 0 && results) {
+        if (work.terms[count - 1].value == work.zeros)
+            spread_to_sink(work.terms, count - 1);
         mix_values(&work, count, value_dim, results);
         discount_cancellation(problem, work.q, results);
     }

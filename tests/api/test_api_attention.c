@@ -303,6 +303,45 @@ DEVICE_TEST(one_buffer_places_several_sequences_for_every_op) {
     ASSERT_TENSOR(out, expected, TOLERANCE);
 }
 
+// ---- Sinks and the log-sum-exp ----
+
+typedef struct weighed {
+    float out[ROW_VALUES], lse[HEADS];
+} weighed;
+
+// One row over the keys [first, first + count).
+static weighed attend_to(const sequence *self, int64_t first, int64_t count, assay_tensor sinks) {
+    assay_tensor out = poisoned(rows_of(self->out, 0, 1));
+    assay_tensor lse = poisoned(RANDOM_TENSOR(self->bed, ASSAY_F32, HEADS));
+    RUN(self->bed,
+        ASSAY_ATTENTION(.q = rows_of(self->q, 0, 1), .key_cache = rows_of(self->keys, first, count),
+                        .value_cache = rows_of(self->values, first, count), .position = count - 1,
+                        .sinks = sinks, .out = out, .lse = lse));
+    weighed result;
+    tensor_read(out, result.out);
+    tensor_read(lse, result.lse);
+    return result;
+}
+
+DEVICE_TEST(results_over_different_keys_merge_by_their_log_sum_exp) {
+    sequence self = random_sequence(bed);
+    assay_tensor sinks = RANDOM_TENSOR(bed, ASSAY_F32, HEADS),
+                 none = RANDOM_TENSOR(bed, ASSAY_F32, HEADS);
+    tensor_write(sinks, (const float[HEADS]){4, -INFINITY, 300, -300});
+    tensor_write(none, (const float[HEADS]){-INFINITY, -INFINITY, -INFINITY, -INFINITY});
+    weighed whole = attend_to(&self, 0, 150, sinks);
+    weighed early = attend_to(&self, 0, 70, sinks), late = attend_to(&self, 70, 80, none);
+    for (int i = 0; i < ROW_VALUES; i++) {
+        float own = expf(early.lse[i / DIM] - whole.lse[i / DIM]);
+        float other = expf(late.lse[i / DIM] - whole.lse[i / DIM]);
+        REQUIRE(fabsf(own + other - 1) < 1e-4 &&
+                    fabsf(own * early.out[i] + other * late.out[i] - whole.out[i]) < 1e-5,
+                "value %d: shares of %g and %g do not give %g", i, (double)own, (double)other,
+                (double)whole.out[i]);
+    }
+    REQUIRE(whole.lse[0] > 4 && fabsf(whole.lse[2] - 300) < 1e-4, "the sinks are not in the sum");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(invariant_rows_have_the_bits_of_single_ones),
@@ -314,6 +353,7 @@ int main(void) {
         cmocka_unit_test(a_ring_can_be_rolled_back_after_a_wrap),
         cmocka_unit_test(keys_and_values_may_interleave_in_one_buffer),
         cmocka_unit_test(one_buffer_places_several_sequences_for_every_op),
+        cmocka_unit_test(results_over_different_keys_merge_by_their_log_sum_exp),
     };
     return run_on_every_device(tests, COUNT_OF(tests));
 }

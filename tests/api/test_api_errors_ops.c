@@ -94,6 +94,11 @@ DEVICE_TEST(bad_attention) {
     OP_REFUSED(ATTENTION(CACHES((1 << 29) + 1)), "capacity is more than 2^29");
     assay_tensor q = F32(3, 4, 4);
     OP_REFUSED(ASSAY_ATTENTION(.q = q, CACHES(8), .out = q), "out overlaps q");
+    OP_REFUSED(ATTENTION(.key_cache = F32(8, 2, 4), .value_cache = F32(8, 2, 6)),
+               "out has value_dim = 4, but value_cache has value_dim = 6");
+    OP_REFUSED(ATTENTION(CACHES(8), .sinks = F32(2)), "sinks has heads = 2, but q has heads = 4");
+    OP_REFUSED(ASSAY_ROPE_STORE(.q = q, .out = q, CACHES(8)), "must be given together");
+    OP_REFUSED(ASSAY_RMS_NORM(.x = q, .out = q, .scale = 2), "scale needs a residual");
 }
 
 DEVICE_TEST(caches_that_would_lose_keys) {

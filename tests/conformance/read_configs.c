@@ -31,6 +31,18 @@ static json_t *describe_rope(const rope_config *rope) {
     return list;
 }
 
+// What differs between Gemma 4's blocks.
+static json_t *describe_block(const model_config *config, int64_t block) {
+    head_sizes sizes = config_heads(config, config->is_local[block]);
+    const rope_config *rope = config->is_local[block] ? &config->local_rope : &config->rope;
+    bool is_proportional = rope->scaling == ROPE_PROPORTIONAL;
+    return json_pack(
+        "{sI sI sI sI sf sf}", "kv_heads", (json_int_t)sizes.kv_heads, "head_dim",
+        (json_int_t)sizes.head_dim, "cache_of", (json_int_t)config_cache_owner(config, block),
+        "width", (json_int_t)feed_forward_width(&config->layers[1], config, block), "turning",
+        is_proportional ? rope->turning_share : 1, "factor", is_proportional ? rope->factor : 1);
+}
+
 static json_t *describe(const json_t *json) {
     model_config config;
     assay_error error;
@@ -42,6 +54,8 @@ static json_t *describe(const json_t *json) {
             layers,
             json_pack("{si so}", "window", config.is_local[i] ? (int)config.window : 0, "rope",
                       describe_rope(config.is_local[i] ? &config.local_rope : &config.rope)));
+    for (int64_t i = 0; i < config.blocks && config.layers[0].norms_values; i++)
+        json_object_update_new(json_array_get(layers, (size_t)i), describe_block(&config, i));
     json_t *answer = json_pack("{so sb sb sf sf}", "layers", layers, "tied", config.ties_output,
                                "gelu", config.activation == ASSAY_ACTIVATION_GELU, "scale",
                                config.attention_scale, "softcap", config.logit_softcap);

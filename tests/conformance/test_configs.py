@@ -19,6 +19,7 @@ from transformers import CONFIG_MAPPING
 SOURCE = Path(transformers.__file__).parent
 FAMILIES = ["llama", "qwen2", "qwen3", "gemma3_text"]
 RELATIVES = ["mistral", "phi3", "smollm3", "granite", "qwen3_vl_text"]  # see test_architectures.py
+RELATIVES += ["gemma4_text", "gemma4_unified_text"]
 SIZES = {"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
 
@@ -68,6 +69,11 @@ def test_every_key_that_transformers_reads_is_declared(family):
     assert {"is_causal", "per_layer_config", "rope_scaling", "rms_norm_eps"} <= theirs
     if family == "qwen3_vl_text":  # whose files also have the model of images
         theirs -= {field.name for field in dataclasses.fields(CONFIG_MAPPING["qwen3_vl_vision"])}
+    if family.startswith("gemma4"):  # likewise, and that of sound
+        senses = [CONFIG_MAPPING[family.replace("text", each)] for each in ["vision", "audio"]]
+        own = {field.name for field in dataclasses.fields(CONFIG_MAPPING[family])}
+        theirs -= {field.name for each in senses for field in dataclasses.fields(each)} - own
+        theirs -= {"model_patch_size"}
     assert theirs - set(declared("common", family)) == set()
 
 
@@ -212,3 +218,70 @@ def test_a_config_means_what_it_means_to_transformers(family):
             assert ours == theirs, file
             compared += 1
     assert compared > 200
+
+
+# ---- Gemma 4, whose layers differ ----
+
+PROPORTIONAL = {"rope_type": "proportional", "rope_theta": 500.0}
+GLOBAL_ROPES = [PROPORTIONAL, PROPORTIONAL | {"partial_rotary_factor": 0.5, "factor": 2.0}]
+GLOBAL_ROPES += [ROPES[3], ROPES[3] | {"partial_rotary_factor": 0.5}, ROPES[5]]
+GEMMA4_CHOICES = {
+    "rope_parameters": [None, *({FULL: each, SLIDING: ROPES[3]} for each in GLOBAL_ROPES)],
+    "rope_theta": [70.0],
+    "layer_types": [[SLIDING, FULL] * 2, [SLIDING, FULL, SLIDING, SLIDING], [FULL] * 4],
+    "head_dim": [16],
+    "global_head_dim": [32],
+    "num_global_key_value_heads": [None, 1],
+    "attention_k_eq_v": [False, True],
+    "per_layer_config": [None, {}, {"3": {"head_dim": 64}}, {"01": {"num_key_value_heads": 4}}],
+    "num_kv_shared_layers": [0, 1, 2],
+    "use_double_wide_mlp": [True],
+    "sliding_window": [8],
+    "final_logit_softcapping": [None, 5.0],
+}
+
+
+def gemma4_layers(config):
+    first_reusing = config.num_hidden_layers - config.num_kv_shared_layers
+    for index, (kind, mode) in enumerate(
+        zip(config.layer_types, config.kv_sharing_modes, strict=True)
+    ):
+        own, rope = config.per_layer_config[index], config.rope_parameters[kind]
+        is_proportional = rope["rope_type"] == "proportional"
+        alike = [i for i in range(first_reusing) if config.layer_types[i] == kind]
+        yield {
+            "window": config.sliding_window if kind == SLIDING else 0,
+            "rope": [rope["rope_theta"]],
+            "turning": rope.get("partial_rotary_factor", 1) if is_proportional else 1,
+            "factor": rope.get("factor", 1),
+            "kv_heads": own.num_key_value_heads,
+            "head_dim": own.head_dim,
+            "cache_of": alike[-1] if mode == "reuse" else index,
+            "width": config.intermediate_size
+            * (1 + (mode == "reuse") * config.use_double_wide_mlp),
+        }
+
+
+@pytest.mark.parametrize("family", ["gemma4", "gemma4_unified"])
+def test_gemma4_has_the_layers_that_transformers_gives_it(family):
+    transformers.logging.set_verbosity_error()
+    draw = random.Random(family)
+    files = []
+    for _ in range(300):
+        text = {key: draw.choice(all) for key, all in GEMMA4_CHOICES.items() if draw.random() < 0.6}
+        text = SIZES | text | {"model_type": f"{family}_text", "vocab_size_per_layer_input": 96}
+        files.append({"model_type": family, "text_config": text})
+    compared = 0
+    for file, ours in zip(files, read(files), strict=True):
+        try:
+            config = CONFIG_MAPPING[family].from_dict(json.loads(json.dumps(file))).text_config
+            theirs = list(gemma4_layers(config))
+        except Exception:  # transformers has no reading of it
+            continue
+        if isinstance(ours, str):
+            assert re.search("'linear' is not|differ from those", ours), (ours, file)
+        else:
+            assert ours["layers"] == theirs, file
+            assert ours["softcap"] == (config.final_logit_softcapping or 0), file
+            compared += 1
+    assert compared > 80

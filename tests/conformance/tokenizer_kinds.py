@@ -145,7 +145,7 @@ def gemma3():
 
 
 def gemma4():
-    """No token of the published one has both a line's end and more, and llama.cpp relies on that."""
+    """No published token has both a line's end and more, and llama.cpp relies on that."""
     control = ["<pad>", "<eos>", "<bos>", "<unk>", "<|turn>", "<turn|>"]
     tokenizer = sentencepiece(control, drops_first_space=False, unlearnt=["▁\n"])
     tokenizer.normalizer = normal.Replace(" ", "▁")

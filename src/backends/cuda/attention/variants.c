@@ -178,6 +178,8 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     while (slice > 64 && (dim % slice || value_dim % slice ||
                           fused_shared_bytes(dim, slice) > device->shared_bytes))
         slice /= 2;
+    if (fused_shared_bytes(dim, slice) > device->shared_bytes)
+        return "takes heads of up to 256 values on this device";
     dispatch *kernel = cuda_plan_attention(
         problem, plan, "attention/fused.cu", "attention_fused",
         ceil_div(problem->axes[ATTENTION_ROWS], FUSED_TILE) * problem->axes[ATTENTION_HEADS], 256);
