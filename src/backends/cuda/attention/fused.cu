@@ -6,9 +6,10 @@
 // them in. The 16 threads that share 4 rows keep those rows' softmax. Later rows see more keys, so
 // their blocks go first. KEY_WIDTH and VALUE_WIDTH are the heads' sizes, with padding. Keys and
 // values are staged SLICE columns at a time, which is all of them if shared memory allows.
+// The queries stay there, unless it has room for only a slice of them too: QUERY_WIDTH says which.
 #include "attention/sequence.cuh"
 
-constexpr int TILE = 64, RUNS = KEY_WIDTH / 4, SLICE_RUNS = SLICE / 4;
+constexpr int TILE = 64, RUNS = QUERY_WIDTH / 4, SLICE_RUNS = SLICE / 4;
 
 struct staged { // each row is padded, so that neighbouring rows start in different banks
     floats<4> queries[TILE][RUNS + 1], keys_or_values[TILE][SLICE_RUNS + 1];
@@ -38,9 +39,14 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
     const sequence own = SEQUENCE(batch, head / GROUP);
     own.wait();
     const key_range seen = own.seen_by(first_row, row_of(TILE - 1));
-    stage(shared->queries, [&](int i, int column) {
-        return q[batch].row(row_of(i), head).load<4>(column, HEAD_DIM);
-    });
+    auto stage_queries = [&](int first_column) {
+        stage(shared->queries, [&](int i, int column) {
+            return q[batch].row(row_of(i), head).load<4>(first_column + column, HEAD_DIM);
+        });
+    };
+    constexpr bool KEEPS_QUERIES = QUERY_WIDTH == KEY_WIDTH;
+    if (KEEPS_QUERIES)
+        stage_queries(0);
 
     softmax_state states[4]; // `total` is this thread's part
     floats<4> sums[4][VALUE_WIDTH / 64] = {};
@@ -54,13 +60,16 @@ KERNEL attention_fused(ATTENTION_PARAMETERS) {
         floats<4> scores[4] = {}; // [key across + 16j][row 4 × down + i]
 #pragma unroll 1
         for (int slice = 0; slice < KEY_WIDTH / SLICE; slice++) {
+            if (!KEEPS_QUERIES)
+                stage_queries(slice * SLICE);
             stage_slice(own.keys, slice);
 #pragma unroll 4
             for (int run = 0; run < SLICE_RUNS; run++) {
                 floats<4> queries[4], keys[4];
                 UNROLL
                 for (int i = 0; i < 4; i++) {
-                    queries[i] = shared->queries[4 * down + i][slice * SLICE_RUNS + run];
+                    queries[i] =
+                        shared->queries[4 * down + i][KEEPS_QUERIES * slice * SLICE_RUNS + run];
                     keys[i] = shared->keys_or_values[across + 16 * i][run];
                 }
                 UNROLL

@@ -178,15 +178,15 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     while (slice > 64 && (dim % slice || value_dim % slice ||
                           fused_shared_bytes(dim, slice) > device->shared_bytes))
         slice /= 2;
-    if (fused_shared_bytes(dim, slice) > device->shared_bytes)
-        return "takes heads of up to 256 values on this device";
+    int query_width = fused_shared_bytes(dim, slice) > device->shared_bytes ? slice : dim;
     dispatch *kernel = cuda_plan_attention(
         problem, plan, "attention/fused.cu", "attention_fused",
         ceil_div(problem->axes[ATTENTION_ROWS], FUSED_TILE) * problem->axes[ATTENTION_HEADS], 256);
     dispatch_define(kernel, "KEY_WIDTH", dim);
     dispatch_define(kernel, "VALUE_WIDTH", value_dim);
     dispatch_define(kernel, "SLICE", slice);
-    kernel->shared_bytes = fused_shared_bytes(dim, slice);
+    dispatch_define(kernel, "QUERY_WIDTH", query_width);
+    kernel->shared_bytes = fused_shared_bytes(query_width, slice);
     return NULL;
 }
 
