@@ -1,6 +1,6 @@
 """Assay's transformer kernels and models, for NumPy and PyTorch. See docs/python.md."""
 
-from . import _library
+from . import _library, _pytorch_hook
 from ._batch import Batch, Dispatch
 from ._call import Options
 from ._device import Device, DeviceInfo, devices
@@ -20,6 +20,7 @@ from ._tensor import Tensor, TensorLike, quantize, view
 from ._tokenizer import Tokenizer
 
 __version__: str = _library.library.assay_version().decode()
+_pytorch_hook.install()
 
 __all__ = [
     "OPS",

@@ -6,13 +6,15 @@ import ctypes
 import itertools
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ._call import Call, Op, Options, Value
 from ._errors import ArgumentError
+from ._foreign import Narrowed
 from ._handles import DeviceHandle
 from ._library import DispatchInfoStruct, checked, library
 from ._ops import Ops
+from ._results import add_results, returned
 from ._streams import beside_capture, is_capturing
 from ._tensor import TensorLike
 
@@ -42,6 +44,7 @@ class Batch(Ops):
         self._device = device
         self._pointer: int = library.assay_batch_new(device.pointer)
         self._calls: list[Call] = []
+        self._narrowed: list[Narrowed] = []
         weakref.finalize(self, _free, self._pointer, self._calls).atexit = False
 
     def _call(
@@ -50,10 +53,14 @@ class Batch(Ops):
         operands: Sequence[TensorLike | None],
         parameters: Sequence[Value],
         options: Options,
-    ) -> None:
-        call = Call(op, operands, parameters, options, self._device.stream())
+    ) -> Any:
+        stream = self._device.stream()
+        operands = add_results(op, operands, parameters, stream, self._device)
+        call = Call(op, operands, parameters, options, stream)
         self._add(call)
         self._calls.append(call)
+        self._narrowed += call.narrowed
+        return returned(op, operands)
 
     def _add(self, call: Call) -> None:
         if self in self._device.captured:
@@ -70,6 +77,8 @@ class Batch(Ops):
     def submit(self) -> None:
         """Starts the ops on the current stream. On the CPU it returns when they are done."""
         stream = self._device.stream()
+        for each in self._narrowed:
+            each.refresh(stream)
         if is_capturing(stream):
             self.prepare()
             self._device.captured.add(self)

@@ -6,9 +6,10 @@ import ctypes
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ._errors import ArgumentError
+from ._foreign import Narrowed
 from ._handles import Buffer, DeviceHandle
 from ._library import OpStruct, checked, library
 from ._spelling import word_index
@@ -26,6 +27,15 @@ class Operand(NamedTuple):
     is_output: bool = False
     is_unusual: bool = False  # left out of a case unless the case names it
     is_packable: bool = False
+    is_optional: bool = False
+    is_updated: bool = False  # an output of which the op replaces only a part
+    has_one_type: bool = False  # of an output
+    halved_by: str = ""  # the parameter that, if set, halves its last axis
+
+    @property
+    def is_result(self) -> bool:
+        """Whether a call returns it, and makes it if it is not given."""
+        return self.is_output and not self.is_optional and not self.is_updated
 
 
 class Parameter(NamedTuple):
@@ -66,7 +76,7 @@ class Caller(ABC):
         operands: Sequence[TensorLike | None],
         parameters: Sequence[Value],
         options: Options,
-    ) -> None: ...
+    ) -> Any: ...
 
 
 def locate(tensor: Tensor, device: DeviceHandle) -> Buffer:
@@ -108,6 +118,7 @@ class Call:
     ) -> None:
         self.op, self.options = op, options
         self.tensors: list[tuple[Operand, Tensor]] = []
+        self.narrowed: list[Narrowed] = []
         self.fields = bytearray(op.struct_bytes)  # so far, only the parameters
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{op.name}() has no argument '{min(unknown)}'")
@@ -119,7 +130,7 @@ class Call:
             for operand, given in zip(op.operands, operands, strict=True):
                 name = operand.name
                 if given is not None:
-                    self._add_operand(operand, as_tensor(given, stream))
+                    self._add_operand(operand, self._take(operand, given, stream))
             for parameter, value in zip(op.parameters, parameters, strict=True):
                 name = parameter.name
                 _pack_parameter(self.fields, parameter, value)
@@ -128,6 +139,13 @@ class Call:
 
     def _refusal(self, name: str, cause: object) -> ArgumentError:
         return ArgumentError(f"{self.op.name}: {name}: {cause}")
+
+    def _take(self, operand: Operand, given: TensorLike, stream: int | None) -> Tensor:
+        tensor = as_tensor(given, stream)
+        if operand.usual_type == "i32" and not operand.is_output and Narrowed.takes(given, tensor):
+            self.narrowed.append(Narrowed(given, stream))
+            return self.narrowed[-1].tensor
+        return tensor
 
     def _add_operand(self, operand: Operand, tensor: Tensor) -> None:
         memory = tensor.memory

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import threading
 import weakref
@@ -12,9 +11,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from . import _pytorch_hook
 from ._batch import Batch
 from ._call import Call, Op, Options, Value, locate
 from ._errors import ArgumentError, UnsupportedError
+from ._foreign import Narrowed
 from ._handles import Buffer, DeviceHandle
 from ._library import (
     DeviceInfoStruct,
@@ -26,9 +27,19 @@ from ._library import (
     library,
 )
 from ._ops import Ops
+from ._results import add_results, returned
 from ._spelling import TypeLike, type_name
 from ._streams import is_capturing
-from ._tensor import HOST, Tensor, TensorLike, as_tensor, checked_shape, row_major, storage_bytes
+from ._tensor import (
+    HOST,
+    Tensor,
+    TensorLike,
+    allocate,
+    as_tensor,
+    empty_on,
+    row_major,
+    storage_bytes,
+)
 
 _MOST_REMEMBERED_CALLS = 1024
 
@@ -104,20 +115,19 @@ class Device(Ops):
         finally:
             self._handle.chosen.stream = before
 
-    def _allocate(self, type: str, span: int) -> Buffer:
-        size = storage_bytes(type, span)
-        return Buffer(self._handle, checked(library.assay_buffer_new, self._handle.pointer, size))
-
     def empty(self, shape: Sequence[int], type: TypeLike = "f32") -> Tensor:
         """A row-major tensor in this device's memory, with undefined values."""
-        sizes, type = checked_shape(shape), type_name(type)
-        memory = self._allocate(type, math.prod(sizes))
-        return Tensor(self.info.id, type, sizes, row_major(sizes), memory)
+        return empty_on(self._handle, shape, type_name(type))
 
     def upload(self, source: TensorLike) -> Tensor:
-        """Copies a tensor from the host to this device's memory, with its type and strides."""
+        """Copies a tensor from the host to this device's memory, with its type and strides.
+
+        Other integers and bool become i32, which is what the ops take.
+        """
         tensor = as_tensor(source, None)
-        memory = self._allocate(tensor.type, tensor.span)
+        if Narrowed.takes(source, tensor):
+            tensor = Narrowed(source, None).tensor
+        memory = allocate(self._handle, tensor.type, tensor.span)
         memory.write(tensor.host_address(), storage_bytes(tensor.type, tensor.span))
         return replace(tensor, device=self.info.id, memory=memory)
 
@@ -143,18 +153,32 @@ class Device(Ops):
         operands: Sequence[TensorLike | None],
         parameters: Sequence[Value],
         options: Options,
-    ) -> None:
+    ) -> Any:
+        pytorch = _pytorch_hook.loaded
+        if pytorch is not None and pytorch.is_compiling():
+            return pytorch.trace(self._run, op, operands, parameters, options)
+        return self._run(op, operands, parameters, options)
+
+    def _run(
+        self,
+        op: Op,
+        operands: Sequence[TensorLike | None],
+        parameters: Sequence[Value],
+        options: Options,
+    ) -> Any:
         stream = self._handle.stream()
+        operands = add_results(op, operands, parameters, stream, self._handle)
         call = Call(op, operands, parameters, options, stream)
         if stream is not None:
             with self._remembered_lock:
                 self._recall(call, stream).submit()
-            return
+            return returned(op, operands)
         batch = self.batch()
         batch._add(call)
         batch.submit()
         if batch.read_clamped():
             raise ArgumentError(f"{op.name} met a value that was out of range, and clamped it")
+        return returned(op, operands)
 
     def _recall(self, call: Call, stream: int) -> Batch:
         """A batch of just this call. Freeing one waits for it, and making one is slow.

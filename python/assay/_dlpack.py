@@ -5,11 +5,15 @@ import sys
 from ctypes import c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from ._errors import ArgumentError
 
 _HOST_DEVICES = (1, 3)  # kDLCPU, kDLCUDAHost
 _CUDA_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
-_KINDS = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex", 6: "bool"}
+_KINDS = {0: "i", 1: "u", 2: "f", 4: "bf", 5: "complex"}
+_BYTE_TYPES = {6: "bool", 10: "f8_e4m3", 12: "f8_e5m2"}
+_ML_DTYPES = ("bfloat16", "float8_e4m3fn", "float8_e5m2")  # which NumPy does not export
 _READ_ONLY = 1
 _NO_WAIT = -1  # as a stream
 
@@ -77,9 +81,14 @@ def place_of(source: SupportsDLPack) -> str:
     raise ArgumentError(f"it is on DLPack device type {int(kind)}, neither the CPU nor CUDA")
 
 
-def _export(source: Any, stream: int | None) -> object:
+def is_torch_tensor(source: object) -> bool:
     torch = sys.modules.get("torch")
-    if torch is not None and isinstance(source, torch.Tensor):
+    return torch is not None and isinstance(source, torch.Tensor)
+
+
+def _export(source: Any, stream: int | None) -> object:
+    if is_torch_tensor(source):
+        torch = sys.modules["torch"]
         # A module's parameters always require gradients, which matters only while they are tracked.
         if source.requires_grad and not torch.is_grad_enabled():
             source = source.detach()
@@ -97,6 +106,8 @@ def _export(source: Any, stream: int | None) -> object:
 
 def borrow(source: SupportsDLPack, stream: int | None) -> Borrowed:
     """Asks for a tensor's memory, to be ready for work that is then put on `stream`."""
+    if isinstance(source, np.ndarray) and source.dtype.type.__name__ in _ML_DTYPES:
+        return borrow(source.view(f"u{source.itemsize}"), stream)._replace(type=source.dtype.name)
     capsule = _export(source, stream)
     name = _capsule_name(capsule)
     address = _capsule_pointer(capsule, name)
@@ -108,10 +119,11 @@ def borrow(source: SupportsDLPack, stream: int | None) -> Borrowed:
     else:
         raise ArgumentError("its DLPack capsule is used up, or of a version after 1")
     kind = _KINDS.get(tensor.kind, f"kind{tensor.kind}_")
+    type = _BYTE_TYPES.get(tensor.kind, f"{kind}{tensor.bits}")
     return Borrowed(
         capsule,
         (tensor.data or 0) + tensor.byte_offset,
-        f"{kind}{tensor.bits}" + (f"x{tensor.lanes}" if tensor.lanes != 1 else ""),
+        type + (f"x{tensor.lanes}" if tensor.lanes != 1 else ""),
         tensor.bits * tensor.lanes // 8,
         tuple(tensor.shape[: tensor.rank]),
         tuple(tensor.strides[: tensor.rank]) if tensor.strides else None,

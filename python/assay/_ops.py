@@ -1,9 +1,9 @@
 # Generated from src/ops/ by `make generate`.
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF002
 # fmt: off
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ._call import Caller, Op, Operand, Options, Parameter
 from ._tensor import TensorLike
@@ -24,10 +24,10 @@ OPS = {
     "matmul": Op("matmul", 1, 624, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
         Operand("x", 32, ["batch", "m", "k"], "x", "f32"),
         Operand("w", 128, ["batch", "n", "k"], "w", "f32", is_packable=True),
-        Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True),
-        Operand("out", 320, ["batch", "m", "n"], "out", "f32", is_output=True),
-        Operand("norm_weight", 424, ["k"], "norm_weight", "f32", is_unusual=True),
-        Operand("residual", 520, ["batch", "m", "n"], "residual", "f32", is_unusual=True),
+        Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True, is_optional=True),
+        Operand("out", 320, ["batch", "m", "n"], "out", "f32", is_output=True, halved_by="gate"),
+        Operand("norm_weight", 424, ["k"], "norm_weight", "f32", is_unusual=True, is_optional=True),
+        Operand("residual", 520, ["batch", "m", "n"], "residual", "f32", is_unusual=True, is_optional=True),
     ], [
         Parameter("softcap", 416, "f", 0, 0, []),
         Parameter("norm_eps", 616, "f", 1e-06, 0, []),
@@ -35,18 +35,18 @@ OPS = {
     ]),
     "rms_norm": Op("rms_norm", 2, 432, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
-        Operand("weight", 128, ["dim"], "weight", "f32"),
+        Operand("weight", 128, ["dim"], "weight", "f32", is_optional=True),
         Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
-        Operand("residual", 328, ["batch", "rows", "dim"], "residual", "f32", is_unusual=True),
+        Operand("residual", 328, ["batch", "rows", "dim"], "residual", "f32", is_unusual=True, is_optional=True),
     ], [
         Parameter("eps", 320, "f", 1e-06, 0, []),
         Parameter("scale", 424, "f", 1, 0, []),
     ]),
     "layer_norm": Op("layer_norm", 3, 424, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
-        Operand("weight", 128, ["dim"], "weight", "f32"),
+        Operand("weight", 128, ["dim"], "weight", "f32", is_optional=True),
         Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
-        Operand("bias", 224, ["dim"], "bias", "f32"),
+        Operand("bias", 224, ["dim"], "bias", "f32", is_optional=True),
     ], [
         Parameter("eps", 416, "f", 1e-05, 0, []),
     ]),
@@ -94,10 +94,10 @@ OPS = {
     ]),
     "rope": Op("rope", 11, 640, {"batch": 1, "rows": 512, "heads": 16, "head_dim": 128, "pairs": 0, "table": 0}, [
         Operand("x", 32, ["batch", "rows", "heads", "head_dim"], "x", "f32"),
-        Operand("positions", 128, ["batch", "rows"], "positions", "i32", is_unusual=True),
-        Operand("factors", 224, ["pairs"], "factors", "f32", is_unusual=True),
-        Operand("cos", 320, ["table", "pairs"], "tables", "f32", is_unusual=True),
-        Operand("sin", 416, ["table", "pairs"], "tables", "f32", is_unusual=True),
+        Operand("positions", 128, ["batch", "rows"], "positions", "i32", is_unusual=True, is_optional=True),
+        Operand("factors", 224, ["pairs"], "factors", "f32", is_unusual=True, is_optional=True),
+        Operand("cos", 320, ["table", "pairs"], "tables", "f32", is_unusual=True, is_optional=True),
+        Operand("sin", 416, ["table", "pairs"], "tables", "f32", is_unusual=True, is_optional=True),
         Operand("out", 512, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
     ], [
         Parameter("position", 608, "q", 0, 0, []),
@@ -110,9 +110,9 @@ OPS = {
     "kv_store": Op("kv_store", 12, 520, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0}, [
         Operand("keys", 32, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
         Operand("values", 128, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32"),
-        Operand("positions", 224, ["batch"], "positions", "i32"),
-        Operand("key_cache", 320, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
-        Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True),
+        Operand("positions", 224, ["batch"], "positions", "i32", is_optional=True),
+        Operand("key_cache", 320, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True, is_updated=True),
+        Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True, is_updated=True),
     ], [
         Parameter("position", 512, "q", 0, 0, []),
     ]),
@@ -120,13 +120,13 @@ OPS = {
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
         Operand("key_cache", 128, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
         Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32"),
-        Operand("new_keys", 320, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True),
-        Operand("new_values", 416, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32", is_unusual=True),
-        Operand("positions", 512, ["batch"], "positions", "i32"),
-        Operand("mask", 608, ["batch", "rows", "rows"], "mask", "i32", is_unusual=True),
+        Operand("new_keys", 320, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_unusual=True, is_optional=True),
+        Operand("new_values", 416, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32", is_unusual=True, is_optional=True),
+        Operand("positions", 512, ["batch"], "positions", "i32", is_optional=True),
+        Operand("mask", 608, ["batch", "rows", "rows"], "mask", "i32", is_unusual=True, is_optional=True),
         Operand("out", 704, ["batch", "rows", "heads", "value_dim"], "out", "f32", is_output=True),
-        Operand("sinks", 840, ["heads"], "sinks", "f32", is_unusual=True),
-        Operand("lse", 936, ["batch", "rows", "heads"], "lse", "f32", is_output=True, is_unusual=True),
+        Operand("sinks", 840, ["heads"], "sinks", "f32", is_unusual=True, is_optional=True),
+        Operand("lse", 936, ["batch", "rows", "heads"], "lse", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
     ], [
         Parameter("position", 800, "q", 0, 0, []),
         Parameter("window", 808, "q", 0, 0, []),
@@ -138,10 +138,10 @@ OPS = {
     ]),
     "sample": Op("sample", 14, 536, {"batch": 1, "vocab": 151936, "ranks": 0}, [
         Operand("logits", 32, ["batch", "vocab"], "logits", "f32"),
-        Operand("uniform", 128, ["batch"], "uniform", "f32"),
-        Operand("token", 224, ["batch"], "token", "i32", is_output=True),
-        Operand("ids", 320, ["batch", "ranks"], "ids", "i32", is_output=True, is_unusual=True),
-        Operand("probabilities", 416, ["batch", "ranks"], "probabilities", "f32", is_output=True, is_unusual=True),
+        Operand("uniform", 128, ["batch"], "uniform", "f32", is_optional=True),
+        Operand("token", 224, ["batch"], "token", "i32", is_output=True, has_one_type=True),
+        Operand("ids", 320, ["batch", "ranks"], "ids", "i32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("probabilities", 416, ["batch", "ranks"], "probabilities", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
     ], [
         Parameter("k", 512, "q", 0, 0, []),
         Parameter("temperature", 520, "f", 0, 1, []),
@@ -150,17 +150,17 @@ OPS = {
         Parameter("u", 532, "f", 0, 0, []),
     ]),
     "rope_store": Op("rope_store", 15, 1120, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "heads": 16, "pairs": 0}, [
-        Operand("keys", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
-        Operand("values", 224, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32"),
-        Operand("positions", 512, ["batch"], "positions", "i32"),
-        Operand("key_cache", 800, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True),
-        Operand("value_cache", 896, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True),
+        Operand("keys", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_optional=True),
+        Operand("values", 224, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32", is_optional=True),
+        Operand("positions", 512, ["batch"], "positions", "i32", is_optional=True),
+        Operand("key_cache", 800, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True, is_optional=True, is_updated=True),
+        Operand("value_cache", 896, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True, is_optional=True, is_updated=True),
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
-        Operand("q_norm", 320, ["head_dim"], "norms", "f32"),
-        Operand("key_norm", 416, ["head_dim"], "norms", "f32"),
-        Operand("factors", 608, ["pairs"], "factors", "f32", is_unusual=True),
+        Operand("q_norm", 320, ["head_dim"], "norms", "f32", is_optional=True),
+        Operand("key_norm", 416, ["head_dim"], "norms", "f32", is_optional=True),
+        Operand("factors", 608, ["pairs"], "factors", "f32", is_unusual=True, is_optional=True),
         Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
-        Operand("value_norm", 1024, ["value_dim"], "value_norm", "f32", is_unusual=True),
+        Operand("value_norm", 1024, ["value_dim"], "value_norm", "f32", is_unusual=True, is_optional=True),
     ], [
         Parameter("position", 992, "q", 0, 0, []),
         Parameter("rotary_dim", 1000, "q", 0, 0, []),
@@ -172,7 +172,7 @@ OPS = {
     "penalize": Op("penalize", 16, 432, {"batch": 1, "rows": 1, "dim": 151936, "tokens": 7}, [
         Operand("logits", 32, ["batch", "rows", "dim"], "logits", "f32"),
         Operand("counts", 128, ["batch", "dim"], "counts", "i32"),
-        Operand("recent", 224, ["batch", "tokens"], "recent", "i32"),
+        Operand("recent", 224, ["batch", "tokens"], "recent", "i32", is_optional=True),
         Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
     ], [
         Parameter("repetition", 416, "f", 1, 1.25, []),
@@ -181,39 +181,39 @@ OPS = {
     ]),
     "causal_conv": Op("causal_conv", 17, 800, {"rows": 1, "sequences": 1, "slots": 0, "channels": 6144, "taps": 4, "history": 0}, [
         Operand("x", 32, ["rows", "channels"], "x", "f32"),
-        Operand("ends", 224, ["sequences"], "ends", "i32"),
-        Operand("read_slots", 320, ["sequences"], "read_slots", "i32"),
-        Operand("write_slots", 416, ["sequences"], "write_slots", "i32"),
-        Operand("row_slots", 512, ["rows"], "row_slots", "i32", is_unusual=True),
+        Operand("ends", 224, ["sequences"], "ends", "i32", is_optional=True),
+        Operand("read_slots", 320, ["sequences"], "read_slots", "i32", is_optional=True),
+        Operand("write_slots", 416, ["sequences"], "write_slots", "i32", is_optional=True),
+        Operand("row_slots", 512, ["rows"], "row_slots", "i32", is_unusual=True, is_optional=True),
         Operand("weight", 128, ["channels", "taps"], "weight", "f32"),
-        Operand("state", 608, ["slots", "history", "channels"], "state", "f32", is_output=True),
+        Operand("state", 608, ["slots", "history", "channels"], "state", "f32", is_output=True, is_updated=True),
         Operand("out", 704, ["rows", "channels"], "out", "f32", is_output=True),
     ], [
     ]),
     "gated_norm": Op("gated_norm", 18, 424, {"batch": 1, "rows": 8192, "dim": 128}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
         Operand("gate", 128, ["batch", "rows", "dim"], "gate", "f32"),
-        Operand("weight", 224, ["dim"], "weight", "f32"),
+        Operand("weight", 224, ["dim"], "weight", "f32", is_optional=True),
         Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
     ], [
         Parameter("eps", 416, "f", 1e-06, 0, []),
     ]),
     "delta_net": Op("delta_net", 19, 1480, {"rows": 1, "sequences": 1, "slots": 0, "channels": 0, "taps": 4, "history": 0, "key_heads": 0, "heads": 16, "key_dim": 128, "value_dim": 128}, [
         Operand("qkv", 32, ["rows", "channels"], "qkv", "f32"),
-        Operand("ends", 512, ["sequences"], "ends", "i32"),
-        Operand("read_slots", 608, ["sequences"], "read_slots", "i32"),
-        Operand("write_slots", 704, ["sequences"], "write_slots", "i32"),
-        Operand("row_slots", 800, ["rows"], "row_slots", "i32", is_unusual=True),
-        Operand("conv_weight", 1088, ["channels", "taps"], "conv", "f32", is_unusual=True),
-        Operand("conv_state", 1184, ["slots", "history", "channels"], "conv", "f32", is_output=True, is_unusual=True),
+        Operand("ends", 512, ["sequences"], "ends", "i32", is_optional=True),
+        Operand("read_slots", 608, ["sequences"], "read_slots", "i32", is_optional=True),
+        Operand("write_slots", 704, ["sequences"], "write_slots", "i32", is_optional=True),
+        Operand("row_slots", 800, ["rows"], "row_slots", "i32", is_unusual=True, is_optional=True),
+        Operand("conv_weight", 1088, ["channels", "taps"], "conv", "f32", is_unusual=True, is_optional=True),
+        Operand("conv_state", 1184, ["slots", "history", "channels"], "conv", "f32", is_output=True, is_unusual=True, is_optional=True, is_updated=True),
         Operand("alpha", 128, ["rows", "heads"], "alpha", "f32"),
         Operand("beta", 224, ["rows", "heads"], "beta", "f32"),
         Operand("decay_scale", 320, ["heads"], "decay_scale", "f32"),
         Operand("decay_bias", 416, ["heads"], "decay_bias", "f32"),
-        Operand("state", 896, ["slots", "heads", "key_dim", "value_dim"], "state", "f32", is_output=True),
+        Operand("state", 896, ["slots", "heads", "key_dim", "value_dim"], "state", "f32", is_output=True, is_updated=True, has_one_type=True),
         Operand("out", 992, ["rows", "heads", "value_dim"], "out", "f32", is_output=True),
-        Operand("gate", 1280, ["rows", "heads", "value_dim"], "gate", "f32", is_unusual=True),
-        Operand("norm_weight", 1376, ["value_dim"], "norm_weight", "f32", is_unusual=True),
+        Operand("gate", 1280, ["rows", "heads", "value_dim"], "gate", "f32", is_unusual=True, is_optional=True),
+        Operand("norm_weight", 1376, ["value_dim"], "norm_weight", "f32", is_unusual=True, is_optional=True),
     ], [
         Parameter("tiled_heads", 1476, "?", 0, 0, []),
         Parameter("norm_eps", 1472, "f", 1e-06, 0, []),
@@ -230,14 +230,14 @@ class Ops(Caller):
         w: TensorLike,
         *,
         bias: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         norm_weight: TensorLike | None = None,
         residual: TensorLike | None = None,
         softcap: float = 0,
         norm_eps: float = 1e-06,
         gate: Literal["none", "silu", "gelu"] = "none",
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out[m,n] = softcap(x[m,k] · w[n,k] + bias[n]), with a norm before, and a gate or residual after
 
         x: [batch, m, k]
@@ -247,19 +247,19 @@ class Ops(Caller):
         norm_weight: [k]
         residual: [batch, m, n]
         """
-        self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate], options)
+        return self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate], options)
 
     def rms_norm(
         self,
         x: TensorLike,
         *,
         weight: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         residual: TensorLike | None = None,
         eps: float = 1e-06,
         scale: float = 1,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = (x / sqrt(mean(x²) + eps) × weight + residual) × scale
 
         x: [batch, rows, dim]
@@ -267,18 +267,18 @@ class Ops(Caller):
         out: [batch, rows, dim], written
         residual: [batch, rows, dim]
         """
-        self._call(OPS["rms_norm"], [x, weight, out, residual], [eps, scale], options)
+        return self._call(OPS["rms_norm"], [x, weight, out, residual], [eps, scale], options)
 
     def layer_norm(
         self,
         x: TensorLike,
         *,
         weight: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         bias: TensorLike | None = None,
         eps: float = 1e-05,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = (x − mean(x)) / sqrt(variance(x) + eps) × weight + bias
 
         x: [batch, rows, dim]
@@ -286,115 +286,115 @@ class Ops(Caller):
         out: [batch, rows, dim], written
         bias: [dim]
         """
-        self._call(OPS["layer_norm"], [x, weight, out, bias], [eps], options)
+        return self._call(OPS["layer_norm"], [x, weight, out, bias], [eps], options)
 
     def add(
         self,
         a: TensorLike,
         b: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         scale: float = 1,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = (a + b) × scale
 
         a: [batch, rows, dim]
         b: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["add"], [a, b, out], [scale], options)
+        return self._call(OPS["add"], [a, b, out], [scale], options)
 
     def copy(
         self,
         x: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = x, rounded to out's type
 
         x: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["copy"], [x, out], [], options)
+        return self._call(OPS["copy"], [x, out], [], options)
 
     def gated_activation(
         self,
         gate: TensorLike,
         up: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         activation: Literal["silu", "gelu"] = "silu",
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = activation(gate) × up
 
         gate: [batch, rows, dim]
         up: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["gated_activation"], [gate, up, out], [activation], options)
+        return self._call(OPS["gated_activation"], [gate, up, out], [activation], options)
 
     def gelu(
         self,
         x: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
 
         x: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["gelu"], [x, out], [], options)
+        return self._call(OPS["gelu"], [x, out], [], options)
 
     def softcap(
         self,
         x: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         cap: float = 1,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = cap × tanh(x / cap)
 
         x: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["softcap"], [x, out], [cap], options)
+        return self._call(OPS["softcap"], [x, out], [cap], options)
 
     def softmax(
         self,
         x: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = exp(x) / Σ exp(x)
 
         x: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["softmax"], [x, out], [], options)
+        return self._call(OPS["softmax"], [x, out], [], options)
 
     def embedding(
         self,
         table: TensorLike,
         ids: TensorLike,
         *,
-        out: TensorLike,
+        out: TensorLike | None = None,
         scale: float = 1,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out[row] = table[ids[row]] × scale
 
         table: [vocab, dim]
         ids: [rows]
         out: [rows, dim], written
         """
-        self._call(OPS["embedding"], [table, ids, out], [scale], options)
+        return self._call(OPS["embedding"], [table, ids, out], [scale], options)
 
     def rope(
         self,
@@ -404,7 +404,7 @@ class Ops(Caller):
         factors: TensorLike | None = None,
         cos: TensorLike | None = None,
         sin: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         position: int = 0,
         rotary_dim: int = 0,
         base: float = 10000,
@@ -412,7 +412,7 @@ class Ops(Caller):
         interleaved: bool = False,
         same_position: bool = False,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = x, with pair i rotated by position × position_scale × base^(−2i / rotary_dim) / factors[i]
 
         x: [batch, rows, heads, head_dim]
@@ -422,7 +422,7 @@ class Ops(Caller):
         sin: [table, pairs]
         out: [batch, rows, heads, head_dim], written
         """
-        self._call(OPS["rope"], [x, positions, factors, cos, sin, out], [position, rotary_dim, base, position_scale, interleaved, same_position], options)
+        return self._call(OPS["rope"], [x, positions, factors, cos, sin, out], [position, rotary_dim, base, position_scale, interleaved, same_position], options)
 
     def kv_store(
         self,
@@ -434,7 +434,7 @@ class Ops(Caller):
         value_cache: TensorLike,
         position: int = 0,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """cache[(position + row) mod capacity] = new[row], for keys and for values
 
         keys: [batch, rows, kv_heads, head_dim]
@@ -443,7 +443,7 @@ class Ops(Caller):
         key_cache: [batch, capacity, kv_heads, head_dim], written
         value_cache: [batch, capacity, kv_heads, value_dim], written
         """
-        self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache], [position], options)
+        return self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache], [position], options)
 
     def attention(
         self,
@@ -455,7 +455,7 @@ class Ops(Caller):
         new_values: TensorLike | None = None,
         positions: TensorLike | None = None,
         mask: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         sinks: TensorLike | None = None,
         lse: TensorLike | None = None,
         position: int = 0,
@@ -466,7 +466,7 @@ class Ops(Caller):
         mostly_short: bool = False,
         max_capacity: int = 0,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = softmax(softcap(scale × q · keys)) · values, over the keys that each row sees
 
         q: [batch, rows, heads, head_dim]
@@ -480,14 +480,14 @@ class Ops(Caller):
         sinks: [heads]
         lse: [batch, rows, heads], written
         """
-        self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out, sinks, lse], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
+        return self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out, sinks, lse], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
 
     def sample(
         self,
         logits: TensorLike,
         *,
         uniform: TensorLike | None = None,
-        token: TensorLike,
+        token: TensorLike | None = None,
         ids: TensorLike | None = None,
         probabilities: TensorLike | None = None,
         k: int = 0,
@@ -496,7 +496,7 @@ class Ops(Caller):
         min_p: float = 0,
         u: float = 0,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """token = a draw from softmax(logits / temperature), after top-k, top-p and min-p
 
         logits: [batch, vocab]
@@ -505,7 +505,7 @@ class Ops(Caller):
         ids: [batch, ranks], written
         probabilities: [batch, ranks], written
         """
-        self._call(OPS["sample"], [logits, uniform, token, ids, probabilities], [k, temperature, top_p, min_p, u], options)
+        return self._call(OPS["sample"], [logits, uniform, token, ids, probabilities], [k, temperature, top_p, min_p, u], options)
 
     def rope_store(
         self,
@@ -519,7 +519,7 @@ class Ops(Caller):
         q_norm: TensorLike | None = None,
         key_norm: TensorLike | None = None,
         factors: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         value_norm: TensorLike | None = None,
         position: int = 0,
         rotary_dim: int = 0,
@@ -528,7 +528,7 @@ class Ops(Caller):
         interleaved: bool = False,
         norm_eps: float = 1e-06,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = rope(rms_norm(q)); the caches get rope(rms_norm(keys)) and values
 
         keys: [batch, rows, kv_heads, head_dim]
@@ -543,7 +543,7 @@ class Ops(Caller):
         out: [batch, rows, heads, head_dim], written
         value_norm: [value_dim]
         """
-        self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out, value_norm], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
+        return self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out, value_norm], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
 
     def penalize(
         self,
@@ -551,12 +551,12 @@ class Ops(Caller):
         counts: TensorLike,
         *,
         recent: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         repetition: float = 1,
         presence: float = 0,
         frequency: float = 0,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = logits, less the penalties for tokens that the text already has
 
         logits: [batch, rows, dim]
@@ -564,7 +564,7 @@ class Ops(Caller):
         recent: [batch, tokens]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["penalize"], [logits, counts, recent, out], [repetition, presence, frequency], options)
+        return self._call(OPS["penalize"], [logits, counts, recent, out], [repetition, presence, frequency], options)
 
     def causal_conv(
         self,
@@ -576,9 +576,9 @@ class Ops(Caller):
         write_slots: TensorLike | None = None,
         row_slots: TensorLike | None = None,
         state: TensorLike,
-        out: TensorLike,
+        out: TensorLike | None = None,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out[t] = SiLU(Σ weight[:, j] × x[t − (taps − 1) + j]), in each channel
 
         x: [rows, channels]
@@ -590,7 +590,7 @@ class Ops(Caller):
         state: [slots, history, channels], written
         out: [rows, channels], written
         """
-        self._call(OPS["causal_conv"], [x, ends, read_slots, write_slots, row_slots, weight, state, out], [], options)
+        return self._call(OPS["causal_conv"], [x, ends, read_slots, write_slots, row_slots, weight, state, out], [], options)
 
     def gated_norm(
         self,
@@ -598,10 +598,10 @@ class Ops(Caller):
         gate: TensorLike,
         *,
         weight: TensorLike | None = None,
-        out: TensorLike,
+        out: TensorLike | None = None,
         eps: float = 1e-06,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """out = x / sqrt(mean(x²) + eps) × weight × SiLU(gate)
 
         x: [batch, rows, dim]
@@ -609,7 +609,7 @@ class Ops(Caller):
         weight: [dim]
         out: [batch, rows, dim], written
         """
-        self._call(OPS["gated_norm"], [x, gate, weight, out], [eps], options)
+        return self._call(OPS["gated_norm"], [x, gate, weight, out], [eps], options)
 
     def delta_net(
         self,
@@ -626,13 +626,13 @@ class Ops(Caller):
         conv_weight: TensorLike | None = None,
         conv_state: TensorLike | None = None,
         state: TensorLike,
-        out: TensorLike,
+        out: TensorLike | None = None,
         gate: TensorLike | None = None,
         norm_weight: TensorLike | None = None,
         tiled_heads: bool = False,
         norm_eps: float = 1e-06,
         **options: Unpack[Options],
-    ) -> None:
+    ) -> Any:
         """for each row: S = α S; S += β k (v − kᵀS); out = qᵀS / √key_dim
 
         qkv: [rows, channels]
@@ -651,4 +651,4 @@ class Ops(Caller):
         gate: [rows, heads, value_dim]
         norm_weight: [value_dim]
         """
-        self._call(OPS["delta_net"], [qkv, ends, read_slots, write_slots, row_slots, conv_weight, conv_state, alpha, beta, decay_scale, decay_bias, state, out, gate, norm_weight], [tiled_heads, norm_eps], options)
+        return self._call(OPS["delta_net"], [qkv, ends, read_slots, write_slots, row_slots, conv_weight, conv_state, alpha, beta, decay_scale, decay_bias, state, out, gate, norm_weight], [tiled_heads, norm_eps], options)

@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._dlpack import Borrowed, SupportsDLPack, borrow, place_of
+from ._dlpack import Borrowed, SupportsDLPack, borrow, is_torch_tensor, place_of
 from ._errors import ArgumentError
-from ._handles import Buffer
+from ._handles import Buffer, DeviceHandle
 from ._library import MAX_RANK, TYPES, TensorStruct, checked, library
 from ._spelling import TypeLike, type_name
 from ._streams import current_stream
 
 HOST = "cpu:0"
+_EXACT_TYPES = {"i32": "i4", "i64": "i8", "i8": "i1", "u8": "u1", "bool": "?", "f64": "f8"}
 _MOST_VALUES = 1 << 48
 
 
@@ -75,11 +76,11 @@ class Tensor:
         return bytes((ctypes.c_char * size).from_address(self.host_address()))
 
     def numpy(self) -> NDArray[Any]:
-        """A copy of the values, as float32 or int32. It waits for the work that came before."""
+        """A copy of the values, as float32 unless that would change them. It waits for them."""
         data = self.tobytes()
         values: NDArray[Any]
-        if self.type == "i32":
-            values = np.frombuffer(data, np.int32)
+        if self.type in _EXACT_TYPES:
+            values = np.frombuffer(data, _EXACT_TYPES[self.type])
         else:
             values = np.empty(self.span, np.float32)
             checked(library.assay_dequantize, TYPES[self.type], data, self.span, values.ctypes.data)
@@ -90,7 +91,7 @@ class Tensor:
         """Replaces the values of a row-major tensor in Assay's memory, converting them."""
         if not isinstance(self.memory, Buffer) or self.packing or not self.is_row_major():
             raise ArgumentError("only a row-major tensor from `empty` or `upload` can be written")
-        source = quantize(np.broadcast_to(values, self.shape), self.type)
+        source = quantize(np.broadcast_to(_as_array(values), self.shape), self.type)
         self.memory.write(source.host_address(), storage_bytes(self.type, self.span))
 
     def is_row_major(self) -> bool:
@@ -114,6 +115,18 @@ class Tensor:
 
 
 TensorLike = Tensor | SupportsDLPack
+
+
+def allocate(device: DeviceHandle, type: str, span: int) -> Buffer:
+    size = storage_bytes(type, span)
+    return Buffer(device, checked(library.assay_buffer_new, device.pointer, size))
+
+
+def empty_on(device: DeviceHandle, shape: Sequence[int], type: str) -> Tensor:
+    sizes = checked_shape(shape)
+    return Tensor(
+        device.id, type, sizes, row_major(sizes), allocate(device, type, math.prod(sizes))
+    )
 
 
 def _from_borrowed(place: str, memory: Borrowed, type: str) -> Tensor:
@@ -148,16 +161,22 @@ def view(source: SupportsDLPack, type: TypeLike, shape: Sequence[int]) -> Tensor
     return Tensor(place, type, sizes, row_major(sizes), memory)
 
 
+def _as_array(values: Any) -> NDArray[Any]:
+    if is_torch_tensor(values) and values.is_floating_point() and values.itemsize < 4:
+        values = values.float()  # NumPy has no bf16
+    return np.asarray(values)
+
+
 def quantize(values: ArrayLike, type: TypeLike) -> Tensor:
     """Converts values to any storage type, on the host. Blocks run along the last axis."""
     type = type_name(type)
-    if type == "i32":
-        given = np.asarray(values)
-        integers = given.astype(np.int32, order="C", casting="same_kind")
-        if not np.array_equal(integers, given):
-            raise ArgumentError("a value does not fit i32")
-        return as_tensor(integers, None)
-    floats = np.ascontiguousarray(values, np.float32)
+    given = _as_array(values)
+    if type in _EXACT_TYPES:
+        exact = given.astype(_EXACT_TYPES[type], order="C")
+        if not np.array_equal(exact, given, equal_nan=type == "f64"):
+            raise ArgumentError(f"a value does not fit {type}")
+        return as_tensor(exact, None)
+    floats = np.ascontiguousarray(given, np.float32)
     shape = checked_shape(floats.shape)
     storage_bytes(type, shape[-1])  # a block may not run on into the next row
     data = np.zeros(storage_bytes(type, floats.size), np.uint8)

@@ -1,6 +1,7 @@
 import gc
 import weakref
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -44,7 +45,7 @@ def test_a_type_has_its_usual_aliases(cpu, given, name):
     assert assay.view(np.frombuffer(stored.tobytes(), np.uint8), given, [32]).type == name
 
 
-@pytest.mark.parametrize("given", ["float64", np.float64, "uint32", None])
+@pytest.mark.parametrize("given", ["complex64", np.int16, "uint32", None])
 def test_no_other_type_passes_for_one_of_ours(given):
     with pytest.raises(assay.ArgumentError, match="there is no type"):
         assay.quantize(np.arange(32), given)
@@ -108,7 +109,7 @@ def test_a_producer_from_before_dlpack_1(cpu):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        (np.zeros(4), "x: there is no type f64"),
+        (np.zeros(4), "x is f64, but must be one of f32"),
         (zeros(4)[::-1], "none may be negative"),
         (zeros(0), "must have 1 to"),
         (zeros(1, 1, 1, 1, 4), "1 to 4 axes"),
@@ -218,3 +219,28 @@ def test_tensors_in_the_devices_own_memory(name):
     if name != "cpu":
         with pytest.raises(assay.ArgumentError, match=r"x: it is on cpu:0.*upload"):
             device.matmul(x, device.pack(w), out=out)
+
+
+def test_an_output_that_is_left_out_is_made_and_returned():
+    device, x = assay.Device("cpu"), np.float16([[1, 2]])
+    product = device.matmul(x, np.float32([[1, 0], [3, 4]]))
+    assert (product.dtype, product.tolist()) == (np.float16, [[1, 11]])
+    assert device.matmul(x, np.ones((32, 2), "f"), gate="silu").shape == (1, 16)
+    assert device.sample(x).tolist() == [1]
+    assert device.add(x, x, out=product) is product
+    own = device.add(device.upload(x), x)
+    assert (own.type, own.numpy().tolist()) == ("f16", [[2, 4]])
+
+
+def test_int64_ids_are_taken_and_never_wrap_round():
+    device, table = assay.Device("cpu"), np.float32([[1], [2], [3]])
+    assert device.embedding(table, np.array([2, 0])).tolist() == [[3], [1]]
+    assert device.embedding(table, device.upload(np.array([1]))).tolist() == [[2]]
+    with pytest.raises(assay.ArgumentError, match="out of range"):
+        device.embedding(table, np.array([2**32 + 1]))
+
+
+def test_bf16_arrays_are_taken():
+    x = np.array([1.5, -3, 7], ml_dtypes.bfloat16)[::2]
+    total = assay.Device("cpu").add(x, x)
+    assert (total.dtype, total.tolist()) == (x.dtype, [3, 14])

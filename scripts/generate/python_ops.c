@@ -1,6 +1,7 @@
 // python/assay/_ops.py: each op's description, and a typed method for it.
 #include <inttypes.h>
 
+#include "base/sizes.h"
 #include "generate.h"
 
 static void add_axes(text *out, const op *op, const op_operand *operand, bool quoted) {
@@ -12,6 +13,24 @@ static void add_axes(text *out, const op *op, const op_operand *operand, bool qu
 static void add_words(text *out, const op_parameter *parameter) {
     for (int i = 0; parameter->words && parameter->words[i]; i++)
         text_add(out, "%s\"%s\"", i ? ", " : "", parameter->words[i]);
+}
+
+static void add_properties(text *out, const op *op, const op_operand *operand) {
+    static const struct {
+        operand_flag flag;
+        const char *name;
+    } flags[] = {{OPERAND_OUTPUT, "output"},
+                 {OPERAND_UNUSUAL, "unusual"},
+                 {OPERAND_PACKABLE, "packable"},
+                 {OPERAND_OPTIONAL, "optional"},
+                 {OPERAND_UPDATED, "updated"}};
+    for (int i = 0; i < COUNT_OF(flags); i++)
+        if (operand->flags & flags[i].flag)
+            text_add(out, ", is_%s=True", flags[i].name);
+    if (operand->flags & OPERAND_OUTPUT && __builtin_popcount(types_in(operand->types)) == 1)
+        text_add(out, ", has_one_type=True");
+    if (operand->halved_by)
+        text_add(out, ", halved_by=\"%s\"", op->parameters[__builtin_ctz(operand->halved_by)].name);
 }
 
 static void add_description(text *out, int kind) {
@@ -28,12 +47,10 @@ static void add_description(text *out, int kind) {
         const op_operand *operand = &op->operands[i];
         text_add(out, "        Operand(\"%s\", %zu, [", operand->name, operand->offset);
         add_axes(out, op, operand, true);
-        text_add(out, "], \"%s\", \"%s\"%s%s%s),\n",
-                 operand->setting ? operand->setting : operand->name,
-                 format_of(first_type_in(operand->types))->name,
-                 operand->flags & OPERAND_OUTPUT ? ", is_output=True" : "",
-                 operand->flags & OPERAND_UNUSUAL ? ", is_unusual=True" : "",
-                 operand->flags & OPERAND_PACKABLE ? ", is_packable=True" : "");
+        text_add(out, "], \"%s\", \"%s\"", operand->setting ? operand->setting : operand->name,
+                 format_of(first_type_in(operand->types))->name);
+        add_properties(out, op, operand);
+        text_add(out, "),\n");
     }
     text_add(out, "    ], [\n");
     FOR_EACH (i, op->parameters) {
@@ -61,6 +78,11 @@ static void add_parameter(text *out, const op_parameter *parameter) {
     }
 }
 
+// An output that the op writes whole is made for a caller who gives none.
+static bool may_be_left_out(const op *op, int operand) {
+    return operand_is(op, operand, OPERAND_OPTIONAL) || !operand_is(op, operand, OPERAND_UPDATED);
+}
+
 // Required inputs may be given by position. Outputs and all that is optional must be named.
 static void add_signature(text *out, const op *op) {
     enum { NAMED = OPERAND_OUTPUT | OPERAND_OPTIONAL };
@@ -72,10 +94,10 @@ static void add_signature(text *out, const op *op) {
     FOR_EACH (i, op->operands)
         if (op->operands[i].flags & NAMED)
             text_add(out, "        %s: TensorLike%s,\n", op->operands[i].name,
-                     operand_is(op, i, OPERAND_OPTIONAL) ? " | None = None" : "");
+                     may_be_left_out(op, i) ? " | None = None" : "");
     FOR_EACH (i, op->parameters)
         add_parameter(out, &op->parameters[i]);
-    text_add(out, "        **options: Unpack[Options],\n    ) -> None:\n");
+    text_add(out, "        **options: Unpack[Options],\n    ) -> Any:\n");
 }
 
 static void add_method(text *out, const op *op) {
@@ -86,7 +108,7 @@ static void add_method(text *out, const op *op) {
         add_axes(out, op, &op->operands[i], false);
         text_add(out, "]%s\n", operand_is(op, i, OPERAND_OUTPUT) ? ", written" : "");
     }
-    text_add(out, "        \"\"\"\n        self._call(OPS[\"%s\"], [", op->name);
+    text_add(out, "        \"\"\"\n        return self._call(OPS[\"%s\"], [", op->name);
     FOR_EACH (i, op->operands)
         text_add(out, "%s%s", i ? ", " : "", op->operands[i].name);
     text_add(out, "], [");
@@ -100,10 +122,10 @@ static void add_method(text *out, const op *op) {
 assay_status write_python_ops(text *out, assay_error *error) {
     (void)error;
     text_add(out, "# Generated from src/ops/ by `make generate`.\n"
-                  "# ruff: noqa: E501\n"
+                  "# ruff: noqa: E501, RUF002\n"
                   "# fmt: off\n"
                   "from __future__ import annotations\n\n"
-                  "from typing import TYPE_CHECKING, Literal\n\n"
+                  "from typing import TYPE_CHECKING, Any, Literal\n\n"
                   "from ._call import Caller, Op, Operand, Options, Parameter\n"
                   "from ._tensor import TensorLike\n\n"
                   "if TYPE_CHECKING:\n"
