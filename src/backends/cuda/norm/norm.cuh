@@ -10,6 +10,6 @@
     x, TENSOR(WEIGHT) weight, TENSOR(BIAS) bias, TENSOR(OUT) out, i64 batches, i64 rows, i64 dim,  \
         float eps, float gain
 
-inline float scale_and_shift(float normalized, float weight, float bias) {
-    return fmaf(normalized, TENSOR(WEIGHT)::present ? weight : 1, bias);
+inline float scale_and_shift(float normalized, float weight, float bias, float gain) {
+    return fmaf(normalized, TENSOR(WEIGHT)::present ? weight : 1, bias) * gain;
 }

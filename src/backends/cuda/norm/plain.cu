@@ -18,7 +18,7 @@ KERNEL norm_plain(NORM_PARAMETERS) {
         for (i64 i = threadIdx.x; i < dim; i += THREADS) {
             float result =
                 scale_and_shift((values[i] - mean) * scale, weight.present ? weight.row()[i] : 1,
-                                bias.present ? bias.row()[i] : 0);
+                                bias.present ? bias.row()[i] : 0, gain);
             out.row(index / rows, index % rows).set(i, result);
         }
     }

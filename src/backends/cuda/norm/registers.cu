@@ -51,7 +51,7 @@ KERNEL norm_registers(NORM_PARAMETERS) {
             CENTERED ? bias.row().load<4>(column_of(v), bias.present ? length : 0) : residuals[v];
         UNROLL
         for (int i = 0; i < 4; i++)
-            values[v][i] = scale_and_shift(values[v][i] * scale, weights[i], biases[i]) * gain;
+            values[v][i] = scale_and_shift(values[v][i] * scale, weights[i], biases[i], gain);
     }
     UNROLL
     for (int v = 0; v < VECTORS; v++)
