@@ -52,7 +52,7 @@ typedef struct weight {
     bool is_tied;         // another tensor serves as this one, though a file may still hold it
     bool is_never_stored; // it follows from the settings, in GGUF too
     bool is_table;        // a token reads one row of it
-    double factor;        // on a vector, as it is loaded; 0: 1
+    double divisor;       // of a vector, as it is loaded; 0: 1
     void (*compute)(const model_config *config, float *values); // if a file may lack it
 } weight;
 

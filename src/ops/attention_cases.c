@@ -31,8 +31,7 @@ const char *const attention_quick_cases[] = {
     "rows=70 ctx=300 heads=2 kv_heads=1 head_dim=64 kv=f16 causal=1",
     "rows=2,20 ctx=70 heads=2 kv_heads=1 head_dim=64 kv=bf16 causal=1",
     "batch=9 rows=1,9 ctx=40 heads=2 kv_heads=1 head_dim=96 kv=f16 causal=1",
-    "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=64 value_dim=32 kv=f16 sinks=f32 lse=f32 "
-    "causal=1",
+    "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=64 value_dim=32 kv=f16 sinks=f32 lse=f32",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     NULL,
 };

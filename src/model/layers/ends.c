@@ -7,8 +7,8 @@ void ends_describe(const model_config *config, weight *own) {
                                      .columns = dim, .is_table = true};
     own[WEIGHT_OUTPUT] = (weight){"output.weight", "lm_head.weight", .rows = vocab, .columns = dim,
                                   .is_tied = config->ties_output};
-    own[WEIGHT_OUTPUT_NORM] =
-        (weight){"output_norm.weight", "norm.weight", .columns = dim, .norms_input = true};
+    own[WEIGHT_OUTPUT_NORM] = (weight){"output_norm.weight", "norm.weight", .columns = dim,
+                                       .norms_input = true, .divisor = config->logit_divisor};
     rope_describe_factors(config, &own[WEIGHT_ROPE_FACTORS], &own[WEIGHT_LONG_ROPE_FACTORS]);
     if (config->block_input_dim)
         block_inputs_describe(config, own);

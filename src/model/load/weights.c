@@ -144,15 +144,12 @@ static assay_status gather(const loader *self, int first, int end, assay_tensor 
         TRY(host.shape[1]
                 ? source_read_matrix(&self->source, index, host.type, interleaves, next, error)
                 : source_read_vector(&self->source, index, (void *)next, error));
+        double divisor = weight_at(self, index)->divisor;
+        for (int64_t i = 0; divisor != 0 && i < weight_at(self, index)->columns; i++)
+            ((float *)next)[i] /= (float)divisor;
         next += interleaves ? assay_type_bytes(host.type, ASSAY_GATE_ROWS * (size_t)host.shape[1])
                             : (size_t)bytes_of(self, index);
     }
-    double divisor = self->source.config.logit_divisor; // which the last norm can absorb
-    for (int64_t i = 0; first == WEIGHT_OUTPUT_NORM && divisor != 0 && i < host.shape[0]; i++)
-        ((float *)host.host)[i] /= (float)divisor;
-    double factor = weight_at(self, first)->factor;
-    for (int64_t i = 0; factor != 0 && i < host.shape[0]; i++)
-        ((float *)host.host)[i] *= (float)factor;
     return ASSAY_OK;
 }
 
