@@ -66,11 +66,11 @@ def hard_blocks(random: np.random.Generator) -> Array:
 
 
 def random_blocks(random: np.random.Generator, kind: gguf.GGMLQuantizationType) -> Array:
-    """For the types that gguf can only decode: random bytes, among which no f16 is infinite."""
+    """For the types that Assay encodes by a search: random bytes, with no value infinite."""
     shape = (4, gguf.GGML_QUANT_SIZES[kind][1])
     while True:
         data: Array = random.integers(0, 256, shape, dtype=np.uint8)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             if np.isfinite(gguf.dequantize(data, kind)).all():
                 return data
 
@@ -84,7 +84,7 @@ def quantized_files(random: np.random.Generator) -> Files:
         data = gguf.quantize(blocks[:-2] if name.endswith("_1") else blocks, kind)
         files[f"{name}.npy"] = npy_bytes(data)
         files[f"{name}.values.npy"] = floats_npy(gguf.dequantize(data, kind))
-    for name in ("q4_k", "q5_k", "q6_k"):
+    for name in ("q4_k", "q5_k", "q6_k", "mxfp4", "iq4_nl", "iq4_xs", "q2_k", "q3_k"):
         kind = gguf.GGMLQuantizationType[name.upper()]
         data = random_blocks(random, kind)
         files[f"{name}.npy"] = npy_bytes(data)
@@ -146,7 +146,7 @@ def tensor_files(random: np.random.Generator) -> Files:
         tensors[name] = (data, kind)
         files[f"{name}.values.npy"] = floats_npy(gguf.dequantize(data, kind))
     # It stands for the types that Assay cannot read.
-    tensors["iq4_nl"] = (np.zeros((2, 36), np.uint8), gguf.GGMLQuantizationType.IQ4_NL)
+    tensors["tq2_0"] = (np.zeros((1, 66), np.uint8), gguf.GGMLQuantizationType.TQ2_0)
     files["model.gguf"] = gguf_bytes(tensors)
 
     archive = io.BytesIO()

@@ -55,7 +55,7 @@ def fused_matmul(x: torch.Tensor, w: torch.Tensor, gate: int = 0, norm_eps: floa
     residual = None if gate else random(*out.shape)
     if gate:
         opening, up = out.chunk(2, -1)
-        out = gated_activation(opening, up, gelu=gate == 2).tensors["out"]
+        out = gated_activation(opening, up, gate - 1).tensors["out"]
         order = torch.arange(len(w)).view(2, -1, 8).transpose(0, 1).flatten()
         w, bias = w[order], bias[order]
     tensors = {"x": x, "w": w, "bias": bias, "norm_weight": norm_weight, "residual": residual}
@@ -93,13 +93,28 @@ def copy(x: torch.Tensor, *shape: int) -> Case:
     return Case("copy", {"x": x, "out": x.expand(shape)}, {})
 
 
-def gated_activation(gate: torch.Tensor, up: torch.Tensor, gelu: bool = False) -> Case:
-    out = (functional.gelu(gate, approximate="tanh") if gelu else functional.silu(gate)) * up
-    return Case("gated_activation", {"gate": gate, "up": up, "out": out}, {"activation": gelu})
+def gated_activation(
+    gate: torch.Tensor, up: torch.Tensor, activation: int = 0, alpha: float = 0, limit: float = 0
+) -> Case:
+    most = limit or 7
+    below = gate.clamp(max=most)
+    steepness = torch.tensor(alpha or 1.702, dtype=torch.float32).item()
+    outs = [
+        functional.silu(gate) * up,
+        functional.gelu(gate, approximate="tanh") * up,
+        functional.gelu(gate) * up,
+        gate.sigmoid() * up,
+        below * (steepness * below).sigmoid() * (up.clamp(-most, most) + 1),
+    ]
+    tensors = {"gate": gate, "up": up, "out": outs[activation]}
+    return Case(
+        "gated_activation", tensors, {"activation": activation, "alpha": alpha, "limit": limit}
+    )
 
 
-def gelu(x: torch.Tensor) -> Case:
-    return Case("gelu", {"x": x, "out": functional.gelu(x, approximate="tanh")}, {})
+def gelu(x: torch.Tensor, exact: bool = False) -> Case:
+    out = functional.gelu(x, approximate="none" if exact else "tanh")
+    return Case("gelu", {"x": x, "out": out}, {"exact": exact})
 
 
 def softcap(x: torch.Tensor, cap: float = 0) -> Case:
@@ -379,7 +394,7 @@ def cases() -> list[Case]:
         copy(random(2, 1, 3), 2, 2, 3),
         copy(random(3), 2, 2, 3),
         gated_activation(random(2, 4) * 4, random(2, 4)),
-        gated_activation(random(2, 4) * 2, random(2, 4), gelu=True),
+        gated_activation(random(2, 4) * 2, random(2, 4), activation=1),
         gated_activation(extremes, random(7)),
         gelu(torch.cat([random(5), extremes])),
         softcap(random(2, 3)),
@@ -447,6 +462,12 @@ def cases() -> list[Case]:
         attention_with_sinks(random(2, 3, 4), random(5, 1, 4), random(5, 1, 2)),
         rope_store_with_value_norm(random(1, 1, 2, 4), random(1, 1, 2, 3)),
         rms_norm_with_residual(random(2, 3), random(3), scale=-0.75),
+        gelu(torch.cat([random(5) * 2, extremes]), exact=True),
+        gated_activation(random(2, 4) * 2, random(2, 4), activation=2),
+        gated_activation(extremes, random(7), activation=3),
+        gated_activation(random(2, 6) * 8, random(2, 6) * 8, activation=4),
+        gated_activation(random(8), random(8), activation=4, alpha=0.75, limit=0.5),
+        fused_matmul(random(2, 2) * 4, random(16, 2) * 4, gate=5),
     ]
 
 

@@ -72,6 +72,13 @@ typedef enum assay_type {
     ASSAY_U8 = 17,
     ASSAY_I64 = 18,
     ASSAY_BOOL = 19, // a byte that is 0 or 1
+
+    // More of GGUF's, which ops take wherever they take Q4_0.
+    ASSAY_MXFP4 = 20,  // 32 values in 17 bytes
+    ASSAY_IQ4_NL = 21, // 32 values in 18 bytes
+    ASSAY_IQ4_XS = 22, // 256 values in 136 bytes
+    ASSAY_Q2_K = 23,   // 256 values in 84 bytes
+    ASSAY_Q3_K = 24,   // 256 values in 110 bytes
 } assay_type;
 
 // "f32", "q4_0" and so on; NULL for a number that is not a type.

@@ -61,11 +61,14 @@ struct assay_op {
 #define ASSAY_OP_(type, kind_, ...)                                                                \
     (&(type){.op.size = sizeof(type), .op.kind = (kind_), __VA_ARGS__}.op)
 
-// The activations are those of assay_activation.
+// After the first, these are those of assay_activation, in order.
 typedef enum assay_gate {
     ASSAY_GATE_NONE = 0,
     ASSAY_GATE_SILU = 1,
     ASSAY_GATE_GELU = 2,
+    ASSAY_GATE_GELU_ERF = 3,
+    ASSAY_GATE_SIGMOID = 4,
+    ASSAY_GATE_CLAMPED = 5,
 } assay_gate;
 
 #define ASSAY_GATE_ROWS 8
@@ -86,6 +89,8 @@ typedef struct assay_matmul {
     assay_tensor residual;    // [batch, m, n], optional; may be out
     float norm_eps;           // 0: 1e-6
     assay_gate gate;
+    float gate_alpha; // of ASSAY_GATE_CLAMPED; 0: 1.702
+    float gate_limit; // likewise; 0: 7
 } assay_matmul;
 #define ASSAY_MATMUL(...) ASSAY_OP_(assay_matmul, ASSAY_OP_MATMUL, __VA_ARGS__)
 
@@ -131,26 +136,33 @@ typedef struct assay_copy {
 #define ASSAY_COPY(...) ASSAY_OP_(assay_copy, ASSAY_OP_COPY, __VA_ARGS__)
 
 typedef enum assay_activation {
-    ASSAY_ACTIVATION_SILU = 0, // x / (1 + exp(−x))
-    ASSAY_ACTIVATION_GELU = 1, // x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
+    ASSAY_ACTIVATION_SILU = 0,     // x / (1 + exp(−x))
+    ASSAY_ACTIVATION_GELU = 1,     // x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
+    ASSAY_ACTIVATION_GELU_ERF = 2, // x / 2 × (1 + erf(x / √2)), the exact GELU
+    ASSAY_ACTIVATION_SIGMOID = 3,  // 1 / (1 + exp(−x))
+    ASSAY_ACTIVATION_CLAMPED = 4,  // gpt-oss's SwiGLU, which changes `up` too: see below
 } assay_activation;
 
-// out = activation(gate) × up.
+// out = activation(gate) × up. With ASSAY_ACTIVATION_CLAMPED and g = min(gate, limit),
+// out = g / (1 + exp(−alpha × g)) × (clamp(up, −limit, limit) + 1).
 typedef struct assay_gated_activation {
     assay_op op;
     assay_tensor gate; // [batch, rows, dim]
     assay_tensor up;   // [batch, rows, dim]
     assay_tensor out;  // [batch, rows, dim]; may be gate or up
     assay_activation activation;
+    float alpha; // 0: 1.702
+    float limit; // 0: 7
 } assay_gated_activation;
 #define ASSAY_GATED_ACTIVATION(...)                                                                \
     ASSAY_OP_(assay_gated_activation, ASSAY_OP_GATED_ACTIVATION, __VA_ARGS__)
 
-// out = GELU(x), in the tanh form above.
+// out = GELU(x), in one of the two forms above.
 typedef struct assay_gelu {
     assay_op op;
     assay_tensor x;   // [batch, rows, dim]
     assay_tensor out; // [batch, rows, dim]; may be x
+    bool exact;       // with erf, and not with tanh
 } assay_gelu;
 #define ASSAY_GELU(...) ASSAY_OP_(assay_gelu, ASSAY_OP_GELU, __VA_ARGS__)
 

@@ -9,6 +9,11 @@
 enum { GGUF_BLOCK = 32, K_BLOCK = 256, WQ8_BLOCK = 16 };
 enum { Q4_0_BYTES = 18, Q4_1_BYTES = 20, Q5_0_BYTES = 22, Q5_1_BYTES = 24, Q8_0_BYTES = 34 };
 enum { Q4_K_BYTES = 144, Q5_K_BYTES = 176, Q6_K_BYTES = 210 };
+enum { Q2_K_BYTES = 84, Q3_K_BYTES = 110, MXFP4_BYTES = 17, IQ4_NL_BYTES = 18, IQ4_XS_BYTES = 136 };
+
+// What the 16 codes of MXFP4 and of the IQ4 types stand for. The first are E2M1's values, doubled.
+#define FP4_LEVELS 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
+#define IQ4_LEVELS -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
 
 // An f16, at any alignment.
 static inline float block_read_scale(const uint8_t *block) {
@@ -19,6 +24,17 @@ static inline void block_write_scale(uint8_t *block, float scale) {
     uint16_t half = f16_from_float(scale);
     block[0] = (uint8_t)half;
     block[1] = (uint8_t)(half >> 8);
+}
+
+// MXFP4's scale: a byte e for 2^(e − 128), which is half of E8M0's, since the levels are doubled.
+static inline float block_scale_of_exponent(uint32_t exponent) {
+    return float_from_bits(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
+}
+
+// Of the largest such scale that is no larger in magnitude, or else of the least.
+static inline uint8_t block_exponent_of_scale(float scale) {
+    uint32_t bits = float_bits(scale) & 0x7fffffff;
+    return (uint8_t)((bits >> 23) + (bits >= 1U << 22));
 }
 
 // For a block that is one group.

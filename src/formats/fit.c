@@ -7,7 +7,7 @@
 
 #include "formats/blocks.h"
 
-enum { LANES = 8, MOST_VALUES = 32, TRIES = 9 };
+enum { LANES = 8, MOST_VALUES = 32, LEVELS = 16, TRIES = 9 };
 
 // value = slope × integer − minimum.
 typedef struct line {
@@ -18,7 +18,19 @@ typedef struct group {
     const float *values;
     int count;
     integer_range integers;
+    const int8_t *levels; // or NULL. They are the only integers that there are, and span that range
 } group;
+
+static group group_at(const format *storage, const float *values, int index) {
+    const int8_t *levels = storage->levels;
+    return (group){
+        .values = values + index * storage->group_values,
+        .count = storage->group_values,
+        .integers =
+            levels ? (integer_range){levels[0], levels[LEVELS - 1]} : format_integers(storage),
+        .levels = levels,
+    };
+}
 
 static float clamp(float value, integer_range range) {
     value = value > (float)range.lowest ? value : (float)range.lowest;
@@ -43,9 +55,31 @@ static float sum(const float *values, int count) {
     return total;
 }
 
+// Climbs past each midpoint that a value has reached, in 16 bits, which compilers vectorise. Twice
+// a midpoint is a whole number, so nothing is lost. A group with levels has MOST_VALUES.
+static void round_to_levels(group self, float inverse, float *restrict integers) {
+    int16_t doubled[MOST_VALUES], nearest[MOST_VALUES];
+    for (int i = 0; i < MOST_VALUES; i++) {
+        doubled[i] = (int16_t)(2 * clamp(self.values[i] * inverse, self.integers) + 256);
+        nearest[i] = (int16_t)self.levels[0];
+    }
+    for (int level = 1; level < LEVELS; level++) {
+        int16_t midpoint = (int16_t)(self.levels[level - 1] + self.levels[level] + 256);
+        int16_t rise = (int16_t)(self.levels[level] - self.levels[level - 1]);
+        for (int i = 0; i < MOST_VALUES; i++)
+            nearest[i] = (int16_t)(nearest[i] + (doubled[i] >= midpoint ? rise : 0));
+    }
+    for (int i = 0; i < MOST_VALUES; i++)
+        integers[i] = nearest[i];
+}
+
 static void round_onto(group self, line onto, float *restrict integers) {
     const float rounder = 0x1.8p23F; // floats near it are whole numbers
     float inverse = block_inverse(onto.slope);
+    if (self.levels) {
+        round_to_levels(self, inverse, integers);
+        return;
+    }
     for (int i = 0; i < self.count; i++)
         integers[i] =
             (clamp((self.values[i] + onto.minimum) * inverse, self.integers) + rounder) - rounder;
@@ -84,9 +118,12 @@ static line fit_line(group self) {
     float integers[MOST_VALUES];
     round_onto(self, best, integers);
     float least = squared_error(self, best, integers);
-    for (int i = 0; i < TRIES; i++) {
-        // With a minimum, what the steps fall short by, or have to spare, is shared by both ends.
-        float more = (float)(2 * i - (TRIES - 1)) / (TRIES - 1), slope = reach / (steps + more);
+    for (int i = 0; i < (self.levels ? 2 : 1) * TRIES; i++) {
+        // From −1 to 1. With a minimum, what the steps fall short by, or have to spare, is shared
+        // by both ends. With levels, the extreme may go to either end, where they are far apart.
+        float more = (float)(2 * (i % TRIES) - (TRIES - 1)) / (TRIES - 1);
+        float end = i < TRIES ? steps : (float)-self.integers.highest;
+        float slope = reach / (end + (self.levels ? 16.0F : 1.0F) * more);
         round_onto(self, (line){slope, is_signed ? 0 : minimum - slope * more / 2}, integers);
         line fitted = regress(self, integers);
         float error = squared_error(self, fitted, integers);
@@ -128,11 +165,20 @@ static void settle(const format *storage, group self, line wanted, int index,
     }
 }
 
+// Replaces each level with its code.
+static void number_levels(const format *storage, quantized_block *block) {
+    int8_t codes[UINT8_MAX + 1];
+    for (int code = 0; code < LEVELS; code++)
+        codes[(uint8_t)storage->levels[code]] = (int8_t)code;
+    for (int i = 0; i < storage->block_values; i++)
+        block->integers[i] = codes[(uint8_t)block->integers[i]];
+}
+
 void fit_groups(const format *self, const float *values, quantized_block *out) {
-    int count = self->group_values, groups = self->block_values / count;
+    int groups = self->block_values / self->group_values;
     float slopes[FORMAT_MAX_GROUPS] = {0}, minima[FORMAT_MAX_GROUPS] = {0};
     for (int i = 0; i < groups; i++) {
-        line fitted = fit_line((group){values + i * count, count, format_integers(self)});
+        line fitted = fit_line(group_at(self, values, i));
         slopes[i] = fitted.slope;
         minima[i] = fitted.minimum;
     }
@@ -141,6 +187,7 @@ void fit_groups(const format *self, const float *values, quantized_block *out) {
     out->scale = to_factor(block_extreme(slopes, groups) / most);
     out->minimum = to_factor(block_extreme(minima, groups) / most);
     for (int i = 0; i < groups; i++)
-        settle(self, (group){values + i * count, count, format_integers(self)},
-               (line){slopes[i], minima[i]}, i, out);
+        settle(self, group_at(self, values, i), (line){slopes[i], minima[i]}, i, out);
+    if (self->levels)
+        number_levels(self, out);
 }

@@ -1,4 +1,5 @@
-// Choosing the numbers of a block whose groups have scales of their own: Q4_K, Q5_K and Q6_K.
+// Choosing the numbers of a block by a search: for the K types, whose groups have scales of their
+// own, and for those with levels in rising order.
 #pragma once
 
 #include "formats/format.h"

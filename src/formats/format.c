@@ -36,7 +36,7 @@ static integer_range range_of_bits(int bits, bool is_unsigned) {
 }
 
 integer_range format_integers(const format *self) {
-    return range_of_bits(self->integer_bits, self->has_minimum);
+    return range_of_bits(self->integer_bits, self->has_minimum || self->levels);
 }
 
 integer_range format_group_scales(const format *self) {
@@ -49,6 +49,8 @@ void format_decode_blocks(const format *self, const void *data, value_range rang
     for (; range.count > 0; range.count -= self->block_values, range.first += self->block_values) {
         quantized_block block;
         self->read_block(data, range, &block);
+        for (int i = 0; self->levels && i < self->block_values; i++)
+            block.integers[i] = self->levels[block.integers[i]];
         for (int group = 0, at = 0; at < self->block_values; group++) {
             float scale = group_scale(&block, group), minimum = group_minimum(&block, group);
             for (int end = at + self->group_values; at < end; at += RUN)

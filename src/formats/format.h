@@ -15,7 +15,7 @@ typedef struct value_range {
 } value_range;
 
 // A block of any quantized type, taken apart. Its values come in groups, and value i of group g is
-//     (scale × group_scales[g]) × integers[i] − minimum × group_minima[g]
+//     (scale × group_scales[g]) × format_level(integers[i]) − minimum × group_minima[g]
 // In GGUF's types those products are exact in float32, and only the difference is rounded.
 typedef struct quantized_block {
     float scale, minimum;
@@ -63,8 +63,10 @@ typedef struct format {
     bool has_rounded_scale; // `read_block` rounds in working out the scale
     int group_values;
     int integer_bits;
-    int group_scale_bits; // 0 if a block is one group, whose own scale and minimum are then 1
-    bool has_minimum;     // the integers and the groups' scales are then unsigned
+    int group_scale_bits;    // 0 if a block is one group, whose own scale and minimum are then 1
+    bool has_minimum;        // the integers and the groups' scales are then unsigned
+    bool has_exponent_scale; // the scale is a power of 2, stored as one byte
+    const int8_t *levels;    // if not NULL, the integers are unsigned, and index this
 
     void (*read_block)(const void *data, value_range range, quantized_block *out); // at range.first
 
@@ -72,6 +74,10 @@ typedef struct format {
     void (*write_block)(const quantized_block *in, uint8_t *block);
     int unit_scale_extreme; // a block whose value of largest magnitude is this has a scale of 1
 } format;
+
+static inline int format_level(const format *self, int8_t integer) {
+    return self->levels ? self->levels[integer] : integer;
+}
 
 // For each ASSAY_NAME, its format_name. The build makes this from the enum: see cmake/tables.cmake.
 extern const format *const format_table[FORMAT_COUNT];

@@ -5,7 +5,7 @@
 
 bool panels_take(const format *storage) {
     int bits = storage->integer_bits;
-    if (!any_quantized(storage) || storage->scale_type != ASSAY_F16)
+    if (!any_quantized(storage) || storage->scale_type != ASSAY_F16 || storage->levels)
         return false;
     if (storage->block_values == GGUF_BLOCK && !storage->group_scale_bits)
         return bits == 4 || bits == 5 || (bits == 8 && !storage->has_minimum);

@@ -10,14 +10,18 @@ static const struct choice {
     assay_type type, substitute;
     int file_type;
 } choices[] = {
-    {ASSAY_F32, ASSAY_F32, 0},   {ASSAY_F16, ASSAY_F16, 1},    {ASSAY_BF16, ASSAY_BF16, 32},
-    {ASSAY_Q8_0, ASSAY_Q8_0, 7}, {ASSAY_Q6_K, ASSAY_Q8_0, 18}, {ASSAY_Q5_K, ASSAY_Q5_1, 16},
-    {ASSAY_Q5_1, ASSAY_Q5_1, 9}, {ASSAY_Q5_0, ASSAY_Q5_0, 8},  {ASSAY_Q4_K, ASSAY_Q5_0, 14},
-    {ASSAY_Q4_1, ASSAY_Q4_1, 3}, {ASSAY_Q4_0, ASSAY_Q4_0, 2},
+    {ASSAY_F32, ASSAY_F32, 0},        {ASSAY_F16, ASSAY_F16, 1},
+    {ASSAY_BF16, ASSAY_BF16, 32},     {ASSAY_Q8_0, ASSAY_Q8_0, 7},
+    {ASSAY_Q6_K, ASSAY_Q8_0, 18},     {ASSAY_Q5_K, ASSAY_Q5_1, 16},
+    {ASSAY_Q5_1, ASSAY_Q5_1, 9},      {ASSAY_Q5_0, ASSAY_Q5_0, 8},
+    {ASSAY_Q4_K, ASSAY_Q5_0, 14},     {ASSAY_Q4_1, ASSAY_Q4_1, 3},
+    {ASSAY_Q4_0, ASSAY_Q4_0, 2},      {ASSAY_IQ4_NL, ASSAY_IQ4_NL, 25},
+    {ASSAY_IQ4_XS, ASSAY_IQ4_NL, 30}, {ASSAY_MXFP4, ASSAY_MXFP4, 38},
+    {ASSAY_Q3_K, ASSAY_IQ4_NL, 11},   {ASSAY_Q2_K, ASSAY_IQ4_NL, 10},
 };
 
 assay_status layout_find_type(const char *name, assay_type *type, assay_error *error) {
-    char known[128] = "";
+    char known[256] = "";
     for (int i = 0; i < COUNT_OF(choices); i++) {
         *type = choices[i].type;
         if (strcasecmp(name, assay_type_name(*type)) == 0)

@@ -10,25 +10,21 @@ static double flops(const problem *problem) {
     return 8 * rows_values(problem);
 }
 
-// GELU is x times a sigmoid too, since (1 + tanh z) / 2 = 1 / (1 + exp(−2z)).
-double exact_activation(assay_activation activation, double x) {
-    double argument =
-        activation == ASSAY_ACTIVATION_GELU ? 2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x) : x;
-    return x / (1 + exp(-argument));
+gating rows_gating(const problem *problem) {
+    if (problem->op == &op_gated_activation)
+        return gating_from(&problem->parameters[GATED_ACTIVATION]);
+    bool is_exact = problem->parameters[GELU_EXACT] != 0;
+    return (gating){.activation = is_exact ? ASSAY_ACTIVATION_GELU_ERF : ASSAY_ACTIVATION_GELU};
 }
 
-// The sigmoid may be off by a few roundings of 1, as it is when computed through tanh.
 static void gated_reference(const problem *problem, op_inputs inputs, int output, int64_t row,
                             expected *results) {
     bool gated = problem->op == &op_gated_activation;
-    assay_activation activation =
-        gated ? (assay_activation)problem->parameters[GATED_ACTIVATION] : ASSAY_ACTIVATION_GELU;
     const float *x = problem_input_row(problem, inputs, gated ? GATED_GATE : UNARY_X, output, row);
     const float *up = gated ? problem_input_row(problem, inputs, GATED_UP, output, row) : NULL;
-    for (int64_t i = 0; i < problem->axes[ROWS_DIM]; i++) {
-        double factor = up ? up[i] : 1;
-        results[i] = (expected){exact_activation(activation, x[i]) * factor, fabs(x[i] * factor)};
-    }
+    gating function = rows_gating(problem);
+    for (int64_t i = 0; i < problem->axes[ROWS_DIM]; i++)
+        results[i] = gating_of_values(function, x[i], up ? up[i] : 1);
 }
 
 static void softcap_reference(const problem *problem, op_inputs inputs, int output, int64_t row,
@@ -39,10 +35,6 @@ static void softcap_reference(const problem *problem, op_inputs inputs, int outp
         double value = cap * tanh(x[i] / cap);
         results[i] = (expected){value, fabs(value)};
     }
-}
-
-double activation_error(arithmetic declared) {
-    return (declared.is_users ? 24 : 12) * F32_ROUNDOFF + declared.tanh_error / 2;
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
@@ -61,9 +53,6 @@ static void add_extremes(const problem *problem, pattern pattern, uint64_t seed,
     for (int64_t i = 0; i < count && (pattern == PATTERN_WIDE || pattern == PATTERN_INTEGERS); i++)
         values[UNARY_X][i] = extremes[i];
 }
-
-static const char *const unary_quick_cases[] = {"rows=3 dim=33,1032",
-                                                "rows=2 dim=64 x=bf16 out=f16", NULL};
 
 static const char *const unary_check_cases[] = {
     "rows=1,33 dim=1,31,129",
@@ -87,19 +76,26 @@ const op op_gated_activation = {
             {ROWS_OPERAND(assay_gated_activation, out), .types = any_float,
              .flags = OPERAND_OUTPUT},
         },
-    .parameters = {{PARAMETER(assay_gated_activation, activation), .high = ASSAY_ACTIVATION_GELU,
-                    .words = (const char *const[]){"silu", "gelu", NULL}}},
+    .parameters =
+        {
+            {ACTIVATION_PARAMETER(assay_gated_activation, activation)},
+            {GATE_ALPHA_PARAMETER(assay_gated_activation, alpha)},
+            {GATE_LIMIT_PARAMETER(assay_gated_activation, limit)},
+        },
     .flops = flops,
     .reference = gated_reference,
     .bound = bound,
     .shape_inputs = add_extremes,
     .quick_cases =
         (const char *const[]){"rows=3 dim=33,1032 activation=silu,gelu",
+                              "rows=3 dim=33 activation=gelu_erf,sigmoid,clamped",
                               "batch=2 rows=300 dim=8 up.layout=padded in_place=gate", NULL},
     .check_cases =
         (const char *const[]){
             "rows=1,33 dim=1,31,129",
             "batch=2 rows=5 dim=264 in_place=gate,up activation=gelu",
+            "rows=33 dim=1032 activation=gelu_erf,sigmoid,clamped",
+            "rows=300 dim=8,33 activation=clamped alpha=0.75 limit=0.5 in_place=up",
             "rows=5 dim=264 gate=bf16 up=f16 out=f32,bf16 gate.layout=padded,unaligned",
             "rows=70000 dim=8",
             NULL,
@@ -109,7 +105,8 @@ const op op_gated_activation = {
 
 const op op_gelu = {
     .name = "gelu",
-    .formula = "out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))",
+    .formula = "out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³))), or if exact, x / 2 × (1 + "
+               "erf(x / √2))",
     .struct_bytes = sizeof(assay_gelu),
     .axes = ROWS_AXES,
     .operands =
@@ -117,11 +114,13 @@ const op op_gelu = {
             {ROWS_OPERAND(assay_gelu, x), .types = any_float, .flags = OPERAND_IN_PLACE},
             {ROWS_OPERAND(assay_gelu, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
+    .parameters = {{PARAMETER(assay_gelu, exact), .high = 1}},
     .flops = flops,
     .reference = gated_reference,
     .bound = bound,
     .shape_inputs = add_extremes,
-    .quick_cases = unary_quick_cases,
+    .quick_cases =
+        (const char *const[]){"rows=3 dim=33,1032 exact=0,1", "rows=2 dim=64 x=bf16 out=f16", NULL},
     .check_cases = unary_check_cases,
     .bench_cases = (const char *const[]){"rows=512 dim=3072", NULL},
 };

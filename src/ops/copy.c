@@ -32,6 +32,7 @@ static const char *const check_cases[] = {
     "rows=5 dim=264 x=f32,f16,bf16 out=f32,f16,bf16",
     "batch=2 rows=32 dim=160 x=q4_0,q8_0,wq8 x.layout=packed,plain,transposed",
     "batch=2 rows=17 dim=512 x=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k x.layout=packed,plain",
+    "batch=2 rows=17 dim=512 x=mxfp4,iq4_nl,iq4_xs,q2_k,q3_k x.layout=packed,plain",
     "rows=33 dim=264 x.layout=transposed,padded,unaligned",
     "batch=3 rows=5 dim=264 out.layout=transposed,padded x.batch=1 x.rows=1",
     "rows=70000 dim=8 out=f16",

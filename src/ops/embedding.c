@@ -70,6 +70,7 @@ const op op_embedding = {
             "rows=1,33 vocab=1,129 dim=1,33",
             "rows=9 vocab=96 dim=160 table=f16,q4_0,q8_0,wq8 table.layout=packed,plain,transposed",
             "rows=9 vocab=40 dim=512 table=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k",
+            "rows=9 vocab=40 dim=512 table=mxfp4,iq4_nl,iq4_xs,q2_k,q3_k",
             "rows=9 vocab=50 dim=1152 table=q8_0 out=f16,bf16 out.layout=padded,unaligned",
             "rows=3 vocab=16 dim=5376 table=bf16,q4_0",
             "rows=70000 vocab=70000 dim=8",

@@ -22,12 +22,13 @@ static const float *weights_for_row(const problem *problem, op_inputs inputs, in
 
 // A weight with a minimum is two terms, which may cancel, and which a kernel may sum apart. This
 // is what they have in magnitude beyond their difference.
-static double magnitude_of_minima(const double *x, const float *w, const float *minima, int64_t k) {
+static double magnitude_of_minima(const double *x, const float *w, const float *minima, int64_t k,
+                                  int group) {
     pair more = {0};
-    for (int64_t first = 0; first < k; first += GGUF_BLOCK) {
+    for (int64_t first = 0; first < k; first += group) {
         double minimum = *minima++;
         pair block = {0};
-        for (int64_t i = first; i < first + GGUF_BLOCK; i += 2) {
+        for (int64_t i = first; i < first + group; i += 2) {
             pair weights = {w[i], w[i + 1]};
             block += magnitudes_of((pair){x[i], x[i + 1]}) *
                      (magnitudes_of(weights + minimum) + fabs(minimum) - magnitudes_of(weights));
@@ -72,9 +73,10 @@ static expected product_at(const problem *problem, op_inputs inputs, const doubl
     const view *stored = &problem->views[MATMUL_W]; // only these can meet integer activations
     bool has_blocks = format_is_quantized(stored->type) && stored->block_axis == stored->rank - 1;
     expected sum = has_blocks ? dot(x, x + k, w, k) : dot(x, NULL, w, k);
+    int group = format_of(stored->type)->group_values;
     if (view_minima(stored))
         sum.magnitude += magnitude_of_minima(
-            x, w, inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / GGUF_BLOCK, k);
+            x, w, inputs[MATMUL_W] + view_count(stored) + (w - inputs[MATMUL_W]) / group, k, group);
     sum = add_term(sum, inputs[MATMUL_BIAS], column);
     double cap = problem->parameters[MATMUL_SOFTCAP];
     return cap > 0 ? soft_cap(sum, cap) : sum;
@@ -89,8 +91,9 @@ static void reference_columns(const problem *problem, op_inputs inputs, int64_t 
         if (!x) // out of memory, so nothing may pass
             results[i] = (expected){NAN};
         else if (matmul_is_gated(problem))
-            results[i] = matmul_gate(problem, product_at(problem, inputs, x, row, gate),
-                                     product_at(problem, inputs, x, row, gate + ASSAY_GATE_ROWS));
+            results[i] =
+                gating_of_sums(matmul_gating(problem), product_at(problem, inputs, x, row, gate),
+                               product_at(problem, inputs, x, row, gate + ASSAY_GATE_ROWS));
         else
             results[i] = add_term(product_at(problem, inputs, x, row, i), residual, i);
     }
@@ -192,8 +195,10 @@ const op op_matmul = {
         {
             {PARAMETER(assay_matmul, softcap), .low = FLT_MIN, .high = FLT_MAX},
             {NORM_EPS_PARAMETER(assay_matmul, norm_eps), .fusion = FUSION_NORM},
-            {PARAMETER(assay_matmul, gate), .high = ASSAY_GATE_GELU,
-             .words = (const char *const[]){"none", "silu", "gelu", NULL}, .fusion = FUSION_GATE},
+            {PARAMETER(assay_matmul, gate), .high = ASSAY_GATE_CLAMPED,
+             .words = (const char *const[]){"none", ACTIVATION_WORDS, NULL}, .fusion = FUSION_GATE},
+            {GATE_ALPHA_PARAMETER(assay_matmul, gate_alpha), .fusion = FUSION_GATE},
+            {GATE_LIMIT_PARAMETER(assay_matmul, gate_limit), .fusion = FUSION_GATE},
         },
     .same_bits_axis = AXIS_BIT(MATMUL_M),
     .validate = matmul_validate,

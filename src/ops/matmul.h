@@ -2,17 +2,24 @@
 #pragma once
 
 #include "base/sizes.h"
+#include "ops/gating.h"
 #include "ops/op.h"
 
 enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
 enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT, MATMUL_NORM_WEIGHT, MATMUL_RESIDUAL };
-enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE };
+enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE, MATMUL_GATE_ALPHA, MATMUL_GATE_LIMIT };
 
 enum { MATMUL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
 
 // n then counts the rows of w, gate and up alike, and out has half as many columns.
 static inline bool matmul_is_gated(const problem *problem) {
     return (int)problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
+}
+
+static inline gating matmul_gating(const problem *problem) {
+    gating self = gating_from(&problem->parameters[MATMUL_GATE]);
+    self.activation -= ASSAY_GATE_SILU;
+    return self;
 }
 
 // How many tiles of `rows` by `columns` cover the product.
@@ -23,7 +30,6 @@ static inline int64_t matmul_tile_count(const problem *problem, int rows, int co
 
 // matmul_fusions.c
 assay_status matmul_validate(const problem *problem, assay_error *error);
-expected matmul_gate(const problem *problem, expected gate, expected up);
 assay_status matmul_lower(lowering *self, assay_error *error);
 
 // matmul_cases.c

@@ -32,6 +32,8 @@ const char *const matmul_check_cases[] = {
     "m=15 n=33 k=96 w=q4_1,q5_0,q5_1 invariant=0,1",
     "m=15 n=33 k=1024 w=q4_k,q5_k,q6_k invariant=0,1",
     "m=3 n=17 k=512 w=q4_1,q5_0,q5_1,q4_k,q5_k,q6_k w.layout=unaligned",
+    "m=1,15 n=33 k=1024 w=mxfp4,iq4_nl,iq4_xs,q2_k,q3_k",
+    "m=3 n=17 k=512 w=mxfp4,iq4_nl,iq4_xs,q2_k,q3_k w.layout=unaligned",
     "m=3 n=256 k=5 w=q4_k w.layout=transposed",
     "batch=2 m=2 n=24 k=2304 x=bf16 w=q6_k",
     "m=1,8 n=13000 k=1024 w=q4_k,q6_k data=normal",
@@ -55,6 +57,8 @@ const char *const matmul_check_cases[] = {
     // Fusions
     "m=1,8,33 n=80 k=288 w=q4_0 norm_weight=f32 gate=silu",
     "m=8 n=80 k=288 w=bf16 norm_weight=f32 gate=none,silu",
+    "m=2,70 n=48 k=96 w=mxfp4 bias=f32 gate=clamped gate_alpha=1.25 gate_limit=2",
+    "m=2 n=48 k=96 w=q4_0 gate=gelu_erf,sigmoid",
     "m=8,33 n=40 k=288 w=bf16 residual=f32 in_place=residual",
     "batch=2 m=5 n=32 k=33 x=bf16 norm_weight=f16 norm_eps=0.25 bias=f32 gate=gelu out=bf16",
     "batch=2 m=5 n=32 k=64 w=q8_0 x.batch=1 norm_weight=f32 gate=gelu out.layout=transposed",

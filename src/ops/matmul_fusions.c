@@ -1,6 +1,5 @@
-// What matmul may do before and after the product: its rules, its reference and its lowering.
+// What matmul may do before and after the product: its rules and its lowering.
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/sizes.h"
 #include "ops/lowering.h"
@@ -18,22 +17,6 @@ assay_status matmul_validate(const problem *problem, assay_error *error) {
     return ASSAY_OK;
 }
 
-static assay_activation activation_of(const problem *problem) {
-    return (int)problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU ? ASSAY_ACTIVATION_GELU
-                                                                    : ASSAY_ACTIVATION_SILU;
-}
-
-// An error in the gate is multiplied by the steepest slope of either activation, and by `up` with
-// as much error of its own as a bound could allow. An error in `up` is multiplied by the gate.
-expected matmul_gate(const problem *problem, expected gate, expected up) {
-    const double steepest = 1.13;
-    double opened = exact_activation(activation_of(problem), gate.value);
-    double of_gate = steepest * (fabs(up.value) + fmax(up.magnitude / 64, up.sensitivity / 16));
-    return (expected){opened * up.value, of_gate * gate.magnitude + fabs(opened) * up.magnitude,
-                      hypot(of_gate * gate.spread, opened * up.spread),
-                      of_gate * gate.sensitivity + fabs(opened) * up.sensitivity};
-}
-
 // A matrix as [rows, runs, ASSAY_GATE_ROWS], with a run at `first` of every `period` columns.
 static view runs_of(view matrix, int first, int period) {
     const int64_t shape[] = {matrix.shape[0], matrix.shape[1] / period, ASSAY_GATE_ROWS};
@@ -47,14 +30,17 @@ static assay_status add_gated(lowering *self, problem core, assay_error *error) 
     view both = core.views[MATMUL_OUT] = lowering_temporary(self, &core.views[MATMUL_OUT]);
     TRY(lowering_add(self, core, error));
 
-    problem gating = lowering_part(self, &op_gated_activation);
-    gating.parameters[GATED_ACTIVATION] = activation_of(self->whole);
+    gating function = matmul_gating(self->whole);
+    problem gate = lowering_part(self, &op_gated_activation);
+    gate.parameters[GATED_ACTIVATION] = function.activation;
+    gate.parameters[GATED_ALPHA] = function.alpha;
+    gate.parameters[GATED_LIMIT] = function.limit;
     for (int64_t pieces = view_count_pieces(out), i = 0; i < pieces; i++) {
         view piece = view_piece(&both, pieces, i);
-        gating.views[GATED_GATE] = runs_of(piece, 0, 2 * ASSAY_GATE_ROWS);
-        gating.views[GATED_UP] = runs_of(piece, ASSAY_GATE_ROWS, 2 * ASSAY_GATE_ROWS);
-        gating.views[GATED_OUT] = runs_of(view_piece(out, pieces, i), 0, ASSAY_GATE_ROWS);
-        TRY(lowering_add(self, gating, error));
+        gate.views[GATED_GATE] = runs_of(piece, 0, 2 * ASSAY_GATE_ROWS);
+        gate.views[GATED_UP] = runs_of(piece, ASSAY_GATE_ROWS, 2 * ASSAY_GATE_ROWS);
+        gate.views[GATED_OUT] = runs_of(view_piece(out, pieces, i), 0, ASSAY_GATE_ROWS);
+        TRY(lowering_add(self, gate, error));
     }
     return ASSAY_OK;
 }

@@ -1,6 +1,7 @@
 // The numbering shared by the ops that turn each row of [batch, rows, dim] into another.
 #pragma once
 
+#include "ops/gating.h"
 #include "ops/op.h"
 
 enum { ROWS_BATCH, ROWS_ROWS, ROWS_DIM };
@@ -35,14 +36,15 @@ enum { ADD_SCALE };
 enum { COPY_X, COPY_OUT };
 
 enum { GATED_GATE, GATED_UP, GATED_OUT };
-enum { GATED_ACTIVATION };
+enum { GATED_ACTIVATION, GATED_ALPHA, GATED_LIMIT };
 
-double exact_activation(assay_activation activation, double x);
-double activation_error(arithmetic declared); // as a share of x
-
-// gelu, softmax and softcap, which alone has the cap.
+// gelu, softmax and softcap.
 enum { UNARY_X, UNARY_OUT };
+enum { GELU_EXACT };
 enum { SOFTCAP_CAP };
+
+// Of a gated_activation, or of a gelu.
+gating rows_gating(const problem *problem);
 
 static inline int64_t rows_count(const problem *problem) {
     return problem->axes[ROWS_BATCH] * problem->axes[ROWS_ROWS];

@@ -10,8 +10,9 @@
 
 DEVICE_TEST(bad_activations) {
     assay_tensor x = F32(4), out = F32(4);
-    OP_REFUSED(ASSAY_GATED_ACTIVATION(.gate = x, .up = x, .out = out, .activation = 2),
-               "activation is 2, but must be from 0 to 1");
+    OP_REFUSED(ASSAY_GATED_ACTIVATION(.gate = x, .up = x, .out = out, .activation = 5),
+               "activation is 5, but must be from 0 to 4");
+    OP_REFUSED(ASSAY_GATED_ACTIVATION(.gate = x, .up = x, .out = out, .limit = -7), "limit is -7");
     OP_REFUSED(ASSAY_GATED_ACTIVATION(.gate = x, .up = F32(5), .out = out), "up has dim = 5");
     OP_REFUSED(ASSAY_SOFTCAP(.x = x, .out = out, .cap = -1), "cap is -1");
     OP_REFUSED(ASSAY_GELU(.x = I32(4), .out = out), "x is i32");

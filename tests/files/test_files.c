@@ -144,7 +144,7 @@ TEST(gguf_of_every_type_and_version) {
         assert_tensor(file, "q4_0", "q4_0", "2x64", true);
         assert_tensor(file, "q8_0", "q8_0", "2x64", true);
         assert_tensor(file, "q5_1", "q5_1", "2x64", true);
-        assert_unreadable(file, "iq4_nl", "tensor iq4_nl is iq4_nl");
+        assert_unreadable(file, "tq2_0", "tensor tq2_0 is tq2_0");
         tensor_file_close(file);
     }
 }

@@ -109,7 +109,7 @@ static bool holds_only_finite_values(const format *type) {
     return !any_real(type);
 }
 
-// The package quantizes only the types of 32 values. Of the others it decodes random bytes.
+// Where the encoding is a search, the package decodes random bytes.
 TEST(gguf_types_match_the_gguf_package) {
     fixture input = fixture_array("quantized", "input", ".npy");
     FOR_EACH_TYPE (type, in_gguf_blocks) {
@@ -123,9 +123,11 @@ TEST(gguf_types_match_the_gguf_package) {
 
         const format *storage = format_of(type);
         uint8_t *out = ours.data + 1; // any alignment will do
-        if (storage->block_values == 32)
+        bool is_searched = has_group_scales(storage) || storage->levels;
+        if (!is_searched)
             quantize(type, input.floats, count, out);
-        for (size_t first = 0; storage->block_values > 32 && first < count; first += 256) {
+        for (size_t first = 0; is_searched && first < count;
+             first += (size_t)storage->block_values) {
             quantized_block block;
             storage->read_block(data.data, (value_range){(int64_t)first}, &block);
             storage->write_block(&block, out + assay_type_bytes(type, first));
@@ -168,9 +170,24 @@ TEST(fitted_groups_hold_values_that_are_all_alike_or_very_small) {
     FOR_EACH_TYPE (type, has_group_scales) {
         assert_true(relative_error(type, 3, 0) < 1e-3);
         assert_true(relative_error(type, -3, 0) < 1e-3);
-        assert_true(relative_error(type, 100, 1) < 0.011);
-        assert_true(relative_error(type, 0, 1e-5F) < 0.1);
+        assert_true(relative_error(type, 100, 1) < (format_of(type)->levels ? 0.014 : 0.011));
+        assert_true(relative_error(type, 0, 1e-5F) < fmax(0.1, 1.2 * relative_error(type, 0, 1)));
         assert_true(relative_error(type, 0, 1e-38F) <= 1);
+    }
+}
+
+// Weights that were published in MXFP4 survive a round through floats, whatever their scales.
+TEST(mxfp4_encodes_its_own_values_exactly) {
+    for (int exponent = 0; exponent <= 252; exponent++) {
+        uint8_t block[17] = {(uint8_t)exponent};
+        float values[32], back[32];
+        for (int i = 1; i < 17; i++) // the mask leaves out the larger levels, in turn
+            block[i] = (uint8_t)(random_at((uint64_t)exponent, (uint64_t)i) &
+                                 (uint8_t)(0x88 | exponent % 8 * 0x11));
+        dequantize(ASSAY_MXFP4, block, 32, values);
+        quantize(ASSAY_MXFP4, values, 32, block);
+        dequantize(ASSAY_MXFP4, block, 32, back);
+        assert_memory_equal(back, values, sizeof values);
     }
 }
 
@@ -192,7 +209,8 @@ TEST(the_largest_value_of_a_quantized_type_stays_finite) {
         uint8_t data[512];
         quantize(type, values, 256, data);
         dequantize(type, data, 256, values);
-        assert_true(fabsf(values[0] / largest + 1) <= FLT_EPSILON);
+        bool has_zero = type != ASSAY_IQ4_NL && type != ASSAY_IQ4_XS;
+        assert_true(fabsf(values[0] / largest + 1) <= (has_zero ? FLT_EPSILON : 0.01F));
     }
 }
 
@@ -234,7 +252,7 @@ TEST(names_blocks_and_sizes) {
         assert_int_equal(assay_type_block(type), cases[i].block);
         assert_int_equal(assay_type_bytes(type, cases[i].count), cases[i].bytes);
     }
-    assert_false(format_find("q3_k", &type));
+    assert_false(format_find("q7_k", &type));
     assert_null(assay_type_name((assay_type)FORMAT_COUNT));
     assert_int_equal(assay_type_block((assay_type)-1), 0);
     assert_int_equal(assay_type_bytes((assay_type)FORMAT_COUNT, 32), 0);
@@ -320,6 +338,7 @@ int main(void) {
         cmocka_unit_test(gguf_types_match_the_gguf_package),
         cmocka_unit_test(fitted_groups_beat_blocks_that_are_larger),
         cmocka_unit_test(fitted_groups_hold_values_that_are_all_alike_or_very_small),
+        cmocka_unit_test(mxfp4_encodes_its_own_values_exactly),
         cmocka_unit_test(gguf_blocks_of_subnormals_become_zero),
         cmocka_unit_test(the_largest_value_of_a_quantized_type_stays_finite),
         cmocka_unit_test(wq8_has_values_then_maxima_each_padded),

@@ -2,7 +2,6 @@
 // them. Each is good to a few roundings, never overflows, and passes a NaN on.
 #pragma once
 
-#include <assay/ops.h>
 #include <math.h>
 #include <stdbool.h>
 
@@ -52,17 +51,6 @@ static inline float exp_of_negative(float x) {
 static inline float sigmoid(float x) {
     float small = exp_of_negative(-fabsf(x));
     return either(x < 0, small, 1) / (1 + small);
-}
-
-SPECIALISED void activate(assay_activation activation, const float *x, int64_t count,
-                          float *restrict results) {
-    const float linear = (float)(2 * M_2_SQRTPI * M_SQRT1_2), cubic = 0.044715F * linear;
-    if (activation == ASSAY_ACTIVATION_GELU)
-        for (int64_t i = 0; i < count; i++)
-            results[i] = x[i] * sigmoid(x[i] * (linear + cubic * x[i] * x[i]));
-    else
-        for (int64_t i = 0; i < count; i++)
-            results[i] = x[i] * sigmoid(x[i]);
 }
 
 // cap × tanh(x / cap). It goes through exp − 1, which keeps its precision near 0.

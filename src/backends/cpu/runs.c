@@ -15,8 +15,9 @@ static void gather_quantized(run self, float *values) {
             held.first = index - within;
             storage->read_block(host_pointer(self.tensor->address), held, &block);
         }
-        values[i] = (float)block.integers[within] * group_scale(&block, group) -
-                    group_minimum(&block, group);
+        values[i] =
+            (float)format_level(storage, block.integers[within]) * group_scale(&block, group) -
+            group_minimum(&block, group);
     }
 }
 

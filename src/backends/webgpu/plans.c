@@ -1,4 +1,5 @@
 #include "backends/webgpu/bindings.h"
+#include "ops/gating.h"
 
 capabilities webgpu_default_capabilities(void) {
     return (capabilities){.compute_units = 128, // WebGPU does not say, so plan for a large GPU
@@ -36,6 +37,11 @@ void webgpu_scratch(dispatch *self, const char *name, int64_t offset, int run) {
 
 void webgpu_clamp_flag(dispatch *self) {
     dispatch_argument(self, (argument){ARGUMENT_CLAMP_FLAG, .name = "flag"});
+}
+
+void webgpu_activation(dispatch *self, assay_activation activation) {
+    static const char *const words[] = {ACTIVATION_WORDS};
+    dispatch_define_word(self, "ACTIVATION", words[activation]);
 }
 
 void webgpu_number(dispatch *self, const char *name, int64_t value) {

@@ -36,6 +36,9 @@ void webgpu_scratch(dispatch *self, const char *name, int64_t offset, int run);
 // The batch's flag, for common/clamp.wgsl.
 void webgpu_clamp_flag(dispatch *self);
 
+// Chooses what `gated` computes in common/activate.wgsl.
+void webgpu_activation(dispatch *self, assay_activation activation);
+
 // A further u32 in `args`.
 void webgpu_number(dispatch *self, const char *name, int64_t value);
 

@@ -167,9 +167,11 @@ static void keep_weights_small(const format *storage, uint64_t bits, quantized_b
         int group = i / storage->group_values;
         if (i % storage->group_values == 0 && storage->group_scale_bits && bits >> group & 1)
             block->group_scales[group] %= 4;
-        while (fabsf(group_scale(block, group) * (float)block->integers[i]) >
+        int8_t *integer = &block->integers[i];
+        int least = storage->levels ? 8 : 0; // the code of the level nearest to 0
+        while (fabsf(group_scale(block, group) * (float)format_level(storage, *integer)) >
                256 - fabsf(group_minimum(block, group)))
-            block->integers[i] /= 2;
+            *integer = (int8_t)(least + (*integer - least) / 2);
     }
 }
 
@@ -177,6 +179,8 @@ void pattern_draw_block(pattern pattern, assay_type type, uint64_t seed, uint8_t
     const format *storage = format_of(type);
     uint64_t draws = 0;
     quantized_block block = {.scale = draw_factor(pattern, 2, random_at(seed, draws++))};
+    if (storage->has_exponent_scale) // which has no sign and no zero
+        block.scale = block.scale == 0 ? 4 : fabsf(block.scale);
     if (storage->has_minimum)
         block.minimum =
             draw_factor(pattern, storage->group_scale_bits ? 2 : 40, random_at(seed, draws++));

@@ -1,6 +1,8 @@
 // `reference python` and `reference npy`: an op that is made at run time from the file's tensors.
 #include <math.h>
+#include <stdlib.h>
 
+#include "base/sizes.h"
 #include "harness/kernel_file/conditioning.h"
 #include "harness/kernel_file/lines.h"
 #include "ops/problem.h"
@@ -15,6 +17,14 @@ static double bytes(const problem *problem) {
     FOR_EACH (i, problem->op->operands) // an `inout` is read and written
         total += operand_bytes(problem, i) * (1 + operand_is(problem->op, i, OPERAND_UPDATED));
     return total;
+}
+
+static int widest_gap(const format *storage) {
+    int widest = 0;
+    for (int code = 1; code <= format_integers(storage).highest; code++)
+        if (storage->levels[code] * storage->levels[code - 1] > 0)
+            widest = (int)max_i64(widest, abs(storage->levels[code] - storage->levels[code - 1]));
+    return widest;
 }
 
 // A quantized value may be off by half a step, or by as much as our own encoder leaves it. Encoders
@@ -41,6 +51,7 @@ static void allow_for_block(const format *storage, expected *block) {
     double of_scale = storage->scale_bytes ? 0 : largest * 0x1p-10 + 0x1p-18; // which is an f16
     for (int i = 0; i < range.count; i++) {
         double step = fabsf(group_scale(&ours, i / storage->group_values));
+        step *= storage->levels ? widest_gap(storage) : 1;
         double clipped = may_clip ? fabsf(values[i]) - (largest - step) : 0;
         errors[i] = fmax(fmax(step / 2, clipped), fabsf(stored[i] - values[i])) + of_scale;
         worst = fmax(worst, errors[i]);

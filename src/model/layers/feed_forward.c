@@ -73,7 +73,7 @@ static void record(recorder *pass, const layer_call *call) {
             pass, "activation",
             ASSAY_GATED_ACTIVATION(.gate = gated, .up = up, .out = gated, .activation = function));
     } else {
-        assay_gate gate = function == ASSAY_ACTIVATION_GELU ? ASSAY_GATE_GELU : ASSAY_GATE_SILU;
+        assay_gate gate = (assay_gate)(ASSAY_GATE_SILU + function);
         record_projection(pass, "gate and up", weights[NORM],
                           ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated));
     }

@@ -77,7 +77,7 @@ TEST(drawn_integers_fit_bf16_and_flip_every_bit_of_a_block) {
         }
         for (int i = 0; i < storage->block_bytes; i++)
             constant_bits += 8 - __builtin_popcount(flipped[i]);
-        assert_in_range(zero_scales, 1, BLOCKS / 4);
+        assert_in_range(zero_scales, !storage->has_exponent_scale, BLOCKS / 4);
         assert_in_range(constant_bits, 0, 10 * (1 + storage->has_minimum)); // the f16s' fractions
     }
 }

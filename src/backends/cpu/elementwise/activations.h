@@ -1,29 +1,27 @@
 // gated_activation, gelu and softcap. Each instruction set compiles these for itself.
 //
-// Idea:   SiLU and GELU are both x times a sigmoid, of x or of a cubic in x. That and tanh come
-//         from the exponential of a negative number, which cannot overflow.
+// Idea:   the loops of gating.h and exponential.h, which have no call and no branch.
 // Split:  a group is a piece of one row, so that one long row keeps every thread busy.
 // Limits: none.
 #pragma once
 
 #include "backends/cpu/elementwise/elementwise.h"
-#include "backends/cpu/exponential.h"
+#include "backends/cpu/gating.h"
 
 SPECIALISED void activate_pieces(const problem *problem, int64_t begin, int64_t end,
                                  run_decoder *decode, run_writer *write) {
     bool gated = problem->op == &op_gated_activation;
-    assay_activation activation =
-        gated ? (assay_activation)problem->parameters[GATED_ACTIVATION] : ASSAY_ACTIVATION_GELU;
+    gating function = rows_gating(problem);
     for (int64_t group = begin; group < end; group++) {
-        float spare[PIECE_VALUES], results[PIECE_VALUES];
+        float spare[2][PIECE_VALUES], results[PIECE_VALUES];
         piece next = piece_at(problem, group);
         const float *x =
-            run_read_with(decode, piece_of(problem, gated ? GATED_GATE : UNARY_X, next), spare);
-        activate(activation, x, next.count, results);
+            run_read_with(decode, piece_of(problem, gated ? GATED_GATE : UNARY_X, next), spare[0]);
         if (gated) {
-            const float *up = run_read_with(decode, piece_of(problem, GATED_UP, next), spare);
-            for (int64_t i = 0; i < next.count; i++)
-                results[i] *= up[i];
+            const float *up = run_read_with(decode, piece_of(problem, GATED_UP, next), spare[1]);
+            apply_gating(function, x, up, next.count, results);
+        } else {
+            activate(function, x, next.count, results);
         }
         write(piece_of(problem, gated ? GATED_OUT : UNARY_OUT, next), results);
     }

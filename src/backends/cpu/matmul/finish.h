@@ -1,7 +1,7 @@
 // What follows the sums of a block. Each instruction set compiles this for itself.
 #pragma once
 
-#include "backends/cpu/exponential.h"
+#include "backends/cpu/gating.h"
 #include "backends/cpu/matmul/matmul.h"
 
 enum { FINISH_PIECE = 128, FINISH_ROWS_AHEAD = 8 };
@@ -19,13 +19,11 @@ SPECIALISED void add_to_rows(run terms, int64_t rows, float *sums, int64_t pitch
 }
 
 // The results take the place of the first half of the sums.
-SPECIALISED void apply_gate(assay_gate gate, float *sums, int64_t columns) {
+SPECIALISED void apply_gate(gating function, float *sums, int64_t columns) {
     for (int64_t first = 0; first < columns; first += 2 * ASSAY_GATE_ROWS) {
         float opened[ASSAY_GATE_ROWS];
-        activate(gate == ASSAY_GATE_GELU ? ASSAY_ACTIVATION_GELU : ASSAY_ACTIVATION_SILU,
-                 sums + first, ASSAY_GATE_ROWS, opened);
-        for (int i = 0; i < ASSAY_GATE_ROWS; i++)
-            opened[i] *= sums[first + ASSAY_GATE_ROWS + i];
+        apply_gating(function, sums + first, sums + first + ASSAY_GATE_ROWS, ASSAY_GATE_ROWS,
+                     opened);
         memcpy(sums + first / 2, opened, sizeof opened);
     }
 }
@@ -54,7 +52,7 @@ SPECIALISED void finish_block(const problem *problem, block self, float *sums, i
             add_to_rows(run_in_row(residual, self.batch, row, self.column, self.columns), 1, sums,
                         0);
         if (halved)
-            apply_gate((assay_gate)problem->parameters[MATMUL_GATE], sums, self.columns);
+            apply_gate(matmul_gating(problem), sums, self.columns);
         run results =
             run_in_row(out, self.batch, row, self.column >> halved, self.columns >> halved);
         if (run_floats_or(results, NULL))

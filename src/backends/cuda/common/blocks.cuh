@@ -86,6 +86,65 @@ struct q6_k : block_type {
     }
 };
 
+// Q2_K and Q3_K: the low two bits of a value.
+inline int two_bits_at(const u8 *bytes, u64 index) {
+    return bytes[index / 128 % 2 * 32 + index % 32] >> (index / 32 % 4 * 2) & 3;
+}
+
+struct q2_k : block_type {
+    static float value(const char *data, const char *, u64 index) {
+        const u8 *block = (const u8 *)data + index / 256 * 84;
+        const u16 *factors = (const u16 *)(block + 80);
+        const int both = block[index / 16 % 16];
+        return fmaf(float(two_bits_at(block + 16, index)),
+                    f16::widen(factors[0]) * float(both & 15),
+                    -f16::widen(factors[1]) * float(both >> 4));
+    }
+};
+
+struct q3_k : block_type {
+    static float value(const char *data, const char *, u64 index) {
+        const u8 *block = (const u8 *)data + index / 256 * 110;
+        const u32 group = index / 16 % 16;
+        const int top = block[index % 32] >> group / 2 & 1;
+        const int scale = (block[96 + group % 8] >> (group / 8 * 4) & 15) |
+                          (block[104 + group % 4] >> (group / 4 * 2) & 3) << 4;
+        return float((two_bits_at(block + 32, index) | top << 2) - 4) *
+               (f16::widen(*(const u16 *)(block + 108)) * float(scale - 32));
+    }
+};
+
+// Of the 16 bytes that hold 32 values.
+inline u32 nibble_at(const u8 *bytes, u64 index) {
+    return bytes[index % 16] >> (index % 32 / 16 * 4) & 15;
+}
+
+struct mxfp4 : block_type {
+    static float value(const char *data, const char *, u64 index) {
+        const u8 *block = (const u8 *)data + index / 32 * 17;
+        return float(fp4_levels::of(nibble_at(block + 1, index))) * exponent::widen(block[0]);
+    }
+};
+
+struct iq4_nl : block_type {
+    static float value(const char *data, const char *, u64 index) {
+        const u8 *block = (const u8 *)data + index / 32 * 18;
+        return float(iq4_levels::of(nibble_at(block + 2, index))) * f16::widen(*(const u16 *)block);
+    }
+};
+
+struct iq4_xs : block_type {
+    static float value(const char *data, const char *, u64 index) {
+        const u8 *block = (const u8 *)data + index / 256 * 136;
+        const u16 *header = (const u16 *)block;
+        const u32 group = index / 32 % 8;
+        const int scale =
+            (block[4 + group / 2] >> (group % 2 * 4) & 15) | (header[1] >> (2 * group) & 3) << 4;
+        return float(iq4_levels::of(nibble_at(block + 8 + 16 * group, index))) *
+               (f16::widen(header[0]) * float(scale - 32));
+    }
+};
+
 using packed_q4_0 = packed<4, 32, f16>;
 using packed_q4_1 = packed<4, 32, f16, true>;
 using packed_q5_0 = packed<5, 32, f16>;

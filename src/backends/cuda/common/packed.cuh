@@ -1,7 +1,7 @@
 // Tiles of 16 rows by 64 columns, laid out as formats/fragments.h describes.
 #pragma once
 
-#include "common/types.cuh"
+#include "common/levels.cuh"
 
 // A group's scale in the K types: a byte, which multiplies an f16 of its block of 4 tiles.
 struct multiple {

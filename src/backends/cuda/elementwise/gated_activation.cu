@@ -2,12 +2,12 @@
 #include "elementwise/runs.cuh"
 
 KERNEL gated_activation(TENSOR(GATE) gate, TENSOR(UP) up, TENSOR(OUT) out, ELEMENTWISE_SHAPE,
-                        int uses_gelu) {
+                        int activation, float alpha, float limit) {
     for_each_run(out, batches, rows, dim, [&](const run &at) {
         floats<4> gates = at.load(gate), factors = at.load(up);
         UNROLL
         for (int i = 0; i < 4; i++)
-            factors[i] *= uses_gelu ? gelu_of(gates[i]) : silu_of(gates[i]);
+            factors[i] = gated({activation, alpha, limit}, gates[i], factors[i]);
         return factors;
     });
 }

@@ -11,6 +11,7 @@ struct destination {
     TENSOR(BIAS) bias;
     TENSOR(RESIDUAL) residual;
     float softcap;
+    product_gate gated;
     int batch, least_row, least_column, m, n;
 
     // A warp's 16 rows by 8 × COUNT columns.
@@ -75,5 +76,6 @@ struct destination {
 // From MATMUL_PARAMETERS. Outputs before that row or column are left to other tiles.
 #define DESTINATION(batch, least_row, least_column)                                                \
     destination {                                                                                  \
-        out, bias, residual, softcap, batch, least_row, least_column, int(m), int(n)               \
+        out, bias, residual, softcap, {gate_alpha, gate_limit}, batch, least_row, least_column,    \
+            int(m), int(n)                                                                         \
     }

@@ -8,7 +8,7 @@
     TENSOR(X)                                                                                      \
     x, TENSOR(W) w, TENSOR(BIAS) bias, TENSOR(OUT) out, i64 batches, i64 m, i64 n, i64 k,          \
         float softcap, TENSOR(NORM_WEIGHT) norm_weight, TENSOR(RESIDUAL) residual, float norm_eps, \
-        int weights_settled
+        float gate_alpha, float gate_limit, int weights_settled
 
 inline float finish(float sum, TENSOR(BIAS) bias, i64 column, float softcap) {
     if constexpr (TENSOR(BIAS)::present)
@@ -17,10 +17,13 @@ inline float finish(float sum, TENSOR(BIAS) bias, i64 column, float softcap) {
 }
 
 // With a GATE, each 16 columns of the product are 8 of gate and then 8 of up, and give 8 outputs.
-inline float gated(float gate, float up) {
-    constexpr int GELU = 2;
-    return (GATE == GELU ? gelu_of(gate) : silu_of(gate)) * up;
-}
+struct product_gate {
+    float alpha, limit;
+
+    float operator()(float gate, float up) const {
+        return gated({GATE - 1, alpha, limit}, gate, up);
+    }
+};
 
 // The part of the output that this block computes, if each takes ROWS by COLUMNS of one matrix.
 template <int ROWS, int COLUMNS>

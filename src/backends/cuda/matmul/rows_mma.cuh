@@ -138,6 +138,7 @@ struct block_outputs {
     TENSOR(BIAS) bias;
     TENSOR(RESIDUAL) residual;
     float softcap, norm_eps;
+    product_gate gated;
     i64 n;
     int k, rows;
     output_tile<ROWS, BLOCK_COLUMNS> tile;
@@ -181,5 +182,6 @@ struct block_outputs {
 // From MATMUL_PARAMETERS.
 #define BLOCK_OUTPUTS(tile)                                                                        \
     block_outputs {                                                                                \
-        out, bias, residual, softcap, norm_eps, n, int(k), int(min(m - tile.row, i64(ROWS))), tile \
+        out, bias, residual, softcap, norm_eps, {gate_alpha, gate_limit}, n, int(k),               \
+            int(min(m - tile.row, i64(ROWS))), tile                                                \
     }

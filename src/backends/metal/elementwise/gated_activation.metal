@@ -4,7 +4,8 @@
 struct gated_arguments {
     tensor_layout gate, up, out;
     long batches, rows, dim;
-    int uses_gelu;
+    int activation;
+    float alpha, limit;
 };
 
 kernel void gated_activation(constant gated_arguments &args [[buffer(0)]],
@@ -14,6 +15,8 @@ kernel void gated_activation(constant gated_arguments &args [[buffer(0)]],
     const run at = own_run(group, member, args.rows, args.dim);
     if (at.batch >= args.batches)
         return;
-    const float4 opened = activated(load_run(gate, args.gate, at, args.dim), args.uses_gelu != 0);
-    store_run(out, args.out, at, args.dim, opened * load_run(up, args.up, at, args.dim));
+    const float4 results =
+        gated(gating{args.activation, args.alpha, args.limit},
+              load_run(gate, args.gate, at, args.dim), load_run(up, args.up, at, args.dim));
+    store_run(out, args.out, at, args.dim, results);
 }

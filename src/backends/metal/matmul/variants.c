@@ -12,6 +12,8 @@ static dispatch *plan_product(const problem *problem, plan *plan, const char *so
     dispatch_numbers(kernel, problem);
     dispatch_f32(kernel, problem->parameters[MATMUL_NORM_EPS]);
     dispatch_i32(kernel, (int64_t)problem->parameters[MATMUL_GATE]);
+    dispatch_f32(kernel, problem->parameters[MATMUL_GATE_ALPHA]);
+    dispatch_f32(kernel, problem->parameters[MATMUL_GATE_LIMIT]);
     return kernel;
 }
 

@@ -30,6 +30,39 @@ fn {{t}}_decode4(index: u32) -> vec4f {
     let scales = signed_bytes({{t}}_read2(block + 192u + index / 32u % 8u * 2u));
     let scale = widen_f16({{t}}_read2(block + 208u)).x * scales[index / 16u % 2u];
     return (unsigned_bytes((low & 0x0f0f0f0fu) | ((top & 0x03030303u) << 4u)) - 32.0) * scale;
+{% elif type == "q2_k" %}
+    let block = index / 256u * 84u;
+    let low = {{t}}_word(block + 16u + index / 128u % 2u * 32u + index % 32u);
+    let both = {{t}}_word(block + index / 64u % 4u * 4u) >> (index / 16u % 4u * 8u);
+    let factors = widen_f16({{t}}_word(block + 80u)) * vec2f(vec2u(both, both >> 4u) & vec2u(15u));
+    return unsigned_bytes((low >> (index / 32u % 4u * 2u)) & 0x03030303u) * factors.x - factors.y;
+{% elif type == "q3_k" %}
+    let block = index / 256u * 110u;
+    let group = index / 16u % 16u;
+    let low = {{t}}_word(block + 32u + group / 8u * 32u + index % 32u) >> (group / 2u % 4u * 2u);
+    let top = {{t}}_word(block + index % 32u) >> (group / 2u);
+    let byte = group % 2u * 8u;
+    let low_bits = {{t}}_read2(block + 96u + (group & 6u)) >> (byte + group / 8u * 4u);
+    let top_bits = {{t}}_read2(block + 104u + (group & 2u)) >> (byte + group / 4u * 2u);
+    let scale = widen_f16({{t}}_read2(block + 108u)).x *
+                (f32((low_bits & 15u) | ((top_bits & 3u) << 4u)) - 32.0);
+    return (unsigned_bytes((low & 0x03030303u) | ((top & 0x01010101u) << 2u)) - 4.0) * scale;
+{% elif type == "mxfp4" %}
+    let block = index / 32u * 17u;
+    let codes = {{t}}_word(block + 1u + index % 16u) >> (index % 32u / 16u * 4u);
+    return fp4_levels(codes) * widen_exponent({{t}}_word(block) & 255u);
+{% elif type == "iq4_nl" %}
+    let block = index / 32u * 18u;
+    let codes = {{t}}_word(block + 2u + index % 16u) >> (index % 32u / 16u * 4u);
+    return iq4_levels(codes) * widen_f16({{t}}_read2(block)).x;
+{% elif type == "iq4_xs" %}
+    let block = index / 256u * 136u;
+    let group = index / 32u % 8u;
+    let codes = {{t}}_word(block + 8u + 16u * group + index % 16u) >> (index % 32u / 16u * 4u);
+    let header = {{t}}_word(block);
+    let low_bits = ({{t}}_word(block + 4u) >> (4u * group)) & 15u;
+    let top_bits = (header >> (16u + 2u * group)) & 3u;
+    return iq4_levels(codes) * (widen_f16(header).x * (f32(low_bits | (top_bits << 4u)) - 32.0));
 {% elif type == "q4_k" or type == "q5_k" %}
     {% set bytes = 144 + 32 * (type == "q5_k") %}
     let block = index / 256u * {{ bytes }}u;

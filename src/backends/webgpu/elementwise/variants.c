@@ -22,9 +22,7 @@ static const char *plan_own_file(const problem *problem, const capabilities *dev
 
 static const char *plan_activation(const problem *problem, const capabilities *device, plan *plan) {
     const char *refusal = plan_runs(problem, device, "elementwise/activation.wgsl", plan);
-    dispatch_define(&plan->dispatches[0], "IS_GELU",
-                    problem->op == &op_gelu ||
-                        (int)problem->parameters[GATED_ACTIVATION] == ASSAY_ACTIVATION_GELU);
+    webgpu_activation(&plan->dispatches[0], rows_gating(problem).activation);
     return refusal;
 }
 

@@ -38,7 +38,8 @@ fn finish_gated(tile: Tile, row: u32, column: u32, sums: vec2f) {
     {% elif NORMED %}
     both *= norm_scale;
     {% endif %}
-    out_store(out_row(tile.batch, tile.row + row), at, activate(both.xxxx).x * both.y);
+    let result = gated(both.xxxx, both.yyyy, args.gate_alpha, args.gate_limit).x;
+    out_store(out_row(tile.batch, tile.row + row), at, result);
 }
 
 {% endif %}

@@ -19,7 +19,8 @@ static dispatch *plan_product(const problem *problem, plan *plan, const char *so
     webgpu_tensor(kernel, problem, MATMUL_RESIDUAL, out_run);
     dispatch_define(kernel, "NORMED", problem->views[MATMUL_NORM_WEIGHT].rank > 0);
     dispatch_define(kernel, "GATED", matmul_is_gated(problem));
-    dispatch_define(kernel, "IS_GELU", (int)problem->parameters[MATMUL_GATE] == ASSAY_GATE_GELU);
+    if (matmul_is_gated(problem))
+        webgpu_activation(kernel, matmul_gating(problem).activation);
     return kernel;
 }
 
