@@ -10,7 +10,8 @@ cd "$(dirname "$0")/.."
 build="build-arm"
 tests=("${@:-test_model_same_bits}")
 # The quick cases leave out some types, and some shapes of tile.
-products=("m=1,7,15" n=20 k=256 "w=q4_0,q4_1,q5_0,q5_1,q8_0,q4_k,q5_k,q6_k" math=fast)
+products=("m=1,7,15" n=20 k=256 "w=q4_0,q4_1,q5_0,q5_1,q8_0,q4_k,q5_k,q6_k,q2_k,q3_k,mxfp4,iq4_nl,iq4_xs"
+    math=fast)
 
 emulate() {
     ASSAY_TUNING='' ASSAY_TEST_DEVICE=cpu qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu "$1" \

@@ -1,19 +1,26 @@
 #include "formats/fragments.h"
 
 #include "base/sizes.h"
-#include "formats/half.h"
+#include "formats/blocks.h"
 #include "formats/panels.h"
 
 int fragments_integer_bytes(const format *storage) {
     return FRAGMENT_ROWS * FRAGMENT_COLUMNS * storage->integer_bits / 8;
 }
 
+static bool has_nibble_scales(const format *storage) {
+    return storage->has_minimum && storage->group_scale_bits == 4;
+}
+
 int fragments_scale_bytes(const format *storage) {
     int groups = FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->group_values;
-    int shared = 2 * FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->block_values;
-    int bytes = storage->group_scale_bits ? groups + shared
-                                          : groups * format_of(storage->scale_type)->block_bytes;
-    return storage->has_minimum ? 2 * bytes : bytes;
+    int factors = storage->has_minimum ? 2 : 1;
+    if (storage->has_exponent_scale)
+        return groups;
+    if (!storage->group_scale_bits)
+        return groups * factors * format_of(storage->scale_type)->block_bytes;
+    int shared = 2 * factors * FRAGMENT_ROWS * FRAGMENT_COLUMNS / storage->block_values;
+    return groups * (has_nibble_scales(storage) ? 1 : factors) + shared;
 }
 
 // The blocks that panels take, and 16 int8 with an f32 scale.
@@ -92,6 +99,18 @@ static void write_lanes(const lane_words *words, int count, uint8_t *out) {
             memcpy(out, &(uint32_t){words[i][lane]}, sizeof(uint32_t));
 }
 
+// Integers of 2 or 3 bits, from the words that they would have with 4.
+static void write_narrow_rows(const lane_words nibbles[4], int bits, int64_t g, uint8_t *tile) {
+    lane_words words[2] = {0}, top_word = {0};
+    for (int slice = 0; slice < 4; slice++) {
+        words[slice / 2] |= (nibbles[slice] & 0x33333333) << 2 * (slice % 2);
+        top_word |= (nibbles[slice] >> 2 & 0x11111111) << slice;
+    }
+    write_lanes(words, 2, tile + 32 * g);
+    if (bits == 3)
+        write_lanes(&top_word, 1, tile + 256 + 16 * g);
+}
+
 // Rows g and g + 8 of a tile, as rows[slice][row].
 static void write_rows(lane_words rows[4][2], int bits, int64_t g, uint8_t *tile) {
     lane_words words[8], top_words[2] = {0};
@@ -102,7 +121,10 @@ static void write_rows(lane_words rows[4][2], int bits, int64_t g, uint8_t *tile
     }
     for (int slice = 0; slice < 4 && bits < 8; slice++)
         words[slice] = (rows[slice][0] & 0x0f0f0f0f) | (rows[slice][1] & 0x0f0f0f0f) << 4;
-    write_lanes(words, 4, tile + 64 * g);
+    if (bits < 4)
+        write_narrow_rows(words, bits, g, tile);
+    else
+        write_lanes(words, 4, tile + 64 * g);
     if (bits == 8) {
         write_lanes(words + 4, 4, tile + 512 + 64 * g);
     } else if (bits > 4) {
@@ -136,13 +158,15 @@ static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
 
 static uint8_t *write_group_scales(const strip *self, int first, uint8_t *out) {
     int groups = FRAGMENT_COLUMNS / self->storage->group_values;
-    int zero_point = -format_group_scales(self->storage).lowest;
+    int zero_point = self->storage->has_minimum ? 0 : 128;
     int first_group = first / self->storage->group_values;
     for (int g = 0; g < 8; g++) {
         for (int i = 0; i < 2 * groups; i++) {
             const quantized_block *block = self->blocks[g + 8 * (i % 2)];
             *out++ = (uint8_t)(block->group_scales[first_group + i / 2] + zero_point);
-            if (self->storage->has_minimum)
+            if (has_nibble_scales(self->storage))
+                out[-1] |= (uint8_t)(block->group_minima[first_group + i / 2] << 4);
+            else if (self->storage->has_minimum)
                 *out++ = (uint8_t)block->group_minima[first_group + i / 2];
         }
     }
@@ -159,6 +183,11 @@ static uint8_t *write_block_scales(const strip *self, uint8_t *out) {
             if (self->storage->has_minimum)
                 numbers[count++] = block->minimum;
         }
+    }
+    if (self->storage->has_exponent_scale) {
+        for (int i = 0; i < count; i++)
+            out[i] = block_exponent_of_scale(numbers[i]);
+        return out + count;
     }
     const format *number = format_of(self->storage->scale_type);
     number->encode(numbers, (value_range){0, count, count}, out);

@@ -10,17 +10,22 @@
 //     pair 1: row g + 8, the same columns          pair 3: row g + 8, the same columns
 // The two of a pair lie 16 bits apart in a 32-bit word, so one mask makes them a bf16x2.
 //
-//     4 bits      words[lane][slice]; pair p at bit 4p, as the integer plus its zero point
+//     4 bits      words[lane][slice]; pair p at bit 4p, as the integer plus its zero point, or as
+//                 the code of its level
+//     2 bits      words[lane][slice / 2]; pair p at bit 4p + 2 × (slice % 2)
+//     3 bits      the low two likewise, then the top one: words[lane], at bit 4p + slice
 //     5, 6 bits   the low four likewise, then the top ones: words[lane][1 or 2]. They keep the byte
 //                 that their nibble has in its word, and are its field 2 × slice + p % 2, counting
 //                 on from one word into the next
 //     8 bits      words[slice / 2][lane][slice % 2][p / 2]; pair p at bit 8 × (p % 2)
 //
 // A tile's scales are [g][group][row g or g + 8], each followed by its minimum if it has one. They
-// are f16, but f32 for wq8, already divided by 127. A minimum is subtracted.
+// are f16, but f32 for wq8, already divided by 127, and MXFP4's are its exponents. A minimum is
+// subtracted.
 //
-// In the K types they are bytes instead, again plus the zero point. After those of every four tiles
-// come the f16 that they multiply: [g][row g or g + 8], and again each scale with its minimum.
+// In blocks of 256 they are bytes instead, plus 128 if signed; a scale and a minimum of 4 bits
+// share one, the scale in its low half. After those of every four tiles come the f16 that they
+// multiply: [g][row g or g + 8], and again each scale with its minimum.
 #pragma once
 
 #include "formats/view.h"

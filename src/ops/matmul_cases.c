@@ -6,6 +6,7 @@ const char *const matmul_quick_cases[] = {
     "m=8 n=70 k=1056 w=f32,bf16,q4_0 bias=f32 softcap=30",
     "m=3 n=17 k=160 w=q4_0,q8_0,wq8 w.layout=plain",
     "m=2 n=17 k=512 w=q5_1,q4_k,q6_k",
+    "m=2 n=17 k=256 w=mxfp4,iq4_xs,q2_k,q3_k",
     "m=1 n=83 k=256 w=q4_0,q8_0,q6_k",
     "m=2 n=96 k=33 w=f32,q4_0 w.layout=transposed",
     "batch=2 m=33 n=65 k=96 w=f16,q8_0 w.batch=1 bias=f32",

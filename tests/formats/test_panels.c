@@ -32,9 +32,9 @@ static void assert_round_trip(assay_type type) {
     assert_int_equal(view_describe(&tensor, 3, &plain, NULL), ASSAY_OK);
     assert_true(panels_can_hold(&plain));
     view layout = panels_describe(&plain);
-    bool widens_scales = storage->group_scale_bits == 6; // by 4 bytes a block
+    int widening = storage->group_scale_bits != 6 ? 0 : storage->levels ? 2 : 4; // of the scales
     assert_int_equal(layout.bytes, MATRICES * PADDED_ROWS * COLUMNS / storage->block_values *
-                                       (storage->block_bytes + 4 * widens_scales));
+                                       (storage->block_bytes + widening));
     memset(packed, 0xaa, sizeof packed);
     panels_pack(&plain, data, packed);
     assert_int_equal(packed[layout.bytes], 0xaa);

@@ -1,4 +1,6 @@
 // Describing tensors, deciding whether they overlap, and packing them.
+#include <math.h>
+
 #include <string.h>
 
 #include "base/hash.h"
@@ -217,12 +219,19 @@ static int packed_integer(const format *storage, const uint8_t *tile, int row, i
         struct {
             uint32_t nibbles[32][4], tops[64];
         };
+        struct {
+            uint32_t pairs[32][2], thirds[32];
+        };
         uint32_t of_8_bits[2][32][2][2];
     } words = {0};
     memcpy(&words, tile, 128 * (size_t)bits);
     if (bits == 8)
         return (int8_t)(words.of_8_bits[slice / 2][lane][slice % 2][pair / 2] >>
                         (shift + 8 * (pair % 2)));
+    if (bits < 4)
+        return (int)((words.pairs[lane][slice / 2] >> (shift + 4 * pair + slice % 2 * 2) & 3) +
+                     4 * (words.thirds[lane] >> (shift + 4 * pair + slice) & 1)) +
+               format_integers(storage).lowest;
     int nibble_at = shift + 4 * pair, top_bits = bits - 4,
         field = (2 * slice + pair % 2) * top_bits;
     uint32_t top = words.tops[lane * top_bits + field / 8] >> (nibble_at / 8 * 8 + field % 8);
@@ -234,10 +243,13 @@ static int packed_integer(const format *storage, const uint8_t *tile, int row, i
 static float packed_factor(const format *storage, const uint8_t *scales, int tile, int row,
                            int column, int which) {
     int groups = 64 / storage->group_values, factors = 1 + storage->has_minimum;
-    int index =
-        ((row % 8 * groups + column / storage->group_values) * 2 + row / 8) * factors + which;
-    int in_tile = 16 * groups * factors;
+    int own_factors = storage->group_scale_bits == 4 ? 1 : factors;
+    int index = ((row % 8 * groups + column / storage->group_values) * 2 + row / 8) * own_factors +
+                which % own_factors;
+    int in_tile = 16 * groups * own_factors;
     float factor;
+    if (storage->has_exponent_scale)
+        return ldexpf(1, scales[tile * in_tile + index] - 128);
     if (!storage->group_scale_bits) {
         (storage->scale_bytes ? format_f32 : format_f16)
             .decode(scales, (value_range){tile * in_tile + index, 1}, &factor);
@@ -246,8 +258,9 @@ static float packed_factor(const format *storage, const uint8_t *scales, int til
     scales += tile / 4 * (4 * in_tile + 32 * factors);
     format_f16.decode(scales + 4 * in_tile,
                       (value_range){(row % 8 * 2 + row / 8) * factors + which, 1}, &factor);
-    return factor *
-           (float)(scales[tile % 4 * in_tile + index] + format_group_scales(storage).lowest);
+    int stored = scales[tile % 4 * in_tile + index];
+    stored = own_factors < factors ? stored >> 4 * which & 15 : stored;
+    return factor * (float)(storage->has_minimum ? stored : stored - 128);
 }
 
 // Two matrices that end partway through a tile, both down and, if their blocks allow, across.
@@ -283,10 +296,11 @@ static void assert_packs(assay_type type, int tile_bytes, int tile_scale_bytes) 
         int matrix = tile / across / 2, row = tile / across % 2 * 16 + down;
         int column = tile % across * 64 + along;
         if (row < ROWS && column < columns)
-            assert_true((float)integer * scale - minimum ==
+            assert_true((float)format_level(storage, (int8_t)integer) * scale - minimum ==
                         values[(matrix * ROWS + row) * columns + column]);
         else
-            assert_true(integer == 0 && scale == 0 && minimum == 0);
+            assert_true(integer == 0 && (scale == 0 || storage->has_exponent_scale) &&
+                        minimum == 0);
     }
 }
 
@@ -299,6 +313,11 @@ TEST(fragments_follow_their_documented_layout) {
     assert_packs(ASSAY_Q4_K, 512, 80);
     assert_packs(ASSAY_Q5_K, 640, 80);
     assert_packs(ASSAY_Q6_K, 768, 72);
+    assert_packs(ASSAY_Q2_K, 256, 80);
+    assert_packs(ASSAY_Q3_K, 384, 72);
+    assert_packs(ASSAY_MXFP4, 512, 32);
+    assert_packs(ASSAY_IQ4_NL, 512, 64);
+    assert_packs(ASSAY_IQ4_XS, 512, 40);
     assert_packs(ASSAY_WQ8, 1024, 256);
 }
 

@@ -160,6 +160,7 @@ static void name_tensor(const kernel_call *self, int index, names *out) {
     add(out, "group", value_integer(format_of(tensor->view.type)->group_values));
     add(out, "minima", value_bool(format_of(tensor->view.type)->has_minimum));
     add(out, "multiples", value_bool(format_of(tensor->view.type)->group_scale_bits));
+    add(out, "levels", value_word(webgpu_levels(tensor->view.type)));
     add(out, "aligned", value_bool(is_aligned(tensor)));
     add(out, "reach", value_integer(tensor->grain));
     add(out, "written", value_bool(tensor->written));

@@ -47,6 +47,12 @@ void webgpu_number(dispatch *self, const char *name, int64_t value);
 const char *webgpu_refusal(const problem *problem, const capabilities *device, const plan *plan,
                            int64_t rounds);
 
+// The levels that a type's codes stand for, as prelude.wgsl names them.
+static inline const char *webgpu_levels(assay_type type) {
+    const format *storage = format_of(type);
+    return !storage->levels ? "none" : storage->has_exponent_scale ? "fp4" : "iq4";
+}
+
 // How many threads, a power of two, should share `count` items so that each gets about `each`.
 static inline int webgpu_lanes(int64_t count, int each) {
     return (int)min_i64(next_power_of_two(ceil_div(count, each)), WEBGPU_THREADS);

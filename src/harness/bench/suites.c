@@ -90,6 +90,7 @@ static const char *const small_ladder_lines[] = {
 static const char *const cliff_lines[] = {
     "matmul n=4096 k=4096 w=bf16,q8_0,q4_0,q4_k m=1,2,4,8,9,16,17,32,33,64,65,128,129 math=fast",
     "matmul n=4096 k=4096 w=f16,q4_1,q5_0,q5_k,q6_k m=1,16,128 math=fast",
+    "matmul n=4096 k=4096 w=mxfp4,iq4_nl,iq4_xs,q3_k,q2_k m=1,16,128 math=fast",
     ("attention rows=1 ctx=1024 heads=32 kv_heads=8 causal=1" HEAD_DIMS),
     ("attention rows=256 ctx=1024 heads=32 kv_heads=8 causal=1" HEAD_DIMS),
     ("attention rows=2,4,8,9,16,17,32,64,65,128 ctx=1024 heads=32 kv_heads=8 causal=1 head_dim=128 "

@@ -39,11 +39,16 @@ SPECIALISED int8x16_t quad_of(tile_shape shape, tile_step at, int quad, int quar
     return vld1q_s8((const int8_t *)at.unpacked->lines[quad] + 16 * (at.first + quarter));
 }
 
-SPECIALISED float32x4_t factors_of(tile_shape shape, tile_step at, int which, int quarter) {
+SPECIALISED float32x4_t scales_of(tile_shape shape, tile_step at, int quarter) {
     if (!shape.is_unpacked)
-        return quarter_factors(shape.type, at.packed, which, at.first + quarter);
-    return vld1q_f32((which ? at.unpacked->minima : at.unpacked->scales) +
-                     4 * (at.first + quarter));
+        return quarter_scales(shape.type, at.packed, at.first + quarter);
+    return vld1q_f32(at.unpacked->scales + 4 * (at.first + quarter));
+}
+
+SPECIALISED float32x4_t minima_of(tile_shape shape, tile_step at, int group, int quarter) {
+    if (!shape.is_unpacked)
+        return quarter_minima(shape.type, at.packed, group, at.first + quarter);
+    return vld1q_f32(at.unpacked->minima[group] + 4 * (at.first + quarter));
 }
 
 SPECIALISED int32x4_t multiples_of(tile_shape shape, tile_step at, int group, int quarter) {
@@ -87,10 +92,13 @@ SPECIALISED void add_step(tile_shape shape, tile_step at, float32x4_t sums[MOST_
     UNROLLED
     for (int i = 0; i < shape.rows * shape.quarters; i++) {
         const rounded_step *x = at.x + i / shape.quarters * at.x_pitch;
-        float32x4_t scales = factors_of(shape, at, 0, i % shape.quarters) * x->scale;
+        float32x4_t scales = scales_of(shape, at, i % shape.quarters) * x->scale;
         sums[i] = vfmaq_f32(sums[i], vcvtq_f32_s32(totals[i]), scales);
-        if (shape.type.has_minimum)
-            sums[i] = vfmsq_n_f32(sums[i], factors_of(shape, at, 1, i % shape.quarters), x->sum);
+        UNROLLED
+        for (int group = 0; group < (shape.type.has_minimum ? panel_groups(shape.type) : 0);
+             group++)
+            sums[i] = vfmsq_n_f32(sums[i], minima_of(shape, at, group, i % shape.quarters),
+                                  x->group_sums[group]);
     }
 }
 

@@ -32,10 +32,14 @@ static void round_steps(const float *values, int64_t steps, panel_type weights, 
         vst1q_s8(out->integers + 16, late);
 
         int late_sum = vaddlvq_s8(late), sum = vaddlvq_s8(early) + late_sum;
-        out->wide_offsets[0] = lowest * (panel_groups(weights) == 2 ? sum - late_sum : sum);
-        out->wide_offsets[1] = lowest * late_sum;
+        const int sums[] = {weights.has_two_groups ? sum - late_sum : sum, late_sum};
         out->scale = largest / 127;
-        out->sum = out->scale * (float)sum;
+        for (int group = 0; group < 2; group++) {
+            if (weights.has_minimum)
+                out->group_sums[group] = out->scale * (float)sums[group];
+            else
+                out->wide_offsets[group] = lowest * sums[group];
+        }
     }
 }
 
@@ -49,9 +53,9 @@ SPECIALISED void unpack_quarter(panel_type type, packed_step step, int quarter,
     UNROLLED
     for (int quad = 0; quad < PANEL_QUADS; quad++)
         vst1q_s8((int8_t *)&out->lines[quad][4 * row], step_quad(type, step, quad, quarter));
-    vst1q_f32(out->scales + row, quarter_factors(type, step, 0, quarter));
-    if (type.has_minimum)
-        vst1q_f32(out->minima + row, quarter_factors(type, step, 1, quarter));
+    vst1q_f32(out->scales + row, quarter_scales(type, step, quarter));
+    for (int group = 0; group < panel_groups(type) && type.has_minimum; group++)
+        vst1q_f32(out->minima[group] + row, quarter_minima(type, step, group, quarter));
     for (int group = 0; group < 2 && panel_groups(type) == 2; group++)
         vst1q_s32(out->wide_multiples[group] + row, quarter_multiples(type, step, group, quarter));
 }

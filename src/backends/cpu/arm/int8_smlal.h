@@ -15,7 +15,7 @@ typedef struct dots {
 
 // x is at most 127, so 8 × 31, 4 × 63 and 2 × 128 times that are below 2^15.
 SPECIALISED int run_quads(panel_type type) {
-    return type.bits <= 5 ? 8 : type.bits == 6 ? 4 : 2;
+    return panel_width(type) == 8 ? 2 : panel_width(type) == 6 || type.has_two_groups ? 4 : 8;
 }
 
 SPECIALISED dots dots_start(int32_t offset) {

@@ -8,10 +8,11 @@
 // 32 values of a row of x.
 typedef struct rounded_step {
     int8_t integers[PANEL_STEP];
-    float scale, sum; // the sum is of the rounded values
+    float scale;
     union { // −(the weights' zero point) × Σ integers, for each half of the step or for all
         int16_t offsets[2][2];
         int32_t wide_offsets[2];
+        float group_sums[2]; // or, with a minimum, the sum of each group's rounded values
     };
 } rounded_step;
 
@@ -19,9 +20,9 @@ typedef struct rounded_step {
 typedef struct unpacked_step {
     _Alignas(64) uint8_t lines[PANEL_QUADS][PANEL_LINE];
     float scales[PANEL_ROWS];
+    float minima[2][PANEL_ROWS]; // of each group
     union {
-        float minima[PANEL_ROWS];
-        int16_t multiples[2][PANEL_ROWS][2];   // of Q6_K's two groups, each twice
+        int16_t multiples[2][PANEL_ROWS][2];   // of two groups, each twice
         int32_t wide_multiples[2][PANEL_ROWS]; // or once
     };
 } unpacked_step;

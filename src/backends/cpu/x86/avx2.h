@@ -83,6 +83,10 @@ static inline integers integers_from_int8(const void *data) {
     return _mm256_cvtepi8_epi32(load_8_bytes(data));
 }
 
+static inline integers integers_from_uint8(const void *data) {
+    return _mm256_cvtepu8_epi32(load_8_bytes(data));
+}
+
 static inline integers integers_repeat(__m128i part) {
     return _mm256_broadcastsi128_si256(part);
 }

@@ -49,6 +49,10 @@ static inline integers integers_from_int8(const void *data) {
     return _mm512_cvtepi8_epi32(_mm_loadu_si128(data));
 }
 
+static inline integers integers_from_uint8(const void *data) {
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128(data));
+}
+
 static inline integers integers_repeat(__m128i part) {
     return _mm512_broadcast_i32x4(part);
 }

@@ -37,10 +37,11 @@ SPECIALISED void round_for(bool is_wide, const float *values, int64_t steps, pan
         __m128i all = _mm_add_epi16(early, late),
                 runs = _mm_unpacklo_epi32(one_run ? all : early, late),
                 lowests = _mm_set1_epi16((int16_t)lowest);
-        _mm_storel_epi64((__m128i *)out->offsets,
-                         is_wide ? _mm_madd_epi16(runs, lowests) : _mm_mullo_epi16(runs, lowests));
+        __m128i groups = _mm_unpacklo_epi32(weights.has_two_groups ? early : all, late);
+        __m128 sums = _mm_cvtepi32_ps(_mm_madd_epi16(groups, _mm_set1_epi16(1))) * scale;
+        __m128i offsets = is_wide ? _mm_madd_epi16(runs, lowests) : _mm_mullo_epi16(runs, lowests);
+        _mm_storel_epi64((__m128i *)out->offsets, weights.has_minimum ? (__m128i)sums : offsets);
         out->scale = scale;
-        out->sum = scale * (float)_mm_cvtsi128_si32(_mm_madd_epi16(all, _mm_set1_epi16(1)));
     }
 }
 

@@ -16,7 +16,7 @@ SPECIALISED bool starts_from_offsets(panel_type type) {
 }
 
 SPECIALISED integers add_products(panel_type type, integers sums, integers w, integers x) {
-    if (type.bits == 8)
+    if (panel_width(type) == 8)
         w ^= MM(set1_epi8)(-128);
     return MM(dpbusd_epi32)(sums, w, x);
 }

@@ -4,8 +4,8 @@
 //     run_quads             how many quads a run has
 //     starts_from_offsets   whether a run's sums start from x's offsets, or from 0
 //     add_products          adds a quad of weights times a broadcast quad of x to those sums
-//     spread_multiples      puts Q6_K's multiples in the form that end_run takes
-//     end_run               a run's total in 32 bits, for Q6_K times its multiples
+//     spread_multiples      puts a group's multiples in the form that end_run takes
+//     end_run               a run's total in 32 bits, with two groups times its multiples
 #pragma once
 
 #include "backends/cpu/matmul/int8.h"
@@ -37,12 +37,13 @@ SPECIALISED void unpack_steps(panel_type type, const void *context) {
             UNROLLED
             for (int quad = 0; quad < PANEL_QUADS; quad++)
                 ((integers *)out->lines[quad])[half] = step_quad(type, step, quad, half);
-            floats_store(out->scales + half * LANES, step_factors(type, step, 0, half));
-            if (type.has_minimum)
-                floats_store(out->minima + half * LANES, step_factors(type, step, 1, half));
-            for (int group = 0; group < 2 && panel_groups(type) == 2; group++)
+            floats_store(out->scales + half * LANES, step_scales(type, step, half));
+            for (int group = 0; group < panel_groups(type) && type.has_minimum; group++)
+                floats_store(out->minima[group] + half * LANES,
+                             step_minima(type, step, group, half));
+            for (int group = 0; group < 2 && type.has_two_groups; group++)
                 ((integers *)out->multiples[group])[half] =
-                    spread_multiples(step_multiples(type, step, group, half));
+                    spread_multiples(step_multiples(type, step, 0, group, half));
         }
     }
 }
@@ -66,17 +67,21 @@ SPECIALISED integers quad_of(source w, int quad, int half) {
                          : step_quad(w.type, w.packed, quad, half);
 }
 
-SPECIALISED floats factors_of(source w, int which, int half) {
-    if (!w.is_unpacked)
-        return step_factors(w.type, w.packed, which, half);
-    return floats_load((which ? w.unpacked->minima : w.unpacked->scales) + half * LANES);
+SPECIALISED floats scales_of(source w, int half) {
+    return w.is_unpacked ? floats_load(w.unpacked->scales + half * LANES)
+                         : step_scales(w.type, w.packed, half);
+}
+
+SPECIALISED floats minima_of(source w, int group, int half) {
+    return w.is_unpacked ? floats_load(w.unpacked->minima[group] + half * LANES)
+                         : step_minima(w.type, w.packed, group, half);
 }
 
 SPECIALISED integers multiples_of(source w, int group, int half) {
     if (panel_groups(w.type) == 1)
         return MM(set1_epi32)(0); // unused
     return w.is_unpacked ? ((const integers *)w.unpacked->multiples[group])[half]
-                         : spread_multiples(step_multiples(w.type, w.packed, group, half));
+                         : spread_multiples(step_multiples(w.type, w.packed, 0, group, half));
 }
 
 // ---- Products ----
@@ -147,21 +152,25 @@ SPECIALISED void multiply_slots(panel_type type, bool is_unpacked, slots all, in
         UNROLLED
         for (int run = 0; run < PANEL_QUADS / run_quads(type); run++)
             add_run(all, w, x, run, dots);
-        floats scales[HALVES], minima[HALVES];
+        floats scales[HALVES], minima[2][HALVES];
+        const int groups_with_minima = type.has_minimum ? panel_groups(type) : 0;
         UNROLLED
         for (int i = 0; i < all.count * HALVES; i++) {
             int slot = i / HALVES, half = i % HALVES;
             if (slot == 0 || !all.share_a_panel) {
-                scales[half] = factors_of(w[slot], 0, half);
-                if (type.has_minimum)
-                    minima[half] = factors_of(w[slot], 1, half);
+                scales[half] = scales_of(w[slot], half);
+                UNROLLED
+                for (int group = 0; group < groups_with_minima; group++)
+                    minima[group][half] = minima_of(w[slot], group, half);
             }
             const rounded_step *own = &x[slot * all.x_stride];
             floats *sum = (floats *)(sums + slot * all.sums_stride) + half;
             floats total =
                 floats_fma(MM(cvtepi32_ps)(dots[slot][half]), scales[half] * own->scale, *sum);
-            if (type.has_minimum)
-                total = MM(fnmadd_ps)(minima[half], floats_all(own->sum), total);
+            UNROLLED
+            for (int group = 0; group < groups_with_minima; group++)
+                total =
+                    MM(fnmadd_ps)(minima[group][half], floats_all(own->group_sums[group]), total);
             *sum = total;
         }
     }

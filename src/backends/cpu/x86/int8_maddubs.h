@@ -12,15 +12,16 @@
 // Each quad brings two products and x is at most 127, so the totals reach 8 × 2 × 16, 4 × 2 × 31 or
 // 4 × 2 × 32 times that, all below 2^15.
 SPECIALISED int run_quads(panel_type type) {
-    return type.bits + type.has_minimum > 5 && type.bits < 8 ? PANEL_QUADS / 2 : PANEL_QUADS;
+    bool is_wide = panel_width(type) + type.has_minimum > 5 && panel_width(type) < 8;
+    return is_wide || type.has_two_groups ? PANEL_QUADS / 2 : PANEL_QUADS;
 }
 
 SPECIALISED bool starts_from_offsets(panel_type type) {
-    return type.bits < 8 && !type.has_minimum;
+    return panel_width(type) < 8 && !type.has_minimum;
 }
 
 SPECIALISED integers add_products(panel_type type, integers sums, integers w, integers x) {
-    if (type.bits < 8)
+    if (panel_width(type) < 8)
         return settled(MM(add_epi16)(sums, MM(maddubs_epi16)(w, x)));
     integers pairs = MM(maddubs_epi16)(MM(abs_epi8)(w), with_signs_of(x, w));
     return settled(MM(add_epi32)(sums, MM(madd_epi16)(pairs, MM(set1_epi16)(1))));
@@ -32,7 +33,7 @@ SPECIALISED integers spread_multiples(integers words) {
 }
 
 SPECIALISED integers end_run(panel_type type, integers sums, integers multiples) {
-    if (type.bits == 8)
+    if (panel_width(type) == 8)
         return sums;
     return MM(madd_epi16)(sums, panel_groups(type) == 2 ? multiples : MM(set1_epi16)(1));
 }

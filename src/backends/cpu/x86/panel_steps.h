@@ -9,46 +9,72 @@ SPECIALISED integers step_line(packed_step step, int line, int half) {
     return integers_load(step.lines + line * PANEL_LINE + half * VECTOR_BYTES);
 }
 
-// A byte for each integer, as it is stored.
+// Of each byte, `count` bits from bit `from` on, moved to bit `to`.
+SPECIALISED integers move_field(integers bytes, int count, int from, int to) {
+    bytes = to > from   ? MM(slli_epi16)(bytes, (uint8_t)(to - from))
+            : to < from ? MM(srli_epi16)(bytes, (uint8_t)(from - to))
+                        : bytes;
+    return bytes & MM(set1_epi8)((char)(((1 << count) - 1) << to));
+}
+
+// A byte for each integer, of panel_width bits.
 SPECIALISED integers step_quad(panel_type type, packed_step step, int quad, int half) {
     if (type.bits == 8)
         return step_line(step, quad, half);
-    integers line = step_line(step, quad / 2, half);
-    integers low = (quad % 2 ? MM(srli_epi16)(line, 4) : line) & MM(set1_epi8)(15);
-    if (type.bits == 4)
+    int low_bits = panel_low_bits(type.bits), top_bits = type.bits - low_bits;
+    integers low =
+        move_field(step_line(step, quad * low_bits / 8, half), low_bits, quad * low_bits % 8, 0);
+    if (type.levels)
+        return MM(shuffle_epi8)(integers_repeat((__m128i)unpacked_levels(type)), low);
+    if (top_bits == 0)
         return low;
-    int field = quad * (type.bits - 4), shift = 4 - field % 8;
-    integers top = step_line(step, 4 + field / 8, half);
-    top = shift > 0 ? MM(slli_epi16)(top, (uint8_t)shift) : MM(srli_epi16)(top, (uint8_t)-shift);
-    return low | (top & MM(set1_epi8)(type.bits == 5 ? 0x10 : 0x30));
+    integers top = step_line(step, low_bits + quad * top_bits / 8, half);
+    return low | move_field(top, top_bits, quad * top_bits % 8, low_bits);
 }
 
-// The K types' bytes. `which` is 1 for the minima, or for Q6_K's second group.
-SPECIALISED integers step_multiples(panel_type type, packed_step step, int which, int half) {
-    return integers_from_int8(step.lines + type.bits * PANEL_LINE + which * PANEL_ROWS +
-                              half * LANES);
+// What a group multiplies its block's scale by, or with `which` of 1 its minimum.
+SPECIALISED integers step_multiples(panel_type type, packed_step step, int which, int group,
+                                    int half) {
+    if (!type.has_minimum || !type.has_two_groups)
+        return integers_from_int8(step_scale_bytes(type, step, which + group, half));
+    integers both = integers_from_uint8(step_scale_bytes(type, step, group, half));
+    return move_field(both, 4, 4 * which, 0);
 }
 
-// The scales, or with `which` of 1 the minima. Q6_K's are still to be multiplied for each group.
-SPECIALISED floats step_factors(panel_type type, packed_step step, int which, int half) {
-    floats factors = load_f16(step_halves(type, step, which, half));
-    if (type.has_multiples && type.has_minimum)
-        factors *= MM(cvtepi32_ps)(step_multiples(type, step, which, half));
-    return factors;
+// With two groups, these are still to be multiplied for each.
+SPECIALISED floats step_scales(panel_type type, packed_step step, int half) {
+    if (type.levels == LEVELS_FP4) { // as block_scale_of_exponent
+        integers exponents = integers_from_uint8(step_scale_bytes(type, step, 0, half));
+        integers one = MM(set1_epi32)(1);
+        return (floats)MM(max_epi32)(MM(slli_epi32)(MM(sub_epi32)(exponents, one), 23),
+                                     MM(slli_epi32)(MM(add_epi32)(exponents, one), 21));
+    }
+    floats scales = load_f16(step_halves(type, step, 0, half));
+    if (type.has_multiples && !type.has_two_groups)
+        scales *= MM(cvtepi32_ps)(step_multiples(type, step, 0, 0, half));
+    return scales;
+}
+
+SPECIALISED floats step_minima(panel_type type, packed_step step, int group, int half) {
+    floats minima = load_f16(step_halves(type, step, 1, half));
+    if (type.has_multiples)
+        minima *= MM(cvtepi32_ps)(step_multiples(type, step, 1, group, half));
+    return minima;
 }
 
 // The four columns of a quad, as the very floats that the formats give. The compiler computes what
 // the quads of a step have in common once.
 SPECIALISED void step_floats(panel_type type, packed_step step, int quad, int half,
                              floats columns[4]) {
-    floats scale = step_factors(type, step, 0, half);
-    if (panel_groups(type) == 2)
-        scale *= MM(cvtepi32_ps)(step_multiples(type, step, quad / 4, half));
+    int group = type.has_two_groups ? quad / 4 : 0;
+    floats scale = step_scales(type, step, half);
+    if (type.has_two_groups)
+        scale *= MM(cvtepi32_ps)(step_multiples(type, step, 0, group, half));
     floats minimum = scale * (float)-panel_lowest(type);
     if (type.has_minimum)
-        minimum = step_factors(type, step, 1, half);
+        minimum = step_minima(type, step, group, half);
     integers bytes = step_quad(type, step, quad, half);
-    if (type.bits == 8)
+    if (panel_width(type) == 8)
         bytes ^= MM(set1_epi8)(-128);
     UNROLLED
     for (int i = 0; i < 4; i++) {

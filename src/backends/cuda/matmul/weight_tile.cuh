@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/mma.cuh"
+#include "matmul/unpacking.cuh"
 
 // 16-bit floats in plain rows. A lane reads 8 neighbouring values, not the pairs that mma expects
 // of it; that only reorders the sum, provided that x is read in the same order.
@@ -66,34 +67,11 @@ struct weight_tile {
     }
 };
 
-// (bits & mask) | constant, as the one instruction that the compiler would not find.
-inline u32 mask_and_set(u32 bits, u32 mask, u32 constant) {
-    u32 result;
-    asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(constant));
-    return result;
+// As load_once, for the 4, 8 or 16 bytes that a lane has of each part of a tile.
+inline void load_once(vector<u32, 4> &words, const void *address) {
+    (uint4 &)words = load_once(address);
 }
 
-// a × b + c, on pairs of bf16.
-inline u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
-    u32 result;
-    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));
-    return result;
-}
-
-inline u32 add_bf16_pairs(u32 a, u32 b) {
-    return multiply_add_pairs(a, 0x3f803f80, b);
-}
-
-// One half of a pair, twice. Said this way, it costs the instruction that takes it nothing.
-inline u32 both_of(u32 pair, int half) {
-    u16 halves[2];
-    u32 result;
-    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(pair));
-    asm("mov.b32 %0, {%1, %1};" : "=r"(result) : "h"(halves[half]));
-    return result;
-}
-
-// As load_once, for the 4 or 8 bytes that a lane has of a tile's top bits.
 inline void load_once(vector<u32, 1> &words, const void *address) {
     asm volatile("ld.global.L1::no_allocate.L2::128B.u32 %0, [%1];"
                  : "=r"(words[0])
@@ -107,18 +85,24 @@ inline void load_once(vector<u32, 2> &words, const void *address) {
 }
 
 // Packed integers. Setting the low 7 bits of the bf16 128.0 to i gives 128 + i with no conversion.
-template <int BITS, int BLOCK_, class scale_type, bool HAS_MINIMUM_>
-struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
-    using layout = packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>;
+template <int BITS, int BLOCK_, class scale_type, bool HAS_MINIMUM_, class levels>
+struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_, levels>> {
+    using layout = packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_, levels>;
+    using low_words = vector < u32, BITS<4 ? 2 : 4>;
     using scale_words = vector<u32, layout::OWN_SCALE_BYTES / 32>;
     static constexpr int BLOCK = BLOCK_, TERMS = 1;
     static constexpr bool PAIRS_ADJOIN = false, HAS_MINIMUM = HAS_MINIMUM_;
+    static constexpr bool HAS_EXPONENTS = is_same<scale_type, exponent>;
     static constexpr int TOP_BITS = layout::TOP_BITS, FACTORS = layout::FACTORS;
-    static constexpr float UNIT = BITS == 4 ? 4 : 1;
-    vector<u32, 4> words[BITS / 4];
+    static constexpr int LOW_PARTS = BITS == 8 ? 2 : 1, PART_BYTES = WARP * sizeof(low_words);
+    static constexpr u32 FIELDS = (BITS < 4 ? (1 << BITS) - 1 : 15) * 0x00010001; // of pair 0
+    static constexpr float UNIT = layout::HAS_LEVELS ? level_pairs<levels>::UNIT
+                                  : BITS <= 4        ? 4
+                                                     : 1;
+    low_words words[LOW_PARTS];
     scale_words scales;
-    vector<u32, TOP_BITS == 2 ? 2 : 1> top_bits; // only with 5 or 6 bits
-    vector<u32, FACTORS> shared_scales;          // only in the K types
+    vector<u32, TOP_BITS == 2 ? 2 : 1> top_bits; // only with 3, 5 or 6 bits
+    vector<u32, FACTORS> shared_scales;          // only in blocks of 256
 
     struct source {
         const char *integers, *scales;
@@ -126,7 +110,7 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
         template <class matrix>
         source(const matrix &w, i64 batch, i64 first_row, i64 n, int lane) {
             auto row = w.row(batch, min(first_row, n - 1));
-            integers = row.data + row.start * layout::TILE_BYTES + lane * 16;
+            integers = row.data + row.start * layout::TILE_BYTES + lane * int(sizeof(low_words));
             scales =
                 row.scales + row.start * layout::TILE_SCALE_BYTES + lane / 4 * sizeof(scale_words);
         }
@@ -139,16 +123,19 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
             return;
         const char *integers = from.integers + i64(start) * (layout::TILE_BYTES / 64);
         UNROLL
-        for (int i = 0; i < BITS / 4; i++)
-            (uint4 &)words[i] = load_once(integers + i * 512);
+        for (int i = 0; i < LOW_PARTS; i++)
+            load_once(words[i], integers + i * PART_BYTES);
         if constexpr (TOP_BITS > 0)
-            load_once(top_bits, integers + (512 - lane * (16 - int(sizeof top_bits))));
+            load_once(top_bits,
+                      integers + (PART_BYTES - lane * int(sizeof(low_words) - sizeof top_bits)));
         if constexpr (layout::HAS_MULTIPLES) {
             const u32 tile = u32(start) / 64, spare = sizeof scales - sizeof shared_scales;
             scales = *(scale_words *)(from.scales + layout::own_scales_at(tile));
             shared_scales =
                 *(decltype(shared_scales) *)(from.scales +
                                              (layout::shared_scales_at(tile) - lane / 4 * spare));
+        } else if constexpr (HAS_EXPONENTS) {
+            scales = *(scale_words *)(from.scales + layout::own_scales_at(u32(start) / 64));
         } else {
             scales = *(scale_words *)(from.scales + i64(start) * (layout::TILE_SCALE_BYTES / 64));
         }
@@ -157,10 +144,10 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
     // From a copy in shared memory: of the tile's integers, and of scales whose `tile`th are its.
     void read(const char *integers, const char *all_scales, u32 tile, u32 lane) {
         UNROLL
-        for (int i = 0; i < BITS / 4; i++)
-            words[i] = ((const vector<u32, 4> *)integers)[i * WARP + lane];
+        for (int i = 0; i < LOW_PARTS; i++)
+            words[i] = ((const low_words *)integers)[i * WARP + lane];
         if constexpr (TOP_BITS > 0)
-            top_bits = ((const decltype(top_bits) *)(integers + 512))[lane];
+            top_bits = ((const decltype(top_bits) *)(integers + PART_BYTES))[lane];
         scales = ((const scale_words *)(all_scales + layout::own_scales_at(tile)))[lane / 4];
         if constexpr (layout::HAS_MULTIPLES)
             shared_scales =
@@ -170,6 +157,15 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
 
     static int column_of(int slice, int half, int lane) {
         return slice * 16 + half * 8 + lane % 4 * 2;
+    }
+
+    // A slice of up to 4 bits, each integer at the bottom of a nibble. The bits above it are stray.
+    u32 nibbles(int slice) const {
+        if constexpr (BITS >= 4)
+            return words[0][slice];
+        const u32 low = words[0][slice / 2] >> slice % 2 * 2;
+        const u32 top = slice < 2 ? top_bits[0] << (2 - slice) : top_bits[0] >> (slice - 2);
+        return BITS == 2 ? low : choose_bits(0x33333333, low, top);
     }
 
     // A row's four integers of a slice, one in each byte. Both pairs share the work of joining
@@ -188,16 +184,20 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
         vector<u32, 4> pairs;
         UNROLL
         for (int i = 0; i < 4; i++) {
-            if constexpr (BITS == 4) {
+            if constexpr (layout::HAS_LEVELS) {
+                pairs[i] = level_pairs<levels>::pair(words[0][slice], i);
+            } else if constexpr (BITS <= 4) {
                 // A byte's high nibble needs no shift. Where it lies it is a bf16 of i × 2^−129,
                 // mostly subnormal, which no factor takes further than i / 4. So the low one is
                 // made a quarter too.
-                constexpr u32 PLUS_32 = 0x42004200, MINUS_32 = 0xc200c200, MINUS_2 = 0xc000c000;
-                constexpr u32 TWO_TO_127 = 0x7f007f00;
-                const u32 bytes = words[0][slice] >> i / 2 * 8;
-                pairs[i] = i % 2 ? multiply_add_pairs(bytes & 0x00f000f0, TWO_TO_127,
-                                                      HAS_MINIMUM ? 0 : MINUS_2)
-                                 : add_bf16_pairs(mask_and_set(bytes, 0x000f000f, PLUS_32),
+                constexpr u32 PLUS_32 = 0x42004200, MINUS_32 = 0xc200c200;
+                constexpr u32 TWO_TO_127 = 0x7f007f00, MINUS_1 = 0xbf80bf80, MINUS_2 = 0xc000c000;
+                const u32 bytes = nibbles(slice) >> i / 2 * 8;
+                pairs[i] = i % 2 ? multiply_add_pairs(bytes & FIELDS << 4, TWO_TO_127,
+                                                      HAS_MINIMUM ? 0
+                                                      : BITS == 3 ? MINUS_1
+                                                                  : MINUS_2)
+                                 : add_bf16_pairs(mask_and_set(bytes, FIELDS, PLUS_32),
                                                   MINUS_32 + layout::ZERO_POINT * 0x00010001);
             } else if constexpr (BITS < 8) {
                 u32 biased =
@@ -216,28 +216,34 @@ struct weight_tile<packed<BITS, BLOCK_, scale_type, HAS_MINIMUM_>> {
     // The integers of operand(slice)[i] as they are stored, in the low bits of two f16. They are
     // subnormal, and count in units of 2^−subnormal_power(i).
     u32 subnormal_pair(int slice, int i) const {
-        if constexpr (BITS == 4)
-            return words[0][slice] >> i / 2 * 8 & 0x000f000f << i % 2 * 4;
+        if constexpr (BITS <= 4)
+            return nibbles(slice) >> i / 2 * 8 & FIELDS << i % 2 * 4;
         else
             return __byte_perm(0, joined_bytes(slice, i % 2), i < 2 ? 0x0604 : 0x0705);
     }
 
     static constexpr int subnormal_power(int i) {
-        return BITS == 4 && i % 2 ? 20 : 24;
+        return BITS <= 4 && i % 2 ? 20 : 24;
     }
 
     // The scale, or with `which` of 1 the minimum, times 2 to an even `power`.
     float factor(int block, int lower, int which, int power) const {
         const float times = 1 << power;
-        const int at = (2 * block + lower) * FACTORS + which, shared_at = lower * FACTORS + which;
+        const int at = (2 * block + lower) * layout::OWN_FACTORS + which % layout::OWN_FACTORS;
+        const int shared_at = lower * FACTORS + which;
         if constexpr (is_same<scale_type, f32>) {
             return __uint_as_float(scales[at]) * times;
         } else if constexpr (is_same<scale_type, f16>) {
             return f16::widen(u16(scales[at / 2] >> at % 2 * 16)) * times;
+        } else if constexpr (HAS_EXPONENTS) { // 2^(byte − 127), of which the least is subnormal
+            const u32 placed = at < 3 ? scales[0] << (23 - 8 * at) : scales[0] >> 1;
+            return __uint_as_float(max(placed & 0x7f800000, 0x00400000u)) * times;
         } else {
+            const u32 bytes = layout::HAS_NIBBLE_SCALES ? scales[at / 4] >> 4 * which & 0x0f0f0f0f
+                                                        : scales[at / 4];
             // The second byte of the float 2^15 counts in ones. Both products are exact.
             const float biased = __uint_as_float(
-                __byte_perm(0x47000000 + (power << 23), scales[at / 4], 0x3040 | at % 4 << 4));
+                __byte_perm(0x47000000 + (power << 23), bytes, 0x3040 | at % 4 << 4));
             const float unit = f16::widen(u16(shared_scales[shared_at / 2] >> shared_at % 2 * 16));
             return fmaf(biased, unit, -(layout::MULTIPLE_ZERO_POINT + 0x1p15f) * times * unit);
         }
@@ -269,6 +275,10 @@ void decode(const weights &tile, vector<u32, 4> (&operands)[4]) {
                 operands[slice][i] =
                     round_pair<bf16>(fmaf(f16::widen(u16(pair)), scale, -minimum),
                                      fmaf(f16::widen(u16(pair >> 16)), scale, -minimum));
+            } else if constexpr (weights::HAS_EXPONENTS) { // which a bf16 holds
+                const u32 scale = __float_as_uint(tile.scale(block, i % 2));
+                operands[slice][i] =
+                    multiply_add_pairs(tile.operand(slice, 0)[i], both_of(scale, 1), 0);
             } else {
                 const u32 pair = tile.operand(slice, 0)[i];
                 const float upper = tile.scale(block, 0), lower = tile.scale(block, 1);

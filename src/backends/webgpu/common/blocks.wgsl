@@ -1,8 +1,9 @@
 {% if packed %}
 // The layout of formats/fragments.h.
 {% set factors = 1 + minima %}
-{% set size = 2 - multiples + 2 * f32_scales %}
-{% set own_bytes = 1024 / group * factors * size %}
+{% set nibble_scales = bits == 2 %}
+{% set size = (2 - multiples - (levels == "fp4") + 2 * f32_scales) * (factors - nibble_scales) %}
+{% set own_bytes = 1024 / group * size %}
 // Where the scales of a tile's rows g and g + 8 begin, and those that the tiles of a block share.
 fn {{t}}_own_scales(tile: u32, g: u32) -> u32 {
     let first = args.{{t}}_tensor.scales + {{ own_bytes }}u * tile + {{ own_bytes / 8 }}u * g;
@@ -15,8 +16,14 @@ fn {{t}}_shared_scales(tile: u32, g: u32) -> u32 {
 
 // The scale and the minimum of a group.
 fn {{t}}_factors(tile: u32, g: u32, lower: u32, group: u32) -> vec2f {
-    let at = {{t}}_own_scales(tile, g) + (2u * group + lower) * {{ factors * size }}u;
-    {% if multiples and minima %}
+    let at = {{t}}_own_scales(tile, g) + (2u * group + lower) * {{ size }}u;
+    {% if nibble_scales %}
+    let units = widen_f16({{t}}_read4({{t}}_shared_scales(tile, g) + 4u * lower));
+    let both = {{t}}_read2(at - lower) >> (8u * lower);
+    return vec2f(vec2u(both, both >> 4u) & vec2u(15u)) * units;
+    {% elif levels == "fp4" %}
+    return vec2f(widen_exponent(({{t}}_read2(at - lower) >> (8u * lower)) & 255u), 0.0);
+    {% elif multiples and minima %}
     let units = widen_f16({{t}}_read4({{t}}_shared_scales(tile, g) + 4u * lower));
     return unsigned_bytes({{t}}_read2(at)).xy * units;
     {% elif multiples %}
@@ -29,6 +36,20 @@ fn {{t}}_factors(tile: u32, g: u32, lower: u32, group: u32) -> vec2f {
     {% endif %}
 }
 
+{% if bits < 4 %}
+// A lane's word for each slice, as they would be with 4 bits.
+fn {{t}}_nibbles(tile: u32, lane: u32) -> vec4u {
+    let at = {{ 128 * bits }}u * tile;
+    let low = ({{t}}_read8(at + 8u * lane).xxyy >> vec4u(0u, 2u, 0u, 2u)) & vec4u(0x33333333u);
+    {% if bits == 3 %}
+    let top = {{t}}_read4(at + 256u + 4u * lane);
+    return low | (vec4u(top << 2u, top << 1u, top, top >> 1u) & vec4u(0x44444444u));
+    {% else %}
+    return low;
+    {% endif %}
+}
+
+{% endif %}
 // 4 neighbours are a pair from each of two lanes.
 fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let tile = row / 16u + column / 64u;
@@ -42,8 +63,12 @@ fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let shifted = words.xxyy << (vec4u(24u, 8u, 24u, 8u) - 8u * lower);
     let integers = vec4f(bitcast<vec4i>(shifted) >> vec4u(24u));
     {% else %}
+        {% if bits < 4 %}
+    let words = vec2u({{t}}_nibbles(tile, lane)[slice], {{t}}_nibbles(tile, lane + 1u)[slice]);
+        {% else %}
     let at = {{ 128 * bits }}u * tile + 16u * lane + 4u * slice;
     let words = vec2u({{t}}_read4(at), {{t}}_read4(at + 16u));
+        {% endif %}
     let bytes = vec4u(0u, 16u, 0u, 16u) + 8u * later;
     var stored = (words.xxyy >> (bytes + 4u * lower)) & vec4u(15u);
         {% if bits > 4 %}
@@ -53,7 +78,11 @@ fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let tops = vec2u({{t}}_read4(top_at), {{t}}_read4(top_at + {{ 4 * top }}u));
     stored |= ((tops.xxyy >> (bytes + field % 8u)) & vec4u({{ 2 * top - 1 }}u)) << vec4u(4u);
         {% endif %}
+        {% if levels == "none" %}
     let integers = vec4f(stored){% if not minima %} - {{ pow(2, bits - 1) }}{% endif %};
+        {% else %}
+    let integers = {{ levels }}_levels(stored.x | (stored.y << 8u) | (stored.z << 16u) | (stored.w << 24u));
+        {% endif %}
     {% endif %}
     let factors = {{t}}_factors(tile, row % 8u, lower, column % 64u / {{ group }}u);
     return integers * factors.x{% if minima %} - factors.y{% endif %};

@@ -81,26 +81,7 @@ fn signed_bytes(word: u32) -> vec4f {
     return vec4f(bitcast<vec4i>(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
 }
 
-// ---- The levels of formats/blocks.h, for a code in the low nibble of each byte ----
-
-fn fp4_levels(word: u32) -> vec4f {
-    let codes = vec4u(word << 2u, word >> 6u, word >> 14u, word >> 22u);
-    let sizes = vec4f((vec4u(0xc8643210u) >> (codes & vec4u(28u))) & vec4u(15u));
-    return select(sizes, 0.0 - sizes, (codes & vec4u(32u)) != vec4u());
-}
-
-// This quartic passes within 0.44 of each level, and costs less than a table.
-fn iq4_levels(word: u32) -> vec4f {
-    let codes = unsigned_bytes(word & 0x0f0f0f0fu);
-    let top = fma(fma(codes, vec4f(1.58604586e-3), vec4f(0.0310863244)), codes, vec4f(-1.3719256));
-    return round(fma(fma(top, codes, vec4f(24.1738241)), codes, vec4f(-126.567008)));
-}
-
-// MXFP4's scale. The two least are subnormal, and a GPU may take them for 0.
-fn widen_exponent(byte: u32) -> f32 {
-    return bitcast<f32>(select((byte - 1u) << 23u, (byte + 1u) << 21u, byte < 2u));
-}
-
+{% include "common/levels.wgsl" %}
 // ---- The two halves of a word, widened; and floats narrowed to 16 bits each ----
 
 fn widen_f16(word: u32) -> vec2f {

@@ -14,10 +14,10 @@ const COLUMNS = {{ 16 * TILES }}u;
 
 // One thread's share of a tile.
 struct Fragment {
-    words: array<vec4u, {{ BITS / 4 }}>,
+    words: array<vec4u, {{ 1 + BITS / 8 }}>,
     top_bits: vec2u,
     scales: array<vec2f, 4>, // of each slice, for its two rows
-    minima: array<vec2f, 2>, // of each two slices
+    minima: array<vec2f, {{ 64 / GROUP }}>, // of each group
 }
 
 fn load_fragment(w: u32, step: u32) -> Fragment {
@@ -25,7 +25,7 @@ fn load_fragment(w: u32, step: u32) -> Fragment {
     let lane = thread % 32u;
     let at = {{ 128 * BITS }}u * tile;
     var fragment: Fragment;
-    fragment.words[0] = w_read16(at + 16u * lane);
+    fragment.words[0] = {% if BITS < 4 %}w_nibbles(tile, lane){% else %}w_read16(at + 16u * lane){% endif %};
 {% if BITS == 8 %}
     fragment.words[1] = w_read16(at + 512u + 16u * lane);
 {% elif BITS > 4 %}
@@ -36,6 +36,24 @@ fn load_fragment(w: u32, step: u32) -> Fragment {
     let first = bitcast<vec4f>(w_read16(scales_at));
     let second = bitcast<vec4f>(w_read16(scales_at + 16u));
     fragment.scales = array(first.xy, first.zw, second.xy, second.zw);
+{% elif LEVELS == "fp4" %}
+    let bytes = (vec4u(w_read4(scales_at)) >> vec4u(0u, 8u, 16u, 24u)) & vec4u(255u);
+    let first = vec2f(widen_exponent(bytes.x), widen_exponent(bytes.y));
+    let second = vec2f(widen_exponent(bytes.z), widen_exponent(bytes.w));
+    fragment.scales = array(first, first, second, second);
+{% elif BITS == 2 %}
+    let bytes = w_read8(scales_at);
+    let units = widen_four(w_read8(w_shared_scales(tile, lane / 4u)));
+    {% for i in range(2) %}
+    let scales{{i}} = unsigned_bytes(bytes[{{i}}] & 0x0f0f0f0fu) * units.xzxz;
+    let minima{{i}} = unsigned_bytes((bytes[{{i}}] >> 4u) & 0x0f0f0f0fu) * units.ywyw;
+    {% endfor %}
+    fragment.scales = array(scales0.xy, scales0.zw, scales1.xy, scales1.zw);
+    fragment.minima = array(minima0.xy, minima0.zw, minima1.xy, minima1.zw);
+{% elif MULTIPLES and GROUP == 32 and not MINIMA %}
+    let units = widen_f16(w_read4(w_shared_scales(tile, lane / 4u))).xyxy;
+    let scales = signed_bytes(w_read4(scales_at) ^ 0x80808080u) * units;
+    fragment.scales = array(scales.xy, scales.xy, scales.zw, scales.zw);
 {% elif MINIMA %}
     {% if MULTIPLES %}
     let bytes = w_read8(scales_at);
@@ -70,7 +88,7 @@ fn widen_four(halves: vec2u) -> vec4f {
 // For each of the two rows, a slice's four integers as they are stored, one in each byte.
 fn slice_bytes(nibbles: u32, top_bits: vec2u, slice: u32) -> vec2u {
     let low = (vec2u(nibbles) >> vec2u(0u, 4u)) & vec2u(0x0f0f0f0fu);
-    {% if BITS == 4 %}
+    {% if BITS <= 4 %}
     return low;
     {% else %}
     let fields = (2u * slice + vec2u(0u, 1u)) * {{ BITS - 4 }}u;

@@ -50,9 +50,11 @@ fn stage_x(tile: Tile, row: u32, step: u32) -> f32 {
 {% endfor %}
 {% for i in range(GROUPS) %}
     {% if MINIMA %}
-    let sum{{i}} = add_dot_int8(add_dot_int8(0, slice{{ 2 * i }}, vec4u(0x01010101u)),
-                             slice{{ 2 * i + 1 }}, vec4u(0x01010101u));
-    factors[{{i}}][row] = vec2f(1.0, -f32(sum{{i}})) * scales[{{i}}];
+    var sum{{i}} = 0;
+        {% for slice in range(i * SLICES, (i + 1) * SLICES) %}
+    sum{{i}} = add_dot_int8(sum{{i}}, slice{{ slice }}, vec4u(0x01010101u));
+        {% endfor %}
+    factors[{{i}}][row] = vec2f(1.0, -f32(sum{{i}})) * scales[{{ i * SLICES / 2 }}];
     {% else %}
     factors[{{i}}][row] = scales[{{ i * SLICES / 2 }}];
     {% endif %}
@@ -70,7 +72,12 @@ fn stage_w(tile: Tile, place: u32, step: u32) {
     let g = w % 8u;
     let lower = w / 8u % 2u;
     let at = {{ 128 * BITS }}u * fragment;
+{% if BITS < 4 %}
+    let lanes0 = array(w_nibbles(fragment, 4u * g), w_nibbles(fragment, 4u * g + 1u),
+                       w_nibbles(fragment, 4u * g + 2u), w_nibbles(fragment, 4u * g + 3u));
+{% else %}
     let lanes0 = read_lanes(at + 64u * g);
+{% endif %}
 {% if BITS == 8 %}
     let lanes1 = read_lanes(at + 512u + 64u * g);
 {% elif BITS == 6 %}
@@ -98,7 +105,10 @@ fn stage_w(tile: Tile, place: u32, step: u32) {
     bytes |= ((top_bits[{{ field / 8 }}] >> vec4u({{ field % 8 }}u + {{ BITS - 4 }}u * lower))
               << vec4u(4u)) & vec4u({{ 2 * BITS - 9 }}u * 0x10101010u);
         {% endif %}
-        {% if not MINIMA %}
+        {% if LEVELS != "none" %}
+    bytes = vec4u({{ LEVELS }}_bytes(bytes.x), {{ LEVELS }}_bytes(bytes.y), {{ LEVELS }}_bytes(bytes.z),
+                  {{ LEVELS }}_bytes(bytes.w));
+        {% elif not MINIMA %}
     // Less the zero point: put it at 128, so that flipping the first bit gives the sign.
     bytes = (bytes + {{ 128 - pow(2, BITS - 1) }} * 0x01010101u) ^ vec4u(0x80808080u);
         {% endif %}

@@ -43,7 +43,11 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     var block = vec2f();
     var words: vec2u;
 {% for slice in range(4) %}
-    {% if BITS == 4 %}
+    {% if LEVELS != "none" %}
+    words = vec2u(w.words[0][{{ slice }}]) >> vec2u(0u, 4u);
+    block.x = add_dot(block.x, x[{{ slice }}], {{ LEVELS }}_levels(words.x).xzyw);
+    block.y = add_dot(block.y, x[{{ slice }}], {{ LEVELS }}_levels(words.y).xzyw);
+    {% elif BITS <= 4 %}
     words = vec2u(w.words[0][{{ slice }}]);
     block.x = add_dot(block.x, x[{{ slice }}], integers(words, vec4u(0u, 0u, 8u, 8u)));
     block.y = add_dot(block.y, x[{{ slice }}], integers(words, vec4u(4u, 4u, 12u, 12u)));
@@ -60,7 +64,9 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     sums = fma(block, w.scales[{{ slice }}], sums);
     block = vec2f();
     {% endif %}
-    {% if slice % 2 and MINIMA %}
+    {% if MINIMA and GROUP == 16 %}
+    sums = fma(vec2f(-total(x[{{ slice }}])), w.minima[{{ slice }}], sums);
+    {% elif MINIMA and slice % 2 %}
     sums = fma(vec2f(-total(x[{{ slice - 1 }}] + x[{{ slice }}])), w.minima[{{ slice / 2 }}], sums);
     {% endif %}
 {% endfor %}

@@ -10,7 +10,7 @@ const UNIT = {% if W_TYPE == "q4_0" %}0.0625{% else %}1.0{% endif %}; // of the 
 struct Activations {
     words: vec4u, // one for each slice
     scales: vec2f,
-    sums: vec2f, // of this thread's share of each block
+    sums: vec{{ 64 / GROUP }}f, // of this thread's share of each group
 {% if NORMED %}
     squares: f32, // of the whole step in the first of its 4 threads, and 0 in the others
 {% endif %}
@@ -23,16 +23,17 @@ fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
     let stored = bitcast<vec4f>(rounded_read16(80u * index + 64u)).xy;
     let words = rounded_read16(80u * index + thread % 4u * 16u);
     let scales = select(vec2f(), stored, step < steps);
-    var sums = vec2i();
+    var sums = vec{{ 64 / GROUP }}i();
 {% for slice in range(4 * MINIMA) %}
-    sums[{{ slice / 2 }}] += dot4I8Packed(0x01010101u, words[{{ slice }}]);
+    sums[{{ slice * 16 / GROUP }}] += dot4I8Packed(0x01010101u, words[{{ slice }}]);
 {% endfor %}
+    let scaled_sums = {% if GROUP == 16 %}vec4f(sums) * scales.xxyy{% else %}vec2f(sums) * scales{% endif %};
 {% if NORMED %}
     let squares = bitcast<f32>(rounded_read16(80u * index + 64u).z);
-    return Activations(words, scales, vec2f(sums) * scales,
+    return Activations(words, scales, scaled_sums,
                        select(0.0, squares, step < steps && thread % 4u == 0u));
 {% else %}
-    return Activations(words, scales, vec2f(sums) * scales);
+    return Activations(words, scales, scaled_sums);
 {% endif %}
 }
 
@@ -52,6 +53,9 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     // In the top of a byte, with its first bit flipped, a nibble is 16 × (nibble − 8).
     words = vec2u(w.words[0][{{ slice }}]) << vec2u(4u, 0u);
     rows = (words & vec2u(0xf0f0f0f0u)) ^ vec2u(0x80808080u);
+    {% elif LEVELS != "none" %}
+    words = vec2u(w.words[0][{{ slice }}]) >> vec2u(0u, 4u);
+    rows = vec2u({{ LEVELS }}_bytes(words.x), {{ LEVELS }}_bytes(words.y));
     {% elif BITS < 8 %}
     rows = slice_bytes(w.words[0][{{ slice }}], w.top_bits, {{ slice }}u);
         {% if not MINIMA %}
@@ -69,8 +73,8 @@ fn add_products(before: vec2f, w: Fragment, x: Activations) -> vec2f {
     sums = fma(vec2f(block) * x.scales[{{ slice / 2 }}], w.scales[{{ slice }}] * UNIT, sums);
     block = vec2i();
     {% endif %}
-    {% if slice % 2 and MINIMA %}
-    sums = fma(vec2f(-x.sums[{{ slice / 2 }}]), w.minima[{{ slice / 2 }}], sums);
+    {% if MINIMA and (slice % 2 or GROUP == 16) %}
+    sums = fma(vec2f(-x.sums[{{ slice * 16 / GROUP }}]), w.minima[{{ slice * 16 / GROUP }}], sums);
     {% endif %}
 {% endfor %}
     return sums;

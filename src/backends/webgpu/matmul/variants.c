@@ -40,6 +40,7 @@ static void define_packing(dispatch *kernel, const problem *problem) {
     dispatch_define(kernel, "BITS", storage->integer_bits);
     dispatch_define(kernel, "GROUP", storage->group_values);
     dispatch_define(kernel, "MINIMA", storage->has_minimum);
+    dispatch_define_word(kernel, "LEVELS", webgpu_levels(problem->views[MATMUL_W].type));
     dispatch_define(kernel, "MULTIPLES", storage->group_scale_bits > 0);
 }
 
