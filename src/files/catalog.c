@@ -8,7 +8,7 @@
 #include "formats/format.h"
 
 // Far beyond any model, yet small enough that a damaged count or length costs little memory.
-enum { MAX_TENSORS = 1 << 18, MAX_NAME_BYTES = 4096 };
+enum { MAX_TENSORS = 1 << 18 };
 
 assay_status catalog_reserve(catalog *self, uint64_t count, assay_error *error) {
     if (count > MAX_TENSORS)
@@ -28,9 +28,10 @@ void catalog_free(catalog *self) {
 
 assay_status catalog_add(catalog *self, const char *name, size_t length, catalog_entry **result,
                          assay_error *error) {
-    if (length > MAX_NAME_BYTES || memchr(name, 0, length))
+    if (length > CATALOG_MAX_NAME_BYTES || memchr(name, 0, length))
         return FAIL_BAD_FILE(error, "the name of tensor %zu %s", self->count,
-                             length > MAX_NAME_BYTES ? "is too long" : "has a zero byte in it");
+                             length > CATALOG_MAX_NAME_BYTES ? "is too long"
+                                                             : "has a zero byte in it");
     char *copy = strndup(name, length);
     if (!copy)
         return FAIL_NO_MEMORY(error);
@@ -99,17 +100,37 @@ static bool is_row_major(const catalog_entry *entry) {
     return !entry->column_major || long_axes <= 1;
 }
 
-assay_status catalog_finish(catalog *self, const mapped_file *file, assay_error *error) {
-    TRY(check_places(self, file, error));
+assay_status catalog_sort(catalog *self, assay_error *error) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        if (self->entries[i].is_dropped)
+            free((char *)self->entries[i].tensor.name);
+        else
+            self->entries[kept++] = self->entries[i];
+    }
+    self->count = kept;
     qsort(self->entries, self->count, sizeof *self->entries, compare_names);
     for (size_t i = 0; i < self->count; i++) {
         catalog_entry *entry = &self->entries[i];
         if (i > 0 && compare_names(entry - 1, entry) == 0)
             return FAIL_BAD_FILE(error, "two tensors are called %s", entry->tensor.name);
         entry->tensor.type_name = entry->type_name;
+    }
+    return ASSAY_OK;
+}
+
+const file_tensor *catalog_look_up(const catalog *self, const char *name) {
+    return bsearch(&(file_tensor){.name = name}, self->entries, self->count, sizeof *self->entries,
+                   compare_names);
+}
+
+assay_status catalog_finish(catalog *self, const mapped_file *file, assay_error *error) {
+    TRY(check_places(self, file, error));
+    for (size_t i = 0; i < self->count; i++) {
+        catalog_entry *entry = &self->entries[i];
         if (!entry->big_endian && is_row_major(entry) &&
             format_find(entry->type_name, &entry->tensor.type))
             entry->tensor.data = file->data + self->data_offset + entry->offset;
     }
-    return ASSAY_OK;
+    return catalog_sort(self, error);
 }

@@ -6,11 +6,14 @@
 
 #define FAIL_BAD_FILE(error, ...) FAIL(error, ASSAY_ERROR_FILE, __VA_ARGS__)
 
+enum { CATALOG_MAX_NAME_BYTES = 4096 };
+
 typedef struct catalog_entry {
     file_tensor tensor; // first, so that a pointer to it is a pointer to the entry
     char type_name[24];
     uint64_t offset, bytes; // within the data that follows the header
     bool big_endian, column_major;
+    bool is_dropped; // by the next catalog_sort
 } catalog_entry;
 
 typedef struct catalog {
@@ -37,6 +40,12 @@ assay_status catalog_blame(const catalog_entry *entry, assay_status status, assa
 // Checks that each entry has a name and a part of the file to itself, completes its `tensor`, and
 // sorts the entries by name.
 assay_status catalog_finish(catalog *self, const mapped_file *file, assay_error *error);
+
+// Sorts a finished catalog again, after its names have changed.
+assay_status catalog_sort(catalog *self, assay_error *error);
+
+// The tensor of exactly that name in a finished catalog, or NULL.
+const file_tensor *catalog_look_up(const catalog *self, const char *name);
 
 // tensor_file_find, in a finished catalog.
 assay_status catalog_find(const catalog *self, const char *name, const file_tensor **result,

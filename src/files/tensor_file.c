@@ -8,7 +8,9 @@
 #include "base/sizes.h"
 #include "base/text.h"
 #include "files/catalog.h"
+#include "files/mxfp4_pairs.h"
 #include "files/numbers.h"
+#include "formats/blocks.h"
 
 struct tensor_file {
     mapped_file file;
@@ -52,7 +54,8 @@ static assay_status parse(const mapped_file *file, catalog *tensors, assay_error
         if (!known->parse)
             return FAIL_BAD_FILE(error, "%s", known->refusal);
         TRY(known->parse(file, tensors, error));
-        return catalog_finish(tensors, file, error);
+        TRY(catalog_finish(tensors, file, error));
+        return mxfp4_join_pairs(tensors, tensors, error);
     }
     return FAIL_BAD_FILE(error, "it is not a .npy, safetensors or GGUF file");
 }
@@ -82,6 +85,18 @@ void tensor_file_close(tensor_file *self) {
     free(self);
 }
 
+assay_status tensor_file_join_shards(tensor_file *const *shards, size_t count, assay_error *error) {
+    for (size_t own = 0; own < count; own++) {
+        for (size_t other = 0; other < count && mxfp4_has_lone_codes(&shards[own]->catalog);
+             other++) {
+            assay_status status =
+                mxfp4_join_pairs(&shards[own]->catalog, &shards[other]->catalog, error);
+            TRY(error_context(error, status, "%s", shards[own]->path));
+        }
+    }
+    return ASSAY_OK;
+}
+
 const gguf_metadata *tensor_file_metadata(const tensor_file *self) {
     return self->catalog.metadata.items ? &self->catalog.metadata : NULL;
 }
@@ -106,10 +121,30 @@ static assay_status refuse_type(const tensor_file *self, const file_tensor *tens
                          self->path, tensor->name, tensor->type_name, known);
 }
 
+const void *tensor_file_row(const file_tensor *tensor, int64_t row, void *spare) {
+    int64_t columns = tensor->shape[tensor->rank - 1];
+    if (tensor->data)
+        return (const char *)tensor->data +
+               (size_t)row * assay_type_bytes(tensor->type, (size_t)columns);
+    mxfp4_gather(tensor, row * (columns / GGUF_BLOCK), columns / GGUF_BLOCK, spare);
+    return spare;
+}
+
+static assay_status read_pair(const file_tensor *tensor, float *values, assay_error *error) {
+    for (int64_t first = 0; first < tensor->count; first += GGUF_BLOCK) {
+        uint8_t block[MXFP4_BYTES];
+        mxfp4_gather(tensor, first / GGUF_BLOCK, 1, block);
+        TRY(assay_dequantize(ASSAY_MXFP4, block, GGUF_BLOCK, values + first, error));
+    }
+    return ASSAY_OK;
+}
+
 assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor, float *values,
                               assay_error *error) {
     if (tensor->count == 0)
         return ASSAY_OK;
+    if (tensor->codes)
+        return read_pair(tensor, values, error);
     if (tensor->data)
         return assay_dequantize(tensor->type, tensor->data, (size_t)tensor->count, values, error);
     const number_type *type = number_type_find(tensor->type_name);
@@ -120,11 +155,15 @@ assay_status tensor_file_read(const tensor_file *self, const file_tensor *tensor
     return ASSAY_OK;
 }
 
+static void evict(const void *data, size_t bytes) {
+    size_t lead = (uintptr_t)data % (uintptr_t)sysconf(_SC_PAGESIZE);
+    if (data)
+        madvise((char *)data - lead, lead + bytes, MADV_DONTNEED);
+}
+
 void tensor_file_evict(const file_tensor *tensor) {
-    size_t lead = (uintptr_t)tensor->data % (uintptr_t)sysconf(_SC_PAGESIZE);
-    if (tensor->data)
-        madvise((char *)tensor->data - lead, lead + ((const catalog_entry *)tensor)->bytes,
-                MADV_DONTNEED);
+    evict(tensor->data ? tensor->data : tensor->codes, ((const catalog_entry *)tensor)->bytes);
+    evict(tensor->exponents, (size_t)tensor->count / GGUF_BLOCK);
 }
 
 bool tensor_file_read_numbers(const tensor_file *self, const file_tensor *tensor, double *values) {

@@ -225,6 +225,77 @@ TEST(a_file_may_hold_no_tensors) {
     tensor_file_close(file);
 }
 
+// ---- MXFP4 in two tensors ----
+
+#define CODES "'w_blocks': {'dtype': 'U8', 'shape': [2, 1, 2, 16], 'data_offsets': [0, 64]}"
+#define EXPONENTS(shape) "'w_scales': {'dtype': 'U8', 'shape': " shape ", 'data_offsets': [64, 68]}"
+#define NEIGHBOUR(name) "'" name "': {'dtype': 'U8', 'shape': [1], 'data_offsets': [68, 69]}"
+
+static fixture make_pair(const char *header) {
+    uint8_t data[69] = {[64] = 127, 120, 130, 1};
+    for (int i = 0; i < 64; i++)
+        data[i] = (uint8_t)(i * 37 + 11);
+    return make_safetensors(header, data, sizeof data);
+}
+
+// By the OCP's definition, and the order in which transformers reads the nibbles.
+static void assert_pair(const tensor_file *file) {
+    static const float sizes[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    static const int exponents[] = {0, -7, 3, -126};
+    float expected[128], values[64];
+    for (int i = 0; i < 128; i++) {
+        int code = (i / 2 * 37 + 11) >> 4 * (i % 2) & 15;
+        expected[i] = ldexpf(code > 8 ? -sizes[code % 8] : sizes[code % 8], exponents[i / 32]);
+    }
+    const file_tensor *tensor = find(file, "w");
+    assert_string_equal(tensor->type_name, "mxfp4");
+    assert_int_equal(tensor->rank, 3);
+    assert_memory_equal(tensor->shape, ((int64_t[]){2, 1, 64}), 3 * sizeof(int64_t));
+    tensor_file_evict(tensor);
+    assert_values(file, "w", expected, sizeof expected);
+    uint8_t spare[34];
+    assay_dequantize(tensor->type, tensor_file_row(tensor, 1, spare), 64, values, NULL);
+    assert_memory_equal(values, expected + 64, sizeof values);
+}
+
+TEST(mxfp4_blocks_and_scales_are_one_tensor) {
+    tensor_file *file = open_bytes(
+        *state, make_pair("{" CODES ", " EXPONENTS("[2, 1, 2]") ", " NEIGHBOUR("w_bias") "}"));
+    assert_pair(file);
+    assert_string_equal(tensor_file_at(file, 1)->name, "w_bias");
+    assert_null(tensor_file_at(file, 2));
+    tensor_file_close(file);
+
+    const fixture parts[] = {make_pair("{" EXPONENTS("[2, 1, 2]") "}"), make_pair("{" CODES "}")};
+    tensor_file *shards[2];
+    assay_error error;
+    for (int i = 0; i < 2; i++) {
+        test_path path = temporary_write(*state, i ? "b" : "a", parts[i].data, parts[i].bytes);
+        ASSERT_OK(tensor_file_open(path.string, &shards[i], &error), &error);
+    }
+    ASSERT_OK(tensor_file_join_shards(shards, 2, &error), &error);
+    assert_null(tensor_file_at(shards[0], 0));
+    assert_pair(shards[1]);
+    tensor_file_close(shards[0]);
+    tensor_file_close(shards[1]);
+}
+
+TEST(mxfp4_pairs_that_do_not_match_are_refused) {
+    static const char *const cases[][2] = {
+        {"{" CODES ", " EXPONENTS("[2, 2, 1]") "}", "w_scales must have a u8 for each 16 bytes"},
+        {"{" CODES ", " EXPONENTS("[4]") "}", "w_scales must have a u8 for each 16 bytes"},
+        {"{" CODES ", " EXPONENTS("[2, 1, 2]") ", " NEIGHBOUR("w") "}", "two tensors are called w"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        fixture contents = make_pair(cases[i][0]);
+        test_path path = temporary_write(*state, "file", contents.data, contents.bytes);
+        tensor_file *file;
+        assay_error error;
+        ASSERT_FAILS(tensor_file_open(path.string, &file, &error), &error, ASSAY_ERROR_FILE,
+                     cases[i][1]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(npy_of_every_type_order_and_version),
@@ -236,6 +307,8 @@ int main(void) {
         cmocka_unit_test(gguf_of_every_type_and_version),
         cmocka_unit_test(gguf_metadata_by_key),
         cmocka_unit_test(gguf_with_the_default_alignment_and_a_type_from_the_future),
+        cmocka_unit_test(mxfp4_blocks_and_scales_are_one_tensor),
+        cmocka_unit_test(mxfp4_pairs_that_do_not_match_are_refused),
         cmocka_unit_test(an_unknown_name_gets_suggestions),
         cmocka_unit_test(a_file_may_hold_no_tensors),
     };

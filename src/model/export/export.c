@@ -16,8 +16,8 @@ typedef struct exporter {
     void *user;
     file_writer file;
     team *team;
-    float *values; // a part of a tensor, which is at least a row
-    char *bytes;   // the same in its new type
+    float *values; // twice the room for a part of a tensor, which is at least a row
+    char *bytes;   // that part in its new type
     assay_error errors[MOST_THREADS];
 
     // The matrix that is being written.
@@ -59,14 +59,13 @@ static assay_status convert_row(exporter *self, int64_t index, assay_error *erro
     if (self->interleaves)
         row = row_before_interleaving(row, self->plan.source.config.head_dim);
     size_t columns = (size_t)matrix->shape[1], row_bytes = assay_type_bytes(self->type, columns);
-    const char *from =
-        (const char *)matrix->data + (size_t)row * assay_type_bytes(matrix->type, columns);
+    float *values = self->values + 2 * (size_t)index * columns;
+    const void *from = tensor_file_row(matrix, row, values + columns);
     char *to = self->bytes + (size_t)index * row_bytes;
     if (self->type == matrix->type) {
         memcpy(to, from, row_bytes);
         return ASSAY_OK;
     }
-    float *values = self->values + (size_t)index * columns;
     TRY(assay_dequantize(matrix->type, from, columns, values, error));
     return layout_encode_row(self->type, values, columns, to, error);
 }
@@ -155,7 +154,7 @@ static assay_status prepare(exporter *self, const char *in, gguf_header *header,
         sizeof(float) * (size_t)max_i64(list_tensors(&self->plan, header), PART_VALUES);
     TRY(gguf_header_finish(header, start, error));
     self->plan.progress.file_bytes = (int64_t)start->length + header->data_bytes;
-    self->values = malloc(part_bytes);
+    self->values = malloc(2 * part_bytes);
     self->bytes = malloc(part_bytes);
     if (!self->values || !self->bytes)
         return FAIL_NO_MEMORY(error);

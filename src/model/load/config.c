@@ -255,8 +255,8 @@ assay_status config_from_json(const json_t *json, model_config *self, assay_erro
         return FAIL(error, ASSAY_ERROR_FILE, "it has no model_type");
     TRY(begin(self, (gguf_string){name, strlen(name)}, false, error));
     const json_t *quantization = json_object_get(json, "quantization_config");
-    if (json_is_object(quantization)) {
-        const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    if (json_is_object(quantization) && !(method && strcmp(method, "mxfp4") == 0)) {
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
                     "quantization_config says that its weights are quantized by %s; use the "
                     "original model, or a GGUF file",

@@ -69,7 +69,7 @@ static assay_status check_tensor(const file_tensor *tensor, const weight *weight
                     tensor->name, found, wanted);
     bool is_float =
         tensor->type == ASSAY_F32 || tensor->type == ASSAY_F16 || tensor->type == ASSAY_BF16;
-    if (!tensor->data || !(is_float || assay_type_block(tensor->type) > 1))
+    if (!(tensor->data || tensor->codes) || !(is_float || assay_type_block(tensor->type) > 1))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "tensor %s is %s, which Assay cannot run",
                     tensor->name, tensor->type_name);
     return ASSAY_OK;
@@ -161,10 +161,9 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
 static assay_status write_rows(const file_tensor *matrix, assay_type type, bool leaves_gaps,
                                float *row, char *data, assay_error *error) {
     size_t columns = (size_t)matrix->shape[1];
-    size_t from_bytes = assay_type_bytes(matrix->type, columns);
     size_t to_bytes = assay_type_bytes(type, columns);
     for (size_t i = 0; i < (size_t)matrix->shape[0]; i++) {
-        const char *from = (const char *)matrix->data + i * from_bytes;
+        const void *from = tensor_file_row(matrix, (int64_t)i, row + columns);
         char *to = data + (leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i) * to_bytes;
         if (type == matrix->type) {
             memcpy(to, from, to_bytes);
@@ -179,7 +178,7 @@ static assay_status write_rows(const file_tensor *matrix, assay_type type, bool 
 assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error) {
     const file_tensor *matrix = self->tensors[index].tensor;
-    float *row = malloc((size_t)matrix->shape[1] * sizeof *row);
+    float *row = malloc(2 * (size_t)matrix->shape[1] * sizeof *row); // and a spare one
     assay_status status =
         row ? write_rows(matrix, type, leaves_gaps, row, data, error) : FAIL_NO_MEMORY(error);
     free(row);

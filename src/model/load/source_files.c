@@ -164,7 +164,8 @@ static assay_status add_safetensors(model_source *self, const char *folder, assa
         add_shards(self, folder, json_object_get(index, "weight_map"), opened, error);
     json_decref(opened);
     json_decref(index);
-    return status;
+    TRY(status);
+    return tensor_file_join_shards(self->files, self->file_count, error);
 }
 
 static assay_status read_generation_config(model_source *self, const char *folder,
