@@ -146,6 +146,10 @@ ASSAY_API void assay_device_close(assay_device *device);
 // Valid until the device is closed.
 ASSAY_API const assay_device_info *assay_device_describe(const assay_device *device);
 
+// How much more memory the device could give this process now. Where the driver does not say, it is
+// `memory_bytes`, or UINT64_MAX if `memory_is_unknown`.
+ASSAY_API uint64_t assay_device_free_bytes(assay_device *device);
+
 // Sends all later work to the caller's CUstream, which belongs to the primary context; NULL returns
 // to the device's own. The caller orders work between the old stream and the new.
 ASSAY_API assay_status assay_device_adopt_stream(assay_device *device, void *stream,

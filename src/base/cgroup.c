@@ -35,6 +35,32 @@ static int64_t read_memory(const char *folder, bool is_version_2) {
     return read_number(folder, is_version_2 ? "memory.max" : "memory.limit_in_bytes", 0);
 }
 
+// What the group holds of files' pages and of the kernel's caches.
+static int64_t read_droppable(const char *folder, bool is_version_2) {
+    static const char *const keys[] = {"active_file ", "inactive_file ", "slab_reclaimable "};
+    char path[PATH_MAX + 32], line[128];
+    snprintf(path, sizeof path, "%s/memory.stat", folder);
+    FILE *file = fopen(path, "re");
+    const char *prefix = is_version_2 ? "" : "total_";
+    int64_t bytes = 0;
+    while (file && fgets(line, sizeof line, file))
+        for (int i = 0; i < COUNT_OF(keys) && strncmp(line, prefix, strlen(prefix)) == 0; i++)
+            if (strncmp(line + strlen(prefix), keys[i], strlen(keys[i])) == 0)
+                bytes += strtoll(strchr(line, ' '), NULL, 10);
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+static int64_t read_room(const char *folder, bool is_version_2) {
+    int64_t limit = read_memory(folder, is_version_2);
+    if (limit <= 0)
+        return 0;
+    int64_t held =
+        read_number(folder, is_version_2 ? "memory.current" : "memory.usage_in_bytes", 0);
+    return max_i64(limit - max_i64(held - read_droppable(folder, is_version_2), 0), 1);
+}
+
 static bool is_listed(const char *list, const char *name) {
     for (size_t length; *list; list += length + (list[length] == ',')) {
         length = strcspn(list, ",");
@@ -87,4 +113,8 @@ int64_t cgroup_processors(const char *root) {
 
 int64_t cgroup_memory_bytes(const char *root) {
     return find_limit(root, "memory", read_memory);
+}
+
+int64_t cgroup_room_bytes(const char *root) {
+    return find_limit(root, "memory", read_room);
 }

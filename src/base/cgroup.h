@@ -7,3 +7,6 @@
 // `root` is put before /proc and /sys, for a test's sake.
 int64_t cgroup_processors(const char *root);
 int64_t cgroup_memory_bytes(const char *root);
+
+// The limit on memory, less what the group holds and could not drop.
+int64_t cgroup_room_bytes(const char *root);

@@ -17,6 +17,10 @@ int64_t machine_memory_bytes(void);
 // What of that could be had now, as far as the system says.
 int64_t machine_available_bytes(void);
 
+// The most that this process could still take without being killed for it: what is available, and
+// what the system would swap out or drop, within what its cgroup has left.
+int64_t machine_room_bytes(void);
+
 // The last-level caches of all processors together.
 int64_t machine_cache_bytes(void);
 

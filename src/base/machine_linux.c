@@ -53,6 +53,23 @@ int64_t machine_available_bytes(void) {
     return bytes > 0 ? min_i64(bytes, machine_memory_bytes()) : machine_memory_bytes();
 }
 
+// What ZFS's cache would give back, which MemAvailable leaves out.
+static int64_t zfs_spare_bytes(void) {
+    static const char *const keys[] = {"size ", "c_min "};
+    int64_t bytes[COUNT_OF(keys)] = {0};
+    char line[LINE_BYTES]; // "NAME TYPE NUMBER"
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        if (read_line("/proc/spl/kstat/zfs/arcstats", keys[i], line))
+            bytes[i] = strtoll(strrchr(line, ' '), NULL, 10);
+    return max_i64(bytes[0] - bytes[1], 0);
+}
+
+int64_t machine_room_bytes(void) {
+    int64_t bytes = machine_available_bytes() + read_number("/proc/meminfo", "SwapFree") * KIB +
+                    zfs_spare_bytes();
+    return min_i64(min_i64(bytes, machine_memory_bytes()), cgroup_room_bytes(""));
+}
+
 static int64_t read_cache_fact(int64_t processor, int level, const char *fact) {
     char path[LINE_BYTES];
     snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index%d/%s", (int)processor,

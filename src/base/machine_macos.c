@@ -32,6 +32,10 @@ int64_t machine_available_bytes(void) {
     return ((int64_t)pages.free_count + pages.inactive_count) * (int64_t)vm_kernel_page_size;
 }
 
+int64_t machine_room_bytes(void) {
+    return machine_memory_bytes(); // macOS compresses and swaps as much as it must
+}
+
 // Of the performance cores or the efficiency cores.
 static int64_t read_core_fact(int kind, const char *fact) {
     char name[64];

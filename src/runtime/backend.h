@@ -100,6 +100,7 @@ struct backend {
                          assay_error *error);
     void (*close)(assay_device *device);
     device_clocks (*read_clocks)(assay_device *device);
+    uint64_t (*free_bytes)(assay_device *device);             // NULL if no driver says
     void (*adopt_stream)(assay_device *device, void *stream); // NULL if it has no streams
 
     // `allocate` sets the address; `adopt`, which may be NULL, checks one that the caller gave.

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/machine.h"
 #include "base/sizes.h"
 #include "ops/problem.h"
 #include "runtime/backend.h"
@@ -200,6 +201,16 @@ void assay_device_close(assay_device *device) {
 
 const assay_device_info *assay_device_describe(const assay_device *device) {
     return device ? &device->info : NULL;
+}
+
+uint64_t assay_device_free_bytes(assay_device *device) {
+    if (!device)
+        return 0;
+    if (device->backend->free_bytes)
+        return device->backend->free_bytes(device);
+    if (device->info.is_cpu || device->info.is_emulated)
+        return (uint64_t)machine_room_bytes();
+    return device->info.memory_is_unknown ? UINT64_MAX : device->info.memory_bytes;
 }
 
 assay_status assay_device_adopt_stream(assay_device *device, void *stream, assay_error *error) {

@@ -176,7 +176,7 @@ static const struct {
     {"f32.npy", npy_parse, 0},
     {"i16.big_endian.fortran.npy", npy_parse, 0},
     {"model.safetensors", safetensors_parse, 0},
-    {"model.gguf", gguf_parse, 56},
+    {"model.gguf", gguf_parse, 62},
 };
 
 // ASan cannot see past the end of a mapped file, so this parses a copy on the heap, and checks that

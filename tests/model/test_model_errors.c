@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/backend.h"
 #include "support/tiny_models.h"
 
 static testbed on_cpu, *const bed = &on_cpu;
@@ -239,11 +240,67 @@ TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
     REQUIRE(report && report->stop == ASSAY_STOP_CONTEXT && report->generated == 1, "no full stop");
 }
 
+// The CPU, with so much memory left.
+static struct {
+    const backend *real;
+    uint64_t room;
+    bool tells;
+    int allocations;
+} scarce;
+
+static uint64_t scarce_free_bytes(assay_device *device) {
+    return scarce.tells ? scarce.room : device->info.memory_bytes;
+}
+
+static assay_status scarce_allocate(assay_buffer *buffer, assay_error *error) {
+    scarce.allocations++;
+    if (buffer->bytes > scarce.room)
+        return FAIL(error, ASSAY_ERROR_MEMORY, "the device is full");
+    scarce.room -= buffer->bytes;
+    return scarce.real->allocate(buffer, error);
+}
+
+static bool opens_in(const char *path, uint64_t room, bool tells) {
+    static backend standing_in;
+    scarce.real = bed->device->backend;
+    scarce.room = room;
+    scarce.tells = tells;
+    scarce.allocations = 0;
+    standing_in = *scarce.real;
+    standing_in.free_bytes = scarce_free_bytes;
+    standing_in.allocate = scarce_allocate;
+    bed->device->backend = &standing_in;
+    assay_model *model = assay_model_open(bed->device, path, NULL, &bed->error);
+    assay_model_close(model);
+    bed->device->backend = scarce.real;
+    return model;
+}
+
+TEST(a_model_that_does_not_fit_is_refused_before_loading) {
+    for (int gguf = 0; gguf < 2; gguf++) {
+        test_path path = tiny_model("llama", (tiny_style){.gguf = gguf});
+        uint64_t bytes =
+            (uint64_t)assay_model_describe(tiny_open(bed, path.string, ASSAY_F32))->weight_bytes;
+        for (uint64_t room = bytes / 2; !opens_in(path.string, room, true); room += bytes / 50) {
+            ASSERT_FAILS(bed->error.status, &bed->error, ASSAY_ERROR_MEMORY, "weights would take");
+            assert_non_null(strstr(bed->error.message, bytes_in_words((double)room).string));
+            assert_int_equal(scarce.allocations, 0);
+            assert_true(room < bytes + bytes / 3);
+        }
+        assert_false(opens_in(path.string, bytes / 2, false));
+        ASSERT_FAILS(bed->error.status, &bed->error, ASSAY_ERROR_MEMORY, "fitted: ");
+        assert_non_null(strstr(bed->error.message, bytes_in_words((double)bytes).string));
+    }
+    assert_in_range(assay_device_free_bytes(bed->device), 1,
+                    assay_device_describe(bed->device)->memory_bytes);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_not_supported_is_named),
         cmocka_unit_test(settings_and_tensors_must_agree),
         cmocka_unit_test(missing_and_cut_files),
+        cmocka_unit_test(a_model_that_does_not_fit_is_refused_before_loading),
         cmocka_unit_test(a_damaged_header_is_refused_or_runs),
         cmocka_unit_test(weights_that_are_not_numbers_write_no_text),
         cmocka_unit_test(calls_that_make_no_sense_leave_a_sequence_usable),

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/language/language.h"
+#include "base/machine.h"
 
 enum { DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
 
@@ -142,6 +143,18 @@ static void emit(const assay_device *device, const step *step, const dispatch *d
         cuda_assemble(dispatch, source);
 }
 
+// A GPU that shares the host's memory reports the cache of files as taken.
+static uint64_t free_bytes(assay_device *device) {
+    cuda_device *gpu = cuda_enter(device);
+    size_t spare = device->info.memory_bytes, total;
+    if (attribute(gpu, CU_DEVICE_ATTRIBUTE_INTEGRATED))
+        spare = (size_t)machine_room_bytes();
+    else
+        gpu->driver.cuMemGetInfo(&spare, &total);
+    cuda_leave(gpu, ASSAY_OK);
+    return spare;
+}
+
 const backend cuda_backend = {
     .name = "cuda",
     .language = &cuda_language,
@@ -149,6 +162,7 @@ const backend cuda_backend = {
     .open = open_device,
     .close = close_device,
     .read_clocks = cuda_read_clocks,
+    .free_bytes = free_bytes,
     .adopt_stream = adopt_stream,
     .allocate = cuda_allocate,
     .adopt = cuda_adopt,

@@ -21,6 +21,7 @@ enum {
     CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_INTEGRATED = 18,
     CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE = 38,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
@@ -69,6 +70,7 @@ typedef struct CUlaunchConfig {
     X(cuDeviceGetName, "", char *, int, CUdevice)                                                  \
     X(cuDeviceGetPCIBusId, "", char *, int, CUdevice)                                              \
     X(cuDeviceGetAttribute, "", int *, int, CUdevice)                                              \
+    X(cuMemGetInfo, "_v2", size_t *, size_t *) \
     X(cuDeviceTotalMem, "_v2", size_t *, CUdevice)                                                 \
     X(cuDevicePrimaryCtxRetain, "", CUcontext *, CUdevice)                                         \
     X(cuDevicePrimaryCtxRelease, "_v2", CUdevice)                                                  \

@@ -123,6 +123,52 @@ assay_status model_check_room(const assay_model *self, int64_t bytes, const char
                 bytes_in_words((double)device->memory_bytes).string);
 }
 
+typedef struct load_needs {
+    int64_t held;     // by the weights, once packed
+    int64_t per_load; // of the host's memory, by each thread while it gathers a layer's matrices
+} load_needs;
+
+static load_needs measure_needs(const loader *self) {
+    enum { PACKING_SHARE = 25 }; // blocks of 256 grow by up to 1 part in this
+    load_needs needs = {0};
+    int64_t joined = 0;
+    for (int index = 0; index < self->source.layout.weight_count; index++) {
+        if (!weight_is_used(weight_at(self, index)))
+            continue;
+        int64_t bytes = bytes_of(self, index);
+        bool may_grow = assay_type_block(type_of(self, index)) == 256;
+        needs.held += bytes + (may_grow ? bytes / PACKING_SHARE : 0);
+        joined = bytes + (joins_previous(self, index) ? joined : 0);
+        if (index >= MOST_WEIGHTS)
+            needs.per_load = max_i64(needs.per_load, joined);
+    }
+    return needs;
+}
+
+// Refuses a model that does not fit in what is free, or says how many threads there is room for.
+static assay_status plan_loading(const loader *self, int *threads, assay_error *error) {
+    const assay_device_info *device = assay_device_describe(self->model->device);
+    bool is_on_host = device->is_cpu || device->is_emulated;
+    load_needs needs = measure_needs(self);
+    int64_t least = needs.held + (is_on_host ? needs.per_load : 0);
+    uint64_t room = assay_device_free_bytes(self->model->device);
+    if ((uint64_t)least > room) {
+        words total = {""};
+        if (!device->memory_is_unknown)
+            string_append(total.string, sizeof total.string, " of %s",
+                          bytes_in_words((double)device->memory_bytes).string);
+        return FAIL(error, ASSAY_ERROR_MEMORY,
+                    "loading the weights would take %s, and %s has %s free%s",
+                    bytes_in_words((double)least).string, device->id,
+                    bytes_in_words((double)room).string, total.string);
+    }
+    int64_t on_host = is_on_host ? (int64_t)room - needs.held : machine_room_bytes();
+    int64_t most =
+        min_i64(device->is_cpu ? device->compute_units : machine_threads(), MOST_THREADS);
+    *threads = (int)clamp_i64(on_host / max_i64(needs.per_load, 1), 1, most);
+    return ASSAY_OK;
+}
+
 // ---- Loading ----
 
 static assay_status upload(const loader *self, assay_tensor host, assay_tensor *result,
@@ -188,7 +234,7 @@ static assay_status load(const loader *self, int first, assay_error *error) {
 
     assay_tensor *result = &self->model->weights[first];
     const file_tensor *stored = self->source.tensors[first].tensor;
-    if (host.shape[1] && end == first + 1 && host.type == stored->type) {
+    if (host.shape[1] && end == first + 1 && host.type == stored->type && stored->data) {
         host.host = (void *)stored->data;
         assay_status status = upload(self, host, result, error);
         tensor_file_evict(stored);
@@ -241,20 +287,22 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     model->config = self->source.config;
     TRY(layout_open(&model->layout, &model->config, error));
     measure(self);
-    TRY(model_check_room(model, model->info.weight_bytes, "the weights", error));
+    int threads = 1;
+    TRY(error_context(error, plan_loading(self, &threads, error), "%s", path));
     model->weights = calloc((size_t)model->layout.weight_count, sizeof *model->weights);
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
-    const assay_device_info *device = assay_device_describe(model->device);
-    bool is_cpu = device->is_cpu;
-    int threads = is_cpu ? device->compute_units : machine_threads();
     team *team;
-    TRY(team_new((int)min_i64(threads, MOST_THREADS), &team, error));
+    TRY(team_new(threads, &team, error));
     // The largest matrices come first. While they are in memory twice, the layers must not be.
-    int first = is_cpu ? MOST_WEIGHTS : 0;
+    int first = assay_device_describe(model->device)->is_cpu ? MOST_WEIGHTS : 0;
     load_range(self, team, 0, first);
     load_range(self, team, first, model->layout.weight_count);
     team_free(team);
+    if (self->failed && self->error.status == ASSAY_ERROR_MEMORY) // which WebGPU cannot foresee
+        return FAIL(error, ASSAY_ERROR_MEMORY, "%s: the weights take %s, and only %s fitted: %s",
+                    path, bytes_in_words((double)model->info.weight_bytes).string,
+                    bytes_in_words((double)self->loaded_bytes).string, self->error.message);
     return self->failed ? FAIL(error, self->error.status, "%s: %s", path, self->error.message)
                         : ASSAY_OK;
 }
