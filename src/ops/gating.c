@@ -24,6 +24,11 @@ static opening open_gate(gating self, double x) {
     }
 }
 
+double exact_activation(assay_activation activation, double x) {
+    opening opened = open_gate((gating){.activation = activation}, x);
+    return opened.whole * opened.share;
+}
+
 // What the activation is multiplied by.
 static expected factor_of(gating self, double up) {
     if (self.activation != ASSAY_ACTIVATION_CLAMPED)

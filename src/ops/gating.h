@@ -30,6 +30,9 @@ static inline gating gating_from(const double parameters[3]) {
                     .limit = (float)parameters[2]};
 }
 
+// Of any activation but the clamped one.
+double exact_activation(assay_activation activation, double x);
+
 // The result for inputs that have no error.
 expected gating_of_values(gating self, double gate, double up);
 

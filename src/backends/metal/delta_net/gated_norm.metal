@@ -31,6 +31,7 @@ kernel void gated_norm(constant gated_norm_arguments &args [[buffer(0)]],
                                    ? load_four(vector_at(weight, args.weight), column, dim)
                                    : float4(1.0f);
         store_four(target_at(out, args.out, 0, batch, row), column, dim,
-                   load_four(values, column, dim) * scale * (weights * activated(gates, false)));
+                   load_four(values, column, dim) * scale *
+                       gated(gating{ACTIVATION_SILU, 0.0f, 0.0f}, gates, weights));
     }
 }

@@ -17,7 +17,7 @@ fn gated_norm(group: Group) {
     }
     let scale = inverseSqrt(sum_over_lanes(group, total(squares)) / f32(args.dim) + args.eps);
     for (var column = thread % LANES * 4u; column < dim; column += LANES * 4u) {
-        var gain = activate(gate_load4_until(gate_row(batch, row), column, dim));
+        var gain = gated(gate_load4_until(gate_row(batch, row), column, dim), vec4f(1.0), 0.0, 0.0);
 {% if HAS_WEIGHT %}
         gain *= weight_load4_until(0u, column, dim);
 {% endif %}

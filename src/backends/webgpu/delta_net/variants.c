@@ -52,6 +52,7 @@ static const char *plan_norm(const problem *problem, const capabilities *device,
     dispatch *kernel = plan_gpu_kernel(plan, "delta_net/gated_norm.wgsl", "gated_norm",
                                        ceil_div(rows_count(problem), THREADS / LANES), THREADS);
     dispatch_define(kernel, "LANES", LANES);
+    webgpu_activation(kernel, ASSAY_ACTIVATION_SILU);
     webgpu_tensors(kernel, problem, 4);
     return webgpu_refusal(problem, device, plan, 2 * ceil_div(problem->axes[ROWS_DIM], 4L * LANES));
 }

@@ -17,7 +17,7 @@ struct Fragment {
     words: array<vec4u, {{ 1 + BITS / 8 }}>,
     top_bits: vec2u,
     scales: array<vec2f, 4>, // of each slice, for its two rows
-    minima: array<vec2f, {{ 64 / GROUP }}>, // of each group
+    minima: array<vec2f, {{ 2 + 2 * (MINIMA and GROUP == 16) }}>, // of each group
 }
 
 fn load_fragment(w: u32, step: u32) -> Fragment {

@@ -49,12 +49,13 @@ fn stage_x(tile: Tile, row: u32, step: u32) -> f32 {
     integers[{{ slice }}][row] = slice{{ slice }};
 {% endfor %}
 {% for i in range(GROUPS) %}
-    {% if MINIMA %}
-    var sum{{i}} = 0;
-        {% for slice in range(i * SLICES, (i + 1) * SLICES) %}
-    sum{{i}} = add_dot_int8(sum{{i}}, slice{{ slice }}, vec4u(0x01010101u));
-        {% endfor %}
-    factors[{{i}}][row] = vec2f(1.0, -f32(sum{{i}})) * scales[{{ i * SLICES / 2 }}];
+    {% if MINIMA and SLICES == 1 %}
+    let sum{{i}} = add_dot_int8(0, slice{{i}}, vec4u(0x01010101u));
+    factors[{{i}}][row] = vec2f(1.0, -f32(sum{{i}})) * scales[{{ i / 2 }}];
+    {% elif MINIMA %}
+    let sum{{i}} = add_dot_int8(add_dot_int8(0, slice{{ 2 * i }}, vec4u(0x01010101u)),
+                             slice{{ 2 * i + 1 }}, vec4u(0x01010101u));
+    factors[{{i}}][row] = vec2f(1.0, -f32(sum{{i}})) * scales[{{i}}];
     {% else %}
     factors[{{i}}][row] = scales[{{ i * SLICES / 2 }}];
     {% endif %}

@@ -5,12 +5,13 @@
 // The integer sums of a block are exact. They are scaled and added up in float32. A minimum
 // multiplies the sum of the rounded x.
 {% include "matmul/fragments.wgsl" %}
+{% set SUMS = 2 + 2 * (MINIMA and GROUP == 16) %}
 const UNIT = {% if W_TYPE == "q4_0" %}0.0625{% else %}1.0{% endif %}; // of the weights' integers
 
 struct Activations {
     words: vec4u, // one for each slice
     scales: vec2f,
-    sums: vec{{ 64 / GROUP }}f, // of this thread's share of each group
+    sums: vec{{ SUMS }}f, // of this thread's share of each group
 {% if NORMED %}
     squares: f32, // of the whole step in the first of its 4 threads, and 0 in the others
 {% endif %}
@@ -23,17 +24,16 @@ fn load_activations(tile: Tile, row: u32, step: u32) -> Activations {
     let stored = bitcast<vec4f>(rounded_read16(80u * index + 64u)).xy;
     let words = rounded_read16(80u * index + thread % 4u * 16u);
     let scales = select(vec2f(), stored, step < steps);
-    var sums = vec{{ 64 / GROUP }}i();
+    var sums = vec{{ SUMS }}i();
 {% for slice in range(4 * MINIMA) %}
     sums[{{ slice * 16 / GROUP }}] += dot4I8Packed(0x01010101u, words[{{ slice }}]);
 {% endfor %}
-    let scaled_sums = {% if GROUP == 16 %}vec4f(sums) * scales.xxyy{% else %}vec2f(sums) * scales{% endif %};
 {% if NORMED %}
     let squares = bitcast<f32>(rounded_read16(80u * index + 64u).z);
-    return Activations(words, scales, scaled_sums,
+    return Activations(words, scales, vec{{ SUMS }}f(sums) * scales{% if SUMS == 4 %}.xxyy{% endif %},
                        select(0.0, squares, step < steps && thread % 4u == 0u));
 {% else %}
-    return Activations(words, scales, scaled_sums);
+    return Activations(words, scales, vec{{ SUMS }}f(sums) * scales{% if SUMS == 4 %}.xxyy{% endif %});
 {% endif %}
 }
 
