@@ -21,7 +21,7 @@ STRUCT_BYTES = {
 }
 
 OPS = {
-    "matmul": Op("matmul", 1, 624, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
+    "matmul": Op("matmul", 1, 632, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
         Operand("x", 32, ["batch", "m", "k"], "x", "f32"),
         Operand("w", 128, ["batch", "n", "k"], "w", "f32", is_packable=True),
         Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True, is_optional=True),
@@ -31,7 +31,9 @@ OPS = {
     ], [
         Parameter("softcap", 416, "f", 0, 0, []),
         Parameter("norm_eps", 616, "f", 1e-06, 0, []),
-        Parameter("gate", 620, "i", 0, 0, ["none", "silu", "gelu"]),
+        Parameter("gate", 620, "i", 0, 0, ["none", "silu", "gelu", "gelu_erf", "sigmoid", "clamped"]),
+        Parameter("gate_alpha", 624, "f", 1.702, 0, []),
+        Parameter("gate_limit", 628, "f", 7, 0, []),
     ]),
     "rms_norm": Op("rms_norm", 2, 432, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
@@ -62,17 +64,20 @@ OPS = {
         Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
     ], [
     ]),
-    "gated_activation": Op("gated_activation", 6, 328, {"batch": 1, "rows": 2048, "dim": 2048}, [
+    "gated_activation": Op("gated_activation", 6, 336, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("gate", 32, ["batch", "rows", "dim"], "gate", "f32"),
         Operand("up", 128, ["batch", "rows", "dim"], "up", "f32"),
         Operand("out", 224, ["batch", "rows", "dim"], "out", "f32", is_output=True),
     ], [
-        Parameter("activation", 320, "i", 0, 0, ["silu", "gelu"]),
+        Parameter("activation", 320, "i", 0, 0, ["silu", "gelu", "gelu_erf", "sigmoid", "clamped"]),
+        Parameter("alpha", 324, "f", 1.702, 0, []),
+        Parameter("limit", 328, "f", 7, 0, []),
     ]),
-    "gelu": Op("gelu", 7, 224, {"batch": 1, "rows": 2048, "dim": 2048}, [
+    "gelu": Op("gelu", 7, 232, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
         Operand("out", 128, ["batch", "rows", "dim"], "out", "f32", is_output=True),
     ], [
+        Parameter("exact", 224, "?", 0, 0, []),
     ]),
     "softcap": Op("softcap", 8, 232, {"batch": 1, "rows": 2048, "dim": 2048}, [
         Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
@@ -235,7 +240,9 @@ class Ops(Caller):
         residual: TensorLike | None = None,
         softcap: float = 0,
         norm_eps: float = 1e-06,
-        gate: Literal["none", "silu", "gelu"] = "none",
+        gate: Literal["none", "silu", "gelu", "gelu_erf", "sigmoid", "clamped"] = "none",
+        gate_alpha: float = 1.702,
+        gate_limit: float = 7,
         **options: Unpack[Options],
     ) -> Any:
         """out[m,n] = softcap(x[m,k] · w[n,k] + bias[n]), with a norm before, and a gate or residual after
@@ -247,7 +254,7 @@ class Ops(Caller):
         norm_weight: [k]
         residual: [batch, m, n]
         """
-        return self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate], options)
+        return self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate, gate_alpha, gate_limit], options)
 
     def rms_norm(
         self,
@@ -325,7 +332,9 @@ class Ops(Caller):
         up: TensorLike,
         *,
         out: TensorLike | None = None,
-        activation: Literal["silu", "gelu"] = "silu",
+        activation: Literal["silu", "gelu", "gelu_erf", "sigmoid", "clamped"] = "silu",
+        alpha: float = 1.702,
+        limit: float = 7,
         **options: Unpack[Options],
     ) -> Any:
         """out = activation(gate) × up
@@ -334,21 +343,22 @@ class Ops(Caller):
         up: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        return self._call(OPS["gated_activation"], [gate, up, out], [activation], options)
+        return self._call(OPS["gated_activation"], [gate, up, out], [activation, alpha, limit], options)
 
     def gelu(
         self,
         x: TensorLike,
         *,
         out: TensorLike | None = None,
+        exact: bool = False,
         **options: Unpack[Options],
     ) -> Any:
-        """out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³)))
+        """out = x / 2 × (1 + tanh(√(2/π) × (x + 0.044715 x³))), or if exact, x / 2 × (1 + erf(x / √2))
 
         x: [batch, rows, dim]
         out: [batch, rows, dim], written
         """
-        return self._call(OPS["gelu"], [x, out], [], options)
+        return self._call(OPS["gelu"], [x, out], [exact], options)
 
     def softcap(
         self,
