@@ -99,6 +99,17 @@ static void write_lanes(const lane_words *words, int count, uint8_t *out) {
             memcpy(out, &(uint32_t){words[i][lane]}, sizeof(uint32_t));
 }
 
+// From four pairs of nibbles.
+static lane_words weave_fp4(lane_words nibbles) {
+    lane_words woven = (nibbles >> 9 & 0x00180018) | (nibbles >> 14 & 0x00030003);
+    for (int pair = 0; pair < 3; pair++) {
+        lane_words codes = nibbles >> 4 * pair;
+        lane_words placed = (codes & 0x00070007) << 6 | (codes & 0x00080008) << 12;
+        woven |= placed << 3 * pair | placed >> 1 >> (31 - 3 * pair);
+    }
+    return woven;
+}
+
 // Integers of 2 or 3 bits, from the words that they would have with 4.
 static void write_narrow_rows(const lane_words nibbles[4], int bits, int64_t g, uint8_t *tile) {
     lane_words words[2] = {0}, top_word = {0};
@@ -112,7 +123,8 @@ static void write_narrow_rows(const lane_words nibbles[4], int bits, int64_t g, 
 }
 
 // Rows g and g + 8 of a tile, as rows[slice][row].
-static void write_rows(lane_words rows[4][2], int bits, int64_t g, uint8_t *tile) {
+static void write_rows(lane_words rows[4][2], const format *storage, int64_t g, uint8_t *tile) {
+    int bits = storage->integer_bits;
     lane_words words[8], top_words[2] = {0};
     for (int slice = 0; slice < 4 && bits == 8; slice++) {
         lane_words upper = rows[slice][0], lower = rows[slice][1];
@@ -121,6 +133,8 @@ static void write_rows(lane_words rows[4][2], int bits, int64_t g, uint8_t *tile
     }
     for (int slice = 0; slice < 4 && bits < 8; slice++)
         words[slice] = (rows[slice][0] & 0x0f0f0f0f) | (rows[slice][1] & 0x0f0f0f0f) << 4;
+    for (int slice = 0; slice < 4 && storage->has_exponent_scale; slice++)
+        words[slice] = weave_fp4(words[slice]);
     if (bits < 4)
         write_narrow_rows(words, bits, g, tile);
     else
@@ -151,7 +165,7 @@ static uint8_t *write_integers(const strip *self, int first, uint8_t *out) {
                 rows[slice][lower] = deal_to_lanes(
                     self->blocks[g + 8 * lower][blocks[slice]].integers + starts[slice],
                     zero_point);
-        write_rows(rows, bits, g, out);
+        write_rows(rows, self->storage, g, out);
     }
     return out + fragments_integer_bytes(self->storage);
 }

@@ -12,6 +12,11 @@
 //
 //     4 bits      words[lane][slice]; pair p at bit 4p, as the integer plus its zero point, or as
 //                 the code of its level
+//     MXFP4       the same words, with their bits so placed that a rotation and a mask make a
+//     bf16x2.
+//                 Pair p < 3 has its magnitudes at bits 6 + 3p and 22 + 3p, and their signs 9 bits
+//                 on, around the word. Pair 3 has bits 0 and 1 of its codes at bit 3 of each half,
+//                 and bits 2 and 3 at bit 0
 //     2 bits      words[lane][slice / 2]; pair p at bit 4p + 2 × (slice % 2)
 //     3 bits      the low two likewise, then the top one: words[lane], at bit 4p + slice
 //     5, 6 bits   the low four likewise, then the top ones: words[lane][1 or 2]. They keep the byte

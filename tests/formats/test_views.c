@@ -228,6 +228,11 @@ static int packed_integer(const format *storage, const uint8_t *tile, int row, i
     if (bits == 8)
         return (int8_t)(words.of_8_bits[slice / 2][lane][slice % 2][pair / 2] >>
                         (shift + 8 * (pair % 2)));
+    if (storage->has_exponent_scale) {
+        uint64_t twice = words.nibbles[lane][slice] * 0x100000001U >> shift;
+        return (int)(pair < 3 ? (twice >> (6 + 3 * pair) & 7) | (twice >> (15 + 3 * pair) & 1) << 3
+                              : (twice >> 3 & 3) | (twice & 3) << 2);
+    }
     if (bits < 4)
         return (int)((words.pairs[lane][slice / 2] >> (shift + 4 * pair + slice % 2 * 2) & 3) +
                      4 * (words.thirds[lane] >> (shift + 4 * pair + slice) & 1)) +

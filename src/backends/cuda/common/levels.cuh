@@ -8,6 +8,13 @@ struct fp4_levels {
         const int magnitude = 0xc8643210 >> 4 * (code % 8) & 15;
         return code & 8 ? -magnitude : magnitude;
     }
+
+    // A pair of a packed word, each with its sign at bit 15 and its magnitude at bit 6. For the
+    // last, a multiplication makes three copies that do not meet.
+    static u32 placed(u32 word, u32 pair) {
+        return (pair < 3 ? __funnelshift_r(word, word, 3 * pair) : (word & 0x001b001b) * 0x4108) &
+               0x81c081c0;
+    }
 };
 
 struct iq4_levels {

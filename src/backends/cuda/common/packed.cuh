@@ -52,6 +52,10 @@ struct packed {
             const u32 top = BITS == 3 ? words[64 + lane] >> (at + slice) & 1 : 0;
             return int(low | top << 2) - ZERO_POINT;
         }
+        if constexpr (is_same<levels, fp4_levels>) {
+            const u32 placed = levels::placed(words[4 * lane + slice], pair) >> 16 * half;
+            return levels::of((placed >> 6 & 7) | (placed >> 12 & 8));
+        }
         u32 bits = words[4 * lane + slice] >> (16 * half + 4 * pair) & 15;
         if constexpr (HAS_LEVELS)
             return levels::of(bits);

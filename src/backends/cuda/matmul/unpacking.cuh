@@ -44,16 +44,14 @@ struct level_pairs {
 };
 
 // With its exponent in the lowest bits of a bf16's, an E2M1 is itself times 2^−126, subnormal or
-// not. One multiplication makes two copies of a code: one has its magnitude there, and one its
-// sign.
+// not.
 template <>
 struct level_pairs<fp4_levels> {
     static constexpr float UNIT = 1; // of E2M1, whose scale is twice that of the doubled levels
 
     static u32 pair(u32 word, int i) {
         constexpr u32 TWO_TO_126 = 0x7e807e80;
-        const u32 codes = word >> i / 2 * 8 & 0x000f000f << i % 2 * 4;
-        return multiply_add_pairs(codes * (0x1040 >> i % 2 * 4) & 0x81c081c0, TWO_TO_126, 0);
+        return multiply_add_pairs(fp4_levels::placed(word, i), TWO_TO_126, 0);
     }
 };
 

@@ -36,7 +36,21 @@ fn {{t}}_factors(tile: u32, g: u32, lower: u32, group: u32) -> vec2f {
     {% endif %}
 }
 
-{% if bits < 4 %}
+{% if levels == "fp4" %}
+// A lane's word for each slice, with its bits back in nibbles.
+fn {{t}}_nibbles(tile: u32, lane: u32) -> vec4u {
+    let woven = {{t}}_read16(512u * tile + 16u * lane);
+    var nibbles = ((woven << vec4u(9u)) & vec4u(0x30003000u)) |
+                  ((woven << vec4u(14u)) & vec4u(0xc000c000u));
+    {% for pair in range(3) %}
+    let signs{{ pair }} = (woven >> vec4u({{ 12 - pair }}u)) | (woven << vec4u({{ 20 + pair }}u));
+    nibbles |= ((woven >> vec4u({{ 6 - pair }}u)) & vec4u(0x00070007u << {{ 4 * pair }}u)) |
+               (signs{{ pair }} & vec4u(0x00080008u << {{ 4 * pair }}u));
+    {% endfor %}
+    return nibbles;
+}
+
+{% elif bits < 4 %}
 // A lane's word for each slice, as they would be with 4 bits.
 fn {{t}}_nibbles(tile: u32, lane: u32) -> vec4u {
     let at = {{ 128 * bits }}u * tile;
@@ -63,7 +77,7 @@ fn {{t}}_load4(row: u32, column: u32) -> vec4f {
     let shifted = words.xxyy << (vec4u(24u, 8u, 24u, 8u) - 8u * lower);
     let integers = vec4f(bitcast<vec4i>(shifted) >> vec4u(24u));
     {% else %}
-        {% if bits < 4 %}
+        {% if bits < 4 or levels == "fp4" %}
     let words = vec2u({{t}}_nibbles(tile, lane)[slice], {{t}}_nibbles(tile, lane + 1u)[slice]);
         {% else %}
     let at = {{ 128 * bits }}u * tile + 16u * lane + 4u * slice;

@@ -25,7 +25,7 @@ fn load_fragment(w: u32, step: u32) -> Fragment {
     let lane = thread % 32u;
     let at = {{ 128 * BITS }}u * tile;
     var fragment: Fragment;
-    fragment.words[0] = {% if BITS < 4 %}w_nibbles(tile, lane){% else %}w_read16(at + 16u * lane){% endif %};
+    fragment.words[0] = {% if BITS < 4 or LEVELS == "fp4" %}w_nibbles(tile, lane){% else %}w_read16(at + 16u * lane){% endif %};
 {% if BITS == 8 %}
     fragment.words[1] = w_read16(at + 512u + 16u * lane);
 {% elif BITS > 4 %}

@@ -73,7 +73,7 @@ fn stage_w(tile: Tile, place: u32, step: u32) {
     let g = w % 8u;
     let lower = w / 8u % 2u;
     let at = {{ 128 * BITS }}u * fragment;
-{% if BITS < 4 %}
+{% if BITS < 4 or LEVELS == "fp4" %}
     let lanes0 = array(w_nibbles(fragment, 4u * g), w_nibbles(fragment, 4u * g + 1u),
                        w_nibbles(fragment, 4u * g + 2u), w_nibbles(fragment, 4u * g + 3u));
 {% else %}
