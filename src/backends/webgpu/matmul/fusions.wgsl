@@ -17,20 +17,7 @@ fn set_norm_scale(of_rows: array<f32, {{ X_ROWS }}>, row: u32) {
 
 {% endif %}
 {% if GATED %}
-{% set IS_PLAIN = ACTIVATION == "silu" or ACTIVATION == "gelu" %}
-{% if IS_PLAIN %}
-fn activate(x: vec4f) -> vec4f {
-    var argument = clamp(x, vec4f(-100.0), vec4f(100.0));
-    {% if ACTIVATION == "gelu" %}
-    argument *= fma(argument * argument, vec4f(0.07135481627260025), vec4f(1.5957691216057308));
-    {% endif %}
-    // Below −80 the exponential is about to overflow, and the result is as good as 0.
-    return select(x / (1.0 + exp(-max(argument, vec4f(-80.0)))), vec4f(), argument < vec4f(-80.0));
-}
-
-{% else %}
 {% include "common/activate.wgsl" %}
-{% endif %}
 const GATE_ROWS = 8u; // ASSAY_GATE_ROWS
 
 // The row of w that gates a column of the output. Its row of `up` lies GATE_ROWS further on.
@@ -51,12 +38,8 @@ fn finish_gated(tile: Tile, row: u32, column: u32, sums: vec2f) {
     {% elif NORMED %}
     both *= norm_scale;
     {% endif %}
-    {% if IS_PLAIN %}
-    out_store(out_row(tile.batch, tile.row + row), at, activate(both.xxxx).x * both.y);
-    {% else %}
     let result = gated(both.xxxx, both.yyyy, args.gate_alpha, args.gate_limit).x;
     out_store(out_row(tile.batch, tile.row + row), at, result);
-    {% endif %}
 }
 
 {% endif %}
