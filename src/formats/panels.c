@@ -54,13 +54,13 @@ static inline uint32_t mask_of(int bits) {
     return ((1U << bits) - 1) * 0x01010101;
 }
 
-static void write_multiples(panel_type type, const quantized_block *block, int step, int8_t *out) {
+static void write_multiples(panel_type type, const quantized_block *block, int step, uint8_t *out) {
     for (int i = 0; i < panel_groups(type); i++)
-        out[i * PANEL_ROWS] = block->group_scales[step * panel_groups(type) + i];
+        out[i * PANEL_ROWS] = (uint8_t)block->group_scales[step * panel_groups(type) + i];
     for (int i = 0; i < 2 && type.has_minimum && type.has_two_groups; i++)
-        out[i * PANEL_ROWS] |= (int8_t)(block->group_minima[2 * step + i] << 4);
+        out[i * PANEL_ROWS] |= (uint8_t)(block->group_minima[2 * step + i] << 4);
     if (type.has_minimum && !type.has_two_groups)
-        out[PANEL_ROWS] = block->group_minima[step];
+        out[PANEL_ROWS] = (uint8_t)block->group_minima[step];
 }
 
 static inline void write_integers(int bits, int lowest, const int8_t *integers, uint8_t *lane) {
@@ -100,7 +100,7 @@ static void write_block(panel_type type, const quantized_block *block, int row, 
         default: write_integers(8, 0, integers, lines + 4 * row);
         }
         if (type.has_multiples)
-            write_multiples(type, block, step, (int8_t *)lines + type.bits * PANEL_LINE + row);
+            write_multiples(type, block, step, lines + type.bits * PANEL_LINE + row);
     }
 }
 

@@ -85,6 +85,7 @@ SPECIALISED void add_group(tile_shape shape, tile_step at, int group, int32x4_t 
 }
 
 SPECIALISED void add_step(tile_shape shape, tile_step at, float32x4_t sums[MOST_SUMS]) {
+    const int groups_with_minima = shape.type.has_minimum ? panel_groups(shape.type) : 0;
     int32x4_t totals[MOST_SUMS];
     UNROLLED
     for (int group = 0; group < panel_groups(shape.type); group++)
@@ -95,8 +96,7 @@ SPECIALISED void add_step(tile_shape shape, tile_step at, float32x4_t sums[MOST_
         float32x4_t scales = scales_of(shape, at, i % shape.quarters) * x->scale;
         sums[i] = vfmaq_f32(sums[i], vcvtq_f32_s32(totals[i]), scales);
         UNROLLED
-        for (int group = 0; group < (shape.type.has_minimum ? panel_groups(shape.type) : 0);
-             group++)
+        for (int group = 0; group < groups_with_minima; group++)
             sums[i] = vfmsq_n_f32(sums[i], minima_of(shape, at, group, i % shape.quarters),
                                   x->group_sums[group]);
     }
