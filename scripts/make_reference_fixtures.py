@@ -372,6 +372,34 @@ def unwritten(*shape: int) -> torch.Tensor:
     return torch.full((2, *shape), torch.nan).double()
 
 
+def experts(used: int, **parameters: float) -> Case:
+    """Three rows and four experts. Sigmoid scores come with every optional operand."""
+    by_sigmoid = bool(parameters.get("scoring"))
+    x, logits, w, down = random(3, 2), random(3, 4), random(4, 16, 2), random(4, 2, 8)
+    given = {"x": x, "logits": logits, "w": w, "down": down}
+    bias, down_bias, scales, out = torch.zeros(4, 16), torch.zeros(4, 2), torch.ones(4), 0 * x
+    scores = keys = logits.softmax(-1)
+    if by_sigmoid:
+        bias, down_bias, scales = random(4, 16), random(4, 2), random(4)
+        given |= {"bias": bias, "down_bias": down_bias, "scales": scales, "choice_bias": random(4)}
+        given |= {"norm_weight": random(2), "residual": random(3, 2)}
+        given |= {"shared": random(3, 2), "shared_logits": random(3)}
+        x = functional.rms_norm(x, (2,), given["norm_weight"], as_float32(1e-6))
+        out = given["residual"] + given["shared_logits"].sigmoid()[:, None] * given["shared"]
+        scores = logits.sigmoid()
+        keys = scores + given["choice_bias"]
+    chosen = keys.topk(used).indices
+    weights = scores.gather(1, chosen)
+    if parameters.get("renormalize"):
+        weights = functional.normalize(weights, p=1)
+    weights = weights * scales[chosen] * parameters.get("scale", 1)
+    gate, up = (torch.einsum("rd,rund->run", x, w[chosen]) + bias[chosen]).chunk(2, -1)
+    hidden = gated_activation(gate, up, int(parameters.get("activation", 0))).tensors["out"]
+    each = torch.einsum("ruf,rudf->rud", hidden, down[chosen]) + down_bias[chosen]
+    out = out + (weights[..., None] * each).sum(1)
+    return Case("experts", {**given, "out": out}, {"used": used, **parameters})
+
+
 def cases() -> list[Case]:
     tensor, inf, nan = torch.tensor, torch.inf, torch.nan
     extremes = tensor([0, 13, -13, 45, -45, 1e4, -1e4]).double()
@@ -468,6 +496,9 @@ def cases() -> list[Case]:
         gated_activation(random(2, 6) * 8, random(2, 6) * 8, activation=4),
         gated_activation(random(8), random(8), activation=4, alpha=0.75, limit=0.5),
         fused_matmul(random(2, 2) * 4, random(16, 2) * 4, gate=5),
+        experts(2),
+        experts(3, renormalize=1, activation=1),
+        experts(2, scoring=1, renormalize=1, scale=2.5, activation=4),
     ]
 
 

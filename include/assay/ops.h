@@ -42,6 +42,7 @@ typedef enum assay_op_kind {
     ASSAY_OP_CAUSAL_CONV = 17,
     ASSAY_OP_GATED_NORM = 18,
     ASSAY_OP_DELTA_NET = 19,
+    ASSAY_OP_EXPERTS = 20,
 } assay_op_kind;
 
 typedef enum assay_math {
@@ -156,6 +157,50 @@ typedef struct assay_gated_activation {
 } assay_gated_activation;
 #define ASSAY_GATED_ACTIVATION(...)                                                                \
     ASSAY_OP_(assay_gated_activation, ASSAY_OP_GATED_ACTIVATION, __VA_ARGS__)
+
+typedef enum assay_scoring {
+    ASSAY_SCORING_SOFTMAX = 0, // over all of a row's experts
+    ASSAY_SCORING_SIGMOID = 1,
+} assay_scoring;
+
+#define ASSAY_MOST_EXPERTS 1024
+#define ASSAY_MOST_USED_EXPERTS 32
+
+// A routed feed-forward part, or mixture of experts. Each row chooses `used` experts, and
+//
+//     out = Σ weight × (gated(rms_norm(x) · wᵀ + bias) · downᵀ + down_bias)
+//           + sigmoid(shared_logits) × shared + residual
+//
+// An expert's w and bias hold gate and up in turn, as for a gate of assay_matmul.
+//
+// A row chooses its highest logits, or with `choice_bias` its highest sums of score and bias. Ties
+// go to the lower expert, and a NaN ranks first. A weight is the score, without that bias; divided
+// by 10^-20 plus the sum of the chosen scores, with `renormalize`; times `scale` and `scales`. So a
+// softmax after the choice is one before it, renormalized.
+typedef struct assay_experts {
+    assay_op op;
+    assay_tensor x;             // [rows, dim]
+    assay_tensor logits;        // [rows, experts], from the router
+    assay_tensor w;             // [experts, 2 × ffn, dim]; ffn is a multiple of ASSAY_GATE_ROWS
+    assay_tensor down;          // [experts, dim, ffn], of w's type or another
+    assay_tensor out;           // [rows, dim]; may be x, residual or shared
+    assay_tensor bias;          // [experts, 2 × ffn], optional, as are all that follow
+    assay_tensor down_bias;     // [experts, dim]
+    assay_tensor choice_bias;   // [experts]
+    assay_tensor scales;        // [experts]
+    assay_tensor norm_weight;   // [dim]; without it there is no norm
+    assay_tensor residual;      // [rows, dim]
+    assay_tensor shared;        // [rows, dim]: the output of an expert that every row uses
+    assay_tensor shared_logits; // [rows]; without them `shared` is added whole
+    int64_t used;               // 0: 1
+    assay_scoring scoring;
+    bool renormalize;
+    float scale; // 0: 1
+    assay_activation activation;
+    float alpha, limit; // as for assay_gated_activation
+    float norm_eps;     // 0: 1e-6
+} assay_experts;
+#define ASSAY_EXPERTS(...) ASSAY_OP_(assay_experts, ASSAY_OP_EXPERTS, __VA_ARGS__)
 
 // out = GELU(x), in one of the two forms above.
 typedef struct assay_gelu {

@@ -81,17 +81,19 @@ void gguf_add_item(gguf_header *self, const gguf_item *item) {
     text_add_bytes(&self->items, item->value.next, item->value.left);
 }
 
-void gguf_add_tensor(gguf_header *self, const char *name, assay_type type, int64_t rows,
-                     int64_t columns) {
+void gguf_add_tensor(gguf_header *self, const char *name, assay_type type, const int64_t shape[3]) {
     text *out = &self->tensors;
     add_string(out, name, strlen(name));
-    add_integer(out, rows ? 2 : 1, 4);
-    add_integer(out, (uint64_t)columns, 8);
-    if (rows)
-        add_integer(out, (uint64_t)rows, 8);
+    add_integer(out, 1U + (shape[0] > 0) + (shape[1] > 0), 4);
+    int64_t count = 1;
+    for (int axis = 2; axis >= 0; axis--) {
+        if (shape[axis] > 0)
+            add_integer(out, (uint64_t)shape[axis], 8);
+        count *= max_i64(shape[axis], 1);
+    }
     add_integer(out, (uint64_t)gguf_type_number(type), 4);
     add_integer(out, (uint64_t)self->data_bytes, 8);
-    size_t bytes = assay_type_bytes(type, (size_t)(max_i64(rows, 1) * columns));
+    size_t bytes = assay_type_bytes(type, (size_t)count);
     self->data_bytes += round_up((int64_t)bytes, GGUF_ALIGNMENT);
     self->tensor_count++;
 }

@@ -31,9 +31,8 @@ void gguf_add_flag(gguf_header *self, const char *key, bool value);
 void gguf_add_string(gguf_header *self, const char *key, const char *value);
 void gguf_add_item(gguf_header *self, const gguf_item *item);
 
-// `rows` is 0 for a vector.
-void gguf_add_tensor(gguf_header *self, const char *name, assay_type type, int64_t rows,
-                     int64_t columns);
+// `shape` has the outermost axis first, and 0 for each that the tensor lacks.
+void gguf_add_tensor(gguf_header *self, const char *name, assay_type type, const int64_t shape[3]);
 
 // The items so far, as a reader will see them, until the next is added. Free `result->items`.
 assay_status gguf_header_read_back(const gguf_header *self, gguf_metadata *result,

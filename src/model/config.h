@@ -27,8 +27,9 @@ struct model_config {
     double logit_divisor;   // 0: 1
     double logit_softcap;   // 0: off
     assay_activation activation;
-    bool ties_output;      // the embedding is the output matrix too
-    bool interleaves_rope; // a pair is two neighbouring rows of q and of k: GGUF's Llama
+    double gate_alpha, gate_limit; // of ASSAY_ACTIVATION_CLAMPED
+    bool ties_output;              // the embedding is the output matrix too
+    bool interleaves_rope;         // a pair is two neighbouring rows of q and of k: GGUF's Llama
     rope_config rope, local_rope;
     float short_factors[MOST_LISTED_FACTORS], long_factors[MOST_LISTED_FACTORS]; // for ROPE_LONG
     int64_t window; // of the local blocks

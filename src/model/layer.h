@@ -27,6 +27,7 @@ typedef struct layer {
     bool norms_output;         // as well as its input
     bool leaves_branch; // it adds nothing: its normed output is left in `branch` for the next layer
     bool ends_with_scale; // a stored number multiplies the hidden state, in the norm of its output
+    bool keeps_scores;    // of the chosen experts, and does not renormalize them
 } layer;
 
 enum { SCALE_WEIGHT = MOST_WEIGHTS - 1 }; // the place of that number, which the layout fills in
@@ -40,19 +41,32 @@ typedef enum weight_join {
     JOIN_AS_MATRIX,   // a bias joins the one before it if their matrices join
 } weight_join;
 
+typedef enum expert_half { HALF_NEITHER, HALF_GATE, HALF_UP } expert_half;
+
+// Of a weight that each expert has. Its rows, or a vector's columns, count those of all of them.
+typedef struct expert_stack {
+    int64_t count, used; // 0 for any other weight
+    expert_half half;    // a file may hold gate and up as one tensor, and a folder's stack does
+    const char *of_each; // the end of its name in a folder that has a tensor for each expert
+    bool as_gpt_oss;     // a folder's stack has gate and up alternate, and its floats transposed
+} expert_stack;
+
 typedef struct weight {
     const char *gguf;        // its name, less "blk.N."; NULL if the layer has no such tensor
     const char *safetensors; // less "model.layers.N."; NULL if only GGUF stores it
     int64_t rows, columns;   // a vector has 0 rows
     weight_join join;
-    int matrix;           // for JOIN_AS_MATRIX: its place among the layer's weights
-    bool norms_input;     // a norm's weight, on the hidden state as it enters a product
-    bool scales_queries;  // a norm's weight, which can absorb a scale that GGUF cannot state
-    bool is_rotated;      // RoPE pairs its rows, which GGUF's Llama reorders
-    bool is_tied;         // another tensor serves as this one, though a file may still hold it
-    bool is_never_stored; // it follows from the settings, in GGUF too
-    bool is_table;        // a token reads one row of it
-    double divisor;       // of a vector, as it is loaded; 0: 1
+    int matrix;            // for JOIN_AS_MATRIX: its place among the layer's weights
+    bool norms_input;      // a norm's weight, on the hidden state as it enters a product
+    bool scales_queries;   // a norm's weight, which can absorb a scale that GGUF cannot state
+    bool is_rotated;       // RoPE pairs its rows, which GGUF's Llama reorders
+    bool is_tied;          // another tensor serves as this one, though a file may still hold it
+    bool is_never_stored;  // it follows from the settings, in GGUF too
+    bool is_table;         // a token reads one row of it
+    double divisor;        // of a vector, as it is loaded; 0: 1
+    bool is_never_rounded; // a router, whose errors change which experts run; f32 in GGUF
+    bool may_be_one_row;   // a vector that a file may hold as [1, columns]
+    expert_stack experts;
     void (*compute)(const model_config *config, float *values); // if a file may lack it
 } weight;
 
@@ -100,6 +114,7 @@ struct layer_kind {
 };
 
 // Those that architectures share. One that has a kind to itself declares it.
-extern const layer_kind attention_layer, feed_forward_layer, block_input_layer;
+extern const layer_kind attention_layer, feed_forward_layer, block_input_layer, experts_layer,
+    shared_experts_layer;
 
 int64_t feed_forward_width(const layer *self, const model_config *config, int64_t block);

@@ -60,6 +60,11 @@ static inline int64_t weight_values(const weight *self) {
     return (self->rows ? self->rows : 1) * self->columns;
 }
 
+// How much of a weight's values, or of its bytes, one token meets.
+static inline int64_t weight_share_in_use(const weight *self, int64_t whole) {
+    return self->experts.count ? whole / self->experts.count * self->experts.used : whole;
+}
+
 bool weight_is_norm(const weight *self);
 
 // layout_types.c. Finds a type that a model can be converted to.

@@ -45,6 +45,8 @@ int layout_file_type(assay_type type) {
 
 assay_type layout_converted_type(const model_layout *self, int index, assay_type stored,
                                  assay_type wanted) {
+    if (layout_weight(self, index)->is_never_rounded)
+        return stored;
     if (assay_type_block(wanted) == 1)
         return wanted;
     int64_t columns = layout_weight(self, index)->columns;

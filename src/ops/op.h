@@ -55,6 +55,7 @@ typedef enum operand_flag {
     OPERAND_PACKABLE = 32,
     OPERAND_UPDATED = 64, // an output of which the op replaces only a part
     OPERAND_STATE = 128,  // and which it reads, so that a second call gives another result
+    OPERAND_FOLLOWS = 256, // has the type of the operand before, unless a case names another
 } operand_flag;
 
 // Work that a call may ask of an op besides its own. It asks by giving an operand of that fusion,
@@ -153,6 +154,11 @@ struct op {
     // same for them. False if no call does.
     bool (*skip_rows)(op_call *call, int64_t first);
 
+    // Optional, if the reference is slow and a row's bits follow from its own inputs alone. In the
+    // round of integers `shape_inputs` repeats the rows after so many, and equal bits vouch for
+    // them.
+    int64_t row_period;
+
     bool may_clamp; // it reads values from buffers that can be out of range
 
     // Optional: conditions that the operands' descriptions cannot express.
@@ -163,6 +169,9 @@ struct op {
 
     double (*flops)(const problem *problem);
     double (*bytes)(const problem *problem); // optional, if not each operand once
+
+    // Optional, if the inputs' values decide what is read. `bytes` is then the most that it can be.
+    double (*bytes_on)(const problem *problem, op_inputs inputs);
 
     // Computes one row of the output operand `output` in float64.
     void (*reference)(const problem *problem, op_inputs inputs, int output, int64_t row,

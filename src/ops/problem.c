@@ -148,6 +148,10 @@ double problem_bytes(const problem *self) {
     return bytes;
 }
 
+double problem_bytes_on(const problem *self, op_inputs inputs) {
+    return self->op->bytes_on ? self->op->bytes_on(self, inputs) : problem_bytes(self);
+}
+
 double operand_bytes(const problem *self, int operand) {
     return (double)format_bytes(self->views[operand].type, view_count(&self->views[operand]));
 }

@@ -19,6 +19,9 @@ assay_status problem_check_overlap(const problem *self, assay_error *error);
 // The fewest bytes that must move.
 double problem_bytes(const problem *self);
 
+// The same on these inputs, which may leave part of an operand unread.
+double problem_bytes_on(const problem *self, op_inputs inputs);
+
 // The bytes of an operand's values, without any gaps.
 double operand_bytes(const problem *self, int operand);
 

@@ -68,6 +68,7 @@ typedef struct host_task {
     void *scratch;       // the plan's, shared by all threads
     void *workspace;     // the dispatch's `shared_bytes`, for this thread alone; 64-byte aligned
     atomic_int *clamped; // to set to 1, for an op that `may_clamp`
+    const void *context; // the dispatch's
 } host_task;
 
 // Does the groups [begin, end) of a dispatch. Its results must not depend on how they are divided.
@@ -78,6 +79,7 @@ typedef struct custom_launch custom_launch; // see custom.h
 typedef struct dispatch {
     const char *source, *entry;  // on a GPU: an embedded file, and a kernel in it
     host_kernel *function;       // on the CPU
+    const void *context;         // for that function: static data that the plan has chosen
     const custom_launch *custom; // instead of `source`, and of the defines and arguments
     int64_t groups;
     int threads;      // in a group

@@ -20,6 +20,7 @@ SOURCE = Path(transformers.__file__).parent
 FAMILIES = ["llama", "qwen2", "qwen3", "gemma3_text"]
 RELATIVES = ["mistral", "phi3", "smollm3", "granite", "qwen3_vl_text"]  # see test_architectures.py
 RELATIVES += ["gemma4_text", "gemma4_unified_text"]
+RELATIVES += ["qwen3_moe", "gpt_oss"]  # see test_experts.py
 SIZES = {"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
 

@@ -42,7 +42,7 @@ static void make_gguf(const large_input *self, int count, const char *folder, te
         words name = {""};
         string_append(name.string, sizeof name.string, "blk.%d.weight", i);
         gguf_add_string(&header, name.string, "value");
-        gguf_add_tensor(&header, name.string, ASSAY_F32, 0, 8);
+        gguf_add_tensor(&header, name.string, ASSAY_F32, (int64_t[]){0, 0, 8});
     }
     finish_gguf(&header, out);
 }

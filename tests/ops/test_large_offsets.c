@@ -14,6 +14,7 @@
 #include "ops/attention.h"
 #include "ops/delta_net.h"
 #include "ops/embedding.h"
+#include "ops/experts.h"
 #include "ops/matmul.h"
 #include "ops/rope.h"
 #include "ops/sample.h"
@@ -47,6 +48,7 @@ enum { DELTA_NOT_IN_CHUNKS = 1 << RECURRENT_ROW_SLOTS | 1 << CONV_WEIGHT | 1 << 
 static const shape shapes[] = {
     {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
     {ASSAY_OP_MATMUL, 1, {2, 9, 64, 64}, MATMUL_FUSED},
+    {ASSAY_OP_EXPERTS, EXPERTS_W, {2, 2, 32, 32, 64}},
     {ASSAY_OP_COPY, 0, {2, 32, 64}},
     {ASSAY_OP_EMBEDDING, EMBEDDING_TABLE, {3, 32, 64}},
     {ASSAY_OP_ROPE, ROPE_X, {2, 3, 2, 64, 32}, 1 << ROPE_COS | 1 << ROPE_SIN},
@@ -293,6 +295,8 @@ static void fit_axes(trial *self, assay_type type, layout layout) {
     int inner = varied->axes[last - (outer_axis(self, self->shape->varied, layout) == last)];
     memcpy(self->axes, self->shape->axes, sizeof self->axes);
     self->axes[inner] = round_up(self->axes[inner], (int64_t)assay_type_block(type));
+    if (self->shape->kind == ASSAY_OP_EXPERTS)
+        self->axes[EXPERTS_FFN] = self->axes[EXPERTS_N] / 2;
 }
 
 // The values are new each time, so that what an earlier trial left behind cannot pass for them.

@@ -10,6 +10,7 @@
     X(ASSAY_OP_ADD, cpu_add_variants)                                                              \
     X(ASSAY_OP_COPY, cpu_copy_variants)                                                            \
     X(ASSAY_OP_GATED_ACTIVATION, cpu_gated_variants)                                               \
+    X(ASSAY_OP_EXPERTS, cpu_experts_variants)                                                      \
     X(ASSAY_OP_GELU, cpu_activation_variants)                                                      \
     X(ASSAY_OP_SOFTCAP, cpu_softcap_variants)                                                      \
     X(ASSAY_OP_SOFTMAX, cpu_softmax_variants)                                                      \

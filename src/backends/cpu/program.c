@@ -57,6 +57,7 @@ static void run_step(const program *program, const step *step, int member) {
     };
     for (int i = 0; i < step->plan.dispatch_count; i++) {
         const dispatch *next = &step->plan.dispatches[i];
+        task.context = next->context;
         if (next->threads > 1) { // its groups are for every member, instead of for any one
             next->function(&task, 0, next->groups);
             team_meet(device->team, member);

@@ -10,6 +10,7 @@
     X(ASSAY_OP_ADD, cuda_elementwise_variants)                                                     \
     X(ASSAY_OP_COPY, cuda_elementwise_variants)                                                    \
     X(ASSAY_OP_GATED_ACTIVATION, cuda_elementwise_variants)                                        \
+    X(ASSAY_OP_EXPERTS, cuda_experts_variants)                                                     \
     X(ASSAY_OP_GELU, cuda_elementwise_variants)                                                    \
     X(ASSAY_OP_SOFTCAP, cuda_elementwise_variants)                                                 \
     X(ASSAY_OP_SOFTMAX, cuda_norm_variants)                                                        \

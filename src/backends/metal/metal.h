@@ -35,6 +35,9 @@ typedef struct metal_tensor {
 // What plans may assume of a GPU whose system has that version of the language.
 capabilities metal_capabilities(int language_version, int compute_units);
 
+// For matmul/weight_rows.mh. A kernel that cannot use that is compiled once for all types of w.
+void metal_define_weights(dispatch *kernel, const view *w);
+
 extern const variant metal_probes[];
 
 // Turns the dispatch of PROBE_TENSOR_RATE into as much work on older instructions, if there are

@@ -10,6 +10,7 @@
     X(ASSAY_OP_ADD, metal_elementwise_variants)                                                    \
     X(ASSAY_OP_COPY, metal_elementwise_variants)                                                   \
     X(ASSAY_OP_GATED_ACTIVATION, metal_elementwise_variants)                                       \
+    X(ASSAY_OP_EXPERTS, metal_experts_variants)                                                    \
     X(ASSAY_OP_GELU, metal_elementwise_variants)                                                   \
     X(ASSAY_OP_SOFTCAP, metal_elementwise_variants)                                                \
     X(ASSAY_OP_SOFTMAX, metal_norm_variants)                                                       \

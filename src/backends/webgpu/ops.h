@@ -10,6 +10,7 @@
     X(ASSAY_OP_ADD, webgpu_elementwise_variants)                                                   \
     X(ASSAY_OP_COPY, webgpu_elementwise_variants)                                                  \
     X(ASSAY_OP_GATED_ACTIVATION, webgpu_activation_variants)                                       \
+    X(ASSAY_OP_EXPERTS, webgpu_experts_variants)                                                   \
     X(ASSAY_OP_GELU, webgpu_activation_variants)                                                   \
     X(ASSAY_OP_SOFTCAP, webgpu_elementwise_variants)                                               \
     X(ASSAY_OP_SOFTMAX, webgpu_softmax_variants)                                                   \

@@ -164,7 +164,8 @@ static assay_status run(const runner *self, checker *checker, const subject *onl
         next->test_case.math = problem.math = subjects[i].math;
         const test_case *stated = &checker->test_case;
         next->flops = stated->flops > 0 ? stated->flops : problem.op->flops(&problem);
-        next->bytes = stated->bytes > 0 ? stated->bytes : problem_bytes(&problem);
+        double bytes = timings[i].sample_count ? timings[i].bytes : problem_bytes(&problem);
+        next->bytes = stated->bytes > 0 ? stated->bytes : bytes;
         TRY(result_keep_timing(next, &timings[i], error));
         if (next->timing)
             next->limit = limits_apply(&self->limits, &problem, subjects[i].variant, next->flops,

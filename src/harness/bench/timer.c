@@ -255,8 +255,10 @@ static assay_status for_each_passing(timer *self, subject_step *step, assay_erro
 }
 
 static assay_status time_all(timer *self, assay_error *error) {
-    TRY(place(self, copies_that_fit(self), error));
     chain_draw(self->chain, false);
+    for (int i = 0; i < self->count; i++)
+        self->timings[i].bytes = chain_bytes(self->chain);
+    TRY(place(self, copies_that_fit(self), error));
     TRY(limits_wake(self->limits, self->chain->device, error));
     TRY(for_each_passing(self, calibrate, error));
     TRY(limits_wake(self->limits, self->chain->device, error));

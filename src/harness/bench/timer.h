@@ -13,6 +13,7 @@ typedef struct timer_options {
 enum { MOST_DISPATCHES = 60 }; // that are described, as docs/command.md says
 
 typedef struct timing {
+    double bytes;     // the fewest that a launch must move, on the inputs that were timed
     int sample_count; // 0 for a subject that was not timed
     double samples_us[MOST_SAMPLES];
     estimate time_us;

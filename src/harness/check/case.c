@@ -116,9 +116,12 @@ static assay_status set_type(test_case *self, int index, const char *value, assa
     bool optional = operand->flags & OPERAND_OPTIONAL;
     self->types_set |= 1U << index;
     chosen->present = !optional || !spelled_alike(value, "none");
-    if (!chosen->present ||
-        (format_find(type_spelling(value), &chosen->type) && operand_takes(operand, chosen->type)))
+    if (!chosen->present || (format_find(type_spelling(value), &chosen->type) &&
+                             operand_takes(operand, chosen->type))) {
+        if ((operand[1].flags & OPERAND_FOLLOWS) && !(self->types_set >> (index + 1) & 1))
+            chosen[1].type = chosen->type;
         return ASSAY_OK;
+    }
     char types[128];
     format_list(types_in(operand->types), types, sizeof types);
     return REFUSE(error, "must be one of %s%s%s", types, optional ? ", none" : "",
@@ -261,8 +264,9 @@ static setting number_setting(const char *name, const char *property, double val
 static setting *write_operand(const test_case *self, int index, setting *next) {
     const op_operand *operand = &self->op->operands[index];
     const case_operand *chosen = &self->operands[index];
+    assay_type unsaid = operand->flags & OPERAND_FOLLOWS ? chosen[-1].type : default_type(operand);
     bool usual = chosen->present != operand_is(self->op, index, OPERAND_UNUSUAL) &&
-                 (!chosen->present || chosen->type == default_type(operand)) && !chosen->given;
+                 (!chosen->present || chosen->type == unsaid) && !chosen->given;
     *next++ = word_setting(setting_name(operand), NULL,
                            chosen->present ? format_of(chosen->type)->name : "none", usual);
     if (chosen->layout != LAYOUT_USUAL)

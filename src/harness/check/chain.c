@@ -10,8 +10,11 @@ chain chain_of_one(checker *checker) {
 
 double chain_bytes(const chain *self) {
     double bytes = 0;
-    for (int i = 0; i < self->count; i++)
-        bytes += problem_bytes(&self->links[i].checker->layout.problem);
+    for (int i = 0; i < self->count; i++) {
+        const checker *checker = self->links[i].checker;
+        bytes +=
+            problem_bytes_on(&checker->layout.problem, (const float *const *)checker->trial.values);
+    }
     return bytes;
 }
 

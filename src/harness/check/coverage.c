@@ -11,15 +11,16 @@
 // About a second of the float64 reference.
 #define REFERENCE_FLOPS 4e9
 
-// The checksum needs the round of integers.
-static bool has_checksum(const trial *trial) {
+// A checksum, or rows that repeat. Both need the round of integers.
+static bool can_vouch_for_rows(const trial *trial) {
     const test_case *test_case = trial->test_case;
-    return test_case->op->checksum && !(test_case->patterns_left_out >> PATTERN_INTEGERS & 1);
+    return (test_case->op->checksum || test_case->op->row_period) &&
+           !(test_case->patterns_left_out >> PATTERN_INTEGERS & 1);
 }
 
 bool coverage_is_sampled(const trial *trial) {
     const problem *problem = &trial->layout->problem;
-    return (has_checksum(trial) || problem->op == &op_attention) &&
+    return (can_vouch_for_rows(trial) || problem->op == &op_attention) &&
            problem->op->flops(problem) > REFERENCE_FLOPS;
 }
 
@@ -45,6 +46,14 @@ static void want_by_checksum(const trial *trial, int64_t rows, int64_t length, c
         wanted[row] |= !integers || sum != coefficients[length + row];
     }
     free(coefficients);
+}
+
+// Wants the rows of the first period, and each later one that has other bits than its twin there.
+static void want_by_twins(int64_t period, int64_t rows, int64_t length, const float *got,
+                          bool *wanted) {
+    for (int64_t row = 0; row < rows; row++)
+        wanted[row] |= row < period || memcmp(got + row * length, got + row % period * length,
+                                              (size_t)length * sizeof *got) != 0;
 }
 
 // The rows at each end have every pattern of a mixture between them. Of each run of the others one
@@ -80,5 +89,7 @@ assay_status coverage_choose_rows(trial *trial, int output, const variant *varia
             wanted[row] |= !isfinite(got[row * length + i]);
     if (summed)
         want_by_checksum(trial, rows, length, got, wanted);
+    if (trial->pattern == PATTERN_INTEGERS && problem->op->row_period)
+        want_by_twins(problem->op->row_period, rows, length, got, wanted);
     return ASSAY_OK;
 }

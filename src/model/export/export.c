@@ -21,15 +21,16 @@ typedef struct exporter {
     assay_error errors[MOST_THREADS];
 
     // The matrix that is being written.
-    const file_tensor *matrix;
-    assay_type type;
+    int matrix;
+    assay_type stored, type;
     int64_t first_row;
     bool interleaves;
 } exporter;
 
 static assay_type type_of(const export_plan *plan, int index) {
     const model_source *source = &plan->source;
-    if (layout_weight(&source->layout, index)->rows == 0)
+    const weight *weight = layout_weight(&source->layout, index);
+    if (weight->rows == 0 || weight->is_never_rounded)
         return ASSAY_F32;
     return layout_converted_type(&source->layout, index, source->tensors[index].tensor->type,
                                  plan->type);
@@ -54,19 +55,20 @@ static int64_t row_before_interleaving(int64_t row, int64_t head_dim) {
 }
 
 static assay_status convert_row(exporter *self, int64_t index, assay_error *error) {
-    const file_tensor *matrix = self->matrix;
+    const model_source *source = &self->plan.source;
     int64_t row = self->first_row + index;
     if (self->interleaves)
-        row = row_before_interleaving(row, self->plan.source.config.head_dim);
-    size_t columns = (size_t)matrix->shape[1], row_bytes = assay_type_bytes(self->type, columns);
+        row = row_before_interleaving(row, source->config.head_dim);
+    size_t columns = (size_t)layout_weight(&source->layout, self->matrix)->columns;
+    size_t row_bytes = assay_type_bytes(self->type, columns);
     float *values = self->values + 2 * (size_t)index * columns;
-    const void *from = tensor_file_row(matrix, row, values + columns);
+    const void *from = source_row(source, self->matrix, row, values + columns);
     char *to = self->bytes + (size_t)index * row_bytes;
-    if (self->type == matrix->type) {
+    if (self->type == self->stored) {
         memcpy(to, from, row_bytes);
         return ASSAY_OK;
     }
-    TRY(assay_dequantize(matrix->type, from, columns, values, error));
+    TRY(assay_dequantize(self->stored, from, columns, values, error));
     return layout_encode_row(self->type, values, columns, to, error);
 }
 
@@ -77,19 +79,21 @@ static void convert_rows(void *context, int64_t begin, int64_t end, int member) 
 }
 
 static assay_status write_matrix(exporter *self, int index, assay_error *error) {
-    self->matrix = self->plan.source.tensors[index].tensor;
+    const file_tensor *tensor = self->plan.source.tensors[index].tensor;
+    const weight *matrix = layout_weight(&self->plan.source.layout, index);
+    self->matrix = index;
+    self->stored = tensor->type;
     self->type = type_of(&self->plan, index);
     self->interleaves = interleaves(&self->plan.source, index);
-    int64_t rows = self->matrix->shape[0], columns = self->matrix->shape[1];
+    int64_t rows = matrix->rows, columns = matrix->columns;
     int64_t part_rows = max_i64(PART_VALUES / columns, 1);
     for (self->first_row = 0; self->first_row < rows; self->first_row += part_rows) {
         int64_t count = min_i64(part_rows, rows - self->first_row);
         team_for(self->team, count, convert_rows, self);
         for (const assay_error *cause = self->errors; cause < self->errors + MOST_THREADS; cause++)
             if (cause->status != ASSAY_OK)
-                return FAIL(error, cause->status, "tensor %s: %s", self->matrix->name,
-                            cause->message);
-        tensor_file_evict(self->matrix);
+                return FAIL(error, cause->status, "tensor %s: %s", tensor->name, cause->message);
+        source_evict(&self->plan.source, index);
         size_t bytes = assay_type_bytes(self->type, (size_t)(count * columns));
         TRY(write_part(self, self->bytes, bytes, error));
     }
@@ -131,8 +135,9 @@ static int64_t list_tensors(export_plan *plan, gguf_header *header) {
         if (!weight_is_stored(weight))
             continue;
         assay_type type = type_of(plan, index);
-        gguf_add_tensor(header, layout_weight_name(layout, index, true).string, type, weight->rows,
-                        weight->columns);
+        int64_t experts = weight->experts.count, shape[] = {experts, weight->rows, weight->columns};
+        shape[weight->rows ? 1 : 2] /= max_i64(experts, 1);
+        gguf_add_tensor(header, layout_weight_name(layout, index, true).string, type, shape);
         most_columns = max_i64(most_columns, weight->columns);
         if (weight->rows == 0)
             continue;

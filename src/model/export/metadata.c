@@ -164,6 +164,12 @@ static assay_status compare_with_reader(export_plan *plan, const gguf_header *he
     if (read.activation != config->activation)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its %s",
                     config->architecture->activation_key);
+    if (read.gate_alpha != config->gate_alpha || read.gate_limit != config->gate_limit)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "GGUF cannot describe its swiglu_alpha or swiglu_limit");
+    for (int row = 0; row < config_count_layers(config); row++)
+        if (read.layers[row].keeps_scores != config->layers[row].keeps_scores)
+            return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "GGUF cannot describe its norm_topk_prob");
     plan->query_factor = (float)attention_scale_of(config) == (float)attention_scale_of(&read)
                              ? 1
                              : (float)(attention_scale_of(config) / attention_scale_of(&read));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "model/load/stacks.h"
 
 // ---- Matching tensors with weights ----
 
@@ -56,14 +57,13 @@ static bool is_spare(const model_source *self, const char *name) {
     return false;
 }
 
-static assay_status check_tensor(const file_tensor *tensor, const weight *weight,
+assay_status source_check_tensor(const file_tensor *tensor, const int64_t *shape, int rank,
                                  assay_error *error) {
     char found[200] = "", wanted[200] = "";
     for (int axis = 0; axis < tensor->rank; axis++)
         string_append(found, sizeof found, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
-    if (weight->rows)
-        string_append(wanted, sizeof wanted, "%" PRId64 ", ", weight->rows);
-    string_append(wanted, sizeof wanted, "%" PRId64, weight->columns);
+    for (int axis = 0; axis < rank; axis++)
+        string_append(wanted, sizeof wanted, "%s%" PRId64, axis ? ", " : "", shape[axis]);
     if (strcmp(found, wanted) != 0)
         return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is [%s], but the settings make it [%s]",
                     tensor->name, found, wanted);
@@ -75,10 +75,36 @@ static assay_status check_tensor(const file_tensor *tensor, const weight *weight
     return ASSAY_OK;
 }
 
+static assay_status check_tensor(const file_tensor *tensor, const weight *weight,
+                                 assay_error *error) {
+    const int64_t shape[] = {max_i64(weight->rows, 1), weight->columns};
+    bool is_vector = !weight->rows && !(weight->may_be_one_row && tensor->rank == 2);
+    return source_check_tensor(tensor, shape + is_vector, 2 - is_vector, error);
+}
+
+// Offers a tensor to each weight of its block that the experts have, since it may hold two.
+static assay_status place_in_stacks(model_source *self, source_tensor found, const char *name,
+                                    bool *is_placed, assay_error *error) {
+    const char *number = skip_prefix(name, self->is_gguf ? "blk." : "layers.");
+    char *rest;
+    int64_t block = strtoll(number, &rest, 10);
+    if (number == name || *rest != '.' || block < 0 || block >= self->config.blocks)
+        return ASSAY_OK;
+    const int *start = &self->layout.block_start[block];
+    for (int index = layout_first_weight(start[0]); index < layout_first_weight(start[1]); index++)
+        if (layout_weight(&self->layout, index)->experts.count)
+            TRY(stack_place(self, index, found, rest + 1, is_placed, error));
+    return ASSAY_OK;
+}
+
 // Running without a tensor, such as a bias or a further layer, would give wrong text in silence.
 static assay_status place(model_source *self, source_tensor found, assay_error *error) {
     const model_config *config = &self->config;
     const char *name = self->is_gguf ? found.tensor->name : skip_owners(found.tensor->name);
+    bool is_placed = false;
+    TRY(place_in_stacks(self, found, name, &is_placed, error));
+    if (is_placed)
+        return ASSAY_OK;
     int index = find_weight(self, name);
     if (index >= 0) {
         if (self->tensors[index].tensor)
@@ -98,6 +124,9 @@ static assay_status place_all(model_source *self, assay_error *error) {
     self->tensors = calloc((size_t)self->layout.weight_count, sizeof *self->tensors);
     if (!self->tensors)
         return FAIL_NO_MEMORY(error);
+    for (int index = 0; index < self->layout.weight_count; index++)
+        if (layout_weight(&self->layout, index)->experts.count)
+            TRY(stack_check_sizes(layout_weight(&self->layout, index), error));
     for (size_t i = 0; i < self->file_count; i++) {
         const file_tensor *tensor;
         for (size_t index = 0; (tensor = tensor_file_at(self->files[i], index)); index++)
@@ -109,6 +138,8 @@ static assay_status place_all(model_source *self, assay_error *error) {
         const weight *weight = layout_weight(&self->layout, index);
         if (weight_is_used(weight) && !weight->compute && !self->tensors[index].tensor)
             return FAIL(error, ASSAY_ERROR_FILE, "it lacks tensor %s", name_of(self, index).string);
+        if (weight->experts.count)
+            TRY(stack_check_complete(self, index, error));
     }
     return ASSAY_OK;
 }
@@ -123,6 +154,8 @@ void source_close(model_source *self) {
     for (size_t i = 0; i < self->file_count; i++)
         tensor_file_close(self->files[i]);
     free(self->files);
+    for (int index = 0; self->tensors && index < self->layout.weight_count; index++)
+        free(self->tensors[index].of_each);
     free(self->tensors);
     layout_close(&self->layout);
     *self = (model_source){0};
@@ -151,6 +184,8 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
         weight->compute(&self->config, values);
         return ASSAY_OK;
     }
+    if (weight->experts.count)
+        return stack_read_vector(self, index, values, error);
     TRY(tensor_file_read(vector.file, vector.tensor, values, error));
     if (!self->is_gguf && self->config.architecture->offsets_norms && weight_is_norm(weight))
         for (int64_t i = 0; i < vector.tensor->count; i++)
@@ -158,30 +193,51 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
     return ASSAY_OK;
 }
 
-static assay_status write_rows(const file_tensor *matrix, assay_type type, bool leaves_gaps,
-                               float *row, char *data, assay_error *error) {
-    size_t columns = (size_t)matrix->shape[1];
-    size_t to_bytes = assay_type_bytes(type, columns);
-    for (size_t i = 0; i < (size_t)matrix->shape[0]; i++) {
-        const void *from = tensor_file_row(matrix, (int64_t)i, row + columns);
+const void *source_row(const model_source *self, int index, int64_t row, void *spare) {
+    return layout_weight(&self->layout, index)->experts.count
+               ? stack_row(self, index, row, spare)
+               : tensor_file_row(self->tensors[index].tensor, row, spare);
+}
+
+bool source_is_in_one_piece(const model_source *self, int index) {
+    if (!self->tensors[index].tensor->data)
+        return false;
+    return !layout_weight(&self->layout, index)->experts.count ||
+           (self->is_gguf && !self->tensors[index].has_both_halves);
+}
+
+void source_evict(const model_source *self, int index) {
+    if (layout_weight(&self->layout, index)->experts.count)
+        stack_evict(self, index);
+    else
+        tensor_file_evict(self->tensors[index].tensor);
+}
+
+// `spare` has room for two rows of floats.
+static assay_status write_rows(const model_source *self, int index, assay_type type,
+                               bool leaves_gaps, float *spare, char *data, assay_error *error) {
+    const weight *matrix = layout_weight(&self->layout, index);
+    assay_type stored = self->tensors[index].tensor->type;
+    size_t columns = (size_t)matrix->columns, to_bytes = assay_type_bytes(type, columns);
+    for (size_t i = 0; i < (size_t)matrix->rows; i++) {
+        const void *from = source_row(self, index, (int64_t)i, spare + columns);
         char *to = data + (leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i) * to_bytes;
-        if (type == matrix->type) {
+        if (type == stored) {
             memcpy(to, from, to_bytes);
             continue;
         }
-        TRY(assay_dequantize(matrix->type, from, columns, row, error));
-        TRY(layout_encode_row(type, row, columns, to, error));
+        TRY(assay_dequantize(stored, from, columns, spare, error));
+        TRY(layout_encode_row(type, spare, columns, to, error));
     }
     return ASSAY_OK;
 }
 
 assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error) {
-    const file_tensor *matrix = self->tensors[index].tensor;
-    float *row = malloc(2 * (size_t)matrix->shape[1] * sizeof *row); // and a spare one
-    assay_status status =
-        row ? write_rows(matrix, type, leaves_gaps, row, data, error) : FAIL_NO_MEMORY(error);
-    free(row);
-    tensor_file_evict(matrix);
-    return error_context(error, status, "tensor %s", matrix->name);
+    float *spare = malloc(2 * (size_t)layout_weight(&self->layout, index)->columns * sizeof *spare);
+    assay_status status = spare ? write_rows(self, index, type, leaves_gaps, spare, data, error)
+                                : FAIL_NO_MEMORY(error);
+    free(spare);
+    source_evict(self, index);
+    return error_context(error, status, "tensor %s", self->tensors[index].tensor->name);
 }

@@ -9,6 +9,10 @@
 typedef struct source_tensor {
     const tensor_file *file;
     const file_tensor *tensor; // of a storage type, so it has `data`
+
+    // Of a weight that each expert has: see stacks.h.
+    bool has_both_halves;
+    const file_tensor **of_each; // NULL unless each has a tensor; `tensor` is then one of those
 } source_tensor;
 
 typedef struct model_source {
@@ -33,10 +37,24 @@ void source_check_tie(model_source *self);
 assay_status source_read_vector(const model_source *self, int index, float *values,
                                 assay_error *error);
 
+// A row of a matrix, in the type that it is stored in. `spare` has room for it as floats, in case
+// the file does not hold it in one piece. Threads may call this side by side.
+const void *source_row(const model_source *self, int index, int64_t row, void *spare);
+
+// Whether a matrix is its tensor's `data`, row after row.
+bool source_is_in_one_piece(const model_source *self, int index);
+
+// Gives back the memory that reading a matrix has taken.
+void source_evict(const model_source *self, int index);
+
 // Writes a matrix as `type`: a copy if it is that already. With `leaves_gaps`, each
 // ASSAY_GATE_ROWS rows are followed by room for as many more. Threads may call this side by side.
 assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error);
+
+// For stacks.c.
+assay_status source_check_tensor(const file_tensor *tensor, const int64_t *shape, int rank,
+                                 assay_error *error);
 
 // source_files.c: opens the files and reads the config.
 assay_status source_open_files(const char *path, model_source *self, assay_error *error);

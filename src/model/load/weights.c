@@ -99,16 +99,16 @@ static void measure(const loader *self) {
         int64_t bytes = bytes_of(self, index);
         model->info.parameters += weight_values(weight);
         model->info.weight_bytes += bytes;
-        model->token_bytes +=
-            !weight->is_table || (index == WEIGHT_EMBEDDING && config->ties_output) ? bytes : 0;
+        if (!weight->is_table || (index == WEIGHT_EMBEDDING && config->ties_output))
+            model->token_bytes += weight_share_in_use(weight, bytes);
         if (weight->rows == 0)
             continue;
         bytes_by_type[type_of(self, index)] += bytes;
         model->is_quantized |= assay_type_block(type_of(self, index)) > 1;
         if (index >= max_i64(narrowed, MOST_WEIGHTS))
-            model->last_row_parameters += weight_values(weight);
+            model->last_row_parameters += weight_share_in_use(weight, weight_values(weight));
         else if (index >= MOST_WEIGHTS || index == WEIGHT_BLOCK_PROJECTION)
-            model->every_row_parameters += weight_values(weight);
+            model->every_row_parameters += weight_share_in_use(weight, weight_values(weight));
     }
     name_types(bytes_by_type, COUNT_OF(bytes_by_type), &model->info);
 }
@@ -171,15 +171,33 @@ static assay_status plan_loading(const loader *self, int *threads, assay_error *
 
 // ---- Loading ----
 
-static assay_status upload(const loader *self, assay_tensor host, assay_tensor *result,
-                           assay_error *error) {
-    if (host.shape[1])
+// The weights of experts get an axis for those.
+static assay_status upload(const loader *self, int index, assay_tensor host, assay_error *error) {
+    assay_tensor *result = &self->model->weights[index];
+    int64_t length = host.shape[0], columns = host.shape[1];
+    int64_t experts = weight_at(self, index)->experts.count;
+    if (experts)
+        memcpy(host.shape, (int64_t[]){experts, length / experts, columns}, 3 * sizeof(int64_t));
+    if (columns)
         return assay_pack(self->model->device, &host, result, error);
-    size_t bytes = (size_t)host.shape[0] * sizeof(float);
-    *result =
-        ASSAY_TENSOR(assay_buffer_new(self->model->device, bytes, error), ASSAY_F32, host.shape[0]);
+    size_t bytes = (size_t)length * sizeof(float);
+    *result = ASSAY_TENSOR(assay_buffer_new(self->model->device, bytes, error), ASSAY_F32,
+                           host.shape[0], host.shape[1]);
     return result->buffer ? assay_buffer_write(result->buffer, 0, host.host, bytes, error)
                           : error->status;
+}
+
+// As source_read_matrix leaves gaps between rows.
+static assay_status read_vector_with_gaps(const loader *self, int index, float *target,
+                                          assay_error *error) {
+    int64_t count = weight_at(self, index)->columns;
+    float *values = malloc((size_t)count * sizeof *values);
+    assay_status status =
+        values ? source_read_vector(&self->source, index, values, error) : FAIL_NO_MEMORY(error);
+    for (int64_t i = 0; i < count && status == ASSAY_OK; i++)
+        target[2 * i - i % ASSAY_GATE_ROWS] = values[i];
+    free(values);
+    return status;
 }
 
 static assay_status gather(const loader *self, int first, int end, assay_tensor host,
@@ -189,11 +207,13 @@ static assay_status gather(const loader *self, int first, int end, assay_tensor 
     for (int index = first; index < end; index++) {
         TRY(host.shape[1]
                 ? source_read_matrix(&self->source, index, host.type, interleaves, next, error)
-                : source_read_vector(&self->source, index, (void *)next, error));
+            : interleaves ? read_vector_with_gaps(self, index, (void *)next, error)
+                          : source_read_vector(&self->source, index, (void *)next, error));
         double divisor = weight_at(self, index)->divisor;
         for (int64_t i = 0; divisor != 0 && i < weight_at(self, index)->columns; i++)
             ((float *)next)[i] /= (float)divisor;
-        next += interleaves ? assay_type_bytes(host.type, ASSAY_GATE_ROWS * (size_t)host.shape[1])
+        next += interleaves ? assay_type_bytes(host.type,
+                                               ASSAY_GATE_ROWS * (size_t)max_i64(host.shape[1], 1))
                             : (size_t)bytes_of(self, index);
     }
     return ASSAY_OK;
@@ -232,18 +252,18 @@ static assay_status load(const loader *self, int first, assay_error *error) {
         end++;
     } while (joins_previous(self, end));
 
-    assay_tensor *result = &self->model->weights[first];
     const file_tensor *stored = self->source.tensors[first].tensor;
-    if (host.shape[1] && end == first + 1 && host.type == stored->type && stored->data) {
+    if (host.shape[1] && end == first + 1 && host.type == stored->type &&
+        source_is_in_one_piece(&self->source, first)) {
         host.host = (void *)stored->data;
-        assay_status status = upload(self, host, result, error);
+        assay_status status = upload(self, first, host, error);
         tensor_file_evict(stored);
         return status;
     }
     host.host = malloc((size_t)bytes);
     assay_status status = host.host ? gather(self, first, end, host, error) : FAIL_NO_MEMORY(error);
     if (status == ASSAY_OK)
-        status = upload(self, host, result, error);
+        status = upload(self, first, host, error);
     free_to_system(host.host, (size_t)bytes);
     return status;
 }

@@ -21,16 +21,18 @@ static bool lies_along_k(const view *w) {
     return format_is_quantized(w->type) ? w->block_axis == AXIS_K : view_is_contiguous(w, AXIS_K);
 }
 
-// For weight_rows.mh. A kernel that cannot use that is compiled once for all types of w.
-static const char *define_types(dispatch *kernel, const problem *problem) {
-    const view *w = &problem->views[MATMUL_W];
+void metal_define_weights(dispatch *kernel, const view *w) {
     assay_type type = lies_along_k(w) ? w->type : ASSAY_F32;
-    dispatch_define(kernel, "X_STORAGE", problem->views[MATMUL_X].type);
     dispatch_define(kernel, "W_STORAGE", type);
     dispatch_define(kernel, "W_IS_QUANTIZED", format_is_quantized(type));
     dispatch_define(kernel, "W_IS_ALIGNED",
                     !format_is_quantized(w->type) && view_is_aligned(w, AXIS_K, 16));
     dispatch_define(kernel, "W_LIES_ALONG_K", lies_along_k(w));
+}
+
+static const char *define_types(dispatch *kernel, const problem *problem) {
+    dispatch_define(kernel, "X_STORAGE", problem->views[MATMUL_X].type);
+    metal_define_weights(kernel, &problem->views[MATMUL_W]);
     return problem->axes[MATMUL_K] > LONGEST_K ? "takes k up to 2^30" : NULL;
 }
 

@@ -1,0 +1,117 @@
+// How a warp chooses a row's experts, and weighs them.
+//
+// A lane holds the keys of HELD experts, as integers that order as the numbers do. The warp's
+// maximum of those is one instruction, and each choice takes two: the best key, and then the lowest
+// expert that has it.
+#pragma once
+
+#include "common/reduce.cuh"
+#include "common/tensor.cuh"
+
+struct router_arguments {
+    TENSOR(LOGITS) logits;
+    TENSOR(CHOICE_BIAS) choice_bias;
+    TENSOR(SCALES) scales;
+    int experts, used;
+    float scale;
+};
+
+#define ROUTER_PARAMETERS                                                                          \
+    TENSOR(LOGITS)                                                                                 \
+    logits, TENSOR(CHOICE_BIAS) choice_bias, TENSOR(SCALES) scales, int experts, int used,         \
+        float scale
+#define ROUTER_ARGUMENTS                                                                           \
+    router_arguments {                                                                             \
+        logits, choice_bias, scales, experts, used, scale                                          \
+    }
+
+inline float sigmoid_of(float x) {
+    return 1 / (1 + expf(-x));
+}
+
+// With −0 as 0 and a NaN first. Never 0, which marks an expert that is taken.
+inline u32 sortable(float value) {
+    const u32 size = __float_as_uint(value) & 0x7fffffff;
+    return value < 0 ? 0x80000000 - size : 0x80000000 + size;
+}
+
+struct router {
+    static constexpr bool IS_BIASED = TENSOR(CHOICE_BIAS)::present;
+    const router_arguments &given;
+    const tensor_row<LOGITS_TYPE, LOGITS_ALIGNED> logits;
+    float own_logits[HELD];
+    float best, total; // of a softmax
+
+    router(const router_arguments &given, i64 row)
+        : given(given), logits(given.logits.row(0, row)) {
+        UNROLL
+        for (int i = 0; i < HELD; i++)
+            own_logits[i] = expert_of(i) < given.experts ? logits[expert_of(i)] : -INFINITY;
+    }
+
+    static int expert_of(int held) {
+        return held * WARP + threadIdx.x % WARP;
+    }
+
+    void sum_scores() {
+        if constexpr (BY_SIGMOID)
+            return;
+        best = -INFINITY;
+        total = 0;
+        UNROLL
+        for (int i = 0; i < HELD; i++)
+            best = fmaxf(best, own_logits[i]);
+        best = max_over<WARP>(best);
+        UNROLL
+        for (int i = 0; i < HELD; i++)
+            total += expf(own_logits[i] - best);
+        total = sum_over<WARP>(total);
+    }
+
+    float score(float logit) const {
+        return BY_SIGMOID ? sigmoid_of(logit) : expf(logit - best) / total;
+    }
+
+    // Lane s gets the expert of rank s, for the first `count` ranks, and the others get expert 0.
+    int choose(int count) {
+        if constexpr (IS_BIASED)
+            sum_scores();
+        u32 keys[HELD];
+        UNROLL
+        for (int i = 0; i < HELD; i++) {
+            keys[i] = 0;
+            if (expert_of(i) < given.experts)
+                keys[i] = sortable(IS_BIASED ? score(own_logits[i]) +
+                                                   given.choice_bias.row()[expert_of(i)]
+                                             : own_logits[i]);
+        }
+        int chosen = 0;
+#pragma unroll 1
+        for (int slot = 0; slot < count; slot++) {
+            u32 key = keys[0], expert = expert_of(0);
+            UNROLL
+            for (int i = 1; i < HELD; i++) {
+                expert = keys[i] > key ? expert_of(i) : expert;
+                key = max(key, keys[i]);
+            }
+            const bool has_best = key == __reduce_max_sync(ALL_LANES, key);
+            expert = __reduce_min_sync(ALL_LANES, has_best ? expert : ~0u);
+            UNROLL
+            for (int i = 0; i < HELD; i++)
+                keys[i] = expert == expert_of(i) ? 0 : keys[i];
+            chosen = slot == threadIdx.x % WARP ? expert : chosen;
+        }
+        return chosen;
+    }
+
+    // The weights of all that choose(used) gave, lane by lane.
+    float weigh(int chosen) {
+        if constexpr (!IS_BIASED)
+            sum_scores();
+        float weight = threadIdx.x % WARP < given.used ? score(logits[chosen]) : 0;
+        if constexpr (RENORMALIZE)
+            weight /= sum_over<WARP>(weight) + 1e-20f;
+        weight *= given.scale;
+        return TENSOR(SCALES)::present ? weight * given.scales.row()[chosen] : weight;
+    }
+};
