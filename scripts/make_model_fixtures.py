@@ -39,7 +39,7 @@ def random_bits(seed: int, count: int) -> npt.NDArray[np.uint64]:
 def make_weight(name: str, shape: torch.Size, offsets_norms: bool) -> torch.Tensor:
     """Small multiples of a power of two, which every float type holds exactly."""
     steps = (random_bits(hash_string(name), shape.numel()) % np.uint64(129)).astype(np.float32) - 64
-    values = steps / (256 if len(shape) == 2 else 128)
+    values = steps / (256 if len(shape) > 1 and "bias" not in name else 128)
     if ("norm" in name and not offsets_norms) or name.endswith("layer_scalar"):
         values += 1
     return torch.from_numpy(values).reshape(shape)

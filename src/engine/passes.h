@@ -56,6 +56,7 @@ typedef struct pass_set {
     const assay_model *model;
     op_settings settings;
     sampler sampler;
+    router_log routers;
     bool is_long_text; // as in a recorder
     assay_tensor activations[ACTIVATION_COUNT];
     int64_t activation_bytes;

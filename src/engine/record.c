@@ -44,6 +44,7 @@ static void record_into(assay_batch *batch, const pass_set *self, const state_po
         .batch = batch,
         .settings = self->settings,
         .marks = marks,
+        .routers = self->routers,
         .rows = shape.rows,
         .is_long_text = self->is_long_text,
         .position = input_at(self, IN_SLOT(shape.step, position), ASSAY_I32, 1),

@@ -10,12 +10,30 @@ typedef struct op_settings {
     const char *variant; // NULL: the library's choice
 } op_settings;
 
+// Where passes keep their routers' logits while a model is checked. Each block has a ring of
+// positions, and two slots after it. One more such ring takes what nobody reads.
+typedef struct router_log {
+    assay_buffer *buffer; // NULL: they keep none
+    int64_t slots, experts;
+    bool is_pinned; // a pass has one row, whose experts are chosen by SLOT_PINNED
+} router_log;
+
+enum { SLOT_NARROWED, SLOT_PINNED, OTHER_SLOTS };
+
+// From that slot on, as a cache.
+static inline assay_tensor router_log_at(const router_log *self, int64_t block, int64_t slot) {
+    int64_t first = (block * (self->slots + OTHER_SLOTS) + slot) * self->experts;
+    return (assay_tensor){self->buffer, .offset = (size_t)first * sizeof(float),
+                          .shape = {slot ? 1 : self->slots, 1, self->experts}};
+}
+
 struct recorder {
     const model_config *config;
     const assay_tensor *own_weights; // by WEIGHT_EMBEDDING and the rest
     assay_batch *batch;
     op_settings settings;
     bool marks; // each op is a stage, named by its label
+    router_log routers;
 
     int64_t rows;
     bool is_long_text;                      // beyond the original context of ROPE_LONG

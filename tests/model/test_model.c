@@ -54,6 +54,12 @@ DEVICE_TEST(gemma4_matches_transformers) {
     assert_matches(bed, "gemma4", (tiny_style){.extra = "embed_audio.embedding_projection.weight"});
 }
 
+DEVICE_TEST(models_with_experts_match_transformers) {
+    assert_matches(bed, "gpt_oss", (tiny_style){.sharded = true});
+    if (!is_in_software(bed))
+        assert_matches(bed, "qwen3_moe", (tiny_style){0});
+}
+
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3",
@@ -211,6 +217,7 @@ int main(void) {
         cmocka_unit_test(folders_match_transformers),
         cmocka_unit_test(the_relatives_of_llama_match_transformers),
         cmocka_unit_test(gemma4_matches_transformers),
+        cmocka_unit_test(models_with_experts_match_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
         cmocka_unit_test(tied_weights_are_taken_as_transformers_takes_them),
         cmocka_unit_test(other_spellings_of_a_config_match_too),

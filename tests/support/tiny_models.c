@@ -80,6 +80,10 @@ static bool make_tensor(const blueprint *model, int index, tiny_tensor *self) {
     self->name = layout_weight_name(&model->layout, index, style->gguf);
     if (!weight_is_used(&self->shape) || !*self->name.string)
         return false;
+    if (self->shape.experts.half == HALF_UP) // the gate's tensor has it
+        return false;
+    if (self->shape.experts.half == HALF_GATE)
+        *(self->shape.rows ? &self->shape.rows : &self->shape.columns) *= 2;
     self->count = (size_t)weight_values(&self->shape);
     free(self->values);
     self->values = malloc(self->count * sizeof(float));
@@ -136,6 +140,16 @@ static void put_values(FILE *file, const tiny_tensor *tensor, assay_type type) {
     free(converted);
 }
 
+static json_t *shape_in_folder(const weight *self) {
+    json_int_t rows = self->rows, columns = self->columns, experts = self->experts.count;
+    if (!experts)
+        return rows ? json_pack("[II]", rows, columns) : json_pack("[I]", columns);
+    if (!rows)
+        return json_pack("[II]", experts, columns / experts);
+    return self->experts.as_gpt_oss ? json_pack("[III]", experts, columns, rows / experts)
+                                    : json_pack("[III]", experts, rows / experts, columns);
+}
+
 static void write_shard(const char *folder, const blueprint *model, const char *prefix, int shard,
                         json_t *map) {
     const tiny_style *style = &model->style;
@@ -149,12 +163,11 @@ static void write_shard(const char *folder, const blueprint *model, const char *
     for (int i = shard; i <= model->layout.weight_count; i += 1 + style->sharded) {
         if (!make_tensor(model, i, &tensor))
             continue;
-        json_int_t begin = ftell(data.file), rows = tensor.shape.rows,
-                   columns = tensor.shape.columns;
+        json_int_t begin = ftell(data.file);
         put_values(data.file, &tensor, ASSAY_BF16);
         char name[128];
         snprintf(name, sizeof name, "%s%s", i == WEIGHT_OUTPUT ? "" : prefix, tensor.name.string);
-        json_t *shape = rows ? json_pack("[II]", rows, columns) : json_pack("[I]", columns);
+        json_t *shape = shape_in_folder(&tensor.shape);
         json_object_set_new(header, name,
                             json_pack("{ss so s[II]}", "dtype", "BF16", "shape", shape,
                                       "data_offsets", begin, (json_int_t)ftell(data.file)));

@@ -9,6 +9,8 @@
 // wrong: sharp attention can amplify them tenfold. So that row is computed with noise of the size
 // that the variants declare, and the bound grows to fit how far that moves it. The tested values
 // have no part in this, so a wrong kernel cannot loosen its own bound.
+//
+// model_routes.h says how the choice of experts is kept out of this.
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -17,6 +19,7 @@
 #include "base/hash.h"
 #include "engine/sequence.h"
 #include "harness/bench/model_noise.h"
+#include "harness/bench/model_routes.h"
 #include "harness/bench/model_runner.h"
 
 enum { NOISY_RUNS = 12 };
@@ -24,7 +27,8 @@ enum { NOISY_RUNS = 12 };
 // What is compared of a row: its slot in one cache, or its logits.
 typedef struct row_part {
     const char *name;
-    const assay_tensor *cache;
+    assay_tensor cache;
+    bool is_of_last_row;  // the other rows of a prompt stop short of it
     int64_t block;        // how many come before it
     int64_t first, count; // among the row's values
 } row_part;
@@ -85,10 +89,11 @@ static float *logits_in(const model_judge *self, float *values) {
 static assay_status read_cached(const model_judge *self, int64_t position, float *values,
                                 assay_error *error) {
     for (int64_t part = 0; part < logits_part(self); part++) {
-        const assay_tensor *cache = self->parts[part].cache;
+        const assay_tensor *cache = &self->parts[part].cache;
         size_t count = (size_t)self->parts[part].count,
                bytes = assay_type_bytes(cache->type, count);
-        TRY(assay_buffer_read(cache->buffer, (size_t)(position % cache->shape[0]) * bytes,
+        TRY(assay_buffer_read(cache->buffer,
+                              cache->offset + (size_t)(position % cache->shape[0]) * bytes,
                               self->stored, bytes, error));
         TRY(assay_dequantize(cache->type, self->stored, count, values + self->parts[part].first,
                              error));
@@ -206,17 +211,19 @@ static assay_status measure_movements(model_judge *self, int64_t position, assay
 static assay_status judge_row(model_judge *self, int64_t position, bool has_logits,
                               assay_error *error) {
     TRY(read_cached(self, position, self->tested, error));
+    TRY(routes_pin(&self->plain, position, error));
     TRY(compute_row(self, &self->plain, position, self->expected, error));
     bool exceeds = false;
     for (int64_t part = 0; part <= logits_part(self); part++) {
         self->movements[part] = 0;
-        if (part < logits_part(self) || has_logits)
+        if (has_logits || !self->parts[part].is_of_last_row)
             exceeds |= error_of(self, self->tested, part) > bound_of(self, part);
     }
     if (exceeds && !self->verdict->fault)
         TRY(measure_movements(self, position, error));
     for (int64_t part = 0; part < logits_part(self); part++)
-        compare(self, part, position);
+        if (has_logits || !self->parts[part].is_of_last_row)
+            compare(self, part, position);
     return ASSAY_OK;
 }
 
@@ -238,6 +245,7 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
     float *tested = logits_in(self, self->tested), *expected = logits_in(self, self->expected);
     TRY(assay_buffer_read(self->plain.passes.activations[LOGITS].buffer, 0, tested,
                           (size_t)vocab * sizeof *tested, error));
+    TRY(routes_settle(&self->plain, error));
     TRY(find_usual_sizes(self, positions, count, error));
     judge_draw(self, tested, 0, drawn, positions[0]);
     for (int i = 0; i < count; i++) {
@@ -264,15 +272,28 @@ static size_t list_parts(model_judge *self) {
             int64_t count = shapes[i].heads * shapes[i].head_dim;
             self->parts[self->part_count++] =
                 (row_part){.name = shapes[i].name,
-                           .cache = &self->plain.state.layers[layer].tensors[i],
+                           .cache = self->plain.state.layers[layer].tensors[i],
                            .block = layout->layers[layer].block,
                            .first = values,
                            .count = count};
             values += count;
         }
+        const router_log *log = &self->plain.passes.routers;
+        if (!log->buffer || !routes_stack_of(&layout->layers[layer]).count)
+            continue;
+        self->parts[self->part_count++] =
+            (row_part){.name = "router's logits",
+                       .cache = router_log_at(log, layout->layers[layer].block, 0),
+                       .is_of_last_row = layer > layout->last_with_state,
+                       .block = layout->layers[layer].block,
+                       .first = values,
+                       .count = log->experts};
+        values += log->experts;
     }
-    self->parts[self->part_count++] =
-        (row_part){.block = self->config->blocks, .first = values, .count = self->config->vocab};
+    self->parts[self->part_count++] = (row_part){.is_of_last_row = true,
+                                                 .block = self->config->blocks,
+                                                 .first = values,
+                                                 .count = self->config->vocab};
     return (size_t)(values + self->config->vocab);
 }
 
@@ -283,6 +304,7 @@ assay_status model_check(assay_sequence *sequence, const int64_t *positions, int
                         .verdict = verdict,
                         .roundoff = find_roundoff(sequence)};
     self.plain.passes.settings = (op_settings){.math = ASSAY_MATH_EXACT, .variant = "plain"};
+    self.plain.passes.routers.is_pinned = true;
     self.plain.options.cache = ASSAY_CACHE_F16; // any but the one that could replace what it shares
 
     size_t most_parts = (size_t)sequence->model->layout.layer_count * MOST_STATES + 1;

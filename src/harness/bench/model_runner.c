@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sizes.h"
-#include "engine/sequence.h"
+#include "harness/bench/model_routes.h"
 
 enum { PREFILL_CHECKS = 4, LIMIT_ATTEMPTS = 2 };
 
@@ -25,6 +25,7 @@ typedef struct workload {
     int32_t drawn;    // last
     uint64_t outcome; // a hash of all that was drawn, and of the last logits
     float *logits;
+    double routed_bytes; // of the experts that a prompt reads, beyond one token's
 } workload;
 
 void model_bench_start(model_bench *self, const char *path, const assay_model *model,
@@ -74,8 +75,8 @@ static test_case describe(const model_bench *self, model_phase *phase,
                        .label_count = MODEL_LABELS};
 }
 
-// The least work: every weight is read once, and the cache as far as each token sees it. Returns
-// the flops that may be int8.
+// The least work: every weight that is used is read once, and the cache as far as each token sees
+// it. Returns the flops that may be int8.
 static double count_work(const workload *self, int64_t tokens, result *result) {
     const assay_sequence *sequence = self->sequence;
     const assay_model *model = sequence->model;
@@ -83,7 +84,7 @@ static double count_work(const workload *self, int64_t tokens, result *result) {
     double products =
         2 * (rows * (double)model->every_row_parameters + (double)model->last_row_parameters);
     result->flops = products;
-    result->bytes = (double)model->token_bytes;
+    result->bytes = (double)model->token_bytes + self->routed_bytes;
     for (int layer = 0; layer < model->layout.layer_count; layer++) {
         int owner = model->layout.layers[layer].state_owner;
         const layer_needs *needs = &model->layout.layers[owner].needs;
@@ -170,13 +171,20 @@ static assay_status examine(workload *self, const runner *runner, result *result
     const state_pool *state = &self->sequence->state;
     TRY(sequence_reserve(self->sequence, self->length, error));
     state_pool before = *state;
+    TRY(routes_watch(self->sequence, error));
     TRY(run_once(self, &(double){0}, error));
     if (state->options.type != before.options.type || state->capacity != before.capacity)
         TRY(run_once(self, &(double){0}, error));
     uint64_t checked = self->outcome;
+    TRY(routes_count_bytes(self->sequence, self->decodes ? 1 : self->length, &self->routed_bytes,
+                           error));
     TRY(check(self, runner->seed, verdict, error));
     if (verdict->fault)
         return ASSAY_OK;
+    if (self->sequence->passes.routers.buffer) { // the passes that keep no log must be recorded too
+        routes_unwatch(self->sequence);
+        TRY(run_once(self, &(double){0}, error));
+    }
 
     TRY(limits_wake(&runner->limits, runner->device, error));
     double end_us = clock_us() + runner->timer.seconds * 1e6;
@@ -216,6 +224,7 @@ assay_status model_bench_run(model_bench *self, runner *runner, assay_sequence *
                           .user = &work, .most_tokens = work.decodes ? phase->tokens + 1 : 1);
     assay_status status =
         work.prompt && work.logits ? examine(&work, runner, result, error) : FAIL_NO_MEMORY(error);
+    routes_unwatch(sequence);
     free(work.prompt);
     free(work.logits);
     result->test_case = describe(self, phase, sequence); // its cache may have widened

@@ -46,11 +46,27 @@ weight experts_router(const layer *self, const model_config *config, const char 
                     .columns = config->dim, .is_never_rounded = true};
 }
 
+// Returns the logits to choose by.
+static assay_tensor log_logits(const recorder *pass, int64_t block, assay_tensor logits) {
+    const router_log *log = &pass->routers;
+    assay_tensor heads = pass_heads(pass, logits, 0, 1, log->experts);
+    int64_t slot = pass->hidden.buffer == pass->last_hidden.buffer ? log->slots + SLOT_NARROWED : 0;
+    record_op(pass, "log of the router",
+              ASSAY_KV_STORE(.keys = heads, .values = heads, .positions = pass->position,
+                             .key_cache = router_log_at(log, block, slot),
+                             .value_cache = router_log_at(log, pass->config->blocks, slot)));
+    if (log->is_pinned) {
+        logits.buffer = log->buffer;
+        logits.offset = router_log_at(log, block, log->slots + SLOT_PINNED).offset;
+    }
+    return logits;
+}
+
 assay_tensor experts_record_router(const recorder *pass, const layer_call *call, assay_tensor norm,
                                    assay_tensor w, assay_tensor bias) {
     assay_tensor logits = pass_rows(pass, call->scratch[ROUTER_LOGITS]);
     record_projection(pass, "router", norm, ASSAY_MATMUL(.w = w, .bias = bias, .out = logits));
-    return logits;
+    return pass->routers.buffer ? log_logits(pass, call->block, logits) : logits;
 }
 
 assay_experts experts_call(const recorder *pass, const layer_call *call, assay_tensor norm,

@@ -1,9 +1,10 @@
 // The check of a whole model must catch wrong kernels, and pass sound ones on every prompt.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
-#include "engine/sequence.h"
+#include "harness/bench/model_routes.h"
 #include "harness/bench/model_runner.h"
 #include "support/suspects.h"
 #include "support/tiny_models.h"
@@ -15,9 +16,9 @@ static void scale_vector(const assay_model *model, const char *name, float facto
     while (strcmp(layout_weight_name(&model->layout, index, true).string, name) != 0)
         assert_true(++index < model->layout.weight_count);
     const assay_tensor *vector = &model->weights[index];
-    float values[64];
+    float values[8 * 64];
     tensor_read(*vector, values);
-    for (int i = 0; i < vector->shape[0]; i++)
+    for (int i = 0; i < tensor_count(*vector); i++)
         values[i] *= factor;
     tensor_write(*vector, values);
 }
@@ -116,7 +117,81 @@ TEST(wrong_kernels_still_fail_there) {
     assert_in_range(caught_in_logits, 80, 100);
 }
 
+// ---- Experts ----
+
+static assay_sequence *open_routed_model(const char *name, bool is_watched) {
+    tiny_open(bed, tiny_model(name, (tiny_style){0}).string, ASSAY_Q8_0);
+    assay_sequence *sequence = tiny_sequence(bed, ASSAY_SEQUENCE(.context = 64, .chunk = 12));
+    if (is_watched)
+        ASSERT_OK(routes_watch(sequence, &bed->error), &bed->error);
+    return sequence;
+}
+
+static int count_failures(assay_sequence *sequence, int prompts, const char *name, float factor) {
+    int failures = 0;
+    for (int seed = 0; seed < prompts; seed++)
+        failures += judge_prompt(sequence, (uint64_t)seed, name, factor).fault != FAULT_NONE;
+    routes_unwatch(sequence);
+    return failures;
+}
+
+// Without the log, the plain variants choose otherwise on some of these prompts, as the distance of
+// their logits shows.
+TEST(a_near_tie_between_experts_fails_no_sound_kernel) {
+    double worst[2] = {0};
+    for (int is_watched = 0; is_watched < 2; is_watched++) {
+        assay_sequence *sequence = open_routed_model("qwen3_moe", is_watched);
+        for (uint64_t seed = 0; seed < 300; seed++) {
+            verdict found = judge_prompt(sequence, seed, "output_norm.weight", 1);
+            REQUIRE(!found.fault || !is_watched, "seed %d: %s", (int)seed, found.message);
+            worst[is_watched] = fmax(worst[is_watched], found.worst_error);
+        }
+        routes_unwatch(sequence);
+    }
+    REQUIRE(worst[false] > 3 * worst[true], "no tie was tipped: %g and %g", worst[0], worst[1]);
+}
+
+// Halving the router's matrix changes no choice, and its weights only a little.
+TEST(wrong_experts_and_wrong_routers_still_fail) {
+    enum { PROMPTS = 20 };
+    const char *const faults[] = {"blk.0.ffn_down_exps.bias", "blk.2.ffn_down_exps.bias",
+                                  "blk.1.ffn_gate_exps.bias", "blk.1.ffn_gate_inp.weight",
+                                  "blk.2.ffn_gate_inp.weight"};
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        float factor = strstr(faults[i], "bias") ? -8 : 0.5F;
+        int failures =
+            count_failures(open_routed_model("gpt_oss", true), PROMPTS, faults[i], factor);
+        REQUIRE(failures == PROMPTS, "%s failed only %d times", faults[i], failures);
+    }
+}
+
 // ---- The benchmark ----
+
+// One token reads 2 of 8 experts in each of 3 layers, and so does a prompt in the last layer.
+TEST(a_models_limit_counts_only_the_experts_that_are_read) {
+    test_runner bench;
+    test_runner_open(&bench, RUN_CHECK);
+    ASSERT_OK(limits_make_eviction(bench.runner.device, &bench.runner.limits, &bed->error),
+              &bed->error);
+    bench.runner.limits.read_gb_per_s = bench.runner.limits.f32_tflop_per_s = 1e9;
+    const assay_model *tiny = tiny_open(bed, tiny_model("qwen3_moe", (tiny_style){0}).string, 0);
+    const double expert = 3 * 64 * 32 * 2, slot = 3 * 2 * 32 * 2 * 2, embedding = 96 * 64 * 2;
+    const double token = (double)tiny->info.weight_bytes - embedding - 3 * 6 * expert;
+    const double wanted[] = {
+        [PHASE_PREFILL] = token + 2 * 6 * expert + 200 * slot, [PHASE_DECODE] = token + 2 * slot};
+    model_bench model = {0};
+    model_bench_start(&model, "tiny", tiny, 200, 1);
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        result timed;
+        ASSERT_OK(model_bench_run(&model, &bench.runner, tiny_sequence(bed, NULL), phase, &timed,
+                                  &bed->error),
+                  &bed->error);
+        REQUIRE(timed.timing, "%s", timed.subject.verdict.message);
+        assert_int_equal((int64_t)timed.bytes, (int64_t)wanted[phase]);
+        free(timed.timing);
+    }
+    test_runner_close(&bench);
+}
 
 TEST(limits_are_measured_again_before_a_model_is_doubted) {
     test_runner bench;
@@ -145,6 +220,9 @@ int main(void) {
         cmocka_unit_test(the_check_of_a_model_can_fail),
         cmocka_unit_test(sound_kernels_pass_where_a_model_amplifies_their_rounding),
         cmocka_unit_test(wrong_kernels_still_fail_there),
+        cmocka_unit_test(a_near_tie_between_experts_fails_no_sound_kernel),
+        cmocka_unit_test(wrong_experts_and_wrong_routers_still_fail),
+        cmocka_unit_test(a_models_limit_counts_only_the_experts_that_are_read),
         cmocka_unit_test(limits_are_measured_again_before_a_model_is_doubted),
     };
     bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
