@@ -5,7 +5,8 @@
 // uses any, and the first round's weights are fetched while the kernel before this one is still
 // running.
 //
-// X_ROWS is m, or 8 if it is more. The order of the sum depends on SPLIT alone.
+// X_ROWS is m, or 8 if it is more. The order of the sum depends on SPLIT alone. A norm's weights go
+// into x as it is read, and its scale into the finished sums.
 #include "common/reduce.cuh"
 #include "matmul/product.cuh"
 
@@ -14,6 +15,7 @@ constexpr int WARPS = THREADS / WARP, STEP = 4 * WARP * SPLIT,
                                : X_ROWS <= 4 ? 4
                                              : 8); // a power of two
 constexpr int BLOCK_COLUMNS = WARPS / SPLIT * W_ROWS;
+constexpr bool NORMS = TENSOR(NORM_WEIGHT)::present;
 static_assert(SUMS <= WARP, "each sum ends up in a lane of its own");
 
 KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
@@ -36,16 +38,27 @@ KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
     if (!weights_settled)
         wait_for_previous_kernel();
     fetch_round(first);
+    for (int column = 32 * threadIdx.x; NORMS && column < length && blockIdx.x == 0;
+         column += 32 * THREADS)
+        prefetch(norm_weight.row().address(column));
     wait_for_previous_kernel();
 
-    float sums[SUMS] = {};
+    float sums[SUMS] = {}, squares[SUMS / W_ROWS] = {};
     for (int start = first;;) {
         UNROLL
         for (int step = 0; step < DEPTH; step++) {
+            floats<4> factors;
+            if constexpr (NORMS)
+                factors = norm_weight.row().load<4>(start + step * STEP, limit);
             UNROLL
             for (int row = 0; row < X_ROWS; row++) {
                 floats<4> activations = x.row(tile.batch, min(tile.row + row, m - 1))
                                             .load<4>(start + step * STEP, limit);
+                UNROLL
+                for (int i = 0; i < 4 && NORMS; i++) {
+                    squares[row] = fmaf(activations[i], activations[i], squares[row]);
+                    activations[i] *= factors[i];
+                }
                 UNROLL
                 for (int i = 0; i < 4 * W_ROWS; i++) {
                     float &sum = sums[row * W_ROWS + i / 4];
@@ -59,14 +72,19 @@ KERNEL matmul_rows_fma(MATMUL_PARAMETERS) {
     }
 
     float sum = sum_each_over_warp<SUMS>(sums);
+    float square_sum = NORMS ? sum_each_over_warp<SUMS / W_ROWS>(squares) : 0; // of that sum's row
     if constexpr (SPLIT > 1) {
-        __shared__ float of_warp[WARPS][WARP];
-        of_warp[warp][lane] = sum;
+        __shared__ floats<2> of_warp[WARPS][WARP];
+        of_warp[warp][lane] = {sum, square_sum};
         __syncthreads();
         UNROLL
-        for (int other = 1; other < SPLIT && warp % SPLIT == 0; other++)
-            sum += of_warp[warp + other][lane];
+        for (int other = 1; other < SPLIT && warp % SPLIT == 0; other++) {
+            sum += of_warp[warp + other][lane][0];
+            square_sum += of_warp[warp + other][lane][1];
+        }
     }
+    if constexpr (NORMS)
+        sum *= inverse_deviation(square_sum, k, norm_eps);
     const int index = lane * SUMS / WARP;
     const i64 row = tile.row + index / W_ROWS, column = first_column + index % W_ROWS;
     if (warp % SPLIT == 0 && lane * SUMS % WARP == 0 && row < m && column < n)
