@@ -53,8 +53,8 @@ typedef enum operand_flag {
     OPERAND_WEIGHT = 8,    // a model's constant, not an activation
     OPERAND_IN_PLACE = 16, // an output may be this very tensor
     OPERAND_PACKABLE = 32,
-    OPERAND_UPDATED = 64, // an output of which the op replaces only a part
-    OPERAND_STATE = 128,  // and which it reads, so that a second call gives another result
+    OPERAND_UPDATED = 64,  // an output of which the op replaces only a part
+    OPERAND_STATE = 128,   // and which it reads, so that a second call gives another result
     OPERAND_FOLLOWS = 256, // has the type of the operand before, unless a case names another
 } operand_flag;
 

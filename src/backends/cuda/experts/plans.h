@@ -20,3 +20,13 @@ typedef struct routes_scratch {
 } routes_scratch;
 
 routes_scratch experts_plan_routing(const problem *problem, plan *plan);
+
+// Why a kernel on weight_tile.cuh must refuse, or NULL.
+const char *experts_refuse_weights(const problem *problem);
+
+// row_plans.c
+planner cuda_plan_experts_rows_bf16, cuda_plan_experts_rows;
+
+// tile_plans.c
+planner cuda_plan_experts_warpgroup_bf16, cuda_plan_experts_warpgroup_decoded,
+    cuda_plan_experts_warp_tiles;

@@ -59,6 +59,17 @@ routes_scratch experts_plan_routing(const problem *problem, plan *plan) {
     return routes;
 }
 
+const char *experts_refuse_weights(const problem *problem) {
+    for (int operand = EXPERTS_W; operand <= EXPERTS_DOWN; operand++) {
+        const view *w = &problem->views[operand];
+        bool is_half = w->type == ASSAY_BF16 || w->type == ASSAY_F16;
+        if (!w->packing && !(is_half && view_is_aligned(w, 2, 16)))
+            return "needs packed weights, or 16-bit ones in aligned rows";
+    }
+    bool is_small = problem->axes[EXPERTS_DIM] <= 1 << 20 && problem->axes[EXPERTS_FFN] <= 1 << 20;
+    return is_small ? NULL : "takes a dim and an ffn of up to 2^20";
+}
+
 static dispatch *plan_warps(plan *plan, const char *source, const char *entry, int64_t count) {
     enum { WARPS = 8, MOST_BLOCKS = 1 << 20 };
     return plan_gpu_kernel(plan, source, entry, min_i64(ceil_div(count, WARPS), MOST_BLOCKS),
@@ -97,9 +108,50 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
-enum { ORDER_LANES_IN_TURN = ORDER_LOCAL };
+enum { ORDER_WGMMA = ORDER_LOCAL, ORDER_MMA, ORDER_WARPS_IN_TURN, ORDER_LANES_IN_TURN };
 
+#define ROUNDS_ROWS                                                                                \
+    { .activation_roundoff = 0x1p-8, .tensor_cores = true }
+#define ROUNDS_BOTH                                                                                \
+    { .activation_roundoff = 0x1p-8, .weight_roundoff = 0x1.04p-8, .tensor_cores = true }
+
+// The tiles come first so that an invariant call gets them however few its rows.
 const variant cuda_experts_variants[] = {
+    {
+        .name = "warpgroup_bf16",
+        .summary = "many rows sorted by expert and rounded to bf16, times bf16 weights, on wgmma",
+        .order = ORDER_WGMMA,
+        .arithmetic = ROUNDS_ROWS,
+        .plan = cuda_plan_experts_warpgroup_bf16,
+    },
+    {
+        .name = "warpgroup_decoded",
+        .summary = "warpgroup_bf16, with packed or f16 weights decoded in registers",
+        .order = ORDER_WGMMA,
+        .arithmetic = ROUNDS_BOTH,
+        .plan = cuda_plan_experts_warpgroup_decoded,
+    },
+    {
+        .name = "warp_tiles",
+        .summary = "many rows sorted by expert, with both operands rounded to bf16, on mma",
+        .order = ORDER_MMA,
+        .arithmetic = ROUNDS_BOTH,
+        .plan = cuda_plan_experts_warp_tiles,
+    },
+    {
+        .name = "rows_mma_bf16",
+        .summary = "each row by itself, in two kernels that route it too; rounded to bf16",
+        .order = ORDER_WARPS_IN_TURN,
+        .arithmetic = ROUNDS_ROWS,
+        .plan = cuda_plan_experts_rows_bf16,
+    },
+    {
+        .name = "rows_mma",
+        .summary = "rows_mma_bf16, with each value as three terms that add up to it exactly",
+        .order = ORDER_WARPS_IN_TURN,
+        .arithmetic = {.tensor_cores = true},
+        .plan = cuda_plan_experts_rows,
+    },
     {
         .name = "plain",
         .summary = "a warp for each hidden value, and then for each output",

@@ -37,9 +37,12 @@ static fma_shape choose_fma_shape(const problem *problem) {
     // More rows of x cost more loads, which more rows of w then share.
     if (problem->axes[MATMUL_M] > 2)
         return (fma_shape){.warps = 4, .split = split, .w_rows = 4, .depth = 2};
-    // So few rows of w, as a router's, take one trip to memory if every block fetches all of its own.
+    // So few rows of w, as a router's, take one trip to memory if every block fetches all of its
+    // own.
     if (problem->axes[MATMUL_N] <= 512 && split > 1)
-        return (fma_shape){.warps = split, .split = split, .w_rows = 1,
+        return (fma_shape){.warps = split,
+                           .split = split,
+                           .w_rows = 1,
                            .depth = (int)min_i64(ceil_div(steps, split), 8)};
     return (fma_shape){.warps = 8, .split = split, .w_rows = 2, .depth = 3};
 }

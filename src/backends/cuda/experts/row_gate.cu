@@ -1,0 +1,86 @@
+// Gate and up for one route: see row_product.cuh. Every block routes the row for itself, which is
+// quicker than a kernel that does it for all. A norm's weights go into x as it is staged, and its
+// scale into the finished sums.
+#include "common/activations.cuh"
+#include "experts/row_product.cuh"
+
+constexpr int TURNS = ceil_div(DIM, 64 * WARPS), BLOCKS = ceil_div(FFN, 8 * TILES); // of a route
+constexpr bool NORMS = TENSOR(NORM_WEIGHT)::present;
+static_assert(8 * TILES <= THREADS);
+
+struct staged : row_product<TURNS>::memory {
+    float squares[WARPS];
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
+    experts_row_gate(ROUTER_PARAMETERS, TENSOR(X) x, TENSOR(NORM_WEIGHT) norm_weight,
+                     float norm_eps, TENSOR(W) w, TENSOR(BIAS) bias, float alpha, float limit,
+                     float *hidden) {
+    extern __shared__ staged shared[];
+    const int route = blockIdx.x / BLOCKS, row = route / USED, slot = route % USED;
+    const int first = blockIdx.x % BLOCKS * 16 * TILES, warp = own_warp();
+    const auto length = length_unless<DIM % (64 * WARPS) == 0>(DIM);
+    auto own_column = [&](int turn) {
+        return 64 * (turn * WARPS + warp) + staged_step::own_column();
+    };
+
+    for (int column = 32 * threadIdx.x; NORMS && column < DIM && blockIdx.x == 0;
+         column += 32 * THREADS)
+        prefetch(norm_weight.row().address(column));
+    wait_for_previous_kernel();
+    start_next_kernel(); // no sooner: that kernel counts on all before this one having ended
+
+    const router_arguments arguments = ROUTER_ARGUMENTS;
+    router routes(arguments, row);
+    floats<2> values[TURNS], factors[TURNS];
+    UNROLL
+    for (int turn = 0; turn < TURNS; turn++) {
+        values[turn] = x.row(0, row).load<2>(own_column(turn), length);
+        if constexpr (NORMS)
+            factors[turn] = norm_weight.row().load<2>(own_column(turn), length);
+    }
+    const int expert = __shfl_sync(ALL_LANES, routes.choose(slot + 1), slot);
+    auto fetch = [&](int tile, int turn, weights &into) {
+        const int lane = threadIdx.x % WARP;
+        into.load({w, expert, first + 16 * tile, 2 * FFN, lane}, 64 * (turn * WARPS + warp), length,
+                  lane);
+    };
+    row_product<TURNS> product;
+    product.start(fetch);
+
+    float squares = 0;
+    UNROLL
+    for (int turn = 0; turn < TURNS; turn++) {
+        UNROLL
+        for (int i = 0; i < 2 && NORMS; i++) {
+            squares = fmaf(values[turn][i], values[turn][i], squares);
+            values[turn][i] *= factors[turn][i];
+        }
+        shared->x[warp][turn].keep(values[turn][0], values[turn][1]);
+    }
+    if constexpr (NORMS) {
+        squares = sum_over<WARP>(squares);
+        if (threadIdx.x % WARP == 0)
+            shared->squares[warp] = squares;
+    }
+    const int gate = 2 * threadIdx.x - threadIdx.x % 8;
+    const bool has_output = threadIdx.x < 8 * TILES && first + gate < 2 * FFN;
+    float sums[2] = {};
+    UNROLL
+    for (int up = 0; up < 2 && bias.present && has_output; up++)
+        sums[up] = bias.row(0, expert)[first + gate + 8 * up];
+    product.finish(*shared, warp, fetch);
+    if (!has_output)
+        return;
+
+    squares = 0;
+    UNROLL
+    for (int other = 0; other < WARPS && NORMS; other++)
+        squares += shared->squares[other];
+    const float norm_scale = NORMS ? inverse_deviation(squares, DIM, norm_eps) : 1;
+    UNROLL
+    for (int up = 0; up < 2; up++)
+        sums[up] = fmaf(shared->total(gate + 8 * up), norm_scale, sums[up]);
+    hidden[i64(route) * FFN + first / 2 + threadIdx.x] =
+        gated({ACTIVATION, alpha, limit}, sums[0], sums[1]);
+}
