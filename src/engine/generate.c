@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "engine/sequence.h"
+#include "model/text/channels.h"
 #include "model/text/stops.h"
 #include "model/text/unicode.h"
 
@@ -16,6 +17,7 @@ typedef struct generator {
     assay_generation given;
     assay_generation_report *report;
     assay_decoder *decoder;
+    channel_filter channels;
     stop_filter filter;
     int32_t newest;
 } generator;
@@ -31,7 +33,7 @@ static bool emit(generator *self, int32_t token, int64_t position) {
     }
     size_t bytes = 0;
     const char *text = self->decoder ? assay_decoder_add(self->decoder, token, &bytes) : "";
-    span piece = {text, bytes};
+    span piece = channel_filter_add(&self->channels, token, (span){text, bytes});
     if (self->filter.count > 0)
         piece = stop_filter_add(&self->filter, piece);
     report->generated++;
@@ -128,6 +130,7 @@ static assay_status finish_text(generator *self, assay_error *error) {
     span rest = span_of("");
     if (self->decoder)
         rest.data = assay_decoder_finish(self->decoder, &rest.length);
+    rest = channel_filter_finish(&self->channels, rest, self->report->stop == ASSAY_STOP_END);
     if (self->filter.count > 0)
         rest = stop_filter_finish(&self->filter, rest);
     if (rest.length > 0 && given->visit && self->report->stop != ASSAY_STOP_VISITOR)
@@ -195,6 +198,7 @@ static assay_status generate(generator *self, const assay_generation *generation
     if (given->tokenizer &&
         !(self->decoder = assay_decoder_new(given->tokenizer, given->continues)))
         return FAIL_NO_MEMORY(error);
+    self->channels = channel_filter_for(given->continues ? NULL : given->tokenizer);
     self->report = &self->sequence->report;
     *self->report = (assay_generation_report){0};
     self->sequence->seed = given->seed;

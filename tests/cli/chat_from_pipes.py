@@ -57,6 +57,18 @@ class Pipes(unittest.TestCase):
         self.assert_refused("no chat template in Jinja", *options)
         self.assertIn("no switch for thinking", self.run_model(*options[:4], "--think").stderr)
 
+    def test_the_headers_of_channels_are_not_shown(self):
+        names = "<|channel|> analysis <|message|> Hm <|end|> <|start|> <|return|> <|call|>".split()
+        described = json.loads((self.folder / "tokenizer.json").read_text())
+        vocab = described["model"]["vocab"]
+        vocab |= {name: vocab.pop(letter) for letter, name in zip("bcdefghi", names)}
+        described["added_tokens"] = [
+            {"id": vocab[name], "content": name, "special": True} for name in names if "|" in name
+        ]
+        self.write("tokenizer.json", json.dumps(described))
+        self.assertEqual(self.answer("-p", "a"), "<think>\nHm\n</think>\n")
+        self.assertEqual(self.answer("-p", "a", "--raw"), "analysisHm\n")
+
     def test_sampling_is_as_the_files_say(self):
         options = ["-p", "a", "-n", "20"]
         greedy = self.answer(*options)

@@ -13,6 +13,7 @@ typedef struct chat_setup {
 
     const char *built_in; // the template of a model that has none; or NULL
     int32_t turn_end;     // of a format that has a name; or NO_TOKEN
+    bool has_channels;    // as gpt-oss: see channels.h
 } chat_setup;
 
 // chat_setup.c

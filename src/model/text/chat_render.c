@@ -1,4 +1,5 @@
 // From a caller's conversation to the template's variables, and to its text.
+#include "model/text/channels.h"
 #include "model/text/tokenizer.h"
 
 // Takes `value`, which is NULL if it could not be made.
@@ -121,6 +122,9 @@ assay_status chat_render(const chat_setup *self, json_t *variables, jinja_output
     if (json_array_size(json_object_get(variables, "tools")) > 0 && self->built_in)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
                     "the model has no chat template, so nothing says how it takes tools");
+    const json_t *messages = json_object_get(variables, "messages");
+    for (size_t i = 0; self->has_channels && i < json_array_size(messages); i++)
+        TRY(channels_separate_thought(json_array_get(messages, i), error));
     TRY(set_default(variables, "tools", json_null(), error));
     TRY(set_default(variables, "documents", json_null(), error));
     TRY(set_default(variables, "add_generation_prompt", json_true(), error));

@@ -1,6 +1,7 @@
 // What a tokenizer learns from its template when it is opened, and the templates of models that
 // come with none, as Ollama's files do.
 #include "base/sizes.h"
+#include "model/text/channels.h"
 #include "model/text/tokenizer.h"
 
 enum { TURN_END, MOST_MARKERS = 3, MOST_SHOWN = 7 };
@@ -154,6 +155,7 @@ assay_status chat_prepare(assay_tokenizer *self, assay_error *error) {
     if (self->chat.source.failed || self->chat.tool_source.failed)
         return FAIL_NO_MEMORY(error);
     self->chat.turn_end = NO_TOKEN;
+    self->chat.has_channels = channels_are_in(&self->model.vocabulary);
     TRY(name_if_unnamed(self, "bos_token", self->declared_begin, error));
     TRY(name_if_unnamed(self, "eos_token", self->declared_end, error));
     TRY(name_if_unnamed(self, "unk_token", self->model.unknown, error));

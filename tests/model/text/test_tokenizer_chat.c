@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/sizes.h"
+#include "model/text/channels.h"
 #include "model/text/tokenizer.h"
 #include "support/tiny_tokenizers.h"
 
@@ -207,6 +208,68 @@ TEST(without_a_template_the_vocabulary_and_the_end_token_decide) {
         &error, ASSAY_ERROR_ARGUMENT, "turn 1 must be");
 }
 
+static const char *const channel_markers =
+    "{'added_tokens': [{'id': 263, 'content': '<|start|>', 'special': true},"
+    "{'id': 264, 'content': '<|channel|>', 'special': true},"
+    "{'id': 265, 'content': '<|message|>'}, {'id': 266, 'content': '<|end|>', 'special': true},"
+    "{'id': 267, 'content': '<|constrain|>', 'special': true}, {'id': 268, 'content': ' to'}]}";
+
+static const char *filtered(const assay_tokenizer *tokenizer, const char *answer, bool is_whole) {
+    static char all[1024];
+    *all = '\0';
+    assay_tokens tokens = {0};
+    assay_error error;
+    ASSERT_OK(assay_tokenizer_encode(tokenizer, answer, strlen(answer), ASSAY_ENCODE_CONTROL,
+                                     &tokens, &error),
+              &error);
+    assay_decoder *decoder = assay_decoder_new(tokenizer, false);
+    channel_filter filter = channel_filter_for(tokenizer);
+    for (const int32_t *id = tokens.ids; id < tokens.ids + tokens.count; id++) {
+        span piece = span_of(assay_decoder_add(decoder, *id, NULL));
+        string_append(all, sizeof all, "%s", channel_filter_add(&filter, *id, piece).data);
+    }
+    string_append(all, sizeof all, "%s",
+                  channel_filter_finish(&filter, span_of(""), is_whole).data);
+    assay_decoder_free(decoder);
+    assay_tokens_free(&tokens);
+    return all;
+}
+
+#define THOUGHT "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+#define CALL "<tool_call>\n{\"name\": \"get_time\", \"arguments\": {}}\n</tool_call>"
+
+TEST(channels_become_a_thought_an_answer_and_calls) {
+    static const char *const cases[][2] = {
+        {THOUGHT "<|channel|>final<|message|>Go to it.", "<think>\nHm.\n</think>\n\nGo to it."},
+        {"<|channel|>final<|message|>analysis to=me", "analysis to=me"},
+        {THOUGHT "<|channel|>commentary to=functions.get_time<|constrain|>json<|message|>{}",
+         "<think>\nHm.\n</think>\n\n" CALL},
+        {" to=functions.get_time<|channel|>analysis json<|message|>{}", CALL},
+        {"No header to see.", "No header to see."},
+    };
+    assay_tokenizer *tokenizer = open_with(state, channel_markers, NULL);
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(filtered(tokenizer, cases[i][0], true), cases[i][1]);
+    assert_string_equal(filtered(tokenizer, "<|channel|>analysis<|message|>H", false), "<think>\nH");
+    assert_string_equal(filtered(tokenizer, "<|channel|>analy", false), "");
+    char endless[1024] = "<|channel|> to=";
+    memset(endless + strlen(endless), 'x', 900);
+    assert_non_null(strstr(filtered(tokenizer, strcat(endless, "<|message|>1"), true), "x\", "));
+}
+
+TEST(a_thought_goes_back_to_the_template_apart) {
+    static const char *const cases[][2] = {{"<think>\nHm.\n</think>\n\nYes.", "(Hm.)Yes."},
+                                           {"<think>\nH", "(H)"},
+                                           {"Yes.", "()Yes."}};
+    assay_tokenizer *tokenizer =
+        open_template(state, channel_markers, "({{ messages[1].thinking }}){{ messages[1].content }}");
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assay_turn said = {ASSAY_ROLE_ASSISTANT, cases[i][0], strlen(cases[i][0])};
+        assert_string_equal(prompt(tokenizer, TURNS(TURN(USER, "a"), said, TURN(USER, "b"))),
+                            cases[i][1]);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_the_template_spells_control_tokens),
@@ -216,6 +279,8 @@ int main(void) {
         cmocka_unit_test(a_bad_conversation_is_refused_and_adds_nothing),
         cmocka_unit_test(llama3_and_gemma_need_no_template),
         cmocka_unit_test(without_a_template_the_vocabulary_and_the_end_token_decide),
+        cmocka_unit_test(channels_become_a_thought_an_answer_and_calls),
+        cmocka_unit_test(a_thought_goes_back_to_the_template_apart),
     };
     int status = cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
     open_tokenizer(NULL);
