@@ -43,6 +43,13 @@ int layout_file_type(assay_type type) {
     return choice_of(type).file_type;
 }
 
+static bool has_experts(const model_layout *self) {
+    for (int index = 0; index < self->weight_count; index++)
+        if (layout_weight(self, index)->experts.count)
+            return true;
+    return false;
+}
+
 assay_type layout_converted_type(const model_layout *self, int index, assay_type stored,
                                  assay_type wanted) {
     if (layout_weight(self, index)->is_never_rounded)
@@ -55,6 +62,9 @@ assay_type layout_converted_type(const model_layout *self, int index, assay_type
     // All of a token's inputs to the blocks pass through the small projection.
     if (index == WEIGHT_BLOCK_PROJECTION ||
         index == (self->own[WEIGHT_OUTPUT].is_tied ? WEIGHT_EMBEDDING : WEIGHT_OUTPUT))
+        wanted = ASSAY_Q8_0;
+    // Nor do the few bytes outside the experts repay MXFP4's error, which is large for its size.
+    if (wanted == ASSAY_MXFP4 && !layout_weight(self, index)->experts.count && has_experts(self))
         wanted = ASSAY_Q8_0;
     if (columns % assay_type_block(wanted))
         return stored;

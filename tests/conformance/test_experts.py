@@ -188,6 +188,36 @@ def test_quantizing_rounds_the_experts_and_not_the_router(made):
     )
 
 
+FP4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], np.float32)
+
+
+def test_gpt_oss_is_read_in_mxfp4_as_it_is_published(made, tmp_path):
+    def draw_experts(tensors, as_floats):
+        random = np.random.default_rng(0)
+        for name in sorted(name for name in tensors if name.endswith("_proj")):
+            experts, columns, rows = tensors.pop(name).shape
+            codes = random.integers(0, 16, (experts, rows, columns // 32, 32), np.uint8)
+            scales = random.integers(120, 124, codes.shape[:-1], np.uint8)
+            if as_floats:
+                values = np.ldexp(FP4[codes], scales[..., None].astype(int) - 127)
+                tensors[name] = values.reshape(experts, rows, columns).swapaxes(1, 2).copy()
+            else:
+                tensors[name + "_blocks"] = codes[..., ::2] | codes[..., 1::2] << 4
+                tensors[name + "_scales"] = scales
+
+    folder, _ = made("gpt_oss")
+    plain = rewritten(folder, tmp_path / "plain", lambda all: draw_experts(all, True))
+    packed = rewritten(folder, tmp_path / "packed", lambda all: draw_experts(all, False))
+    config = json.loads((packed / "config.json").read_text())
+    config["quantization_config"] = {"quant_method": "mxfp4"}
+    (packed / "config.json").write_text(json.dumps(config))
+    assert np.abs(logits_of(packed) - logits_of(plain)).max() < 1e-4
+    for kind in ["mxfp4", "q8_0"]:
+        found = {each.name: each for each in gguf.GGUFReader(quantize(packed, kind)).tensors}
+        assert found["blk.1.ffn_up_exps.weight"].tensor_type.name == "MXFP4"
+        assert found["blk.1.attn_q.weight"].tensor_type.name == "Q8_0"
+
+
 ONE = "model.layers.1.mlp.experts.5.up_proj.weight"
 STACK = "model.layers.1.mlp.experts.gate_up_proj"
 DAMAGES = {
