@@ -58,10 +58,11 @@ class Pipes(unittest.TestCase):
         self.assertIn("no switch for thinking", self.run_model(*options[:4], "--think").stderr)
 
     def test_the_headers_of_channels_are_not_shown(self):
-        names = "<|channel|> analysis <|message|> Hm <|end|> <|start|> <|return|> <|call|>".split()
+        names = ["<|channel|>", "analysis", "<|message|>", "Hm", "<|end|>", "<|start|>"]
+        names += ["<|return|>", "<|call|>"]
         described = json.loads((self.folder / "tokenizer.json").read_text())
         vocab = described["model"]["vocab"]
-        vocab |= {name: vocab.pop(letter) for letter, name in zip("bcdefghi", names)}
+        vocab |= {name: vocab.pop(letter) for letter, name in zip("bcdefghi", names, strict=True)}
         described["added_tokens"] = [
             {"id": vocab[name], "content": name, "special": True} for name in names if "|" in name
         ]

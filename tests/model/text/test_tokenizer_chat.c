@@ -250,7 +250,8 @@ TEST(channels_become_a_thought_an_answer_and_calls) {
     assay_tokenizer *tokenizer = open_with(state, channel_markers, NULL);
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(filtered(tokenizer, cases[i][0], true), cases[i][1]);
-    assert_string_equal(filtered(tokenizer, "<|channel|>analysis<|message|>H", false), "<think>\nH");
+    assert_string_equal(filtered(tokenizer, "<|channel|>analysis<|message|>H", false),
+                        "<think>\nH");
     assert_string_equal(filtered(tokenizer, "<|channel|>analy", false), "");
     char endless[1024] = "<|channel|> to=";
     memset(endless + strlen(endless), 'x', 900);
@@ -258,11 +259,10 @@ TEST(channels_become_a_thought_an_answer_and_calls) {
 }
 
 TEST(a_thought_goes_back_to_the_template_apart) {
-    static const char *const cases[][2] = {{"<think>\nHm.\n</think>\n\nYes.", "(Hm.)Yes."},
-                                           {"<think>\nH", "(H)"},
-                                           {"Yes.", "()Yes."}};
-    assay_tokenizer *tokenizer =
-        open_template(state, channel_markers, "({{ messages[1].thinking }}){{ messages[1].content }}");
+    static const char *const cases[][2] = {
+        {"<think>\nHm.\n</think>\n\nYes.", "(Hm.)Yes."}, {"<think>\nH", "(H)"}, {"Yes.", "()Yes."}};
+    assay_tokenizer *tokenizer = open_template(
+        state, channel_markers, "({{ messages[1].thinking }}){{ messages[1].content }}");
     for (int i = 0; i < COUNT_OF(cases); i++) {
         assay_turn said = {ASSAY_ROLE_ASSISTANT, cases[i][0], strlen(cases[i][0])};
         assert_string_equal(prompt(tokenizer, TURNS(TURN(USER, "a"), said, TURN(USER, "b"))),

@@ -105,7 +105,7 @@ static warpgroup_shape choose_warpgroups(const problem *problem, bool decodes) {
     int64_t wanted = round_up(min_i64(3 * average_rows(problem), problem->axes[EXPERTS_ROWS]), 16);
     int warpgroups = average_rows(problem) > 64 ? 3 : 4;
     int most = warpgroups == 4 ? (decodes ? 96 : 128) : (decodes ? 160 : 192);
-    return (warpgroup_shape){warpgroups, min_i64(wanted, most)};
+    return (warpgroup_shape){warpgroups, (int)min_i64(wanted, most)};
 }
 
 static void plan_warpgroup_product(const problem *problem, const capabilities *device,

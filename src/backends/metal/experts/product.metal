@@ -20,17 +20,13 @@ FOLDED int line_of(int team, int index, int n) {
                    : 2 * own - own % GATE_ROWS + index % 2 + index / 2 * GATE_ROWS;
 }
 
-kernel void experts_product(constant expert_arguments &args [[buffer(0)]],
-                            device const uchar *w [[buffer(1)]],
-                            device const uchar *biases [[buffer(2)]],
-                            device const uchar *x [[buffer(3)]],
-                            device const uchar *norm_weight [[buffer(4)]],
-                            device const int *chosen [[buffer(5)]],
-                            device const int *order [[buffer(6)]],
-                            device float *hidden [[buffer(7)]], device float *outputs [[buffer(8)]],
-                            uint group [[threadgroup_position_in_grid]],
-                            uint simdgroup [[simdgroup_index_in_threadgroup]],
-                            uint lane [[thread_index_in_simdgroup]]) {
+kernel void experts_product(
+    constant expert_arguments &args [[buffer(0)]], device const uchar *w [[buffer(1)]],
+    device const uchar *biases [[buffer(2)]], device const uchar *x [[buffer(3)]],
+    device const uchar *norm_weight [[buffer(4)]], device const int *chosen [[buffer(5)]],
+    device const int *order [[buffer(6)]], device float *hidden [[buffer(7)]],
+    device float *outputs [[buffer(8)]], uint group [[threadgroup_position_in_grid]],
+    uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
     const int teams = THREADS / SIMD_WIDTH, n = args.n, k = args.k;
     const uint across = uint(count_of_pieces(n, teams * W_ROWS));
     const int tile = int(group / across), team = int(group % across) * teams + int(simdgroup);
@@ -48,7 +44,8 @@ kernel void experts_product(constant expert_arguments &args [[buffer(0)]],
     UNROLL
     for (int i = 0; i < ROUTES; i++) {
         const int route = max(routes[i], 0);
-        inputs[i] = IS_DOWN ? source_row{(device const uchar *)(hidden + long(route) * k), 1, TYPE_F32, true}
+        inputs[i] = IS_DOWN ? source_row{(device const uchar *)(hidden + long(route) * k), 1,
+                                         TYPE_F32, true}
                             : source_at(x, args.x, 0, 0, route / args.used);
         squares[i] = 0.0f;
         UNROLL
