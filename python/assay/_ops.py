@@ -223,6 +223,30 @@ OPS = {
         Parameter("tiled_heads", 1476, "?", 0, 0, []),
         Parameter("norm_eps", 1472, "f", 1e-06, 0, []),
     ]),
+    "experts": Op("experts", 20, 1320, {"rows": 1, "experts": 32, "dim": 1024, "ffn": 512, "n": 0}, [
+        Operand("x", 32, ["rows", "dim"], "x", "f32"),
+        Operand("logits", 128, ["rows", "experts"], "logits", "f32"),
+        Operand("w", 224, ["experts", "n", "dim"], "w", "f32", is_packable=True),
+        Operand("down", 320, ["experts", "dim", "ffn"], "down", "f32", is_packable=True),
+        Operand("out", 416, ["rows", "dim"], "out", "f32", is_output=True),
+        Operand("bias", 512, ["experts", "n"], "bias", "f32", is_unusual=True, is_optional=True),
+        Operand("down_bias", 608, ["experts", "dim"], "down_bias", "f32", is_unusual=True, is_optional=True),
+        Operand("choice_bias", 704, ["experts"], "choice_bias", "f32", is_unusual=True, is_optional=True),
+        Operand("scales", 800, ["experts"], "scales", "f32", is_unusual=True, is_optional=True),
+        Operand("norm_weight", 896, ["dim"], "norm_weight", "f32", is_unusual=True, is_optional=True),
+        Operand("residual", 992, ["rows", "dim"], "residual", "f32", is_unusual=True, is_optional=True),
+        Operand("shared", 1088, ["rows", "dim"], "shared", "f32", is_unusual=True, is_optional=True),
+        Operand("shared_logits", 1184, ["rows"], "shared_logits", "f32", is_unusual=True, is_optional=True),
+    ], [
+        Parameter("used", 1280, "q", 1, 4, []),
+        Parameter("scoring", 1288, "i", 0, 0, ["softmax", "sigmoid"]),
+        Parameter("renormalize", 1292, "?", 0, 1, []),
+        Parameter("scale", 1296, "f", 1, 0, []),
+        Parameter("activation", 1300, "i", 0, 0, ["silu", "gelu", "gelu_erf", "sigmoid", "clamped"]),
+        Parameter("alpha", 1304, "f", 1.702, 0, []),
+        Parameter("limit", 1308, "f", 7, 0, []),
+        Parameter("norm_eps", 1312, "f", 1e-06, 0, []),
+    ]),
 }
 
 
@@ -662,3 +686,47 @@ class Ops(Caller):
         norm_weight: [value_dim]
         """
         return self._call(OPS["delta_net"], [qkv, ends, read_slots, write_slots, row_slots, conv_weight, conv_state, alpha, beta, decay_scale, decay_bias, state, out, gate, norm_weight], [tiled_heads, norm_eps], options)
+
+    def experts(
+        self,
+        x: TensorLike,
+        logits: TensorLike,
+        w: TensorLike,
+        down: TensorLike,
+        *,
+        out: TensorLike | None = None,
+        bias: TensorLike | None = None,
+        down_bias: TensorLike | None = None,
+        choice_bias: TensorLike | None = None,
+        scales: TensorLike | None = None,
+        norm_weight: TensorLike | None = None,
+        residual: TensorLike | None = None,
+        shared: TensorLike | None = None,
+        shared_logits: TensorLike | None = None,
+        used: int = 1,
+        scoring: Literal["softmax", "sigmoid"] = "softmax",
+        renormalize: bool = False,
+        scale: float = 1,
+        activation: Literal["silu", "gelu", "gelu_erf", "sigmoid", "clamped"] = "silu",
+        alpha: float = 1.702,
+        limit: float = 7,
+        norm_eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> Any:
+        """out = Σ weight × down(activation(gate(x)) × up(x)), over the experts that each row's logits choose
+
+        x: [rows, dim]
+        logits: [rows, experts]
+        w: [experts, n, dim]
+        down: [experts, dim, ffn]
+        out: [rows, dim], written
+        bias: [experts, n]
+        down_bias: [experts, dim]
+        choice_bias: [experts]
+        scales: [experts]
+        norm_weight: [dim]
+        residual: [rows, dim]
+        shared: [rows, dim]
+        shared_logits: [rows]
+        """
+        return self._call(OPS["experts"], [x, logits, w, down, out, bias, down_bias, choice_bias, scales, norm_weight, residual, shared, shared_logits], [used, scoring, renormalize, scale, activation, alpha, limit, norm_eps], options)
