@@ -110,6 +110,9 @@ assay_status config_from_gguf(const gguf_metadata *metadata, int64_t vocab, mode
                               assay_error *error);
 assay_status config_from_json(const json_t *json, model_config *self, assay_error *error);
 
+// For architectures that add layers.
+assay_status config_read_layer_sizes(model_config *self, const settings *from, assay_error *error);
+
 // For architectures that set sizes of heads themselves.
 assay_status config_check_heads(const model_config *self, head_sizes sizes, assay_error *error);
 

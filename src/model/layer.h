@@ -115,6 +115,6 @@ struct layer_kind {
 
 // Those that architectures share. One that has a kind to itself declares it.
 extern const layer_kind attention_layer, feed_forward_layer, block_input_layer, experts_layer,
-    shared_experts_layer;
+    shared_experts_layer, side_experts_layer;
 
 int64_t feed_forward_width(const layer *self, const model_config *config, int64_t block);

@@ -81,5 +81,5 @@ words layout_weight_name(const model_layout *self, int index, bool in_gguf) {
 }
 
 bool weight_is_norm(const weight *self) {
-    return strstr(self->gguf, "_norm.") != NULL;
+    return strstr(self->gguf, "_norm") != NULL;
 }

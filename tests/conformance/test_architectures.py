@@ -30,6 +30,8 @@ GEMMA4 |= {"layer_types": ["sliding_attention", "sliding_attention", "full_atten
 GEMMA4 |= {"final_logit_softcapping": 5.0, "hidden_size_per_layer_input": 0}
 GEMMA4_SMALL = GEMMA4 | {"hidden_size_per_layer_input": 32, "num_kv_shared_layers": 3}
 GEMMA4_LARGE = GEMMA4 | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+GEMMA4_EXPERTS = {"enable_moe_block": True, "num_experts": 12, "top_k_experts": 3}
+GEMMA4_EXPERTS |= {"moe_intermediate_size": 32}
 ENCODER = {"num_hidden_layers": 1, "hidden_size": 16, "num_attention_heads": 2}
 EYES = ENCODER | {"intermediate_size": 16, "num_key_value_heads": 2, "position_embedding_size": 4}
 GEMMA4_SENSES = {
@@ -61,6 +63,7 @@ MODELS = {
     "gemma4_e2b": ("gemma4", "gemma4_text", GEMMA4_SMALL | {"use_double_wide_mlp": True}),
     "gemma4_e4b": ("gemma4", "gemma4", GEMMA4_SMALL),
     "gemma4_12b": ("gemma4", "gemma4_unified", GEMMA4_LARGE),
+    "gemma4_26b_a4b": ("gemma4", "gemma4", GEMMA4_LARGE | GEMMA4_EXPERTS),
     "gemma4_31b": ("gemma4", "gemma4_text", GEMMA4_LARGE | {"final_logit_softcapping": None}),
     "yarn": ("qwen3", "qwen3", {"head_dim": 32, "rope_scaling": YARN}),
     "yarn_with_gain": ("llama3", "llama", {"rope_scaling": YARN | {"attention_factor": 1.5}}),
@@ -97,7 +100,8 @@ def make_model(folder, tokenizer_folder, family, settings):
     model = kind.from_config(transformers.AutoConfig.for_model(family, **settings))
     torch.manual_seed(0)
     for name, weight in model.named_parameters():
-        weight.data = torch.randn(weight.shape) / weight.shape[-1] ** 0.5 + ("norm" in name)
+        is_factor = "norm" in name or name.endswith(("router.scale", "per_expert_scale"))
+        weight.data = torch.randn(weight.shape) / weight.shape[-1] ** 0.5 + is_factor
     for name, buffer in model.named_buffers():
         if name.endswith("layer_scalar"):
             buffer.uniform_(0.5, 1.5)

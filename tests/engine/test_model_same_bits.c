@@ -7,12 +7,15 @@
 
 enum { CONTEXT = 120, LOGIT_BYTES = TINY_VOCAB * sizeof(float) };
 
+static const char *const models[] = {"qwen2", "gemma3",         "gemma3",
+                                     "qwen2", "gemma4_experts", "gemma4"};
+
 static int combinations(const testbed *bed) {
-    return is_in_software(bed) ? 1 : 4;
+    return is_in_software(bed) ? 1 : COUNT_OF(models);
 }
 
 static assay_sequence *open_combination(testbed *bed, int index, int64_t chunk, bool invariant) {
-    tiny_open(bed, tiny_model(index % 3 ? "gemma3" : "qwen2", (tiny_style){0}).string,
+    tiny_open(bed, tiny_model(models[index], (tiny_style){0}).string,
               index & 1 ? ASSAY_F32 : ASSAY_Q4_0);
     return tiny_sequence(bed, ASSAY_SEQUENCE(.context = CONTEXT, .chunk = chunk,
                                              .exact_math = index & 2, .invariant = invariant));

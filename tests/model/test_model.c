@@ -50,7 +50,7 @@ DEVICE_TEST(the_relatives_of_llama_match_transformers) {
 
 // With inputs for each block, and caches that later blocks reuse for the last row alone.
 DEVICE_TEST(gemma4_matches_transformers) {
-    assert_matches(bed, "gemma4", (tiny_style){0});
+    assert_matches(bed, "gemma4_experts", (tiny_style){0});
     assert_matches(bed, "gemma4", (tiny_style){.extra = "embed_audio.embedding_projection.weight"});
 }
 

@@ -87,6 +87,7 @@ TEST(settings_and_tensors_must_agree) {
         {"llama", {.tensor = "norm.weight", .rename = "layers.0.mlp.up_proj.bias"}, "up_proj.bias"},
         {"gemma3", {.changes = "{'layer_types': ['full_attention']}"}, "of layer 1"},
         {"gemma4", {.changes = "{'num_kv_shared_layers': 3}"}, "leaves layer 1 no cache"},
+        {"gemma4", {.changes = "{'enable_moe_block': true}"}, "num_experts is missing"},
         {"gemma4", {.changes = "{'num_kv_shared_layers': 9}"}, "leaves layer 0 no cache"},
         {"gemma4", {.changes = "{'per_layer_config': {'4': {}}}"}, "'4' is not a layer's number"},
         {"gemma4", {.changes = "{'num_global_key_value_heads': 0}"}, "cannot share 0 KV heads"},

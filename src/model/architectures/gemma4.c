@@ -212,11 +212,20 @@ assay_status gemma4_complete_dense(model_config *config, const settings *from, a
 }
 
 // The new layer ends the block.
-static layer *append_layer(model_config *config, const layer_kind *kind) {
+static void append_layer(model_config *config, const layer_kind *kind) {
     layer *added = &config->layers[config_count_layers(config)];
     added[-1].ends_with_scale = false;
     *added = (layer){kind, .ends_with_scale = true};
-    return added;
+}
+
+static assay_status read_experts(model_config *config, const settings *from, assay_error *error) {
+    bool has_experts = false;
+    TRY(settings_flag(from, KEYS("expert_count", "enable_moe_block"), &has_experts, error));
+    if (!has_experts)
+        return ASSAY_OK;
+    config->layers[FEED_FORWARD_ROW].leaves_branch = true;
+    append_layer(config, &side_experts_layer);
+    return config_read_layer_sizes(config, from, error);
 }
 
 static assay_status read_block_inputs(model_config *config, const settings *from,
@@ -233,6 +242,7 @@ static assay_status read_block_inputs(model_config *config, const settings *from
 
 static assay_status complete(model_config *config, const settings *from, assay_error *error) {
     TRY(gemma4_complete_dense(config, from, error));
+    TRY(read_experts(config, from, error));
     return read_block_inputs(config, from, error);
 }
 

@@ -66,7 +66,7 @@ static assay_status refuse_missing(const settings *from, setting_keys keys, assa
     return FAIL(error, ASSAY_ERROR_FILE, "%s is missing, or 0", settings_key(from, keys).string);
 }
 
-static assay_status read_layer_sizes(model_config *self, const settings *from, assay_error *error) {
+assay_status config_read_layer_sizes(model_config *self, const settings *from, assay_error *error) {
     for (int row = 0; row < config_count_layers(self); row++) {
         layer *listed = &self->layers[row];
         for (int i = 0; i < MOST_SIZES && listed->kind->sizes[i].gguf; i++) {
@@ -189,7 +189,7 @@ static assay_status check_layers(const model_config *self, const settings *from,
 static assay_status read_config(model_config *self, const settings *from, assay_error *error) {
     const architecture *family = self->architecture;
     TRY(read_sizes(self, from, error));
-    TRY(read_layer_sizes(self, from, error));
+    TRY(config_read_layer_sizes(self, from, error));
     TRY(check_sizes(self, error));
     TRY(settings_flag(from, KEYS(NULL, "tie_word_embeddings"), &self->ties_output, error));
     TRY(read_activation(self, from, error));
