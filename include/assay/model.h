@@ -99,7 +99,8 @@ ASSAY_API assay_status assay_sequence_feed(assay_sequence *sequence, const int32
                                            assay_error *error);
 
 // Forgets all but the first `length` tokens, and returns how many it kept. That is 0 if a sliding
-// window has moved too far to go back.
+// window has moved too far to go back. A model with recurrent layers goes back to the latest of a
+// few states that it has saved, so feed it the rest again.
 ASSAY_API size_t assay_sequence_rewind(assay_sequence *sequence, size_t length);
 
 // ---- Generation ----

@@ -362,12 +362,15 @@ typedef struct assay_gated_norm {
 // either, and give zeros. A slot that one sequence writes must not be another's too. A slot past
 // the pool counts as −1, and as a clamped value.
 
+#define ASSAY_MOST_TAPS 8
+#define ASSAY_MOST_DELTA_DIM 256
+
 // out[t] = SiLU(Σ weight[:, j] × x[t − (taps − 1) + j]), in each channel by itself. The state is
 // the rows of x before the sequence's first, oldest first.
 typedef struct assay_causal_conv {
     assay_op op;
     assay_tensor x;      // [rows, channels]
-    assay_tensor weight; // [channels, taps], with 2 to 8 taps
+    assay_tensor weight; // [channels, taps], with 2 to ASSAY_MOST_TAPS
     assay_tensor ends, read_slots, write_slots, row_slots;
     assay_tensor state; // [slots, taps − 1, channels], f32 or of x's type
     assay_tensor out;   // [rows, channels]
@@ -393,8 +396,8 @@ typedef struct assay_delta_net {
     assay_tensor decay_scale; // [heads], none above 0: −exp(A_log)
     assay_tensor decay_bias;  // [heads]
     assay_tensor ends, read_slots, write_slots, row_slots;
-    assay_tensor state;       // f32 [slots, heads, key_dim, value_dim]; each dim is at most 256
-    assay_tensor out;         // [rows, heads, value_dim]
+    assay_tensor state; // f32 [slots, heads, key_dim, value_dim]; dims up to ASSAY_MOST_DELTA_DIM
+    assay_tensor out;   // [rows, heads, value_dim]
     assay_tensor conv_weight; // [channels of qkv, taps], optional
     assay_tensor conv_state;  // [slots, taps − 1, channels of qkv], if there is a conv_weight
     assay_tensor gate;        // [rows, heads, value_dim], optional

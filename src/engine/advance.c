@@ -37,22 +37,38 @@ static assay_status begin_writing(assay_sequence *self, int64_t rows, assay_erro
     return ASSAY_OK;
 }
 
+// Says where a pass finds the recurrent state, and where it leaves that after `tokens` more. If the
+// pass is not used, the next claim forgets what it left.
+static void claim_snapshots(assay_sequence *self, int64_t tokens, bool after_each, slot *inputs) {
+    snapshot_set *snapshots = &self->state.snapshots;
+    int64_t start = self->length;
+    snapshots_cut_back(snapshots, start);
+    inputs->read_snapshot = snapshots_find(snapshots, start);
+    inputs->write_snapshot = snapshots_claim(snapshots, start, start + tokens);
+    for (int row = 0; row < FEW_ROWS; row++)
+        inputs->row_snapshots[row] = after_each && row + 1 < tokens
+                                         ? snapshots_claim(snapshots, start, start + row + 1)
+                                         : NO_SNAPSHOT;
+}
+
 // Runs one pass over `count` tokens, and the padding that makes up its rows. It appends them unless
 // the pass was clamped.
 static assay_status run_pass(assay_sequence *self, const int32_t *tokens, int64_t count,
-                             pass_shape shape, bool *clamped, assay_error *error) {
+                             pass_shape shape, bool is_draft, bool *clamped, assay_error *error) {
+    TRY(begin_writing(self, shape.rows, error));
     slot *first = self->passes.inputs->slots;
     *first = (slot){.position = (int32_t)self->length,
                     .last_row = (int32_t)count - 1,
                     .last_position = (int32_t)(self->length + count - 1),
+                    .live_rows = (int32_t)count,
                     .drawn = {tokens[0]}};
+    claim_snapshots(self, count, is_draft, first);
     for (int row = 0; row < FEW_ROWS; row++)
         first->uniforms[row] =
             uniform_after(self, self->length + (shape.every_row ? row : count - 1));
     for (int64_t row = 0; row < shape.rows; row++)
         self->passes.inputs->tokens[row] = tokens[min_i64(row, count - 1)];
     TRY(passes_write_inputs(&self->passes, shape.rows, error));
-    TRY(begin_writing(self, shape.rows, error));
     TRY(passes_submit(&self->passes, &self->state, shape, error));
     TRY(passes_read_clamped(&self->passes, shape, clamped, error));
     if (!*clamped) {
@@ -103,7 +119,7 @@ static assay_status append_until_clamped(assay_sequence *self, const int32_t *to
     for (int64_t done = 0, taken; done < count && !*clamped; done += taken) {
         pass_shape shape = {choose_rows(self, count - done, most), .every_row = logits != NULL};
         taken = min_i64(shape.rows, count - done);
-        TRY(run_pass(self, tokens + done, taken, shape, clamped, error));
+        TRY(run_pass(self, tokens + done, taken, shape, false, clamped, error));
         if (logits && !*clamped)
             TRY(read_logits(self, taken, logits + done * self->model->config.vocab, error));
     }
@@ -155,6 +171,8 @@ static assay_status compile_ahead(assay_sequence *self, int64_t count, assay_err
         if (rows != shapes[found - 1].rows)
             shapes[found++] = (pass_shape){.rows = rows};
     }
+    if (self->state.snapshots.count && positions >= FEW_ROWS && found < COUNT_OF(shapes))
+        shapes[found++] = (pass_shape){.rows = FEW_ROWS}; // the end of a prompt comes apart
     TRY(sequence_reserve_state(self, self->length + positions, error));
     return passes_compile(&self->passes, &self->state, shapes, found, error);
 }
@@ -184,7 +202,7 @@ assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *c
     }
     bool clamped;
     TRY(sequence_reserve(self, self->length + *count, error));
-    TRY(run_pass(self, tokens, *count, shape, &clamped, error));
+    TRY(run_pass(self, tokens, *count, shape, true, &clamped, error));
     *count = clamped ? 0 : *count;
     return clamped ? ASSAY_OK : read_drawn(self, *count, drawn, error);
 }
@@ -194,14 +212,18 @@ assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, in
     TRY(sequence_suit_rope(self, self->length + 1, error));
     while (is_long_text(self, self->length + *steps) != self->passes.is_long_text)
         --*steps;
+    TRY(sequence_reserve(self, self->length + *steps, error));
+    TRY(begin_writing(self, *steps, error));
     slot *slots = self->passes.inputs->slots;
     for (int step = 0; step < *steps; step++)
         slots[step] = (slot){.position = (int32_t)self->length + step,
-                             .uniforms = {uniform_after(self, self->length + step)}};
+                             .uniforms = {uniform_after(self, self->length + step)},
+                             .live_rows = 1};
     slots[0].drawn[0] = token;
+    claim_snapshots(self, *steps, false, slots);
+    for (int step = 1; step < *steps; step++) // the rest of a round works in place
+        slots[step].read_snapshot = slots[step].write_snapshot = slots[0].write_snapshot;
     TRY(passes_write_inputs(&self->passes, 0, error));
-    TRY(sequence_reserve(self, self->length + *steps, error));
-    TRY(begin_writing(self, *steps, error));
     for (int step = 0; step < *steps; step++)
         TRY(passes_submit(&self->passes, &self->state, (pass_shape){.rows = 1, .step = step},
                           error));
@@ -220,6 +242,21 @@ assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, in
     for (int step = 0; step < sound; step++) {
         self->tokens[self->length++] = slots[step].drawn[0];
         drawn[step] = slots[step + 1].drawn[0];
+    }
+    return sequence_take_back(self, self->length, 0, error); // from any step that was not sound
+}
+
+assay_status sequence_take_back(assay_sequence *self, int64_t length, int64_t prefilled,
+                                assay_error *error) {
+    assay_sequence_rewind(self, (size_t)length);
+    while (self->length < length) {
+        int64_t left = max_i64(prefilled - self->length, 1);
+        pass_shape shape = {.rows = choose_rows(self, left, self->options.chunk)};
+        int64_t count = min_i64(min_i64(shape.rows, left), length - self->length);
+        bool clamped;
+        TRY(run_pass(self, self->tokens + self->length, count, shape, false, &clamped, error));
+        if (clamped)
+            return explain_clamping(self, error);
     }
     return ASSAY_OK;
 }

@@ -114,8 +114,13 @@ static assay_status prefill(generator *self, int32_t *drawn, bool *is_whole, ass
     TRY(sequence_suit_rope(sequence, count, error));
     const assay_generation *given = &self->given;
     int64_t most = given->keeps_reading ? sequence->options.chunk : count;
+    int64_t tail = sequence->state.snapshots.count ? count - PROMPT_TAIL : 0;
+    bool has_pin = false;
     for (*is_whole = true; *is_whole && sequence->length < count;) {
-        int64_t taken = min_i64(most, count - sequence->length);
+        if (!has_pin && sequence->length >= tail)
+            snapshots_pin(&sequence->state.snapshots, sequence->length);
+        has_pin = sequence->length >= tail;
+        int64_t taken = min_i64(most, (has_pin ? count : tail) - sequence->length);
         TRY(sequence_prefill(sequence, prompt + sequence->length, taken, drawn, error));
         self->report->prefilled += taken;
         *is_whole =
@@ -145,6 +150,7 @@ static assay_status write_text(generator *self, assay_error *error) {
     sampler *sampler = &sequence->passes.sampler;
     TRY(sampler_count_prompt(sampler, sequence->model, FEW_ROWS, self->given.prompt,
                              self->given.prompt_count, error));
+    self->given.speculate = self->given.speculate && sequence_reserve_draft(sequence);
     bool is_whole;
     TRY(prefill(self, drawn, &is_whole, error));
     self->report->prefill_us = clock_us() - start_us;
@@ -166,7 +172,8 @@ static assay_status write_text(generator *self, assay_error *error) {
             TRY(sampler_count_drawn(sampler, drawn[i], error));
             goes_on = emit(self, drawn[i], ++length);
         }
-        assay_sequence_rewind(sequence, (size_t)length); // past a wrong draft, or the text's end
+        // A wrong draft, or what follows the end.
+        TRY(sequence_take_back(sequence, length, 0, error));
     }
     self->report->decode_us = clock_us() - start_us;
     return finish_text(self, error);

@@ -17,6 +17,7 @@ enum {
 };
 
 _Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a round");
+_Static_assert(MOST_SNAPSHOTS == USUAL_SNAPSHOTS + FEW_ROWS - 1, "a draft has one for each token");
 
 // All are aligned alike, so that every step runs the same kernels.
 typedef struct slot {
@@ -25,6 +26,12 @@ typedef struct slot {
     _Alignas(16) int32_t last_position; // of that row
     _Alignas(16) float uniforms[FEW_ROWS];
     _Alignas(16) int32_t drawn[FEW_ROWS]; // by the step before; a pass of one row takes the first
+
+    // For recurrent layers. Only a pass that draws for every row can keep the state after each.
+    _Alignas(16) int32_t live_rows;
+    _Alignas(16) int32_t read_snapshot;
+    _Alignas(16) int32_t write_snapshot;
+    _Alignas(16) int32_t row_snapshots[FEW_ROWS];
 } slot;
 
 typedef struct pass_inputs {

@@ -54,9 +54,14 @@ static void record_into(assay_batch *batch, const pass_set *self, const state_po
         .block_spare = self->activations[BLOCK_SPARE],
         .last_row = input_at(self, IN_SLOT(shape.step, last_row), ASSAY_I32, 1),
         .last_position = input_at(self, IN_SLOT(shape.step, last_position), ASSAY_I32, 1),
+        .live_rows = input_at(self, IN_SLOT(shape.step, live_rows), ASSAY_I32, 1),
+        .read_slot = input_at(self, IN_SLOT(shape.step, read_snapshot), ASSAY_I32, 1),
+        .write_slot = input_at(self, IN_SLOT(shape.step, write_snapshot), ASSAY_I32, 1),
         .last_hidden = self->activations[LAST_HIDDEN],
         .last_mixed = self->activations[LAST_MIXED],
     };
+    if (shape.every_row && shape.rows > 1 && shape.rows <= FEW_ROWS)
+        pass.row_slots = input_at(self, IN_SLOT(0, row_snapshots), ASSAY_I32, shape.rows);
     size_t ids = shape.rows > 1 ? offsetof(pass_inputs, tokens) : IN_SLOT(shape.step, drawn);
     record_embedding(&pass, input_at(self, ids, ASSAY_I32, shape.rows));
     for (int index = 0; index < model->layout.layer_count; index++) {

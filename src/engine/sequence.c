@@ -111,6 +111,14 @@ assay_status sequence_reserve(assay_sequence *self, int64_t length, assay_error 
     return ASSAY_OK;
 }
 
+bool sequence_reserve_draft(assay_sequence *self) {
+    int count = self->state.snapshots.count;
+    if (count == 0 || count == MOST_SNAPSHOTS)
+        return true;
+    passes_drop(&self->passes);
+    return state_add_snapshots(&self->state, MOST_SNAPSHOTS, &(assay_error){0}) == ASSAY_OK;
+}
+
 size_t assay_sequence_rewind(assay_sequence *sequence, size_t length) {
     if (!sequence)
         return 0;

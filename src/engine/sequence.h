@@ -3,6 +3,10 @@
 
 #include "engine/passes.h"
 
+// A chat template ends a prompt by opening the model's reasoning, and drops that from the next. So
+// the snapshot that the next turn will start from is taken this many tokens before the end.
+enum { PROMPT_TAIL = FEW_ROWS };
+
 struct assay_sequence {
     assay_model *model;             // which it keeps alive
     assay_sequence_options options; // with the defaults filled in
@@ -25,6 +29,9 @@ assay_status sequence_reserve(assay_sequence *self, int64_t length, assay_error 
 
 // The same for the state alone, which padding fills too. `tokens` stays where it is.
 assay_status sequence_reserve_state(assay_sequence *self, int64_t positions, assay_error *error);
+
+// Makes room to take back any part of a draft. Without it, for lack of memory, there can be none.
+bool sequence_reserve_draft(assay_sequence *self);
 
 // The cache is f16 until a key or a value does not fit, unless its type was chosen.
 static inline bool sequence_can_widen(const assay_sequence *self) {
@@ -53,6 +60,12 @@ assay_status sequence_verify(assay_sequence *self, const int32_t *tokens, int *c
 // does not fit the cache's type, the round ends early, and `*steps` says where.
 assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, int32_t *drawn,
                              assay_error *error);
+
+// Cuts the text back to just `length`, which its rings must allow. A recurrent state is computed
+// again from a snapshot, with the bits that it had: up to `prefilled` in the passes that a prompt
+// of that length takes, and then a row at a time.
+assay_status sequence_take_back(assay_sequence *self, int64_t length, int64_t prefilled,
+                                assay_error *error);
 
 // draft.c: guesses up to `most` tokens that follow a text, and returns how many.
 int draft_tokens(const int32_t *text, int64_t length, int most, int32_t *draft);

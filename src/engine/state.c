@@ -13,6 +13,20 @@ static const state_shape *shapes_of(const state_pool *self, int layer) {
     return self->model->layout.layers[layer].needs.states;
 }
 
+static const recurrent_shape *recurrent_shapes_of(const state_pool *self, int layer) {
+    return self->model->layout.layers[layer].needs.recurrent;
+}
+
+// Beyond the fewest, they leave three quarters of the device's spare memory to the cache.
+static int choose_snapshots(const state_pool *self) {
+    const assay_device_info *device = assay_device_describe(self->model->device);
+    int64_t each = state_snapshot_bytes(self);
+    if (each == 0 || device->memory_is_unknown)
+        return each ? USUAL_SNAPSHOTS : 0;
+    int64_t spare = (int64_t)device->memory_bytes - self->options.other_bytes;
+    return (int)clamp_i64(spare / 4 / each, FEWEST_SNAPSHOTS, USUAL_SNAPSHOTS);
+}
+
 assay_status state_open(state_pool *self, const assay_model *model, state_options options,
                         assay_error *error) {
     *self = (state_pool){.model = model, .options = options};
@@ -29,7 +43,7 @@ assay_status state_open(state_pool *self, const assay_model *model, state_option
         };
         self->has_rings |= is_ring;
     }
-    return ASSAY_OK;
+    return state_add_snapshots(self, choose_snapshots(self), error);
 }
 
 static void free_tensors(assay_tensor *tensors) {
@@ -44,14 +58,18 @@ static void empty(state_pool *self) {
         free_tensors(self->layers[layer].tensors);
     self->capacity = 0;
     self->written = 0;
+    snapshots_cut_back(&self->snapshots, 0);
 }
 
 void state_close(state_pool *self) {
     empty(self);
+    for (int layer = 0; self->layers && layer < count_layers(self); layer++)
+        free_tensors(self->layers[layer].recurrent);
     free(self->layers);
 }
 
 int64_t state_cut_back(state_pool *self, int64_t length) {
+    length = snapshots_cut_back(&self->snapshots, length);
     for (int layer = 0; layer < count_layers(self); layer++) {
         const layer_state *state = &self->layers[layer];
         int64_t oldest_needed = max_i64(length - state->window + 1, 0);
@@ -60,7 +78,7 @@ int64_t state_cut_back(state_pool *self, int64_t length) {
     }
     if (length == 0)
         self->written = 0;
-    return length;
+    return snapshots_cut_back(&self->snapshots, length);
 }
 
 // ---- Sizes ----
@@ -79,8 +97,20 @@ static int64_t tensor_bytes(const state_pool *self, state_shape shape, int64_t s
     return saturating_mul(values, (int64_t)assay_type_bytes(self->options.type, 1));
 }
 
-int64_t state_bytes(const state_pool *self, int64_t capacity) {
+static int64_t recurrent_bytes(const recurrent_shape *shape, int64_t slots) {
+    return saturating_mul(recurrent_values(shape), slots * (int64_t)sizeof(float));
+}
+
+int64_t state_snapshot_bytes(const state_pool *self) {
     int64_t bytes = 0;
+    for (int layer = 0; layer < count_layers(self); layer++)
+        for (int i = 0; i < MOST_STATES; i++)
+            bytes = saturating_add(bytes, recurrent_bytes(&recurrent_shapes_of(self, layer)[i], 1));
+    return bytes;
+}
+
+int64_t state_bytes(const state_pool *self, int64_t capacity) {
+    int64_t bytes = saturating_mul(state_snapshot_bytes(self), self->snapshots.count);
     for (int layer = 0; layer < count_layers(self); layer++) {
         int64_t slots = slots_for(&self->layers[layer], capacity);
         for (int i = 0; i < MOST_STATES; i++)
@@ -198,6 +228,46 @@ assay_status state_grow(state_pool *self, int64_t positions, assay_error *error)
         empty(self);
     return FAIL(error, status, "the cache cannot grow to %" PRId64 " tokens: %s", positions,
                 cause.message);
+}
+
+static assay_status grow_recurrent(const state_pool *self, const recurrent_shape *shape, int count,
+                                   assay_tensor *pool, assay_error *error) {
+    if (!shape->name)
+        return ASSAY_OK;
+    assay_buffer *buffer =
+        assay_buffer_new(self->model->device, (size_t)recurrent_bytes(shape, count), error);
+    if (!buffer)
+        return error->status;
+    size_t used = self->written ? (size_t)recurrent_bytes(shape, self->snapshots.count) : 0;
+    assay_status status = used ? copy_buffer(pool->buffer, buffer, used, error) : ASSAY_OK;
+    assay_buffer_free(status == ASSAY_OK ? pool->buffer : buffer);
+    if (status == ASSAY_OK)
+        *pool =
+            ASSAY_TENSOR(buffer, ASSAY_F32, count, shape->axes[0], shape->axes[1], shape->axes[2]);
+    return status;
+}
+
+// The pools of a layer must have as many slots as each other, so none shows its new ones until all
+// have them.
+assay_status state_add_snapshots(state_pool *self, int count, assay_error *error) {
+    if (count <= self->snapshots.count)
+        return ASSAY_OK;
+    int64_t added = saturating_mul(state_snapshot_bytes(self), count - self->snapshots.count);
+    int64_t held = saturating_add(self->options.other_bytes, state_bytes(self, self->capacity));
+    TRY(model_check_room(self->model, saturating_add(held, added),
+                         "the weights and the recurrent state", error));
+    assay_status status = ASSAY_OK;
+    for (int layer = 0; layer < count_layers(self); layer++)
+        for (int i = 0; i < MOST_STATES && status == ASSAY_OK; i++)
+            status = grow_recurrent(self, &recurrent_shapes_of(self, layer)[i], count,
+                                    &self->layers[layer].recurrent[i], error);
+    if (status == ASSAY_OK)
+        self->snapshots.count = count;
+    for (int layer = 0; layer < count_layers(self); layer++)
+        for (int i = 0; i < MOST_STATES; i++)
+            if (self->layers[layer].recurrent[i].buffer)
+                self->layers[layer].recurrent[i].shape[0] = self->snapshots.count;
+    return status;
 }
 
 // f32 loses nothing that f16 had, and bf16 takes no more room. A limit that was asked for must stay

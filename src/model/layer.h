@@ -5,6 +5,7 @@
 
 #include <assay/ops.h>
 
+#include "base/sizes.h"
 #include "model/load/settings.h"
 
 typedef struct model_config model_config;
@@ -76,10 +77,24 @@ typedef struct state_shape {
     int64_t heads, head_dim;
 } state_shape;
 
+// What a recurrent layer keeps of all positions so far: a slot of an f32 pool.
+typedef struct recurrent_shape {
+    const char *name; // NULL if there is none
+    int64_t axes[3];  // up to one of 0
+} recurrent_shape;
+
+static inline int64_t recurrent_values(const recurrent_shape *self) {
+    int64_t values = self->name != NULL;
+    for (int axis = 0; axis < COUNT_OF(self->axes) && self->axes[axis]; axis++)
+        values = saturating_mul(values, self->axes[axis]);
+    return values;
+}
+
 // A kind numbers the places in each array as it likes.
 typedef struct layer_needs {
     weight weights[MOST_WEIGHTS];
     state_shape states[MOST_STATES];
+    recurrent_shape recurrent[MOST_STATES];
     int64_t blocks_back; // if not 0, it has no state, and reads that of its row so many blocks ago
     int64_t window;      // the latest positions that it looks at; 0: all
     int64_t scratch[MOST_SCRATCH]; // the columns of f32 matrices with a row for each token
@@ -88,9 +103,10 @@ typedef struct layer_needs {
 // The memory of a layer's state, which the engine owns.
 typedef struct layer_state {
     assay_tensor tensors[MOST_STATES];
-    int64_t window;       // 0 if no text can outrun it
-    int64_t max_capacity; // that the tensors may grow to
-    bool mostly_short;    // as in assay_attention
+    assay_tensor recurrent[MOST_STATES]; // [slots, its axes]
+    int64_t window;                      // 0 if no text can outrun it
+    int64_t max_capacity;                // that the tensors may grow to
+    bool mostly_short;                   // as in assay_attention
 } layer_state;
 
 // A layer of one block, with all that it asked for. A weight that it lacks has no buffer.

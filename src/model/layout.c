@@ -29,7 +29,7 @@ static void place(model_layout *self, const model_config *config, int row, int64
         placed->needs.weights[SCALE_WEIGHT] = (weight){"layer_output_scale.weight", "layer_scalar",
                                                        .columns = 1, .compute = no_scale};
     placed->state_owner = find_layer(self, row, block - placed->needs.blocks_back);
-    if (placed->needs.states[0].name)
+    if (placed->needs.states[0].name || placed->needs.recurrent[0].name)
         self->last_with_state = self->layer_count;
     self->layer_count++;
 }

@@ -43,6 +43,9 @@ struct recorder {
     assay_tensor block_inputs, block_spare; // [rows or more, blocks × block_input_dim]
     float scale; // on the hidden state, once this layer has added to it; 0: 1
 
+    // For the recurrent ops, as they take them: i32 [1], and [rows] or none.
+    assay_tensor live_rows, read_slot, write_slot, row_slots;
+
     // Set while the last layer with state is recorded, if only the last row has logits.
     bool narrows;
     assay_tensor last_row;                // i32 [1]; any rows after it are padding

@@ -5,7 +5,7 @@
 enum { CONV_CHANNELS = RECURRENT_OWN_AXES, CONV_TAPS, CONV_HISTORY };
 enum { CONV_WEIGHT = RECURRENT_OWN_OPERANDS, CONV_STATE, CONV_OUT };
 
-enum { MOST_TAPS = 8 };
+enum { MOST_TAPS = ASSAY_MOST_TAPS };
 
 // For delta_net, which has these axes too, and these operands in the same places.
 assay_status conv_validate(const problem *problem, assay_error *error);

@@ -17,7 +17,7 @@ enum {
 };
 enum { DELTA_TILED_HEADS, DELTA_NORM_EPS };
 
-enum { DELTA_MOST_DIM = 256 };
+enum { DELTA_MOST_DIM = ASSAY_MOST_DELTA_DIM };
 
 #define DELTA_L2_EPS 1e-6 // under the root that q and k are divided by
 

@@ -12,6 +12,7 @@ LLAMA3_WORDS = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 QWEN_WORDS = LLAMA3_WORDS.replace("{1,3}", "")
+QWEN35_WORDS = QWEN_WORDS.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}")
 CAPITALS, SMALLS = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 TRAINING_TEXT = mixed_text(1, 60_000).splitlines(keepends=True)
 
@@ -95,8 +96,8 @@ def sentencepiece(first_tokens, drops_first_space, unlearnt=()):
     return tokenizer
 
 
-def qwen(template):
-    tokenizer = byte_level(QWEN_WORDS)
+def qwen(template, words=QWEN_WORDS):
+    tokenizer = byte_level(words)
     tokenizer.normalizer = normal.NFC()
     add_tokens(tokenizer, ["<|endoftext|>", "<|im_start|>", "<|im_end|>"], ["<think>", "</think>"])
     return tokenizer, {"eos_token": "<|im_end|>", "chat_template": template}
@@ -167,6 +168,7 @@ def llama2(metaspace=None):
 KINDS = {
     "qwen2": lambda: qwen(QWEN2_TEMPLATE),
     "qwen3": lambda: qwen(QWEN3_TEMPLATE),
+    "qwen35": lambda: qwen(QWEN3_TEMPLATE, QWEN35_WORDS),
     "llama3": llama3,
     "gemma3": gemma3,
     "gemma4": gemma4,

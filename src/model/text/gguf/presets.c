@@ -8,6 +8,11 @@
 #define LLAMA3 WORDS_WITH("\\p{N}{1,3}"), .keeps_whole_words = true, .begins_text = true
 #define QWEN2 WORDS_WITH("\\p{N}"), .composes = true
 
+// As Qwen2's, but a mark stays with its letter.
+#define QWEN35_WORDS                                                                               \
+    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?[\\p{L}\\p{M}]+|\\p{N}"                    \
+    "| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
 // Words break where lower case turns to upper.
 #define CAPITALS "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
 #define SMALLS "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
@@ -24,6 +29,7 @@ static const preset presets[] = {
     {"llama-v3", LLAMA3},
     {"qwen2", QWEN2},
     {"deepseek-r1-qwen", QWEN2},
+    {"qwen35", QWEN35_WORDS, .composes = true},
     {"refact", GPT2_WORDS, .isolates_digits = true},
     {"starcoder", GPT2_WORDS, .isolates_digits = true},
     {"dbrx", WORDS_WITH("\\p{N}{1,3}")},
