@@ -6,8 +6,6 @@
 // Limits: none.
 #pragma once
 
-#include <string.h>
-
 #include "backends/cpu/delta_net/delta_net.h"
 
 typedef struct state_slice {
@@ -32,27 +30,19 @@ static inline run state_row(const slice_place *at, int64_t slot, int64_t index) 
     return run_in_head(&at->views[DELTA_STATE], slot, at->head, index, at->first, at->count);
 }
 
-static inline bool is_whole_slice(run row) {
-    return row.count == SLICE && row.stride == 1;
-}
-
 // Also finds what it recalls for the first key, with the sums of a sweep.
 static inline void load_slice(state_slice *self, const slice_place *at, int64_t slot,
                               const float *key) {
-    enum { ROWS_AHEAD = 8 };
+    enum { KEYS_AHEAD = 8 };
     float recalled[SLICE] = {0};
     for (int64_t i = 0; i < self->key_dim; i++) {
-        run row = state_row(at, slot, i);
-        if (slot != NO_SLOT && is_whole_slice(row)) {
-            const float *values = run_floats_or(row, NULL);
-            prefetch((uintptr_t)values +
-                         ROWS_AHEAD * sizeof(float) * (uint64_t)row.tensor->strides[2],
-                     sizeof *self->state);
-            memcpy(self->state[i], values, sizeof *self->state);
-        } else {
+        if (slot == NO_SLOT || at->count < SLICE)
             memset(self->state[i], 0, sizeof *self->state);
-            if (slot != NO_SLOT)
-                run_decode(row, self->state[i]);
+        if (slot != NO_SLOT) {
+            run later = state_row(at, slot, i + KEYS_AHEAD);
+            prefetch(later.tensor->address + (uint64_t)later.first * sizeof(float),
+                     sizeof *self->state);
+            read_run(state_row(at, slot, i), SLICE, run_decode, self->state[i]);
         }
         for (int j = 0; j < SLICE; j++)
             recalled[j] = multiply_add(key[i], self->state[i][j], recalled[j]);
@@ -61,21 +51,13 @@ static inline void load_slice(state_slice *self, const slice_place *at, int64_t 
 }
 
 static inline void keep_slice(const state_slice *self, const slice_place *at, int64_t slot) {
-    for (int64_t i = 0; i < self->key_dim && slot != NO_SLOT; i++) {
-        run row = state_row(at, slot, i);
-        if (is_whole_slice(row))
-            memcpy(run_floats_or(row, NULL), self->state[i], sizeof *self->state);
-        else
-            run_write(row, self->state[i]);
-    }
+    for (int64_t i = 0; i < self->key_dim && slot != NO_SLOT; i++)
+        write_run(state_row(at, slot, i), SLICE, run_write, self->state[i]);
 }
 
-// q or k of a row, divided by its length. The same of a later row is fetched meanwhile.
+// q or k of a row, divided by its length.
 SPECIALISED void read_direction(run values, float scale, run_decoder *decode, float *direction) {
-    enum { ROWS_AHEAD = 2 };
-    run later = values;
-    later.first += ROWS_AHEAD * values.tensor->strides[0];
-    run_prefetch(later);
+    prefetch_ahead(values);
     const float *x = run_read_with(decode, values, direction);
     scale /= sqrtf(sum_of_squares(x, values.count) + (float)DELTA_L2_EPS);
     for (int64_t i = 0; i < values.count; i++)
@@ -88,7 +70,9 @@ static inline float read_one(run value) {
 }
 
 static inline float gate_of(const slice_place *at, int operand, int64_t row) {
-    return read_one(run_in_matrix(&at->views[operand], row, at->head, 1));
+    run value = run_in_matrix(&at->views[operand], row, at->head, 1);
+    prefetch_ahead(value);
+    return read_one(value);
 }
 
 static inline float decay_of(const slice_place *at, int64_t row) {
@@ -111,14 +95,16 @@ SPECIALISED void step_rows(const host_task *task, const slice_place *at, sequenc
         read_direction(run_in_matrix(qkv, next, at->channels.k, dim), 1, decode, next_key);
         read_direction(run_in_matrix(qkv, row, at->channels.q, dim), 1 / sqrtf((float)dim), decode,
                        self->q);
-        decode(run_in_matrix(qkv, row, at->channels.v + at->first, at->count), v);
-        run_prefetch(run_in_matrix(qkv, next, at->channels.v + at->first, at->count));
+        run values = run_in_matrix(qkv, row, at->channels.v + at->first, at->count);
+        run out = run_in_row(&at->views[DELTA_OUT], row, at->head, at->first, at->count);
+        prefetch_ahead(values);
+        prefetch_ahead(out);
+        read_run(values, SLICE, decode, v);
         float decay = decay_of(at, row), rate = sigmoid(gate_of(at, DELTA_BETA, row));
         for (int j = 0; j < SLICE; j++)
             self->deltas[j] = rate * multiply_add(-decay, self->recalled[j], v[j]);
         sweep(self, decay, key, next_key);
-        write(run_in_row(&at->views[DELTA_OUT], row, at->head, at->first, at->count),
-              self->results);
+        write_run(out, SLICE, write, self->results);
         keep_slice(self, at, task_row_slot(task, row));
         float *spare = key;
         key = next_key;

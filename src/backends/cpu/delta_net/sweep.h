@@ -7,7 +7,10 @@
 static void sweep(state_slice *self, float decay, const float *key, const float *next_key) {
     enum { VECTORS = 4 };
     for (int first = 0; first < SLICE; first += VECTORS * LANES) {
-        floats results[VECTORS] = {0}, recalled[VECTORS] = {0};
+        floats results[VECTORS] = {0}, recalled[VECTORS] = {0}, deltas[VECTORS];
+        UNROLLED
+        for (int j = 0; j < VECTORS; j++)
+            deltas[j] = floats_load(&self->deltas[first + j * LANES]);
         for (int64_t i = 0, dim = self->key_dim; i < dim; i++) {
             floats k = floats_all(key[i]), q = floats_all(self->q[i]),
                    next = floats_all(next_key[i]);
@@ -16,7 +19,7 @@ static void sweep(state_slice *self, float decay, const float *key, const float 
                 int column = first + j * LANES;
                 floats kept =
                     floats_multiply(floats_all(decay), floats_load(&self->state[i][column]));
-                floats value = floats_fma(k, floats_load(&self->deltas[column]), kept);
+                floats value = floats_fma(k, deltas[j], kept);
                 floats_store(&self->state[i][column], value);
                 results[j] = floats_fma(q, value, results[j]);
                 recalled[j] = floats_fma(next, value, recalled[j]);
