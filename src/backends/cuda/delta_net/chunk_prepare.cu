@@ -7,16 +7,16 @@ static_assert(THREADS == 4 * WARP && CHUNK == WARP);
 constexpr int RUNS = ceil_div(KEY_DIM, 4 * WARP), WARP_ROWS = CHUNK / 4;
 
 // G as the sum of two floats. After one steep decay, one float would lose the gentle ones.
-struct exponent {
+struct log_decay {
     float high, low;
 
-    float until(exponent later) const {
+    float until(log_decay later) const {
         return expf((later.high - high) + (later.low - low));
     }
 };
 
 // Each lane has a row's logarithm. Below −100 the decay is 0 anyway, and −∞ would give NaN.
-inline exponent running_sum(float logarithm) {
+inline log_decay running_sum(float logarithm) {
     double sum = logarithm < -100 ? -100 : logarithm;
     UNROLL
     for (int distance = 1; distance < WARP; distance *= 2) {
@@ -92,7 +92,7 @@ KERNEL delta_prepare(SEQUENCE_PARAMETERS, TENSOR(QKV) qkv, TENSOR(ALPHA) alpha, 
                      float q_scale) {
     __shared__ chunk_keys keys;
     __shared__ alignas(16) float a[CHUNK][CHUNK + 4];
-    __shared__ exponent exponents[CHUNK];
+    __shared__ log_decay exponents[CHUNK];
     __shared__ float rates[CHUNK];
     const sequence_list sequences = SEQUENCE_LIST;
     const int owner = blockIdx.x / SHARING, chunk = owner / key_heads;
@@ -150,7 +150,7 @@ KERNEL delta_prepare(SEQUENCE_PARAMETERS, TENSOR(QKV) qkv, TENSOR(ALPHA) alpha, 
     if (warp == 0)
         invert(a, rates[lane], factors.t);
     if (warp == 1) {
-        factors.from_start[lane] = exponent{}.until(exponents[lane]);
+        factors.from_start[lane] = log_decay{}.until(exponents[lane]);
         factors.to_end[lane] = exponents[lane].until(exponents[CHUNK - 1]);
     }
 }
