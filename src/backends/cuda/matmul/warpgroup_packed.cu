@@ -10,8 +10,8 @@
 // share its k. Weights are scaled, and so rounded to bf16, before they are multiplied. Each share
 // is summed in order, 16 at a time.
 #include "common/wgmma.cuh"
+#include "matmul/run_decoder.cuh"
 #include "matmul/shares.cuh"
-#include "matmul/staged_weights.cuh"
 #include "matmul/tensor_tiles.cuh"
 
 using weights = weight_tile<W_TYPE>;
@@ -32,8 +32,10 @@ struct staged {
 
 inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_k share, int warp) {
     vector<u32, 4> operands[2][4];
+    run_decoder<W_TYPE, STEPS> decoder;
     stage_ring::position next;
     int last_stage = 0;
+    pin(sums); // or they may be cleared so late that the assembler waits after every wgmma
     for (int first = 0; first < share.steps; first += UNROLLED) {
         UNROLL
         for (int i = 0; i < UNROLLED; i++) {
@@ -41,9 +43,9 @@ inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_
             if (!WHOLE_ROUNDS && first + i >= share.steps)
                 break;
             if (within == 0)
-                tiles.wait_until_filled(next);
+                decoder.start(tiles.wait_until_filled(next).w[warp]);
             const stage &ready = tiles.stages[next.stage];
-            decode(ready.w[warp].read(first + i - within, within), operands[i % 2]);
+            decoder.unpack(ready.w[warp], first + i - within, within, operands[i % 2]);
             wgmma_begin();
             UNROLL
             for (int slice = 0; slice < 4; slice++)
@@ -62,7 +64,7 @@ inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_
     }
     wgmma_wait<0>();
     pin(sums);
-    apply_unit<weights>(sums);
+    decoder.finish(sums);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLIT, 1, 1)
