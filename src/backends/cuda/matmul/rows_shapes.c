@@ -44,8 +44,10 @@ mma_shape shape_for_rows_mma(const problem *problem, const capabilities *device)
     } else if (problem->axes[MATMUL_M] > 2) {
         shape.tiles = 2;
     } else {
+        int64_t turns = ceil_div(steps, shape.warps);
         shape.tiles = 1;
-        shape.depth = 3;
+        shape.depth =
+            turns % 3 && turns % 2 == 0 ? 2 : 3; // a round that is partly empty costs in full
     }
     return shape;
 }
