@@ -87,23 +87,40 @@ struct key_list {
             __syncthreads();
             return;
         }
-        // Bitonic, in the form whose exchanges all point one way: no padding is needed.
+        // Sorted runs are merged two at a time, and each key finds its own place.
+        constexpr int OWN = ceil_div(CAPACITY, THREADS);
 #pragma unroll 1
-        for (int size = 2; size < 2 * length; size *= 2) {
-#pragma unroll 1
-            for (int half = size / 2; half > 0; half /= 2) {
-                for (int pair = threadIdx.x; pair < length; pair += THREADS) {
-                    const int low = (pair & -half) * 2 + (pair & (half - 1));
-                    const int high = half == size / 2 ? low ^ (size - 1) : low + half;
-                    if (high < length && keys[low] < keys[high]) {
-                        const u64 better = keys[high];
-                        keys[high] = keys[low];
-                        keys[low] = better;
-                    }
+        for (int run = 1; run < length; run *= 2) {
+            u64 held[OWN];
+            int places[OWN];
+            UNROLL
+            for (int i = 0; i < OWN; i++) {
+                const int own = threadIdx.x + i * THREADS;
+                if (own < length) {
+                    held[i] = keys[own];
+                    places[i] = (own & ~run) + count_ahead(own, run, length);
                 }
-                __syncthreads();
             }
+            __syncthreads();
+            UNROLL
+            for (int i = 0; i < OWN; i++)
+                if (threadIdx.x + i * THREADS < length)
+                    keys[places[i]] = held[i];
+            __syncthreads();
         }
+    }
+
+  private:
+    // How many keys of the neighbouring run go before key `own`. Ties go to the earlier run.
+    int count_ahead(int own, int run, int length) const {
+        const int first = (own ^ run) & -run, size = min(length - first, run);
+        const u64 least = keys[own] + (first > own);
+        int ahead = 0;
+#pragma unroll 1
+        for (int stride = run; stride > 0; stride /= 2)
+            if (ahead + stride <= size && keys[first + ahead + stride - 1] >= least)
+                ahead += stride;
+        return ahead;
     }
 };
 
