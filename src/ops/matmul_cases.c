@@ -110,6 +110,8 @@ const char *const matmul_check_cases[] = {
     "m=136 n=3000 k=544 w=q4_0 data=normal",
     "m=12 n=16 k=2056 x=bf16 w=bf16 gate=silu data=normal",
     "m=9 n=17000 k=32 w=q4_0 data=normal",
+    // Few packed weights, for which WebGPU narrows its teams, and then gives each two tiles
+    "m=2 n=48,4112 k=576 w=q4_0 norm_weight=f32 gate=none,silu data=normal",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",

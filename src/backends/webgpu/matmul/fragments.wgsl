@@ -4,13 +4,17 @@
 // 16-byte loads. Thread 4g + t gets rows g and g + 8, and 4 columns of each slice of 16. A
 // workgroup takes TILES tiles one above the other, which share each load of x, and its teams of 32
 // take turns along k. A round loads DEPTH such steps before it uses any. Nothing here needs
-// subgroups.
+// subgroups. A team may also take fewer than all 8 PAIRS of rows: see narrow_teams.wgsl.
 //
-// It takes X_ROWS rows of x at a time. The order of the sum depends on THREADS alone. The file that
-// includes this provides Activations, load_activations and add_products.
+// It takes X_ROWS rows of x at a time. The order of the sum depends on THREADS and PAIRS alone. The
+// file that includes this provides Activations, load_activations and add_products.
 {% include "matmul/product.wgsl" %}
-const TEAMS = THREADS / 32u;
+const TEAM = {{ 4 * PAIRS }}u;
+const TEAMS = THREADS / TEAM;
 const COLUMNS = {{ 16 * TILES }}u;
+
+alias Sums = array<array<vec2f, {{ TILES }}>, {{ X_ROWS }}>;
+alias Squares = array<f32, {{ X_ROWS }}>; // of x, if it is normed
 
 // One thread's share of a tile.
 struct Fragment {
@@ -20,9 +24,8 @@ struct Fragment {
     minima: array<vec2f, {{ 2 + 2 * (MINIMA and GROUP == 16) }}>, // of each group
 }
 
-fn load_fragment(w: u32, step: u32) -> Fragment {
+fn load_fragment(w: u32, step: u32, lane: u32) -> Fragment {
     let tile = w / 16u + step;
-    let lane = thread % 32u;
     let at = {{ 128 * BITS }}u * tile;
     var fragment: Fragment;
     fragment.words[0] = {% if BITS < 4 or LEVELS == "fp4" %}w_nibbles(tile, lane){% else %}w_read16(at + 16u * lane){% endif %};
@@ -98,23 +101,24 @@ fn slice_bytes(nibbles: u32, top_bits: vec2u, slice: u32) -> vec2u {
 }
 
 {% endif %}
-// Each column's parts lie in a row of their own, padded to spread the rows over the banks.
-var<workgroup> parts: array<array<f32, {{ THREADS / 8 + 1 }}>, {{ 16 * TILES + NORMED }}>;
-
-fn matmul_fragments(group: Group) {
-    let tile = tile_at(group.index, {{ X_ROWS }}u, COLUMNS);
-    let steps = ceil_div(args.k, 64u);
-    var sums: array<array<vec2f, {{ TILES }}>, {{ X_ROWS }}>;
-{% if NORMED %}
-    var squares: array<f32, {{ X_ROWS }}>; // of x, which meet in the last row of `parts`
+{% if PAIRS < 8 %}
+{% include "matmul/narrow_teams.wgsl" %}
+{% else %}
+{% include "matmul/wide_teams.wgsl" %}
 {% endif %}
-    for (var start = thread / 32u; start < steps; start += {{ DEPTH }}u * TEAMS) {
+fn matmul_fragments(group: Group) {
+    let tile = tile_at(group.index / {{ 8 / PAIRS }}u, {{ X_ROWS }}u, COLUMNS);
+    let lane = group.index * TEAM % 32u + thread % TEAM;
+    let steps = ceil_div(args.k, 64u);
+    var sums: Sums;
+    var squares: Squares;
+    for (var start = thread / TEAM; start < steps; start += {{ DEPTH }}u * TEAMS) {
         var fragments: array<array<Fragment, {{ TILES }}>, {{ DEPTH }}>;
 {% for step in range(DEPTH) %}
     {% for i in range(TILES) %}
         fragments[{{ step }}][{{i}}] =
             load_fragment(w_row_of(tile, {{ 16 * i }}u),
-                          min(start + {{ step }}u * TEAMS, steps - 1u));
+                          min(start + {{ step }}u * TEAMS, steps - 1u), lane);
     {% endfor %}
 {% endfor %}
         var x: Activations;
@@ -134,58 +138,5 @@ fn matmul_fragments(group: Group) {
     {% endfor %}
 {% endfor %}
     }
-
-    let g = thread / 4u % 8u;
-    let part = thread / 32u * 4u + thread % 4u;
-{% for row in range(X_ROWS) %}
-    {% if row > 0 %}
-    workgroupBarrier();
-    {% endif %}
-    {% for i in range(TILES) %}
-    parts[{{ 16 * i }}u + g][part] = sums[{{ row }}][{{i}}].x;
-    parts[{{ 16 * i + 8 }}u + g][part] = sums[{{ row }}][{{i}}].y;
-    {% endfor %}
-    {% if NORMED %}
-    if g == 0u {
-        parts[COLUMNS][part] = squares[{{ row }}];
-    }
-    {% endif %}
-    workgroupBarrier();
-    {% if GATED %}
-    if thread < COLUMNS / 2u {
-        let gate = gate_of(thread);
-        sums[{{ row }}][0] = vec2f(add_parts(gate), add_parts(gate + GATE_ROWS));
-    {% else %}
-    if thread < COLUMNS {
-        sums[{{ row }}][0].x = add_parts(thread);
-    {% endif %}
-    {% if NORMED %}
-        squares[{{ row }}] = add_parts(COLUMNS);
-    {% endif %}
-    }
-{% endfor %}
-    for (var row = 0u; row < {{ X_ROWS }}u && thread < COLUMNS / {{ 1 + GATED }}u; row++) {
-        var own = sums[0][0];
-{% for row in range(1, X_ROWS) %}
-        own = select(own, sums[{{ row }}][0], row == {{ row }}u);
-{% endfor %}
-{% if NORMED %}
-        set_norm_scale(squares, row);
-{% endif %}
-{% if GATED %}
-        finish_gated(tile, row, thread, own);
-{% else %}
-        finish(tile, row, thread, 1u, own.xxxx);
-{% endif %}
-    }
+    join_teams(group, tile, &sums, &squares);
 }
-
-fn add_parts(column: u32) -> f32 {
-    let own = &parts[column];
-    var sums = vec4f();
-{% for i in range(0, THREADS / 8, 4) %}
-    sums += vec4f((*own)[{{i}}], (*own)[{{ i + 1 }}], (*own)[{{ i + 2 }}], (*own)[{{ i + 3 }}]);
-{% endfor %}
-    return total(sums);
-}
-

@@ -7,12 +7,16 @@
 // in a kernel for one row and not in one for eight.
 var<private> norm_scale: f32;
 
+fn norm_scale_of(squares: f32) -> f32 {
+    return inverseSqrt(fma(squares, 1.0 / f32(args.k), args.norm_eps));
+}
+
 fn set_norm_scale(of_rows: array<f32, {{ X_ROWS }}>, row: u32) {
     var squares = of_rows[0];
     {% for row in range(1, X_ROWS) %}
     squares = select(squares, of_rows[{{ row }}], row == {{ row }}u);
     {% endfor %}
-    norm_scale = inverseSqrt(fma(squares, 1.0 / f32(args.k), args.norm_eps));
+    norm_scale = norm_scale_of(squares);
 }
 
 {% endif %}

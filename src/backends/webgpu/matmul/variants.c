@@ -1,4 +1,4 @@
-// docs/ladders.md compares these. Whatever sets the order of a sum follows from k alone.
+// docs/ladders.md compares these. Whatever sets the order of a sum follows from w alone.
 #include "backends/webgpu/webgpu.h"
 #include "ops/matmul.h"
 
@@ -46,9 +46,10 @@ static void define_packing(dispatch *kernel, const problem *problem) {
 
 // ---- A few rows ----
 
-// How many rows a kernel is compiled for.
+// How many rows a kernel is compiled for. More than 8 are dealt out evenly.
 static int few_rows(const problem *problem) {
-    return (int)min_i64(problem->axes[MATMUL_M], MATMUL_FEW_ROWS);
+    int64_t m = problem->axes[MATMUL_M];
+    return (int)ceil_div(m, ceil_div(m, MATMUL_FEW_ROWS));
 }
 
 // With fewer outputs than this, tiles leave most of the GPU idle while each walks all of k. A
@@ -85,28 +86,45 @@ static int shared_tiles(const problem *problem, int most) {
                : 1;
 }
 
-static dispatch *plan_fragments(const problem *problem, plan *plan, const char *source, int tiles,
-                                int most_depth) {
-    int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
-    int teams = steps >= 8 ? 8 : 2;
-    int64_t turns = ceil_div(steps, teams); // of a team, in as few equal rounds as can be
-    int64_t depth = few_rows(problem) <= 2 ? ceil_div(turns, ceil_div(turns, most_depth)) : 1;
-    dispatch *kernel =
-        plan_product(problem, plan, source, "matmul_fragments",
-                     matmul_tile_count(problem, few_rows(problem), 16 * tiles), 32 * teams, 1);
+// For fragments.wgsl.
+typedef struct fragment_shape {
+    int teams, pairs, tiles, most_depth;
+} fragment_shape;
+
+static fragment_shape wide_teams(const problem *problem, int tiles, int most_depth) {
+    return (fragment_shape){.teams = ceil_div(problem->axes[MATMUL_K], 64) >= 8 ? 8 : 2,
+                            .pairs = 8,
+                            .tiles = tiles,
+                            .most_depth = most_depth};
+}
+
+static dispatch *plan_fragments(const problem *problem, plan *plan, const char *source,
+                                fragment_shape shape) {
+    int64_t k = problem->axes[MATMUL_K];
+    int64_t turns = ceil_div(k, 64 * shape.teams); // of a team, in as few equal rounds as can be
+    int64_t depth = few_rows(problem) <= 2 ? ceil_div(turns, ceil_div(turns, shape.most_depth)) : 1;
+    int64_t groups =
+        matmul_tile_count(problem, few_rows(problem), 16 * shape.tiles) * (8 / shape.pairs);
+    dispatch *kernel = plan_product(problem, plan, source, "matmul_fragments", groups,
+                                    4 * shape.pairs * shape.teams, 1);
     dispatch_define(kernel, "X_ROWS", few_rows(problem));
-    dispatch_define(kernel, "TILES", tiles);
+    dispatch_define(kernel, "PAIRS", shape.pairs);
+    dispatch_define(kernel, "TILES", shape.tiles);
     dispatch_define(kernel, "DEPTH", depth);
+    // For more rows, NVIDIA's compiler then starts so many loads at once that it runs out of
+    // registers.
+    dispatch_define(kernel, "WHOLE",
+                    few_rows(problem) <= 2 && k % (depth > 1 ? 64 * depth * shape.teams : 64) == 0);
     define_packing(kernel, problem);
     pass_inputs(kernel, problem, 2, 16);
     return kernel;
 }
 
 static const char *plan_float_fragments(const problem *problem, const capabilities *device,
-                                        plan *plan, int tiles, int most_depth) {
+                                        plan *plan, fragment_shape shape) {
     if (!problem->views[MATMUL_W].packing)
         return "needs packed weights";
-    dispatch *kernel = plan_fragments(problem, plan, "matmul/packed_rows.wgsl", tiles, most_depth);
+    dispatch *kernel = plan_fragments(problem, plan, "matmul/packed_rows.wgsl", shape);
     webgpu_tensor(kernel, problem, MATMUL_NORM_WEIGHT, 2);
     return few_outputs_refusal(problem, device, plan, 128);
 }
@@ -115,19 +133,28 @@ static const char *plan_packed_rows(const problem *problem, const capabilities *
                                     plan *plan) {
     bool x_outweighs =
         few_rows(problem) > 2 || format_of(problem->views[MATMUL_W].type)->integer_bits < 8;
-    return plan_float_fragments(problem, device, plan, shared_tiles(problem, x_outweighs ? 4 : 2),
-                                2);
+    return plan_float_fragments(problem, device, plan,
+                                wide_teams(problem, shared_tiles(problem, x_outweighs ? 4 : 2), 2));
 }
 
-// With so few weights, a dispatch that rounds x costs more than int8 saves. The shortest kernel is
-// then the fastest: unrolling it, or sharing x among tiles, lost up to a tenth on an H100.
+// With so few weights, a dispatch that rounds x costs more than int8 saves, and the time is that of
+// one thread's trips to memory. So there are teams enough for one or two each, unless the call is
+// invariant, when many rows would pay for that.
 static const char *plan_packed_rows_small(const problem *problem, const capabilities *device,
                                           plan *plan) {
     if (saturating_mul(problem->axes[MATMUL_N], problem->axes[MATMUL_K]) > 1 << 24)
         return "takes at most 2^24 weights";
     if (matmul_refuse_many_rows(problem))
         return matmul_refuse_many_rows(problem);
-    return plan_float_fragments(problem, device, plan, 1, 1);
+    fragment_shape shape = wide_teams(problem, 1, 1);
+    int64_t steps = ceil_div(problem->axes[MATMUL_K], 64);
+    if (steps > 8 && !problem->invariant) {
+        shape.teams = steps > 16 && problem->axes[MATMUL_N] <= 2048 ? 32 : 16;
+        shape.pairs = 64 / shape.teams;
+        int64_t groups = matmul_tile_count(problem, MATMUL_FEW_ROWS, 2 * shape.pairs);
+        shape.tiles = few_rows(problem) <= 2 && groups > 4L * device->compute_units ? 2 : 1;
+    }
+    return plan_float_fragments(problem, device, plan, shape);
 }
 
 // Plans the kernel that rounds x into the scratch, or returns why it would be of no use.
@@ -153,8 +180,9 @@ static const char *plan_packed_rows_int8(const problem *problem, const capabilit
     const char *refusal = plan_rounding(problem, device, plan);
     if (refusal)
         return refusal;
-    dispatch *product = plan_fragments(problem, plan, "matmul/packed_rows_int8.wgsl",
-                                       shared_tiles(problem, few_rows(problem) > 2 ? 4 : 1), 2);
+    dispatch *product = plan_fragments(
+        problem, plan, "matmul/packed_rows_int8.wgsl",
+        wide_teams(problem, shared_tiles(problem, few_rows(problem) > 2 ? 4 : 1), 2));
     webgpu_scratch(product, "rounded", 0, 4);
     return few_outputs_refusal(problem, device, plan, 128);
 }
@@ -303,6 +331,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 
 enum {
     ORDER_BLOCKS_INTERLEAVED_TEAMS = ORDER_LOCAL,
+    ORDER_BLOCKS_INTERLEAVED_NARROW_TEAMS,
     ORDER_INT8_BLOCKS_INTERLEAVED_TEAMS,
     ORDER_INT8_BLOCKS_SEQUENTIAL,
     ORDER_32_INTERLEAVED_TEAMS,
@@ -314,7 +343,7 @@ const variant webgpu_matmul_variants[] = {
     {
         .name = "packed_rows_small",
         .summary = "up to 8 rows, few packed weights, in one short kernel",
-        .order = ORDER_BLOCKS_INTERLEAVED_TEAMS,
+        .order = ORDER_BLOCKS_INTERLEAVED_NARROW_TEAMS,
         .plan = plan_packed_rows_small,
         .fuses = MATMUL_FUSIONS,
     },
