@@ -125,6 +125,36 @@ fn search(pool: Pool, question: Question) -> Answer {
 var<workgroup> best: array<vec2u, {{ LIST }}>;
 var<workgroup> best_count: atomic<u32>;
 
+{% if ONLY_BEST %}
+var<workgroup> largest: array<atomic<u32>, 2>;
+
+// The one best key needs no search: it is a maximum, found a word at a time.
+fn gather_best(pool: Pool, wanted: u32) -> u32 {
+    if thread < 2u {
+        atomicStore(&largest[thread], 0u);
+    }
+    var own = vec2u();
+    for (var index = pool.begin + 4u * thread; index < pool.end; index += 4u * THREADS) {
+        let keys = load_keys(pool, index);
+    {% for i in range(4) %}
+        own = select(own, keys[{{i}}], is_at_least(keys[{{i}}], own));
+    {% endfor %}
+    }
+    workgroupBarrier();
+    atomicMax(&largest[0], own.x);
+    workgroupBarrier();
+    let high = atomicLoad(&largest[0]);
+    if own.x == high {
+        atomicMax(&largest[1], own.y);
+    }
+    workgroupBarrier();
+    if thread == 0u {
+        best[0] = vec2u(high, atomicLoad(&largest[1]));
+    }
+    workgroupBarrier();
+    return u32(high != 0u);
+}
+{% else %}
 // Puts the `wanted` best keys of the pool into `best`, in no order, and returns how many there are.
 // A pool of up to TAKEN_WHOLE keys is not worth a search, and gives all of them.
 fn gather_best(pool: Pool, wanted: u32) -> u32 {
@@ -148,3 +178,4 @@ fn gather_best(pool: Pool, wanted: u32) -> u32 {
     return atomicLoad(&best_count);
 }
 
+{% endif %}

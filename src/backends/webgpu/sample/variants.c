@@ -17,6 +17,7 @@ static dispatch *plan_search(const problem *problem, plan *plan, const char *sou
     double temperature = problem->parameters[SAMPLE_TEMPERATURE];
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     dispatch_define(kernel, "LIST", needed > threads ? SAMPLE_MOST_RANKS : threads);
+    dispatch_define(kernel, "ONLY_BEST", needed == 1);
     webgpu_tensor(kernel, problem, SAMPLE_LOGITS, 4);
     if (cut.slices)
         webgpu_scratch(kernel, "candidates", 0, 4);
