@@ -227,15 +227,16 @@ assay_status sequence_decode(assay_sequence *self, int32_t token, int *steps, in
     for (int step = 0; step < *steps; step++)
         TRY(passes_submit(&self->passes, &self->state, (pass_shape){.rows = 1, .step = step},
                           error));
-    TRY(assay_buffer_read(self->passes.device_inputs, 0, slots, sizeof self->passes.inputs->slots,
-                          error));
+    // All the flags, since reading clears one, and each while the later steps still run.
     int sound = *steps;
-    for (int step = *steps - 1; step >= 0; step--) { // all of them, since reading clears a flag
+    for (int step = 0; step < *steps; step++) {
         bool clamped;
         TRY(passes_read_clamped(&self->passes, (pass_shape){.rows = 1, .step = step}, &clamped,
                                 error));
-        sound = clamped ? step : sound;
+        sound = clamped && step < sound ? step : sound;
     }
+    TRY(assay_buffer_read(self->passes.device_inputs, 0, slots, sizeof self->passes.inputs->slots,
+                          error));
     *steps = sound ? sound : 1;
     if (sound == 0)
         return sequence_prefill(self, &token, 1, drawn, error);

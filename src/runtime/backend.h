@@ -128,6 +128,9 @@ struct backend {
     assay_status (*wait)(program *program, double *times_us, assay_error *error);
     void (*discard)(program *program);
 
+    // Reads a program's `clamped`, after a wait, where that can beat `read`. May be NULL.
+    assay_status (*read_flag)(program *program, int32_t *flag, assay_error *error);
+
     // Adds what only the device or the compiled kernel can tell. May be NULL.
     assay_status (*describe)(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error);

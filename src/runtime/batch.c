@@ -172,8 +172,11 @@ assay_status assay_batch_read_clamped(assay_batch *batch, bool *clamped, assay_e
     if (!clamped)
         return REFUSE(error, "clamped is NULL");
     int32_t flag = 0;
+    const backend *owner = batch->program.device->backend;
     if (batch->program.clamped)
-        TRY(assay_buffer_read(batch->program.clamped, 0, &flag, sizeof flag, error));
+        TRY(owner->read_flag
+                ? owner->read_flag(&batch->program, &flag, error)
+                : assay_buffer_read(batch->program.clamped, 0, &flag, sizeof flag, error));
     *clamped = flag != 0;
     return flag ? assay_buffer_write(batch->program.clamped, 0, &(int32_t){0}, sizeof flag, error)
                 : ASSAY_OK;

@@ -75,6 +75,7 @@ const backend webgpu_backend = {
     .submit = webgpu_submit,
     .wait = webgpu_wait,
     .discard = webgpu_discard,
+    .read_flag = webgpu_read_flag,
     .describe = webgpu_describe,
 #endif
     .emit = emit,

@@ -66,14 +66,21 @@ static void on_mapped(WGPUMapAsyncStatus status, WGPUStringView message, void *s
         webgpu_note_error(self, ASSAY_ERROR_DEVICE, message);
 }
 
-static assay_status map_staging(webgpu_device *self, size_t bytes, assay_error *error) {
+assay_status webgpu_read_mapped(webgpu_device *self, WGPUBuffer buffer, WGPUSubmissionIndex ticket,
+                                size_t offset, void *data, size_t bytes, assay_error *error) {
+    const wgpu_library *wgpu = self->wgpu;
+    size_t mapped_bytes = (size_t)round_up((int64_t)(offset + bytes), WORD);
     bool done = false;
     WGPUBufferMapCallbackInfo callback = {NULL, WGPUCallbackMode_AllowSpontaneous, on_mapped, self,
                                           &done};
-    self->wgpu->BufferMapAsync(self->staging, WGPUMapMode_Read, 0, bytes, callback);
+    wgpu->BufferMapAsync(buffer, WGPUMapMode_Read, 0, mapped_bytes, callback);
     while (!done)
-        self->wgpu->DevicePoll(self->handle, true, NULL);
-    return webgpu_take_error(self, error);
+        wgpu->DevicePoll(self->handle, true, &ticket);
+    TRY(webgpu_take_error(self, error));
+    const char *mapped = wgpu->BufferGetConstMappedRange(buffer, 0, mapped_bytes);
+    memcpy(data, mapped + offset, bytes);
+    wgpu->BufferUnmap(buffer);
+    return ASSAY_OK;
 }
 
 assay_status webgpu_fetch(webgpu_device *self, WGPUBuffer buffer, size_t offset, void *data,
@@ -86,11 +93,10 @@ assay_status webgpu_fetch(webgpu_device *self, WGPUBuffer buffer, size_t offset,
         WGPUCommandEncoder encoder = wgpu->DeviceCreateCommandEncoder(self->handle, NULL);
         wgpu->CommandEncoderCopyBufferToBuffer(encoder, buffer, offset + done - lead, self->staging,
                                                0, staged);
-        TRY(webgpu_send(self, encoder, &(WGPUSubmissionIndex){0}, error)); // mapping waits for it
-        TRY(map_staging(self, staged, error));
-        const char *mapped = wgpu->BufferGetConstMappedRange(self->staging, 0, staged);
-        memcpy((char *)data + done, mapped + lead, piece);
-        wgpu->BufferUnmap(self->staging);
+        WGPUSubmissionIndex ticket;
+        TRY(webgpu_send(self, encoder, &ticket, error));
+        TRY(webgpu_read_mapped(self, self->staging, ticket, lead, (char *)data + done, piece,
+                               error));
         done += piece;
     }
     return webgpu_take_error(self, error);

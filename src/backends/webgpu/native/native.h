@@ -83,11 +83,18 @@ assay_status webgpu_take_error(webgpu_device *self, assay_error *error);
 // Submits and releases the encoder. With no `ticket` to wait on later, it waits now.
 assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
                          WGPUSubmissionIndex *ticket, assay_error *error);
+// The same in two halves, each of which releases what it is given.
+WGPUCommandBuffer webgpu_finish(webgpu_device *self, WGPUCommandEncoder encoder);
+assay_status webgpu_send_finished(webgpu_device *self, WGPUCommandBuffer commands,
+                                  WGPUSubmissionIndex *ticket, assay_error *error);
 assay_status webgpu_await(webgpu_device *self, WGPUSubmissionIndex ticket, assay_error *error);
 
-// memory.c. The first two are for callers that have entered the device.
+// memory.c. The first three are for callers that have entered the device.
 assay_status webgpu_new_buffer(webgpu_device *self, WGPUBufferUsage usage, int64_t bytes,
                                WGPUBuffer *result, assay_error *error);
+// From a buffer for mapping, which the submission `ticket` filled.
+assay_status webgpu_read_mapped(webgpu_device *self, WGPUBuffer buffer, WGPUSubmissionIndex ticket,
+                                size_t offset, void *data, size_t bytes, assay_error *error);
 assay_status webgpu_fetch(webgpu_device *self, WGPUBuffer buffer, size_t offset, void *data,
                           size_t bytes, assay_error *error);
 assay_status webgpu_allocate(assay_buffer *buffer, assay_error *error);
@@ -144,5 +151,6 @@ assay_status webgpu_describe(assay_device *device, const step *step, const dispa
 // program.c
 assay_status webgpu_prepare(program *program, assay_error *error);
 assay_status webgpu_submit(program *program, assay_error *error);
+assay_status webgpu_read_flag(program *program, int32_t *flag, assay_error *error);
 assay_status webgpu_wait(program *program, double *times_us, assay_error *error);
 void webgpu_discard(program *program);

@@ -1,5 +1,6 @@
 // Running recorded steps. Pipelines, arguments and bind groups are made once, but a command buffer
-// can be submitted only once, so each submit encodes the list again.
+// can be submitted only once, so each submit needs the list encoded again. That takes half as long
+// as a small model's step runs, so a program that is repeated does it while it is waited for.
 //
 // Only a whole pass can have timestamps on every GPU, so each stage is a pass.
 //
@@ -22,7 +23,12 @@ typedef struct launch {
 
 typedef struct webgpu_program {
     WGPUBuffer arguments;
-    timestamps times; // two for each pass; none if they cannot be had
+    timestamps times;     // two for each pass; none if they cannot be had
+    WGPUBuffer flag_copy; // which each submit ends by filling, so that reading it needs no other
+    bool flag_is_copied;
+    WGPUCommandBuffer next_commands; // or NULL
+    uint32_t next_first_query;       // the `times.first` that they were encoded for
+    int64_t whole_submits;           // those that were not cut into several
     double submit_work;
     WGPUSubmissionIndex ticket;
     int pass_count, launch_count;
@@ -140,6 +146,9 @@ static assay_status prepare(const program *program, uint32_t *arguments, size_t 
     gpu->wgpu->QueueWriteBuffer(gpu->queue, self->arguments, 0, arguments, arguments_bytes);
     TRY(webgpu_take_error(gpu, error));
 
+    if (program->clamped)
+        TRY(webgpu_new_buffer(gpu, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst,
+                              sizeof(int32_t), &self->flag_copy, error));
     if (!gpu->queries || 2 * self->pass_count > MOST_TIMESTAMPS)
         return ASSAY_OK;
     self->times.count = 2 * (uint32_t)self->pass_count;
@@ -183,6 +192,10 @@ void webgpu_discard(program *program) {
             gpu->wgpu->BindGroupRelease(self->launches[i].bindings[group]);
     if (self->arguments)
         gpu->wgpu->BufferRelease(self->arguments);
+    if (self->next_commands)
+        gpu->wgpu->CommandBufferRelease(self->next_commands);
+    if (self->flag_copy)
+        gpu->wgpu->BufferRelease(self->flag_copy);
     timestamps_release(gpu, &self->times);
     webgpu_leave(gpu, ASSAY_OK);
     free(self->times.saved);
@@ -216,8 +229,8 @@ static void encode_pass(const webgpu_device *gpu, const webgpu_program *self, in
     wgpu->ComputePassEncoderRelease(pass);
 }
 
-static assay_status send(webgpu_device *gpu, webgpu_program *self, int begin, int end,
-                         assay_error *error) {
+static WGPUCommandBuffer encode(webgpu_device *gpu, const program *program, int begin, int end) {
+    const webgpu_program *self = program->prepared;
     WGPUCommandEncoder encoder = gpu->wgpu->DeviceCreateCommandEncoder(gpu->handle, NULL);
     for (int next = begin + 1; next <= end; next++) {
         if (next == end || self->launches[next].pass != self->launches[begin].pass) {
@@ -225,22 +238,40 @@ static assay_status send(webgpu_device *gpu, webgpu_program *self, int begin, in
             begin = next;
         }
     }
-    return webgpu_send(gpu, encoder, &self->ticket, error);
+    if (self->flag_copy && end == self->launch_count)
+        gpu->wgpu->CommandEncoderCopyBufferToBuffer(encoder, program->clamped->handle, 0,
+                                                    self->flag_copy, 0, sizeof(int32_t));
+    return webgpu_finish(gpu, encoder);
 }
 
-static assay_status send_all(webgpu_device *gpu, webgpu_program *self, assay_error *error) {
+static assay_status send(webgpu_device *gpu, const program *program, int begin, int end,
+                         assay_error *error) {
+    webgpu_program *self = program->prepared;
+    WGPUCommandBuffer commands = self->next_commands;
+    self->next_commands = NULL;
+    if (commands && self->next_first_query != self->times.first) {
+        gpu->wgpu->CommandBufferRelease(commands);
+        commands = NULL;
+    }
+    self->whole_submits += end - begin == self->launch_count;
+    return webgpu_send_finished(gpu, commands ? commands : encode(gpu, program, begin, end),
+                                &self->ticket, error);
+}
+
+static assay_status send_all(webgpu_device *gpu, const program *program, assay_error *error) {
+    webgpu_program *self = program->prepared;
     TRY(timestamps_claim(gpu, &self->times, error));
     int begin = 0;
     double work = 0;
     for (int next = 0; next < self->launch_count; next++) {
         if (next > begin && work + self->launches[next].work > self->submit_work) {
-            TRY(send(gpu, self, begin, next, error));
+            TRY(send(gpu, program, begin, next, error));
             begin = next;
             work = 0;
         }
         work += self->launches[next].work;
     }
-    return send(gpu, self, begin, self->launch_count, error);
+    return send(gpu, program, begin, self->launch_count, error);
 }
 
 assay_status webgpu_submit(program *program, assay_error *error) {
@@ -248,7 +279,8 @@ assay_status webgpu_submit(program *program, assay_error *error) {
     if (!self)
         return ASSAY_OK;
     webgpu_device *gpu = webgpu_enter(program->device);
-    assay_status status = send_all(gpu, self, error);
+    assay_status status = send_all(gpu, program, error);
+    self->flag_is_copied = self->flag_copy && status == ASSAY_OK;
     if (status != ASSAY_OK) // reading a timestamp that was never written may wait for ever
         timestamps_release(gpu, &self->times);
     return webgpu_leave(gpu, status);
@@ -258,6 +290,11 @@ assay_status webgpu_submit(program *program, assay_error *error) {
 static assay_status await(const program *program, double *times_us, assay_error *error) {
     webgpu_device *gpu = program->device->state;
     webgpu_program *self = program->prepared;
+    if (self->whole_submits > 1 && !self->next_commands) {
+        TRY(webgpu_take_error(gpu, error));
+        self->next_commands = encode(gpu, program, 0, self->launch_count);
+        self->next_first_query = self->times.first;
+    }
     TRY(webgpu_await(gpu, self->ticket, error));
     if (!times_us || !self->times.count)
         return ASSAY_OK;
@@ -279,4 +316,15 @@ assay_status webgpu_wait(program *program, double *times_us, assay_error *error)
         return ASSAY_OK;
     webgpu_device *gpu = webgpu_enter(program->device);
     return webgpu_leave(gpu, await(program, times_us, error));
+}
+
+// The copy serves once, since the reader then clears the flag.
+assay_status webgpu_read_flag(program *program, int32_t *flag, assay_error *error) {
+    webgpu_program *self = program->prepared;
+    if (!self || !self->flag_is_copied)
+        return webgpu_read(program->clamped, 0, flag, sizeof *flag, error);
+    self->flag_is_copied = false;
+    webgpu_device *gpu = webgpu_enter(program->device);
+    return webgpu_leave(
+        gpu, webgpu_read_mapped(gpu, self->flag_copy, self->ticket, 0, flag, sizeof *flag, error));
 }

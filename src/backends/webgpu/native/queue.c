@@ -43,9 +43,19 @@ static assay_status keep_pace(webgpu_device *self, WGPUSubmissionIndex latest, a
     return earlier ? webgpu_await(self, earlier, error) : ASSAY_OK;
 }
 
+WGPUCommandBuffer webgpu_finish(webgpu_device *self, WGPUCommandEncoder encoder) {
+    WGPUCommandBuffer commands = self->wgpu->CommandEncoderFinish(encoder, NULL);
+    self->wgpu->CommandEncoderRelease(encoder);
+    return commands;
+}
+
 assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
                          WGPUSubmissionIndex *ticket, assay_error *error) {
-    WGPUCommandBuffer commands = self->wgpu->CommandEncoderFinish(encoder, NULL);
+    return webgpu_send_finished(self, webgpu_finish(self, encoder), ticket, error);
+}
+
+assay_status webgpu_send_finished(webgpu_device *self, WGPUCommandBuffer commands,
+                                  WGPUSubmissionIndex *ticket, assay_error *error) {
     assay_status status = webgpu_take_error(self, error);
     if (status == ASSAY_OK) {
         WGPUSubmissionIndex submitted = self->wgpu->QueueSubmitForIndex(self->queue, 1, &commands);
@@ -55,6 +65,5 @@ assay_status webgpu_send(webgpu_device *self, WGPUCommandEncoder encoder,
         status = (ticket ? keep_pace : webgpu_await)(self, submitted, error);
     }
     self->wgpu->CommandBufferRelease(commands);
-    self->wgpu->CommandEncoderRelease(encoder);
     return status;
 }
