@@ -137,6 +137,13 @@ static int64_t plan_merge(const problem *problem, key_cuts cuts, int64_t chunks,
     return saturating_mul(query_count(problem), 16 * (1 + runs));
 }
 
+// With so few, tiles leave most of the GPU idle while each walks all the keys. Wide heads count for
+// more, to keep the scratch small.
+static bool has_few_queries(const problem *problem, const capabilities *device) {
+    return query_count(problem) <=
+           10L * device->compute_units / ceil_div(attention_widest_head(problem), 128);
+}
+
 static const char *plan_split_keys(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 128 };
     const int64_t *axes = problem->axes;
@@ -144,15 +151,20 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     int64_t max_capacity = attention_fully_grown(problem).axes[ATTENTION_CAPACITY];
     if (axes[ATTENTION_HEAD_DIM] % 8 || axes[ATTENTION_VALUE_DIM] % 8 || dim > 4 * THREADS)
         return "takes heads of a multiple of 8 values, up to 512";
-    if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant)
-        return "takes at most 8 rows, unless invariant";
+    if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant &&
+        !has_few_queries(problem, device))
+        return "takes at most 8 rows, unless invariant or too few for tiles to fill the GPU";
     key_cuts cuts = choose_cuts(problem, max_capacity);
     int lanes = (int)max_i64(next_power_of_two(dim / 8), 8);
 
     int64_t chunks = count_chunks(cuts, webgpu_most_keys(problem));
     int64_t most_chunks = count_chunks(cuts, most_keys_when_grown(problem));
     int64_t sharing = axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS];
-    int64_t parts = ceil_div(sharing, 4), heads = ceil_div(sharing, parts);
+    // Heads that share a workgroup share its loads, but lengthen it. That pays once the GPU is
+    // full.
+    bool is_full = saturating_mul(query_count(problem), webgpu_most_keys(problem)) >
+                   640L * device->compute_units;
+    int64_t parts = ceil_div(sharing, is_full ? 4 : 1), heads = ceil_div(sharing, parts);
     int64_t results = saturating_mul(query_count(problem), chunks);
     dispatch *split = plan_sequences(problem, plan, "attention/split_keys.wgsl",
                                      "attention_split_keys", results / sharing * parts, THREADS);
@@ -244,7 +256,7 @@ enum {
 const variant webgpu_attention_variants[] = {
     {
         .name = "split_keys",
-        .summary = "up to 8 rows, with the keys split across the GPU",
+        .summary = "a few rows, with the keys split across the GPU",
         .order = ORDER_CHUNKS_INTERLEAVED_TEAMS,
         .plan = plan_split_keys,
     },
