@@ -56,6 +56,7 @@ const option known_options[] = {
     {"--seconds", "S", VALUE, AT(seconds), FOR_BENCH | FOR_TUNE, "the most time to sample one variant for (0.5)"},
     {"--once", "", FLAG, AT(once), FOR_BENCH, "launch once and time nothing, for a profiler"},
     {"--emit", "", FLAG, AT(emit), FOR_RUNS, "print the kernels' expanded source instead"},
+    {"--compile-only", "", FLAG, AT(compile_only), FOR_CHECK, "only compile kernel files, with no GPU, and show their registers"},
     {"--dump", "DIR", VALUE, AT(dump), FOR_RUNS, "write the inputs, the outputs and the reference's as .npy"},
     {"--timeout", "S", VALUE, AT(timeout), FOR_CASES, "the most time for a kernel file on one set of inputs (60)"},
     {"--python", "PROGRAM", VALUE, AT(python), FOR_CASES, "runs a kernel file's Python reference (python3)"},

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "bench_model.h"
+#include "compile_only.h"
 #include "interrupt.h"
 #include "output/emit.h"
 #include "output/output.h"
@@ -145,6 +146,8 @@ static assay_status run_in_mode(const options *options, run_mode mode, bool is_t
 }
 
 assay_status command_check(const options *options, bool *any_failed, assay_error *error) {
+    if (options->compile_only)
+        return compile_kernel_files(options, any_failed, error);
     return run_in_mode(options, options->quick ? RUN_QUICK_CHECK : RUN_CHECK, false, any_failed,
                        error);
 }

@@ -10,6 +10,7 @@ static const struct {
     {"ASSAY_CACHE", "the folder for compiled kernels, in place of ~/.cache/assay; empty for none"},
     {"ASSAY_TUNING", "the folder for tuning records, in place of ~/.local/share/assay/tuning; "
                      "empty for none"},
+    {"ASSAY_NVCC", "the path of nvcc, which compiles CUDA kernel files; empty for NVRTC"},
     {"ASSAY_NVRTC", "the path of libnvrtc, which compiles the CUDA kernels"},
     {"ASSAY_METAL_SIMULATOR",
      "the path of libassay_metal_simulator.so, which runs the Metal kernels off a Mac"},

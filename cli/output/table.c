@@ -140,9 +140,11 @@ void table_add(const table *self, const result *result) {
                 pattern_names[verdict->pattern], subject->variant->flaw);
     } else if (verdict->fault) {
         replay_command(self->session, result, &words);
-        fprintf(self->file, "\n    %s%s\n    replay: %s",
-                verdict->after_timing && is_timed(self) ? "after timing: " : "", verdict->message,
-                text_string(&words));
+        fprintf(self->file, "\n    %s",
+                verdict->after_timing && is_timed(self) ? "after timing: " : "");
+        for (const char *next = verdict->message; *next; next++) // a compiler's has lines
+            fprintf(self->file, *next == '\n' ? "%c    " : "%c", *next);
+        fprintf(self->file, "\n    replay: %s", text_string(&words));
         text_free(&words);
     } else {
         fprintf(self->file, " %10.0f%%", 100 * verdict->worst_share);

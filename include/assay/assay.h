@@ -44,7 +44,7 @@ typedef enum assay_status {
 
 typedef struct assay_error {
     assay_status status;
-    char message[1020]; // one line that names the cause
+    char message[1020]; // one line that names the cause; a compiler's may have several
 } assay_error;
 
 // ---- Storage types ----

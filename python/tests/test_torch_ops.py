@@ -59,11 +59,11 @@ def step(ids, table, norm, w, key_cache, value_cache, mask, position: int):
     """It has an op that returns, one that only updates, and one with `out`."""
     x = ops.embedding(table, ids)
     q = ops.matmul(ops.rms_norm(x, norm), w, gate="silu").view(1, -1, 2, 32)
-    ops.kv_store(q, 2 * q, key_cache, value_cache, position=position)
+    ops.kv_store(q, ops.add(q, q), key_cache, value_cache, position=position)
     attended = ops.attention(q, key_cache, value_cache, mask=mask, position=position)
     out = torch.empty_like(x)
     ops.add(x, attended.flatten(-2), out=out)
-    return out + 1
+    return ops.gelu(out)
 
 
 def step_inputs(rows):

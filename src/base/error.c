@@ -11,7 +11,8 @@ void error_set(assay_error *error, assay_status status, const char *format, ...)
     c_vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     for (char *c = error->message; *c; c++)
-        if ((unsigned char)*c < ' ' || *c == 0x7f)
+        if (((unsigned char)*c < ' ' || *c == 0x7f) &&
+            !(*c == '\n' && status == ASSAY_ERROR_COMPILE))
             *c = ' ';
 }
 

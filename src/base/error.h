@@ -26,7 +26,8 @@
 #define CHECK_STRUCT_SIZE(type, size, error) check_struct_size(#type, size, sizeof(type), error)
 assay_status check_struct_size(const char *type, size_t given, size_t ours, assay_error *error);
 
-// Control characters become spaces, so the message is one line whatever it quotes.
+// Control characters become spaces, so the message is one line whatever it quotes. Only a
+// compiler's keeps its lines.
 void error_set(assay_error *error, assay_status status, const char *format, ...) PRINTF_LIKE(3);
 
 // Puts "CONTEXT: " in front of the message, unless `status` is ASSAY_OK. Returns `status`.

@@ -103,6 +103,29 @@ static bool is_substitution(const expander *self, const char *open) {
            (expression_take(&trial, "}}") || expression_take(&trial, "-}}"));
 }
 
+// In C, {% also begins PTX's {%0, %1} and printf's "{%d}". A tag there has one of our names, or a
+// space before its own and an end on the same line.
+static bool is_statement(const expander *self, const char *open) {
+    static const char *const names[] = {"if",  "elif",   "else", "endif",
+                                        "for", "endfor", "set",  "include"};
+    if (!self->source->has_double_braces)
+        return true;
+    const char *start = open + 2 + (open[2] == '-');
+    expression_reader trial = {start};
+    char name[VALUE_WORD_BYTES];
+    if (!expression_take_name(&trial, name))
+        return false;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return *start == ' ' && strncmp(start + strcspn(start, "%\n"), "%}", 2) == 0;
+}
+
+static bool opens_tag(const expander *self, const char *open) {
+    return open[0] == '{' && ((open[1] == '%' && is_statement(self, open)) ||
+                              (open[1] == '{' && is_substitution(self, open)));
+}
+
 typedef struct tag {
     char kind;             // '{' or '%'; 0 at the end of the file
     const char *next_line; // if it has a line to itself
@@ -112,8 +135,7 @@ typedef struct tag {
 // Copies the text before the next tag, and moves inside its bracket.
 static assay_status open_tag(expander *self, tag *next, assay_error *error) {
     const char *start = self->reader.next, *open = start;
-    while (*open &&
-           !(*open == '{' && (open[1] == '%' || (open[1] == '{' && is_substitution(self, open)))))
+    while (*open && !opens_tag(self, open))
         open++;
     *next = (tag){0};
     if (!*open)

@@ -46,6 +46,8 @@ words custom_names(const custom_argument *arguments, int count) {
 dispatch custom_dispatch(custom_launch *self) {
     self->key = hash_string(HASH_START, text_string(&self->source->text));
     self->key = hash_string(hash_string(self->key, self->entry), self->options);
+    if (self->is_launcher) // whose call is compiled too
+        self->key = random_at(hash_string(self->key, self->setup), (uint64_t)self->argument_count);
     for (int i = 0; i < self->constant_count; i++) {
         const custom_constant *next = &self->constants[i];
         self->key = random_at(hash_string(self->key, next->name), (uint64_t)next->index);

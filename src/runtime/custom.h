@@ -19,6 +19,8 @@ typedef struct custom_argument {
     int operand;
     int64_t offset, bytes; // in the operand, the plan's scratch or the launch's `values`
     int64_t guard_bytes;   // after it in the scratch; an operand's buffer has its own
+    char type[16]; // of a tensor's values or of a scalar, such as "u32"; empty for bare bytes
+    bool holds_integers;
 
     // The declaration that it is bound to, in a language that has `bind`.
     int group, binding;
@@ -41,6 +43,10 @@ struct custom_launch {
     const custom_launch *unwatched; // NULL, or the same with less added, for a compiler's errors
     const char *options;            // for the compiler, each ended by a newline
     char entry[256];                // empty for the only one in the source
+    bool is_launcher;               // the entry is a host function, so there is no grid
+    char setup[256];                // a statement that runs once before a launcher does
+    bool is_from_file;              // so a compiler may run as a process of its own
+    void (*progress)(void);         // may be NULL; called now and then during a long compile
     uint32_t grid[3], block[3];
     bool grid_is_threads; // and not groups
     int shared_bytes;

@@ -52,3 +52,16 @@ assay_status language_require(const language *self, language_feature feature, co
             string_append_item(names.string, sizeof names.string, (*next)->language->name);
     return REFUSE(error, "%s is only for %s", what, names.string);
 }
+
+void compile_report_add(compile_report *self, const char *kernel, kernel_resources resources) {
+    text *out = &self->kernels;
+    text_add(out, "%s: ", kernel);
+    if (resources.registers)
+        text_add(out, "%d registers, %d bytes of spill stores and %d of spill loads, %d of stack, ",
+                 resources.registers, resources.spill_store_bytes, resources.spill_load_bytes,
+                 resources.stack_bytes);
+    text_add(out, "%d bytes of shared memory", resources.static_shared_bytes);
+    if (resources.dynamic_shared_bytes)
+        text_add(out, " and %d dynamic", resources.dynamic_shared_bytes);
+    text_add(out, "\n");
+}

@@ -17,6 +17,8 @@ typedef enum language_feature {
     LANGUAGE_BUFFER_INDICES = 16,
     LANGUAGE_CONSTANTS = 32,       // a kernel is specialised by function constants
     LANGUAGE_GRID_OF_THREADS = 64, // a grid may count threads, and its last groups are then smaller
+    LANGUAGE_LAUNCHERS =
+        128, // an entry with no grid is a host function, which launches its own work
 } language_feature;
 
 // A name in a starter's kernel.
@@ -50,6 +52,20 @@ typedef struct language_hints {
     // of the first; 0 if there is none.
     int (*replace_subgroup_size)(text *code, int assumed, int actual);
 } language_hints;
+
+// What a compiled kernel takes. What its compiler does not say is 0.
+typedef struct kernel_resources {
+    int registers, stack_bytes, spill_store_bytes, spill_load_bytes; // of each thread
+    int static_shared_bytes, dynamic_shared_bytes;
+} kernel_resources;
+
+typedef struct compile_report {
+    words compiler;
+    text messages; // all of the compiler's, in its own lines
+    text kernels;  // a line for each
+} compile_report;
+
+void compile_report_add(compile_report *self, const char *kernel, kernel_resources resources);
 
 struct language {
     const char *name;
@@ -97,6 +113,13 @@ struct language {
     // Gives a kernel's global variables their first values, and sets `changed` if they had others.
     assay_status (*reset_globals)(assay_device *device, const dispatch *dispatch, bool *changed,
                                   assay_error *error);
+
+    // For a compiler that needs no device. The first fills in one that cannot run anything, as
+    // `wanted` names it; that may be NULL. The second compiles a complete launch for either kind,
+    // and checks its arguments.
+    assay_status (*stand_in)(assay_device *device, const char *wanted, assay_error *error);
+    assay_status (*compile_alone)(const assay_device *device, const custom_launch *launch,
+                                  compile_report *report, assay_error *error);
 
     const language_hints *hints;
 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "backends/cuda/custom.h"
 #include "harness/kernel_file/case.h"
 
 static json_t *document;
@@ -36,6 +37,11 @@ bool has_device(const char *id) {
 
 bool has_gpu(const char *id) {
     return finds(id, true);
+}
+
+bool has_nvcc(void) {
+    char program[PATH_MAX];
+    return nvcc_find(program, NULL) == ASSAY_OK;
 }
 
 void write_file(const char *name, const char *contents) {

@@ -21,6 +21,7 @@ int kernel_files_teardown(void **state);
 
 bool has_device(const char *id);
 bool has_gpu(const char *id);
+bool has_nvcc(void);
 
 void write_file(const char *name, const char *contents);
 

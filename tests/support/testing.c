@@ -18,7 +18,7 @@ void assert_failure_at(const char *file, int line, assay_status returned, const 
     if (returned == ASSAY_OK)
         fail_test_at(file, line, "it succeeded, but should have failed with \"%s\"", cause);
     if (returned != expected || error->status != expected || !strstr(error->message, cause) ||
-        strchr(error->message, '\n'))
+        (expected != ASSAY_ERROR_COMPILE && strchr(error->message, '\n')))
         fail_test_at(file, line, "expected status %d and one line with \"%s\", but got %d: %s",
                      expected, cause, returned, error->message);
 }

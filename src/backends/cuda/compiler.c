@@ -161,27 +161,26 @@ void cuda_assemble(const dispatch *dispatch, text *source) {
 
 // ---- Compiling ----
 
-static assay_status fail_with_log(const cuda_compiler *self, nvrtc_program *program,
-                                  assay_error *error) {
+static void add_log(const cuda_compiler *self, nvrtc_program *program, text *out) {
     size_t bytes = 0;
     self->log_size(program, &bytes);
     char *log = calloc(bytes + 1, 1);
     if (log)
         self->log(program, log);
-    error_set(error, ASSAY_ERROR_COMPILE, "NVRTC: %s", log ? log : "failed");
+    text_add(out, "%s", log ? log : "");
     free(log);
-    return ASSAY_ERROR_COMPILE;
 }
 
 assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
-                        const char *const *options, int option_count, cubin *result,
+                        const char *const *options, int option_count, cubin *result, text *log,
                         assay_error *error) {
-    if (self->compile(program, option_count, options) != 0 ||
-        self->cubin_size(program, &result->bytes) != 0)
-        return fail_with_log(self, program, error);
+    int failure = self->compile(program, option_count, options);
+    add_log(self, program, log);
+    if (failure || self->cubin_size(program, &result->bytes) != 0)
+        return ASSAY_ERROR_COMPILE;
     bool is_ptx = result->bytes == 0;
     if (is_ptx && self->ptx_size(program, &result->bytes) != 0)
-        return fail_with_log(self, program, error);
+        return ASSAY_ERROR_COMPILE;
     result->data = malloc(result->bytes);
     if (!result->data)
         return FAIL_NO_MEMORY(error);
@@ -212,7 +211,12 @@ assay_status cuda_compile(const cuda_compiler *self, const char *source, int arc
     nvrtc_program *program;
     if (self->create(&program, source, "kernel.cu", 0, NULL, NULL) != 0)
         return FAIL_NO_MEMORY(error);
-    assay_status status = cuda_build(self, program, options, COUNT_OF(options), result, error);
+    text log = {0};
+    assay_status status =
+        cuda_build(self, program, options, COUNT_OF(options), result, &log, error);
+    if (status == ASSAY_ERROR_COMPILE)
+        error_set(error, status, "NVRTC: %s", text_string(&log));
+    text_free(&log);
     self->destroy(&program);
     if (status == ASSAY_OK)
         cache_store(cache_directory, key, result->data, result->bytes);

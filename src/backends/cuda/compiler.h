@@ -55,12 +55,8 @@ typedef struct cubin {
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error);
 
-// Compiles a program that has been created. A failure quotes the compiler's log.
+// Compiles a program that has been created, and adds the compiler's messages to `log`. If they are
+// errors, it returns ASSAY_ERROR_COMPILE and leaves `error` as it was.
 assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
-                        const char *const *options, int option_count, cubin *result,
+                        const char *const *options, int option_count, cubin *result, text *log,
                         assay_error *error);
-
-// custom.c: the same for a user's kernel. `symbol` gets the mangled name of its entry.
-void cuda_assemble_custom(const custom_launch *launch, text *source);
-assay_status cuda_compile_custom(const cuda_compiler *self, const custom_launch *launch,
-                                 int architecture, cubin *result, text *symbol, assay_error *error);

@@ -1,13 +1,14 @@
 // The CUDA back end: what its files share.
 #pragma once
 
-#include "backends/cuda/compiler.h"
+#include "backends/cuda/custom.h"
 #include "backends/cuda/driver.h"
 #include "backends/cuda/ops.h"
 
 extern const backend cuda_backend;
 
 typedef struct loaded_kernel loaded_kernel;
+typedef struct cuda_launchers cuda_launchers;
 
 typedef struct cuda_device {
     cuda_driver driver;
@@ -19,6 +20,7 @@ typedef struct cuda_device {
     CUstream _Atomic stream;
     pthread_mutex_t kernels_lock;
     loaded_kernel *kernels;
+    cuda_launchers *launchers; // NULL until there is one
 } cuda_device;
 
 // Calls into the driver go between these two, which leave the thread's own context as it was.
@@ -50,8 +52,11 @@ assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CU
                               assay_error *error);
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
                            assay_dispatch_info *info, assay_error *error);
-assay_status cuda_check_arguments(const custom_launch *launch, CUfunction function,
+// These two are for a user's entry that has been loaded.
+assay_status cuda_check_arguments(assay_device *device, const dispatch *dispatch,
                                   assay_error *error);
+const cubin *cuda_find_library(assay_device *device, const dispatch *dispatch);
+custom_target cuda_custom_target(const assay_device *device); // which may be a stand-in
 assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, bool *changed,
                                 assay_error *error);
 void cuda_unload_kernels(cuda_device *self);
@@ -68,6 +73,13 @@ assay_status cuda_copy(assay_buffer *buffer, size_t to, size_t from, size_t byte
                        assay_error *error);
 
 // program.c
+typedef struct custom_pointers {
+    CUdeviceptr addresses[CUSTOM_MAX_ARGUMENTS]; // of the tensors; 0 for a value
+    void *pointers[CUSTOM_MAX_ARGUMENTS];        // to one of those, or to a value
+} custom_pointers;
+
+void cuda_point_to_arguments(const program *program, const step *step, const custom_launch *custom,
+                             custom_pointers *result);
 assay_status cuda_prepare(program *program, assay_error *error);
 assay_status cuda_submit(program *program, assay_error *error);
 assay_status cuda_wait(program *program, double *times_us, assay_error *error);

@@ -1,55 +1,17 @@
-// Compiling the kernels that users write. They are never cached on disk, since the headers that
-// they include may have changed.
+#include "backends/cuda/custom.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backends/cuda/compiler.h"
+#include "base/embedded.h"
 #include "base/sizes.h"
-#include "runtime/custom.h"
 
-enum { MOST_OPTIONS = 128 };
+extern const embedded_file cuda_sources[];
 
-// NVRTC has no C library, but has built in most of what kernels include these for.
-static const char *const host_headers[] = {
-    "assert.h",
-    "cassert",
-    "cfloat",
-    "climits",
-    "cmath",
-    "cstddef",
-    "cstdint",
-    "cstdio",
-    "cstdlib",
-    "cstring",
-    "cuda.h",
-    "cuda_runtime.h",
-    "float.h",
-    "iostream",
-    "limits.h",
-    "math.h",
-    "stddef.h",
-    "stdint.h",
-    "stdio.h",
-    "stdlib.h",
-    "string.h",
-    "vector",
-    "algorithm",
-    "cuda_runtime_api.h",
-    "device_launch_parameters.h",
-};
+// ---- The source ----
 
-static const char host_header[] =
-    "#ifndef ASSAY_HOST_HEADER\n#define ASSAY_HOST_HEADER\n"
-    "typedef signed char int8_t; typedef short int16_t; typedef int int32_t;\n"
-    "typedef long long int64_t; typedef unsigned char uint8_t; typedef unsigned short uint16_t;\n"
-    "typedef unsigned uint32_t, uint; typedef unsigned long long uint64_t, uintptr_t;\n"
-    "#define INFINITY __int_as_float(0x7f800000)\n#define NAN __int_as_float(0x7fffffff)\n"
-    "#define FLT_MAX 3.402823466e38f\n#define FLT_MIN 1.175494351e-38f\n"
-    "#define FLT_EPSILON 1.192092896e-7f\n#define INT_MAX 2147483647\n"
-    "#define M_PI 3.14159265358979323846\n#endif\n";
-
-void cuda_assemble_custom(const custom_launch *launch, text *source) {
-    const char *line = text_string(&launch->source->text);
+void cuda_assemble_custom(const custom_launch *launch, const char *code, text *source) {
+    const char *line = code;
     int follows = 0; // the number that the compiler would give the next line
     bool continued = false;
     for (int number = 1; *line; number++, follows++) {
@@ -68,53 +30,100 @@ void cuda_assemble_custom(const custom_launch *launch, text *source) {
     }
 }
 
-static void list_options(const custom_launch *launch, cuda_target target, text *options) {
-    const char *toolkit = getenv("CUDA_HOME");
-    toolkit = toolkit && *toolkit ? toolkit : "/usr/local/cuda";
-    text_add(options, "%s--gpu-architecture=%s\n--device-as-default-execution-space\n",
-             launch->options, target.name);
-    text_add(options, "-I%s/include\n-I%s/include/cccl\n", toolkit, toolkit);
+static void add_call(const custom_launch *launch, text *source) {
+    text_add(source,
+             "#line 1 \"" SETUP_FILE "\"\n"
+             "extern \"C\" const char *assay_setup() { return assay_try([] { %s; }); }\n",
+             launch->setup);
+    text_add(source,
+             "#line 1 \"" ENTRY_FILE "\"\n"
+             "extern \"C\" const char *assay_call(void *const *assay_all) { "
+             "return assay_try([&] { (void)(%s)(",
+             launch->entry);
+    for (int i = 0; i < launch->argument_count; i++)
+        text_add(source, "%sassay_argument<%d>{assay_all}", i ? ", " : "", i);
+    text_add(source, "); }); }\n");
 }
 
-static assay_status build(const cuda_compiler *self, nvrtc_program *program, const char *entry,
-                          char *option_lines, cubin *result, text *symbol, assay_error *error) {
-    const char *options[MOST_OPTIONS];
-    int count = 0;
-    for (char *rest, *next = strtok_r(option_lines, "\n", &rest); next;
-         next = strtok_r(NULL, "\n", &rest)) {
-        if (count == MOST_OPTIONS)
-            return FAIL(error, ASSAY_ERROR_COMPILE, "there are more than %d options", count);
-        options[count++] = next;
+void cuda_wrap_custom(const custom_launch *launch, const char *code, bool for_nvcc, text *source) {
+    text_add(source, "%s", embedded_text(cuda_sources, "language/parameters.cuh"));
+    if (launch->is_launcher)
+        text_add(source, "%s", embedded_text(cuda_sources, "language/launcher.cuh"));
+    text_add(source, "#line 1\n");
+    cuda_assemble_custom(launch, code, source);
+    text_add(source,
+             "\n#line 1 \"<end of the source>\"\nstruct assay_end;\n"); // shows an open brace
+    if (launch->is_launcher) {
+        add_call(launch, source);
+        return;
     }
-    self->add_name(program, entry);
-    TRY(cuda_build(self, program, options, count, result, error));
-    const char *lowered = entry;
-    self->lowered_name(program, entry, &lowered);
-    text_add(symbol, "%s", lowered);
-    return symbol->failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+    text_add(source,
+             "#line 1 \"" ENTRY_FILE "\"\n"
+             "__global__ void assay_parameters(decltype(assay_list_of(&%s)) *) {}\n",
+             launch->entry);
+    if (for_nvcc) // NVRTC gives a symbol when asked
+        text_add(source, "extern \"C\" { __device__ void *assay_entry = (void *)&%s; }\n",
+                 launch->entry);
 }
 
-assay_status cuda_compile_custom(const cuda_compiler *self, const custom_launch *launch,
-                                 int architecture, cubin *result, text *symbol,
-                                 assay_error *error) {
-    text source = {0}, options = {0};
-    cuda_assemble_custom(launch, &source);
-    list_options(launch, cuda_target_for(self, architecture), &options);
-    const char *contents[COUNT_OF(host_headers)];
-    for (int i = 0; i < COUNT_OF(host_headers); i++)
-        contents[i] = host_header;
+// ---- Compiling ----
 
-    *result = (cubin){0};
-    nvrtc_program *program;
-    bool created = !source.failed && !options.failed &&
-                   self->create(&program, text_string(&source), "kernel.cu", COUNT_OF(host_headers),
-                                contents, host_headers) == 0;
+bool cuda_is_architecture_option(const char *option, const char *previous) {
+    static const char *const names[] = {
+        "-arch", "--gpu-architecture", "-gencode", "--generate-code", "-code", "--gpu-code"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        size_t length = strlen(names[i]);
+        if (strcmp(previous, names[i]) == 0 ||
+            (strncmp(option, names[i], length) == 0 && strchr("=", option[length])))
+            return true;
+    }
+    return false;
+}
+
+void cuda_temporary_template(char path[PATH_MAX]) {
+    const char *folder = getenv("TMPDIR");
+    snprintf(path, PATH_MAX, "%s/assay-XXXXXX", folder && *folder == '/' ? folder : "/tmp");
+}
+
+void custom_code_free(custom_code *self) {
+    free(self->image.data);
+    text_free(&self->symbol);
+    text_free(&self->log);
+    *self = (custom_code){0};
+}
+
+// NVRTC needs no host compiler, and takes a function with no __device__ as one that has it. So it
+// may take a kernel that nvcc does not.
+static bool compiles_after_all(const custom_target *target, const custom_launch *launch,
+                               custom_code *result) {
+    custom_code second = {0};
+    bool succeeded = target->nvrtc && !launch->is_launcher &&
+                     nvrtc_compile(target, launch, &second, NULL) == ASSAY_OK;
+    if (!succeeded) {
+        custom_code_free(&second);
+        return false;
+    }
+    string_append(second.compiler.string, sizeof second.compiler.string, " (%s could not)",
+                  result->compiler.string);
+    custom_code_free(result);
+    *result = second;
+    return true;
+}
+
+assay_status cuda_compile_custom(const custom_target *target, const custom_launch *launch,
+                                 custom_code *result, assay_error *error) {
+    *result = (custom_code){0};
     assay_status status =
-        created ? build(self, program, launch->entry, options.data, result, symbol, error)
-                : FAIL_NO_MEMORY(error);
-    if (created)
-        self->destroy(&program);
-    text_free(&source);
-    text_free(&options);
-    return status;
+        launch->is_from_file ? nvcc_compile(target, launch, result, error) : ASSAY_ERROR_NO_DEVICE;
+    if (status == ASSAY_ERROR_COMPILE && compiles_after_all(target, launch, result))
+        return ASSAY_OK;
+    if (status == ASSAY_ERROR_NO_DEVICE && launch->is_launcher)
+        return error_context(error, status,
+                             "%s has no `grid` line, so it is a host function, which needs nvcc",
+                             launch->entry);
+    if (status == ASSAY_ERROR_NO_DEVICE && !target->nvrtc)
+        return error_context(error, status, "NVRTC was not found, nor an nvcc to use");
+    if (status == ASSAY_ERROR_NO_DEVICE)
+        status = nvrtc_compile(target, launch, result, error);
+    return status == ASSAY_ERROR_COMPILE ? cuda_fail_with_log(launch, result, error) : status;
 }

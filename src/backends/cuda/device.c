@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/language/language.h"
+#include "backends/cuda/launcher.h"
 #include "base/machine.h"
 
 enum { DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
@@ -113,6 +114,7 @@ static void close_device(assay_device *device) {
         return;
     if (self->context) {
         cuda_enter(device);
+        cuda_unload_launchers(self);
         cuda_unload_kernels(self);
         if (self->own_stream)
             self->driver.cuStreamDestroy(self->own_stream);
@@ -138,7 +140,8 @@ static void emit(const assay_device *device, const step *step, const dispatch *d
                  text *source) {
     (void)device, (void)step;
     if (dispatch->custom)
-        cuda_assemble_custom(dispatch->custom, source);
+        cuda_assemble_custom(dispatch->custom, text_string(&dispatch->custom->source->text),
+                             source);
     else
         cuda_assemble(dispatch, source);
 }

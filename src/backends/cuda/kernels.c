@@ -3,9 +3,9 @@
 
 #include "backends/cuda/cuda.h"
 #include "backends/cuda/globals.h"
+#include "backends/cuda/language/parameters.h"
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/library.h"
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "base/team.h"
@@ -16,33 +16,45 @@ struct loaded_kernel {
     uint64_t key;
     CUmodule module;
     CUfunction function;
-    cuda_global *globals; // of a user's kernel
+
+    // Of a user's entry. A launcher has a library in place of the rest.
+    cuda_parameters parameters;
+    cuda_global *globals;
+    cubin library;
 };
 
 // A kernel on its way from a dispatch to the device.
 typedef struct compiled_kernel {
     const dispatch *dispatch;
     uint64_t key;
-    text source; // unless it is a user's
-    cubin code;
-    text symbol; // of a user's kernel
+    text source;      // unless it is a user's
+    custom_code code; // ours has only the image
     assay_device_profile cost;
     assay_error error;
 } compiled_kernel;
 
+custom_target cuda_custom_target(const assay_device *device) {
+    const cuda_device *gpu = device->state;
+    return (custom_target){
+        .nvrtc = gpu ? &gpu->compiler : NULL,
+        .architecture = device->capabilities.architecture,
+        .driver_version = gpu ? gpu->driver.version : 0,
+        .cache_directory = device->cache_directory,
+    };
+}
+
 // Touches nothing but `self` and the disk cache, so several may run at once.
 static void compile(const assay_device *device, compiled_kernel *self) {
     const cuda_device *gpu = device->state;
-    int architecture = device->capabilities.architecture;
+    custom_target target = cuda_custom_target(device);
     double start_us = clock_us();
     if (self->dispatch->custom)
         self->error.status =
-            cuda_compile_custom(&gpu->compiler, self->dispatch->custom, architecture, &self->code,
-                                &self->symbol, &self->error);
+            cuda_compile_custom(&target, self->dispatch->custom, &self->code, &self->error);
     else
-        self->error.status = cuda_compile(&gpu->compiler, self->source.data, architecture,
-                                          device->cache_directory, &self->code, &self->error);
-    self->cost.cache_hits = self->code.was_cached;
+        self->error.status = cuda_compile(&gpu->compiler, self->source.data, target.architecture,
+                                          device->cache_directory, &self->code.image, &self->error);
+    self->cost.cache_hits = self->code.image.was_cached;
     self->cost.compile_us = clock_us() - start_us;
 }
 
@@ -58,48 +70,30 @@ static assay_status find_entry(assay_device *device, const char *entry, loaded_k
                      device->capabilities.shared_bytes - declared);
 }
 
-// The driver would read a user's arguments as whatever the kernel declares. One from before
-// CUDA 12.4 cannot say what that is.
-assay_status cuda_check_arguments(const custom_launch *launch, CUfunction function,
-                                  assay_error *error) {
-    static const library_symbol symbol = {"cuFuncGetParamInfo", 0};
-    CUresult (*describe)(CUfunction, size_t, size_t *, size_t *);
-    if (library_load("libcuda.so.1", &symbol, 1, &describe, NULL) != ASSAY_OK)
-        return ASSAY_OK;
-    int count = 0;
-    for (size_t offset, bytes; describe(function, (size_t)count, &offset, &bytes) == CUDA_SUCCESS;
-         count++) {
-        if (count >= launch->argument_count)
-            continue;
-        const custom_argument *given = &launch->arguments[count];
-        size_t given_bytes =
-            given->home == CUSTOM_VALUES ? (size_t)given->bytes : sizeof(CUdeviceptr);
-        if (bytes != given_bytes)
-            return FAIL(error, ASSAY_ERROR_ARGUMENT,
-                        "parameter %d of %s has %zu bytes, but is given %s, which has %zu",
-                        count + 1, launch->entry, bytes, given->name, given_bytes);
-    }
-    if (count != launch->argument_count)
-        return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has %d parameters, but is given %d (%s)",
-                    launch->entry, count, launch->argument_count,
-                    custom_names(launch->arguments, launch->argument_count).string);
-    return ASSAY_OK;
-}
-
-static assay_status load_module(assay_device *device, const compiled_kernel *compiled,
+static assay_status load_module(assay_device *device, compiled_kernel *compiled,
                                 loaded_kernel *kernel, assay_error *error) {
     cuda_device *gpu = device->state;
     if (compiled->error.status != ASSAY_OK)
         return FAIL(error, compiled->error.status, "%s", compiled->error.message);
+    const custom_launch *custom = compiled->dispatch->custom;
+    cubin *image = &compiled->code.image;
+    if (custom)
+        kernel->parameters = cuda_read_parameters(custom, image->data, image->bytes);
+    if (custom && custom->is_launcher) {
+        kernel->library = *image;
+        *image = (cubin){0};
+        device_account(device, compiled->cost);
+        return ASSAY_OK;
+    }
     double start_us = clock_us();
-    TRY(CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, compiled->code.data));
-    if (compiled->dispatch->custom)
-        TRY(cuda_note_globals(&gpu->driver, gpu->own_stream, kernel->module, &compiled->code,
+    TRY(CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, image->data));
+    if (custom)
+        TRY(cuda_note_globals(&gpu->driver, gpu->own_stream, kernel->module, image,
                               &kernel->globals, error));
     assay_device_profile cost = compiled->cost;
     cost.pipeline_us = clock_us() - start_us;
     device_account(device, cost);
-    const char *entry = compiled->symbol.data ? compiled->symbol.data : compiled->dispatch->entry;
+    const char *entry = custom ? compiled->code.symbol.data : compiled->dispatch->entry;
     return find_entry(device, entry, kernel, error);
 }
 
@@ -107,11 +101,11 @@ static void unload(cuda_device *gpu, loaded_kernel *kernel) {
     if (kernel->module)
         gpu->driver.cuModuleUnload(kernel->module);
     cuda_free_globals(kernel->globals);
+    free(kernel->library.data);
     free(kernel);
 }
 
-static assay_status load(assay_device *device, const compiled_kernel *compiled,
-                         assay_error *error) {
+static assay_status load(assay_device *device, compiled_kernel *compiled, assay_error *error) {
     cuda_device *gpu = device->state;
     loaded_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel)
@@ -122,10 +116,12 @@ static assay_status load(assay_device *device, const compiled_kernel *compiled,
         gpu->kernels = kernel;
     else
         unload(gpu, kernel);
+    if (status == ASSAY_ERROR_ARGUMENT) // which names it already
+        return status;
     return error_context(error, status, "kernel %s", compiled->dispatch->entry);
 }
 
-// The caller holds the lock, as for the functions below that are static.
+// The caller holds the lock, as for all below that take missing_kernels.
 static const loaded_kernel *find_loaded(const cuda_device *gpu, uint64_t key) {
     const loaded_kernel *kernel = gpu->kernels;
     while (kernel && kernel->key != key)
@@ -193,9 +189,8 @@ static assay_status load_missing(missing_kernels *self, assay_error *error) {
 
 static void free_missing(missing_kernels *self) {
     for (int i = 0; i < self->count; i++) {
-        free(self->kernels[i].code.data);
+        custom_code_free(&self->kernels[i].code);
         text_free(&self->kernels[i].source);
-        text_free(&self->kernels[i].symbol);
     }
     free(self->kernels);
 }
@@ -233,13 +228,30 @@ assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CU
     return status;
 }
 
+static const loaded_kernel *find_locked(cuda_device *gpu, const dispatch *dispatch) {
+    pthread_mutex_lock(&gpu->kernels_lock);
+    const loaded_kernel *kernel = find_loaded(gpu, dispatch_kernel_key(dispatch));
+    pthread_mutex_unlock(&gpu->kernels_lock);
+    return kernel;
+}
+
+assay_status cuda_check_arguments(assay_device *device, const dispatch *dispatch,
+                                  assay_error *error) {
+    return cuda_match_parameters(&find_locked(device->state, dispatch)->parameters,
+                                 dispatch->custom, error);
+}
+
+const cubin *cuda_find_library(assay_device *device, const dispatch *dispatch) {
+    return &find_locked(device->state, dispatch)->library;
+}
+
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
                            assay_dispatch_info *info, assay_error *error) {
     cuda_device *gpu = cuda_enter(device);
     const cuda_driver *driver = &gpu->driver;
     CUfunction function = NULL;
     assay_status status = cuda_find_kernel(device, dispatch, &function, error);
-    if (status == ASSAY_OK) {
+    if (status == ASSAY_OK && function) { // a launcher has none
         driver->cuDeviceGetAttribute(&info->max_threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
                                      gpu->handle);
         driver->cuDeviceGetAttribute(&info->subgroup_width, CU_DEVICE_ATTRIBUTE_WARP_SIZE,
@@ -254,9 +266,7 @@ assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
 assay_status cuda_reset_globals(assay_device *device, const dispatch *dispatch, bool *changed,
                                 assay_error *error) {
     cuda_device *gpu = cuda_enter(device);
-    pthread_mutex_lock(&gpu->kernels_lock);
-    const loaded_kernel *kernel = find_loaded(gpu, dispatch_kernel_key(dispatch));
-    pthread_mutex_unlock(&gpu->kernels_lock);
+    const loaded_kernel *kernel = find_locked(gpu, dispatch);
     return cuda_leave(gpu, cuda_restore_globals(&gpu->driver, gpu->stream,
                                                 kernel ? kernel->globals : NULL, changed, error));
 }

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "backends/cuda/cuda.h"
+#include "backends/cuda/launcher.h"
 #include "runtime/custom.h"
 
 typedef struct cuda_program {
     CUgraphExec graph; // NULL for direct launches
+    bool has_launchers;
     CUevent events[];
 } cuda_program;
 
@@ -73,30 +75,41 @@ static assay_status encode_tile_map(const cuda_driver *driver, view operand, arg
                      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 0);
 }
 
+void cuda_point_to_arguments(const program *program, const step *step, const custom_launch *custom,
+                             custom_pointers *result) {
+    for (int i = 0; i < custom->argument_count; i++) {
+        const custom_argument *next = &custom->arguments[i];
+        if (next->home == CUSTOM_VALUES) {
+            result->addresses[i] = 0;
+            result->pointers[i] = (void *)&custom->values[next->offset];
+            continue;
+        }
+        result->addresses[i] = (uint64_t)next->offset +
+                               (next->home == CUSTOM_SCRATCH
+                                    ? program->scratch->address + (uint64_t)step->scratch_offset
+                                    : step->problem.views[next->operand].address);
+        result->pointers[i] = &result->addresses[i];
+    }
+}
+
 static assay_status launch_custom(const program *program, const step *step,
                                   const custom_launch *custom, CUfunction function, CUstream stream,
                                   assay_error *error) {
-    CUdeviceptr addresses[CUSTOM_MAX_ARGUMENTS];
-    void *pointers[CUSTOM_MAX_ARGUMENTS];
-    for (int i = 0; i < custom->argument_count; i++) {
-        const custom_argument *next = &custom->arguments[i];
-        addresses[i] = (uint64_t)next->offset +
-                       (next->home == CUSTOM_SCRATCH
-                            ? program->scratch->address + (uint64_t)step->scratch_offset
-                            : step->problem.views[next->operand].address);
-        pointers[i] =
-            next->home == CUSTOM_VALUES ? (void *)&custom->values[next->offset] : &addresses[i];
-    }
+    custom_pointers arguments;
+    cuda_point_to_arguments(program, step, custom, &arguments);
     CUlaunchConfig config = {.shared_bytes = (unsigned)custom->shared_bytes, .stream = stream};
     memcpy(config.grid, custom->grid, sizeof config.grid);
     memcpy(config.block, custom->block, sizeof config.block);
     cuda_device *gpu = program->device->state;
-    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, pointers, NULL);
+    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, arguments.pointers,
+                     NULL);
 }
 
 static assay_status launch(const program *program, const step *step, const dispatch *dispatch,
                            CUstream stream, bool early, assay_error *error) {
     cuda_device *gpu = program->device->state;
+    if (dispatch->custom && dispatch->custom->is_launcher)
+        return cuda_call_launcher(program, step, dispatch, error);
     CUfunction function;
     TRY(cuda_find_kernel(program->device, dispatch, &function, error));
     if (dispatch->custom)
@@ -125,7 +138,8 @@ static assay_status launch(const program *program, const step *step, const dispa
 static assay_status enqueue(const program *program, CUstream stream, assay_error *error) {
     const cuda_driver *driver = &((cuda_device *)program->device->state)->driver;
     const CUevent *mark = ((cuda_program *)program->prepared)->events + EVENT_FIRST_MARK;
-    bool captured = program->mode == LAUNCH_REPLAYED;
+    bool captured =
+        program->mode == LAUNCH_REPLAYED && !((cuda_program *)program->prepared)->has_launchers;
     bool overlap = captured && program->device->capabilities.dependent_launch;
     unsigned record_flags = captured ? CU_EVENT_RECORD_EXTERNAL : 0;
 
@@ -186,13 +200,13 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             const dispatch *next = plan_dispatch(&step->plan, i);
-            if (!next->custom)
-                continue;
-            CUfunction function;
-            TRY(cuda_find_kernel(program->device, next, &function, error));
-            TRY(cuda_check_arguments(next->custom, function, error));
+            if (next->custom)
+                TRY(cuda_check_arguments(program->device, next, error));
         }
     }
+    self->has_launchers = cuda_has_launchers(program);
+    if (self->has_launchers)
+        return cuda_prepare_launchers(program, error);
     if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
         return ASSAY_OK;
 
@@ -223,7 +237,14 @@ static assay_status submit(const program *program, const cuda_driver *driver, CU
 
 assay_status cuda_submit(program *program, assay_error *error) {
     cuda_device *gpu = cuda_enter(program->device);
-    return cuda_leave(gpu, submit(program, &gpu->driver, gpu->stream, error));
+    bool has_launchers = ((const cuda_program *)program->prepared)->has_launchers;
+    assay_status status =
+        has_launchers ? cuda_begin_launchers(program, gpu->stream, error) : ASSAY_OK;
+    if (status == ASSAY_OK)
+        status = submit(program, &gpu->driver, gpu->stream, error);
+    if (has_launchers)
+        cuda_end_launchers(program);
+    return cuda_leave(gpu, status);
 }
 
 static assay_status await(const program *program, const cuda_driver *driver, double *times_us,

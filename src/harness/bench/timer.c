@@ -12,7 +12,7 @@
 // Sampling ends once the interval is this narrow on each side.
 #define STABLE 0.005
 
-enum { MOST_LAUNCHES = 1024, SAMPLES_BEFORE_STABLE = 15 };
+enum { MOST_LAUNCHES = 1024, MOST_LAUNCHER_CALLS = 32, SAMPLES_BEFORE_STABLE = 15 };
 
 typedef struct timer {
     chain *chain;
@@ -170,6 +170,9 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
     const plan *kernels = kernel_plan(&self->subjects[index]);
     if (self->own_copies)
         most = (int)min_i64(most, self->own_copies);
+    for (int i = 0; kernels && i < kernels->dispatch_count; i++)
+        if (plan_dispatch(kernels, i)->custom->is_launcher) // whose library is loaded for each
+            most = (int)min_i64(most, MOST_LAUNCHER_CALLS);
     if (kernels && kernels->scratch_bytes) // each launch has its own
         most =
             (int)clamp_i64(restored_bytes(self->chain->device) / kernels->scratch_bytes, 1, most);

@@ -27,7 +27,7 @@ typedef struct culprit {
 
 typedef struct verdict {
     fault fault;
-    char message[1024]; // one line
+    char message[1024]; // one line, unless it is a compiler's
     int64_t count;      // of faulty values
     culprit culprit;
     pattern pattern; // the inputs that showed the fault

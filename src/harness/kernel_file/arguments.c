@@ -24,7 +24,11 @@ static assay_status add_tensor(const kernel_case *self, custom_launch *launch,
                              .operand = is_scratch ? 0 : tensor->operand,
                              .offset = tensor->scratch_offset,
                              .bytes = format_bytes(tensor->type, tensor->count),
-                             .guard_bytes = is_scratch ? GUARD_BYTES : 0};
+                             .guard_bytes = is_scratch ? GUARD_BYTES : 0,
+                             .holds_integers = format_is_integer(tensor->type)};
+    if (!is_scratch)
+        snprintf(whole.type, sizeof whole.type, "%s",
+                 tensor->is_unsigned ? "u32" : assay_type_name(tensor->type));
     if (!self->file->language->binds_scales_apart || !format_of(tensor->type)->scale_bytes)
         return add_argument(launch, tensor->name, whole, error);
     custom_argument scales = whole;
@@ -51,6 +55,7 @@ static const scalar_type scalar_types[] = {
     {"u32", 4, 0, UINT32_MAX},
     {"i64", 8, INT64_MIN, INT64_MAX},
     {"u64", 8, 0, INT64_MAX},
+    {"f64", 8, .storage = ASSAY_F64},
     {"f16", 2, .storage = ASSAY_F16},
     {"bf16", 2, .storage = ASSAY_BF16},
     {"i16", 2, INT16_MIN, INT16_MAX},
@@ -81,6 +86,10 @@ static assay_status read_scalar(expression_reader *reader, const scalar_type *ty
     }
     double real;
     TRY(read_real(reader, &real, error));
+    if (type->storage == ASSAY_F64) {
+        memcpy(target, &real, sizeof real);
+        return ASSAY_OK;
+    }
     const format *storage = format_of(type->storage);
     if (isinf(format_round(storage, (float)real)))
         return REFUSE(error, "%g is too large for %s", real, type->name);
@@ -106,10 +115,11 @@ static assay_status read_member(const kernel_case *self, custom_launch *launch, 
     int lanes;
     const scalar_type *type = find_type(name, &lanes);
     if (!type)
-        return REFUSE(error,
-                      "'%s' is not f32, i32, u32, i64, u64, f16, bf16, i16, u16, i8, u8, bool or a "
-                      "vector such as vec3i",
-                      name);
+        return REFUSE(
+            error,
+            "'%s' is not f32, i32, u32, i64, u64, f64, f16, bf16, i16, u16, i8, u8, bool or a "
+            "vector such as vec3i",
+            name);
     if (type->bytes != 4)
         TRY(language_require(self->file->language, LANGUAGE_PARAMETERS, name, error));
     bool is_padded = has_feature(self, LANGUAGE_BUFFER_INDICES);
@@ -117,6 +127,8 @@ static assay_status read_member(const kernel_case *self, custom_launch *launch, 
     *alignment = is_loose ? type->bytes : (int)next_power_of_two(lanes) * type->bytes;
     *member = (custom_argument){.home = CUSTOM_VALUES,
                                 .bytes = is_padded ? *alignment : lanes * type->bytes};
+    if (lanes == 1)
+        snprintf(member->type, sizeof member->type, "%s", name);
     TRY(place_value(launch, member->bytes, *alignment, &member->offset, error));
     for (int lane = 0; lane < lanes; lane++) {
         TRY(expression_expect(reader, lane ? "," : "(", error));
@@ -168,6 +180,27 @@ assay_status read_params(kernel_case *self, expression_reader *reader, assay_err
     return ASSAY_OK;
 }
 
+// A null pointer, which as a stream is the default one.
+static assay_status add_null(custom_launch *launch, const char *name, assay_error *error) {
+    custom_argument next = {.home = CUSTOM_VALUES, .bytes = sizeof(uint64_t), .type = "u64"};
+    TRY(place_value(launch, next.bytes, next.bytes, &next.offset, error));
+    return add_argument(launch, name, next, error);
+}
+
+// What follows `raw(`: a tensor, for a pointer to anything.
+static assay_status read_raw(kernel_case *self, custom_launch *launch, expression_reader *reader,
+                             assay_error *error) {
+    char name[VALUE_WORD_BYTES];
+    expression_reader start = *reader;
+    const kernel_tensor *tensor =
+        expression_take_name(reader, name) ? find_tensor(self, name) : NULL;
+    if (!tensor)
+        return expression_expected(&start, "one of the file's tensors", error);
+    TRY(add_tensor(self, launch, tensor, error));
+    *launch->arguments[launch->argument_count - 1].type = 0;
+    return expression_expect(reader, ")", error);
+}
+
 static assay_status read_item(kernel_case *self, custom_launch *launch, expression_reader *reader,
                               assay_error *error) {
     char name[VALUE_WORD_BYTES];
@@ -176,6 +209,12 @@ static assay_status read_item(kernel_case *self, custom_launch *launch, expressi
     if (!expression_take_name(reader, name))
         return expression_expected(reader, "a tensor, or a value such as i32(n)", error);
     const kernel_tensor *tensor = find_tensor(self, name);
+    bool is_null =
+        strcmp(name, "nullptr") == 0 || strcmp(name, "NULL") == 0 || strcmp(name, "stream") == 0;
+    if (!tensor && is_null && has_feature(self, LANGUAGE_LAUNCHERS))
+        return add_null(launch, name, error);
+    if (!tensor && strcmp(name, "raw") == 0 && expression_take(reader, "("))
+        return read_raw(self, launch, reader, error);
     if (!tensor && !expression_take(&(expression_reader){reader->next}, "("))
         return REFUSE(error, "there is no tensor called %s; a value is written as i32(%s)", name,
                       name);

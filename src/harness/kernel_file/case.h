@@ -96,3 +96,11 @@ void arithmetic_allow_fast_math(arithmetic *self, bool has_quantized_operand);
 
 // launches.c: makes both plans from the launches, and again whenever a source has changed.
 void plan_dispatches(kernel_case *self);
+
+// launches.c: has a long compile call `progress` now and then, to show that nothing hangs.
+void kernel_case_show_progress(kernel_case *self, void progress(void));
+
+// launches.c: compiles one of its launches, and runs nothing. A mistake that only the compiled
+// kernel shows is blamed on its line. Free the report's texts even after a failure.
+assay_status kernel_case_compile(const kernel_case *self, int index, compile_report *report,
+                                 assay_error *error);

@@ -133,6 +133,8 @@ const directive *kernel_file_arguments(const kernel_file *self) {
 const directive *kernel_file_culprit(const kernel_file *self, const char *message) {
     if (strstr(message, "function constant"))
         return kernel_file_find(self, "constants");
+    if (strstr(message, "the setup "))
+        return kernel_file_find(self, "setup");
     return strstr(message, "the source has") ? kernel_file_find(self, "entry")
                                              : kernel_file_arguments(self);
 }

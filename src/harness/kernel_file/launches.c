@@ -19,6 +19,16 @@ assay_status read_entry(kernel_case *self, expression_reader *reader, assay_erro
     return ASSAY_OK;
 }
 
+assay_status read_setup(kernel_case *self, expression_reader *reader, assay_error *error) {
+    TRY(language_require(self->file->language, LANGUAGE_LAUNCHERS, "setup", error));
+    char *setup = self->params.setup;
+    if (at_end(reader) || strlen(setup) + strlen(reader->next) + 2 > sizeof self->params.setup)
+        return expression_expected(reader, "statements, of at most 254 bytes in all", error);
+    string_append(setup, sizeof self->params.setup, "%s;", reader->next);
+    reader->next += strlen(reader->next);
+    return ASSAY_OK;
+}
+
 static assay_status read_sizes(expression_reader *reader, const char *what, int64_t most_across,
                                int64_t most, uint32_t sizes[3], assay_error *error) {
     if (sizes[0])
@@ -90,6 +100,16 @@ assay_status read_options(kernel_case *self, expression_reader *reader, assay_er
 // ---- The plan ----
 
 static assay_status find_entry(const kernel_case *self, custom_launch *launch, assay_error *error) {
+    launch->is_launcher = has_feature(self, LANGUAGE_LAUNCHERS) && *launch->entry &&
+                          !launch->grid[0] && !launch->block[0];
+    if (launch->is_launcher) {
+        memcpy(launch->setup, self->params.setup, sizeof launch->setup);
+        return launch->shared_bytes
+                   ? REFUSE(error,
+                            "%s has no `//@ grid` line, and a host function takes no `shared`",
+                            launch->entry)
+                   : ASSAY_OK;
+    }
     if (!launch->grid[0] || (has_feature(self, LANGUAGE_LAUNCH_BLOCK) && !launch->block[0]))
         return REFUSE(error, "%s has no `//@ %s` line",
                       *launch->entry ? launch->entry : "the kernel",
@@ -140,6 +160,18 @@ void plan_dispatches(kernel_case *self) {
     self->variant.launches.watched = &watched->plan;
 }
 
+bool has_launcher(const kernel_case *self) {
+    for (int i = 0; i < self->launch_count; i++)
+        if (self->launches[i].is_launcher)
+            return true;
+    return false;
+}
+
+void kernel_case_show_progress(kernel_case *self, void progress(void)) {
+    for (int i = 0; i < self->launch_count; i++)
+        self->launches[i].progress = self->watched.launches[i].progress = progress;
+}
+
 assay_status plan_launches(kernel_case *self, assay_error *error) {
     const char *path = self->file->source_path, *slash = strrchr(path, '/');
     text_add(&self->options, "-I%.*s.\n", slash ? (int)(slash - path) + 1 : 0, path);
@@ -150,12 +182,17 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
     for (int i = 0; i < self->launch_count; i++) {
         custom_launch *next = &self->launches[i];
         next->source = &self->source;
+        next->is_from_file = true;
         next->options = text_string(&self->options);
         TRY(kernel_file_blame(file, kernel_file_find_nth(file, "entry", i),
                               find_entry(self, next, error), error));
         TRY(kernel_file_blame(file, kernel_file_arguments(file), bind_launch(self, next, error),
                               error));
     }
+    if (*self->params.setup && !has_launcher(self))
+        return kernel_file_blame(file, kernel_file_find(file, "setup"),
+                                 REFUSE(error, "`setup` is for an entry that is a host function"),
+                                 error);
     for (int i = 0; i < self->launch_count && language->prepare_entry; i++)
         TRY(language->prepare_entry(&self->source.text, self->launches[i].entry, error));
     self->watched.source = self->source;
@@ -169,4 +206,32 @@ assay_status plan_launches(kernel_case *self, assay_error *error) {
     }
     plan_dispatches(self);
     return ASSAY_OK;
+}
+
+// ---- Compiling alone ----
+
+static assay_status compile_on_device(assay_device *device, const dispatch *launch,
+                                      compile_report *report, assay_error *error) {
+    step step = {.plan = {.dispatch_count = 1, .borrowed = launch}};
+    assay_dispatch_info info = {.size = sizeof info};
+    TRY(device->backend->describe(device, &step, launch, &info, error));
+    string_append(report->compiler.string, sizeof report->compiler.string, "%s", device->info.name);
+    kernel_resources resources = {.static_shared_bytes = info.static_shared_bytes,
+                                  .dynamic_shared_bytes = launch->shared_bytes};
+    if (info.static_shared_bytes || launch->shared_bytes) // 0 may only mean that it does not say
+        compile_report_add(report, launch->entry ? launch->entry : "the kernel", resources);
+    return ASSAY_OK;
+}
+
+assay_status kernel_case_compile(const kernel_case *self, int index, compile_report *report,
+                                 assay_error *error) {
+    const kernel_file *file = self->file;
+    assay_device *device = self->host->device;
+    assay_status status =
+        file->language->compile_alone
+            ? file->language->compile_alone(device, &self->launches[index], report, error)
+            : compile_on_device(device, &self->dispatches[index], report, error);
+    if (status != ASSAY_ERROR_ARGUMENT)
+        return status;
+    return kernel_file_blame(file, kernel_file_culprit(file, error->message), status, error);
 }

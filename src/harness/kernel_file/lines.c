@@ -146,6 +146,7 @@ static const keyword keywords[] = {
     {"args", PASS_REST, read_args},
     {"constants", PASS_REST, read_constants},
     {"entry", PASS_REST, read_entry},
+    {"setup", PASS_REST, read_setup},
     {"grid", PASS_REST, read_grid},
     {"threads", PASS_REST, read_threads},
     {"block", PASS_NAMES, read_block_names},

@@ -32,6 +32,9 @@ kernel_tensor *find_tensor(kernel_case *self, const char *name);
 // Makes the tensor an operand of the case. Its axis i is the operand's axis `axes[i]`.
 void assign_tensor(kernel_case *self, kernel_tensor *tensor, int operand, const int *axes);
 
+// headers.c: appends the source, and the user's own headers that it includes.
+void add_source_and_headers(const kernel_case *self, text *out);
+
 // values.c
 // Whether the tensor's type can store its stated contents.
 assay_status check_contents(const kernel_tensor *tensor, assay_error *error);
@@ -44,8 +47,9 @@ line_reader read_params, read_args, read_constants;
 assay_status add_usual_arguments(kernel_case *self, custom_launch *launch, assay_error *error);
 
 // launches.c
-line_reader read_entry, read_grid, read_threads, read_block, read_block_names, read_shared,
-    read_options;
+line_reader read_entry, read_setup, read_grid, read_threads, read_block, read_block_names,
+    read_shared, read_options;
+bool has_launcher(const kernel_case *self);
 assay_status plan_launches(kernel_case *self, assay_error *error);
 
 // arithmetic.c

@@ -46,6 +46,7 @@ static void serve_case(session *self, request request, report *answer) {
     runner.is_alone = request.is_alone;
     runner.every_pattern = request.every_pattern;
     runner.progress = show_progress;
+    kernel_case_show_progress((kernel_case *)kernel, show_progress);
     subject only = kernel_case_subject(kernel);
     result results[MOST_SUBJECTS];
     do { // once more if its loops had to be unrolled

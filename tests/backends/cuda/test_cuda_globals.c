@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/cuda/custom.h"
 #include "backends/cuda/globals.h"
 #include "runtime/custom.h"
 #include "support/testing.h"
@@ -16,19 +17,18 @@ TEST(every_kind_of_variable_is_listed_in_a_cubin) {
              "namespace deep { __device__ int nested; } __constant__ int fixed = 3;\n"
              "__global__ void k(int *y) { static int local; __shared__ volatile int tile[4];\n"
              "  tile[*y] = 1; *y = plain[*y]++ + given++ + deep::nested++ + local++ + fixed; }\n");
-    cubin code;
-    text entry = {0}, symbols = {0};
-    ASSERT_OK(cuda_compile_custom(&compiler,
+    custom_code code;
+    text symbols = {0};
+    ASSERT_OK(cuda_compile_custom(&(custom_target){.nvrtc = &compiler, .architecture = 80},
                                   &(custom_launch){.source = &source, .options = "", .entry = "k"},
-                                  80, &code, &entry, &error),
+                                  &code, &error),
               &error);
-    cuda_list_globals(&code, &symbols);
+    cuda_list_globals(&code.image, &symbols);
     const char *found = text_string(&symbols);
     REQUIRE(strstr(found, "plain\n") && strstr(found, "given") && strstr(found, "nested") &&
                 strstr(found, "local") && !strstr(found, "tile") && !strstr(found, "fixed"),
             "%s", found);
-    free(code.data);
-    text_free(&entry);
+    custom_code_free(&code);
     text_free(&symbols);
     expansion_free(&source);
 }

@@ -131,7 +131,7 @@ TEST(remembering_a_result_saves_no_time) {
 int main(int argc, char **argv) {
     static const examples_language languages[] = {
         {"wgsl", "webgpu", 8, "stale_shared"},
-        {"cu", "cuda", 12, "length_through_a_pointer"},
+        {"cu", "cuda", 13, "length_through_a_pointer"},
         {"metal", "metal", 12, "length_through_a_pointer"}};
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_starter_passes_as_it_is),

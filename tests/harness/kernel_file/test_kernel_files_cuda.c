@@ -1,4 +1,4 @@
-// CUDA kernel files, as far as they go without a GPU: read, planned and compiled.
+// CUDA kernel files, as far as they go without a GPU: read, planned and compiled by NVRTC.
 #include <glob.h>
 #include <stdlib.h>
 
@@ -25,17 +25,16 @@ static assay_status compile_for(int architecture, const char *path, words *symbo
     ASSERT_OK(kernel_case_new(&file, list.points, &host, &first, error), error);
     assay_status status = ASSAY_OK;
     for (int i = 0; i < first->launch_count && status == ASSAY_OK; i++) {
-        cubin code;
-        text name = {0};
-        status =
-            cuda_compile_custom(&compiler, &first->launches[i], architecture, &code, &name, error);
-        *is_ptx = code.data &&
-                  memmem(code.data, code.bytes, ".target sm_", strlen(".target sm_")) &&
-                  memcmp(code.data, "\177ELF", 4) != 0;
+        custom_target target = {.nvrtc = &compiler, .architecture = architecture};
+        custom_code code;
+        status = cuda_compile_custom(&target, &first->launches[i], &code, error);
+        const cubin *image = &code.image;
+        *is_ptx = image->data &&
+                  memmem(image->data, image->bytes, ".target sm_", strlen(".target sm_")) &&
+                  memcmp(image->data, "\177ELF", 4) != 0;
         *symbol = (words){""};
-        string_append(symbol->string, sizeof symbol->string, "%s", text_string(&name));
-        text_free(&name);
-        free(code.data);
+        string_append(symbol->string, sizeof symbol->string, "%s", text_string(&code.symbol));
+        custom_code_free(&code);
     }
     kernel_case_free(first);
     free(list.points);
@@ -86,7 +85,8 @@ TEST(every_example_compiles) {
         assay_error error;
         words symbol;
         const char *path = found.gl_pathv[i];
-        if (strstr(path, "sgemm") || compile(path, &symbol, &error) == ASSAY_OK)
+        if (strstr(path, "sgemm") || strstr(path, "launcher") ||
+            compile(path, &symbol, &error) == ASSAY_OK)
             continue;
         // Set-up installs NVRTC, but not the toolkit's headers.
         REQUIRE(strstr(error.message, "open source file \"cuda_"), "%s", error.message);
@@ -107,10 +107,11 @@ TEST(an_error_names_the_users_line) {
     assay_error error;
     words symbol;
     ASSERT_FAILS(compile(path.string, &symbol, &error), &error, ASSAY_ERROR_COMPILE, "mine.cu(12)");
-    assert_non_null(strstr(error.message, "1 error"));
+    assert_null(strstr(strstr(error.message, "error:") + 1, "error:"));
 }
 
 int main(void) {
+    setenv("ASSAY_NVCC", "", 1);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_newer_than_nvrtc_gets_ptx),
         cmocka_unit_test(every_starter_compiles),

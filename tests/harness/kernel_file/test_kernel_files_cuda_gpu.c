@@ -40,7 +40,7 @@ TEST(arguments_that_do_not_match_are_a_mistake_in_the_file) {
                "//@ params i64(n)\n__global__ void copy(float *x, float *y, int n) {}\n");
     run_refused("assay check few.cu", 2, "few.cu:7: copy has 3 parameters, but is given 2 (x, y)");
     run_refused("assay check wide.cu", 2,
-                "wide.cu:7: parameter 3 of copy has 4 bytes, but is given i64");
+                "wide.cu:7: parameter 3 of copy is a 32-bit integer, but is given i64");
 }
 
 TEST(every_launch_finds_its_scratch_restored) {

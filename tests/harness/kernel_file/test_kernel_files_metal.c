@@ -112,7 +112,7 @@ TEST(a_compiler_error_names_the_users_file_and_line) {
     ASSERT_CONTAINS(string_field(results, "0.failure.message"), "typo.metal:12:");
     ASSERT_CONTAINS(string_field(results, "1.failure.message"), "lib/typo.h:3:");
     const char *both = string_field(results, "1.failure.message");
-    ASSERT_CONTAINS(both, "'oops'; typo.metal:12:");
+    ASSERT_CONTAINS(both, "'oops'\ntypo.metal:12:");
     assert_null(strchr(both, '^'));
 }
 

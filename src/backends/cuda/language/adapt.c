@@ -1,5 +1,9 @@
-// As much reading of a user's CUDA as it takes to find its kernel and to leave its host code out.
+// As much reading of a user's CUDA as it takes to find its kernel and to hide its host code from
+// NVRTC.
 #include "backends/cuda/language/language.h"
+
+#include <stdlib.h>
+
 #include "base/c_locale.h"
 
 static bool holds(const char *begin, const char *end, const char *part) {
@@ -33,18 +37,18 @@ static char *past_directive(char *next) {
     return next;
 }
 
-assay_status cuda_adapt(text *code, const scope *names, assay_error *error) {
-    (void)names, (void)error;
-    if (!code->data)
-        return ASSAY_OK;
-    custom_blank_comments(code->data, false);
-    char *declaration = code->data, last = 0;
-    for (char *next = code->data; *next;) {
+bool cuda_blank_host_code(char *code) {
+    custom_blank_comments(code, false);
+    char *declaration = code, last = 0;
+    bool any = false;
+    for (char *next = code; *next;) {
         char letter = *next;
         if (letter == '{' && last == ')') { // a function's body
             char *end = past_braces(next);
-            if (is_for_the_host(declaration, next, end))
+            if (is_for_the_host(declaration, next, end)) {
                 custom_blank(declaration, end);
+                any = true;
+            }
             next = end;
         } else {
             next = letter == '#' ? past_directive(next) : next + 1;
@@ -54,7 +58,7 @@ assay_status cuda_adapt(text *code, const scope *names, assay_error *error) {
         if (!c_isspace(letter))
             last = letter;
     }
-    return ASSAY_OK;
+    return any;
 }
 
 // The name before the first bracket that is not an attribute's, such as __launch_bounds__.
@@ -75,13 +79,17 @@ static const char *read_kernel_name(const char *next, char name[VALUE_WORD_BYTES
 assay_status cuda_find_entry(custom_launch *self, assay_error *error) {
     if (*self->entry)
         return ASSAY_OK;
+    char *code = strdup(text_string(&self->source->text));
+    if (!code)
+        return FAIL_NO_MEMORY(error);
+    custom_blank_comments(code, false);
     int count = 0;
-    for (const char *next = text_string(&self->source->text); (next = strstr(next, "__global__"));
-         count++) {
+    for (const char *next = code; (next = strstr(next, "__global__")); count++) {
         char name[VALUE_WORD_BYTES] = "";
         next = read_kernel_name(next, name);
         string_append_item(self->entry, sizeof self->entry, name);
     }
+    free(code);
     if (count == 1)
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_ARGUMENT, "the source has %d kernels%s%s; name the entry", count,

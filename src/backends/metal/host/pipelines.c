@@ -35,7 +35,7 @@ static bool line_has(const char *line, size_t length, const char *words) {
     return found && found < line + length;
 }
 
-// A message is one short line, so it has the errors and their notes, and not the warnings, the
+// A message is short, so it has the errors and their notes, and not the warnings, the
 // quoted source or the carets.
 static assay_status fail_to_compile(id cause, assay_error *error) {
     const char *log = ns_error_text(cause);
@@ -46,7 +46,7 @@ static assay_status fail_to_compile(id cause, assay_error *error) {
         bool is_error = line_has(line, length, "error:");
         is_in_error = is_error || (is_in_error && !line_has(line, length, " warning: "));
         if (is_error || (is_in_error && line_has(line, length, " note: ")))
-            text_add(&kept, "%s%.*s", kept.length ? "; " : "", (int)length, line);
+            text_add(&kept, "%s%.*s", kept.length ? "\n" : "", (int)length, line);
         line += length;
     }
     error_set(error, ASSAY_ERROR_COMPILE, "Metal: %s", kept.length ? text_string(&kept) : log);

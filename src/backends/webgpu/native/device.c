@@ -141,5 +141,6 @@ void webgpu_close(assay_device *device) {
     adapters_free(&self->found);
     pthread_mutex_destroy(&self->lock);
     text_free(&self->message);
+    text_free(&self->lines);
     free(self);
 }

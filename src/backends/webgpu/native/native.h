@@ -39,7 +39,7 @@ typedef struct webgpu_device {
 
     pthread_mutex_t lock; // errors belong to the device, so threads take turns with all of it
     assay_status noted;   // the first error since the last was taken
-    text message;
+    text message, lines;  // the second as wgpu-native laid it out
     bool is_lost;
 
     WGPUBuffer staging;             // through which the host reads

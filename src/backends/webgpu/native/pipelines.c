@@ -21,8 +21,14 @@ static assay_status compile(webgpu_device *self, const expansion *source, WGPUSh
     const char *place = strstr(text_string(&self->message), MODULE_LABEL ":");
     source_line origin =
         expansion_origin(source, place ? (int)strtol(place + sizeof MODULE_LABEL, NULL, 10) : 0);
-    return error_context(error, ASSAY_ERROR_COMPILE, "%s:%d", origin.path ? origin.path : "WGSL",
-                         origin.number);
+    static const char preamble_end[] = "Shader '" MODULE_LABEL "' ";
+    const char *all = text_string(&self->lines), *cause = strstr(all, preamble_end);
+    cause = cause ? cause + strlen(preamble_end) : all;
+    int length = (int)strlen(cause);
+    while (length > 0 && strchr(" \n", cause[length - 1]))
+        length--;
+    return FAIL(error, ASSAY_ERROR_COMPILE, "%s:%d: %.*s", origin.path ? origin.path : "WGSL",
+                origin.number, length, cause);
 }
 
 static void release(const webgpu_device *self, pipeline *kernel) {

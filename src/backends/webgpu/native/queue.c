@@ -6,9 +6,11 @@ void webgpu_note_error(webgpu_device *self, assay_status status, WGPUStringView 
         return;
     self->noted = status;
     text_free(&self->message);
+    text_free(&self->lines);
     // Its messages are laid out over many indented lines.
     bool after_space = true;
     for (size_t i = 0; message.data && i < message.length && message.data[i]; i++) {
+        text_add_bytes(&self->lines, &message.data[i], 1);
         bool is_space = message.data[i] == ' ' || message.data[i] == '\n';
         if (!is_space || !after_space)
             text_add(&self->message, "%c", is_space ? ' ' : message.data[i]);
