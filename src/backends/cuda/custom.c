@@ -52,7 +52,7 @@ void cuda_wrap_custom(const custom_launch *launch, const char *code, bool for_nv
     text_add(source, "#line 1\n");
     cuda_assemble_custom(launch, code, source);
     text_add(source,
-             "\n#line 1 \"<end of the source>\"\nstruct assay_end;\n"); // shows an open brace
+             "\n#line 1 \"<end of the source>\"\nnamespace assay_end {}\n"); // shows an open brace
     if (launch->is_launcher) {
         add_call(launch, source);
         return;

@@ -53,6 +53,8 @@ assay_status nvcc_find(char program[PATH_MAX], assay_error *error);
 
 // ---- language/log.c ----
 
+assay_status cuda_refuse_host_function(const custom_launch *launch, assay_error *error);
+
 // Makes an error of the log of a compiler that failed.
 assay_status cuda_fail_with_log(const custom_launch *launch, const custom_code *code,
                                 assay_error *error);

@@ -87,6 +87,9 @@ TEST(an_error_keeps_its_lines_and_points_at_the_users) {
         ASSERT_CONTAINS(output, "\n    broken.cu(8): error: identifier \"oops\" is undefined\n");
         ASSERT_CONTAINS(output, "*y = oops;\n");
     }
+    write_file("open.cu", LAUNCHED "__global__ void k(float *x, float *y) {\n");
+    const char *output = run_failing(NVRTC "open.cu");
+    REQUIRE(strstr(output, "end of the source") && !strstr(output, "<entry>"), "%s", output);
     write_file("nameless.cu",
                "//@ entry other\n" LAUNCHED "__global__ void k(float *x, float *y) {}\n");
     run_refused(NVRTC "nameless.cu", 2, "nameless.cu:1: the source has no entry other");

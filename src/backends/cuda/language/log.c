@@ -42,13 +42,30 @@ static bool is_chatter(log_line line) {
            begins(line, "Compilation terminated") || begins(line, "compilation terminated");
 }
 
+static bool is_about_our_lines(log_line line) {
+    return begins(line, ENTRY_FILE) || begins(line, SETUP_FILE);
+}
+
+// What it says of the lines that Assay adds is news only as the first error.
 static void add_messages(const char *log, bool with_warnings, text *out) {
-    bool is_in_warning = false;
+    bool is_shown = true, has_error = false;
     for (log_line line; next_line(&log, &line);) {
-        is_in_warning = is_warning(line) || (is_in_warning && is_indented(line));
-        if (!is_chatter(line) && (with_warnings || !is_in_warning))
+        if (is_chatter(line))
+            continue;
+        if (is_warning(line))
+            is_shown = with_warnings && !is_about_our_lines(line);
+        else if (!is_indented(line))
+            is_shown = !has_error || !is_about_our_lines(line);
+        has_error |= !is_indented(line) && !is_warning(line) && find(line, "error");
+        if (is_shown)
             text_add(out, "%s%.*s", out->length ? "\n" : "", (int)line.length, line.start);
     }
+}
+
+assay_status cuda_refuse_host_function(const custom_launch *launch, assay_error *error) {
+    return REFUSE(error,
+                  "the source has %s as a host function, which takes no `grid` or `block` line",
+                  launch->entry);
 }
 
 assay_status cuda_fail_with_log(const custom_launch *launch, const custom_code *code,
@@ -69,6 +86,8 @@ assay_status cuda_fail_with_log(const custom_launch *launch, const custom_code *
         status =
             REFUSE(error, "the source has %s as a kernel, which needs `grid` and `block` lines",
                    launch->entry);
+    else if (begins(first, ENTRY_FILE) && find(first, "undefined in device code"))
+        status = cuda_refuse_host_function(launch, error);
     else if (begins(first, ENTRY_FILE) && launch->is_launcher && find(first, " arguments in "))
         status =
             REFUSE(error, "%s cannot be given %d arguments (%s): %.*s", launch->entry,
@@ -106,7 +125,9 @@ static void add_demangled(const char *symbol, text *out) {
     for (int depth = 0; name && end > start && (depth > 0 || !*end); end--)
         depth += (end[-1] == ')') - (end[-1] == '(');
     start += strncmp(start, "void ", 5) == 0 ? 5 : 0;
-    text_add(out, "%.*s", (int)(end - start), start);
+    const int most = 120; // a template of CUTLASS's has thousands
+    bool is_long = end - start > most;
+    text_add(out, "%.*s%s", is_long ? most : (int)(end - start), start, is_long ? "..." : "");
     free(name);
 }
 

@@ -243,11 +243,7 @@ static assay_status read_symbol(const nvcc_job *self, text *symbol, assay_error 
         text_add(symbol, "%.*s", (int)strcspn(found + strlen(before), ";"), found + strlen(before));
     text_free(&ptx);
     TRY(status);
-    return found ? ASSAY_OK
-                 : REFUSE(error,
-                          "the source has %s as a host function, which takes no `grid` or "
-                          "`block` line",
-                          self->launch->entry);
+    return found ? ASSAY_OK : cuda_refuse_host_function(self->launch, error);
 }
 
 static assay_status build(nvcc_job *self, custom_code *result, assay_error *error) {

@@ -12,9 +12,8 @@ bool nvcc_stamp_file(const char *path, uint64_t *hash, time_t *changed) {
     struct stat file;
     if (stat(path, &file) != 0)
         return false;
-    const int64_t facts[] = {file.st_size, file.st_mtime};
-    *hash = hash_bytes(hash_string(*hash, path), facts, sizeof facts);
-    *hash = random_at(*hash, (uint64_t)file.st_ctime);
+    *hash = random_at(hash_string(*hash, path), (uint64_t)file.st_size);
+    *hash = random_at(random_at(*hash, (uint64_t)file.st_mtime), (uint64_t)file.st_ctime);
     *changed = file.st_ctime > *changed ? file.st_ctime : *changed;
     return true;
 }
