@@ -161,9 +161,10 @@ static assay_status record_parts(assay_batch *self, const step *whole, bool is_f
         if (!self->temporaries)
             return error_context(error, error->status, "temporaries");
     }
-    lowering parts = {&whole->problem, whole->plan.lowered, record_part,
-                      &(lowered_op){self, whole->variant, is_forced},
-                      .room = {.buffer = self->temporaries, .address = self->temporaries->address}};
+    lowering parts = {
+        &whole->problem, whole->plan.lowered, record_part,
+        &(lowered_op){self, whole->variant, is_forced},
+        .room = {.buffer = self->temporaries, .address = bytes ? self->temporaries->address : 0}};
     return whole->problem.op->lower(&parts, error);
 }
 
