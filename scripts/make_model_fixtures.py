@@ -39,9 +39,12 @@ def random_bits(seed: int, count: int) -> npt.NDArray[np.uint64]:
 def make_weight(name: str, shape: torch.Size, offsets_norms: bool) -> torch.Tensor:
     """Small multiples of a power of two, which every float type holds exactly."""
     steps = (random_bits(hash_string(name), shape.numel()) % np.uint64(129)).astype(np.float32) - 64
-    values = steps / (256 if len(shape) > 1 and "bias" not in name else 128)
+    is_matrix = len(shape) > 1 and shape[0] > 1 and "bias" not in name
+    values = steps / (256 if is_matrix else 128)
     if ("norm" in name and not offsets_norms) or name.endswith("layer_scalar"):
         values += 1
+    if "linear_attn" in name and "proj" not in name:
+        values = steps / 16 - 3 if name.endswith("A_log") else steps / 128 + ("norm" in name)
     return torch.from_numpy(values).reshape(shape)
 
 
@@ -52,8 +55,9 @@ def make_model(path: Path) -> torch.nn.Module:
         config, dtype=torch.float32, attn_implementation="eager"
     )
     scalars = [each for each in model.named_buffers() if each[0].endswith("layer_scalar")]
+    offsets_norms = path.name.startswith(("gemma3", "qwen35"))
     for name, weight in [*model.named_parameters(), *scalars]:
-        weight.data = make_weight(name.removeprefix("model."), weight.shape, "gemma3" in path.name)
+        weight.data = make_weight(name.removeprefix("model."), weight.shape, offsets_norms)
     return model.eval()
 
 

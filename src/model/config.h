@@ -40,6 +40,9 @@ struct model_config {
     int64_t reusing_blocks;  // the last so many read the caches of the latest block like them
     bool widens_reusing;     // and have a feed-forward layer of twice the width
     int64_t block_input_dim; // of each block's own embedding of a token; 0: none
+    bool is_recurrent[MOST_BLOCKS];
+    bool tiles_heads;     // of a delta net, as in assay_delta_net: GGUF's order
+    int64_t draft_blocks; // that a GGUF file has after `blocks`, and that are passed over
 };
 
 typedef struct head_sizes {
@@ -82,6 +85,7 @@ struct architecture {
     bool gguf_interleaves_rope;
     bool keeps_softcap;             // in the model that also sees images
     const char *keys_by_block;      // of GGUF, that may differ between blocks: as in `settings`
+    bool has_partial_rope;          // and so reads partial_rotary_factor itself
     bool has_long_rope;             // and so, in GGUF, a size and a gain of RoPE
     const architecture *exports_as; // from a folder, if not as itself
 
@@ -132,6 +136,10 @@ int64_t config_usual_window(const settings *settings);
 assay_status config_read_rope(model_config *self, const settings *from, assay_error *error);
 assay_status config_read_rope_object(const model_config *self, const json_t *object,
                                      const char *name, rope_config *rope, assay_error *error);
+
+// For those that set `rotary_dim` themselves.
+assay_status config_check_rotary_dim(const model_config *self, const settings *from,
+                                     assay_error *error);
 
 // For those that read the object themselves: the key that it is under; and its type and base.
 const char *config_name_of_rope(const settings *from);

@@ -29,6 +29,8 @@ typedef struct layer {
     bool leaves_branch; // it adds nothing: its normed output is left in `branch` for the next layer
     bool ends_with_scale; // a stored number multiplies the hidden state, in the norm of its output
     bool keeps_scores;    // of the chosen experts, and does not renormalize them
+    bool gates_output; // a gate follows each head of q, and its sigmoid scales that head's result
+    bool norm_follows_attention; // GGUF names its norm for the layer before, as transformers does
 } layer;
 
 enum { SCALE_WEIGHT = MOST_WEIGHTS - 1 }; // the place of that number, which the layout fills in
@@ -52,6 +54,14 @@ typedef struct expert_stack {
     bool as_gpt_oss;     // a folder's stack has gate and up alternate, and its floats transposed
 } expert_stack;
 
+// The part of a weight that has a piece for each head of a delta net. In a folder the heads that
+// share q and k are neighbours, and in GGUF they lie `key_heads` apart.
+typedef struct shared_heads {
+    int64_t first, size;      // in rows, or in a vector's values
+    int64_t count, key_heads; // 0 for any other weight
+    bool are_columns;         // of a matrix, and not its rows
+} shared_heads;
+
 typedef struct weight {
     const char *gguf;        // its name, less "blk.N."; NULL if the layer has no such tensor
     const char *safetensors; // less "model.layers.N."; NULL if only GGUF stores it
@@ -68,6 +78,11 @@ typedef struct weight {
     bool is_never_rounded; // a router, whose errors change which experts run; f32 in GGUF
     bool may_be_one_row;   // a vector that a file may hold as [1, columns]
     expert_stack experts;
+    int64_t taps; // a vector that files hold in rows of so many: a folder as [rows, 1, taps]
+    const char
+        *gguf_with_next; // the name of a tensor that has its rows, and then the next weight's
+    shared_heads heads;
+    float (*from_folder)(float stored); // for a vector's values; it replaces `offsets_norms`
     void (*compute)(const model_config *config, float *values); // if a file may lack it
 } weight;
 

@@ -41,6 +41,14 @@ GEMMA4_SENSES = {
         "audio_config": {},
     },
 }
+# A random q and k may be all but orthogonal, and the gated norm then magnifies their rounding: with
+# an eps of 1e-6, transformers is 1e-4 from itself in float64. But llama.cpp also adds eps to their
+# lengths, so it cannot be large.
+QWEN35 = {"head_dim": 32, "rms_norm_eps": 2e-4, "linear_num_key_heads": 2}
+QWEN35 |= {"linear_num_value_heads": 6, "linear_key_head_dim": 32, "linear_value_head_dim": 32}
+QWEN35_MOE = QWEN35 | {"num_experts": 12, "num_experts_per_tok": 3, "moe_intermediate_size": 64}
+QWEN35_MOE |= {"shared_expert_intermediate_size": 32}
+QWEN35_SMALL = QWEN35 | {"linear_num_value_heads": 2, "tie_word_embeddings": True}
 
 
 def long_rope(pairs, original):
@@ -59,6 +67,10 @@ MODELS = {
     "smollm3": ("llama3", "smollm3", {}),
     "granite": ("qwen2", "granite", MULTIPLIERS | {"tie_word_embeddings": True}),
     "qwen3_vl": ("qwen3", "qwen3_vl", {"head_dim": 32, "rope_scaling": SECTIONS}),
+    "qwen3_5": ("qwen35", "qwen3_5", QWEN35),
+    "qwen3_5_moe": ("qwen35", "qwen3_5_moe", QWEN35_MOE),
+    "qwen3_5_text": ("qwen35", "qwen3_5_text", QWEN35_SMALL | {"full_attention_interval": 2}),
+    "qwen3_5_yarn": ("qwen35", "qwen3_5_moe_text", QWEN35_MOE | {"rope_scaling": YARN}),
     "llama_with_biases": ("llama3", "llama", BIASES),
     "gemma4_e2b": ("gemma4", "gemma4_text", GEMMA4_SMALL | {"use_double_wide_mlp": True}),
     "gemma4_e4b": ("gemma4", "gemma4", GEMMA4_SMALL),
@@ -89,7 +101,7 @@ PROMPT = " ".join(str(number**3) for number in range(25))
 def make_model(folder, tokenizer_folder, family, settings):
     settings = SIZES | settings | {"vocab_size": load(tokenizer_folder).get_vocab_size()}
     kind = transformers.AutoModelForCausalLM
-    if family == "qwen3_vl":
+    if family in ("qwen3_vl", "qwen3_5", "qwen3_5_moe"):
         kind = transformers.AutoModelForImageTextToText
         settings = {"text_config": settings, "vision_config": VISION}
     if family.startswith("gemma4"):
@@ -102,6 +114,10 @@ def make_model(folder, tokenizer_folder, family, settings):
     for name, weight in model.named_parameters():
         is_factor = "norm" in name or name.endswith(("router.scale", "per_expert_scale"))
         weight.data = torch.randn(weight.shape) / weight.shape[-1] ** 0.5 + is_factor
+        if family.startswith("qwen3_5") and "norm" in name and "linear_attn" not in name:
+            weight.data -= 1  # which the model adds
+        if name.endswith("A_log"):  # so that some heads remember the whole prompt
+            weight.data = torch.linspace(-6, 1, len(weight))
     for name, buffer in model.named_buffers():
         if name.endswith("layer_scalar"):
             buffer.uniform_(0.5, 1.5)

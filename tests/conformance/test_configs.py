@@ -20,6 +20,7 @@ SOURCE = Path(transformers.__file__).parent
 FAMILIES = ["llama", "qwen2", "qwen3", "gemma3_text"]
 RELATIVES = ["mistral", "phi3", "smollm3", "granite", "qwen3_vl_text"]  # see test_architectures.py
 RELATIVES += ["gemma4_text", "gemma4_unified_text"]
+RELATIVES += ["qwen3_5_text", "qwen3_5_moe_text"]
 RELATIVES += ["qwen3_moe", "gpt_oss"]  # see test_experts.py
 SIZES = {"num_hidden_layers": 4, "hidden_size": 64, "intermediate_size": 96, "vocab_size": 96}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 256}
@@ -68,8 +69,9 @@ def test_every_architecture_is_tested():
 def test_every_key_that_transformers_reads_is_declared(family):
     theirs = keys_that_transformers_reads(family)
     assert {"is_causal", "per_layer_config", "rope_scaling", "rms_norm_eps"} <= theirs
-    if family == "qwen3_vl_text":  # whose files also have the model of images
-        theirs -= {field.name for field in dataclasses.fields(CONFIG_MAPPING["qwen3_vl_vision"])}
+    if family.startswith(("qwen3_vl", "qwen3_5")):  # whose files also have the model of images
+        vision = CONFIG_MAPPING[family.replace("text", "vision")]
+        theirs -= {field.name for field in dataclasses.fields(vision)}
     if family.startswith("gemma4"):  # likewise, and that of sound
         senses = [CONFIG_MAPPING[family.replace("text", each)] for each in ["vision", "audio"]]
         own = {field.name for field in dataclasses.fields(CONFIG_MAPPING[family])}

@@ -60,6 +60,11 @@ DEVICE_TEST(models_with_experts_match_transformers) {
         assert_matches(bed, "qwen3_moe", (tiny_style){0});
 }
 
+DEVICE_TEST(recurrent_models_match_transformers) {
+    assert_matches(bed, "qwen35", (tiny_style){.extra = "mtp.fc.weight"}); // it ends in a delta net
+    assert_matches(bed, "qwen35moe", (tiny_style){0});
+}
+
 DEVICE_TEST(gguf_of_mixed_types_matches_transformers) {
     assert_matches(bed, "llama", (tiny_style){.gguf = true});
     assert_matches(bed, "qwen3",
@@ -218,6 +223,7 @@ int main(void) {
         cmocka_unit_test(the_relatives_of_llama_match_transformers),
         cmocka_unit_test(gemma4_matches_transformers),
         cmocka_unit_test(models_with_experts_match_transformers),
+        cmocka_unit_test(recurrent_models_match_transformers),
         cmocka_unit_test(gguf_of_mixed_types_matches_transformers),
         cmocka_unit_test(tied_weights_are_taken_as_transformers_takes_them),
         cmocka_unit_test(other_spellings_of_a_config_match_too),

@@ -56,6 +56,7 @@ TEST(the_file_computes_what_its_source_did) {
         tiny_style style;
     } cases[] = {
         {"llama", {0}},
+        {"qwen35", {0}},           // whose heads change places, and whose layers need a list
         {"llama", {.gguf = true}}, // whose rows must not be interleaved again
         {"qwen2", {.changes = "{'use_sliding_window': false}"}},
         {"llama", {.changes = "{'tie_word_embeddings': true}"}}, // though its head is its own

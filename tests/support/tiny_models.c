@@ -46,6 +46,8 @@ static void make_values(const blueprint *model, int index, tiny_tensor *self) {
         hash_string(HASH_START, layout_weight_name(&model->layout, index, false).string);
     bool adds_one = weight_is_norm(&self->shape) && (gguf || !config->architecture->offsets_norms);
     adds_one |= index % MOST_WEIGHTS == SCALE_WEIGHT;
+    bool is_decay = strstr(self->name.string, "A_log"); // from e^-7 to e^1
+    adds_one |= weight_is_norm(&self->shape) && self->shape.from_folder;
     bool interleaves =
         gguf && strcmp(config->architecture->name, "llama") == 0 &&
         (strstr(self->name.string, "attn_q.") || strstr(self->name.string, "attn_k."));
@@ -56,6 +58,7 @@ static void make_values(const blueprint *model, int index, tiny_tensor *self) {
             row += in_head / 2 + in_head % 2 * head / 2 - in_head;
         float steps = (float)(random_at(seed, (uint64_t)(row * columns + i % columns)) % 129) - 64;
         self->values[i] = steps / (self->shape.rows ? 256.0F : 128.0F) + (float)adds_one;
+        self->values[i] = is_decay ? steps / 16 - 3 : self->values[i];
     }
     if (self->shape.compute && !self->shape.safetensors)
         self->shape.compute(config, self->values);
@@ -142,6 +145,8 @@ static void put_values(FILE *file, const tiny_tensor *tensor, assay_type type) {
 
 static json_t *shape_in_folder(const weight *self) {
     json_int_t rows = self->rows, columns = self->columns, experts = self->experts.count;
+    if (self->taps)
+        return json_pack("[IiI]", columns / self->taps, 1, (json_int_t)self->taps);
     if (!experts)
         return rows ? json_pack("[II]", rows, columns) : json_pack("[I]", columns);
     if (!rows)

@@ -10,6 +10,9 @@
 // that the variants declare, and the bound grows to fit how far that moves it. The tested values
 // have no part in this, so a wrong kernel cannot loosen its own bound.
 //
+// A recurrent state is kept for only a few rows. So the tested passes run again, as far as the row
+// and then as far as the one before it, and the row must lead from the one state to the other.
+//
 // model_routes.h says how the choice of experts is kept out of this.
 #include <inttypes.h>
 #include <math.h>
@@ -24,16 +27,19 @@
 
 enum { NOISY_RUNS = 12 };
 
-// What is compared of a row: its slot in one cache, or its logits.
+// What is compared of a row: its slot in one cache, the recurrent state after it, or its logits.
 typedef struct row_part {
     const char *name;
     assay_tensor cache;
     bool is_of_last_row;  // the other rows of a prompt stop short of it
+    bool is_recurrent;    // `cache` is a pool of snapshots
     int64_t block;        // how many come before it
     int64_t first, count; // among the row's values
 } row_part;
 
 typedef struct model_judge {
+    assay_sequence *sequence;
+    int64_t chunked;      // of its tokens, those that went through it in a prompt's chunks
     assay_sequence plain; // shares the tested sequence's memory, but has passes of its own
     const model_config *config;
     verdict *verdict;
@@ -92,9 +98,13 @@ static assay_status read_cached(const model_judge *self, int64_t position, float
         const assay_tensor *cache = &self->parts[part].cache;
         size_t count = (size_t)self->parts[part].count,
                bytes = assay_type_bytes(cache->type, count);
-        TRY(assay_buffer_read(cache->buffer,
-                              cache->offset + (size_t)(position % cache->shape[0]) * bytes,
-                              self->stored, bytes, error));
+        int64_t slot = self->parts[part].is_recurrent
+                           ? snapshots_find(&self->sequence->state.snapshots, position + 1)
+                           : position % cache->shape[0];
+        if (slot == NO_SNAPSHOT)
+            continue;
+        TRY(assay_buffer_read(cache->buffer, cache->offset + (size_t)slot * bytes, self->stored,
+                              bytes, error));
         TRY(assay_dequantize(cache->type, self->stored, count, values + self->parts[part].first,
                              error));
     }
@@ -175,9 +185,20 @@ static void judge_draw(model_judge *self, const float *logits, double slack, int
 static assay_status compute_row(const model_judge *self, assay_sequence *sequence, int64_t position,
                                 float *values, assay_error *error) {
     int32_t token = sequence->tokens[position];
+    snapshot_set *snapshots = &self->sequence->state.snapshots; // which share its memory too
     sequence->length = position;
+    sequence->state.snapshots = *snapshots;
     TRY(assay_sequence_feed(sequence, &token, 1, logits_in(self, values), 1, error));
-    return read_cached(self, position, values, error);
+    *snapshots = sequence->state.snapshots;
+    TRY(read_cached(self, position, values, error));
+    snapshots_cut_back(snapshots, position);
+    return ASSAY_OK;
+}
+
+static assay_status reach_state(const model_judge *self, int64_t length, assay_error *error) {
+    if (self->sequence->state.snapshots.count == 0)
+        return ASSAY_OK;
+    return sequence_take_back(self->sequence, length, self->chunked, error);
 }
 
 static assay_sequence with_own_passes(assay_sequence sequence) {
@@ -210,8 +231,10 @@ static assay_status measure_movements(model_judge *self, int64_t position, assay
 
 static assay_status judge_row(model_judge *self, int64_t position, bool has_logits,
                               assay_error *error) {
+    TRY(reach_state(self, position + 1, error));
     TRY(read_cached(self, position, self->tested, error));
     TRY(routes_pin(&self->plain, position, error));
+    TRY(reach_state(self, position, error));
     TRY(compute_row(self, &self->plain, position, self->expected, error));
     bool exceeds = false;
     for (int64_t part = 0; part <= logits_part(self); part++) {
@@ -241,7 +264,7 @@ static assay_status find_usual_sizes(model_judge *self, const int64_t *positions
 
 static assay_status judge_rows(model_judge *self, const int64_t *positions, int count,
                                int64_t first_drawn, int32_t drawn, assay_error *error) {
-    int64_t vocab = self->config->vocab;
+    int64_t vocab = self->config->vocab, length = self->sequence->length;
     float *tested = logits_in(self, self->tested), *expected = logits_in(self, self->expected);
     TRY(assay_buffer_read(self->plain.passes.activations[LOGITS].buffer, 0, tested,
                           (size_t)vocab * sizeof *tested, error));
@@ -259,7 +282,7 @@ static assay_status judge_rows(model_judge *self, const int64_t *positions, int 
                        self->plain.tokens[positions[i] + 1], positions[i]);
     }
     self->verdict->patterns_judged++;
-    return ASSAY_OK;
+    return reach_state(self, length, error);
 }
 
 // Returns the values in all of them. `parts` has room for the most that there can be.
@@ -277,6 +300,17 @@ static size_t list_parts(model_judge *self) {
                            .first = values,
                            .count = count};
             values += count;
+        }
+        const recurrent_shape *recurrent = layout->layers[layer].needs.recurrent;
+        for (int i = 0; i < MOST_STATES && recurrent[i].name; i++) {
+            self->parts[self->part_count++] =
+                (row_part){.name = recurrent[i].name,
+                           .cache = self->plain.state.layers[layer].recurrent[i],
+                           .is_recurrent = true,
+                           .block = layout->layers[layer].block,
+                           .first = values,
+                           .count = recurrent_values(&recurrent[i])};
+            values += recurrent_values(&recurrent[i]);
         }
         const router_log *log = &self->plain.passes.routers;
         if (!log->buffer || !routes_stack_of(&layout->layers[layer]).count)
@@ -299,7 +333,10 @@ static size_t list_parts(model_judge *self) {
 
 assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
                          int32_t drawn, verdict *verdict, assay_error *error) {
-    model_judge self = {.plain = with_own_passes(*sequence),
+    int64_t first_drawn = sequence->length - sequence->report.decoded;
+    model_judge self = {.sequence = sequence,
+                        .chunked = first_drawn - PROMPT_TAIL,
+                        .plain = with_own_passes(*sequence),
                         .config = &sequence->model->config,
                         .verdict = verdict,
                         .roundoff = find_roundoff(sequence)};
@@ -318,7 +355,6 @@ assay_status model_check(assay_sequence *sequence, const int64_t *positions, int
     self.noisy = calloc(values, sizeof(float));
     self.movements = calloc(most_parts, sizeof(double));
     self.stored = calloc(values, sizeof(float));
-    int64_t first_drawn = sequence->length - sequence->report.decoded;
     bool has_memory = self.tested && self.expected && self.noisy && self.usual_sizes &&
                       self.movements && self.stored;
     assay_status status = has_memory

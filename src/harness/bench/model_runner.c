@@ -103,6 +103,10 @@ static double count_work(const workload *self, int64_t tokens, result *result) {
                 result->bytes += (double)slot_bytes * (self->decodes ? seen : rows);
         }
     }
+    // A row decays, reads twice and updates each value of a recurrent state. A prompt starts at 0.
+    double state_bytes = (double)state_snapshot_bytes(&sequence->state);
+    result->flops += 7 * rows * state_bytes / sizeof(float);
+    result->bytes += (1 + self->decodes) * state_bytes;
     return model->is_quantized && !sequence->options.exact_math ? products : 0;
 }
 

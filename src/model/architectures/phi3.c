@@ -71,9 +71,7 @@ static assay_status read_ropes(model_config *config, const settings *from, assay
 }
 
 static assay_status complete(model_config *config, const settings *from, assay_error *error) {
-    if (config->rotary_dim == 0 || config->rotary_dim % 2 || config->rotary_dim > config->head_dim)
-        return FAIL(error, ASSAY_ERROR_FILE, "%s must leave whole pairs within a head",
-                    from->gguf ? "rope.dimension_count" : "partial_rotary_factor");
+    TRY(config_check_rotary_dim(config, from, error));
     return config_read_window_of_all(config, from, error);
 }
 

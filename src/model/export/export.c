@@ -54,22 +54,37 @@ static int64_t row_before_interleaving(int64_t row, int64_t head_dim) {
     return row - within + within / 2 + within % 2 * (head_dim / 2);
 }
 
+// Where a folder has the row, column or value that GGUF has at `place`: see shared_heads.
+static int64_t place_before_tiling(const model_source *source, shared_heads heads, int64_t place) {
+    if (heads.count == 0 || source->config.tiles_heads || place < heads.first)
+        return place;
+    int64_t head = (place - heads.first) / heads.size, sharing = heads.count / heads.key_heads;
+    return place + (head % heads.key_heads * sharing + head / heads.key_heads - head) * heads.size;
+}
+
 static assay_status convert_row(exporter *self, int64_t index, assay_error *error) {
     const model_source *source = &self->plan.source;
     int64_t row = self->first_row + index;
     if (self->interleaves)
         row = row_before_interleaving(row, source->config.head_dim);
+    shared_heads heads = layout_weight(&source->layout, self->matrix)->heads;
+    if (!heads.are_columns)
+        row = place_before_tiling(source, heads, row);
+    bool moves_columns = heads.are_columns && !source->config.tiles_heads;
     size_t columns = (size_t)layout_weight(&source->layout, self->matrix)->columns;
     size_t row_bytes = assay_type_bytes(self->type, columns);
     float *values = self->values + 2 * (size_t)index * columns;
     const void *from = source_row(source, self->matrix, row, values + columns);
     char *to = self->bytes + (size_t)index * row_bytes;
-    if (self->type == self->stored) {
+    if (self->type == self->stored && !moves_columns) {
         memcpy(to, from, row_bytes);
         return ASSAY_OK;
     }
     TRY(assay_dequantize(self->stored, from, columns, values, error));
-    return layout_encode_row(self->type, values, columns, to, error);
+    float *moved = values + columns;
+    for (int64_t i = 0; moves_columns && i < (int64_t)columns; i++)
+        moved[i] = values[place_before_tiling(source, heads, i)];
+    return layout_encode_row(self->type, moves_columns ? moved : values, columns, to, error);
 }
 
 static void convert_rows(void *context, int64_t begin, int64_t end, int member) {
@@ -105,8 +120,8 @@ static assay_status write_vector(exporter *self, int index, assay_error *error) 
     TRY(source_read_vector(&self->plan.source, index, self->values, error));
     bool is_reordered = interleaves(&self->plan.source, index);
     for (int64_t i = 0; i < weight->columns; i++) {
-        int64_t from =
-            is_reordered ? row_before_interleaving(i, self->plan.source.config.head_dim) : i;
+        int64_t from = is_reordered ? row_before_interleaving(i, self->plan.source.config.head_dim)
+                                    : place_before_tiling(&self->plan.source, weight->heads, i);
         float value = self->values[from] * (weight->scales_queries ? self->plan.query_factor : 1);
         memcpy(self->bytes + (size_t)i * sizeof value, &value, sizeof value);
     }
@@ -137,6 +152,10 @@ static int64_t list_tensors(export_plan *plan, gguf_header *header) {
         assay_type type = type_of(plan, index);
         int64_t experts = weight->experts.count, shape[] = {experts, weight->rows, weight->columns};
         shape[weight->rows ? 1 : 2] /= max_i64(experts, 1);
+        if (weight->taps) {
+            shape[1] = weight->columns / weight->taps;
+            shape[2] = weight->taps;
+        }
         gguf_add_tensor(header, layout_weight_name(layout, index, true).string, type, shape);
         most_columns = max_i64(most_columns, weight->columns);
         if (weight->rows == 0)

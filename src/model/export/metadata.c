@@ -196,39 +196,48 @@ static assay_status describe_folder(export_plan *plan, const char *path, gguf_he
     return error_context(error, status, "%s", path);
 }
 
-static void copy_items(const gguf_metadata *metadata, gguf_header *out) {
+// The blocks for drafts are not written, so what counts them is written anew, or not at all.
+static bool is_outdated(const model_config *config, gguf_string key) {
     static const char *const outdated[] = {"general.file_type", "general.quantization_version",
                                            "general.alignment", "split.no",
                                            "split.count",       "split.tensors.count"};
-    for (size_t i = 0; i < metadata->count; i++) {
-        bool holds = true;
-        for (int j = 0; j < COUNT_OF(outdated); j++)
-            holds = holds && !gguf_string_is(metadata->items[i].key, outdated[j]);
-        if (holds)
-            gguf_add_item(out, &metadata->items[i]);
-    }
+    static const char *const with_drafts[] = {"block_count", "nextn_predict_layers",
+                                              "attention.recurrent_layers"};
+    for (int i = 0; i < COUNT_OF(outdated); i++)
+        if (gguf_string_is(key, outdated[i]))
+            return true;
+    for (int i = 0; i < COUNT_OF(with_drafts) && config->draft_blocks; i++)
+        if (gguf_string_is(key, key_of(config, with_drafts[i]).string))
+            return true;
+    return false;
 }
 
 // Ollama's files leave out settings that llama.cpp needs, or have them under other keys.
-static assay_status add_missing_items(const model_source *source, gguf_header *out,
-                                      assay_error *error) {
+static assay_status copy_items(const model_source *source, gguf_header *out, assay_error *error) {
+    const gguf_metadata *all = tensor_file_metadata(source->files[0]);
+    gguf_metadata kept = {.items = malloc(all->count * sizeof *kept.items)};
+    if (!kept.items)
+        return FAIL_NO_MEMORY(error);
+    for (const gguf_item *next = all->items; next < all->items + all->count; next++) {
+        if (is_outdated(&source->config, next->key))
+            continue;
+        kept.items[kept.count++] = *next;
+        gguf_add_item(out, next);
+    }
     gguf_header implied = {0};
     assay_status status = write_config(&source->config, &implied, error);
     if (status == ASSAY_OK)
-        status = add_others(&implied, tensor_file_metadata(source->files[0]), out, error);
+        status = add_others(&implied, &kept, out, error);
     gguf_header_free(&implied);
+    free(kept.items);
     return status;
 }
 
 assay_status export_metadata(export_plan *plan, const char *path, gguf_header *out,
                              assay_error *error) {
     plan->query_factor = 1;
-    if (plan->source.is_gguf) {
-        copy_items(tensor_file_metadata(plan->source.files[0]), out);
-        TRY(add_missing_items(&plan->source, out, error));
-    } else {
-        TRY(describe_folder(plan, path, out, error));
-    }
+    TRY(plan->source.is_gguf ? copy_items(&plan->source, out, error)
+                             : describe_folder(plan, path, out, error));
     gguf_add_integer(out, "general.file_type", layout_file_type(plan->type));
     gguf_add_integer(out, "general.quantization_version", 2);
     return ASSAY_OK;

@@ -58,6 +58,11 @@ static void reuse_caches(int64_t blocks_back, layer_needs *needs) {
     needs->blocks_back = blocks_back;
 }
 
+// The heads that the product of q gives. A gate is a second head after each.
+static int64_t projected_heads(const layer *self, const model_config *config) {
+    return config->heads * (self->gates_output ? 2 : 1);
+}
+
 static void describe(const layer *self, const model_config *config, int64_t block,
                      layer_needs *needs) {
     head_sizes sizes = sizes_in(config, block);
@@ -66,8 +71,9 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     weight *weights = needs->weights;
     weights[NORM] =
         (weight){"attn_norm.weight", "input_layernorm.weight", .columns = dim, .norms_input = true};
-    weights[QUERY] = (weight){"attn_q.weight", "self_attn.q_proj.weight", .rows = queries,
-                              .columns = dim, .is_rotated = true};
+    weights[QUERY] = (weight){"attn_q.weight", "self_attn.q_proj.weight",
+                              .rows = projected_heads(self, config) * head_dim, .columns = dim,
+                              .is_rotated = true};
     weights[KEY] = (weight){"attn_k.weight", "self_attn.k_proj.weight", .rows = keys,
                             .columns = dim,  .join = JOIN_BELOW,        .is_rotated = true};
     weights[VALUE] = (weight){"attn_v.weight", "self_attn.v_proj.weight", .rows = keys,
@@ -113,7 +119,7 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     needs->states[VALUE_CACHE] =
         (state_shape){"values", .heads = sizes.kv_heads, .head_dim = head_dim};
     needs->window = config->is_local[block] ? config->window : 0;
-    needs->scratch[QKV] = queries + 2 * keys;
+    needs->scratch[QKV] = projected_heads(self, config) * head_dim + 2 * keys;
     needs->scratch[ATTENDED] = queries;
     if (config_cache_owner(config, block) != block)
         reuse_caches(block - config_cache_owner(config, block), needs);
@@ -137,7 +143,8 @@ static void project_qkv(const recorder *pass, const layer_call *call) {
 static double rotate_and_store(const recorder *pass, const layer_call *call, assay_tensor q) {
     const model_config *config = pass->config;
     head_sizes sizes = sizes_in(config, call->block);
-    int64_t heads = config->heads, kv_heads = sizes.kv_heads, head_dim = sizes.head_dim;
+    int64_t heads = projected_heads(call->layer, config);
+    int64_t kv_heads = sizes.kv_heads, head_dim = sizes.head_dim;
     assay_tensor keys = pass_heads(pass, call->scratch[QKV], heads, kv_heads, head_dim);
     assay_tensor values =
         keys_are_values(config, call->block)
@@ -181,6 +188,14 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
     return 1;
 }
 
+static void gate_heads(const recorder *pass, assay_tensor q, assay_tensor attended) {
+    assay_tensor gate = q;
+    gate.offset += (size_t)q.shape[2] * sizeof(float);
+    record_op(pass, "attention gate",
+              ASSAY_GATED_ACTIVATION(.gate = gate, .up = attended, .out = attended,
+                                     .activation = ASSAY_ACTIVATION_SIGMOID));
+}
+
 static void record(recorder *pass, const layer_call *call) {
     const model_config *config = pass->config;
     const assay_tensor *weights = call->weights;
@@ -188,6 +203,7 @@ static void record(recorder *pass, const layer_call *call) {
     int64_t heads = config->heads, head_dim = sizes_in(config, call->block).head_dim;
     assay_tensor attended = call->scratch[ATTENDED];
     assay_tensor q = pass_heads(pass, call->scratch[QKV], 0, heads, head_dim);
+    q.strides[1] *= projected_heads(call->layer, config) / heads;
 
     project_qkv(pass, call);
     double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
@@ -201,6 +217,8 @@ static void record(recorder *pass, const layer_call *call) {
                               .window = state->window, .scale = (float)scale, .causal = true,
                               .sinks = weights[SINKS], .mostly_short = state->mostly_short,
                               .max_capacity = state->max_capacity));
+    if (call->layer->gates_output)
+        gate_heads(pass, q, pass_heads(pass, attended, 0, heads, head_dim));
     attended = record_narrowing(pass, attended);
     record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_BIAS],
                   weights[OUTPUT_NORM]);

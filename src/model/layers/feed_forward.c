@@ -20,7 +20,9 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     // With one norm between the two layers, transformers names it for the layer before.
     const char *norm =
         self->norms_output ? "pre_feedforward_layernorm.weight" : "post_attention_layernorm.weight";
-    weights[NORM] = (weight){"ffn_norm.weight", norm, .columns = dim, .norms_input = true};
+    weights[NORM] =
+        (weight){self->norm_follows_attention ? "post_attention_norm.weight" : "ffn_norm.weight",
+                 norm, .columns = dim, .norms_input = true};
     weights[GATE] =
         (weight){"ffn_gate.weight", "mlp.gate_proj.weight", .rows = width, .columns = dim};
     weights[UP] =

@@ -79,14 +79,25 @@ static assay_status read_object(const json_t *object, rope_config *rope, assay_e
                     "supported",
                     type.string);
     }
-    TRY(keys_check_rope(object, error));
-    return settings_require_number(from, KEYS(NULL, "partial_rotary_factor"), 1, error);
+    return keys_check_rope(object, error);
 }
 
 assay_status config_read_rope_object(const model_config *self, const json_t *object,
                                      const char *name, rope_config *rope, assay_error *error) {
     rope->original_context = (double)self->context;
-    return error_context(error, read_object(object, rope, error), "%s", name);
+    assay_status status = read_object(object, rope, error);
+    if (status == ASSAY_OK && !self->architecture->has_partial_rope)
+        status = settings_require_number(&(settings){.json = object},
+                                         KEYS(NULL, "partial_rotary_factor"), 1, error);
+    return error_context(error, status, "%s", name);
+}
+
+assay_status config_check_rotary_dim(const model_config *self, const settings *from,
+                                     assay_error *error) {
+    if (self->rotary_dim == 0 || self->rotary_dim % 2 || self->rotary_dim > self->head_dim)
+        return FAIL(error, ASSAY_ERROR_FILE, "%s must leave whole pairs within a head",
+                    from->gguf ? "rope.dimension_count" : "partial_rotary_factor");
+    return ASSAY_OK;
 }
 
 // ---- GGUF ----

@@ -23,9 +23,20 @@ static words name_of(const model_source *self, int index) {
     return layout_weight_name(&self->layout, index, self->is_gguf);
 }
 
+// `name` is whole, and so begins with that of the weight's block.
+static bool names_it_with_next(const model_source *self, int index, const char *name) {
+    const weight *weight = layout_weight(&self->layout, index);
+    if (!self->is_gguf || !weight->gguf_with_next)
+        return false;
+    words own = name_of(self, index);
+    size_t block_length = strlen(own.string) - strlen(weight->gguf);
+    return strncmp(name, own.string, block_length) == 0 &&
+           strcmp(name + block_length, weight->gguf_with_next) == 0;
+}
+
 static int find_among(const model_source *self, const char *name, int begin, int end) {
     for (int index = begin; index < end && *name; index++)
-        if (strcmp(name, name_of(self, index).string) == 0)
+        if (strcmp(name, name_of(self, index).string) == 0 || names_it_with_next(self, index, name))
             return index;
     return -1;
 }
@@ -48,6 +59,13 @@ static bool is_spare(const model_source *self, const char *name) {
     static const char *const parts[] = {
         "vision_tower.", "visual.",      "multi_modal_projector.", "audio_tower.",
         "embed_vision.", "embed_audio.", "vision_embedder.",       "rotary_emb.inv_freq"};
+    const model_config *config = &self->config;
+    if (self->is_gguf && skip_prefix(name, "blk.") != name) {
+        int64_t block = strtoll(skip_prefix(name, "blk."), NULL, 10);
+        return block >= config->blocks && block < config->blocks + config->draft_blocks;
+    }
+    if (skip_prefix(name, "mtp.") != name) // a layer for drafts
+        return true;
     if (self->is_gguf)
         return skip_prefix(name, "v.") != name || skip_prefix(name, "mm.") != name ||
                skip_prefix(name, "a.") != name;
@@ -75,11 +93,29 @@ assay_status source_check_tensor(const file_tensor *tensor, const int64_t *shape
     return ASSAY_OK;
 }
 
-static assay_status check_tensor(const file_tensor *tensor, const weight *weight,
-                                 assay_error *error) {
+static assay_status check_tensor(const model_source *self, const file_tensor *tensor,
+                                 const weight *weight, assay_error *error) {
+    if (weight->taps) {
+        int64_t shape[] = {weight->columns / weight->taps, self->is_gguf ? weight->taps : 1,
+                           weight->taps};
+        return source_check_tensor(tensor, shape, self->is_gguf ? 2 : 3, error);
+    }
     const int64_t shape[] = {max_i64(weight->rows, 1), weight->columns};
     bool is_vector = !weight->rows && !(weight->may_be_one_row && tensor->rank == 2);
     return source_check_tensor(tensor, shape + is_vector, 2 - is_vector, error);
+}
+
+static assay_status place_with_next(model_source *self, source_tensor found, int index,
+                                    assay_error *error) {
+    weight both = *layout_weight(&self->layout, index);
+    if (self->tensors[index + 1].tensor)
+        return FAIL(error, ASSAY_ERROR_FILE, "it has tensor %s twice",
+                    name_of(self, index + 1).string);
+    found.is_shared = true;
+    self->tensors[index] = self->tensors[index + 1] = found;
+    self->tensors[index + 1].first_row = both.rows;
+    both.rows += layout_weight(&self->layout, index + 1)->rows;
+    return check_tensor(self, found.tensor, &both, error);
 }
 
 // Offers a tensor to each weight of its block that the experts have, since it may hold two.
@@ -109,8 +145,10 @@ static assay_status place(model_source *self, source_tensor found, assay_error *
     if (index >= 0) {
         if (self->tensors[index].tensor)
             return FAIL(error, ASSAY_ERROR_FILE, "it has tensor %s twice", name);
+        if (names_it_with_next(self, index, name))
+            return place_with_next(self, found, index, error);
         self->tensors[index] = found;
-        return check_tensor(found.tensor, layout_weight(&self->layout, index), error);
+        return check_tensor(self, found.tensor, layout_weight(&self->layout, index), error);
     }
     if (is_spare(self, name))
         return ASSAY_OK;
@@ -187,7 +225,10 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
     if (weight->experts.count)
         return stack_read_vector(self, index, values, error);
     TRY(tensor_file_read(vector.file, vector.tensor, values, error));
-    if (!self->is_gguf && self->config.architecture->offsets_norms && weight_is_norm(weight))
+    if (!self->is_gguf && weight->from_folder)
+        for (int64_t i = 0; i < vector.tensor->count; i++)
+            values[i] = weight->from_folder(values[i]);
+    else if (!self->is_gguf && self->config.architecture->offsets_norms && weight_is_norm(weight))
         for (int64_t i = 0; i < vector.tensor->count; i++)
             values[i] += 1;
     return ASSAY_OK;
@@ -196,11 +237,12 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
 const void *source_row(const model_source *self, int index, int64_t row, void *spare) {
     return layout_weight(&self->layout, index)->experts.count
                ? stack_row(self, index, row, spare)
-               : tensor_file_row(self->tensors[index].tensor, row, spare);
+               : tensor_file_row(self->tensors[index].tensor, self->tensors[index].first_row + row,
+                                 spare);
 }
 
 bool source_is_in_one_piece(const model_source *self, int index) {
-    if (!self->tensors[index].tensor->data)
+    if (!self->tensors[index].tensor->data || self->tensors[index].is_shared)
         return false;
     return !layout_weight(&self->layout, index)->experts.count ||
            (self->is_gguf && !self->tensors[index].has_both_halves);

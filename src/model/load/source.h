@@ -10,6 +10,10 @@ typedef struct source_tensor {
     const tensor_file *file;
     const file_tensor *tensor; // of a storage type, so it has `data`
 
+    // Of a matrix whose tensor holds another too.
+    bool is_shared;
+    int64_t first_row;
+
     // Of a weight that each expert has: see stacks.h.
     bool has_both_halves;
     const file_tensor **of_each; // NULL unless each has a tensor; `tensor` is then one of those

@@ -165,6 +165,18 @@ TEST(wrong_experts_and_wrong_routers_still_fail) {
     }
 }
 
+// ---- Recurrent state ----
+
+TEST(a_wrong_recurrent_state_fails) {
+    tiny_open(bed, tiny_model("qwen35", (tiny_style){0}).string, ASSAY_Q8_0);
+    assay_sequence *sequence = tiny_sequence(bed, ASSAY_SEQUENCE(.context = 64, .chunk = 12));
+    assert_int_equal(count_failures(sequence, 20, "blk.0.ssm_a", 1), 0);
+    verdict found = judge_prompt(sequence, 0, "blk.0.ssm_a", 20);
+    REQUIRE(found.fault == FAULT_WRONG && strstr(found.message, "of layer 0"), "'%s'",
+            found.message);
+    assert_int_equal(count_failures(open_routed_model("qwen35moe", true), 20, "blk.0.ssm_a", 1), 0);
+}
+
 // ---- The benchmark ----
 
 // One token reads 2 of 8 experts in each of 3 layers, and so does a prompt in the last layer.
@@ -222,6 +234,7 @@ int main(void) {
         cmocka_unit_test(wrong_kernels_still_fail_there),
         cmocka_unit_test(a_near_tie_between_experts_fails_no_sound_kernel),
         cmocka_unit_test(wrong_experts_and_wrong_routers_still_fail),
+        cmocka_unit_test(a_wrong_recurrent_state_fails),
         cmocka_unit_test(a_models_limit_counts_only_the_experts_that_are_read),
         cmocka_unit_test(limits_are_measured_again_before_a_model_is_doubted),
     };
