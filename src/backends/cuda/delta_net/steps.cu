@@ -5,8 +5,7 @@
 // A block takes COLUMNS columns of one head of one sequence. Each row goes so:
 //   1. A thread for each channel convolves q, k and the block's part of v into shared memory.
 //   2. LANES lanes of a warp share 4 columns, and sum kᵀS and qᵀS of the old state, with the
-//   lengths
-//      of q and k, in one round of shuffles. The result follows without the new state.
+//      lengths of q and k, in one round of shuffles. The result follows without the new state.
 //   3. The warps post their squares to every block of the head, and update the state meanwhile.
 //
 // The blocks that share a head of q and k are a CLUSTER. Its barrier gathers the squares, and keeps
@@ -210,10 +209,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 taps[i].keep_history(conv_state, slot, channel[i]);
     };
 
+    // Without the loop it takes 96 registers, not 165, and leaves room for the products around it.
     row_inputs next = fetch(span.first);
     for (int row = span.first; row < span.end; row++) {
         const row_inputs now = next;
-        next = fetch(row + 1);
+        if (!HAS_ONE_ROW)
+            next = fetch(row + 1);
         float *q = channels[row % 2], *k = q + KEYS, *v = k + KEYS;
         UNROLL
         for (int i = 0; i < TURNS; i++) {
@@ -260,6 +261,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         if (writes)
             out.row(row, at.head).set(column + written, result);
         keep_history(row_slot);
+        if (HAS_ONE_ROW)
+            break;
     }
     keep_history(span.write_slot);
     for (int row = span.end; row < sequences.padded_end(sequence, span) && writes; row++)

@@ -163,6 +163,7 @@ static void plan_shaped_steps(const problem *problem, step_shape shape, int64_t 
                                   shape.warps * WARP, plan);
     dispatch_define(kernel, "LANES", shape.lanes);
     dispatch_define(kernel, "CLUSTER", cluster);
+    dispatch_define(kernel, "HAS_ONE_ROW", problem->axes[RECURRENT_ROWS] == 1);
     dispatch_define(kernel, "TAPS", max_i64(problem->axes[CONV_TAPS], 2));
     for (int i = CONV_WEIGHT; i <= DELTA_NORM_WEIGHT; i++)
         dispatch_tensor(kernel, problem, i);
@@ -182,7 +183,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
 // more slowly than it computes it, so a head is spread over as many as that allows.
 static const char *plan_steps(const problem *problem, const capabilities *device, plan *plan) {
     const step_shape shapes[] = {
-        {.lanes = 16, .warps = 4}, {.lanes = 16, .warps = 8}, {.lanes = 8, .warps = 8}};
+        {.lanes = 8, .warps = 2}, {.lanes = 8, .warps = 4}, {.lanes = 8, .warps = 8}};
     if (!problem->views[CONV_WEIGHT].rank && !problem->views[DELTA_GATE].rank)
         return plan_plain(problem, device, plan);
     if (problem->axes[DELTA_KEY_DIM] > 128)
