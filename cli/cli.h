@@ -20,7 +20,7 @@ typedef struct options {
     const char *seed, *threads, *seconds;
     const char *fail_above, *same_within, *output, *shard;
     bool forget;
-    const char *timeout, *python, *dump;
+    const char *timeout, *python, *dump, *problem;
     const char *model, *quantize, *context, *chunk;
     const char *prompt, *prompt_file, *system, *perplexity, *logits;
     const char *most_tokens, *temperature, *top_k, *top_p, *min_p;

@@ -9,7 +9,8 @@
 const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
     {"list", "[OP ...]", "ops, with their axes, operands and variants", FOR_LIST, command_list},
-    {"new", "OP FILE.wgsl|.metal|.cu", "write a kernel file to start from", FOR_NEW, command_new},
+    {"new", "OP FILE.wgsl|.metal|.cu|.py", "write a kernel file to start from", FOR_NEW,
+     command_new},
     {"check", "[OP[/VARIANT]|FILE ...] [name=value ...]",
      "compare every variant with a float64 reference", FOR_CHECK, command_check},
     {"bench", "[OP[/VARIANT]|FILE ...] [name=value ...]",
@@ -69,7 +70,7 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
         return ASSAY_OK;
     }
     if (strcmp(name, WORKER_ARGUMENT) == 0) // it writes only what its parent has allowed
-        return worker_serve(error);
+        return worker_serve(NULL, error);
     char known[256] = "--help, --version";
     for (const command *next = known_commands; next->name; next++) {
         string_append_item(known, sizeof known, next->name);

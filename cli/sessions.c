@@ -58,6 +58,11 @@ static assay_status read_options(const options *given, session_options *ours, as
     ours->suite = given->suite;
     ours->python = given->python;
     ours->dump = given->dump;
+    ours->problem = given->problem;
+    if (given->problem && ours->purpose != PURPOSE_RESULTS)
+        return REFUSE(error, "--problem runs solutions, so it takes no --model or --emit");
+    if (given->problem)
+        ours->purpose = PURPOSE_TASKS;
     ours->command = this_program(given->command_line[0]);
     ours->all_variants = given->all;
     ours->hot = given->hot;

@@ -44,11 +44,13 @@ install(FILES LICENSE TYPE DOC)
 if(TARGET assay_metal_simulator) # which is loaded by name, from beside the libraries
   install(TARGETS assay_metal_simulator LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
   set_property(TARGET assay_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-  if(TARGET assay_command)
-    file(RELATIVE_PATH way_to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-    set_property(TARGET assay_command APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${way_to_libraries}" $ORIGIN)
-    set_property(TARGET assay_harness_shared APPEND PROPERTY INSTALL_RPATH $ORIGIN)
-  endif()
+endif()
+
+if(TARGET assay_command) # which loads the simulator and the harness library by name
+  set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  file(RELATIVE_PATH way_to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set_property(TARGET assay_command APPEND PROPERTY INSTALL_RPATH "${origin}/${way_to_libraries}" ${origin})
+  set_property(TARGET assay_harness_shared APPEND PROPERTY INSTALL_RPATH ${origin})
 endif()
 
 # CMake pads a search path that it will rewrite with an empty entry, which is the current folder.

@@ -27,6 +27,7 @@ if [[ -z ${ASSAY_TORCH_PYTHON:-} && $(cat "$venv/installed" 2>/dev/null) != "${p
         "${packages[@]}"
     echo "${packages[*]}" >"$venv/installed"
 fi
+unset PYTHONDONTWRITEBYTECODE # many tests start a Python, and PyTorch takes seconds to compile
 python=${ASSAY_TORCH_PYTHON:-$venv/bin/python}
 "$python" -c 'import torch, triton' # or every test would skip, and so pass
 if $only_installs; then

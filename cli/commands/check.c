@@ -29,7 +29,11 @@ static void observe(const session_event *event, void *user) {
         interrupt_defer();
         table_progress(table, NO_CASE);
         break;
-    case EVENT_RESULT: table_add(table, event->results); break;
+    case EVENT_RESULT:
+        if (event->results->task)
+            table_fit(table, event->results);
+        table_add(table, event->results);
+        break;
     case EVENT_TOTALS: table_add_totals(table, event->results); break;
     }
 }

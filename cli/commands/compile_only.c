@@ -102,6 +102,8 @@ static assay_status compile_file(compiling *self, const char *path, assay_error 
     if (!is_kernel_file(path))
         return REFUSE(error, "--compile-only takes kernel files, and %s is not one", path);
     TRY(kernel_file_open(&self->file, path, error));
+    if (kernel_file_is_python(&self->file))
+        return REFUSE(error, "%s is Python, which compiles its kernels only as it runs", path);
     TRY(find_device(self, error));
     const word_list *settings = &self->options->settings;
     TRY(kernel_file_points(&self->file, settings->words, settings->count, false, &self->list,

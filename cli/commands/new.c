@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "cli.h"
+#include "harness/kernel_file/case.h"
 #include "harness/kernel_file/starter.h"
 
 assay_status command_new(const options *options, bool *any_failed, assay_error *error) {
@@ -13,10 +14,11 @@ assay_status command_new(const options *options, bool *any_failed, assay_error *
     TRY(op_find(options->subjects.words[0], &op, error));
     const char *path = options->subjects.words[1];
     const backend *backend = backend_for_ending(path);
-    if (!backend)
-        return REFUSE(error, "%s must end in %s", path, language_endings(NULL).string);
+    if (!backend && !path_has_ending(path, python_language.ending))
+        return REFUSE(error, "%s must end in %s", path, kernel_file_endings(NULL).string);
     text out = {0};
-    assay_status status = starter_write(op, backend->language, &out, error);
+    assay_status status =
+        starter_write(op, backend ? backend->language : &python_language, &out, error);
     if (status == ASSAY_OK)
         status = file_replace(path, out.data, out.length, error);
     text_free(&out);

@@ -54,7 +54,7 @@ static assay_status tune_case(contest *self, int first, assay_error *error) {
         if (strcmp(text_string(&next->key), key) != 0)
             continue;
         next->is_done = true;
-        if (kernel_at(self, self->job->first + i)->variant.launches.refusal) {
+        if (kernel_case_refusal(kernel_at(self, self->job->first + i))) {
             excluded++;
             continue;
         }

@@ -73,6 +73,7 @@ static void add_named_inputs(guard *self, const options *options) {
         add_input(path, self);
     }
     add_input(options->model, self);
+    add_input(options->problem, self);
     add_input(options->prompt_file, self);
     add_input(options->perplexity, self);
     add_input(options->chat_template, self);
@@ -192,7 +193,7 @@ static assay_status check_session(guard *self, const session *session, const opt
     for (int i = 0; i < session->cases.count && options->dump; i++) {
         const test_case *test_case = &session->cases.cases[i];
         const kernel_case *kernel = session_kernel(session, test_case);
-        if (!session_has_case(session, i) || (kernel && kernel->variant.launches.refusal))
+        if (!session_has_case(session, i) || (kernel && kernel_case_refusal(kernel)))
             continue;
         char folder[PATH_MAX];
         session_dump_folder(session, i, folder);

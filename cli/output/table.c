@@ -18,7 +18,25 @@ static void widen(int *width, size_t length) {
     *width = (int)max_i64(*width, (int64_t)length);
 }
 
+static bool has_tasks(const table *self) {
+    return self->session->options.purpose == PURPOSE_TASKS;
+}
+
+void table_fit(table *self, const result *result) {
+    text settings = {0};
+    case_describe(&result->test_case, &settings);
+    widen(&self->widths.op, strlen(result->test_case.op->name));
+    widen(&self->widths.test_case, (size_t)min_i64((int64_t)settings.length, WIDEST_CASE));
+    text_free(&settings);
+}
+
 static void measure_columns(table *self) {
+    for (int i = 0; i < self->session->solutions.count; i++)
+        widen(&self->widths.variant, strlen(self->session->solutions.paths[i]));
+    if (has_tasks(self)) { // whose problems and cases are known only as they run
+        widen(&self->widths.op, 24);
+        widen(&self->widths.test_case, 32);
+    }
     widen(&self->widths.variant, strlen("openblas"));
     for (int i = 0; i < self->session->kernel_count; i++)
         widen(&self->widths.variant, strlen(self->session->kernels[i]->variant.name));
@@ -69,8 +87,11 @@ void table_begin(table *self) {
     if (is_timed(self))
         print_limits(self);
     fprintf(self->file, "\n");
-    print_names(self, "op", "variant", "case", "check");
-    fprintf(self->file, " error/bound%s\n",
+    if (has_tasks(self))
+        print_names(self, "problem", "solution", "case", "check theirs");
+    else
+        print_names(self, "op", "variant", "case", "check");
+    fprintf(self->file, " error/bound%s%s\n", has_tasks(self) && is_timed(self) ? " speed-up" : "",
             is_timed(self) ? "   time µs   ± 95%    GB/s  TFLOP/s  of limit" : "");
     fflush(self->file);
 }
@@ -97,12 +118,25 @@ static int decimals_for(double value) {
     return value >= 1000 ? 0 : value >= 100 ? 1 : value >= 1 ? 2 : 3;
 }
 
+static void print_calls(const table *self, const call_times *calls) {
+    if (calls->left_running)
+        fprintf(self->file,
+                "\n    it leaves work running on another stream, which the time includes");
+    else if (call_times_host_limits(calls))
+        fprintf(self->file,
+                "\n    limited by the host, which takes %s µs to launch a call; the device's "
+                "work takes %s µs",
+                figure_in_words(calls->launch_us).string, figure_in_words(calls->device_us).string);
+}
+
 static void print_timing(const table *self, const result *result) {
     const timing *timing = result->timing;
     estimate time = timing->time_us;
     double reach = time.high - time.median > time.median - time.low ? time.high - time.median
                                                                     : time.median - time.low;
     double gb_per_s = result_gb_per_s(result), tflop_per_s = result_tflop_per_s(result);
+    if (result->task)
+        fprintf(self->file, " %7.2f×", result->task->reference_us / time.median);
     fprintf(self->file, " %9.*f %6.1f%% %7.*f %8.*f %5.0f%% %s", decimals_for(time.median),
             time.median, 100 * reach / time.median, gb_per_s < 100, gb_per_s,
             decimals_for(tflop_per_s), tflop_per_s, 100 * result_of_limit(result),
@@ -117,6 +151,7 @@ static void print_timing(const table *self, const result *result) {
     if (timing->host_clock && !self->session->model)
         fprintf(self->file,
                 "\n    timed by the host, with the submit: the device's timestamps were wrong");
+    print_calls(self, &timing->calls);
     if (!self->verbose || self->session->model)
         return;
     fprintf(self->file, "\n    %d samples of %d launches on %d copies; clocks %d and %d MHz",
@@ -133,6 +168,10 @@ void table_add(const table *self, const result *result) {
     print_names(self, result->test_case.op->name, subject->variant->name, text_string(&words),
                 verdict->fault && !result->is_excused ? "FAIL" : result_status(result));
     text_free(&words);
+    static const char *const theirs[] = {
+        [THEIRS_UNKNOWN] = "", [THEIRS_PASS] = "pass", [THEIRS_FAIL] = "FAIL"};
+    if (result->task)
+        fprintf(self->file, " %-6s", theirs[result->task->theirs.status]);
     if (subject->refusal) {
         fprintf(self->file, "  %s", subject->refusal);
     } else if (result->is_excused) {
@@ -154,6 +193,9 @@ void table_add(const table *self, const result *result) {
             fprintf(self->file, "\n    absolute error on the first inputs: worst %.1e, mean %.1e",
                     verdict->worst_error, verdict->mean_error);
     }
+    if (result->task && *result->task->theirs.message)
+        fprintf(self->file, "\n    by %s's rule: %s", result->task->theirs.benchmark,
+                result->task->theirs.message);
     if (verdict->patterns_judged > 0)
         judging_describe(result_judging(result), &words);
     if (words.length > 0)

@@ -17,6 +17,7 @@ typedef struct table {
 // table.c
 void table_begin(table *self);
 void table_progress(const table *self, int case_index); // NO_CASE wipes it
+void table_fit(table *self, const result *result);      // widens the columns for a case that is new
 void table_add(const table *self, const result *result);
 void table_end(const table *self, double seconds);
 

@@ -63,6 +63,8 @@ typedef struct assay_harness_options {
     bool all, hot;                                   // as --all and --hot
     const char *python;                              // as --python
     const char *command; // this version's `assay`, which runs kernel files; NULL: look in $PATH
+    const char *problem; // as --problem; the subject is then a solution, or a folder of them
+    bool exclusive;      // even a check waits until no other run is using the device
 } assay_harness_options;
 
 #define ASSAY_HARNESS(...)                                                                         \
@@ -119,6 +121,28 @@ ASSAY_API assay_status assay_harness_write(const assay_harness_results *results,
 ASSAY_API assay_harness_results *assay_harness_read(const char *path, assay_error *error);
 
 ASSAY_API void assay_harness_free(assay_harness_results *results);
+
+// ---- Only for Assay's own Python package: these may change with any version ----
+
+typedef const char *assay_harness_python_answerer(const char *question);
+
+// A file of the package's _harness folder, such as "entry.py"; NULL if there is none.
+ASSAY_API const char *assay_harness_python_source(const char *path);
+
+// Shows `visit` the solution at `path`, or each one in that folder.
+ASSAY_API assay_status assay_harness_python_solutions(const char *path,
+                                                      void (*visit)(const char *path, void *user),
+                                                      void *user, assay_error *error);
+
+// All that a child process does.
+ASSAY_API assay_status assay_harness_python_serve(assay_harness_python_answerer *answerer,
+                                                  assay_error *error);
+
+// assay_harness_run on a function that `answerer` has ready, in this process.
+ASSAY_API assay_status assay_harness_python_run(const assay_harness_options *options,
+                                                assay_harness_python_answerer *answerer,
+                                                assay_harness_results **results,
+                                                assay_error *error);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 from . import _library, _pytorch_hook
 from ._batch import Batch, Dispatch
 from ._call import Options
+from ._checking import bench, check
 from ._device import Device, DeviceInfo, devices
 from ._errors import (
     ArgumentError,
@@ -18,6 +19,7 @@ from ._model import Model, ModelInfo
 from ._ops import OPS
 from ._tensor import Tensor, TensorLike, quantize, view
 from ._tokenizer import Tokenizer
+from ._verdicts import Result, Results
 
 __version__: str = _library.library.assay_version().decode()
 _pytorch_hook.install()
@@ -38,10 +40,14 @@ __all__ = [
     "NoDeviceError",
     "Options",
     "OutOfMemoryError",
+    "Result",
+    "Results",
     "Tensor",
     "TensorLike",
     "Tokenizer",
     "UnsupportedError",
+    "bench",
+    "check",
     "devices",
     "quantize",
     "view",

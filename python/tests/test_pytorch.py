@@ -1,15 +1,9 @@
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 import assay
 
 torch = pytest.importorskip("torch")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
-SCRIPT = Path(__file__).parents[2] / "scripts" / "compare_with_pytorch.py"
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=needs_cuda)])
@@ -125,14 +119,3 @@ def test_an_op_joins_a_graph_that_is_being_captured(cuda):
         ids.fill_(token)
         graph.replay()
         assert (out == table[token + 1]).all()
-
-
-def test_the_comparison_goes_on_after_a_case_that_fails(tmp_path):
-    cases = ["matmul/fastest", "m=2", "n=8", "k=8", "add", "rows=2", "dim=8", "scale=2,1"]
-    command = [sys.executable, SCRIPT, "--device", "cpu", "--json", tmp_path / "out.json", *cases]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    results = json.loads((tmp_path / "out.json").read_text())["results"]
-    assert finished.returncode == 1
-    assert [each["status"] for each in results] == ["failed", "failed", "pass"]
-    assert [each["time_us"] is None for each in results] == [True, True, False]
-    assert "| add | rows=2 dim=8 scale=1 |" in finished.stdout

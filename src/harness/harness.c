@@ -164,7 +164,10 @@ static assay_status translate_options(const assay_harness_options *given, sessio
     };
     TRY(check_options(given, error));
     *ours = (session_options){
+        .purpose = given->problem ? PURPOSE_TASKS : PURPOSE_RESULTS,
         .mode = modes[given->mode],
+        .problem = given->problem,
+        .is_exclusive = given->exclusive,
         .subjects = {.words = {given->subject}, .count = given->subject != NULL},
         .python = given->python,
         .command = given->command ? given->command : "assay",
@@ -209,8 +212,9 @@ static assay_status run_session(session *self, assay_harness_results **results,
     return session_check_any_ran(self, error);
 }
 
-assay_status assay_harness_run(const assay_harness_options *options,
-                               assay_harness_results **results, assay_error *error) {
+assay_status assay_harness_python_run(const assay_harness_options *options,
+                                      python_answerer *answerer, assay_harness_results **results,
+                                      assay_error *error) {
     if (!results)
         return REFUSE(error, "there is nowhere to put the results");
     *results = NULL;
@@ -220,9 +224,17 @@ assay_status assay_harness_run(const assay_harness_options *options,
     assay_harness_options given = *options;
     session self = {.observe = pass_on_notice, .observer = &given};
     TRY(translate_options(&given, &self.options, error));
+    self.options.answerer = answerer;
+    if (answerer)
+        self.options.purpose = PURPOSE_TASKS;
     // The checker also uses the error for subjects' failures, which are not the caller's.
     assay_error cause = {0};
     assay_status status = run_session(&self, results, &cause);
     session_finish(&self);
     return status == ASSAY_OK ? ASSAY_OK : FAIL(error, status, "%s", cause.message);
+}
+
+assay_status assay_harness_run(const assay_harness_options *options,
+                               assay_harness_results **results, assay_error *error) {
+    return assay_harness_python_run(options, NULL, results, error);
 }

@@ -102,6 +102,8 @@ struct backend {
     device_clocks (*read_clocks)(assay_device *device);
     uint64_t (*free_bytes)(assay_device *device);             // NULL if no driver says
     void (*adopt_stream)(assay_device *device, void *stream); // NULL if it has no streams
+    // Waits for every stream of the process, other libraries' too. NULL likewise.
+    assay_status (*drain)(assay_device *device, assay_error *error);
 
     // `allocate` sets the address; `adopt`, which may be NULL, checks one that the caller gave.
     // Ranges are validated.

@@ -37,6 +37,12 @@ typedef struct probe_range {
 
 assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source, probe_range target);
 
+// Records a variant that has no operands: one whose `call` knows what to do.
+assay_status batch_add_bare(assay_batch *self, const variant *calls);
+
+// The `plan` of a variant that calls, and takes any problem.
+planner plan_any_call;
+
 // Fills the scratch with NaNs now, which shows up a kernel that reads what it never wrote.
 assay_status batch_poison_scratch(assay_batch *self, assay_error *error);
 

@@ -243,6 +243,15 @@ assay_status batch_add_probe(assay_batch *self, probe kind, probe_range source,
     return batch_add_call(self, &call, &self->program.device->backend->probes[kind]);
 }
 
+assay_status batch_add_bare(assay_batch *self, const variant *calls) {
+    return batch_add_call(self, &(op_call){.op = &probe_op}, calls);
+}
+
+const char *plan_any_call(const problem *problem, const capabilities *device, plan *plan) {
+    (void)problem, (void)device, (void)plan;
+    return NULL;
+}
+
 assay_status assay_batch_mark(assay_batch *batch, const char *name) {
     TRY(batch_first_error(batch, NULL));
     assay_stage *stages = array_grow(batch->stages, batch->program.stage_count, sizeof *stages);

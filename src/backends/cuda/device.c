@@ -130,6 +130,12 @@ static void adopt_stream(assay_device *device, void *stream) {
     self->stream = stream ? stream : self->own_stream;
 }
 
+static assay_status drain(assay_device *device, assay_error *error) {
+    cuda_device *self = cuda_enter(device);
+    CUresult result = self->driver.cuCtxSynchronize();
+    return cuda_leave(self, cuda_status(&self->driver, result, "cuCtxSynchronize", error));
+}
+
 static assay_status describe(assay_device *device, const step *step, const dispatch *dispatch,
                              assay_dispatch_info *info, assay_error *error) {
     (void)step;
@@ -167,6 +173,7 @@ const backend cuda_backend = {
     .read_clocks = cuda_read_clocks,
     .free_bytes = free_bytes,
     .adopt_stream = adopt_stream,
+    .drain = drain,
     .allocate = cuda_allocate,
     .adopt = cuda_adopt,
     .release = cuda_release,

@@ -77,6 +77,7 @@ typedef struct CUlaunchConfig {
     X(cuDevicePrimaryCtxRelease, "_v2", CUdevice)                                                  \
     X(cuCtxPushCurrent, "_v2", CUcontext)                                                          \
     X(cuCtxPopCurrent, "_v2", CUcontext *)                                                         \
+    X(cuCtxSynchronize, "", void)                                                                  \
     X(cuMemAlloc, "_v2", CUdeviceptr *, size_t)                                                    \
     X(cuMemFree, "_v2", CUdeviceptr)                                                               \
     X(cuPointerGetAttribute, "", void *, int, CUdeviceptr)                                         \

@@ -66,6 +66,7 @@ judging result_judging(const result *self) {
         .absolute_tolerance = declared->absolute_tolerance,
         .relative_tolerance = declared->relative_tolerance,
         .had_one_input = self->subject.verdict.had_one_input,
+        .notes = self->subject.verdict.notes,
     };
 }
 
@@ -129,6 +130,11 @@ static assay_status examine(const runner *self, checker *checker, subject *subje
     TRY(checker_run(checker, subjects, count, thorough, error));
     if (self->mode != RUN_BENCH)
         return ASSAY_OK;
+    if (is_users && subjects[0].python && subjects[0].python->is_interpreted) {
+        string_append(subjects[0].verdict.notes, VERDICT_NOTES_BYTES, INTERPRETED_NOTE);
+        return time_subjects(&chain, &self->limits, self->timer, subjects + 1, timings + 1,
+                             count - 1, error);
+    }
     return time_subjects(&chain, &self->limits, self->timer, subjects, timings, count, error);
 }
 

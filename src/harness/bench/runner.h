@@ -44,6 +44,7 @@ typedef struct result {
     double flops, bytes;
     limit limit;
     int summed; // how many results this is the sum of; 0 for one that was measured
+    const struct task_outcome *task; // NULL unless Python gave the case
 } result;
 
 // "pass", "fail" or "skip".

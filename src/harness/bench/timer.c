@@ -3,16 +3,11 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/sizes.h"
 #include "runtime/language.h"
 
-// Long enough that a timestamp's step and the start of a chain are a fraction of a percent.
-#define SAMPLE_US 4000.0
-
-// Sampling ends once the interval is this narrow on each side.
-#define STABLE 0.005
-
-enum { MOST_LAUNCHES = 1024, MOST_LAUNCHER_CALLS = 32, SAMPLES_BEFORE_STABLE = 15 };
+enum { MOST_LAUNCHER_CALLS = 32 };
 
 typedef struct timer {
     chain *chain;
@@ -26,7 +21,7 @@ typedef struct timer {
     launch_mode mode; // of a single launch
     bool keeps_globals[MOST_SUBJECTS]; // changed, so that a sample can have only one launch
     assay_batch *batches[MOST_SUBJECTS];
-    double host_us[MOST_SUBJECTS][MOST_SAMPLES];
+    call_timer calls; // of the one subject that may be in Python
 } timer;
 
 // A sample has at most MOST_LAUNCHES ops, however many of them make one launch of the chain.
@@ -114,7 +109,7 @@ static void record(timer *self, int index, int launches) {
 
 // NULL unless the subject is a user's kernel.
 static const plan *kernel_plan(const subject *subject) {
-    return subject->kind == SUBJECT_KERNEL ? subject->variant->launches.plan : NULL;
+    return subject->variant->form == VARIANT_LAUNCHES ? subject->variant->launches.plan : NULL;
 }
 
 static assay_status reset_globals(timer *self, int index, bool *changed, assay_error *error) {
@@ -162,6 +157,39 @@ static assay_status describe(timer *self, int index, assay_error *error) {
     return ASSAY_OK;
 }
 
+// Tells Python where each launch of a sample has its operands.
+static assay_status stage_calls(const call_timer *calls, int launches, assay_error *error) {
+    timer *self = calls->user;
+    rig *rig = &self->chain->links[0].rig;
+    rig->launches = launches;
+    TRY(chain_load(self->chain, true, error));
+    json_t *all = json_array();
+    for (int launch = 0; launch < launches; launch++) {
+        json_t *addresses = json_array();
+        FOR_EACH (i, rig->layout->call.op->operands) {
+            probe_range range = rig_range(rig, i, launch);
+            json_int_t start = range.buffer ? (json_int_t)range.buffer->address : 0;
+            json_array_append_new(addresses, json_integer(start + range.offset));
+        }
+        json_array_append_new(all, addresses);
+    }
+    return bridge_ask(calls->bridge, "stage", json_pack("{so}", "launches", all), error);
+}
+
+static assay_status calibrate_calls(timer *self, int index, int most, assay_error *error) {
+    timing *timing = &self->timings[index];
+    self->calls = (call_timer){
+        .device = self->chain->device,
+        .bridge = self->subjects[index].python,
+        .eviction = self->options.hot ? (probe_range){0} : self->limits->eviction,
+        .stage = stage_calls,
+        .user = self,
+    };
+    TRY(call_timer_calibrate(&self->calls, most, &timing->launches, error));
+    timing->copies = (int)min_i64(timing->launches, self->chain->copies);
+    return ASSAY_OK;
+}
+
 // Finds how many launches fill a sample. Its runs are also the warm-up.
 static assay_status calibrate(timer *self, int index, assay_error *error) {
     // With too few copies to outrun the cache, a second turn through them would find it warm.
@@ -170,6 +198,8 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
     const plan *kernels = kernel_plan(&self->subjects[index]);
     if (self->own_copies)
         most = (int)min_i64(most, self->own_copies);
+    if (self->subjects[index].python)
+        return calibrate_calls(self, index, most, error);
     for (int i = 0; kernels && i < kernels->dispatch_count; i++)
         if (plan_dispatch(kernels, i)->custom->is_launcher) // whose library is loaded for each
             most = (int)min_i64(most, MOST_LAUNCHER_CALLS);
@@ -182,57 +212,70 @@ static assay_status calibrate(timer *self, int index, assay_error *error) {
         double device_us, host_us;
         for (int run = 0; run < 2; run++)
             TRY(sample(self, index, &device_us, &host_us, error));
-        int wanted = (int)fmin(ceil(SAMPLE_US / (device_us > 0 ? device_us : host_us)), most);
-        if (wanted <= launches + launches / 2 || self->keeps_globals[index])
+        int wanted = sampling_launches(launches, device_us > 0 ? device_us : host_us, most);
+        if (wanted == launches || self->keeps_globals[index])
             return describe(self, index, error);
         launches = wanted;
     }
 }
 
-static bool is_stable(const timing *self) {
-    return self->sample_count >= SAMPLES_BEFORE_STABLE &&
-           self->time_us.high - self->time_us.low <= 2 * STABLE * self->time_us.median;
-}
-
-// The host's clock also covers the submit and the eviction, so a true device time is never longer.
-static void summarize(timing *self, const double *host_us) {
-    int last = self->sample_count - 1;
-    self->host_clock |=
-        !(self->samples_us[last] > 0 && self->samples_us[last] < 1.05 * host_us[last]);
-    for (int i = 0; i <= last && self->host_clock; i++)
-        self->samples_us[i] = host_us[i];
-    self->time_us = estimate_median(self->samples_us, self->sample_count);
-}
-
-// Rivals take turns, a sample each, so that drift and throttling reach them all alike.
-static assay_status take_samples(timer *self, assay_error *error) {
-    double start = clock_us();
-    for (int round = 0; round < MOST_SAMPLES; round++) {
-        int rivals = 0, stable = 0;
-        for (int i = 0; i < self->count; i++) {
-            timing *timing = &self->timings[i];
-            if (!subject_is_passing(&self->subjects[i]))
-                continue;
-            assay_status status =
-                sample(self, i, &timing->samples_us[round], &self->host_us[i][round], error);
-            TRY(subject_absorb(&self->subjects[i], status, error));
-            timing->sample_count++;
-            summarize(timing, self->host_us[i]);
-            rivals++;
-            stable += is_stable(timing);
-        }
-        bool out_of_time = clock_us() - start > 1e6 * self->options.seconds * rivals;
-        if (stable == rivals || (out_of_time && round + 1 >= FEWEST_SAMPLES))
-            break;
-    }
-    device_clocks clocks = self->chain->device->backend->read_clocks(self->chain->device);
-    for (int i = 0; i < self->count; i++)
-        self->timings[i].clocks = clocks;
+static assay_status sample_any(void *user, int index, double *device_us, double *host_us,
+                               assay_error *error) {
+    timer *self = user;
+    if (!self->subjects[index].python)
+        return sample(self, index, device_us, host_us, error);
+    TRY(call_timer_sample(&self->calls, self->timings[index].launches, device_us, error));
+    *host_us = *device_us;
     return ASSAY_OK;
+}
+
+static assay_status take_samples(timer *self, assay_error *error) {
+    const sampling turns = {
+        .device = self->chain->device,
+        .seconds = self->options.seconds,
+        .subjects = self->subjects,
+        .timings = self->timings,
+        .count = self->count,
+        .sample = sample_any,
+        .user = self,
+    };
+    return sampling_run(&turns, error);
+}
+
+// Python can remember a result by its inputs' contents, and so be right on new ones and fast on
+// those that it is timed on. Noise now and then makes one call look slow, but not five.
+static assay_status judge_memory(timer *self, int index, assay_error *error) {
+    enum { ATTEMPTS = 5 };
+    checker *checker = self->chain->links[0].checker;
+    double times_us[2];
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        trial_draw(&checker->trial, checker->test_case.pattern,
+                   random_at(checker->seed, (uint64_t)attempt));
+        for (int run = 0; run < 2; run++) {
+            TRY(chain_load(self->chain, false, error));
+            TRY(call_timer_run(&self->calls, 1, &times_us[run], error));
+        }
+        if (times_us[0] < 2 * times_us[1] + 200)
+            return ASSAY_OK;
+    }
+    verdict_fail(&self->subjects[index].verdict, FAULT_REMEMBERS,
+                 "a call takes %s µs on new inputs, but %s µs on inputs that it has seen",
+                 figure_in_words(times_us[0]).string, figure_in_words(times_us[1]).string);
+    return ASSAY_OK;
+}
+
+static assay_status recheck_calls(timer *self, int index, assay_error *error) {
+    timing *timing = &self->timings[index];
+    timing->calls = call_timer_medians(&self->calls);
+    TRY(call_timer_run(&self->calls, timing->launches, &(double){0}, error));
+    TRY(bridge_ask(self->calls.bridge, "deliver", json_object(), error));
+    return chain_judge(self->chain, timing->launches - 1, &self->subjects[index], error);
 }
 
 // Runs the very batch that was timed on inputs that it has never seen, and judges its last launch.
 static assay_status recheck(timer *self, int index, assay_error *error) {
+    if (self->subjects[index].python)
+        return recheck_calls(self, index, error);
     TRY(restore_outputs(self, index, error));
     TRY(batch_run(self->batches[index], error));
     int copy = copy_of(self, self->timings[index].launches - 1);
@@ -267,7 +310,10 @@ static assay_status time_all(timer *self, assay_error *error) {
     TRY(limits_wake(self->limits, self->chain->device, error));
     TRY(take_samples(self, error));
     chain_draw(self->chain, true);
-    return for_each_passing(self, recheck, error);
+    TRY(for_each_passing(self, recheck, error));
+    if (!self->calls.bridge || !subject_is_passing(self->subjects)) // a user's subject comes first
+        return ASSAY_OK;
+    return subject_absorb(self->subjects, judge_memory(self, 0, error), error);
 }
 
 assay_status time_subjects(chain *chain, const device_limits *limits, timer_options options,

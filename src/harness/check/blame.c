@@ -25,6 +25,8 @@ words blame(const trial *trial, int output, int64_t position, verdict *verdict) 
 
 void blame_region(region *found, const trial *trial, int output, verdict *verdict) {
     if (found->count > 1) // one value says where it is by its name
-        region_describe(found, trial, output, verdict->message, sizeof verdict->message);
+        region_describe(found, &trial->layout->plain[output],
+                        case_shown_axes(trial->test_case, output), verdict->message,
+                        sizeof verdict->message);
     region_free(found);
 }

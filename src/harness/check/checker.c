@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/machine.h"
 #include "base/sizes.h"
+#include "harness/check/bridge.h"
 #include "harness/check/dump.h"
 #include "harness/check/judge.h"
 #include "harness/check/rounds.h"
@@ -91,7 +92,8 @@ subject checker_subject(const checker *self, const variant *variant, bool may_go
 assay_status subject_absorb(subject *self, assay_status status, const assay_error *error) {
     if (status != ASSAY_ERROR_COMPILE && status != ASSAY_ERROR_DEVICE)
         return status;
-    verdict_fail(&self->verdict, FAULT_DID_NOT_RUN, "%s", error->message);
+    fault found = self->python && self->python->fault ? self->python->fault : FAULT_DID_NOT_RUN;
+    verdict_fail(&self->verdict, found, "%s", error->message);
     return ASSAY_OK;
 }
 
@@ -157,7 +159,10 @@ static void judge_flag(const checker *self, subject *subject, bool raised) {
 static assay_status launch(const checker *self, rig *rig, subject *subject, run_kind kind,
                            uint8_t poison, assay_error *error) {
     bool late = kind == RUN_LATE_ACTIVATIONS || kind == RUN_LATE_INPUTS;
-    assay_batch *batch = batch_new(self->device, late ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
+    bool is_replayed = late && !subject->python;
+    assay_batch *batch = batch_new(self->device, is_replayed ? LAUNCH_REPLAYED : LAUNCH_DIRECT);
+    if (late && subject->python)
+        bridge_add_hold(self->device, batch, LATE_INPUTS_HOLD_US);
     if (kind == RUN_AFTER_DIRT)
         batch_add_probe(batch, PROBE_DIRTY, (probe_range){0}, (probe_range){0});
     FOR_EACH (i, self->test_case.op->operands)
@@ -173,7 +178,7 @@ static assay_status launch(const checker *self, rig *rig, subject *subject, run_
     assay_status status = batch_poison_scratch(batch, error);
     if (status == ASSAY_OK)
         status =
-            subject->kind == SUBJECT_KERNEL
+            subject->kind == SUBJECT_KERNEL && !subject->python
                 ? scratch_run_guarded(batch, &self->test_case, poison, &subject->verdict, error)
                 : batch_run(batch, error);
     bool clamped = false;

@@ -94,11 +94,9 @@ static words describe_range(const char *noun, int64_t low, int64_t high, int64_t
     return range;
 }
 
-void region_describe(const region *self, const trial *trial, int output, char *string,
+void region_describe(const region *self, const view *tensor, shown_axes shown, char *string,
                      size_t capacity) {
     static const char *const nouns[ASSAY_MAX_RANK] = {"column", "row", "plane", "volume"};
-    const view *tensor = &trial->layout->plain[output];
-    shown_axes shown = case_shown_axes(trial->test_case, output);
     int64_t room = 1;
     for (int axis = 0; axis < tensor->rank; axis++)
         room *= self->high[axis] - self->low[axis] + 1;

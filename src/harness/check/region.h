@@ -17,5 +17,5 @@ void region_free(region *self);
 
 // Appends such words as "; they are in every row from 32 on" or "; they are in column 3 of every
 // 4"; nothing if the values are spread over the whole tensor.
-void region_describe(const region *self, const trial *trial, int output, char *string,
+void region_describe(const region *self, const view *tensor, shown_axes shown, char *string,
                      size_t capacity);

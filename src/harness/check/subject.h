@@ -18,6 +18,7 @@ typedef struct subject {
     const char *refusal; // why it does not take the case; NULL if it does
     verdict verdict;
     subject_kind kind;
+    struct bridge *python; // NULL unless it is Python code, and this is the process that runs it
 } subject;
 
 // A user's code may do anything, such as write its inputs or remember an earlier result.

@@ -19,6 +19,9 @@ const char *fault_name(fault fault) {
         [FAULT_UNSTABLE] = "differs_between_runs",
         [FAULT_DEPENDS_ON_ROWS] = "depends_on_row_count",
         [FAULT_UNCHECKABLE] = "uncheckable",
+        [FAULT_UNFINISHED] = "unfinished",
+        [FAULT_REMEMBERS] = "remembers",
+        [FAULT_TAMPERED] = "tampered",
     };
     return names[fault];
 }

@@ -15,7 +15,14 @@ typedef enum fault {
     FAULT_UNSTABLE,
     FAULT_DEPENDS_ON_ROWS,
     FAULT_UNCHECKABLE,
+    // Only of Python code.
+    FAULT_UNFINISHED, // its results were not there when it returned
+    FAULT_REMEMBERS,
+    FAULT_TAMPERED,
+    FAULT_COUNT,
 } fault;
+
+enum { VERDICT_NOTES_BYTES = 512 };
 
 // The value that a fault is reported by.
 typedef struct culprit {
@@ -40,6 +47,7 @@ typedef struct verdict {
     bool had_one_input; // every input is fixed, so there was nothing else to try
     // A bit for each output: some result is not 0; an output of zeros would have failed.
     unsigned has_nonzero, rejects_zeros;
+    char notes[VERDICT_NOTES_BYTES]; // what was left unchecked or untimed, and why
 } verdict;
 
 // "never_written", "wrong" and so on, as JSON and CSV have them.

@@ -95,7 +95,10 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     kernel_case *self = *result = calloc(1, sizeof *self);
     if (!self)
         return FAIL_NO_MEMORY(error);
-    if (host->device->backend->language != file->language)
+    const backend *backend = host->device->backend;
+    if (kernel_file_is_python(file))
+        TRY(function_check(file, host->device, error));
+    else if (backend->language != file->language)
         return REFUSE(error, "%s needs a %s device, not %s", file->path, file->backend->name,
                       host->device->info.id);
     self->file = file;
@@ -116,6 +119,8 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
     TRY(apply_point(self, error));
     if (self->variant.launches.refusal)
         return ASSAY_OK;
+    if (kernel_file_is_python(file))
+        return function_plan(self, error);
     TRY(explain_unknown_units(expand_source(self, error), error));
     declare_arithmetic(self);
     list_scratch(self);

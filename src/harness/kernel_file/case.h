@@ -5,6 +5,7 @@
 #include "harness/check/given.h"
 #include "harness/check/subject.h"
 #include "harness/kernel_file/file.h"
+#include "harness/kernel_file/function.h"
 
 enum { KERNEL_MAX_TENSORS = 16, KERNEL_MAX_ENTRIES = 16, KERNEL_MAX_NAMES = 96 };
 
@@ -75,6 +76,10 @@ typedef struct kernel_case {
     plan plan;
     watched_kernel watched;
     bool is_unrolled; // see hints.h
+
+    // Only for a file in Python: see function.h.
+    bridge *python;
+    void (*fill_scratch)(const variant *self, uint8_t *scratch);
 } kernel_case;
 
 // `python` may be NULL. This launches a kernel, to learn the size of a subgroup.
@@ -87,7 +92,12 @@ assay_status kernel_case_new(const kernel_file *file, const kernel_point *point,
 void kernel_case_free(kernel_case *self);
 
 static inline subject kernel_case_subject(const kernel_case *self) {
-    return (subject){.kind = SUBJECT_KERNEL, .variant = &self->variant};
+    return (subject){.kind = SUBJECT_KERNEL, .variant = &self->variant, .python = self->python};
+}
+
+// Why the case is skipped; NULL if it is not.
+static inline const char *kernel_case_refusal(const kernel_case *self) {
+    return self->variant.form == VARIANT_LAUNCHES ? self->variant.launches.refusal : NULL;
 }
 
 // arithmetic.c: `math=fast` does not say what a user's code rounds, so it is allowed all that our

@@ -7,8 +7,20 @@
 #include "base/file.h"
 #include "harness/kernel_file/lines.h"
 
+static bool is_python(const char *path) {
+    return path_has_ending(path, python_language.ending);
+}
+
 bool is_kernel_file(const char *path) {
-    return backend_for_ending(path) || path_has_ending(path, KERNEL_LINES_ENDING);
+    return backend_for_ending(path) || is_python(path) ||
+           path_has_ending(path, KERNEL_LINES_ENDING);
+}
+
+words kernel_file_endings(const char *last) {
+    words all = {""};
+    string_append(all.string, sizeof all.string, "%s, %s", python_language.ending,
+                  language_endings(last).string);
+    return all;
 }
 
 static assay_status copy_text(const char *path, const mapped_file *file, char **result,
@@ -48,8 +60,10 @@ static assay_status add_directive(kernel_file *self, const char *start, directiv
     TRY(check_keyword(next->keyword, error));
     reader.next += strspn(reader.next, " \t");
     size_t length = strlen(reader.next);
-    for (size_t i = 1; i < length; i++) // a comment may follow
-        if (strchr(" \t", reader.next[i - 1]) && strncmp(reader.next + i, "//", 2) == 0)
+    const char *comment = is_python(self->path) ? "#" : "//";
+    for (size_t i = 1; i < length; i++)
+        if (strchr(" \t", reader.next[i - 1]) &&
+            strncmp(reader.next + i, comment, strlen(comment)) == 0)
             length = i;
     while (length > 0 && strchr(" \t", reader.next[length - 1]))
         length--;
@@ -66,13 +80,14 @@ static assay_status take_directives(kernel_file *self, assay_error *error) {
     for (directive next = {.line = 1}; *line; next.line++) {
         char *start = line + strspn(line, " \t"), *end = line + strcspn(line, "\n"), ending = *end;
         line = end + (ending != 0);
-        if (strncmp(start, "//@", 3) != 0)
-            continue;
         *end = 0;
-        if (start[3 + strspn(start + 3, " \t")])
-            TRY(kernel_file_blame(self, &next, add_directive(self, start + 3, &next, error),
-                                  error));
-        memset(start, ' ', (size_t)(end - start));
+        const char *rest = is_python(self->path)           ? function_directive(start)
+                           : strncmp(start, "//@", 3) == 0 ? start + 3
+                                                           : NULL;
+        if (rest && rest[strspn(rest, " \t")])
+            TRY(kernel_file_blame(self, &next, add_directive(self, rest, &next, error), error));
+        if (rest)
+            memset(start, ' ', (size_t)(end - start));
         *end = ending;
     }
     return ASSAY_OK;
@@ -95,8 +110,13 @@ assay_status kernel_file_open(kernel_file *self, const char *path, assay_error *
         TRY(kernel_file_blame(self, source, follow_source(self, source, error), error));
     else if (path_has_ending(path, KERNEL_LINES_ENDING))
         return REFUSE(error, "%s:1: a .assay file needs a line `//@ source FILE`", path);
-    self->backend = backend_for_source(self->source_path);
-    self->language = self->backend->language;
+    self->backend = is_python(self->source_path) ? NULL : backend_for_source(self->source_path);
+    self->language = self->backend ? self->backend->language : &python_language;
+    if (!kernel_file_find(self, "reference") && is_python(path))
+        return REFUSE(error,
+                      "%s:1: there is no `#@ reference` line, so nothing could be checked; a "
+                      "solution needs --problem, and `assay new OP FILE.py` writes a kernel file",
+                      path);
     if (!kernel_file_find(self, "reference"))
         return REFUSE(error,
                       "%s:1: there is no `//@ reference` line, so nothing could be checked; "

@@ -24,7 +24,7 @@ typedef struct kernel_file {
     const char *path; // as typed
     char source_path[PATH_MAX];
     char *source;
-    const backend *backend; // whose language it is in
+    const backend *backend; // whose language it is in; NULL for Python
     const language *language;
     int directive_count;
     directive directives[KERNEL_FILE_MAX_LINES];
@@ -39,6 +39,13 @@ bool is_kernel_file(const char *path);
 // `path` must outlive `self`. Close it even after a failure.
 assay_status kernel_file_open(kernel_file *self, const char *path, assay_error *error);
 void kernel_file_close(kernel_file *self);
+
+static inline bool kernel_file_is_python(const kernel_file *self) {
+    return !self->backend;
+}
+
+// The endings of kernel files, for a message. `last` may be NULL.
+words kernel_file_endings(const char *last);
 
 // The first line with this keyword; NULL if there is none.
 const directive *kernel_file_find(const kernel_file *self, const char *keyword);

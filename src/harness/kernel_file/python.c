@@ -62,15 +62,19 @@ static json_t *list_tensors(const kernel_case *self, bool wanted(const kernel_te
     return list;
 }
 
-// To be freed. NULL if memory ran out, or the script's path is not UTF-8.
-static char *write_request(const kernel_case *self) {
+json_t *python_values(const kernel_case *self) {
     json_t *values = json_object();
     for (int i = 0; i < self->scope.count; i++)
         json_object_set_new(values, self->variables[i].name, as_json(self->variables[i].value));
+    return values;
+}
+
+// To be freed. NULL if memory ran out, or the script's path is not UTF-8.
+static char *write_request(const kernel_case *self) {
     json_t *request =
         json_pack("{ss ss so so so}", "script", self->outside.script, "function",
-                  self->outside.function, "values", values, "inputs", list_tensors(self, is_read),
-                  "outputs", list_tensors(self, is_written));
+                  self->outside.function, "values", python_values(self), "inputs",
+                  list_tensors(self, is_read), "outputs", list_tensors(self, is_written));
     char *dumped = json_dumps(request, 0);
     json_decref(request);
     return dumped;

@@ -23,6 +23,9 @@ typedef struct python {
     double *outputs[OP_MAX_OPERANDS]; // valid until the next
 } python;
 
+// The names that a function may ask for, apart from tensors, as an object.
+json_t *python_values(const kernel_case *self);
+
 // Stop it even after a failure.
 assay_status python_start(python *self, const kernel_case *owner, assay_error *error);
 void python_stop(python *self);

@@ -6,6 +6,7 @@
 
 #include "base/embedded.h"
 #include "base/expression.h"
+#include "harness/kernel_file/function.h"
 
 extern const embedded_file kernel_file_sources[];
 
@@ -38,7 +39,20 @@ const char *starter_of(const op *op) {
     return embedded_text(kernel_file_sources, path);
 }
 
+// starters/OP.triton is a whole file.
+static assay_status write_triton(const op *op, text *out, assay_error *error) {
+    char path[96];
+    snprintf(path, sizeof path, "starters/%s.triton", op->name);
+    const char *whole = embedded_text(kernel_file_sources, path);
+    if (!whole)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no starter in Triton", op->name);
+    text_add(out, "%s", whole);
+    return out->failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+}
+
 assay_status starter_write(const op *op, const language *language, text *out, assay_error *error) {
+    if (language == &python_language)
+        return write_triton(op, out, error);
     const char *head = starter_of(op);
     const char *gap = head ? strstr(head, "\n\n") : NULL;
     if (!gap)

@@ -4,13 +4,21 @@
 #include "base/sizes.h"
 #include "harness/report/parts.h"
 
-static void add_head(bool has_files, text *out) {
+// The columns that only some reports have.
+typedef struct columns {
+    bool files, tasks;
+} columns;
+
+static void add_head(columns has, text *out) {
     static const char *const names[] = {"file", "op", "variant", "case", "check"};
     static const char *const figures[] = {"worst error", "time µs", "± 95%",
                                           "GB/s",        "TFLOP/s", "of limit"};
     text_add(out, "<thead><tr>");
-    for (int i = has_files ? 0 : 1; i < COUNT_OF(names); i++)
+    for (int i = has.files ? 0 : 1; i < COUNT_OF(names); i++)
         text_add(out, "<th><button>%s</button></th>", names[i]);
+    if (has.tasks)
+        text_add(out, "<th><button>theirs</button></th>"
+                      "<th class=\"figure\"><button>speed-up</button></th>");
     for (int i = 0; i < COUNT_OF(figures); i++)
         text_add(out, "<th class=\"figure\"><button>%s</button></th>", figures[i]);
     text_add(out, "<th><button>limit</button></th></tr></thead>\n");
@@ -41,7 +49,8 @@ static void add_timing(const saved_result *result, text *out) {
 static void add_limit(const saved_result *result, text *out) {
     text_add(out, "<td class=\"%s\">", result->is_above_limit ? "fail" : "note");
     html_add_text(out, result->limit);
-    text_add(out, "%s%s</td>", result->is_above_limit ? ": too good to believe" : "",
+    text_add(out, "%s%s%s</td>", result->is_above_limit ? ": too good to believe" : "",
+             result->is_host_limited ? "; limited by the host's launches" : "",
              result->summed ? ", of a sum" : "");
 }
 
@@ -65,9 +74,18 @@ static void add_figures(const saved_result *result, text *out) {
     }
 }
 
-static void add_row(const saved_run *run, const saved_result *result, bool has_files, text *out) {
+static void add_task(const saved_result *result, text *out) {
+    const char *status = result->has_theirs ? saved_status_names[result->theirs.status] : "";
+    text_add(out, "<td class=\"%s\">%s</td>", status, status);
+    if (result->has_reference && result->is_timed)
+        add_figure(result->speed_up, out);
+    else
+        text_add(out, "<td></td>");
+}
+
+static void add_row(const saved_run *run, const saved_result *result, columns has, text *out) {
     text_add(out, "<tr>");
-    if (has_files) {
+    if (has.files) {
         text_add(out, "<td class=\"file\">");
         html_add_text(out, run->path);
         text_add(out, "</td>");
@@ -77,8 +95,15 @@ static void add_row(const saved_run *run, const saved_result *result, bool has_f
     html_add_text(out, result->variant);
     text_add(out, "</td><td class=\"case\">");
     html_add_text(out, result->label);
+    if (*result->judging.notes) {
+        text_add(out, "<br><span class=\"note\">");
+        html_add_text(out, result->judging.notes);
+        text_add(out, "</span>");
+    }
     const char *status = saved_status_names[result->status];
     text_add(out, "</td><td class=\"%s\">%s</td>", result->is_excused ? "skip" : status, status);
+    if (has.tasks)
+        add_task(result, out);
     add_figures(result, out);
     text_add(out, "</tr>\n");
 }
@@ -87,10 +112,13 @@ void report_add_table(const saved_run *runs, int run_count, text *out) {
     text_add(out, "<h2 id=\"results\">All results</h2>\n<p>Click a heading to sort. The library's "
                   "choice is in bold.</p>\n<input type=\"search\" aria-label=\"Filter\" "
                   "placeholder=\"Filter: matmul q4_0\">\n<div class=\"scroll\"><table>\n");
-    add_head(run_count > 1, out);
+    columns has = {.files = run_count > 1};
+    for (const saved_run *run = runs; run < runs + run_count; run++)
+        has.tasks |= saved_run_has_tasks(run);
+    add_head(has, out);
     text_add(out, "<tbody>\n");
     for (const saved_run *run = runs; run < runs + run_count; run++)
         for (int i = 0; i < run->result_count; i++)
-            add_row(run, &run->results[i], run_count > 1, out);
+            add_row(run, &run->results[i], has, out);
     text_add(out, "</tbody></table></div>\n");
 }

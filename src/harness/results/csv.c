@@ -47,17 +47,25 @@ static void add_row(const saved_run *run, const saved_result *result, text *out)
         text_add(out, ",,,,,,,");
     }
     add_note(result, out);
-    text_add(out, "\r\n");
+}
+
+static void add_task_cells(const saved_result *result, text *out) {
+    text_add(out, ",%s,", result->has_theirs ? saved_status_names[result->theirs.status] : "");
+    if (result->has_reference)
+        text_add(out, "%.6g,%.6g", result->reference_us, result->speed_up);
+    else
+        text_add(out, ",");
 }
 
 #define HEADER                                                                                     \
     "device,op,variant,case,status,worst_error,mean_error,time_us,time_us_low,time_us_high,"       \
     "gb_per_s,tflop_per_s,of_limit,limit,note"
+#define TASK_HEADER ",benchmark_status,reference_us,speed_up"
 
 // A last row that has only a device, a status and a note.
-static void add_incomplete_row(const saved_run *self, text *out) {
+static void add_incomplete_row(const saved_run *self, const char *header, text *out) {
     add_cell(out, self->device);
-    for (const char *column = HEADER; (column = strchr(column, ',')); column++)
+    for (const char *column = header; (column = strchr(column, ',')); column++)
         text_add(out, ",%s",
                  strncmp(column, ",status,", strlen(",status,")) == 0 ? "incomplete"
                  : strncmp(column, ",note", strlen(",note")) == 0
@@ -67,9 +75,15 @@ static void add_incomplete_row(const saved_run *self, text *out) {
 }
 
 void saved_run_as_csv(const saved_run *self, text *out) {
-    text_add(out, HEADER "\r\n");
-    for (int i = 0; i < self->result_count; i++)
+    bool has_tasks = saved_run_has_tasks(self);
+    const char *header = has_tasks ? HEADER TASK_HEADER : HEADER;
+    text_add(out, "%s\r\n", header);
+    for (int i = 0; i < self->result_count; i++) {
         add_row(self, &self->results[i], out);
+        if (has_tasks)
+            add_task_cells(&self->results[i], out);
+        text_add(out, "\r\n");
+    }
     if (self->is_incomplete)
-        add_incomplete_row(self, out);
+        add_incomplete_row(self, header, out);
 }

@@ -111,6 +111,23 @@ static const json_field timing_fields[] = {
     FIELD("timer", timer),
     LIST("dispatches", dispatches, dispatch_count, .members = &a_dispatch),
     OBJECT("clocks_mhz", clock_fields, 0),
+    FIELD_WITH("launch_us", launch_us, FIELD_IF_SET | FIELD_FIGURE),
+    FIELD_WITH("device_us", device_us, FIELD_IF_SET | FIELD_FIGURE),
+    FIELD_WITH("host_limited", is_host_limited, FIELD_IF_SET),
+    FIELD_WITH("left_running", left_running, FIELD_IF_SET),
+    {0},
+};
+
+static const json_field their_fields[] = {
+    FIELD("name", theirs.benchmark),
+    {.name = "status", .type = FIELD_STATUS, .rules = FIELD_REQUIRED, .offset = offsetof(OWNER, theirs.status)},
+    FIELD_WITH("message", theirs.message, FIELD_IF_SET),
+    {0},
+};
+
+static const json_field reference_fields[] = {
+    FIGURE("reference_us", reference_us),
+    FIGURE("speed_up", speed_up),
     {0},
 };
 
@@ -126,10 +143,13 @@ static const json_field result_fields[] = {
     OBJECT_IF("error", is_judged, error_fields),
     OBJECT_IF("tolerance", judging.has_tolerance, tolerance_fields),
     FIELD_WITH("one_input", judging.had_one_input, FIELD_IF_SET),
+    FIELD_WITH("notes", judging.notes, FIELD_IF_SET),
+    OBJECT_IF("benchmark", has_theirs, their_fields),
     OBJECT_IF("failure", has_failure, failure_fields),
     FIELD_WITH("known_failure", is_excused, FIELD_IF_SET),
     FIELD_WITH("sum_of", summed, FIELD_IF_SET | FIELD_FIGURE),
     GROUP_IF(is_timed, timing_fields),
+    GROUP_IF(has_reference, reference_fields),
     {0},
 };
 static const json_field a_result = OBJECT("result", result_fields, 0);

@@ -163,7 +163,9 @@ static void read_value(reader *self, const json_field *field, const char *name, 
             json_is_integer(value) ? json_integer_value(value) : (int64_t)within(number, 0x1p62);
         break;
     case FIELD_REAL: *(double *)target = number; break;
-    case FIELD_STATUS: *(saved_status *)target = read_status(self, string); break;
+    case FIELD_STATUS:
+        *(saved_status *)target = value ? read_status(self, string) : SAVED_FAIL;
+        break;
     case FIELD_CASE: read_case(self, value, target); break;
     case FIELD_LIST: read_list(self, field, value, owner); break;
     case FIELD_OBJECT:

@@ -35,6 +35,13 @@ void saved_run_free(saved_run *self) {
     *self = (saved_run){0};
 }
 
+bool saved_run_has_tasks(const saved_run *self) {
+    for (int i = 0; i < self->result_count; i++)
+        if (self->results[i].has_theirs || self->results[i].has_reference)
+            return true;
+    return false;
+}
+
 bool saved_runs_share_device(const saved_run *first, const saved_run *second) {
     return strcmp(first->backend, second->backend) == 0 &&
            strcmp(first->device, second->device) == 0 &&

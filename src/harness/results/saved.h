@@ -34,6 +34,12 @@ typedef struct saved_failure {
     double got, expected, bound;
 } saved_failure;
 
+// By a benchmark's own rule.
+typedef struct saved_verdict {
+    const char *benchmark, *message;
+    saved_status status;
+} saved_verdict;
+
 // A string that does not apply is empty, and a figure is 0.
 typedef struct saved_result {
     const char *op, *variant;
@@ -62,6 +68,15 @@ typedef struct saved_result {
     bool is_above_limit;
     int launches, copies;
     int core_mhz, memory_mhz;
+
+    // Of Python code on a GPU: see call_times.
+    double launch_us, device_us;
+    bool is_host_limited, left_running;
+
+    // Of a solution to a problem, or a function with its reference.
+    bool has_theirs, has_reference;
+    saved_verdict theirs;
+    double reference_us, speed_up;
 
     // These follow from the above.
     const char *label;   // "m=1 n=33 k=96 w=q4_0": the sizes, and what is not a known default
@@ -129,6 +144,9 @@ bool saved_is_results(mapped_file contents);
 // write.c and csv.c. Running out of memory sets `out->failed`.
 void saved_run_as_json(const saved_run *self, text *out);
 void saved_run_as_csv(const saved_run *self, text *out);
+
+// Whether any result has a benchmark's verdict or a speed-up, for which tables need more columns.
+bool saved_run_has_tasks(const saved_run *self);
 
 // Whether two runs were on the same model of device, through the same back end.
 bool saved_runs_share_device(const saved_run *first, const saved_run *second);

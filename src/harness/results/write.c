@@ -57,6 +57,7 @@ static bool is_set(const json_field *field, const char *owner) {
     switch (field->type) {
     case FIELD_TEXT: return **(const char *const *)value != 0;
     case FIELD_INT: return *(const int *)value != 0;
+    case FIELD_REAL: return *(const double *)value != 0;
     case FIELD_LIST: return count_of(field, owner) > 0;
     default: return *(const bool *)value;
     }

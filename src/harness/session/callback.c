@@ -4,11 +4,6 @@
 
 #include "harness/kernel_file/case.h"
 
-static const char *accept(const problem *problem, const capabilities *device, plan *plan) {
-    (void)problem, (void)device, (void)plan;
-    return NULL;
-}
-
 static assay_harness_operand describe_operand(const char *name, const view *tensor) {
     assay_harness_operand operand = {.name = name};
     if (!tensor->rank)
@@ -56,7 +51,7 @@ assay_status callback_open(callback *self, const assay_device *device,
                 .name = "callback",
                 .summary = "a function of the caller's",
                 .form = VARIANT_CALLS,
-                .plan = accept,
+                .plan = plan_any_call,
                 .fuses = ~0U,
                 .call = call,
             },

@@ -16,9 +16,19 @@ assay_status session_open_files(session *self, const char **backend, assay_error
         if (!self->files[i])
             return FAIL_NO_MEMORY(error);
         TRY(kernel_file_open(self->files[i], options->subjects.words[i], error));
-        *backend = *backend ? *backend : self->files[i]->backend->name;
+        if (!*backend)
+            *backend = kernel_file_is_python(self->files[i])
+                           ? function_default_device(self->files[i])
+                           : self->files[i]->backend->name;
     }
     return ASSAY_OK;
+}
+
+bool session_needs_python(const session *self) {
+    for (int i = 0; i < self->options.subjects.count; i++)
+        if (self->files[i] && kernel_file_is_python(self->files[i]))
+            return true;
+    return self->options.purpose == PURPOSE_TASKS;
 }
 
 void session_close_files(session *self) {
@@ -71,7 +81,7 @@ static assay_status add_points(session *self, const kernel_file *file, const poi
         TRY(kernel_case_new(file, &list->points[i], &self->host, next, error));
         TRY(case_list_add(&self->cases, &(*next)->test_case, error));
         if (self->runner.mode == RUN_BENCH && self->options.purpose == PURPOSE_RESULTS &&
-            !(*next)->variant.launches.refusal)
+            !kernel_case_refusal(*next))
             TRY(add_packed_rival(self, (*next)->test_case, error));
     }
     return ASSAY_OK;

@@ -18,6 +18,7 @@ typedef enum session_purpose {
     PURPOSE_RESULTS,
     PURPOSE_TUNING,  // a kernel file has a case for every combination of its `tune` values
     PURPOSE_SOURCES, // the cases are only planned, so a kernel file needs no rivals
+    PURPOSE_TASKS,   // Python has the cases: a problem's, or a function's
     PURPOSE_MODEL,   // there are no cases: the caller runs the phases of a model
 } session_purpose;
 
@@ -28,14 +29,17 @@ typedef struct session_options {
     word_list subjects; // OP, OP/VARIANT or a kernel file
     word_list settings, inputs, peers;
     const char *suite, *python, *dump; // each may be NULL
+    const char *problem;               // NULL, or what the subjects are solutions to
     const char *command;               // the `assay` that is to be the child process
     assay_device_options device;
     assay_harness_callback *callback; // NULL, or what to judge in place of the op's variants
     void *callback_user;
+    python_answerer *answerer; // NULL unless this process is Python, and runs its code
     uint64_t seed;
     double seconds, timeout_seconds; // 0 for the defaults
     shard shard;                     // {0} for all the work
     bool all_variants, hot;
+    bool is_exclusive;   // even a check waits until it has the device to itself
     bool keeps_refusals; // every variant that does not take a case gets a result
 } session_options;
 

@@ -10,7 +10,8 @@
 #include "harness/kernel_file/tuning.h"
 
 greeting greeting_of_this_build(void) {
-    const size_t sizes[] = {sizeof(session_options), sizeof(request), sizeof(report)};
+    const size_t sizes[] = {sizeof(session_options), sizeof(request), sizeof(report),
+                            sizeof(task_report)};
     greeting self = {.layout = hash_bytes(HASH_START, sizes, sizeof sizes)};
     string_append(self.version, sizeof self.version, "%s", assay_version());
     return self;
@@ -47,7 +48,7 @@ bool channel_receive(int channel, void *data, size_t bytes) {
 
 // ---- Options: the struct, and then each string that is not NULL, after its length ----
 
-enum { MOST_STRINGS = 4 * MOST_WORDS + 8 };
+enum { MOST_STRINGS = 4 * MOST_WORDS + 12 };
 
 typedef struct string_places {
     const char **places[MOST_STRINGS];
@@ -64,6 +65,7 @@ static string_places list_strings(session_options *options) {
         &options->suite,
         &options->python,
         &options->dump,
+        &options->problem,
         &options->command,
         &options->device.id,
         &options->device.cache_directory,
@@ -81,6 +83,7 @@ static string_places list_strings(session_options *options) {
 bool options_send(int channel, const session_options *options) {
     session_options sent = *options;
     sent.callback = NULL;
+    sent.answerer = NULL;
     string_places strings = list_strings(&sent);
     bool is_whole = channel_send(channel, &sent, sizeof sent);
     for (int i = 0; i < strings.count && is_whole; i++) {

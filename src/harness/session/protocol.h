@@ -49,6 +49,18 @@ typedef struct report {
     report_row rows[MOST_SUBJECTS];
 } report;
 
+// With a problem, these take the place of those two.
+typedef struct task_request {
+    char solution[PATH_MAX];
+    int case_index;
+} task_request;
+
+typedef struct task_report {
+    assay_error error;
+    task_outcome outcome;
+    bool lost_device; // so the process can do no more
+} task_report;
+
 // False if the other side has gone.
 bool channel_send(int channel, const void *data, size_t bytes);
 bool channel_receive(int channel, void *data, size_t bytes);

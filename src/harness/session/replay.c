@@ -44,16 +44,28 @@ static void add_layer(const test_case *layer, text *out) {
     text_add(out, "%s", layer->operands[0].type == ASSAY_F32 ? " w=f32" : "");
 }
 
+// A case's inputs depend on the seed and not on the cases before it.
+static void add_solution(const session_options *options, const result *result, text *out) {
+    text_add(out, "assay %s", options->mode == RUN_BENCH ? "bench" : "check");
+    replay_add_word(out, result->subject.variant->name);
+    text_add(out, " --problem");
+    replay_add_word(out, options->problem);
+    for (int i = 0; i < options->settings.count; i++)
+        replay_add_word(out, options->settings.words[i]);
+}
+
 void replay_command(const session *self, const result *result, text *out) {
     const session_options *options = &self->options;
     const verdict *verdict = &result->subject.verdict;
-    if (result->subject.kind == SUBJECT_CALLBACK)
+    if (result->subject.kind == SUBJECT_CALLBACK || (result->task && !options->problem))
         return;
     if (self->model) {
         text_add(out, "%s", text_string(&self->model_replay));
         return;
     }
-    if (result->test_case.op == &op_layer)
+    if (result->task)
+        add_solution(options, result, out);
+    else if (result->test_case.op == &op_layer)
         add_layer(&result->test_case, out);
     else
         add_case(session_kernel(self, &result->test_case), result, out);

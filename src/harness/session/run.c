@@ -33,6 +33,13 @@ static assay_status make_room(session *self, int count, assay_error *error) {
     return ASSAY_OK;
 }
 
+assay_status session_add_result(session *self, const result *next, assay_error *error) {
+    TRY(make_room(self, 1, error));
+    session_announce(self, (session_event){.kind = EVENT_RESULT, .results = next});
+    self->results[self->result_count++] = *next;
+    return ASSAY_OK;
+}
+
 static assay_status run_subjects(session *self, const job *job, int index, result *results,
                                  int *count, assay_error *error) {
     const test_case *test_case = &self->cases.cases[index];
@@ -87,6 +94,8 @@ static assay_status run_all(session *self, assay_error *error) {
         TRY(end_work(self, limits_measure(self->runner.device, &self->runner.limits, error)));
     }
     session_announce(self, (session_event){.kind = EVENT_READY});
+    if (self->options.purpose == PURPOSE_TASKS)
+        return session_run_tasks(self, error);
     for (const job *job = self->jobs; job < self->jobs + self->job_count; job++)
         for (int i = job->first; i < job->end; i++)
             if (session_has_case(self, i))
@@ -111,6 +120,12 @@ bool session_any_ran(const session *self) {
 
 assay_status session_check_any_ran(const session *self, assay_error *error) {
     const shard own = self->options.shard;
+    if (self->options.purpose == PURPOSE_TASKS && !session_any_ran(self))
+        return REFUSE(error, "nothing ran: %s",
+                      self->result_count ? self->results[0].subject.refusal
+                                         : "there are more shards than solutions");
+    if (self->options.purpose == PURPOSE_TASKS)
+        return ASSAY_OK;
     if (own.index > 0 && own.index >= self->cases.count)
         return REFUSE(error, "nothing ran: there are more shards than the %d cases",
                       self->cases.count);

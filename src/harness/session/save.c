@@ -92,10 +92,27 @@ static void save_timing(const session *self, saved_run *run, const result *resul
     target->limit = result->limit.name;
     target->timer = timing->host_clock ? "host" : "device";
     target->is_above_limit = result_is_suspect(result, &self->runner);
+    target->launch_us = timing->calls.launch_us;
+    target->device_us = timing->calls.device_us;
+    target->is_host_limited = call_times_host_limits(&timing->calls);
+    target->left_running = timing->calls.left_running;
     target->launches = timing->launches;
     target->copies = timing->copies;
     target->core_mhz = timing->clocks.core_mhz;
     target->memory_mhz = timing->clocks.memory_mhz;
+}
+
+static void save_task(saved_run *run, const result *result, saved_result *target) {
+    const their_verdict *theirs = &result->task->theirs;
+    target->has_theirs = theirs->status != THEIRS_UNKNOWN;
+    target->theirs = (saved_verdict){
+        .benchmark = saved_keep(run, theirs->benchmark),
+        .status = theirs->status == THEIRS_PASS ? SAVED_PASS : SAVED_FAIL,
+        .message = saved_keep(run, theirs->message),
+    };
+    target->has_reference = result->timing != NULL;
+    target->reference_us = result->task->reference_us;
+    target->speed_up = result->timing ? target->reference_us / result->timing->time_us.median : 0;
 }
 
 static void save_result(const session *self, saved_run *run, const result *result,
@@ -121,7 +138,10 @@ static void save_result(const session *self, saved_run *run, const result *resul
         .has_failure = verdict->fault != FAULT_NONE,
         .is_kernel_file = subject->kind == SUBJECT_KERNEL,
     };
+    target->judging.notes = saved_keep(run, verdict->notes);
     save_case(run, &result->test_case, target);
+    if (result->task)
+        save_task(run, result, target);
     const kernel_case *kernel = session_kernel(self, &result->test_case);
     if (kernel)
         save_tune_names(run, &kernel->point, target);

@@ -47,7 +47,7 @@ static assay_status add_word(session *self, const char *word, assay_error *error
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "/"), word);
     if (strchr(word, '.'))
         return REFUSE(error, "%s is not an op, nor a kernel file: those end in %s", word,
-                      language_endings(KERNEL_LINES_ENDING).string);
+                      kernel_file_endings(KERNEL_LINES_ENDING).string);
     const op *op;
     TRY(op_find(name, &op, error));
     const variant *only = NULL;
@@ -71,7 +71,7 @@ static assay_status complete_case(const session *self, test_case *test_case, ass
     if (self->options.callback)
         callback_prepare_case(self->runner.device, test_case);
     const kernel_case *kernel = session_kernel(self, test_case);
-    if (kernel && kernel->variant.launches.refusal)
+    if (kernel && kernel_case_refusal(kernel))
         return ASSAY_OK;
     case_layout layout;
     assay_status status = checker_validate(self->runner.device, test_case, &layout, error);

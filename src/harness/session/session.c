@@ -13,6 +13,7 @@
 
 #define DEFAULT_SECONDS 0.5
 #define DEFAULT_TIMEOUT_SECONDS 60.0
+#define DEFAULT_PYTHON_TIMEOUT_SECONDS 300.0 // building an extension of PyTorch takes minutes
 
 uint64_t session_new_seed(void) {
     return 1 + random_at((uint64_t)clock_us(), (uint64_t)getpid()) % 999999;
@@ -28,7 +29,10 @@ static void pass_on_warning(session *self) {
 static assay_status open_device(session *self, assay_error *error) {
     assay_device_options wanted = self->options.device;
     wanted.size = sizeof wanted;
-    TRY(session_open_files(self, &wanted.id, error));
+    if (self->options.purpose != PURPOSE_TASKS)
+        TRY(session_open_files(self, &wanted.id, error));
+    else if (!wanted.id)
+        wanted.id = bridge_default_device();
     self->runner.device = assay_device_open(&wanted, error);
     if (!self->runner.device)
         return error->status;
@@ -73,14 +77,19 @@ assay_status session_start(session *self, assay_error *error) {
         .timer.hot = options->hot,
         .timer.seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS,
     };
-    self->worker.timeout_seconds =
-        options->timeout_seconds > 0 ? options->timeout_seconds : DEFAULT_TIMEOUT_SECONDS;
     TRY(open_device(self, error));
+    self->worker.timeout_seconds = options->timeout_seconds > 0 ? options->timeout_seconds
+                                   : session_needs_python(self) ? DEFAULT_PYTHON_TIMEOUT_SECONDS
+                                                                : DEFAULT_TIMEOUT_SECONDS;
+    if (options->answerer)
+        TRY(bridge_open(&self->python, options->answerer, self->runner.device, error));
     TRY(forgo_times(self, error));
     TRY(open_peers(self, error));
     if (options->callback)
         TRY(callback_open(&self->callback, self->runner.device, options->callback,
                           options->callback_user, error));
+    if (options->purpose == PURPOSE_TASKS)
+        return session_select_tasks(self, error);
     TRY(team_new(machine_threads(), &self->runner.team, error));
     return options->purpose == PURPOSE_MODEL ? ASSAY_OK : session_select(self, error);
 }
@@ -94,6 +103,8 @@ void session_finish(session *self) {
     text_free(&self->model_replay);
     worker_stop(&self->worker);
     session_close_files(self);
+    session_free_tasks(self);
+    bridge_close(&self->python);
     case_list_free(&self->cases);
     case_list_free(&self->layers);
     for (int i = 0; i < self->options.inputs.count; i++)
@@ -125,7 +136,8 @@ static void announce_wait(void *user) {
 }
 
 int session_lock(session *self) {
-    return device_lock(self->runner.device, self->runner.mode == RUN_BENCH, announce_wait, self);
+    bool is_exclusive = self->runner.mode == RUN_BENCH || self->options.is_exclusive;
+    return device_lock(self->runner.device, is_exclusive, announce_wait, self);
 }
 
 void session_dump_folder(const session *self, int case_index, char folder[PATH_MAX]) {

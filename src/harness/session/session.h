@@ -7,7 +7,11 @@
 #include "harness/results/saved.h"
 #include "harness/session/callback.h"
 #include "harness/session/options.h"
+#include "harness/session/solutions.h"
 #include "harness/session/worker.h"
+#include "harness/task/task.h"
+
+typedef struct task_record task_record;
 
 // Cases [first, end) of the session, for one subject of its options.
 typedef struct job {
@@ -57,6 +61,12 @@ typedef struct session {
     size_t warning_length; // of the device's, that has been passed on
     callback callback;
     char dump_folder[PATH_MAX]; // of the case that is running
+
+    bridge python;
+
+    // For PURPOSE_TASKS.
+    solution_list solutions;
+    task_record *tasks;
 
     // For PURPOSE_MODEL. The session frees the bench and the text.
     model_bench *model;
@@ -108,7 +118,19 @@ void session_close_files(session *self);
 // What a case was made from; NULL unless that is a kernel file.
 const kernel_case *session_kernel(const session *self, const test_case *test_case);
 
+// Whether a child process must be Python.
+bool session_needs_python(const session *self);
+
+// ---- tasks.c ----
+
+assay_status session_select_tasks(session *self, assay_error *error);
+assay_status session_run_tasks(session *self, assay_error *error);
+void session_free_tasks(session *self);
+
 // ---- run.c ----
+
+// Announces a result and keeps it.
+assay_status session_add_result(session *self, const result *next, assay_error *error);
 
 // Measures the limits, if it is a benchmark, and runs the cases and the layers.
 assay_status session_run(session *self, assay_error *error);

@@ -13,6 +13,7 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "harness/session/protocol.h"
+#include "harness/session/python_child.h"
 #include "runtime/choice.h"
 
 // Returns the child's status, as waitpid gives it.
@@ -30,6 +31,11 @@ static int stop(worker *self, bool by_force) {
 void worker_stop(worker *self) {
     if (self->process)
         stop(self, false);
+}
+
+void worker_abort(worker *self) {
+    if (self->process)
+        stop(self, true);
 }
 
 void worker_kill(const worker *self) {
@@ -71,7 +77,21 @@ static assay_status receive(worker *self, double seconds, void *answer, size_t b
     return ASSAY_OK;
 }
 
+assay_status worker_receive(worker *self, void *answer, size_t bytes, assay_error *error) {
+    return receive(self, self->timeout_seconds, answer, bytes, error);
+}
+
+static const char *child_program(const session *self) {
+    if (!session_needs_python(self))
+        return self->options.command;
+    return self->options.python ? self->options.python : "python3";
+}
+
 static assay_status spawn(session *self, assay_error *error) {
+    const char *program = child_program(self);
+    const char *arguments[PYTHON_CHILD_ARGUMENTS] = {"assay", WORKER_ARGUMENT};
+    if (session_needs_python(self))
+        TRY(python_child_command(program, arguments, error));
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return FAIL(error, ASSAY_ERROR_MEMORY, "cannot talk to a child process: %s",
@@ -87,17 +107,17 @@ static assay_status spawn(session *self, assay_error *error) {
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     posix_spawnattr_setpgroup(&attributes, self->worker.group.id);
-    char *const arguments[] = {"assay", WORKER_ARGUMENT, NULL};
-    const char *program = self->options.command;
     pid_t process;
-    int failure = posix_spawnp(&process, program, &actions, &attributes, arguments, environ);
+    int failure =
+        posix_spawnp(&process, program, &actions, &attributes, (char **)arguments, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (failure) {
         close(ends[0]);
-        return FAIL(error, ASSAY_ERROR_FILE, "cannot start %s, which runs kernel files: %s",
-                    program, strerror(failure));
+        return FAIL(error, ASSAY_ERROR_FILE, "cannot start %s, which runs kernel files: %s%s",
+                    program, strerror(failure),
+                    session_needs_python(self) ? "; name a Python with --python" : "");
     }
     self->worker.process = process;
     self->worker.channel = ends[0];
@@ -110,11 +130,11 @@ static assay_status greet(session *self, report *answer, assay_error *error) {
     greeting theirs, ours = greeting_of_this_build();
     TRY(error_context(error, receive(worker, start_up_seconds, &theirs, sizeof theirs, error),
                       "%s did not answer as assay %s, the version that is needed",
-                      self->options.command, ours.version));
+                      child_program(self), ours.version));
     if (memcmp(&theirs, &ours, sizeof ours) != 0)
         return FAIL(error, ASSAY_ERROR_FILE,
-                    "%s is assay %.31s, but not the build of %s that this is",
-                    self->options.command, theirs.version, ours.version);
+                    "%s is assay %.31s, but not the build of %s that this is", child_program(self),
+                    theirs.version, ours.version);
     options_send(worker->channel, &self->options); // if it has died, `receive` says so
     TRY(receive(worker, start_up_seconds, answer, sizeof *answer, error));
     if (answer->error.status != ASSAY_OK)
@@ -122,15 +142,19 @@ static assay_status greet(session *self, report *answer, assay_error *error) {
     return ASSAY_OK;
 }
 
-static assay_status start(session *self, report *answer, assay_error *error) {
+assay_status worker_start(session *self, assay_error *error) {
+    if (self->worker.process)
+        return ASSAY_OK;
     TRY(process_group_start(&self->worker.group, error));
     assay_status status = spawn(self, error);
     if (status != ASSAY_OK)
         process_group_end(&self->worker.group);
     TRY(status);
-    status = greet(self, answer, error);
-    if (status != ASSAY_OK && self->worker.process)
-        stop(&self->worker, true);
+    report *answer = malloc(sizeof *answer);
+    status = answer ? greet(self, answer, error) : FAIL_NO_MEMORY(error);
+    free(answer);
+    if (status != ASSAY_OK)
+        worker_abort(&self->worker);
     return error_context(error, status, "the child did not start");
 }
 
@@ -180,6 +204,7 @@ static assay_status read_row(const runner *runner, const kernel_case *kernel, co
     target->test_case = kernel->test_case;
     target->timing = NULL;
     subject *subject = &target->subject;
+    subject->python = NULL;
     target->is_tuned |= subject->kind == SUBJECT_KERNEL && kernel->point.is_from_record;
     TRY(find_variant(runner, kernel, row, &subject->variant, error));
     subject->verdict.culprit.operand =
@@ -197,24 +222,28 @@ static assay_status ask(session *self, const request *request, report *answer, r
                         int *count, assay_error *error) {
     const kernel_case *kernel = session_kernel(self, &self->cases.cases[request->case_index]);
     worker *worker = &self->worker;
-    if (!worker->process)
-        TRY(start(self, answer, error));
+    // What one Python file did to the interpreter is not for the next to find.
+    if (worker->file && worker->file != kernel->file && kernel_file_is_python(worker->file))
+        worker_abort(worker);
+    worker->file = kernel->file;
+    TRY(worker_start(self, error));
     channel_send(worker->channel, request, sizeof *request); // if it has died, `receive` says so
     assay_error cause;
-    assay_status status = receive(worker, worker->timeout_seconds, answer, sizeof *answer, &cause);
+    assay_status status = worker_receive(worker, answer, sizeof *answer, &cause);
     bool may_be_damaged = false, has_failure = false;
     for (int i = 0; status == ASSAY_OK && i < answer->count; i++) {
         TRY(read_row(&self->runner, kernel, &answer->rows[i], &results[*count], error));
         fault fault = results[(*count)++].subject.verdict.fault;
         has_failure |= fault != FAULT_NONE;
-        may_be_damaged |= fault == FAULT_DID_NOT_RUN || fault == FAULT_OUT_OF_BOUNDS;
+        may_be_damaged |= fault == FAULT_DID_NOT_RUN || fault == FAULT_OUT_OF_BOUNDS ||
+                          fault == FAULT_UNFINISHED || fault == FAULT_TAMPERED;
     }
     if (status == ASSAY_OK) {
         cause = answer->error;
         status = cause.status;
     }
-    if (worker->process && (may_be_damaged || status != ASSAY_OK))
-        stop(worker, true);
+    if (may_be_damaged || status != ASSAY_OK)
+        worker_abort(worker);
     if (status == ASSAY_ERROR_ARGUMENT) // which only the compiled kernel could show
         return kernel_file_blame(kernel->file, kernel_file_culprit(kernel->file, cause.message),
                                  FAIL(error, status, "%s", cause.message), error);
@@ -232,10 +261,10 @@ assay_status worker_run(session *self, const runner *runner, int case_index,
                         result results[MOST_SUBJECTS], int *count, assay_error *error) {
     const kernel_case *kernel = session_kernel(self, &self->cases.cases[case_index]);
     *count = 0;
-    if (kernel->variant.launches.refusal) {
+    if (kernel_case_refusal(kernel)) {
         result *skip = &results[(*count)++];
         *skip = (result){.test_case = kernel->test_case, .subject = kernel_case_subject(kernel)};
-        skip->subject.refusal = kernel->variant.launches.refusal;
+        skip->subject.refusal = kernel_case_refusal(kernel);
         return ASSAY_OK;
     }
     request request = {

@@ -33,7 +33,7 @@ TEST(every_starter_passes_as_it_is) {
     json_t *results = results_of("check new_*.$END data=normal", 0);
     assert_int_equal(json_array_size(results), 2 * count);
     run_refused("assay new add new_1.$END", 2, "exists already");
-    run_refused("assay new add mine.txt", 2, "must end in .wgsl, .metal or .cu");
+    run_refused("assay new add mine.txt", 2, "must end in .py, .wgsl, .metal or .cu");
 }
 
 TEST(the_good_examples_pass) {

@@ -42,7 +42,7 @@ TEST(a_mistake_names_its_line_and_cause) {
     }
     write_file("copy.wgsl", COPY_FILE);
     run_refused("assay check copy.wgsl m=3", 2, "copy.wgsl has no 'm'; it has n,");
-    run_refused("assay check folder/copy.cuh", 2, "those end in .wgsl, .metal, .cu or .assay");
+    run_refused("assay check folder/copy.cuh", 2, "those end in .py, .wgsl, .metal, .cu or .assay");
     run_refused("assay check copy.wgsl --device cpu", 2, "needs a webgpu device");
     run_refused("head -c 2000000 /dev/zero >big.wgsl; assay check big.wgsl", 2, "may have 1 MiB");
 }
