@@ -24,7 +24,9 @@ static assay_status find_device(compiling *self, assay_error *error) {
     TRY(options_read_device(self->options, &wanted, error));
     const char *named = wanted.id;
     wanted.size = sizeof wanted;
-    wanted.id = named ? named : self->file.backend->name;
+    wanted.id = kernel_file_is_python(&self->file) ? "cpu"
+                : named                            ? named
+                                                   : self->file.backend->name;
     self->device = assay_device_open(&wanted, error);
     if (self->device)
         return kernel_host_new(&self->host, self->device, self->options->python, error);
@@ -102,8 +104,6 @@ static assay_status compile_file(compiling *self, const char *path, assay_error 
     if (!is_kernel_file(path))
         return REFUSE(error, "--compile-only takes kernel files, and %s is not one", path);
     TRY(kernel_file_open(&self->file, path, error));
-    if (kernel_file_is_python(&self->file))
-        return REFUSE(error, "%s is Python, which compiles its kernels only as it runs", path);
     TRY(find_device(self, error));
     const word_list *settings = &self->options->settings;
     TRY(kernel_file_points(&self->file, settings->words, settings->count, false, &self->list,

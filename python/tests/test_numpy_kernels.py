@@ -100,12 +100,6 @@ def test_a_mistake_in_the_lines_is_bad_usage(kernel, body, words):
     assert words in done.stderr
 
 
-def test_there_is_nothing_to_compile(kernel):
-    command = [COMMAND, "check", kernel("def add(a, b): ..."), "--compile-only"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, "is Python" in done.stderr) == (2, True)
-
-
 def test_a_hang_does_not_end_the_sweep(kernel):
     path = kernel("def add(a, b, rows):\n    while rows == 2: ...\n    return a + b")
     assert kinds(run("check", path, "rows=2,3", "--timeout", "3")) == ["did_not_run", "pass"]

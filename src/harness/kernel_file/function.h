@@ -21,5 +21,9 @@ assay_status function_check(const struct kernel_file *file, const assay_device *
 // Makes a case whose lines have been read into one that calls its entry.
 assay_status function_plan(struct kernel_case *self, assay_error *error);
 
+// function_syntax.c: has Python compile the file and look for its entry, and imports nothing.
+assay_status function_compile(const struct kernel_case *self, compile_report *report,
+                              assay_error *error);
+
 // In the process that has Python: loads the file, and makes this the case that Python calls.
 assay_status function_open(struct kernel_case *self, bridge *python, assay_error *error);

@@ -228,7 +228,8 @@ assay_status kernel_case_compile(const kernel_case *self, int index, compile_rep
     const kernel_file *file = self->file;
     assay_device *device = self->host->device;
     assay_status status =
-        file->language->compile_alone
+        kernel_file_is_python(file) ? function_compile(self, report, error)
+        : file->language->compile_alone
             ? file->language->compile_alone(device, &self->launches[index], report, error)
             : compile_on_device(device, &self->dispatches[index], report, error);
     if (status != ASSAY_ERROR_ARGUMENT)

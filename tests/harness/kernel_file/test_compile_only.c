@@ -113,6 +113,18 @@ TEST(other_languages_compile_too) {
     }
 }
 
+#define PYTHON_LINES                                                                               \
+    "#@ entry copy\n#@ case n=4\n#@ in x f32[n]\n#@ out y f32[n]\n#@ reference copy\n"
+
+TEST(python_is_compiled_and_not_run) {
+    write_file("right.py", PYTHON_LINES "import absent\ndef copy(x): return x\n");
+    ASSERT_CONTAINS(run_passing(NVRTC "right.py"), "compiles with Python 3");
+    write_file("broken.py", PYTHON_LINES "def copy(x) return x\n");
+    ASSERT_CONTAINS(run_failing(NVRTC "broken.py"), "\"broken.py\", line 6");
+    write_file("nameless.py", PYTHON_LINES "def other(x): return x\n");
+    run_refused(NVRTC "nameless.py", 2, "nameless.py:1: the source has no entry copy");
+}
+
 // The folder's name is one that nvcc would hand to a shell.
 TEST(a_launcher_needs_nvcc_which_sees_its_header_change) {
     run_passing("mkdir 'a, $(touch ran)' && cd a,* && echo 'typedef int count;' >own.h");
@@ -139,6 +151,7 @@ int main(void) {
         cmocka_unit_test(an_argument_of_the_wrong_type_is_named),
         cmocka_unit_test(an_error_keeps_its_lines_and_points_at_the_users),
         cmocka_unit_test(other_languages_compile_too),
+        cmocka_unit_test(python_is_compiled_and_not_run),
         cmocka_unit_test(a_launcher_needs_nvcc_which_sees_its_header_change),
     };
     return cmocka_run_group_tests(tests, kernel_files_setup, kernel_files_teardown);
