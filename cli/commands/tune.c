@@ -130,11 +130,22 @@ static assay_status check_subjects(const session *session, assay_error *error) {
     return ASSAY_OK;
 }
 
+static bool gives_times(const session *session) {
+    for (int i = 0; i < session->options.subjects.count; i++) {
+        if (session->files[i] &&
+            function_is_interpreted(session->files[i], session->runner.device)) {
+            session_notice(session, "Triton's interpreter gives no times, so this only checks");
+            return false;
+        }
+    }
+    return session->runner.mode == RUN_BENCH;
+}
+
 static assay_status tune(tuner *self, bool *any_failed, assay_error *error) {
     session *session = &self->session;
     TRY(session_start_as_asked(session, self->options, error));
     TRY(check_subjects(session, error));
-    if (session->runner.mode != RUN_BENCH) // the device gives no times
+    if (!gives_times(session))
         return self->options->forget ? ASSAY_OK
                                      : check_candidates(self->options, any_failed, error);
     int lock = session_lock(session);

@@ -1,6 +1,8 @@
 """Kernel files that use PyTorch and Triton, through the command."""
 
+import os
 import subprocess
+import sys
 
 import pytest
 from running import COMMAND, EXAMPLES, kinds, run
@@ -41,6 +43,14 @@ def test_the_interpreter_gives_verdicts_and_no_times():
     theirs, ours = run("bench", path, "rows=3", "dim=100", "--seconds", "0.01").rows
     assert (theirs["status"], "time_us" in theirs, "time_us" in ours) == ("pass", False, True)
     assert "interpreter" in theirs["notes"]
+
+
+def test_tuning_in_the_interpreter_checks_every_candidate(tmp_path):
+    subprocess.run([COMMAND, "new", "add", tmp_path / "mine.py"], check=True, capture_output=True)
+    words = ["tune", "mine.py", "rows=2", "dim=8", "--device", "cpu", "--python", sys.executable]
+    environment = os.environ | {"ASSAY_TUNING": str(tmp_path)}
+    done = subprocess.run([COMMAND, *words], cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, b"3 passed, 0 failed" in done.stdout) == (0, True), done.stderr
 
 
 def test_tricks_fail_and_do_no_harm_to_the_next_file():

@@ -45,16 +45,24 @@ static bool names_module(const char *start, const char *end, const char *module)
     return false;
 }
 
-// Whether the file wants PyTorch's tensors, and not NumPy's arrays.
-static bool uses_torch(const kernel_file *file) {
+static bool imports(const kernel_file *file, const char *module) {
     for (const char *line = file->source, *end; *line; line = end + (*end != 0)) {
         end = line + strcspn(line, "\n");
         expression_reader reader = {line};
         if ((expression_take(&reader, "import") || expression_take(&reader, "from")) &&
-            (names_module(reader.next, end, "torch") || names_module(reader.next, end, "triton")))
+            names_module(reader.next, end, module))
             return true;
     }
     return false;
+}
+
+// Whether the file wants PyTorch's tensors, and not NumPy's arrays.
+static bool uses_torch(const kernel_file *file) {
+    return imports(file, "torch") || imports(file, "triton");
+}
+
+bool function_is_interpreted(const kernel_file *file, const assay_device *device) {
+    return kernel_file_is_python(file) && !device->info.is_gpu && imports(file, "triton");
 }
 
 const char *function_default_device(const kernel_file *file) {

@@ -18,6 +18,9 @@ const char *function_default_device(const struct kernel_file *file);
 assay_status function_check(const struct kernel_file *file, const assay_device *device,
                             assay_error *error);
 
+// Whether the file is for Triton, which on this device runs in its interpreter.
+bool function_is_interpreted(const struct kernel_file *file, const assay_device *device);
+
 // Makes a case whose lines have been read into one that calls its entry.
 assay_status function_plan(struct kernel_case *self, assay_error *error);
 
