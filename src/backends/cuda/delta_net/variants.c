@@ -179,8 +179,8 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     return NULL;
 }
 
-// Fusions need all the blocks of a head of q and k in one cluster. A multiprocessor stores a state
-// more slowly than it computes it, so a head is spread over as many as that allows.
+// Fusions need all the blocks of a head of q and k in one cluster. Where one block can be all of
+// them, as in the smaller Qwen3.5s, doing without a cluster saves 1.4 µs on an H200.
 static const char *plan_steps(const problem *problem, const capabilities *device, plan *plan) {
     const step_shape shapes[] = {
         {.lanes = 8, .warps = 2}, {.lanes = 8, .warps = 4}, {.lanes = 8, .warps = 8}};
@@ -188,6 +188,10 @@ static const char *plan_steps(const problem *problem, const capabilities *device
         return plan_plain(problem, device, plan);
     if (problem->axes[DELTA_KEY_DIM] > 128)
         return "fuses with keys of at most 128 values";
+    if (sharing(problem) == 1 && problem->axes[DELTA_VALUE_DIM] == 128) {
+        plan_shaped_steps(problem, (step_shape){.lanes = 16, .warps = 16}, 1, plan);
+        return NULL;
+    }
     for (int i = 0; i < COUNT_OF(shapes); i++) {
         int64_t cluster = sharing(problem) * count_slices(problem, shapes[i]);
         if (cluster <= (device->architecture >= 90 ? 8 : 1)) {
