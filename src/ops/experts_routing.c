@@ -22,18 +22,19 @@ static void score(const problem *problem, const float *logits, double *scores, d
 
 // Keys that are NaN have been taken.
 static int64_t best_of(const double *keys, int64_t count) {
-    int64_t best = -1;
-    for (int64_t i = 0; i < count; i++)
-        if (!isnan(keys[i]) && (best < 0 || keys[i] > keys[best]))
+    int64_t best = 0;
+    for (int64_t i = 1; i < count; i++)
+        if (isnan(keys[best]) || keys[i] > keys[best])
             best = i;
     return best;
 }
 
 // Between any chosen expert and any other, unless the two have the same logit and the same bias.
 static double margin_of(const problem *problem, const float *logits, const float *bias,
-                        const double *scores, const double *keys, const exact_route *routes) {
+                        const double *scores, const double *keys, const exact_route *routes,
+                        int used) {
     double margin = INFINITY;
-    for (int slot = 0; slot < experts_used(problem); slot++) {
+    for (int slot = 0; slot < used; slot++) {
         int64_t own = routes[slot].expert;
         double key = scores[own] + bias[own];
         for (int64_t i = 0; i < problem->axes[EXPERTS_COUNT]; i++)
@@ -47,26 +48,29 @@ static double margin_of(const problem *problem, const float *logits, const float
 double experts_route(const problem *problem, op_inputs inputs, int64_t row, exact_route *routes) {
     int64_t count = problem->axes[EXPERTS_COUNT];
     const float *logits = inputs[EXPERTS_LOGITS] + row * count, *bias = inputs[EXPERTS_CHOICE_BIAS];
-    double scores[ASSAY_MOST_EXPERTS], exponents[ASSAY_MOST_EXPERTS], keys[ASSAY_MOST_EXPERTS];
+    double scores[ASSAY_MOST_EXPERTS] = {0}, exponents[ASSAY_MOST_EXPERTS] = {0};
+    double keys[ASSAY_MOST_EXPERTS] = {0};
     score(problem, logits, scores, exponents);
     for (int64_t i = 0; i < count; i++) {
         keys[i] = bias ? scores[i] + bias[i] : logits[i];
         keys[i] = isnan(keys[i]) ? INFINITY : keys[i];
     }
     double total = EXPERTS_LEAST_SUM;
-    for (int slot = 0; slot < experts_used(problem); slot++) {
+    int used = experts_used(problem);
+    for (int slot = 0; slot < used; slot++) {
         int64_t best = best_of(keys, count);
         routes[slot] = (exact_route){best, scores[best], exponents[best]};
         keys[best] = NAN;
         total += scores[best];
     }
-    for (exact_route *next = routes; next < routes + experts_used(problem); next++) {
+    for (int slot = 0; slot < used; slot++) {
+        exact_route *next = &routes[slot];
         if (problem->parameters[EXPERTS_RENORMALIZE] != 0)
             next->weight /= total;
         next->weight *= problem->parameters[EXPERTS_SCALE] *
                         (inputs[EXPERTS_SCALES] ? inputs[EXPERTS_SCALES][next->expert] : 1);
     }
-    return bias ? margin_of(problem, logits, bias, scores, keys, routes) : INFINITY;
+    return bias ? margin_of(problem, logits, bias, scores, keys, routes, used) : INFINITY;
 }
 
 // ---- Inputs ----

@@ -187,15 +187,16 @@ static assay_status upload(const loader *self, int index, assay_tensor host, ass
                           : error->status;
 }
 
-// As source_read_matrix leaves gaps between rows.
-static assay_status read_vector_with_gaps(const loader *self, int index, float *target,
-                                          assay_error *error) {
-    int64_t count = weight_at(self, index)->columns;
-    float *values = malloc((size_t)count * sizeof *values);
+// With gaps as source_read_matrix leaves them between rows.
+static assay_status read_vector(const loader *self, int index, bool leaves_gaps, float *target,
+                                assay_error *error) {
+    const weight *vector = weight_at(self, index);
+    float *values = calloc((size_t)vector->columns, sizeof *values);
     assay_status status =
         values ? source_read_vector(&self->source, index, values, error) : FAIL_NO_MEMORY(error);
-    for (int64_t i = 0; i < count && status == ASSAY_OK; i++)
-        target[2 * i - i % ASSAY_GATE_ROWS] = values[i];
+    for (int64_t i = 0; i < vector->columns && status == ASSAY_OK; i++)
+        target[leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i] =
+            vector->divisor != 0 ? values[i] / (float)vector->divisor : values[i];
     free(values);
     return status;
 }
@@ -207,11 +208,7 @@ static assay_status gather(const loader *self, int first, int end, assay_tensor 
     for (int index = first; index < end; index++) {
         TRY(host.shape[1]
                 ? source_read_matrix(&self->source, index, host.type, interleaves, next, error)
-            : interleaves ? read_vector_with_gaps(self, index, (void *)next, error)
-                          : source_read_vector(&self->source, index, (void *)next, error));
-        double divisor = weight_at(self, index)->divisor;
-        for (int64_t i = 0; divisor != 0 && i < weight_at(self, index)->columns; i++)
-            ((float *)next)[i] /= (float)divisor;
+                : read_vector(self, index, interleaves, (void *)next, error));
         next += interleaves ? assay_type_bytes(host.type,
                                                ASSAY_GATE_ROWS * (size_t)max_i64(host.shape[1], 1))
                             : (size_t)bytes_of(self, index);

@@ -255,7 +255,8 @@ TEST(channels_become_a_thought_an_answer_and_calls) {
     assert_string_equal(filtered(tokenizer, "<|channel|>analy", false), "");
     char endless[1024] = "<|channel|> to=";
     memset(endless + strlen(endless), 'x', 900);
-    assert_non_null(strstr(filtered(tokenizer, strcat(endless, "<|message|>1"), true), "x\", "));
+    string_append(endless, sizeof endless, "<|message|>1");
+    assert_non_null(strstr(filtered(tokenizer, endless, true), "x\", "));
 }
 
 TEST(a_thought_goes_back_to_the_template_apart) {

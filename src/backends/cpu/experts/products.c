@@ -11,7 +11,7 @@ static int64_t prepared_row_bytes(int64_t k, bool rounds) {
 }
 
 static void *take(experts_scratch *self, void *base, int64_t count, int64_t each_bytes) {
-    void *start = base ? (char *)base + self->bytes : NULL;
+    void *start = host_pointer((uintptr_t)base + (uint64_t)self->bytes);
     self->bytes =
         saturating_add(self->bytes, round_up(saturating_mul(count, each_bytes), CACHE_LINE_BYTES));
     return start;
