@@ -66,6 +66,7 @@ const char *const matmul_check_cases[] = {
     "batch=2 m=5 n=33 k=64 w=q4_0 norm_weight=f32 softcap=30 residual=f16 residual.layout=padded",
     "m=21 n=48 k=352 w=q4_0 norm_weight=f32 gate=silu invariant=1",
     "m=8 n=48 k=64 w=q4_0 norm_weight=f32 bias=f32",
+    "m=1,20,77 n=30 k=1030 w=f32 norm_weight=f32 bias=f32", // a router
     // More rows, columns or matrices than a grid's second axis can count
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",

@@ -30,10 +30,20 @@ typedef struct fma_shape {
     int warps, split, w_rows, depth;
 } fma_shape;
 
+// As a router's are: tiles of such outputs would leave most multiprocessors idle through a long k.
+static bool has_few_outputs(const problem *problem) {
+    const int64_t *axes = problem->axes;
+    return axes[MATMUL_N] <= 512 && axes[MATMUL_K] >= 1024 &&
+           saturating_mul(axes[MATMUL_BATCH], saturating_mul(axes[MATMUL_M], axes[MATMUL_N])) <=
+               128 * KIB;
+}
+
 // The split sets the order of the sum, so it follows from w alone.
 static fma_shape choose_fma_shape(const problem *problem) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 4 * WARP);
     int split = steps >= 8 ? 4 : 1;
+    if (problem->axes[MATMUL_M] > 64 && has_few_outputs(problem))
+        return (fma_shape){.warps = 16, .split = split, .w_rows = 4, .depth = 2};
     // More rows of x cost more loads, which more rows of w then share.
     if (problem->axes[MATMUL_M] > 2)
         return (fma_shape){.warps = 4, .split = split, .w_rows = 4, .depth = 2};
@@ -61,7 +71,7 @@ static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan)
                     problem->axes[MATMUL_K] % (4 * WARP * shape.split * shape.depth) == 0);
     dispatch_define(kernel, "SPLIT", shape.split);
     dispatch_define(kernel, "DEPTH", shape.depth);
-    return matmul_refuse_many_rows(problem);
+    return has_few_outputs(problem) ? NULL : matmul_refuse_many_rows(problem);
 }
 
 static const char *plan_rows_fma(const problem *problem, const capabilities *device, plan *plan) {
@@ -211,7 +221,7 @@ const variant cuda_matmul_variants[] = {
     },
     {
         .name = "rows_fma",
-        .summary = "up to 8 rows, weights along k",
+        .summary = "up to 8 rows, or few outputs; weights along k",
         .order = ORDER_INTERLEAVED_LANES,
         .plan = plan_rows_fma,
         .fuses = FUSION_NORM,
