@@ -45,6 +45,7 @@ const char *const experts_check_cases[] = {
     "rows=70000 experts=2 used=1 dim=8 ffn=8 w=bf16 data=normal",
     // The sizes of real models, with fewer experts
     "rows=1,10 experts=3 used=2 dim=2048 ffn=768 w=q4_0 data=normal" QWEN,
+    "rows=6 experts=2 used=2 dim=2880 ffn=1088 w=mxfp4 data=normal",
     NULL,
 };
 

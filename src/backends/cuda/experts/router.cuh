@@ -72,11 +72,9 @@ struct router {
         return BY_SIGMOID ? sigmoid_of(logit) : expf(logit - best) / total;
     }
 
-    // Lane s gets the expert of rank s, for the first `count` ranks, and the others get expert 0.
-    int choose(int count) {
+    void make_keys(u32 (&keys)[HELD]) {
         if constexpr (IS_BIASED)
             sum_scores();
-        u32 keys[HELD];
         UNROLL
         for (int i = 0; i < HELD; i++) {
             keys[i] = 0;
@@ -85,6 +83,39 @@ struct router {
                                                    given.choice_bias.row()[expert_of(i)]
                                              : own_logits[i]);
         }
+    }
+
+    // The expert of one rank, for a whole block. Its warps share the experts, and count for each
+    // how many come before it, which is quicker than choosing one after another.
+    int find(int rank, int warp) {
+        constexpr int WARPS = THREADS / WARP, LANES_OF_WARP = ceil_div(WARP, WARPS);
+        if constexpr (HELD == 1 || LANES_OF_WARP * HELD > 16)
+            return __shfl_sync(ALL_LANES, choose(rank + 1), rank);
+        __shared__ int found;
+        u32 keys[HELD];
+        make_keys(keys);
+        UNROLL
+        for (int turn = 0; turn < LANES_OF_WARP * HELD; turn++) {
+            const int held = turn % HELD, lane = min(turn / HELD * WARPS + warp, WARP - 1);
+            const u32 key = __shfl_sync(ALL_LANES, keys[held], lane);
+            int before = 0;
+            UNROLL
+            for (int i = 0; i < HELD; i++) {
+                const bool wins_tie = i == held ? threadIdx.x % WARP < lane : i < held;
+                before += keys[i] > key || (keys[i] == key && wins_tie);
+            }
+            const bool is_own = threadIdx.x % WARP == turn / HELD * WARPS + warp;
+            if (__reduce_add_sync(ALL_LANES, before) == rank && is_own)
+                found = expert_of(held);
+        }
+        __syncthreads();
+        return found;
+    }
+
+    // Lane s gets the expert of rank s, for the first `count` ranks, and the others get expert 0.
+    int choose(int count) {
+        u32 keys[HELD];
+        make_keys(keys);
         int chosen = 0;
 #pragma unroll 1
         for (int slot = 0; slot < count; slot++) {

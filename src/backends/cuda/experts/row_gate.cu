@@ -4,25 +4,18 @@
 #include "common/activations.cuh"
 #include "experts/row_product.cuh"
 
-constexpr int TURNS = ceil_div(DIM, 64 * WARPS), BLOCKS = ceil_div(FFN, 8 * TILES); // of a route
+constexpr int DIM = LENGTH, BLOCKS = ceil_div(FFN, 8 * TILES); // of a route
 constexpr bool NORMS = TENSOR(NORM_WEIGHT)::present;
 static_assert(8 * TILES <= THREADS);
-
-struct staged : row_product<TURNS>::memory {
-    float squares[WARPS];
-};
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     experts_row_gate(ROUTER_PARAMETERS, TENSOR(X) x, TENSOR(NORM_WEIGHT) norm_weight,
                      float norm_eps, TENSOR(W) w, TENSOR(BIAS) bias, float alpha, float limit,
                      float *hidden) {
-    extern __shared__ staged shared[];
+    extern __shared__ row_product::memory shared[];
     const int route = blockIdx.x / BLOCKS, row = route / USED, slot = route % USED;
     const int first = blockIdx.x % BLOCKS * 16 * TILES, warp = own_warp();
-    const auto length = length_unless<DIM % (64 * WARPS) == 0>(DIM);
-    auto own_column = [&](int turn) {
-        return 64 * (turn * WARPS + warp) + staged_step::own_column();
-    };
+    row_product product(*shared);
 
     for (int column = 32 * threadIdx.x; NORMS && column < DIM && blockIdx.x == 0;
          column += 32 * THREADS)
@@ -35,18 +28,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     floats<2> values[TURNS], factors[TURNS];
     UNROLL
     for (int turn = 0; turn < TURNS; turn++) {
-        values[turn] = x.row(0, row).load<2>(own_column(turn), length);
+        values[turn] = x.row(0, row).load<2>(step_place(turn, warp).own_column(), length());
         if constexpr (NORMS)
-            factors[turn] = norm_weight.row().load<2>(own_column(turn), length);
+            factors[turn] =
+                norm_weight.row().load<2>(step_place(turn, warp).own_column(), length());
     }
-    const int expert = __shfl_sync(ALL_LANES, routes.choose(slot + 1), slot);
-    auto fetch = [&](int tile, int turn, weights &into) {
-        const int lane = threadIdx.x % WARP;
-        into.load({w, expert, first + 16 * tile, 2 * FFN, lane}, 64 * (turn * WARPS + warp), length,
-                  lane);
+    const int expert = routes.find(slot, warp);
+    auto source_of = [&](int tile, int, int lane) {
+        return weights::source(w, expert, first + 16 * tile, 2 * FFN, lane);
     };
-    row_product<TURNS> product;
-    product.start(fetch);
+    product.start(source_of);
 
     float squares = 0;
     UNROLL
@@ -69,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     UNROLL
     for (int up = 0; up < 2 && bias.present && has_output; up++)
         sums[up] = bias.row(0, expert)[first + gate + 8 * up];
-    product.finish(*shared, warp, fetch);
+    product.finish(source_of);
     if (!has_output)
         return;
 

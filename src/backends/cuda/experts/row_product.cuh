@@ -1,9 +1,8 @@
 // One row times the weights of its own experts, on tensor cores: what the two kernels share.
 //
 // A block takes TILES × 16 rows of weights, and its warps take turns along k, 64 columns at a time,
-// so the order of a sum depends on WARPS alone. A warp keeps DEPTH of its tiles on their way, and
-// needs only its own steps of the row, which it turns into operands by itself: there is one
-// barrier.
+// so the order of a sum depends on WARPS alone. A warp needs only its own steps of the row, which
+// it turns into operands by itself.
 //
 // The weights are the 16-row operand of mma, and enter as they are. The row enters as X_TERMS bf16
 // terms: one, rounded, or three that add up to it exactly. Those take a column each, of the 8 that
@@ -68,70 +67,69 @@ void add_products(floats<4> &sums, const weights &w, const vector<u32, 8> &x) {
     }
 }
 
-// Each warp makes TURNS steps. `fetch(tile, turn, into)` loads its weights for one.
-template <int TURNS>
-struct row_product {
-    static constexpr int ITEMS = TILES * TURNS;
-    weights ahead[DEPTH];
+// A sum runs through the weights of SLOTS experts, which lie end to end along k.
+constexpr int STEPS = ceil_div(LENGTH, 64), TURNS = ceil_div(SLOTS * STEPS, WARPS);
+constexpr int TURNS_OF_EXPERT = ceil_div(STEPS, WARPS);
+constexpr bool HAS_SPARE_TURNS = SLOTS * STEPS % WARPS;
 
-    struct memory {
-        staged_step x[WARPS][TURNS];
-        float sums[WARPS][16 * TILES];
+inline auto length() {
+    return length_unless < LENGTH % 64 == 0 && !HAS_SPARE_TURNS > (LENGTH);
+}
 
-        float total(int column) const {
-            float sum = 0;
-            UNROLL
-            for (int warp = 0; warp < WARPS; warp++)
-                sum += sums[warp][column];
-            return sum * weights::UNIT;
-        }
-    };
+// Where a warp's turn lies. One that is past the last expert starts at the end of the first.
+struct step_place {
+    u32 slot, step;
 
-    template <class fetcher>
-    void start(fetcher fetch) {
-        UNROLL
-        for (int item = 0; item < DEPTH; item++)
-            fetch(item / TURNS, item % TURNS, ahead[item]);
-    }
-
-    static void keep(const floats<4> &sums, float *of_tile) {
-        UNROLL
-        for (int lower = 0; lower < 2; lower++) {
-            float sum = sums[2 * lower];
-            if constexpr (X_TERMS > 1)
-                sum += sums[2 * lower + 1] + __shfl_down_sync(ALL_LANES, sum, 1);
-            if (threadIdx.x % 4 == 0)
-                of_tile[8 * lower + threadIdx.x % WARP / 4] = sum;
+    step_place(u32 turn, u32 warp) {
+        if constexpr (STEPS % WARPS == 0) { // so that the slot follows from the turn alone
+            slot = SLOTS > 1 ? turn / TURNS_OF_EXPERT : 0;
+            step = (turn - slot * TURNS_OF_EXPERT) * WARPS + warp;
+        } else {
+            const u32 index = turn * WARPS + warp;
+            const bool is_spare = HAS_SPARE_TURNS && index >= SLOTS * STEPS;
+            slot = is_spare ? 0 : index / STEPS;
+            step = is_spare ? STEPS : index % STEPS;
         }
     }
 
-    // Once the warp has staged its steps. Ends with the barrier. Where a ROUND is whole tiles, the
-    // turns are constants, and so is most of each address.
-    template <class fetcher>
-    void finish(memory &shared, int warp, fetcher fetch) {
-        static_assert(ROUND % DEPTH == 0 || ROUND >= ITEMS);
-        __syncwarp();
-        floats<4> sums = {};
-#pragma unroll 1
-        for (u32 round = 0; round < ceil_div(ITEMS, ROUND); round++) {
-            auto tile_of = [&](u32 i) {
-                return ROUND % TURNS ? (round * ROUND + i) / TURNS
-                                     : round * (ROUND / TURNS) + i / TURNS;
-            };
-            auto turn_of = [&](u32 i) { return ((ROUND % TURNS ? round * ROUND : 0) + i) % TURNS; };
-            UNROLL
-            for (int i = 0; i < ROUND; i++) {
-                if (ITEMS % ROUND && tile_of(i) >= TILES)
-                    break;
-                add_products(sums, ahead[i % DEPTH], shared.x[warp][turn_of(i)].operands());
-                if (tile_of(i + DEPTH) < TILES)
-                    fetch(tile_of(i + DEPTH), turn_of(i + DEPTH), ahead[i % DEPTH]);
-                if (turn_of(i) == TURNS - 1) {
-                    keep(sums, &shared.sums[warp][tile_of(i) * 16]);
-                    sums = {};
-                }
-            }
-        }
-        __syncthreads();
+    int own_column() const {
+        return 64 * step + staged_step::own_column();
     }
 };
+
+struct product_memory {
+    staged_step x[WARPS][TURNS];
+    float sums[WARPS][16 * TILES];
+    alignas(16) float squares[WARPS]; // of x, for a norm
+
+    void keep(const floats<4> &own, int warp, int tile) {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            float sum = own[2 * lower];
+            if constexpr (X_TERMS > 1)
+                sum += own[2 * lower + 1] + __shfl_down_sync(ALL_LANES, sum, 1);
+            if (threadIdx.x % 4 == 0)
+                sums[warp][16 * tile + 8 * lower + threadIdx.x % WARP / 4] = sum;
+        }
+    }
+
+    float total(int column) const {
+        float sum = 0;
+        UNROLL
+        for (int warp = 0; warp < WARPS; warp++)
+            sum += sums[warp][column];
+        return sum * weights::UNIT;
+    }
+};
+
+// Two ways to fetch the weights, which give the same bits. A `row_product` has:
+//
+//     memory             the block's shared memory
+//     its constructor    for the whole block, before anything else
+//     start              begins to fetch. source_of(tile, slot, lane) is asked by whole warps
+//     finish             once the warp has staged its steps. It ends with a barrier
+#if STAGES > 0
+#include "experts/row_ring.cuh"
+#else
+#include "experts/row_registers.cuh"
+#endif

@@ -10,7 +10,7 @@
 // step while the tensor cores multiply the last.
 #include "common/wgmma.cuh"
 #include "experts/tiles.cuh"
-#include "matmul/staged_weights.cuh"
+#include "matmul/run_decoder.cuh"
 
 constexpr int WARPS = THREADS / WARP - FETCHING_WARPS, TILE_N = 16 * WARPS;
 constexpr bool DECODES = !is_same<W_TYPE, bf16>;
@@ -33,11 +33,14 @@ struct stage_weights {
             map.copy(&steps[i], arrived, {64 * (first + i), column, expert});
     }
 
-    void read(int warp, int, int within, vector<u32, 4> (&operands)[4]) const {
-        UNROLL
-        for (int slice = 0; slice < 4; slice++)
-            operands[slice] = as_bf16<T>(steps[within].template read_blocks<false>(
-                16 * warp + threadIdx.x / 8 % 2 * 8, 2 * slice + threadIdx.x / 16 % 2));
+    // Returns what decodes a warp's steps, when given their place in the stage.
+    auto reader(int warp, int) const {
+        return [this, warp](int within, vector<u32, 4>(&operands)[4]) {
+            UNROLL
+            for (int slice = 0; slice < 4; slice++)
+                operands[slice] = as_bf16<T>(steps[within].template read_blocks<false>(
+                    16 * warp + threadIdx.x / 8 % 2 * 8, 2 * slice + threadIdx.x / 16 % 2));
+        };
     }
 
     template <int GROUPS>
@@ -61,13 +64,17 @@ struct packed_stage_weights {
             runs[i].fetch({w, expert, column + 16 * i, n, 0}, first, count, arrived);
     }
 
-    void read(int warp, int first, int within, vector<u32, 4> (&operands)[4]) const {
-        decode(runs[warp].read(first, within), operands);
+    auto reader(int warp, int first) const {
+        run_decoder<T, STEPS> decoder;
+        decoder.start(runs[warp]);
+        return [this, warp, first, decoder](int within, vector<u32, 4>(&operands)[4]) {
+            decoder.unpack(runs[warp], first, within, operands);
+        };
     }
 
     template <int GROUPS>
     static void finish(floats<4> (&sums)[GROUPS]) {
-        apply_unit<weight_tile<T>>(sums);
+        run_decoder<T, STEPS>::finish(sums);
     }
 };
 
@@ -94,12 +101,13 @@ inline u64 rows_descriptor(const shared_lines<MOST_ROWS> &rows, int slice) {
 template <int ROWS, int COUNT, class stage>
 void start_stage(floats<4> (&sums)[ROWS / 8], const stage &ready, int warp, int first) {
     vector<u32, 4> operands[2][4];
+    const auto read = ready.w.reader(warp, first);
     UNROLL
     for (int i = 0; i < COUNT; i++) {
         if constexpr (DECODES) {
             if (i >= 2)
                 wgmma_wait<1>();
-            ready.w.read(warp, first, i, operands[i % 2]);
+            read(i, operands[i % 2]);
         }
         wgmma_begin();
         UNROLL

@@ -14,7 +14,8 @@ inline void give_up_registers() {
 }
 
 inline void take_registers() {
-    constexpr int EVEN = 65536 / (THREADS * RESIDENT) & -8, TAKERS = THREADS / 128 - 1;
+    constexpr int EVEN = 65536 / (THREADS * RESIDENT) & -8;
+    constexpr int TAKERS = THREADS < 256 ? 1 : THREADS / 128 - 1;
     if constexpr (TRADES_REGISTERS)
         asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
             EVEN + (EVEN - FETCHING_REGISTERS) / TAKERS & -8));
