@@ -128,6 +128,32 @@ def test_a_file_that_stops_working_once_it_is_checked_gets_no_time(kernel):
     assert "after timing" in done.stderr
 
 
+FLASH_ATTENTION = """\
+#@ case      rows=128 heads=2 head_dim=64 lost=0,1
+#@ in        q f16[heads, rows, head_dim]
+#@ in        k f16[heads, rows, head_dim]
+#@ in        v f16[heads, rows, head_dim]
+#@ out       y f16[heads, rows, head_dim]
+#@ reference attention causal=1 {}
+#@ math      fast
+import numpy as np
+
+def attend(q, k, v, rows, head_dim, lost):
+    seen = np.tri(rows, dtype=bool)
+    seen[-1, 70] = not lost
+    scores = np.where(seen, np.float32(q) @ np.float32(k).mT / head_dim**0.5, -np.inf)
+    shares = np.exp(scores - scores.max(-1, keepdims=True))
+    sums = np.float32(np.float16(shares)) @ np.float32(v)
+    return np.float16(sums / shares.sum(-1, keepdims=True))
+"""
+
+
+def test_attention_may_round_its_shares_to_f16_but_not_lose_a_key(kernel):
+    operands = {"q": "q", "key_cache": "k", "value_cache": "v", "out": "y"}
+    pairs = " ".join(f"{operand}={name}.axes(1, 0, 2)" for operand, name in operands.items())
+    assert kinds(run("check", kernel(FLASH_ATTENTION.format(pairs), ""))) == ["pass", "wrong"]
+
+
 def softmax(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)

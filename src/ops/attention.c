@@ -284,6 +284,26 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
         results[head] = attend(problem, inputs, row * heads + head, NULL);
 }
 
+// FlashAttention and cuDNN round the shares to the values' type. In f16 a small one is then off by
+// up to half of the least number, whatever its own size, and that is multiplied by its value.
+static double underflow_error(const problem *problem, double keys, arithmetic declared) {
+    if (!declared.is_users || declared.activation_roundoff == 0 ||
+        problem->views[ATTENTION_VALUE_CACHE].type != ASSAY_F16)
+        return 0;
+    double largest_value = 4;
+    switch (declared.pattern) {
+    case PATTERN_OUTLIERS:
+    case PATTERN_WIDE: largest_value = 0x1p14; break;
+    case PATTERN_PEAK_FIRST:
+    case PATTERN_PEAK_LAST:
+    case PATTERN_TIES: largest_value = 200; break;
+    case PATTERN_TINY:
+    case PATTERN_NEAR_EPS: largest_value = 0; break; // where no share is small
+    default: break;
+    }
+    return 0x1p-25 * largest_value * sqrt(keys);
+}
+
 // Two products, each bounded as matmul's is. The activations are q and the softmax's shares; the
 // weights are the keys and values.
 static error_bound bound(const problem *problem, arithmetic declared) {
@@ -298,13 +318,17 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     double dividing =
         declared.is_users ? 4 * F32_ROUNDOFF * attention_largest_score(declared.pattern) : 0;
     double rounding = rounding_error(declared);
+    double underflow = underflow_error(problem, keys, declared);
     return (error_bound){
-        .worst = {.magnitude = mixing + rounding + dividing, .sensitivity = scoring + rounding},
+        .worst = {.magnitude = mixing + rounding + dividing,
+                  .sensitivity = scoring + rounding,
+                  .absolute = underflow},
         // q is rounded once for all keys, so a part of its error adds up over them.
         .typical = {.value = rounding,
                     .magnitude = mixing / 2 + dividing,
                     .spread = 2.5 * rounding,
-                    .sensitivity = scoring / 2 + rounding / 16},
+                    .sensitivity = scoring / 2 + rounding / 16,
+                    .absolute = underflow / 4},
     };
 }
 
