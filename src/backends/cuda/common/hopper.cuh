@@ -87,6 +87,11 @@ struct ring_position {
         parity ^= ++stage == SIZE;
         stage = stage == SIZE ? 0 : stage;
     }
+
+    void skip(u32 count) {
+        parity ^= (stage + count) / SIZE % 2;
+        stage = (stage + count) % SIZE;
+    }
 };
 
 // Stages of shared memory that one thread has filled in turn, and that others use and then release.

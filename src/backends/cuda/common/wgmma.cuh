@@ -21,26 +21,42 @@ enum class a_operand { ALONG_K, ACROSS, IN_REGISTERS };
 template <class T, int N, a_operand A, bool B_ACROSS>
 void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descriptor, u64 b,
                int keeps_sums) {
-    static_assert(N % 16 == 0 && N <= 256);
+    static_assert(N % 8 == 0 && N <= 256);
     float spare[128] = {};
     auto sum = [&](int i) -> float & { return i < N / 2 ? sums[i / 4][i % 4] : spare[i]; };
     // clang-format off
-#define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
-#define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
-#define NAMES_48 NAMES_32 ",%16,%17,%18,%19,%20,%21,%22,%23"
-#define NAMES_64 NAMES_48 ",%24,%25,%26,%27,%28,%29,%30,%31"
-#define NAMES_80 NAMES_64 ",%32,%33,%34,%35,%36,%37,%38,%39"
-#define NAMES_96 NAMES_80 ",%40,%41,%42,%43,%44,%45,%46,%47"
-#define NAMES_112 NAMES_96 ",%48,%49,%50,%51,%52,%53,%54,%55"
-#define NAMES_128 NAMES_112 ",%56,%57,%58,%59,%60,%61,%62,%63"
-#define NAMES_144 NAMES_128 ",%64,%65,%66,%67,%68,%69,%70,%71"
-#define NAMES_160 NAMES_144 ",%72,%73,%74,%75,%76,%77,%78,%79"
-#define NAMES_176 NAMES_160 ",%80,%81,%82,%83,%84,%85,%86,%87"
-#define NAMES_192 NAMES_176 ",%88,%89,%90,%91,%92,%93,%94,%95"
-#define NAMES_208 NAMES_192 ",%96,%97,%98,%99,%100,%101,%102,%103"
-#define NAMES_224 NAMES_208 ",%104,%105,%106,%107,%108,%109,%110,%111"
-#define NAMES_240 NAMES_224 ",%112,%113,%114,%115,%116,%117,%118,%119"
-#define NAMES_256 NAMES_240 ",%120,%121,%122,%123,%124,%125,%126,%127"
+#define NAMES_8 "%0,%1,%2,%3"
+#define NAMES_16 NAMES_8 ",%4,%5,%6,%7"
+#define NAMES_24 NAMES_16 ",%8,%9,%10,%11"
+#define NAMES_32 NAMES_24 ",%12,%13,%14,%15"
+#define NAMES_40 NAMES_32 ",%16,%17,%18,%19"
+#define NAMES_48 NAMES_40 ",%20,%21,%22,%23"
+#define NAMES_56 NAMES_48 ",%24,%25,%26,%27"
+#define NAMES_64 NAMES_56 ",%28,%29,%30,%31"
+#define NAMES_72 NAMES_64 ",%32,%33,%34,%35"
+#define NAMES_80 NAMES_72 ",%36,%37,%38,%39"
+#define NAMES_88 NAMES_80 ",%40,%41,%42,%43"
+#define NAMES_96 NAMES_88 ",%44,%45,%46,%47"
+#define NAMES_104 NAMES_96 ",%48,%49,%50,%51"
+#define NAMES_112 NAMES_104 ",%52,%53,%54,%55"
+#define NAMES_120 NAMES_112 ",%56,%57,%58,%59"
+#define NAMES_128 NAMES_120 ",%60,%61,%62,%63"
+#define NAMES_136 NAMES_128 ",%64,%65,%66,%67"
+#define NAMES_144 NAMES_136 ",%68,%69,%70,%71"
+#define NAMES_152 NAMES_144 ",%72,%73,%74,%75"
+#define NAMES_160 NAMES_152 ",%76,%77,%78,%79"
+#define NAMES_168 NAMES_160 ",%80,%81,%82,%83"
+#define NAMES_176 NAMES_168 ",%84,%85,%86,%87"
+#define NAMES_184 NAMES_176 ",%88,%89,%90,%91"
+#define NAMES_192 NAMES_184 ",%92,%93,%94,%95"
+#define NAMES_200 NAMES_192 ",%96,%97,%98,%99"
+#define NAMES_208 NAMES_200 ",%100,%101,%102,%103"
+#define NAMES_216 NAMES_208 ",%104,%105,%106,%107"
+#define NAMES_224 NAMES_216 ",%108,%109,%110,%111"
+#define NAMES_232 NAMES_224 ",%112,%113,%114,%115"
+#define NAMES_240 NAMES_232 ",%116,%117,%118,%119"
+#define NAMES_248 NAMES_240 ",%120,%121,%122,%123"
+#define NAMES_256 NAMES_248 ",%124,%125,%126,%127"
 #define SUMS_4(i) "+f"(sum(i)), "+f"(sum(i + 1)), "+f"(sum(i + 2)), "+f"(sum(i + 3))
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
 #define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
@@ -57,8 +73,9 @@ void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descript
     else if constexpr (N == WIDTH && is_same<T, TYPE>)                                             \
         INSTRUCTION(WIDTH, TYPE, "%132, %133, keep, 1, 1, %135, %136");
 #define OF(WIDTH) OF_TYPE(WIDTH, bf16) OF_TYPE(WIDTH, f16)
-     OF(16) OF(32) OF(48) OF(64) OF(80) OF(96) OF(112) OF(128)
-    OF(144) OF(160) OF(176) OF(192) OF(208) OF(224) OF(240) OF(256)
+    OF(8) OF(16) OF(24) OF(32) OF(40) OF(48) OF(56) OF(64) OF(72) OF(80) OF(88)
+    OF(96) OF(104) OF(112) OF(120) OF(128) OF(136) OF(144) OF(152) OF(160) OF(168) OF(176)
+    OF(184) OF(192) OF(200) OF(208) OF(216) OF(224) OF(232) OF(240) OF(248) OF(256)
     // clang-format on
 }
 

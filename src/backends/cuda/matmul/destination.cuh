@@ -14,7 +14,7 @@ struct destination {
     product_gate gated;
     int batch, least_row, least_column, m, n;
 
-    // A warp's 16 rows by 8 × COUNT columns.
+    // A warp's 16 rows by 8 × COUNT columns. A gate needs an even COUNT.
     template <int COUNT>
     void store(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
         const int row = first_row + threadIdx.x % WARP / 4, pair = threadIdx.x % 4 * 2;
@@ -26,7 +26,7 @@ struct destination {
         for (int lower = 0; lower < 2; lower++) {
             const auto own = out.row(batch, row + 8 * lower);
             UNROLL
-            for (int i = 0; i < COUNT; i += 2) {
+            for (int i = 0; i + 1 < COUNT; i += 2) {
                 const int column = first_column + 8 * i + (GATE ? 0 : column_of_run());
                 const int length = is_own(row + 8 * lower, column) ? n : 0;
                 if constexpr (GATE)
@@ -35,6 +35,11 @@ struct destination {
                                         gated(sums[i][2 * lower + 1], sums[i + 1][2 * lower + 1])});
                 else
                     own.store(column, length, gather_run(sums[i], sums[i + 1], lower));
+            }
+            if constexpr (COUNT % 2) {
+                const int column = first_column + 8 * (COUNT - 1) + pair;
+                own.store(column, is_own(row + 8 * lower, column) ? n : 0,
+                          floats<2>{sums[COUNT - 1][2 * lower], sums[COUNT - 1][2 * lower + 1]});
             }
         }
     }

@@ -39,6 +39,7 @@ typedef struct matrix_shape {
     int cluster_a, cluster_b; // blocks along each, which share their tiles of the other
     int split;                // blocks along k
     bool swapped;
+    bool take_turns; // two warpgroups have a tile each, rather than 64 rows of one
 } matrix_shape;
 
 // For warpgroup_packed.cu.
@@ -47,6 +48,16 @@ typedef struct packed_shape {
     int warpgroups; // that multiply, each 64 rows of w
     int split;
 } packed_shape;
+
+// A block's shared memory holds the inbox of shares.cuh, and a ring of as many stages as then fit.
+typedef struct shared_layout {
+    int room_bytes, stage_bytes, most_stages;
+    int outputs, split; // of a tile
+} shared_layout;
+
+shared_layout shape_matrix_layout(const capabilities *device, matrix_shape shape);
+int shape_fixed_bytes(shared_layout layout); // all but the stages
+int shape_ring_stages(shared_layout layout);
 
 // `x` is what the product reads, which may be a copy.
 matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,

@@ -3,9 +3,12 @@
 // A block stays on its multiprocessor and takes tile after tile of TILE_A × TILE_B outputs. One
 // thread of its last warp keeps TMA filling a ring of STAGES tiles of k, and runs ahead into the
 // next outputs while these are stored. Each warpgroup multiplies 64 rows of operand a, straight
-// from shared memory, by any multiple of 16 of operand b. So a is x, or w if SWAPPED, whichever
+// from shared memory, by any multiple of 8 of operand b. So a is x, or w if SWAPPED, whichever
 // fills the device better. Weights that must be recast are always a, which alone may pass through
 // registers.
+//
+// Where k is short, storing takes a good part of the time. So two warpgroups may TAKE_TURNS: each
+// has whole tiles, and stores one while the other multiplies the next.
 //
 // The blocks of a cluster take neighbouring tiles, and each fetches a part of what they share for
 // all of them, because L2 cannot feed every block by itself. Where there are too few tiles to go
@@ -13,31 +16,37 @@
 // Rows must start on 16 bytes.
 #include "common/wgmma.cuh"
 #include "matmul/shares.cuh"
+#include "matmul/staged_weights.cuh"
 #include "matmul/tensor_tiles.cuh"
 
-constexpr int WARPGROUPS = TILE_A / 64, NEIGHBOURS = CLUSTER_A * CLUSTER_B;
+constexpr int TEAMS = TAKE_TURNS ? 2 : 1, WARPGROUPS = TAKE_TURNS ? 2 : TILE_A / 64;
+constexpr int BANDS = TILE_A / 64 * TEAMS / WARPGROUPS; // of 64 rows, that a warpgroup multiplies
+constexpr int NEIGHBOURS = CLUSTER_A * CLUSTER_B;
 constexpr int CLUSTER = NEIGHBOURS * SPLIT;
 constexpr bool A_ALONG_K = SWAPPED ? W_ALONG_K : X_ALONG_K,
                B_ALONG_K = SWAPPED ? X_ALONG_K : W_ALONG_K;
 constexpr int X_UNIT = X_ALONG_K ? 1 : 8; // lines start on 16 bytes, and so do runs of outputs
 constexpr bool RECASTS = !is_same<W_TYPE, MULTIPLIED_TYPE>;
 static_assert(SWAPPED || !RECASTS);
+static_assert(!TAKE_TURNS || (SPLIT == 1 && !SWAPPED));
 
 // A step is so many groups of wgmma. One group's weights are recast while the other is multiplied.
 constexpr int PARTS = RECASTS ? 2 : 1, SLICES = TILE_K / 16 / PARTS;
 
 // The `blocks` of the cluster need this same tile, and each of those SHARERS fetches one `share`.
+// If the operand has fewer `rows` than a tile, they share those alone: see add_map.
 template <int ROWS, bool ALONG_K, int SHARERS>
 struct staged_operand : operand_tile<ROWS, ALONG_K> {
-    void fetch(const tile_map &map, barrier &arrived, int batch, int row, int at, int share,
-               u16 blocks) {
-        constexpr int PANELS = ALONG_K ? 1 : ROWS / 64, LINES = ROWS / PANELS / SHARERS;
+    void fetch(const tile_map &map, barrier &arrived, int batch, int row, int rows, int at,
+               int share, u16 blocks) {
+        constexpr int PANELS = ALONG_K ? 1 : ROWS / 64;
+        const int lines = ALONG_K ? min(ROWS, rows) : 64, each = ceil_div(lines, SHARERS);
+        const int first = SHARERS > 1 ? min(share * each, lines - each) : 0;
         UNROLL
         for (int panel = 0; panel < PANELS; panel++)
             map.copy<(SHARERS > 1)>(
-                this->lines[64 * panel + share * LINES], arrived,
-                {ALONG_K ? at : row + 64 * panel, (ALONG_K ? row : at) + share * LINES, batch},
-                blocks);
+                this->lines[64 * panel + first], arrived,
+                {ALONG_K ? at : row + 64 * panel, (ALONG_K ? row : at) + first, batch}, blocks);
     }
 
     u64 descriptor(int row, int at) const {
@@ -56,8 +65,19 @@ struct staged {
     sums_inbox<4 * WARPGROUPS, TILE_B / 8, CLUSTER> inbox;
 };
 
-inline void multiply(floats<4> (&sums)[TILE_B / 8], stage_ring &tiles, stage_ring::position &next,
-                     int warpgroup, int steps) {
+// Warpgroup w waits at named barrier 1 + w. Turns also keep it from meeting a stage a lap early.
+inline void wait_for_turn(int warpgroup) {
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + warpgroup), "n"(2 * WARPGROUP) : "memory");
+}
+
+inline void pass_turn(int warpgroup) {
+    asm volatile("bar.arrive %0, %1;" ::"r"(2 - warpgroup), "n"(2 * WARPGROUP) : "memory");
+}
+
+// `before_last_wait` is called once all the work has been started.
+template <class function>
+void multiply(floats<4> (&sums)[BANDS][TILE_B / 8], stage_ring &tiles, stage_ring::position &next,
+              int first_row, int steps, function before_last_wait) {
     auto release = [&](int stage) {
         if (threadIdx.x % WARPGROUP < NEIGHBOURS)
             tiles.emptied[stage].arrive_in(threadIdx.x % WARPGROUP * SPLIT + blockIdx.x % SPLIT);
@@ -74,15 +94,17 @@ inline void multiply(floats<4> (&sums)[TILE_B / 8], stage_ring &tiles, stage_rin
                     ready.a.read_a(threadIdx.x / WARP * 16, 16 * (part * SLICES + i)));
             wgmma_begin();
             UNROLL
-            for (int i = 0; i < SLICES; i++) {
+            for (int j = 0; j < SLICES * BANDS; j++) {
+                const int i = j / BANDS, band = j % BANDS;
                 const int at = 16 * (part * SLICES + i);
                 const u64 b = ready.b.descriptor(0, at);
                 if constexpr (RECASTS)
-                    wgmma<MULTIPLIED_TYPE, TILE_B, !B_ALONG_K>(sums, weights[part][i], b,
+                    wgmma<MULTIPLIED_TYPE, TILE_B, !B_ALONG_K>(sums[band], weights[part][i], b,
                                                                step + at > 0);
                 else
                     wgmma<W_TYPE, TILE_B, !A_ALONG_K, !B_ALONG_K>(
-                        sums, ready.a.descriptor(64 * warpgroup, at), b, step + at > 0);
+                        sums[band], ready.a.descriptor(first_row + 64 * band, at), b,
+                        step + at > 0);
             }
             wgmma_commit();
             wgmma_wait<1>(); // so the tensor cores have this to do while the last step is released
@@ -91,8 +113,11 @@ inline void multiply(floats<4> (&sums)[TILE_B / 8], stage_ring &tiles, stage_rin
         }
         last_stage = next.stage;
     }
+    before_last_wait();
     wgmma_wait<0>();
-    pin(sums);
+    UNROLL
+    for (int band = 0; band < BANDS; band++)
+        pin(sums[band]);
     release(last_stage);
 }
 
@@ -102,7 +127,7 @@ inline u16 blocks_like_this(int count, int stride) {
     return ((1 << count * stride) - 1) / ((1 << stride) - 1) << own - own / stride % count * stride;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(CLUSTER, 1, 1)
     matmul_warpgroup_matrix(MATMUL_PARAMETERS, const __grid_constant__ tile_map a_map,
                             const __grid_constant__ tile_map b_map, int spare_bytes) {
     extern __shared__ staged shared[];
@@ -113,18 +138,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
     const int below = neighbour % CLUSTER_A, beside = neighbour / CLUSTER_A;
     const int warpgroup = __shfl_sync(0xffffffff, threadIdx.x / WARPGROUP, 0);
     const share_of_k share(ceil_div(k, TILE_K));
-    auto for_each_tile = [&](auto visit) {
-        for (int index = blockIdx.x / CLUSTER; index < batches * down * across;
-             index += gridDim.x / CLUSTER) {
+    const int tile_count = batches * down * across, clusters = gridDim.x / CLUSTER;
+    auto for_each_tile = [&](int team, int teams, auto visit) {
+        for (int index = blockIdx.x / CLUSTER + team * clusters; index < tile_count;
+             index += teams * clusters) {
             const tile_place place(index, down, across, 1024 / TILE_A);
             visit(
-                place.batch,
+                index, place.batch,
                 tile_rows<TILE_A>(place.row * CLUSTER_A + below, a_rows, SWAPPED ? 8 : X_UNIT),
                 tile_rows<TILE_B>(place.column * CLUSTER_B + beside, b_rows, SWAPPED ? X_UNIT : 8));
         }
     };
 
-    shared->tiles.start(WARPGROUPS * NEIGHBOURS);
+    shared->tiles.start(WARPGROUPS / TEAMS * NEIGHBOURS);
     shared->inbox.start();
     if (threadIdx.x == 0) {
         a_map.prefetch();
@@ -135,26 +161,46 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
 
     stage_ring::position next;
     if (warpgroup < WARPGROUPS) {
+        if constexpr (TAKE_TURNS)
+            take_registers();
         wait_for_previous_kernel();
-        floats<4> sums[TILE_B / 8] = {};
-        for_each_tile([&](int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
-            multiply(sums, shared->tiles, next, warpgroup, share.steps);
-            if (!shared->inbox.gather(sums))
+        const int first_row = TAKE_TURNS ? 0 : 64 * warpgroup;
+        floats<4> sums[BANDS][TILE_B / 8] = {};
+        auto compute = [&](int index, int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
+            if (TAKE_TURNS && index >= clusters) {
+                next.skip(share.steps);
+                wait_for_turn(warpgroup);
+            }
+            multiply(sums, shared->tiles, next, first_row, share.steps, [&] {
+                if (TAKE_TURNS && index + clusters < tile_count)
+                    pass_turn(warpgroup);
+            });
+            if (!shared->inbox.gather(sums[0]))
                 return;
-            const int own = a.first + threadIdx.x / WARP * 16;
-            if constexpr (SWAPPED)
-                DESTINATION(batch, b.first_new, a.first_new).store_transposed(sums, b.first, own);
-            else
-                DESTINATION(batch, a.first_new, b.first_new).store(sums, own, b.first);
-        });
+            UNROLL
+            for (int band = 0; band < BANDS; band++) {
+                const int own =
+                    a.first + first_row + 64 * band + threadIdx.x % WARPGROUP / WARP * 16;
+                if constexpr (SWAPPED)
+                    DESTINATION(batch, b.first_new, a.first_new)
+                        .store_transposed(sums[band], b.first, own);
+                else
+                    DESTINATION(batch, a.first_new, b.first_new).store(sums[band], own, b.first);
+            }
+        };
+        for_each_tile(TAKE_TURNS ? warpgroup : 0, TEAMS, compute);
         if (NEIGHBOURS > 1) // no block may leave while another can still arrive at its barriers
             cluster_barrier();
-    } else if (threadIdx.x % WARP == 0) {
+        return;
+    }
+    if constexpr (TAKE_TURNS)
+        give_up_registers();
+    if (threadIdx.x == WARPGROUPS * WARPGROUP) {
         const u16 same_a = blocks_like_this(CLUSTER_B, CLUSTER_A * SPLIT);
         const u16 same_b = blocks_like_this(CLUSTER_A, SPLIT);
         // The first steps' weights are fetched while the kernel before this one is still running.
         int early = weights_settled ? min(min(share.steps, STAGES), HEAD_START) : 0;
-        for_each_tile([&](int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
+        for_each_tile(0, 1, [&](int, int batch, tile_rows<TILE_A> a, tile_rows<TILE_B> b) {
             auto fetch = [&](bool of_weights, int step, int index) {
                 stage &empty = shared->tiles.stages[index];
                 barrier &filled = shared->tiles.filled[index];
@@ -163,9 +209,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
                 if (of_weights)
                     filled.arrive_expecting(sizeof empty - spare_bytes);
                 if (of_weights == SWAPPED)
-                    empty.a.fetch(a_map, filled, matrix, a.first, at, beside, same_a);
+                    empty.a.fetch(a_map, filled, matrix, a.first, a_rows, at, beside, same_a);
                 else
-                    empty.b.fetch(b_map, filled, matrix, b.first, at, below, same_b);
+                    empty.b.fetch(b_map, filled, matrix, b.first, b_rows, at, below, same_b);
             };
             for (int step = 0; step < early; step++)
                 fetch(true, step, step);

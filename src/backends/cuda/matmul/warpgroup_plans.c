@@ -3,33 +3,21 @@
 #include "backends/cuda/matmul/tile_plans.h"
 
 // For tiles of `rows` rows, of which each of `sharers` blocks fetches a part. Returns how many
-// bytes of a tile are never fetched: TMA is slow to make up rows of x that do not exist, and what
-// lies in their place reaches no output.
+// bytes fewer than a whole tile's arrive: TMA is slow to make up rows that do not exist, and what
+// lies in their place reaches no output. Parts overlap where the rows do not divide evenly.
 static int add_map(dispatch *kernel, const problem *problem, const plan *plan, int operand,
                    int rows, int sharers) {
     bool is_copy = operand == MATMUL_X && plan->scratch_tensor.rank;
     bool along_k = is_copy || tiles_lie_along_k(&problem->views[operand]);
-    int spare = operand == MATMUL_X && along_k && sharers == 1
-                    ? (int)max_i64(rows - problem->axes[MATMUL_M], 0)
-                    : 0;
-    dispatch_tile_map(kernel, is_copy ? SCRATCH_OPERAND : operand, !along_k,
-                      (along_k ? rows - spare : TILE_K) / sharers);
-    return spare * TILE_LINE_BYTES;
+    int64_t present = problem->axes[operand == MATMUL_X ? MATMUL_M : MATMUL_N];
+    int lines = (int)ceil_div(along_k ? min_i64(rows, present) : TILE_K, sharers);
+    dispatch_tile_map(kernel, is_copy ? SCRATCH_OPERAND : operand, !along_k, lines);
+    return along_k ? (rows - lines * sharers) * TILE_LINE_BYTES : 0;
 }
 
-// A block's shared memory holds the inbox of shares.cuh, and a ring of as many stages as then fit.
-typedef struct shared_layout {
-    int room_bytes, stage_bytes, most_stages;
-    int outputs, split; // of a tile
-} shared_layout;
-
 static void add_shared(dispatch *kernel, shared_layout layout) {
-    enum { RING_BARRIER_BYTES = 1024, INBOX_BARRIER_BYTES = 16 };
-    int other_bytes = RING_BARRIER_BYTES + INBOX_BARRIER_BYTES +
-                      layout.outputs / layout.split * (layout.split - 1) * (int)sizeof(float);
-    int stages =
-        (int)min_i64((layout.room_bytes - other_bytes) / layout.stage_bytes, layout.most_stages);
-    kernel->shared_bytes = stages * layout.stage_bytes + other_bytes;
+    int stages = shape_ring_stages(layout);
+    kernel->shared_bytes = stages * layout.stage_bytes + shape_fixed_bytes(layout);
     dispatch_define(kernel, "STAGES", stages);
     dispatch_define(kernel, "SPLIT", layout.split);
 }
@@ -40,9 +28,10 @@ static const char *plan_matrix(const problem *problem, const capabilities *devic
                                matrix_shape shape, plan *plan) {
     int cluster = shape.cluster_a * shape.cluster_b * shape.split;
     int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
-    dispatch *kernel = tiles_plan(problem, plan, "matmul/warpgroup_matrix.cu",
-                                  "matmul_warpgroup_matrix", 2 * shape.tile_a + WARP,
-                                  shape.swapped ? across : down, shape.swapped ? down : across);
+    int threads = shape.take_turns ? (8 + FETCHING_WARPS) * WARP : 2 * shape.tile_a + WARP;
+    dispatch *kernel =
+        tiles_plan(problem, plan, "matmul/warpgroup_matrix.cu", "matmul_warpgroup_matrix", threads,
+                   shape.swapped ? across : down, shape.swapped ? down : across);
     if (kernel->groups > LONGEST_AXIS)
         return "takes up to 2^30 tiles";
     if (shape.split == 1)
@@ -54,12 +43,9 @@ static const char *plan_matrix(const problem *problem, const capabilities *devic
     dispatch_define(kernel, "CLUSTER_B", shape.cluster_b);
     dispatch_define(kernel, "HEAD_START", 4);
     dispatch_define(kernel, "SWAPPED", shape.swapped);
-    add_shared(kernel,
-               (shared_layout){.room_bytes = device->shared_bytes,
-                               .stage_bytes = (shape.tile_a + shape.tile_b) * TILE_LINE_BYTES,
-                               .most_stages = 24,
-                               .outputs = shape.tile_a * shape.tile_b,
-                               .split = shape.split});
+    dispatch_define(kernel, "RESIDENT", 1);
+    dispatch_define(kernel, "TAKE_TURNS", shape.take_turns);
+    add_shared(kernel, shape_matrix_layout(device, shape));
     int a = shape.swapped ? MATMUL_W : MATMUL_X, b = shape.swapped ? MATMUL_X : MATMUL_W;
     int spare_bytes = add_map(kernel, problem, plan, a, shape.tile_a, shape.cluster_b);
     spare_bytes += add_map(kernel, problem, plan, b, shape.tile_b, shape.cluster_a);
@@ -99,7 +85,8 @@ static void plan_packed(const problem *problem, const capabilities *device, pack
                         plan *plan) {
     enum { DRIVER_BYTES = 1024, STAGE_ALIGNMENT = 1024 };
     int warps = 4 * shape.warpgroups, resident = shape.warpgroups == 1 ? 2 : 1;
-    int steps = (int)clamp_i64(256 / shape.tile_m / resident, 1, 4); // of a stage
+    int steps =
+        (int)clamp_i64(256 / next_power_of_two(shape.tile_m) / resident, 1, 4); // of a stage
     int unrolled = (int)max_i64(steps, 2);
     tiles_prepare_x(problem, ASSAY_BF16, true, plan);
     dispatch *kernel =

@@ -7,8 +7,8 @@
 
 // A cluster stays within one group of 16 or so multiprocessors, which large ones do not fill.
 int64_t shape_clusters_at_once(const capabilities *device, int blocks) {
-    return max_i64((blocks > 2 ? device->compute_units * 7 / 8 : device->compute_units) / blocks,
-                   1);
+    int units = device->compute_units;
+    return max_i64((blocks > 4 ? units * 7 / 8 : blocks > 2 ? units * 10 / 11 : units) / blocks, 1);
 }
 
 // Into how many shares k may be split: none is shorter than 4 steps.
@@ -16,36 +16,83 @@ static int64_t most_shares(const problem *problem) {
     return clamp_i64(problem->axes[MATMUL_K] / (4L * TILE_K), 1, 8);
 }
 
+int shape_fixed_bytes(shared_layout layout) {
+    enum { RING_BARRIER_BYTES = 1024, INBOX_BARRIER_BYTES = 16 };
+    return RING_BARRIER_BYTES + INBOX_BARRIER_BYTES +
+           layout.outputs / layout.split * (layout.split - 1) * (int)sizeof(float);
+}
+
+int shape_ring_stages(shared_layout layout) {
+    return (int)min_i64((layout.room_bytes - shape_fixed_bytes(layout)) / layout.stage_bytes,
+                        layout.most_stages);
+}
+
+shared_layout shape_matrix_layout(const capabilities *device, matrix_shape shape) {
+    return (shared_layout){.room_bytes = device->shared_bytes,
+                           .stage_bytes = (shape.tile_a + shape.tile_b) * TILE_LINE_BYTES,
+                           .most_stages = 24,
+                           .outputs = shape.tile_a * shape.tile_b,
+                           .split = shape.split};
+}
+
 // ---- warpgroup_matrix ----
 //
-// The numbers were fitted on an H200, to the times of up to 26 shapes for each of 1,259 products
-// with the n and k of published models.
+// The numbers were fitted on an H200, to the times of up to 26 shapes for each of 1,603 products
+// with the n and k of published models. The model errs by about 3.5% between shapes of one product.
 
-// Shapes that differ only in tile_b, in steps of 16, and in whether they are swapped.
+// Shapes that differ only in tile_b, in steps of 8, and in whether they are swapped.
 typedef struct family {
     int tile_a;
     int tile_b[2];  // from the first to the second
     int cluster[2]; // along a and b
     int split;
     double slowness[2]; // beyond what the model explains: as it is, and swapped
+    bool take_turns;    // never swapped: transposed stores are too slow to hide
 } family;
 
 static const family families[] = {
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {2, 1}, .split = 1, .slowness = {1.000, 1.011}},
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.008, 1.000}},
-    {.tile_a = 128, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 1, .slowness = {1.004, 1.026}},
-    {.tile_a = 192, .tile_b = {96, 192}, .cluster = {2, 1}, .split = 1, .slowness = {1.006, 1.016}},
-    {.tile_a = 192, .tile_b = {96, 192}, .cluster = {1, 2}, .split = 1, .slowness = {1.016, 1.007}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {2, 1}, .split = 1, .slowness = {1.002, 1.035}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.000, 0.942}},
-    {.tile_a = 64, .tile_b = {16, 160}, .cluster = {1, 1}, .split = 1, .slowness = {0.988, 1.013}},
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.025, 1.043}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.019, 1.000}},
-    {.tile_a = 128, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 2, .slowness = {1.010, 0.975}},
-    {.tile_a = 128, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {1.003, 1.017}},
-    {.tile_a = 64, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {0.983, 0.981}},
-    {.tile_a = 128, .tile_b = {16, 64}, .cluster = {1, 1}, .split = 8, .slowness = {1.005, 0.987}},
-    {.tile_a = 128, .tile_b = {64, 96}, .cluster = {4, 2}, .split = 1, .slowness = {0.994, 1.005}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {2, 1}, .split = 1, .slowness = {0.990, 1.000}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.023, 0.991}},
+    {.tile_a = 128, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 1, .slowness = {1.012, 1.000}},
+    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {2, 1}, .split = 1, .slowness = {0.993, 1.004}},
+    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 1, .slowness = {1.016, 0.993}},
+    {.tile_a = 192, .tile_b = {56, 192}, .cluster = {1, 1}, .split = 1, .slowness = {1.013, 1.008}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {2, 1}, .split = 1, .slowness = {0.992, 1.014}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 2}, .split = 1, .slowness = {0.998, 0.948}},
+    {.tile_a = 64, .tile_b = {16, 160}, .cluster = {1, 1}, .split = 1, .slowness = {1.007, 0.991}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.031, 1.002}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.035, 1.010}},
+    {.tile_a = 128, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 2, .slowness = {1.018, 0.971}},
+    {.tile_a = 128, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {0.994, 0.969}},
+    {.tile_a = 64, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {1.006, 0.985}},
+    {.tile_a = 128, .tile_b = {16, 64}, .cluster = {1, 1}, .split = 8, .slowness = {1.007, 0.960}},
+    {.tile_a = 128, .tile_b = {64, 96}, .cluster = {4, 2}, .split = 1, .slowness = {0.992, 0.980}},
+    {.tile_a = 192, .tile_b = {40, 160}, .cluster = {1, 1}, .split = 2, .slowness = {1.023, 1.007}},
+    {.tile_a = 192, .tile_b = {48, 96}, .cluster = {1, 1}, .split = 4, .slowness = {1.003, 0.997}},
+    {.tile_a = 128,
+     .tile_b = {128, 192},
+     .cluster = {2, 1},
+     .split = 1,
+     .slowness = {0.994},
+     .take_turns = true},
+    {.tile_a = 128,
+     .tile_b = {128, 192},
+     .cluster = {1, 2},
+     .split = 1,
+     .slowness = {1.031},
+     .take_turns = true},
+    {.tile_a = 192,
+     .tile_b = {112, 128},
+     .cluster = {2, 1},
+     .split = 1,
+     .slowness = {0.989},
+     .take_turns = true},
+    {.tile_a = 192,
+     .tile_b = {112, 128},
+     .cluster = {1, 2},
+     .split = 1,
+     .slowness = {1.011},
+     .take_turns = true},
 };
 
 // How a shape covers the rows of one operand.
@@ -65,7 +112,11 @@ static covering cover(int64_t rows, int tile, int blocks_along, int sharers) {
 
 // Of two limits the greater counts, and both do where they are close.
 static double soft_max(double first, double second) {
-    return sqrt(sqrt(first * first * first * first + second * second * second * second));
+    for (int i = 0; i < 3; i++) {
+        first *= first;
+        second *= second;
+    }
+    return sqrt(sqrt(sqrt(first + second)));
 }
 
 // A line costs L2 most when a few clusters all want it while it is still on its way from memory.
@@ -76,18 +127,43 @@ static double contended_lines(covering operand, int64_t readers) {
 // What a step of k takes of L2 and of memory, if every multiprocessor has a block. Unless rows
 // are whole lines of the cache, each line of a tile straddles two.
 static double shared_step_cycles(covering a, covering b, bool lines_straddle) {
-    double l2 = 0.32 * a.fetched + 0.69 * (a.rows >= b.rows ? a : b).fetched +
-                4.32 * (contended_lines(a, b.clusters) + contended_lines(b, a.clusters));
-    double memory = 5.74 * (a.fetched / (double)b.clusters + b.fetched / (double)a.clusters);
+    double l2 = 0.943 * (a.fetched + b.fetched) + 0.668 * (a.rows >= b.rows ? a : b).fetched +
+                3 * (contended_lines(a, b.clusters) + contended_lines(b, a.clusters)) +
+                0.572 * (a.lines - a.fetched) + 1.23 * (b.lines - b.fetched);
+    double memory = 6.11 * (a.fetched / (double)b.clusters + b.fetched / (double)a.clusters);
     return soft_max(lines_straddle ? 1.6 * l2 : l2, memory);
 }
 
-static double estimate_matrix(const problem *problem, const capabilities *device,
-                              matrix_shape shape, double slowness) {
+static double tensor_step_cycles(matrix_shape shape) {
     const double multiply_adds_a_cycle = 2048;
-    const double least_step = 181, line_cycles = 1.54, missing_line_cycles = 1.85;
-    const double round_cycles = 356, cluster_cycles = 270, late_launch_cycles = 1298;
-    const double sent_sum_cycles = 0.322, transposed_store_cycles = 0.017;
+    return shape.tile_a * shape.tile_b * TILE_K / multiply_adds_a_cycle;
+}
+
+// What a step takes of a block that has the device to itself.
+static double own_step_cycles(matrix_shape shape, double lines, int stages) {
+    const double row_of_a_cycles = 0.227, least_step = 250, line_cycles = 1.62,
+                 fetch_latency = 1990;
+    double multiplying =
+        soft_max(tensor_step_cycles(shape) + row_of_a_cycles * shape.tile_a, least_step);
+    return soft_max(multiplying, soft_max(line_cycles * lines, fetch_latency / (stages - 1)));
+}
+
+// With this share of the multiprocessors busy. The more multiply, the lower the clock.
+static double step_cycles(matrix_shape shape, double own, double shared, double busy) {
+    return soft_max(own, shared * sqrt(busy)) + 0.0698 * busy * tensor_step_cycles(shape);
+}
+
+static double ending_cycles(matrix_shape shape) {
+    const double least = 1030, store_cycles = 0.129, transposing_cycles = 0.0326,
+                 sent_sum_cycles = 0.391;
+    double outputs = (double)shape.tile_a * shape.tile_b / shape.split;
+    return least + outputs * (store_cycles + transposing_cycles * shape.swapped +
+                              sent_sum_cycles * (shape.split - 1));
+}
+
+static double estimate_matrix(const problem *problem, const capabilities *device,
+                              matrix_shape shape) {
+    const double launch_cycles = 6060, cluster_cycles = 420, late_launch_cycles = 2440;
     int64_t batch = problem->axes[MATMUL_BATCH], m = problem->axes[MATMUL_M],
             n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
     covering a = cover(shape.swapped ? n : m, shape.tile_a, shape.cluster_a, shape.cluster_b);
@@ -96,28 +172,23 @@ static double estimate_matrix(const problem *problem, const capabilities *device
     int64_t clusters = batch * a.clusters * b.clusters;
     int64_t at_once = shape_clusters_at_once(device, blocks);
     int64_t full_rounds = (clusters - 1) / at_once;
-    if (blocks > 2 && full_rounds > 0) // large clusters pay only where they let all fit in a round
+    int stages = shape_ring_stages(shape_matrix_layout(device, shape));
+    // Large clusters pay only where they let all fit in a round, and turns only where they do not.
+    if (stages < 3 || (full_rounds > 0 ? blocks > 2 : shape.take_turns))
         return INFINITY;
 
-    double outputs = shape.tile_a * shape.tile_b;
-    double own = soft_max(soft_max(outputs * TILE_K / multiply_adds_a_cycle, least_step),
-                          line_cycles * (a.lines + b.lines));
-    double shared =
-        shared_step_cycles(a, b, k % TILE_K) * blocks / device->compute_units; // for each cluster
-    // TMA makes up the rows that a shared tile of x lacks, and is slow at it.
-    covering x = shape.swapped ? b : a;
-    double missing =
-        x.fetched < x.lines ? (shape.swapped ? shape.tile_b : shape.tile_a) - x.lines : 0;
-    double steps = (double)ceil_div(k, TILE_K * shape.split);
-    double rest =
-        steps * missing * missing_line_cycles + round_cycles +
-        outputs / shape.split *
-            (sent_sum_cycles * (shape.split - 1) + transposed_store_cycles * shape.swapped);
-    double full = steps * soft_max(own, shared * (double)at_once) + rest;
-    double last = steps * soft_max(own, shared * (double)(clusters - full_rounds * at_once)) + rest;
-    double cycles = (double)full_rounds * full + last + (blocks > 1 ? cluster_cycles : 0);
+    double own = own_step_cycles(shape, a.lines + b.lines, stages);
+    double shared = shared_step_cycles(a, b, k % TILE_K);
+    double steps = (double)ceil_div(k, TILE_K * shape.split), ending = ending_cycles(shape);
+    double busy_for_each = (double)blocks / device->compute_units;
+    double full = steps * step_cycles(shape, own, shared, busy_for_each * (double)at_once);
+    double last = steps * step_cycles(shape, own, shared,
+                                      busy_for_each * (double)(clusters - full_rounds * at_once));
+    full = shape.take_turns ? fmax(full, ending) : full + ending;
     // The next kernel can start early only on multiprocessors that this one leaves free.
-    return slowness * (cycles + (2 * clusters > at_once ? late_launch_cycles : 0));
+    double starting = launch_cycles + (blocks > 1 ? cluster_cycles : 0) +
+                      (2 * clusters > at_once ? late_launch_cycles : 0);
+    return starting + (double)full_rounds * full + last + ending;
 }
 
 static bool is_candidate(const problem *problem, const view *x, matrix_shape shape) {
@@ -125,6 +196,12 @@ static bool is_candidate(const problem *problem, const view *x, matrix_shape sha
     if (!shape.swapped && x->type != w->type) // only operand a can be recast
         return false;
     if (!tiles_lie_along_k(shape.swapped ? x : w) && shape.tile_b % 64)
+        return false;
+    if (!shape.swapped && matmul_is_gated(problem) && shape.tile_b % (2 * ASSAY_GATE_ROWS))
+        return false;
+    // A warpgroup with a whole tile has no registers left for loading what is added to it.
+    bool adds = problem->views[MATMUL_BIAS].rank || problem->views[MATMUL_RESIDUAL].rank;
+    if (shape.take_turns && (shape.swapped || adds))
         return false;
     return shape.split == 1 || (!problem->invariant && shape.split <= most_shares(problem));
 }
@@ -139,10 +216,11 @@ matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,
                              .cluster_a = kind->cluster[0],
                              .cluster_b = kind->cluster[1],
                              .split = kind->split,
-                             .swapped = i % 2};
-        for (next.tile_b = kind->tile_b[0]; next.tile_b <= kind->tile_b[1]; next.tile_b += 16) {
+                             .swapped = i % 2,
+                             .take_turns = kind->take_turns};
+        for (next.tile_b = kind->tile_b[0]; next.tile_b <= kind->tile_b[1]; next.tile_b += 8) {
             double cycles = is_candidate(problem, x, next)
-                                ? estimate_matrix(problem, device, next, kind->slowness[i % 2])
+                                ? kind->slowness[i % 2] * estimate_matrix(problem, device, next)
                                 : INFINITY;
             if (cycles < fewest) {
                 fewest = cycles;
@@ -163,11 +241,11 @@ static double estimate_packed(const problem *problem, const capabilities *device
     int64_t warpgroups = // that a multiprocessor runs, two at a time
         shape.warpgroups * ceil_div(clusters, shape_clusters_at_once(device, shape.split));
     int64_t pairs = warpgroups / 2, alone = warpgroups % 2;
-    double step = fmax(4.0 * shape.tile_m + 170, 3.33 * shape.tile_m + 315);
+    double step = fmax(4.0 * shape.tile_m + 80, 2.97 * shape.tile_m + 247);
     double loop = step * (double)ceil_div(problem->axes[MATMUL_K], TILE_K * shape.split);
-    double ending = 1220 + shape.tile_m * (shape.split > 1 ? 30.4 : 9.8) + 150 * shape.split;
-    return (double)pairs * ((shape.warpgroups == 2 ? 1 : 1.09) * loop + ending) +
-           (double)alone * (0.68 * loop + 0.41 * ending);
+    double ending = 3350 + shape.tile_m * (shape.split > 1 ? 15.8 : 2.1) + 380 * shape.split;
+    return (double)pairs * ((shape.warpgroups == 2 ? 1 : 1.16) * loop + ending) +
+           (double)alone * (0.75 * loop + 0.83 * ending);
 }
 
 // Whether the inbox of shares.cuh leaves room for a ring, and has a warp for each share.
@@ -179,12 +257,14 @@ static bool packed_fits(packed_shape shape) {
 
 // An invariant call is split by w alone, and in two at most, since many rows pay for it.
 packed_shape shape_for_warpgroup_packed(const problem *problem, const capabilities *device) {
+    static const int heights[] = {16, 32, 48, 64, 96, 128, 192, 256};
     int64_t least = 1, most = most_shares(problem);
     if (problem->invariant)
         least = most = most > 1 && problem->axes[MATMUL_N] <= 64L * device->compute_units ? 2 : 1;
     packed_shape best = {0}, next;
     double fewest = INFINITY;
-    for (next.tile_m = 16; next.tile_m <= 256; next.tile_m *= 2) {
+    for (int i = 0; i < COUNT_OF(heights); i++) {
+        next.tile_m = heights[i];
         for (next.warpgroups = 1; next.warpgroups <= 2; next.warpgroups++) {
             for (next.split = (int)least; next.split <= most && packed_fits(next);
                  next.split *= 2) {
