@@ -26,7 +26,8 @@ TEST(a_setting_has_any_usual_spelling) {
     assert_same_case(&op_attention, "causal=False invariant=yes head-dim=32 data=Wide",
                      "causal=0 invariant=1 head_dim=32 data=wide");
     assert_same_case(&op_matmul, "fused=off invariant=TRUE", "fused=0 invariant=1");
-    assert_string_equal(type_spelling("float64"), "float64");
+    assert_string_equal(type_spelling("float64"), "f64");
+    assert_string_equal(type_spelling("float128"), "float128");
     assert_false(truth_find("-1", &(bool){0}));
     json_t *typed = run_for_json("check RMSNorm rows=1 dim=8 --quick=true", 0);
     assert_string_equal(string_field(typed, "results.0.op"), "rms_norm");
