@@ -11,4 +11,5 @@ libraries=$(scripts/setup.sh nvrtcs)
 while read -r library; do
     echo "With $library"
     ASSAY_NVRTC=$library ASSAY_CACHE=$build/cache "$build/tests/test_cuda_compile" --every-gpu
+    ASSAY_NVRTC=$library ASSAY_COMPILE_ALL=1 "$build/tests/test_cuda_chains"
 done <<<"$libraries"

@@ -127,8 +127,7 @@ assay_status cuda_compiler_load(cuda_compiler *self, int driver_major, assay_err
 
 // ---- Assembling source ----
 
-// `seen` lists the files expanded so far, each between newlines: every header is `#pragma once`.
-static void expand(const char *path, text *source, text *seen) {
+void cuda_include(const char *path, text *source, text *seen) {
     char entry[160];
     snprintf(entry, sizeof entry, "\n%s\n", path);
     if (strstr(text_string(seen), entry))
@@ -140,7 +139,7 @@ static void expand(const char *path, text *source, text *seen) {
         int length = (int)strcspn(line, "\n");
         char included[128];
         if (*line == '#' && sscanf(line, "#include \"%127[^\"]", included) == 1) {
-            expand(included, source, seen);
+            cuda_include(included, source, seen);
             text_add(source, "#line %d \"%s\"\n", number + 1, path);
         } else {
             bool pragma_once = strncmp(line, "#pragma once", 12) == 0;
@@ -154,7 +153,7 @@ void cuda_assemble(const dispatch *dispatch, text *source) {
     for (int i = 0; i < dispatch->define_count; i++)
         text_add(source, "#define %s %s\n", dispatch->defines[i].name, dispatch->defines[i].value);
     text seen = {0};
-    expand(dispatch->source, source, &seen);
+    cuda_include(dispatch->source, source, &seen);
     source->failed |= seen.failed;
     text_free(&seen);
 }

@@ -42,6 +42,10 @@ typedef struct cuda_target {
 
 cuda_target cuda_target_for(const cuda_compiler *self, int architecture);
 
+// Appends an embedded file with its includes expanded. Every header is `#pragma once`, and `seen`
+// lists the files expanded so far, each between newlines.
+void cuda_include(const char *path, text *source, text *seen);
+
 // Appends a dispatch's whole source: its defines, then its file with the includes expanded.
 void cuda_assemble(const dispatch *dispatch, text *source);
 

@@ -9,6 +9,7 @@ extern const backend cuda_backend;
 
 typedef struct loaded_kernel loaded_kernel;
 typedef struct cuda_launchers cuda_launchers;
+typedef struct chain_list chain_list; // see resident/chain.h
 
 typedef struct cuda_device {
     cuda_driver driver;
@@ -17,6 +18,7 @@ typedef struct cuda_device {
     int ordinal;
     CUcontext context; // the primary one, so that pointers from other libraries work here
     CUstream own_stream;
+    CUstream side_stream; // for reading flags
     CUstream _Atomic stream;
     pthread_mutex_t kernels_lock;
     loaded_kernel *kernels;
@@ -46,8 +48,9 @@ enum { WARP = 32 };
 device_clocks cuda_read_clocks(assay_device *device);
 
 // kernels.c: these two compile and load what the device does not have yet. A program's kernels are
-// compiled side by side.
-assay_status cuda_load_kernels(const program *program, assay_error *error);
+// compiled side by side, with those of its chains in place of their steps'.
+assay_status cuda_load_kernels(const program *program, const chain_list *chains,
+                               assay_error *error);
 assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
                               assay_error *error);
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,
@@ -72,6 +75,22 @@ assay_status cuda_read(assay_buffer *buffer, size_t offset, void *data, size_t b
 assay_status cuda_copy(assay_buffer *buffer, size_t to, size_t from, size_t bytes,
                        assay_error *error);
 
+// As `struct tensor` in common/tensor.cuh.
+typedef struct tensor_argument {
+    CUdeviceptr data;
+    int64_t scales_offset;
+    int64_t strides[ASSAY_MAX_RANK]; // the last axis comes last, whatever the rank
+} tensor_argument;
+
+typedef union kernel_argument {
+    tensor_argument tensor;
+    CUtensorMap tile_map;
+    CUdeviceptr pointer;
+    int32_t i32;
+    int64_t i64;
+    float f32;
+} kernel_argument;
+
 // program.c
 typedef struct custom_pointers {
     CUdeviceptr addresses[CUSTOM_MAX_ARGUMENTS]; // of the tensors; 0 for a value
@@ -80,9 +99,14 @@ typedef struct custom_pointers {
 
 void cuda_point_to_arguments(const program *program, const step *step, const custom_launch *custom,
                              custom_pointers *result);
+kernel_argument cuda_resolve(const program *program, const step *step, argument given);
+// `early` lets it start before the kernel ahead of it has ended.
+assay_status cuda_launch(assay_device *device, const dispatch *dispatch, CUfunction function,
+                         void **arguments, CUstream stream, bool early, assay_error *error);
 assay_status cuda_prepare(program *program, assay_error *error);
 assay_status cuda_submit(program *program, assay_error *error);
 assay_status cuda_wait(program *program, double *times_us, assay_error *error);
+assay_status cuda_read_flag(program *program, int32_t *flag, assay_error *error);
 void cuda_discard(program *program);
 
 extern const variant cuda_probes[];

@@ -104,6 +104,9 @@ static assay_status open_device(assay_device *device, int index,
     TRY(CUDA_CALL(driver, error, cuDevicePrimaryCtxRetain, &self->context, self->handle));
     cuda_enter(device);
     status = CUDA_CALL(driver, error, cuStreamCreate, &self->own_stream, CU_STREAM_NON_BLOCKING);
+    if (status == ASSAY_OK)
+        status =
+            CUDA_CALL(driver, error, cuStreamCreate, &self->side_stream, CU_STREAM_NON_BLOCKING);
     self->stream = self->own_stream;
     return cuda_leave(self, status);
 }
@@ -118,6 +121,8 @@ static void close_device(assay_device *device) {
         cuda_unload_kernels(self);
         if (self->own_stream)
             self->driver.cuStreamDestroy(self->own_stream);
+        if (self->side_stream)
+            self->driver.cuStreamDestroy(self->side_stream);
         cuda_leave(self, ASSAY_OK);
         self->driver.cuDevicePrimaryCtxRelease(self->handle);
     }
@@ -184,6 +189,7 @@ const backend cuda_backend = {
     .submit = cuda_submit,
     .wait = cuda_wait,
     .discard = cuda_discard,
+    .read_flag = cuda_read_flag,
     .describe = describe,
     .emit = emit,
     .variants = {CUDA_OPS(ENTER_VARIANTS)},

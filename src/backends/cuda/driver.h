@@ -84,6 +84,7 @@ typedef struct CUlaunchConfig {
     X(cuMemcpyHtoDAsync, "_v2", CUdeviceptr, const void *, size_t, CUstream)                       \
     X(cuMemcpyDtoHAsync, "_v2", void *, CUdeviceptr, size_t, CUstream)                             \
     X(cuMemcpyDtoDAsync, "_v2", CUdeviceptr, CUdeviceptr, size_t, CUstream)                        \
+    X(cuMemsetD32Async, "", CUdeviceptr, unsigned, size_t, CUstream)                               \
     X(cuStreamCreate, "", CUstream *, unsigned)                                                    \
     X(cuStreamDestroy, "_v2", CUstream)                                                            \
     X(cuStreamSynchronize, "", CUstream)                                                           \

@@ -1,9 +1,9 @@
 // The kernels that a device has loaded. They stay until it closes.
 #include <stdlib.h>
 
-#include "backends/cuda/cuda.h"
 #include "backends/cuda/globals.h"
 #include "backends/cuda/language/parameters.h"
+#include "backends/cuda/resident/chain.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/machine.h"
@@ -136,8 +136,9 @@ typedef struct missing_kernels {
     atomic_int next; // to be compiled
 } missing_kernels;
 
+// `resident` is the chain whose launch this is, if any.
 static assay_status note_if_missing(missing_kernels *self, const dispatch *dispatch,
-                                    assay_error *error) {
+                                    const resident_chain *resident, assay_error *error) {
     uint64_t key = dispatch_kernel_key(dispatch);
     bool is_known = find_loaded(self->device->state, key);
     for (int i = 0; i < self->count; i++)
@@ -151,7 +152,9 @@ static assay_status note_if_missing(missing_kernels *self, const dispatch *dispa
     compiled_kernel *fresh = &kernels[self->count++];
     *fresh = (compiled_kernel){.dispatch = dispatch, .key = key};
     double start_us = clock_us();
-    if (!dispatch->custom)
+    if (resident)
+        resident_assemble(resident, &fresh->source);
+    else if (!dispatch->custom)
         cuda_assemble(dispatch, &fresh->source);
     fresh->cost.source_bytes = (int64_t)fresh->source.length;
     fresh->cost.assemble_us = clock_us() - start_us;
@@ -195,19 +198,27 @@ static void free_missing(missing_kernels *self) {
     free(self->kernels);
 }
 
-static assay_status load_program(const program *program, missing_kernels *missing,
-                                 assay_error *error) {
-    for (const step *step = program->steps; step < program->steps + program->step_count; step++)
+static assay_status load_program(const program *program, const chain_list *chains,
+                                 missing_kernels *missing, assay_error *error) {
+    for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
+        const resident_chain *resident = chain_at(chains, step);
+        if (resident) {
+            TRY(note_if_missing(missing, &resident->launch, resident, error));
+            step += resident->step_count - 1;
+            continue;
+        }
         for (int i = 0; i < step->plan.dispatch_count; i++)
-            TRY(note_if_missing(missing, plan_dispatch(&step->plan, i), error));
+            TRY(note_if_missing(missing, plan_dispatch(&step->plan, i), NULL, error));
+    }
     return load_missing(missing, error);
 }
 
-assay_status cuda_load_kernels(const program *program, assay_error *error) {
+assay_status cuda_load_kernels(const program *program, const chain_list *chains,
+                               assay_error *error) {
     cuda_device *gpu = program->device->state;
     missing_kernels missing = {.device = program->device};
     pthread_mutex_lock(&gpu->kernels_lock);
-    assay_status status = load_program(program, &missing, error);
+    assay_status status = load_program(program, chains, &missing, error);
     pthread_mutex_unlock(&gpu->kernels_lock);
     free_missing(&missing);
     return status;
@@ -218,7 +229,7 @@ assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CU
     cuda_device *gpu = device->state;
     missing_kernels missing = {.device = device};
     pthread_mutex_lock(&gpu->kernels_lock);
-    assay_status status = note_if_missing(&missing, dispatch, error);
+    assay_status status = note_if_missing(&missing, dispatch, NULL, error);
     if (status == ASSAY_OK)
         status = load_missing(&missing, error);
     if (status == ASSAY_OK)

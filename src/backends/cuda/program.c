@@ -1,35 +1,22 @@
 // Running recorded steps. A program that is to be replayed is captured once as a graph, in which
-// each kernel may start while the one before it ends: see common/launch.cuh.
+// each kernel may start while the one before it ends: see common/launch.cuh. Where its steps
+// make a chain, one resident kernel takes their place: see resident/chain.h.
 #include <stdlib.h>
 
-#include "backends/cuda/cuda.h"
 #include "backends/cuda/launcher.h"
+#include "backends/cuda/resident/chain.h"
 #include "runtime/custom.h"
 
 typedef struct cuda_program {
     CUgraphExec graph; // NULL for direct launches
     bool has_launchers;
+    bool was_captured; // into a caller's graph, which may run it with no event to show that
+    chain_list chains;
     CUevent events[];
 } cuda_program;
 
 // The marks come before each stage, and after the last.
 enum { EVENT_START, EVENT_END, EVENT_FIRST_MARK };
-
-// As `struct tensor` in common/tensor.cuh.
-typedef struct tensor_argument {
-    CUdeviceptr data;
-    int64_t scales_offset;
-    int64_t strides[ASSAY_MAX_RANK]; // the last axis comes last, whatever the rank
-} tensor_argument;
-
-typedef union kernel_argument {
-    tensor_argument tensor;
-    CUtensorMap tile_map;
-    CUdeviceptr pointer;
-    int32_t i32;
-    int64_t i64;
-    float f32;
-} kernel_argument;
 
 static view view_of(const program *program, const step *step, int64_t operand) {
     if (operand != SCRATCH_OPERAND)
@@ -39,7 +26,7 @@ static view view_of(const program *program, const step *step, int64_t operand) {
     return scratch;
 }
 
-static kernel_argument resolve(const program *program, const step *step, argument given) {
+kernel_argument cuda_resolve(const program *program, const step *step, argument given) {
     switch (given.kind) {
     case ARGUMENT_SCRATCH:
         return (kernel_argument){.pointer = program->scratch->address + (uint64_t)given.integer};
@@ -105,6 +92,20 @@ static assay_status launch_custom(const program *program, const step *step,
                      NULL);
 }
 
+assay_status cuda_launch(assay_device *device, const dispatch *dispatch, CUfunction function,
+                         void **arguments, CUstream stream, bool early, assay_error *error) {
+    cuda_device *gpu = device->state;
+    CUlaunchAttribute may_start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                         {1}};
+    CUlaunchConfig config = {.grid = {(unsigned)dispatch->groups, 1, 1},
+                             .block = {(unsigned)dispatch->threads, 1, 1},
+                             .shared_bytes = (unsigned)dispatch->shared_bytes,
+                             .stream = stream,
+                             .attributes = &may_start_early,
+                             .attribute_count = early};
+    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, arguments, NULL);
+}
+
 static assay_status launch(const program *program, const step *step, const dispatch *dispatch,
                            CUstream stream, bool early, assay_error *error) {
     cuda_device *gpu = program->device->state;
@@ -118,28 +119,20 @@ static assay_status launch(const program *program, const step *step, const dispa
     void *pointers[DISPATCH_MAX_ARGUMENTS];
     for (int i = 0; i < dispatch->argument_count; i++) {
         argument given = dispatch->arguments[i];
-        values[i] = resolve(program, step, given);
+        values[i] = cuda_resolve(program, step, given);
         if (given.kind == ARGUMENT_TILE_MAP)
             TRY(encode_tile_map(&gpu->driver, view_of(program, step, given.integer), given,
                                 &values[i].tile_map, error));
         pointers[i] = &values[i];
     }
-    CUlaunchAttribute may_start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                         {1}};
-    CUlaunchConfig config = {.grid = {(unsigned)dispatch->groups, 1, 1},
-                             .block = {(unsigned)dispatch->threads, 1, 1},
-                             .shared_bytes = (unsigned)dispatch->shared_bytes,
-                             .stream = stream,
-                             .attributes = &may_start_early,
-                             .attribute_count = early};
-    return CUDA_CALL(&gpu->driver, error, cuLaunchKernelEx, &config, function, pointers, NULL);
+    return cuda_launch(program->device, dispatch, function, pointers, stream, early, error);
 }
 
 static assay_status enqueue(const program *program, CUstream stream, assay_error *error) {
     const cuda_driver *driver = &((cuda_device *)program->device->state)->driver;
-    const CUevent *mark = ((cuda_program *)program->prepared)->events + EVENT_FIRST_MARK;
-    bool captured =
-        program->mode == LAUNCH_REPLAYED && !((cuda_program *)program->prepared)->has_launchers;
+    const cuda_program *self = program->prepared;
+    const CUevent *mark = self->events + EVENT_FIRST_MARK;
+    bool captured = program->mode == LAUNCH_REPLAYED && !self->has_launchers;
     bool overlap = captured && program->device->capabilities.dependent_launch;
     unsigned record_flags = captured ? CU_EVENT_RECORD_EXTERNAL : 0;
 
@@ -154,6 +147,13 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
             TRY(step->variant->call(step->variant, &step->problem, stream, error));
         if (step->begins_stage || form == VARIANT_CALLS)
             follows_ours = false;
+        const resident_chain *resident = chain_at(&self->chains, step);
+        if (resident && resident->memory) {
+            TRY(resident_launch(resident, program, stream, follows_ours, error));
+            follows_ours = true;
+            step += resident->step_count - 1;
+            continue;
+        }
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             bool may_start_early = overlap && follows_ours;
             TRY(launch(program, step, plan_dispatch(&step->plan, i), stream, may_start_early,
@@ -163,6 +163,17 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
     }
     if (program->stage_count)
         TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, *mark, stream, record_flags));
+    return ASSAY_OK;
+}
+
+// A chain for whose mail there is no room is left to separate launches.
+static assay_status upload_chains(program *program, CUstream stream, assay_error *error) {
+    chain_list *list = &((cuda_program *)program->prepared)->chains;
+    for (resident_chain *next = list->chains; next < list->chains + list->count; next++) {
+        assay_status status = resident_upload(next, program, stream, error);
+        if (status != ASSAY_OK && (status != ASSAY_ERROR_MEMORY || next->memory))
+            return status;
+    }
     return ASSAY_OK;
 }
 
@@ -195,8 +206,12 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
     for (int i = 0; i < event_count(program); i++)
         TRY(CUDA_CALL(driver, error, cuEventCreate, &self->events[i], 0));
 
+    self->has_launchers = cuda_has_launchers(program);
+    if (program->mode == LAUNCH_REPLAYED && !self->has_launchers)
+        TRY(resident_find_chains(program->steps, program->step_count,
+                                 &program->device->capabilities, &self->chains, error));
     // Everything compiles before anything runs, so a failure leaves the buffers as they were.
-    TRY(cuda_load_kernels(program, error));
+    TRY(cuda_load_kernels(program, &self->chains, error));
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             const dispatch *next = plan_dispatch(&step->plan, i);
@@ -204,7 +219,6 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
                 TRY(cuda_check_arguments(program->device, next, error));
         }
     }
-    self->has_launchers = cuda_has_launchers(program);
     if (self->has_launchers)
         return cuda_prepare_launchers(program, error);
     if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
@@ -212,7 +226,9 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
 
     CUstream stream;
     TRY(CUDA_CALL(driver, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    assay_status status = capture(program, stream, error);
+    assay_status status = upload_chains(program, stream, error);
+    if (status == ASSAY_OK)
+        status = capture(program, stream, error);
     driver->cuStreamDestroy(stream);
     return status;
 }
@@ -224,9 +240,10 @@ assay_status cuda_prepare(program *program, assay_error *error) {
 
 static assay_status submit(const program *program, const cuda_driver *driver, CUstream stream,
                            assay_error *error) {
-    const cuda_program *self = program->prepared;
+    cuda_program *self = program->prepared;
     int is_capturing = 0;
     TRY(CUDA_CALL(driver, error, cuStreamIsCapturing, stream, &is_capturing));
+    self->was_captured |= is_capturing;
     if (is_capturing) // into the caller's graph, where nothing runs yet that could be waited for
         return enqueue(program, stream, error);
     TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, self->events[EVENT_START], stream, 0));
@@ -265,6 +282,18 @@ assay_status cuda_wait(program *program, double *times_us, assay_error *error) {
     return cuda_leave(gpu, await(program, &gpu->driver, times_us, error));
 }
 
+// The program has ended, so this need not queue behind those that were submitted after it.
+assay_status cuda_read_flag(program *program, int32_t *flag, assay_error *error) {
+    const cuda_program *self = program->prepared;
+    cuda_device *gpu = cuda_enter(program->device);
+    CUstream stream = self && !self->was_captured ? gpu->side_stream : gpu->stream;
+    assay_status status = CUDA_CALL(&gpu->driver, error, cuMemcpyDtoHAsync, flag,
+                                    program->clamped->address, sizeof *flag, stream);
+    if (status == ASSAY_OK)
+        status = CUDA_CALL(&gpu->driver, error, cuStreamSynchronize, stream);
+    return cuda_leave(gpu, status);
+}
+
 void cuda_discard(program *program) {
     cuda_program *self = program->prepared;
     if (!self)
@@ -274,6 +303,9 @@ void cuda_discard(program *program) {
         gpu->driver.cuGraphExecDestroy(self->graph);
     for (int i = 0; i < event_count(program) && self->events[i]; i++)
         gpu->driver.cuEventDestroy(self->events[i]);
+    for (int i = 0; i < self->chains.count; i++)
+        resident_release(&self->chains.chains[i], &gpu->driver);
     cuda_leave(gpu, ASSAY_OK);
+    resident_free_chains(&self->chains);
     free(self);
 }

@@ -24,9 +24,12 @@ KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
         sums[split] = has_sums ? split_sums[(first + split) * THREADS + threadIdx.x] : 0;
     }
 
-    const float value = combined(states, sums, [&](softmax_state &merged) {
-        ENDING.close(merged, sink, batch, row, head, threadIdx.x == 0);
-    });
+    split_weights weights(states);
+    ENDING.close(weights.merged, sink, batch, row, head, threadIdx.x == 0);
+    float sum = 0;
+    UNROLL
+    for (int split = 0; split < SPLITS; split++)
+        sum = weights.add(sum, split, sums[split]);
     if (threadIdx.x < VALUE_DIM)
-        out[batch].row(row, head).set(threadIdx.x, value);
+        out[batch].row(row, head).set(threadIdx.x, weights.merged.of_splits(sum));
 }

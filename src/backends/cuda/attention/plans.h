@@ -7,6 +7,8 @@
 enum { WIDEST_TUNED_HEAD = 576 };
 enum { WIDEST_IN_REGISTERS = 256 }; // the columns whose sums one warp can keep
 
+enum { MOST_SPLITS = 64 };
+
 // A kernel that takes ATTENTION_PARAMETERS.
 dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *source,
                               const char *entry, int64_t groups_in_sequence, int threads);
@@ -24,4 +26,5 @@ static inline int64_t queries_in_group(const problem *problem) {
 }
 
 // tile_plans.c
+int64_t cuda_count_spans(const problem *problem); // the most that its rows can see between them
 planner cuda_plan_warpgroup_tiles, cuda_plan_warp_tiles;

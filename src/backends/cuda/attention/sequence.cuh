@@ -177,6 +177,13 @@ struct alignas(8) softmax_state {
     float normalized(float sum) const {
         return total == 0 ? 0 : sum / total;
     }
+
+    // The same for a sum over splits, with one division for all of a thread's. It takes −0 as 0, so
+    // a split that saw nothing may as well be left out.
+    float of_splits(float sum) const {
+        const float inverse = 1 / total;
+        return total == 0 ? 0 : (sum + 0) * inverse;
+    }
 };
 
 #define ENDING (ending{out, sinks, lse})

@@ -42,21 +42,22 @@ struct split_block {
 // The positions that a block has to visit: its tiles from `first` on, within [begin, end).
 template <int TILE>
 struct split_tiles : key_range {
-    static constexpr int TURN_KEYS = TILE * TURN, STRIDE = TURN_KEYS * SPLITS;
-    int first;
+    static constexpr int TURN_KEYS = TILE * TURN;
+    int stride, first;
 
-    split_tiles(const split_block &block, const sequence &own)
-        : key_range(own.seen_by(block.row_of(0), block.row_of(QUERIES - 1))) {
-        first = u32(begin) / STRIDE * STRIDE + block.split * TURN_KEYS;
-        first += first + TURN_KEYS <= begin ? STRIDE : 0;
+    split_tiles(const split_block &block, const sequence &own, int splits = SPLITS)
+        : key_range(own.seen_by(block.row_of(0), block.row_of(QUERIES - 1))),
+          stride(TURN_KEYS * splits) {
+        first = u32(begin) / stride * stride + block.split * TURN_KEYS;
+        first += first + TURN_KEYS <= begin ? stride : 0;
         if (TURN > 1)
             first = max(first, int(u32(begin) / TILE * TILE));
     }
 
     // The same place in the block's next tile.
-    static int after(u32 at) {
+    int after(u32 at) const {
         const bool ends_turn = (at / TILE + 1) % TURN == 0;
-        return at + TILE + (ends_turn ? STRIDE - TURN_KEYS : 0);
+        return at + TILE + (ends_turn ? stride - TURN_KEYS : 0);
     }
 
     // Nothing can be read before the wait, but it can be on its way to L2.
@@ -124,7 +125,7 @@ void finish_split(const worker_results<WORKERS> *results, const split_block &blo
             end.close(state, end.sink_of(head), block.batch, row, head, run == 0);
             UNROLL
             for (int j = 0; j < 4; j++)
-                sums[j] = state.normalized(sums[j]);
+                sums[j] = state.of_splits(sums[j]);
             end.out[block.batch].row(row, head).store(4 * run, VALUE_DIM, sums);
             continue;
         }

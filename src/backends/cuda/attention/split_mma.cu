@@ -5,6 +5,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     attention_split_mma(SPLIT_PARAMETERS) {
     extern __shared__ worker_results<WORKERS> results[];
     __shared__ staged_queries queries;
+    __shared__ part_products parts; // if there is more than one
     const int worker = threadIdx.x / WARP / PARTS;
 
     start_next_kernel();
@@ -22,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     values.load(own, tiles, tiles.first + KEYS * worker);
     queries.fill(q, block);
     __syncthreads();
-    attend(own, block, tiles, keys, values, queries, scale, results);
+    attend(own, block, tiles, keys, values, queries, parts, scale, results);
     __syncthreads();
     finish_split(results, block, rows, ENDING, split_sums, split_states);
 }

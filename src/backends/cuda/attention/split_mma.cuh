@@ -6,7 +6,7 @@
 // not matter, as long as q and the result follow. The next keys are fetched while the values are
 // used.
 //
-// A head of more than 256 values would not fit those registers. A worker is then PARTS warps, each
+// A head of 256 values or more would crowd those registers. A worker is then PARTS warps, each
 // with a part of the keys' columns and of the values', and they add up their products.
 #pragma once
 
@@ -113,8 +113,9 @@ struct key_tile {
 };
 
 // Every warp of a worker gets the same bits. Tiles take turns with two places, so one barrier does.
-inline floats<4> add_parts(floats<4> own, int turn) {
-    __shared__ floats<4> parts[2][WORKERS][PARTS][WARP];
+using part_products = floats<4>[2][WORKERS][PARTS][WARP];
+
+inline floats<4> add_parts(part_products &parts, floats<4> own, int turn) {
     const int worker = threadIdx.x / WARP / PARTS, lane = threadIdx.x % WARP;
     parts[turn % 2][worker][threadIdx.x / WARP % PARTS][lane] = own;
     asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(PARTS * WARP) : "memory");
@@ -168,7 +169,8 @@ struct value_tile {
 // A warp's part of a split. Its first keys and values have been loaded.
 inline void attend(const sequence &own, const split_block &block,
                    const split_tiles<KEYS * WORKERS> &tiles, key_tile &keys, value_tile &values,
-                   const staged_queries &queries, float scale, worker_results<WORKERS> *results) {
+                   const staged_queries &queries, part_products &parts, float scale,
+                   worker_results<WORKERS> *results) {
     const int worker = threadIdx.x / WARP / PARTS, lane = threadIdx.x % WARP;
     value_sums sums[OCTETS] = {};
     softmax_state states[OCTETS]; // of query g of each eight; `total` is this lane's part
@@ -189,7 +191,7 @@ inline void attend(const sequence &own, const split_block &block,
             const float query_scale = queries.scales[query] * scale;
             floats<4> &these = scores[octet];
             if constexpr (PARTS > 1)
-                these = add_parts(these, turn++);
+                these = add_parts(parts, these, turn++);
             float largest = -INFINITY;
             UNROLL
             for (int i = 0; i < 4; i++) {

@@ -11,8 +11,7 @@ typedef struct tile_shape {
     int queries, keys, threads;
 } tile_shape;
 
-// The most spans that the rows of a call can see between them.
-static int64_t count_spans(const problem *problem) {
+int64_t cuda_count_spans(const problem *problem) {
     int64_t rows = problem->axes[ATTENTION_ROWS],
             window = (int64_t)problem->parameters[ATTENTION_WINDOW];
     int64_t keys =
@@ -42,7 +41,7 @@ static dispatch *plan_tiles(const problem *problem, const capabilities *device, 
     int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS] *
                     count_slices(problem);
     struct problem grown = attention_fully_grown(problem);
-    int64_t kept = count_spans(problem), most_kept = count_spans(&grown);
+    int64_t kept = cuda_count_spans(problem), most_kept = cuda_count_spans(&grown);
     int64_t result_bytes = (axes[ATTENTION_VALUE_DIM] + 4) * (int64_t)sizeof(float);
     int64_t span_bytes =
         saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), result_bytes);

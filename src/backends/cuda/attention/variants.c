@@ -1,7 +1,5 @@
 #include "backends/cuda/attention/plans.h"
 
-enum { MOST_SPLITS = 64 };
-
 // For many sequences: a turn of more keys, or fewer splits, would leave a long sequence among short
 // ones to too few blocks.
 enum { LONGEST_TURN = 512, FEWEST_SPLITS = 8, BLOCKS_FOR_EACH_UNIT = 16 };
@@ -140,9 +138,14 @@ static const char *plan_split_mma(const problem *problem, const capabilities *de
         warps = 4;
         per_unit = (dim == 64 ? 4 : 3) - (queries > 8);
     }
+    int parts = 1; // warps to a worker
+    if (dim == 256 && !has_many_sequences(problem)) {
+        parts = 2;
+        per_unit = 1;
+    }
     return plan_split(problem, device,
                       (split_shape){"attention/split_mma.cu", "attention_split_mma", dim,
-                                    warps * WARP, warps, 16 * warps, queries, per_unit},
+                                    parts * warps * WARP, warps, 16 * warps, queries, per_unit},
                       plan);
 }
 

@@ -124,7 +124,7 @@ struct tensor_row {
     }
 };
 
-// As `tensor_argument` in program.c. The stride of an axis that is broadcast is 0.
+// As `tensor_argument` in cuda.h. The stride of an axis that is broadcast is 0.
 template <class T, bool ALIGNED>
 struct tensor {
     static constexpr bool present = !is_same<T, absent>;

@@ -7,12 +7,12 @@
 struct share_of_k {
     int first, steps;
 
-    share_of_k(int all_steps, int unit = 1) {
+    share_of_k(int all_steps, int unit = 1, u32 own = blockIdx.x % SPLIT) {
         auto start_of = [&](u32 share) -> int {
             return ceil_div(all_steps, unit) * share / SPLIT * unit;
         };
-        first = start_of(blockIdx.x % SPLIT);
-        steps = min(start_of(blockIdx.x % SPLIT + 1), all_steps) - first;
+        first = start_of(own);
+        steps = min(start_of(own + 1), all_steps) - first;
     }
 };
 

@@ -1,0 +1,243 @@
+// rows_mma.cuh's product of one row, as a stage.
+//
+// The weights come in chunks of whole turns along k. Each computing warp
+// plays one or two ROLES, the warps of the launch, and keeps their sums apart, so the bits are the
+// launch's. It receives only its own steps of x, which therefore need no barrier.
+#pragma once
+
+#include "matmul/rows_mma.cuh"
+#include "resident/product.cuh"
+
+constexpr int TURNS = ceil_div(ALL_STEPS, WARPS);
+constexpr int ROLES = ceil_div(WARPS, COMPUTING_WARPS), CHUNK_TURNS = CHUNK_STEPS / WARPS;
+static_assert(ROLES <= 2 && ROW_TILES == 1);
+
+inline void fetch(const stage &self, const block_place &place, ring_writer &ring) {
+    const product call = with_arguments<product_of>(self);
+    fetch_items(call, self, place, [&](int row) {
+#pragma unroll 1
+        for (int step = 0; step < ALL_STEPS; step += CHUNK_STEPS)
+            fetch_chunk(call, ring, row, step, min(ALL_STEPS - step, CHUNK_STEPS));
+    });
+}
+
+// ---- x ----
+
+// Converted, as the lanes 4g + t take it. All eight columns of a product are this one row.
+struct staged_x {
+    vector<u32, 4> words[ALL_STEPS][X_TERMS][4][2]; // [t], then [slice][half]
+
+    // Columns 4 × `run` and on, of a step.
+    void set(int step, int run, const vector<u32, 2> (&terms)[X_TERMS]) {
+        UNROLL
+        for (int term = 0; term < X_TERMS; term++) {
+            u32 *own = &words[step][term][0][0][0];
+            if constexpr (weights::PAIRS_ADJOIN) {
+                ((vector<u32, 2> *)own)[run % 8 / 2 * 4 + run / 8 * 2 + run % 2] = terms[term];
+            } else {
+                own[run % 2 * 16 + run / 2] = terms[term][0];
+                own[run % 2 * 16 + run / 2 + 8] = terms[term][1];
+            }
+        }
+    }
+
+    activations read(int step) const {
+        activations x;
+        UNROLL
+        for (int i = 0; i < 2 * X_TERMS; i++) {
+            const vector<u32, 4> two = words[step][i / 2][threadIdx.x % 4][i % 2];
+            x.operands[i % 2 * 2][i / 2] = {two[0], two[1]};
+            x.operands[i % 2 * 2 + 1][i / 2] = {two[2], two[3]};
+        }
+        x.sum_blocks();
+        return x;
+    }
+};
+
+// A step's squares are summed in 16 parts. In rows_staged.cu those are runs of 4 columns, as here.
+// In rows_mma.cu each is what a lane has of a slice, which for packed weights is two pairs.
+constexpr bool SUMS_PAIRS = !WAS_STAGED && !weights::PAIRS_ADJOIN;
+
+inline void add_squares(float &squares, floats<4> run) {
+    const bool is_upper = threadIdx.x & 2;
+    UNROLL
+    for (int i = 0; i < 2 && SUMS_PAIRS; i++) {
+        const float other = __shfl_xor_sync(ALL_LANES, is_upper ? run[i] : run[2 + i], 2);
+        run[i] = is_upper ? other : run[i];
+        run[2 + i] = is_upper ? run[2 + i] : other;
+    }
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        squares = fmaf(run[i], run[i], squares);
+}
+
+inline float total_squares(float squares) {
+    constexpr int SECOND = WAS_STAGED || SUMS_PAIRS ? 4 : 1;
+    constexpr int THIRD = WAS_STAGED ? 2 : SUMS_PAIRS ? 1 : 4;
+    const int distances[] = {8, SECOND, THIRD, 7 - SECOND - THIRD};
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        squares += __shfl_xor_sync(ALL_LANES, squares, distances[i]);
+    return squares;
+}
+
+// Each half of a warp takes the steps of one role. With one role and no squares, whose order would
+// forbid it, the halves take turns.
+struct x_share {
+    static constexpr bool HALVES_TAKE_TURNS = ROLES == 1 && !NORMS;
+    static constexpr int RUNS = HALVES_TAKE_TURNS ? ceil_div(TURNS, 2) : TURNS;
+    static constexpr int AT_ONCE = ceil_div(RUNS, ceil_div(RUNS, NORMS ? 8 : 16));
+    int warp;
+    floats<4> norm_weights[AT_ONCE];
+
+    int step_of(int index) const {
+        const int half = threadIdx.x % WARP / 16;
+        const int role = HALVES_TAKE_TURNS ? warp : warp + COMPUTING_WARPS * half;
+        const int turn = HALVES_TAKE_TURNS ? 2 * index + half : index;
+        return role < WARPS ? turn * WARPS + role : ALL_STEPS;
+    }
+
+    int column_of(int index) const {
+        return 64 * step_of(index) + threadIdx.x % 16 * 4;
+    }
+
+    void load_weights(const product &call, int first) {
+        UNROLL
+        for (int i = 0; i < AT_ONCE && NORMS; i++)
+            norm_weights[i] = call.norm_weight.row().load<4, true>(column_of(first + i), LENGTH);
+    }
+
+    // The first weights have been loaded. Returns this lane's squares.
+    float stage(const product &call, const float *sent) {
+        float squares = 0;
+#pragma unroll 1
+        for (int first = 0; first < RUNS; first += AT_ONCE) {
+            if (first > 0)
+                load_weights(call, first);
+            floats<4> runs[AT_ONCE];
+            receive(
+                runs, sent, call.x.row(), [&](int i) { return column_of(first + i); }, LENGTH);
+            UNROLL
+            for (int i = 0; i < AT_ONCE; i++) {
+                vector<u32, 2> terms[X_TERMS];
+                float unused = 0;
+                convert_run(runs[i], norm_weights[i], unused, terms);
+                if (step_of(first + i) < ALL_STEPS)
+                    work_area<staged_x>().set(step_of(first + i), threadIdx.x % 16, terms);
+            }
+            UNROLL
+            for (int i = 0; i < AT_ONCE && NORMS; i++)
+                add_squares(squares, runs[i]);
+        }
+        __syncwarp();
+        return squares;
+    }
+};
+
+// ---- The product ----
+
+struct role_results {
+    alignas(16) float squares[2 * COMPUTING_WARPS];
+    float sums[WARPS][BLOCK_COLUMNS];
+
+    float total(int column, float norm_eps) const {
+        float sum = 0, of_squares = 0;
+        UNROLL
+        for (int role = 0; role < WARPS; role++) {
+            sum += sums[role][column];
+            of_squares += NORMS ? squares[role] : 0;
+        }
+        sum *= weights::UNIT;
+        return NORMS ? sum * inverse_deviation(of_squares, LENGTH, norm_eps) : sum;
+    }
+};
+
+template <bool EARLY>
+struct held_tile {
+    using type = weights;
+};
+template <>
+struct held_tile<true> {
+    using type = unpacked_tile<weights>;
+};
+
+inline void run(const stage &self, block_state &state) {
+    const product call = with_arguments<product_of>(self);
+    const int first_row = state.first_item(self) * BLOCK_COLUMNS;
+    if (first_row >= call.n)
+        return;
+    const int warp = own_warp(), lane = threadIdx.x % WARP;
+    const float *sent_x = state.find(self.inlets[0]);
+
+    x_share own_x;
+    own_x.warp = warp;
+    own_x.load_weights(call, 0);
+    float squares = 0;
+    if (!HOLDS_WEIGHTS) {
+        squares = own_x.stage(call, sent_x);
+    }
+#pragma unroll 1
+    for (int row = first_row; row < call.n; row += state.blocks * BLOCK_COLUMNS) {
+        floats<4> sums[ROLES][TILES][1] = {};
+#pragma unroll 1
+        for (int first = 0; first < ALL_STEPS; first += CHUNK_STEPS) {
+            auto step_of = [&](int i) {
+                return i / ROLES * WARPS + i % ROLES * COMPUTING_WARPS + warp;
+            };
+            auto has = [&](int i) {
+                return (WARPS % COMPUTING_WARPS == 0 ||
+                        i % ROLES * COMPUTING_WARPS + warp < WARPS) &&
+                       (ALL_STEPS % CHUNK_STEPS == 0 || first + step_of(i) < ALL_STEPS);
+            };
+            const chunk &ready = state.ring.take<chunk>();
+            held_tile<HOLDS_WEIGHTS>::type tiles[CHUNK_TURNS * ROLES][TILES];
+            UNROLL
+            for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
+                UNROLL
+                for (int tile = 0; tile < TILES; tile++)
+                    tiles[i][tile] = ready.read(tile, first, has(i) ? step_of(i) : 0);
+            }
+            state.ring.release();
+            if (HOLDS_WEIGHTS && row == first_row && first == 0) {
+                squares = own_x.stage(call, sent_x);
+            }
+            UNROLL
+            for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
+                // A branch for each step would keep their products from overlapping.
+                if (i == 0 && !has(i))
+                    break;
+                const activations x[] = {
+                    work_area<staged_x>().read(first + step_of(has(i) ? i : 0))};
+                UNROLL
+                for (int tile = 0; tile < TILES; tile++) {
+                    floats<4> next[] = {sums[i % ROLES][tile][0]};
+                    multiply(next, tiles[i][tile], x);
+                    UNROLL
+                    for (int j = 0; j < 4; j++)
+                        sums[i % ROLES][tile][0][j] =
+                            i == 0 || has(i) ? next[0][j] : sums[i % ROLES][tile][0][j];
+                }
+            }
+        }
+
+        role_results &results = next_results<role_results>(state);
+        if constexpr (NORMS) {
+            const float of_role = total_squares(squares);
+            if (lane % 16 == 0)
+                results.squares[warp + COMPUTING_WARPS * (lane / 16)] = of_role;
+        }
+        UNROLL
+        for (int i = 0; i < ROLES * TILES; i++) {
+            const int role = warp + i / TILES * COMPUTING_WARPS;
+            const floats<4> &four = sums[i / TILES][i % TILES][0];
+            if (role < WARPS && lane % 4 < 2)
+                results.sums[role][i % TILES * 16 + lane % 4 * 8 + lane / 4] =
+                    lane % 4 ? four[2] : four[0];
+        }
+        meet_finishing_warps();
+    }
+}
+
+inline void conclude(const stage &self, block_state &state) {
+    conclude_product<role_results>(self, state);
+}

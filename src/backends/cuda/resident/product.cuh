@@ -1,0 +1,110 @@
+// What the stages of a product share: its arguments, and how it ends. Its inlets are x and the
+// residual, and an item is TILES tiles of w.
+#pragma once
+
+#include "matmul/product.cuh"
+#include "resident/stage.cuh"
+#include "resident/weight_chunk.cuh"
+
+using chunk = chunk_for<W_TYPE>;
+
+constexpr int ITEM_COLUMNS = 16 * TILES, ALL_STEPS = ceil_div(LENGTH, 64);
+
+struct product {
+    TENSOR(X) x;
+    TENSOR(W) w;
+    TENSOR(NORM_WEIGHT) norm_weight;
+    TENSOR(BIAS) bias;
+    TENSOR(RESIDUAL) residual;
+    TENSOR(OUT) out;
+    int n;
+    float softcap, norm_eps;
+    product_gate gate;
+};
+
+inline product product_of(MATMUL_PARAMETERS) {
+    return {x,   w,      norm_weight, bias,     residual,
+            out, int(n), softcap,     norm_eps, {gate_alpha, gate_limit}};
+}
+
+// Calls visit(row) with the first row of w of each of this block's items.
+template <class visitor>
+void fetch_items(const product &call, const stage &self, const block_place &place, visitor visit) {
+    const int first_item = place.first_item(self);
+    if (first_item == 0) {
+        prefetch_vector(call.norm_weight, LENGTH);
+        prefetch_vector(call.bias, call.n);
+    }
+#pragma unroll 1
+    for (int row = first_item * ITEM_COLUMNS; row < call.n; row += place.blocks * ITEM_COLUMNS)
+        visit(row);
+}
+
+inline void fetch_chunk(const product &call, ring_writer &ring, int row, int first_step,
+                        int steps) {
+    const int own = own_warp() - COMPUTING_WARPS;
+    chunk &empty = ring.reserve<chunk>();
+    if (is_elected())
+        empty.fetch(ring, call.w, {row, call.n, first_step, steps}, own);
+}
+
+// Where the computing warps leave an item's sums for the finishing ones.
+template <class results_type>
+results_type &next_results(block_state &state) {
+    static_assert(sizeof(results_type) <= RESULT_BYTES);
+    return *(results_type *)block_shared->results[state.rounds++ % 2];
+}
+
+// A thread takes an output, or two. It has all but the sums before they come.
+template <class results_type>
+void conclude_product(const stage &self, block_state &state) {
+    constexpr int SIDES = GATE ? 2 : 1, OUTPUTS = ITEM_COLUMNS / SIDES;
+    constexpr int OWN = ceil_div(OUTPUTS, FINISHING_THREADS);
+    const product call = with_arguments<product_of>(self);
+    const float *sent = state.find(self.inlets[1]);
+    auto output_of = [](int i) -> int {
+        return i * FINISHING_THREADS + threadIdx.x % FINISHING_THREADS;
+    };
+    auto column_of = [&](int i, int side) {
+        const int output = min(output_of(i), OUTPUTS - 1);
+        return GATE ? 2 * output - output % 8 + 8 * side : output;
+    };
+#pragma unroll 1
+    for (int row = state.first_item(self) * ITEM_COLUMNS; row < call.n;
+         row += state.blocks * ITEM_COLUMNS) {
+        auto index_of = [&](int i) { return row / SIDES + output_of(i); };
+        float biases[OWN][SIDES] = {}, added[OWN] = {};
+        recipients<OUT_TYPE> to[OWN] = {};
+        UNROLL
+        for (int i = 0; i < OWN; i++) {
+            if (output_of(i) >= OUTPUTS || row + column_of(i, 0) >= call.n)
+                continue;
+            UNROLL
+            for (int side = 0; side < SIDES && call.bias.present; side++)
+                biases[i][side] = call.bias.row()[row + column_of(i, side)];
+            if (call.residual.present)
+                added[i] = sent ? peek(sent + index_of(i)) : call.residual.row()[index_of(i)];
+            to[i] = state.recipients_of(self.outlets[0], index_of(i), call.out.row(), index_of(i));
+        }
+        if (call.residual.present && sent)
+            await(added, [&](int i) { return sent + index_of(i); });
+        UNROLL
+        for (int i = 0; i < OWN; i++)
+            settle(to[i].mail), settle(to[i].next_mail), settle(to[i].tensor);
+
+        const results_type &results = next_results<results_type>(state);
+        meet_finishing_warps();
+        UNROLL
+        for (int i = 0; i < OWN; i++) {
+            float sides[SIDES];
+            UNROLL
+            for (int side = 0; side < SIDES; side++) { // as finish() does
+                float sum = results.total(column_of(i, side), call.norm_eps);
+                sum = call.bias.present ? sum + biases[i][side] : sum;
+                sides[side] = CAPPED ? call.softcap * tanhf(sum / call.softcap) : sum;
+            }
+            const float value = GATE ? call.gate(sides[0], sides[SIDES - 1]) : sides[0];
+            to[i].deliver(call.residual.present ? value + added[i] : value);
+        }
+    }
+}

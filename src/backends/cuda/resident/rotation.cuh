@@ -1,0 +1,78 @@
+// The rope_store of one row, as attention.cuh's helper.
+#pragma once
+
+#include "resident/stage.cuh"
+#include "rope/store.cuh"
+
+struct rotation {
+    TENSOR(Q) q;
+    TENSOR(KEYS) keys;
+    TENSOR(VALUES) values;
+    TENSOR(Q_NORM) q_norm;
+    TENSOR(KEY_NORM) key_norm;
+    TENSOR(KEY_CACHE) key_cache;
+    TENSOR(VALUE_CACHE) value_cache;
+    TENSOR(OUT) out;
+    frequencies rates;
+    store_position position;
+    u32 slot;
+    float eps;
+    int *clamped;
+
+    head turns() const {
+        return rates.turns_at(position.value);
+    }
+
+    auto *slot_of(bool is_key, int kv_head) const {
+        return (is_key ? key_cache.row(slot, kv_head) : value_cache.row(slot, kv_head)).address(0);
+    }
+
+    // Leaves `own` as the cache has it, but for the rounding.
+    void store(head &own, u16 *to) const {
+        bool overflowed = false;
+        UNROLL
+        for (int i = 0; i < 2 * ITEMS; i++) {
+            float &value = own.values[i / 2][i % 2];
+            value = saturate<KEY_CACHE_TYPE>(value, overflowed);
+            if (item(i / 2).has(i % 2))
+                to[item(i / 2).columns[i % 2]] = KEY_CACHE_TYPE::narrow(value);
+        }
+        if (overflowed)
+            *clamped = 1;
+    }
+};
+
+inline rotation rotation_of(ROPE_STORE_PARAMETERS) {
+    const store_position at(positions, 0, position);
+    return {q,
+            keys,
+            values,
+            q_norm,
+            key_norm,
+            key_cache,
+            value_cache,
+            out,
+            {first_turns, log_step, warp_step, factors},
+            at,
+            at.value % capacity,
+            eps,
+            clamped};
+}
+
+inline void receive(head &own, const float *sent) {
+    auto address_of = [&](int i) { return sent + item(i / 2).columns[i % 2]; };
+    float values[2 * ITEMS];
+    UNROLL
+    for (int i = 0; i < 2 * ITEMS; i++)
+        values[i] = item(i / 2).has(i % 2) ? peek(address_of(i)) : 0;
+    await(values, address_of);
+    UNROLL
+    for (int i = 0; i < 2 * ITEMS; i++)
+        own.values[i / 2][i % 2] = values[i];
+}
+
+inline void round_as_output(head &own) {
+    UNROLL
+    for (int i = 0; i < 2 * ITEMS; i++)
+        own.values[i / 2][i % 2] = OUT_TYPE::widen(OUT_TYPE::narrow(own.values[i / 2][i % 2]));
+}

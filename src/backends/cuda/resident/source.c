@@ -1,0 +1,61 @@
+// A chain's source: the headers that know nothing of a launch's defines, then a namespace for each
+// kind of stage, then the kernel.
+#include <inttypes.h>
+
+#include "backends/cuda/resident/chain.h"
+
+static void add_defines(const dispatch *launch, text *source) {
+    for (const define *next = launch->defines; next < launch->defines + launch->define_count;
+         next++)
+        text_add(source, "#undef %s\n#define %s %s\n", next->name, next->name, next->value);
+}
+
+static void remove_defines(const dispatch *launch, text *source) {
+    for (int i = 0; i < launch->define_count; i++)
+        text_add(source, "#undef %s\n", launch->defines[i].name);
+}
+
+// Each part has its own copy of the headers that are not `common`.
+static void include_part(stage_part part, const text *common, text *source) {
+    text seen = {0};
+    text_add(&seen, "%s", text_string(common));
+    cuda_include(part.source, source, &seen);
+    source->failed |= seen.failed;
+    text_free(&seen);
+    remove_defines(part.launch, source);
+}
+
+static void add_kind(const stage_plan *plan, int number, const text *common, text *source) {
+    text_add(source, "namespace kind_%d {\n", number);
+    if (plan->helper.source) {
+        text_add(source, "namespace helper {\n");
+        add_defines(plan->helper.launch, source);
+        include_part(plan->helper, common, source);
+        text_add(source, "}\n");
+    }
+    add_defines(plan->main.launch, source);
+    for (int i = 0; i < plan->define_count; i++)
+        text_add(source, "#undef %s\n#define %s %" PRId64 "\n", plan->defines[i].name,
+                 plan->defines[i].name, plan->defines[i].value);
+    include_part(plan->main, common, source);
+    for (int i = 0; i < plan->define_count; i++)
+        text_add(source, "#undef %s\n", plan->defines[i].name);
+    text_add(source, "}\n");
+}
+
+void resident_assemble(const resident_chain *self, text *source) {
+    text common = {0};
+    add_defines(&self->launch, source);
+    cuda_include("resident/stage.cuh", source, &common);
+    cuda_include("matmul/weight_tile.cuh", source, &common);
+    for (int i = 0; i < self->kind_count; i++)
+        add_kind(&self->stages[self->kinds[i]].plan, i, &common, source);
+    add_defines(&self->launch, source);
+    text_add(source, "#define KINDS(X)");
+    for (int i = 0; i < self->kind_count; i++)
+        text_add(source, " X(%d)", i);
+    text_add(source, "\n");
+    cuda_include(self->launch.source, source, &common);
+    source->failed |= common.failed;
+    text_free(&common);
+}

@@ -1,0 +1,220 @@
+// What a stage of a resident kernel is given. Each kind of stage is compiled in a namespace of its
+// own, with the defines of the launch that it stands for, and has three functions:
+//
+//     void fetch(const stage &, const block_place &, ring_writer &)     for the fetching warps
+//     void run(const stage &, block_state &)                            for the computing warps
+//     void conclude(const stage &, block_state &)                       for the finishing warps
+//
+// Its work must come out the same for any number of blocks, and it may wait only for what an
+// earlier stage sends, or for what every block sends before it waits in this one.
+#pragma once
+
+#include "resident/mail.cuh"
+#include "resident/ring.cuh"
+
+// These four are as in chain.h.
+
+enum origin : u32 { FROM_MEMORY, FROM_MAIL, FROM_ROW };
+
+struct inlet {
+    origin from;
+    u32 offset;
+};
+
+constexpr u32 NO_MAIL = 0xffffffff;
+
+struct outlet {
+    u32 mail;
+    u32 kept_begin, kept_end; // the values that also go to the op's own tensor
+};
+
+// The arguments of its launch follow it, and then those of its helper.
+struct alignas(16) stage {
+    u16 kind, first_block;
+    u32 helper_offset;
+    u32 scratch;
+    u32 number; // whatever else its kind needs
+    inlet inlets[3];
+    outlet outlets[2];
+};
+
+template <class T>
+T next_argument(const char *&at) {
+    const T value = *(const T *)at;
+    at += ceil_div(sizeof(T), 8) * 8;
+    return value;
+}
+
+template <auto FUNCTION, class result, class... parameters>
+result call_with(result (*)(parameters...), const char *at) {
+    struct in_order { // braces fix the order in which the arguments are read
+        result value;
+        in_order(parameters... given) : value(FUNCTION(given...)) {}
+    };
+    return in_order{next_argument<parameters>(at)...}.value;
+}
+
+// Calls a function that has the parameters of a launch, with that launch's arguments.
+template <auto FUNCTION>
+auto with_arguments(const stage &self, u32 offset = sizeof(stage)) {
+    return call_with<FUNCTION>(FUNCTION, (const char *)&self + offset);
+}
+
+// Keeps the compiler from putting off the work of finding a value until it is used, which would be
+// after a wait.
+template <class T>
+void settle(T &value) {
+    if constexpr (sizeof value == 8)
+        asm volatile("" : "+l"(value));
+    else if constexpr (is_same<T, float>)
+        asm volatile("" : "+f"(value));
+    else
+        asm volatile("" : "+r"(value));
+}
+
+// Where one value goes. Those that are NULL do not get it.
+template <class T>
+struct recipients {
+    float *mail, *next_mail;
+    typename T::stored *tensor;
+
+    void deliver(float value) const {
+        if (mail)
+            send(mail, T::widen(T::narrow(value)));
+        if (mail)
+            reset_mail(next_mail);
+        if (tensor)
+            *tensor = T::narrow(value);
+    }
+};
+
+struct block_place {
+    int rank, blocks;
+
+    // Item i of a stage goes to the block i places after its first, so the stages that are too
+    // small for all blocks fall on different ones. Returns the first of this block's.
+    int first_item(const stage &self, int earlier_items = 0) const {
+        int item = rank - self.first_block - earlier_items;
+        while (item < 0)
+            item += blocks;
+        return item;
+    }
+};
+
+struct block_state : block_place {
+    float *mail, *next_mail; // this launch's half, and the other
+    float *scratch;          // mail that its reader resets
+    ring_reader ring;
+    u32 rounds = 0;
+
+    // NULL if the op's own tensor has the values.
+    const float *find(inlet in) const {
+        return in.from == FROM_MEMORY
+                   ? nullptr
+                   : (in.from == FROM_MAIL ? mail : block_shared->row) + in.offset;
+    }
+
+    // `index` counts from the start of the whole result, and `column` along `row`.
+    template <class T, bool ALIGNED>
+    recipients<T> recipients_of(outlet to, u32 index, const tensor_row<T, ALIGNED> &row,
+                                u32 column) const {
+        return {to.mail != NO_MAIL ? mail + to.mail + index : nullptr, next_mail + to.mail + index,
+                index >= to.kept_begin && index < to.kept_end ? row.address(column) : nullptr};
+    }
+
+    template <class T, bool ALIGNED>
+    void deliver(outlet to, u32 index, float value, const tensor_row<T, ALIGNED> &row,
+                 u32 column) const {
+        recipients_of(to, index, row, column).deliver(value);
+    }
+
+    template <class T, bool ALIGNED>
+    void deliver(outlet to, u32 index, floats<4> run, const tensor_row<T, ALIGNED> &row,
+                 u32 column) const {
+        if (to.mail != NO_MAIL) {
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                run[i] = T::widen(T::narrow(run[i]));
+            send(mail + to.mail + index, run);
+            reset_mail<4>(next_mail + to.mail + index);
+        }
+        UNROLL
+        for (int i = 0; i < 4 && to.kept_end; i++)
+            if (index + i >= to.kept_begin && index + i < to.kept_end)
+                row.set(column + i, run[i]);
+    }
+};
+
+// Runs of 4 values of an input, from `sent` if that is not NULL; zeros from `length` on.
+template <int COUNT, class row, class locator>
+void receive(floats<4> (&runs)[COUNT], const float *sent, const row &in_memory, locator column_of,
+             int length) {
+    if (!sent) {
+        UNROLL
+        for (int i = 0; i < COUNT; i++)
+            runs[i] = in_memory.template load<4>(column_of(i), length);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < COUNT; i++)
+        runs[i] = column_of(i) < length ? peek_run(sent + column_of(i)) : floats<4>{};
+    await(runs, [&](int i) { return sent + column_of(i); });
+}
+
+// How a replicated stage ends. A barrier must have followed its reads, since it may have read the
+// row.
+template <int COUNT, class T, bool ALIGNED, class locator>
+void keep_row(const stage &self, const block_state &state, floats<4> (&runs)[COUNT],
+              const tensor_row<T, ALIGNED> &out, locator column_of, int length) {
+    UNROLL
+    for (int i = 0; i < COUNT; i++) {
+        UNROLL
+        for (int j = 0; j < 4; j++)
+            runs[i][j] = sendable(T::widen(T::narrow(runs[i][j])));
+        if (column_of(i) < length)
+            *(floats<4> *)&block_shared->row[column_of(i)] = runs[i];
+    }
+    wait_for_computing_warps();
+    const outlet to = self.outlets[0];
+    if (state.first_item(self) > 0 || (to.mail == NO_MAIL && to.kept_end == 0))
+        return;
+#pragma unroll 1
+    for (int column = 4 * threadIdx.x; column < length; column += 4 * COMPUTING_THREADS)
+        state.deliver(to, column, *(floats<4> *)&block_shared->row[column], out, column);
+}
+
+// What sum_over<LANES> gives in a block of that many threads, of which each computing one plays
+// ROLES. Any lanes beyond those must have zeros.
+template <int ROLES, int LANES = COMPUTING_THREADS>
+float sum_over_block(const floats<ROLES> &own, float *of_warp) {
+    constexpr int WARPS = ceil_div(LANES, WARP);
+    UNROLL
+    for (int role = 0; role < ROLES; role++) {
+        const float sum = sum_over<WARP>(own[role]);
+        if (threadIdx.x % WARP == 0)
+            of_warp[role * COMPUTING_WARPS + threadIdx.x / WARP] = sum;
+    }
+    wait_for_computing_warps();
+    float parts[WARPS];
+    UNROLL
+    for (int i = 0; i < WARPS; i++)
+        parts[i] = of_warp[i];
+    UNROLL
+    for (int distance = WARPS / 2; distance > 0; distance /= 2) {
+        UNROLL
+        for (int i = 0; i < distance; i++)
+            parts[i] += parts[i + distance];
+    }
+    return parts[0];
+}
+
+// Into L2, by the fetching warps of one block.
+template <class T, bool ALIGNED>
+void prefetch_vector(const tensor<T, ALIGNED> &values, int length) {
+    if constexpr (tensor<T, ALIGNED>::present) {
+#pragma unroll 1
+        for (int i = 32 * (threadIdx.x - COMPUTING_THREADS); i < length;
+             i += 32 * RING_WARPS * WARP)
+            prefetch(values.row().address(i));
+    }
+}

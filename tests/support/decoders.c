@@ -1,0 +1,228 @@
+#include "support/decoders.h"
+
+#include <math.h>
+
+#include "base/hash.h"
+
+const decoder_style decoder_styles[] = {
+    {"qwen", .dim = 1024, .ffn = 3072, .heads = 4, .kv_heads = 2, .head_dim = 128, .vocab = 20000,
+     .weights = ASSAY_Q4_0, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 9000,
+     .norms_heads = true},
+    {"gemma", .dim = 1152, .ffn = 1088, .heads = 4, .kv_heads = 1, .head_dim = 256, .vocab = 999,
+     .weights = ASSAY_BF16, .down_weights = ASSAY_Q8_0, .cache = ASSAY_BF16,
+     .math = ASSAY_MATH_FAST, .capacity = 210, .window = 200, .norms_heads = true,
+     .norms_branches = true, .softcap = 30},
+    {"K types", .dim = 1280, .ffn = 2816, .heads = 20, .kv_heads = 1, .head_dim = 64, .vocab = 330,
+     .weights = ASSAY_Q4_K, .down_weights = ASSAY_Q6_K, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST,
+     .capacity = 300, .has_bias = true, .interleaved = true},
+    {"unfused", .dim = 200, .ffn = 328, .heads = 3, .kv_heads = 3, .head_dim = 80, .rotary_dim = 32,
+     .vocab = 70, .weights = ASSAY_F16, .activations = ASSAY_BF16, .cache = ASSAY_F16,
+     .math = ASSAY_MATH_FAST, .capacity = 100, .is_unfused = true},
+    {"exact products", .dim = 576, .ffn = 1536, .heads = 9, .kv_heads = 3, .head_dim = 64,
+     .vocab = 4000, .weights = ASSAY_Q5_1, .cache = ASSAY_F16, .math = ASSAY_MATH_EXACT,
+     .capacity = 400},
+    {"invariant", .dim = 1152, .ffn = 2176, .heads = 4, .kv_heads = 2, .head_dim = 128,
+     .vocab = 20000, .weights = ASSAY_Q4_0, .down_weights = ASSAY_BF16, .cache = ASSAY_F16,
+     .math = ASSAY_MATH_FAST, .capacity = 9000, .norms_heads = true, .invariant = true},
+    {"invariant ring", .dim = 768, .ffn = 1280, .heads = 10, .kv_heads = 1, .head_dim = 256,
+     .vocab = 330, .weights = ASSAY_Q4_K, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
+     .capacity = 210, .window = 200, .norms_branches = true, .has_bias = true, .softcap = 30,
+     .invariant = true},
+    {0},
+};
+
+// Few values, repeated at an odd distance, cost less than many.
+static assay_tensor random_matrix(testbed *bed, assay_type type, int64_t rows, int64_t columns,
+                                  float scale) {
+    enum { PERIOD = 10007 };
+    int64_t count = rows * columns;
+    float *values = testbed_memory(bed, count, sizeof *values);
+    testbed_random(bed, values, min_i64(count, PERIOD));
+    for (int64_t i = 0; i < count; i++)
+        values[i] = i < PERIOD ? values[i] * scale : values[i - PERIOD];
+    return testbed_matrix(bed, type, rows, columns, values);
+}
+
+static assay_tensor weights(testbed *bed, assay_type type, int64_t n, int64_t k) {
+    return testbed_pack(bed, random_matrix(bed, type, n, k, 1 / sqrtf((float)k)));
+}
+
+static assay_tensor carve(assay_tensor shape, size_t *bytes) {
+    shape.offset = *bytes;
+    *bytes +=
+        (size_t)round_up((int64_t)assay_type_bytes(shape.type, (size_t)tensor_count(shape)), 16);
+    return shape;
+}
+
+static void make_state(testbed *bed, toy_decoder *self) {
+    const decoder_style *style = &self->style;
+    int64_t queries = style->heads * style->head_dim, keys = style->kv_heads * style->head_dim;
+    assay_tensor *all[7 + 2 * DECODER_LAYERS] = {&self->hidden,   &self->branch, &self->qkv,
+                                                 &self->attended, &self->both,   &self->gated,
+                                                 &self->logits};
+    const int64_t widths[] = {style->dim,     style->dim, queries + 2 * keys, queries,
+                              2 * style->ffn, style->ffn, style->vocab};
+    size_t bytes = 0;
+    for (int i = 0; i < COUNT_OF(widths); i++)
+        *all[i] = carve(ASSAY_TENSOR(NULL, style->activations, 1, widths[i]), &bytes);
+    for (int i = 0; i < 2 * DECODER_LAYERS; i++) {
+        assay_tensor *cache = i % 2 ? &self->layers[i / 2].values : &self->layers[i / 2].keys;
+        *cache = carve(
+            ASSAY_TENSOR(NULL, style->cache, style->capacity, style->kv_heads, style->head_dim),
+            &bytes);
+        all[COUNT_OF(widths) + i] = cache;
+    }
+    self->state = testbed_buffer(bed, bytes);
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        float *values = testbed_memory(bed, tensor_count(*all[i]), sizeof *values);
+        testbed_random(bed, values, tensor_count(*all[i]));
+        all[i]->buffer = self->state;
+        tensor_write(*all[i], values);
+    }
+}
+
+toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
+    toy_decoder self = {*style};
+    self.style.activations = style->activations ? style->activations : ASSAY_F32;
+    assay_type type = style->weights;
+    int64_t dim = style->dim, queries = style->heads * style->head_dim;
+    int64_t all_heads = queries + 2 * style->kv_heads * style->head_dim;
+    for (toy_layer *layer = self.layers; layer < self.layers + DECODER_LAYERS; layer++) {
+        *layer = (toy_layer){
+            .norm = RANDOM_TENSOR(bed, ASSAY_F32, dim),
+            .qkv = weights(bed, type, all_heads, dim),
+            .output = weights(bed, type, dim, queries),
+            .gate_up = weights(bed, type, 2 * style->ffn, dim),
+            .down = weights(bed, style->down_weights ? style->down_weights : type, dim, style->ffn),
+        };
+        if (style->has_bias)
+            layer->bias = RANDOM_TENSOR(bed, ASSAY_F32, all_heads);
+        if (style->norms_heads)
+            layer->head_norm = RANDOM_TENSOR(bed, ASSAY_F32, style->head_dim);
+    }
+    self.output = weights(bed, type, style->vocab, dim);
+    self.position = VECTOR(bed, ASSAY_I32, 0);
+    make_state(bed, &self);
+    return self;
+}
+
+// ---- Recording ----
+
+typedef struct recording {
+    const toy_decoder *model;
+    assay_batch *batch;
+    bool marks;
+} recording;
+
+static void add(const recording *self, assay_op *op) {
+    const decoder_style *style = &self->model->style;
+    op->math = op->kind == ASSAY_OP_ATTENTION ? ASSAY_MATH_FAST : style->math;
+    op->invariant = style->invariant;
+    if (self->marks)
+        assay_batch_mark(self->batch, "op");
+    assay_batch_add(self->batch, op);
+}
+
+static assay_tensor columns(assay_tensor row, int64_t first, int64_t count) {
+    row.offset += assay_type_bytes(row.type, (size_t)first);
+    row.shape[1] = count;
+    return row;
+}
+
+static void project(const recording *self, assay_tensor norm, assay_op *op) {
+    const toy_decoder *model = self->model;
+    assay_matmul *product = (assay_matmul *)op;
+    if (model->style.is_unfused)
+        add(self, ASSAY_RMS_NORM(.x = model->hidden, .weight = norm, .out = model->branch));
+    else
+        product->norm_weight = norm;
+    product->x = model->style.is_unfused ? model->branch : model->hidden;
+    add(self, op);
+}
+
+static void add_branch(const recording *self, assay_tensor norm, assay_tensor x, assay_tensor w) {
+    const toy_decoder *model = self->model;
+    assay_tensor hidden = model->hidden, branch = model->branch;
+    if (!model->style.is_unfused && !model->style.norms_branches) {
+        add(self, ASSAY_MATMUL(.x = x, .w = w, .residual = hidden, .out = hidden));
+        return;
+    }
+    add(self, ASSAY_MATMUL(.x = x, .w = w, .out = branch));
+    add(self, model->style.is_unfused
+                  ? ASSAY_ADD(.a = hidden, .b = branch, .out = hidden, .scale = 0.75F)
+                  : ASSAY_RMS_NORM(.x = branch, .weight = norm, .residual = hidden, .out = hidden));
+}
+
+static void record_layer(const recording *self, const toy_layer *layer) {
+    const toy_decoder *model = self->model;
+    const decoder_style *style = &model->style;
+    int64_t size = style->head_dim, queries = style->heads * size, keys = style->kv_heads * size;
+    assay_tensor q = tensor_as_heads(columns(model->qkv, 0, queries), size);
+    project(self, layer->norm,
+            ASSAY_MATMUL(.w = layer->qkv, .bias = layer->bias, .out = model->qkv));
+    add(self,
+        ASSAY_ROPE_STORE(.q = q, .keys = tensor_as_heads(columns(model->qkv, queries, keys), size),
+                         .values = tensor_as_heads(columns(model->qkv, queries + keys, keys), size),
+                         .q_norm = layer->head_norm, .key_norm = layer->head_norm,
+                         .positions = model->position, .out = q, .key_cache = layer->keys,
+                         .value_cache = layer->values, .rotary_dim = style->rotary_dim,
+                         .interleaved = style->interleaved));
+    add(self, ASSAY_ATTENTION(.q = q, .key_cache = layer->keys, .value_cache = layer->values,
+                              .positions = model->position, .window = style->window,
+                              .softcap = style->softcap, .causal = true,
+                              .out = tensor_as_heads(model->attended, size)));
+    add_branch(self, layer->norm, model->attended, layer->output);
+    if (style->is_unfused) {
+        project(self, layer->norm, ASSAY_MATMUL(.w = layer->gate_up, .out = model->both));
+        add(self, ASSAY_GATED_ACTIVATION(.gate = columns(model->both, 0, style->ffn),
+                                         .up = columns(model->both, style->ffn, style->ffn),
+                                         .out = model->gated));
+    } else {
+        assay_gate gate = style->norms_branches ? ASSAY_GATE_GELU : ASSAY_GATE_SILU;
+        project(self, layer->norm,
+                ASSAY_MATMUL(.w = layer->gate_up, .gate = gate, .out = model->gated));
+    }
+    add_branch(self, layer->norm, model->gated, layer->down);
+}
+
+void toy_decoder_record(const toy_decoder *self, assay_batch *batch, bool marks) {
+    const recording pass = {self, batch, marks};
+    for (int i = 0; i < DECODER_LAYERS; i++)
+        record_layer(&pass, &self->layers[i]);
+    project(&pass, self->layers[0].norm,
+            ASSAY_MATMUL(.w = self->output, .softcap = self->style.softcap, .out = self->logits));
+}
+
+// ---- Tangles ----
+
+static bool are_apart(int64_t first, int64_t second) {
+    return first + TANGLE_WIDTH <= second || second + TANGLE_WIDTH <= first;
+}
+
+// Mostly on whole widths, so that chains grow long, and otherwise astride two.
+static int64_t draw_place(uint64_t seed, uint64_t *draws) {
+    uint64_t bits = random_at(seed, (*draws)++);
+    int64_t place = (int64_t)(bits % (TANGLE_VALUES / TANGLE_WIDTH - 1)) * TANGLE_WIDTH;
+    return place + ((bits >> 32) % 48 ? 0 : 4 * (int64_t)((bits >> 48) % 16));
+}
+
+void record_tangle(assay_batch *batch, assay_buffer *values, assay_tensor square, uint64_t seed,
+                   int count, bool marks) {
+    const assay_tensor all = ASSAY_TENSOR(values, ASSAY_F32, 1, TANGLE_VALUES);
+    for (uint64_t draws = 0; count > 0;) {
+        int64_t x = draw_place(seed, &draws), out = draw_place(seed, &draws);
+        int64_t residual = draw_place(seed, &draws);
+        if (!are_apart(x, out) || (residual != out && !are_apart(residual, out)))
+            continue;
+        assay_tensor tensors[] = {columns(all, x, TANGLE_WIDTH), columns(all, out, TANGLE_WIDTH),
+                                  columns(all, residual, TANGLE_WIDTH)};
+        if (marks)
+            assay_batch_mark(batch, "op");
+        assay_batch_add(batch, random_at(seed, draws++) % 3
+                                   ? ASSAY_MATMUL(.x = tensors[0], .w = square, .out = tensors[1],
+                                                  .residual = tensors[2])
+                                   : ASSAY_RMS_NORM(.x = tensors[0], .out = tensors[1],
+                                                    .residual = tensors[2]));
+        count--;
+    }
+}
