@@ -5,7 +5,7 @@
 #include "backends/cpu/attention/attention.h"
 #include "support/suspects.h"
 
-enum { LONGEST_HEAD = 512 };
+enum { LONGEST_HEAD = 592 };
 
 // ---- Attention that is told which keys to take ----
 
@@ -41,6 +41,7 @@ static double score_of(const memory *keys, const float *q, int64_t position) {
 static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule) {
     const view *views = keys->problem->views;
     int64_t dim = keys->problem->axes[ATTENTION_HEAD_DIM];
+    int64_t value_dim = keys->problem->axes[ATTENTION_VALUE_DIM];
     float q[LONGEST_HEAD], values[LONGEST_HEAD];
     run_decode(run_in_head(&views[ATTENTION_Q], keys->batch, row, head, 0, dim), q);
     key_range range = attention_keys(keys->problem, keys->earlier, row);
@@ -55,14 +56,15 @@ static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule
         double shrink = exp(fmin(largest - score, 0));
         largest = fmax(largest, score);
         double weight = exp(score - largest);
-        const float *value = memory_value(keys, position, 0, dim, values);
+        const float *value = memory_value(keys, position, 0, value_dim, values);
         total = total * shrink + weight;
-        for (int64_t i = 0; i < dim; i++)
+        for (int64_t i = 0; i < value_dim; i++)
             sums[i] = sums[i] * shrink + (double)rounded(weight) * rounded(value[i]);
     }
-    for (int64_t i = 0; i < dim; i++)
+    total = softmax_close(keys, row, head, largest, total);
+    for (int64_t i = 0; i < value_dim; i++)
         values[i] = total == 0 ? 0 : (float)(sums[i] / total);
-    run_write(run_in_head(&views[ATTENTION_OUT], keys->batch, row, head, 0, dim), values);
+    run_write(run_in_head(&views[ATTENTION_OUT], keys->batch, row, head, 0, value_dim), values);
 }
 
 static void attend_all(const host_task *task, key_rule *rule) {
