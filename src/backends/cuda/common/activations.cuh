@@ -11,13 +11,19 @@ enum {
     ACTIVATION_CLAMPED
 };
 
+// An exact division has a branch, which would keep a tile's many gates from overlapping. This one
+// errs by 2 ulps, and gives 0 where the sigmoid is under 2^-126.
+inline float times_sigmoid(float value, float x) {
+    return __fdividef(value, 1 + expf(-x));
+}
+
 inline float silu_of(float x) {
-    return x / (1 + expf(-x));
+    return times_sigmoid(x, x);
 }
 
 inline float gelu_of(float x) {
     constexpr float LINEAR = 1.5957691216f, CUBIC = 0.0713548163f; // 2 √(2/π), and 0.044715 of it
-    return x / (1 + expf(-x * fmaf(CUBIC * x, x, LINEAR)));
+    return times_sigmoid(x, x * fmaf(CUBIC * x, x, LINEAR));
 }
 
 inline float exact_gelu_of(float x) {
@@ -35,11 +41,11 @@ inline float gated(gating function, float gate, float up) {
     switch (function.activation) {
     case ACTIVATION_GELU: return gelu_of(gate) * up;
     case ACTIVATION_GELU_ERF: return exact_gelu_of(gate) * up;
-    case ACTIVATION_SIGMOID: return up / (1 + expf(-gate));
+    case ACTIVATION_SIGMOID: return times_sigmoid(up, gate);
     case ACTIVATION_CLAMPED: // fminf would lose a NaN
         gate = gate > function.limit ? function.limit : gate;
         up = fabsf(up) > function.limit ? copysignf(function.limit, up) : up;
-        return gate / (1 + expf(-function.alpha * gate)) * (up + 1);
+        return times_sigmoid(gate, function.alpha * gate) * (up + 1);
     default: return silu_of(gate) * up;
     }
 }

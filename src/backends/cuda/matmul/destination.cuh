@@ -1,6 +1,6 @@
 // How the sums of a tensor-core product leave their registers, where they are held as mma.cuh
-// describes. All are finished before any is stored, since `residual` may be `out`, and each of its
-// loads would otherwise wait for the store before it.
+// describes. All are finished before any is stored, so that their loads and gates overlap:
+// `residual` may be `out`, and each store is behind a branch.
 #pragma once
 
 #include "common/mma.cuh"
@@ -23,6 +23,11 @@ struct destination {
             finish_in_place(sums[i / 4][i % 4], row + i / 2 % 2 * 8,
                             first_column + i / 4 * 8 + pair + i % 2);
         UNROLL
+        for (int i = 0; i < (GATE ? 2 * COUNT : 0); i++) {
+            floats<4> *both = &sums[i / 4 * 2];
+            both[0][i % 4] = gated(both[0][i % 4], both[1][i % 4]);
+        }
+        UNROLL
         for (int lower = 0; lower < 2; lower++) {
             const auto own = out.row(batch, row + 8 * lower);
             UNROLL
@@ -31,8 +36,7 @@ struct destination {
                 const int length = is_own(row + 8 * lower, column) ? n : 0;
                 if constexpr (GATE)
                     own.store(column / 2 + pair, length / 2,
-                              floats<2>{gated(sums[i][2 * lower], sums[i + 1][2 * lower]),
-                                        gated(sums[i][2 * lower + 1], sums[i + 1][2 * lower + 1])});
+                              floats<2>{sums[i][2 * lower], sums[i][2 * lower + 1]});
                 else
                     own.store(column, length, gather_run(sums[i], sums[i + 1], lower));
             }
@@ -56,15 +60,15 @@ struct destination {
         for (int i = 0; i < 4 * COUNT; i++)
             finish_in_place(sums[i / 4][i % 4], row_of(i), column_of(i));
         UNROLL
-        for (int i = 0; i < 4 * COUNT; i++) {
-            const floats<4> &four = sums[i / 4];
-            if (GATE && i % 4 > 1)
-                continue;
-            const float value = GATE ? gated(four[i % 2], four[2 + i % 2]) : four[i % 4];
-            if (is_own(row_of(i), column_of(i)))
-                out.row(batch, row_of(i))
-                    .set(GATE ? first_column / 2 + across : column_of(i), value);
+        for (int i = 0; i < (GATE ? 2 * COUNT : 0); i++) {
+            floats<4> &four = sums[i / 2];
+            four[i % 2] = gated(four[i % 2], four[2 + i % 2]);
         }
+        UNROLL
+        for (int i = 0; i < 4 * COUNT; i++)
+            if ((!GATE || i % 4 < 2) && is_own(row_of(i), column_of(i)))
+                out.row(batch, row_of(i))
+                    .set(GATE ? first_column / 2 + across : column_of(i), sums[i / 4][i % 4]);
     }
 
     bool is_own(int row, int column) const {
