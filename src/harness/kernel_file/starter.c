@@ -56,7 +56,10 @@ assay_status starter_write(const op *op, const language *language, text *out, as
     const char *head = starter_of(op);
     const char *gap = head ? strstr(head, "\n\n") : NULL;
     if (!gap)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "%s has no starter", op->name);
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                    "%s has a starter only in Triton: `assay new %s FILE.py`, whose lines suit any "
+                    "language once they begin with //@",
+                    op->name, op->name);
     text_add(out,
              "%.*s\n"
              "//@ tune      BLOCK=64,128,256\n"
