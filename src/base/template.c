@@ -95,12 +95,36 @@ static const char *past_own_line(const expander *self, const char *open) {
     return end && *end == '\n' ? end + 1 : NULL;
 }
 
+// Whether `open` follows a type, a name, brackets and `=` on its line, as in `int sizes[1][1] =`.
+static bool initialises_array(const expander *self, const char *open) {
+    static const char name_letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    const char *equals = before_any(" \t\r\n", self->file_start, open), *line = equals;
+    while (line > self->file_start && line[-1] != '\n')
+        line--;
+    if (equals == line || equals[-1] != '=' || line[strspn(line, " \t")] == '#')
+        return false;
+    const char *brackets_end = before_any(" \t", line, equals - 1), *next = brackets_end;
+    for (int depth = 0; next > line && (depth > 0 || next[-1] == ']'); next--)
+        depth += (next[-1] == ']') - (next[-1] == '[');
+    const char *name = before_any(name_letters, line, next);
+    const char *type_end = before_any(" \t", line, name);
+    expression_reader type = {before_any(name_letters, line, type_end)};
+    return next < brackets_end && name < next && type.next < type_end &&
+           !expression_take(&type, "else") && !expression_take(&type, "do") &&
+           !expression_take(&type, "return");
+}
+
+// A number alone cannot initialise an array, so there the braces are C's.
 static bool is_substitution(const expander *self, const char *open) {
     if (!self->source->has_double_braces)
         return true;
     expression_reader trial = {open + 2 + (open[2] == '-'), &self->scope};
-    return expression_read(&trial, &(value){0}, NULL) == ASSAY_OK && trial.names_read > 0 &&
-           (expression_take(&trial, "}}") || expression_take(&trial, "-}}"));
+    value found;
+    if (expression_read(&trial, &found, NULL) != ASSAY_OK || trial.names_read == 0 ||
+        !(expression_take(&trial, "}}") || expression_take(&trial, "-}}")))
+        return false;
+    return found.kind == VALUE_WORD || !initialises_array(self, open);
 }
 
 // In C, {% also begins PTX's {%0, %1} and printf's "{%d}". A tag there has one of our names, or a

@@ -97,10 +97,16 @@ TEST(templates_substitute_branch_and_repeat) {
 }
 
 TEST(initialisers_in_c_keep_their_braces) {
-    FOR_EXAMPLES(next, {"a = {{1, 2}, {3, 4}};", "a = {{1, 2}, {3, 4}};"},
-                 {"a = {{0}}, b = {{x}}, c = {{}};", "a = {{0}}, b = {{x}}, c = {{}};"},
-                 {"a[{{ N }}] = {{{ N }}, 1};", "a[3] = {3, 1};"},
-                 {"{% for i in range(2) %}{{{{i}}}}{% endfor %}", "{{0}}{{1}}"})
+    FOR_EXAMPLES(
+        next, {"a = {{1, 2}, {3, 4}};", "a = {{1, 2}, {3, 4}};"},
+        {"a = {{0}}, b = {{x}}, c = {{}};", "a = {{0}}, b = {{x}}, c = {{}};"},
+        {"int u[1][N] = {{N}}; S v[a[0]]=\n{{ -N }};",
+         "int u[1][N] = {{N}}; S v[a[0]]=\n{{ -N }};"},
+        {"int n = {{N}}; u[0] = {{N}}; else u[1] = {{N}};", "int n = 3; u[0] = 3; else u[1] = 3;"},
+        {"#endif\nu[0] = {{N}};\n#define SET u[0] = {{N}}",
+         "#endif\nu[0] = 3;\n#define SET u[0] = 3"},
+        {"a[{{ N }}] = {{{ N }}, 1};", "a[3] = {3, 1};"},
+        {"{% for i in range(2) %}{{{{i}}}}{% endfor %}", "{{0}}{{1}}"})
     assert_expands(next, true);
 }
 

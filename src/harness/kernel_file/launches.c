@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "harness/check/scratch.h"
+#include "harness/kernel_file/braces.h"
 #include "harness/kernel_file/lines.h"
 
 // ---- Entries and their shapes ----
@@ -232,6 +233,8 @@ assay_status kernel_case_compile(const kernel_case *self, int index, compile_rep
         : file->language->compile_alone
             ? file->language->compile_alone(device, &self->launches[index], report, error)
             : compile_on_device(device, &self->dispatches[index], report, error);
+    if (status == ASSAY_ERROR_COMPILE)
+        text_add(&report->messages, "%s", braces_note(self, text_string(&report->messages)));
     if (status != ASSAY_ERROR_ARGUMENT)
         return status;
     return kernel_file_blame(file, kernel_file_culprit(file, error->message), status, error);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "harness/kernel_file/braces.h"
 #include "harness/kernel_file/hints.h"
 #include "harness/session/protocol.h"
 
@@ -69,6 +70,9 @@ static void serve_case(session *self, request request, report *answer) {
     } while (answer->error.status == ASSAY_OK && answer->count > 0 &&
              kernel_case_explain((kernel_case *)kernel, runner.team, runner.seed,
                                  &results[0].subject.verdict));
+    verdict *own = &results[0].subject.verdict;
+    if (own->fault == FAULT_DID_NOT_RUN)
+        string_append(own->message, sizeof own->message, "%s", braces_note(kernel, own->message));
     for (int i = 0; i < answer->count; i++) {
         write_row(&results[i], &answer->rows[i]);
         free(results[i].timing);

@@ -29,6 +29,18 @@ TEST(ptx_and_printf_are_not_tags_but_a_misspelt_tag_is) {
     run_refused(NVRTC "typo.cu", 2, "typo.cu:7: unknown tag 'fro'");
 }
 
+TEST(braces_that_were_taken_for_a_tag_are_named) {
+    write_file("braces.cu", LAUNCHED
+               "struct S { int a[1]; };\n"
+               "__global__ void k(const float *x, float *y) { S s = {{n}}; *y = *s.a; }\n");
+    ASSERT_CONTAINS(run_failing(NVRTC "braces.cu"), "for C's own braces, write { {NAME} }");
+    write_file("other.cu", LAUNCHED
+               "const int n = {{n}};\n"
+               "__global__ void k(const float *x, float *y) { int u[1][1] = {{n}}; *y = z; }\n");
+    const char *output = run_failing(NVRTC "other.cu");
+    REQUIRE(!strstr(output, "{NAME}"), "%s", output);
+}
+
 TEST(it_gives_registers_spills_and_shared_memory) {
     write_file("spills.cu",
                LAUNCHED "//@ shared 96\n//@ options --maxrregcount=24 -O3 -arch sm_70\n"
@@ -146,6 +158,7 @@ TEST(a_launcher_needs_nvcc_which_sees_its_header_change) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ptx_and_printf_are_not_tags_but_a_misspelt_tag_is),
+        cmocka_unit_test(braces_that_were_taken_for_a_tag_are_named),
         cmocka_unit_test(it_gives_registers_spills_and_shared_memory),
         cmocka_unit_test(leaving_out_host_code_brings_no_warning),
         cmocka_unit_test(an_argument_of_the_wrong_type_is_named),
