@@ -22,21 +22,9 @@ static bool has_tasks(const table *self) {
     return self->session->options.purpose == PURPOSE_TASKS;
 }
 
-void table_fit(table *self, const result *result) {
-    text settings = {0};
-    case_describe(&result->test_case, &settings);
-    widen(&self->widths.op, strlen(result->test_case.op->name));
-    widen(&self->widths.test_case, (size_t)min_i64((int64_t)settings.length, WIDEST_CASE));
-    text_free(&settings);
-}
-
 static void measure_columns(table *self) {
     for (int i = 0; i < self->session->solutions.count; i++)
         widen(&self->widths.variant, strlen(self->session->solutions.paths[i]));
-    if (has_tasks(self)) { // whose problems and cases are known only as they run
-        widen(&self->widths.op, 24);
-        widen(&self->widths.test_case, 32);
-    }
     widen(&self->widths.variant, strlen("openblas"));
     for (int i = 0; i < self->session->kernel_count; i++)
         widen(&self->widths.variant, strlen(self->session->kernels[i]->variant.name));
@@ -76,6 +64,31 @@ static void print_names(const table *self, const char *op, const char *variant,
             variant, self->widths.test_case, settings, status);
 }
 
+static void print_heading(const table *self) {
+    fprintf(self->file, "\n");
+    if (has_tasks(self))
+        print_names(self, "problem", "solution", "case", "check theirs");
+    else
+        print_names(self, "op", "variant", "case", "check");
+    fprintf(self->file, " error/bound%s%s\n", has_tasks(self) && is_timed(self) ? " speed-up" : "",
+            is_timed(self) ? "   time µs   ± 95%    GB/s  TFLOP/s  of limit" : "");
+}
+
+// Problems and their cases are known only as they run. So the first brings the heading, and one
+// that does not fit brings it again. There is room to spare, to make that rare.
+void table_fit(table *self, const result *result) {
+    enum { SPARE = 8 };
+    text settings = {0};
+    case_describe(&result->test_case, &settings);
+    int name_length = (int)strlen(result->test_case.op->name);
+    if (name_length > self->widths.op || (int)settings.length > self->widths.test_case) {
+        widen(&self->widths.op, (size_t)name_length + SPARE);
+        widen(&self->widths.test_case, settings.length + SPARE);
+        print_heading(self);
+    }
+    text_free(&settings);
+}
+
 void table_begin(table *self) {
     const assay_device_info *device = &self->session->runner.device->info;
     measure_columns(self);
@@ -86,13 +99,8 @@ void table_begin(table *self) {
     fprintf(self->file, ". Seed %" PRIu64 ".\n", self->session->runner.seed);
     if (is_timed(self))
         print_limits(self);
-    fprintf(self->file, "\n");
-    if (has_tasks(self))
-        print_names(self, "problem", "solution", "case", "check theirs");
-    else
-        print_names(self, "op", "variant", "case", "check");
-    fprintf(self->file, " error/bound%s%s\n", has_tasks(self) && is_timed(self) ? " speed-up" : "",
-            is_timed(self) ? "   time µs   ± 95%    GB/s  TFLOP/s  of limit" : "");
+    if (!has_tasks(self))
+        print_heading(self);
     fflush(self->file);
 }
 

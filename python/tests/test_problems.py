@@ -26,6 +26,10 @@ def test_kernelbench_passes_zeros_where_we_do_not():
     done = run("check", KERNELBENCH / "solutions", "--problem", KERNELBENCH / "softmax.py")
     assert (done.returncode, kinds(done), theirs(done)) == (1, ["pass", "wrong"], ["pass", "pass"])
     assert "zeros.py --problem" in done.rows[1]["failure"]["replay"]
+    heading, row = (
+        each for each in done.stderr.splitlines() if "theirs" in each or "  pass  pass" in each
+    )
+    assert heading.index("check") == row.index("pass  pass")
 
 
 def test_gpu_mode_checks_its_tests_and_times_its_benchmarks():
