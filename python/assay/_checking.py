@@ -170,6 +170,11 @@ def _run(
                 "a function takes a reference and inputs, and no problem, executor, settings or "
                 "timeout: those are for files, which run in a process of their own"
             )
+        if not callable(reference):
+            raise ArgumentError(
+                f"the reference must be a function, not a {type(reference).__name__}: "
+                "the order is kernel, reference, inputs"
+            )
         name = getattr(kernel, "__name__", type(kernel).__name__)
         return _run_function(replace(run, subject=name), kernel, reference, inputs)
     if reference is not None or inputs is not None:

@@ -36,6 +36,12 @@ def kernel(tmp_path):
         "def add(a, b, y, rows, scale=1):\n    y[:rows] = (a + b) * scale",
         "def add(**all):\n    all['y'][...] = all['a'] + all['b']",
         "#@ entry add\ndef other(): ...\ndef add(a, b):\n    return f'{{ 7 // 2 }}' and a + b",
+        "def add(a, b, **rest):\n    return a + b",
+        "def add(a, b, y):\n    return a + b",
+        "def add(a, b, y):\n    y[...] = a + b\n    return y",
+        "def add(a, b, y):\n    y[...] = a + b\n    return y.sum(1)",
+        "def add(a, b):\n    '''As in:\nimport torch\n'''\n    return a.copy('C') + b",
+        "def add(a, b):\n    return a.copy('C') + b\nif __name__ == '__main__':\n\n  import torch",
         "#@ scratch t f32[dim] zeros\ndef add(a, b, t):\n    t += 1\n    return (a + b) * t",
     ],
 )
@@ -64,6 +70,8 @@ def test_the_lines_may_be_in_a_file_of_their_own(kernel):
         ("def add(a, b, y):\n    y[:, :-1] = (a + b)[:, :-1]", "never_written", "last column"),
         ("def add(a, b):\n    a + b", "never_written", "ask for or return y"),
         ("def add(a, b):\n    return (a + b).T", "wrong", "returned float32[33, 5]"),
+        ("def add(a, b, y):\n    return a - b", "wrong", "values are wrong"),
+        ("def add(a, b, y):\n    y[...] = a + b\n    return a - b", "wrong", "other values"),
         ("def add(a, b):\n    a += b\n    return a", "input_changed", "input a"),
         ("def add(a, b):\n    return a + c", "did_not_run", "kernel.py:7: NameError"),
         ("def add(a, b:", "did_not_run", "SyntaxError"),
@@ -98,6 +106,38 @@ def test_a_mistake_in_the_lines_is_bad_usage(kernel, body, words):
     done = run("check", kernel(body))
     assert done.returncode == 2
     assert words in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("def add(a, *, c): ...", "asks for 'c', but there are only a, b, y"),
+        ("def add(a): ...\ndef sub(a): ...", "the functions add, sub"),
+        ("import triton\n@triton.jit\ndef add(a): ...", "has no function"),
+        ("import triton\n@triton.jit\ndef k(p): ...\ndef add(a, c=1, *more, **rest): ...", ""),
+        ("def add(c): ...\nadd = lambda a: a", ""),
+    ],
+)
+def test_compiling_alone_checks_the_entry(kernel, body, words):
+    command = [COMMAND, "check", kernel(body), "--compile-only", "--python", sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, words in done.stderr) == (2 if words else 0, True), done.stderr
+
+
+def test_the_lines_of_c_are_named(kernel):
+    done = run("check", kernel("def add(a, b): ...", LINES.replace("#@", "//@")))
+    assert "kernel.py:1: in Python these lines begin with `#@`" in done.stderr
+
+
+def test_an_overflow_that_does_no_harm_brings_no_warning(kernel):
+    path = kernel("def add(a, b):\n    (a + 2) * 3e38 * 3e38\n    return a + b")
+    done = run("check", path)
+    assert (kinds(done), "Warning" in done.stderr) == (["pass"], False)
+
+
+def test_what_is_returned_for_an_output_that_was_asked_for_is_timed(kernel):
+    done = run("bench", kernel("def add(a, b, y):\n    return a + b"), "--seconds", "0.01")
+    assert (kinds(done)[0], "time_us" in done.rows[0]) == ("pass", True)
 
 
 def test_a_hang_does_not_end_the_sweep(kernel):
@@ -202,6 +242,11 @@ def test_require_gives_the_functions_own_traceback(x):
 def test_a_reference_that_fails_is_an_error(x):
     with pytest.raises(assay.ArgumentError, match=r"the reference: .*KeyError"):
         assay.check(softmax, lambda x: {}[0], [x])
+
+
+def test_swapped_arguments_are_named(x):
+    with pytest.raises(assay.ArgumentError, match="the order is kernel, reference, inputs"):
+        assay.check(softmax, [x], softmax)
 
 
 def test_an_interrupt_reaches_the_caller(x):

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import signal
 import sys
 import threading
@@ -14,6 +15,10 @@ from typing import Any
 AnswererFunction = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 
 _OWN_FOLDER = str(Path(sys._getframe().f_code.co_filename).parent)
+_NO_GPU = re.compile(
+    "CUDA driver version is insufficient|Found no NVIDIA driver|No CUDA GPUs are available|"
+    "no CUDA-capable device|not compiled with CUDA|without ATen_cuda|0 active drivers"
+)
 
 
 class RefusalError(Exception):
@@ -29,11 +34,16 @@ def _users_frames(cause: BaseException) -> list[traceback.FrameSummary]:
     return [each for each in frames if not each.filename.startswith((_OWN_FOLDER, "<frozen"))]
 
 
-def in_brief(cause: BaseException) -> str:
-    """Its type and text, after the last line of the user's own that led to it."""
+def _place(cause: BaseException) -> str:
+    """The last line of the user's own that led to it."""
     own = [each for each in _users_frames(cause) if "-packages/" not in each.filename]
     own = [each for each in own if not each.filename.startswith((sys.base_prefix + "/lib/", "<"))]
-    place = f"{Path(own[-1].filename).name}:{own[-1].lineno}: " if own else ""
+    return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+
+
+def in_brief(cause: BaseException) -> str:
+    """Its place, type and text."""
+    place = _place(cause) and f"{_place(cause)}: "
     text = " ".join(str(cause).split())
     if len(text) > 600:  # a compiler's log, or Triton's quotation of the source, ends in the cause
         text = f"{text[:200]} ... {text[-400:]}"
@@ -48,6 +58,14 @@ def is_out_of_memory(cause: BaseException) -> bool:
     )
 
 
+def _lacks_gpu(cause: BaseException) -> bool:
+    """Whether it comes of asking for CUDA on a machine that has none."""
+    torch = sys.modules.get("torch")
+    line = traceback.extract_tb(cause.__traceback__)[-1].line or ""
+    asks = isinstance(cause, AssertionError) and re.match(r"assert [\w.]+\.is_cuda\b", line)
+    return bool(torch and (asks or _NO_GPU.search(str(cause))) and not torch.cuda.is_available())
+
+
 @contextmanager
 def blaming(kind: str, who: str = "") -> Iterator[None]:
     """Makes whatever the body raises, even SystemExit, a failure of that kind."""
@@ -59,6 +77,11 @@ def blaming(kind: str, who: str = "") -> Iterator[None]:
         if is_out_of_memory(cause):
             text = " ".join(str(cause).split())[:80]
             raise RefusalError("memory", f"it did not fit in memory: {text}") from None
+        if _lacks_gpu(cause):
+            why = f"needs a GPU, since {_place(cause) or 'its code'} asks for CUDA"
+            if kind == "did_not_run":
+                raise RefusalError("needs_gpu", f"it {why}") from None
+            raise RefusalError(kind, f"the problem {why}") from None
         raise RefusalError(kind, f"{who}{in_brief(cause)}") from cause
 
 

@@ -5,6 +5,8 @@ import os
 import sys
 from typing import Any
 
+import numpy
+
 from .answers import Answerer
 from .entry import Entry
 from .loading import own_folder
@@ -41,6 +43,7 @@ class Child:
 
 
 def serve(library: ctypes.CDLL) -> int:
+    numpy.seterr(all="ignore")  # some of the checker's inputs are meant to overflow
     answerer = Answerer(Child(), is_child=True)
     status: int = library.assay_harness_python_serve(answerer.function, None)
     return status

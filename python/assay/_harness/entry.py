@@ -87,6 +87,7 @@ class Entry:
         self._returned = [
             each for each in self._tensors if each.role == "out" and each not in self._asked
         ]
+        self._taken: set[str] = set()  # outputs that it asks for, but only returns
         self._scratch = None
         if scratch_bytes:
             self._scratch = self.arrays.from_host(host_bytes(scratch_address, scratch_bytes).copy())
@@ -139,24 +140,46 @@ class Entry:
                 if each.role == "scratch" and not (scratch[guard] == POISON).all():
                     raise RefusalError("out_of_bounds", f"it wrote outside {each.name}")
 
-    def _in_order(self, results: Any) -> list[Any]:
-        """What it gave for each output that it did not ask for."""
-        names = [each.name for each in self._returned]
-        if not names:
-            return []
-        if isinstance(results, dict):
-            results = [results[name] for name in names if name in results]
-        elif not isinstance(results, tuple | list):
-            results = [] if results is None else [results]
-        if len(results) != len(names):
+    def _by_name(self, results: Any) -> dict[str, Any]:
+        """What it gave for each output that it did not ask for, and any arrays for the others."""
+        needed = [each.name for each in self._returned]
+        outputs = [each.name for each in self._tensors if each.role == "out"]
+        written = [each.name for each in self._tensors if each.role in ("out", "inout")]
+        if not isinstance(results, dict):
+            if not isinstance(results, tuple | list):
+                results = [] if results is None else [results]
+            count = len(results)
+            names = next((each for each in (needed, outputs, written) if len(each) == count), [])
+            results = dict(zip(names, results, strict=False))
+        else:
+            count = len(results.keys() & needed)
+        if not results.keys() >= set(needed):
             raise RefusalError(
                 "never_written",
-                f"it must ask for or return {', '.join(names)}, but returned {len(results)} values",
+                f"it must ask for or return {', '.join(needed)}, but returned {count} values",
             )
-        return list(results)
+        return {
+            name: each
+            for name, each in results.items()
+            if name in needed or (name in written and hasattr(each, "dtype"))
+        }
 
-    def _store(self, results: list[Any], addresses: list[int]) -> None:
-        for tensor, result in zip(self._returned, results, strict=False):
+    def _settle(self, name: str, returned: Array, now: Array, before: Array) -> None:
+        """For an output that it both asked for and returned: if it wrote nothing, that counts."""
+        arrays = self.arrays
+        is_alike = returned.dtype == now.dtype and size_of(returned) == size_of(now)
+        if is_alike and arrays.same_values(returned, now):
+            return
+        if arrays.same_values(now, before):
+            self._taken.add(name)
+        elif is_alike:
+            raise RefusalError("wrong", f"it wrote {name}, but returned other values for it")
+
+    def _store(self, results: dict[str, Any], addresses: list[int]) -> None:
+        for tensor in self._tensors:
+            if tensor.name not in results:
+                continue
+            result = results[tensor.name]
             target = self._view(tensor, addresses)
             sizes = [[size for size in each.shape if size != 1] for each in (target, result)]
             is_integer = not self.arrays.float_type(target) and not self.arrays.float_type(result)
@@ -176,13 +199,20 @@ class Entry:
         self._views.clear()  # so that it does not take new contents for a tensor that it knows
         scratch = self._new_scratch()
         arguments = self._arguments(addresses, scratch)
-        written = [arguments[each.name] for each in self._asked if each.role in ("out", "inout")]
+        written = {t.name: arguments[t.name] for t in self._asked if t.role in ("out", "inout")}
+        before = self.conduct.copy_of(written)
+        offered: dict[str, Array] = {}
+
+        def keep(copies: Any) -> None:
+            offered.update({name: each for name, each in copies[0].items() if name in written})
+            self._store({n: each for n, each in copies[0].items() if n not in written}, addresses)
+
         for each in self._returned:  # what it is likely to be given when it allocates
             self.arrays.poisoned(each.bytes)
-        self.conduct.call(
-            lambda: self._in_order(self._function(**arguments)) + written,
-            lambda copies: self._store(copies, addresses),
-        )
+        self.conduct.call(lambda: [self._by_name(self._function(**arguments)), written], keep)
+        for name, returned in offered.items():
+            self._settle(name, returned, written[name], before[name])
+        self._store({name: offered[name] for name in self._taken & offered.keys()}, addresses)
         self._check_scratch(scratch)
 
     # ---- For the timer ----
@@ -199,7 +229,8 @@ class Entry:
 
     def deliver(self) -> None:
         """Stores what the last call returned, which is no part of its time."""
-        results = self._in_order(self._last_results)
+        names = self._taken | {each.name for each in self._returned}
+        results = {n: each for n, each in self._by_name(self._last_results).items() if n in names}
         self.conduct.check_plain(results)
         self._store(self.conduct.copy_of(results), self._last_addresses)
         self.conduct.check_namespaces()

@@ -328,12 +328,13 @@ class Task:
 
     def issue(self) -> None:
         function, kept = self._timed, self._kept
-        for launch, arguments in enumerate(self._staged):
-            if launch == kept:
-                self._arrays.seed(self._seed)
-                self._watched_call(arguments)
-            else:
-                function(*arguments)
+        with numpy.errstate(all="ignore"):
+            for launch, arguments in enumerate(self._staged):
+                if launch == kept:
+                    self._arrays.seed(self._seed)
+                    self._watched_call(arguments)
+                else:
+                    function(*arguments)
 
     def take_kept(self) -> None:
         self._check_inputs(self._staged[self._kept])

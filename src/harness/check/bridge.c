@@ -37,6 +37,7 @@ static assay_status read_failure(bridge *self, assay_error *error) {
     } others[] = {
         {"reference", ASSAY_ERROR_FILE},
         {"memory", ASSAY_ERROR_MEMORY},
+        {"needs_gpu", ASSAY_ERROR_UNSUPPORTED},
         {"usage", ASSAY_ERROR_ARGUMENT},
     };
     const char *kind = bridge_text(self, "failure"), *message = bridge_text(self, "message");

@@ -31,10 +31,11 @@ void bridge_begin_case(bridge *self);
 
 // Takes over `arguments`. The status says whose failure one is:
 //
-//     ASSAY_ERROR_DEVICE     the user's code's, of the kind in `fault`
-//     ASSAY_ERROR_FILE       its reference's
-//     ASSAY_ERROR_MEMORY     nobody's: the tensors do not fit
-//     ASSAY_ERROR_ARGUMENT   that of whoever asked for the run
+//     ASSAY_ERROR_DEVICE       the user's code's, of the kind in `fault`
+//     ASSAY_ERROR_FILE         its reference's
+//     ASSAY_ERROR_MEMORY       nobody's: the tensors do not fit
+//     ASSAY_ERROR_UNSUPPORTED  nobody's: the code needs a GPU
+//     ASSAY_ERROR_ARGUMENT     that of whoever asked for the run
 assay_status bridge_ask(bridge *self, const char *method, json_t *arguments, assay_error *error);
 
 // Members of the last answer; 0, "" or NULL if it lacks them.

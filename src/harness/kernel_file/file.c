@@ -77,6 +77,7 @@ static assay_status add_directive(kernel_file *self, const char *start, directiv
 // Each is blanked in the source, so that its templates are not expanded there too.
 static assay_status take_directives(kernel_file *self, assay_error *error) {
     char *line = self->source;
+    int first_slashes = 0; // beside `#@` lines, those may be in a string of CUDA
     for (directive next = {.line = 1}; *line; next.line++) {
         char *start = line + strspn(line, " \t"), *end = line + strcspn(line, "\n"), ending = *end;
         line = end + (ending != 0);
@@ -84,12 +85,17 @@ static assay_status take_directives(kernel_file *self, assay_error *error) {
         const char *rest = is_python(self->path)           ? function_directive(start)
                            : strncmp(start, "//@", 3) == 0 ? start + 3
                                                            : NULL;
+        if (is_python(self->path) && strncmp(start, "//@", 3) == 0 && !first_slashes)
+            first_slashes = next.line;
         if (rest && rest[strspn(rest, " \t")])
             TRY(kernel_file_blame(self, &next, add_directive(self, rest, &next, error), error));
         if (rest)
             memset(start, ' ', (size_t)(end - start));
         *end = ending;
     }
+    if (first_slashes && !kernel_file_find(self, "reference"))
+        return REFUSE(error, "%s:%d: in Python these lines begin with `#@`, not `//@`", self->path,
+                      first_slashes);
     return ASSAY_OK;
 }
 

@@ -45,9 +45,53 @@ static bool names_module(const char *start, const char *end, const char *module)
     return false;
 }
 
+static const char *past_string(const char *open) {
+    size_t quotes = open[1] == *open && open[2] == *open ? 3 : 1;
+    const char *next = open + quotes;
+    while (*next && strncmp(next, open, quotes) != 0)
+        next += *next == '\\' && next[1] ? 2 : 1;
+    return *next ? next + quotes : next;
+}
+
+// The newline that is outside every string and bracket, or the end of the text.
+static const char *end_of_statement(const char *next) {
+    for (int depth = 0; *next && (*next != '\n' || depth > 0);) {
+        depth += (strchr("([{", *next) != NULL) - (strchr(")]}", *next) != NULL);
+        if (*next == '"' || *next == '\'')
+            next = past_string(next);
+        else if (*next == '#')
+            next += strcspn(next, "\n");
+        else
+            next += *next == '\\' && next[1] ? 2 : 1;
+    }
+    return next;
+}
+
+// Whether the statement begins a block that does not run when the file is imported.
+static bool is_never_entered(const char *statement) {
+    static const char *const conditions[] = {"if__name__==__main__:", "if__main__==__name__:",
+                                             "ifTYPE_CHECKING:", "iftyping.TYPE_CHECKING:"};
+    for (int i = 0; i < COUNT_OF(conditions); i++) {
+        const char *wanted = conditions[i];
+        for (const char *next = statement; *wanted && *next; next++)
+            if (*next == *wanted)
+                wanted++;
+            else if (!strchr(" \t()'\"", *next))
+                break;
+        if (!*wanted)
+            return true;
+    }
+    return false;
+}
+
 static bool imports(const kernel_file *file, const char *module) {
+    size_t skipped_beyond = SIZE_MAX; // an indent
     for (const char *line = file->source, *end; *line; line = end + (*end != 0)) {
-        end = line + strcspn(line, "\n");
+        end = end_of_statement(line);
+        size_t indent = strspn(line, " \t");
+        if (indent > skipped_beyond || strchr("#\n", line[indent]))
+            continue;
+        skipped_beyond = is_never_entered(line) ? indent : SIZE_MAX;
         expression_reader reader = {line};
         if ((expression_take(&reader, "import") || expression_take(&reader, "from")) &&
             names_module(reader.next, end, module))

@@ -9,9 +9,17 @@
 
 extern const embedded_file kernel_file_sources[];
 
-enum { DOES_NOT_COMPILE = 10, LACKS_ENTRY = 11 }; // the statuses of syntax.py
+enum { DOES_NOT_COMPILE = 10, BAD_ENTRY = 11 }; // the statuses of syntax.py
 
-static assay_status run_python(const kernel_case *self, FILE *output, int *code,
+// What the entry may ask for.
+static void list_names(const kernel_case *self, text *names) {
+    for (int i = 0; i < self->tensor_count; i++)
+        text_add(names, "%s ", self->tensors[i].name);
+    for (int i = 0; i < self->scope.count; i++)
+        text_add(names, "%s ", self->variables[i].name);
+}
+
+static assay_status run_python(const kernel_case *self, const char *names, FILE *output, int *code,
                                assay_error *error) {
     const char *program = self->host->python;
     const char *const arguments[] = {program,
@@ -20,6 +28,7 @@ static assay_status run_python(const kernel_case *self, FILE *output, int *code,
                                      embedded_text(kernel_file_sources, "syntax.py"),
                                      self->file->source_path,
                                      self->launches[0].entry,
+                                     names,
                                      NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -42,7 +51,12 @@ assay_status function_compile(const kernel_case *self, compile_report *report, a
     if (!output)
         return FAIL(error, ASSAY_ERROR_FILE, "cannot make a temporary file");
     int code = -1;
-    assay_status status = run_python(self, output, &code, error);
+    text names = {0};
+    list_names(self, &names);
+    assay_status status = names.failed
+                              ? FAIL_NO_MEMORY(error)
+                              : run_python(self, text_string(&names), output, &code, error);
+    text_free(&names);
     char printed[4096] = "";
     if (fseek(output, 0, SEEK_SET) == 0)
         printed[fread(printed, 1, sizeof printed - 1, output)] = 0;
@@ -51,12 +65,14 @@ assay_status function_compile(const kernel_case *self, compile_report *report, a
     size_t length = strcspn(printed, "\n");
     string_append(report->compiler.string, sizeof report->compiler.string, "%.*s", (int)length,
                   printed);
-    text_add(&report->messages, "%s", printed + length + (printed[length] != 0));
+    const char *message = printed + length + (printed[length] != 0);
+    if (code == BAD_ENTRY)
+        return REFUSE(error, "%s", message);
+    text_add(&report->messages, "%s", message);
     switch (code) {
     case 0: return ASSAY_OK;
     case DOES_NOT_COMPILE:
         return FAIL(error, ASSAY_ERROR_COMPILE, "%s", text_string(&report->messages));
-    case LACKS_ENTRY: return REFUSE(error, "the source has no entry %s", self->launches[0].entry);
     default: return FAIL(error, ASSAY_ERROR_FILE, "%s failed to read the file", self->host->python);
     }
 }

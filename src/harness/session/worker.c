@@ -218,6 +218,21 @@ static assay_status read_row(const runner *runner, const kernel_case *kernel, co
     return restore_timing(runner, row, target, error);
 }
 
+static result skipped(const kernel_case *kernel, const char *why) {
+    result skip = {.test_case = kernel->test_case, .subject = kernel_case_subject(kernel)};
+    skip.subject.refusal = why;
+    return skip;
+}
+
+// For Python that turned out to need a GPU. The case keeps the reason, which its rows point to.
+static assay_status skip_function(kernel_case *kernel, const assay_error *cause, result *target,
+                                  assay_error *error) {
+    if (kernel->refusal.length == 0)
+        text_add(&kernel->refusal, "%s", cause->message);
+    *target = skipped(kernel, text_string(&kernel->refusal));
+    return kernel->refusal.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+}
+
 static assay_status ask(session *self, const request *request, report *answer, result *results,
                         int *count, assay_error *error) {
     const kernel_case *kernel = session_kernel(self, &self->cases.cases[request->case_index]);
@@ -242,6 +257,8 @@ static assay_status ask(session *self, const request *request, report *answer, r
         cause = answer->error;
         status = cause.status;
     }
+    if (status == ASSAY_ERROR_UNSUPPORTED && kernel_file_is_python(kernel->file) && *count == 0)
+        return skip_function((kernel_case *)kernel, &cause, &results[(*count)++], error);
     if (may_be_damaged || status != ASSAY_OK)
         worker_abort(worker);
     if (status == ASSAY_ERROR_ARGUMENT) // which only the compiled kernel could show
@@ -262,9 +279,7 @@ assay_status worker_run(session *self, const runner *runner, int case_index,
     const kernel_case *kernel = session_kernel(self, &self->cases.cases[case_index]);
     *count = 0;
     if (kernel_case_refusal(kernel)) {
-        result *skip = &results[(*count)++];
-        *skip = (result){.test_case = kernel->test_case, .subject = kernel_case_subject(kernel)};
-        skip->subject.refusal = kernel_case_refusal(kernel);
+        results[(*count)++] = skipped(kernel, kernel_case_refusal(kernel));
         return ASSAY_OK;
     }
     request request = {

@@ -132,7 +132,8 @@ assay_status task_run(const runner *runner, bridge *python, task_outcome *outcom
         .subject = {.kind = SUBJECT_KERNEL, .python = python},
     };
     assay_status status = subject_absorb(&self.subject, examine(&self, error), error);
-    bool is_untried = status == ASSAY_ERROR_FILE || status == ASSAY_ERROR_MEMORY;
+    bool is_untried = status == ASSAY_ERROR_FILE || status == ASSAY_ERROR_MEMORY ||
+                      status == ASSAY_ERROR_UNSUPPORTED;
     if (is_untried && !self.subject.verdict.fault)
         string_append(outcome->skipped, sizeof outcome->skipped, "%s", error->message);
     outcome->verdict = self.subject.verdict;
