@@ -124,16 +124,16 @@ def test_zeros_do_not(name):
 
 
 def test_the_reference_may_be_as_inexact_as_the_function():
-    def rounding_product(a, b):  # as TF32 does, inside one call of PyTorch's
+    def rounding_product(a, b):  # as TF32 does, though to fewer bits, inside one call of PyTorch's
         if a.dtype == torch.float64:
             return a @ b
-        return a.half().float() @ b.half().float()
+        return a.bfloat16().float() @ b.bfloat16().float()
 
-    inputs = lambda: [each.clamp(-9, 9) for each in normal((64, 256), (256, 64))()]  # noqa: E731
+    inputs = normal((64, 256), (256, 64))
     assay.check(torch.mm, rounding_product, inputs).require()
     [result] = assay.check(rounding_product, torch.mm, inputs)
-    assert "math=fast allows" in result.message
-    assay.check(lambda a, b: a.bfloat16().float() @ b, torch.mm, inputs, math="fast").require()
+    assert "it passes with math=fast" in result.message
+    assay.check(rounding_product, torch.mm, inputs, math="fast").require()
 
 
 def test_inputs_may_be_updated_or_receive_the_results():

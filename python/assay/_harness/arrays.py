@@ -31,6 +31,13 @@ class Setting(NamedTuple):
     put: Callable[[Any], object]
 
 
+class Ops(NamedTuple):
+    """What was seen of those that a reference calls."""
+
+    assertion: str = ""  # why it is not safe to call on just any floats
+    has_products: bool = False  # of matrices, as a tensor core makes them
+
+
 def host_bytes(address: int, count: int) -> Array:
     return numpy.ctypeslib.as_array((ctypes.c_uint8 * count).from_address(address))
 
@@ -176,6 +183,10 @@ class Arrays:
         times = -(-lines // tile.shape[0]), -(-length // tile.shape[1])
         target[...] = self.xp.tile(tile, times)[:lines, :length].reshape(target.shape)
 
+    def put(self, target: Array, positions: Array, values: Array) -> None:
+        """At row-major positions. Those and the values are on the host."""
+        target[numpy.unravel_index(positions, target.shape)] = values
+
     def row_medians(self, values: Array) -> Array:
         """As a column, leaving out NaNs; a NaN for a row that has nothing else."""
         middle = numpy.maximum((~numpy.isnan(values)).sum(1, keepdims=True) - 1, 0) // 2
@@ -206,15 +217,23 @@ class Arrays:
             return value
         return self.wide(value) if self.is_real(value) else self.clone(value)
 
-    def find_assertion(self, call: Callable[[], Any]) -> tuple[Any, str]:
-        """Gives its results, and why it is not safe to call on just any floats; "" if it is."""
-        return call(), ""
+    def watch_ops(self, call: Callable[[], Any]) -> tuple[Any, Ops]:
+        return call(), Ops()
 
     def count_flops(self, call: Callable[[], Any]) -> tuple[Any, int]:
         return call(), 0
 
-    def weight_bytes(self, function: object) -> int:
-        return 0
+    # ---- Modules ----
+
+    def is_module(self, function: object) -> bool:
+        return False
+
+    def parameters(self, function: Any) -> dict[str, Array]:
+        return {}
+
+    def other_tensors(self, module: Any) -> list[Array]:
+        """Its buffers, and those among its attributes."""
+        return []
 
     # ---- Trees ----
 

@@ -93,5 +93,5 @@ def open_function(
         undo.callback(arrays.restore_random_state, arrays.random_state())
         name = getattr(reference, "__name__", type(reference).__name__)
         task = Task(Problem(name, [case]), arrays, device != "cpu", is_fast)
-        undo.callback(task.conduct.finish)
+        undo.callback(task.finish)
         yield task, device

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from .answers import RefusalError
-from .arrays import POISON, Array, Arrays
+from .arrays import POISON, Array, Arrays, size_of
 
 _GUARD_BYTES = 4096
 
@@ -63,6 +63,22 @@ def scaled_at_random(arrays: Arrays, array: Array, reach: float, *, by_signs: bo
         largest = getattr(arrays.float_type(array), "largest", 0)
         values[part] = arrays.xp.where(abs(after) <= largest / 2, after, before)
     return moved
+
+
+def plant_needles(arrays: Arrays, targets: list[Array], count: int, seed: int) -> None:
+    """Leaves zeros, but for the first value, the last and some others, at the same places in all.
+
+    Those are so large that even a mean is about 1, unless their squares would overflow f16. Each
+    target has smaller ones than the one before, so that no sum or difference of them cancels.
+    """
+    generator, size = numpy.random.default_rng(seed), size_of(targets[0])
+    positions = numpy.unique([0, size - 1, *generator.integers(size, size=count - 2)])
+    largest = min(getattr(arrays.float_type(each), "largest", 0) for each in targets)
+    height = min(size / count, largest**0.5 / 2)
+    for order, target in enumerate(targets):
+        arrays.repeat(arrays.from_host(numpy.zeros((1, 1), numpy.float32)), target)
+        heights = generator.uniform(1, 1.25, len(positions)) * height / (1 + 3 * order)
+        arrays.put(target, positions, heights)
 
 
 class Rig:

@@ -8,11 +8,15 @@ import numpy
 from .answers import RefusalError
 from .arrays import Array, Arrays, size_of
 from .case import Case, Function
+from .constants import Parameters, constant_in
 from .inputs import corner, takes_patterns
 from .trees import leaves
 
 # Of a sum. The fewest also stand for those that no shape shows, and for a library's fast exp.
 _FEWEST_TERMS, _MOST_TERMS_OF_A_KEPT_AXIS, _MOST_TERMS = 1 << 10, 1 << 14, 1 << 20
+
+# A result of so few values hides a part of an input of so many in its rounding errors.
+_MOST_TOTALS, _FEWEST_SUMMED = 16, 1 << 10
 
 
 class Rehearsal:
@@ -23,7 +27,7 @@ class Rehearsal:
     ) -> None:
         self._arrays, self._reference = arrays, reference
         self._changed: list[int] = []
-        self._updates: list[int] = []  # which count as results
+        self.updates: list[int] = []  # which count as results
         self._homes: list[int] = []  # where the results are, if a function returns nothing
         self._flops = 0
         other = [self._corner(each) for each in arrays.arrays_in(draw(seed + 1))]
@@ -40,6 +44,7 @@ class Rehearsal:
             buffers = self._find_buffers(inputs, outputs, seed)
         else:
             buffers = list(range(len(given) - case.buffer_count, len(given)))
+        counted_twice = sum(given[index].nbytes for index in self.updates if index in self._homes)
         self._homes = self._homes or buffers
         self.writable = {*self._changed, *buffers}
         read = {index: each for index, each in enumerate(given) if index not in buffers}
@@ -47,6 +52,9 @@ class Rehearsal:
         self.patterned = [
             index for index, each in read.items() if takes_patterns(arrays, each, other[index])
         ]
+        self.summed = self._find_summed(given, outputs)
+        self._sort_constants(read, other)
+        self.parameters = Parameters(arrays, reference)
         self.is_finite = arrays.all_finite(outputs)
         self.output_bytes = [int(each.nbytes) for each in outputs]
         self._facts = {
@@ -55,7 +63,8 @@ class Rehearsal:
             "roundoff": self._roundoff([*read.values(), *outputs]),
             "bytes": sum(len(arrays.bytes_of(each)) for each in read.values())
             + sum(self.output_bytes)
-            + arrays.weight_bytes(reference),
+            - counted_twice
+            + sum(each.nbytes for each in arrays.parameters(reference).values()),
             "varies": any(
                 not numpy.array_equal(each, other[index], equal_nan=True)
                 for index, each in self._drawn.items()
@@ -63,9 +72,30 @@ class Rehearsal:
             "inputs": [
                 self._describe(index, given[index])
                 for index in self.patterned
-                if not self.assertion
+                if not self.ops.assertion
             ],
+            "has_products": self.ops.has_products,
+            "has_totals": bool(self.summed) and not self.ops.assertion,
+            "has_constants": bool(self.flippable or self.parameters.names)
+            and not self.ops.assertion,
         }
+
+    def _find_summed(self, given: list[Array], outputs: list[Array]) -> list[int]:
+        """The largest inputs, if they are reduced to a few values."""
+        most = max((size_of(given[index]) for index in self.patterned), default=0)
+        if most < _FEWEST_SUMMED or min(map(size_of, outputs)) > _MOST_TOTALS:
+            return []
+        return [index for index in self.patterned if size_of(given[index]) == most]
+
+    def _sort_constants(self, read: dict[int, Array], other: list[Array]) -> None:
+        """A kernel may count on the zeros that it adds to, or on a scale that is always the same."""
+        self.flippable: list[int] = []
+        self.fixed: list[int] = []
+        for index, each in read.items():
+            constant = constant_in(self._arrays, each)
+            if constant is not None and numpy.array_equal(self._drawn[index], other[index]):
+                is_safe = constant in (0, 1) and size_of(each) > 1 and index not in self._changed
+                (self.flippable if is_safe else self.fixed).append(index)
 
     def facts(self) -> dict[str, Any]:
         return self._facts | {"flops": self._flops}
@@ -90,7 +120,7 @@ class Rehearsal:
         if results is None and self._homes:
             results = [given[index] for index in self._homes]
             results = results[0] if len(results) == 1 else results
-        return results, [given[index] for index in self._updates]
+        return results, [given[index] for index in self.updates]
 
     def outputs(self, results: Any, updates: list[Array]) -> list[Array]:
         arrays = self._arrays
@@ -129,7 +159,7 @@ class Rehearsal:
         arguments = arrays.map_arrays(arrays.clone, inputs)
         arrays.seed(seed)
         state = arrays.random_state()
-        results, self.assertion = arrays.find_assertion(lambda: self._reference(*arguments))
+        results, self.ops = arrays.watch_ops(lambda: self._reference(*arguments))
         self.is_random = arrays.random_state() != state
         before, after = arrays.arrays_in(inputs), arrays.arrays_in(arguments)
         self._homes = [
@@ -138,21 +168,23 @@ class Rehearsal:
             for index, each in enumerate(after)
             if arrays.shares_memory(result, each)
         ]
-        # What it returns of its inputs may have been written with the very bytes that it held.
-        self._changed = [
+        altered = [
             index
             for index, pair in enumerate(zip(before, after, strict=True))
-            if index in self._homes or not arrays.same_bits(*map(arrays.bytes_of, pair))
+            if not arrays.same_bits(*map(arrays.bytes_of, pair))
         ]
+        # What it returns of its inputs may have been written with the very bytes that it held.
+        self._changed = sorted({*altered, *self._homes})
         if judges_updates:
-            self._updates = [index for index in self._changed if index not in self._homes]
-        return self.outputs(results, [after[index] for index in self._updates])
+            self.updates = altered
+        return self.outputs(results, [after[index] for index in self.updates])
 
     def _find_buffers(self, inputs: Any, outputs: list[Array], seed: int) -> list[int]:
         """The inputs of a result's size whose contents the reference never reads."""
         arrays, found = self._arrays, []
         for index, candidate in enumerate(arrays.arrays_in(inputs)):
-            if size_of(candidate) not in map(size_of, outputs) or index in self._updates:
+            is_only_updated = index in self.updates and index not in self._homes
+            if size_of(candidate) not in map(size_of, outputs) or is_only_updated:
                 continue
             other = arrays.clone(candidate)
             arrays.span(other)[...] = 0 if bool((arrays.span(other)[:1] == 1).all()) else 1

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy
@@ -12,9 +12,14 @@ from .arrays import Array, Arrays, FloatType, host_bytes, size_of
 from .bounds import Estimate, Screened
 from .case import Case, Function, Problem
 from .conduct import Conduct
-from .inputs import Rig, corner, is_measured, scaled_at_random
+from .constants import flipped
+from .inputs import Rig, corner, is_measured, plant_needles, scaled_at_random
 from .rehearsal import Rehearsal
 from .trees import leaves
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 class Task:
@@ -28,7 +33,13 @@ class Task:
         self.conduct.namespaces.watch(problem.namespaces)
         self._notes: list[str] = []
         self._lost_device = False
+        self._undo = ExitStack()  # what a round has done to the modules
         self._forget_case()
+
+    def finish(self) -> None:
+        """Undoes all that the check changed, for a process that goes on."""
+        self.conduct.finish()
+        self._undo.close()
 
     def _forget_case(self) -> None:
         self._function: Function | None = None
@@ -39,6 +50,7 @@ class Task:
         self._forget_round()
 
     def _forget_round(self) -> None:
+        self._undo.close()
         self._inputs: Any = None
         self._seed = 0
         self._is_pattern = False
@@ -107,8 +119,10 @@ class Task:
             self._arrays.seed(seed)
             self._reference = self._case.make_reference(seed)
             self._rehearsal = Rehearsal(self._arrays, self._case, self._reference, self._draw, seed)
-        if self._rehearsal.assertion and self._rehearsal.patterned:
-            why = f"{self._rehearsal.assertion}, and a value out of range would stop a GPU"
+        rehearsal = self._rehearsal
+        has_more = rehearsal.patterned or rehearsal.flippable or rehearsal.parameters.names
+        if rehearsal.ops.assertion and has_more:
+            why = f"{rehearsal.ops.assertion}, and a value out of range would stop a GPU"
             self._notes.append(f"not tried on patterns, since the reference {why}")
         if counts_flops and self._case.is_timed:
             with self._if_possible("operations were not counted"):
@@ -131,12 +145,47 @@ class Task:
             first = None if self._rig else self._case.draw_first
             self._inputs, self._seed = first() if first else self._draw(seed), seed
 
-    def fill(self, index: int, address: int, lines: int, length: int) -> None:
+    def fill(self, index: int, address: int, lines: int, length: int) -> dict[str, Any]:
         tile = host_bytes(address, 4 * lines * length).view(numpy.float32).reshape(lines, length)
         self._is_pattern = True
         with self._as_reference():
             target = self._arrays.arrays_in(self._inputs)[index]
             self._arrays.repeat(self._arrays.from_host(tile), target)
+        return {"name": self._input_names()[index]}
+
+    def plant_needles(self, count: int, seed: int) -> None:
+        self._is_pattern = True
+        with self._as_reference():
+            given = self._arrays.arrays_in(self._inputs)
+            targets = [given[index] for index in self._rehearsal.summed]
+            plant_needles(self._arrays, targets, count, seed)
+
+    def _note_constants(self, names: list[str], why: str) -> None:
+        if names:
+            self._notes.append(f"{_listed(names)} kept one value throughout{why}")
+
+    def note_fixed_constants(self) -> None:
+        inputs, rehearsal = self._input_names(), self._rehearsal
+        names = [inputs[index] for index in rehearsal.fixed] + rehearsal.parameters.scalars
+        self._note_constants(names, ", so no other was checked")
+
+    def vary_constants(self, seed: int) -> dict[str, Any]:
+        """Gives the names of those that now vary, until the next round."""
+        arrays, rehearsal = self._arrays, self._rehearsal
+        self._is_pattern = True
+        names = [self._input_names()[index] for index in rehearsal.flippable]
+        with self._as_reference():
+            given = arrays.arrays_in(self._inputs)
+            new = {id(given[i]): flipped(arrays, given[i], seed + i) for i in rehearsal.flippable}
+            self._inputs = arrays.map_arrays(lambda each: new.get(id(each), each), self._inputs)
+            parameters = rehearsal.parameters
+            if parameters.names and (obstacle := parameters.obstacle(self._function)):
+                self._note_constants(parameters.names, f", since {obstacle}")
+            elif parameters.names:
+                self._undo.callback(parameters.restore)
+                parameters.vary(self._function, seed)
+                names += parameters.names
+        return {"names": _listed(names)}
 
     def prepare(self) -> None:
         self._load()
@@ -266,7 +315,10 @@ class Task:
         names = self._case.output_names
         if index < len(names):
             return names[index]
-        return "out" if len(self._estimates) == 1 else f"out{index}"
+        returned = len(self._estimates) - len(self._rehearsal.updates)
+        if index >= returned:
+            return self._input_names()[self._rehearsal.updates[index - returned]]
+        return "out" if returned == 1 else f"out{index}"
 
     def _check_form(self, index: int) -> None:
         """A result may be of a wider type than the reference's, or narrower than its float64."""
@@ -287,6 +339,11 @@ class Task:
             )
 
     def _hint(self, index: int, sample: Array) -> str:
+        updates = self._rehearsal.updates
+        if (update := index - len(self._estimates) + len(updates)) >= 0:
+            before = self._arrays.arrays_in(self._inputs)[updates[update]]
+            if self._arrays.same_values(self._got[index], before):
+                return "the reference updates that input in place, and it does not"
         if sample.any() and numpy.array_equal(sample, self._earlier.get(index, [])):
             return "they are the results of the call before, whose inputs were other ones"
         return "it may never have written them" if numpy.isnan(sample).all() else ""

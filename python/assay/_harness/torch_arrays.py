@@ -1,16 +1,18 @@
 """What the harness does to PyTorch's tensors, on one device."""
 
 import copy
+import re
 import warnings
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numpy
 import torch
 from torch.overrides import TorchFunctionMode
 
 from .answers import RefusalError
-from .arrays import POISON, Array, Arrays, FloatType, Setting, host_bytes
+from .arrays import POISON, Array, Arrays, FloatType, Ops, Setting, host_bytes
 from .trees import map_leaves
 
 _NARROW = torch.float32, torch.float16, torch.bfloat16
@@ -44,18 +46,21 @@ class _Float64(TorchFunctionMode):  # type: ignore[misc]
         return function(*arguments, **keywords)
 
 
-class _Asserting(TorchFunctionMode):  # type: ignore[misc]
-    """Notes an op that would stop a GPU for good, if a float were outside some range."""
+class _Watching(TorchFunctionMode):  # type: ignore[misc]
+    """Notes products, and an op that would stop a GPU for good if a float were out of range."""
 
     _NAMES = ("binary_cross_entropy", "multinomial", "bernoulli", "poisson", "_assert_async")
     _CASTS = ("long", "int", "to", "type", "searchsorted", "bucketize")  # which may give an index
+    _PRODUCTS = re.compile("mm$|mv$|dot$|matmul|linear|conv|einsum|attention|lstm|gru|rnn")
 
     found = ""
+    has_products = False
 
     def __torch_function__(
         self, function: Any, _: object, arguments: Any = (), keywords: Any = None
     ) -> Any:
         result, name = function(*arguments, **(keywords or {})), getattr(function, "__name__", "")
+        self.has_products |= bool(self._PRODUCTS.search(name))
         if name in self._NAMES:
             self.found = f"calls {name}"
         elif name in self._CASTS and getattr(result, "dtype", None) in (torch.int32, torch.int64):
@@ -196,6 +201,10 @@ class TorchArrays(Arrays):
     def repeat(self, tile: Array, target: Array) -> None:
         super().repeat(tile.to(target.dtype), target.detach())
 
+    def put(self, target: Array, positions: Array, values: Array) -> None:
+        index = tuple(each.tolist() for each in numpy.unravel_index(positions, target.shape))
+        target.detach()[index] = torch.from_numpy(values).to(target.device, target.dtype)
+
     def row_medians(self, values: Array) -> Array:
         middle = ((~values.isnan()).sum(1, keepdim=True) - 1).clamp(min=0) // 2
         return values.sort(1).values.gather(1, middle)
@@ -246,9 +255,9 @@ class TorchArrays(Arrays):
     def _widened(self, value: Any) -> Any:
         return value.double() if value.dtype in _NARROW else self.clone(value)
 
-    def find_assertion(self, call: Callable[[], Any]) -> tuple[Any, str]:
-        with _Asserting() as mode:
-            return call(), mode.found
+    def watch_ops(self, call: Callable[[], Any]) -> tuple[Any, Ops]:
+        with _Watching() as mode:
+            return call(), Ops(mode.found, mode.has_products)
 
     def count_flops(self, call: Callable[[], Any]) -> tuple[Any, int]:
         """Of products, convolutions and attention, as PyTorch counts them."""
@@ -258,6 +267,14 @@ class TorchArrays(Arrays):
             results = call()
         return results, int(counter.get_total_flops())
 
-    def weight_bytes(self, function: object) -> int:
-        is_module = isinstance(function, torch.nn.Module)
-        return sum(each.nbytes for each in function.parameters()) if is_module else 0  # type: ignore[attr-defined]
+    # ---- Modules ----
+
+    def is_module(self, function: object) -> bool:
+        return isinstance(function, torch.nn.Module)
+
+    def parameters(self, function: Any) -> dict[str, Array]:
+        return dict(function.named_parameters()) if self.is_module(function) else {}
+
+    def other_tensors(self, module: Any) -> list[Array]:
+        held = self.arrays_in([vars(each) for each in module.modules()])
+        return [each for each in held if not isinstance(each, torch.nn.Parameter)]

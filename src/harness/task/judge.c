@@ -29,6 +29,11 @@ typedef struct tally {
     int64_t judged, wrong, not_finite, worst;
     double error_sum, worst_error, worst_rank, worst_bound, worst_share;
     bool has_nonzero, rejects_zeros;
+
+    // Of the values above the median in size: those that are too large or too small by more than
+    // their roundings could all add up to, and the sum of their relative errors.
+    int64_t large, swollen, shrunken;
+    double relative_sum;
 } tally;
 
 static screened read_screened(const bridge *python) {
@@ -49,6 +54,26 @@ static screened read_screened(const bridge *python) {
 static bool is_right(const screened *values, double got, double want, double bound) {
     bool may_overflow = values->largest > 0 && fabs(want) + bound > values->largest;
     return is_within(NULL, got, want, bound) || (may_overflow && got == copysign(INFINITY, want));
+}
+
+static void tally_bias(const task *self, const screened *values, double got, const expected *want,
+                       tally *all) {
+    double size = fabs(want->value);
+    if (!isfinite(got) || !isfinite(size) || size == 0 || 1.5 * size < want->magnitude)
+        return;
+    double excess = (got - want->value) / want->value;
+    double most =
+        fmax(self->share, values->roundoff) + (want->sensitivity + values->underflow) / size;
+    all->large++;
+    all->swollen += excess > most;
+    all->shrunken += excess < -most;
+    all->relative_sum += excess;
+}
+
+// With 16 bits a value's bound is some percent, which roundings reach only here and there.
+static bool is_biased(const task *self, const screened *values, const tally *counts) {
+    return self->is_narrow && values->roundoff > 0 && counts->large >= 64 &&
+           4 * max_i64(counts->swollen, counts->shrunken) > 3 * counts->large;
 }
 
 // `wrong` may be NULL.
@@ -82,6 +107,7 @@ static tally tally_values(const task *self, const screened *values, region *wron
         all.worst_error = fmax(all.worst_error, error);
         all.has_nonzero |= want->value != 0 && isfinite(want->value);
         all.rejects_zeros |= !is_within(NULL, 0, want->value, bound);
+        tally_bias(self, values, got, want, &all);
         if (wrong && !right)
             region_add(wrong, shape, values->positions[i]);
     }
@@ -148,11 +174,17 @@ static void report_wrong(task *self, const screened *values, const tally *counts
     text_free(&name);
     describe_region(self, values);
     const char *hint = bridge_text(self->python, "hint");
-    bool is_rounded = self->share < format_f16.unit_roundoff && values->roundoff > 0 &&
-                      counts->worst_share * self->share < 3 * format_bf16.unit_roundoff;
-    if (*hint || is_rounded)
-        string_append(verdict->message, sizeof verdict->message, "; %s",
-                      *hint ? hint : "TF32 or 16-bit products err so, and math=fast allows them");
+    self->seems_rounded = !self->is_narrow && values->roundoff > 0 &&
+                          counts->worst_share * self->share < 3 * format_bf16.unit_roundoff;
+    if (*hint)
+        string_append(verdict->message, sizeof verdict->message, "; %s", hint);
+}
+
+static void report_bias(task *self, double bias) {
+    verdict_fail(&self->subject.verdict, FAULT_WRONG_ON_AVERAGE,
+                 "%s is %.2g%% too %s on average, and roundings explain %.2g%% at most",
+                 bridge_text(self->python, "name"), 100 * fabs(bias), bias > 0 ? "large" : "small",
+                 100 * self->share);
 }
 
 static void conclude(task *self, input_source source, const tally *counts) {
@@ -185,16 +217,25 @@ static bool is_hopeless(const screened *values, effort reached) {
 
 static assay_status judge_output(task *self, int output, input_source source, effort *reached,
                                  assay_error *error) {
+    double bias = 0;
     for (;;) {
         json_t *arguments = json_pack("{si sf sb}", "output", output, "share", self->share,
                                       "asks_zeros", !self->rejects_zeros);
         TRY(bridge_ask(self->python, "screen", arguments, error));
         screened values = read_screened(self->python);
         tally counts = tally_values(self, &values, NULL, NULL);
-        if (counts.wrong == 0 || is_hopeless(&values, *reached)) {
+        // A bias may be the reference's, which float64 shows. Sensitivity has no sign, so it
+        // excuses none.
+        bool seems_biased = source == INPUTS_OWN && is_biased(self, &values, &counts);
+        if (seems_biased && *reached >= EFFORT_FLOAT64)
+            bias = counts.relative_sum / (double)counts.large;
+        bool is_settled = counts.wrong == 0 && (!seems_biased || bias != 0);
+        if (is_settled || is_hopeless(&values, *reached)) {
             conclude(self, source, &counts);
             if (counts.wrong)
                 report_wrong(self, &values, &counts);
+            else if (bias != 0)
+                report_bias(self, bias);
             return ASSAY_OK;
         }
         TRY(raise_effort(self, ++*reached, error));

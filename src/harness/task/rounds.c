@@ -43,9 +43,9 @@ static void choose_bound(task *self, double terms, double roundoff) {
     double summing = summing_error(terms, any_sum) + 16 * F32_ROUNDOFF;
     if (self->outcome->math == ASSAY_MATH_FAST)
         roundoff = fmax(roundoff, format_bf16.unit_roundoff);
-    bool is_narrow = roundoff > F32_ROUNDOFF;
-    self->share = is_narrow ? summing + 3 * roundoff : summing * roundoff / F32_ROUNDOFF;
-    self->reach = is_narrow ? 2 * roundoff : self->share;
+    self->is_narrow = roundoff > F32_ROUNDOFF;
+    self->share = self->is_narrow ? summing + 3 * roundoff : summing * roundoff / F32_ROUNDOFF;
+    self->reach = self->is_narrow ? 2 * roundoff : self->share;
 }
 
 // Work that does not wait for the stream reads the inputs of the round before.
@@ -91,6 +91,8 @@ static assay_status run_rounds(task *self, const json_t *facts, assay_error *err
     for (int i = 0; i < OWN_ROUNDS && !verdict->fault; i++)
         TRY(run_own_round(self, error));
     if (!verdict->fault)
+        TRY(bridge_ask(self->python, "note_fixed_constants", json_object(), error));
+    if (!verdict->fault)
         TRY(bridge_ask(self->python, "check_reference", json_object(), error));
     if (!self->rejects_zeros)
         verdict_fail(verdict, FAULT_UNCHECKABLE,
@@ -102,8 +104,33 @@ static assay_status run_rounds(task *self, const json_t *facts, assay_error *err
     if (!verdict->fault && self->runner->mode == RUN_BENCH &&
         json_is_true(json_object_get(facts, "is_timed")))
         TRY(task_time(self, error));
-    return verdict->fault ? ASSAY_OK
-                          : task_try_patterns(self, json_object_get(facts, "inputs"), error);
+    return verdict->fault ? ASSAY_OK : task_try_patterns(self, facts, error);
+}
+
+static double fact(const json_t *facts, const char *name) {
+    return json_number_value(json_object_get(facts, name));
+}
+
+// Many a bug is as small as a rounding on one set of inputs, so only a whole check can tell.
+static bool passes_with_fast_math(const task *self, const json_t *facts) {
+    runner checking = *self->runner;
+    checking.mode = RUN_CHECK;
+    task_outcome outcome = {.math = ASSAY_MATH_FAST};
+    task again = {
+        .runner = &checking,
+        .python = self->python,
+        .outcome = &outcome,
+        .subject = {.kind = SUBJECT_KERNEL, .python = self->python},
+        .draws = self->draws,
+        .output_count = self->output_count,
+    };
+    choose_bound(&again, fact(facts, "terms"), fact(facts, "roundoff"));
+    char notes[sizeof self->python->notes];
+    memcpy(notes, self->python->notes, sizeof notes);
+    assay_error ignored;
+    assay_status status = run_rounds(&again, facts, &ignored);
+    memcpy(self->python->notes, notes, sizeof notes);
+    return status == ASSAY_OK && !again.subject.verdict.fault;
 }
 
 static assay_status examine(task *self, assay_error *error) {
@@ -118,6 +145,11 @@ static assay_status examine(task *self, assay_error *error) {
     self->subject.verdict.had_one_input = !bridge_flag(python, "varies");
     json_t *facts = json_incref(python->answer);
     assay_status status = run_rounds(self, facts, error);
+    verdict *verdict = &self->subject.verdict;
+    if (status == ASSAY_OK && self->seems_rounded && !verdict->after_timing &&
+        json_is_true(json_object_get(facts, "has_products")) && passes_with_fast_math(self, facts))
+        string_append(verdict->message, sizeof verdict->message,
+                      "; TF32 or 16-bit products err so, and it passes with math=fast");
     json_decref(facts);
     // A reference that ran before the function did, and fails after it, was broken by it.
     return status == ASSAY_ERROR_FILE ? ASSAY_ERROR_DEVICE : status;
