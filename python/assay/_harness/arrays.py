@@ -232,7 +232,7 @@ class Arrays:
         return {}
 
     def other_tensors(self, module: Any) -> list[Array]:
-        """Its buffers, and those among its attributes."""
+        """Its buffers, and what its attributes hold that it has not registered as parameters."""
         return []
 
     # ---- Trees ----

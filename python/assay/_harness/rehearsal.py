@@ -88,7 +88,7 @@ class Rehearsal:
         return [index for index in self.patterned if size_of(given[index]) == most]
 
     def _sort_constants(self, read: dict[int, Array], other: list[Array]) -> None:
-        """A kernel may count on the zeros that it adds to, or on a scale that is always the same."""
+        """A kernel may count on the zeros that it adds to, or on a scale that never changes."""
         self.flippable: list[int] = []
         self.fixed: list[int] = []
         for index, each in read.items():

@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from .answers import RefusalError
 from .arrays import POISON, Array, Arrays, FloatType, Ops, Setting, host_bytes
-from .trees import map_leaves
+from .trees import leaves, map_leaves
 
 _NARROW = torch.float32, torch.float16, torch.bfloat16
 _PACKED = getattr(torch, "float4_e2m1fn_x2", None)  # which has no arithmetic
@@ -276,5 +276,7 @@ class TorchArrays(Arrays):
         return dict(function.named_parameters()) if self.is_module(function) else {}
 
     def other_tensors(self, module: Any) -> list[Array]:
-        held = self.arrays_in([vars(each) for each in module.modules()])
-        return [each for each in held if not isinstance(each, torch.nn.Parameter)]
+        held = leaves([vars(each) for each in module.modules()])
+        tensors = self.arrays_in([held, [self.parameters(each) for each in held]])
+        registered = set(map(id, module.parameters()))
+        return [each for each in tensors if id(each) not in registered]
