@@ -188,6 +188,27 @@ def attend(q, k, v, rows, head_dim, lost):
 """
 
 
+LONG_DECODE = """\
+#@ case      ctx=32768 head_dim=128 kept=1,0
+#@ in        q f16[1, 1, head_dim]
+#@ in        k f16[ctx, 1, head_dim]
+#@ in        v f16[ctx, 1, head_dim]
+#@ out       y f16[1, 1, head_dim]
+#@ reference attention q=q key_cache=k value_cache=v out=y
+#@ math      fast
+import numpy as np
+
+def attend(q, k, v, head_dim, kept):
+    scores = np.float32(q[0]) @ np.float32(k[:, 0]).T / head_dim**0.5
+    shares = np.exp(scores - scores.max())
+    return np.float16(kept * shares @ np.float32(v[:, 0]) / shares.sum())[None]
+"""
+
+
+def test_a_case_is_checkable_if_zeros_fail_only_on_average(kernel):
+    assert kinds(run("check", kernel(LONG_DECODE, ""))) == ["pass", "wrong_on_average"]
+
+
 def test_attention_may_round_its_shares_to_f16_but_not_lose_a_key(kernel):
     operands = {"q": "q", "key_cache": "k", "value_cache": "v", "out": "y"}
     pairs = " ".join(f"{operand}={name}.axes(1, 0, 2)" for operand, name in operands.items())

@@ -26,6 +26,7 @@ typedef struct tally {
     // For the second gate. Each pattern of a mixture meets it alone, so that none is diluted.
     int64_t counts[PATTERN_COUNT];
     double square_sums[PATTERN_COUNT];
+    double square_sums_of_zeros[PATTERN_COUNT]; // were they the output
 } tally;
 
 typedef struct judging {
@@ -133,8 +134,19 @@ static bool tally_value(tally *self, const judging *job, pattern pattern, int64_
     if (!self->rejects_zeros && want.value != 0) {
         self->has_nonzero |= round_to(storage, want.value) != 0;
         self->rejects_zeros = !is_within(storage, 0, want.value, bound);
+        double zero_of_typical = want.value / (typical + rounding);
+        self->square_sums_of_zeros[pattern] += zero_of_typical * zero_of_typical;
     }
     return right;
+}
+
+static double root_mean(const tally *self, const double *square_sums, pattern pattern) {
+    return sqrt(square_sums[pattern] / (double)max_i64(self->counts[pattern], 1));
+}
+
+static bool fails_second_gate(const judging *job, pattern pattern, double root_mean_square) {
+    const error_terms *typical = &job->bounds[pattern].typical;
+    return typical->value + typical->magnitude + typical->spread != 0 && !(root_mean_square <= 1);
 }
 
 // `wrong` may be NULL.
@@ -174,8 +186,12 @@ static tally tally_all(judging *job) {
         for (pattern each = 0; each < PATTERN_COUNT; each++) {
             all.counts[each] += next->counts[each];
             all.square_sums[each] += next->square_sums[each];
+            all.square_sums_of_zeros[each] += next->square_sums_of_zeros[each];
         }
     }
+    for (pattern each = 0; each < PATTERN_COUNT; each++)
+        all.rejects_zeros |=
+            fails_second_gate(job, each, root_mean(&all, all.square_sums_of_zeros, each));
     return all;
 }
 
@@ -214,10 +230,8 @@ static void report_wrong(const tally *counts, const judging *job, verdict *verdi
 
 static void judge_average(const tally *counts, const judging *job, verdict *verdict) {
     for (pattern each = 0; each < PATTERN_COUNT && !verdict->fault; each++) {
-        const error_terms *typical = &job->bounds[each].typical;
-        double root_mean_square =
-            sqrt(counts->square_sums[each] / (double)max_i64(counts->counts[each], 1));
-        if (typical->value + typical->magnitude + typical->spread == 0 || root_mean_square <= 1)
+        double root_mean_square = root_mean(counts, counts->square_sums, each);
+        if (!fails_second_gate(job, each, root_mean_square))
             continue;
         verdict_fail(verdict, FAULT_WRONG_ON_AVERAGE,
                      "the RMS error of %" PRId64 " values is %.3g times its bound",
