@@ -5,6 +5,7 @@
 
 #include "base/spelling.h"
 #include "output/guard.h"
+#include "runtime/compile_helper.h"
 
 const command known_commands[] = {
     {"devices", "", "what was found, and why a back end is missing", FOR_DEVICES, command_devices},
@@ -71,6 +72,8 @@ static assay_status run(int count, char **arguments, bool *any_failed, assay_err
     }
     if (strcmp(name, WORKER_ARGUMENT) == 0) // it writes only what its parent has allowed
         return worker_serve(NULL, error);
+    if (strcmp(name, COMPILE_HELPER_ARGUMENT) == 0)
+        return compile_helper_serve(count - 1, arguments + 1, error);
     char known[256] = "--help, --version";
     for (const command *next = known_commands; next->name; next++) {
         string_append_item(known, sizeof known, next->name);

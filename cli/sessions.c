@@ -12,8 +12,7 @@
 
 enum { MOST_SHARDS = 1024 };
 
-// The running program, wherever it was started from. `name` is argv[0], the last resort.
-static const char *this_program(const char *name) {
+const char *this_program(const char *name) {
 #ifdef __APPLE__
     static char path[PATH_MAX];
     uint32_t capacity = sizeof path;

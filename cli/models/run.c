@@ -11,6 +11,8 @@
 #include "models.h"
 #include "prompt.h"
 #include "runtime/backend.h"
+#include "runtime/compile_helper.h"
+#include "sessions.h"
 #include "waiting.h"
 
 // ---- Options ----
@@ -200,6 +202,7 @@ static assay_status run(model_run *self, assay_error *error) {
 
 assay_status command_run(const options *options, bool *any_failed, assay_error *error) {
     *any_failed = false;
+    compile_helper_allow(this_program(options->command_line[0]));
     model_run self = {options};
     assay_status status = run(&self, error);
     assay_sequence_free(self.sequence);

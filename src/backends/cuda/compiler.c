@@ -187,20 +187,44 @@ assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
     return ASSAY_OK;
 }
 
-assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
-                          const char *cache_directory, cubin *result, assay_error *error) {
-    char target[48];
-    snprintf(target, sizeof target, "--gpu-architecture=%s",
+// Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
+#define OPTIONS(target)                                                                            \
+    { target, "--std=c++17", "--fmad=false", "--device-as-default-execution-space" }
+
+typedef struct target_option {
+    char string[48];
+} target_option;
+
+static target_option option_for(const cuda_compiler *self, int architecture) {
+    target_option option;
+    snprintf(option.string, sizeof option.string, "--gpu-architecture=%s",
              cuda_target_for(self, architecture).name);
-    // Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
-    const char *const options[] = {target, "--std=c++17", "--fmad=false",
-                                   "--device-as-default-execution-space"};
+    return option;
+}
+
+static uint64_t cache_key(const cuda_compiler *self, const char *source, int architecture) {
+    target_option target = option_for(self, architecture);
+    const char *const options[] = OPTIONS(target.string);
     const uint8_t version[] = {(uint8_t)self->major, (uint8_t)self->minor};
     uint64_t key = hash_bytes(HASH_START, version, sizeof version);
     for (int i = 0; i < COUNT_OF(options); i++)
         key = hash_string(key, options[i]);
-    key = hash_string(key, source);
+    return hash_string(key, source);
+}
 
+bool cuda_is_cached(const cuda_compiler *self, const char *source, int architecture,
+                    const char *cache_directory) {
+    void *code = cache_load(cache_directory, cache_key(self, source, architecture), &(size_t){0});
+    bool is_there = code != NULL;
+    free(code);
+    return is_there;
+}
+
+assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
+                          const char *cache_directory, cubin *result, assay_error *error) {
+    target_option target = option_for(self, architecture);
+    const char *const options[] = OPTIONS(target.string);
+    uint64_t key = cache_key(self, source, architecture);
     *result = (cubin){0};
     result->data = cache_load(cache_directory, key, &result->bytes);
     result->was_cached = result->data != NULL;

@@ -59,6 +59,10 @@ typedef struct cubin {
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error);
 
+// Whether that would find it in the cache.
+bool cuda_is_cached(const cuda_compiler *self, const char *source, int architecture,
+                    const char *cache_directory);
+
 // Compiles a program that has been created, and adds the compiler's messages to `log`. If they are
 // errors, it returns ASSAY_ERROR_COMPILE and leaves `error` as it was.
 assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,

@@ -3,6 +3,7 @@
 // make a chain, one resident kernel takes their place: see resident/chain.h.
 #include <stdlib.h>
 
+#include "backends/cuda/compile_helper.h"
 #include "backends/cuda/launcher.h"
 #include "backends/cuda/resident/chain.h"
 #include "runtime/custom.h"
@@ -12,6 +13,7 @@ typedef struct cuda_program {
     bool has_launchers;
     bool was_captured; // into a caller's graph, which may run it with no event to show that
     chain_list chains;
+    bool awaits_chains; // their steps are launched separately while a helper compiles them
     CUevent events[];
 } cuda_program;
 
@@ -194,6 +196,43 @@ static assay_status capture(const program *program, CUstream stream, assay_error
     return status;
 }
 
+// Replaces any earlier graph, which the driver keeps for as long as it is still running.
+static assay_status build_graph(program *program, const cuda_driver *driver, assay_error *error) {
+    cuda_program *self = program->prepared;
+    CUstream stream;
+    TRY(CUDA_CALL(driver, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    if (self->graph)
+        driver->cuGraphExecDestroy(self->graph);
+    self->graph = NULL;
+    assay_status status = self->awaits_chains ? ASSAY_OK : upload_chains(program, stream, error);
+    if (status == ASSAY_OK)
+        status = capture(program, stream, error);
+    driver->cuStreamDestroy(stream);
+    return status;
+}
+
+static void write_chain(const void *chain, text *source) {
+    resident_assemble(chain, source);
+}
+
+static bool leave_chains_to_helpers(const program *program) {
+    const chain_list *list = &((const cuda_program *)program->prepared)->chains;
+    custom_target target = cuda_custom_target(program->device);
+    bool any = false;
+    for (int i = 0; i < list->count; i++)
+        any |= cuda_leave_to_helper(&target, dispatch_kernel_key(&list->chains[i].launch),
+                                    write_chain, &list->chains[i]);
+    return any;
+}
+
+static assay_status switch_to_chains(program *program, const cuda_driver *driver,
+                                     assay_error *error) {
+    cuda_program *self = program->prepared;
+    TRY(cuda_load_kernels(program, &self->chains, error));
+    self->awaits_chains = false;
+    return build_graph(program, driver, error);
+}
+
 static int event_count(const program *program) {
     return EVENT_FIRST_MARK + (program->stage_count ? program->stage_count + 1 : 0);
 }
@@ -210,8 +249,9 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
     if (program->mode == LAUNCH_REPLAYED && !self->has_launchers)
         TRY(resident_find_chains(program->steps, program->step_count,
                                  &program->device->capabilities, &self->chains, error));
+    self->awaits_chains = leave_chains_to_helpers(program);
     // Everything compiles before anything runs, so a failure leaves the buffers as they were.
-    TRY(cuda_load_kernels(program, &self->chains, error));
+    TRY(cuda_load_kernels(program, self->awaits_chains ? &(chain_list){0} : &self->chains, error));
     for (const step *step = program->steps; step < program->steps + program->step_count; step++) {
         for (int i = 0; i < step->plan.dispatch_count; i++) {
             const dispatch *next = plan_dispatch(&step->plan, i);
@@ -223,14 +263,7 @@ static assay_status prepare(program *program, const cuda_driver *driver, assay_e
         return cuda_prepare_launchers(program, error);
     if (program->mode == LAUNCH_DIRECT || program->step_count == 0)
         return ASSAY_OK;
-
-    CUstream stream;
-    TRY(CUDA_CALL(driver, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    assay_status status = upload_chains(program, stream, error);
-    if (status == ASSAY_OK)
-        status = capture(program, stream, error);
-    driver->cuStreamDestroy(stream);
-    return status;
+    return build_graph(program, driver, error);
 }
 
 assay_status cuda_prepare(program *program, assay_error *error) {
@@ -238,7 +271,7 @@ assay_status cuda_prepare(program *program, assay_error *error) {
     return cuda_leave(gpu, prepare(program, &gpu->driver, error));
 }
 
-static assay_status submit(const program *program, const cuda_driver *driver, CUstream stream,
+static assay_status submit(program *program, const cuda_driver *driver, CUstream stream,
                            assay_error *error) {
     cuda_program *self = program->prepared;
     int is_capturing = 0;
@@ -246,6 +279,8 @@ static assay_status submit(const program *program, const cuda_driver *driver, CU
     self->was_captured |= is_capturing;
     if (is_capturing) // into the caller's graph, where nothing runs yet that could be waited for
         return enqueue(program, stream, error);
+    if (self->awaits_chains && !leave_chains_to_helpers(program))
+        TRY(switch_to_chains(program, driver, error));
     TRY(CUDA_CALL(driver, error, cuEventRecordWithFlags, self->events[EVENT_START], stream, 0));
     TRY(self->graph ? CUDA_CALL(driver, error, cuGraphLaunch, self->graph, stream)
                     : enqueue(program, stream, error));

@@ -1,0 +1,126 @@
+#include "backends/cuda/compile_helper.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "base/machine.h"
+#include "runtime/compile_helper.h"
+
+// A helper's arguments. The source is its standard input.
+enum { DRIVER_VERSION, ARCHITECTURE, CACHE_DIRECTORY, ARGUMENT_COUNT };
+
+typedef struct helper {
+    uint64_t key;
+    pid_t process; // 0 unless it is running
+    bool is_awaited;
+} helper;
+
+static struct {
+    pthread_mutex_t lock;
+    const char *program;
+    helper *all;
+    int count;
+} helpers = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void compile_helper_allow(const char *program) {
+    helpers.program = program;
+}
+
+assay_status compile_helper_serve(int count, char **arguments, assay_error *error) {
+    enum { NICENESS = 10 }; // the kernels that its parent waits for come first
+    if (count != ARGUMENT_COUNT)
+        return REFUSE(error, COMPILE_HELPER_ARGUMENT " is for Assay's own use");
+    setpriority(PRIO_PROCESS, 0, NICENESS);
+    int driver_version = (int)strtol(arguments[DRIVER_VERSION], NULL, 10);
+    int architecture = (int)strtol(arguments[ARCHITECTURE], NULL, 10);
+    cuda_compiler compiler = {0};
+    TRY(cuda_compiler_choose(&compiler, driver_version, architecture, error));
+    char *source = NULL;
+    cubin code = {0};
+    assay_status status = getdelim(&source, &(size_t){0}, 0, stdin) < 0
+                              ? FAIL(error, ASSAY_ERROR_FILE, "there is no source to compile")
+                              : cuda_compile(&compiler, source, architecture,
+                                             arguments[CACHE_DIRECTORY], &code, error);
+    free(code.data);
+    free(source);
+    return status;
+}
+
+// It holds none of its parent's pipes open, and Ctrl-C does not reach it. Returns 0 on failure.
+static pid_t spawn(const custom_target *target, FILE *source) {
+    char version[16], architecture[16];
+    snprintf(version, sizeof version, "%d", target->driver_version);
+    snprintf(architecture, sizeof architecture, "%d", target->architecture);
+    const char *arguments[] = {"assay",      COMPILE_HELPER_ARGUMENT, version,
+                               architecture, target->cache_directory, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(source), STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    pid_t process;
+    int failure =
+        posix_spawnp(&process, helpers.program, &actions, &attributes, (char **)arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure ? 0 : process;
+}
+
+static pid_t start(const custom_target *target, const char *source) {
+    FILE *file = tmpfile();
+    if (!file)
+        return 0;
+    bool is_written = fputs(source, file) >= 0 && fflush(file) == 0 && !fseek(file, 0, SEEK_SET);
+    pid_t process = is_written ? spawn(target, file) : 0;
+    fclose(file);
+    return process;
+}
+
+static bool is_missing(const custom_target *target, const text *source) {
+    return !source->failed && !cuda_is_cached(target->nvrtc, source->data, target->architecture,
+                                              target->cache_directory);
+}
+
+static bool is_awaited(const custom_target *target, uint64_t key, source_writer *write,
+                       const void *kernel, text *source) {
+    for (int i = 0; i < helpers.count; i++) {
+        helper *known = &helpers.all[i];
+        if (known->key != key)
+            continue;
+        if (known->process && waitpid(known->process, NULL, WNOHANG) != 0) {
+            write(kernel, source);
+            *known = (helper){.key = key, .is_awaited = is_missing(target, source)};
+        }
+        return known->is_awaited;
+    }
+    helper *all = array_grow(helpers.all, helpers.count, sizeof *all);
+    if (!all)
+        return false;
+    helpers.all = all;
+    write(kernel, source);
+    pid_t process = is_missing(target, source) ? start(target, source->data) : 0;
+    all[helpers.count++] = (helper){.key = key, .process = process, .is_awaited = process != 0};
+    return process != 0;
+}
+
+bool cuda_leave_to_helper(const custom_target *target, uint64_t key, source_writer *write,
+                          const void *kernel) {
+    if (!helpers.program || !target->cache_directory || !*target->cache_directory)
+        return false;
+    text source = {0};
+    pthread_mutex_lock(&helpers.lock);
+    bool result = is_awaited(target, key, write, kernel, &source);
+    pthread_mutex_unlock(&helpers.lock);
+    text_free(&source);
+    return result;
+}

@@ -1,0 +1,59 @@
+// Kernels that are left to another process. This needs NVRTC, and no GPU.
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "backends/cuda/compile_helper.h"
+#include "runtime/compile_helper.h"
+#include "support/temporary.h"
+#include "support/testing.h"
+
+static cuda_compiler compiler;
+static const char sound[] = "extern \"C\" __global__ void clear(int *word) { *word = 0; }\n";
+
+static void write_source(const void *kernel, text *source) {
+    text_add(source, "%s", (const char *)kernel);
+}
+
+static bool is_left(const char *cache, uint64_t key, const char *source) {
+    custom_target target = {.nvrtc = &compiler,
+                            .architecture = OLDEST_ARCHITECTURE,
+                            .driver_version = 1000 * compiler.major + 10 * compiler.minor,
+                            .cache_directory = cache};
+    return cuda_leave_to_helper(&target, key, write_source, source);
+}
+
+static void a_helper_fills_the_cache(void **state) {
+    test_path cache = temporary_path(*state, "cache");
+    assert_false(is_left(cache.string, 1, sound));
+    compile_helper_allow(getenv("ASSAY_COMMAND"));
+    assert_false(is_left("", 1, sound));
+    assert_true(is_left(cache.string, 1, sound));
+    for (int turn = 0; is_left(cache.string, 1, sound); turn++) {
+        REQUIRE(turn < 12000, "the helper has left nothing after two minutes");
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    }
+    assert_true(cuda_is_cached(&compiler, sound, OLDEST_ARCHITECTURE, cache.string));
+    assert_false(is_left(cache.string, 2, sound)); // as in a later run
+}
+
+static void one_that_fails_is_done_without(void **state) {
+    test_path cache = temporary_path(*state, "empty");
+    compile_helper_allow("/no/such/program");
+    assert_false(is_left(cache.string, 3, sound));
+    compile_helper_allow(getenv("ASSAY_COMMAND"));
+    assert_true(is_left(cache.string, 4, "not CUDA"));
+    assert_int_equal(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
+    assert_true(is_left(cache.string, 4, "not CUDA"));
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
+}
+
+int main(void) {
+    if (cuda_compiler_load(&compiler, 13, NULL) != ASSAY_OK)
+        return EXIT_SKIPPED;
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_helper_fills_the_cache),
+        cmocka_unit_test(one_that_fails_is_done_without),
+    };
+    return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
+}
