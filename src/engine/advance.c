@@ -33,6 +33,7 @@ static float uniform_after(const assay_sequence *self, int64_t position) {
 // Call this before the passes that write so many more positions.
 static assay_status begin_writing(assay_sequence *self, int64_t rows, assay_error *error) {
     TRY(sequence_reserve_state(self, self->length + rows, error));
+    passes_set_length(&self->passes, self->length + rows);
     self->state.written = max_i64(self->state.written, self->length + rows);
     return ASSAY_OK;
 }
@@ -174,6 +175,7 @@ static assay_status compile_ahead(assay_sequence *self, int64_t count, assay_err
     if (self->state.snapshots.count && positions >= FEW_ROWS && found < COUNT_OF(shapes))
         shapes[found++] = (pass_shape){.rows = FEW_ROWS}; // the end of a prompt comes apart
     TRY(sequence_reserve_state(self, self->length + positions, error));
+    passes_set_length(&self->passes, self->length + count + 1);
     return passes_compile(&self->passes, &self->state, shapes, found, error);
 }
 

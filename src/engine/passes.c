@@ -97,11 +97,22 @@ static assay_batch *record_and_keep(pass_set *self, const state_pool *state, pas
     return self->recorded[place].batch;
 }
 
-void passes_drop(pass_set *self) {
-    for (int i = 0; i < MOST_PASSES; i++) {
+static void drop_first(pass_set *self, int count) {
+    for (int i = 0; i < count; i++) {
         assay_batch_free(self->recorded[i].batch);
         self->recorded[i].batch = NULL;
     }
+}
+
+void passes_drop(pass_set *self) {
+    drop_first(self, MOST_PASSES);
+}
+
+void passes_set_length(pass_set *self, int64_t positions) {
+    bool fits = positions <= SHORT_CACHE;
+    if (fits != self->fits_short_cache)
+        drop_first(self, MOST_STEPS);
+    self->fits_short_cache = fits;
 }
 
 void passes_set_sampling(pass_set *self, assay_sampling sampling) {

@@ -14,6 +14,10 @@ enum {
     MOST_STEPS = 8,  // in a round
     LOGIT_ROWS = 32, // the most that one pass gives logits for
     MOST_PASSES = 32,
+
+    // A back end knows a cache's capacity and not how full it is, and CUDA has a faster kernel for
+    // small ones. So while the text fits, a pass of one row is given only so many slots.
+    SHORT_CACHE = 2048,
 };
 
 _Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a round");
@@ -65,6 +69,7 @@ typedef struct pass_set {
     sampler sampler;
     router_log routers;
     bool is_long_text; // as in a recorder
+    bool fits_short_cache;
     assay_tensor activations[ACTIVATION_COUNT];
     int64_t activation_bytes;
     pass_inputs *inputs; // on the host
@@ -85,6 +90,9 @@ void passes_close(pass_set *self);
 // Frees the recorded passes, which hold on to the buffers of the state that they were recorded for.
 void passes_drop(pass_set *self);
 void passes_set_sampling(pass_set *self, assay_sampling sampling);
+
+// Before passes that leave the text with so many positions.
+void passes_set_length(pass_set *self, int64_t positions);
 
 // Copies `inputs` to the device, with so many of its tokens.
 assay_status passes_write_inputs(pass_set *self, int64_t tokens, assay_error *error);

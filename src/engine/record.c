@@ -16,6 +16,14 @@ static assay_tensor uncounted_tokens(const pass_set *self, int step, int64_t row
     return step > 0 ? drawn : (assay_tensor){0};
 }
 
+// The caches as they would be had they grown no further. Those of a shorter window are rings.
+static layer_state shorten_caches(layer_state state) {
+    for (int i = 0; i < MOST_STATES && (!state.window || state.window > SHORT_CACHE); i++)
+        if (state.tensors[i].shape[0] > SHORT_CACHE)
+            state.tensors[i].shape[0] = SHORT_CACHE;
+    return state;
+}
+
 static void record_layer(const pass_set *self, const state_pool *state, int index, recorder *pass) {
     const assay_model *model = self->model;
     const placed_layer *placed = &model->layout.layers[index];
@@ -24,11 +32,14 @@ static void record_layer(const pass_set *self, const state_pool *state, int inde
         scratch[i] = self->activations[FIRST_SCRATCH + placed->row * MOST_SCRATCH + i];
         scratch[i].shape[1] = placed->needs.scratch[i];
     }
+    layer_state own = state->layers[placed->state_owner];
+    if (pass->rows == 1 && self->fits_short_cache)
+        own = shorten_caches(own);
     const layer_call call = {
         .layer = &model->config.layers[placed->row],
         .block = placed->block,
         .weights = &model->weights[layout_first_weight(index)],
-        .state = &state->layers[placed->state_owner],
+        .state = &own,
         .scratch = scratch,
     };
     pass->scale = placed->scale;

@@ -167,6 +167,30 @@ DEVICE_TEST(by_default_a_text_may_fill_the_models_context) {
                  ASSAY_ERROR_ARGUMENT, "4201 tokens do not fit in a context of 4200");
 }
 
+// A pass of several rows is given the whole cache, and has the bits of one row at a time.
+DEVICE_TEST(steps_leave_the_short_cache_and_return_to_it) {
+    enum { START = SHORT_CACHE - FEW_ROWS / 2, PIECE = START / 14 };
+    _Static_assert(START % PIECE == 0 && PIECE <= (int)LENGTH, "the pieces must make up the start");
+    if (is_in_software(bed))
+        skip();
+    open_model(bed, 1);
+    assay_sequence *sequence = new_sequence(bed, 0, false);
+    assay_error *error = &bed->error;
+    for (int length = 0; length < START; length += PIECE)
+        ASSERT_OK(assay_sequence_feed(sequence, long_text(), PIECE, NULL, 0, error), error);
+    float expected[FEW_ROWS][TINY_VOCAB], found[TINY_VOCAB];
+    ASSERT_OK(assay_sequence_feed(sequence, long_text(), FEW_ROWS, *expected, FEW_ROWS, error),
+              error);
+    for (int turn = 0; turn < 2; turn++) {
+        assert_int_equal(assay_sequence_rewind(sequence, START), START);
+        for (int i = 0; i < FEW_ROWS; i++) {
+            ASSERT_OK(assay_sequence_feed(sequence, long_text() + i, 1, found, 1, error), error);
+            assert_memory_equal(found, expected[i], LOGIT_BYTES);
+            assert_int_equal(sequence->passes.fits_short_cache, START + i < SHORT_CACHE);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(feeding_and_rewinding_give_the_same_bits),
@@ -174,6 +198,7 @@ int main(void) {
         cmocka_unit_test(so_does_a_cache_that_widens),
         cmocka_unit_test(a_cache_uses_all_the_room_that_there_is_and_then_loses_nothing),
         cmocka_unit_test(by_default_a_text_may_fill_the_models_context),
+        cmocka_unit_test(steps_leave_the_short_cache_and_return_to_it),
     };
     int status = run_on_every_device(tests, COUNT_OF(tests));
     tiny_close();

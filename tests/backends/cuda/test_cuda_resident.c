@@ -94,7 +94,7 @@ static void set_position(const toy_decoder *model, int position) {
 // the clamps. They go back too, which would find mail that was not reset.
 DEVICE_TEST(a_step_has_the_bits_of_separate_launches) {
     static const int positions[] = {0,   1,   63,   64,   127,  128, 299,   5,
-                                    211, 300, 1023, 1100, 8999, -3,  20000, 130};
+                                    211, 300, 1023, 1100, 7999, -3,  20000, 130};
     FOR_EACH (i, decoder_styles) {
         const char *only = getenv("ASSAY_TEST_STYLE");
         if (only && strcmp(only, decoder_styles[i].name) != 0)

@@ -169,8 +169,9 @@ static bool plan_ordered_product(const step *steps, int count, const capabilitie
 static bool begin_attention(const step *steps, int count, const char *entry, const char *source,
                             stage_plan *result) {
     // The ring leaves L1 too little room for many loads in flight. So a launch of its own reads a
-    // long cache about three times as fast, which then outweighs what a chain saves.
-    enum { WIDEST = 256, MOST_CACHE_BYTES = 16 * MIB };
+    // long cache about three times as fast, which then outweighs what a chain saves: on an H200,
+    // from about 11 MiB.
+    enum { WIDEST = 256, MOST_CACHE_BYTES = 8 * MIB };
     if (count < 2 || !launch_of(&steps[0], "rope_store") || !launch_of(&steps[1], entry))
         return false;
     const problem *attention = &steps[1].problem;
