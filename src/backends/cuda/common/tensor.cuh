@@ -5,6 +5,8 @@
 #include "common/blocks.cuh"
 #include "common/packed.cuh"
 
+// In an arm of `?:`, give all of the items or none. Of a list that is short and not constant, NVRTC
+// 12 and 13 leave the rest undefined there, and likewise the fields of any struct.
 template <class T, int COUNT>
 struct alignas(sizeof(T) * COUNT > 16 ? 16 : sizeof(T) * COUNT) vector {
     T items[COUNT];

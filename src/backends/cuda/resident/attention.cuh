@@ -155,7 +155,7 @@ inline void join_head(const stage &self, const block_state &state, const attenti
         floats<4> sent[OWN];
         UNROLL
         for (int i = 0; i < OWN; i++) {
-            sent[i] = {-INFINITY, 0, 0, 0}; // NVRTC 13.0 may leave out zeros that are only implied
+            sent[i] = {-INFINITY, 0, 0, 0};
             if (busy >> split_of(i) & 1)
                 sent[i] = peek_run(state_at(i));
         }

@@ -35,9 +35,9 @@ inline void prefetch_slots(const sequence &own, key_range range) {
 
 // A warp takes one head, and the last warps go first, since they may have no keys. `keeper` has:
 //
-//     u32 place_of(int head, int column)     where that goes in shared memory, or NOWHERE if it
-//     MAY_DROP float factor_for(int query, head)      what to multiply a query by before it is
-//     rounded
+//     u32 place_of(int head, int column)    where that goes in shared memory
+//     float factor_for(int query, head)     what to multiply a query by before it is rounded
+//     bool MAY_DROP                         whether a place may be NOWHERE
 template <class keeper_type>
 void rotate_heads(const stage &self, const block_state &state, const helper::rotation &rope,
                   const head_group &group, bool delivers, const keeper_type &keeper) {

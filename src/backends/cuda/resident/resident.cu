@@ -69,9 +69,7 @@ inline const stage &enter_stage(u32 index) {
 }
 
 inline void leave_stage(u32 index) {
-    __syncwarp();
-    if (threadIdx.x % WARP == 0)
-        block_shared->done[index % STAGE_SLOTS].arrive();
+    block_shared->done[index % STAGE_SLOTS].arrive();
 }
 
 // clang-format off

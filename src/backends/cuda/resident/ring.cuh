@@ -51,10 +51,10 @@ inline int own_warp() {
 inline void start_ring() {
     if (threadIdx.x < RING_SLOTS) {
         block_shared->filled[threadIdx.x].start(RING_WARPS);
-        block_shared->emptied[threadIdx.x].start(COMPUTING_WARPS);
+        block_shared->emptied[threadIdx.x].start(COMPUTING_THREADS);
         if (threadIdx.x < STAGE_SLOTS) {
             block_shared->described[threadIdx.x].start(1);
-            block_shared->done[threadIdx.x].start(THREADS / WARP);
+            block_shared->done[threadIdx.x].start(THREADS);
         }
         publish_barriers();
     }
@@ -79,11 +79,9 @@ struct ring_reader {
         return *(const chunk *)(block_shared->ring + at);
     }
 
+    // Every thread arrives. One for each warp is no faster, and racecheck cannot follow it.
     void release() {
-        __syncwarp();
-        if (threadIdx.x % WARP == 0)
-            block_shared->emptied[count % RING_SLOTS].arrive();
-        count++;
+        block_shared->emptied[count++ % RING_SLOTS].arrive();
     }
 };
 
