@@ -25,5 +25,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     __syncthreads();
     attend(own, block, tiles, keys, values, queries, parts, scale, results);
     __syncthreads();
+#if PARTS > 1 // for racecheck, as in add_parts
+    __syncthreads();
+#endif
     finish_split(results, block, rows, ENDING, split_sums, split_states);
 }

@@ -113,11 +113,14 @@ struct key_tile {
 };
 
 // Every warp of a worker gets the same bits. Tiles take turns with two places, so one barrier does.
+// It is passed twice for racecheck: where warps wait at different barriers, that takes the first
+// reads after one for races, unless another has followed it.
 using part_products = floats<4>[2][WORKERS][PARTS][WARP];
 
 inline floats<4> add_parts(part_products &parts, floats<4> own, int turn) {
     const int worker = threadIdx.x / WARP / PARTS, lane = threadIdx.x % WARP;
     parts[turn % 2][worker][threadIdx.x / WARP % PARTS][lane] = own;
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(PARTS * WARP) : "memory");
     asm volatile("bar.sync %0, %1;" ::"r"(1 + worker), "n"(PARTS * WARP) : "memory");
     floats<4> whole = {};
     UNROLL

@@ -34,11 +34,15 @@ T &work_area() {
     return *(T *)block_shared->work;
 }
 
+// Once would do for these two. But where warps wait at different barriers, racecheck takes the
+// first reads after one for races, unless another has followed it.
 inline void wait_for_computing_warps() {
+    asm volatile("bar.sync 15, %0;" ::"n"(COMPUTING_THREADS) : "memory");
     asm volatile("bar.sync 15, %0;" ::"n"(COMPUTING_THREADS) : "memory");
 }
 
 inline void meet_finishing_warps() {
+    asm volatile("bar.sync 14, %0;" ::"n"(COMPUTING_THREADS + FINISHING_THREADS) : "memory");
     asm volatile("bar.sync 14, %0;" ::"n"(COMPUTING_THREADS + FINISHING_THREADS) : "memory");
 }
 
