@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,7 +54,7 @@ assay_status compile_helper_serve(int count, char **arguments, assay_error *erro
     return status;
 }
 
-// It holds none of its parent's pipes open, and Ctrl-C does not reach it. Returns 0 on failure.
+// It holds none of its parent's pipes open, and Ctrl-C ends it. Returns 0 on failure.
 static pid_t spawn(const custom_target *target, FILE *source) {
     char version[16], architecture[16];
     snprintf(version, sizeof version, "%d", target->driver_version);
@@ -65,13 +66,9 @@ static pid_t spawn(const custom_target *target, FILE *source) {
     posix_spawn_file_actions_adddup2(&actions, fileno(source), STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
     pid_t process;
     int failure =
-        posix_spawnp(&process, helpers.program, &actions, &attributes, (char **)arguments, environ);
-    posix_spawnattr_destroy(&attributes);
+        posix_spawnp(&process, helpers.program, &actions, NULL, (char **)arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
     return failure ? 0 : process;
 }
@@ -97,9 +94,12 @@ static bool is_awaited(const custom_target *target, uint64_t key, source_writer 
         helper *known = &helpers.all[i];
         if (known->key != key)
             continue;
-        if (known->process && waitpid(known->process, NULL, WNOHANG) != 0) {
+        int status = 0;
+        if (known->process && waitpid(known->process, &status, WNOHANG) != 0) {
             write(kernel, source);
             *known = (helper){.key = key, .is_awaited = is_missing(target, source)};
+            if (known->is_awaited && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT)
+                known->process = start(target, source->data); // a chat goes on after Ctrl-C
         }
         return known->is_awaited;
     }
