@@ -8,12 +8,13 @@
 static void score(const problem *problem, const float *logits, double *scores, double *exponents) {
     int64_t count = problem->axes[EXPERTS_COUNT];
     bool by_sigmoid = experts_score_by_sigmoid(problem);
-    double best = -INFINITY, total = 0;
+    float best = -INFINITY; // as a double, it crashes GCC 12 for aarch64
+    double total = 0;
     for (int64_t i = 0; i < count; i++)
-        best = fmax(best, logits[i]);
+        best = fmaxf(best, logits[i]);
     for (int64_t i = 0; i < count; i++) {
-        exponents[i] = fmin(by_sigmoid ? fmax(-logits[i], 0) : best - logits[i], 128);
-        scores[i] = by_sigmoid ? 1 / (1 + exp(-(double)logits[i])) : exp(logits[i] - best);
+        exponents[i] = fmin(by_sigmoid ? fmax(-logits[i], 0) : (double)best - logits[i], 128);
+        scores[i] = by_sigmoid ? 1 / (1 + exp(-(double)logits[i])) : exp((double)logits[i] - best);
         total += scores[i];
     }
     for (int64_t i = 0; i < count && !by_sigmoid; i++)

@@ -3,6 +3,7 @@
 These skip unless PyTorch is installed, and in part unless llama.cpp's programs are on the PATH.
 """
 
+import copy
 import shutil
 
 import numpy as np
@@ -99,6 +100,7 @@ PROMPT = " ".join(str(number**3) for number in range(25))
 
 
 def make_model(folder, tokenizer_folder, family, settings):
+    settings = copy.deepcopy(settings)  # transformers adds to the dicts that it is given
     settings = SIZES | settings | {"vocab_size": load(tokenizer_folder).get_vocab_size()}
     kind = transformers.AutoModelForCausalLM
     if family in ("qwen3_vl", "qwen3_5", "qwen3_5_moe"):
