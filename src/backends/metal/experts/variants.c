@@ -104,8 +104,9 @@ static const char *plan_stages(const problem *problem, int routes_of_tile, plan 
 
 static const char *plan_sorted(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    if (experts_routes(problem) < 2 * problem->axes[EXPERTS_COUNT])
-        return "needs an average of 2 rows for each expert";
+    bool is_sparse = experts_routes(problem) < 2 * problem->axes[EXPERTS_COUNT];
+    if ((is_sparse || problem->axes[EXPERTS_ROWS] <= 8) && !problem->invariant)
+        return "needs over 8 rows, and an average of 2 for each expert, unless invariant";
     if (experts_routes(problem) > 1 << 16)
         return "sorts at most 65,536 routes";
     return plan_stages(problem, TILE_ROUTES, plan);
