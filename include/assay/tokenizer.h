@@ -117,6 +117,10 @@ ASSAY_API const char *assay_decoder_add(assay_decoder *decoder, int32_t token, s
 // Ends the text: U+FFFD if part of a character was waiting. The decoder can then begin another.
 ASSAY_API const char *assay_decoder_finish(assay_decoder *decoder, size_t *bytes);
 
+// The bytes of one token, which may be part of a character; for a control token, its name. They are
+// valid until the decoder's next call, and are no part of its text.
+ASSAY_API const char *assay_decoder_spell(assay_decoder *decoder, int32_t token, size_t *bytes);
+
 #ifdef __cplusplus
 }
 #endif

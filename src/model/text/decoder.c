@@ -102,3 +102,17 @@ const char *assay_decoder_finish(assay_decoder *decoder, size_t *bytes) {
     decoder->drops_space = decoder->tokenizer->drops_first_space && !decoder->continues;
     return take_text(decoder, true, bytes);
 }
+
+const char *assay_decoder_spell(assay_decoder *decoder, int32_t token, size_t *bytes) {
+    if (!decoder || token < 0 || token >= decoder->tokenizer->model.vocabulary.count)
+        return no_text(bytes);
+    const vocabulary *tokens = &decoder->tokenizer->model.vocabulary;
+    token_kind kind = tokens->tokens[token].kind;
+    assay_decoder alone = {.tokenizer = decoder->tokenizer, .bytes = decoder->output};
+    add_token(&alone, kind == TOKEN_CONTROL ? TOKEN_ADDED : kind,
+              vocabulary_spelling(tokens, token));
+    alone.bytes[alone.byte_count] = '\0';
+    if (bytes)
+        *bytes = alone.byte_count;
+    return alone.bytes;
+}

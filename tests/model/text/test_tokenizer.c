@@ -122,6 +122,18 @@ TEST(ends_come_from_every_file_of_settings) {
     assert_int_equal(assay_tokenizer_describe(tokenizer)->token_count, 266);
 }
 
+TEST(a_token_is_spelled_apart_from_the_text) {
+    test_path path = write_tokenizer(*state, tiny_sentencepiece(), NULL, NULL);
+    assay_decoder *decoder = assay_decoder_new(open_tokenizer(path.string), false);
+    assert_string_equal(assay_decoder_add(decoder, 0xc3, NULL), "");
+    assert_string_equal(assay_decoder_spell(decoder, 264, NULL), " ab");
+    assert_string_equal(assay_decoder_spell(decoder, 258, NULL), "</s>");
+    assert_string_equal(assay_decoder_spell(decoder, 0xe2, NULL), "\xe2");
+    assert_string_equal(assay_decoder_spell(decoder, 999, NULL), "");
+    assert_string_equal(assay_decoder_add(decoder, 0xa9, NULL), "é");
+    assay_decoder_free(decoder);
+}
+
 TEST(a_decoder_outlives_its_tokenizer) {
     test_path path = write_tokenizer(*state, tiny_byte_level(), NULL, NULL);
     assay_decoder *decoder = assay_decoder_new(open_tokenizer(path.string), false);
@@ -207,6 +219,7 @@ int main(void) {
         cmocka_unit_test(the_longest_added_token_wins_and_takes_its_space),
         cmocka_unit_test(invalid_utf8_counts_as_replacement_characters),
         cmocka_unit_test(streamed_text_is_always_valid),
+        cmocka_unit_test(a_token_is_spelled_apart_from_the_text),
         cmocka_unit_test(a_decoder_outlives_its_tokenizer),
         cmocka_unit_test(a_byte_order_mark_changes_nothing),
         cmocka_unit_test(ends_come_from_every_file_of_settings),
