@@ -67,6 +67,7 @@ typedef enum assay_cache {
     ASSAY_CACHE_F16 = 1, // what is too large is an error
     ASSAY_CACHE_BF16 = 2,
     ASSAY_CACHE_F32 = 3,
+    ASSAY_CACHE_F8_E4M3 = 4, // only in an engine; what is too large is an error
 } assay_cache;
 
 typedef struct assay_sequence_options {

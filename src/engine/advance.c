@@ -145,8 +145,7 @@ static assay_status append(assay_sequence *self, const int32_t *tokens, int64_t 
 }
 
 static bool is_long_text(const assay_sequence *self, int64_t length) {
-    const rope_config *rope = &self->model->config.rope;
-    return rope->scaling == ROPE_LONG && (double)length > rope->original_context;
+    return rope_is_long(&self->model->config.rope, length);
 }
 
 assay_status sequence_suit_rope(assay_sequence *self, int64_t length, assay_error *error) {

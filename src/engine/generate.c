@@ -5,20 +5,13 @@
 #include "base/clock.h"
 #include "base/sizes.h"
 #include "engine/sequence.h"
-#include "model/text/channels.h"
-#include "model/text/stops.h"
-#include "model/text/unicode.h"
-
-// A round's tokens arrive together, so it should be too short for a reader to notice.
-#define ROUND_US 16e3
+#include "engine/writer.h"
 
 typedef struct generator {
     assay_sequence *sequence;
     assay_generation given;
     assay_generation_report *report;
-    assay_decoder *decoder;
-    channel_filter channels;
-    stop_filter filter;
+    answer_writer writer;
     int32_t newest;
 } generator;
 
@@ -31,15 +24,11 @@ static bool emit(generator *self, int32_t token, int64_t position) {
         report->stop = ASSAY_STOP_END;
         return false;
     }
-    size_t bytes = 0;
-    const char *text = self->decoder ? assay_decoder_add(self->decoder, token, &bytes) : "";
-    span piece = channel_filter_add(&self->channels, token, (span){text, bytes});
-    if (self->filter.count > 0)
-        piece = stop_filter_add(&self->filter, piece);
+    span piece = writer_add(&self->writer, token);
     report->generated++;
     if (given->visit && !given->visit(token, piece.data, piece.length, given->user))
         report->stop = ASSAY_STOP_VISITOR;
-    else if (self->filter.has_stopped)
+    else if (self->writer.filter.has_stopped)
         report->stop = ASSAY_STOP_STRING;
     else if (report->generated == given->most_tokens)
         report->stop = ASSAY_STOP_COUNT;
@@ -64,9 +53,9 @@ static int choose_steps(const generator *self) {
     const assay_sequence *sequence = self->sequence;
     if (sequence->round_steps)
         return sequence->round_steps;
-    if (sequence->is_on_host || self->given.speculate || sequence->step_us == 0)
+    if (sequence->is_on_host || self->given.speculate)
         return 1;
-    return (int)clamp_i64((int64_t)(ROUND_US / sequence->step_us), 1, MOST_STEPS);
+    return steps_in_round(sequence->step_us);
 }
 
 static assay_status decode(generator *self, int32_t *drawn, int *count, assay_error *error) {
@@ -132,15 +121,11 @@ static assay_status prefill(generator *self, int32_t *drawn, bool *is_whole, ass
 // Hands over what the decoder and the filter still hold.
 static assay_status finish_text(generator *self, assay_error *error) {
     const assay_generation *given = &self->given;
-    span rest = span_of("");
-    if (self->decoder)
-        rest.data = assay_decoder_finish(self->decoder, &rest.length);
-    rest = channel_filter_finish(&self->channels, rest, self->report->stop == ASSAY_STOP_END);
-    if (self->filter.count > 0)
-        rest = stop_filter_finish(&self->filter, rest);
+    span rest;
+    TRY(writer_finish(&self->writer, self->report->stop == ASSAY_STOP_END, &rest, error));
     if (rest.length > 0 && given->visit && self->report->stop != ASSAY_STOP_VISITOR)
         given->visit(-1, rest.data, rest.length, given->user);
-    return self->filter.held.failed ? FAIL_NO_MEMORY(error) : ASSAY_OK;
+    return ASSAY_OK;
 }
 
 static assay_status write_text(generator *self, assay_error *error) {
@@ -179,15 +164,6 @@ static assay_status write_text(generator *self, assay_error *error) {
     return finish_text(self, error);
 }
 
-static assay_status check_stops(const assay_generation *given, assay_error *error) {
-    if (given->stop_count > 0 && (!given->stops || !given->tokenizer))
-        return REFUSE(error, "stop strings need `stops` and a tokenizer");
-    for (size_t i = 0; i < given->stop_count; i++)
-        if (!given->stops[i] || !*given->stops[i] || !utf8_is_valid(span_of(given->stops[i])))
-            return REFUSE(error, "stop string %zu is empty, or is not UTF-8", i);
-    return ASSAY_OK;
-}
-
 static assay_status generate(generator *self, const assay_generation *generation,
                              assay_error *error) {
     const assay_generation *given = &self->given;
@@ -200,12 +176,9 @@ static assay_status generate(generator *self, const assay_generation *generation
     TRY(error_context(error, status, "the prompt"));
     if (given->most_tokens < 0)
         return REFUSE(error, "most_tokens is %" PRId64 ", below 0", given->most_tokens);
-    TRY(check_stops(given, error));
-    self->filter = (stop_filter){.stops = given->stops, .count = given->stop_count};
-    if (given->tokenizer &&
-        !(self->decoder = assay_decoder_new(given->tokenizer, given->continues)))
-        return FAIL_NO_MEMORY(error);
-    self->channels = channel_filter_for(given->continues ? NULL : given->tokenizer);
+    TRY(writer_check_stops(given->tokenizer, given->stops, given->stop_count, error));
+    TRY(writer_open(&self->writer, given->tokenizer, given->continues, given->stops,
+                    given->stop_count, error));
     self->report = &self->sequence->report;
     *self->report = (assay_generation_report){0};
     self->sequence->seed = given->seed;
@@ -223,7 +196,6 @@ const assay_generation_report *
 assay_generate(assay_sequence *sequence, const assay_generation *generation, assay_error *error) {
     generator self = {sequence};
     assay_status status = generate(&self, generation, error);
-    assay_decoder_free(self.decoder);
-    text_free(&self.filter.held);
+    writer_close(&self.writer);
     return status == ASSAY_OK ? self.report : NULL;
 }

@@ -6,32 +6,6 @@
 
 // ---- Memory ----
 
-static void shape_activations(pass_set *self, int64_t rows) {
-    const assay_model *model = self->model;
-    int64_t block_inputs = model->config.blocks * model->config.block_input_dim;
-    int64_t columns[ACTIVATION_COUNT] = {
-        [HIDDEN] = model->config.dim,      [BRANCH] = model->config.dim,
-        [BLOCK_INPUTS] = block_inputs,     [BLOCK_SPARE] = block_inputs,
-        [LAST_HIDDEN] = model->config.dim, [LOGITS] = model->config.vocab};
-    for (int index = 0; index < model->layout.layer_count; index++) {
-        const placed_layer *placed = &model->layout.layers[index];
-        int64_t *scratch = &columns[FIRST_SCRATCH + placed->row * MOST_SCRATCH];
-        for (int i = 0; i < MOST_SCRATCH; i++) {
-            scratch[i] = max_i64(scratch[i], placed->needs.scratch[i]);
-            columns[LAST_MIXED] = max_i64(columns[LAST_MIXED], scratch[i]);
-        }
-    }
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        self->activations[i] = ASSAY_TENSOR(NULL, ASSAY_F32, rows, columns[i]);
-    self->activations[LAST_HIDDEN].shape[0] = 1;
-    self->activations[LAST_MIXED].shape[0] = 1;
-    self->activations[LOGITS].shape[0] = min_i64(rows, LOGIT_ROWS);
-}
-
-static int64_t bytes_of(const assay_tensor *activation) {
-    return saturating_mul(activation->shape[0] * (int64_t)sizeof(float), activation->shape[1]);
-}
-
 static size_t input_bytes(int64_t tokens) {
     return sizeof(pass_inputs) + (size_t)tokens * sizeof(int32_t);
 }
@@ -39,20 +13,9 @@ static size_t input_bytes(int64_t tokens) {
 assay_status passes_open(pass_set *self, const assay_model *model, op_settings settings,
                          int64_t most_rows, assay_error *error) {
     *self = (pass_set){.model = model, .settings = settings};
-    shape_activations(self, most_rows);
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        self->activation_bytes =
-            saturating_add(self->activation_bytes, bytes_of(&self->activations[i]));
-    TRY(model_check_room(model, saturating_add(model->info.weight_bytes, self->activation_bytes),
-                         "the weights and the activations", error));
-    for (int i = 0; i < ACTIVATION_COUNT; i++) {
-        assay_tensor *tensor = &self->activations[i];
-        if (bytes_of(tensor) == 0)
-            continue;
-        tensor->buffer = assay_buffer_new(model->device, (size_t)bytes_of(tensor), error);
-        if (!tensor->buffer)
-            return error->status;
-    }
+    pass_limits limits = {
+        .rows = most_rows, .sequences = 1, .logit_rows = min_i64(most_rows, LOGIT_ROWS)};
+    TRY(activations_open(self->activations, model, limits, error));
     self->inputs = calloc(1, input_bytes(most_rows));
     if (!self->inputs)
         return FAIL_NO_MEMORY(error);
@@ -62,8 +25,7 @@ assay_status passes_open(pass_set *self, const assay_model *model, op_settings s
 
 void passes_close(pass_set *self) {
     passes_drop(self);
-    for (int i = 0; i < ACTIVATION_COUNT; i++)
-        assay_buffer_free(self->activations[i].buffer);
+    activations_close(self->activations);
     assay_buffer_free(self->device_inputs);
     free(self->inputs);
     sampler_free(&self->sampler);

@@ -6,6 +6,7 @@
 // once, submits every step without waiting, and reads once.
 #pragma once
 
+#include "engine/forward.h"
 #include "engine/sampling.h"
 #include "engine/state.h"
 
@@ -22,6 +23,13 @@ enum {
 
 _Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a round");
 _Static_assert(MOST_SNAPSHOTS == USUAL_SNAPSHOTS + FEW_ROWS - 1, "a draft has one for each token");
+
+// A round's tokens arrive together, so it should be too short for a reader to notice. `step_us` is
+// 0 until a step has been timed.
+static inline int steps_in_round(double step_us) {
+    const double round_us = 16e3;
+    return step_us > 0 ? (int)clamp_i64((int64_t)(round_us / step_us), 1, MOST_STEPS) : 1;
+}
 
 // All are aligned alike, so that every step runs the same kernels.
 typedef struct slot {
@@ -49,19 +57,6 @@ typedef struct pass_shape {
     bool every_row; // has logits, not only the last; and a draw too, among FEW_ROWS
 } pass_shape;
 
-// Each is f32, with a row for each token of a pass unless it says otherwise.
-typedef enum activation {
-    HIDDEN,        // [dim]
-    BRANCH,        // [dim]
-    BLOCK_INPUTS,  // [blocks × block_input_dim]
-    BLOCK_SPARE,   // the same
-    LAST_HIDDEN,   // one row of HIDDEN
-    LAST_MIXED,    // one row of the widest scratch
-    LOGITS,        // [vocab], for LOGIT_ROWS
-    FIRST_SCRATCH, // MOST_SCRATCH for each layer of the architecture's list, shared by all blocks
-    ACTIVATION_COUNT = FIRST_SCRATCH + MOST_LAYERS * MOST_SCRATCH,
-} activation;
-
 // The passes that have been recorded, and the memory that they work in. It knows no text.
 typedef struct pass_set {
     const assay_model *model;
@@ -71,7 +66,6 @@ typedef struct pass_set {
     bool is_long_text; // as in a recorder
     bool fits_short_cache;
     assay_tensor activations[ACTIVATION_COUNT];
-    int64_t activation_bytes;
     pass_inputs *inputs; // on the host
     assay_buffer *device_inputs;
     struct {

@@ -16,42 +16,9 @@ static assay_tensor uncounted_tokens(const pass_set *self, int step, int64_t row
     return step > 0 ? drawn : (assay_tensor){0};
 }
 
-// The caches as they would be had they grown no further. Those of a shorter window are rings.
-static layer_state shorten_caches(layer_state state) {
-    for (int i = 0; i < MOST_STATES && (!state.window || state.window > SHORT_CACHE); i++)
-        if (state.tensors[i].shape[0] > SHORT_CACHE)
-            state.tensors[i].shape[0] = SHORT_CACHE;
-    return state;
-}
-
-static void record_layer(const pass_set *self, const state_pool *state, int index, recorder *pass) {
-    const assay_model *model = self->model;
-    const placed_layer *placed = &model->layout.layers[index];
-    assay_tensor scratch[MOST_SCRATCH];
-    for (int i = 0; i < MOST_SCRATCH; i++) {
-        scratch[i] = self->activations[FIRST_SCRATCH + placed->row * MOST_SCRATCH + i];
-        scratch[i].shape[1] = placed->needs.scratch[i];
-    }
-    layer_state own = state->layers[placed->state_owner];
-    if (pass->rows == 1 && self->fits_short_cache)
-        own = shorten_caches(own);
-    const layer_call call = {
-        .layer = &model->config.layers[placed->row],
-        .block = placed->block,
-        .weights = &model->weights[layout_first_weight(index)],
-        .state = &own,
-        .scratch = scratch,
-    };
-    pass->scale = placed->scale;
-    call.layer->kind->record(pass, &call);
-}
-
 static void record_into(assay_batch *batch, const pass_set *self, const state_pool *state,
                         pass_shape shape, bool marks) {
-    const assay_model *model = self->model;
     recorder pass = {
-        .config = &model->config,
-        .own_weights = model->weights,
         .batch = batch,
         .settings = self->settings,
         .marks = marks,
@@ -59,29 +26,24 @@ static void record_into(assay_batch *batch, const pass_set *self, const state_po
         .rows = shape.rows,
         .is_long_text = self->is_long_text,
         .position = input_at(self, IN_SLOT(shape.step, position), ASSAY_I32, 1),
-        .hidden = self->activations[HIDDEN],
-        .branch = self->activations[BRANCH],
-        .block_inputs = self->activations[BLOCK_INPUTS],
-        .block_spare = self->activations[BLOCK_SPARE],
-        .last_row = input_at(self, IN_SLOT(shape.step, last_row), ASSAY_I32, 1),
+        .last_rows = input_at(self, IN_SLOT(shape.step, last_row), ASSAY_I32, 1),
         .last_position = input_at(self, IN_SLOT(shape.step, last_position), ASSAY_I32, 1),
-        .live_rows = input_at(self, IN_SLOT(shape.step, live_rows), ASSAY_I32, 1),
-        .read_slot = input_at(self, IN_SLOT(shape.step, read_snapshot), ASSAY_I32, 1),
-        .write_slot = input_at(self, IN_SLOT(shape.step, write_snapshot), ASSAY_I32, 1),
-        .last_hidden = self->activations[LAST_HIDDEN],
-        .last_mixed = self->activations[LAST_MIXED],
+        .ends = input_at(self, IN_SLOT(shape.step, live_rows), ASSAY_I32, 1),
+        .read_slots = input_at(self, IN_SLOT(shape.step, read_snapshot), ASSAY_I32, 1),
+        .write_slots = input_at(self, IN_SLOT(shape.step, write_snapshot), ASSAY_I32, 1),
     };
     if (shape.every_row && shape.rows > 1 && shape.rows <= FEW_ROWS)
         pass.row_slots = input_at(self, IN_SLOT(0, row_snapshots), ASSAY_I32, shape.rows);
     size_t ids = shape.rows > 1 ? offsetof(pass_inputs, tokens) : IN_SLOT(shape.step, drawn);
-    record_embedding(&pass, input_at(self, ids, ASSAY_I32, shape.rows));
-    for (int index = 0; index < model->layout.layer_count; index++) {
-        pass.narrows = pass.rows > 1 && !shape.every_row && index >= model->layout.last_with_state;
-        record_layer(self, state, index, &pass);
-        record_narrowing(&pass, (assay_tensor){0}); // if the layer has not
-    }
-    assay_tensor logits = pass_rows(&pass, self->activations[LOGITS]);
-    record_logits(&pass, logits);
+    const forward_pass forward = {
+        .model = self->model,
+        .activations = self->activations,
+        .states = state->layers,
+        .ids = input_at(self, ids, ASSAY_I32, shape.rows),
+        .every_row = shape.every_row || shape.rows == 1,
+        .most_slots = self->fits_short_cache ? SHORT_CACHE : 0,
+    };
+    assay_tensor logits = forward_record(&forward, &pass);
     if (pass.rows <= FEW_ROWS)
         sampler_record(&self->sampler, &pass, logits, uncounted_tokens(self, shape.step, pass.rows),
                        input_at(self, IN_SLOT(shape.step, uniforms), ASSAY_F32, pass.rows),

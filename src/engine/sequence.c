@@ -27,6 +27,9 @@ static assay_status read_options(assay_sequence *self, const assay_sequence_opti
     if (options->chunk < 0 || options->chunk > LONGEST_CHUNK)
         return REFUSE(error, "a chunk of %" PRId64 " is not from 1 to %d", options->chunk,
                       LONGEST_CHUNK);
+    if (options->cache == ASSAY_CACHE_F8_E4M3)
+        return REFUSE(error,
+                      "only an engine can have a cache of f8_e4m3; one text has f16, bf16 or f32");
     if ((unsigned)options->cache > ASSAY_CACHE_F32)
         return REFUSE(error, "cache is %d, which is no assay_cache", (int)options->cache);
     if (options->f32_cache && options->cache && options->cache != ASSAY_CACHE_F32)
@@ -57,7 +60,8 @@ static assay_status open_parts(assay_sequence *self, assay_error *error) {
         .mostly_short = !has_own_limit,
         .most_rows = most_rows,
         .step = self->is_on_host ? STEP_ON_HOST : STEP_ON_GPU,
-        .other_bytes = saturating_add(model->info.weight_bytes, self->passes.activation_bytes),
+        .other_bytes =
+            saturating_add(model->info.weight_bytes, activations_bytes(self->passes.activations)),
     };
     return state_open(&self->state, model, state, error);
 }

@@ -119,6 +119,7 @@ typedef struct layer_needs {
 typedef struct layer_state {
     assay_tensor tensors[MOST_STATES];
     assay_tensor recurrent[MOST_STATES]; // [slots, its axes]
+    assay_tensor page_table;             // if the tensors are [pages, page, heads, head_dim]
     int64_t window;                      // 0 if no text can outrun it
     int64_t max_capacity;                // that the tensors may grow to
     bool mostly_short;                   // as in assay_attention

@@ -38,26 +38,27 @@ void record_norm_and_add(const recorder *self, assay_tensor norm) {
                              .residual = hidden, .scale = self->scale, .out = hidden));
 }
 
-// Which row is last is read from a buffer, as an embedding's id, so one pass serves any amount of
-// padding.
-static assay_tensor keep_last_row(const recorder *self, assay_tensor matrix, assay_tensor row) {
-    row.shape[1] = matrix.shape[1];
-    record_op(self, "last row",
-              ASSAY_EMBEDDING(.table = pass_rows(self, matrix), .ids = self->last_row, .out = row));
-    return row;
+// Which rows are last is read from a buffer, as an embedding's ids, so one pass serves any amount
+// of padding.
+static assay_tensor keep_last_rows(const recorder *self, assay_tensor matrix, assay_tensor kept) {
+    kept.shape[0] = self->last_rows.shape[0];
+    kept.shape[1] = matrix.shape[1];
+    record_op(
+        self, "last row",
+        ASSAY_EMBEDDING(.table = pass_rows(self, matrix), .ids = self->last_rows, .out = kept));
+    return kept;
 }
 
 assay_tensor record_narrowing(recorder *self, assay_tensor mixed) {
     if (self->narrows) {
-        self->hidden = keep_last_row(self, self->hidden, self->last_hidden);
+        self->hidden = keep_last_rows(self, self->hidden, self->last_hidden);
         if (mixed.buffer)
-            mixed = keep_last_row(self, mixed, self->last_mixed);
-        if (self->block_inputs.buffer) {
-            self->block_spare.shape[0] = 1;
-            self->block_inputs = keep_last_row(self, self->block_inputs, self->block_spare);
-        }
+            mixed = keep_last_rows(self, mixed, self->last_mixed);
+        if (self->block_inputs.buffer)
+            self->block_inputs = keep_last_rows(self, self->block_inputs, self->block_spare);
         self->position = self->last_position;
-        self->rows = 1;
+        self->rows = self->last_rows.shape[0];
+        self->ends = (assay_tensor){0};
         self->narrows = false;
     }
     return pass_rows(self, mixed);

@@ -36,21 +36,22 @@ struct recorder {
     router_log routers;
 
     int64_t rows;
-    bool is_long_text;                      // beyond the original context of ROPE_LONG
-    assay_tensor position;                  // i32 [1], of the first row
-    assay_tensor hidden;                    // [rows or more, dim], to which each layer adds
-    assay_tensor branch;                    // the same, for what a layer adds
+    bool is_long_text;     // beyond the original context of ROPE_LONG
+    assay_tensor position; // i32 [1], of the first row, if the caches have no pages
+    assay_tensor lengths;  // i32 [sequences], with the new rows, if they have
+    assay_tensor hidden;   // [rows or more, dim], to which each layer adds
+    assay_tensor branch;   // the same, for what a layer adds
     assay_tensor block_inputs, block_spare; // [rows or more, blocks × block_input_dim]
     float scale; // on the hidden state, once this layer has added to it; 0: 1
 
-    // For the recurrent ops, as they take them: i32 [1], and [rows] or none.
-    assay_tensor live_rows, read_slot, write_slot, row_slots;
+    // As the recurrent ops take them. With no `ends`, each sequence has one row.
+    assay_tensor ends, read_slots, write_slots, row_slots;
 
-    // Set while the last layer with state is recorded, if only the last row has logits.
+    // Set while the last layer with state is recorded, if only last rows have logits.
     bool narrows;
-    assay_tensor last_row;                // i32 [1]; any rows after it are padding
-    assay_tensor last_position;           // i32 [1], of that row
-    assay_tensor last_hidden, last_mixed; // a row of `hidden`, and one of any scratch
+    assay_tensor last_rows;               // i32 [sequences]
+    assay_tensor last_position;           // i32 [1], of that row, in place of `position`
+    assay_tensor last_hidden, last_mixed; // for those rows of `hidden`, and of any scratch
 };
 
 // `label` says what the op does in its layer.
@@ -73,7 +74,7 @@ static inline double pass_hidden_scale(const recorder *self) {
 }
 
 // A layer with state calls this once its rows have met in `mixed`, and goes on with the result. If
-// the pass narrows here, that and the hidden state are the last row alone.
+// the pass narrows here, that and the hidden state are the last rows alone.
 assay_tensor record_narrowing(recorder *self, assay_tensor mixed);
 
 // Views of an f32 matrix, of as many rows as the pass has now.

@@ -25,6 +25,11 @@ typedef struct rope_config {
 
 enum { YARN_BETA_FAST = 32, YARN_BETA_SLOW = 1 }; // unless a file says otherwise
 
+// Whether LongRoPE turns all the keys of a text of that length by its other angles.
+static inline bool rope_is_long(const rope_config *rope, int64_t length) {
+    return rope->scaling == ROPE_LONG && (double)length > rope->original_context;
+}
+
 double yarn_gain(double factor, double weight);
 
 // The weights that hold what each frequency is divided by, if the model has any. The second is for

@@ -215,8 +215,10 @@ TEST(calls_that_make_no_sense_leave_a_sequence_usable) {
     ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "not within the model's 1000000000");
     tiny_logits(bed, tiny_sequence(bed, ASSAY_SEQUENCE(.context = 1000000000)), 8); // only a limit
 
-    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.cache = (assay_cache)4), error));
-    ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "cache is 4");
+    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.cache = (assay_cache)5), error));
+    ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "cache is 5");
+    assert_null(assay_sequence_new(model, ASSAY_SEQUENCE(.cache = ASSAY_CACHE_F8_E4M3), error));
+    ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "only an engine");
     assert_null(assay_sequence_new(
         model, ASSAY_SEQUENCE(.f32_cache = true, .cache = ASSAY_CACHE_BF16), error));
     ASSERT_FAILS(error->status, error, ASSAY_ERROR_ARGUMENT, "another type");

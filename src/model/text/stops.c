@@ -30,6 +30,7 @@ static span add(stop_filter *self, span piece, bool is_last) {
         for (size_t i = 0; i < self->count; i++) {
             span rest = span_from(all, start), stop = span_of(self->stops[i]);
             self->has_stopped = span_starts_with(rest, stop);
+            self->found = i;
             if (self->has_stopped)
                 return release(self, start);
             if (!is_last && start < safe && span_starts_with(stop, rest))

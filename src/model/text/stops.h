@@ -7,6 +7,7 @@ typedef struct stop_filter {
     const char *const *stops; // none is empty
     size_t count;
     bool has_stopped;
+    size_t found;    // the stop at which it has
     text held;       // what may yet become a stop; the caller frees it
     size_t released; // bytes at its start, which the last call returned
 } stop_filter;
