@@ -29,8 +29,8 @@ typedef struct options {
     word_list stops;
     bool chat, raw, control_tokens, invariant, speculate;
     char **command_line; // all of it, as `main` got it
-    bool all, quick, hot, once, emit, compile_only, verbose, no_dependent_launch, default_limits,
-        help;
+    bool all, chosen, quick, hot, once, emit, compile_only, verbose, no_dependent_launch,
+        default_limits, help;
     words respelled[MOST_WORDS]; // what some of the above point to
     int respelled_count;
 } options;

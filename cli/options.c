@@ -46,6 +46,7 @@ const option known_options[] = {
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--problem", "PATH", VALUE, AT(problem), FOR_RUNS, "the files are solutions to a KernelBench, GPU MODE or SOL-ExecBench problem"},
     {"--quick", "", FLAG, AT(quick), FOR_CHECK, "only small cases that reach every variant"},
+    {"--chosen", "", FLAG, AT(chosen), FOR_CHECK, "only the variants that the library would choose"},
     {"--suite", "NAME", VALUE, AT(suite), FOR_BENCH | FOR_TUNE, "run a named list of cases, such as stream, decode, ladders or layer"},
     {"--model", "PATH", VALUE, AT(model), FOR_MODELS, "a whole model: a GGUF file, a Hugging Face folder, or owner/name[:TYPE]"},
     {"--quantize", "TYPE", VALUE, AT(quantize), FOR_MODELS, "convert a model while loading it: q4_0, q8_0, q4_k and so on"},

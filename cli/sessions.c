@@ -64,6 +64,7 @@ static assay_status read_options(const options *given, session_options *ours, as
         ours->purpose = PURPOSE_TASKS;
     ours->command = this_program(given->command_line[0]);
     ours->all_variants = given->all;
+    ours->only_chosen = given->chosen;
     ours->hot = given->hot;
     ours->keeps_refusals = given->verbose || given->all;
     ours->seed = session_new_seed();

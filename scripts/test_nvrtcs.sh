@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Compiles the CUDA kernels for each generation of GPU, with each NVRTC that set-up can install. It
-# needs no GPU.
+# Compiles the CUDA kernels for Hopper with each NVRTC that set-up can install, and for each other
+# generation of GPU with one of them, or with --all with both. It needs no GPU.
 #
-#   scripts/test_nvrtcs.sh [BUILD]    once the tests have been built there
+#   scripts/test_nvrtcs.sh [BUILD [--all]]    once the tests have been built there
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,6 +10,12 @@ build=${1:-build}
 libraries=$(scripts/setup.sh nvrtcs)
 while read -r library; do
     echo "With $library"
-    ASSAY_NVRTC=$library ASSAY_CACHE=$build/cache "$build/tests/test_cuda_compile" --every-gpu
+    case ${2:-$library} in
+    --all) gpus=(120 100 90 89 86 80) ;;
+    *.12) gpus=(90 89 120) ;;
+    *.13) gpus=(90 80 86 100) ;;
+    *) echo "usage: scripts/test_nvrtcs.sh [BUILD [--all]]" >&2 && exit 2 ;;
+    esac
+    ASSAY_NVRTC=$library ASSAY_CACHE=$build/cache "$build/tests/test_cuda_compile" --gpus "${gpus[@]}"
     ASSAY_NVRTC=$library ASSAY_COMPILE_ALL=1 "$build/tests/test_cuda_chains"
 done <<<"$libraries"

@@ -1,4 +1,5 @@
 // The built-in kernels pass `assay check` on the CPU.
+#include <stdio.h>
 #include <string.h>
 
 #include "support/command.h"
@@ -29,6 +30,23 @@ TEST(the_quick_check_passes_and_reaches_every_variant) {
     assay_device_close(cpu);
 }
 
+TEST(chosen_checks_what_exact_and_fast_calls_would_run) {
+    const char *const shape = "matmul m=3 n=32 k=64 w=q4_0";
+    char line[128];
+    snprintf(line, sizeof line, "check %s", shape);
+    size_t all = json_array_size(field(run_for_json(line, 0), "results"));
+    snprintf(line, sizeof line, "check %s --chosen", shape);
+    json_t *results = json_incref(field(run_for_json(line, 0), "results"));
+    assert_in_range(json_array_size(results), 1, 2);
+    assert_true(json_array_size(results) < all);
+    for (int is_fast = 0; is_fast < 2; is_fast++) {
+        snprintf(line, sizeof line, "bench %s math=%s --once", shape, is_fast ? "fast" : "exact");
+        json_t *choice = json_array_get(field(run_for_json(line, 0), "results"), 0);
+        assert_true(has_passed(results, "matmul", string_field(choice, "variant")));
+    }
+    json_decref(results);
+}
+
 TEST(shards_take_turns_with_the_cases) {
     const char *const lines[] = {"check add rows=1,2,3,4,5 dim=8 --shard 1/2",
                                  "check add rows=1,2,3,4,5 dim=8 --shard 2/2"};
@@ -47,6 +65,7 @@ TEST(shards_take_turns_with_the_cases) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_quick_check_passes_and_reaches_every_variant),
+        cmocka_unit_test(chosen_checks_what_exact_and_fast_calls_would_run),
         cmocka_unit_test(shards_take_turns_with_the_cases),
     };
     return cmocka_run_group_tests(tests, command_setup, command_teardown);

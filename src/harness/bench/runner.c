@@ -104,13 +104,15 @@ static int choose_subjects(const runner *self, const checker *checker, const sub
 static const char too_slow[] =
     "over 10^7 operations in software, and not the choice; name it to run it";
 
-static void spare_software(const runner *self, problem problem, subject *subjects, int count) {
-    if (!self->device->info.is_emulated || problem.op->flops(&problem) <= MOST_SOFTWARE_FLOPS)
+static void spare_unchosen(const runner *self, problem problem, subject *subjects, int count) {
+    if (!self->only_chosen &&
+        (!self->device->info.is_emulated || problem.op->flops(&problem) <= MOST_SOFTWARE_FLOPS))
         return;
     for (subject *next = subjects; next < subjects + count; next++) {
         problem.math = next->math;
-        if (!next->refusal && next->variant != device_choose(self->device, &problem, &(plan){0}))
-            next->refusal = too_slow;
+        if (!next->refusal && next->kind != SUBJECT_PEER &&
+            next->variant != device_choose(self->device, &problem, &(plan){0}))
+            next->refusal = self->only_chosen ? "not the choice" : too_slow;
     }
 }
 
@@ -152,7 +154,7 @@ static assay_status run(const runner *self, checker *checker, const subject *onl
     subject subjects[MOST_SUBJECTS];
     int count = choose_subjects(self, checker, only, choice, subjects);
     if (only_checks(self) && !only && !self->lineup)
-        spare_software(self, problem, subjects, count);
+        spare_unchosen(self, problem, subjects, count);
     assay_status status = examine(self, checker, subjects, timings, count, error);
 
     for (int i = 0; i < count; i++) {

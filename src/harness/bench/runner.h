@@ -20,6 +20,7 @@ typedef struct runner {
     run_mode mode;
     uint64_t seed;
     bool all_variants; // rather than the one that the library would choose
+    bool only_chosen;  // of all those, a check takes its choices for exact and for fast math
     peer *peers[MOST_PEERS];
     int peer_count;
     timer_options timer;

@@ -38,7 +38,7 @@ typedef struct session_options {
     uint64_t seed;
     double seconds, timeout_seconds; // 0 for the defaults
     shard shard;                     // {0} for all the work
-    bool all_variants, hot;
+    bool all_variants, only_chosen, hot;
     bool is_exclusive;   // even a check waits until it has the device to itself
     bool keeps_refusals; // every variant that does not take a case gets a result
 } session_options;

@@ -74,6 +74,7 @@ assay_status session_start(session *self, assay_error *error) {
         .mode = options->mode,
         .seed = options->seed,
         .all_variants = only_checks || options->all_variants,
+        .only_chosen = options->only_chosen,
         .timer.hot = options->hot,
         .timer.seconds = options->seconds > 0 ? options->seconds : DEFAULT_SECONDS,
     };

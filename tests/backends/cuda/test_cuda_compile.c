@@ -1,7 +1,7 @@
 // Compiles, with no GPU, the CUDA kernels of the quick and benchmark cases, for the oldest
 // architecture and for Hopper. Most differ little, so it takes each kernel on both, and every
 // value of each of its defines on one. With ASSAY_COMPILE_ALL set, it takes all the kernels of all
-// the cases. With --every-gpu it takes every generation of GPU.
+// the cases. With --gpus 90 120 it takes those generations of GPU instead.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -187,10 +187,15 @@ TEST(every_variant_compiles_for_sm_80) {
     compile_everything(cuda_gpu(80));
 }
 
-// The first gets every value of each define, and compilers know the newest GPU least well.
-TEST(every_variant_compiles_for_every_gpu) {
-    for (int i = CUDA_GPU_COUNT - 1; i >= 0; i--)
-        compile_everything(cuda_gpu(cuda_architectures[i]));
+static char **named_gpus;
+
+// The first gets every value of each define.
+TEST(every_variant_compiles_for_the_named_gpus) {
+    for (char **name = named_gpus; *name; name++) {
+        capabilities device = cuda_gpu((int)strtol(*name, NULL, 10));
+        REQUIRE(device.architecture == strtol(*name, NULL, 10), "no GPU is described as %s", *name);
+        compile_everything(device);
+    }
 }
 
 enum { FUTURE_GPU = 990 };
@@ -232,17 +237,17 @@ TEST(a_compiler_error_names_the_line) {
 }
 
 int main(int argc, char **argv) {
-    bool is_for_every_gpu = argc > 1 && strcmp(argv[1], "--every-gpu") == 0;
-    if (is_for_every_gpu)
+    named_gpus = argc > 2 && strcmp(argv[1], "--gpus") == 0 ? argv + 2 : NULL;
+    if (named_gpus)
         cmocka_set_skip_filter("*_for_sm_*");
     else if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     else
-        cmocka_set_skip_filter("*_every_gpu");
+        cmocka_set_skip_filter("*_named_gpus");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_variant_compiles_for_sm_90a),
         cmocka_unit_test(every_variant_compiles_for_sm_80),
-        cmocka_unit_test(every_variant_compiles_for_every_gpu),
+        cmocka_unit_test(every_variant_compiles_for_the_named_gpus),
         cmocka_unit_test(a_gpu_that_is_newer_than_the_compiler_gets_ptx),
         cmocka_unit_test(a_driver_is_never_given_ptx_that_is_newer_than_itself),
         cmocka_unit_test(a_compiler_error_names_the_line),
