@@ -1,6 +1,6 @@
 #include "backends/cpu/runs.h"
 
-#include "formats/half.h"
+#include "formats/e4m3.h"
 #include "formats/panels.h"
 
 // For a run that is not whole blocks. Across them, each value costs a block.
@@ -24,18 +24,23 @@ static void gather_quantized(run self, float *values) {
 SPECIALISED void gather(assay_type type, run self, float *values) {
     const float *floats = host_pointer(self.tensor->address);
     const uint16_t *halves = host_pointer(self.tensor->address);
+    const uint8_t *bytes = host_pointer(self.tensor->address);
     for (int64_t i = 0, index = self.first; i < self.count; i++, index += self.stride)
-        values[i] = type == ASSAY_F32   ? floats[index]
-                    : type == ASSAY_F16 ? f16_to_float(halves[index])
-                                        : bf16_to_float(halves[index]);
+        values[i] = type == ASSAY_F32    ? floats[index]
+                    : type == ASSAY_F16  ? f16_to_float(halves[index])
+                    : type == ASSAY_BF16 ? bf16_to_float(halves[index])
+                                         : e4m3_to_float(bytes[index]);
 }
 
 SPECIALISED void scatter(assay_type type, run self, const float *values) {
     float *floats = host_pointer(self.tensor->address);
     uint16_t *halves = host_pointer(self.tensor->address);
+    uint8_t *bytes = host_pointer(self.tensor->address);
     for (int64_t i = 0, index = self.first; i < self.count; i++, index += self.stride) {
         if (type == ASSAY_F32)
             floats[index] = values[i];
+        else if (type == ASSAY_F8_E4M3)
+            bytes[index] = e4m3_from_float(values[i]);
         else
             halves[index] = (type == ASSAY_F16 ? f16_from_float : bf16_from_float)(values[i]);
     }
@@ -61,6 +66,7 @@ void run_decode(run self, float *values) {
     case ASSAY_F32: gather(ASSAY_F32, self, values); break;
     case ASSAY_F16: gather(ASSAY_F16, self, values); break;
     case ASSAY_BF16: gather(ASSAY_BF16, self, values); break;
+    case ASSAY_F8_E4M3: gather(ASSAY_F8_E4M3, self, values); break;
     default: gather_quantized(self, values);
     }
 }
@@ -75,6 +81,7 @@ void run_write(run self, const float *values) {
     switch (type) {
     case ASSAY_F32: scatter(ASSAY_F32, self, values); break;
     case ASSAY_F16: scatter(ASSAY_F16, self, values); break;
+    case ASSAY_F8_E4M3: scatter(ASSAY_F8_E4M3, self, values); break;
     default: scatter(ASSAY_BF16, self, values);
     }
 }

@@ -10,6 +10,11 @@ void run_decode_simd(run self, float *values) {
         for (; type == ASSAY_BF16 && done + LANES <= self.count; done += LANES)
             floats_store(values + done, load_bf16(halves + done));
     }
+    if (self.stride == 1 && type == ASSAY_F8_E4M3) {
+        const uint8_t *bytes = (const uint8_t *)host_pointer(self.tensor->address) + self.first;
+        for (; done + LANES <= self.count; done += LANES)
+            floats_store(values + done, load_e4m3(bytes + done));
+    }
     if (done < self.count)
         run_decode(run_part(self, done, self.count - done), values + done);
 }

@@ -62,6 +62,14 @@ static inline floats load_f16(const void *halves) {
     return (floats){vcvt_f32_f16(vget_low_f16(eight)), vcvt_high_f32_f16(eight)};
 }
 
+// Moved down by a bit, an f8_e4m3 is an f16 of 2^-8 of its value. A NaN's bits carry into the gap.
+static inline floats load_e4m3(const void *bytes) {
+    int16x8_t moved = vshll_n_s8(vld1_s8(bytes), 7);
+    int16x8_t halves =
+        veorq_s16(moved, vandq_s16(vaddq_s16(moved, vdupq_n_s16(0x80)), vdupq_n_s16(0x4000)));
+    return floats_multiply(load_f16(&halves), floats_all(256));
+}
+
 // Interleaving with zeros can run in more of a core's pipes than a shift can.
 static inline floats load_bf16(const void *halves) {
     uint16x8_t eight = vreinterpretq_u16_u8(vld1q_u8(halves)), zeros = vdupq_n_u16(0);

@@ -100,6 +100,13 @@ static inline __m256 load_f16(const void *halves) {
     return _mm256_cvtph_ps(load_16_bytes(halves));
 }
 
+// Moved down by a bit, an f8_e4m3 is an f16 of 2^-8 of its value. A NaN's bits carry into the gap.
+static inline __m256 load_e4m3(const void *bytes) {
+    __m128i moved = _mm_slli_epi16(_mm_cvtepi8_epi16(load_8_bytes(bytes)), 7);
+    __m128i carried = _mm_add_epi16(moved, _mm_set1_epi16(0x80));
+    return _mm256_cvtph_ps(moved ^ (carried & _mm_set1_epi16(0x4000))) * floats_all(256);
+}
+
 // The load fills both sides by itself, which leaves one shuffle: two zeros, then a value's bytes.
 static inline __m256 load_bf16(const void *halves) {
     __m256i picks = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, //

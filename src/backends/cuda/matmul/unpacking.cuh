@@ -28,6 +28,15 @@ inline u32 add_bf16_pairs(u32 a, u32 b) {
     return multiply_add_pairs(a, 0x3f803f80, b);
 }
 
+// Pair `half` of a word of four f8_e4m3, as bf16. With its exponent in the lowest bits of a bf16's,
+// each is itself times 2^−120, subnormal or not. A NaN comes out as ±480.
+inline u32 e4m3_as_bf16_pair(u32 word, int half) {
+    constexpr u32 TWO_TO_120 = 0x7b807b80;
+    u32 extended; // each byte, under a byte of its sign
+    asm("prmt.b32 %0, %1, 0, %2;" : "=r"(extended) : "r"(word), "r"(half ? 0xb3a2 : 0x9180));
+    return multiply_add_pairs(extended * 16 & 0x87f087f0, TWO_TO_120, 0);
+}
+
 // One half of a pair, twice. Said this way, it costs the instruction that takes it nothing.
 inline u32 both_of(u32 pair, int half) {
     u16 halves[2];

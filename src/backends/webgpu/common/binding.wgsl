@@ -1,5 +1,5 @@
-// A binding is an array of the widest element that all its tensors can be moved in. Half a word is
-// written as an f16 where the device has them, and otherwise with an atomic.
+// A binding is an array of the widest element that all its tensors can be moved in. Part of a word is
+// written with an atomic, unless it is an f16 and the device has them.
 {% set halves = only_f16 and F16 %}
 {% if grain == 16 %}
 alias Element{{ binding }} = vec4u;
@@ -10,7 +10,7 @@ alias Element{{ binding }} = f16;
 {% else %}
 alias Element{{ binding }} = u32;
 {% endif %}
-{% set atomic = grain == 2 and not halves %}
+{% set atomic = grain <= 2 and not halves %}
 {% set shift = log2(max(grain, 4)) - halves %}
 {% for w in range(windows) %}
 @group(0) @binding({{ 1 + first_window + w }})
@@ -38,7 +38,7 @@ fn get{{ binding }}(byte: u32) -> Element{{ binding }} {
 
 {% if writable %}
 {% if atomic %}
-// Another thread may own the other half of the word, so this flips bits instead of storing them.
+// Another thread may own the rest of the word, so this flips bits instead of storing them.
 {% endif %}
 fn set{{ binding }}(byte: u32, element: Element{{ binding }}) {
 {% for w in range(windows) %}

@@ -41,7 +41,7 @@ fn {{t}}_read16(at: u32) -> vec4u {
 }
 
 {% if written %}
-{% if grain == 2 %}
+{% if grain <= 2 %}
 fn {{t}}_write2(at: u32, bits: u32) {
     let byte = args.{{t}}_tensor.start + at;
     {% if halves %}

@@ -40,7 +40,9 @@ fn {{t}}_store(row: u32, column: u32, value: i32) {
 
 {% endif %}
 {% else %}
-{% if not quantized %}
+{% if type == "f8_e4m3" %}
+{% include "common/e4m3.wgsl" %}
+{% elif not quantized %}
 {% include "common/floats.wgsl" %}
 {% else %}
 {% include "common/blocks.wgsl" %}
