@@ -414,14 +414,20 @@ typedef struct assay_delta_net {
 // A negative entry of `counts` is a token that occurs but does not count, as those of a prompt do
 // not. The ids in `recent` are counted too: all of them for the last row, all but the last for the
 // row before it, and so on. An id outside the vocabulary counts for nothing.
+//
+// A text may also be given as its ids. With a row (begin, prompt_end, end) of `spans`, those of
+// `history` from begin to prompt_end occur, and those from there to end are counted as well.
 typedef struct assay_penalize {
     assay_op op;
     assay_tensor logits; // [batch, rows, dim], where dim is the vocabulary
-    assay_tensor counts; // i32 [batch, dim]
+    assay_tensor counts; // i32 [batch, dim], optional
     assay_tensor recent; // i32 [batch, tokens], optional
     assay_tensor out;    // as logits; may be logits
     float repetition;    // 0: 1
     float presence, frequency;
+    assay_tensor penalties; // f32 [batch, 3], optional: each text's own, in place of those three
+    assay_tensor history;   // i32 [length], optional
+    assay_tensor spans;     // i32 [batch, 3], if there is a history
 } assay_penalize;
 #define ASSAY_PENALIZE(...) ASSAY_OP_(assay_penalize, ASSAY_OP_PENALIZE, __VA_ARGS__)
 
@@ -432,7 +438,13 @@ typedef struct assay_penalize {
 //   3. they are cut after the rank at which the running sum reaches `top_p` of their total;
 //   4. those that weigh less than `min_p` are cut;
 //   5. the token is the first whose running sum reaches u × the total of what is left.
-// A row with every logit masked gives token 0, and counts as a clamped value.
+// A row with every logit masked gives token 0. Without `not_finite`, it counts as a clamped value.
+//
+// With `seeds`, a row's u is the top 24 bits of number `position`, from 0, of the SplitMix64
+// sequence that starts at its seed, over 2^24. A row at a negative position is padding: its logits
+// are not read, and it gives what a masked row does, but is not reported as one.
+//
+// Log-probabilities are those of softmax(logits), whatever the temperature and the cuts.
 typedef struct assay_sample {
     assay_op op;
     assay_tensor logits;        // [batch, vocab]
@@ -445,6 +457,15 @@ typedef struct assay_sample {
     float top_p;                // 0: off
     float min_p;                // 0: off
     float u;                    // from 0 to 1
+
+    // All optional.
+    assay_tensor settings;   // f32 [batch, 4]: temperature, top_k, top_p, min_p, not those above
+    assay_tensor seeds;      // i32 [batch, 2]: a uint64_t for each row, low half first
+    assay_tensor positions;  // i32 [batch]; `seeds` needs them
+    assay_tensor not_finite; // i32 [batch]: 1 for a row with NaN or +infinity, or all masked
+    assay_tensor logprob;    // f32 [batch]: of the token
+    assay_tensor top_ids; // i32 [batch, top], top ≤ 20: the best tokens; −1 if there are fewer
+    assay_tensor top_logprobs; // f32 [batch, top]: theirs; then −infinity
 } assay_sample;
 #define ASSAY_SAMPLE(...) ASSAY_OP_(assay_sample, ASSAY_OP_SAMPLE, __VA_ARGS__)
 

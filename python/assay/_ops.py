@@ -141,12 +141,19 @@ OPS = {
         Parameter("mostly_short", 825, "?", 0, 0, []),
         Parameter("max_capacity", 832, "q", 0, 0, []),
     ]),
-    "sample": Op("sample", 14, 536, {"batch": 1, "vocab": 151936, "ranks": 0}, [
+    "sample": Op("sample", 14, 1208, {"batch": 1, "vocab": 151936, "ranks": 0, "top": 0, "fields": 0, "halves": 0}, [
         Operand("logits", 32, ["batch", "vocab"], "logits", "f32"),
         Operand("uniform", 128, ["batch"], "uniform", "f32", is_optional=True),
         Operand("token", 224, ["batch"], "token", "i32", is_output=True, has_one_type=True),
         Operand("ids", 320, ["batch", "ranks"], "ids", "i32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
         Operand("probabilities", 416, ["batch", "ranks"], "probabilities", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("settings", 536, ["batch", "fields"], "settings", "f32", is_unusual=True, is_optional=True),
+        Operand("seeds", 632, ["batch", "halves"], "seeds", "i32", is_unusual=True, is_optional=True),
+        Operand("positions", 728, ["batch"], "positions", "i32", is_unusual=True, is_optional=True),
+        Operand("not_finite", 824, ["batch"], "not_finite", "i32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("logprob", 920, ["batch"], "logprob", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("top_ids", 1016, ["batch", "top"], "top_ids", "i32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("top_logprobs", 1112, ["batch", "top"], "top_logprobs", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
     ], [
         Parameter("k", 512, "q", 0, 0, []),
         Parameter("temperature", 520, "f", 0, 1, []),
@@ -174,11 +181,14 @@ OPS = {
         Parameter("interleaved", 1020, "?", 0, 0, []),
         Parameter("norm_eps", 1016, "f", 1e-06, 0, []),
     ]),
-    "penalize": Op("penalize", 16, 432, {"batch": 1, "rows": 1, "dim": 151936, "tokens": 7}, [
+    "penalize": Op("penalize", 16, 720, {"batch": 1, "rows": 1, "dim": 151936, "tokens": 7, "length": 0, "fields": 0}, [
         Operand("logits", 32, ["batch", "rows", "dim"], "logits", "f32"),
-        Operand("counts", 128, ["batch", "dim"], "counts", "i32"),
+        Operand("counts", 128, ["batch", "dim"], "counts", "i32", is_optional=True),
         Operand("recent", 224, ["batch", "tokens"], "recent", "i32", is_optional=True),
         Operand("out", 320, ["batch", "rows", "dim"], "out", "f32", is_output=True),
+        Operand("penalties", 432, ["batch", "fields"], "penalties", "f32", is_unusual=True, is_optional=True),
+        Operand("history", 528, ["length"], "history", "i32", is_unusual=True, is_optional=True),
+        Operand("spans", 624, ["batch", "fields"], "history", "i32", is_unusual=True, is_optional=True),
     ], [
         Parameter("repetition", 416, "f", 1, 1.25, []),
         Parameter("presence", 420, "f", 0, 0.5, []),
@@ -524,6 +534,13 @@ class Ops(Caller):
         token: TensorLike | None = None,
         ids: TensorLike | None = None,
         probabilities: TensorLike | None = None,
+        settings: TensorLike | None = None,
+        seeds: TensorLike | None = None,
+        positions: TensorLike | None = None,
+        not_finite: TensorLike | None = None,
+        logprob: TensorLike | None = None,
+        top_ids: TensorLike | None = None,
+        top_logprobs: TensorLike | None = None,
         k: int = 0,
         temperature: float = 0,
         top_p: float = 0,
@@ -538,8 +555,15 @@ class Ops(Caller):
         token: [batch], written
         ids: [batch, ranks], written
         probabilities: [batch, ranks], written
+        settings: [batch, fields]
+        seeds: [batch, halves]
+        positions: [batch]
+        not_finite: [batch], written
+        logprob: [batch], written
+        top_ids: [batch, top], written
+        top_logprobs: [batch, top], written
         """
-        return self._call(OPS["sample"], [logits, uniform, token, ids, probabilities], [k, temperature, top_p, min_p, u], options)
+        return self._call(OPS["sample"], [logits, uniform, token, ids, probabilities, settings, seeds, positions, not_finite, logprob, top_ids, top_logprobs], [k, temperature, top_p, min_p, u], options)
 
     def rope_store(
         self,
@@ -582,10 +606,13 @@ class Ops(Caller):
     def penalize(
         self,
         logits: TensorLike,
-        counts: TensorLike,
         *,
+        counts: TensorLike | None = None,
         recent: TensorLike | None = None,
         out: TensorLike | None = None,
+        penalties: TensorLike | None = None,
+        history: TensorLike | None = None,
+        spans: TensorLike | None = None,
         repetition: float = 1,
         presence: float = 0,
         frequency: float = 0,
@@ -597,8 +624,11 @@ class Ops(Caller):
         counts: [batch, dim]
         recent: [batch, tokens]
         out: [batch, rows, dim], written
+        penalties: [batch, fields]
+        history: [length]
+        spans: [batch, fields]
         """
-        return self._call(OPS["penalize"], [logits, counts, recent, out], [repetition, presence, frequency], options)
+        return self._call(OPS["penalize"], [logits, counts, recent, out, penalties, history, spans], [repetition, presence, frequency], options)
 
     def causal_conv(
         self,

@@ -23,9 +23,8 @@ int64_t ranking_reach(ranking *self, int64_t count, double share) {
     return rank;
 }
 
-void ranking_weigh(ranking *self, const double *parameters) {
-    double temperature = parameters[SAMPLE_TEMPERATURE];
-    double top_p = parameters[SAMPLE_TOP_P], min_p = parameters[SAMPLE_MIN_P];
+void ranking_weigh(ranking *self, sample_settings settings) {
+    double temperature = settings.temperature, top_p = settings.top_p, min_p = settings.min_p;
     self->kept = temperature > 0 ? self->count : 1;
     self->margin = 1;
     for (int64_t rank = 0; rank < self->kept; rank++) {
@@ -51,10 +50,13 @@ static void keep_best(ranking *self, int64_t most) {
 
 // The list is cut down whenever it has doubled, since sorting all of a vocabulary for its best few
 // would take most of a check's time.
-ranking ranking_new(const problem *problem, const float *logits) {
-    int64_t vocab = problem->axes[SAMPLE_VOCAB], most = (int64_t)problem->parameters[SAMPLE_TOP_K];
+ranking ranking_new(const problem *problem, sample_row row) {
+    if (row.is_padding)
+        return (ranking){0};
+    const float *logits = row.logits;
+    int64_t vocab = problem->axes[SAMPLE_VOCAB], most = row.settings.top_k;
     if (most == 0)
-        most = sample_draws_from_all(problem) ? vocab : SAMPLE_MOST_RANKS;
+        most = settings_draw_from_all(row.settings) ? vocab : SAMPLE_MOST_RANKS;
     ranking self = {malloc((size_t)min_i64(2 * most, vocab) * sizeof(candidate))};
     float to_beat = -INFINITY;
     for (int32_t id = 0; id < vocab && self.ranks; id++) {
@@ -68,6 +70,6 @@ ranking ranking_new(const problem *problem, const float *logits) {
     if (self.count == 0)
         return self;
     keep_best(&self, most);
-    ranking_weigh(&self, problem->parameters);
+    ranking_weigh(&self, row.settings);
     return self;
 }

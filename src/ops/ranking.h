@@ -18,10 +18,10 @@ typedef struct ranking {
 } ranking;
 
 // Steps 1 to 4, for one row of logits.
-ranking ranking_new(const problem *problem, const float *logits);
+ranking ranking_new(const problem *problem, sample_row row);
 
 // Steps 2 to 4 again, after a logit has changed but not its rank.
-void ranking_weigh(ranking *self, const double *parameters);
+void ranking_weigh(ranking *self, sample_settings settings);
 
 // The first of `count` ranks whose running sum reaches `share` of theirs. It may narrow the margin.
 int64_t ranking_reach(ranking *self, int64_t count, double share);

@@ -6,6 +6,12 @@ assay_status sample_complete_case(int64_t *axes, double *parameters, const bool 
     (void)present, (void)error;
     if (axes[SAMPLE_RANKS] == 0)
         axes[SAMPLE_RANKS] = parameters[SAMPLE_TOP_K] > 0 ? (int64_t)parameters[SAMPLE_TOP_K] : 64;
+    if (axes[SAMPLE_TOP] == 0)
+        axes[SAMPLE_TOP] = SAMPLE_MOST_TOP;
+    if (axes[SAMPLE_FIELDS] == 0)
+        axes[SAMPLE_FIELDS] = SETTING_COUNT;
+    if (axes[SAMPLE_HALVES] == 0)
+        axes[SAMPLE_HALVES] = 2;
     return ASSAY_OK;
 }
 

@@ -16,6 +16,7 @@
 #include "ops/embedding.h"
 #include "ops/experts.h"
 #include "ops/matmul.h"
+#include "ops/penalize.h"
 #include "ops/rope.h"
 #include "ops/sample.h"
 #include "runtime/backend.h"
@@ -64,8 +65,9 @@ static const shape shapes[] = {
     {ASSAY_OP_CAUSAL_CONV, CONV_OUT, {4, 2, 3, 64, 4, 3}},
     {ASSAY_OP_DELTA_NET, DELTA_STATE, {4, 2, 3, 96, 4, 3, 1, 2, 32, 16}},
     {ASSAY_OP_DELTA_NET, DELTA_STATE, {18, 2, 3, 96, 4, 3, 1, 2, 32, 16}, DELTA_NOT_IN_CHUNKS},
-    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 1536, 4}, 0, &from_all},
-    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 64, 4}, 0, &from_few},
+    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 1536, 4}, ~0U << SAMPLE_SETTINGS, &from_all},
+    {ASSAY_OP_SAMPLE, SAMPLE_LOGITS, {2, 64, 4}, ~0U << SAMPLE_SETTINGS, &from_few},
+    {ASSAY_OP_PENALIZE, PENALIZE_LOGITS, {2, 3, 64, 64, 64, 3}},
 };
 
 static bool is_listed(int kind) {

@@ -21,7 +21,7 @@
     X(ASSAY_OP_GATED_NORM, cuda_gated_norm_variants)                                               \
     X(ASSAY_OP_DELTA_NET, cuda_delta_net_variants)                                                 \
     X(ASSAY_OP_ATTENTION, cuda_attention_variants)                                                 \
-    X(ASSAY_OP_PENALIZE, cuda_elementwise_variants)                                                \
+    X(ASSAY_OP_PENALIZE, cuda_penalize_variants)                                                   \
     X(ASSAY_OP_SAMPLE, cuda_sample_variants)                                                       \
     X(ASSAY_OP_ROPE_STORE, cuda_rope_store_variants)
 

@@ -23,6 +23,6 @@
     X(ASSAY_OP_ATTENTION, metal_attention_variants)                                                \
     X(ASSAY_OP_SAMPLE, metal_sample_variants)                                                      \
     X(ASSAY_OP_ROPE_STORE, metal_rope_store_variants)                                              \
-    X(ASSAY_OP_PENALIZE, metal_elementwise_variants)
+    X(ASSAY_OP_PENALIZE, metal_penalize_variants)
 
 METAL_OPS(DECLARE_VARIANTS)

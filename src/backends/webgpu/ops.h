@@ -21,7 +21,7 @@
     X(ASSAY_OP_GATED_NORM, webgpu_gated_norm_variants)                                             \
     X(ASSAY_OP_DELTA_NET, webgpu_delta_net_variants)                                               \
     X(ASSAY_OP_ATTENTION, webgpu_attention_variants)                                               \
-    X(ASSAY_OP_PENALIZE, webgpu_elementwise_variants)                                              \
+    X(ASSAY_OP_PENALIZE, webgpu_penalize_variants)                                                 \
     X(ASSAY_OP_SAMPLE, webgpu_sample_variants)                                                     \
     X(ASSAY_OP_ROPE_STORE, webgpu_rope_store_variants)
 

@@ -120,12 +120,13 @@ static void write_id(run place, int32_t id) {
     ((int32_t *)host_pointer(place.tensor->address))[place.first] = id;
 }
 
-static void sample_row(const host_task *task, int64_t row, ranking_fault *spoil) {
+static void sample_one(const host_task *task, int64_t row, ranking_fault *spoil) {
     const view *views = task->problem->views;
     float logits[LONGEST_ROW], u;
     run_decode(row_of(task, SAMPLE_LOGITS, row), logits);
     run_decode(run_in_vector(&views[SAMPLE_UNIFORM], row, 1), &u);
-    ranking self = ranking_new(task->problem, logits);
+    ranking self = ranking_new(task->problem,
+                               (sample_row){logits, sample_settings_of(task->problem, NULL, NULL)});
     if (spoil)
         spoil(&self, task->problem->parameters);
     write_id(run_in_vector(&views[SAMPLE_TOKEN], row, 1),
@@ -141,7 +142,7 @@ static void sample_row(const host_task *task, int64_t row, ranking_fault *spoil)
 
 static void sample(const host_task *task, ranking_fault *spoil) {
     for (int64_t row = 0; row < task->problem->axes[SAMPLE_BATCH]; row++)
-        sample_row(task, row, spoil);
+        sample_one(task, row, spoil);
 }
 
 static void reverse_ties(ranking *self, const double *parameters) {

@@ -8,7 +8,13 @@ static dispatch *plan_draw(const problem *problem, const char *source, const cha
                            plan *plan) {
     dispatch *kernel =
         plan_gpu_kernel(plan, source, entry, problem->axes[SAMPLE_BATCH], SAMPLE_MOST_RANKS);
-    dispatch_problem(kernel, problem);
+    for (int i = SAMPLE_LOGITS; i <= SAMPLE_PROBABILITIES; i++)
+        dispatch_tensor(kernel, problem, i);
+    for (int i = SAMPLE_BATCH; i <= SAMPLE_RANKS; i++)
+        dispatch_i64(kernel, problem->axes[i]);
+    dispatch_i64(kernel, (int64_t)problem->parameters[SAMPLE_TOP_K]);
+    for (int i = SAMPLE_TEMPERATURE; i <= SAMPLE_U; i++)
+        dispatch_f32(kernel, problem->parameters[i]);
     dispatch_i32(kernel, sample_ranks_needed(problem));
     dispatch_clamp_flag(kernel);
     return kernel;
@@ -43,6 +49,8 @@ static dispatch *plan_draw_from_maxima(const problem *problem, const char *sourc
 
 static const char *plan_threshold(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
+    if (sample_is_by_row(problem))
+        return "does not take rows' own settings, or give log-probabilities";
     if (sample_draws_from_all(problem))
         return "needs top-k, or a temperature of 0";
     plan->scratch_bytes = maxima_bytes(problem);
@@ -54,6 +62,8 @@ static const char *plan_threshold(const problem *problem, const capabilities *de
 static const char *plan_histogram(const problem *problem, const capabilities *device, plan *plan) {
     enum { CHUNK = 4096, BINNED_CHUNK_BYTES = 2 * (2048 + CHUNK) }; // as in histogram.cuh
     (void)device;
+    if (sample_is_by_row(problem))
+        return "does not take rows' own settings, or give log-probabilities";
     if (!sample_draws_from_all(problem))
         return "needs top-k off, and a temperature above 0";
     int64_t chunks = problem->axes[SAMPLE_BATCH] * ceil_div(problem->axes[SAMPLE_VOCAB], CHUNK);
@@ -79,6 +89,8 @@ static const char *plan_histogram(const problem *problem, const capabilities *de
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
+    if (sample_is_by_row(problem))
+        return "does not take rows' own settings, or give log-probabilities";
     plan_draw(problem, "sample/plain.cu", "sample_plain", plan);
     return NULL;
 }

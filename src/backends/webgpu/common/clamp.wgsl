@@ -14,3 +14,13 @@ fn add_clamped(first: u32, added: i32, last: u32) -> u32 {
     return u32(i32(first) + allowed);
 }
 
+// A NaN acts as `low`. WGSL need not compare one as IEEE does, so its bits tell.
+fn clamp_setting(value: f32, low: f32, high: f32) -> f32 {
+    let is_nan = (bitcast<u32>(value) & 0x7fffffffu) > 0x7f800000u;
+    if !is_nan && value >= low && value <= high {
+        return value;
+    }
+    raise_flag();
+    return select(low, high, !is_nan && value > high);
+}
+

@@ -32,6 +32,8 @@ static dispatch *plan_search(const problem *problem, plan *plan, const char *sou
 
 static const char *plan_draw(const problem *problem, const capabilities *device, slicing cut,
                              plan *plan) {
+    if (sample_is_by_row(problem))
+        return "does not take rows' own settings, or give log-probabilities";
     int64_t vocab = problem->axes[SAMPLE_VOCAB];
     dispatch *kernel = plan_search(problem, plan, "sample/draw.wgsl", "sample_draw",
                                    problem->axes[SAMPLE_BATCH], cut);
