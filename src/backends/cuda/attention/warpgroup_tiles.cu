@@ -7,6 +7,8 @@
 // A softmax takes half as long as the two products around it, so it must hide behind them. Each of
 // the other warpgroups has 64 of the queries, and starts a tile's scores together with the last
 // tile's mixing of values, then weighs the former while the latter runs.
+#define WGMMA_WIDTHS(X) X(KEYS) X(SLICE)
+
 #include "attention/tiles.cuh"
 #include "common/hopper.cuh"
 #include "common/wgmma.cuh"

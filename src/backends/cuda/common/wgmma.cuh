@@ -5,6 +5,17 @@
 
 constexpr int WARPGROUP = 4 * WARP;
 
+// A kernel should list only its own, as numbers or macros: NVRTC parses one kernel at a time, and
+// all of these take it longer than the rest of a product does.
+#ifndef WGMMA_WIDTHS
+// clang-format off
+#define WGMMA_WIDTHS(X)                                                                            \
+    X(8) X(16) X(24) X(32) X(40) X(48) X(56) X(64) X(72) X(80) X(88) X(96) X(104) X(112) X(120)    \
+    X(128) X(136) X(144) X(152) X(160) X(168) X(176) X(184) X(192) X(200) X(208) X(216) X(224)     \
+    X(232) X(240) X(248) X(256)
+// clang-format on
+#endif
+
 // How wgmma finds an operand that starts at this line and piece. One whose lines do not run along k
 // has a panel of PANEL_LINES lines for each 64 of its rows. Addresses count in pieces.
 template <int PANEL_LINES = 64, int LINES>
@@ -73,9 +84,9 @@ void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descript
     else if constexpr (N == WIDTH && is_same<T, TYPE>)                                             \
         INSTRUCTION(WIDTH, TYPE, "%132, %133, keep, 1, 1, %135, %136");
 #define OF(WIDTH) OF_TYPE(WIDTH, bf16) OF_TYPE(WIDTH, f16)
-    OF(8) OF(16) OF(24) OF(32) OF(40) OF(48) OF(56) OF(64) OF(72) OF(80) OF(88)
-    OF(96) OF(104) OF(112) OF(120) OF(128) OF(136) OF(144) OF(152) OF(160) OF(168) OF(176)
-    OF(184) OF(192) OF(200) OF(208) OF(216) OF(224) OF(232) OF(240) OF(248) OF(256)
+#define IF_WIDTH(WIDTH) if constexpr (N == WIDTH) { OF(WIDTH) } else
+    WGMMA_WIDTHS(IF_WIDTH)
+        static_assert(N < 0, "WGMMA_WIDTHS lacks this width");
     // clang-format on
 }
 

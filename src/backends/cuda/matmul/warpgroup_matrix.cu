@@ -14,6 +14,8 @@
 // all of them, because L2 cannot feed every block by itself. Where there are too few tiles to go
 // round, they also SPLIT its k, and take only one. Each share is summed in order, 16 at a time.
 // Rows must start on 16 bytes.
+#define WGMMA_WIDTHS(X) X(TILE_B)
+
 #include "common/wgmma.cuh"
 #include "matmul/shares.cuh"
 #include "matmul/staged_weights.cuh"

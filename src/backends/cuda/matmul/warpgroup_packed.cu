@@ -9,6 +9,8 @@
 // A block takes TILE_M rows of x, and 16 rows of w for each warp; the SPLIT blocks of a cluster
 // share its k. Weights are scaled, and so rounded to bf16, before they are multiplied. Each share
 // is summed in order, 16 at a time.
+#define WGMMA_WIDTHS(X) X(TILE_M)
+
 #include "common/wgmma.cuh"
 #include "matmul/run_decoder.cuh"
 #include "matmul/shares.cuh"
