@@ -24,6 +24,17 @@ static bool path_of(const char *directory, uint64_t key, char path[PATH_MAX]) {
            snprintf(path, PATH_MAX, "%s/%016" PRIx64 ".kernel", directory, key) < PATH_MAX;
 }
 
+bool cache_is_writable(const char *directory) {
+    return *directory && file_make_folders(directory, NULL) == ASSAY_OK &&
+           access(directory, W_OK | X_OK) == 0;
+}
+
+bool cache_has(const char *directory, uint64_t key) {
+    char path[PATH_MAX];
+    struct stat file;
+    return path_of(directory, key, path) && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
 void *cache_load(const char *directory, uint64_t key, size_t *bytes) {
     char path[PATH_MAX];
     mapped_file file;
@@ -44,7 +55,7 @@ void *cache_load(const char *directory, uint64_t key, size_t *bytes) {
 
 void cache_store(const char *directory, uint64_t key, const void *data, size_t bytes) {
     char path[PATH_MAX];
-    if (!path_of(directory, key, path) || file_make_folders(directory, NULL) != ASSAY_OK)
+    if (!path_of(directory, key, path) || !cache_is_writable(directory))
         return;
     // file_replace would follow a link, and wait for ever at a pipe.
     struct stat old;

@@ -7,7 +7,8 @@
 
 #define COMPILE_HELPER_ARGUMENT "__compile"
 
-// From now on this process may start `program` with that argument. No benchmark may allow it.
+// From now on this process may start `program` with that argument. Only a command that may end
+// within seconds should: no benchmark or server, and never the libraries themselves.
 void compile_helper_allow(const char *program);
 
 // What the program must then do, with the arguments after that one.

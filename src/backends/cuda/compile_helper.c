@@ -1,5 +1,6 @@
 #include "backends/cuda/compile_helper.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -12,6 +13,7 @@
 
 #include "base/array.h"
 #include "base/machine.h"
+#include "runtime/cache.h"
 #include "runtime/compile_helper.h"
 
 // A helper's arguments. The source is its standard input.
@@ -34,10 +36,26 @@ void compile_helper_allow(const char *program) {
     helpers.program = program;
 }
 
+// Whoever waits for the parent's pipes to close, or for its locks, must not wait for a helper.
+static void close_inherited_files(void) {
+    DIR *all = opendir("/dev/fd");
+    if (!all)
+        return;
+    for (const struct dirent *next; (next = readdir(all));) {
+        int descriptor = (int)strtol(next->d_name, NULL, 10);
+        if (descriptor > STDERR_FILENO && descriptor != dirfd(all))
+            close(descriptor);
+    }
+    closedir(all);
+}
+
 assay_status compile_helper_serve(int count, char **arguments, assay_error *error) {
-    enum { NICENESS = 10 }; // the kernels that its parent waits for come first
+    enum { NICENESS = 10 };      // the kernels that its parent waits for come first
+    enum { LIFE_SECONDS = 600 }; // since there may be nobody left to end it
     if (count != ARGUMENT_COUNT)
         return REFUSE(error, COMPILE_HELPER_ARGUMENT " is for Assay's own use");
+    close_inherited_files();
+    alarm(LIFE_SECONDS);
     setpriority(PRIO_PROCESS, 0, NICENESS);
     int driver_version = (int)strtol(arguments[DRIVER_VERSION], NULL, 10);
     int architecture = (int)strtol(arguments[ARCHITECTURE], NULL, 10);
@@ -54,7 +72,7 @@ assay_status compile_helper_serve(int count, char **arguments, assay_error *erro
     return status;
 }
 
-// It holds none of its parent's pipes open, and Ctrl-C ends it. Returns 0 on failure.
+// Ctrl-C ends it. Returns 0 on failure.
 static pid_t spawn(const custom_target *target, FILE *source) {
     char version[16], architecture[16];
     snprintf(version, sizeof version, "%d", target->driver_version);
@@ -108,9 +126,13 @@ static bool is_awaited(const custom_target *target, uint64_t key, source_writer 
         return false;
     helpers.all = all;
     write(kernel, source);
-    pid_t process = is_missing(target, source) ? start(target, source->data) : 0;
-    all[helpers.count++] = (helper){.key = key, .process = process, .is_awaited = process != 0};
-    return process != 0;
+    helper *fresh = &all[helpers.count++];
+    *fresh = (helper){.key = key, .is_awaited = is_missing(target, source)};
+    if (fresh->is_awaited && cache_is_writable(target->cache_directory)) {
+        fresh->process = start(target, source->data);
+        fresh->is_awaited = fresh->process != 0;
+    }
+    return fresh->is_awaited;
 }
 
 bool cuda_leave_to_helper(const custom_target *target, uint64_t key, source_writer *write,

@@ -188,45 +188,44 @@ assay_status cuda_build(const cuda_compiler *self, nvrtc_program *program,
 }
 
 // Kernels write fmaf where they want it, so a row's bits cannot depend on what was fused.
-#define OPTIONS(target)                                                                            \
-    { target, "--std=c++17", "--fmad=false", "--device-as-default-execution-space" }
+static const char *const fixed_options[] = {"--std=c++17", "--fmad=false",
+                                            "--device-as-default-execution-space"};
 
-typedef struct target_option {
-    char string[48];
-} target_option;
+enum { OPTION_COUNT = 1 + COUNT_OF(fixed_options) };
 
-static target_option option_for(const cuda_compiler *self, int architecture) {
-    target_option option;
-    snprintf(option.string, sizeof option.string, "--gpu-architecture=%s",
+// NVRTC's options for a source, and the key of its machine code in the cache.
+typedef struct compilation {
+    char target[48];
+    const char *options[OPTION_COUNT]; // the first is `target`
+    uint64_t key;
+} compilation;
+
+static void plan_compilation(const cuda_compiler *self, const char *source, int architecture,
+                             compilation *result) {
+    snprintf(result->target, sizeof result->target, "--gpu-architecture=%s",
              cuda_target_for(self, architecture).name);
-    return option;
-}
-
-static uint64_t cache_key(const cuda_compiler *self, const char *source, int architecture) {
-    target_option target = option_for(self, architecture);
-    const char *const options[] = OPTIONS(target.string);
+    result->options[0] = result->target;
+    memcpy(result->options + 1, fixed_options, sizeof fixed_options);
     const uint8_t version[] = {(uint8_t)self->major, (uint8_t)self->minor};
     uint64_t key = hash_bytes(HASH_START, version, sizeof version);
-    for (int i = 0; i < COUNT_OF(options); i++)
-        key = hash_string(key, options[i]);
-    return hash_string(key, source);
+    for (int i = 0; i < OPTION_COUNT; i++)
+        key = hash_string(key, result->options[i]);
+    result->key = hash_string(key, source);
 }
 
 bool cuda_is_cached(const cuda_compiler *self, const char *source, int architecture,
                     const char *cache_directory) {
-    void *code = cache_load(cache_directory, cache_key(self, source, architecture), &(size_t){0});
-    bool is_there = code != NULL;
-    free(code);
-    return is_there;
+    compilation plan;
+    plan_compilation(self, source, architecture, &plan);
+    return cache_has(cache_directory, plan.key);
 }
 
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error) {
-    target_option target = option_for(self, architecture);
-    const char *const options[] = OPTIONS(target.string);
-    uint64_t key = cache_key(self, source, architecture);
+    compilation plan;
+    plan_compilation(self, source, architecture, &plan);
     *result = (cubin){0};
-    result->data = cache_load(cache_directory, key, &result->bytes);
+    result->data = cache_load(cache_directory, plan.key, &result->bytes);
     result->was_cached = result->data != NULL;
     if (result->was_cached)
         return ASSAY_OK;
@@ -236,12 +235,12 @@ assay_status cuda_compile(const cuda_compiler *self, const char *source, int arc
         return FAIL_NO_MEMORY(error);
     text log = {0};
     assay_status status =
-        cuda_build(self, program, options, COUNT_OF(options), result, &log, error);
+        cuda_build(self, program, plan.options, OPTION_COUNT, result, &log, error);
     if (status == ASSAY_ERROR_COMPILE)
         error_set(error, status, "NVRTC: %s", text_string(&log));
     text_free(&log);
     self->destroy(&program);
     if (status == ASSAY_OK)
-        cache_store(cache_directory, key, result->data, result->bytes);
+        cache_store(cache_directory, plan.key, result->data, result->bytes);
     return status;
 }

@@ -59,7 +59,7 @@ typedef struct cubin {
 assay_status cuda_compile(const cuda_compiler *self, const char *source, int architecture,
                           const char *cache_directory, cubin *result, assay_error *error);
 
-// Whether that would find it in the cache.
+// Whether the cache has a file for it. One that is damaged is compiled again all the same.
 bool cuda_is_cached(const cuda_compiler *self, const char *source, int architecture,
                     const char *cache_directory);
 

@@ -1,4 +1,5 @@
 // Kernels that are left to another process. This needs NVRTC, and no GPU.
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -38,7 +39,13 @@ static void a_helper_fills_the_cache(void **state) {
     assert_false(is_left(cache.string, 1, sound));
     compile_helper_allow(getenv("ASSAY_COMMAND"));
     assert_false(is_left("", 1, sound));
+    int pipe_ends[2];
+    assert_int_equal(pipe(pipe_ends), 0);
     assert_true(is_left(cache.string, 1, sound));
+    close(pipe_ends[1]);
+    assert_int_equal(poll(&(struct pollfd){.fd = pipe_ends[0], .events = POLLIN}, 1, -1), 1);
+    assert_false(cuda_is_cached(&compiler, sound, OLDEST_ARCHITECTURE, cache.string)); // not yet
+    close(pipe_ends[0]);
     wait_for_cache(cache.string, 1);
     assert_false(is_left(cache.string, 2, sound)); // as in a later run
 }
@@ -48,6 +55,8 @@ static void one_that_fails_is_done_without(void **state) {
     compile_helper_allow("/no/such/program");
     assert_false(is_left(cache.string, 3, sound));
     compile_helper_allow(getenv("ASSAY_COMMAND"));
+    assert_true(is_left("/dev/null/cache", 6, sound));
+    assert_int_equal(waitpid(-1, NULL, WNOHANG), -1); // none was started
     assert_true(is_left(cache.string, 4, "not CUDA"));
     assert_int_equal(waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOWAIT), 0);
     assert_true(is_left(cache.string, 4, "not CUDA"));
