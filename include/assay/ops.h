@@ -238,6 +238,24 @@ typedef struct assay_embedding {
 } assay_embedding;
 #define ASSAY_EMBEDDING(...) ASSAY_OP_(assay_embedding, ASSAY_OP_EMBEDDING, __VA_ARGS__)
 
+// The next four ops take sequences of uneven lengths, and those with a cache take one in pages.
+// Three optional i32 tensors say how:
+//
+//   lengths     [sequences]  the positions that each has, its new rows included. In place of
+//                            `position` and `positions`
+//   ends        [sequences]  the batch is then 1, and sequence s has the rows from ends[s − 1], or
+//                            0, up to ends[s]. They must not fall. Left out, s is batch s
+//   page_table  [sequences, most_pages]  for a cache of [pages, page, kv_heads, dim], with any
+//                            strides. Position j is in slot j mod page of the page in column
+//                            (j / page) mod most_pages: a ring with a capacity of most_pages × page
+//
+// A sequence with no rows or a length of 0 is idle. Its rows, like the padding past the last end,
+// are at position 0 and touch no page, and attention gives them zeros. So is one whose length is
+// less than its rows or more than its ring can serve, which also counts as a clamped value.
+// Sequences may share the pages that they do not write. An entry of the table matters only if a
+// position in it is written or seen. If it then names no page, that counts as clamped too: a store
+// is dropped, and attention reads page 0.
+
 // Rotates pair i of each head by the angle p × position_scale × base^(−2i / rotary_dim) /
 // factors[i], where p is the row's position; or by row p of the caller's tables.
 //
@@ -257,18 +275,22 @@ typedef struct assay_rope {
     float position_scale; // 0: 1
     bool interleaved;     // pair i is (2i, 2i + 1), not (i, i + rotary_dim / 2)
     bool same_position;   // r is not added: every row is at the first one's position
+    assay_tensor lengths, ends;
 } assay_rope;
 #define ASSAY_ROPE(...) ASSAY_OP_(assay_rope, ASSAY_OP_ROPE, __VA_ARGS__)
 
 // Writes row r of sequence b to slot (position + positions[b] + r) mod capacity of a ring cache,
-// of f32, f16 or bf16. A value beyond that type's range (±65,504 for f16) saturates, and counts as
-// clamped. The two caches may interleave in one buffer.
+// of f32, f16, bf16 or f8_e4m3. A value beyond that type's range (±65,504 for f16) saturates, and
+// counts as clamped. The two caches may interleave in one buffer. One of f8_e4m3 holds each value
+// times the float32 nearest to 1 / its scale.
 typedef struct assay_kv_store {
     assay_op op;
     assay_tensor keys, values;           // [batch, rows, kv_heads, head_dim or value_dim]
     assay_tensor positions;              // i32 [batch or 1], optional
     assay_tensor key_cache, value_cache; // [batch, capacity, kv_heads, likewise]
     int64_t position;
+    assay_tensor lengths, ends, page_table;
+    float key_scale, value_scale; // of an f8_e4m3 cache; 0: 1
 } assay_kv_store;
 #define ASSAY_KV_STORE(...) ASSAY_OP_(assay_kv_store, ASSAY_OP_KV_STORE, __VA_ARGS__)
 
@@ -293,6 +315,8 @@ typedef struct assay_rope_store {
     float norm_eps;                      // 0: 1e-6
     bool interleaved;
     assay_tensor value_norm; // [value_dim], optional: values have a norm too, and no rotation
+    assay_tensor lengths, ends, page_table;
+    float key_scale, value_scale; // of an f8_e4m3 cache; 0: 1
 } assay_rope_store;
 #define ASSAY_ROPE_STORE(...) ASSAY_OP_(assay_rope_store, ASSAY_OP_ROPE_STORE, __VA_ARGS__)
 
@@ -331,9 +355,11 @@ typedef struct assay_attention {
     float softcap;  // c in c × tanh(score / c); 0: off
     bool causal;    // a row sees nothing after it
     bool mostly_short;
-    int64_t max_capacity; // that the cache may grow to; 0: its capacity
-    assay_tensor sinks;   // [heads], optional
-    assay_tensor lse;     // f32 [batch, rows, heads], an optional output
+    int64_t max_capacity;                   // that the cache may grow to; 0: its capacity
+    assay_tensor sinks;                     // [heads], optional
+    assay_tensor lse;                       // f32 [batch, rows, heads], an optional output
+    assay_tensor lengths, ends, page_table; // not with new_keys or a mask
+    float key_scale, value_scale;           // of an f8_e4m3 cache, which takes no new_keys; 0: 1
 } assay_attention;
 #define ASSAY_ATTENTION(...) ASSAY_OP_(assay_attention, ASSAY_OP_ATTENTION, __VA_ARGS__)
 

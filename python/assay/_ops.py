@@ -97,13 +97,15 @@ OPS = {
     ], [
         Parameter("scale", 320, "f", 1, 0, []),
     ]),
-    "rope": Op("rope", 11, 640, {"batch": 1, "rows": 512, "heads": 16, "head_dim": 128, "pairs": 0, "table": 0}, [
+    "rope": Op("rope", 11, 832, {"batch": 1, "rows": 512, "heads": 16, "head_dim": 128, "pairs": 0, "table": 0, "sequences": 0}, [
         Operand("x", 32, ["batch", "rows", "heads", "head_dim"], "x", "f32"),
         Operand("positions", 128, ["batch", "rows"], "positions", "i32", is_unusual=True, is_optional=True),
         Operand("factors", 224, ["pairs"], "factors", "f32", is_unusual=True, is_optional=True),
         Operand("cos", 320, ["table", "pairs"], "tables", "f32", is_unusual=True, is_optional=True),
         Operand("sin", 416, ["table", "pairs"], "tables", "f32", is_unusual=True, is_optional=True),
         Operand("out", 512, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
+        Operand("lengths", 640, ["sequences"], "lengths", "i32", is_unusual=True, is_optional=True),
+        Operand("ends", 736, ["sequences"], "ends", "i32", is_unusual=True, is_optional=True),
     ], [
         Parameter("position", 608, "q", 0, 0, []),
         Parameter("rotary_dim", 616, "q", 0, 0, []),
@@ -112,16 +114,21 @@ OPS = {
         Parameter("interleaved", 632, "?", 0, 0, []),
         Parameter("same_position", 633, "?", 0, 0, []),
     ]),
-    "kv_store": Op("kv_store", 12, 520, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0}, [
+    "kv_store": Op("kv_store", 12, 816, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "sequences": 0, "pages": 0, "page": 0, "most_pages": 0}, [
         Operand("keys", 32, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32"),
         Operand("values", 128, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32"),
         Operand("positions", 224, ["batch"], "positions", "i32", is_optional=True),
         Operand("key_cache", 320, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32", is_output=True, is_updated=True),
         Operand("value_cache", 416, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32", is_output=True, is_updated=True),
+        Operand("lengths", 520, ["sequences"], "lengths", "i32", is_unusual=True, is_optional=True),
+        Operand("ends", 616, ["sequences"], "ends", "i32", is_unusual=True, is_optional=True),
+        Operand("page_table", 712, ["sequences", "most_pages"], "page_table", "i32", is_unusual=True, is_optional=True),
     ], [
         Parameter("position", 512, "q", 0, 0, []),
+        Parameter("key_scale", 808, "f", 1, 0, []),
+        Parameter("value_scale", 812, "f", 1, 0, []),
     ]),
-    "attention": Op("attention", 13, 1032, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128, "value_dim": 0}, [
+    "attention": Op("attention", 13, 1328, {"batch": 1, "rows": 1, "ctx": 4096, "capacity": 0, "heads": 16, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "sequences": 0, "pages": 0, "page": 0, "most_pages": 0, "first_ctx": 0, "first_rows": 0}, [
         Operand("q", 32, ["batch", "rows", "heads", "head_dim"], "q", "f32"),
         Operand("key_cache", 128, ["batch", "capacity", "kv_heads", "head_dim"], "kv", "f32"),
         Operand("value_cache", 224, ["batch", "capacity", "kv_heads", "value_dim"], "kv", "f32"),
@@ -132,6 +139,9 @@ OPS = {
         Operand("out", 704, ["batch", "rows", "heads", "value_dim"], "out", "f32", is_output=True),
         Operand("sinks", 840, ["heads"], "sinks", "f32", is_unusual=True, is_optional=True),
         Operand("lse", 936, ["batch", "rows", "heads"], "lse", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True),
+        Operand("lengths", 1032, ["sequences"], "lengths", "i32", is_unusual=True, is_optional=True),
+        Operand("ends", 1128, ["sequences"], "ends", "i32", is_unusual=True, is_optional=True),
+        Operand("page_table", 1224, ["sequences", "most_pages"], "page_table", "i32", is_unusual=True, is_optional=True),
     ], [
         Parameter("position", 800, "q", 0, 0, []),
         Parameter("window", 808, "q", 0, 0, []),
@@ -140,6 +150,8 @@ OPS = {
         Parameter("causal", 824, "?", 0, 0, []),
         Parameter("mostly_short", 825, "?", 0, 0, []),
         Parameter("max_capacity", 832, "q", 0, 0, []),
+        Parameter("key_scale", 1320, "f", 1, 0, []),
+        Parameter("value_scale", 1324, "f", 1, 0, []),
     ]),
     "sample": Op("sample", 14, 1208, {"batch": 1, "vocab": 151936, "ranks": 0, "top": 0, "fields": 0, "halves": 0}, [
         Operand("logits", 32, ["batch", "vocab"], "logits", "f32"),
@@ -161,7 +173,7 @@ OPS = {
         Parameter("min_p", 528, "f", 0, 0, []),
         Parameter("u", 532, "f", 0, 0, []),
     ]),
-    "rope_store": Op("rope_store", 15, 1120, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "heads": 16, "pairs": 0}, [
+    "rope_store": Op("rope_store", 15, 1416, {"batch": 1, "rows": 1, "capacity": 512, "kv_heads": 8, "head_dim": 128, "value_dim": 0, "heads": 16, "pairs": 0, "sequences": 0, "pages": 0, "page": 0, "most_pages": 0}, [
         Operand("keys", 128, ["batch", "rows", "kv_heads", "head_dim"], "new", "f32", is_optional=True),
         Operand("values", 224, ["batch", "rows", "kv_heads", "value_dim"], "new", "f32", is_optional=True),
         Operand("positions", 512, ["batch"], "positions", "i32", is_optional=True),
@@ -173,8 +185,13 @@ OPS = {
         Operand("factors", 608, ["pairs"], "factors", "f32", is_unusual=True, is_optional=True),
         Operand("out", 704, ["batch", "rows", "heads", "head_dim"], "out", "f32", is_output=True),
         Operand("value_norm", 1024, ["value_dim"], "value_norm", "f32", is_unusual=True, is_optional=True),
+        Operand("lengths", 1120, ["sequences"], "lengths", "i32", is_unusual=True, is_optional=True),
+        Operand("ends", 1216, ["sequences"], "ends", "i32", is_unusual=True, is_optional=True),
+        Operand("page_table", 1312, ["sequences", "most_pages"], "page_table", "i32", is_unusual=True, is_optional=True),
     ], [
         Parameter("position", 992, "q", 0, 0, []),
+        Parameter("key_scale", 1408, "f", 1, 0, []),
+        Parameter("value_scale", 1412, "f", 1, 0, []),
         Parameter("rotary_dim", 1000, "q", 0, 0, []),
         Parameter("base", 1008, "f", 10000, 0, []),
         Parameter("position_scale", 1012, "f", 1, 0, []),
@@ -449,6 +466,8 @@ class Ops(Caller):
         cos: TensorLike | None = None,
         sin: TensorLike | None = None,
         out: TensorLike | None = None,
+        lengths: TensorLike | None = None,
+        ends: TensorLike | None = None,
         position: int = 0,
         rotary_dim: int = 0,
         base: float = 10000,
@@ -465,8 +484,10 @@ class Ops(Caller):
         cos: [table, pairs]
         sin: [table, pairs]
         out: [batch, rows, heads, head_dim], written
+        lengths: [sequences]
+        ends: [sequences]
         """
-        return self._call(OPS["rope"], [x, positions, factors, cos, sin, out], [position, rotary_dim, base, position_scale, interleaved, same_position], options)
+        return self._call(OPS["rope"], [x, positions, factors, cos, sin, out, lengths, ends], [position, rotary_dim, base, position_scale, interleaved, same_position], options)
 
     def kv_store(
         self,
@@ -476,7 +497,12 @@ class Ops(Caller):
         positions: TensorLike | None = None,
         key_cache: TensorLike,
         value_cache: TensorLike,
+        lengths: TensorLike | None = None,
+        ends: TensorLike | None = None,
+        page_table: TensorLike | None = None,
         position: int = 0,
+        key_scale: float = 1,
+        value_scale: float = 1,
         **options: Unpack[Options],
     ) -> Any:
         """cache[(position + row) mod capacity] = new[row], for keys and for values
@@ -486,8 +512,11 @@ class Ops(Caller):
         positions: [batch]
         key_cache: [batch, capacity, kv_heads, head_dim], written
         value_cache: [batch, capacity, kv_heads, value_dim], written
+        lengths: [sequences]
+        ends: [sequences]
+        page_table: [sequences, most_pages]
         """
-        return self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache], [position], options)
+        return self._call(OPS["kv_store"], [keys, values, positions, key_cache, value_cache, lengths, ends, page_table], [position, key_scale, value_scale], options)
 
     def attention(
         self,
@@ -502,6 +531,9 @@ class Ops(Caller):
         out: TensorLike | None = None,
         sinks: TensorLike | None = None,
         lse: TensorLike | None = None,
+        lengths: TensorLike | None = None,
+        ends: TensorLike | None = None,
+        page_table: TensorLike | None = None,
         position: int = 0,
         window: int = 0,
         scale: float = 0,
@@ -509,6 +541,8 @@ class Ops(Caller):
         causal: bool = False,
         mostly_short: bool = False,
         max_capacity: int = 0,
+        key_scale: float = 1,
+        value_scale: float = 1,
         **options: Unpack[Options],
     ) -> Any:
         """out = softmax(softcap(scale × q · keys)) · values, over the keys that each row sees
@@ -523,8 +557,11 @@ class Ops(Caller):
         out: [batch, rows, heads, value_dim], written
         sinks: [heads]
         lse: [batch, rows, heads], written
+        lengths: [sequences]
+        ends: [sequences]
+        page_table: [sequences, most_pages]
         """
-        return self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out, sinks, lse], [position, window, scale, softcap, causal, mostly_short, max_capacity], options)
+        return self._call(OPS["attention"], [q, key_cache, value_cache, new_keys, new_values, positions, mask, out, sinks, lse, lengths, ends, page_table], [position, window, scale, softcap, causal, mostly_short, max_capacity, key_scale, value_scale], options)
 
     def sample(
         self,
@@ -579,7 +616,12 @@ class Ops(Caller):
         factors: TensorLike | None = None,
         out: TensorLike | None = None,
         value_norm: TensorLike | None = None,
+        lengths: TensorLike | None = None,
+        ends: TensorLike | None = None,
+        page_table: TensorLike | None = None,
         position: int = 0,
+        key_scale: float = 1,
+        value_scale: float = 1,
         rotary_dim: int = 0,
         base: float = 10000,
         position_scale: float = 1,
@@ -600,8 +642,11 @@ class Ops(Caller):
         factors: [pairs]
         out: [batch, rows, heads, head_dim], written
         value_norm: [value_dim]
+        lengths: [sequences]
+        ends: [sequences]
+        page_table: [sequences, most_pages]
         """
-        return self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out, value_norm], [position, rotary_dim, base, position_scale, interleaved, norm_eps], options)
+        return self._call(OPS["rope_store"], [keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors, out, value_norm, lengths, ends, page_table], [position, key_scale, value_scale, rotary_dim, base, position_scale, interleaved, norm_eps], options)
 
     def penalize(
         self,

@@ -25,7 +25,7 @@ bool any_weight(const format *type) {
 }
 
 bool any_cache(const format *type) {
-    return any_float(type);
+    return any_float(type) || type == format_of(ASSAY_F8_E4M3);
 }
 
 bool only_f32(const format *type) {

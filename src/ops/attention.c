@@ -34,6 +34,14 @@ static assay_status validate(const problem *problem, assay_error *error) {
         return REFUSE(error, "key_cache and value_cache must have one type");
     if (views[ATTENTION_NEW_KEYS].rank != views[ATTENTION_NEW_VALUES].rank)
         return REFUSE(error, "new_keys and new_values must be given together");
+    TRY(paging_validate(problem, ATTENTION_POSITIONS, problem->parameters[ATTENTION_POSITION],
+                        error));
+    TRY(validate_cache_scales(views[ATTENTION_KEY_CACHE].type,
+                              &problem->parameters[ATTENTION_KEY_SCALE], error));
+    if (is_paged(problem) && (views[ATTENTION_NEW_KEYS].rank || views[ATTENTION_MASK].rank))
+        return REFUSE(error, "with a page_table there can be no new_keys and no mask");
+    if (views[ATTENTION_KEY_CACHE].type == ASSAY_F8_E4M3 && views[ATTENTION_NEW_KEYS].rank)
+        return REFUSE(error, "with a cache of f8_e4m3 there can be no new_keys");
     for (int axis = ATTENTION_ROWS; axis <= ATTENTION_VALUE_DIM; axis++)
         if (axes[axis] > LAST_POSITION / 2)
             return REFUSE(error, "%s is more than 2^29", problem->op->axes[axis].name);
@@ -41,59 +49,106 @@ static assay_status validate(const problem *problem, assay_error *error) {
     if (max_capacity && max_capacity < axes[ATTENTION_CAPACITY])
         return REFUSE(error, "max_capacity = %" PRId64 " is less than capacity = %" PRId64,
                       max_capacity, axes[ATTENTION_CAPACITY]);
-    return check_capacity(problem, error);
+    return is_ragged(problem) ? ASSAY_OK : check_capacity(problem, error);
 }
 
 static bool skip_rows(op_call *call, int64_t first) {
     call->parameters[ATTENTION_POSITION] += (double)first;
     return call->parameters[ATTENTION_CAUSAL] != 0 && !call->tensors[ATTENTION_MASK].buffer &&
-           !call->tensors[ATTENTION_NEW_KEYS].buffer;
+           !call->tensors[ATTENTION_NEW_KEYS].buffer && !call->tensors[ATTENTION_LENGTHS].buffer;
 }
 
-static double flops(const problem *problem) {
-    const int64_t *axes = problem->axes;
-    double pairs = 0;
-    for (int64_t row = 0; row < axes[ATTENTION_ROWS]; row++) {
-        key_range seen = attention_keys(problem, axes[ATTENTION_CTX] - axes[ATTENTION_ROWS], row);
-        pairs += (double)(seen.end - seen.begin);
+// ---- Sequences ----
+
+sequence_rows attention_sequence(const index_reader *from, int64_t index) {
+    const problem *problem = from->problem;
+    if (has_lengths(problem)) {
+        sequence_rows self = sequence_at(from, index);
+        if (!self.is_idle && self.earlier > attention_last_position_of(problem, self.count))
+            sequence_reject(&self);
+        return self;
     }
-    return 2 * pairs * (double)(axes[ATTENTION_BATCH] * axes[ATTENTION_HEADS]) *
-           (double)(axes[ATTENTION_HEAD_DIM] + axes[ATTENTION_VALUE_DIM]);
+    const view *positions = &problem->views[ATTENTION_POSITIONS];
+    int64_t wanted =
+        (int64_t)problem->parameters[ATTENTION_POSITION] +
+        (positions->rank ? from->read(from, ATTENTION_POSITIONS, index % positions->shape[0]) : 0);
+    int64_t earlier = clamp_i64(wanted, 0, attention_last_position(problem));
+    return (sequence_rows){.index = index,
+                           .batch = index,
+                           .count = problem->axes[ATTENTION_ROWS],
+                           .earlier = earlier,
+                           .was_clamped = earlier != wanted};
 }
 
-static double bytes(const problem *problem) {
-    const int64_t *axes = problem->axes;
-    int64_t earlier = axes[ATTENTION_CTX] - axes[ATTENTION_ROWS];
-    int64_t slots = (problem->views[ATTENTION_NEW_KEYS].rank ? earlier : axes[ATTENTION_CTX]) -
-                    attention_keys(problem, earlier, 0).begin;
-    double total = 0;
-    FOR_EACH (i, problem->op->operands) {
-        bool is_cache = i == ATTENTION_KEY_CACHE || i == ATTENTION_VALUE_CACHE;
-        total += operand_bytes(problem, i) *
-                 (is_cache ? (double)slots / (double)axes[ATTENTION_CAPACITY] : 1);
-    }
-    return total;
+sequence_rows attention_sequence_of_row(const index_reader *from, int64_t batch, int64_t row) {
+    return attention_sequence(
+        from, is_ragged(from->problem) ? sequence_of_row(from, batch, row).index : batch);
 }
 
-// ---- The reference ----
-
-int64_t attention_earlier(const problem *problem, const float *positions, int64_t batch) {
-    return (int64_t)problem->parameters[ATTENTION_POSITION] +
-           (positions ? (int64_t)positions[batch % problem->views[ATTENTION_POSITIONS].shape[0]]
-                      : 0);
-}
-
-key_place attention_locate(const problem *problem, int64_t batch, int64_t earlier, int64_t position,
+key_place attention_locate(const index_reader *from, const sequence_rows *own, int64_t position,
                            int64_t kv_head) {
+    const problem *problem = from->problem;
     const int64_t *axes = problem->axes;
-    bool is_new = position >= earlier && problem->views[ATTENTION_NEW_KEYS].rank;
-    int64_t row = is_new ? batch * axes[ATTENTION_ROWS] + position - earlier
-                         : batch * axes[ATTENTION_CAPACITY] + position % axes[ATTENTION_CAPACITY];
+    bool is_new = position >= own->earlier && problem->views[ATTENTION_NEW_KEYS].rank;
+    cache_slot at = slot_of_position(from, own->index, position);
+    int64_t row = is_new ? own->batch * axes[ATTENTION_ROWS] + position - own->earlier
+                         : at.page * problem->views[ATTENTION_KEY_CACHE].shape[1] + at.slot;
     int64_t head = row * axes[ATTENTION_KV_HEADS] + kv_head;
     return (key_place){is_new ? ATTENTION_NEW_KEYS : ATTENTION_KEY_CACHE,
                        is_new ? ATTENTION_NEW_VALUES : ATTENTION_VALUE_CACHE,
                        head * axes[ATTENTION_HEAD_DIM], head * axes[ATTENTION_VALUE_DIM]};
 }
+
+// ---- The work of a case ----
+
+static int64_t sequences_in_case(const problem *problem) {
+    return count_sequences(problem) - is_ragged(problem);
+}
+
+static sequence_rows sequence_in_case(const problem *problem, int64_t index) {
+    return case_sequence_at(problem->op, problem->axes, attention_case_sequences(problem->axes),
+                            index);
+}
+
+static double flops(const problem *problem) {
+    const int64_t *axes = problem->axes;
+    double pairs = 0;
+    for (int64_t i = 0; i < sequences_in_case(problem); i++) {
+        sequence_rows own = sequence_in_case(problem, i);
+        bool are_rest_alike = i > 0 && !is_ragged(problem);
+        double copies = are_rest_alike ? (double)(axes[ATTENTION_BATCH] - 1) : 1;
+        for (int64_t row = 0; row < own.count; row++) {
+            key_range seen = attention_keys(problem, &own, row);
+            pairs += copies * (double)(seen.end - seen.begin);
+        }
+        if (are_rest_alike)
+            break;
+    }
+    return 2 * pairs * (double)axes[ATTENTION_HEADS] *
+           (double)(axes[ATTENTION_HEAD_DIM] + axes[ATTENTION_VALUE_DIM]);
+}
+
+static double bytes(const problem *problem) {
+    const view *keys = &problem->views[ATTENTION_KEY_CACHE];
+    double slots = 0, total = 0;
+    for (int64_t i = 0; i < sequences_in_case(problem); i++) {
+        sequence_rows own = sequence_in_case(problem, i);
+        int64_t end = own.earlier + (problem->views[ATTENTION_NEW_KEYS].rank ? 0 : own.count);
+        slots += own.is_idle ? 0 : (double)(end - attention_keys(problem, &own, 0).begin);
+    }
+    FOR_EACH (i, problem->op->operands) {
+        double share =
+            operand_is(problem->op, i, OPERAND_PAGED)
+                ? slots / (double)(keys->shape[0] * keys->shape[1])
+            : i == ATTENTION_PAGE_TABLE
+                ? slots / (double)(sequences_in_case(problem) * problem->axes[ATTENTION_CAPACITY])
+                : 1;
+        total += operand_bytes(problem, i) * share;
+    }
+    return total;
+}
+
+// ---- The reference ----
 
 // One key that a query sees, or its sink.
 typedef struct term {
@@ -133,7 +188,8 @@ static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t qu
     int64_t rows = axes[ATTENTION_ROWS], heads = axes[ATTENTION_HEADS];
     int64_t batch = query / heads / rows, row = query / heads % rows;
     int64_t kv_head = query % heads / (heads / axes[ATTENTION_KV_HEADS]);
-    int64_t earlier = attention_earlier(problem, inputs[ATTENTION_POSITIONS], batch);
+    index_reader from = indices_among(problem, inputs);
+    sequence_rows own = attention_sequence_of_row(&from, batch, row);
     int64_t dim = axes[ATTENTION_HEAD_DIM];
     for (int64_t i = 0; i < dim; i++)
         work->q[i] = inputs[ATTENTION_Q][query * dim + i];
@@ -141,13 +197,13 @@ static int64_t gather_terms(const problem *problem, op_inputs inputs, int64_t qu
     if (mask)
         mask += (batch % problem->views[ATTENTION_MASK].shape[0] * rows + row) * rows;
 
-    key_range seen = attention_keys(problem, earlier, row);
+    key_range seen = attention_keys(problem, &own, row - own.first);
     work->terms = malloc((size_t)(seen.end - seen.begin + 1) * sizeof(term));
     int64_t count = 0;
     for (int64_t position = seen.begin; position < seen.end && work->terms; position++) {
-        if (mask && position >= earlier && mask[position - earlier] == 0)
+        if (mask && position >= own.earlier && mask[position - own.earlier] == 0)
             continue;
-        key_place at = attention_locate(problem, batch, earlier, position, kv_head);
+        key_place at = attention_locate(&from, &own, position, kv_head);
         assay_type rounded_to =
             at.keys == ATTENTION_NEW_KEYS ? problem->views[ATTENTION_KEY_CACHE].type : ASSAY_F32;
         const float *key =
@@ -222,7 +278,8 @@ static void add_pull(term key, const float *restrict value, int64_t dim, const d
     }
 }
 
-static void mix_values(const workspace *work, int64_t count, int64_t dim, expected *results) {
+static void mix_values(const workspace *work, int64_t count, int64_t dim, double scale,
+                       expected *results) {
     const term *end = work->terms + count;
     for (const term *next = work->terms; next < end; next++)
         add_value(next->share, head_as_cached(next->value, next->rounded_to, dim, work->spare), dim,
@@ -234,10 +291,10 @@ static void mix_values(const workspace *work, int64_t count, int64_t dim, expect
     // Equal shares meet it in the same way, so it adds up in full in the typical error too.
     for (int64_t i = 0; i < dim; i++) {
         double floor = 0x1p-28 * work->floor[i];
-        results[i] = (expected){.value = work->value[i],
-                                .magnitude = work->magnitude[i] + floor,
-                                .spread = sqrt(work->squares[i]) + floor,
-                                .sensitivity = work->sensitivity[i]};
+        results[i] = (expected){.value = scale * work->value[i],
+                                .magnitude = scale * (work->magnitude[i] + floor),
+                                .spread = scale * (sqrt(work->squares[i]) + floor),
+                                .sensitivity = scale * work->sensitivity[i]};
     }
 }
 
@@ -267,7 +324,7 @@ static expected attend(const problem *problem, op_inputs inputs, int64_t query, 
     if (count > 0 && results) {
         if (work.terms[count - 1].value == work.zeros)
             spread_to_sink(work.terms, count - 1);
-        mix_values(&work, count, value_dim, results);
+        mix_values(&work, count, value_dim, problem->parameters[ATTENTION_VALUE_SCALE], results);
         discount_cancellation(problem, work.q, results);
     }
     free(work.terms);
@@ -308,9 +365,11 @@ static double underflow_error(const problem *problem, double keys, arithmetic de
 // weights are the keys and values.
 static error_bound bound(const problem *problem, arithmetic declared) {
     const int64_t *axes = problem->axes;
-    key_range seen = attention_keys(problem, axes[ATTENTION_CTX] - axes[ATTENTION_ROWS], 0);
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t rows = case_most_rows(problem->op, axes, attention_case_sequences(axes));
     double scoring = summing_error((double)axes[ATTENTION_HEAD_DIM], declared) + 8 * F32_ROUNDOFF;
-    double keys = (double)(axes[ATTENTION_CTX] - seen.begin);
+    double keys =
+        (double)min_i64(attention_longest_ctx(problem), window ? window - 1 + rows : INT64_MAX);
     double mixing = summing_error(keys, declared) + absorbing_error(keys, declared) +
                     8 * F32_ROUNDOFF +
                     2 * problem->parameters[ATTENTION_SOFTCAP] * declared.tanh_error;
@@ -332,8 +391,32 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     };
 }
 
+static bool overflows_cache(const problem *problem, op_inputs inputs, int operand,
+                            assay_type cache) {
+    int64_t count = inputs[operand] ? view_count(&problem->views[operand]) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(inputs[operand][i]) > largest_cached(cache))
+            return true;
+    return false;
+}
+
+static bool is_misplaced(const problem *problem, op_inputs inputs) {
+    index_reader from = indices_among(problem, inputs);
+    bool found = false;
+    for (int64_t i = 0; i < count_sequences(problem) && is_paged(problem); i++) {
+        sequence_rows own = attention_sequence(&from, i);
+        found |= own.was_clamped;
+        int64_t end = own.is_idle ? 0 : own.earlier + own.count;
+        for (int64_t at = attention_keys(problem, &own, 0).begin; at < end; at++)
+            found |= slot_of_position(&from, i, at).is_outside;
+    }
+    return found;
+}
+
 // New rows saturate as a store would. Each is seen by itself, unless a mask hides it.
 static clamping clamps(const problem *problem, op_inputs inputs) {
+    if (is_misplaced(problem, inputs))
+        return CLAMPING_REQUIRED;
     assay_type cache = problem->views[ATTENTION_KEY_CACHE].type;
     if (!overflows_cache(problem, inputs, ATTENTION_NEW_KEYS, cache) &&
         !overflows_cache(problem, inputs, ATTENTION_NEW_VALUES, cache))
@@ -344,8 +427,8 @@ static clamping clamps(const problem *problem, op_inputs inputs) {
 #define HEADS_OPERAND(field, rows, heads, dim)                                                     \
     OPERAND(assay_attention, field, ATTENTION_BATCH, rows, heads, dim)
 #define CACHE_OPERAND(field, dim)                                                                  \
-    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS, dim), .types = any_cache,         \
-                                                                       .setting = "kv"
+    HEADS_OPERAND(field, ATTENTION_CAPACITY, ATTENTION_KV_HEADS, dim),                             \
+        .types = any_cache, .flags = OPERAND_PAGED, .setting = "kv"
 #define NEW_OPERAND(field, dim)                                                                    \
     HEADS_OPERAND(field, ATTENTION_ROWS, ATTENTION_KV_HEADS, dim),                                 \
         .types = any_float, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL, .setting = "new"
@@ -362,7 +445,10 @@ const op op_attention = {
              {"heads", 16},
              {"kv_heads", 8},
              {"head_dim", 128},
-             {"value_dim"}},
+             {"value_dim"},
+             PAGED_AXES,
+             {"first_ctx"},
+             {"first_rows"}},
     .operands =
         {
             {HEADS_OPERAND(q, ATTENTION_ROWS, ATTENTION_HEADS, ATTENTION_HEAD_DIM),
@@ -372,7 +458,8 @@ const op op_attention = {
             {NEW_OPERAND(new_keys, ATTENTION_HEAD_DIM)},
             {NEW_OPERAND(new_values, ATTENTION_VALUE_DIM)},
             {OPERAND(assay_attention, positions, ATTENTION_BATCH), .types = only_i32,
-             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(ATTENTION_BATCH)},
+             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(ATTENTION_BATCH),
+             .ousted_by = PAGED_BY(ATTENTION_SEQUENCES)},
             {OPERAND(assay_attention, mask, ATTENTION_BATCH, ATTENTION_ROWS, ATTENTION_ROWS),
              .types = only_i32, .flags = OPERAND_OPTIONAL | OPERAND_UNUSUAL,
              .broadcast = AXIS_BIT(ATTENTION_BATCH)},
@@ -382,6 +469,7 @@ const op op_attention = {
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
             {OPERAND(assay_attention, lse, ATTENTION_BATCH, ATTENTION_ROWS, ATTENTION_HEADS),
              .types = only_f32, .flags = OPERAND_OUTPUT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
+            PAGED_OPERANDS(assay_attention, ATTENTION_SEQUENCES),
         },
     .parameters =
         {
@@ -392,7 +480,9 @@ const op op_attention = {
             {PARAMETER(assay_attention, causal), .high = 1},
             {PARAMETER(assay_attention, mostly_short), .high = 1},
             {PARAMETER(assay_attention, max_capacity), .high = LAST_POSITION},
+            CACHE_SCALES(assay_attention),
         },
+    .paging = {ATTENTION_SEQUENCES, ATTENTION_LENGTHS, ATTENTION_CAPACITY},
     .same_bits_axis = AXIS_BIT(ATTENTION_ROWS),
     .skip_rows = skip_rows,
     .may_clamp = true,

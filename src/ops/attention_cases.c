@@ -1,22 +1,38 @@
 // Cases for attention.
+#include <inttypes.h>
+
 #include "ops/attention.h"
 
 assay_status attention_complete_case(int64_t *axes, double *parameters, const bool *present,
                                      assay_error *error) {
-    int64_t earlier = axes[ATTENTION_CTX] - axes[ATTENTION_ROWS];
-    int64_t window = (int64_t)parameters[ATTENTION_WINDOW];
-    if (earlier < 0 || earlier > 1 << 24)
-        return REFUSE(error, "ctx counts the new rows: it must be from rows to rows + 2^24");
+    case_sequences shape = attention_case_sequences(axes);
+    TRY(paging_complete_rows(&op_attention, axes, present, shape, error));
+    if (axes[ATTENTION_FIRST_CTX] && !present[ATTENTION_LENGTHS])
+        return REFUSE(error, "first_ctx needs a size of page, such as page=16");
+    for (int64_t i = 0; i < clamp_i64(axes[ATTENTION_SEQUENCES], 1, 2); i++) {
+        int64_t earlier = case_sequence_at(&op_attention, axes, shape, i).earlier;
+        if (earlier < 0 || earlier > (present[ATTENTION_LENGTHS] ? 1 << 23 : 1 << 24))
+            return REFUSE(error, "ctx counts the new rows: it must be from rows to rows + 2^%d",
+                          present[ATTENTION_LENGTHS] ? 23 : 24);
+    }
     if (parameters[ATTENTION_POSITION] != 0)
         return REFUSE(error, "a case sets the position through ctx");
     if (axes[ATTENTION_VALUE_DIM] == 0)
         axes[ATTENTION_VALUE_DIM] = axes[ATTENTION_HEAD_DIM];
+
+    int64_t window = (int64_t)parameters[ATTENTION_WINDOW];
+    int64_t ctx = max_i64(shape.length, shape.first_length);
+    int64_t rows = case_most_rows(&op_attention, axes, shape), earlier = ctx - rows;
     if (axes[ATTENTION_CAPACITY] == 0)
-        axes[ATTENTION_CAPACITY] =
-            max_i64(axes[ATTENTION_CTX],
-                    window > axes[ATTENTION_CTX] ? 0 : window + axes[ATTENTION_ROWS] - 1);
+        axes[ATTENTION_CAPACITY] = max_i64(ctx, window > ctx ? 0 : window + rows - 1);
+    TRY(paging_complete_pages(&op_attention, axes, present, shape, error));
     int64_t needed = (window ? min_i64(earlier, window - 1) : earlier) +
-                     (present[ATTENTION_NEW_KEYS] ? 0 : axes[ATTENTION_ROWS]);
+                     (present[ATTENTION_NEW_KEYS] ? 0 : rows);
+    const int64_t *paged = axes + ATTENTION_SEQUENCES;
+    if (present[ATTENTION_PAGE_TABLE])
+        return saturating_mul(paged[PAGING_MOST_PAGES], paged[PAGING_PAGE]) < needed
+                   ? REFUSE(error, "most_pages × page must be at least %" PRId64, needed)
+                   : ASSAY_OK;
     if (!present[ATTENTION_POSITIONS] || axes[ATTENTION_CAPACITY] < needed) // so that it is refused
         parameters[ATTENTION_POSITION] = (double)earlier;
     return ASSAY_OK;

@@ -1,5 +1,6 @@
 // Inputs for attention under which a single lost key shows. Among 32,768 random keys it would not:
 // each carries too little of the result.
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -11,7 +12,12 @@ int64_t attention_part_of_row(const problem *problem, int operand, int64_t row) 
     if (tensor->rank < 4)
         return 0;
     int64_t heads = tensor->shape[2], kv_heads = problem->axes[ATTENTION_KV_HEADS];
-    return row / heads / tensor->shape[1] * kv_heads + row % heads / (heads / kv_heads);
+    int64_t outer = row / heads / tensor->shape[1];
+    if (is_ragged(problem)) // whose a row is varies, so a KV head of all sequences is one part
+        outer = 0;
+    else if (is_paged(problem) && operand_is(problem->op, operand, OPERAND_PAGED))
+        outer = paging_owner(problem, attention_case_sequences(problem->axes), outer);
+    return outer * kv_heads + row % heads / (heads / kv_heads);
 }
 
 // One sequence of a case's inputs.
@@ -20,7 +26,8 @@ typedef struct sequence {
     float *const *values;
     pattern pattern;
     uint64_t seed;
-    int64_t batch, earlier;
+    index_reader indices;
+    sequence_rows own;
     key_range seen; // by any of its rows
 } sequence;
 
@@ -29,7 +36,7 @@ typedef void key_visitor(const sequence *self, int64_t position, float *key, flo
 
 static pattern pattern_of_head(const sequence *self, int64_t kv_head) {
     return pattern_of_part(self->pattern,
-                           self->batch * self->problem->axes[ATTENTION_KV_HEADS] + kv_head);
+                           self->own.batch * self->problem->axes[ATTENTION_KV_HEADS] + kv_head);
 }
 
 // Wild keys would make ties between huge scores, which float32 may break either way.
@@ -83,8 +90,7 @@ static void shape_keys(const sequence *self) {
             key_visitor *visit = key_visitors[pattern_of_head(self, head)];
             if (!visit)
                 continue;
-            key_place at =
-                attention_locate(self->problem, self->batch, self->earlier, position, head);
+            key_place at = attention_locate(&self->indices, &self->own, position, head);
             visit(self, position, self->values[at.keys] + at.key_offset,
                   self->values[at.values] + at.value_offset,
                   random_at(self->seed, (uint64_t)(at.key_offset + at.keys)));
@@ -95,12 +101,12 @@ static void shape_keys(const sequence *self) {
 // A position at an edge: of what the row sees (on either side of it), of the new rows, of the wrap,
 // or of any tile or split whose size is a power of two.
 static int64_t choose_edge(const sequence *self, int64_t row, uint64_t bits) {
-    key_range own = attention_keys(self->problem, self->earlier, row);
+    key_range own = attention_keys(self->problem, &self->own, row);
     int64_t capacity = self->problem->axes[ATTENTION_CAPACITY], tile = 8 << (bits >> 8) % 8;
     int64_t inside = own.begin + (int64_t)(bits >> 16) % (own.end - own.begin);
     const int64_t edges[] = {own.begin,
                              own.end,
-                             self->earlier,
+                             self->own.earlier,
                              (own.end - 1) / capacity * capacity,
                              inside / tile * tile,
                              inside / tile * tile};
@@ -124,8 +130,8 @@ static void sink_query(const sequence *self, pattern pattern, float *q, uint64_t
 // Makes the keys at two positions, or at one, outweigh all the others.
 static void aim_query(const sequence *self, int64_t kv_head, int64_t first, int64_t second,
                       float strength, float *q) {
-    key_place a = attention_locate(self->problem, self->batch, self->earlier, first, kv_head);
-    key_place b = attention_locate(self->problem, self->batch, self->earlier, second, kv_head);
+    key_place a = attention_locate(&self->indices, &self->own, first, kv_head);
+    key_place b = attention_locate(&self->indices, &self->own, second, kv_head);
     for (int64_t i = 0; i < self->problem->axes[ATTENTION_HEAD_DIM]; i++)
         q[i] = strength / 2 *
                (self->values[a.keys][a.key_offset + i] + self->values[b.keys][b.key_offset + i]);
@@ -134,11 +140,13 @@ static void aim_query(const sequence *self, int64_t kv_head, int64_t first, int6
 static void shape_query(const sequence *self, int64_t row, int64_t head) {
     const int64_t *axes = self->problem->axes;
     int64_t dim = axes[ATTENTION_HEAD_DIM];
-    int64_t query = (self->batch * axes[ATTENTION_ROWS] + row) * axes[ATTENTION_HEADS] + head;
+    int64_t query =
+        (self->own.batch * axes[ATTENTION_ROWS] + self->own.first + row) * axes[ATTENTION_HEADS] +
+        head;
     int64_t kv_head = head / (axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS]);
     float *q = self->values[ATTENTION_Q] + query * dim;
     uint64_t seed = random_at(~self->seed, (uint64_t)query);
-    key_range own = attention_keys(self->problem, self->earlier, row);
+    key_range own = attention_keys(self->problem, &self->own, row);
     int64_t edge = choose_edge(self, row, seed), last = own.end - 1;
     // A score of 200, whose exponential overflows float32.
     float peak = fminf(fmaxf(200 / (float)dim / attention_scale(self->problem), -1e3F), 1e3F);
@@ -161,24 +169,48 @@ static void shape_query(const sequence *self, int64_t row, int64_t head) {
     }
 }
 
+// `slot` counts through the whole cache.
+static void poison_slot(const problem *problem, float *const *values, int64_t slot) {
+    for (int cache = ATTENTION_KEY_CACHE; cache <= ATTENTION_VALUE_CACHE; cache++) {
+        int64_t width = problem->axes[ATTENTION_KV_HEADS] * problem->views[cache].shape[3];
+        for (int64_t i = slot * width; i < (slot + 1) * width; i++)
+            values[cache][i] = NAN;
+    }
+}
+
 static void poison_unseen_slots(const sequence *self) {
-    const int64_t *axes = self->problem->axes;
-    int64_t capacity = axes[ATTENTION_CAPACITY];
-    int64_t cached_end = self->values[ATTENTION_NEW_KEYS] ? self->earlier : self->seen.end;
-    for (int64_t position = cached_end; position < self->seen.begin + capacity; position++) {
-        for (int cache = ATTENTION_KEY_CACHE; cache <= ATTENTION_VALUE_CACHE; cache++) {
-            int64_t width = axes[ATTENTION_KV_HEADS] * self->problem->views[cache].shape[3];
-            int64_t start = (self->batch * capacity + position % capacity) * width;
-            for (int64_t i = start; i < start + width; i++)
-                self->values[cache][i] = NAN;
+    int64_t capacity = self->problem->axes[ATTENTION_CAPACITY];
+    int64_t cached_end = self->values[ATTENTION_NEW_KEYS] ? self->own.earlier : self->seen.end;
+    for (int64_t position = cached_end; position < self->seen.begin + capacity; position++)
+        poison_slot(self->problem, self->values, self->own.batch * capacity + position % capacity);
+}
+
+// Whatever is not a slot that some sequence sees.
+static void poison_pages(const problem *problem, float *const values[OP_MAX_OPERANDS]) {
+    index_reader from = indices_among(problem, (const float *const *)values);
+    const int64_t *shape = problem->views[ATTENTION_KEY_CACHE].shape;
+    bool *is_seen = calloc((size_t)(shape[0] * shape[1]), sizeof *is_seen);
+    for (int64_t i = 0; is_seen && i < count_sequences(problem); i++) {
+        sequence_rows own = attention_sequence(&from, i);
+        int64_t end = own.is_idle ? 0 : own.earlier + own.count;
+        for (int64_t position = attention_keys(problem, &own, 0).begin; position < end;
+             position++) {
+            cache_slot at = slot_of_position(&from, i, position);
+            is_seen[at.page * shape[1] + at.slot] = true;
         }
     }
+    for (int64_t slot = 0; is_seen && slot < shape[0] * shape[1]; slot++)
+        if (!is_seen[slot])
+            poison_slot(problem, values, slot);
+    free(is_seen);
 }
 
 // A sink tells most where it weighs about as much as all the keys. One kind is so far above the
 // scores that its exponential overflows.
 static float draw_sink(const problem *problem, pattern pattern, uint64_t bits) {
-    key_range seen = attention_keys(problem, problem->axes[ATTENTION_CTX] - 1, 0);
+    sequence_rows last = {.count = problem->axes[ATTENTION_ROWS],
+                          .earlier = problem->axes[ATTENTION_CTX] - 1};
+    key_range seen = attention_keys(problem, &last, 0);
     float centre = logf((float)(seen.end - seen.begin));
     switch (pattern) {
     case PATTERN_NEGATIVE: centre -= 200; break;
@@ -210,20 +242,28 @@ void attention_shape_inputs(const problem *problem, pattern pattern, uint64_t se
             draw_sink(problem, pattern_of_part(pattern, part), random_at(seed + 2, (uint64_t)head));
     }
 
-    for (int64_t batch = 0; batch < axes[ATTENTION_BATCH]; batch++) {
-        int64_t earlier = attention_earlier(problem, values[ATTENTION_POSITIONS], batch);
-        sequence self = {
-            .problem = problem,
-            .values = values,
-            .pattern = pattern,
-            .seed = seed,
-            .batch = batch,
-            .earlier = earlier,
-            .seen = {attention_keys(problem, earlier, 0).begin, earlier + axes[ATTENTION_ROWS]},
-        };
+    case_sequences shape = attention_case_sequences(axes);
+    if (is_paged(problem))
+        paging_draw_sequences(problem, shape, pattern, seed, values);
+    for (int64_t index = 0; index < count_sequences(problem); index++) {
+        sequence self = {.problem = problem,
+                         .values = values,
+                         .pattern = pattern,
+                         .seed = seed,
+                         .indices = indices_among(problem, (const float *const *)values)};
+        self.own = attention_sequence(&self.indices, index);
+        if (self.own.is_idle)
+            continue;
+        self.seen = (key_range){attention_keys(problem, &self.own, 0).begin,
+                                self.own.earlier + self.own.count};
+        if (is_paged(problem))
+            paging_give_pages(problem, shape, index, self.seen.begin, self.seen.end, values);
         shape_keys(&self);
-        for (int64_t i = 0; i < axes[ATTENTION_ROWS] * axes[ATTENTION_HEADS]; i++)
+        for (int64_t i = 0; i < self.own.count * axes[ATTENTION_HEADS]; i++)
             shape_query(&self, i / axes[ATTENTION_HEADS], i % axes[ATTENTION_HEADS]);
-        poison_unseen_slots(&self);
+        if (!is_paged(problem))
+            poison_unseen_slots(&self);
     }
+    if (is_paged(problem))
+        poison_pages(problem, values);
 }

@@ -3,17 +3,27 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/sizes.h"
 #include "ops/problem.h"
+
+assay_status validate_cache_scales(assay_type cache, const double scales[2], assay_error *error) {
+    if (cache != ASSAY_F8_E4M3 && (scales[0] != 1 || scales[1] != 1))
+        return REFUSE(error, "key_scale and value_scale are for a cache of f8_e4m3, not %s",
+                      format_of(cache)->name);
+    return ASSAY_OK;
+}
 
 static assay_status validate(const problem *problem, assay_error *error) {
     const view *views = problem->views;
+    TRY(paging_validate(problem, STORE_POSITIONS, problem->parameters[STORE_POSITION], error));
     if (views[STORE_KEY_CACHE].type != views[STORE_VALUE_CACHE].type)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "key_cache and value_cache must have one type");
-    if (problem->axes[STORE_ROWS] > problem->axes[STORE_CAPACITY])
+    if (problem->axes[STORE_ROWS] > problem->axes[STORE_CAPACITY] && !is_ragged(problem))
         return FAIL(error, ASSAY_ERROR_ARGUMENT,
                     "%" PRId64 " rows would overwrite each other in a capacity of %" PRId64,
                     problem->axes[STORE_ROWS], problem->axes[STORE_CAPACITY]);
-    return ASSAY_OK;
+    return validate_cache_scales(views[STORE_KEY_CACHE].type, &problem->parameters[STORE_KEY_SCALE],
+                                 error);
 }
 
 static double flops(const problem *problem) {
@@ -22,23 +32,82 @@ static double flops(const problem *problem) {
 }
 
 static double bytes(const problem *problem) {
-    double share = (double)problem->axes[STORE_ROWS] / (double)problem->axes[STORE_CAPACITY];
-    return operand_bytes(problem, STORE_KEYS) + operand_bytes(problem, STORE_VALUES) +
-           share * (operand_bytes(problem, STORE_KEY_CACHE) +
-                    operand_bytes(problem, STORE_VALUE_CACHE));
+    double total = 0;
+    for (int side = 0; side < 2; side++) {
+        const view *cache = &problem->views[STORE_KEY_CACHE + side];
+        total += operand_bytes(problem, STORE_KEYS + side) +
+                 (double)format_bytes(cache->type, view_count(&problem->views[STORE_KEYS + side]));
+    }
+    return total;
 }
 
-int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head) {
-    const int64_t *axes = problem->axes;
-    int64_t capacity = axes[STORE_CAPACITY], heads = axes[STORE_KV_HEADS];
-    int64_t batch = head / heads / capacity, slot = head / heads % capacity;
-    int64_t position = (int64_t)problem->parameters[STORE_POSITION];
-    if (inputs[STORE_POSITIONS])
-        position +=
-            (int64_t)inputs[STORE_POSITIONS][batch % problem->views[STORE_POSITIONS].shape[0]];
+static sequence_rows store_sequence(const index_reader *from, int64_t batch, int64_t row) {
+    const problem *problem = from->problem;
+    if (has_lengths(problem)) {
+        sequence_rows self = sequence_of_row(from, batch, row);
+        // Its rows keep their positions, which is all that rope knows of them.
+        self.was_clamped |= !self.is_idle && problem->views[STORE_KEY_CACHE].rank &&
+                            self.count > problem->axes[STORE_CAPACITY];
+        return self;
+    }
+    const view *positions = &problem->views[STORE_POSITIONS];
+    int64_t wanted =
+        (int64_t)problem->parameters[STORE_POSITION] +
+        (positions->rank ? from->read(from, STORE_POSITIONS, batch % positions->shape[0]) : 0);
+    int64_t earlier = clamp_i64(wanted, 0, LAST_POSITION);
+    return (sequence_rows){.index = batch,
+                           .batch = batch,
+                           .count = problem->axes[STORE_ROWS],
+                           .earlier = earlier,
+                           .was_clamped = earlier != wanted};
+}
 
-    int64_t row = (slot + capacity - position % capacity) % capacity;
-    return row < axes[STORE_ROWS] ? (batch * axes[STORE_ROWS] + row) * heads + head % heads : -1;
+store_place store_place_of(const index_reader *from, int64_t batch, int64_t row) {
+    sequence_rows own = store_sequence(from, batch, row);
+    store_place self = {.was_clamped = own.was_clamped};
+    if (own.is_idle || !from->problem->views[STORE_KEY_CACHE].rank ||
+        own.count > from->problem->axes[STORE_CAPACITY])
+        return self;
+    self.at = slot_of_position(from, own.index, position_of_row(&own, row));
+    self.is_kept = !self.at.is_outside;
+    self.was_clamped |= self.at.is_outside;
+    return self;
+}
+
+bool kv_store_keeps(const problem *problem, op_inputs inputs, int64_t head) {
+    index_reader from = indices_among(problem, inputs);
+    int64_t rows = problem->axes[STORE_ROWS], row = head / problem->axes[STORE_KV_HEADS];
+    return store_place_of(&from, row / rows, row % rows).is_kept;
+}
+
+bool kv_store_is_misplaced(const problem *problem, op_inputs inputs) {
+    index_reader from = indices_among(problem, inputs);
+    int64_t rows = problem->axes[STORE_ROWS];
+    for (int64_t row = 0; row < problem->axes[STORE_BATCH] * rows; row++)
+        if (store_place_of(&from, row / rows, row % rows).was_clamped)
+            return true;
+    return false;
+}
+
+// Of a sequence's rows, only every `page`th can be in a given slot of some page.
+int64_t kv_store_source(const problem *problem, op_inputs inputs, int64_t head) {
+    index_reader from = indices_among(problem, inputs);
+    int64_t heads = problem->axes[STORE_KV_HEADS], size = problem->views[STORE_KEY_CACHE].shape[1];
+    int64_t page = head / heads / size, slot = head / heads % size;
+    int64_t end = is_paged(problem) ? count_sequences(problem) : page + 1;
+    for (int64_t i = is_paged(problem) ? 0 : page; i < end; i++) {
+        sequence_rows own = is_paged(problem) ? sequence_at(&from, i) : store_sequence(&from, i, 0);
+        if (own.is_idle || own.count > problem->axes[STORE_CAPACITY])
+            continue;
+        for (int64_t row = (slot + size - own.earlier % size) % size; row < own.count;
+             row += size) {
+            cache_slot at = slot_of_position(&from, i, own.earlier + row);
+            if (at.page == page && !at.is_outside)
+                return (own.batch * problem->axes[STORE_ROWS] + own.first + row) * heads +
+                       head % heads;
+        }
+    }
+    return -1;
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
@@ -48,8 +117,9 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     const float *source = inputs[output] + head * dim;
     if (new_head >= 0)
         source = inputs[output == STORE_KEY_CACHE ? STORE_KEYS : STORE_VALUES] + new_head * dim;
+    float factor = new_head >= 0 ? store_factor(problem, output) : 1;
     for (int64_t i = 0; i < dim; i++)
-        results[i] = (expected){as_cached(problem->views[output].type, source[i])};
+        results[i] = (expected){as_cached(problem->views[output].type, source[i] * factor)};
 }
 
 static error_bound bound(const problem *problem, arithmetic declared) {
@@ -57,28 +127,70 @@ static error_bound bound(const problem *problem, arithmetic declared) {
     return (error_bound){0};
 }
 
-bool overflows_cache(const problem *problem, op_inputs inputs, int operand, assay_type cache) {
-    int64_t count = inputs[operand] ? view_count(&problem->views[operand]) : 0;
-    for (int64_t i = 0; i < count; i++)
-        if (fabsf(inputs[operand][i]) > largest_cached(cache))
+static bool overflows(const problem *problem, op_inputs inputs, int cache) {
+    int operand = cache == STORE_KEY_CACHE ? STORE_KEYS : STORE_VALUES;
+    int64_t dim = problem->views[operand].shape[3];
+    float factor = store_factor(problem, cache), most = largest_cached(problem->views[cache].type);
+    for (int64_t i = 0; i < view_count(&problem->views[operand]); i++)
+        if (fabsf(inputs[operand][i] * factor) > most && kv_store_keeps(problem, inputs, i / dim))
             return true;
     return false;
 }
 
 static clamping clamps(const problem *problem, op_inputs inputs) {
-    assay_type cache = problem->views[STORE_KEY_CACHE].type;
-    return overflows_cache(problem, inputs, STORE_KEYS, cache) ||
-                   overflows_cache(problem, inputs, STORE_VALUES, cache)
+    return kv_store_is_misplaced(problem, inputs) || overflows(problem, inputs, STORE_KEY_CACHE) ||
+                   overflows(problem, inputs, STORE_VALUE_CACHE)
                ? CLAMPING_REQUIRED
                : CLAMPING_FORBIDDEN;
 }
 
-static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
-                                  assay_error *error) {
-    (void)parameters, (void)present, (void)error;
+// The first sequence wraps inside the write, and the others may have wrapped before.
+static case_sequences sequences_of_case(const op *op, const int64_t *axes) {
+    int64_t capacity = axes[STORE_CAPACITY], rows = case_most_rows(op, axes, (case_sequences){0});
+    return (case_sequences){.first_length = capacity + rows / 2 + (rows > capacity ? rows : 0),
+                            .length = 2 * capacity + rows};
+}
+
+assay_status kv_store_complete_case(const op *op, int64_t *axes, const bool *present,
+                                    assay_error *error) {
     if (axes[STORE_VALUE_DIM] == 0)
         axes[STORE_VALUE_DIM] = axes[STORE_HEAD_DIM];
-    return ASSAY_OK;
+    TRY(paging_complete_rows(op, axes, present, (case_sequences){0}, error));
+    const int64_t *own = axes + op->paging.first_axis;
+    if (present[op->paging.first_operand + PAGING_LENGTHS] &&
+        max_i64(axes[STORE_CAPACITY], saturating_mul(own[PAGING_MOST_PAGES], own[PAGING_PAGE])) >
+            1 << 22)
+        return REFUSE(error, "a case with lengths has a capacity of at most 2^22");
+    return paging_complete_pages(
+        op, axes, present, (case_sequences){.first_length = LAST_POSITION, .length = LAST_POSITION},
+        error);
+}
+
+static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
+                                  assay_error *error) {
+    (void)parameters;
+    return kv_store_complete_case(&op_kv_store, axes, present, error);
+}
+
+// One pattern has a page that is past the cache, and one an end that is past the rows.
+static void choose_pages(const problem *problem, pattern pattern, uint64_t seed,
+                         float *const values[OP_MAX_OPERANDS]) {
+    float *const *own = values + problem->op->paging.first_operand;
+    case_sequences shape = sequences_of_case(problem->op, problem->axes);
+    paging_draw_sequences(problem, shape, pattern, seed, values);
+    int64_t sequences = paging_axis(problem, PAGING_SEQUENCES);
+    if (pattern == PATTERN_PEAK_LAST && own[PAGING_ENDS])
+        own[PAGING_ENDS][sequences - 1] = (float)(problem->axes[STORE_ROWS] + 5);
+    if (!own[PAGING_TABLE] || !values[STORE_KEY_CACHE])
+        return;
+    index_reader from = indices_among(problem, (const float *const *)values);
+    for (int64_t i = 0; i < sequences; i++) {
+        sequence_rows next = sequence_at(&from, i);
+        if (!next.is_idle)
+            paging_give_pages(problem, shape, i, next.earlier, next.earlier + next.count, values);
+    }
+    if (pattern == PATTERN_TIES)
+        own[PAGING_TABLE][0] = (float)paging_axis(problem, PAGING_PAGES);
 }
 
 // The first sequence wraps inside the write.
@@ -98,18 +210,23 @@ static void choose_positions(const problem *problem, uint64_t seed,
 static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
                          float *const values[OP_MAX_OPERANDS]) {
     choose_positions(problem, seed, values);
+    if (has_lengths(problem))
+        choose_pages(problem, pattern, seed, values);
     int operand = pattern == PATTERN_WIDE ? STORE_KEYS : STORE_VALUES;
     if ((pattern == PATTERN_WIDE || pattern == PATTERN_POSITIVE) && values[operand] &&
         problem->views[operand].type != ASSAY_F16)
         values[operand][view_count(&problem->views[operand]) - 1] = 1e5F;
 }
 
+enum { FIRST_PAGED_AXIS = STORE_VALUE_DIM + 1 };
+
 #define NEW_OPERAND(field, dim)                                                                    \
     OPERAND(assay_kv_store, field, STORE_BATCH, STORE_ROWS, STORE_KV_HEADS, dim),                  \
         .types = any_float, .setting = "new"
 #define CACHE_OPERAND(field, dim)                                                                  \
     OPERAND(assay_kv_store, field, STORE_BATCH, STORE_CAPACITY, STORE_KV_HEADS, dim),              \
-        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED, .setting = "kv"
+        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED | OPERAND_PAGED,             \
+        .setting = "kv"
 
 const op op_kv_store = {
     .name = "kv_store",
@@ -120,17 +237,22 @@ const op op_kv_store = {
              {"capacity", 512},
              {"kv_heads", 8},
              {"head_dim", 128},
-             {"value_dim"}},
+             {"value_dim"},
+             PAGED_AXES},
     .operands =
         {
             {NEW_OPERAND(keys, STORE_HEAD_DIM)},
             {NEW_OPERAND(values, STORE_VALUE_DIM)},
             {OPERAND(assay_kv_store, positions, STORE_BATCH), .types = only_i32,
-             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
+             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH),
+             .ousted_by = PAGED_BY(FIRST_PAGED_AXIS)},
             {CACHE_OPERAND(key_cache, STORE_HEAD_DIM)},
             {CACHE_OPERAND(value_cache, STORE_VALUE_DIM)},
+            PAGED_OPERANDS(assay_kv_store, FIRST_PAGED_AXIS),
         },
-    .parameters = {{PARAMETER(assay_kv_store, position), .high = LAST_POSITION}},
+    .parameters = {{PARAMETER(assay_kv_store, position), .high = LAST_POSITION},
+                   CACHE_SCALES(assay_kv_store)},
+    .paging = {FIRST_PAGED_AXIS, STORE_VALUE_CACHE + 1, STORE_CAPACITY},
     .may_clamp = true,
     .validate = validate,
     .flops = flops,

@@ -9,7 +9,7 @@
 #include "ops/bounds.h"
 #include "ops/patterns.h"
 
-enum { OP_MAX_AXES = 12, OP_MAX_OPERANDS = 16, OP_MAX_PARAMETERS = 12 };
+enum { OP_MAX_AXES = 16, OP_MAX_OPERANDS = 16, OP_MAX_PARAMETERS = 12 };
 
 typedef struct op op;
 typedef struct lowering lowering; // see lowering.h
@@ -56,6 +56,7 @@ typedef enum operand_flag {
     OPERAND_UPDATED = 64,  // an output of which the op replaces only a part
     OPERAND_STATE = 128,   // and which it reads, so that a second call gives another result
     OPERAND_FOLLOWS = 256, // has the type of the operand before, unless a case names another
+    OPERAND_PAGED = 512,   // with a page table, its first two axes are the pages and their slots
 } operand_flag;
 
 // Work that a call may ask of an op besides its own. It asks by giving an operand of that fusion,
@@ -82,6 +83,9 @@ typedef struct op_operand {
     const char *setting; // what a case calls it, if not `name`; operands may share one
     fusion fusion;       // that it belongs to, if any
     unsigned halved_by;  // 1 << the parameter that, if set, halves its last axis
+
+    // AXIS_BITs. A case that names one of these axes has the operand, or lacks it.
+    unsigned brought_by, ousted_by;
 } op_operand;
 
 // OPERAND(assay_matmul, w, BATCH, N, K) gives the first four fields.
@@ -105,6 +109,7 @@ typedef struct op_parameter {
     double example;           // its value in a case that does not give one
     const char *const *words; // of an enum, then NULL
     fusion fusion;            // that it belongs to, if any
+    bool is_unusual;          // left out of a case's settings unless it is set
 } op_parameter;
 
 // PARAMETER(assay_add, scale) gives the first three fields.
@@ -146,6 +151,12 @@ struct op {
     op_axis axes[OP_MAX_AXES + 1];
     op_operand operands[OP_MAX_OPERANDS + 1];
     op_parameter parameters[OP_MAX_PARAMETERS + 1];
+
+    // Optional: where the axes and operands of pages.h begin, and the axis that a table's pages
+    // set.
+    struct {
+        int first_axis, first_operand, capacity_axis;
+    } paging;
 
     // The AXIS_BIT along which a result's bits must not depend on how many rows there are.
     unsigned same_bits_axis;

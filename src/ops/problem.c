@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "ops/pages.h"
 
 static double read_parameter(const char *field, parameter_type type) {
     union {
@@ -66,7 +67,7 @@ assay_status problem_bind_axes(problem *self, assay_error *error) {
     FOR_EACH (i, op->operands) {
         const op_operand *operand = &op->operands[i];
         for (int own = self->views[i].rank - 1; own >= 0; own--) {
-            int axis = operand->axes[own];
+            int axis = operand_axis(op, i, own, is_paged(self));
             int step = operand_step(operand, own, self->parameters);
             int64_t size = self->views[i].shape[own] * step;
             if (size == 1 && (operand->broadcast & AXIS_BIT(axis)))
@@ -81,6 +82,9 @@ assay_status problem_bind_axes(problem *self, assay_error *error) {
             self->axes[axis] = size;
         }
     }
+    if (is_paged(self))
+        self->axes[op->paging.capacity_axis] =
+            saturating_mul(paging_axis(self, PAGING_MOST_PAGES), paging_axis(self, PAGING_PAGE));
     return ASSAY_OK;
 }
 

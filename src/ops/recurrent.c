@@ -6,14 +6,6 @@
 #include "base/sizes.h"
 #include "ops/problem.h"
 
-static int64_t read_input(const index_reader *self, int operand, int64_t index) {
-    return (int64_t)self->inputs[operand][index];
-}
-
-index_reader indices_among(const problem *problem, op_inputs inputs) {
-    return (index_reader){.problem = problem, .read = read_input, .inputs = inputs};
-}
-
 static int64_t read_or(const index_reader *from, int operand, int64_t index, int64_t otherwise) {
     return from->problem->views[operand].rank ? from->read(from, operand, index) : otherwise;
 }

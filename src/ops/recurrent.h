@@ -2,7 +2,7 @@
 // these axes and operands.
 #pragma once
 
-#include "ops/op.h"
+#include "ops/index_reader.h"
 
 enum { RECURRENT_ROWS, RECURRENT_SEQUENCES, RECURRENT_SLOTS, RECURRENT_OWN_AXES };
 enum {
@@ -35,15 +35,6 @@ typedef struct sequence_span {
     int64_t read_slot, write_slot;
     bool was_clamped;
 } sequence_span;
-
-// Reads the i32 operands: for a reference from its inputs, and for a CPU kernel from memory.
-typedef struct index_reader {
-    const problem *problem;
-    int64_t (*read)(const struct index_reader *self, int operand, int64_t index);
-    const float *const *inputs;
-} index_reader;
-
-index_reader indices_among(const problem *problem, op_inputs inputs);
 
 sequence_span recurrent_span(const index_reader *from, int64_t sequence);
 int64_t recurrent_row_slot(const index_reader *from, int64_t row, bool *was_clamped);

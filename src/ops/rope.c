@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/hash.h"
+#include "base/sizes.h"
 #include "ops/problem.h"
 
 static assay_status validate(const problem *problem, assay_error *error) {
@@ -27,6 +28,11 @@ static assay_status validate(const problem *problem, assay_error *error) {
     if ((views[ROPE_COS].rank || views[ROPE_FACTORS].rank) && axes[ROPE_PAIRS] != rotary_dim / 2)
         return REFUSE(error, "%s has pairs = %" PRId64 ", but rotary_dim / 2 is %" PRId64,
                       views[ROPE_COS].rank ? "cos" : "factors", axes[ROPE_PAIRS], rotary_dim / 2);
+    TRY(paging_validate(problem, ROPE_POSITIONS, problem->parameters[ROPE_POSITION], error));
+    if (has_lengths(problem))
+        return rope_is_consecutive(problem)
+                   ? ASSAY_OK
+                   : REFUSE(error, "with lengths there can be no same_position");
     int64_t last = (int64_t)problem->parameters[ROPE_POSITION] +
                    (rope_is_consecutive(problem) ? axes[ROPE_ROWS] - 1 : 0);
     if (last > rope_last_position(problem))
@@ -48,6 +54,11 @@ static double bytes(const problem *problem) {
 }
 
 static int64_t position_of(const problem *problem, op_inputs inputs, int64_t batch, int64_t row) {
+    if (has_lengths(problem)) {
+        index_reader from = indices_among(problem, inputs);
+        sequence_rows own = sequence_of_row(&from, batch, row);
+        return min_i64(position_of_row(&own, row), rope_last_position(problem));
+    }
     const int64_t *shape = problem->views[ROPE_POSITIONS].shape;
     int64_t position =
         (int64_t)problem->parameters[ROPE_POSITION] + (rope_is_consecutive(problem) ? row : 0);
@@ -102,13 +113,14 @@ enum { POSITION_SPREAD = 40 }; // of what `positions` adds in a case
 
 static assay_status complete_case(int64_t *axes, double *parameters, const bool *present,
                                   assay_error *error) {
-    (void)present, (void)error;
     int64_t rotary_dim = (int64_t)parameters[ROPE_ROTARY_DIM];
     if (axes[ROPE_PAIRS] == 0)
         axes[ROPE_PAIRS] = ((rotary_dim ? rotary_dim : axes[ROPE_HEAD_DIM]) + 1) / 2;
     if (axes[ROPE_TABLE] == 0)
         axes[ROPE_TABLE] = (int64_t)parameters[ROPE_POSITION] + axes[ROPE_ROWS] + POSITION_SPREAD;
-    return ASSAY_OK;
+    if (present[ROPE_LENGTHS] && present[ROPE_COS] && axes[ROPE_TABLE] < axes[ROPE_ROWS])
+        return REFUSE(error, "in a case with lengths, table must be at least rows");
+    return paging_complete_rows(&op_rope, axes, present, (case_sequences){0}, error);
 }
 
 void rope_draw_factors(uint64_t seed, float *factors, int64_t count) {
@@ -118,12 +130,15 @@ void rope_draw_factors(uint64_t seed, float *factors, int64_t count) {
 
 static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
                          float *const values[OP_MAX_OPERANDS]) {
-    (void)pattern;
     int64_t room = rope_last_position(problem) - (int64_t)problem->parameters[ROPE_POSITION] -
                    (rope_is_consecutive(problem) ? problem->axes[ROPE_ROWS] - 1 : 0);
     uint64_t spread = room < POSITION_SPREAD ? (uint64_t)room + 1 : POSITION_SPREAD;
     for (int64_t i = 0; i < view_count(&problem->views[ROPE_POSITIONS]); i++)
         values[ROPE_POSITIONS][i] = (float)(random_at(seed, (uint64_t)i) % spread);
+    int64_t length = problem->axes[ROPE_ROWS] + (int64_t)spread - 1;
+    if (has_lengths(problem))
+        paging_draw_sequences(problem, (case_sequences){.first_length = length, .length = length},
+                              pattern, seed, values);
     rope_draw_factors(seed, values[ROPE_FACTORS], view_count(&problem->views[ROPE_FACTORS]));
 }
 
@@ -161,7 +176,13 @@ const op op_rope = {
     .formula = "out = x, with pair i rotated by position × position_scale × base^(−2i / "
                "rotary_dim) / factors[i]",
     .struct_bytes = sizeof(assay_rope),
-    .axes = {{"batch", 1}, {"rows", 512}, {"heads", 16}, {"head_dim", 128}, {"pairs"}, {"table"}},
+    .axes = {{"batch", 1},
+             {"rows", 512},
+             {"heads", 16},
+             {"head_dim", 128},
+             {"pairs"},
+             {"table"},
+             {"sequences"}},
     .operands =
         {
             {HEADS_OPERAND(x), .types = any_float, .flags = OPERAND_IN_PLACE},
@@ -174,6 +195,8 @@ const op op_rope = {
             {OPERAND(assay_rope, sin, ROPE_TABLE, ROPE_PAIRS), .types = any_float,
              .flags = RARE | OPERAND_WEIGHT, .setting = "tables"},
             {HEADS_OPERAND(out), .types = any_float, .flags = OPERAND_OUTPUT},
+            PAGING_OPERAND(AXIS_BIT(ROPE_SEQUENCES), assay_rope, lengths, ROPE_SEQUENCES),
+            PAGING_OPERAND(AXIS_BIT(ROPE_SEQUENCES), assay_rope, ends, ROPE_SEQUENCES),
         },
     .parameters =
         {
@@ -181,6 +204,7 @@ const op op_rope = {
             ROTATION_PARAMETERS(assay_rope),
             {PARAMETER(assay_rope, same_position), .high = 1},
         },
+    .paging = {.first_axis = ROPE_SEQUENCES, .first_operand = ROPE_LENGTHS},
     .may_clamp = true,
     .validate = validate,
     .flops = flops,

@@ -1,10 +1,19 @@
 // The numbering of rope's axes, operands and parameters.
 #pragma once
 
-#include "ops/op.h"
+#include "ops/pages.h"
 
-enum { ROPE_BATCH, ROPE_ROWS, ROPE_HEADS, ROPE_HEAD_DIM, ROPE_PAIRS, ROPE_TABLE };
-enum { ROPE_X, ROPE_POSITIONS, ROPE_FACTORS, ROPE_COS, ROPE_SIN, ROPE_OUT };
+enum { ROPE_BATCH, ROPE_ROWS, ROPE_HEADS, ROPE_HEAD_DIM, ROPE_PAIRS, ROPE_TABLE, ROPE_SEQUENCES };
+enum {
+    ROPE_X,
+    ROPE_POSITIONS,
+    ROPE_FACTORS,
+    ROPE_COS,
+    ROPE_SIN,
+    ROPE_OUT,
+    ROPE_LENGTHS,
+    ROPE_ENDS
+};
 enum {
     ROPE_POSITION,
     ROPE_ROTARY_DIM,

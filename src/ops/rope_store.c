@@ -10,6 +10,7 @@
 #include "ops/rows.h"
 
 static assay_status validate(const problem *problem, assay_error *error) {
+    TRY(paging_validate(problem, STORE_POSITIONS, problem->parameters[STORE_POSITION], error));
     struct problem rope = rope_store_rotation(problem);
     TRY(op_rope.validate(&rope, error));
     const view *views = problem->views;
@@ -22,7 +23,7 @@ static assay_status validate(const problem *problem, assay_error *error) {
 
 static bool skip_rows(op_call *call, int64_t first) {
     call->parameters[STORE_POSITION] += (double)first;
-    return true;
+    return !call->tensors[STORE_LENGTHS].buffer;
 }
 
 static double flops(const problem *problem) {
@@ -50,18 +51,20 @@ static void transform(const problem *problem, op_inputs inputs, int output, int6
     const float *x = inputs[routes[output].input] + head * dim;
     const float *weight = inputs[routes[output].norm];
     double scale = weight ? inverse_rms(x, dim, problem->parameters[STORE_NORM_EPS]) : 1;
+    double factor = output == STORE_OUT ? 1 : store_factor(problem, output);
     for (int64_t i = 0; i < dim; i++) {
-        double value = weight ? x[i] * scale * weight[i] : x[i];
-        results[i] = (expected){value, weight ? fabs(value) : 0};
+        double value = (weight ? x[i] * scale * weight[i] : x[i]) * factor;
+        results[i] = (expected){value, weight || factor != 1 ? fabs(value) : 0};
     }
     if (output == STORE_VALUE_CACHE)
         return;
     struct problem rope = rope_store_rotation(problem);
-    rope_rotate(
-        &rope,
-        (op_inputs){
-            [ROPE_POSITIONS] = inputs[STORE_POSITIONS], [ROPE_FACTORS] = inputs[STORE_FACTORS]},
-        row, results);
+    rope_rotate(&rope,
+                (op_inputs){[ROPE_POSITIONS] = inputs[STORE_POSITIONS],
+                            [ROPE_FACTORS] = inputs[STORE_FACTORS],
+                            [ROPE_LENGTHS] = inputs[STORE_LENGTHS],
+                            [ROPE_ENDS] = inputs[STORE_ENDS]},
+                row, results);
 }
 
 static void reference(const problem *problem, op_inputs inputs, int output, int64_t head,
@@ -104,6 +107,8 @@ static clamping clamps_in(const problem *problem, op_inputs inputs, int output) 
     error_terms worst = bound(problem, (arithmetic){0}).worst;
     bool may = false, must = false;
     for (int64_t head = 0; head < view_rows(&problem->views[STORE_KEYS]) && !must; head++) {
+        if (!kv_store_keeps(problem, inputs, head))
+            continue;
         transform(problem, inputs, output, head, results);
         for (const expected *next = results; next < results + dim; next++) {
             double error = worst.value * fabs(next->value) + worst.magnitude * next->magnitude +
@@ -117,6 +122,8 @@ static clamping clamps_in(const problem *problem, op_inputs inputs, int output) 
 }
 
 static clamping clamps(const problem *problem, op_inputs inputs) {
+    if (kv_store_is_misplaced(problem, inputs))
+        return CLAMPING_REQUIRED;
     clamping keys = clamps_in(problem, inputs, STORE_KEY_CACHE);
     clamping values = clamps_in(problem, inputs, STORE_VALUE_CACHE);
     return keys > values ? keys : values;
@@ -127,7 +134,7 @@ static assay_status complete_case(int64_t *axes, double *parameters, const bool 
     int64_t rotary_dim = (int64_t)parameters[STORE_ROTARY_DIM];
     if (axes[STORE_PAIRS] == 0)
         axes[STORE_PAIRS] = ((rotary_dim ? rotary_dim : axes[STORE_HEAD_DIM]) + 1) / 2;
-    return op_kv_store.complete_case(axes, parameters, present, error);
+    return kv_store_complete_case(&op_rope_store, axes, present, error);
 }
 
 static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
@@ -170,7 +177,8 @@ static const char *const check_cases[] = {
         .types = any_float, .flags = OPERAND_OPTIONAL, .setting = "new"
 #define CACHE_OPERAND(field, dim)                                                                  \
     HEADS_OPERAND(field, STORE_CAPACITY, STORE_KV_HEADS, dim),                                     \
-        .types = any_cache, .flags = OPERAND_OUTPUT | OPERAND_UPDATED | OPERAND_OPTIONAL,          \
+        .types = any_cache,                                                                        \
+        .flags = OPERAND_OUTPUT | OPERAND_UPDATED | OPERAND_OPTIONAL | OPERAND_PAGED,              \
         .setting = "kv"
 #define NORM_OPERAND(field)                                                                        \
     OPERAND(assay_rope_store, field, STORE_HEAD_DIM),                                              \
@@ -187,13 +195,15 @@ const op op_rope_store = {
              {"head_dim", 128},
              {"value_dim"},
              {"heads", 16},
-             {"pairs"}},
+             {"pairs"},
+             PAGED_AXES},
     .operands =
         {
             {NEW_OPERAND(keys, STORE_HEAD_DIM)},
             {NEW_OPERAND(values, STORE_VALUE_DIM)},
             {OPERAND(assay_rope_store, positions, STORE_BATCH), .types = only_i32,
-             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH)},
+             .flags = OPERAND_OPTIONAL, .broadcast = AXIS_BIT(STORE_BATCH),
+             .ousted_by = PAGED_BY(STORE_SEQUENCES)},
             {CACHE_OPERAND(key_cache, STORE_HEAD_DIM)},
             {CACHE_OPERAND(value_cache, STORE_VALUE_DIM)},
             {HEADS_OPERAND(q, STORE_ROWS, STORE_HEADS, STORE_HEAD_DIM), .types = any_float,
@@ -206,13 +216,16 @@ const op op_rope_store = {
              .flags = OPERAND_OUTPUT},
             {OPERAND(assay_rope_store, value_norm, STORE_VALUE_DIM), .types = any_float,
              .flags = OPERAND_WEIGHT | OPERAND_OPTIONAL | OPERAND_UNUSUAL},
+            PAGED_OPERANDS(assay_rope_store, STORE_SEQUENCES),
         },
     .parameters =
         {
             {PARAMETER(assay_rope_store, position), .high = LAST_POSITION},
+            CACHE_SCALES(assay_rope_store),
             ROTATION_PARAMETERS(assay_rope_store),
             {NORM_EPS_PARAMETER(assay_rope_store, norm_eps)},
         },
+    .paging = {STORE_SEQUENCES, STORE_LENGTHS, STORE_CAPACITY},
     .same_bits_axis = AXIS_BIT(STORE_ROWS),
     .skip_rows = skip_rows,
     .may_clamp = true,

@@ -10,10 +10,12 @@ problem rope_store_rotation(const problem *whole) {
     problem rope = {
         .op = &op_rope,
         .axes = {axes[STORE_BATCH], axes[STORE_ROWS], axes[STORE_HEADS], axes[STORE_HEAD_DIM],
-                 axes[STORE_PAIRS], 1},
+                 axes[STORE_PAIRS], 1, axes[STORE_SEQUENCES]},
         .views = {[ROPE_X] = whole->views[STORE_Q],
                   [ROPE_FACTORS] = whole->views[STORE_FACTORS],
-                  [ROPE_OUT] = whole->views[STORE_OUT]},
+                  [ROPE_OUT] = whole->views[STORE_OUT],
+                  [ROPE_LENGTHS] = whole->views[STORE_LENGTHS],
+                  [ROPE_ENDS] = whole->views[STORE_ENDS]},
         .parameters = {[ROPE_POSITION] = whole->parameters[STORE_POSITION],
                        [ROPE_ROTARY_DIM] = whole->parameters[STORE_ROTARY_DIM],
                        [ROPE_BASE] = whole->parameters[STORE_BASE],
@@ -59,10 +61,12 @@ assay_status rope_store_lower(lowering *self, assay_error *error) {
     if (!views[STORE_KEYS].rank)
         return ASSAY_OK;
     problem store = lowering_part(self, &op_kv_store);
+    int first_paged = op_kv_store.paging.first_operand;
     FOR_EACH (i, op_kv_store.operands)
-        store.views[i] = views[i];
+        store.views[i] = i < first_paged ? views[i] : *paging_view(self->whole, i - first_paged);
     store.views[STORE_KEYS] = lowering_temporary(self, &views[STORE_KEYS]);
-    store.parameters[STORE_POSITION] = self->whole->parameters[STORE_POSITION];
+    FOR_EACH (i, op_kv_store.parameters)
+        store.parameters[i] = self->whole->parameters[i];
     TRY(add_rotation(self, STORE_KEYS, STORE_KEY_NORM, store.views[STORE_KEYS], error));
     if (views[STORE_VALUE_NORM].rank) {
         store.views[STORE_VALUES] = lowering_temporary(self, &views[STORE_VALUES]);

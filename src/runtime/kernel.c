@@ -102,12 +102,14 @@ static void release(batch_belonging *belonging) {
     free(belonging);
 }
 
+enum { MOST_BUFFERS = OP_MAX_AXES < OP_MAX_OPERANDS ? OP_MAX_AXES : OP_MAX_OPERANDS };
+
 static assay_status add_range(recorded_launch *self, const assay_argument *given,
                               custom_argument *next, assay_error *error) {
     while (self->op.operands[next->operand].name)
         next->operand++;
-    if (next->operand == OP_MAX_AXES)
-        return REFUSE(error, "a launch may have at most %d buffers", OP_MAX_AXES);
+    if (next->operand == MOST_BUFFERS)
+        return REFUSE(error, "a launch may have at most %d buffers", MOST_BUFFERS);
     size_t capacity = given->buffer->bytes,
            bytes = given->bytes ? given->bytes : capacity - given->offset;
     if (!range_fits(given->offset, bytes, capacity) || bytes == 0 || (bytes | given->offset) % 2)

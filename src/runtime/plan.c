@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "ops/lowering.h"
+#include "ops/pages.h"
 
 static const char *plan_as_it_is(const variant *self, const problem *problem,
                                  const capabilities *device, plan *plan) {
@@ -18,6 +19,8 @@ static const char *plan_as_it_is(const variant *self, const problem *problem,
         return "needs math=fast";
     for (int i = 0; i < plan->dispatch_count; i++) {
         const dispatch *next = plan_dispatch(plan, i);
+        if (next->source && has_lengths(problem))
+            return "takes no lengths or pages yet";
         if (next->overflowed)
             return "has more dispatches, defines or arguments than a plan holds";
         if (next->source && next->groups > INT32_MAX)

@@ -271,7 +271,7 @@ static void compare_variants(trial *self, assay_tensor far) {
 }
 
 static bool is_left_out(const trial *self, int operand) {
-    return self->shape->left_out >> operand & 1;
+    return self->shape->left_out >> operand & 1 || self->op->operands[operand].brought_by;
 }
 
 static bool is_varied(const trial *self, int operand) {

@@ -69,7 +69,7 @@ static void draw_kind(test_case *self, dice *dice, int index) {
         chosen->type = chosen[-1].type;
         return;
     }
-    if ((operand->flags & OPERAND_OPTIONAL) && changes(dice))
+    if ((operand->flags & OPERAND_OPTIONAL) && !operand->brought_by && changes(dice))
         chosen->present = below(dice, 2);
     if (changes(dice))
         chosen->type = draw_type(dice, types_in(operand->types));
@@ -128,15 +128,22 @@ static void make_room_for_blocks(test_case *self, int index) {
     const case_operand *chosen = &self->operands[index];
     shown_axes order = case_shown_axes(self, index);
     int inner = order.axes[order.rank - 1 - (chosen->layout == LAYOUT_TRANSPOSED)];
-    int64_t *size = &self->axes[self->op->operands[index].axes[inner]];
+    int64_t *size = &self->axes[case_operand_axis(self, index, inner)];
     *size = round_up(*size, format_of(chosen->type)->block_values);
+}
+
+// A draw has lengths and pages only if the case that it starts from does.
+static bool is_unused_for_paging(const test_case *self, int axis) {
+    const op *op = self->op;
+    return op->paging.first_operand && axis >= op->paging.first_axis &&
+           !self->operands[op->paging.first_operand].present;
 }
 
 static test_case draw(const case_source *self, dice *dice) {
     const op *op = self->op;
     test_case drawn = *draw_listed(self, dice);
     FOR_EACH (i, op->axes)
-        if (changes(dice))
+        if (!is_unused_for_paging(&drawn, i) && changes(dice))
             drawn.axes[i] = op->axes[i].example || below(dice, 2) ? draw_size(dice) : 0;
     FOR_EACH (i, op->parameters)
         if (changes(dice))

@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "base/spelling.h"
 #include "formats/names.h"
+#include "ops/pages.h"
 
 const char *const layout_names[] = {"usual",  "plain",     "packed", "transposed",
                                     "padded", "unaligned", NULL};
@@ -31,16 +32,30 @@ static bool shares_setting(const op *op, int operand) {
                                  setting_name(&op->operands[operand - 1])) == 0;
 }
 
+// Unless the case says otherwise.
+static bool is_usually_present(const test_case *self, int index) {
+    const op_operand *operand = &self->op->operands[index];
+    return self->axes_set & operand->brought_by ||
+           !(operand->flags & OPERAND_UNUSUAL || self->axes_set & operand->ousted_by);
+}
+
 test_case case_default(const op *op) {
     test_case self = {.op = op, .in_place = NO_OPERAND};
     FOR_EACH (i, op->axes)
         self.axes[i] = op->axes[i].example;
     FOR_EACH (i, op->operands)
         self.operands[i] =
-            (case_operand){!operand_is(op, i, OPERAND_UNUSUAL), default_type(&op->operands[i])};
+            (case_operand){is_usually_present(&self, i), default_type(&op->operands[i])};
     FOR_EACH (i, op->parameters)
         self.parameters[i] = op->parameters[i].example;
     return self;
+}
+
+int case_operand_axis(const test_case *self, int operand, int own) {
+    const op *op = self->op;
+    bool paged =
+        op->paging.capacity_axis && self->operands[op->paging.first_operand + PAGING_TABLE].present;
+    return operand_axis(op, operand, own, paged);
 }
 
 const char *case_operand_name(const test_case *self, int operand) {
@@ -183,14 +198,22 @@ static assay_status refuse_name(const op *op, const char *name, assay_error *err
                   spelling_hint(name, known).string, known);
 }
 
+static assay_status set_axis(test_case *self, int axis, const char *value, assay_error *error) {
+    self->axes_set |= AXIS_BIT(axis);
+    FOR_EACH (i, self->op->operands) {
+        const op_operand *operand = &self->op->operands[i];
+        if ((operand->brought_by | operand->ousted_by) & AXIS_BIT(axis) &&
+            !(self->types_set >> i & 1))
+            self->operands[i].present = is_usually_present(self, i);
+    }
+    return read_integer(value, 1, &self->axes[axis], error);
+}
+
 static assay_status set(test_case *self, const char *name, const char *value, assay_error *error) {
     const op *op = self->op;
-    FOR_EACH (i, op->axes) {
-        if (spelled_alike(name, op->axes[i].name)) {
-            self->axes_set |= AXIS_BIT(i);
-            return read_integer(value, 1, &self->axes[i], error);
-        }
-    }
+    FOR_EACH (i, op->axes)
+        if (spelled_alike(name, op->axes[i].name))
+            return set_axis(self, i, value, error);
     FOR_EACH (i, op->parameters)
         if (spelled_alike(name, op->parameters[i].name))
             return read_parameter(&op->parameters[i], value, &self->parameters[i], error);
@@ -265,7 +288,7 @@ static setting *write_operand(const test_case *self, int index, setting *next) {
     const op_operand *operand = &self->op->operands[index];
     const case_operand *chosen = &self->operands[index];
     assay_type unsaid = operand->flags & OPERAND_FOLLOWS ? chosen[-1].type : default_type(operand);
-    bool usual = chosen->present != operand_is(self->op, index, OPERAND_UNUSUAL) &&
+    bool usual = chosen->present == is_usually_present(self, index) &&
                  (!chosen->present || chosen->type == unsaid) && !chosen->given;
     *next++ = word_setting(setting_name(operand), NULL,
                            chosen->present ? format_of(chosen->type)->name : "none", usual);
@@ -285,14 +308,18 @@ static setting *write_call(const test_case *self, setting *next) {
         if (self->axes[i] > 0)
             *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
                                      self->axes[i] == 1 && strcmp(op->axes[i].name, "batch") == 0);
-    FOR_EACH (i, op->operands)
-        if (!shares_setting(op, i) && (self->operands[i].present || !op->operands[i].fusion))
+    FOR_EACH (i, op->operands) {
+        bool is_rare =
+            op->operands[i].fusion || (op->operands[i].brought_by && !is_usually_present(self, i));
+        if (!shares_setting(op, i) && (self->operands[i].present || !is_rare))
             next = write_operand(self, i, next);
+    }
     FOR_EACH (i, op->parameters) {
         const op_parameter *parameter = &op->parameters[i];
         double value = self->parameters[i];
         bool is_default = value == parameter->example;
-        if (is_default && parameter->fusion) // so that it matches results that were saved without
+        // So that it matches results that were saved without.
+        if (is_default && (parameter->fusion || parameter->is_unusual))
             continue;
         *next++ =
             parameter->words

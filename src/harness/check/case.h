@@ -95,6 +95,9 @@ typedef struct shown_axes {
     int rank, axes[ASSAY_MAX_RANK];
 } shown_axes;
 
+// Which of the op's axes an operand's axis `own` is.
+int case_operand_axis(const test_case *self, int operand, int own);
+
 const char *case_operand_name(const test_case *self, int operand);
 shown_axes case_shown_axes(const test_case *self, int operand);
 

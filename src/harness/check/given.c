@@ -151,7 +151,7 @@ static assay_status take_sizes(const file_tensor *tensor, test_case *target, int
                           operand->name, operand->rank);
     for (int back = 1; back <= operand->rank; back++) {
         bool swapped = chosen->layout == LAYOUT_TRANSPOSED && operand->rank > 1 && back <= 2;
-        int axis = operand->axes[operand->rank - (swapped ? 3 - back : back)];
+        int axis = case_operand_axis(target, index, operand->rank - (swapped ? 3 - back : back));
         int64_t size = back <= tensor->rank ? tensor->shape[tensor->rank - back] : 1;
         if (size == 1 && (operand->broadcast & AXIS_BIT(axis))) {
             if (target->axes[axis] > 1 || !(target->axes_set & AXIS_BIT(axis)))

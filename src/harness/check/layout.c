@@ -14,7 +14,7 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
     int last = operand->rank - 1;
     *tensor = (assay_tensor){.offset = chosen->spacing.offset, .type = chosen->type};
     for (int own = 0; own <= last; own++) {
-        int axis = operand->axes[own];
+        int axis = case_operand_axis(self, index, own);
         int64_t size = ceil_div(self->axes[axis], operand_step(operand, own, self->parameters));
         tensor->shape[own] = chosen->broadcast & AXIS_BIT(axis) ? 1 : size;
     }
@@ -73,10 +73,11 @@ static assay_status share_memory(const test_case *self, case_layout *layout, ass
     return ASSAY_OK;
 }
 
-static bool is_only_for_cases(const op *op, int axis) {
+static bool is_only_for_cases(const test_case *self, int axis) {
+    const op *op = self->op;
     FOR_EACH (i, op->operands)
         for (int own = 0; own < op->operands[i].rank; own++)
-            if (op->operands[i].axes[own] == axis)
+            if (op->operands[i].axes[own] == axis || case_operand_axis(self, i, own) == axis)
                 return false;
     return true;
 }
@@ -99,7 +100,7 @@ static assay_status lay_out(const test_case *self, const bool *present, packing 
         TRY(share_memory(self, layout, error));
     TRY(problem_bind(call, present, &layout->problem, error));
     FOR_EACH (axis, op->axes)
-        if (is_only_for_cases(op, axis))
+        if (is_only_for_cases(self, axis))
             layout->problem.axes[axis] = self->axes[axis];
 
     FOR_EACH (i, op->operands) {

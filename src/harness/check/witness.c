@@ -79,6 +79,8 @@ static assay_status write_input(const trial *trial, int operand, bool sizes, ass
         memcpy(values, trial->values[operand] + first, (size_t)count * sizeof(float));
         for (int64_t i = 0; i < count && is_new; i++)
             values[i] = as_cached(views[ATTENTION_KEY_CACHE].type, values[i]);
+        for (int64_t i = 0; i < count && operand == ATTENTION_VALUE_CACHE; i++)
+            values[i] *= (float)trial->layout->problem.parameters[ATTENTION_VALUE_SCALE];
         for (int64_t i = 0; i < count && sizes; i++)
             values[i] = fabsf(values[i]);
         storage->encode(values, (value_range){0, count, count}, stored);
@@ -145,6 +147,8 @@ static void find_least_keys(witness *self, const trial *trial) {
 static assay_status ask(witness *self, const trial *trial, assay_error *error) {
     op_call call = {&op_attention, .math = ASSAY_MATH_EXACT};
     memcpy(call.parameters, trial->layout->call.parameters, sizeof call.parameters);
+    call.parameters[ATTENTION_SCALE] = attention_scale(&trial->layout->problem);
+    call.parameters[ATTENTION_KEY_SCALE] = call.parameters[ATTENTION_VALUE_SCALE] = 1;
     assay_status status = run_both(self, trial, &call, error);
     FOR_EACH (i, call.op->operands)
         assay_buffer_free(call.tensors[i].buffer);
@@ -177,7 +181,7 @@ static bool is_cleared(const screening *job, int64_t row) {
     }
     const error_bound *bound = &job->bounds[trial_pattern_of_row(job->trial, ATTENTION_OUT, row)];
     const format *storage = format_of(problem->views[ATTENTION_OUT].type);
-    double root_of_keys = sqrt((double)problem->axes[ATTENTION_CTX]);
+    double root_of_keys = sqrt((double)attention_longest_ctx(problem));
     int64_t value_dim = problem->axes[ATTENTION_VALUE_DIM];
     for (int64_t i = row * value_dim; i < (row + 1) * value_dim; i++) {
         double value = self->results[i], magnitude = self->magnitudes[i];
@@ -195,12 +199,12 @@ static bool is_cleared(const screening *job, int64_t row) {
 // The scores' mean, by their shares, is within log(keys and sink) of the log-sum-exp.
 static bool is_lse_cleared(const screening *job, int64_t row) {
     const int64_t *axes = job->trial->layout->problem.axes;
+    double keys = (double)attention_longest_ctx(&job->trial->layout->problem);
     const error_bound *bound = &job->bounds[trial_pattern_of_row(job->trial, ATTENTION_LSE, row)];
     for (int64_t i = row * axes[ATTENTION_HEADS]; i < (row + 1) * axes[ATTENTION_HEADS]; i++) {
         double value = job->trial->witness->lse[i];
-        expected want = {.value = value,
-                         .magnitude = 1,
-                         .sensitivity = fmax(fabs(value) - log1p((double)axes[ATTENTION_CTX]), 0)};
+        expected want = {
+            .value = value, .magnitude = 1, .sensitivity = fmax(fabs(value) - log1p(keys), 0)};
         if (!isfinite(value) ||
             !is_within(&format_f32, job->got[i], value, allowance(&bound->worst, &want) / 2))
             return false;

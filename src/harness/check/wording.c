@@ -13,6 +13,8 @@ phrase shape_in_words(const op *op, const op_operand *operand) {
         if (operand->broadcast & AXIS_BIT(axis))
             APPEND(shape, " or 1");
     }
+    if (operand->flags & OPERAND_PAGED)
+        APPEND(shape, " (with a page_table: pages, page, …)");
     if (operand->halved_by)
         APPEND(shape, " (halved by %s)", op->parameters[__builtin_ctz(operand->halved_by)].name);
     return shape;

@@ -162,7 +162,7 @@ static assay_status assign(matching *self, int index, assay_error *error) {
     assign_tensor(self->owner, tensor, index, axes);
     for (int own = 0; own < operand->rank; own++) {
         int64_t size = own < missing ? 1 : tensor->shape[pair->order[own - missing]];
-        int axis = operand->axes[own];
+        int axis = case_operand_axis(target, index, own);
         if (size == 1 && operand->broadcast & AXIS_BIT(axis))
             target->operands[index].broadcast |= AXIS_BIT(axis);
         else
@@ -198,7 +198,7 @@ assay_status read_built_in(kernel_case *owner, expression_reader *reader, assay_
     FOR_EACH (axis, self.op->axes)
         self.set_by[axis] = target->axes_set & AXIS_BIT(axis) ? "this line" : NULL;
     FOR_EACH (i, self.op->operands)
-        target->operands[i].present = false;
+        target->operands[i].present = self.operands[i].tensor;
     for (int outputs = 0; outputs < 2; outputs++) // last, since one may take an input's place
         FOR_EACH (i, self.op->operands)
             if (self.operands[i].tensor && operand_is(self.op, i, OPERAND_OUTPUT) == outputs)

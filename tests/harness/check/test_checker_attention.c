@@ -43,8 +43,8 @@ static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule
     int64_t dim = keys->problem->axes[ATTENTION_HEAD_DIM];
     int64_t value_dim = keys->problem->axes[ATTENTION_VALUE_DIM];
     float q[LONGEST_HEAD], values[LONGEST_HEAD];
-    run_decode(run_in_head(&views[ATTENTION_Q], keys->batch, row, head, 0, dim), q);
-    key_range range = attention_keys(keys->problem, keys->earlier, row);
+    run_decode(run_in_head(&views[ATTENTION_Q], keys->own.batch, row, head, 0, dim), q);
+    key_range range = attention_keys(keys->problem, &keys->own, row);
     double largest = -DBL_MAX, total = 0, sums[LONGEST_HEAD] = {0};
     for (int64_t position = max_i64(range.begin - 1, 0); position <= range.end; position++) {
         bool sees = position >= range.begin && position < range.end;
@@ -64,7 +64,7 @@ static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule
     total = softmax_close(keys, row, head, largest, total);
     for (int64_t i = 0; i < value_dim; i++)
         values[i] = total == 0 ? 0 : (float)(sums[i] / total);
-    run_write(run_in_head(&views[ATTENTION_OUT], keys->batch, row, head, 0, value_dim), values);
+    run_write(run_in_head(&views[ATTENTION_OUT], keys->own.batch, row, head, 0, value_dim), values);
 }
 
 static void attend_all(const host_task *task, key_rule *rule) {
@@ -150,7 +150,7 @@ RULE(has_a_long_window) {
 
 // It stays among the slots that some row sees.
 RULE(has_a_long_window_after_the_first_row) {
-    int64_t oldest = attention_keys(key.keys->problem, key.keys->earlier, 0).begin;
+    int64_t oldest = attention_keys(key.keys->problem, &key.keys->own, 0).begin;
     return weighed_if(key.sees || (key.position < key.range.begin && key.position >= oldest));
 }
 
@@ -165,7 +165,7 @@ RULE(does_not_see_itself) {
 }
 
 RULE(sees_the_next_row) {
-    int64_t end = key.keys->earlier + key.keys->problem->axes[ATTENTION_ROWS];
+    int64_t end = key.keys->own.earlier + key.keys->problem->axes[ATTENTION_ROWS];
     return weighed_if(key.sees || (key.position == key.range.end && key.position < end));
 }
 

@@ -1,12 +1,39 @@
 #include "backends/cpu/attention/spans.h"
 
+// A sequence's first block is the one that has its first query, plus one for each sequence before.
+static int64_t first_block_of(const index_reader *from, int64_t sequence) {
+    return sequence_at(from, sequence).first * heads_in_group(from->problem) / BLOCK_QUERIES +
+           sequence;
+}
+
+static int64_t sequence_of_block(const index_reader *from, int64_t block) {
+    int64_t low = 0, high = count_sequences(from->problem) - 1;
+    while (low < high) {
+        int64_t middle = (low + high + 1) / 2;
+        if (first_block_of(from, middle) <= block)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
 query_block query_block_at(const host_task *task, int64_t index) {
     const problem *problem = task->problem;
     int64_t blocks = blocks_in_memory(problem), kv_heads = problem->axes[ATTENTION_KV_HEADS];
-    int64_t first = index % blocks * BLOCK_QUERIES;
-    int64_t queries = problem->axes[ATTENTION_ROWS] * heads_in_group(problem);
-    return (query_block){memory_of(task, index / blocks / kv_heads, index / blocks % kv_heads),
-                         first, min_i64(BLOCK_QUERIES, queries - first)};
+    int64_t sequence = index / blocks / kv_heads, kv_head = index / blocks % kv_heads;
+    int64_t block = index % blocks;
+    if (is_ragged(problem)) {
+        index_reader from = indices_in_memory(problem);
+        blocks += count_sequences(problem);
+        kv_head = index / blocks;
+        sequence = sequence_of_block(&from, index % blocks);
+        block = index % blocks - first_block_of(&from, sequence);
+    }
+    query_block self = {memory_of(task, sequence, kv_head), block * BLOCK_QUERIES};
+    self.count =
+        clamp_i64(self.keys.own.count * heads_in_group(problem) - self.first, 0, BLOCK_QUERIES);
+    return self;
 }
 
 static int64_t head_of(const query_block *self, int64_t query) {
@@ -15,10 +42,8 @@ static int64_t head_of(const query_block *self, int64_t query) {
 }
 
 run query_block_head(const query_block *self, int operand, int64_t query) {
-    const problem *problem = self->keys.problem;
-    const view *heads = &problem->views[operand];
-    return run_in_head(heads, self->keys.batch, query_block_row(self, query), head_of(self, query),
-                       0, heads->shape[3]);
+    return memory_head(&self->keys, operand, query_block_row(self, query), head_of(self, query), 0,
+                       self->keys.problem->views[operand].shape[3]);
 }
 
 void query_block_finish(const query_block *self, int64_t query, partial *merged) {
@@ -29,9 +54,9 @@ void query_block_finish(const query_block *self, int64_t query, partial *merged)
 
 key_range query_block_keys(const query_block *self) {
     const memory *keys = &self->keys;
-    key_range first = attention_keys(keys->problem, keys->earlier, query_block_row(self, 0));
+    key_range first = attention_keys(keys->problem, &keys->own, query_block_row(self, 0));
     key_range last =
-        attention_keys(keys->problem, keys->earlier, query_block_row(self, self->count - 1));
+        attention_keys(keys->problem, &keys->own, query_block_row(self, self->count - 1));
     return (key_range){first.begin, last.end};
 }
 

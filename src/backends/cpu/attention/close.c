@@ -10,7 +10,9 @@ double softmax_close(const memory *self, int64_t row, int64_t head, double large
         double of_keys = largest + log(total);
         if (sink != -INFINITY)
             of_keys = fmax(of_keys, sink) + log1p(exp(-fabs(of_keys - sink)));
-        run_write(run_in_row(lse, self->batch, row, head, 1), &(float){(float)of_keys});
+        run_write(run_in_row(lse, self->own.batch, self->own.first + row, head, 1),
+                  &(float){(float)of_keys});
     }
-    return sink == -INFINITY ? total : total + exp(sink - largest);
+    return (sink == -INFINITY ? total : total + exp(sink - largest)) /
+           self->problem->parameters[ATTENTION_VALUE_SCALE];
 }

@@ -11,6 +11,8 @@ void attention_fused(const host_task *task, int64_t begin, int64_t end,
     int64_t dim = problem->axes[ATTENTION_VALUE_DIM];
     for (int64_t group = begin; group < end; group++) {
         query_block queries = query_block_at(task, group);
+        if (queries.count == 0)
+            continue;
         query_block_read(&queries, workspace);
         for (int64_t i = 0; i < queries.count; i++)
             partial_clear(partial_at(problem, workspace->merged, i), dim);

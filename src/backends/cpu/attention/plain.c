@@ -15,7 +15,7 @@ static double score_of(const memory *keys, int64_t row, int64_t head, int64_t po
     for (int64_t first = 0; first < dim; first += PIECE) {
         float spare[2][PIECE];
         int64_t count = min_i64(PIECE, dim - first);
-        run query = run_in_head(&problem->views[ATTENTION_Q], keys->batch, row, head, first, count);
+        run query = memory_head(keys, ATTENTION_Q, row, head, first, count);
         const float *q = run_read(query, spare[0]);
         const float *key = memory_key(keys, position, first, count, spare[1]);
         for (int64_t i = 0; i < count; i++)
@@ -29,7 +29,7 @@ static void attend(const memory *keys, int64_t row, int64_t head, int64_t first,
     double largest = -DBL_MAX, total = 0, sums[PIECE];
     float spare[PIECE];
     memset(sums, 0, (size_t)count * sizeof *sums);
-    key_range seen = attention_keys(keys->problem, keys->earlier, row);
+    key_range seen = attention_keys(keys->problem, &keys->own, row);
     for (int64_t position = seen.begin; position < seen.end; position++) {
         if (mask_hides(keys, row, position))
             continue;
@@ -45,18 +45,19 @@ static void attend(const memory *keys, int64_t row, int64_t head, int64_t first,
     total = softmax_close(keys, row, head, largest, total);
     for (int64_t i = 0; i < count; i++)
         spare[i] = total == 0 ? 0 : (float)(sums[i] / total);
-    const view *out = &keys->problem->views[ATTENTION_OUT];
-    run_write(run_in_head(out, keys->batch, row, head, first, count), spare);
+    run_write(memory_head(keys, ATTENTION_OUT, row, head, first, count), spare);
 }
 
 void attention_plain(const host_task *task, int64_t begin, int64_t end) {
     const int64_t *axes = task->problem->axes;
     int64_t rows = axes[ATTENTION_ROWS], heads = axes[ATTENTION_HEADS];
     int64_t dim = axes[ATTENTION_VALUE_DIM];
+    index_reader from = indices_in_memory(task->problem);
     for (int64_t group = begin; group < end; group++) {
-        int64_t head = group % heads;
-        memory keys = memory_of(task, group / heads / rows, head / heads_in_group(task->problem));
+        int64_t head = group % heads, row = group / heads % rows;
+        int64_t sequence = attention_sequence_of_row(&from, group / heads / rows, row).index;
+        memory keys = memory_of(task, sequence, head / heads_in_group(task->problem));
         for (int64_t first = 0; first < dim; first += PIECE)
-            attend(&keys, group / heads % rows, head, first, min_i64(PIECE, dim - first));
+            attend(&keys, row - keys.own.first, head, first, min_i64(PIECE, dim - first));
     }
 }

@@ -18,7 +18,11 @@ static inline int64_t blocks_in_memory(const problem *problem) {
     return ceil_div(problem->axes[ATTENTION_ROWS] * heads_in_group(problem), BLOCK_QUERIES);
 }
 
+// With ends each sequence may begin a block, so some have no queries.
 static inline int64_t blocks_in_all(const problem *problem) {
+    if (is_ragged(problem))
+        return problem->axes[ATTENTION_KV_HEADS] *
+               (blocks_in_memory(problem) + count_sequences(problem));
     return problem->axes[ATTENTION_BATCH] * problem->axes[ATTENTION_KV_HEADS] *
            blocks_in_memory(problem);
 }
@@ -81,7 +85,7 @@ void query_block_attend(const query_block *self, int64_t span, const tile_kernel
 // The most spans that a block can see, wherever a buffer says that its rows are.
 static inline int64_t split_spans(const problem *problem) {
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
-    int64_t latest = problem->views[ATTENTION_POSITIONS].rank
+    int64_t latest = problem->views[ATTENTION_POSITIONS].rank || is_paged(problem)
                          ? attention_last_position(problem)
                          : (int64_t)problem->parameters[ATTENTION_POSITION];
     int64_t keys = (window ? min_i64(latest, window - 1) : latest) + problem->axes[ATTENTION_ROWS];

@@ -3,7 +3,7 @@
 // Split:  a piece is one span of one block, and heads that are neighbours in the cache follow one
 //         another. There are groups for a full cache, and the pieces in use are spread evenly over
 //         them. Then a group is one block.
-// Limits: up to 8 rows; heads are multiples of 16 values, up to 576.
+// Limits: up to 8 rows, with no ends; heads are multiples of 16 values, up to 576.
 #include "backends/cpu/attention/spans.h"
 
 // Spans are counted from the block's first. Those past its last are neither written nor read.
@@ -17,9 +17,9 @@ static partial *in_scratch(const host_task *task, int64_t block_index, int64_t s
 // No block of the sequence has more.
 static int64_t spans_in_use(const host_task *task, int64_t batch) {
     const problem *problem = task->problem;
-    int64_t earlier = memory_of(task, batch, 0).earlier;
-    int64_t begin = attention_keys(problem, earlier, 0).begin / SPAN_KEYS;
-    return ceil_div(earlier + problem->axes[ATTENTION_ROWS], SPAN_KEYS) - begin;
+    sequence_rows own = memory_of(task, batch, 0).own;
+    int64_t begin = attention_keys(problem, &own, 0).begin / SPAN_KEYS;
+    return ceil_div(own.earlier + own.count, SPAN_KEYS) - begin;
 }
 
 void attention_split(const host_task *task, int64_t begin, int64_t end,

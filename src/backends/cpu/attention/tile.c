@@ -19,7 +19,7 @@ static key_set find_seen(const query_block *self, int64_t start, tile_weights *w
     int64_t group = heads_in_group(keys->problem), row = query_block_row(self, 0);
     key_set needed = 0;
     for (int64_t query = 0; query < self->count; row++) {
-        key_set seen = keys_within(attention_keys(keys->problem, keys->earlier, row), start);
+        key_set seen = keys_within(attention_keys(keys->problem, &keys->own, row), start);
         for (int key = 0; keys->problem->views[ATTENTION_MASK].rank && key < TILE_KEYS; key++)
             if (seen >> key & 1)
                 seen ^= (key_set)mask_hides(keys, row, start + key) << key;
@@ -34,22 +34,44 @@ static key_set find_seen(const query_block *self, int64_t start, tile_weights *w
 static bool locate(const memory *keys, int operand, int64_t start, key_set needed, tile_rows *out) {
     const view *cache = &keys->problem->views[operand];
     if (cache->strides[3] != 1 || (keys->problem->views[ATTENTION_NEW_KEYS].rank &&
-                                   needed & ~keys_before(keys->earlier - start)))
+                                   needed & ~keys_before(keys->own.earlier - start)))
         return false;
-    int64_t capacity = keys->problem->axes[ATTENTION_CAPACITY], slot = start % capacity;
-    int64_t value_bytes = cache->type == ASSAY_F32 ? 4 : 2;
-    const char *head = (const char *)host_pointer(cache->address) +
-                       run_in_head(cache, keys->batch, 0, keys->kv_head, 0, 0).first * value_bytes;
+    int64_t value_bytes = format_of(cache->type)->block_bytes;
+    int64_t slots_left = 0; // of the page, or until the ring wraps
+    const char *row = NULL;
     *out = (tile_rows){cache->type, cache->shape[3]};
-    for (int key = 0; key < TILE_KEYS; key++, slot = slot + 1 < capacity ? slot + 1 : 0)
-        out->rows[key] =
-            needed >> key & 1 ? head + slot * cache->strides[1] * value_bytes : (const void *)zeros;
+    for (int key = 0; key < TILE_KEYS; key++, slots_left--) {
+        bool is_needed = needed >> key & 1;
+        if (slots_left > 0) {
+            row += cache->strides[1] * value_bytes;
+        } else if (is_needed) {
+            cache_slot at = memory_slot(keys, start + key);
+            row = (const char *)host_pointer(cache->address) +
+                  run_in_head(cache, at.page, at.slot, keys->kv_head, 0, 0).first * value_bytes;
+            slots_left = cache->shape[1] - at.slot;
+        }
+        out->rows[key] = is_needed ? row : (const void *)zeros;
+    }
     return true;
+}
+
+// The bits go to their places in a float32 whose exponent is 120 too low, and a subnormal is what
+// its normal neighbour has over 2^-6. Neither step meets a subnormal float32, which would be slow.
+static void widen_e4m3(const uint8_t *restrict bytes, int64_t count, float *restrict values) {
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t size = bytes[i] & 0x7fU, is_small = size < 8;
+        float magnitude = float_from_bits((size << 20) + ((120 + is_small) << 23)) -
+                          float_from_bits(-is_small & float_bits(0x1p-6F));
+        uint32_t nan = -(uint32_t)(size == 0x7f) & float_bits(NAN);
+        values[i] = float_from_bits(float_bits(magnitude) | nan | (bytes[i] & 0x80U) << 24);
+    }
 }
 
 static void copy_rows(tile_rows *self, const tile_kernels *kernels, float *space) {
     for (int key = 0; key < TILE_KEYS; key++, space += self->dim) {
-        if (self->type != ASSAY_F32)
+        if (self->type == ASSAY_F8_E4M3)
+            widen_e4m3(self->rows[key], self->dim, space);
+        else if (self->type != ASSAY_F32)
             kernels->widen(self->type, self->rows[key], self->dim, space);
         else
             memcpy(space, self->rows[key], (size_t)self->dim * sizeof *space);
@@ -61,7 +83,7 @@ static void copy_rows(tile_rows *self, const tile_kernels *kernels, float *space
 static void find_rows(const query_block *self, int operand, int64_t start, key_set needed,
                       const tile_kernels *kernels, float *space, tile_rows *out) {
     if (locate(&self->keys, operand, start, needed, out)) {
-        if (self->count > kernels->in_place_queries)
+        if (self->count > kernels->in_place_queries || out->type == ASSAY_F8_E4M3)
             copy_rows(out, kernels, space);
         return;
     }

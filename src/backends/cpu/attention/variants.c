@@ -13,8 +13,8 @@ static const char *refuse_odd_heads(const problem *problem) {
 }
 
 static const char *plan_spans(const problem *problem, host_kernel *kernel, plan *plan) {
-    if (problem->axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS)
-        return "takes at most 8 rows";
+    if (problem->axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS || is_ragged(problem))
+        return "takes at most 8 rows, and no ends";
     int64_t spans = saturating_mul(blocks_in_all(problem), split_spans(problem));
     plan->scratch_bytes = saturating_mul(spans, split_queries(problem) * partial_bytes(problem));
     if (plan->scratch_bytes > 256 * MIB)

@@ -28,6 +28,13 @@ void rotation_turn(rotation *self, const host_task *task, int64_t batch, int64_t
     int64_t position = (int64_t)problem->parameters[ROPE_POSITION] +
                        (rope_is_consecutive(problem) ? row : 0) +
                        integer_at(run_in_matrix(&views[ROPE_POSITIONS], batch, row, 1));
+    if (has_lengths(problem)) {
+        index_reader from = indices_in_memory(problem);
+        sequence_rows own = sequence_of_row(&from, batch, row);
+        position = position_of_row(&own, row);
+        if (own.was_clamped)
+            report_clamping(task);
+    }
     position = clamp_and_report(task, position, rope_last_position(problem));
     if (views[ROPE_COS].rank) {
         run_decode(run_in_matrix(&views[ROPE_COS], position, self->first, self->count),

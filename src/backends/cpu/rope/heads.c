@@ -83,16 +83,18 @@ static void rope_store(const host_task *task, int64_t begin, int64_t end, run_wr
     rotation angles;
     rotation_start(&angles, &rope, 0);
     for (int64_t group = begin; group < end; group++) {
-        int64_t batch = group / rows, row = group % rows, slot = store_slot(task, batch, row);
+        int64_t batch = group / rows, row = group % rows;
+        store_place place = find_store_place(task, batch, row);
         rotation_turn(&angles, &(host_task){&rope, .clamped = task->clamped}, batch, row);
         for (const route *way = routes; way < routes + COUNT_OF(routes); way++) {
             int64_t dim = way->from->shape[3];
-            for (int64_t i = 0; i < way->from->shape[2]; i++) {
+            cache_slot at = way->is_cache ? place.at : (cache_slot){batch, row};
+            for (int64_t i = 0; i < way->from->shape[2] && (place.is_kept || !way->is_cache); i++) {
                 run_decode(run_in_head(way->from, batch, row, i, 0, dim), head);
                 transform(way, &rope, &angles, eps, head);
                 if (way->is_cache)
-                    saturate_for_cache(task, way->to->type, head, dim);
-                write(run_in_head(way->to, batch, way->is_cache ? slot : row, i, 0, dim), head);
+                    fit_to_cache(task, (int)(way->to - views), head, dim);
+                write(run_in_head(way->to, at.page, at.slot, i, 0, dim), head);
             }
         }
     }

@@ -15,7 +15,7 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
     dispatch_define(kernel, "VALUE_DIM", axes[ATTENTION_VALUE_DIM]);
     dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i <= ATTENTION_LSE; i++)
         dispatch_tensor(kernel, problem, i);
     dispatch_i32(kernel, axes[ATTENTION_ROWS]);
     dispatch_i32(kernel, axes[ATTENTION_CAPACITY]);

@@ -15,7 +15,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
         plan, "rope/rope.cu", "rope",
         ceil_div(row_threads * ceil_div(axes[ROPE_HEADS], heads), THREADS), THREADS);
     dispatch_define(kernel, "HEADS", heads);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i < problem->op->paging.first_operand; i++)
         dispatch_tensor(kernel, problem, i);
     for (int axis = ROPE_BATCH; axis <= ROPE_HEAD_DIM; axis++)
         dispatch_i64(kernel, axes[axis]);
@@ -74,7 +74,7 @@ static const char *plan_store(const problem *problem, const capabilities *device
     dispatch_define(kernel, "VALUE_DIM", axes[STORE_VALUE_DIM]);
     dispatch_define(kernel, "PAIRS", rope_pairs(&rope));
     dispatch_define(kernel, "INTERLEAVED", problem->parameters[STORE_INTERLEAVED] != 0);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i < problem->op->paging.first_operand; i++)
         dispatch_tensor(kernel, problem, i);
     const int counts[] = {STORE_BATCH, STORE_ROWS, STORE_HEADS, STORE_KV_HEADS, STORE_CAPACITY};
     for (int i = 0; i < COUNT_OF(counts); i++)

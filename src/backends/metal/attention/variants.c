@@ -25,9 +25,9 @@ static int64_t most_chunks(const problem *problem) {
 static dispatch *plan_attention(const problem *problem, plan *plan, const char *source,
                                 const char *entry, int64_t groups, int threads) {
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i <= ATTENTION_LSE; i++)
         dispatch_tensor(kernel, problem, i);
-    FOR_EACH (axis, problem->op->axes)
+    for (int axis = 0; axis <= ATTENTION_VALUE_DIM; axis++)
         if (axis != ATTENTION_CTX && axis != ATTENTION_BATCH)
             dispatch_i32(kernel, problem->axes[axis]);
     dispatch_i32(kernel, (int64_t)problem->parameters[ATTENTION_POSITION]);

@@ -28,7 +28,15 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
         return "has no kernel named after the op";
     dispatch *kernel =
         plan_gpu_kernel(plan, source, problem->op->name, ceil_div(runs, THREADS), THREADS);
-    dispatch_problem(kernel, problem);
+    if (problem->op == &op_kv_store) {
+        for (int i = 0; i <= STORE_VALUE_CACHE; i++)
+            dispatch_tensor(kernel, problem, i);
+        for (int axis = 0; axis <= STORE_VALUE_DIM; axis++)
+            dispatch_i64(kernel, problem->axes[axis]);
+        dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
+    } else {
+        dispatch_problem(kernel, problem);
+    }
     if (problem->op->may_clamp)
         dispatch_clamp_flag(kernel);
     return NULL;

@@ -57,11 +57,12 @@ static assay_tensor lay_out(const sketch *self, int index) {
     assay_tensor tensor = {
         .type = chosen->type,
         .offset = chosen->is_unaligned ? (size_t)format_of(chosen->type)->alignment : 0};
+    bool is_paged = self->operands[self->op->paging.first_operand + PAGING_TABLE].is_present;
     for (int own = 0; own < operand->rank; own++)
-        tensor.shape[own] =
-            chosen->broadcast & AXIS_BIT(own)
-                ? 1
-                : self->axes[operand->axes[own]] / operand_step(operand, own, self->parameters);
+        tensor.shape[own] = chosen->broadcast & AXIS_BIT(own)
+                                ? 1
+                                : self->axes[operand_axis(self->op, index, own, is_paged)] /
+                                      operand_step(operand, own, self->parameters);
     tensor.strides[chosen->inner] = 1 + chosen->has_gaps;
     int64_t stride = tensor.shape[chosen->inner] * tensor.strides[chosen->inner];
     for (int own = operand->rank - 1; own >= 0; own--) {
@@ -89,11 +90,13 @@ bool sketch_bind(const sketch *self, op_call *call, problem *problem) {
     if (problem_bind(call, present, problem, NULL) != ASSAY_OK)
         return false;
     int64_t *axes = problem->axes;
-    if (self->op == &op_attention)
+    if (self->op == &op_attention) {
+        axes[ATTENTION_FIRST_CTX] = axes[ATTENTION_FIRST_ROWS] = 0;
         axes[ATTENTION_CTX] =
             axes[ATTENTION_ROWS] +
             (fills_cache ? min_i64(attention_last_position(problem), axes[ATTENTION_CAPACITY])
                          : (int64_t)problem->parameters[ATTENTION_POSITION]);
+    }
     FOR_EACH (i, self->op->operands)
         problem->views[i].address = call->tensors[i].offset;
     return true;

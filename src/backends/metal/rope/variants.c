@@ -37,7 +37,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     int heads = row_threads * axes[ROPE_HEADS] >= 2048L * device->compute_units ? 4 : 1;
     int64_t groups = ceil_div(row_threads * ceil_div(axes[ROPE_HEADS], heads), THREADS);
     dispatch *kernel = plan_gpu_kernel(plan, "rope/rope.metal", "rope", groups, THREADS);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i < problem->op->paging.first_operand; i++)
         dispatch_tensor(kernel, problem, i);
     for (int axis = ROPE_BATCH; axis <= ROPE_HEAD_DIM; axis++)
         dispatch_i64(kernel, axes[axis]);
@@ -78,7 +78,7 @@ static const char *plan_store(const problem *problem, const capabilities *device
                     (axes[STORE_HEADS] + 2 * rope_store_kv_heads(problem));
     dispatch *kernel = plan_gpu_kernel(plan, "rope/store.metal", "rope_store",
                                        ceil_div(heads, THREADS / SIMD_WIDTH), THREADS);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = 0; i < problem->op->paging.first_operand; i++)
         dispatch_tensor(kernel, problem, i);
     for (int axis = STORE_BATCH; axis <= STORE_HEADS; axis++)
         dispatch_i64(kernel, axis == STORE_KV_HEADS ? rope_store_kv_heads(problem) : axes[axis]);
