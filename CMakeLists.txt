@@ -127,9 +127,11 @@ if(ASSAY_BUILD_COMMAND AND PROJECT_IS_TOP_LEVEL)
   add_executable(generator ${generator_sources})
   target_link_libraries(generator PRIVATE assay_tools)
 
-  # The example uses only the public names.
+  # The examples use only the public names.
   add_executable(decoder_layer examples/decoder_layer.c)
   target_link_libraries(decoder_layer PRIVATE assay::assay_static m)
+  add_executable(many_answers examples/many_answers.c)
+  target_link_libraries(many_answers PRIVATE assay::model_static)
 endif()
 
 if(TARGET assay_simulator_core)

@@ -261,7 +261,9 @@ assay_status options_open_device(const options *options, const char *id, bool wa
 void options_describe_settings(const command *command, text *out) {
     if (command->bit & FOR_MODELS)
         text_add(out, "\nSettings of a model:\n  math=fast|exact  kv=auto|f16|bf16|f32%s\n",
-                 command->bit == FOR_BENCH ? "  prefill=512  decode=128" : "");
+                 command->bit == FOR_BENCH ? "  prefill=512  decode=128\n  sequences=N   so many "
+                                             "at once, in an engine, which also takes kv=f8_e4m3"
+                                           : "");
     if (!(command->bit & FOR_CASES))
         return;
     text_add(

@@ -77,7 +77,7 @@ if(TARGET assay_model_shared)
   assay_install_pkg_config(assay-model)
   install(DIRECTORY include/assay TYPE INCLUDE PATTERN harness.h EXCLUDE)
 else()
-  install(DIRECTORY include/assay TYPE INCLUDE REGEX "/(model|tokenizer|reply|harness)\\.h$" EXCLUDE)
+  install(DIRECTORY include/assay TYPE INCLUDE REGEX "/(engine|model|tokenizer|reply|harness)\\.h$" EXCLUDE)
 endif()
 
 if(TARGET assay_command)

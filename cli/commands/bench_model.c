@@ -9,6 +9,8 @@
 #include "hub/hub.h"
 #include "models/models.h"
 
+enum { ROOM_FOR_AFTER = 12 }; // in the table: only the second row of an engine has `after=`
+
 static assay_status check_usage(const options *options, assay_error *error) {
     const char *unwanted = options->subjects.count ? options->subjects.words[0]
                            : options->inputs.count ? "--input"
@@ -49,8 +51,9 @@ static void print_phase(const table *table, const model_phase *phase, const resu
                 next->step, next->variant, next->time_us, 100 * next->time_us / sum_us);
 }
 
+// It has either a sequence or an engine.
 static assay_status run_phases(session *self, table *table, assay_sequence *sequence,
-                               assay_error *error) {
+                               assay_engine *engine, assay_error *error) {
     double start_us = clock_us();
     model_bench *bench = self->model;
     const assay_model_info *info = &bench->info;
@@ -64,7 +67,9 @@ static assay_status run_phases(session *self, table *table, assay_sequence *sequ
 
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         result *next = &self->results[self->result_count++];
-        assay_status status = model_bench_run(bench, &self->runner, sequence, phase, next, error);
+        assay_status status =
+            engine ? engine_bench_run(bench, &self->runner, engine, phase, next, error)
+                   : model_bench_run(bench, &self->runner, sequence, phase, next, error);
         self->result_count -= status != ASSAY_OK;
         if (status != ASSAY_OK)
             free(next->timing);
@@ -73,7 +78,7 @@ static assay_status run_phases(session *self, table *table, assay_sequence *sequ
             text settings = {0};
             case_describe(&next->test_case, &settings);
             table->widths.op = (int)strlen(next->test_case.op->name);
-            table->widths.test_case = (int)settings.length;
+            table->widths.test_case = (int)settings.length + (engine ? ROOM_FOR_AFTER : 0);
             text_free(&settings);
             table_begin(table);
         }
@@ -112,19 +117,26 @@ assay_status bench_model(session *self, const options *options, table *table, as
     model_bench_start(self->model, options->model, model, (int64_t)setup.prefill_tokens,
                       (int64_t)setup.decode_tokens);
     int64_t needed = max_i64((int64_t)setup.prefill_tokens, (int64_t)setup.decode_tokens + 1);
+    if (setup.sequences) // they decode after their prompts
+        needed = (int64_t)(setup.prefill_tokens + setup.decode_tokens) + 1;
     if (setup.sequence.context == 0)
         setup.sequence.context =
             min_i64(round_up(needed, USUAL_BENCH_CONTEXT), self->model->info.context);
     int64_t context = setup.sequence.context;
     assay_sequence *sequence = NULL;
+    assay_engine *engine = NULL;
     if (needed > context)
         error_set(error, ASSAY_ERROR_ARGUMENT,
                   "%" PRId64 " tokens do not fit in a context of %" PRId64
                   "; prefill= and decode= set how many are timed",
                   needed, context);
+    else if (setup.sequences)
+        engine = engine_bench_open(self->model, model, model_setup_engine(&setup), error);
     else
         sequence = assay_sequence_new(model, &setup.sequence, error);
-    assay_status status = sequence ? run_phases(self, table, sequence, error) : error->status;
+    assay_status status =
+        sequence || engine ? run_phases(self, table, sequence, engine, error) : error->status;
+    assay_engine_free(engine);
     assay_sequence_free(sequence);
     assay_model_close(model);
     return status;

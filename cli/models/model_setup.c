@@ -28,10 +28,14 @@ static assay_status read_cache(const char *value, assay_cache *cache, assay_erro
         *cache = ASSAY_CACHE_BF16;
     else if (is_type && type == ASSAY_F32)
         *cache = ASSAY_CACHE_F32;
+    else if (is_type && type == ASSAY_F8_E4M3)
+        *cache = ASSAY_CACHE_F8_E4M3;
     else if (strcasecmp(value, "auto") == 0)
         *cache = ASSAY_CACHE_AUTO;
     else
-        return REFUSE(error, "kv must be auto, f16, bf16 or f32, not '%s'", value);
+        return REFUSE(error,
+                      "kv must be auto, f16, bf16 or f32, or for many sequences f8_e4m3, not '%s'",
+                      value);
     return ASSAY_OK;
 }
 
@@ -46,8 +50,10 @@ static assay_status apply(model_setup *self, const char *setting, bool is_bench,
         return options_read_count("prefill", value, 1, 1 << 30, &self->prefill_tokens, error);
     if (is_bench && (value = value_of(setting, "decode")))
         return options_read_count("decode", value, 1, 1 << 30, &self->decode_tokens, error);
+    if (is_bench && (value = value_of(setting, "sequences")))
+        return options_read_count("sequences", value, 1, 4096, &self->sequences, error);
     return REFUSE(error, "a model has no setting '%s'; it has math= and kv=%s", setting,
-                  is_bench ? ", prefill= and decode=" : "");
+                  is_bench ? ", prefill=, decode= and sequences=" : "");
 }
 
 assay_status model_setup_read(const options *options, bool is_bench, model_setup *self,
@@ -69,4 +75,11 @@ assay_status model_setup_read(const options *options, bool is_bench, model_setup
 
 int64_t model_setup_context(const model_setup *self, int64_t trained) {
     return self->sequence.context ? self->sequence.context : trained;
+}
+
+assay_engine_options model_setup_engine(const model_setup *self) {
+    const assay_sequence_options *each = &self->sequence;
+    return *ASSAY_ENGINE(.context = each->context, .sequences = (int64_t)self->sequences,
+                         .chunk = each->chunk, .cache = each->cache, .exact_math = each->exact_math,
+                         .invariant = each->invariant);
 }

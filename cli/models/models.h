@@ -1,7 +1,7 @@
 // What `assay run` and `assay bench --model` share, and the parts of `assay run`.
 #pragma once
 
-#include <assay/model.h>
+#include <assay/engine.h>
 #include <limits.h>
 #include <signal.h>
 
@@ -12,11 +12,14 @@ typedef struct model_setup {
     assay_model_options model;
     assay_sequence_options sequence;
     uint64_t prefill_tokens, decode_tokens; // for a benchmark
+    uint64_t sequences;                     // likewise; 0: one, with no engine
 } model_setup;
 
 // model_setup.c
 assay_status model_setup_read(const options *options, bool is_bench, model_setup *self,
                               assay_error *error);
+
+assay_engine_options model_setup_engine(const model_setup *self);
 
 // The most tokens in a text: --context, or else all that the model was `trained` for.
 int64_t model_setup_context(const model_setup *self, int64_t trained);

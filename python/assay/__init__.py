@@ -5,6 +5,7 @@ from ._batch import Batch, Dispatch
 from ._call import Options
 from ._checking import bench, check
 from ._device import Device, DeviceInfo, devices
+from ._engine import Answer, Engine, EngineCounts, EngineInfo, Event, Usage
 from ._errors import (
     ArgumentError,
     CompileError,
@@ -26,6 +27,7 @@ _pytorch_hook.install()
 
 __all__ = [
     "OPS",
+    "Answer",
     "ArgumentError",
     "Batch",
     "CompileError",
@@ -33,7 +35,11 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Dispatch",
+    "Engine",
+    "EngineCounts",
+    "EngineInfo",
     "Error",
+    "Event",
     "FileError",
     "Model",
     "ModelInfo",
@@ -46,6 +52,7 @@ __all__ = [
     "TensorLike",
     "Tokenizer",
     "UnsupportedError",
+    "Usage",
     "bench",
     "check",
     "devices",

@@ -42,13 +42,12 @@ _CACHES = {"auto": 0, "f16": 1, "bf16": 2, "f32": 3}
 _USUAL_TOP_K = 40  # as in the command, for a model that does not sample unless it is asked to
 
 
-class Settings(TypedDict, total=False):
+class SharedSettings(TypedDict, total=False):
     """Those of sampling default to the model's own."""
 
     max_tokens: int
     stop: str | Sequence[str]
     seed: int
-    speculate: bool
     temperature: float
     top_k: int
     top_p: float
@@ -58,6 +57,10 @@ class Settings(TypedDict, total=False):
     frequency_penalty: float
     tools: Sequence[Message]
     variables: Mapping[str, Any]  # for the chat template
+
+
+class Settings(SharedSettings, total=False):
+    speculate: bool
 
 
 class ModelInfo(NamedTuple):
@@ -137,7 +140,7 @@ class Model:
         finally:
             self._idle[:] = [sequence]
 
-    def _encode(self, prompt: Any, settings: Settings) -> ctypes.Array[ctypes.c_int32]:
+    def _encode(self, prompt: Any, settings: SharedSettings) -> ctypes.Array[ctypes.c_int32]:
         if _is_chat(prompt):
             variables = settings.get("variables", {})
             prompt = self.tokenizer.encode_chat(prompt, settings.get("tools"), **variables)
@@ -157,31 +160,39 @@ class Model:
             checked(library.assay_sequence_feed, sequence, tokens, count, address, count)
         return result
 
-    def _generation(self, prompt: Prompt, settings: Settings) -> GenerationStruct:
-        if unknown := settings.keys() - Settings.__annotations__.keys():
-            raise TypeError(f"there is no setting {min(unknown)!r}")
-        if settings.get("max_tokens", 1) < 1:
-            raise ArgumentError("max_tokens must be at least 1")
+    def _sampling(self, settings: SharedSettings) -> dict[str, Any]:
         sampling = dict(self.sampling)
         if not sampling["temperature"]:
             narrows = settings.keys() & {"top_k", "top_p", "min_p"}
             sampling |= {"temperature": 1 if narrows else 0, "top_k": _USUAL_TOP_K}
-        sampling |= {name: value for name, value in settings.items() if name in sampling}
+        return sampling | {name: value for name, value in settings.items() if name in sampling}
+
+    def _fields(self, prompt: Prompt, settings: SharedSettings, kind: type) -> dict[str, Any]:
+        """Those that a generation and an engine's request have alike."""
+        if unknown := settings.keys() - kind.__annotations__.keys():
+            raise TypeError(f"there is no setting {min(unknown)!r}")
+        if settings.get("max_tokens", 1) < 1:
+            raise ArgumentError("max_tokens must be at least 1")
         stop = settings.get("stop", [])
         stops = [c_string(each, "a stop") for each in ([stop] if isinstance(stop, str) else stop)]
         tokens = self._encode(prompt, settings)
+        return {
+            "prompt": tokens,
+            "prompt_count": len(tokens),
+            "continues": not _is_chat(prompt),
+            "most_tokens": min(settings.get("max_tokens", 0), self.info.context),
+            "seed": settings["seed"] if "seed" in settings else random.getrandbits(63),
+            "stops": (ctypes.c_char_p * len(stops))(*stops),
+            "stop_count": len(stops),
+        }
+
+    def _generation(self, prompt: Prompt, settings: Settings) -> GenerationStruct:
         return GenerationStruct(
             size=ctypes.sizeof(GenerationStruct),
-            prompt=tokens,
-            prompt_count=len(tokens),
+            **self._fields(prompt, settings, Settings),
+            **self._sampling(settings),
             tokenizer=self.tokenizer._pointer,
-            continues=not _is_chat(prompt),
-            most_tokens=settings.get("max_tokens", 0),
-            seed=settings["seed"] if "seed" in settings else random.getrandbits(63),
             speculate=settings.get("speculate", False),
-            stops=(ctypes.c_char_p * len(stops))(*stops),
-            stop_count=len(stops),
-            **sampling,
         )
 
     def _pieces(self, generation: GenerationStruct) -> Generator[str, None, None]:

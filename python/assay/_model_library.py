@@ -1,4 +1,4 @@
-"""libassay_model.so, and the structs and functions of model.h and tokenizer.h.
+"""libassay_model.so, and the structs and functions of model.h, engine.h and tokenizer.h.
 
 It is loaded when first needed, since a package that was built without its dependencies lacks it.
 """
@@ -114,6 +114,73 @@ class GenerationStruct(ctypes.Structure):
     )
 
 
+class EngineOptionsStruct(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("tokenizer", c_void_p),
+        ("context", c_int64),
+        ("sequences", c_int64),
+        ("chunk", c_int64),
+        ("cache_tokens", c_int64),
+        ("cache", c_int),
+        ("exact_math", c_bool),
+        ("invariant", c_bool),
+        ("no_prefix_reuse", c_bool),
+    )
+
+
+class EngineInfoStruct(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int64) for name in ["context", "sequences", "chunk", "pages", "page_tokens"]),
+        ("cache_type", c_int),
+        ("cache_bytes", c_int64),
+    )
+
+
+class RequestStruct(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("prompt", POINTER(c_int32)),
+        ("prompt_count", c_size_t),
+        ("most_tokens", c_int64),
+        ("user", c_void_p),
+        ("sampling", SamplingStruct),
+        ("seed", c_uint64),
+        ("stops", POINTER(c_char_p)),
+        ("stop_count", c_size_t),
+        ("ignore_eos", c_bool),
+        ("continues", c_bool),
+        ("logprobs", c_bool),
+        ("top_logprobs", c_int),
+    )
+
+
+class EventStruct(ctypes.Structure):
+    _fields_ = (
+        ("request", c_int64),
+        ("user", c_void_p),
+        ("token", c_int32),
+        ("text", POINTER(c_char)),
+        ("bytes", c_size_t),
+        ("logprob", c_float),
+        ("top_count", c_int),
+        ("top_tokens", POINTER(c_int32)),
+        ("top_logprobs", POINTER(c_float)),
+        ("finish", c_int),
+        ("stop", c_int),
+        ("failure", c_char_p),
+        ("usage", c_int64 * 3),
+    )
+
+
+class StepStruct(ctypes.Structure):
+    _fields_ = (("events", POINTER(EventStruct)), ("event_count", c_size_t))
+
+
+class EngineCountsStruct(ctypes.Structure):
+    _fields_ = (("values", c_int64 * 13),)
+
+
 _ERROR, _TOKENS, _CHAT = POINTER(ErrorStruct), POINTER(TokensStruct), POINTER(ChatStruct)
 _SIZE = POINTER(c_size_t)
 
@@ -138,6 +205,15 @@ _SIGNATURES: dict[str, list[Any]] = {
     "sequence_feed": [c_int, c_void_p, POINTER(c_int32), c_size_t, c_void_p, c_size_t, _ERROR],
     "sequence_rewind": [c_size_t, c_void_p, c_size_t],
     "generate": [c_void_p, c_void_p, POINTER(GenerationStruct), _ERROR],
+    "engine_new": [c_void_p, c_void_p, POINTER(EngineOptionsStruct), _ERROR],
+    "engine_free": [None, c_void_p],
+    "engine_warm_up": [c_int, c_void_p, _ERROR],
+    "engine_describe": [POINTER(EngineInfoStruct), c_void_p],
+    "engine_add": [c_int, c_void_p, POINTER(RequestStruct), POINTER(c_int64), _ERROR],
+    "engine_cancel": [c_bool, c_void_p, c_int64],
+    "engine_is_busy": [c_bool, c_void_p],
+    "engine_step": [c_void_p, c_void_p, _ERROR],
+    "engine_count": [EngineCountsStruct, c_void_p],
 }
 
 

@@ -8,10 +8,10 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "engine/arguments.h"
 #include "engine/sequence.h"
 
-#define FAIL_NOT_FINITE(error)                                                                     \
-    FAIL(error, ASSAY_ERROR_FILE, "the logits are not finite: the model's weights may be damaged")
+#define FAIL_NOT_FINITE(error) FAIL(error, ASSAY_ERROR_FILE, LOGITS_ARE_NOT_FINITE)
 
 // A GPU compiles kernels and builds a graph for each pass, so it gets few sizes: 1, 8, 32, 128 and
 // so on, padded if that is at most half. The CPU pays for rows, and nothing for a new pass.
@@ -270,11 +270,7 @@ assay_status sequence_check_tokens(const assay_sequence *self, const int32_t *to
     if (count > (size_t)(self->options.context - earlier))
         return REFUSE(error, "%zu tokens do not fit in a context of %" PRId64,
                       count + (size_t)earlier, self->options.context);
-    for (size_t i = 0; i < count; i++)
-        if (tokens[i] < 0 || tokens[i] >= self->model->config.vocab)
-            return REFUSE(error, "token %" PRId32 " is not in the model's vocabulary of %" PRId64,
-                          tokens[i], self->model->config.vocab);
-    return ASSAY_OK;
+    return check_token_ids(self->model, tokens, count, error);
 }
 
 assay_status assay_sequence_feed(assay_sequence *sequence, const int32_t *tokens, size_t count,

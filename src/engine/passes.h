@@ -21,6 +21,12 @@ enum {
     SHORT_CACHE = 2048,
 };
 
+// A chat template ends a prompt by opening the model's reasoning, and drops that from the next. So
+// the snapshot that the next turn will start from is taken this many tokens before the end.
+enum { PROMPT_TAIL = FEW_ROWS };
+
+#define LOGITS_ARE_NOT_FINITE "the logits are not finite: the model's weights may be damaged"
+
 _Static_assert(MOST_STEPS <= FEW_ROWS, "a ring has room to undo a pass, and so a round");
 _Static_assert(MOST_SNAPSHOTS == USUAL_SNAPSHOTS + FEW_ROWS - 1, "a draft has one for each token");
 

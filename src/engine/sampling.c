@@ -1,5 +1,6 @@
 #include "engine/sampling.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,10 +31,31 @@ float sampling_uniform_after(uint64_t seed, int64_t position) {
     return random_uniform(random_at(seed, (uint64_t)position));
 }
 
-static bool has_penalty(const sampler *self) {
-    const assay_sampling *settings = &self->settings;
-    return (settings->repetition_penalty != 0 && settings->repetition_penalty != 1) ||
-           settings->presence_penalty != 0 || settings->frequency_penalty != 0;
+bool sampling_has_penalty(assay_sampling settings) {
+    return (settings.repetition_penalty != 0 && settings.repetition_penalty != 1) ||
+           settings.presence_penalty != 0 || settings.frequency_penalty != 0;
+}
+
+assay_status sampling_check(assay_sampling settings, assay_error *error) {
+    const struct {
+        const char *name;
+        double value, low, high;
+    } ranges[] = {
+        {"temperature", settings.temperature, 0, FLT_MAX},
+        {"top_k", (double)settings.top_k, 0, 1024},
+        {"top_p", settings.top_p, 0, 1},
+        {"min_p", settings.min_p, 0, 1},
+        {"repetition_penalty", settings.repetition_penalty, 0.01F, 100},
+        {"presence_penalty", settings.presence_penalty, -100, 100},
+        {"frequency_penalty", settings.frequency_penalty, -100, 100},
+    };
+    for (int i = 0; i < COUNT_OF(ranges); i++) {
+        double value = ranges[i].value;
+        if (value != 0 && !(value >= ranges[i].low && value <= ranges[i].high))
+            return REFUSE(error, "%s is %g, and must be from %g to %g", ranges[i].name, value,
+                          ranges[i].low, ranges[i].high);
+    }
+    return ASSAY_OK;
 }
 
 static assay_status make_tensor(const assay_model *model, assay_type type, int64_t rows,
@@ -48,7 +70,7 @@ static assay_status make_tensor(const assay_model *model, assay_type type, int64
 
 assay_status sampler_count_prompt(sampler *self, const assay_model *model, int64_t rows,
                                   const int32_t *prompt, size_t count, assay_error *error) {
-    if (!has_penalty(self))
+    if (!sampling_has_penalty(self->settings))
         return ASSAY_OK;
     error = error ? error : &(assay_error){0};
     size_t bytes = (size_t)model->config.vocab * sizeof *self->host_counts;
@@ -63,7 +85,7 @@ assay_status sampler_count_prompt(sampler *self, const assay_model *model, int64
 }
 
 assay_status sampler_count_drawn(sampler *self, int32_t token, assay_error *error) {
-    if (!has_penalty(self))
+    if (!sampling_has_penalty(self->settings))
         return ASSAY_OK;
     int32_t *count = &self->host_counts[token];
     *count = *count == ONLY_IN_PROMPT ? 1 : *count + 1;
@@ -80,7 +102,7 @@ void sampler_free(sampler *self) {
 void sampler_record(const sampler *self, const recorder *pass, assay_tensor logits,
                     assay_tensor recent, assay_tensor uniforms, assay_tensor drawn) {
     const assay_sampling *settings = &self->settings;
-    if (has_penalty(self)) {
+    if (sampling_has_penalty(self->settings)) {
         assay_tensor out = pass_rows(pass, self->penalized);
         record_op(pass, "penalties",
                   ASSAY_PENALIZE(.logits = logits, .counts = self->counts, .recent = recent,

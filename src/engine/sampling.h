@@ -18,6 +18,10 @@ typedef struct sampler {
 
 assay_sampling sampling_of(const assay_generation *generation);
 bool sampling_equals(assay_sampling first, assay_sampling second);
+bool sampling_has_penalty(assay_sampling settings);
+
+// For settings that reach the ops in a buffer, where they would be clamped and not refused.
+assay_status sampling_check(assay_sampling settings, assay_error *error);
 
 // The number that draws the token after a position. However that position is reached, it is the
 // same, which is why speculation cannot change a sampled text.

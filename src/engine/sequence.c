@@ -1,13 +1,13 @@
 // A sequence's memory.
 #include "engine/sequence.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/sizes.h"
+#include "engine/arguments.h"
 
-enum { USUAL_CHUNK = 512, LONGEST_CHUNK = 8192 };
+enum { USUAL_CHUNK = 512 };
 
 // The positions that a cache starts with. A GPU must build its passes again whenever the cache
 // grows, so it starts with enough that this is rare beside the work between.
@@ -16,22 +16,14 @@ enum { STEP_ON_HOST = 256, STEP_ON_GPU = 4096 };
 static assay_status read_options(assay_sequence *self, const assay_sequence_options *given,
                                  assay_error *error) {
     assay_sequence_options *options = &self->options;
-    int64_t trained = self->model->config.context;
     if (given) {
         TRY(CHECK_STRUCT_SIZE(assay_sequence_options, given->size, error));
         *options = *given;
     }
-    if (options->context < 0 || options->context > trained)
-        return REFUSE(error, "a context of %" PRId64 " is not within the model's %" PRId64,
-                      options->context, trained);
-    if (options->chunk < 0 || options->chunk > LONGEST_CHUNK)
-        return REFUSE(error, "a chunk of %" PRId64 " is not from 1 to %d", options->chunk,
-                      LONGEST_CHUNK);
+    TRY(check_context_and_chunk(self->model, options->context, options->chunk, error));
     if (options->cache == ASSAY_CACHE_F8_E4M3)
         return REFUSE(error,
                       "only an engine can have a cache of f8_e4m3; one text has f16, bf16 or f32");
-    if ((unsigned)options->cache > ASSAY_CACHE_F32)
-        return REFUSE(error, "cache is %d, which is no assay_cache", (int)options->cache);
     if (options->f32_cache && options->cache && options->cache != ASSAY_CACHE_F32)
         return REFUSE(error, "f32_cache is set, but cache asks for another type");
     options->cache = options->f32_cache ? ASSAY_CACHE_F32 : options->cache;
@@ -40,12 +32,10 @@ static assay_status read_options(assay_sequence *self, const assay_sequence_opti
 }
 
 static assay_status open_parts(assay_sequence *self, assay_error *error) {
-    static const assay_type types[] = {[ASSAY_CACHE_AUTO] = ASSAY_F16,
-                                       [ASSAY_CACHE_F16] = ASSAY_F16,
-                                       [ASSAY_CACHE_BF16] = ASSAY_BF16,
-                                       [ASSAY_CACHE_F32] = ASSAY_F32};
     const assay_model *model = self->model;
     assay_sequence_options *options = &self->options;
+    assay_type cache_type = ASSAY_F16;
+    TRY(read_cache_type(options->cache, &cache_type, error));
     bool has_own_limit = options->context > 0;
     options->context = has_own_limit ? options->context : model->config.context;
     options->chunk = min_i64(options->chunk ? options->chunk : USUAL_CHUNK, options->context);
@@ -55,7 +45,7 @@ static assay_status open_parts(assay_sequence *self, assay_error *error) {
                             .invariant = options->invariant};
     TRY(passes_open(&self->passes, model, settings, most_rows, error));
     state_options state = {
-        .type = types[options->cache],
+        .type = cache_type,
         .limit = options->context,
         .mostly_short = !has_own_limit,
         .most_rows = most_rows,

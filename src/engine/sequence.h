@@ -3,10 +3,6 @@
 
 #include "engine/passes.h"
 
-// A chat template ends a prompt by opening the model's reasoning, and drops that from the next. So
-// the snapshot that the next turn will start from is taken this many tokens before the end.
-enum { PROMPT_TAIL = FEW_ROWS };
-
 struct assay_sequence {
     assay_model *model;             // which it keeps alive
     assay_sequence_options options; // with the defaults filled in

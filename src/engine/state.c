@@ -20,7 +20,7 @@ static const recurrent_shape *recurrent_shapes_of(const state_pool *self, int la
 // Beyond the fewest, they leave three quarters of the device's spare memory to the cache.
 static int choose_snapshots(const state_pool *self) {
     const assay_device_info *device = assay_device_describe(self->model->device);
-    int64_t each = state_snapshot_bytes(self);
+    int64_t each = recurrent_state_bytes(self->model);
     if (each == 0 || device->memory_is_unknown)
         return each ? USUAL_SNAPSHOTS : 0;
     int64_t spare = (int64_t)device->memory_bytes - self->options.other_bytes;
@@ -101,16 +101,17 @@ static int64_t recurrent_bytes(const recurrent_shape *shape, int64_t slots) {
     return saturating_mul(recurrent_values(shape), slots * (int64_t)sizeof(float));
 }
 
-int64_t state_snapshot_bytes(const state_pool *self) {
+int64_t recurrent_state_bytes(const assay_model *model) {
     int64_t bytes = 0;
-    for (int layer = 0; layer < count_layers(self); layer++)
+    for (int layer = 0; layer < model->layout.layer_count; layer++)
         for (int i = 0; i < MOST_STATES; i++)
-            bytes = saturating_add(bytes, recurrent_bytes(&recurrent_shapes_of(self, layer)[i], 1));
+            bytes = saturating_add(
+                bytes, recurrent_bytes(&model->layout.layers[layer].needs.recurrent[i], 1));
     return bytes;
 }
 
 int64_t state_bytes(const state_pool *self, int64_t capacity) {
-    int64_t bytes = saturating_mul(state_snapshot_bytes(self), self->snapshots.count);
+    int64_t bytes = saturating_mul(recurrent_state_bytes(self->model), self->snapshots.count);
     for (int layer = 0; layer < count_layers(self); layer++) {
         int64_t slots = slots_for(&self->layers[layer], capacity);
         for (int i = 0; i < MOST_STATES; i++)
@@ -230,20 +231,25 @@ assay_status state_grow(state_pool *self, int64_t positions, assay_error *error)
                 cause.message);
 }
 
+assay_status recurrent_pool_new(const assay_model *model, const recurrent_shape *shape,
+                                int64_t slots, assay_tensor *pool, assay_error *error) {
+    assay_buffer *buffer =
+        assay_buffer_new(model->device, (size_t)recurrent_bytes(shape, slots), error);
+    *pool = ASSAY_TENSOR(buffer, ASSAY_F32, slots, shape->axes[0], shape->axes[1], shape->axes[2]);
+    return buffer ? ASSAY_OK : error->status;
+}
+
 static assay_status grow_recurrent(const state_pool *self, const recurrent_shape *shape, int count,
                                    assay_tensor *pool, assay_error *error) {
     if (!shape->name)
         return ASSAY_OK;
-    assay_buffer *buffer =
-        assay_buffer_new(self->model->device, (size_t)recurrent_bytes(shape, count), error);
-    if (!buffer)
-        return error->status;
+    assay_tensor grown;
+    TRY(recurrent_pool_new(self->model, shape, count, &grown, error));
     size_t used = self->written ? (size_t)recurrent_bytes(shape, self->snapshots.count) : 0;
-    assay_status status = used ? copy_buffer(pool->buffer, buffer, used, error) : ASSAY_OK;
-    assay_buffer_free(status == ASSAY_OK ? pool->buffer : buffer);
+    assay_status status = used ? copy_buffer(pool->buffer, grown.buffer, used, error) : ASSAY_OK;
+    assay_buffer_free(status == ASSAY_OK ? pool->buffer : grown.buffer);
     if (status == ASSAY_OK)
-        *pool =
-            ASSAY_TENSOR(buffer, ASSAY_F32, count, shape->axes[0], shape->axes[1], shape->axes[2]);
+        *pool = grown;
     return status;
 }
 
@@ -252,7 +258,8 @@ static assay_status grow_recurrent(const state_pool *self, const recurrent_shape
 assay_status state_add_snapshots(state_pool *self, int count, assay_error *error) {
     if (count <= self->snapshots.count)
         return ASSAY_OK;
-    int64_t added = saturating_mul(state_snapshot_bytes(self), count - self->snapshots.count);
+    int64_t added =
+        saturating_mul(recurrent_state_bytes(self->model), count - self->snapshots.count);
     int64_t held = saturating_add(self->options.other_bytes, state_bytes(self, self->capacity));
     TRY(model_check_room(self->model, saturating_add(held, added),
                          "the weights and the recurrent state", error));

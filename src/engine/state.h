@@ -34,7 +34,11 @@ assay_status state_open(state_pool *self, const assay_model *model, state_option
                         assay_error *error);
 void state_close(state_pool *self);
 
-int64_t state_snapshot_bytes(const state_pool *self); // of one
+// Of one snapshot, in all layers.
+int64_t recurrent_state_bytes(const assay_model *model);
+
+assay_status recurrent_pool_new(const assay_model *model, const recurrent_shape *shape,
+                                int64_t slots, assay_tensor *pool, assay_error *error);
 
 // What it would take at that capacity.
 int64_t state_bytes(const state_pool *self, int64_t capacity);

@@ -7,7 +7,7 @@
 #include "model/layout.h"
 
 struct assay_model {
-    atomic_int holders;   // its owner, and its sequences
+    atomic_int holders;   // its owner, its sequences and its engines
     assay_device *device; // which the weights keep alive
     model_config config;
     model_layout layout;

@@ -11,7 +11,8 @@ typedef struct op_settings {
 } op_settings;
 
 // Where passes keep their routers' logits while a model is checked. Each block has a ring of
-// positions, and two slots after it. One more such ring takes what nobody reads.
+// positions, and two slots after it. One more such ring takes what nobody reads. A pass over pages
+// puts its rows at the start of the ring.
 typedef struct router_log {
     assay_buffer *buffer; // NULL: they keep none
     int64_t slots, experts;

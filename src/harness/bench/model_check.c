@@ -24,6 +24,7 @@
 #include "harness/bench/model_noise.h"
 #include "harness/bench/model_routes.h"
 #include "harness/bench/model_runner.h"
+#include "runtime/batch_state.h"
 
 enum { NOISY_RUNS = 12 };
 
@@ -44,6 +45,7 @@ typedef struct model_judge {
     const model_config *config;
     verdict *verdict;
     double roundoff;
+    double coarse_cache; // what an 8-bit cache adds, once: a row meets only its own key anew
     row_part *parts;
     int64_t part_count;
     float *tested, *expected, *noisy; // each has the values of every part
@@ -52,25 +54,13 @@ typedef struct model_judge {
     void *stored;      // one row of a cache
 } model_judge;
 
-// The most that any one op of the tested passes declares that it may move its input, as a share of
-// its RMS. The least is what a 16-bit cache does to a value that is all but a tie. An int8 block's
-// errors are spread evenly up to a share of its largest value, which is at most √32 times its RMS.
-static double find_roundoff(const assay_sequence *tested) {
-    const backend *backend = tested->model->device->backend;
-    double most = tested->state.options.type == ASSAY_BF16 ? 0x1p-8 : 0x1p-11;
-    for (int pass = 0; pass < MOST_PASSES; pass++) {
-        assay_batch *batch = tested->passes.recorded[pass].batch;
-        assay_dispatch_info info = {.size = sizeof info};
-        for (int i = 0; batch && assay_batch_describe_dispatch(batch, i, &info, NULL) == ASSAY_OK;
-             i++) {
-            const op *op;
-            const variant *variant;
-            if (op_find(info.op, &op, NULL) == ASSAY_OK &&
-                variant_find(backend_variants(backend, op), info.variant, &variant, NULL) ==
-                    ASSAY_OK)
-                most = fmax(most, rounding_error(variant->arithmetic) +
-                                      variant->arithmetic.block_roundoff * sqrt(32.0 / 3));
-        }
+// An int8 block's errors are spread evenly up to a share of its largest value, which is at most √32
+// times its RMS.
+double model_roundoff(assay_batch *batch) {
+    double most = 0;
+    for (int i = 0; batch && i < batch->program.step_count; i++) {
+        arithmetic declared = batch->steps[i].variant->arithmetic;
+        most = fmax(most, rounding_error(declared) + declared.block_roundoff * sqrt(32.0 / 3));
     }
     return most;
 }
@@ -133,7 +123,8 @@ static double error_of(const model_judge *self, const float *values, int64_t par
 // The noise is as large as rounding can be, and so over twice what it usually is. Three times its
 // effect is then about six standard deviations.
 static double bound_of(const model_judge *self, int64_t part) {
-    return fmax(bound_after(self, self->parts[part].block), 3 * sqrt(self->movements[part]));
+    return fmax(bound_after(self, self->parts[part].block) + self->coarse_cache,
+                3 * sqrt(self->movements[part]));
 }
 
 static void compare(model_judge *self, int64_t part, int64_t position) {
@@ -331,15 +322,20 @@ static size_t list_parts(model_judge *self) {
     return (size_t)(values + self->config->vocab);
 }
 
-assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
-                         int32_t drawn, verdict *verdict, assay_error *error) {
+// The least roundoff is what a 16-bit cache does to a value that is all but a tie.
+assay_status model_check_copy(assay_sequence *sequence, double roundoff, const int64_t *positions,
+                              int count, int32_t drawn, verdict *verdict, assay_error *error) {
+    assay_type cache = sequence->state.options.type;
+    bool is_coarse = cache == ASSAY_F8_E4M3;
     int64_t first_drawn = sequence->length - sequence->report.decoded;
     model_judge self = {.sequence = sequence,
                         .chunked = first_drawn - PROMPT_TAIL,
                         .plain = with_own_passes(*sequence),
                         .config = &sequence->model->config,
                         .verdict = verdict,
-                        .roundoff = find_roundoff(sequence)};
+                        .roundoff =
+                            fmax(roundoff, cache == ASSAY_BF16 || is_coarse ? 0x1p-8 : 0x1p-11),
+                        .coarse_cache = is_coarse ? 0x1p-4 : 0};
     self.plain.passes.settings = (op_settings){.math = ASSAY_MATH_EXACT, .variant = "plain"};
     self.plain.passes.routers.is_pinned = true;
     self.plain.options.cache = ASSAY_CACHE_F16; // any but the one that could replace what it shares
@@ -369,4 +365,12 @@ assay_status model_check(assay_sequence *sequence, const int64_t *positions, int
     free(self.movements);
     free(self.stored);
     return status;
+}
+
+assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
+                         int32_t drawn, verdict *verdict, assay_error *error) {
+    double roundoff = 0;
+    for (int pass = 0; pass < MOST_PASSES; pass++)
+        roundoff = fmax(roundoff, model_roundoff(sequence->passes.recorded[pass].batch));
+    return model_check_copy(sequence, roundoff, positions, count, drawn, verdict, error);
 }

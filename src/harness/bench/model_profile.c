@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/sequence.h"
-#include "harness/bench/model_runner.h"
+#include "harness/bench/model_phase.h"
+#include "runtime/batch_state.h"
 
 // The variants of a stage's dispatches. An op that was lowered to plainer ones has several.
 static assay_status name_variants(assay_batch *batch, int first, int count, kernel_time *entry,
@@ -50,11 +50,10 @@ static assay_status profile(assay_batch *batch, int submits, model_phase *phase,
     return ASSAY_OK;
 }
 
-assay_status model_profile(const assay_sequence *sequence, model_phase *phase, assay_error *error) {
-    assay_batch *batch = passes_record(&sequence->passes, &sequence->state,
-                                       (pass_shape){.rows = sequence->passes.latest_rows}, true);
+assay_status model_profile(assay_batch *batch, model_phase *phase, assay_error *error) {
     // A GPU's first replay of a batch is slower than the rest.
-    assay_status status = profile(batch, sequence->is_on_host ? 1 : 3, phase, error);
+    bool is_on_host = batch && batch->program.device->info.is_cpu;
+    assay_status status = profile(batch, is_on_host ? 1 : 3, phase, error);
     assay_batch_free(batch);
     return status;
 }

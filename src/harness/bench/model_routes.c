@@ -11,24 +11,30 @@ expert_stack routes_stack_of(const placed_layer *layer) {
     return (expert_stack){0};
 }
 
-assay_status routes_watch(assay_sequence *sequence, assay_error *error) {
-    const assay_model *model = sequence->model;
-    router_log log = {.slots = 2 * max_i64(sequence->options.chunk, MOST_STEPS)}; // with padding
+assay_status routes_open_log(const assay_model *model, int64_t rows, router_log *log,
+                             assay_error *error) {
+    *log = (router_log){.slots = 2 * rows}; // with padding
     for (int i = 0; i < model->layout.layer_count; i++)
-        log.experts = max_i64(log.experts, routes_stack_of(&model->layout.layers[i]).count);
-    if (log.experts == 0)
+        log->experts = max_i64(log->experts, routes_stack_of(&model->layout.layers[i]).count);
+    if (log->experts == 0)
         return ASSAY_OK;
-    size_t bytes = router_log_at(&log, model->config.blocks + 1, 0).offset;
+    size_t bytes = router_log_at(log, model->config.blocks + 1, 0).offset;
     void *zeros = calloc(bytes, 1);
     if (!zeros)
         return FAIL_NO_MEMORY(error);
-    log.buffer = assay_buffer_new(model->device, bytes, error);
+    log->buffer = assay_buffer_new(model->device, bytes, error);
     assay_status status =
-        log.buffer ? assay_buffer_write(log.buffer, 0, zeros, bytes, error) : error->status;
+        log->buffer ? assay_buffer_write(log->buffer, 0, zeros, bytes, error) : error->status;
     free(zeros);
-    passes_drop(&sequence->passes);
-    sequence->passes.routers = log;
     return status;
+}
+
+assay_status routes_watch(assay_sequence *sequence, assay_error *error) {
+    router_log *log = &sequence->passes.routers;
+    TRY(routes_open_log(sequence->model, max_i64(sequence->options.chunk, MOST_STEPS), log, error));
+    if (log->buffer)
+        passes_drop(&sequence->passes);
+    return ASSAY_OK;
 }
 
 void routes_unwatch(assay_sequence *sequence) {
@@ -38,18 +44,14 @@ void routes_unwatch(assay_sequence *sequence) {
     sequence->passes.routers = (router_log){0};
 }
 
-static assay_status read_slot(const router_log *log, int64_t block, int64_t slot, float *logits,
-                              assay_error *error) {
-    return assay_buffer_read(log->buffer, router_log_at(log, block, slot).offset, logits,
-                             (size_t)log->experts * sizeof *logits, error);
-}
-
-static assay_status copy_slot(const router_log *log, int64_t block, int64_t from, int64_t to,
-                              assay_error *error) {
+assay_status routes_copy(const router_log *from, int64_t from_slot, const router_log *to,
+                         int64_t to_slot, int64_t block, assay_error *error) {
     float logits[ASSAY_MOST_EXPERTS];
-    TRY(read_slot(log, block, from, logits, error));
-    return assay_buffer_write(log->buffer, router_log_at(log, block, to).offset, logits,
-                              (size_t)log->experts * sizeof *logits, error);
+    size_t bytes = (size_t)from->experts * sizeof *logits;
+    TRY(assay_buffer_read(from->buffer, router_log_at(from, block, from_slot).offset, logits, bytes,
+                          error));
+    return assay_buffer_write(to->buffer, router_log_at(to, block, to_slot).offset, logits, bytes,
+                              error);
 }
 
 assay_status routes_settle(const assay_sequence *sequence, assay_error *error) {
@@ -58,15 +60,15 @@ assay_status routes_settle(const assay_sequence *sequence, assay_error *error) {
     if (!log->buffer || sequence->passes.latest_rows == 1)
         return ASSAY_OK;
     for (int i = layout->last_with_state + 1; i < layout->layer_count; i++)
-        TRY(copy_slot(log, layout->layers[i].block, log->slots + SLOT_NARROWED,
-                      (sequence->length - 1) % log->slots, error));
+        TRY(routes_copy(log, log->slots + SLOT_NARROWED, log, (sequence->length - 1) % log->slots,
+                        layout->layers[i].block, error));
     return ASSAY_OK;
 }
 
 assay_status routes_pin(const assay_sequence *sequence, int64_t position, assay_error *error) {
     const router_log *log = &sequence->passes.routers;
     for (int64_t block = 0; log->buffer && block < sequence->model->config.blocks; block++)
-        TRY(copy_slot(log, block, position % log->slots, log->slots + SLOT_PINNED, error));
+        TRY(routes_copy(log, position % log->slots, log, log->slots + SLOT_PINNED, block, error));
     return ASSAY_OK;
 }
 
@@ -92,10 +94,9 @@ static double bytes_of_one_expert(const assay_model *model, int layer) {
 }
 
 // Only the last row goes through the layers after the last one with state.
-assay_status routes_count_bytes(const assay_sequence *sequence, int64_t rows, double *bytes,
-                                assay_error *error) {
-    const router_log *log = &sequence->passes.routers;
-    const model_layout *layout = &sequence->model->layout;
+assay_status routes_count_bytes(const assay_model *model, const router_log *log, int64_t end,
+                                int64_t rows, double *bytes, assay_error *error) {
+    const model_layout *layout = &model->layout;
     *bytes = 0;
     if (!log->buffer)
         return ASSAY_OK;
@@ -111,12 +112,11 @@ assay_status routes_count_bytes(const assay_sequence *sequence, int64_t rows, do
                               ring, ring_bytes, error);
         bool is_chosen[ASSAY_MOST_EXPERTS] = {0};
         for (int64_t back = 1; status == ASSAY_OK && back <= min_i64(rows, log->slots / 2); back++)
-            mark_chosen(ring + (sequence->length - back) % log->slots * log->experts, stack,
-                        is_chosen);
+            mark_chosen(ring + (end - back) % log->slots * log->experts, stack, is_chosen);
         int64_t more = -stack.used;
         for (int64_t expert = 0; expert < stack.count; expert++)
             more += is_chosen[expert];
-        *bytes += (double)more * bytes_of_one_expert(sequence->model, i);
+        *bytes += (double)more * bytes_of_one_expert(model, i);
     }
     free(ring);
     return status;

@@ -1,48 +1,31 @@
-// Checking and timing a whole model, through the same calls as `assay run`.
+// Checking and timing a whole model, through the same calls as `assay run` and `assay serve`.
 #pragma once
 
-#include <assay/model.h>
+#include <assay/engine.h>
 
-#include "harness/bench/runner.h"
+#include "harness/bench/model_phase.h"
 
-// Unless one is asked for, the context is the least multiple of this that holds both phases.
-enum { USUAL_BENCH_CONTEXT = 4096 };
-
-enum { PHASE_PREFILL, PHASE_DECODE, PHASE_COUNT, MOST_KERNEL_TIMES = 48, MODEL_LABELS = 7 };
-
-// All the ops of a pass that do the same step of a layer, with the same variant.
-typedef struct kernel_time {
-    char step[48], variant[64];
-    int launches;
-    double time_us;
-} kernel_time;
-
-typedef struct model_phase {
-    int64_t tokens;
-    setting labels[MODEL_LABELS]; // which its result points to
-    double tokens_per_s;
-    kernel_time kernels[MOST_KERNEL_TIMES];
-    int kernel_count;
-} model_phase;
-
-typedef struct model_bench {
-    char name[40];
-    assay_model_info info;
-    model_phase phases[PHASE_COUNT];
-} model_bench;
-
-void model_bench_start(model_bench *self, const char *path, const assay_model *model,
-                       int64_t prefill_tokens, int64_t decode_tokens);
-
-// Prefill's time is that of the whole prompt, and decode's that of one token. If it beats the
-// runner's limits, those are measured again.
+// Prefill's time is that of the whole prompt, and decode's that of one token.
 assay_status model_bench_run(model_bench *self, runner *runner, assay_sequence *sequence, int index,
                              result *result, assay_error *error);
+
+// engine_runner.c: an engine with just the room for so many texts as `options` has sequences.
+assay_engine *engine_bench_open(const model_bench *self, const assay_model *model,
+                                assay_engine_options options, assay_error *error);
+
+// Prefill's time is that of as many prompts as fill a few steps. Decode's is that of one step, with
+// a token of every text.
+assay_status engine_bench_run(model_bench *self, runner *runner, assay_engine *engine, int index,
+                              result *result, assay_error *error);
 
 // model_check.c: judges what a sequence has just computed, greedily, at some of its positions. They
 // must fall from the last, after which `drawn` was drawn. The check overwrites those positions.
 assay_status model_check(assay_sequence *sequence, const int64_t *positions, int count,
                          int32_t drawn, verdict *verdict, assay_error *error);
 
-// model_profile.c: runs the latest pass again, with a timestamp between its ops.
-assay_status model_profile(const assay_sequence *sequence, model_phase *phase, assay_error *error);
+// The most that any one op of a pass declares that it may move its input, as a share of its RMS.
+double model_roundoff(assay_batch *batch);
+
+// As model_check, for a sequence that was given its state by passes of that roundoff.
+assay_status model_check_copy(assay_sequence *sequence, double roundoff, const int64_t *positions,
+                              int count, int32_t drawn, verdict *verdict, assay_error *error);

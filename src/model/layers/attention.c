@@ -139,6 +139,20 @@ static void project_qkv(const recorder *pass, const layer_call *call) {
     }
 }
 
+// [rows, heads, head_dim] as the ops take a paged pass in which each row is a sequence.
+static assay_tensor by_sequence(const recorder *pass, assay_tensor heads) {
+    if (!pass->lengths.buffer || pass->ends.buffer || !heads.buffer)
+        return heads;
+    return (assay_tensor){heads.buffer, .offset = heads.offset, .type = heads.type,
+                          .shape = {heads.shape[0], 1, heads.shape[1], heads.shape[2]},
+                          .strides = {heads.strides[0], heads.strides[0], heads.strides[1], 1}};
+}
+
+// Without pages, `ends` tells only the recurrent ops of the padding.
+static assay_tensor paged_ends(const recorder *pass) {
+    return pass->lengths.buffer ? pass->ends : (assay_tensor){0};
+}
+
 // Puts the new keys and values in the cache, and returns the gain that the scores still need.
 static double rotate_and_store(const recorder *pass, const layer_call *call, assay_tensor q) {
     const model_config *config = pass->config;
@@ -150,34 +164,41 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
         keys_are_values(config, call->block)
             ? keys
             : pass_heads(pass, call->scratch[QKV], heads + kv_heads, kv_heads, head_dim);
-    const assay_tensor *caches = call->state->tensors;
-    static const assay_tensor none[MOST_STATES];
+    const layer_state *state = call->state;
+    static const layer_state none;
     if (config_cache_owner(config, call->block) != call->block) {
         keys = values = (assay_tensor){0};
-        caches = none;
+        state = &none;
     }
     if (config->lacks_rope[call->block]) {
         record_op(pass, "store",
-                  ASSAY_KV_STORE(.keys = keys, .values = values, .positions = pass->position,
-                                 .key_cache = caches[KEY_CACHE],
-                                 .value_cache = caches[VALUE_CACHE]));
+                  ASSAY_KV_STORE(.keys = by_sequence(pass, keys),
+                                 .values = by_sequence(pass, values), .positions = pass->position,
+                                 .lengths = pass->lengths, .ends = paged_ends(pass),
+                                 .page_table = state->page_table,
+                                 .key_cache = state->tensors[KEY_CACHE],
+                                 .value_cache = state->tensors[VALUE_CACHE]));
         return 1;
     }
     const rope_config *rope = config->is_local[call->block] ? &config->local_rope : &config->rope;
     int factors = pass->is_long_text ? WEIGHT_LONG_ROPE_FACTORS : WEIGHT_ROPE_FACTORS;
-    record_op(
-        pass, "rope and store",
-        ASSAY_ROPE_STORE(.q = q, .keys = keys, .values = values,
-                         .q_norm = call->weights[QUERY_NORM], .key_norm = call->weights[KEY_NORM],
-                         .value_norm = call->weights[VALUE_NORM],
-                         .norm_eps = (float)config->norm_eps, .positions = pass->position, .out = q,
-                         .key_cache = caches[KEY_CACHE], .value_cache = caches[VALUE_CACHE],
-                         .base = (float)rope->base, .rotary_dim = sizes.rotary_dim,
-                         .factors = rope->scaling >= ROPE_LLAMA3 ? pass->own_weights[factors]
-                                                                 : (assay_tensor){0},
-                         .position_scale =
-                             rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
-                         .interleaved = config->interleaves_rope));
+    record_op(pass, "rope and store",
+              ASSAY_ROPE_STORE(.q = by_sequence(pass, q), .keys = by_sequence(pass, keys),
+                               .values = by_sequence(pass, values),
+                               .q_norm = call->weights[QUERY_NORM],
+                               .key_norm = call->weights[KEY_NORM],
+                               .value_norm = call->weights[VALUE_NORM],
+                               .norm_eps = (float)config->norm_eps, .positions = pass->position,
+                               .lengths = pass->lengths, .ends = paged_ends(pass),
+                               .page_table = state->page_table, .out = by_sequence(pass, q),
+                               .key_cache = state->tensors[KEY_CACHE],
+                               .value_cache = state->tensors[VALUE_CACHE],
+                               .base = (float)rope->base, .rotary_dim = sizes.rotary_dim,
+                               .factors = rope->scaling >= ROPE_LLAMA3 ? pass->own_weights[factors]
+                                                                       : (assay_tensor){0},
+                               .position_scale =
+                                   rope->scaling == ROPE_LINEAR ? (float)(1 / rope->factor) : 1,
+                               .interleaved = config->interleaves_rope));
     double gain = rope->gain != 0 ? rope->gain * rope->gain : 1; // q's and the keys'
     if (gain == 1 || sizes.rotary_dim == head_dim)
         return gain;
@@ -209,14 +230,16 @@ static void record(recorder *pass, const layer_call *call) {
     double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
     if (gain != 1)
         scale = gain * (scale != 0 ? scale : 1 / sqrt((double)head_dim));
-    record_op(pass, "attention",
-              ASSAY_ATTENTION(.q = q, .key_cache = state->tensors[KEY_CACHE],
-                              .value_cache = state->tensors[VALUE_CACHE],
-                              .positions = pass->position,
-                              .out = pass_heads(pass, attended, 0, heads, head_dim),
-                              .window = state->window, .scale = (float)scale, .causal = true,
-                              .sinks = weights[SINKS], .mostly_short = state->mostly_short,
-                              .max_capacity = state->max_capacity));
+    record_op(
+        pass, "attention",
+        ASSAY_ATTENTION(.q = by_sequence(pass, q), .key_cache = state->tensors[KEY_CACHE],
+                        .value_cache = state->tensors[VALUE_CACHE], .positions = pass->position,
+                        .lengths = pass->lengths, .ends = paged_ends(pass),
+                        .page_table = state->page_table,
+                        .out = by_sequence(pass, pass_heads(pass, attended, 0, heads, head_dim)),
+                        .window = state->window, .scale = (float)scale, .causal = true,
+                        .sinks = weights[SINKS], .mostly_short = state->mostly_short,
+                        .max_capacity = state->max_capacity));
     if (call->layer->gates_output)
         gate_heads(pass, q, pass_heads(pass, attended, 0, heads, head_dim));
     attended = record_narrowing(pass, attended);

@@ -50,7 +50,8 @@ weight experts_router(const layer *self, const model_config *config, const char 
 static assay_tensor log_logits(const recorder *pass, int64_t block, assay_tensor logits) {
     const router_log *log = &pass->routers;
     assay_tensor heads = pass_heads(pass, logits, 0, 1, log->experts);
-    int64_t slot = pass->hidden.buffer == pass->last_hidden.buffer ? log->slots + SLOT_NARROWED : 0;
+    bool is_apart = pass->hidden.buffer == pass->last_hidden.buffer && !pass->lengths.buffer;
+    int64_t slot = is_apart ? log->slots + SLOT_NARROWED : 0;
     record_op(pass, "log of the router",
               ASSAY_KV_STORE(.keys = heads, .values = heads, .positions = pass->position,
                              .key_cache = router_log_at(log, block, slot),

@@ -22,7 +22,7 @@ static assay_status add_normalized(text *out, span spelling, const step_list *st
                                    assay_error *error) {
     pattern_memory *memory = pattern_memory_new();
     assay_status status = memory ? ASSAY_OK : FAIL_NO_MEMORY(error);
-    text rewritten[MOST_STEPS] = {0};
+    text rewritten[MOST_TEXT_STEPS] = {0};
     for (int i = 0; status == ASSAY_OK && i < steps->normalizer_count && spelling.length > 0; i++)
         status = step_rewrite(&steps->steps[i], true, memory, &spelling, &rewritten[i], error);
     text_add_span(out, spelling);

@@ -22,10 +22,9 @@ assay_decoder *assay_decoder_new(const assay_tokenizer *tokenizer, bool continue
     assay_decoder *self = malloc(sizeof *self + most_bytes + most_output);
     if (!self)
         return NULL;
-    *self = (assay_decoder){(assay_tokenizer *)tokenizer, continues,
+    *self = (assay_decoder){tokenizer_retain(tokenizer), continues,
                             tokenizer->drops_first_space && !continues, .bytes = self->memory,
                             .output = self->memory + most_bytes};
-    atomic_fetch_add(&self->tokenizer->holders, 1);
     return self;
 }
 

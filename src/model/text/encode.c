@@ -11,7 +11,7 @@ typedef struct encoder {
     assay_error *error;
     pattern_memory *matching;
     bpe_scratch merging;
-    text rewritten[MOST_STEPS];
+    text rewritten[MOST_TEXT_STEPS];
 } encoder;
 
 assay_status tokens_add(assay_tokens *tokens, int32_t id, assay_error *error) {

@@ -16,8 +16,8 @@ static double growth(const step_list *self) {
 }
 
 assay_status steps_add(step_list *self, step added, step_strings strings, assay_error *error) {
-    if (self->count == MOST_STEPS)
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "it has more than %d steps", MOST_STEPS);
+    if (self->count == MOST_TEXT_STEPS)
+        return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "it has more than %d steps", MOST_TEXT_STEPS);
     if (strings.regex.data)
         TRY(pattern_compile(strings.regex, false, &added.pattern, error));
     else if (strings.literal.data)

@@ -39,10 +39,10 @@ typedef struct step {
     text content;     // to prepend, or to replace with
 } step;
 
-enum { MOST_STEPS = 24 };
+enum { MOST_TEXT_STEPS = 24 };
 
 typedef struct step_list {
-    step steps[MOST_STEPS];
+    step steps[MOST_TEXT_STEPS];
     int count;
     int normalizer_count; // the first steps, after which normalized tokens are looked for
 } step_list;

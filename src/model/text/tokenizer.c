@@ -107,6 +107,12 @@ assay_tokenizer *assay_tokenizer_open_with_template(const char *path, const char
     return NULL;
 }
 
+assay_tokenizer *tokenizer_retain(const assay_tokenizer *self) {
+    assay_tokenizer *held = (assay_tokenizer *)self;
+    atomic_fetch_add(&held->holders, 1);
+    return held;
+}
+
 void assay_tokenizer_close(assay_tokenizer *tokenizer) {
     if (!tokenizer || atomic_fetch_sub(&tokenizer->holders, 1) > 1)
         return;

@@ -11,7 +11,7 @@
 #include "model/text/unicode.h"
 
 struct assay_tokenizer {
-    atomic_int holders; // its owner, and its decoders
+    atomic_int holders; // its owner, its decoders, and engines
 
     // The loader sets these, and marks the tokens that its file says are ends.
     assay_tokenizer_info info; // its `begin_token`
@@ -25,6 +25,9 @@ struct assay_tokenizer {
     bool spells_bytes; // otherwise the tokens are text, with U+2581 for a space
     added_tokens added, added_normalized, added_in_chat;
 };
+
+// Adds a holder, who ends with assay_tokenizer_close.
+assay_tokenizer *tokenizer_retain(const assay_tokenizer *self);
 
 // `path` is a tokenizer.json. The files of settings beside it are read too.
 assay_status tokenizer_load_json(assay_tokenizer *self, const char *path, assay_error *error);
