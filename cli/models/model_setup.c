@@ -39,11 +39,22 @@ static assay_status read_cache(const char *value, assay_cache *cache, assay_erro
     return ASSAY_OK;
 }
 
+static assay_status read_activations(const char *value, assay_activations *kind,
+                                     assay_error *error) {
+    static const char *const names[] = {"auto", "f8_e4m3", "float"};
+    for (*kind = ASSAY_ACTIVATIONS_AUTO; *kind <= ASSAY_ACTIVATIONS_FLOAT; ++*kind)
+        if (strcasecmp(value, names[*kind]) == 0)
+            return ASSAY_OK;
+    return REFUSE(error, "activations must be auto, f8_e4m3 or float, not '%s'", value);
+}
+
 static assay_status apply(model_setup *self, const char *setting, bool is_bench,
                           assay_error *error) {
     const char *value;
     if ((value = value_of(setting, "math")))
         return read_math(value, &self->sequence.exact_math, error);
+    if ((value = value_of(setting, "activations")))
+        return read_activations(value, &self->model.activations, error);
     if ((value = value_of(setting, "kv")))
         return read_cache(value, &self->sequence.cache, error);
     if (is_bench && (value = value_of(setting, "prefill")))
@@ -52,8 +63,8 @@ static assay_status apply(model_setup *self, const char *setting, bool is_bench,
         return options_read_count("decode", value, 1, 1 << 30, &self->decode_tokens, error);
     if (is_bench && (value = value_of(setting, "sequences")))
         return options_read_count("sequences", value, 1, 4096, &self->sequences, error);
-    return REFUSE(error, "a model has no setting '%s'; it has math= and kv=%s", setting,
-                  is_bench ? ", prefill=, decode= and sequences=" : "");
+    return REFUSE(error, "a model has no setting '%s'; it has math=, activations= and kv=%s",
+                  setting, is_bench ? ", prefill=, decode= and sequences=" : "");
 }
 
 assay_status model_setup_read(const options *options, bool is_bench, model_setup *self,

@@ -64,8 +64,9 @@ typedef enum assay_type {
     ASSAY_Q5_K = 11, // GGUF: 256 values in 176 bytes
     ASSAY_Q6_K = 12, // GGUF: 256 values in 210 bytes
 
+    ASSAY_F8_E4M3 = 13, // to ±448, with no infinities: PyTorch's float8_e4m3fn. It takes scales
+
     // No op takes these. They are for the tensors of users' kernels.
-    ASSAY_F8_E4M3 = 13, // to ±448, with no infinities: PyTorch's float8_e4m3fn
     ASSAY_F8_E5M2 = 14, // to ±57344
     ASSAY_F64 = 15,
     ASSAY_I8 = 16,
@@ -118,6 +119,7 @@ typedef struct assay_device_info {
     bool is_emulated;       // a GPU's interface in software: slow, and never the default
     bool is_cpu;            // the host's own threads compute, in the host's memory
     bool memory_is_unknown; // `memory_bytes` is not the most that it holds
+    bool multiplies_f8;     // with math=fast, a matmul is faster if x is f8_e4m3 as well as w
 } assay_device_info;
 
 typedef struct assay_device_options {

@@ -16,6 +16,14 @@ extern "C" {
 
 typedef struct assay_model assay_model;
 
+// What matrices of f8_e4m3 are multiplied by, unless the math is exact.
+typedef enum assay_activations {
+    // f8_e4m3 where the device `multiplies_f8`, unless a folder is meant for its weights alone.
+    ASSAY_ACTIVATIONS_AUTO = 0,
+    ASSAY_ACTIVATIONS_F8_E4M3 = 1, // in passes of more than 8 rows, and in all that are invariant
+    ASSAY_ACTIVATIONS_FLOAT = 2,   // as other matrices are
+} assay_activations;
+
 typedef struct assay_model_options {
     uint32_t size;       // sizeof(assay_model_options)
     assay_type quantize; // for matrices that are not quantized yet; 0: off
@@ -24,6 +32,8 @@ typedef struct assay_model_options {
     // but from any of the threads that load.
     void (*progress)(double share, void *user);
     void *user;
+
+    assay_activations activations;
 } assay_model_options;
 
 #define ASSAY_MODEL(...) (&(assay_model_options){.size = sizeof(assay_model_options), __VA_ARGS__})

@@ -43,11 +43,13 @@ typedef enum assay_op_kind {
     ASSAY_OP_GATED_NORM = 18,
     ASSAY_OP_DELTA_NET = 19,
     ASSAY_OP_EXPERTS = 20,
+    ASSAY_OP_QUANTIZE_ROWS = 21,
 } assay_op_kind;
 
 typedef enum assay_math {
     ASSAY_MATH_EXACT = 0, // products are exact or float32, and sums are float32
-    ASSAY_MATH_FAST = 1,  // activations and decoded weights may first be rounded to 16 or 8 bits
+    ASSAY_MATH_FAST = 1,  // activations and decoded weights may first be rounded to 16 or 8 bits,
+                          // and 128 products of two f8_e4m3 may be summed in 14 bits
 } assay_math;
 
 struct assay_op {
@@ -73,12 +75,18 @@ typedef enum assay_gate {
 } assay_gate;
 
 #define ASSAY_GATE_ROWS 8
+#define ASSAY_SCALE_BLOCK 128
 
 // out = softcap(rms_norm(x) · wᵀ + bias) + residual. Transpose an operand with assay_transpose.
 //
 // With a gate, out = activation(x · gateᵀ) × (x · upᵀ), after any norm and bias, and has n / 2
 // columns. w holds both matrices: ASSAY_GATE_ROWS rows of gate, the same rows of up, then the next
 // rows of gate, and so on; bias likewise. There can then be no softcap and no residual.
+//
+// w may be f8_e4m3, and then so may x, if there is no norm. Each such value stands for itself times
+// its scale. Where an axis of the scales is given as "/ 128", each covers ASSAY_SCALE_BLOCK values,
+// and the last covers what is left. An out of f8_e4m3 is made as by assay_quantize_rows, and can
+// have no residual.
 typedef struct assay_matmul {
     assay_op op;
     assay_tensor x;           // [batch, m, k]; a batch of 1 is broadcast
@@ -90,10 +98,29 @@ typedef struct assay_matmul {
     assay_tensor residual;    // [batch, m, n], optional; may be out
     float norm_eps;           // 0: 1e-6
     assay_gate gate;
-    float gate_alpha; // of ASSAY_GATE_CLAMPED; 0: 1.702
-    float gate_limit; // likewise; 0: 7
+    float gate_alpha;          // of ASSAY_GATE_CLAMPED; 0: 1.702
+    float gate_limit;          // likewise; 0: 7
+    assay_tensor x_scales;     // f32 [batch or 1, m or 1, k / 128 or 1], if x is f8_e4m3
+    assay_tensor w_scales;     // f32 [batch or 1, n or n / 128 or 1, k / 128 or 1], if w is
+    assay_tensor stored_scale; // f32 [1]; if out is f8_e4m3, give this or the next
+    assay_tensor out_scales;   // f32 [batch, m, out's columns / 128 or 1], an output too
 } assay_matmul;
 #define ASSAY_MATMUL(...) ASSAY_OP_(assay_matmul, ASSAY_OP_MATMUL, __VA_ARGS__)
+
+// Makes the x and x_scales of assay_matmul: out = rms_norm(x) / scale, to the nearest f8_e4m3.
+//
+// A scale is the largest magnitude that it covers, over 448, and at least 2^-126. Or each is
+// `stored_scale`, and what is then too large becomes ±448, which does not count as clamped.
+typedef struct assay_quantize_rows {
+    assay_op op;
+    assay_tensor x;      // [batch, rows, dim]
+    assay_tensor out;    // f8_e4m3 [batch, rows, dim]
+    assay_tensor scales; // f32 [batch, rows, dim / 128 or 1], an output too; optional with the next
+    assay_tensor stored_scale; // f32 [1], optional
+    assay_tensor norm_weight;  // [dim]; without it there is no norm
+    float norm_eps;            // 0: 1e-6
+} assay_quantize_rows;
+#define ASSAY_QUANTIZE_ROWS(...) ASSAY_OP_(assay_quantize_rows, ASSAY_OP_QUANTIZE_ROWS, __VA_ARGS__)
 
 // out = (x / sqrt(mean(x²) + eps) × weight + residual) × scale, along each row.
 typedef struct assay_rms_norm {

@@ -30,6 +30,7 @@ class Operand(NamedTuple):
     is_optional: bool = False
     is_updated: bool = False  # an output of which the op replaces only a part
     has_one_type: bool = False  # of an output
+    holds_scales: bool = False  # so along an axis it may have one value, or one for each 128
     halved_by: str = ""  # the parameter that, if set, halves its last axis
 
     @property

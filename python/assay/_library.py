@@ -32,6 +32,7 @@ class DeviceInfoStruct(ctypes.Structure):
         ("is_emulated", c_bool),
         ("is_cpu", c_bool),
         ("memory_is_unknown", c_bool),
+        ("multiplies_f8", c_bool),
     )
 
 

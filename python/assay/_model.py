@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 Prompt = str | Sequence[int] | Sequence[Message]
 
+_ACTIVATIONS = ("auto", "f8_e4m3", "float")
 _CACHES = {"auto": 0, "f16": 1, "bf16": 2, "f32": 3}
 _USUAL_TOP_K = 40  # as in the command, for a model that does not sample unless it is asked to
 
@@ -100,15 +101,20 @@ class Model:
         context: int = 0,
         exact: bool = False,
         kv: str = "auto",
+        activations: str = "auto",
         chat_template: str | None = None,
     ) -> None:
         if kv not in _CACHES:
             raise ArgumentError(f"kv must be auto, f16, bf16 or f32, not {kv!r}")
+        if activations not in _ACTIVATIONS:
+            raise ArgumentError(f"activations must be auto, f8_e4m3 or float, not {activations!r}")
         library = model_library()
         self.device = device if isinstance(device, Device) else Device(device)
         self._path, self._chat_template = Path(path).absolute(), chat_template
         options = ModelOptionsStruct(
-            ctypes.sizeof(ModelOptionsStruct), 0 if quantize is None else TYPES[type_name(quantize)]
+            size=ctypes.sizeof(ModelOptionsStruct),
+            quantize=0 if quantize is None else TYPES[type_name(quantize)],
+            activations=_ACTIVATIONS.index(activations),
         )
         handle = self.device._handle
         self._pointer = checked(library.assay_model_open, handle.pointer, c_path(path), options)

@@ -44,7 +44,13 @@ class ChatStruct(ctypes.Structure):
 
 
 class ModelOptionsStruct(ctypes.Structure):
-    _fields_ = (("size", c_uint32), ("quantize", c_int), ("progress", c_void_p), ("user", c_void_p))
+    _fields_ = (
+        ("size", c_uint32),
+        ("quantize", c_int),
+        ("progress", c_void_p),
+        ("user", c_void_p),
+        ("activations", c_int),
+    )
 
 
 class SamplingStruct(ctypes.Structure):

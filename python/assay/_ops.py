@@ -21,13 +21,17 @@ STRUCT_BYTES = {
 }
 
 OPS = {
-    "matmul": Op("matmul", 1, 632, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
+    "matmul": Op("matmul", 1, 1016, {"batch": 1, "m": 1, "n": 4096, "k": 4096}, [
         Operand("x", 32, ["batch", "m", "k"], "x", "f32"),
         Operand("w", 128, ["batch", "n", "k"], "w", "f32", is_packable=True),
         Operand("bias", 224, ["n"], "bias", "f32", is_unusual=True, is_optional=True),
         Operand("out", 320, ["batch", "m", "n"], "out", "f32", is_output=True, halved_by="gate"),
         Operand("norm_weight", 424, ["k"], "norm_weight", "f32", is_unusual=True, is_optional=True),
         Operand("residual", 520, ["batch", "m", "n"], "residual", "f32", is_unusual=True, is_optional=True),
+        Operand("x_scales", 632, ["batch", "m", "k"], "x_scales", "f32", is_unusual=True, is_optional=True, holds_scales=True),
+        Operand("w_scales", 728, ["batch", "n", "k"], "w_scales", "f32", is_unusual=True, is_optional=True, holds_scales=True),
+        Operand("stored_scale", 824, ["n"], "stored_scale", "f32", is_unusual=True, is_optional=True, holds_scales=True),
+        Operand("out_scales", 920, ["batch", "m", "n"], "out_scales", "f32", is_output=True, is_unusual=True, is_optional=True, has_one_type=True, holds_scales=True),
     ], [
         Parameter("softcap", 416, "f", 0, 0, []),
         Parameter("norm_eps", 616, "f", 1e-06, 0, []),
@@ -274,6 +278,15 @@ OPS = {
         Parameter("limit", 1308, "f", 7, 0, []),
         Parameter("norm_eps", 1312, "f", 1e-06, 0, []),
     ]),
+    "quantize_rows": Op("quantize_rows", 21, 520, {"batch": 1, "rows": 2048, "dim": 2048}, [
+        Operand("x", 32, ["batch", "rows", "dim"], "x", "f32"),
+        Operand("norm_weight", 416, ["dim"], "norm_weight", "f32", is_unusual=True, is_optional=True),
+        Operand("stored_scale", 320, ["dim"], "stored_scale", "f32", is_unusual=True, is_optional=True, holds_scales=True),
+        Operand("out", 128, ["batch", "rows", "dim"], "out", "f8_e4m3", is_output=True, has_one_type=True),
+        Operand("scales", 224, ["batch", "rows", "dim"], "scales", "f32", is_output=True, is_optional=True, has_one_type=True, holds_scales=True),
+    ], [
+        Parameter("norm_eps", 512, "f", 1e-06, 0, []),
+    ]),
 }
 
 
@@ -289,6 +302,10 @@ class Ops(Caller):
         out: TensorLike | None = None,
         norm_weight: TensorLike | None = None,
         residual: TensorLike | None = None,
+        x_scales: TensorLike | None = None,
+        w_scales: TensorLike | None = None,
+        stored_scale: TensorLike | None = None,
+        out_scales: TensorLike | None = None,
         softcap: float = 0,
         norm_eps: float = 1e-06,
         gate: Literal["none", "silu", "gelu", "gelu_erf", "sigmoid", "clamped"] = "none",
@@ -304,8 +321,12 @@ class Ops(Caller):
         out: [batch, m, n], written
         norm_weight: [k]
         residual: [batch, m, n]
+        x_scales: [batch or 1, m or 1, k / 128 or 1]
+        w_scales: [batch or 1, n or that / 128 or 1, k / 128 or 1]
+        stored_scale: [1]
+        out_scales: [batch, m, n / 128 or 1], written
         """
-        return self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual], [softcap, norm_eps, gate, gate_alpha, gate_limit], options)
+        return self._call(OPS["matmul"], [x, w, bias, out, norm_weight, residual, x_scales, w_scales, stored_scale, out_scales], [softcap, norm_eps, gate, gate_alpha, gate_limit], options)
 
     def rms_norm(
         self,
@@ -805,3 +826,24 @@ class Ops(Caller):
         shared_logits: [rows]
         """
         return self._call(OPS["experts"], [x, logits, w, down, out, bias, down_bias, choice_bias, scales, norm_weight, residual, shared, shared_logits], [used, scoring, renormalize, scale, activation, alpha, limit, norm_eps], options)
+
+    def quantize_rows(
+        self,
+        x: TensorLike,
+        *,
+        norm_weight: TensorLike | None = None,
+        stored_scale: TensorLike | None = None,
+        out: TensorLike | None = None,
+        scales: TensorLike | None = None,
+        norm_eps: float = 1e-06,
+        **options: Unpack[Options],
+    ) -> Any:
+        """out = x / scale in f8_e4m3, with a norm before; scale = max|x| / 448, or as stored
+
+        x: [batch, rows, dim]
+        norm_weight: [dim]
+        stored_scale: [1]
+        out: [batch, rows, dim], written
+        scales: [batch, rows, dim / 128 or 1], written
+        """
+        return self._call(OPS["quantize_rows"], [x, norm_weight, stored_scale, out, scales], [norm_eps], options)

@@ -124,7 +124,9 @@ class _Invocation:
         floats = [
             name
             for name, tensor in self.tensors.items()
-            if tensor.is_floating_point() and not self._stored_type(name)
+            if tensor.is_floating_point()
+            and tensor.element_size() > 1
+            and not self._stored_type(name)
         ]
         first, results = next(iter(self.tensors.values())), {}
         for result in (each for each in self.op.operands if each.is_result):

@@ -26,7 +26,7 @@ def result_shape(op: Op, result: Operand, shapes: Shapes, parameters: Sequence[V
     """It has the leading axes that any operand has. The library checks that they all agree."""
     sizes: dict[str, int] = {}
     for operand in op.operands:
-        shape = shapes.get(operand.name, ())
+        shape = () if operand.holds_scales else shapes.get(operand.name, ())
         for back, (axis, size) in enumerate(zip(operand.axes[::-1], shape[::-1], strict=False)):
             is_halved = (
                 back == 0 and operand.halved_by and _is_set(op, operand.halved_by, parameters)
@@ -37,12 +37,15 @@ def result_shape(op: Op, result: Operand, shapes: Shapes, parameters: Sequence[V
     found = [sizes.get(axis, 1) for axis in result.axes[first:]]
     if result.halved_by and _is_set(op, result.halved_by, parameters):
         found[-1] //= 2
+    if result.holds_scales:
+        found[-1] = 1
     return found
 
 
 def model_of(op: Op, result: Operand, floats: Sequence[str]) -> str | None:
     """Which of those inputs gives a result its type: one with its axes, or else the first."""
     inputs = [each for each in op.operands if each.name in floats and not each.is_output]
+    inputs = [each for each in inputs if not each.holds_scales]
     inputs.sort(key=lambda each: each.axes != result.axes)
     return inputs[0].name if inputs and not result.has_one_type else None
 

@@ -3,6 +3,7 @@
 
 #include "base/sizes.h"
 #include "generate.h"
+#include "harness/check/wording.h"
 
 static void add_axes(text *out, const op *op, const op_operand *operand, bool quoted) {
     for (int own = 0; own < operand->rank; own++)
@@ -29,6 +30,8 @@ static void add_properties(text *out, const op *op, const op_operand *operand) {
             text_add(out, ", is_%s=True", flags[i].name);
     if (operand->flags & OPERAND_OUTPUT && __builtin_popcount(types_in(operand->types)) == 1)
         text_add(out, ", has_one_type=True");
+    if (operand->scales_of)
+        text_add(out, ", holds_scales=True");
     if (operand->halved_by)
         text_add(out, ", halved_by=\"%s\"", op->parameters[__builtin_ctz(operand->halved_by)].name);
 }
@@ -105,7 +108,10 @@ static void add_method(text *out, const op *op) {
     text_add(out, "        \"\"\"%s\n\n", op->formula);
     FOR_EACH (i, op->operands) {
         text_add(out, "        %s: [", op->operands[i].name);
-        add_axes(out, op, &op->operands[i], false);
+        if (op->operands[i].scales_of)
+            text_add(out, "%s", shape_in_words(op, &op->operands[i]).string);
+        else
+            add_axes(out, op, &op->operands[i], false);
         text_add(out, "]%s\n", operand_is(op, i, OPERAND_OUTPUT) ? ", written" : "");
     }
     text_add(out, "        \"\"\"\n        return self._call(OPS[\"%s\"], [", op->name);

@@ -11,6 +11,7 @@ static void shape_activations(assay_tensor *activations, const assay_model *mode
         [HIDDEN] = model->config.dim,      [BRANCH] = model->config.dim,
         [BLOCK_INPUTS] = block_inputs,     [BLOCK_SPARE] = block_inputs,
         [LAST_HIDDEN] = model->config.dim, [LOGITS] = model->config.vocab};
+    columns[QUANTIZED_INPUT] = columns[QUANTIZED_OUTPUT] = model->scaled.quantized_columns;
     for (int index = 0; index < model->layout.layer_count; index++) {
         const placed_layer *placed = &model->layout.layers[index];
         int64_t *scratch = &columns[FIRST_SCRATCH + placed->row * MOST_SCRATCH];
@@ -92,6 +93,9 @@ assay_tensor forward_record(const forward_pass *self, recorder *pass) {
     const assay_model *model = self->model;
     pass->config = &model->config;
     pass->own_weights = model->weights;
+    pass->scaled = &model->scaled;
+    pass->quantized_input = self->activations[QUANTIZED_INPUT].buffer;
+    pass->quantized_output = self->activations[QUANTIZED_OUTPUT].buffer;
     pass->hidden = self->activations[HIDDEN];
     pass->branch = self->activations[BRANCH];
     pass->block_inputs = self->activations[BLOCK_INPUTS];

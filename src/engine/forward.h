@@ -7,13 +7,15 @@
 
 // Each is f32, with a row for each token of a pass unless it says otherwise.
 typedef enum activation {
-    HIDDEN,        // [dim]
-    BRANCH,        // [dim]
-    BLOCK_INPUTS,  // [blocks × block_input_dim]
-    BLOCK_SPARE,   // the same
-    LAST_HIDDEN,   // each sequence's last row of HIDDEN
-    LAST_MIXED,    // likewise of the widest scratch
-    LOGITS,        // [vocab], for `logit_rows`
+    HIDDEN,           // [dim]
+    BRANCH,           // [dim]
+    BLOCK_INPUTS,     // [blocks × block_input_dim]
+    BLOCK_SPARE,      // the same
+    QUANTIZED_INPUT,  // room for the f8_e4m3 that a product reads
+    QUANTIZED_OUTPUT, // and for what it writes
+    LAST_HIDDEN,      // each sequence's last row of HIDDEN
+    LAST_MIXED,       // likewise of the widest scratch
+    LOGITS,           // [vocab], for `logit_rows`
     FIRST_SCRATCH, // MOST_SCRATCH for each layer of the architecture's list, shared by all blocks
     ACTIVATION_COUNT = FIRST_SCRATCH + MOST_LAYERS * MOST_SCRATCH,
 } activation;

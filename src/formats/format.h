@@ -33,7 +33,7 @@ static inline float group_minimum(const quantized_block *self, int group) {
 
 typedef enum format_kind {
     FORMAT_FLOAT,       // each value by itself, which ops may read and write
-    FORMAT_OTHER_FLOAT, // the same, but only users' kernels do
+    FORMAT_OTHER_FLOAT, // the same, but only users' kernels do, and ops that have scales for it
     FORMAT_INTEGER,     // ids, positions and masks
     FORMAT_QUANTIZED,   // blocks of weights, which ops only read
 } format_kind;
@@ -113,6 +113,7 @@ static inline bool format_is_integer(assay_type type) {
 typedef bool type_set(const format *type);
 type_set any_real; // a float of any width, whether or not ops take it
 type_set any_type, any_float, any_quantized, any_weight, any_cache, only_f32, only_f16, only_i32;
+type_set only_e4m3, any_float_or_e4m3, any_weight_or_e4m3;
 
 // The members of a set, as TYPE_BITs, and the first of them.
 #define TYPE_BIT(type) (1U << (type))
@@ -150,4 +151,4 @@ typedef void block_fitter(const format *self, const float *values, quantized_blo
 void format_encode_blocks(const format *self, block_fitter *fit, const float *values,
                           value_range range, void *data);
 
-extern const format format_f32, format_f16, format_bf16, format_i32;
+extern const format format_f32, format_f16, format_bf16, format_i32, format_f8_e4m3;

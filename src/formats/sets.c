@@ -28,6 +28,18 @@ bool any_cache(const format *type) {
     return any_float(type) || type == format_of(ASSAY_F8_E4M3);
 }
 
+bool only_e4m3(const format *type) {
+    return type == &format_f8_e4m3;
+}
+
+bool any_float_or_e4m3(const format *type) {
+    return any_float(type) || only_e4m3(type);
+}
+
+bool any_weight_or_e4m3(const format *type) {
+    return any_weight(type) || only_e4m3(type);
+}
+
 bool only_f32(const format *type) {
     return type == &format_f32;
 }

@@ -41,6 +41,8 @@ struct model_config {
     bool widens_reusing;     // and have a feed-forward layer of twice the width
     int64_t block_input_dim; // of each block's own embedding of a token; 0: none
     bool is_recurrent[MOST_BLOCKS];
+    bool keeps_activations; // its matrices of f8_e4m3 are meant for activations that are not
+    float key_scales[MOST_BLOCKS], value_scales[MOST_BLOCKS]; // for a cache of f8_e4m3; 0: 1
     bool tiles_heads;     // of a delta net, as in assay_delta_net: GGUF's order
     int64_t draft_blocks; // that a GGUF file has after `blocks`, and that are passed over
 };
@@ -131,6 +133,9 @@ assay_status config_read_window_of_all(model_config *self, const settings *from,
 
 // The window that config.json means if it gives no size: none, if that is null.
 int64_t config_usual_window(const settings *settings);
+
+// config_quantization.c: refuses a "quantization_config", which may be NULL, that Assay cannot run.
+assay_status config_read_quantization(model_config *self, const json_t *json, assay_error *error);
 
 // config_rope.c: one RoPE for all layers; and one object of config.json, which errors call `name`.
 assay_status config_read_rope(model_config *self, const settings *from, assay_error *error);

@@ -10,14 +10,15 @@ static const struct choice {
     assay_type type, substitute;
     int file_type;
 } choices[] = {
-    {ASSAY_F32, ASSAY_F32, 0},        {ASSAY_F16, ASSAY_F16, 1},
-    {ASSAY_BF16, ASSAY_BF16, 32},     {ASSAY_Q8_0, ASSAY_Q8_0, 7},
-    {ASSAY_Q6_K, ASSAY_Q8_0, 18},     {ASSAY_Q5_K, ASSAY_Q5_1, 16},
-    {ASSAY_Q5_1, ASSAY_Q5_1, 9},      {ASSAY_Q5_0, ASSAY_Q5_0, 8},
-    {ASSAY_Q4_K, ASSAY_Q5_0, 14},     {ASSAY_Q4_1, ASSAY_Q4_1, 3},
-    {ASSAY_Q4_0, ASSAY_Q4_0, 2},      {ASSAY_IQ4_NL, ASSAY_IQ4_NL, 25},
-    {ASSAY_IQ4_XS, ASSAY_IQ4_NL, 30}, {ASSAY_MXFP4, ASSAY_MXFP4, 38},
-    {ASSAY_Q3_K, ASSAY_IQ4_NL, 11},   {ASSAY_Q2_K, ASSAY_IQ4_NL, 10},
+    {ASSAY_F32, ASSAY_F32, 0},          {ASSAY_F16, ASSAY_F16, 1},
+    {ASSAY_BF16, ASSAY_BF16, 32},       {ASSAY_Q8_0, ASSAY_Q8_0, 7},
+    {ASSAY_Q6_K, ASSAY_Q8_0, 18},       {ASSAY_Q5_K, ASSAY_Q5_1, 16},
+    {ASSAY_Q5_1, ASSAY_Q5_1, 9},        {ASSAY_Q5_0, ASSAY_Q5_0, 8},
+    {ASSAY_Q4_K, ASSAY_Q5_0, 14},       {ASSAY_Q4_1, ASSAY_Q4_1, 3},
+    {ASSAY_Q4_0, ASSAY_Q4_0, 2},        {ASSAY_IQ4_NL, ASSAY_IQ4_NL, 25},
+    {ASSAY_IQ4_XS, ASSAY_IQ4_NL, 30},   {ASSAY_MXFP4, ASSAY_MXFP4, 38},
+    {ASSAY_Q3_K, ASSAY_IQ4_NL, 11},     {ASSAY_Q2_K, ASSAY_IQ4_NL, 10},
+    {ASSAY_F8_E4M3, ASSAY_F8_E4M3, -1}, // which GGUF lacks
 };
 
 assay_status layout_find_type(const char *name, assay_type *type, assay_error *error) {
@@ -50,8 +51,24 @@ static bool has_experts(const model_layout *self) {
     return false;
 }
 
+// Only a matmul takes scales. Experts get the type that is nearest in size, which adds a
+// twenty-fifth to the variance of their rounding.
+static assay_type nearest_to_f8(const model_layout *self, int index) {
+    const weight *matrix = layout_weight(self, index);
+    if (matrix->is_never_rounded)
+        return ASSAY_F32;
+    if (matrix->experts.count && matrix->columns % assay_type_block(ASSAY_Q8_0) == 0)
+        return ASSAY_Q8_0;
+    return matrix->experts.count || matrix->is_table ? ASSAY_BF16 : ASSAY_F8_E4M3;
+}
+
 assay_type layout_converted_type(const model_layout *self, int index, assay_type stored,
                                  assay_type wanted) {
+    if (wanted == ASSAY_F8_E4M3) { // as in published folders, only the blocks' matrices become it
+        bool stays = index < MOST_WEIGHTS || layout_weight(self, index)->is_never_rounded;
+        return stays && stored != ASSAY_F8_E4M3 ? stored : nearest_to_f8(self, index);
+    }
+    stored = stored == ASSAY_F8_E4M3 ? ASSAY_F32 : stored;
     if (layout_weight(self, index)->is_never_rounded)
         return stored;
     if (assay_type_block(wanted) == 1)

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "model/layout.h"
+#include "model/scaled.h"
 
 struct assay_model {
     atomic_int holders;   // its owner, its sequences and its engines
@@ -20,6 +21,7 @@ struct assay_model {
     // As the layout numbers them; with no buffer where there is none, or where it has joined the
     // one before. Vectors are f32.
     assay_tensor *weights;
+    scaled_matrices scaled;
 };
 
 // Adds a holder, who ends with assay_model_close.

@@ -1,6 +1,8 @@
 #include "model/recorder.h"
 
 void record_op(const recorder *self, const char *label, assay_op *op) {
+    if (op->kind == ASSAY_OP_MATMUL)
+        record_scales(self, (assay_matmul *)op);
     op->math = self->settings.math;
     op->invariant = self->settings.invariant;
     op->variant = self->settings.variant;

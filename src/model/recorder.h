@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/layout.h"
+#include "model/scaled.h"
 
 // What every op of a pass is given.
 typedef struct op_settings {
@@ -31,6 +32,8 @@ static inline assay_tensor router_log_at(const router_log *self, int64_t block, 
 struct recorder {
     const model_config *config;
     const assay_tensor *own_weights; // by WEIGHT_EMBEDDING and the rest
+    const scaled_matrices *scaled;
+    assay_buffer *quantized_input, *quantized_output; // each has its `quantized_columns`
     assay_batch *batch;
     op_settings settings;
     bool marks; // each op is a stage, named by its label
@@ -83,6 +86,14 @@ assay_tensor pass_rows(const recorder *self, assay_tensor matrix);
 assay_tensor pass_columns(const recorder *self, assay_tensor matrix, int64_t first, int64_t count);
 assay_tensor pass_heads(const recorder *self, assay_tensor matrix, int64_t first, int64_t count,
                         int64_t head_dim); // [rows, count, head_dim]
+
+// scaled.c. For record_op: gives a matmul the scales of its weights, if they have any, and may
+// first record the quantizing of its x.
+void record_scales(const recorder *self, assay_matmul *product);
+
+// Before a matmul is recorded whose result only the product with `next_w` reads. It may then write
+// that in f8_e4m3. Returns the x of that product.
+assay_tensor pass_output_for(const recorder *self, assay_op *op, assay_tensor next_w);
 
 // layers/ends.c
 void record_embedding(const recorder *self, assay_tensor ids);

@@ -13,6 +13,7 @@ typedef struct arithmetic {
     double activation_roundoff; // of the type that it first rounds activations to; 0 if it does not
     double weight_roundoff;     // likewise for decoded weights
     bool tensor_cores;          // which truncate as they accumulate
+    bool short_sums;            // Hopper's, of f8_e4m3: 128 terms at a time are summed in 14 bits
     // Of rounding activations to integers, as a share of the largest of each 32.
     double block_roundoff;
 

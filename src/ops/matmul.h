@@ -3,15 +3,25 @@
 
 #include "base/sizes.h"
 #include "ops/gating.h"
-#include "ops/op.h"
+#include "ops/scales.h"
 
 enum { MATMUL_BATCH, MATMUL_M, MATMUL_N, MATMUL_K };
 enum { MATMUL_X, MATMUL_W, MATMUL_BIAS, MATMUL_OUT, MATMUL_NORM_WEIGHT, MATMUL_RESIDUAL };
+enum {
+    MATMUL_X_SCALES = MATMUL_RESIDUAL + 1,
+    MATMUL_W_SCALES,
+    MATMUL_STORED_SCALE,
+    MATMUL_OUT_SCALES
+};
 enum { MATMUL_SOFTCAP, MATMUL_NORM_EPS, MATMUL_GATE, MATMUL_GATE_ALPHA, MATMUL_GATE_LIMIT };
 
 enum { MATMUL_FUSIONS = FUSION_NORM | FUSION_GATE | FUSION_RESIDUAL };
 
 // n then counts the rows of w, gate and up alike, and out has half as many columns.
+static inline bool matmul_quantizes(const problem *problem) {
+    return problem->views[MATMUL_STORED_SCALE].rank || problem->views[MATMUL_OUT_SCALES].rank;
+}
+
 static inline bool matmul_is_gated(const problem *problem) {
     return (int)problem->parameters[MATMUL_GATE] != ASSAY_GATE_NONE;
 }

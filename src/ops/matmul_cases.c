@@ -17,6 +17,8 @@ const char *const matmul_quick_cases[] = {
     "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
+    "m=3 n=48 k=272 w=f8_e4m3 w_scales=group norm_weight=f32 gate=silu",
+    "m=70 n=136 k=272 x=f8_e4m3 w=f8_e4m3 x_scales=row w_scales=row residual=f32",
     NULL,
 };
 
@@ -117,6 +119,14 @@ const char *const matmul_check_cases[] = {
     "m=9 n=17000 k=32 w=q4_0 data=normal",
     // Few packed weights, for which WebGPU narrows its teams, and then gives each two tiles
     "m=2 n=48,4112 k=576 w=q4_0 norm_weight=f32 gate=none,silu data=normal",
+    // 8-bit floats
+    "m=1,12 n=264 k=2064 x=f8_e4m3 w=f8_e4m3 bias=f32 out=bf16",
+    "batch=2 m=5,140 n=144 k=272 x=f8_e4m3 w=f8_e4m3 x_scales=group w_scales=block gate=silu",
+    "m=21 n=40 k=1040 x=f8_e4m3 w=f8_e4m3 x_scales=row w_scales=group invariant=1",
+    "m=2,33 n=130 k=131 x=f8_e4m3 w=f8_e4m3 w_scales=block w.layout=transposed x.layout=unaligned",
+    "m=40 n=72 k=144 x=bf16 w=f8_e4m3 w_scales=row softcap=30",
+    "m=3 n=272 k=144 x=f8_e4m3 w=f8_e4m3 out=f8_e4m3 out_scales=row,group",
+    "m=9 n=20480 k=16 x=f8_e4m3 w=f8_e4m3 gate=silu out=f8_e4m3 out_scales=group data=normal",
     // The sizes of real models
     "m=1,8 n=2048 k=3072 w=f32,bf16,q4_0,q8_0",
     "m=4 n=256 k=14336 w=f16,wq8",

@@ -4,9 +4,17 @@
 #include "base/sizes.h"
 #include "ops/lowering.h"
 #include "ops/matmul.h"
-#include "ops/rows.h"
+#include "ops/quantize_rows.h"
 
 assay_status matmul_validate(const problem *problem, assay_error *error) {
+    const view *views = problem->views;
+    if (views[MATMUL_X_SCALES].rank && !views[MATMUL_W_SCALES].rank)
+        return REFUSE(error, "x is f8_e4m3, so w must be too, and is %s",
+                      format_of(views[MATMUL_W].type)->name);
+    if (views[MATMUL_X_SCALES].rank && views[MATMUL_NORM_WEIGHT].rank)
+        return REFUSE(error, "x is f8_e4m3, so there can be no norm; give it to quantize_rows");
+    if (matmul_quantizes(problem) && views[MATMUL_RESIDUAL].rank)
+        return REFUSE(error, "out is f8_e4m3, so there can be no residual");
     if (!matmul_is_gated(problem))
         return ASSAY_OK;
     if (problem->views[MATMUL_RESIDUAL].rank || problem->parameters[MATMUL_SOFTCAP] > 0)
@@ -25,7 +33,7 @@ static view runs_of(view matrix, int first, int period) {
 }
 
 static assay_status add_gated(lowering *self, problem core, assay_error *error) {
-    const view *out = &self->whole->views[MATMUL_OUT];
+    const view gated = core.views[MATMUL_OUT], *out = &gated;
     core.views[MATMUL_OUT].shape[2] = core.axes[MATMUL_N];
     view both = core.views[MATMUL_OUT] = lowering_temporary(self, &core.views[MATMUL_OUT]);
     TRY(lowering_add(self, core, error));
@@ -45,6 +53,18 @@ static assay_status add_gated(lowering *self, problem core, assay_error *error) 
     return ASSAY_OK;
 }
 
+static assay_status add_quantized(lowering *self, problem core, assay_error *error) {
+    const view *views = self->whole->views;
+    problem rows = lowering_part(self, &op_quantize_rows);
+    rows.views[QUANTIZE_X] = core.views[MATMUL_OUT] = lowering_temporary(self, &views[MATMUL_OUT]);
+    rows.views[QUANTIZE_STORED_SCALE] = views[MATMUL_STORED_SCALE];
+    rows.views[QUANTIZE_OUT] = views[MATMUL_OUT];
+    rows.views[QUANTIZE_SCALES] = views[MATMUL_OUT_SCALES];
+    TRY(self->fusions & FUSION_GATE ? add_gated(self, core, error)
+                                    : lowering_add(self, core, error));
+    return lowering_add(self, rows, error);
+}
+
 assay_status matmul_lower(lowering *self, assay_error *error) {
     const view *views = self->whole->views;
     problem core = lowering_core(self);
@@ -56,6 +76,8 @@ assay_status matmul_lower(lowering *self, assay_error *error) {
         norm.views[NORM_OUT] = core.views[MATMUL_X] = lowering_temporary(self, &views[MATMUL_X]);
         TRY(lowering_add(self, norm, error));
     }
+    if (self->fusions & FUSION_QUANTIZE)
+        return add_quantized(self, core, error);
     if (self->fusions & FUSION_GATE)
         return add_gated(self, core, error);
     if (self->fusions & FUSION_RESIDUAL)

@@ -67,6 +67,7 @@ typedef enum fusion {
     FUSION_RESIDUAL = 4,
     FUSION_ROPE = 8, // all of rope_store
     FUSION_CONV = 16,
+    FUSION_QUANTIZE = 32, // the output, to f8_e4m3
 } fusion;
 
 #define AXIS_BIT(axis) (1U << (axis))
@@ -83,6 +84,7 @@ typedef struct op_operand {
     const char *setting; // what a case calls it, if not `name`; operands may share one
     fusion fusion;       // that it belongs to, if any
     unsigned halved_by;  // 1 << the parameter that, if set, halves its last axis
+    unsigned scales_of;  // 1 << the operand whose scales it holds: see scales.h
 
     // AXIS_BITs. A case that names one of these axes has the operand, or lacks it.
     unsigned brought_by, ousted_by;

@@ -5,6 +5,7 @@
 
 #include "base/sizes.h"
 #include "ops/pages.h"
+#include "ops/scales.h"
 
 static double read_parameter(const char *field, parameter_type type) {
     union {
@@ -66,7 +67,7 @@ assay_status problem_bind_axes(problem *self, assay_error *error) {
         self->axes[axis] = 1;
     FOR_EACH (i, op->operands) {
         const op_operand *operand = &op->operands[i];
-        for (int own = self->views[i].rank - 1; own >= 0; own--) {
+        for (int own = self->views[i].rank - 1; own >= 0 && !operand->scales_of; own--) {
             int axis = operand_axis(op, i, own, is_paged(self));
             int step = operand_step(operand, own, self->parameters);
             int64_t size = self->views[i].shape[own] * step;
@@ -119,6 +120,7 @@ assay_status problem_bind(const op_call *call, const bool present[OP_MAX_OPERAND
     }
     TRY(bind_parameters(call, self, error));
     TRY(problem_bind_axes(self, error));
+    TRY(scales_validate(self, call->is_users, error));
     return op->validate ? op->validate(self, error) : ASSAY_OK;
 }
 

@@ -43,7 +43,7 @@ problem_key problem_key_of(const problem *problem) {
 static bool arithmetics_match(arithmetic first, arithmetic second) {
     return first.activation_roundoff == second.activation_roundoff &&
            first.weight_roundoff == second.weight_roundoff &&
-           first.block_roundoff == second.block_roundoff &&
+           first.block_roundoff == second.block_roundoff && first.short_sums == second.short_sums &&
            first.tensor_cores == second.tensor_cores;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "ops/scales.h"
 #include "runtime/custom.h"
 #include "runtime/plan.h"
 
@@ -63,10 +64,17 @@ void dispatch_argument(dispatch *self, argument next) {
     self->arguments[self->argument_count - 1] = next;
 }
 
+static const char *type_prefix(const problem *problem, int operand) {
+    int scales = scales_of_input(problem->op, operand);
+    if (scales != NO_SCALES && problem->views[scales].rank)
+        return scales_vary_along_rows(&problem->views[scales]) ? "grouped_" : "scaled_";
+    return problem->views[operand].packing ? "packed_" : "";
+}
+
 void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand) {
     const view *tensor = &problem->views[operand];
     define *type = next_define(self, name, "_TYPE");
-    snprintf(type->value, sizeof type->value, "%s%s", tensor->packing ? "packed_" : "",
+    snprintf(type->value, sizeof type->value, "%s%s", type_prefix(problem, operand),
              tensor->rank ? format_of(tensor->type)->name : "absent");
     bool aligned = !tensor->rank || view_is_aligned(tensor, tensor->rank - 1, 16);
     next_define(self, name, "_ALIGNED")->value[0] = aligned ? '1' : '0';
@@ -131,14 +139,14 @@ void dispatch_numbers(dispatch *self, const problem *problem) {
 
 void dispatch_problem(dispatch *self, const problem *problem) {
     FOR_EACH (i, problem->op->operands)
-        if (!problem->op->operands[i].fusion)
+        if (!problem->op->operands[i].fusion && !problem->op->operands[i].scales_of)
             dispatch_tensor(self, problem, i);
     dispatch_numbers(self, problem);
 }
 
 void dispatch_fusions(dispatch *self, const problem *problem) {
     FOR_EACH (i, problem->op->operands)
-        if (problem->op->operands[i].fusion)
+        if (problem->op->operands[i].fusion && !problem->op->operands[i].scales_of)
             dispatch_tensor(self, problem, i);
     FOR_EACH (i, problem->op->parameters) {
         const op_parameter *parameter = &problem->op->parameters[i];

@@ -5,11 +5,14 @@
 #include "base/text.h"
 #include "ops/lowering.h"
 #include "ops/pages.h"
+#include "ops/scales.h"
 
 static const char *plan_as_it_is(const variant *self, const problem *problem,
                                  const capabilities *device, plan *plan) {
     memset(plan, 0, sizeof *plan);
     bool is_planned = self->form == VARIANT_LAUNCHES;
+    if (!is_planned && !self->takes_scales && problem_is_scaled(problem))
+        return "does not take f8_e4m3";
     if (is_planned)
         *plan = *self->launches.plan;
     const char *refusal = is_planned ? self->launches.refusal : self->plan(problem, device, plan);
@@ -67,6 +70,9 @@ const char *variant_plan(const variant *self, const problem *problem, const capa
     if (asked & ~self->fuses && self->form == VARIANT_CALLS)
         return "takes no fusions";
     const char *refusal = plan_lowered(self, problem, asked & ~kept, device, plan);
+    if (refusal &&
+        kept & FUSION_QUANTIZE) // which few shapes can do, and the others do not depend on
+        refusal = plan_lowered(self, problem, (asked & ~kept) | FUSION_QUANTIZE, device, plan);
     return refusal && kept && !plan_lowered(self, problem, asked, device, plan) ? NULL : refusal;
 }
 

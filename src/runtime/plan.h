@@ -165,6 +165,8 @@ struct variant {
     // does.
     unsigned fuses;
 
+    bool takes_scales; // and the f8_e4m3 inputs that have them, which `plan` otherwise never sees
+
     // Only for a variant that is kept to teach a mistake, and is never chosen: why its values can
     // be wrong.
     const char *flaw;
@@ -184,7 +186,7 @@ struct variant {
 
 static inline bool variant_needs_fast_math(const variant *self) {
     return self->arithmetic.activation_roundoff > 0 || self->arithmetic.weight_roundoff > 0 ||
-           self->arithmetic.block_roundoff > 0;
+           self->arithmetic.block_roundoff > 0 || self->arithmetic.short_sums;
 }
 
 // Plans `problem` with this variant. Returns NULL, or why it refuses.
@@ -216,7 +218,8 @@ void dispatch_define_word(dispatch *self, const char *name, const char *value);
 uint64_t dispatch_kernel_key(const dispatch *self);
 
 // The kernel's arguments, in order. An operand x also defines X_TYPE, which is its storage type,
-// "packed_TYPE" or "absent", and X_ALIGNED: whether its rows are whole 16-byte vectors.
+// "packed_TYPE" or "absent", and X_ALIGNED: whether its rows are whole 16-byte vectors. One that
+// has scales is "scaled_TYPE", or "grouped_TYPE" if they vary along its rows.
 void dispatch_argument(dispatch *self, argument next);
 void dispatch_tensor(dispatch *self, const problem *problem, int operand);
 void dispatch_tensor_as(dispatch *self, const char *name, const problem *problem, int operand);
@@ -232,14 +235,14 @@ void dispatch_f64(dispatch *self, double value);
 // Those of fusions are left out.
 void dispatch_numbers(dispatch *self, const problem *problem);
 
-// Hopper: describes a 16-bit operand of three or four axes to TMA, which is to fetch
-// boxes of `box_lines` lines of 64 values. Lines run along the last axis and follow each other
+// Hopper: describes an operand of three or four axes to TMA, which is to fetch
+// boxes of `box_lines` lines of 128 bytes. Lines run along the last axis and follow each other
 // along the second; `transposed` swaps those two, for three axes.
 void dispatch_tile_map(dispatch *self, int operand, bool transposed, int box_lines);
 
-// Every operand but those of fusions, then those numbers.
+// Every operand but those of fusions and the scales, then those numbers.
 void dispatch_problem(dispatch *self, const problem *problem);
 
-// What that leaves out: the fusions' operands, and their float parameters. A word is defined by its
-// number, as GATE is.
+// What that leaves out but scales: the fusions' operands, and their float parameters. A word is
+// defined by its number, as GATE is.
 void dispatch_fusions(dispatch *self, const problem *problem);

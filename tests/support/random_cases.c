@@ -69,10 +69,14 @@ static void draw_kind(test_case *self, dice *dice, int index) {
         chosen->type = chosen[-1].type;
         return;
     }
-    if ((operand->flags & OPERAND_OPTIONAL) && !operand->brought_by && changes(dice))
+    if ((operand->flags & OPERAND_OPTIONAL) && !operand->brought_by && !operand->scales_of &&
+        changes(dice))
         chosen->present = below(dice, 2);
     if (changes(dice))
         chosen->type = draw_type(dice, types_in(operand->types));
+    case_imply_scales(self, index);
+    if (operand->scales_of && changes(dice))
+        chosen->scaling = (scaling)below(dice, SCALING_BLOCK + 1);
     if (changes(dice))
         chosen->broadcast = operand->broadcast & (unsigned)below(dice, AXIS_BIT(OP_MAX_AXES));
     if ((operand->flags & OPERAND_IN_PLACE) && changes(dice) && below(dice, 3) == 0)

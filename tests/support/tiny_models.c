@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "formats/e4m3.h"
 #include "model/layout.h"
 
 enum { GGUF_ALIGNMENT = 32 };
@@ -155,6 +156,65 @@ static json_t *shape_in_folder(const weight *self) {
                                     : json_pack("[III]", experts, rows / experts, columns);
 }
 
+typedef struct shard_writer {
+    const char *name;
+    json_t *header, *map;
+    stream data;
+} shard_writer;
+
+static void add_to_shard(shard_writer *self, const char *name, const tiny_tensor *tensor,
+                         assay_type type, json_t *shape) {
+    json_int_t begin = ftell(self->data.file);
+    put_values(self->data.file, tensor, type);
+    const char *dtype = type == ASSAY_BF16 ? "BF16" : type == ASSAY_F32 ? "F32" : "F8_E4M3";
+    json_object_set_new(self->header, name,
+                        json_pack("{ss so s[II]}", "dtype", dtype, "shape", shape, "data_offsets",
+                                  begin, (json_int_t)ftell(self->data.file)));
+    json_object_set_new(self->map, name, json_string(self->name));
+}
+
+static void add_scale_beside(shard_writer *self, const char *matrix, const char *ending,
+                             float scale) {
+    char name[160];
+    snprintf(name, sizeof name, "%.*s.%s", (int)(strrchr(matrix, '.') - matrix), matrix, ending);
+    if (scale != 0)
+        add_to_shard(self, name, &(tiny_tensor){.count = 1, .values = &scale}, ASSAY_F32,
+                     json_array());
+}
+
+// The scales are powers of two, so bf16 holds each product. Returns the type to write it in.
+static assay_type round_to_f8(shard_writer *shard, const char *name, tiny_tensor *matrix,
+                              const tiny_style *style) {
+    json_int_t experts = max_i64(matrix->shape.experts.count, 1),
+               rows = matrix->shape.rows / experts;
+    json_int_t columns = matrix->shape.columns, bands = ceil_div(rows, style->f8_rows),
+               groups = ceil_div(columns, style->f8_columns);
+    tiny_tensor scales = {.count = (size_t)(experts * bands * groups)};
+    scales.values = malloc(scales.count * sizeof(float));
+    REQUIRE(scales.values, "out of host memory");
+    for (size_t i = 0; i < scales.count; i++)
+        scales.values[i] = ldexpf(1, -6 - (int)(random_at(hash_string(HASH_START, name), i) % 4));
+    for (int64_t i = 0; i < (int64_t)matrix->count; i++) {
+        int64_t band = i / columns / rows * bands + i / columns % rows / style->f8_rows;
+        float scale = scales.values[band * groups + i % columns / style->f8_columns];
+        matrix->values[i] = e4m3_to_float(e4m3_from_float(matrix->values[i] / scale)) *
+                            (style->f8_suffix ? 1 : scale);
+    }
+    char other[160];
+    snprintf(other, sizeof other, "%s%s", name, style->f8_suffix ? style->f8_suffix : "");
+    if (style->f8_suffix)
+        add_to_shard(shard, other, &scales, ASSAY_F32,
+                     experts > 1 ? json_pack("[III]", experts, bands, groups)
+                                 : json_pack("[II]", bands, groups));
+    add_scale_beside(shard, name, "input_scale", style->input_scale);
+    if (strstr(name, "k_proj"))
+        add_scale_beside(shard, name, "k_scale", style->cache_scale);
+    if (strstr(name, "v_proj"))
+        add_scale_beside(shard, name, "v_scale", 2 * style->cache_scale);
+    free(scales.values);
+    return style->f8_suffix ? ASSAY_F8_E4M3 : ASSAY_BF16;
+}
+
 static void write_shard(const char *folder, const blueprint *model, const char *prefix, int shard,
                         json_t *map) {
     const tiny_style *style = &model->style;
@@ -162,30 +222,28 @@ static void write_shard(const char *folder, const blueprint *model, const char *
                             : shard         ? "second.safetensors"
                                             : "first.safetensors";
     static tiny_tensor tensor;
-    json_t *header = json_object();
-    stream data;
-    stream_open(&data);
+    shard_writer writer = {.name = file_name, .header = json_object(), .map = map};
+    stream_open(&writer.data);
     for (int i = shard; i <= model->layout.weight_count; i += 1 + style->sharded) {
         if (!make_tensor(model, i, &tensor))
             continue;
-        json_int_t begin = ftell(data.file);
-        put_values(data.file, &tensor, ASSAY_BF16);
+
         char name[128];
         snprintf(name, sizeof name, "%s%s", i == WEIGHT_OUTPUT ? "" : prefix, tensor.name.string);
-        json_t *shape = shape_in_folder(&tensor.shape);
-        json_object_set_new(header, name,
-                            json_pack("{ss so s[II]}", "dtype", "BF16", "shape", shape,
-                                      "data_offsets", begin, (json_int_t)ftell(data.file)));
-        json_object_set_new(map, name, json_string(file_name));
+        bool is_rounded = style->f8_rows && tensor.shape.rows && i >= MOST_WEIGHTS &&
+                          !tensor.shape.is_never_rounded;
+        add_to_shard(&writer, name, &tensor,
+                     is_rounded ? round_to_f8(&writer, name, &tensor, style) : ASSAY_BF16,
+                     shape_in_folder(&tensor.shape));
     }
     FILE *file = fopen(temporary_path(folder, file_name).string, "wb");
-    char *dumped = json_dumps(header, 0);
+    char *dumped = json_dumps(writer.header, 0);
     REQUIRE(file && dumped, "cannot write %s", file_name);
     put_string(file, dumped);
-    stream_move(&data, file);
+    stream_move(&writer.data, file);
     fclose(file);
     free(dumped);
-    json_decref(header);
+    json_decref(writer.header);
 }
 
 static void write_folder(const char *folder, json_t *settings, const blueprint *model) {

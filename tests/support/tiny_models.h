@@ -23,6 +23,13 @@ typedef struct tiny_style {
     bool not_a_number;   // or with a first row of NaNs
     const char *extra;   // the name of one more tensor, a copy of the embedding
     float value_scale;   // layer 1's values are so many times larger, and its output undoes that
+
+    // A folder's matrices in the blocks are rounded to f8_e4m3, with a scale for so many rows and
+    // columns. `f8_suffix` ends the scales' names; without it, they are multiplied out into bf16.
+    int f8_rows, f8_columns;
+    const char *f8_suffix;
+    float input_scale; // stored beside each such matrix, if it is not 0
+    float cache_scale; // likewise for each layer's keys; its values have twice that
 } tiny_style;
 
 // Writes a model under a new name, in a folder that lasts until the program ends.

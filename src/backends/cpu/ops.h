@@ -7,6 +7,7 @@
     X(ASSAY_OP_MATMUL, cpu_matmul_variants)                                                        \
     X(ASSAY_OP_RMS_NORM, cpu_norm_variants)                                                        \
     X(ASSAY_OP_LAYER_NORM, cpu_norm_variants)                                                      \
+    X(ASSAY_OP_QUANTIZE_ROWS, cpu_quantize_rows_variants)                                          \
     X(ASSAY_OP_ADD, cpu_add_variants)                                                              \
     X(ASSAY_OP_COPY, cpu_copy_variants)                                                            \
     X(ASSAY_OP_GATED_ACTIVATION, cpu_gated_variants)                                               \

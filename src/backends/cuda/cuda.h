@@ -81,8 +81,15 @@ typedef struct tensor_argument {
     int64_t strides[ASSAY_MAX_RANK]; // the last axis comes last, whatever the rank
 } tensor_argument;
 
+// As that struct in common/scaled.cuh.
+typedef struct scaled_argument {
+    tensor_argument values, scales;
+    int32_t row_shift;
+} scaled_argument;
+
 typedef union kernel_argument {
     tensor_argument tensor;
+    scaled_argument scaled;
     CUtensorMap tile_map;
     CUdeviceptr pointer;
     int32_t i32;

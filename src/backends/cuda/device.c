@@ -42,6 +42,7 @@ static assay_status inspect(cuda_device *self, assay_device_info *info, capabili
         cuda_capabilities(architecture, info->compute_units,
                           attribute(self, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN));
     abilities->dependent_launch &= driver->version >= DEPENDENT_LAUNCH_IN_GRAPHS;
+    info->multiplies_f8 = architecture == 90;
     if (architecture < OLDEST_ARCHITECTURE)
         return FAIL(error, ASSAY_ERROR_NO_DEVICE,
                     "it is sm_%d, and the kernels need sm_%d or later", architecture,

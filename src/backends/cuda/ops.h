@@ -7,6 +7,7 @@
     X(ASSAY_OP_MATMUL, cuda_matmul_variants)                                                       \
     X(ASSAY_OP_RMS_NORM, cuda_norm_variants)                                                       \
     X(ASSAY_OP_LAYER_NORM, cuda_norm_variants)                                                     \
+    X(ASSAY_OP_QUANTIZE_ROWS, cuda_quantize_rows_variants)                                         \
     X(ASSAY_OP_ADD, cuda_elementwise_variants)                                                     \
     X(ASSAY_OP_COPY, cuda_elementwise_variants)                                                    \
     X(ASSAY_OP_GATED_ACTIVATION, cuda_elementwise_variants)                                        \

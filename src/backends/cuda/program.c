@@ -6,6 +6,7 @@
 #include "backends/cuda/compile_helper.h"
 #include "backends/cuda/launcher.h"
 #include "backends/cuda/resident/chain.h"
+#include "ops/scales.h"
 #include "runtime/custom.h"
 
 typedef struct cuda_program {
@@ -28,6 +29,13 @@ static view view_of(const program *program, const step *step, int64_t operand) {
     return scratch;
 }
 
+static tensor_argument argument_of(const view *operand) {
+    tensor_argument tensor = {operand->address, operand->scales_offset};
+    for (int axis = 0; axis < operand->rank; axis++)
+        tensor.strides[ASSAY_MAX_RANK - operand->rank + axis] = operand->strides[axis];
+    return tensor;
+}
+
 kernel_argument cuda_resolve(const program *program, const step *step, argument given) {
     switch (given.kind) {
     case ARGUMENT_SCRATCH:
@@ -40,10 +48,15 @@ kernel_argument cuda_resolve(const program *program, const step *step, argument 
     case ARGUMENT_TENSOR: break;
     }
     view operand = view_of(program, step, given.integer);
-    tensor_argument tensor = {operand.address, operand.scales_offset};
-    for (int axis = 0; axis < operand.rank; axis++)
-        tensor.strides[ASSAY_MAX_RANK - operand.rank + axis] = operand.strides[axis];
-    return (kernel_argument){.tensor = tensor};
+    int index = given.integer == SCRATCH_OPERAND
+                    ? NO_SCALES
+                    : scales_of_input(step->problem.op, (int)given.integer);
+    const view *scales = &step->problem.views[index == NO_SCALES ? 0 : index];
+    if (index == NO_SCALES || !scales->rank)
+        return (kernel_argument){.tensor = argument_of(&operand)};
+    return (kernel_argument){.scaled = {.values = argument_of(&operand),
+                                        .scales = argument_of(scales),
+                                        .row_shift = scales_row_shift(scales, &operand)}};
 }
 
 static assay_status encode_tile_map(const cuda_driver *driver, view operand, argument given,
@@ -52,15 +65,19 @@ static assay_status encode_tile_map(const cuda_driver *driver, view operand, arg
     const int *axes = operand.rank == 4  ? (const int[]){3, 1, 2, 0}
                       : given.transposed ? (const int[]){1, 2, 0, 3}
                                          : (const int[]){2, 1, 0, 3};
+    uint32_t value_bytes = (uint32_t)format_of(operand.type)->block_bytes;
     uint64_t sizes[4], stride_bytes[4];
     for (int i = 0; i < 4; i++) { // an axis that is broadcast is one of size 1, with any stride
         int64_t stride = axes[i] < operand.rank ? operand.strides[axes[i]] : 0;
         sizes[i] = stride ? (uint64_t)operand.shape[axes[i]] : 1;
-        stride_bytes[i] = stride ? 2 * (uint64_t)stride : 16;
+        stride_bytes[i] = stride ? value_bytes * (uint64_t)stride : 16;
     }
-    const uint32_t box[] = {64, (uint32_t)given.box_lines, 1, 1}, steps[] = {1, 1, 1, 1};
-    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4,
-                     operand.address, sizes, stride_bytes + 1, box, steps, 0,
+    const uint32_t box[] = {128 / value_bytes, (uint32_t)given.box_lines, 1, 1},
+                   steps[] = {1, 1, 1, 1};
+    return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map,
+                     value_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                      : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                     4, operand.address, sizes, stride_bytes + 1, box, steps, 0,
                      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 0);
 }
 

@@ -7,6 +7,7 @@
     X(ASSAY_OP_MATMUL, metal_matmul_variants)                                                      \
     X(ASSAY_OP_RMS_NORM, metal_norm_variants)                                                      \
     X(ASSAY_OP_LAYER_NORM, metal_norm_variants)                                                    \
+    X(ASSAY_OP_QUANTIZE_ROWS, metal_quantize_rows_variants)                                        \
     X(ASSAY_OP_ADD, metal_elementwise_variants)                                                    \
     X(ASSAY_OP_COPY, metal_elementwise_variants)                                                   \
     X(ASSAY_OP_GATED_ACTIVATION, metal_elementwise_variants)                                       \

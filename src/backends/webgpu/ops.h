@@ -7,6 +7,7 @@
     X(ASSAY_OP_MATMUL, webgpu_matmul_variants)                                                     \
     X(ASSAY_OP_RMS_NORM, webgpu_rms_norm_variants)                                                 \
     X(ASSAY_OP_LAYER_NORM, webgpu_layer_norm_variants)                                             \
+    X(ASSAY_OP_QUANTIZE_ROWS, webgpu_quantize_rows_variants)                                       \
     X(ASSAY_OP_ADD, webgpu_elementwise_variants)                                                   \
     X(ASSAY_OP_COPY, webgpu_elementwise_variants)                                                  \
     X(ASSAY_OP_GATED_ACTIVATION, webgpu_activation_variants)                                       \

@@ -1,5 +1,7 @@
 #include "harness/bench/limits.h"
 
+#include "ops/matmul.h"
+
 #include <math.h>
 
 #include "base/clock.h"
@@ -128,14 +130,17 @@ static bool may_use_tensor_cores(const problem *problem, const variant *variant)
     bool has_f32 = false;
     FOR_EACH (i, problem->op->operands)
         has_f32 |= problem->views[i].rank > 1 && problem->views[i].type == ASSAY_F32 &&
-                   !operand_is(problem->op, i, OPERAND_OUTPUT);
+                   !operand_is(problem->op, i, OPERAND_OUTPUT) &&
+                   !problem->op->operands[i].scales_of;
     return !has_f32 || problem->math == ASSAY_MATH_FAST ||
            (variant->arithmetic.tensor_cores && variant->form != VARIANT_CALLS);
 }
 
 // Likewise for the rate of integers, which takes weights that are integers and leave to round x.
+// Tensor cores that multiply two f8_e4m3 do so at that rate too.
 static bool may_use_int8(const problem *problem) {
-    bool has_quantized = false;
+    bool has_quantized =
+        problem->op == &op_matmul && problem->views[MATMUL_X].type == ASSAY_F8_E4M3;
     FOR_EACH (i, problem->op->operands)
         has_quantized |= problem->views[i].rank && format_is_quantized(problem->views[i].type);
     return has_quantized && problem->math == ASSAY_MATH_FAST;

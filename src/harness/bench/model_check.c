@@ -24,6 +24,7 @@
 #include "harness/bench/model_noise.h"
 #include "harness/bench/model_routes.h"
 #include "harness/bench/model_runner.h"
+#include "ops/quantize_rows.h"
 #include "runtime/batch_state.h"
 
 enum { NOISY_RUNS = 12 };
@@ -55,12 +56,15 @@ typedef struct model_judge {
 } model_judge;
 
 // An int8 block's errors are spread evenly up to a share of its largest value, which is at most √32
-// times its RMS.
+// times its RMS. Rounding to f8_e4m3 counts for the RMS of its error, or the bound would pass
+// anything.
 double model_roundoff(assay_batch *batch) {
     double most = 0;
     for (int i = 0; batch && i < batch->program.step_count; i++) {
         arithmetic declared = batch->steps[i].variant->arithmetic;
         most = fmax(most, rounding_error(declared) + declared.block_roundoff * sqrt(32.0 / 3));
+        if (batch->steps[i].problem.op == &op_quantize_rows)
+            most = fmax(most, 0x1p-5);
     }
     return most;
 }

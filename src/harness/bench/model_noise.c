@@ -11,8 +11,10 @@ static size_t vector_bytes(const noisy_model *self) {
 
 assay_status noisy_model_open(noisy_model *self, const assay_model *model, assay_error *error) {
     const model_layout *layout = &model->layout;
-    *self = (noisy_model){
-        .model = {.device = model->device, .config = model->config, .layout = *layout}};
+    *self = (noisy_model){.model = {.device = model->device,
+                                    .config = model->config,
+                                    .layout = *layout,
+                                    .scaled = model->scaled}};
     for (int index = 0; index < layout->weight_count; index++)
         self->count += layout_weight(layout, index)->norms_input;
     size_t table_bytes = (size_t)layout->weight_count * sizeof *model->weights;

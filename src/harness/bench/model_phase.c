@@ -129,7 +129,8 @@ static double count_work(const model_work *work, int64_t tokens, result *result)
     double state_bytes = (double)recurrent_state_bytes(model);
     result->flops += 7 * rows * state_bytes / sizeof(float);
     result->bytes += texts * (1 + decodes) * state_bytes;
-    return model->is_quantized && !work->exact_math ? products : 0;
+    return (model->is_quantized || model->scaled.quantizes_inputs) && !work->exact_math ? products
+                                                                                        : 0;
 }
 
 // As runner_review_limits does for an op: the limits may have been measured on a busy device.

@@ -22,6 +22,10 @@ static assay_type default_type(const op_operand *operand) {
     return first_type_in(operand->types);
 }
 
+static scaling default_scaling(const op_operand *scales) {
+    return scales->flags & OPERAND_OUTPUT ? SCALING_ROW : SCALING_TENSOR;
+}
+
 static const char *setting_name(const op_operand *operand) {
     return operand->setting ? operand->setting : operand->name;
 }
@@ -45,7 +49,8 @@ test_case case_default(const op *op) {
         self.axes[i] = op->axes[i].example;
     FOR_EACH (i, op->operands)
         self.operands[i] =
-            (case_operand){is_usually_present(&self, i), default_type(&op->operands[i])};
+            (case_operand){is_usually_present(&self, i), default_type(&op->operands[i]),
+                           .scaling = default_scaling(&op->operands[i])};
     FOR_EACH (i, op->parameters)
         self.parameters[i] = op->parameters[i].example;
     return self;
@@ -73,6 +78,12 @@ shown_axes case_shown_axes(const test_case *self, int operand) {
 
 bool case_is_prefilled(const test_case *self, int operand) {
     return operand_is(self->op, operand, OPERAND_OUTPUT) && self->operands[operand].contents.kind;
+}
+
+void case_imply_scales(test_case *self, int operand) {
+    int scales = scales_of_operand(self->op, operand);
+    if (scales != NO_SCALES && !(self->types_set >> scales & 1))
+        self->operands[scales].present = self->operands[operand].type == ASSAY_F8_E4M3;
 }
 
 // ---- Reading ----
@@ -125,16 +136,31 @@ static assay_status read_parameter(const op_parameter *parameter, const char *va
     return ASSAY_OK;
 }
 
+// Scales have one type, so their setting says what shares each.
+static assay_status set_scaling(test_case *self, int index, const char *value, assay_error *error) {
+    case_operand *chosen = &self->operands[index];
+    int word = 0;
+    chosen->present = !spelled_alike(value, "none");
+    if (chosen->present)
+        TRY(read_word(value, scaling_names, &word, error));
+    chosen->scaling = (scaling)word;
+    self->types_set |= 1U << index;
+    return ASSAY_OK;
+}
+
 static assay_status set_type(test_case *self, int index, const char *value, assay_error *error) {
     const op_operand *operand = &self->op->operands[index];
     case_operand *chosen = &self->operands[index];
     bool optional = operand->flags & OPERAND_OPTIONAL;
+    if (operand->scales_of)
+        return set_scaling(self, index, value, error);
     self->types_set |= 1U << index;
     chosen->present = !optional || !spelled_alike(value, "none");
     if (!chosen->present || (format_find(type_spelling(value), &chosen->type) &&
                              operand_takes(operand, chosen->type))) {
         if ((operand[1].flags & OPERAND_FOLLOWS) && !(self->types_set >> (index + 1) & 1))
             chosen[1].type = chosen->type;
+        case_imply_scales(self, index);
         return ASSAY_OK;
     }
     char types[128];
@@ -290,8 +316,13 @@ static setting *write_operand(const test_case *self, int index, setting *next) {
     assay_type unsaid = operand->flags & OPERAND_FOLLOWS ? chosen[-1].type : default_type(operand);
     bool usual = chosen->present == is_usually_present(self, index) &&
                  (!chosen->present || chosen->type == unsaid) && !chosen->given;
-    *next++ = word_setting(setting_name(operand), NULL,
-                           chosen->present ? format_of(chosen->type)->name : "none", usual);
+    const char *word = format_of(chosen->type)->name;
+    if (operand->scales_of) {
+        bool is_implied = chosen->present && operand->rank > 1;
+        usual = is_implied && chosen->scaling == default_scaling(operand);
+        word = scaling_names[chosen->scaling];
+    }
+    *next++ = word_setting(setting_name(operand), NULL, chosen->present ? word : "none", usual);
     if (chosen->layout != LAYOUT_USUAL)
         *next++ =
             word_setting(setting_name(operand), "layout", layout_names[chosen->layout], false);
@@ -302,6 +333,16 @@ static setting *write_operand(const test_case *self, int index, setting *next) {
     return next;
 }
 
+// Of an operand that is left out, only if it would otherwise be taken to be there.
+static bool is_worth_naming(const test_case *self, int index) {
+    const op_operand *operand = &self->op->operands[index];
+    if (self->operands[index].present)
+        return true;
+    return operand->scales_of
+               ? operand->rank > 1 && self->operands[scaled_operand(operand)].type == ASSAY_F8_E4M3
+               : !operand->fusion && (!operand->brought_by || is_usually_present(self, index));
+}
+
 static setting *write_call(const test_case *self, setting *next) {
     const op *op = self->op;
     FOR_EACH (i, op->axes) // sizes are always shown, but for a batch of one and those derived
@@ -309,9 +350,7 @@ static setting *write_call(const test_case *self, setting *next) {
             *next++ = number_setting(op->axes[i].name, NULL, (double)self->axes[i], false,
                                      self->axes[i] == 1 && strcmp(op->axes[i].name, "batch") == 0);
     FOR_EACH (i, op->operands) {
-        bool is_rare =
-            op->operands[i].fusion || (op->operands[i].brought_by && !is_usually_present(self, i));
-        if (!shares_setting(op, i) && (self->operands[i].present || !is_rare))
+        if (!shares_setting(op, i) && is_worth_naming(self, i))
             next = write_operand(self, i, next);
     }
     FOR_EACH (i, op->parameters) {

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "harness/check/contents.h"
 #include "harness/check/pattern.h"
-#include "ops/op.h"
+#include "ops/scales.h"
 
 typedef enum layout {
     LAYOUT_USUAL, // packed, for weights that the device packs; otherwise plain
@@ -31,6 +31,7 @@ typedef struct case_operand {
     assay_type type;
     layout layout;
     spacing spacing;
+    scaling scaling;          // if it holds scales
     unsigned broadcast;       // AXIS_BITs on which it has size 1
     const given_input *given; // its values, if they come from a file
 
@@ -89,6 +90,9 @@ test_case case_default(const op *op);
 
 // Applies one setting. The error for an unknown name lists the known ones.
 assay_status case_set(test_case *self, const char *name, const char *value, assay_error *error);
+
+// Once an input has its type: it has scales if it needs them, unless a setting has named those.
+void case_imply_scales(test_case *self, int operand);
 
 // An operand as its user knows it: by a kernel file's name and axes, or else by the op's.
 typedef struct shown_axes {

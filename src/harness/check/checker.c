@@ -77,7 +77,8 @@ subject checker_admit(const checker *self, subject candidate, bool may_go_fast) 
     candidate.math = problem.math;
     FOR_EACH (i, problem.op->operands)
         if (problem.views[i].rank && !subject_is_users(&candidate) &&
-            !operand_takes(&problem.op->operands[i], problem.views[i].type)) {
+            (!operand_takes(&problem.op->operands[i], problem.views[i].type) ||
+             problem_lacks_scales(&problem, i))) {
             candidate.refusal = "the op itself does not take these types";
             return candidate;
         }

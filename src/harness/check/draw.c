@@ -86,6 +86,16 @@ static bool is_opposed(const trial *self, int operand) {
     return self->test_case->op->prepare_reference && earlier % 2;
 }
 
+// Scales are of one size under every pattern, as what they scale has the pattern already.
+static void draw_scales(const trial *self, int operand) {
+    uint64_t seed = seed_of_operand(self, operand);
+    for (int64_t i = 0; i < view_count(&self->layout->plain[operand]); i++) {
+        float share = random_uniform(random_at(seed, (uint64_t)i));
+        self->values[operand][i] =
+            self->pattern == PATTERN_INTEGERS ? (share < 0.5F ? 1 : 2) : exp2f(4 * share - 3);
+    }
+}
+
 static void draw_lines(void *context, int64_t begin, int64_t end, int member) {
     (void)member;
     const input_job *job = context;
@@ -300,7 +310,9 @@ void trial_draw(trial *self, pattern pattern, uint64_t seed) {
         uint64_t version = seed_of_operand(self, i) | 1;
         is_new[i] = version != self->versions[i] || !is_large_weight(self, i);
         self->versions[i] = version;
-        if (is_new[i] && !draws_blocks(self, i))
+        if (is_new[i] && op->operands[i].scales_of)
+            draw_scales(self, i);
+        else if (is_new[i] && !draws_blocks(self, i))
             team_for(self->team, lines_to_draw(self, i), draw_lines, &(input_job){self, i});
     }
     if (op->shape_inputs)

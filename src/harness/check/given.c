@@ -172,8 +172,10 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
     const op *op = target->op;
     char inputs[128] = "";
     FOR_EACH (i, op->operands) {
-        // Ids and positions have to agree with the rest of a case, so the case chooses them.
-        if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == only_i32)
+        // Ids, positions and scales have to agree with the rest of a case, so the case chooses
+        // them.
+        if (operand_is(op, i, OPERAND_OUTPUT) || op->operands[i].types == only_i32 ||
+            op->operands[i].scales_of)
             continue;
         string_append_item(inputs, sizeof inputs, op->operands[i].name);
         if (!spelled_alike(op->operands[i].name, self->operand))
@@ -188,6 +190,7 @@ static assay_status apply(const given_input *self, test_case *target, assay_erro
         chosen->given = self;
         if (!type_set && self->tensor->data && operand_takes(&op->operands[i], self->tensor->type))
             chosen->type = self->tensor->type;
+        case_imply_scales(target, i);
         TRY(given_check_values(self, op, i, error));
         TRY(given_check_type(self, chosen->type, error));
         if (self->largest_magnitude > format_of(chosen->type)->largest)

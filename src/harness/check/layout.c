@@ -6,8 +6,9 @@
 #include "harness/check/case.h"
 #include "ops/problem.h"
 
-static assay_status lay_out_tensor(const test_case *self, int index, assay_tensor *tensor,
+static assay_status lay_out_tensor(const test_case *self, int index, assay_tensor *tensors,
                                    assay_error *error) {
+    assay_tensor *tensor = &tensors[index];
     const op_operand *operand = &self->op->operands[index];
     const case_operand *chosen = &self->operands[index];
     const format *storage = format_of(chosen->type);
@@ -18,6 +19,9 @@ static assay_status lay_out_tensor(const test_case *self, int index, assay_tenso
         int64_t size = ceil_div(self->axes[axis], operand_step(operand, own, self->parameters));
         tensor->shape[own] = chosen->broadcast & AXIS_BIT(axis) ? 1 : size;
     }
+    if (operand->scales_of)
+        scales_shape(chosen->scaling, operand->rank, tensors[scaled_operand(operand)].shape,
+                     tensor->shape);
     if (chosen->layout == LAYOUT_TRANSPOSED && last == 0)
         return FAIL(error, ASSAY_ERROR_ARGUMENT, "%s has one axis, so it cannot be transposed",
                     operand->name);
@@ -94,7 +98,7 @@ static assay_status lay_out(const test_case *self, const bool *present, packing 
     FOR_EACH (i, op->operands) {
         layout->home[i] = i;
         if (present[i])
-            TRY(lay_out_tensor(self, i, &call->tensors[i], error));
+            TRY(lay_out_tensor(self, i, call->tensors, error));
     }
     if (self->in_place != NO_OPERAND)
         TRY(share_memory(self, layout, error));

@@ -193,8 +193,9 @@ assay_status trial_compute(trial *self, int output, const bool *wanted, assay_er
     }
     // Pieces keep every thread busy on a single row, and its weights in a cache for the next row.
     const int64_t width = 128;
-    int64_t pieces =
-        problem->op->reference_columns ? ceil_div(tensor->shape[tensor->rank - 1], width) : 1;
+    int64_t pieces = problem->op->reference_columns && !problem->op->operands[output].scales_of
+                         ? ceil_div(tensor->shape[tensor->rank - 1], width)
+                         : 1;
     team_for(self->team, count * pieces, compute_rows,
              &(output_job){self, output, rows, count, pieces});
     free(rows);

@@ -1,15 +1,26 @@
 #include "harness/check/wording.h"
 
 #include "base/text.h"
+#include "ops/scales.h"
 
 #define APPEND(phrase, ...) string_append((phrase).string, sizeof((phrase).string), __VA_ARGS__)
 #define APPEND_ITEM(phrase, item) string_append_item((phrase).string, sizeof((phrase).string), item)
+
+static const char *other_sizes_of_scales(const op *op, const op_operand *scales, int own) {
+    if (own == scales->rank - 1)
+        return " / 128 or 1";
+    if (own == 1 && operand_is(op, scaled_operand(scales), OPERAND_WEIGHT))
+        return " or that / 128 or 1";
+    return scales->flags & OPERAND_OUTPUT ? "" : " or 1";
+}
 
 phrase shape_in_words(const op *op, const op_operand *operand) {
     phrase shape = {""};
     for (int own = 0; own < operand->rank; own++) {
         int axis = operand->axes[own];
-        APPEND_ITEM(shape, op->axes[axis].name);
+        APPEND_ITEM(shape, operand->scales_of && operand->rank == 1 ? "1" : op->axes[axis].name);
+        if (operand->scales_of && operand->rank > 1)
+            APPEND(shape, "%s", other_sizes_of_scales(op, operand, own));
         if (operand->broadcast & AXIS_BIT(axis))
             APPEND(shape, " or 1");
     }

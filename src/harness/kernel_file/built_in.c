@@ -100,10 +100,10 @@ static bool wants_operand(const matching *self, const kernel_tensor *tensor, boo
 static void pair_tensor(matching *self, kernel_tensor *tensor, bool by_name) {
     FOR_EACH (i, self->op->operands) {
         const op_operand *operand = &self->op->operands[i];
-        bool fits = by_name
-                        ? strcmp(operand->name, tensor->name) == 0
-                        : !(operand->flags & OPERAND_OPTIONAL) ||
-                              (!operand->fusion && operand_takes_from_users(operand, tensor->type));
+        bool fits = by_name ? strcmp(operand->name, tensor->name) == 0
+                            : !(operand->flags & OPERAND_OPTIONAL) ||
+                                  (!operand->fusion && !operand->scales_of &&
+                                   operand_takes_from_users(operand, tensor->type));
         if (fits && !self->operands[i].tensor &&
             wants_operand(self, tensor, operand->flags & OPERAND_OUTPUT))
             self->operands[i] = as_declared(tensor);
@@ -138,6 +138,33 @@ static assay_status set_axis(matching *self, int axis, int64_t size, const char 
     return ASSAY_OK;
 }
 
+// Of the tensor that is paired with an operand, along the operand's own axis.
+static int64_t size_along(const matching *self, int index, int own) {
+    const pairing *pair = &self->operands[index];
+    int missing = self->op->operands[index].rank - pair->tensor->rank;
+    return own < missing ? 1 : pair->tensor->shape[pair->order[own - missing]];
+}
+
+static assay_status find_scaling(matching *self, int index, assay_error *error) {
+    const op_operand *operand = &self->op->operands[index];
+    int of = scaled_operand(operand);
+    int64_t scaled[ASSAY_MAX_RANK] = {0}, own[ASSAY_MAX_RANK] = {0}, wanted[ASSAY_MAX_RANK] = {0};
+    for (int axis = 0; axis < operand->rank && self->operands[of].tensor; axis++) {
+        scaled[axis] = size_along(self, of, axis);
+        own[axis] = size_along(self, index, axis);
+    }
+    scaling *found = &self->owner->test_case.operands[index].scaling;
+    for (*found = SCALING_TENSOR; *found <= SCALING_BLOCK; ++*found) {
+        scales_shape(*found, operand->rank, scaled, wanted);
+        if (memcmp(own, wanted, sizeof own) == 0)
+            return ASSAY_OK;
+    }
+    return REFUSE(error,
+                  "%s does not have a scale for the whole of %s, nor for each row, group of "
+                  "128 or block of 128 × 128",
+                  self->operands[index].tensor->name, self->op->operands[of].name);
+}
+
 static assay_status assign(matching *self, int index, assay_error *error) {
     const op_operand *operand = &self->op->operands[index];
     const pairing *pair = &self->operands[index];
@@ -160,8 +187,8 @@ static assay_status assign(matching *self, int index, assay_error *error) {
     for (int i = 0; i < tensor->rank; i++)
         axes[pair->order[i]] = missing + i;
     assign_tensor(self->owner, tensor, index, axes);
-    for (int own = 0; own < operand->rank; own++) {
-        int64_t size = own < missing ? 1 : tensor->shape[pair->order[own - missing]];
+    for (int own = 0; own < operand->rank && !operand->scales_of; own++) {
+        int64_t size = size_along(self, index, own);
         int axis = case_operand_axis(target, index, own);
         if (size == 1 && operand->broadcast & AXIS_BIT(axis))
             target->operands[index].broadcast |= AXIS_BIT(axis);
@@ -203,6 +230,9 @@ assay_status read_built_in(kernel_case *owner, expression_reader *reader, assay_
         FOR_EACH (i, self.op->operands)
             if (self.operands[i].tensor && operand_is(self.op, i, OPERAND_OUTPUT) == outputs)
                 TRY(assign(&self, i, error));
+    FOR_EACH (i, self.op->operands)
+        if (self.operands[i].tensor && self.op->operands[i].scales_of)
+            TRY(find_scaling(&self, i, error));
     fill_the_cache(&self);
     return case_lay_out(target, PACKING_NONE, &(case_layout){0}, error);
 }

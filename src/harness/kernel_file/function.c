@@ -177,6 +177,7 @@ assay_status function_plan(kernel_case *self, assay_error *error) {
     self->variant.form = VARIANT_CALLS;
     self->variant.plan = plan_any_call;
     self->variant.fuses = ~0U;
+    self->variant.takes_scales = true;
     self->variant.call = call;
     // What it calls may be any library's, with atomics, tensor cores or a tanh of its own.
     arithmetic *declared = &self->variant.arithmetic;

@@ -74,13 +74,13 @@ static assay_status convert_row(exporter *self, int64_t index, assay_error *erro
     size_t columns = (size_t)layout_weight(&source->layout, self->matrix)->columns;
     size_t row_bytes = assay_type_bytes(self->type, columns);
     float *values = self->values + 2 * (size_t)index * columns;
-    const void *from = source_row(source, self->matrix, row, values + columns);
+
     char *to = self->bytes + (size_t)index * row_bytes;
     if (self->type == self->stored && !moves_columns) {
-        memcpy(to, from, row_bytes);
+        memcpy(to, source_row(source, self->matrix, row, values + columns), row_bytes);
         return ASSAY_OK;
     }
-    TRY(assay_dequantize(self->stored, from, columns, values, error));
+    TRY(source_read_row(source, self->matrix, row, values, values + columns, error));
     float *moved = values + columns;
     for (int64_t i = 0; moves_columns && i < (int64_t)columns; i++)
         moved[i] = values[place_before_tiling(source, heads, i)];
@@ -162,8 +162,8 @@ static int64_t list_tensors(export_plan *plan, gguf_header *header) {
             continue;
         assay_type stored = plan->source.tensors[index].tensor->type;
         plan->progress.matrices[type]++;
-        plan->progress.rounded_twice +=
-            type != stored && assay_type_block(type) > 1 && assay_type_block(stored) > 1;
+        plan->progress.rounded_twice += type != stored && assay_type_block(type) > 1 &&
+                                        (assay_type_block(stored) > 1 || stored == ASSAY_F8_E4M3);
     }
     return most_columns;
 }
@@ -196,6 +196,8 @@ static assay_status write_file(exporter *self, const char *out, const text *star
 
 assay_status export_model(const char *in, const char *out, assay_type type, export_visitor *visit,
                           void *user, assay_error *error) {
+    if (type == ASSAY_F8_E4M3)
+        return REFUSE(error, "GGUF has no f8_e4m3; give --quantize f8_e4m3 when you run the model");
     exporter self = {{.type = type}, visit, user};
     gguf_header header = {0};
     text start = {0};

@@ -153,6 +153,18 @@ static assay_tensor paged_ends(const recorder *pass) {
     return pass->lengths.buffer ? pass->ends : (assay_tensor){0};
 }
 
+typedef struct cache_scales {
+    float keys, values;
+} cache_scales;
+
+static cache_scales scales_of_cache(const model_config *config, int64_t block,
+                                    const layer_state *state) {
+    if (state->tensors[KEY_CACHE].type != ASSAY_F8_E4M3)
+        return (cache_scales){0};
+    int64_t owner = config_cache_owner(config, block);
+    return (cache_scales){.keys = config->key_scales[owner], .values = config->value_scales[owner]};
+}
+
 // Puts the new keys and values in the cache, and returns the gain that the scores still need.
 static double rotate_and_store(const recorder *pass, const layer_call *call, assay_tensor q) {
     const model_config *config = pass->config;
@@ -170,6 +182,7 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
         keys = values = (assay_tensor){0};
         state = &none;
     }
+    cache_scales scales = scales_of_cache(config, call->block, state);
     if (config->lacks_rope[call->block]) {
         record_op(pass, "store",
                   ASSAY_KV_STORE(.keys = by_sequence(pass, keys),
@@ -177,7 +190,8 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
                                  .lengths = pass->lengths, .ends = paged_ends(pass),
                                  .page_table = state->page_table,
                                  .key_cache = state->tensors[KEY_CACHE],
-                                 .value_cache = state->tensors[VALUE_CACHE]));
+                                 .value_cache = state->tensors[VALUE_CACHE],
+                                 .key_scale = scales.keys, .value_scale = scales.values));
         return 1;
     }
     const rope_config *rope = config->is_local[call->block] ? &config->local_rope : &config->rope;
@@ -192,8 +206,9 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
                                .lengths = pass->lengths, .ends = paged_ends(pass),
                                .page_table = state->page_table, .out = by_sequence(pass, q),
                                .key_cache = state->tensors[KEY_CACHE],
-                               .value_cache = state->tensors[VALUE_CACHE],
-                               .base = (float)rope->base, .rotary_dim = sizes.rotary_dim,
+                               .value_cache = state->tensors[VALUE_CACHE], .key_scale = scales.keys,
+                               .value_scale = scales.values, .base = (float)rope->base,
+                               .rotary_dim = sizes.rotary_dim,
                                .factors = rope->scaling >= ROPE_LLAMA3 ? pass->own_weights[factors]
                                                                        : (assay_tensor){0},
                                .position_scale =
@@ -230,10 +245,12 @@ static void record(recorder *pass, const layer_call *call) {
     double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
     if (gain != 1)
         scale = gain * (scale != 0 ? scale : 1 / sqrt((double)head_dim));
+    cache_scales scales = scales_of_cache(config, call->block, state);
     record_op(
         pass, "attention",
         ASSAY_ATTENTION(.q = by_sequence(pass, q), .key_cache = state->tensors[KEY_CACHE],
-                        .value_cache = state->tensors[VALUE_CACHE], .positions = pass->position,
+                        .value_cache = state->tensors[VALUE_CACHE], .key_scale = scales.keys,
+                        .value_scale = scales.values, .positions = pass->position,
                         .lengths = pass->lengths, .ends = paged_ends(pass),
                         .page_table = state->page_table,
                         .out = by_sequence(pass, pass_heads(pass, attended, 0, heads, head_dim)),

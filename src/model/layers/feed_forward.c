@@ -76,8 +76,9 @@ static void record(recorder *pass, const layer_call *call) {
             ASSAY_GATED_ACTIVATION(.gate = gated, .up = up, .out = gated, .activation = function));
     } else {
         assay_gate gate = (assay_gate)(ASSAY_GATE_SILU + function);
-        record_projection(pass, "gate and up", weights[NORM],
-                          ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated));
+        assay_op *product = ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated);
+        gated = pass_output_for(pass, product, weights[DOWN]);
+        record_projection(pass, "gate and up", weights[NORM], product);
     }
     if (!call->layer->leaves_branch) {
         record_branch(pass, "down", gated, weights[DOWN], weights[DOWN_BIAS], weights[OUTPUT_NORM]);

@@ -254,14 +254,7 @@ assay_status config_from_json(const json_t *json, model_config *self, assay_erro
     if (!name)
         return FAIL(error, ASSAY_ERROR_FILE, "it has no model_type");
     TRY(begin(self, (gguf_string){name, strlen(name)}, false, error));
-    const json_t *quantization = json_object_get(json, "quantization_config");
-    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
-    if (json_is_object(quantization) && !(method && strcmp(method, "mxfp4") == 0)) {
-        return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
-                    "quantization_config says that its weights are quantized by %s; use the "
-                    "original model, or a GGUF file",
-                    method ? method : "another library");
-    }
+    TRY(config_read_quantization(self, json_object_get(json, "quantization_config"), error));
     const settings from = {.json = json};
     const json_t *text_part = json_object_get(json, "text_config");
     const char *with_images = self->architecture->model_types[1];

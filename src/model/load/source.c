@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
+#include "model/load/scales.h"
 #include "model/load/stacks.h"
 
 // ---- Matching tensors with weights ----
@@ -85,8 +86,8 @@ assay_status source_check_tensor(const file_tensor *tensor, const int64_t *shape
     if (strcmp(found, wanted) != 0)
         return FAIL(error, ASSAY_ERROR_FILE, "tensor %s is [%s], but the settings make it [%s]",
                     tensor->name, found, wanted);
-    bool is_float =
-        tensor->type == ASSAY_F32 || tensor->type == ASSAY_F16 || tensor->type == ASSAY_BF16;
+    bool is_float = tensor->type == ASSAY_F32 || tensor->type == ASSAY_F16 ||
+                    tensor->type == ASSAY_BF16 || tensor->type == ASSAY_F8_E4M3;
     if (!(tensor->data || tensor->codes) || !(is_float || assay_type_block(tensor->type) > 1))
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED, "tensor %s is %s, which Assay cannot run",
                     tensor->name, tensor->type_name);
@@ -152,6 +153,9 @@ static assay_status place(model_source *self, source_tensor found, assay_error *
     }
     if (is_spare(self, name))
         return ASSAY_OK;
+    TRY(scales_place(self, found.tensor, name, &is_placed, error));
+    if (is_placed)
+        return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE,
                 "tensor %s has no place in a %s model of %" PRId64 " layers", found.tensor->name,
                 config->architecture->name, config->blocks);
@@ -178,6 +182,7 @@ static assay_status place_all(model_source *self, assay_error *error) {
             return FAIL(error, ASSAY_ERROR_FILE, "it lacks tensor %s", name_of(self, index).string);
         if (weight->experts.count)
             TRY(stack_check_complete(self, index, error));
+        TRY(scales_attach(self, index, error));
     }
     return ASSAY_OK;
 }
@@ -192,8 +197,11 @@ void source_close(model_source *self) {
     for (size_t i = 0; i < self->file_count; i++)
         tensor_file_close(self->files[i]);
     free(self->files);
-    for (int index = 0; self->tensors && index < self->layout.weight_count; index++)
+    for (int index = 0; self->tensors && index < self->layout.weight_count; index++) {
         free(self->tensors[index].of_each);
+        free(self->tensors[index].scales);
+    }
+    json_decref(self->scale_tensors);
     free(self->tensors);
     layout_close(&self->layout);
     *self = (model_source){0};
@@ -241,6 +249,23 @@ const void *source_row(const model_source *self, int index, int64_t row, void *s
                                  spare);
 }
 
+assay_status source_read_row(const model_source *self, int index, int64_t row, float *values,
+                             void *spare, assay_error *error) {
+    int64_t columns = layout_weight(&self->layout, index)->columns;
+    TRY(assay_dequantize(self->tensors[index].tensor->type, source_row(self, index, row, spare),
+                         (size_t)columns, values, error));
+    if (!self->tensors[index].scales)
+        return ASSAY_OK;
+    float *scales = spare;
+    int64_t count = scales_read_row(self, index, row, scales);
+    for (int64_t first = 0; first < columns; first += ASSAY_SCALE_BLOCK) {
+        float scale = scales[first / ASSAY_SCALE_BLOCK % count];
+        for (int64_t i = first, end = min_i64(first + ASSAY_SCALE_BLOCK, columns); i < end; i++)
+            values[i] *= scale;
+    }
+    return ASSAY_OK;
+}
+
 bool source_is_in_one_piece(const model_source *self, int index) {
     if (!self->tensors[index].tensor->data || self->tensors[index].is_shared)
         return false;
@@ -262,13 +287,13 @@ static assay_status write_rows(const model_source *self, int index, assay_type t
     assay_type stored = self->tensors[index].tensor->type;
     size_t columns = (size_t)matrix->columns, to_bytes = assay_type_bytes(type, columns);
     for (size_t i = 0; i < (size_t)matrix->rows; i++) {
-        const void *from = source_row(self, index, (int64_t)i, spare + columns);
+
         char *to = data + (leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i) * to_bytes;
         if (type == stored) {
-            memcpy(to, from, to_bytes);
+            memcpy(to, source_row(self, index, (int64_t)i, spare + columns), to_bytes);
             continue;
         }
-        TRY(assay_dequantize(stored, from, columns, spare, error));
+        TRY(source_read_row(self, index, (int64_t)i, spare, spare + columns, error));
         TRY(layout_encode_row(type, spare, columns, to, error));
     }
     return ASSAY_OK;

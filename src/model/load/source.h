@@ -6,6 +6,8 @@
 #include "model/layout.h"
 #include "model/load/sampling_defaults.h"
 
+typedef struct stored_scales stored_scales; // see scales.h
+
 typedef struct source_tensor {
     const tensor_file *file;
     const file_tensor *tensor; // of a storage type, so it has `data`
@@ -17,6 +19,8 @@ typedef struct source_tensor {
     // Of a weight that each expert has: see stacks.h.
     bool has_both_halves;
     const file_tensor **of_each; // NULL unless each has a tensor; `tensor` is then one of those
+
+    stored_scales *scales; // if it is f8_e4m3: of `tensor`, or of each of `of_each`
 } source_tensor;
 
 typedef struct model_source {
@@ -27,6 +31,7 @@ typedef struct model_source {
     tensor_file **files;
     size_t file_count;
     source_tensor *tensors; // as the layout numbers them; a weight that is computed may have none
+    json_t *scale_tensors;  // their addresses, by name
 } model_source;
 
 // Close the source even after a failure.
@@ -45,14 +50,19 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
 // the file does not hold it in one piece. Threads may call this side by side.
 const void *source_row(const model_source *self, int index, int64_t row, void *spare);
 
+// The same as `values`, with any scales.
+assay_status source_read_row(const model_source *self, int index, int64_t row, float *values,
+                             void *spare, assay_error *error);
+
 // Whether a matrix is its tensor's `data`, row after row.
 bool source_is_in_one_piece(const model_source *self, int index);
 
 // Gives back the memory that reading a matrix has taken.
 void source_evict(const model_source *self, int index);
 
-// Writes a matrix as `type`: a copy if it is that already. With `leaves_gaps`, each
-// ASSAY_GATE_ROWS rows are followed by room for as many more. Threads may call this side by side.
+// Writes a matrix as `type`, unless that is f8_e4m3: a copy if it is that already. With
+// `leaves_gaps`, each ASSAY_GATE_ROWS rows are followed by room for as many more. Threads may call
+// this side by side.
 assay_status source_read_matrix(const model_source *self, int index, assay_type type,
                                 bool leaves_gaps, void *data, assay_error *error);
 

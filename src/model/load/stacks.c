@@ -134,6 +134,12 @@ static int64_t place_within(const model_source *self, int index, int64_t own) {
     return alternates ? 2 * own + is_up : own + is_up * length_of(stack);
 }
 
+stack_place_of_row stack_find_row(const model_source *self, int index, int64_t row) {
+    int64_t length = length_of(layout_weight(&self->layout, index));
+    return (stack_place_of_row){.expert = row / length,
+                                .row = place_within(self, index, row % length)};
+}
+
 static const void *gather_column(const file_tensor *tensor, int64_t expert, int64_t column,
                                  char *spare) {
     size_t bytes = assay_type_bytes(tensor->type, 1), pitch = (size_t)tensor->shape[2] * bytes;

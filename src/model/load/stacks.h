@@ -15,6 +15,13 @@ assay_status stack_place(model_source *self, int index, source_tensor found, con
 // Once every tensor is placed.
 assay_status stack_check_complete(const model_source *self, int index, assay_error *error);
 
+// Where a row of the weight lies among those that the files have for its expert.
+typedef struct stack_place_of_row {
+    int64_t expert, row;
+} stack_place_of_row;
+
+stack_place_of_row stack_find_row(const model_source *self, int index, int64_t row);
+
 // As source_row, source_read_vector and source_evict.
 const void *stack_row(const model_source *self, int index, int64_t row, void *spare);
 assay_status stack_read_vector(const model_source *self, int index, float *values,

@@ -13,7 +13,7 @@
 #include "base/machine.h"
 #include "base/sizes.h"
 #include "base/team.h"
-#include "model/load/source.h"
+#include "model/load/scales.h"
 
 // Each holds a matrix or two while it works.
 enum { MOST_THREADS = 8 };
@@ -38,9 +38,11 @@ static assay_type type_of(const loader *self, int index) {
     if (weight_at(self, index)->rows == 0)
         return ASSAY_F32;
     assay_type stored = self->source.tensors[index].tensor->type;
-    if (!self->options.quantize || assay_type_block(stored) > 1)
+    assay_type wanted =
+        !self->options.quantize && stored == ASSAY_F8_E4M3 ? stored : self->options.quantize;
+    if (!wanted || assay_type_block(stored) > 1)
         return stored;
-    return layout_converted_type(&self->source.layout, index, stored, self->options.quantize);
+    return layout_converted_type(&self->source.layout, index, stored, wanted);
 }
 
 static int64_t bytes_of(const loader *self, int index) {
@@ -224,6 +226,61 @@ static void free_to_system(char *memory, size_t bytes) {
     free(memory);
 }
 
+// Matrices that join may have stored different scales for their one input. Any that has none makes
+// it dynamic.
+static float scale_of_input(const loader *self, int first, int end) {
+    float largest = 0;
+    for (int index = first; index < end; index++) {
+        const stored_scales *stored = self->source.tensors[index].scales;
+        if (!stored || stored->of_input == 0)
+            return 0;
+        largest = fmaxf(largest, stored->of_input);
+    }
+    return largest;
+}
+
+// Each row gets scales of its own, so that matrices can join with no rounding. That of their input
+// follows those.
+static assay_status upload_scaled(const loader *self, int first, int end, assay_tensor host,
+                                  scaled_target target, assay_error *error) {
+    for (int index = first; index < end; index++) {
+        TRY(scales_read_matrix(&self->source, index, target, error));
+        target.first_row += target.leaves_gaps ? ASSAY_GATE_ROWS : weight_at(self, index)->rows;
+    }
+    TRY(upload(self, first, host, error));
+    size_t count = (size_t)(target.rows * target.groups), bytes = (count + 1) * sizeof(float);
+    target.scales[count] = scale_of_input(self, first, end);
+    assay_buffer *buffer = assay_buffer_new(self->model->device, bytes, error);
+    if (!buffer)
+        return error->status;
+    matrix_scales *result = &self->model->scaled.all[first];
+    result->matrix = self->model->weights[first].buffer;
+    result->of_weights =
+        (assay_tensor){buffer, .shape = {target.rows, target.groups}, .strides = {1, target.rows}};
+    if (target.scales[count] != 0)
+        result->of_input = (assay_tensor){buffer, .offset = count * sizeof(float), .shape = {1}};
+    return assay_buffer_write(buffer, 0, target.scales, bytes, error);
+}
+
+static assay_status load_scaled(const loader *self, int first, int end, assay_tensor host,
+                                assay_error *error) {
+    size_t bytes = (size_t)(host.shape[0] * host.shape[1]);
+    scaled_target target = {.values = host.host = malloc(bytes),
+                            .rows = host.shape[0],
+                            .groups = 1,
+                            .leaves_gaps = weight_at(self, end - 1)->join == JOIN_INTERLEAVED};
+    for (int index = first; index < end; index++)
+        if (self->source.tensors[index].scales)
+            target.groups = max_i64(target.groups, self->source.tensors[index].scales->groups);
+    target.scales = malloc((size_t)(target.rows * target.groups + 1) * sizeof(float));
+    assay_status status = target.values && target.scales
+                              ? upload_scaled(self, first, end, host, target, error)
+                              : FAIL_NO_MEMORY(error);
+    free_to_system(host.host, bytes);
+    free(target.scales);
+    return status;
+}
+
 // An op takes it as a parameter, for which 0 would mean 1.
 static assay_status load_scale(const loader *self, int index, assay_error *error) {
     float *scale = &self->model->layout.layers[index / MOST_WEIGHTS - 1].scale;
@@ -249,6 +306,8 @@ static assay_status load(const loader *self, int first, assay_error *error) {
         end++;
     } while (joins_previous(self, end));
 
+    if (host.type == ASSAY_F8_E4M3)
+        return load_scaled(self, first, end, host, error);
     const file_tensor *stored = self->source.tensors[first].tensor;
     if (host.shape[1] && end == first + 1 && host.type == stored->type &&
         source_is_in_one_piece(&self->source, first)) {
@@ -297,6 +356,26 @@ static void load_range(loader *self, team *team, int begin, int end) {
     team_run(team, load_some, self);
 }
 
+static assay_status open_scales(const loader *self, assay_error *error) {
+    assay_model *model = self->model;
+    int64_t longest = 0;
+    for (int index = 0; index < model->layout.weight_count; index++)
+        if (weight_is_used(weight_at(self, index)) && type_of(self, index) == ASSAY_F8_E4M3)
+            longest = max_i64(longest, weight_at(self, index)->columns);
+    if (longest == 0)
+        return ASSAY_OK;
+    scaled_matrices *scaled = &model->scaled;
+    if (!(scaled->all = calloc((size_t)model->layout.weight_count, sizeof *scaled->all)))
+        return FAIL_NO_MEMORY(error);
+    scaled->count = model->layout.weight_count;
+    scaled->quantizes_inputs = self->options.activations == ASSAY_ACTIVATIONS_AUTO
+                                   ? assay_device_describe(model->device)->multiplies_f8 &&
+                                         !model->config.keeps_activations
+                                   : self->options.activations == ASSAY_ACTIVATIONS_F8_E4M3;
+    scaled->quantized_columns = scaled->quantizes_inputs ? scaled_columns_for(longest) : 0;
+    return ASSAY_OK;
+}
+
 static assay_status load_all(loader *self, const char *path, assay_error *error) {
     assay_model *model = self->model;
     TRY(source_open(path, &self->source, error));
@@ -309,6 +388,7 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     model->weights = calloc((size_t)model->layout.weight_count, sizeof *model->weights);
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
+    TRY(open_scales(self, error));
     team *team;
     TRY(team_new(threads, &team, error));
     // The largest matrices come first. While they are in memory twice, the layers must not be.
@@ -337,6 +417,9 @@ static assay_status open_model(assay_device *device, const char *path,
     }
     const char *type = assay_type_name(options.quantize);
     TRY(layout_find_type(type ? type : "?", &options.quantize, error));
+    if ((unsigned)options.activations > ASSAY_ACTIVATIONS_FLOAT)
+        return REFUSE(error, "activations = %d is not an assay_activations",
+                      (int)options.activations);
     self->device = device;
     loader loader = {.model = self, .options = options, .progress_lock = PTHREAD_MUTEX_INITIALIZER};
     assay_status status = load_all(&loader, path, error);
@@ -364,6 +447,9 @@ void assay_model_close(assay_model *model) {
         return;
     for (int index = 0; model->weights && index < model->layout.weight_count; index++)
         assay_buffer_free(model->weights[index].buffer);
+    for (int index = 0; index < model->scaled.count; index++)
+        assay_buffer_free(model->scaled.all[index].of_weights.buffer);
+    free(model->scaled.all);
     free(model->weights);
     layout_close(&model->layout);
     free(model);

@@ -1,7 +1,7 @@
 // What the matmul kernels share. Each of them gives a group one block of out.
 #pragma once
 
-#include "backends/cpu/runs.h"
+#include "backends/cpu/scales.h"
 #include "formats/panels.h"
 #include "ops/matmul.h"
 
@@ -29,6 +29,17 @@ block blocks_take(const problem *problem, block_shape shape, int64_t *begin, int
 // are `pitch` apart.
 typedef void block_finisher(const problem *problem, block self, float *sums, int64_t pitch);
 block_finisher block_finish, block_finish_simd;
+
+// Part of a row of x or w as floats, with any scales: in its own memory, or else in `spare`.
+static inline const float *read_row(const view *views, int operand, run_decoder *decode,
+                                    int64_t batch, int64_t row, int64_t first, int64_t count,
+                                    float *spare) {
+    const float *values =
+        run_read_with(decode, run_in_row(&views[operand], batch, row, first, count), spare);
+    apply_scales(&views[operand], &views[operand == MATMUL_X ? MATMUL_X_SCALES : MATMUL_W_SCALES],
+                 batch, row, first, count, spare);
+    return values;
+}
 
 // Whether w is stored as [n,k] or as [k,n], with neighbours and quantization blocks along the last.
 static inline bool weights_run_along_k(const view *w) {

@@ -8,15 +8,16 @@ enum { PIECE = 256 };
 // Adds the products of `count` values from `first` on.
 static void add_piece(const view *views, block out, int64_t first, int64_t count,
                       float sums[PLAIN_ROWS][PLAIN_COLUMNS]) {
-    float x[PIECE][PLAIN_ROWS] = {{0}}, values[PIECE];
+    float x[PIECE][PLAIN_ROWS] = {{0}}, spare[PIECE];
     for (int64_t row = 0; row < out.rows; row++) {
-        run_decode(run_in_row(&views[MATMUL_X], out.batch, out.row + row, first, count), values);
+        const float *values =
+            read_row(views, MATMUL_X, run_decode, out.batch, out.row + row, first, count, spare);
         for (int64_t i = 0; i < count; i++)
             x[i][row] = values[i];
     }
     for (int64_t column = 0; column < out.columns; column++) {
-        run_decode(run_in_row(&views[MATMUL_W], out.batch, out.column + column, first, count),
-                   values);
+        const float *values = read_row(views, MATMUL_W, run_decode, out.batch, out.column + column,
+                                       first, count, spare);
         float running[PLAIN_ROWS];
         for (int row = 0; row < PLAIN_ROWS; row++)
             running[row] = sums[row][column];

@@ -32,15 +32,17 @@ void matmul_rows_interleave_simd(const host_task *task, int64_t begin, int64_t e
         float *steps = interleaved_x(task, batch, top) + (row - top) * ROWS_STEP;
         for (int64_t first = 0; first < k; first += ROWS_STEP) {
             memset(steps + first * rows, 0, ROWS_STEP * sizeof *steps);
-            run_decode(run_in_row(x, batch, row, first, min_i64(ROWS_STEP, k - first)),
-                       steps + first * rows);
+            int64_t count = min_i64(ROWS_STEP, k - first);
+            run_decode(run_in_row(x, batch, row, first, count), steps + first * rows);
+            apply_scales(x, &task->problem->views[MATMUL_X_SCALES], batch, row, first, count,
+                         steps + first * rows);
         }
     }
 }
 
 // One block in the making.
 typedef struct work {
-    const view *w;
+    const view *w, *w_scales;
     const float *x;
     block out;
     floats sums[ROWS_COLUMNS][MATMUL_FEW_ROWS];
@@ -50,6 +52,14 @@ typedef struct work {
 static run weights_of(const work *self, int64_t column, int64_t first, int64_t count) {
     int64_t index = self->out.column + min_i64(column, self->out.columns - 1);
     return run_in_row(self->w, self->out.batch, index, first, count);
+}
+
+static void find_scales(const work *self, int64_t column, weight_row *row) {
+    int64_t index = self->out.column + min_i64(column, self->out.columns - 1);
+    run scales = run_in_row(self->w_scales, self->out.batch,
+                            index >> scales_row_shift(self->w_scales, self->w), 0, 0);
+    row->scales = (const float *)host_pointer(self->w_scales->address) + scales.first;
+    row->scale_stride = scales.stride;
 }
 
 // As many as leave four of the sixteen vectors for decoding.
@@ -93,6 +103,8 @@ SPECIALISED void multiply_tile(assay_type type, int rows, work *self, int tile, 
     for (int column = 0; column < columns; column++) {
         weights[column] =
             weight_row_at(type, self->w, weights_of(self, left + column * apart, 0, 0).first);
+        if (type == ASSAY_F8_E4M3)
+            find_scales(self, left + column * apart, &weights[column]);
         UNROLLED
         for (int row = 0; row < rows; row++)
             sums[column][row] = self->sums[left + column * apart][row];
@@ -148,6 +160,7 @@ static int64_t multiply_whole_steps(work *self) {
     case ASSAY_Q4_0: specialise_on_rows(ASSAY_Q4_0, self); break;
     case ASSAY_Q8_0: specialise_on_rows(ASSAY_Q8_0, self); break;
     case ASSAY_WQ8: specialise_on_rows(ASSAY_WQ8, self); break;
+    case ASSAY_F8_E4M3: specialise_on_rows(ASSAY_F8_E4M3, self); break;
     default: return 0;
     }
     return self->w->shape[2] - self->w->shape[2] % ROWS_STEP;
@@ -160,6 +173,8 @@ static void multiply_rest(work *self, int64_t first) {
         for (int64_t column = 0; column < self->out.columns; column++) {
             float w[K_BLOCK + LANES];
             run_decode(weights_of(self, column, first, count), w);
+            apply_scales(self->w, self->w_scales, self->out.batch, self->out.column + column, first,
+                         count, w);
             floats_store(w + count, floats_all(0));
             for (int64_t row = 0; row < rows; row++) {
                 const float *x = self->x + first * rows + row * ROWS_STEP;
@@ -175,7 +190,8 @@ static void multiply_rest(work *self, int64_t first) {
 }
 
 void matmul_rows_simd(const host_task *task, int64_t begin, int64_t end) {
-    work self = {.w = &task->problem->views[MATMUL_W]};
+    work self = {.w = &task->problem->views[MATMUL_W],
+                 .w_scales = &task->problem->views[MATMUL_W_SCALES]};
     for (int64_t group = begin; group < end; group++) {
         self.out = block_at(task->problem, ROWS_BLOCK, group);
         self.x = interleaved_x(task, self.out.batch, self.out.row);

@@ -12,12 +12,14 @@
 
 // Some columns of out, and the slice of k that is being added to them.
 typedef struct strip {
-    const view *w;
+    const view *views, *w;
     int64_t batch, column, columns, first, depth;
 } strip;
 
-static strip strip_at(const view *w, block out, int64_t left, int64_t first) {
-    return (strip){w,
+static strip strip_at(const view *views, block out, int64_t left, int64_t first) {
+    const view *w = &views[MATMUL_W];
+    return (strip){views,
+                   w,
                    out.batch,
                    out.column + left,
                    min_i64(STRIP_COLUMNS, out.columns - left),
@@ -25,25 +27,32 @@ static strip strip_at(const view *w, block out, int64_t left, int64_t first) {
                    min_i64(TILED_DEPTH, w->shape[2] - first)};
 }
 
+// Scales are applied to a row at a time.
+static bool reads_along_n(const strip *self) {
+    return weights_run_along_n(self->w) && !self->views[MATMUL_W_SCALES].rank;
+}
+
 // A strip of w is read as so many runs.
 static int64_t strip_runs(const strip *self) {
-    return weights_run_along_n(self->w) ? self->depth : self->columns;
+    return reads_along_n(self) ? self->depth : self->columns;
 }
 
 static run strip_run(const strip *self, int64_t index) {
-    return weights_run_along_n(self->w)
+    return reads_along_n(self)
                ? run_in_column(self->w, self->batch, self->column, self->first + index,
                                self->columns)
                : run_in_row(self->w, self->batch, self->column + index, self->first, self->depth);
 }
 
 // Tiles at the edge are computed whole, so the loaders pad with zeros.
-static void load_x(const view *x, block out, const strip *slice, const tiled_kernels *kernels,
+static void load_x(const view *views, block out, const strip *slice, const tiled_kernels *kernels,
                    tiled_workspace *space) {
+    const view *x = &views[MATMUL_X];
     for (int64_t row = 0; row < out.rows; row++) {
-        run values = run_in_row(x, out.batch, out.row + row, slice->first, slice->depth);
+
         run_prefetch(run_in_row(x, out.batch, out.row + row + 2, slice->first, slice->depth));
-        const float *floats = run_read_with(kernels->decode, values, space->x[row]);
+        const float *floats = read_row(views, MATMUL_X, kernels->decode, out.batch, out.row + row,
+                                       slice->first, slice->depth, space->x[row]);
         if (floats != space->x[row])
             memcpy(space->x[row], floats, (size_t)slice->depth * sizeof *floats);
     }
@@ -78,7 +87,8 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
     const float *rows[PANEL_ROWS];
     for (int i = 0; i < PANEL_ROWS; i++) {
         rows[i] = left + i < self->columns
-                      ? run_read_with(kernels->decode, strip_run(self, left + i), space->rows[i])
+                      ? read_row(self->views, MATMUL_W, kernels->decode, self->batch,
+                                 self->column + left + i, self->first, self->depth, space->rows[i])
                       : zeros;
     }
     kernels->transpose(rows, self->depth, *out);
@@ -86,7 +96,7 @@ static void load_panel(const strip *self, int64_t left, const tiled_kernels *ker
 
 static void multiply_strip(const strip *self, const strip *next, block out,
                            const tiled_kernels *kernels, tiled_workspace *space) {
-    bool along_n = weights_run_along_n(self->w);
+    bool along_n = reads_along_n(self);
     int64_t runs = next->depth > 0 && !self->w->packing ? strip_runs(next) : 0, fetched = 0;
     if (along_n)
         load_w_along_n(self, kernels, space);
@@ -110,19 +120,18 @@ static void multiply_strip(const strip *self, const strip *next, block out,
 void tiled_multiply(const host_task *task, int64_t begin, int64_t end,
                     const tiled_kernels *kernels) {
     const problem *problem = task->problem;
-    const view *w = &problem->views[MATMUL_W];
     tiled_workspace *space = task->workspace;
     while (begin < end) {
         block out = blocks_take(problem, TILED_BLOCK, &begin, end, TILED_COLUMNS);
         for (int64_t row = 0; row < round_up(out.rows, TILE_ROWS); row++)
             memset(space->sums[row], 0,
                    (size_t)round_up(out.columns, kernels->tile_columns) * sizeof(float));
-        for (strip now = strip_at(w, out, 0, 0), next; now.depth > 0; now = next) {
+        for (strip now = strip_at(problem->views, out, 0, 0), next; now.depth > 0; now = next) {
             int64_t right = now.column - out.column + STRIP_COLUMNS;
-            next = right < out.columns ? strip_at(w, out, right, now.first)
-                                       : strip_at(w, out, 0, now.first + TILED_DEPTH);
+            next = right < out.columns ? strip_at(problem->views, out, right, now.first)
+                                       : strip_at(problem->views, out, 0, now.first + TILED_DEPTH);
             if (now.column == out.column)
-                load_x(&problem->views[MATMUL_X], out, &now, kernels, space);
+                load_x(problem->views, out, &now, kernels, space);
             multiply_strip(&now, &next, out, kernels, space);
         }
         kernels->finish(problem, out, (float *)space->sums, TILED_SUMS_PITCH);

@@ -164,6 +164,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "up to 8 rows; streams w[n,k] once",
         .order = ORDER_EIGHT_LANES_FMA,
         .plan = plan_rows_simd,
+        .takes_scales = true,
         .fuses = FINISHING_FUSIONS,
     },
 #endif
@@ -179,6 +180,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "tiled_avx2, with tiles four times as wide",
         .order = ORDER_SEQUENTIAL_FMA,
         .plan = plan_tiled_avx512,
+        .takes_scales = true,
         .fuses = FINISHING_FUSIONS,
     },
 #endif
@@ -188,6 +190,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "blocks decoded into the cache, tiles of fused multiply-adds",
         .order = ORDER_SEQUENTIAL_FMA,
         .plan = plan_tiled_simd,
+        .takes_scales = true,
         .fuses = FINISHING_FUSIONS,
     },
 #endif
@@ -196,6 +199,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "blocks decoded into the cache, tiles in portable vectors",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_tiled,
+        .takes_scales = true,
         .fuses = FINISHING_FUSIONS,
     },
     {
@@ -203,6 +207,7 @@ const variant cpu_matmul_variants[] = {
         .summary = "one running sum for each result",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_plain,
+        .takes_scales = true,
     },
     {0},
 };

@@ -11,6 +11,7 @@ SPECIALISED int64_t step_bytes(assay_type type) {
     case ASSAY_F32: return 4 * GGUF_BLOCK;
     case ASSAY_Q4_0: return Q4_0_BYTES;
     case ASSAY_Q8_0: return Q8_0_BYTES;
+    case ASSAY_F8_E4M3:
     case ASSAY_WQ8: return GGUF_BLOCK;
     default: return 2 * GGUF_BLOCK;
     }
@@ -20,6 +21,8 @@ SPECIALISED int64_t step_bytes(assay_type type) {
 typedef struct weight_row {
     const uint8_t *data;
     const float *maxima;
+    const float *scales; // of f8_e4m3, which the caller finds
+    int64_t scale_stride;
 } weight_row;
 
 // From value `first` of the tensor on, which begins a block.
@@ -56,6 +59,9 @@ SPECIALISED floats decode_weights(assay_type type, weight_row row, int64_t step,
     case ASSAY_F32: return floats_load((const float *)data + first);
     case ASSAY_F16: return load_f16(data + 2 * first);
     case ASSAY_BF16: return load_bf16(data + 2 * first);
+    case ASSAY_F8_E4M3:
+        return floats_multiply(load_e4m3(data + first),
+                               floats_all(row.scales[(step >> 2) * row.scale_stride]));
     case ASSAY_Q4_0: return decode_q4_0(data, vector);
     case ASSAY_Q8_0: return floats_multiply(load_int8(data + 2 + first), broadcast_f16(data));
     default:

@@ -71,19 +71,22 @@ void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descript
 #define SUMS_4(i) "+f"(sum(i)), "+f"(sum(i + 1)), "+f"(sum(i + 2)), "+f"(sum(i + 3))
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
 #define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
-#define INSTRUCTION(WIDTH, TYPE, OPERANDS)                                                         \
+#define INSTRUCTION(WIDTH, K, TYPE, OPERANDS)                                                      \
     asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %134, 0;"                                   \
-                 "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k16.f32." #TYPE "." #TYPE           \
+                 "  wgmma.mma_async.sync.aligned.m64n" #WIDTH "k" #K ".f32." #TYPE "." #TYPE       \
                  "  {" NAMES_##WIDTH "}, " OPERANDS "; }"                                          \
                  : SUMS_64(0), SUMS_64(64)                                                         \
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(a_descriptor), "l"(b),          \
                    "r"(keeps_sums), "n"(int(A)), "n"(int(B_ACROSS)))
 #define OF_TYPE(WIDTH, TYPE)                                                                       \
     if constexpr (N == WIDTH && is_same<T, TYPE> && A == a_operand::IN_REGISTERS)                  \
-        INSTRUCTION(WIDTH, TYPE, "{%128, %129, %130, %131}, %133, keep, 1, 1, %136");              \
+        INSTRUCTION(WIDTH, 16, TYPE, "{%128, %129, %130, %131}, %133, keep, 1, 1, %136");          \
     else if constexpr (N == WIDTH && is_same<T, TYPE>)                                             \
-        INSTRUCTION(WIDTH, TYPE, "%132, %133, keep, 1, 1, %135, %136");
-#define OF(WIDTH) OF_TYPE(WIDTH, bf16) OF_TYPE(WIDTH, f16)
+        INSTRUCTION(WIDTH, 16, TYPE, "%132, %133, keep, 1, 1, %135, %136");
+#define OF_F8(WIDTH)                                                                               \
+    if constexpr (is_same<T, f8_e4m3>)                                                             \
+        INSTRUCTION(WIDTH, 32, e4m3, "%132, %133, keep, 1, 1");
+#define OF(WIDTH) OF_TYPE(WIDTH, bf16) OF_TYPE(WIDTH, f16) OF_F8(WIDTH)
 #define IF_WIDTH(WIDTH) if constexpr (N == WIDTH) { OF(WIDTH) } else
     WGMMA_WIDTHS(IF_WIDTH)
         static_assert(N < 0, "WGMMA_WIDTHS lacks this width");
@@ -92,7 +95,7 @@ void wgmma_any(floats<4> (&sums)[N / 8], const vector<u32, 4> &a, u64 a_descript
 
 // Starts sums = a · b, plus the sums if `keeps_sums`, for 64 × N outputs and 16 of k. Each warp has
 // 16 of the rows, and holds each 8 columns of them as mma.cuh describes. An operand is ACROSS if
-// its lines do not run along k.
+// its lines do not run along k. Of f8_e4m3 it takes 32 of k, and neither may be.
 template <class T, int N, bool A_ACROSS, bool B_ACROSS>
 void wgmma(floats<4> (&sums)[N / 8], u64 a, u64 b, int keeps_sums) {
     wgmma_any<T, N, (A_ACROSS ? a_operand::ACROSS : a_operand::ALONG_K), B_ACROSS>(sums, {}, a, b,

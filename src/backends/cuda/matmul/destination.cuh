@@ -48,6 +48,64 @@ struct destination {
         }
     }
 
+    // The same where all those columns are its own, and there is no gate. With no branch among
+    // them, and the residual in pairs, its loads and stores follow each other closely.
+    template <int COUNT>
+    void store_inside(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
+        const int pair = first_column + threadIdx.x % 4 * 2;
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            const int row = first_row + threadIdx.x % WARP / 4 + 8 * lower;
+            floats<2> results[COUNT];
+            UNROLL
+            for (int i = 0; i < 2 * COUNT; i++)
+                results[i / 2][i % 2] = finish(sums[i / 2][2 * lower + i % 2], bias,
+                                               pair + i / 2 * 8 + i % 2, CAPPED ? softcap : 0);
+            if constexpr (TENSOR(RESIDUAL)::present) {
+                UNROLL
+                for (int i = 0; i < COUNT; i++) {
+                    const floats<2> added = residual.row(batch, min(row, m - 1))
+                                                .template load<2>(i64(pair) + 8 * i, endless());
+                    results[i] = {results[i][0] + added[0], results[i][1] + added[1]};
+                }
+            }
+            store_pairs(out.row(batch, row), is_own(row, first_column), first_column, results);
+        }
+    }
+
+    // Lanes trade 16-bit pairs until each has whole runs of 8.
+    template <class T, int COUNT>
+    static void store_pairs(const tensor_row<T, OUT_ALIGNED> &row, bool is_wanted, i64 first_column,
+                            floats<2> (&pairs)[COUNT]) {
+        const int lane = threadIdx.x % 4;
+        if constexpr (sizeof(typename T::stored) == 2 && COUNT % 4 == 0) {
+            vector<u32, 4> runs[COUNT / 4];
+            UNROLL
+            for (int i = 0; i < COUNT; i++)
+                runs[i / 4][i % 4] = round_pair<T>(pairs[i][0], pairs[i][1]);
+            UNROLL
+            for (int i = 0; i < COUNT; i++) {
+                const int apart = i % 4 < 2 ? 1 : 2, low = i % 2 * (3 - apart);
+                vector<u32, 4> &run = runs[i / 4];
+                const u32 other =
+                    __shfl_xor_sync(0xffffffff, lane & apart ? run[low] : run[low + apart], apart);
+                run[low] = lane & apart ? other : run[low];
+                run[low + apart] = lane & apart ? run[low + apart] : other;
+            }
+            if (is_wanted) {
+                UNROLL
+                for (int i = 0; i < COUNT / 4; i++)
+                    store_whole((u32 *)row.address(first_column + 8 * lane + 32 * i), runs[i]);
+            }
+        } else if (is_wanted) {
+            UNROLL
+            for (int i = 0; i < COUNT; i++)
+                store_whole(
+                    row.address(first_column + 2 * lane + 8 * i),
+                    vector<typename T::stored, 2>{T::narrow(pairs[i][0]), T::narrow(pairs[i][1])});
+        }
+    }
+
     // A warp's 8 × COUNT rows by 16 columns, from a product that had the weights as its A operand.
     template <int COUNT>
     void store_transposed(floats<4> (&sums)[COUNT], int first_row, int first_column) const {

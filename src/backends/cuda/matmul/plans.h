@@ -28,6 +28,9 @@ void cuda_spread_evenly(dispatch *kernel, const capabilities *device);
 // rows_plans.c
 planner cuda_plan_sixteen_rows, cuda_plan_rows_mma_bf16, cuda_plan_rows_mma;
 
+// f8_plans.c
+planner cuda_plan_f8_warpgroups, cuda_plan_f8_warps, cuda_plan_f8_warps_bf16;
+
 // warpgroup_plans.c
 planner cuda_plan_warpgroup_packed, cuda_plan_warpgroup_bf16, cuda_plan_warpgroup_matrix,
     cuda_plan_warpgroup_recast;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/activations.cuh"
-#include "common/tensor.cuh"
+#include "common/scaled.cuh"
 
 #define MATMUL_PARAMETERS                                                                          \
     TENSOR(X)                                                                                      \

@@ -45,13 +45,13 @@ static const char *plan_few_rows(const problem *problem, const capabilities *dev
                                  plan *plan) {
     const view *w = &problem->views[MATMUL_W];
     if (!w->packing && (w->type == ASSAY_F32 || !view_is_aligned(w, W_AXIS_K, 16)))
-        return "needs packed weights, or 16-bit ones in aligned rows";
+        return "needs packed weights, or 8- or 16-bit floats in aligned rows";
     if (problem->axes[MATMUL_K] > LONGEST_AXIS)
         return "takes k up to 2^30";
     // Repeating this for each 8 rows beats tiles in float32, unless those are many and need no
     // unpacking.
     if (!w->packing && problem->axes[MATMUL_M] > 128 && !problem->invariant)
-        return "takes at most 128 rows of 16-bit weights, unless invariant";
+        return "takes at most 128 rows of float weights, unless invariant";
     if (shape_pays_to_stage(problem, device))
         plan_staged(problem, device, shape_for_rows_staged(problem, device, MATMUL_FEW_ROWS),
                     x_terms, plan);
@@ -68,7 +68,8 @@ const char *cuda_plan_rows_mma_bf16(const problem *problem, const capabilities *
 }
 
 const char *cuda_plan_rows_mma(const problem *problem, const capabilities *device, plan *plan) {
-    static const int terms[] = {[ASSAY_F32] = 3, [ASSAY_F16] = 2, [ASSAY_BF16] = 1};
+    static const int terms[] = {
+        [ASSAY_F32] = 3, [ASSAY_F16] = 2, [ASSAY_BF16] = 1, [ASSAY_F8_E4M3] = 3}; // with its scale
     assay_type type =
         problem->views[MATMUL_NORM_WEIGHT].rank ? ASSAY_F32 : problem->views[MATMUL_X].type;
     return plan_few_rows(problem, device, terms[type], plan);

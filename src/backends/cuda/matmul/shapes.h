@@ -66,3 +66,22 @@ packed_shape shape_for_warpgroup_packed(const problem *problem, const capabiliti
 
 // How many clusters of so many blocks the device runs at once, with a block to a multiprocessor.
 int64_t shape_clusters_at_once(const capabilities *device, int blocks);
+
+// ---- f8_shapes.c ----
+
+// For f8_warpgroups.cu, with the fields of a matrix_shape.
+typedef struct f8_shape {
+    int tile_a, tile_b;
+    int cluster_a, cluster_b;
+    int split;
+    bool swapped;
+} f8_shape;
+
+enum { F8_QUANTIZING_TILE = 2 * SCALE_BLOCK }; // its tile_b where out is f8_e4m3
+
+typedef struct f8_memory {
+    int stages, bytes;
+} f8_memory;
+
+f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device);
+f8_memory shape_f8_memory(const capabilities *device, f8_shape shape);

@@ -79,3 +79,16 @@ dispatch *tiles_plan(const problem *problem, plan *plan, const char *source, con
     dispatch_define(kernel, "CAPPED", problem->parameters[MATMUL_SOFTCAP] > 0);
     return kernel;
 }
+
+void tiles_add_x(dispatch *kernel, const problem *problem, const plan *plan) {
+    if (plan->scratch_tensor.rank)
+        dispatch_scratch_tensor(kernel);
+    else
+        dispatch_tensor_as(kernel, "activations", problem, MATMUL_X);
+}
+
+bool tiles_are_too_large(const problem *problem, const capabilities *device, int rows,
+                         int columns) {
+    return rows >= 2 * problem->axes[MATMUL_M] ||
+           4 * matmul_tile_count(problem, rows, columns) < 3L * device->compute_units;
+}

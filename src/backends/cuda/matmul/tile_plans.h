@@ -27,3 +27,9 @@ const view *tiles_x(const problem *problem, const plan *plan);
 // cuda_plan_product, with what tensor_tiles.cuh needs.
 dispatch *tiles_plan(const problem *problem, plan *plan, const char *source, const char *entry,
                      int threads, int rows, int columns);
+
+// Passes tiles_x, to a kernel that reads it without TMA.
+void tiles_add_x(dispatch *kernel, const problem *problem, const plan *plan);
+
+// Whether such tiles would be half empty, or leave many multiprocessors with none.
+bool tiles_are_too_large(const problem *problem, const capabilities *device, int rows, int columns);

@@ -6,7 +6,9 @@ dispatch *cuda_plan_product(const problem *problem, plan *plan, const char *sour
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     dispatch_problem(kernel, problem);
     dispatch_fusions(kernel, problem);
-    dispatch_i32(kernel, problem->views[MATMUL_W].settled);
+    dispatch_i32(kernel,
+                 problem->views[MATMUL_W].settled && (!problem->views[MATMUL_W_SCALES].rank ||
+                                                      problem->views[MATMUL_W_SCALES].settled));
     return kernel;
 }
 
@@ -122,6 +124,8 @@ enum {
     ORDER_MMA_SIXTEEN_ROWS = ORDER_LOCAL,
     ORDER_WGMMA_PACKED_SPLIT_K,
     ORDER_WGMMA_SPLIT_K,
+    ORDER_WGMMA_BY_128_SPLIT_K,
+    ORDER_MMA_BY_128,
     ORDER_MMA_SEQUENTIAL,
     ORDER_MMA_INTERLEAVED_WARPS,
     ORDER_MMA_TERMS_INTERLEAVED_WARPS,
@@ -172,6 +176,33 @@ const variant cuda_matmul_variants[] = {
         .fuses = MATMUL_FUSIONS,
     },
     {
+        .name = "f8_warpgroups",
+        .summary = "many rows of f8_e4m3 on Hopper's wgmma, in float32 after each 128 of k",
+        .order = ORDER_WGMMA_BY_128_SPLIT_K,
+        .arithmetic = {.tensor_cores = true, .short_sums = true},
+        .plan = cuda_plan_f8_warpgroups,
+        .fuses = FUSES_AFTER | FUSION_QUANTIZE,
+        .takes_scales = true,
+    },
+    {
+        .name = "f8_warps_bf16",
+        .summary = "f8_warps, after rounding x to bf16",
+        .order = ORDER_MMA_BY_128,
+        .arithmetic = ROUNDS_X,
+        .plan = cuda_plan_f8_warps_bf16,
+        .fuses = MATMUL_FUSIONS,
+        .takes_scales = true,
+    },
+    {
+        .name = "f8_warps",
+        .summary = "many rows times f8_e4m3 weights on mma.sync, widened to bf16",
+        .order = ORDER_MMA_BY_128,
+        .arithmetic = {.tensor_cores = true},
+        .plan = cuda_plan_f8_warps,
+        .fuses = FUSES_AFTER,
+        .takes_scales = true,
+    },
+    {
         .name = "warp_packed",
         .summary = "many rows times packed weights on mma.sync, both rounded to bf16",
         .order = ORDER_MMA_SEQUENTIAL,
@@ -210,6 +241,7 @@ const variant cuda_matmul_variants[] = {
         .arithmetic = ROUNDS_X,
         .plan = cuda_plan_rows_mma_bf16,
         .fuses = MATMUL_FUSIONS,
+        .takes_scales = true,
     },
     {
         .name = "rows_mma",
@@ -218,6 +250,7 @@ const variant cuda_matmul_variants[] = {
         .arithmetic = {.tensor_cores = true},
         .plan = cuda_plan_rows_mma,
         .fuses = MATMUL_FUSIONS,
+        .takes_scales = true,
     },
     {
         .name = "rows_fma",
@@ -243,12 +276,14 @@ const variant cuda_matmul_variants[] = {
         .summary = "64 × 64 tiles in shared memory",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_tiled,
+        .takes_scales = true,
     },
     {
         .name = "plain",
         .summary = "a thread for each output",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_plain,
+        .takes_scales = true,
     },
     {0},
 };

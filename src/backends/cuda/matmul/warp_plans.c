@@ -1,13 +1,6 @@
 // Plans for the products in tiles that any GPU can run.
 #include "backends/cuda/matmul/tile_plans.h"
 
-// Whether such tiles would be half empty, or leave many multiprocessors with none.
-static bool is_too_large(const problem *problem, const capabilities *device, int rows,
-                         int columns) {
-    return rows >= 2 * problem->axes[MATMUL_M] ||
-           4 * matmul_tile_count(problem, rows, columns) < 3L * device->compute_units;
-}
-
 // ---- register_tiles ----
 
 typedef struct register_shape {
@@ -47,20 +40,13 @@ const char *cuda_plan_register_tiles(const problem *problem, const capabilities 
         return "is too slow on few rows to be invariant";
     const register_shape *shape = shapes;
     while (shape < shapes + COUNT_OF(shapes) - 1 &&
-           is_too_large(problem, device, shape->tile_m, shape->tile_n))
+           tiles_are_too_large(problem, device, shape->tile_m, shape->tile_n))
         shape++;
     plan_registers(problem, device, *shape, plan);
     return tiles_refuse_sizes(problem);
 }
 
 // ---- warp_matrix and warp_packed ----
-
-static void add_x(dispatch *kernel, const problem *problem, const plan *plan) {
-    if (plan->scratch_tensor.rank)
-        dispatch_scratch_tensor(kernel);
-    else
-        dispatch_tensor_as(kernel, "activations", problem, MATMUL_X);
-}
 
 typedef struct warp_shape {
     int tile_m, tile_n, warp_m, warp_n, stages;
@@ -77,7 +63,7 @@ static warp_shape choose_warp_shape(const problem *problem, const capabilities *
         tiles_lie_along_k(tiles_x(problem, plan)) && tiles_lie_along_k(&problem->views[MATMUL_W]);
     const warp_shape *shape = shapes;
     while (shape < shapes + (along_k ? 2 : 1) &&
-           is_too_large(problem, device, shape->tile_m, shape->tile_n))
+           tiles_are_too_large(problem, device, shape->tile_m, shape->tile_n))
         shape++;
     return *shape;
 }
@@ -99,7 +85,7 @@ static const char *plan_warps(const problem *problem, const capabilities *device
     dispatch_define(kernel, "STAGES", shape.stages);
     kernel->shared_bytes = shape.stages * (shape.tile_m + shape.tile_n) * TILE_LINE_BYTES;
     cuda_spread_evenly(kernel, device);
-    add_x(kernel, problem, plan);
+    tiles_add_x(kernel, problem, plan);
     return NULL;
 }
 
@@ -131,7 +117,7 @@ static void plan_packed_warps(const problem *problem, const capabilities *device
     dispatch_define(kernel, "STAGES", STAGES);
     kernel->shared_bytes = STAGES * shape.tile_m * TILE_LINE_BYTES;
     cuda_spread_evenly(kernel, device);
-    add_x(kernel, problem, plan);
+    tiles_add_x(kernel, problem, plan);
 }
 
 // The weights that are on their way get the registers that the sums leave.
@@ -146,7 +132,7 @@ const char *cuda_plan_warp_packed(const problem *problem, const capabilities *de
         return "needs packed weights";
     const packed_warp_shape *shape = shapes;
     while (shape < shapes + COUNT_OF(shapes) - 1 &&
-           is_too_large(problem, device, shape->tile_m, 64 * shape->tiles))
+           tiles_are_too_large(problem, device, shape->tile_m, 64 * shape->tiles))
         shape++;
     plan_packed_warps(problem, device, *shape, plan);
     return tiles_refuse_sizes(problem);

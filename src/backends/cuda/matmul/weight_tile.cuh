@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/mma.cuh"
+#include "common/scaled.cuh"
 #include "matmul/unpacking.cuh"
 
 // 16-bit floats in plain rows. A lane reads 8 neighbouring values, not the pairs that mma expects
@@ -64,6 +65,53 @@ struct weight_tile {
 
     float scale(int, int) const {
         return 1;
+    }
+};
+
+// f8_e4m3 in plain rows, likewise, with 16 neighbouring values for a lane.
+template <bool GROUPED>
+struct weight_tile<scaled<GROUPED>> {
+    static constexpr int BLOCK = 64, TERMS = 1;
+    static constexpr bool PAIRS_ADJOIN = true, HAS_MINIMUM = false;
+    static constexpr float UNIT = 1;
+    vector<u32, 4> words[2]; // [lower row]
+    float scales[2];
+
+    struct source {
+        tensor_row<scaled<GROUPED>, true> rows[2];
+
+        template <class matrix>
+        source(const matrix &w, i64 batch, i64 first_row, i64 n, int lane)
+            : rows{w.row(batch, min(first_row + lane / 4, n - 1)),
+                   w.row(batch, min(first_row + lane / 4 + 8, n - 1))} {}
+    };
+
+    template <class limit>
+    void load(const source &from, int start, limit k, int lane) {
+        UNROLL
+        for (int lower = 0; lower < 2; lower++) {
+            (uint4 &)words[lower] = {};
+            if (start + lane % 4 * 16 < k)
+                (uint4 &)words[lower] =
+                    load_once(from.rows[lower].values.address(start + lane % 4 * 16));
+            scales[lower] = *from.rows[lower].scale_at(start < k ? start : 0);
+        }
+    }
+
+    static int column_of(int slice, int half, int lane) {
+        return lane % 4 * 16 + slice * 4 + half * 2;
+    }
+
+    vector<u32, 4> operand(int slice, int) const {
+        vector<u32, 4> pairs;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            pairs[i] = e4m3_as_bf16_pair(words[i % 2][slice], i / 2);
+        return pairs;
+    }
+
+    float scale(int, int lower) const {
+        return scales[lower];
     }
 };
 

@@ -1,7 +1,7 @@
 // The ops that normalise rows. rms_norm and layer_norm share their kernels.
 #include "backends/cuda/cuda.h"
 #include "base/sizes.h"
-#include "ops/rows.h"
+#include "ops/quantize_rows.h"
 
 typedef struct row_kernel {
     const char *source, *entry;
@@ -63,6 +63,34 @@ const variant cuda_norm_variants[] = {
         .summary = "a block for each row, read once for each pass",
         .order = ORDER_1024_LANES,
         .plan = plan_plain,
+    },
+    {0},
+};
+
+// ---- quantize_rows ----
+
+static const char *plan_quantize(const problem *problem, const capabilities *device, plan *plan) {
+    enum { RUN = 8, MOST_VECTORS = 8 };
+    (void)device;
+    int64_t runs = ceil_div(problem->axes[ROWS_DIM], RUN);
+    int threads = (int)clamp_i64(next_power_of_two(ceil_div(runs, 2)), WARP, 512);
+    dispatch *kernel = plan_gpu_kernel(plan, "norm/quantize_rows.cu", "quantize_rows",
+                                       rows_count(problem), threads);
+    dispatch_define(kernel, "VECTORS", min_i64(ceil_div(runs, threads), MOST_VECTORS));
+    dispatch_define(kernel, "ONE_ROUND", runs <= threads * MOST_VECTORS);
+    dispatch_define(kernel, "GROUPS", scales_vary_along_rows(&problem->views[QUANTIZE_SCALES]));
+    FOR_EACH (i, problem->op->operands)
+        dispatch_tensor(kernel, problem, i);
+    dispatch_numbers(kernel, problem);
+    return NULL;
+}
+
+const variant cuda_quantize_rows_variants[] = {
+    {
+        .name = "plain",
+        .summary = "a block for each row, read once if it fits in registers",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_quantize,
     },
     {0},
 };

@@ -30,6 +30,10 @@ sketch sketch_of(const problem *problem) {
     FOR_EACH (i, self.op->operands)
         if (problem->views[i].rank)
             self.operands[i] = sketch_operand(&problem->views[i]);
+    FOR_EACH (i, self.op->operands)
+        if (problem->views[i].rank && self.op->operands[i].scales_of)
+            self.operands[i].scaling = scaling_of(
+                &problem->views[i], &problem->views[scaled_operand(&self.op->operands[i])]);
     return self;
 }
 
@@ -44,14 +48,15 @@ sketch sketch_of_example(const op *op) {
         present[i] = !operand_is(op, i, OPERAND_UNUSUAL);
         self.operands[i] = (sketched_operand){.is_present = present[i],
                                               .type = first_type_in(op->operands[i].types),
-                                              .inner = op->operands[i].rank - 1};
+                                              .inner = op->operands[i].rank - 1,
+                                              .scaling = SCALING_ROW};
     }
     if (op->complete_case)
         op->complete_case(self.axes, self.parameters, present, NULL);
     return self;
 }
 
-static assay_tensor lay_out(const sketch *self, int index) {
+static assay_tensor lay_out(const sketch *self, int index, const assay_tensor *earlier) {
     const op_operand *operand = &self->op->operands[index];
     const sketched_operand *chosen = &self->operands[index];
     assay_tensor tensor = {
@@ -63,6 +68,9 @@ static assay_tensor lay_out(const sketch *self, int index) {
                                 ? 1
                                 : self->axes[operand_axis(self->op, index, own, is_paged)] /
                                       operand_step(operand, own, self->parameters);
+    if (operand->scales_of)
+        scales_shape(chosen->scaling, operand->rank, earlier[scaled_operand(operand)].shape,
+                     tensor.shape);
     tensor.strides[chosen->inner] = 1 + chosen->has_gaps;
     int64_t stride = tensor.shape[chosen->inner] * tensor.strides[chosen->inner];
     for (int own = operand->rank - 1; own >= 0; own--) {
@@ -81,7 +89,7 @@ bool sketch_bind(const sketch *self, op_call *call, problem *problem) {
     FOR_EACH (i, self->op->operands) {
         present[i] = self->operands[i].is_present;
         if (present[i])
-            call->tensors[i] = lay_out(self, i);
+            call->tensors[i] = lay_out(self, i, call->tensors);
     }
     // Attention's inputs are drawn for a length of context, which no operand has as an axis.
     bool fills_cache = self->op == &op_attention && present[ATTENTION_POSITIONS];

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "backends/metal/host/host.h"
+#include "ops/scales.h"
 
 typedef struct sketched_operand {
     bool is_present;
     assay_type type;
     int inner;          // its own axis along which values are neighbours
     unsigned broadcast; // a bit for each of its own axes that has size 1
+    scaling scaling;    // if it holds scales
     bool has_gaps, is_unaligned;
 } sketched_operand;
 

@@ -9,7 +9,8 @@ kernel void matmul_plain(PRODUCT_PARAMETERS, uint member [[thread_index_in_threa
     const source_row activations = source_at(x, args.x, 0, batch, row);
     float sum = 0.0f;
     for (long at = 0; at < args.k; at += 4)
-        sum = add_products(sum, load_four(activations, at, args.k),
-                           weights_at(w, args.w, batch, column, at, args.k));
+        sum = add_products(sum, load_four(activations, at, args.k) * X_SCALE(batch, row, at),
+                           weights_at(w, args.w, batch, column, at, args.k) *
+                               W_SCALE(batch, column, at));
     write_output(args, biases, residual, out, batch, row, column, sum, 0.0f, 1.0f);
 }

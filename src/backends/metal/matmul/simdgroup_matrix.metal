@@ -38,9 +38,9 @@ kernel void matmul_simdgroup_matrix(PRODUCT_PARAMETERS,
     const int x_line = member / (THREADS / TILE_M),
               x_first = member % (THREADS / TILE_M) * 4 * X_RUNS;
     const int w_line = member / 2, w_first = member % 2 * STRIP_VALUES;
+    const long x_index = lesser(tile.row + x_line, args.m - 1);
     const source_row x_row =
-        known_to_be(source_at(x, args.x, 0, tile.batch, lesser(tile.row + x_line, args.m - 1)),
-                    X_STORAGE, X_ALIGNED != 0);
+        known_to_be(source_at(x, args.x, 0, tile.batch, x_index), X_STORAGE, X_ALIGNED != 0);
     const long w_index = lesser(tile.column + w_line, args.n - 1);
 
     const int own_row = int(simdgroup) / 2 * (TILE_M / 2), own_column = int(simdgroup) % 2 * 32;
@@ -55,21 +55,24 @@ kernel void matmul_simdgroup_matrix(PRODUCT_PARAMETERS,
     for (int first = 0; first < k; first += DEPTH) {
         threadgroup STAGED *w_place = w_tile + w_line * PITCH + w_first;
         const int w_column = first + w_first;
+        const float x_scale = X_SCALE(tile.batch, x_index, first);
+        const float w_scale = W_SCALE(tile.batch, w_index, first);
 #if W_LIES_ALONG_K
         const fetched_weights fetched = fetch_weights(w_row, w_column < k ? w_column : 0, 4, k);
         UNROLL
         for (int run = 0; run < 4; run++)
-            stage(w_place + 4 * run, w_column < k ? values_of(fetched, run) : float4(0.0f));
+            stage(w_place + 4 * run,
+                  w_column < k ? values_of(fetched, run) * w_scale : float4(0.0f));
 #else
         NO_UNROLL
         for (int run = 0; run < 4; run++)
             stage(w_place + 4 * run,
-                  weights_at(w, args.w, tile.batch, w_index, w_column + 4 * run, k));
+                  weights_at(w, args.w, tile.batch, w_index, w_column + 4 * run, k) * w_scale);
 #endif
         UNROLL
         for (int run = 0; run < X_RUNS; run++)
             stage(x_tile + x_line * PITCH + x_first + 4 * run,
-                  load_four(x_row, first + x_first + 4 * run, k));
+                  load_four(x_row, first + x_first + 4 * run, k) * x_scale);
         threadgroup_barrier(mem_flags::mem_threadgroup);
 
         UNROLL

@@ -24,11 +24,13 @@ kernel void matmul_simdgroup_rows(PRODUCT_PARAMETERS,
     const int k = int(args.k), x_rows = int(lesser(args.m - tile.row, X_ROWS));
 
     weight_row w_rows[W_ROWS];
+    long w_indices[W_ROWS];
     UNROLL
     for (int i = 0; i < W_ROWS; i++) {
         const long row =
             product_column(args, first_output) + (is_gated ? i % 2 + i / 2 * GATE_ROWS : i);
-        w_rows[i] = weight_row_at(w, args.w, tile.batch, lesser(row, args.n - 1));
+        w_indices[i] = lesser(row, args.n - 1);
+        w_rows[i] = weight_row_at(w, args.w, tile.batch, w_indices[i]);
     }
     const source_row first_x =
         known_to_be(source_at(x, args.x, 0, tile.batch, tile.row), X_STORAGE, X_ALIGNED != 0);
@@ -56,14 +58,15 @@ kernel void matmul_simdgroup_rows(PRODUCT_PARAMETERS,
             float4 weights[W_ROWS];
             UNROLL
             for (int i = 0; i < W_ROWS; i++)
-                weights[i] = values_of(fetched[i], run);
+                weights[i] = values_of(fetched[i], run) * W_SCALE(tile.batch, w_indices[i], column);
             UNROLL
             for (int row = 0; row < X_ROWS; row++) {
                 if (row > 0 && row >= x_rows)
                     continue;
                 source_row own = first_x;
                 own.data += row * x_row_bytes;
-                float4 values = load_four(own, column, k);
+                float4 values =
+                    load_four(own, column, k) * X_SCALE(tile.batch, tile.row + row, column);
                 if (has_norm) {
                     squares[row] = add_products(squares[row], values, values);
                     values *= factor;

@@ -7,13 +7,16 @@ enum { AXIS_K = 2, LONGEST_K = 1 << 30 };
 static dispatch *plan_product(const problem *problem, plan *plan, const char *source,
                               const char *entry, int threads, int64_t groups) {
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
-    FOR_EACH (i, problem->op->operands)
+    for (int i = MATMUL_X; i <= MATMUL_W_SCALES; i++)
         dispatch_tensor(kernel, problem, i);
     dispatch_numbers(kernel, problem);
     dispatch_f32(kernel, problem->parameters[MATMUL_NORM_EPS]);
     dispatch_i32(kernel, (int64_t)problem->parameters[MATMUL_GATE]);
     dispatch_f32(kernel, problem->parameters[MATMUL_GATE_ALPHA]);
     dispatch_f32(kernel, problem->parameters[MATMUL_GATE_LIMIT]);
+    dispatch_i32(kernel,
+                 scales_row_shift(&problem->views[MATMUL_W_SCALES], &problem->views[MATMUL_W]));
+    dispatch_define(kernel, "SCALED", problem_is_scaled(problem));
     return kernel;
 }
 
@@ -170,6 +173,7 @@ const variant metal_matmul_variants[] = {
         .order = ORDER_EIGHTS_SEQUENTIAL,
         .arithmetic = {.tensor_cores = true},
         .plan = plan_simdgroup_matrix,
+        .takes_scales = true,
         .fuses = FUSION_GATE | FUSION_RESIDUAL,
     },
     {
@@ -177,6 +181,7 @@ const variant metal_matmul_variants[] = {
         .summary = "up to 8 rows, a simdgroup for 4 rows of weights",
         .order = ORDER_INTERLEAVED_LANES,
         .plan = plan_simdgroup_rows,
+        .takes_scales = true,
         .fuses = MATMUL_FUSIONS,
     },
     {
@@ -190,6 +195,7 @@ const variant metal_matmul_variants[] = {
         .summary = "a thread for each output",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_plain,
+        .takes_scales = true,
     },
     {0},
 };

@@ -1,12 +1,16 @@
 // The ops that normalise rows. rms_norm and layer_norm share their kernel.
 #include "backends/metal/metal.h"
 #include "base/sizes.h"
-#include "ops/rows.h"
+#include "ops/quantize_rows.h"
 
 enum { THREADS = 256, HELD_RUNS = 4, HELD_VALUES = 4 * HELD_RUNS };
 
+static int team_size(const problem *problem) {
+    return problem->axes[ROWS_DIM] > HELD_VALUES * SIMD_WIDTH ? THREADS : SIMD_WIDTH;
+}
+
 static void plan_teams(const problem *problem, int held_runs, plan *plan) {
-    int team = problem->axes[ROWS_DIM] > HELD_VALUES * SIMD_WIDTH ? THREADS : SIMD_WIDTH;
+    int team = team_size(problem);
     int64_t groups = ceil_div(rows_count(problem), THREADS / team);
     bool is_norm = problem->op != &op_softmax;
     dispatch *kernel =
@@ -52,6 +56,32 @@ const variant metal_norm_variants[] = {
         .order = ORDER_TEAM_BY_DIM,
         .plan = plan_plain,
         .fuses = FUSION_RESIDUAL,
+    },
+    {0},
+};
+
+// ---- quantize_rows ----
+
+static const char *plan_quantize(const problem *problem, const capabilities *device, plan *plan) {
+    (void)device;
+    int team = team_size(problem);
+    dispatch *kernel = plan_gpu_kernel(plan, "norm/quantize_rows.metal", "quantize_rows",
+                                       ceil_div(rows_count(problem), THREADS / team), THREADS);
+    dispatch_define(kernel, "HELD_RUNS", 0);
+    FOR_EACH (i, problem->op->operands)
+        dispatch_tensor(kernel, problem, i);
+    dispatch_numbers(kernel, problem);
+    dispatch_i32(kernel, scales_vary_along_rows(&problem->views[QUANTIZE_SCALES]));
+    dispatch_i32(kernel, team);
+    return NULL;
+}
+
+const variant metal_quantize_rows_variants[] = {
+    {
+        .name = "plain",
+        .summary = "each row read twice",
+        .order = ORDER_TEAM_BY_DIM,
+        .plan = plan_quantize,
     },
     {0},
 };

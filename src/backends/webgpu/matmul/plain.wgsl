@@ -9,7 +9,8 @@ fn matmul_plain(group: Group) {
     let w = w_row_of(tile, 0u);
     var sum = 0.0;
     for (var i = 0u; i < args.k && tile.is_real; i++) {
-        sum = fma(x_load(x, i), w_load(w, i), sum);
+        sum = fma(x_load(x, i){% if HAS_X_SCALES %} * x_scale(tile, 0u, i){% endif %},
+                  w_load(w, i){% if HAS_W_SCALES %} * w_scale(tile, 0u, i){% endif %}, sum);
     }
     finish(tile, 0u, 0u, 1u, vec4f(sum));
 }

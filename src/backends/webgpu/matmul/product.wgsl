@@ -27,6 +27,21 @@ fn w_row_of(tile: Tile, column: u32) -> u32 {
     return w_row(tile.batch, min(tile.column + column, args.n - 1u));
 }
 
+// The scales of f8_e4m3, for a row that is counted from the tile's first, at any place along k.
+{% if HAS_X_SCALES %}
+fn x_scale(tile: Tile, row: u32, at: u32) -> f32 {
+    let own = x_scales_row(tile.batch, min(tile.row + row, args.m - 1u));
+    return x_scales_load(own, min(at, args.k - 1u) / 128u);
+}
+
+{% endif %}
+{% if HAS_W_SCALES %}
+fn w_scale(tile: Tile, row: u32, at: u32) -> f32 {
+    let own = w_scales_row(tile.batch, min(tile.column + row, args.n - 1u) >> {{ W_ROW_SHIFT }}u);
+    return w_scales_load(own, min(at, args.k - 1u) / 128u);
+}
+
+{% endif %}
 // Stores the first `count` of 4 neighbouring sums, as far as they are inside the output.
 fn finish(tile: Tile, row: u32, column: u32, count: u32, sums: vec4f) {
     let first = tile.column + column;

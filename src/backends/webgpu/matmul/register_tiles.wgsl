@@ -55,6 +55,11 @@ fn fetch_{{t}}(tile: Tile, start: u32) -> Block {
     runs[{{i}}] = {{t}}_load4_until({{t}}_row_of(tile, block.x + {{i}}u), k, args.k);
         {% endfor %}
     {% endif %}
+    {% if (operand == 0 and HAS_X_SCALES) or (operand == 1 and HAS_W_SCALES) %}
+        {% for i in range(4) %}
+    runs[{{i}}] *= {{t}}_scale(tile, block.x + {{i}}u, k);
+        {% endfor %}
+    {% endif %}
     return runs;
 }
 

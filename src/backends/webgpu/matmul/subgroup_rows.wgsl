@@ -32,9 +32,11 @@ fn matmul_subgroup_rows(group: Group) {
     for (var i = thread % LANES * 4u; i < args.k; i += 4u * LANES) {
 {% for r in range(4) %}
     {% if GATED %}
-        let w{{r}} = w_load4_until(w_row(tile.batch, rows[{{r}}]), i, args.k);
+        let w{{r}} = w_load4_until(w_row(tile.batch, rows[{{r}}]), i, args.k)
+            {% if HAS_W_SCALES %}* w_scale(tile, rows[{{r}}] - tile.column, i){% endif %};
     {% else %}
-        let w{{r}} = w_load4_until(w_row_of(tile, {{r}}u), i, args.k);
+        let w{{r}} = w_load4_until(w_row_of(tile, {{r}}u), i, args.k)
+            {% if HAS_W_SCALES %}* w_scale(tile, {{r}}u, i){% endif %};
     {% endif %}
 {% endfor %}
 {% if NORMED %}
@@ -46,7 +48,8 @@ fn matmul_subgroup_rows(group: Group) {
         squares[{{ row }}] = add_dot(squares[{{ row }}], given{{ row }}, given{{ row }});
         let x{{ row }} = given{{ row }} * norm_weights;
     {% else %}
-        let x{{ row }} = x_load4_until(x_row_of(tile, {{ row }}u), i, args.k);
+        let x{{ row }} = x_load4_until(x_row_of(tile, {{ row }}u), i, args.k)
+            {% if HAS_X_SCALES %}* x_scale(tile, {{ row }}u, i){% endif %};
     {% endif %}
     {% for r in range(4) %}
         sums[{{ row }}][{{r}}] = add_dot(sums[{{ row }}][{{r}}], x{{ row }}, w{{r}});

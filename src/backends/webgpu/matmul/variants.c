@@ -17,6 +17,12 @@ static dispatch *plan_product(const problem *problem, plan *plan, const char *so
     webgpu_tensor(kernel, problem, MATMUL_BIAS, 1);
     webgpu_tensor(kernel, problem, MATMUL_OUT, out_run);
     webgpu_tensor(kernel, problem, MATMUL_RESIDUAL, out_run);
+    webgpu_tensor(kernel, problem, MATMUL_X_SCALES, 1);
+    webgpu_tensor(kernel, problem, MATMUL_W_SCALES, 1);
+    if (problem->views[MATMUL_W_SCALES].rank)
+        dispatch_define(
+            kernel, "W_ROW_SHIFT",
+            scales_row_shift(&problem->views[MATMUL_W_SCALES], &problem->views[MATMUL_W]));
     dispatch_define(kernel, "NORMED", problem->views[MATMUL_NORM_WEIGHT].rank > 0);
     dispatch_define(kernel, "GATED", matmul_is_gated(problem));
     if (matmul_is_gated(problem))
@@ -261,7 +267,8 @@ static const char *tile_refusal(const problem *problem, const capabilities *devi
 }
 
 static void pass_staged(dispatch *kernel, const problem *problem, int operand, const char *define) {
-    bool transposed = is_transposed(&problem->views[operand]);
+    bool transposed =
+        is_transposed(&problem->views[operand]) && problem->views[operand].type != ASSAY_F8_E4M3;
     dispatch_define(kernel, define, transposed);
     (transposed ? webgpu_tensor_transposed : webgpu_tensor)(kernel, problem, operand, 4);
 }
@@ -381,6 +388,7 @@ const variant webgpu_matmul_variants[] = {
         .summary = "8 rows at a time, lanes sharing 4 rows of w",
         .order = ORDER_INTERLEAVED_LANES,
         .plan = plan_subgroup_rows,
+        .takes_scales = true,
         .fuses = MATMUL_FUSIONS,
     },
     {
@@ -388,6 +396,7 @@ const variant webgpu_matmul_variants[] = {
         .summary = "tiles of up to 128 × 128, with up to 8 × 16 in a thread's registers",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_register_tiles,
+        .takes_scales = true,
     },
     {
         .name = "shared_tile",
@@ -418,6 +427,7 @@ const variant webgpu_matmul_variants[] = {
         .summary = "a thread for each output",
         .order = ORDER_SEQUENTIAL,
         .plan = plan_plain,
+        .takes_scales = true,
     },
     {0},
 };

@@ -1,6 +1,6 @@
 // rms_norm and layer_norm share their kernels. docs/ladders.md compares those of layer_norm.
 #include "backends/webgpu/webgpu.h"
-#include "ops/rows.h"
+#include "ops/quantize_rows.h"
 
 static dispatch *plan_norm(const problem *problem, plan *plan, const char *source,
                            const char *entry, int lanes, int run) {
@@ -119,6 +119,31 @@ const variant webgpu_layer_norm_variants[] = {
         .summary = "the mean, then the squares about it",
         .order = ORDER_INTERLEAVED_LANES,
         .plan = plan_two_pass,
+    },
+    {0},
+};
+
+// ---- quantize_rows ----
+
+static const char *plan_quantize(const problem *problem, const capabilities *device, plan *plan) {
+    int64_t runs = ceil_div(problem->axes[ROWS_DIM], 4);
+    int lanes = webgpu_lanes(runs, 4), threads = (int)max_i64(lanes, 128);
+    dispatch *kernel = plan_gpu_kernel(plan, "norm/quantize_rows.wgsl", "quantize_rows",
+                                       ceil_div(rows_count(problem), threads / lanes), threads);
+    dispatch_define(kernel, "LANES", lanes);
+    dispatch_define(kernel, "RUN", 4);
+    dispatch_define(kernel, "GROUPS", scales_vary_along_rows(&problem->views[QUANTIZE_SCALES]));
+    FOR_EACH (i, problem->op->operands)
+        webgpu_tensor(kernel, problem, i, problem->op->operands[i].scales_of ? 1 : 4);
+    return webgpu_refusal(problem, device, plan, 12 * (ceil_div(runs, lanes) + 32));
+}
+
+const variant webgpu_quantize_rows_variants[] = {
+    {
+        .name = "plain",
+        .summary = "each row read twice",
+        .order = ORDER_LANES_BY_DIM,
+        .plan = plan_quantize,
     },
     {0},
 };

@@ -46,7 +46,8 @@ const char *gemm_describe(const problem *problem, gemm *self) {
     const int64_t *axes = problem->axes;
     if (problem->op != &op_matmul)
         return "has only matmul";
-    if (format_is_quantized(views[MATMUL_W].type))
+    if (format_is_quantized(views[MATMUL_W].type) || views[MATMUL_W].type == ASSAY_F8_E4M3 ||
+        matmul_quantizes(problem))
         return "has no quantized weights";
     if (views[MATMUL_BIAS].rank || problem->parameters[MATMUL_SOFTCAP] > 0 || problem->invariant)
         return "has no bias, soft cap or invariant mode";
