@@ -11,11 +11,12 @@ static assay_tensor stack(testbed *bed, assay_type type, int64_t n, int64_t k) {
 }
 
 static assay_experts random_call(testbed *bed, assay_type type, assay_math math, int64_t rows) {
-    return *(assay_experts *)ASSAY_EXPERTS(
-        .x = RANDOM_TENSOR(bed, ASSAY_F32, rows, DIM),
-        .logits = RANDOM_TENSOR(bed, ASSAY_F32, rows, EXPERTS), .w = stack(bed, type, 2 * FFN, DIM),
-        .down = stack(bed, type, DIM, FFN), .out = RANDOM_TENSOR(bed, ASSAY_F32, rows, DIM),
-        .used = USED, .renormalize = true, .op.math = math);
+    return *(assay_experts *)ASSAY_EXPERTS(.x = RANDOM_TENSOR(bed, ASSAY_F32, rows, DIM),
+                                           .logits = RANDOM_TENSOR(bed, ASSAY_F32, rows, EXPERTS),
+                                           .w = stack(bed, type, 2 * FFN, DIM),
+                                           .down = stack(bed, type, DIM, FFN),
+                                           .out = RANDOM_TENSOR(bed, ASSAY_F32, rows, DIM),
+                                           .used = USED, .renormalize = true, .op.math = math);
 }
 
 static void compute(testbed *bed, assay_experts *call, const float *logits, float *out) {
