@@ -69,7 +69,8 @@ TEST(bad_requests_are_refused) {
 // The tiny tokenizer's first ids are bytes, so each token is one character.
 TEST(an_answer_ends_at_a_stop_string_or_at_its_end) {
     const assay_model *model = open_model("llama", (tiny_style){0});
-    test_path plain = write_tokenizer("plain", tiny_byte_level(), NULL, NULL);
+    test_path plain =
+        write_tokenizer(tiny_model("llama", (tiny_style){0}).string, tiny_byte_level(), NULL, NULL);
     assay_engine *engine =
         tiny_engine(model, ASSAY_ENGINE(.tokenizer = open_tokenizer(plain.string)));
     open_tokenizer(NULL); // the engine keeps it
@@ -168,8 +169,8 @@ TEST(a_prefix_is_reused_unless_that_is_turned_off) {
 
 // Token 0 alone has an embedding that is no number.
 TEST(logits_that_are_not_finite_end_only_their_request) {
-    const assay_model *model = open_model(
-        "llama", (tiny_style){.tensor = "model.embed_tokens.weight", .not_a_number = true});
+    const assay_model *model =
+        open_model("llama", (tiny_style){.tensor = "embed_tokens.weight", .not_a_number = true});
     static const assay_cache caches[] = {ASSAY_CACHE_AUTO, ASSAY_CACHE_F16, ASSAY_CACHE_F8_E4M3};
     for (int i = 0; i < 2 * COUNT_OF(caches); i++) {
         assay_engine *engine =
