@@ -32,7 +32,7 @@ typedef struct assay_engine_options {
     int64_t chunk;     // the most rows of a step, `sequences` at least; 0: what suits the device
 
     // The tokens that all requests share, which are allocated at once. 0: as many as they could
-    // use, but within nine tenths of a GPU's free memory, or a quarter of the host's.
+    // use, but within a GPU's free memory less a tenth or 2 GiB, or a quarter of the host's.
     int64_t cache_tokens;
     assay_cache cache; // ASSAY_CACHE_AUTO is bf16 here; the type never changes
 

@@ -89,6 +89,23 @@ static void record_layer(const forward_pass *self, int index, recorder *pass) {
     call.layer->kind->record(pass, &call);
 }
 
+static bool layers_are_alike(const assay_model *model, int first, int second) {
+    const placed_layer *one = &model->layout.layers[first], *other = &model->layout.layers[second];
+    const assay_tensor *ones = &model->weights[layout_first_weight(first)];
+    const assay_tensor *others = &model->weights[layout_first_weight(second)];
+    bool alike = one->row == other->row && one->needs.window == other->needs.window;
+    for (int i = 0; alike && i < MOST_WEIGHTS; i++)
+        alike = ones[i].type == others[i].type && ones[i].shape[0] == others[i].shape[0];
+    return alike;
+}
+
+static bool repeats_a_layer(const assay_model *model, int first, int index) {
+    for (int earlier = first; earlier < index; earlier++)
+        if (layers_are_alike(model, earlier, index))
+            return true;
+    return false;
+}
+
 assay_tensor forward_record(const forward_pass *self, recorder *pass) {
     const assay_model *model = self->model;
     pass->config = &model->config;
@@ -107,7 +124,9 @@ assay_tensor forward_record(const forward_pass *self, recorder *pass) {
     int narrowing_layer = self->every_row ? -1 : (int)max_i64(model->layout.last_with_state, 0);
     for (int index = 0; index < model->layout.layer_count; index++) {
         pass->narrows = index == narrowing_layer;
-        record_layer(self, index, pass);
+        int first_of_size = index > narrowing_layer ? narrowing_layer + 1 : 0;
+        if (!self->skips_repeats || pass->narrows || !repeats_a_layer(model, first_of_size, index))
+            record_layer(self, index, pass);
         record_narrowing(pass, (assay_tensor){0}); // if the layer has not
     }
     assay_tensor logits = pass_rows(pass, self->activations[LOGITS]);

@@ -38,6 +38,7 @@ typedef struct forward_pass {
     assay_tensor ids;
     bool every_row;     // has logits, and not only the last of each sequence
     int64_t most_slots; // that the layers are shown of a cache with no pages; 0: all
+    bool skips_repeats; // of layers: such a pass is only good for compiling their kernels
 } forward_pass;
 
 // `pass` has its batch, its settings, its rows and where they lie in their texts. Returns the

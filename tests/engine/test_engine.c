@@ -165,6 +165,20 @@ TEST(a_prefix_is_reused_unless_that_is_turned_off) {
     }
 }
 
+// Four pages each at the end, and the cache has nine.
+TEST(requests_wait_for_the_pages_that_they_are_sure_to_need) {
+    enum { COUNT = 3 };
+    assay_engine *engine = tiny_engine(open_model("llama", (tiny_style){0}),
+                                       ASSAY_ENGINE(.cache_tokens = 144, .no_prefix_reuse = true));
+    answer heard[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        engine_ask(engine, request_for(i, 20, 44), &heard[i]);
+    engine_step_once(engine);
+    assert_int_equal(assay_engine_count(engine).running, 2);
+    engine_run_out(engine);
+    assert_int_equal(heard[COUNT - 1].count, 44);
+}
+
 // ---- Failures ----
 
 // Token 0 alone has an embedding that is no number.
@@ -254,6 +268,7 @@ int main(void) {
         cmocka_unit_test(a_seed_and_penalties_give_the_text_of_a_sequence),
         cmocka_unit_test(answers_go_on_while_a_long_prompt_is_read),
         cmocka_unit_test(a_prefix_is_reused_unless_that_is_turned_off),
+        cmocka_unit_test(requests_wait_for_the_pages_that_they_are_sure_to_need),
         cmocka_unit_test(logits_that_are_not_finite_end_only_their_request),
         cmocka_unit_test(a_value_too_large_for_the_cache_ends_only_its_request),
         cmocka_unit_test(warming_up_records_every_size_of_step),

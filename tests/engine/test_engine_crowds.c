@@ -49,8 +49,11 @@ static void draw_member(dice *dice, member *self) {
 
 static assay_engine_counts run_crowd(assay_engine *engine, dice *dice, member *crowd, int count) {
     for (int asked = 0; asked < count;) {
-        for (int64_t more = roll(dice, 0, 2); more > 0 && asked < count; more--, asked++)
+        for (int64_t more = roll(dice, 0, 2); more > 0 && asked < count; more--, asked++) {
             engine_ask(engine, crowd[asked].request, &crowd[asked].in_crowd);
+            // As if it had a tokenizer: the scheduler then expects too little.
+            engine->requests[engine->request_count - 1]->may_end_early = roll(dice, 0, 3) > 0;
+        }
         for (int64_t steps = roll(dice, 1, 4); steps > 0; steps--)
             engine_step_once(engine);
         if (asked == 0 || roll(dice, 0, 4) > 0)

@@ -75,7 +75,7 @@ static void audit_slots(const assay_engine *engine) {
 static void audit(const assay_engine *engine) {
     assert_in_range(engine->running_count, 0, engine->info.sequences);
     assert_in_range(engine->flying.rows, 0, engine->info.chunk);
-    for (int group = 0; group < paged_cache_groups(&engine->cache); group++)
+    for (page_group group = 0; group < paged_cache_groups(&engine->cache); group++)
         audit_pages(engine, group);
     audit_slots(engine);
     assay_engine_counts counts = assay_engine_count(engine);

@@ -49,7 +49,7 @@ int64_t holding_begin(text_holding *self, paged_cache *cache, const int32_t *tok
     self->state_slot = NO_PAGE;
     self->published = find_prefix(self, cache, tokens, (length - 1) / PAGE_TOKENS);
     int64_t found = self->published * PAGE_TOKENS;
-    for (int group = 0; group < paged_cache_groups(cache); group++) {
+    for (page_group group = 0; group < paged_cache_groups(cache); group++) {
         page_run *run = &self->runs[group];
         run->first = group == PAGES_WINDOW ? first_in_window(cache, found) : 0;
         for (run->end = run->first; run->end < self->published; run->end++)
@@ -65,7 +65,7 @@ int64_t holding_begin(text_holding *self, paged_cache *cache, const int32_t *tok
 
 // Last pages first, so that they are taken before those that lead to them.
 void holding_end(text_holding *self, paged_cache *cache) {
-    for (int group = 0; group < paged_cache_groups(cache); group++)
+    for (page_group group = 0; group < paged_cache_groups(cache); group++)
         for (page_run *run = &self->runs[group]; run->end > run->first;)
             page_release(&cache->pools[group], run->pages[--run->end]);
     if (self->state_slot != self->own_slot)
@@ -75,7 +75,7 @@ void holding_end(text_holding *self, paged_cache *cache) {
 }
 
 bool holding_reserve(text_holding *self, paged_cache *cache, int64_t positions) {
-    for (int group = 0; group < paged_cache_groups(cache); group++) {
+    for (page_group group = 0; group < paged_cache_groups(cache); group++) {
         for (page_run *run = &self->runs[group]; run->end * PAGE_TOKENS < positions; run->end++) {
             run->pages[run->end] = page_take(&cache->pools[group]);
             if (run->pages[run->end] == NO_PAGE)

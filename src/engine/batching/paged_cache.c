@@ -45,7 +45,8 @@ static int64_t spare_bytes(const assay_model *model, int64_t other_bytes) {
         return (int64_t)(free_bytes / 4);
     if (device->memory_is_unknown) // it holds one of its largest buffers at least
         return min_i64((int64_t)device->memory_bytes, GIB);
-    return min_i64((int64_t)free_bytes, (int64_t)device->memory_bytes - other_bytes) / 10 * 9;
+    int64_t bytes = min_i64((int64_t)free_bytes, (int64_t)device->memory_bytes - other_bytes);
+    return bytes - min_i64(bytes / 10, 2 * (int64_t)GIB);
 }
 
 // A quarter more than run, for snapshots. They take at most half of the memory.

@@ -21,8 +21,9 @@ typedef struct paged_cache {
     layer_state *layers;          // by layer of the model's layout; with no page tables
 } paged_cache;
 
-static inline int paged_cache_groups(const paged_cache *self) {
-    return self->window ? PAGE_GROUPS : 1;
+// The first that it lacks.
+static inline page_group paged_cache_groups(const paged_cache *self) {
+    return self->window ? PAGE_GROUPS : PAGES_WINDOW;
 }
 
 // The most pages that so many positions in a row can touch.

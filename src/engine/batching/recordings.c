@@ -8,7 +8,8 @@
 typedef struct pass_source {
     const assay_engine *engine;
     step_shape shape;
-    int pass; // of a round
+    int pass;           // of a round
+    bool skips_repeats; // as in a forward_pass
 } pass_source;
 
 static assay_tensor field(const pass_source *self, step_field name) {
@@ -93,6 +94,7 @@ static bool record_pass(const pass_source *self, assay_batch *batch, bool marks)
                    ? field(self, FIELD_IDS)
                    : staging_field(&engine->staging, self->shape, self->pass - 1, FIELD_TOKENS),
         .every_row = !self->shape.is_ragged,
+        .skips_repeats = self->skips_repeats,
     };
     recorder pass = start_recorder(self, batch, marks);
     forward_record(&forward, &pass);
@@ -118,7 +120,8 @@ assay_status engine_compile(const assay_engine *self, const step_shape *shapes, 
     assay_batch *all = assay_batch_new(self->model->device);
     bool has_memory = true;
     for (int i = 0; i < count; i++) {
-        pass_source source = {self, shapes[i]};
+        // A lone row's layers may all be one kernel.
+        pass_source source = {self, shapes[i], .skips_repeats = shapes[i].rows > 1};
         has_memory &= record_pass(&source, all, false);
         source.shape.has_penalties = source.shape.has_logprobs = true;
         for (; source.pass < (source.shape.rows == 1 ? MOST_STEPS : 1); source.pass++) {

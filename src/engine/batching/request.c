@@ -58,6 +58,7 @@ engine_request *request_new(const assay_request *given, const assay_tokenizer *t
     int64_t count = (int64_t)given->prompt_count, room = context - count;
     *self = (engine_request){
         .given = *given,
+        .may_end_early = (tokenizer && !given->ignore_eos) || given->stop_count > 0,
         .count = count,
         .limit = count + (given->most_tokens ? min_i64(given->most_tokens, room) : room),
         .cached_tokens = -1,

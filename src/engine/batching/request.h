@@ -9,6 +9,7 @@ typedef struct engine_request {
     assay_request given; // whose prompt is `tokens`, and whose stops are `stops`
     char **stops;
     answer_writer writer;
+    bool may_end_early; // at a token or a string, before its limit
 
     int32_t *tokens;  // the prompt and the answer, with room for `limit`
     int64_t count;    // of those

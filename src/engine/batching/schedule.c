@@ -4,6 +4,7 @@
 // what is left of the chunk, oldest first. When pages run out, the youngest gives up all of its own
 // and goes to the head of the queue. So the oldest always goes on, and nobody starves.
 #include "engine/batching/engine.h"
+#include "engine/batching/forecast.h"
 
 // ---- Leaving ----
 
@@ -73,46 +74,19 @@ void engine_isolate(assay_engine *self) {
 
 // ---- Admitting ----
 
-// The pages that it will probably take beyond those it has. An answer is expected to use half of
-// the room that it has left, and no more than this of a large room.
-static int64_t expected_pages(const assay_engine *self, const engine_request *request,
-                              page_group group) {
-    enum { MOST_EXPECTED_TOKENS = 512 };
-    int64_t length = request_length(request);
-    int64_t end = length + min_i64((request->limit - length) / 2, MOST_EXPECTED_TOKENS);
-    const page_run *run = &request->holding.runs[group];
-    int64_t more = ceil_div(end, PAGE_TOKENS) - run->end;
-    if (group == PAGES_WINDOW) {
-        int64_t rows = min_i64(request_rows_due(request), self->info.chunk);
-        more = min_i64(more, pages_spanned(self->cache.window + rows) - (run->end - run->first));
-    }
-    return max_i64(more, 0);
-}
-
-// What the running requests are still due.
-typedef struct commitments {
-    int64_t rows, pages[PAGE_GROUPS];
-} commitments;
-
-// Returns whether the pages are there.
-static bool commit_to(commitments *due, const assay_engine *self, const engine_request *request) {
-    bool has_room = true;
-    due->rows += request_rows_due(request);
-    for (int group = 0; group < paged_cache_groups(&self->cache); group++) {
-        due->pages[group] += expected_pages(self, request, group);
-        has_room &= due->pages[group] <= page_pool_room(&self->cache.pools[group]);
-    }
-    return has_room;
-}
-
-static bool admit(assay_engine *self, engine_request *request, commitments *due) {
+static bool admit(assay_engine *self, engine_request *request, forecast *due) {
     request->is_long_text = rope_is_long(&self->model->config.rope, request->count);
     int64_t found = holding_begin(&request->holding, &self->cache, request->tokens, request->count,
                                   request->is_long_text);
     if (found < 0)
         return false;
     request->computed = found;
-    if (!commit_to(due, self, request) && self->running_count > 0) {
+    forecast_add(due, &self->cache, request, self->info.chunk);
+    // For the last few of a queue, the risk of an eviction costs less than waiting for a whole
+    // turn.
+    bool is_among_last = 4 * (self->request_count - self->running_count) < self->running_count;
+    int64_t reach = is_among_last ? FORECAST_STEPS / 2 : FORECAST_STEPS;
+    if (self->running_count > 0 && !forecast_fits(due, &self->cache, reach)) {
         holding_end(&request->holding, &self->cache);
         request->computed = 0;
         return false;
@@ -132,9 +106,9 @@ static bool admit(assay_engine *self, engine_request *request, commitments *due)
 // None is admitted before a step has rows for it, by when more of its prefix may be in the cache.
 static void admit_some(assay_engine *self) {
     int64_t most = min_i64(self->request_count, self->info.sequences);
-    commitments due = {0};
+    forecast due = {0};
     for (int i = 0; i < self->running_count && self->running_count < most; i++)
-        commit_to(&due, self, self->requests[i]);
+        forecast_add(&due, &self->cache, self->requests[i], self->info.chunk);
     while (self->running_count < most && due.rows < self->info.chunk)
         if (!admit(self, self->requests[self->running_count], &due))
             return;

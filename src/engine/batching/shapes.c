@@ -52,20 +52,23 @@ typedef struct shape_list {
     int count;
 } shape_list;
 
+static step_shape list_shape(shape_list *list, step_shape shape) {
+    if (list->count < COUNT_OF(list->shapes))
+        list->shapes[list->count++] = shape;
+    return shape;
+}
+
 static void list_shapes(const assay_engine *self, shape_list *list) {
     const assay_engine_info *info = &self->info;
-    step_shape *next = list->shapes, *end = next + COUNT_OF(list->shapes);
     if (info->context > SHORT_CACHE)
-        *next++ = engine_choose_shape(self, 1, 1, info->context);
-    for (int64_t count = 1; count <= info->sequences && next < end; count = next++->rows + 1)
-        *next = engine_choose_shape(self, count, count, 1);
-    for (int64_t rows = 2; rows <= info->chunk && next < end; rows = next[-1].rows + 1) {
-        int64_t padded = engine_choose_shape(self, rows, 1, 1).rows;
-        int64_t most = min_i64(padded - 1, info->sequences);
-        for (int64_t count = 1; count <= most && next < end; count = next++->sequences + 1)
-            *next = engine_choose_shape(self, padded, count, 1);
+        list_shape(list, engine_choose_shape(self, 1, 1, info->context));
+    for (int64_t count = 1; count <= info->sequences; count++)
+        count = list_shape(list, engine_choose_shape(self, count, count, 1)).sequences;
+    for (int64_t rows = 2; rows <= info->chunk; rows++) {
+        rows = engine_choose_shape(self, rows, 1, 1).rows;
+        for (int64_t count = 1; count <= min_i64(rows - 1, info->sequences); count++)
+            count = list_shape(list, engine_choose_shape(self, rows, count, 1)).sequences;
     }
-    list->count = (int)(next - list->shapes);
 }
 
 static assay_status record_ahead(assay_engine *self, step_shape shape, assay_error *error) {
@@ -76,17 +79,14 @@ static assay_status record_ahead(assay_engine *self, step_shape shape, assay_err
 // Passes with penalties or log-probabilities are left to be recorded when they are first needed,
 // which then takes no compiling.
 assay_status assay_engine_warm_up(assay_engine *engine, assay_error *error) {
-    enum { SIDE_BY_SIDE = 8 };
     error = error ? error : &(assay_error){0};
     if (!engine)
         return REFUSE(error, "the engine is NULL");
     if (!engine->runs_ahead)
         return ASSAY_OK;
-    shape_list list;
+    shape_list list = {0};
     list_shapes(engine, &list);
-    for (int first = 0; first < list.count; first += SIDE_BY_SIDE)
-        TRY(engine_compile(engine, list.shapes + first,
-                           (int)min_i64(list.count - first, SIDE_BY_SIDE), error));
+    TRY(engine_compile(engine, list.shapes, list.count, error));
     for (int i = 0; i < list.count; i++)
         TRY(record_ahead(engine, list.shapes[i], error));
     return ASSAY_OK;

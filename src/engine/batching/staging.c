@@ -28,17 +28,17 @@ static const struct {
     [FIELD_TOP_LOGPROBS] = {ASSAY_F32, ASSAY_MOST_TOP_LOGPROBS},
 };
 
-static int64_t rows_of(step_shape shape, int field) {
+static int64_t rows_of(step_shape shape, step_field field) {
     return field == FIELD_IDS ? shape.rows : shape.sequences;
 }
 
-static int64_t values_in_row(int field) {
+static int64_t values_in_row(step_field field) {
     return max_i64(fields[field].columns, 1);
 }
 
-static int64_t values_between(step_shape shape, int first, int end) {
+static int64_t values_between(step_shape shape, step_field first, step_field end) {
     int64_t count = 0;
-    for (int field = first; field < end; field++)
+    for (step_field field = first; field < end; field++)
         count += round_up(rows_of(shape, field) * values_in_row(field), ALIGNMENT);
     return count;
 }
@@ -171,7 +171,7 @@ static void fill_table(step_staging *self, const engine_step *step, page_group g
 
 void staging_prepare(step_staging *self, const engine_step *step) {
     self->used_count = 0;
-    for (int group = 0; group < paged_cache_groups(self->cache); group++)
+    for (page_group group = 0; group < paged_cache_groups(self->cache); group++)
         fill_table(self, step, group);
     for (const step_part *part = step->parts; part < step->parts + step->part_count; part++)
         if (has_history(part))
@@ -213,7 +213,7 @@ static void fill_draw(const pass_fields *pass, int64_t index, const step_part *p
 // Padding, and a part whose request has ended, are idle sequences.
 static void fill_pass(step_staging *self, const engine_step *step, int turn) {
     pass_fields pass;
-    for (int field = 0; field < FIRST_OUTPUT; field++)
+    for (step_field field = 0; field < FIRST_OUTPUT; field++)
         pass.at[field] = staging_row(self, step->shape, turn, field, 0);
     memset(pass.at[0], 0, (size_t)inputs_of_pass(step->shape) * sizeof(int32_t));
     int64_t row = 0;
