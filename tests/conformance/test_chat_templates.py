@@ -138,6 +138,41 @@ def test_conversations(name, tmp_path):
     assert any("text" in answer for answer in answers)
 
 
+# What shows that a template writes calls in a format that the reader of replies knows.
+CALL_SIGNS = [
+    '{\\"name\\": ',
+    '{"name": ',
+    "<function=",
+    "<|tool_call>call:",
+    "<|channel|>commentary",
+]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, text in TEMPLATES.items() if any(each in text for each in CALL_SIGNS)]
+)
+def test_a_reply_is_read_as_the_template_wrote_it(name, tmp_path):
+    reference = make_tokenizer(tmp_path, TEMPLATES[name])
+    asked, thinking = [message("user", "Wie?")], {"enable_thinking": True}
+    arguments = {
+        "city": "7\n<b>",
+        "days": [1, 2.5],
+        "near": {"x": 1e-7},
+        "maybe": None,
+        "all": True,
+    }
+    said = calling(arguments, reasoning_content="Hm, so.", thinking="Hm, so.")[0]
+    prompt = expect(reference, asked, TOOLS, thinking)
+    whole = expect(reference, [*asked, said], TOOLS, thinking | {"add_generation_prompt": False})
+    assert whole.startswith(prompt)
+    written = whole[len(prompt) :]
+    ids = [reference.encode(each, add_special_tokens=False) for each in (prompt, written.rstrip())]
+    [parts] = ask(tmp_path, [{"prompt": ids[0], "reply": ids[1], "tools": json.dumps(TOOLS)}])
+    answer, reasoning, call, passed = ("".join(t for k, t in parts if k == i) for i in range(4))
+    assert (answer, call, json.loads(passed)) == ("", "weather", arguments)
+    assert reasoning == ("Hm, so." if "Hm, so." in written else "")
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_no_message_spells_a_control_token(name, tmp_path):
     control = make_tokenizer(tmp_path, TEMPLATES[name]).get_added_vocab()

@@ -6,8 +6,9 @@
 //   {"messages": "[...]", ...}       {"text": ...} and "ids", or {"error": ...}; it may also have
 //                                    "tools", "variables" and a "template" of its own
 //   {"ids": [1, 2]}                  the text
+//   {"reply": [1], "prompt": [2], "tools": "[...]"}     its parts, as [[kind, text], ...]
 //   {}                               the tokens that end a text
-#include <assay/tokenizer.h>
+#include <assay/reply.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,6 +79,31 @@ static json_t *decode(const assay_tokenizer *tokenizer, const json_t *ids) {
     return answer ? answer : json_null();
 }
 
+static void list_part(assay_part_kind kind, const char *part, size_t bytes, void *parts) {
+    json_array_append_new(parts, json_pack("[is%]", kind, part, bytes));
+}
+
+static json_t *read_reply(const assay_tokenizer *tokenizer, const json_t *request) {
+    const json_t *asked = json_object_get(request, "prompt"),
+                 *ids = json_object_get(request, "reply");
+    int32_t *prompt = calloc(json_array_size(asked) + 1, sizeof *prompt);
+    for (size_t i = 0; prompt && i < json_array_size(asked); i++)
+        prompt[i] = (int32_t)json_integer_value(json_array_get(asked, i));
+    json_t *parts = json_array();
+    assay_reply *reply =
+        assay_reply_new(tokenizer,
+                        ASSAY_REPLY(.visit = list_part, .user = parts, .prompt = prompt,
+                                    .prompt_count = json_array_size(asked),
+                                    .tools = json_string_value(json_object_get(request, "tools"))),
+                        NULL);
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        assay_reply_add(reply, (int32_t)json_integer_value(json_array_get(ids, i)), NULL);
+    assay_reply_finish(reply, true, NULL);
+    assay_reply_free(reply);
+    free(prompt);
+    return parts;
+}
+
 static json_t *list_ends(const assay_tokenizer *tokenizer) {
     json_t *answer = json_array();
     for (int32_t id = 0; id < assay_tokenizer_describe(tokenizer)->token_count; id++)
@@ -96,11 +122,12 @@ int main(int argc, char **argv) {
     json_t *requests = json_loadf(stdin, JSON_ALLOW_NUL, NULL), *answers = json_array();
     for (size_t i = 0; i < json_array_size(requests); i++) {
         const json_t *request = json_array_get(requests, i), *ids = json_object_get(request, "ids");
-        json_array_append_new(answers, ids ? decode(tokenizer, ids)
-                                       : json_object_get(request, "messages")
-                                           ? apply_template(argv[1], request)
-                                       : json_object_size(request) ? encode(tokenizer, request)
-                                                                   : list_ends(tokenizer));
+        json_array_append_new(
+            answers, ids                                    ? decode(tokenizer, ids)
+                     : json_object_get(request, "reply")    ? read_reply(tokenizer, request)
+                     : json_object_get(request, "messages") ? apply_template(argv[1], request)
+                     : json_object_size(request)            ? encode(tokenizer, request)
+                                                            : list_ends(tokenizer));
     }
     bool done = requests && json_dumpf(answers, stdout, JSON_COMPACT) == 0;
     json_decref(requests);

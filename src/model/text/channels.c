@@ -22,7 +22,7 @@ channel_filter channel_filter_for(const assay_tokenizer *tokenizer) {
 }
 
 static bool is(const channel_filter *self, int32_t token, const char *spelling) {
-    return token < self->tokens->count &&
+    return token >= 0 && token < self->tokens->count &&
            span_equals(vocabulary_spelling(self->tokens, token), span_of(spelling));
 }
 
@@ -31,9 +31,9 @@ static void add_to_header(channel_filter *self, span part) {
     snprintf(self->header + length, sizeof self->header - length, "%.*s", SPAN_SHOWN(part));
 }
 
-// The name after "to=", which may stand before the channel or after it. Empty if there is none.
-static span recipient_of(const char *header) {
-    span name = span_of(header);
+// The name after "to=", which may stand before the channel or after it.
+span channel_recipient(const channel_filter *self) {
+    span name = span_of(self->header);
     if (!span_skip_past(&name, "to="))
         return span_of("");
     if (span_starts_with(name, span_of("functions.")))
@@ -43,8 +43,12 @@ static span recipient_of(const char *header) {
     return name;
 }
 
+bool channel_is_thought(const channel_filter *self) {
+    return strstr(self->header, "analysis");
+}
+
 static span open_message(channel_filter *self) {
-    span recipient = recipient_of(self->header);
+    span recipient = channel_recipient(self);
     const char *gap = self->gap ? self->gap : "";
     if (recipient.length > 0) {
         snprintf(self->output, sizeof self->output,
@@ -52,12 +56,10 @@ static span open_message(channel_filter *self) {
                  recipient.data);
         self->closing = "}\n</tool_call>";
     } else {
-        bool is_thought = strstr(self->header, "analysis");
+        bool is_thought = channel_is_thought(self);
         snprintf(self->output, sizeof self->output, "%s%s", gap, is_thought ? THOUGHT_OPENING : "");
         self->closing = is_thought ? THOUGHT_CLOSING : NULL;
     }
-    self->is_in_header = false;
-    self->header[0] = '\0';
     self->gap = GAP;
     return span_of(self->output);
 }
@@ -68,24 +70,31 @@ static const char *take_closing(channel_filter *self) {
     return closing;
 }
 
-span channel_filter_add(channel_filter *self, int32_t token, span piece) {
-    if (!self->tokens)
-        return piece;
+channel_role channel_filter_read(channel_filter *self, int32_t token, span piece) {
+    if (!self->is_in_header)
+        self->header[0] = '\0';
     // The prompt ends inside the first header. An answer that does not go on with it is plain text.
     self->is_in_header |= !self->has_begun && span_equals(piece, span_of(" to"));
     self->has_begun = true;
-    if (is(self, token, "<|message|>"))
-        return open_message(self);
-    if (is(self, token, "<|end|>") || is(self, token, "<|start|>") ||
-        is(self, token, "<|channel|>") || is(self, token, "<|constrain|>")) {
-        self->is_in_header = true;
-        add_to_header(self, span_of(" "));
-        return span_of(take_closing(self));
+    if (is(self, token, "<|message|>")) {
+        self->is_in_header = false;
+        return CHANNEL_HEADER_END;
     }
+    bool is_mark = is(self, token, "<|end|>") || is(self, token, "<|start|>") ||
+                   is(self, token, "<|channel|>") || is(self, token, "<|constrain|>");
+    self->is_in_header |= is_mark;
     if (!self->is_in_header)
-        return piece;
-    add_to_header(self, piece);
-    return span_of("");
+        return CHANNEL_BODY;
+    add_to_header(self, is_mark ? span_of(" ") : piece);
+    return CHANNEL_HEADER;
+}
+
+span channel_filter_add(channel_filter *self, int32_t token, span piece) {
+    switch (self->tokens ? channel_filter_read(self, token, piece) : CHANNEL_BODY) {
+    case CHANNEL_HEADER: return span_of(take_closing(self));
+    case CHANNEL_HEADER_END: return open_message(self);
+    default: return piece;
+    }
 }
 
 span channel_filter_finish(channel_filter *self, span rest, bool is_whole) {

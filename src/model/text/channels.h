@@ -2,7 +2,8 @@
 //
 //     <|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.
 //
-// A filter drops the headers, and brackets a thought or a call of a tool as Qwen would.
+// A filter tells the headers from the rest. For plain text, it drops them, and brackets a thought
+// or a call of a tool as Qwen would.
 #pragma once
 
 #include <assay/tokenizer.h>
@@ -24,7 +25,14 @@ typedef struct channel_filter {
 bool channels_are_in(const vocabulary *tokens);
 channel_filter channel_filter_for(const assay_tokenizer *tokenizer); // which may be NULL
 
-// Takes a token and its text, and returns what to show, which lasts until the next call.
+typedef enum channel_role { CHANNEL_BODY, CHANNEL_HEADER, CHANNEL_HEADER_END } channel_role;
+
+// Takes a token and its text. At a header's end, the next two tell of the message that follows.
+channel_role channel_filter_read(channel_filter *self, int32_t token, span piece);
+span channel_recipient(const channel_filter *self); // empty if it has none
+bool channel_is_thought(const channel_filter *self);
+
+// In place of channel_filter_read: returns what to show, which lasts until the next call.
 span channel_filter_add(channel_filter *self, int32_t token, span piece);
 
 // Likewise for what the decoder had left. Only a message that the model itself ended is closed.

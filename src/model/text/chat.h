@@ -33,6 +33,10 @@ static inline bool chat_is_template(span source) {
 assay_status chat_render(const chat_setup *self, json_t *variables, jinja_output *output,
                          assay_error *error);
 
+// A caller's JSON, which must be an array or an object as `wanted`. Errors call it `name`.
+assay_status chat_parse(const char *name, const char *source, json_type wanted, json_t **result,
+                        assay_error *error);
+
 // These make the variables, which the caller frees even after a failure.
 assay_status chat_read_request(const assay_chat *chat, json_t **variables, assay_error *error);
 assay_status chat_read_turns(const assay_turn *turns, size_t count, json_t **variables,

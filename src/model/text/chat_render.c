@@ -12,8 +12,8 @@ static assay_status set_default(json_t *object, const char *key, json_t *value,
     return json_object_get(object, key) ? ASSAY_OK : set(object, key, value, error);
 }
 
-static assay_status parse(const char *name, const char *source, json_type wanted, json_t **result,
-                          assay_error *error) {
+assay_status chat_parse(const char *name, const char *source, json_type wanted, json_t **result,
+                        assay_error *error) {
     json_error_t fault = {0};
     source += byte_order_mark_bytes(source, strlen(source));
     json_t *value = json_loads(source, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
@@ -38,7 +38,7 @@ static assay_status parse_into(json_t *variables, const char *name, const char *
     if (!source)
         return ASSAY_OK;
     json_t *value;
-    TRY(parse(name, source, JSON_ARRAY, &value, error));
+    TRY(chat_parse(name, source, JSON_ARRAY, &value, error));
     return set(variables, name, value, error);
 }
 
@@ -62,8 +62,8 @@ assay_status chat_read_request(const assay_chat *chat, json_t **variables, assay
     if (!chat)
         return REFUSE(error, "the conversation is NULL");
     TRY(CHECK_STRUCT_SIZE(assay_chat, chat->size, error));
-    TRY(parse("variables", chat->variables ? chat->variables : "{}", JSON_OBJECT, variables,
-              error));
+    TRY(chat_parse("variables", chat->variables ? chat->variables : "{}", JSON_OBJECT, variables,
+                   error));
     TRY(parse_into(*variables, "messages", chat->messages, error));
     TRY(parse_into(*variables, "tools", chat->tools, error));
     const json_t *messages = json_object_get(*variables, "messages");
