@@ -17,6 +17,7 @@ from torch.nn import functional
 FIXTURE = Path(__file__).resolve().parent.parent / "tests" / "data" / "references.txt"
 VALUES_PER_LINE = 4
 TYPES = {torch.float64: "f32", torch.float16: "f16", torch.int64: "i32"}
+SCALE_BLOCK = 128
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Case:
     tensors: dict[str, torch.Tensor | None]  # inputs and outputs; None for one left out
     parameters: dict[str, float]  # 0 asks for the default
     before: dict[str, torch.Tensor] = field(default_factory=dict)  # outputs that the op updates
+    in_f8: tuple[str, ...] = ()  # tensors of f8_e4m3; an output is given before its rounding
 
 
 def random(*shape: int, mean: float = 0) -> torch.Tensor:
@@ -61,6 +63,34 @@ def fused_matmul(x: torch.Tensor, w: torch.Tensor, gate: int = 0, norm_eps: floa
     tensors = {"x": x, "w": w, "bias": bias, "norm_weight": norm_weight, "residual": residual}
     tensors["out"] = out if gate else out + residual
     return Case("matmul", tensors, {"gate": gate, "norm_eps": norm_eps})
+
+
+def over_scales(
+    x: torch.Tensor, span: int, stored: torch.Tensor | None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    runs = x.split(span, -1)
+    scales = torch.stack([run.abs().amax(-1) / 448 for run in runs], -1)
+    scales = scales if stored is None else stored.expand_as(scales)
+    return torch.cat([run / scales[..., i, None] for i, run in enumerate(runs)], -1), scales
+
+
+def quantize_rows(x: torch.Tensor, span: int, stored: torch.Tensor | None = None) -> Case:
+    weight = random(x.shape[-1])
+    out, scales = over_scales(rms_norm(x, weight).tensors["out"], span, stored)
+    tensors = {"x": x, "norm_weight": weight, "stored_scale": stored, "scales": scales}
+    return Case("quantize_rows", tensors | {"out": out.clamp(-448, 448)}, {}, in_f8=("out",))
+
+
+def scaled_matmul(m: int, n: int, k: int) -> Case:
+    """Scales for groups of x and for blocks of w, and then for groups of the result."""
+    x, w = (random(rows, k).to(torch.float8_e4m3fn).double() for rows in (m, n))
+    groups = -(-k // SCALE_BLOCK)
+    of_x, of_w = random(m, groups), random(-(-n // SCALE_BLOCK), groups)
+    blocks = of_w.repeat_interleave(SCALE_BLOCK, 0).repeat_interleave(SCALE_BLOCK, 1)[:n, :k]
+    product = (x * of_x.repeat_interleave(SCALE_BLOCK, 1)[:, :k]) @ (w * blocks).T
+    out, scales = over_scales(product, SCALE_BLOCK, None)
+    tensors = {"x": x, "w": w, "x_scales": of_x, "w_scales": of_w, "out": out, "out_scales": scales}
+    return Case("matmul", tensors, {}, in_f8=("x", "w", "out"))
 
 
 def rms_norm_with_residual(x: torch.Tensor, weight: torch.Tensor, scale: float = 0) -> Case:
@@ -499,11 +529,17 @@ def cases() -> list[Case]:
         experts(2),
         experts(3, renormalize=1, activation=1),
         experts(2, scoring=1, renormalize=1, scale=2.5, activation=4),
+        quantize_rows(random(2, 3), 3),
+        quantize_rows(random(1, 130), SCALE_BLOCK),
+        quantize_rows(random(2, 3), 3, torch.tensor([2.0**-9]).double()),
+        scaled_matmul(1, 2, 130),
+        scaled_matmul(1, 130, 1),
     ]
 
 
-def tensor_lines(keyword: str, name: str, tensor: torch.Tensor) -> list[str]:
-    lines = [f"{keyword} {name} {TYPES[tensor.dtype]} [ {' '.join(map(str, tensor.shape))} ]"]
+def tensor_lines(keyword: str, name: str, tensor: torch.Tensor, in_f8: bool = False) -> list[str]:
+    kind = "f8_e4m3" if in_f8 else TYPES[tensor.dtype]
+    lines = [f"{keyword} {name} {kind} [ {' '.join(map(str, tensor.shape))} ]"]
     for values in tensor.flatten().split(VALUES_PER_LINE):
         lines.append("    " + " ".join(map(repr, values.tolist())))
     return lines
@@ -514,7 +550,7 @@ def case_lines(case: Case) -> list[str]:
     lines += [f"parameter {name} {value:.17g}" for name, value in case.parameters.items()]
     for name, tensor in case.tensors.items():
         if tensor is not None:
-            lines += tensor_lines("tensor", name, tensor)
+            lines += tensor_lines("tensor", name, tensor, name in case.in_f8)
     for name, tensor in case.before.items():
         lines += tensor_lines("before", name, tensor)
     return [*lines, "end"]

@@ -36,7 +36,8 @@ class Operand(NamedTuple):
     @property
     def is_result(self) -> bool:
         """Whether a call returns it, and makes it if it is not given."""
-        return self.is_output and not self.is_optional and not self.is_updated
+        is_wanted = not self.is_optional or (self.holds_scales and not self.is_unusual)
+        return self.is_output and is_wanted and not self.is_updated
 
 
 class Parameter(NamedTuple):

@@ -14,15 +14,17 @@ from ._streams import current_stream
 from ._tensor import HOST, Tensor, TensorLike, as_tensor
 
 _I32 = np.iinfo(np.int32)
-_PLAIN_TYPES = {"f32": "float32", "i32": "int32"}
+_PLAIN_TYPES = {"f32": "float32", "i32": "int32", "f8_e4m3": "float8_e4m3fn"}
 
 
 def empty_beside(model: object, shape: Sequence[int], type: str | None) -> Any:
     """An array of the library and device of `model`, and of its type if `type` is None.
 
-    None if that library is neither NumPy nor PyTorch.
+    None if that library is neither NumPy nor PyTorch, or lacks the type.
     """
     if isinstance(model, np.ndarray):
+        if type == "f8_e4m3" and "ml_dtypes" not in sys.modules:
+            return None
         return np.empty(shape, _PLAIN_TYPES[type] if type else model.dtype)
     if is_torch_tensor(model):
         tensor: Any = model

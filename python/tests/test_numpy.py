@@ -244,3 +244,13 @@ def test_bf16_arrays_are_taken():
     x = np.array([1.5, -3, 7], ml_dtypes.bfloat16)[::2]
     total = assay.Device("cpu").add(x, x)
     assert (total.dtype, total.tolist()) == (x.dtype, [3, 14])
+
+
+def test_fp8_needs_no_library_of_types():
+    device, random = assay.Device("cpu"), np.random.default_rng(0)
+    x, w = random.standard_normal((2, 4, 256), np.float32)
+    (x8, x_scales), (w8, w_scales) = device.quantize_rows(x), device.quantize_rows(w)
+    product = device.matmul(x8, w8, x_scales=x_scales, w_scales=w_scales)
+    assert 0.01 < np.linalg.norm(product - x @ w.T) / np.linalg.norm(x @ w.T) < 0.08
+    with pytest.raises(assay.ArgumentError, match="w_scales is required"):
+        device.matmul(x, w8)

@@ -167,3 +167,25 @@ def test_the_ops_are_there_if_pytorch_is_imported_later():
 
 def test_a_layer_splits_across_two_processes():
     assert run_python(PROJECT / "examples" / "tensor_parallel.py").count("agrees") == 2
+
+
+def test_fp8_is_quantized_and_multiplied_as_pytorch_would(place):
+    torch.manual_seed(0)
+    x, gamma, w = torch.randn(20, 256), torch.randn(256), torch.randn(48, 256)
+    w, w_scales = w.to(torch.float8_e4m3fn), torch.rand(48, 1)
+
+    def project(x):
+        rounded, scales = ops.quantize_rows(x, gamma)
+        return rounded, scales, ops.matmul(rounded, w, x_scales=scales, w_scales=w_scales)
+
+    rounded, scales, product = torch.compile(project, fullgraph=True, backend="aot_eager")(x)
+    normed = functional.rms_norm(x, (256,), gamma, 1e-6)
+    torch.testing.assert_close(scales, normed.abs().amax(-1, keepdim=True) / 448)
+    assert rounded.dtype == torch.float8_e4m3fn
+    assert (rounded.float() != (normed / scales).to(rounded.dtype).float()).sum() <= 2  # near ties
+    wanted = (rounded.double() * scales) @ (w.double() * w_scales).T
+    torch.testing.assert_close(product, wanted.float(), rtol=1e-5, atol=1e-4)
+
+    groups = torch.empty(20, 2)
+    ops.quantize_rows(x, out=rounded, scales=groups)
+    torch.testing.assert_close(groups, x.view(20, 2, 128).abs().amax(-1) / 448)

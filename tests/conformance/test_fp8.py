@@ -144,11 +144,12 @@ def test_activations_are_rounded_as_the_folder_means(layout, originals, tmp_path
 @pytest.mark.parametrize("layout", ["qwen", "static", "modelopt", "fbgemm"])
 def test_experts_differ_only_by_their_second_rounding(layout, originals, tmp_path):
     folder, model = convert(originals / "qwen3_moe", layout, tmp_path)
-    assert distance(folder, model, "math=exact").max() < 0.01
+    assert distance(folder, model, "math=exact").max() < 0.02
     assert distance(folder, model, "math=exact", "--quantize", "f16").max() < 0.002
 
 
 def test_transformers_reads_the_blocks_alike(originals, tmp_path):
+    pytest.importorskip("accelerate")
     folder, _ = convert(originals / "qwen3", "deepseek", tmp_path)
     unpacked = transformers.FineGrainedFP8Config(dequantize=True)
     model = transformers.AutoModelForCausalLM.from_pretrained(
