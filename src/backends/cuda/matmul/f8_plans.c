@@ -50,6 +50,7 @@ static const char *plan_warpgroups(const problem *problem, const capabilities *d
     dispatch_define(kernel, "SPLIT", shape.split);
     dispatch_define(kernel, "SWAPPED", shape.swapped);
     dispatch_define(kernel, "STAGES", memory.stages);
+    dispatch_define(kernel, "SHARED_BYTES", memory.bytes);
     dispatch_define(kernel, "WHOLE_COLUMNS",
                     !matmul_is_gated(problem) && problem->axes[MATMUL_N] % shape.tile_b == 0 &&
                         view_is_aligned(&problem->views[MATMUL_OUT], 2, 16));

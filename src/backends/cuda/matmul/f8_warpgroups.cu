@@ -50,9 +50,11 @@ using stage_ring = ring<stage, STAGES>;
 
 struct staged {
     stage_ring tiles;
-    sums_inbox<WARPS, RUNS, CLUSTER> inbox;
+
     scales_of_step<TILE_A> a_scales[STAGES];
     scales_of_step<TILE_B> b_scales[STAGES];
+    sums_inbox<WARPS, RUNS, CLUSTER>
+        inbox; // last, since the plan gives it no room unless k is SPLIT
 
     // Of a thread's upper and lower row of a, and of its two in a run of b.
     floats<2> scales_of_a(int stage) const {
@@ -72,6 +74,10 @@ struct staged {
             tiles.emptied[stage].arrive_in(threadIdx.x % WARP * SPLIT + blockIdx.x % SPLIT);
     }
 };
+
+static_assert(sizeof(stage_ring) + sizeof staged::a_scales + sizeof staged::b_scales +
+                  (SPLIT > 1 ? sizeof staged::inbox : 0) <=
+              SHARED_BYTES);
 
 inline void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &next,
                      int warpgroup, int steps) {
