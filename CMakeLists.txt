@@ -106,9 +106,14 @@ if(ASSAY_BUILD_COMMAND)
   target_link_libraries(assay_harness_shared INTERFACE assay_shared)
   target_link_libraries(assay_harness_static INTERFACE assay_static)
 
+  # The HTTP server, which only the command has. It loads libmicrohttpd at run time.
+  file(GLOB_RECURSE serve_sources CONFIGURE_DEPENDS src/serve/*.c)
+  add_library(assay_serve_objects OBJECT ${serve_sources})
+  target_link_libraries(assay_serve_objects PRIVATE PkgConfig::assay_model_needs)
+
   # All of that with all its names, for the command and the tests.
   add_library(assay_tools STATIC $<TARGET_OBJECTS:assay_harness_objects> $<TARGET_OBJECTS:assay_base>
-    $<TARGET_OBJECTS:assay_objects> $<TARGET_OBJECTS:assay_model_objects>)
+    $<TARGET_OBJECTS:assay_objects> $<TARGET_OBJECTS:assay_model_objects> $<TARGET_OBJECTS:assay_serve_objects>)
   target_link_libraries(assay_tools PUBLIC PkgConfig::assay_model_needs ${system_libraries})
 
   file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)

@@ -27,6 +27,10 @@ typedef struct options {
     const char *repeat_penalty, *presence_penalty, *frequency_penalty;
     const char *chat_template, *variables, *messages, *tools, *think;
     word_list stops;
+    const char *host, *port, *api_key, *api_key_file, *model_name;
+    const char *sequences, *cache_tokens, *connections, *queue;
+    word_list allowed_hosts, allowed_origins;
+    bool no_prefix_reuse, log_requests;
     bool chat, raw, control_tokens, invariant, speculate;
     char **command_line; // all of it, as `main` got it
     bool all, chosen, quick, hot, once, emit, compile_only, verbose, no_dependent_launch,
@@ -47,6 +51,8 @@ typedef enum command_bit {
     FOR_NEW = 128,
     FOR_RUN = 256,
     FOR_QUANTIZE = 512,
+    FOR_SERVE = 1024,
+    FOR_ANSWERS = FOR_RUN | FOR_SERVE, // those in which a model answers
     FOR_ALL = 0xffff,
 } command_bit;
 
@@ -112,4 +118,5 @@ assay_status command_tune(const options *options, bool *any_failed, assay_error 
 assay_status command_compare(const options *options, bool *any_failed, assay_error *error);
 assay_status command_report(const options *options, bool *any_failed, assay_error *error);
 assay_status command_run(const options *options, bool *any_failed, assay_error *error);
+assay_status command_serve(const options *options, bool *any_failed, assay_error *error);
 assay_status command_quantize(const options *options, bool *any_failed, assay_error *error);

@@ -24,6 +24,8 @@ const command known_commands[] = {
      command_report},
     {"run", "MODEL [-p TEXT] [name=value ...]",
      "chat with a language model, or have it answer a prompt", FOR_RUN, command_run},
+    {"serve", "MODEL [--port N] [name=value ...]", "answer OpenAI's API over HTTP with a model",
+     FOR_SERVE, command_serve},
     {"quantize", "MODEL OUT.gguf TYPE", "write a model as GGUF: q4_0, q8_0, q4_k, f16 and so on",
      FOR_QUANTIZE, command_quantize},
     {0},
@@ -34,7 +36,8 @@ const char examples_help[] = "  assay bench\n"
                              "  assay check layer_norm --device cpu\n"
                              "  assay new rms_norm mine.wgsl && assay bench mine.wgsl\n"
                              "  assay run HuggingFaceTB/SmolLM2-135M-Instruct\n"
-                             "  assay run model.gguf -p 'Why is the sky blue?'\n";
+                             "  assay run model.gguf -p 'Why is the sky blue?'\n"
+                             "  assay serve HuggingFaceTB/SmolLM2-135M-Instruct --port 8000\n";
 
 const char exit_statuses_help[] =
     "0 all passed; 1 a wrong result, a failed kernel or a regression;\n"

@@ -14,19 +14,32 @@
 #define AT(field) offsetof(options, field)
 #define FOR_RUNS (FOR_CHECK | FOR_BENCH)
 #define FOR_CASES (FOR_RUNS | FOR_TUNE)
-#define FOR_MODELS (FOR_RUN | FOR_BENCH)
+#define FOR_MODELS (FOR_ANSWERS | FOR_BENCH)
 
 // clang-format off
 const option known_options[] = {
+    {"--port", "N", VALUE, AT(port), FOR_SERVE, "the port to listen on (8000); 0 for any that is free"},
+    {"--host", "ADDRESS", VALUE, AT(host), FOR_SERVE, "the address to listen on (127.0.0.1); any but loopback needs an API key"},
+    {"--api-key-file", "FILE", VALUE, AT(api_key_file), FOR_SERVE, "has the key that clients must send; or set ASSAY_API_KEY"},
+    {"--api-key", "KEY", VALUE, AT(api_key), FOR_SERVE, "the key itself, where others on this machine can see it"},
+    {"--allow-host", "NAME", VALUES, AT(allowed_hosts), FOR_SERVE, "another name that clients may call the server by; it may be given again"},
+    {"--allow-origin", "URL", VALUES, AT(allowed_origins), FOR_SERVE, "a site whose pages may call the server; likewise"},
+    {"--name", "NAME", VALUE, AT(model_name), FOR_SERVE, "what the API calls the model; by default, its own name"},
+    {"--connections", "N", VALUE, AT(connections), FOR_SERVE, "the most that may be open (3072)"},
+    {"--queue", "N", VALUE, AT(queue), FOR_SERVE, "the most sequences that may be running or waiting (2048)"},
+    {"--sequences", "N", VALUE, AT(sequences), FOR_SERVE, "the most that run at once; by default, what suits the device"},
+    {"--cache-tokens", "N", VALUE, AT(cache_tokens), FOR_SERVE, "the size of the KV cache that they share; by default, what fits"},
+    {"--no-prefix-reuse", "", FLAG, AT(no_prefix_reuse), FOR_SERVE, "compute every prompt anew, so that none tells of another"},
+    {"--log-requests", "", FLAG, AT(log_requests), FOR_SERVE, "write each one's status, time and counts of tokens to standard error"},
     {"-p", "TEXT", TEXT, AT(prompt), FOR_RUN, "the prompt; it follows any text that is piped in"},
     {"-f", "FILE", VALUE, AT(prompt_file), FOR_RUN, "take the prompt from a file; - for standard input"},
     {"--chat", "", FLAG, AT(chat), FOR_RUN, "hold a conversation, a line for each turn; the default in a terminal"},
     {"--system", "TEXT", TEXT, AT(system), FOR_RUN, "the system prompt"},
     {"--raw", "", FLAG, AT(raw), FOR_RUN, "continue the prompt as it is, without the chat format"},
-    {"--control-tokens", "", FLAG, AT(control_tokens), FOR_RUN, "let a --raw prompt spell control tokens, such as <|im_end|>"},
-    {"--think", "", SWITCH, AT(think), FOR_RUN, "have a model think before it answers; --think=false has it not"},
-    {"--chat-template", "FILE", VALUE, AT(chat_template), FOR_RUN, "a Jinja template, in place of the model's own"},
-    {"--variables", "JSON", VALUE, AT(variables), FOR_RUN, "more variables for the template, as an object"},
+    {"--control-tokens", "", FLAG, AT(control_tokens), FOR_ANSWERS, "let a prompt that is no chat spell control tokens, such as <|im_end|>"},
+    {"--think", "", SWITCH, AT(think), FOR_ANSWERS, "have a model think before it answers; --think=false has it not"},
+    {"--chat-template", "FILE", VALUE, AT(chat_template), FOR_ANSWERS, "a Jinja template, in place of the model's own"},
+    {"--variables", "JSON", VALUE, AT(variables), FOR_ANSWERS, "more variables for the template, as an object"},
     {"--messages", "FILE", VALUE, AT(messages), FOR_RUN, "the conversation so far, as a JSON array"},
     {"--tools", "FILE", VALUE, AT(tools), FOR_RUN, "the schemas of tools that the model may call, likewise"},
     {"-n", "N", VALUE, AT(most_tokens), FOR_RUN, "the most tokens in an answer; -1 for no limit"},
@@ -41,7 +54,7 @@ const option known_options[] = {
     {"--speculate", "", FLAG, AT(speculate), FOR_RUN, "draft tokens from the text so far; the answer is the same"},
     {"--perplexity", "FILE", VALUE, AT(perplexity), FOR_RUN, "score a text as llama-perplexity does, instead"},
     {"--logits", "FILE", VALUE, AT(logits), FOR_RUN, "write the logits after each token of the prompt as .npy, instead"},
-    {"--device", "ID", VALUE, AT(device), FOR_CASES | FOR_RUN, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
+    {"--device", "ID", VALUE, AT(device), FOR_CASES | FOR_ANSWERS, "cuda[:N], webgpu[:N] or cpu; the default is the best there is"},
     {"--input", "NAME=FILE[:TENSOR]", VALUES, AT(inputs), FOR_RUNS, "take an operand from a .npy, safetensors or GGUF file"},
     {"--vs", "PEER", VALUES, AT(peers), FOR_RUNS, "add cublas or openblas as a rival"},
     {"--problem", "PATH", VALUE, AT(problem), FOR_RUNS, "the files are solutions to a KernelBench, GPU MODE or SOL-ExecBench problem"},
@@ -65,9 +78,9 @@ const option known_options[] = {
     {"--json", "FILE", VALUE, AT(json), FOR_RUNS, "write the results as JSON; - for standard output"},
     {"--csv", "FILE", VALUE, AT(csv), FOR_RUNS, "the same as CSV"},
     {"--seed", "N", VALUE, AT(seed), FOR_CASES | FOR_RUN, "draw the same random numbers as an earlier run"},
-    {"--threads", "N", VALUE, AT(threads), FOR_CASES | FOR_RUN, "threads of the CPU device"},
-    {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS | FOR_RUN, "start each kernel only when the last has ended"},
-    {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS | FOR_RUN, "hold WebGPU to the limits and features that every adapter has"},
+    {"--threads", "N", VALUE, AT(threads), FOR_CASES | FOR_ANSWERS, "threads of the CPU device"},
+    {"--no-dependent-launch", "", FLAG, AT(no_dependent_launch), FOR_RUNS | FOR_ANSWERS, "start each kernel only when the last has ended"},
+    {"--default-limits", "", FLAG, AT(default_limits), FOR_RUNS | FOR_ANSWERS, "hold WebGPU to the limits and features that every adapter has"},
     {"--verbose", "", FLAG, AT(verbose), FOR_RUNS, "show more about each row, and every variant that refuses"},
     {"--shard", "I/N", VALUE, AT(shard), FOR_CHECK | FOR_TUNE, "do one of N parts of the work, for N processes to share it"},
     {"--forget", "", FLAG, AT(forget), FOR_TUNE, "remove the records of these cases instead"},
@@ -78,7 +91,7 @@ const option known_options[] = {
     {0},
 };
 
-// Other spellings, most of them llama.cpp's, and the options that they stand for.
+// Other spellings, most of them llama.cpp's or vLLM's, and the options that they stand for.
 static const struct { const char *spelling, *name; } aliases[] = {
     {"-h", "--help"}, {"-m", "--model"}, {"-hf", "--model"}, {"-t", "--threads"}, {"-s", "--seed"},
     {"-c", "--context"}, {"--ctx-size", "--context"}, {"--prompt", "-p"}, {"--file", "-f"},
@@ -86,16 +99,21 @@ static const struct { const char *spelling, *name; } aliases[] = {
     {"--repetition-penalty", "--repeat-penalty"}, {"-sys", "--system"}, {"--system-prompt", "--system"},
     {"-cnv", "--chat"}, {"--conversation", "--chat"}, {"-r", "--stop"}, {"--reverse-prompt", "--stop"},
     {"--chat-template-file", "--chat-template"}, {"--chat-template-kwargs", "--variables"},
+    {"--max-model-len", "--context"}, {"--max-num-seqs", "--sequences"}, {"--parallel", "--sequences"},
+    {"--served-model-name", "--name"}, {"--alias", "--name"},
 };
 
-// What people bring to `assay run` from other programs, and what to do instead.
+// What people bring to `assay run` and `assay serve` from other programs, and what to do instead.
 #define ON_ONE_DEVICE "the whole model runs on one device, which --device chooses"
+#define PARSED "serve finds reasoning and calls of tools in the model's own format by itself"
 #define WITHOUT_CHAT "-p gives one answer, and --raw continues a text without the chat template"
 static const struct { const char *spelling, *advice; } foreign_options[] = {
     {"-ngl", ON_ONE_DEVICE}, {"--gpu-layers", ON_ONE_DEVICE}, {"--n-gpu-layers", ON_ONE_DEVICE},
     {"-no-cnv", WITHOUT_CHAT}, {"--no-conversation", WITHOUT_CHAT},
     {"--jinja", "leave it out, since the model's Jinja template is used by default"},
     {"--no-think", "use --think=false"}, {"--nothink", "use --think=false"},
+    {"--tensor-parallel-size", ON_ONE_DEVICE},
+    {"--enable-auto-tool-choice", PARSED}, {"--tool-call-parser", PARSED}, {"--reasoning-parser", PARSED},
 };
 // clang-format on
 
@@ -142,9 +160,10 @@ static assay_status store(const option *option, const char *value, options *self
 static assay_status refuse_option(const command *command, const char *word, assay_error *error) {
     char typed[64] = "", known[1024] = "";
     string_append(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
-    for (int i = 0; i < COUNT_OF(foreign_options) && command->bit == FOR_RUN; i++)
+    for (int i = 0; i < COUNT_OF(foreign_options) && command->bit & FOR_ANSWERS; i++)
         if (strcmp(typed, foreign_options[i].spelling) == 0)
-            return REFUSE(error, "run has no option '%s'; %s", typed, foreign_options[i].advice);
+            return REFUSE(error, "%s has no option '%s'; %s", command->name, typed,
+                          foreign_options[i].advice);
     for (const option *next = known_options; next->name; next++)
         if (next->commands & command->bit)
             string_append_item(known, sizeof known, next->name);
@@ -175,7 +194,7 @@ static void respell_names(const command *command, options *self) {
     self->quantize = respell(self, self->quantize);
     for (int i = 0; i < self->peers.count; i++)
         self->peers.words[i] = respell(self, self->peers.words[i]);
-    for (int i = 0; i < self->settings.count && (command->bit == FOR_RUN || self->model); i++)
+    for (int i = 0; i < self->settings.count && (command->bit & FOR_ANSWERS || self->model); i++)
         self->settings.words[i] = respell(self, self->settings.words[i]);
     if (command->bit == FOR_QUANTIZE)
         self->subjects.words[2] = respell(self, self->subjects.words[2]);
@@ -190,7 +209,7 @@ assay_status options_parse(const command *command, int count, char **arguments, 
         if (*word != '-') {
             if (!*command->usage)
                 return REFUSE(error, "%s does not take '%s'", command->name, word);
-            bool is_setting = equals && command->bit & (FOR_CASES | FOR_RUN) &&
+            bool is_setting = equals && command->bit & (FOR_CASES | FOR_ANSWERS) &&
                               !memchr(word, '/', (size_t)(equals - word)); // a path may have a =
             TRY(append(is_setting ? &self->settings : &self->subjects, word, error));
             continue;
@@ -261,9 +280,10 @@ assay_status options_open_device(const options *options, const char *id, bool wa
 void options_describe_settings(const command *command, text *out) {
     if (command->bit & FOR_MODELS)
         text_add(out, "\nSettings of a model:\n  math=fast|exact  kv=auto|f16|bf16|f32%s\n",
-                 command->bit == FOR_BENCH ? "  prefill=512  decode=128\n  sequences=N   so many "
-                                             "at once, in an engine, which also takes kv=f8_e4m3"
-                                           : "");
+                 command->bit == FOR_BENCH   ? "  prefill=512  decode=128\n  sequences=N   so many "
+                                               "at once, in an engine, which also takes kv=f8_e4m3"
+                 : command->bit == FOR_SERVE ? "|f8_e4m3"
+                                             : "");
     if (!(command->bit & FOR_CASES))
         return;
     text_add(

@@ -24,7 +24,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON) # Depends comes from what is linked
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, libcurl4, ca-certificates, libedit2")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libvulkan1, libcurl4, ca-certificates, libedit2, libmicrohttpd12")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
   "clang-19, binutils, mesa-vulkan-drivers, libopenblas0, python3-numpy, libjansson-dev, libpcre2-dev, libutf8proc-dev")
 set(CPACK_PRE_BUILD_SCRIPTS "${CMAKE_CURRENT_LIST_DIR}/debian_layout.cmake")

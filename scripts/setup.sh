@@ -6,6 +6,7 @@
 #   scripts/setup.sh gpu         only what an Assay that is built already needs for this machine's GPU
 #   scripts/setup.sh package     what `make package` needs
 #   scripts/setup.sh consumers   that, and what test_install.sh and build_for_macos.sh need
+#   scripts/setup.sh serving     what test_serving.sh needs
 #   scripts/setup.sh lavapipe    installs a software GPU, and prints its VK_DRIVER_FILES
 #   scripts/setup.sh actionlint  installs the linter of GitHub's workflows, and prints its path
 #   scripts/setup.sh nvrtcs      installs, apart, every NVRTC that it can, and prints their paths
@@ -65,6 +66,8 @@ is_present() {
     libopenblas0) loader_finds libopenblas.so.0 || [[ -d $(brew --prefix)/opt/openblas ]] ;;
     libcurl4) is_macos || loader_finds libcurl.so.4 ;;
     ca-certificates) is_macos || [[ -d /etc/ssl/certs/ && -n $(ls /etc/ssl/certs/) ]] ;;
+    libmicrohttpd12) loader_finds libmicrohttpd.so.12 || [[ -d $(brew --prefix)/opt/libmicrohttpd ]] ;;
+    nginx) PATH=$PATH:/usr/sbin command -v nginx ;;
     libedit2) is_macos || loader_finds libedit.so.2 || loader_finds libedit.so.0 ;;
     dpkg-dev) command -v dpkg-shlibdeps ;;
     libvulkan1) loader_finds libvulkan.so.1 ;;
@@ -89,6 +92,7 @@ formula_for() {
     libpcre2-dev) echo pcre2 ;;
     libutf8proc-dev) echo utf8proc ;;
     libcmocka-dev) echo cmocka ;;
+    libmicrohttpd12) echo libmicrohttpd ;;
     libopenblas0) echo openblas ;;
     python3-numpy) echo numpy ;;
     python3-*) echo python ;;
@@ -295,8 +299,8 @@ unpack_arm_packages() (
 )
 
 build_packages=(gcc libc6-dev make cmake pkg-config libjansson-dev libpcre2-dev libutf8proc-dev)
-# The command loads these when it needs them: to download a model, and to edit a line.
-chat_packages=(libcurl4 ca-certificates libedit2)
+# The command loads these when it needs them: to download a model, to edit a line, and to serve.
+chat_packages=(libcurl4 ca-certificates libedit2 libmicrohttpd12)
 
 if [[ ${0##*/} == assay-setup ]]; then
     if (($#)); then
@@ -342,6 +346,9 @@ lint)
     install_packages "${build_packages[@]}" libcmocka-dev clang-format clang-tidy shellcheck \
         python3-venv
     ;;
+serving)
+    install_packages libmicrohttpd12 nginx python3-venv
+    ;;
 lavapipe)
     provide_lavapipe || say "could not install it; going on with the system's, which is slower"
     ;;
@@ -364,7 +371,7 @@ arm)
         '^libutf8proc[0-9]$' libutf8proc-dev libcmocka{0,-dev}
     ;;
 *)
-    echo "usage: $0 bench|test|lint|gpu|package|consumers|lavapipe|actionlint|nvrtcs|arm" >&2
+    echo "usage: $0 bench|test|lint|gpu|package|consumers|serving|lavapipe|actionlint|nvrtcs|arm" >&2
     exit 2
     ;;
 esac

@@ -54,8 +54,10 @@ foreach(name IN ITEMS right_kernels_pass wrong_kernels_fail)
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders};NODEVICE_SELECT=1")
 endforeach()
 
-foreach(name IN ITEMS chat_from_pipes chat_in_terminal model_downloads)
-  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/cli/${name}.py")
+foreach(script IN ITEMS cli/chat_from_pipes cli/chat_in_terminal cli/model_downloads
+    serve/serve_answers serve/serve_guards)
+  get_filename_component(name ${script} NAME)
+  add_test(NAME ${name} COMMAND "${ASSAY_TEST_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/${script}.py")
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "ASSAY_COMMAND=${PROJECT_BINARY_DIR}/assay;${own_folders}")
 endforeach()

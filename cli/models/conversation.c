@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/spelling.h"
 #include "models.h"
 #include "transcript.h"
 #include "turns.h"
@@ -147,12 +146,7 @@ static assay_status choose_format(conversation *self, assay_error *error) {
     if (!has_format && !options->raw)
         fprintf(stderr, "assay: the model has no chat template, so this is --raw\n");
     run->generation.continues = options->raw || !has_format;
-    bool thinks;
-    if (!options->think)
-        return ASSAY_OK;
-    if (!truth_find(options->think, &thinks))
-        return REFUSE(error, "--think takes no value but true or false");
-    return transcript_set_thinking(&self->transcript, run->tokenizer, thinks, error);
+    return transcript_read_think(&self->transcript, options, run->tokenizer, error);
 }
 
 static assay_status read_prompt(conversation *self, assay_error *error) {

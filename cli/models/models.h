@@ -1,4 +1,4 @@
-// What `assay run` and `assay bench --model` share, and the parts of `assay run`.
+// What `assay run`, `serve` and `bench --model` share, and the parts of `assay run`.
 #pragma once
 
 #include <assay/engine.h>
@@ -45,6 +45,7 @@ typedef struct model_run {
     assay_generation generation; // as far as the options say
     stop_strings stops;
     int64_t trained_context;
+    assay_sampling own_sampling;
     assay_tokenizer *tokenizer;
     assay_tokens tokens;
     assay_device *device;
@@ -53,7 +54,14 @@ typedef struct model_run {
     assay_sequence *sequence;
 } model_run;
 
-// run.c. Loading is left until the text is known to be sound, and how long it is.
+// run.c. The first downloads the model if it must, and reads no weights.
+assay_status run_find_model(model_run *self, assay_error *error);
+assay_status run_open_tokenizer(model_run *self, assay_error *error);
+void run_free(model_run *self);
+
+// Loading is left until the text is known to be sound, and how long it is. The second also makes
+// the sequence.
+assay_status run_load_model(model_run *self, assay_error *error);
 assay_status run_load(model_run *self, assay_error *error);
 
 // One of those that need a chat template; NULL if none was given.

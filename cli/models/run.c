@@ -128,7 +128,7 @@ assay_status run_read_file(const char *path, text *contents, assay_error *error)
     return read_file(path, true, contents, error);
 }
 
-assay_status run_load(model_run *self, assay_error *error) {
+assay_status run_load_model(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(options_open_device(options, options->device, true, &self->device, error));
     device_news(self->device, &self->warning_length);
@@ -139,9 +139,54 @@ assay_status run_load(model_run *self, assay_error *error) {
     waiting_begin(&loading, "Loading the model");
     self->model = assay_model_open(self->device, self->path, &watched, error);
     waiting_end(&loading);
-    if (self->model)
-        self->sequence = assay_sequence_new(self->model, &self->setup.sequence, error);
+    return self->model ? ASSAY_OK : error->status;
+}
+
+assay_status run_load(model_run *self, assay_error *error) {
+    TRY(run_load_model(self, error));
+    self->sequence = assay_sequence_new(self->model, &self->setup.sequence, error);
     return self->sequence ? ASSAY_OK : error->status;
+}
+
+assay_status run_find_model(model_run *self, assay_error *error) {
+    const options *options = self->options;
+    TRY(hub_locate(options->model ? options->model : options->subjects.words[0], self->path,
+                   error));
+    model_source source;
+    assay_status status = source_open(self->path, &source, error);
+    self->trained_context = source.config.context;
+    self->own_sampling = source.sampling;
+    source_close(&source);
+    TRY(status);
+    if (self->setup.sequence.context > self->trained_context)
+        return REFUSE(error, "--context %s is not within the model's %" PRId64, options->context,
+                      self->trained_context);
+    return ASSAY_OK;
+}
+
+assay_status run_open_tokenizer(model_run *self, assay_error *error) {
+    text source = {0};
+    assay_status status =
+        self->options->chat_template ? run_read_template(self->options, &source, error) : ASSAY_OK;
+    if (status == ASSAY_OK) {
+        self->tokenizer = assay_tokenizer_open_with_template(self->path, source.data, error);
+        status = self->tokenizer ? ASSAY_OK : error->status;
+    }
+    text_free(&source);
+    self->generation.tokenizer = self->tokenizer;
+    return status;
+}
+
+void run_free(model_run *self) {
+    assay_sequence_free(self->sequence);
+    assay_model_close(self->model);
+    const char *news = device_news(self->device, &self->warning_length);
+    if (*news)
+        fprintf(stderr, "assay: warning: %s\n", news);
+    assay_device_close(self->device);
+    text_free(&self->stops.all);
+    assay_tokens_free(&self->tokens);
+    assay_tokenizer_close(self->tokenizer);
 }
 
 // ---- The command ----
@@ -162,39 +207,15 @@ static assay_status run_with_prompt(model_run *self, assay_error *error) {
     return status == ASSAY_OK ? prompt_check_nothing_missed(&prompt, error) : status;
 }
 
-static assay_status open_tokenizer(model_run *self, assay_error *error) {
-    text source = {0};
-    assay_status status =
-        self->options->chat_template ? run_read_template(self->options, &source, error) : ASSAY_OK;
-    if (status == ASSAY_OK) {
-        self->tokenizer = assay_tokenizer_open_with_template(self->path, source.data, error);
-        status = self->tokenizer ? ASSAY_OK : error->status;
-    }
-    text_free(&source);
-    self->generation.tokenizer = self->tokenizer;
-    return status;
-}
-
 static assay_status run(model_run *self, assay_error *error) {
     const options *options = self->options;
     TRY(check_usage(options, error));
     TRY(model_setup_read(options, false, &self->setup, error));
     TRY(generation_read(options, &self->generation, error));
     TRY(generation_read_stops(options, &self->stops, &self->generation, error));
-
-    TRY(hub_locate(options->model ? options->model : options->subjects.words[0], self->path,
-                   error));
-    model_source source;
-    assay_status status = source_open(self->path, &source, error);
-    self->trained_context = source.config.context;
-    assay_sampling sampling = source.sampling;
-    source_close(&source);
-    TRY(status);
-    if (self->setup.sequence.context > self->trained_context)
-        return REFUSE(error, "--context %s is not within the model's %" PRId64, options->context,
-                      self->trained_context);
-    generation_follow_model(options, &sampling, &self->generation);
-    TRY(open_tokenizer(self, error));
+    TRY(run_find_model(self, error));
+    generation_follow_model(options, &self->own_sampling, &self->generation);
+    TRY(run_open_tokenizer(self, error));
     if (options->prompt || options->prompt_file)
         return run_with_prompt(self, error);
     return options->perplexity ? run_perplexity(self, error) : run_conversation(self, error);
@@ -205,14 +226,6 @@ assay_status command_run(const options *options, bool *any_failed, assay_error *
     compile_helper_allow(this_program(options->command_line[0]));
     model_run self = {options};
     assay_status status = run(&self, error);
-    assay_sequence_free(self.sequence);
-    assay_model_close(self.model);
-    const char *news = device_news(self.device, &self.warning_length);
-    if (*news)
-        fprintf(stderr, "assay: warning: %s\n", news);
-    assay_device_close(self.device);
-    text_free(&self.stops.all);
-    assay_tokens_free(&self.tokens);
-    assay_tokenizer_close(self.tokenizer);
+    run_free(&self);
     return status;
 }

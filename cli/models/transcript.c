@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/spelling.h"
 #include "model/text/tokenizer.h"
 #include "model/text/unicode.h"
 #include "models.h"
@@ -148,4 +149,14 @@ assay_status transcript_set_thinking(transcript *self, const assay_tokenizer *to
     if (has_no_switch(tokenizer))
         fprintf(stderr, "assay: warning: the model's chat template has no switch for thinking\n");
     return set_switches(self->variables, thinks) ? ASSAY_OK : FAIL_NO_MEMORY(error);
+}
+
+assay_status transcript_read_think(transcript *self, const options *options,
+                                   const assay_tokenizer *tokenizer, assay_error *error) {
+    bool thinks;
+    if (!options->think)
+        return ASSAY_OK;
+    if (!truth_find(options->think, &thinks))
+        return REFUSE(error, "--think takes no value but true or false");
+    return transcript_set_thinking(self, tokenizer, thinks, error);
 }

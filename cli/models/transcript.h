@@ -27,5 +27,9 @@ void transcript_warn_of_unused_tools(const transcript *self, const assay_tokeniz
 assay_status transcript_set_thinking(transcript *self, const assay_tokenizer *tokenizer,
                                      bool thinks, assay_error *error);
 
+// The same as --think says, if it was given.
+assay_status transcript_read_think(transcript *self, const options *options,
+                                   const assay_tokenizer *tokenizer, assay_error *error);
+
 assay_status transcript_encode(const transcript *self, const assay_tokenizer *tokenizer,
                                assay_tokens *tokens, assay_error *error);

@@ -149,8 +149,10 @@ static void offer_argument(const command *command, const options *so_far, stub t
         offer_ops(typed, false);
     } else if (command->bit == FOR_QUANTIZE && position == 2) {
         offer_model_types(typed);
-    } else if (command->bit == FOR_RUN && position > 0) {
+    } else if (command->bit & FOR_ANSWERS && position > 0) {
         OFFER(typed, "math=fast", "math=exact", "kv=f16", "kv=bf16", "kv=f32");
+        if (command->bit == FOR_SERVE)
+            OFFER(typed, "kv=f8_e4m3");
     } else if (*command->usage) {
         offer_files();
     }

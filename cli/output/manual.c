@@ -7,6 +7,7 @@
 static const struct {
     const char *name, *meaning;
 } variables[] = {
+    {"ASSAY_API_KEY", "the key that the clients of assay serve must send"},
     {"ASSAY_CACHE", "the folder for compiled kernels, in place of ~/.cache/assay; empty for none"},
     {"ASSAY_TUNING", "the folder for tuning records, in place of ~/.local/share/assay/tuning; "
                      "empty for none"},

@@ -3,17 +3,9 @@
 #include "base/file.h"
 
 const fuzz_target *const fuzz_targets[] = {
-    &target_tensors,
-    &target_config,
-    &target_gguf_model,
-    &target_tokenizer_json,
-    &target_gguf_tokenizer,
-    &target_kernel_file,
-    &target_template,
-    &target_results,
-    &target_records,
-    &target_chat_template,
-    NULL,
+    &target_tensors,        &target_config,        &target_gguf_model, &target_tokenizer_json,
+    &target_gguf_tokenizer, &target_kernel_file,   &target_template,   &target_results,
+    &target_records,        &target_chat_template, &target_request,    NULL,
 };
 
 assay_status fuzz_run(const fuzz_target *self, const char *folder, span input, assay_error *error) {

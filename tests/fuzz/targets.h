@@ -24,7 +24,7 @@ typedef struct fuzz_target {
 
 extern const fuzz_target target_tensors, target_config, target_gguf_model, target_tokenizer_json,
     target_gguf_tokenizer, target_kernel_file, target_template, target_results, target_records,
-    target_chat_template;
+    target_chat_template, target_request;
 
 extern const fuzz_target *const fuzz_targets[]; // then NULL
 

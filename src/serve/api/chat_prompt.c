@@ -1,0 +1,141 @@
+// A chat's prompt: its messages, tools and variables, through the model's template.
+#include <stdlib.h>
+#include <string.h>
+
+#include "serve/api/request.h"
+
+// ---- What the template is given ----
+
+static assay_status check_tool(const fields *tool) {
+    if (field_get(tool, "type") && !value_is_word(field_get(tool, "type"), "function"))
+        return REFUSE_FEATURE(tool->fault, field_path(tool, "type").string,
+                              "is not supported, except as \"function\"");
+    fields function;
+    json_t *name, *other;
+    TRY(field_enter(tool, "function", &function));
+    TRY(field_require(&function, "name", JSON_STRING, &name));
+    size_t bytes = strspn(json_string_value(name),
+                          "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    if (bytes == 0 || bytes > MOST_TOOL_NAME_BYTES || bytes < json_string_length(name))
+        return REFUSE_FIELD(tool->fault, field_path(&function, "name").string,
+                            "must be 1 to %d letters, digits, '_', '-' and '.'",
+                            MOST_TOOL_NAME_BYTES);
+    TRY(field_find(&function, "description", JSON_STRING, &other));
+    TRY(field_find(&function, "parameters", JSON_OBJECT, &other));
+    bool is_strict = false;
+    TRY(field_read_flag(&function, "strict", &is_strict));
+    return is_strict ? REFUSE_FEATURE(tool->fault, field_path(&function, "strict").string,
+                                      "is not supported: nothing holds arguments to their schema")
+                     : ASSAY_OK;
+}
+
+static assay_status read_tools(const fields *body, api_request *self) {
+    json_t *tools;
+    TRY(field_find(body, "tools", JSON_ARRAY, &tools));
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        fields tool;
+        TRY(field_enter_item(body, "tools", i, &tool));
+        TRY(check_tool(&tool));
+    }
+    TRY(field_read_flag(body, "parallel_tool_calls", &self->allows_many_calls));
+    if (json_array_size(tools) == 0 || value_is_word(field_get(body, "tool_choice"), "none"))
+        return ASSAY_OK;
+    self->tools = json_dumps(tools, JSON_COMPACT);
+    return self->tools ? ASSAY_OK : FAIL_NO_MEMORY(&body->fault->error);
+}
+
+// Most templates know the first name of the switch, and DeepSeek's and Granite's the second.
+static assay_status add_effort(const served_model *model, const fields *body, json_t *variables) {
+    json_t *effort;
+    TRY(field_find(body, "reasoning_effort", JSON_STRING, &effort));
+    if (!effort)
+        return ASSAY_OK;
+    bool thinks = !value_is_word(effort, "none");
+    if (!model->template.has_switch && !(thinks && model->template.has_effort))
+        return REFUSE_FEATURE(body->fault, "reasoning_effort",
+                              "is not supported: the model's chat template has no such setting");
+    json_t *settings = json_pack("{sb sb sO*}", "enable_thinking", thinks, "thinking", thinks,
+                                 "reasoning_effort", thinks ? effort : NULL);
+    return json_object_update_new(variables, settings) == 0 ? ASSAY_OK
+                                                            : FAIL_NO_MEMORY(&body->fault->error);
+}
+
+// Each of the three overrides those before it.
+static assay_status read_variables(const served_model *model, const fields *body,
+                                   json_t **variables) {
+    json_t *given;
+    TRY(field_find(body, "chat_template_kwargs", JSON_OBJECT, &given));
+    *variables = json_loads(model->variables ? model->variables : "{}", JSON_ALLOW_NUL, NULL);
+    if (!*variables)
+        return FAIL_NO_MEMORY(&body->fault->error);
+    TRY(add_effort(model, body, *variables));
+    return !given || json_object_update(*variables, given) == 0
+               ? ASSAY_OK
+               : FAIL_NO_MEMORY(&body->fault->error);
+}
+
+// ---- A call that is demanded ----
+
+static bool has_tool(const json_t *tools, const json_t *name) {
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        if (json_equal(json_object_get(function, "name"), name))
+            return true;
+    }
+    return false;
+}
+
+static assay_status read_tool_choice(const served_model *model, const fields *body,
+                                     json_t *variables, api_request *self) {
+    const json_t *choice = field_get(body, "tool_choice");
+    if (!choice || value_is_word(choice, "auto") || value_is_word(choice, "none"))
+        return ASSAY_OK;
+    const json_t *name = json_object_get(json_object_get(choice, "function"), "name");
+    if (!name && !value_is_word(choice, "required"))
+        return REFUSE_FEATURE(body->fault, "tool_choice",
+                              "must be \"auto\", \"none\", \"required\", or name a function");
+    if (!self->tools || (name && !has_tool(field_get(body, "tools"), name)))
+        return REFUSE_FIELD(body->fault, "tool_choice", "asks for a tool that is not in 'tools'");
+    return request_open_call(model, variables, json_string_value(name), self, body->fault);
+}
+
+// ---- The prompt ----
+
+static assay_status encode(const served_model *model, const json_t *messages,
+                           const json_t *variables, api_request *self, assay_error *error) {
+    char *message_text = json_dumps(messages, JSON_COMPACT);
+    char *variable_text = json_dumps(variables, JSON_COMPACT);
+    const assay_chat *chat =
+        ASSAY_CHAT(.messages = message_text, .tools = self->tools, .variables = variable_text);
+    assay_status status =
+        message_text && variable_text
+            ? assay_tokenizer_encode_messages(model->tokenizer, chat, &self->prompts[0], error)
+            : FAIL_NO_MEMORY(error);
+    free(message_text);
+    free(variable_text);
+    return status;
+}
+
+assay_status request_read_chat(const served_model *model, const fields *body, api_request *self) {
+    api_fault *fault = body->fault;
+    if (!model->tokenizer || !assay_tokenizer_describe(model->tokenizer)->chat_format)
+        return REFUSE_FEATURE(fault, "messages", "needs a %s, and the model has none; %s",
+                              model->tokenizer ? "chat template" : "tokenizer",
+                              "use /v1/completions");
+    TRY(read_tools(body, self));
+    if (self->tools && !model->template.has_tools)
+        return REFUSE_FEATURE(fault, "tools",
+                              "is not supported: the model's chat template leaves them out");
+    self->prompt_count = 1;
+    json_t *messages = json_array(), *variables = NULL;
+    assay_status status = request_read_messages(body, messages);
+    if (status == ASSAY_OK)
+        status = read_variables(model, body, &variables);
+    if (status == ASSAY_OK)
+        status = encode(model, messages, variables, self, &fault->error);
+    if (status == ASSAY_OK)
+        status = read_tool_choice(model, body, variables, self);
+    json_decref(messages);
+    json_decref(variables);
+    return status;
+}

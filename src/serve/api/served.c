@@ -1,0 +1,33 @@
+#include "serve/api/served.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MESSAGES "[{\"role\": \"user\", \"content\": \"Hi\"}]"
+#define TOOLS                                                                                      \
+    "[{\"type\": \"function\", \"function\": {\"name\": \"now\", \"description\": \"The time.\", " \
+    "\"parameters\": {\"type\": \"object\", \"properties\": {}}}}]"
+#define THINKING(truth) "{\"enable_thinking\": " truth ", \"thinking\": " truth "}"
+#define EFFORT(level) "{\"reasoning_effort\": \"" level "\"}"
+
+// A template that refuses the first conversation may take others, so it gets the benefit of that.
+static bool tells_apart(const assay_tokenizer *tokenizer, const char *variables,
+                        const assay_chat *other) {
+    const assay_chat *chat = ASSAY_CHAT(.messages = MESSAGES, .variables = variables);
+    char *first = assay_tokenizer_render_messages(tokenizer, chat, NULL, NULL);
+    char *second = assay_tokenizer_render_messages(tokenizer, other, NULL, NULL);
+    bool differs = !first || !second || strcmp(first, second) != 0;
+    free(first);
+    free(second);
+    return differs;
+}
+
+template_features template_features_of(const assay_tokenizer *tokenizer) {
+    return (template_features){
+        .has_tools = tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = TOOLS)),
+        .has_switch = tells_apart(tokenizer, THINKING("true"),
+                                  ASSAY_CHAT(.messages = MESSAGES, .variables = THINKING("false"))),
+        .has_effort = tells_apart(tokenizer, EFFORT("low"),
+                                  ASSAY_CHAT(.messages = MESSAGES, .variables = EFFORT("high"))),
+    };
+}

@@ -1,0 +1,24 @@
+// What requests are held to, and answered with.
+#pragma once
+
+#include <assay/model.h>
+
+// What changes the prompt that a chat template renders.
+typedef struct template_features {
+    bool has_tools;
+    bool has_switch; // for thinking
+    bool has_effort; // of reasoning
+} template_features;
+
+typedef struct served_model {
+    const char *name;
+    int64_t vocab, context;
+    const assay_tokenizer *tokenizer; // NULL if it has none, and then it takes only token ids
+    template_features template;
+    assay_sampling sampling;   // where a request says nothing
+    const char *variables;     // for the chat template, likewise: a JSON object, or NULL
+    bool takes_control_tokens; // in the text of a completion's prompt
+} served_model;
+
+// Finds out by rendering a short conversation with each, and without. `tokenizer` may be NULL.
+template_features template_features_of(const assay_tokenizer *tokenizer);
