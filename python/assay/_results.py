@@ -27,6 +27,8 @@ def result_shape(op: Op, result: Operand, shapes: Shapes, parameters: Sequence[V
     sizes: dict[str, int] = {}
     for operand in op.operands:
         shape = () if operand.holds_scales else shapes.get(operand.name, ())
+        if "page_table" in shapes and "capacity" in operand.axes:  # it begins with pages and slots
+            shape = shape[-2:]
         for back, (axis, size) in enumerate(zip(operand.axes[::-1], shape[::-1], strict=False)):
             is_halved = (
                 back == 0 and operand.halved_by and _is_set(op, operand.halved_by, parameters)

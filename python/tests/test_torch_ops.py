@@ -189,3 +189,46 @@ def test_fp8_is_quantized_and_multiplied_as_pytorch_would(place):
     groups = torch.empty(20, 2)
     ops.quantize_rows(x, out=rounded, scales=groups)
     torch.testing.assert_close(groups, x.view(20, 2, 128).abs().amax(-1) / 448)
+
+
+# One allocation each, and its keys and values as [pages, page, kv_heads, dim].
+PAGED_LAYOUTS = {
+    "vllm": ((2, 9, 16, 2, 64), lambda cache: cache.unbind(0)),
+    "flashinfer_nhd": ((9, 2, 16, 2, 64), lambda cache: cache.unbind(1)),
+    "flashinfer_hnd": ((9, 2, 2, 16, 64), lambda cache: cache.transpose(2, 3).unbind(1)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float8_e4m3fn], ids=str)
+@pytest.mark.parametrize("layout", PAGED_LAYOUTS)
+def test_an_engines_paged_cache_is_used_where_it_is(place, layout, dtype):
+    shape, split = PAGED_LAYOUTS[layout]
+    key_cache, value_cache = split(torch.full(shape, torch.nan).to(dtype))
+    table = torch.tensor([[7, 2, 5], [0, 8, -1]], dtype=torch.int32)
+    scale = 0.25 if dtype == torch.float8_e4m3fn else 1
+    texts = [torch.randn(3, length, 4, 64).bfloat16() for length in (41, 18)]
+    for chunks in ((0, 40), (0, 5)), ((40, 41), (5, 18)):
+        q, k, v = torch.cat(
+            [text[:, slice(*rows)] for text, rows in zip(texts, chunks, strict=True)], 1
+        )
+        starts = torch.tensor([0, *(end - begin for begin, end in chunks)]).cumsum(0).int()
+        paging = {
+            "lengths": torch.tensor([end for _, end in chunks], dtype=torch.int32),
+            "ends": starts[1:],
+            "page_table": table,
+            "key_scale": scale,
+            "value_scale": scale,
+        }
+        ops.kv_store(k[:, :2], v[:, :2], key_cache, value_cache, **paging)
+        out = ops.attention(q, key_cache, value_cache, causal=True, math="fast", **paging)
+
+    for index, (text, (begin, end)) in enumerate(zip(texts, chunks, strict=True)):
+        held = [
+            cache.double()[table[index]].flatten(0, 1)[:end] for cache in (key_cache, value_cache)
+        ]
+        for stored, given in zip(held, text[1:, :, :2], strict=True):
+            assert torch.equal(stored, (given.float() / scale).to(dtype).double())
+        heads = [each.transpose(0, 1) for each in (text[0].double(), *(x * scale for x in held))]
+        expected = functional.scaled_dot_product_attention(*heads, is_causal=True, enable_gqa=True)
+        got = out[starts[index] : starts[index + 1]].double()
+        torch.testing.assert_close(got, expected.transpose(0, 1)[begin:], atol=0.02, rtol=0.01)

@@ -74,6 +74,18 @@ static inline int64_t attention_last_position(const problem *problem) {
     return attention_last_position_of(problem, problem->axes[ATTENTION_ROWS]);
 }
 
+// That a row can see, whatever the buffers say.
+static inline int64_t attention_most_keys(const problem *problem) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    int64_t rows = problem->axes[ATTENTION_ROWS];
+    if (is_paged(problem))
+        return min_i64(problem->axes[ATTENTION_CAPACITY], window ? window - 1 + rows : INT64_MAX);
+    int64_t earlier = problem->views[ATTENTION_POSITIONS].rank
+                          ? attention_last_position(problem)
+                          : (int64_t)problem->parameters[ATTENTION_POSITION];
+    return (window ? min_i64(earlier, window - 1) : earlier) + rows;
+}
+
 // The same call once its cache has grown to `max_capacity`. A plan takes from this whatever sets
 // its order of summation, refusals too, and from the call itself how much work and scratch there
 // is.

@@ -49,6 +49,9 @@ const char *const attention_quick_cases[] = {
     "batch=9 rows=1,9 ctx=40 heads=2 kv_heads=1 head_dim=96 kv=f16 causal=1",
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=64 value_dim=32 kv=f16 sinks=f32 lse=f32",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
+    "batch=3 rows=1 ctx=70 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16,f8_e4m3",
+    "sequences=4 rows=40 first_rows=35 ctx=70 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16 "
+    "causal=1",
     NULL,
 };
 
@@ -128,6 +131,33 @@ const char *const attention_check_cases[] = {
     // More queries than a grid's second axis can count
     "batch=70000 rows=1 ctx=2 heads=1 kv_heads=1 head_dim=4",
     "rows=1 ctx=32768 heads=8 kv_heads=2 head_dim=128 kv=f16",
+    // Pages: of any size, as a ring under a window, with any strides, and for one sequence
+    "batch=5 rows=2,20 ctx=150 page=1,24,256 heads=4 kv_heads=1 head_dim=64 kv=f16 causal=1",
+    ("batch=3 rows=1,20 ctx=500 page=16 most_pages=5 heads=6 kv_heads=2 head_dim=128 kv=bf16 "
+     "window=50 "
+     "causal=1 sinks=f32 lse=f32"),
+    ("batch=2 rows=5 ctx=70 page=8 heads=4 kv_heads=1 head_dim=96 value_dim=48 kv=f32,f16 "
+     "softcap=5 "
+     "kv.layout=padded page_table.layout=transposed"),
+    "batch=2 rows=1,9 ctx=100 page=16 heads=2 kv_heads=1 head_dim=256,512 kv=bf16 causal=1",
+    "rows=1,9 ctx=1100 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16 causal=1",
+    // Very uneven lengths, and more sequences than a block has threads
+    "batch=600 rows=1 ctx=5 first_ctx=3000 page=16 heads=1 kv_heads=1 head_dim=16 kv=f16",
+    // Prompts beside decoding rows; a short one after a long text; only few rows; and not causal
+    ("sequences=7 rows=90 first_rows=70 ctx=150 page=16 heads=4 kv_heads=2 head_dim=128 q=bf16 "
+     "kv=bf16 "
+     "out=bf16 causal=1 invariant=0,1"),
+    ("sequences=3 rows=14 first_rows=12 ctx=40 first_ctx=2100 page=32 heads=2 kv_heads=1 "
+     "head_dim=64 "
+     "kv=f16 causal=1 lse=f32 invariant=0,1"),
+    "sequences=5 rows=7,70 ctx=90 page=16 heads=2 kv_heads=1 head_dim=64 kv=f16 window=30 "
+    "sinks=f32 lse=f32",
+    // An f8 cache, with pages and without
+    ("sequences=4 rows=4,50 ctx=200 page=16 heads=4 kv_heads=1 head_dim=48,128 kv=f8_e4m3 "
+     "key_scale=0.3 "
+     "value_scale=5 causal=1"),
+    "rows=1,20 ctx=150 heads=2 kv_heads=1 head_dim=256,7 kv=f8_e4m3 value_scale=0.1 sinks=f32 "
+    "causal=1",
     NULL,
 };
 

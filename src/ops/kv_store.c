@@ -263,8 +263,9 @@ const op op_kv_store = {
     .complete_case = complete_case,
     .shape_inputs = shape_inputs,
     .quick_cases =
-        (const char *const[]){"batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16,bf16",
-                              NULL},
+        (const char *const[]){
+            "batch=2 rows=1,5 capacity=12 kv_heads=2 head_dim=64 kv=f32,f16,bf16",
+            "sequences=4 rows=9 capacity=32 kv_heads=2 head_dim=64 kv=f8_e4m3 key_scale=0.3", NULL},
     .check_cases =
         (const char *const[]){
             "rows=1,33 capacity=33 kv_heads=1,3 head_dim=1,33,128 kv=f16,bf16",
@@ -276,6 +277,10 @@ const op op_kv_store = {
             "rows=2 capacity=3 kv_heads=2 head_dim=576 kv=f16",
             "batch=2 rows=3 capacity=5 kv_heads=2 head_dim=192,7 value_dim=128,10 kv=f16",
             "rows=70000 capacity=70001 kv_heads=1 head_dim=4",
+            "batch=3 rows=5 capacity=20 page=1,5,16 kv_heads=2 head_dim=64 kv=bf16",
+            "sequences=2,40 rows=50 capacity=16 kv_heads=1 head_dim=16 kv=f16 "
+            "page_table.layout=transposed",
+            "rows=3 capacity=5 kv_heads=2 head_dim=7,64 kv=f8_e4m3 key_scale=3 value_scale=0.01",
             NULL,
         },
     .bench_cases =

@@ -163,6 +163,7 @@ static const char *const check_cases[] = {
     "batch=2 rows=5 heads=3 head_dim=48 rotary_dim=24 tables=f32,f16 positions=i32 interleaved=0,1",
     "rows=5 heads=4 head_dim=64 x=f16,bf16 out=f32,bf16 position=11",
     "rows=5 heads=4 head_dim=64 x.layout=padded,unaligned,transposed in_place=none,x position=11",
+    "sequences=4 rows=9 heads=2 head_dim=64 tables=none,f32",
     "rows=70000 heads=1 head_dim=4",
     NULL,
 };

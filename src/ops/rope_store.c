@@ -148,6 +148,7 @@ static void shape_inputs(const problem *problem, pattern pattern, uint64_t seed,
 static const char *const quick_cases[] = {
     "batch=2 rows=3 " SMALL "head_dim=64 kv=f16,bf16 in_place=q",
     "rows=1 " SMALL "head_dim=40 rotary_dim=16 norms=none factors=f32 interleaved=1",
+    "sequences=4 rows=9 " SMALL "head_dim=64 kv=bf16 norms=none",
     NULL,
 };
 
@@ -164,6 +165,10 @@ static const char *const check_cases[] = {
     "rows=2 " SMALL "head_dim=512 value_norm=bf16 norms=none,f32 factors=f32 kv=f16",
     // q alone
     "batch=2 rows=1,13 heads=3 head_dim=64,512 new=none kv=none factors=f32 in_place=q",
+    // Pages, a cache of f8, and q alone with lengths
+    "batch=3 rows=2 page=4 " SMALL "head_dim=64 kv=f8_e4m3 key_scale=0.01 value_scale=3 in_place=q",
+    "sequences=5 rows=20 " SMALL "head_dim=40 value_dim=9 kv=f16 value_norm=f32",
+    "sequences=3 rows=7 heads=3 head_dim=64 new=none kv=none page_table=none",
     // Enough rows that heads share their angles
     "rows=300 capacity=301 kv_heads=7 heads=21 head_dim=64 kv=f16 invariant=1 data=normal",
     "rows=70000 capacity=70001 kv_heads=1 heads=1 head_dim=8 data=normal",

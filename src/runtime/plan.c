@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "ops/lowering.h"
-#include "ops/pages.h"
 #include "ops/scales.h"
 
 static const char *plan_as_it_is(const variant *self, const problem *problem,
@@ -22,8 +21,6 @@ static const char *plan_as_it_is(const variant *self, const problem *problem,
         return "needs math=fast";
     for (int i = 0; i < plan->dispatch_count; i++) {
         const dispatch *next = plan_dispatch(plan, i);
-        if (next->source && has_lengths(problem))
-            return "takes no lengths or pages yet";
         if (next->overflowed)
             return "has more dispatches, defines or arguments than a plan holds";
         if (next->source && next->groups > INT32_MAX)

@@ -58,8 +58,8 @@ static inline int webgpu_lanes(int64_t count, int each) {
     return (int)min_i64(next_power_of_two(ceil_div(count, each)), WEBGPU_THREADS);
 }
 
-// attention/variants.c: the most positions that any one row can see.
-int64_t webgpu_most_keys(const problem *problem);
+// The numbers of common/row_place.wgsl, for kv_store and rope_store.
+void webgpu_row_places(dispatch *kernel, const problem *problem);
 
 // Plans a kernel that leaves the size of its subgroups in the first word of its scratch.
 void webgpu_plan_subgroup_probe(plan *plan);

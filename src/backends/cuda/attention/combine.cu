@@ -31,5 +31,5 @@ KERNEL attention_combine(ATTENTION_PARAMETERS, const float *split_sums,
     for (int split = 0; split < SPLITS; split++)
         sum = weights.add(sum, split, sums[split]);
     if (threadIdx.x < VALUE_DIM)
-        out[batch].row(row, head).set(threadIdx.x, weights.merged.of_splits(sum));
+        rows_of(out, batch).row(row, head).set(threadIdx.x, weights.merged.of_splits(sum));
 }

@@ -1,14 +1,25 @@
-// How attention's operands take the cache's type, f16 or bf16, for the tensor cores.
+// How attention's operands take the cache's type, f16 or bf16, for the tensor cores. An f8 cache is
+// widened to f16, which is exact.
 #pragma once
 
 #include "attention/sequence.cuh"
 #include "common/mma.cuh"
 
-static_assert(sizeof(cached::stored) == 2);
+static_assert(sizeof(cached::stored) <= 2);
+
+template <bool IS_BF16>
+struct half_type {
+    using type = f16;
+};
+template <>
+struct half_type<true> {
+    using type = bf16;
+};
+using multiplied = half_type<is_same<cached, bf16>>::type;
 
 // f16 needs its operands brought into its range. bf16 has float32's, so its keys and values may be
 // so large that a product with a scaled operand would overflow.
-constexpr bool IS_NARROW = is_same<cached, f16>;
+constexpr bool IS_NARROW = is_same<multiplied, f16>;
 
 // The softmax's weights are rounded times 2^14, which keeps small ones from underflowing.
 constexpr int WEIGHT_EXPONENT = IS_NARROW ? 14 : 0;
@@ -29,6 +40,15 @@ struct query_scaling {
 
 using eight_halves = vector<u32, 4>;
 
+inline uint2 widen_four(u32 bytes) {
+    return {f8_e4m3::widen_pair(bytes), f8_e4m3::widen_pair(bytes >> 16)};
+}
+
+inline eight_halves widen_eight(uint2 bytes) {
+    const uint2 first = widen_four(bytes.x), second = widen_four(bytes.y);
+    return {first.x, first.y, second.x, second.y};
+}
+
 template <class side>
 eight_halves load_halves(const sequence &own, const side &from, int at, int column) {
     eight_halves halves;
@@ -36,9 +56,11 @@ eight_halves load_halves(const sequence &own, const side &from, int at, int colu
         UNROLL
         for (int i = 0; i < 2; i++) {
             floats<4> fresh = own.load(from, at, column + 4 * i);
-            halves[2 * i] = round_pair<cached>(fresh[0], fresh[1]);
-            halves[2 * i + 1] = round_pair<cached>(fresh[2], fresh[3]);
+            halves[2 * i] = round_pair<multiplied>(fresh[0], fresh[1]);
+            halves[2 * i + 1] = round_pair<multiplied>(fresh[2], fresh[3]);
         }
+    } else if (IS_F8) {
+        halves = widen_eight(*(const uint2 *)own.slot(from, at).address(column));
     } else {
         (uint4 &)halves = load_once(own.slot(from, at).address(column));
     }

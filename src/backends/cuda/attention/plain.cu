@@ -22,7 +22,7 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
             const int at = first + threadIdx.x, count = min(seen.end - first, THREADS);
             float product = 0;
             for (int start = 0; start < HEAD_DIM; start += 4) {
-                floats<4> query = q[batch].row(row, head).load<4>(start, HEAD_DIM);
+                floats<4> query = rows_of(q, batch).row(row, head).load<4>(start, HEAD_DIM);
                 floats<4> key = own.load(own.keys, seen.nearest(at), start);
                 UNROLL
                 for (int i = 0; i < 4; i++)
@@ -48,6 +48,6 @@ KERNEL attention_plain(ATTENTION_PARAMETERS) {
         UNROLL
         for (int i = 0; i < 4; i++)
             sums[i] = state.normalized(sums[i]);
-        out[batch].row(row, head).store(column, VALUE_DIM, sums);
+        rows_of(out, batch).row(row, head).store(column, VALUE_DIM, sums);
     }
 }

@@ -1,7 +1,7 @@
 // What the plans of attention share.
 #pragma once
 
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/paging.h"
 #include "ops/attention.h"
 
 enum { WIDEST_TUNED_HEAD = 576 };
@@ -24,6 +24,12 @@ static inline int64_t queries_in_sequence(const problem *problem) {
 static inline int64_t queries_in_group(const problem *problem) {
     return queries_in_sequence(problem) / problem->axes[ATTENTION_KV_HEADS];
 }
+
+// stream_plans.c
+planner cuda_plan_stream;
+const char *cuda_refuse_stream(const problem *problem, const capabilities *device);
+void cuda_add_stream(const problem *problem, const capabilities *device,
+                     plan *plan); // for a call's sequences of few rows
 
 // tile_plans.c
 int64_t cuda_count_spans(const problem *problem); // the most that its rows can see between them

@@ -63,7 +63,7 @@ struct split_tiles : key_range {
     // Nothing can be read before the wait, but it can be on its way to L2.
     void prefetch_first(const sequence &own, const split_block &block, TENSOR(Q) q) const {
         if (threadIdx.x < block.queries * 8 && threadIdx.x % 8 * 32 < HEAD_DIM && first < end)
-            prefetch(q[block.batch]
+            prefetch(rows_of(q, block.batch)
                          .row(block.row_of(threadIdx.x / 8), block.head_of(threadIdx.x / 8))
                          .address(threadIdx.x % 8 * 32));
         constexpr int LINE = 128 / sizeof(cached::stored),
@@ -126,7 +126,7 @@ void finish_split(const worker_results<WORKERS> *results, const split_block &blo
             UNROLL
             for (int j = 0; j < 4; j++)
                 sums[j] = state.of_splits(sums[j]);
-            end.out[block.batch].row(row, head).store(4 * run, VALUE_DIM, sums);
+            rows_of(end.out, block.batch).row(row, head).store(4 * run, VALUE_DIM, sums);
             continue;
         }
         const i64 place = ((block.batch * rows + row) * HEADS + head) * SPLITS + block.split;

@@ -28,7 +28,7 @@ KERNEL attention_split_fma(SPLIT_PARAMETERS) {
     UNROLL
     for (int i = 0; i < RUNS * QUERIES; i++) {
         query_rows[i / RUNS] = block.row_of(i / RUNS);
-        queries[i / RUNS][i % RUNS] = q[block.batch]
+        queries[i / RUNS][i % RUNS] = rows_of(q, block.batch)
                                           .row(query_rows[i / RUNS], block.head_of(i / RUNS))
                                           .load<4>(column_of(i % RUNS), HEAD_DIM);
     }

@@ -1,4 +1,4 @@
-// Keys of a 16-bit cache split across the device, on tensor cores: see split.cuh.
+// Keys of a 16-bit or f8 cache split across the device, on tensor cores: see split.cuh.
 //
 // A worker is a warp, which takes 16 keys of each tile. The block's 8 or 16 queries go through
 // both products together, so a KV head is read once for its whole group. Keys and values go from
@@ -49,7 +49,7 @@ struct staged_queries {
         UNROLL
         for (int turn = 0; turn < ceil_div(QUERIES, WARPS); turn++) {
             const int query = turn * WARPS + threadIdx.x / WARP;
-            const auto own = q[block.batch].row(block.row_of(query), block.head_of(query));
+            const auto own = rows_of(q, block.batch).row(block.row_of(query), block.head_of(query));
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
                 pairs[turn][i] =
@@ -68,8 +68,9 @@ struct staged_queries {
                 break;
             UNROLL
             for (int i = 0; i < DIM / 64; i++)
-                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] = round_pair<cached>(
-                    pairs[turn][i][0] * scaling.factor, pairs[turn][i][1] * scaling.factor);
+                halves[query][8 * i + lane / 4][lane % 2 * 2 + lane % 4 / 2] =
+                    round_pair<multiplied>(pairs[turn][i][0] * scaling.factor,
+                                           pairs[turn][i][1] * scaling.factor);
             if (lane == 0)
                 scales[query] = scaling.undo;
         }
@@ -101,7 +102,7 @@ struct key_tile {
             UNROLL
             for (int i = 0; i < 4; i++) {
                 const eight_halves &key = halves[i % 2][run];
-                mma<cached>(parts[i % 2][i / 2], operand, {key[i / 2 * 2], key[i / 2 * 2 + 1]});
+                mma<multiplied>(parts[i % 2][i / 2], operand, {key[i / 2 * 2], key[i / 2 * 2 + 1]});
             }
         }
         floats<4> products;
@@ -164,7 +165,7 @@ struct value_tile {
                                          halves[j / 2 * 2 + 1][run][pair], j % 2 ? 0x7632 : 0x5410);
                 sums[run][pair][j] *= factors[j % 2];
             }
-            mma<cached>(sums[run][pair], operand, weights);
+            mma<multiplied>(sums[run][pair], operand, weights);
         }
     }
 };
@@ -207,10 +208,10 @@ inline void attend(const sequence &own, const split_block &block,
             for (int i = 0; i < 4; i++)
                 states[octet].total += these[i] =
                     states[octet].weight_of(these[i]) * (1 << WEIGHT_EXPONENT);
-            values.accumulate(
-                sums[octet],
-                {round_pair<cached>(these[0], these[1]), round_pair<cached>(these[2], these[3])},
-                factor);
+            values.accumulate(sums[octet],
+                              {round_pair<multiplied>(these[0], these[1]),
+                               round_pair<multiplied>(these[2], these[3])},
+                              factor);
         }
         if (next < tiles.end)
             values.load(own, tiles, next);

@@ -1,7 +1,7 @@
 // Plans for attention in tiles on tensor cores: see tiles.cuh and spans.cuh.
 #include "backends/cuda/attention/plans.h"
 
-// Shorter spans would speed up an invariant decode step, and slow down its prefill.
+// Of an invariant call. Shorter spans would speed up its decode steps, and slow down its prefill.
 enum { SPAN = 1024 };
 
 #define MOST_SCRATCH_BYTES (256 * MIB)
@@ -11,12 +11,20 @@ typedef struct tile_shape {
     int queries, keys, threads;
 } tile_shape;
 
-int64_t cuda_count_spans(const problem *problem) {
+static int64_t count_spans(const problem *problem, int span) {
     int64_t rows = problem->axes[ATTENTION_ROWS],
             window = (int64_t)problem->parameters[ATTENTION_WINDOW];
     int64_t keys =
         problem->axes[ATTENTION_CAPACITY] + (problem->views[ATTENTION_NEW_KEYS].rank ? rows : 0);
-    return window ? ceil_div(min_i64(keys, window - 1 + rows), SPAN) + 1 : ceil_div(keys, SPAN);
+    return window ? ceil_div(min_i64(keys, window - 1 + rows), span) + 1 : ceil_div(keys, span);
+}
+
+int64_t cuda_count_spans(const problem *problem) {
+    return count_spans(problem, SPAN);
+}
+
+static int64_t result_bytes(const problem *problem) {
+    return (problem->axes[ATTENTION_VALUE_DIM] + 4) * (int64_t)sizeof(float);
 }
 
 static int count_slices(const problem *problem) {
@@ -27,48 +35,138 @@ static int slice_width(const problem *problem) {
     return (int)round_up(ceil_div(problem->axes[ATTENTION_VALUE_DIM], count_slices(problem)), 16);
 }
 
-static void add_spans(dispatch *kernel, int span, int64_t kept) {
+static void add_spans(dispatch *kernel, int span, int64_t kept, bool is_scheduled) {
     dispatch_define(kernel, "SPAN", span);
+    dispatch_define(kernel, "SCHEDULED", is_scheduled);
     dispatch_scratch(kernel, 0);
     dispatch_i32(kernel, kept);
+}
+
+static void define_tiles(dispatch *kernel, const problem *problem, tile_shape shape, bool spreads) {
+    dispatch_define(kernel, "QUERIES", shape.queries);
+    dispatch_define(kernel, "KEYS", shape.keys);
+    dispatch_define(kernel, "SLICE", slice_width(problem));
+    dispatch_define(kernel, "SPREAD", spreads);
+}
+
+static dispatch *plan_join(const problem *problem, plan *plan) {
+    return cuda_plan_attention(problem, plan, "attention/join_spans.cu", "attention_join_spans",
+                               queries_in_sequence(problem),
+                               (int)problem->axes[ATTENTION_VALUE_DIM] / 4);
+}
+
+// ---- With a schedule: see schedule.cu ----
+
+typedef struct schedule_layout {
+    int span;
+    int64_t results, tasks, cuts;         // the most of each
+    int64_t counts_at, tasks_at, cuts_at; // in scratch, after the results
+} schedule_layout;
+
+static void add_schedule(dispatch *kernel, const schedule_layout *layout) {
+    add_spans(kernel, layout->span, layout->results, true);
+    dispatch_scratch(kernel, layout->counts_at);
+    dispatch_scratch(kernel, layout->tasks_at);
+    dispatch_scratch(kernel, layout->cuts_at);
+}
+
+// Sequences of few rows are left to the stream, if it takes the call.
+static dispatch *plan_scheduled(const problem *problem, const capabilities *device,
+                                tile_shape shape, plan *plan) {
+    enum { THREADS = 512, TASK_BYTES = 32, CUT_BYTES = 16, JOINS_FOR_EACH_UNIT = 16 };
+    const int64_t *axes = problem->axes;
+    int64_t units = device->compute_units, items = axes[ATTENTION_KV_HEADS] * count_slices(problem);
+    int64_t tiles =
+        axes[ATTENTION_BATCH] * ceil_div(queries_in_group(problem), shape.queries) +
+        (is_ragged(problem) ? min_i64(count_sequences(problem), axes[ATTENTION_ROWS]) : 0);
+    int64_t queries = axes[ATTENTION_BATCH] * queries_in_sequence(problem);
+    schedule_layout layout = {
+        .span = problem->invariant ? SPAN : 0,
+        .results =
+            min_i64(4 * units * shape.queries,
+                    queries * (count_spans(problem, problem->invariant ? SPAN : shape.keys) + 1)),
+        .cuts = 4 * units};
+    layout.tasks = tiles + layout.results / axes[ATTENTION_KV_HEADS];
+    layout.counts_at = round_up(layout.results * result_bytes(problem), SCRATCH_ALIGNMENT);
+    layout.tasks_at = layout.counts_at + SCRATCH_ALIGNMENT;
+    layout.cuts_at = layout.tasks_at + layout.tasks * TASK_BYTES;
+    plan->scratch_bytes = layout.cuts_at + layout.cuts * CUT_BYTES;
+    bool streams = is_ragged(problem) && !cuda_refuse_stream(problem, device);
+
+    dispatch *scheduler = cuda_plan_attention(problem, plan, "attention/schedule.cu",
+                                              "attention_schedule", 1, THREADS);
+    scheduler->groups = 1;
+    define_tiles(scheduler, problem, shape, false);
+    add_schedule(scheduler, &layout);
+    dispatch_i32(scheduler, layout.tasks);
+    dispatch_i32(scheduler, layout.cuts);
+    dispatch_i32(scheduler, streams ? ATTENTION_FEW_ROWS : 0);
+    dispatch_f32(scheduler, (double)units / (double)items);
+
+    dispatch *kernel =
+        cuda_plan_attention(problem, plan, shape.source, shape.entry, 1, shape.threads);
+    kernel->groups = max_i64(tiles * items, units);
+    define_tiles(kernel, problem, shape, false);
+    add_schedule(kernel, &layout);
+
+    dispatch *join = plan_join(problem, plan);
+    join->groups = min_i64(join->groups, JOINS_FOR_EACH_UNIT * units);
+    add_schedule(join, &layout);
+    if (streams)
+        cuda_add_stream(problem, device, plan);
+    return kernel;
+}
+
+// ---- Without one ----
+
+// Unless the call is invariant, few tiles of queries get spans so short that they fill the device.
+static int choose_span(const problem *problem, int64_t most_spread, int64_t span_bytes) {
+    enum { SHORTEST_SPAN = 128, FEWEST_SPANS = 4, SHORT_TEXT = 2048 };
+    struct problem grown = attention_fully_grown(problem), usual = grown;
+    if (problem->parameters[ATTENTION_MOSTLY_SHORT] != 0)
+        usual.axes[ATTENTION_CAPACITY] = min_i64(usual.axes[ATTENTION_CAPACITY], SHORT_TEXT);
+    int span = SPAN;
+    while (!problem->invariant && span > SHORTEST_SPAN && most_spread >= FEWEST_SPANS &&
+           count_spans(&usual, span / 2) <= most_spread &&
+           saturating_mul(span_bytes, count_spans(&grown, span / 2)) <= MOST_SCRATCH_BYTES)
+        span /= 2;
+    return span;
 }
 
 // Leaves a group for each item. Spans are spread if the tiles of queries alone would leave most of
 // the device idle; otherwise only an invariant call pays for having them.
 static dispatch *plan_tiles(const problem *problem, const capabilities *device, tile_shape shape,
                             plan *plan) {
+    if (is_paged(problem) && count_sequences(problem) > 1)
+        return plan_scheduled(problem, device, shape, plan);
     const int64_t *axes = problem->axes;
     int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS] *
                     count_slices(problem);
-    struct problem grown = attention_fully_grown(problem);
-    int64_t kept = cuda_count_spans(problem), most_kept = cuda_count_spans(&grown);
-    int64_t result_bytes = (axes[ATTENTION_VALUE_DIM] + 4) * (int64_t)sizeof(float);
     int64_t span_bytes =
-        saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), result_bytes);
-    int64_t spread = min_i64(device->compute_units / (axes[ATTENTION_BATCH] * tiles), most_kept);
+        saturating_mul(axes[ATTENTION_BATCH] * queries_in_sequence(problem), result_bytes(problem));
+    int64_t spread = device->compute_units / (axes[ATTENTION_BATCH] * tiles);
+    int span = choose_span(problem, spread, span_bytes);
+    struct problem grown = attention_fully_grown(problem);
+    int64_t kept = count_spans(problem, span), most_kept = count_spans(&grown, span);
     // Scratch is taken only for the spans that the cache has now, which are few if it stays short.
     bool has_room = problem->parameters[ATTENTION_MOSTLY_SHORT] != 0 ||
                     saturating_mul(span_bytes, most_kept) <= MOST_SCRATCH_BYTES;
-    bool spreads = spread > 1 && has_room;
-    spread = min_i64(spread, max_i64(kept, 2));
+    bool spreads = min_i64(spread, most_kept) > 1 && has_room;
+    spread = min_i64(spread, min_i64(most_kept, max_i64(kept, 2)));
 
     dispatch *kernel = cuda_plan_attention(problem, plan, shape.source, shape.entry,
                                            spreads ? tiles * spread : tiles, shape.threads);
-    dispatch_define(kernel, "QUERIES", shape.queries);
-    dispatch_define(kernel, "KEYS", shape.keys);
-    dispatch_define(kernel, "SLICE", slice_width(problem));
-    dispatch_define(kernel, "SPREAD", spreads);
-    add_spans(kernel, spreads || problem->invariant ? SPAN : 0, kept);
+    define_tiles(kernel, problem, shape, spreads);
+    add_spans(kernel, spreads || problem->invariant ? span : 0, kept, false);
     dispatch_i32(kernel, spread);
     dispatch_i32(kernel, kernel->groups);
     plan->scratch_bytes = spreads ? span_bytes * kept : 16;
     if (spreads)
-        add_spans(cuda_plan_attention(problem, plan, "attention/join_spans.cu",
-                                      "attention_join_spans", queries_in_sequence(problem),
-                                      (int)axes[ATTENTION_VALUE_DIM] / 4),
-                  SPAN, kept);
+        add_spans(plan_join(problem, plan), span, kept, false);
     return kernel;
 }
+
+// ---- The two kernels ----
 
 static const char *refuse_tiles(const problem *problem) {
     if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS && !problem->invariant)
@@ -96,13 +194,28 @@ const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *dev
     return NULL;
 }
 
+static bool is_f8(const problem *problem) {
+    return problem->views[ATTENTION_KEY_CACHE].type == ASSAY_F8_E4M3;
+}
+
+// The rows that TMA copies at once. 0 if the pages must go row by row.
+static int choose_box(const problem *problem, int keys) {
+    if (!is_paged(problem))
+        return keys;
+    int64_t page = paging_axis(problem, PAGING_PAGE);
+    bool has_slots = problem->views[ATTENTION_KEY_CACHE].strides[1] &&
+                     problem->views[ATTENTION_VALUE_CACHE].strides[1];
+    return page % 8 || !has_slots ? 0 : (int)min_i64(page & -page, keys);
+}
+
 // Narrow heads have the most softmax to hide, and the registers for a third warpgroup to hide it.
 static int choose_warpgroups(const problem *problem, const capabilities *device) {
     int64_t queries =
         problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem) * count_slices(problem);
     if (problem->axes[ATTENTION_HEAD_DIM] > 512) // shared memory has no room for more
         return 1;
-    if (attention_widest_head(problem) <= 64 && queries >= 2L * 192 * device->compute_units)
+    if (attention_widest_head(problem) <= 64 && !is_f8(problem) &&
+        queries >= 2L * 192 * device->compute_units)
         return queries_in_group(problem) > 128 ? 3 : 1;
     return queries_in_group(problem) > 64 && queries > 64L * device->compute_units ? 2 : 1;
 }
@@ -123,7 +236,11 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
     kernel->groups = min_i64(kernel->groups, device->compute_units);
     kernel->shared_bytes = staged_bytes(problem, shape, STAGES) + 2 * BARRIER_BYTES;
     dispatch_define(kernel, "STAGES", STAGES);
-    dispatch_tile_map(kernel, ATTENTION_KEY_CACHE, false, shape.keys);
-    dispatch_tile_map(kernel, ATTENTION_VALUE_CACHE, false, shape.keys);
+    int box = is_f8(problem) ? 0 : choose_box(problem, shape.keys);
+    dispatch_define(kernel, "BOX", box);
+    if (box) {
+        dispatch_tile_map(kernel, ATTENTION_KEY_CACHE, false, box);
+        dispatch_tile_map(kernel, ATTENTION_VALUE_CACHE, false, box);
+    }
     return NULL;
 }

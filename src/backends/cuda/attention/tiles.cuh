@@ -9,11 +9,23 @@
 // slice is an item that scores the keys for itself.
 #pragma once
 
-#include "attention/spans.cuh"
+#include "attention/schedule.cuh"
 #include "common/shared_lines.cuh"
 
-// The spans of a tile of queries are dealt out to `spread` items.
+// The items of a SCHEDULED call come from a list. Otherwise they follow from the rows, and the
+// spans of a tile of queries are dealt out to `spread` of them.
+#undef TILE_PARAMETERS
+#undef ITEM_LIST
+#undef SEQUENCE_OF
+#if SCHEDULED
+#define TILE_PARAMETERS SPAN_PARAMETERS, SCHEDULE_PARAMETERS
+#define ITEM_LIST (item_list{counts->task_count * KV_HEADS * SLICES, tasks})
+#define SEQUENCE_OF(work) SEQUENCE_PLACED(work.batch, work.kv_head, work.listed.placed())
+#else
 #define TILE_PARAMETERS SPAN_PARAMETERS, int spread, int items
+#define ITEM_LIST (item_list{items, nullptr, rows, spread})
+#define SEQUENCE_OF(work) SEQUENCE(work.batch, work.kv_head)
+#endif
 
 static_assert(SPAN % KEYS == 0);
 constexpr int SLICES = ceil_div(VALUE_DIM, SLICE);
@@ -22,6 +34,17 @@ struct item {
     i64 batch;
     int kv_head, share, spread, first_query, last_query;
     int first_column; // of its slice; the last slice may overlap the one before
+    task listed;
+
+    item(u32 index, const task *tasks) : listed(tasks[index / SLICES / KV_HEADS]) {
+        first_column = min(index % SLICES * SLICE, VALUE_DIM - SLICE);
+        kv_head = index / SLICES % KV_HEADS;
+        share = 0;
+        spread = 1;
+        first_query = listed.tile * QUERIES;
+        last_query = min(first_query + QUERIES, listed.rows * GROUP) - 1;
+        batch = listed.batch;
+    }
 
     // Later rows see more keys, so they go first.
     item(u32 index, int rows, int spread_) : spread(SPREAD ? spread_ : 1) {
@@ -52,6 +75,10 @@ struct item {
     template <class visitor>
     void for_each_span(const sequence &own, visitor visit) const {
         key_range seen = own.seen_by(row_of(0), row_of(QUERIES - 1));
+        if (SCHEDULED)
+            seen = {max(seen.begin, listed.begin), min(seen.end, listed.end)};
+        if (PAGED && seen.begin >= seen.end)
+            return;
         seen.begin = u32(seen.begin) / KEYS * KEYS;
         if constexpr (SPAN == 0)
             visit(seen);
@@ -59,6 +86,19 @@ struct item {
             for (int first = (span_of(seen.begin) + share) * SPAN; first < seen.end;
                  first += spread * SPAN)
                 visit(key_range{max(first, seen.begin), min(first + SPAN, seen.end)});
+    }
+};
+
+struct item_list {
+    int count;
+    const task *tasks;
+    int rows, spread;
+
+    item operator[](u32 index) const {
+        if constexpr (SCHEDULED)
+            return {index, tasks};
+        else
+            return {index, rows, spread};
     }
 };
 
@@ -76,19 +116,21 @@ struct head_tile : shared_lines<ROWS * ceil_div(WIDTH, 64)> {
         return this->piece(line_of(row, column), column % 64 / 8);
     }
 
-    // By the threads 0 to COPIERS − 1 of a group. Takes any tile, even one that wraps, or that
-    // reaches slots which nobody sees.
-    template <int COPIERS, class side>
-    void start_copies(const sequence &own, const side &from, int first, int first_column = 0) {
+    // By the threads 0 to COPIERS − 1 of a group, for COUNT rows. Takes any tile, even one that
+    // wraps, or that reaches slots which nobody sees.
+    template <int COPIERS, int COUNT = ROWS, class side>
+    void start_copies(const sequence &own, const side &from, int first, int first_column = 0,
+                      int first_row = 0) {
         const key_range safe = own.seen_by(0, own.rows - 1);
 #pragma unroll 4
-        for (u32 i = threadIdx.x % COPIERS; i < ROWS * PIECES; i += COPIERS) {
-            const int at = safe.nearest(first + i / PIECES), column = i % PIECES * 8;
-            if (own.is_beside(at))
-                (eight_halves &)piece_at(i / PIECES, column) =
+        for (u32 i = threadIdx.x % COPIERS; i < COUNT * PIECES; i += COPIERS) {
+            const int row = first_row + i / PIECES, column = i % PIECES * 8;
+            const int at = safe.nearest(first + row);
+            if (IS_F8 || own.is_beside(at))
+                (eight_halves &)piece_at(row, column) =
                     load_halves(own, from, at, first_column + column);
             else
-                start_copy(piece_at(i / PIECES, column),
+                start_copy(piece_at(row, column),
                            own.slot(from, at).address(first_column + column));
         }
         commit_copies();
@@ -122,7 +164,7 @@ inline floats<2> stage_queries(query_tile &tile, TENSOR(Q) q, const item &work, 
     floats<4> loaded[LOADED][RUNS];
     auto load = [&](int turn) {
         const auto own =
-            q[work.batch].row(work.row_of(query_of(turn)), work.head_of(query_of(turn)));
+            rows_of(q, work.batch).row(work.row_of(query_of(turn)), work.head_of(query_of(turn)));
         UNROLL
         for (int run = 0; run < RUNS; run++)
             loaded[turn % LOADED][run] = own.load<4>(column_of(run), length);
@@ -152,8 +194,8 @@ inline floats<2> stage_queries(query_tile &tile, TENSOR(Q) q, const item &work, 
             eight_halves halves;
             UNROLL
             for (int i = 0; i < 4; i++)
-                halves[i] = round_pair<cached>(values[run + i / 2][i % 2 * 2] * factor,
-                                               values[run + i / 2][i % 2 * 2 + 1] * factor);
+                halves[i] = round_pair<multiplied>(values[run + i / 2][i % 2 * 2] * factor,
+                                                   values[run + i / 2][i % 2 * 2 + 1] * factor);
             if (column_of(run) < length)
                 (eight_halves &)tile.piece_at(query_of(turn), column_of(run)) = halves;
         }
@@ -170,7 +212,7 @@ inline void round_weights(const tile_scores &scores, tile_weights &weights) {
     UNROLL
     for (int i = 0; i < KEYS / 4; i++)
         weights[i / 4][i % 4] =
-            round_pair<cached>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+            round_pair<multiplied>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
 }
 
 // What a warp's queries have gathered from some of the keys.
@@ -249,13 +291,13 @@ struct attended {
             store(8 * i + column_of_run(), gather_run(sums[i], sums[i + 1], lower));
     }
 
-    void store_span(const item &work, const sequence &own, span_result *span_results, int kept,
-                    int span) const {
+    // In result_of(row, head).
+    template <class finder>
+    void store_span(const item &work, finder result_of) const {
         UNROLL
         for (int lower = 0; lower < 2; lower++) {
             const int query = query_of_lane(lower);
-            span_result &result =
-                results_of(span_results, kept, own, work.row_of(query), work.head_of(query))[span];
+            span_result &result = *result_of(work.row_of(query), work.head_of(query));
             for_each_run(lower, [&](int column, floats<4> run) {
                 if (work.has(query))
                     store_whole(result.sums + work.first_column + column, run);
@@ -270,7 +312,7 @@ struct attended {
         for (int lower = 0; lower < 2; lower++) {
             const int query = query_of_lane(lower), length = work.has(query) ? VALUE_DIM : 0;
             const int row = work.row_of(query), head = work.head_of(query);
-            const auto own = end.out[work.batch].row(row, head);
+            const auto own = rows_of(end.out, work.batch).row(row, head);
             softmax[lower].close(end, sinks[lower], work.batch, row, head,
                                  work.has(query) && threadIdx.x % 4 == 0 && work.first_column == 0);
             const normalizer normalized(softmax[lower]);
@@ -293,12 +335,18 @@ void attend_to_spans(const item &work, const sequence &own, floats<2> scales, co
         attend(span, tiles);
         span.close();
         if constexpr (SPREAD)
-            span.store_span(work, own, span_results, kept, span_of(tiles.begin));
+            span.store_span(work, [&](int row, int head) {
+                return results_of(span_results, kept, own, row, head) + span_of(tiles.begin);
+            });
         else if constexpr (SPAN > 0)
             all.join(span);
         else
             all = span;
     });
-    if constexpr (!SPREAD)
+    if (SCHEDULED && work.listed.results >= 0)
+        all.store_span(work, [&](int row, int head) {
+            return span_results + work.listed.results + row * HEADS + head;
+        });
+    else if constexpr (!SPREAD)
         all.store(work, end, sinks);
 }

@@ -15,8 +15,7 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     dispatch_define(kernel, "HEAD_DIM", axes[ATTENTION_HEAD_DIM]);
     dispatch_define(kernel, "VALUE_DIM", axes[ATTENTION_VALUE_DIM]);
     dispatch_define(kernel, "CAPPED", parameters[ATTENTION_SOFTCAP] > 0);
-    for (int i = 0; i <= ATTENTION_LSE; i++)
-        dispatch_tensor(kernel, problem, i);
+    cuda_dispatch_paged_operands(kernel, problem);
     dispatch_i32(kernel, axes[ATTENTION_ROWS]);
     dispatch_i32(kernel, axes[ATTENTION_CAPACITY]);
     dispatch_i32(kernel, (int64_t)parameters[ATTENTION_POSITION]);
@@ -25,9 +24,20 @@ dispatch *cuda_plan_attention(const problem *problem, plan *plan, const char *so
     dispatch_i32(kernel, parameters[ATTENTION_CAUSAL] != 0);
     dispatch_f32(kernel, attention_scale(problem));
     dispatch_f32(kernel, parameters[ATTENTION_SOFTCAP]);
-    dispatch_i32(kernel, problem->views[ATTENTION_POSITIONS].settled);
+    dispatch_f32(kernel, parameters[ATTENTION_VALUE_SCALE]);
+    dispatch_i32(kernel, cuda_indices_are_settled(problem));
     dispatch_clamp_flag(kernel);
     return kernel;
+}
+
+// Kernels with no schedule take each row of a ragged call as a sequence of its own.
+static problem with_rows_apart(const problem *call) {
+    problem apart = *call;
+    if (is_ragged(call)) {
+        apart.axes[ATTENTION_BATCH] = call->axes[ATTENTION_ROWS];
+        apart.axes[ATTENTION_ROWS] = 1;
+    }
+    return apart;
 }
 
 static int padded_dim(int64_t dim) {
@@ -39,7 +49,7 @@ const char *cuda_refuse_halves(const problem *problem) {
     const view *keys = &problem->views[ATTENTION_KEY_CACHE],
                *values = &problem->views[ATTENTION_VALUE_CACHE];
     if (keys->type == ASSAY_F32 || !view_is_aligned(keys, 3, 16) || !view_is_aligned(values, 3, 16))
-        return "needs an aligned 16-bit cache";
+        return "needs an aligned 16-bit or f8 cache";
     bool are_whole = keys->shape[3] % 16 == 0 && values->shape[3] % 16 == 0;
     return are_whole && attention_widest_head(problem) <= WIDEST_TUNED_HEAD
                ? NULL
@@ -69,6 +79,11 @@ static bool has_many_sequences(const problem *problem) {
 // The cuts set the order of the sum, so they follow from the cache, never from the rows.
 static split_cuts choose_cuts(const problem *problem, const capabilities *device,
                               const split_shape *shape) {
+    enum { INVARIANT_SPLITS = 4, ROWS_THAT_FILL = 256 };
+    if (is_paged(problem) && problem->invariant) // whatever the width of the page table
+        return (split_cuts){.splits = INVARIANT_SPLITS, .turn = 1};
+    if (is_ragged(problem) && problem->axes[ATTENTION_BATCH] > ROWS_THAT_FILL)
+        return (split_cuts){.splits = 1, .turn = 1};
     int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
     int64_t keys = attention_fully_grown(problem).axes[ATTENTION_CAPACITY], turn = 1;
     if (window > 0)
@@ -119,7 +134,8 @@ static const char *plan_split(const problem *problem, const capabilities *device
     return NULL;
 }
 
-static const char *plan_split_mma(const problem *problem, const capabilities *device, plan *plan) {
+static const char *plan_split_mma(const problem *call, const capabilities *device, plan *plan) {
+    const struct problem apart = with_rows_apart(call), *problem = &apart;
     const char *refusal = cuda_refuse_halves(problem);
     if (refusal)
         return refusal;
@@ -149,7 +165,8 @@ static const char *plan_split_mma(const problem *problem, const capabilities *de
                       plan);
 }
 
-static const char *plan_split_fma(const problem *problem, const capabilities *device, plan *plan) {
+static const char *plan_split_fma(const problem *call, const capabilities *device, plan *plan) {
+    const struct problem apart = with_rows_apart(call), *problem = &apart;
     if (attention_widest_head(problem) > WIDEST_TUNED_HEAD)
         return "takes heads of up to 576 values";
     enum { THREADS = 128 };
@@ -176,6 +193,8 @@ static const char *plan_fused(const problem *problem, const capabilities *device
         return "takes heads of up to 576 values";
     if (problem->axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows, and is not invariant";
+    if (is_ragged(problem))
+        return "takes no ends";
     int dim = padded_dim(problem->axes[ATTENTION_HEAD_DIM]);
     int value_dim = padded_dim(problem->axes[ATTENTION_VALUE_DIM]), slice = WIDEST_IN_REGISTERS;
     while (slice > 64 && (dim % slice || value_dim % slice ||
@@ -195,25 +214,28 @@ static const char *plan_fused(const problem *problem, const capabilities *device
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    cuda_plan_attention(problem, plan, "attention/plain.cu", "attention_plain",
-                        queries_in_sequence(problem), 64);
+    struct problem apart = with_rows_apart(problem);
+    cuda_plan_attention(&apart, plan, "attention/plain.cu", "attention_plain",
+                        queries_in_sequence(&apart), 64);
     return NULL;
 }
 
-// The tensor cores take q and the softmax's weights in the cache's type. So each of their kernels
-// is two variants, with an error bound each.
-#define PLANNER_FOR(cache, cache_type, name, general)                                              \
+// The tensor cores take q and the softmax's weights in the cache's type, or in f16 if that is f8.
+// So each of their kernels is two variants, with an error bound each.
+#define PLANNER_FOR(cache, is_bf16, types, name, general)                                          \
     static const char *plan_##name##_##cache(const problem *problem, const capabilities *device,   \
                                              plan *plan) {                                         \
-        return problem->views[ATTENTION_KEY_CACHE].type == (cache_type)                            \
+        return (problem->views[ATTENTION_KEY_CACHE].type == ASSAY_BF16) == (is_bf16)               \
                    ? general(problem, device, plan)                                                \
-                   : "needs a cache of " #cache;                                                   \
+                   : "needs a cache of " types;                                                    \
     }
 #define PLANNERS(name, general)                                                                    \
-    PLANNER_FOR(f16, ASSAY_F16, name, general) PLANNER_FOR(bf16, ASSAY_BF16, name, general)
+    PLANNER_FOR(f16, false, "f16 or f8_e4m3", name, general)                                       \
+    PLANNER_FOR(bf16, true, "bf16", name, general)
 
 PLANNERS(warpgroup_tiles, cuda_plan_warpgroup_tiles)
 PLANNERS(warp_tiles, cuda_plan_warp_tiles)
+PLANNERS(stream, cuda_plan_stream)
 PLANNERS(split_mma, plan_split_mma)
 
 #define ROUNDS_TO_F16                                                                              \
@@ -224,6 +246,7 @@ PLANNERS(split_mma, plan_split_mma)
 enum {
     ORDER_WGMMA_SPANS = ORDER_LOCAL,
     ORDER_MMA_SPANS,
+    ORDER_MMA_SHARES,
     ORDER_MMA_INTERLEAVED_TILES,
     ORDER_INTERLEAVED_TILES,
     ORDER_SEQUENTIAL_TILES,
@@ -233,7 +256,7 @@ enum {
 const variant cuda_attention_variants[] = {
     {
         .name = "warpgroup_tiles",
-        .summary = "many rows over an f16 cache, on Hopper's wgmma and TMA",
+        .summary = "many rows over f16 or f8, on Hopper's wgmma and TMA",
         .order = ORDER_WGMMA_SPANS,
         .arithmetic = ROUNDS_TO_F16,
         .plan = plan_warpgroup_tiles_f16,
@@ -247,7 +270,7 @@ const variant cuda_attention_variants[] = {
     },
     {
         .name = "warp_tiles",
-        .summary = "many rows over an f16 cache, on mma.sync and cp.async",
+        .summary = "many rows over f16 or f8, on mma.sync and cp.async",
         .order = ORDER_MMA_SPANS,
         .arithmetic = ROUNDS_TO_F16,
         .plan = plan_warp_tiles_f16,
@@ -260,8 +283,22 @@ const variant cuda_attention_variants[] = {
         .plan = plan_warp_tiles_bf16,
     },
     {
+        .name = "stream",
+        .summary = "up to 8 rows of each sequence, over pages of f16 or f8, cut into equal shares",
+        .order = ORDER_MMA_SHARES,
+        .arithmetic = ROUNDS_TO_F16,
+        .plan = plan_stream_f16,
+    },
+    {
+        .name = "stream_bf16",
+        .summary = "stream over a bf16 cache",
+        .order = ORDER_MMA_SHARES,
+        .arithmetic = ROUNDS_TO_BF16,
+        .plan = plan_stream_bf16,
+    },
+    {
         .name = "split_mma",
-        .summary = "up to 8 rows over an f16 cache, keys split across the device, on tensor cores",
+        .summary = "up to 8 rows over f16 or f8, keys split across the device, on tensor cores",
         .order = ORDER_MMA_INTERLEAVED_TILES,
         .arithmetic = ROUNDS_TO_F16,
         .plan = plan_split_mma_f16,

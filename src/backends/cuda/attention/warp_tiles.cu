@@ -1,7 +1,7 @@
-// Many rows over a 16-bit cache on tensor cores, for sm_80 and later: see tiles.cuh.
+// Many rows over a 16-bit or f8 cache on tensor cores, for sm_80 and later: see tiles.cuh.
 //
-// A block does one item. It has room for one tile of keys and one of values, and cp.async refills
-// each while the warps multiply by the other.
+// A block does one item, or more of a long schedule. It has room for one tile of keys and one of
+// values, and cp.async refills each while the warps multiply by the other.
 #include "attention/tiles.cuh"
 
 struct staged {
@@ -26,8 +26,8 @@ inline void score(tile_scores &scores, const staged &tiles) {
             read_square<true, false>(tiles.queries, first_query_of_warp(), column);
         UNROLL
         for (int key = 0; key < KEYS; key += 16)
-            mma_twice<cached>(&scores[key / 8], queries,
-                              read_square<false, false>(tiles.keys, key, column));
+            mma_twice<multiplied>(&scores[key / 8], queries,
+                                  read_square<false, false>(tiles.keys, key, column));
     }
 }
 
@@ -36,8 +36,8 @@ inline void mix(attended &result, const tile_weights &weights, const staged &til
     for (int key = 0; key < KEYS; key += 16) {
         UNROLL
         for (int column = 0; column < SLICE; column += 16)
-            mma_twice<cached>(&result.sums[column / 8], weights[key / 16],
-                              read_square<true, true>(tiles.values, key, column));
+            mma_twice<multiplied>(&result.sums[column / 8], weights[key / 16],
+                                  read_square<true, true>(tiles.values, key, column));
     }
 }
 
@@ -48,26 +48,34 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
         __syncthreads();
     };
 
-    const item work(blockIdx.x, rows, spread);
-    const sequence own = SEQUENCE(work.batch, work.kv_head);
-    own.wait();
-    const floats<2> scales = stage_queries(shared->queries, q, work, scale);
-    attend_to_spans(
-        work, own, scales, ENDING, span_results, kept, [&](attended &result, key_range tiles) {
-            shared->keys.start_copies<THREADS>(own, own.keys, tiles.begin);
-            for (int first = tiles.begin; first < tiles.end; first += KEYS) {
-                wait_for_tile();
-                shared->values.start_copies<THREADS>(own, own.values, first, work.first_column);
-                tile_scores scores = {};
-                score(scores, *shared);
-                wait_for_tile();
-                if (first + KEYS < tiles.end)
-                    shared->keys.start_copies<THREADS>(own, own.keys, first + KEYS);
-                result.rescale(result.weigh(scores, scales, own, work, first));
-                tile_weights weights;
-                round_weights(scores, weights);
-                mix(result, weights, *shared);
-            }
-        });
+    if (SCHEDULED)
+        wait_for_previous_kernel();
+    const item_list list = ITEM_LIST;
+    for (u32 index = blockIdx.x; index < list.count; index += gridDim.x) {
+        const item work = list[index];
+        const sequence own = SEQUENCE_OF(work);
+        own.wait();
+        const floats<2> scales = stage_queries(shared->queries, q, work, scale);
+        attend_to_spans(
+            work, own, scales, ENDING, span_results, kept, [&](attended &result, key_range tiles) {
+                shared->keys.start_copies<THREADS>(own, own.keys, tiles.begin);
+                for (int first = tiles.begin; first < tiles.end; first += KEYS) {
+                    wait_for_tile();
+                    shared->values.start_copies<THREADS>(own, own.values, first, work.first_column);
+                    tile_scores scores = {};
+                    score(scores, *shared);
+                    wait_for_tile();
+                    if (first + KEYS < tiles.end)
+                        shared->keys.start_copies<THREADS>(own, own.keys, first + KEYS);
+                    result.rescale(result.weigh(scores, scales, own, work, first));
+                    tile_weights weights;
+                    round_weights(scores, weights);
+                    mix(result, weights, *shared);
+                }
+            });
+        if (!SCHEDULED)
+            break;
+        __syncthreads();
+    }
     start_next_kernel();
 }

@@ -102,9 +102,9 @@ struct ring {
     barrier filled[SIZE], emptied[SIZE];
 
     // A barrier of the block, or of the cluster, must follow.
-    void start(int releases) {
+    void start(int releases, int fillers = 1) {
         if (threadIdx.x < SIZE) {
-            filled[threadIdx.x].start(1);
+            filled[threadIdx.x].start(fillers);
             emptied[threadIdx.x].start(releases);
             publish_barriers();
         }

@@ -103,10 +103,16 @@ struct i32 {
 // caller raises the clamp flag once, after its stores, if `overflowed` has become true.
 template <class T>
 float saturate(float value, bool &overflowed) {
-    constexpr float LARGEST = is_same<T, f16> ? 65504 : 0x1.fep127f;
+    constexpr float LARGEST = is_same<T, f8_e4m3> ? 448 : is_same<T, f16> ? 65504 : 0x1.fep127f;
     const bool overflows = !is_same<T, f32> && fabsf(value) > LARGEST;
     overflowed |= overflows;
     return overflows ? copysignf(LARGEST, value) : value;
+}
+
+// Only a cache of f8 has a scale.
+template <class T>
+float scale_for_cache(float value, float factor, bool &overflowed) {
+    return saturate<T>(is_same<T, f8_e4m3> ? value * factor : value, overflowed);
 }
 
 // An optional operand that was left out.

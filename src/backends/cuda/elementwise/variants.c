@@ -1,5 +1,5 @@
 // The ops whose kernels are built on runs.cuh. Each is the file and the entry of its own name.
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/paging.h"
 #include "base/embedded.h"
 #include "base/sizes.h"
 #include "ops/kv_store.h"
@@ -18,6 +18,17 @@ static const view *shape_of(const problem *problem) {
     return &problem->views[operand];
 }
 
+static void dispatch_store(dispatch *kernel, const problem *problem) {
+    const int axes[] = {STORE_BATCH,    STORE_ROWS,      STORE_KV_HEADS,
+                        STORE_HEAD_DIM, STORE_VALUE_DIM, STORE_CAPACITY};
+    cuda_dispatch_paged_operands(kernel, problem);
+    for (int i = 0; i < COUNT_OF(axes); i++)
+        dispatch_i64(kernel, problem->axes[axes[i]]);
+    dispatch_i32(kernel, (int64_t)problem->parameters[STORE_POSITION]);
+    dispatch_f32(kernel, store_factor(problem, STORE_KEY_CACHE));
+    dispatch_f32(kernel, store_factor(problem, STORE_VALUE_CACHE));
+}
+
 static const char *plan_runs(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 256 };
     const view *shape = shape_of(problem);
@@ -30,15 +41,10 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
     dispatch *kernel = plan_gpu_kernel(plan, source, problem->op->name,
                                        min_i64(ceil_div(blocks, runs), INT32_MAX), THREADS);
     dispatch_define(kernel, "RUNS", runs);
-    if (problem->op == &op_kv_store) {
-        for (int i = 0; i <= STORE_VALUE_CACHE; i++)
-            dispatch_tensor(kernel, problem, i);
-        for (int axis = 0; axis <= STORE_VALUE_DIM; axis++)
-            dispatch_i64(kernel, problem->axes[axis]);
-        dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
-    } else {
+    if (problem->op == &op_kv_store)
+        dispatch_store(kernel, problem);
+    else
         dispatch_problem(kernel, problem);
-    }
     if (problem->op->may_clamp)
         dispatch_clamp_flag(kernel);
     return NULL;

@@ -14,13 +14,13 @@ struct rotation {
     TENSOR(VALUE_CACHE) value_cache;
     TENSOR(OUT) out;
     frequencies rates;
-    store_position position;
+    row_place position;
     u32 slot;
     float eps;
     int *clamped;
 
     head turns() const {
-        return rates.turns_at(position.value);
+        return rates.turns_at(position.position);
     }
 
     auto *slot_of(bool is_key, int kv_head) const {
@@ -43,19 +43,11 @@ struct rotation {
 };
 
 inline rotation rotation_of(ROPE_STORE_PARAMETERS) {
-    const store_position at(positions, 0, position);
-    return {q,
-            keys,
-            values,
-            q_norm,
-            key_norm,
-            key_cache,
-            value_cache,
-            out,
-            {first_turns, log_step, warp_step, factors},
-            at,
-            at.value % capacity,
-            eps,
+    const row_place at = place_of_row(PAGING, positions, position, 0, 0, capacity);
+    return {q,           keys,     values,
+            q_norm,      key_norm, key_cache,
+            value_cache, out,      {first_turns, log_step, warp_step, factors},
+            at,          at.slot,  eps,
             clamped};
 }
 

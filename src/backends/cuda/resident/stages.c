@@ -190,7 +190,7 @@ static bool begin_attention(const step *steps, int count, const char *entry, con
            keys->bytes + values->bytes <= MOST_CACHE_BYTES &&
            views_coincide(&stored[STORE_OUT], &views[ATTENTION_Q]) &&
            views_coincide(&stored[STORE_KEY_CACHE], keys) &&
-           views_coincide(&stored[STORE_VALUE_CACHE], values) &&
+           views_coincide(&stored[STORE_VALUE_CACHE], values) && keys->type != ASSAY_F8_E4M3 &&
            keys->shape[3] == values->shape[3] && keys->shape[3] <= WIDEST &&
            !views[ATTENTION_NEW_KEYS].rank && !views[ATTENTION_MASK].rank &&
            !has_operand_after(attention, ATTENTION_OUT) &&

@@ -3,12 +3,12 @@
 //
 // The angle is found in float64, as a number of turns, and only its fraction goes on in float32: at
 // position 131,071 a float32 angle would be off by 1e-2. Takes any valid call.
-#include "common/tensor.cuh"
+#include "common/pages.cuh"
 
 KERNEL rope(TENSOR(X) x, TENSOR(POSITIONS) positions, TENSOR(FACTORS) factors, TENSOR(COS) cosines,
-            TENSOR(SIN) sines, TENSOR(OUT) out, i64 batches, i64 rows, i64 heads, i64 head_dim,
-            i64 pairs, i64 first_position, i64 last_position, int consecutive, int interleaved,
-            float base, float position_scale, int *clamped) {
+            TENSOR(SIN) sines, TENSOR(OUT) out, PAGING_PARAMETERS i64 batches, i64 rows, i64 heads,
+            i64 head_dim, i64 pairs, i64 first_position, i64 last_position, int consecutive,
+            int interleaved, float base, float position_scale, int *clamped) {
     const u64 slots = ceil_div(head_dim, 2), head_groups = ceil_div(heads, HEADS);
     const u64 index = u64(blockIdx.x) * THREADS + threadIdx.x, line = index / slots / head_groups;
     const i64 pair = index % slots, first_head = index / slots % head_groups * HEADS;
@@ -37,6 +37,12 @@ KERNEL rope(TENSOR(X) x, TENSOR(POSITIONS) positions, TENSOR(FACTORS) factors, T
     if (positions.present)
         position = clamp_and_flag<i64>(position + i64(positions.row(0, batch)[row]), 0,
                                        last_position, clamped);
+    if (HAS_LENGTHS) {
+        const sequence_rows own = PAGING.sequence_of_row(batch, row);
+        position = clamp_and_flag<i64>(own.position_of(row), 0, last_position, clamped);
+        if (own.was_clamped)
+            *clamped = 1;
+    }
     float cosine, sine;
     if (rotated && cosines.present) {
         cosine = cosines.row(0, position)[pair];

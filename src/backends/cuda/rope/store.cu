@@ -18,8 +18,7 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
         wait_for_previous_kernel();
     if (batch >= batches)
         return;
-    const store_position first(positions, batch, position);
-    const u32 at = first.value + row, slot = at % capacity;
+    const row_place place = place_of_row(PAGING, positions, position, batch, row, capacity);
 
     bool overflowed = false;
     auto move_heads = [&](auto from, auto norm, auto to, u32 to_row, u32 first_head, u32 count,
@@ -27,7 +26,7 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
         head weights, turns, own[HEADS];
         if (norm.present)
             weights.load(norm.row());
-        turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(at);
+        turns = frequencies{first_turns, log_step, warp_step, factors}.turns_at(place.position);
 
         wait_for_previous_kernel();
         UNROLL
@@ -43,18 +42,21 @@ KERNEL rope_store(ROPE_STORE_PARAMETERS) {
         UNROLL
         for (int i = 0; i < HEADS; i++)
             if (i == 0 || first_head + i < count)
-                own[i].store<decltype(saturated_to)>(to[batch].row(to_row, first_head + i),
+                own[i].store<decltype(saturated_to)>(to.row(to_row, first_head + i), key_factor,
                                                      overflowed);
     };
 
     const u32 kv_head = keys.present ? (role - q_warps) % kv_warps * HEADS : 0;
     if (role < q_warps || !keys.present)
-        move_heads(q, q_norm, out, row, role * HEADS, heads, f32());
+        move_heads(q, q_norm, out[batch], row, role * HEADS, heads, f32());
+    else if (!place.is_kept)
+        wait_for_previous_kernel();
     else if (role < q_warps + kv_warps)
-        move_heads(keys, key_norm, key_cache, slot, kv_head, kv_heads, KEY_CACHE_TYPE());
+        move_heads(keys, key_norm, key_cache[place.page], place.slot, kv_head, kv_heads,
+                   KEY_CACHE_TYPE());
     else
-        move_values<HEADS>(values[batch], row, value_norm, eps, value_cache[batch], slot, kv_head,
-                           kv_heads, overflowed);
-    if (first.was_clamped || overflowed)
+        move_values<HEADS>(values[batch], row, value_norm, eps, value_cache[place.page], place.slot,
+                           kv_head, kv_heads, value_factor, overflowed);
+    if (place.was_clamped || overflowed)
         *clamped = 1;
 }

@@ -3,19 +3,19 @@
 // as in rope.cu.
 #pragma once
 
+#include "common/pages.cuh"
 #include "common/reduce.cuh"
-#include "common/tensor.cuh"
 
 #define ROPE_STORE_PARAMETERS                                                                      \
     TENSOR(KEYS)                                                                                   \
     keys, TENSOR(VALUES) values, TENSOR(POSITIONS) positions, TENSOR(KEY_CACHE) key_cache,         \
         TENSOR(VALUE_CACHE) value_cache, TENSOR(Q) q, TENSOR(Q_NORM) q_norm,                       \
         TENSOR(KEY_NORM) key_norm, TENSOR(FACTORS) factors, TENSOR(OUT) out,                       \
-        TENSOR(VALUE_NORM) value_norm, u32 batches, u32 rows, u32 heads, u32 kv_heads,             \
-        u32 capacity, int position, double first_turns, double log_step, double warp_step,         \
-        float eps, int constants_settled, int *clamped
+        TENSOR(VALUE_NORM) value_norm, PAGING_PARAMETERS u32 batches, u32 rows, u32 heads,         \
+        u32 kv_heads, u32 capacity, int position, double first_turns, double log_step,             \
+        double warp_step, float eps, float key_factor, float value_factor, int constants_settled,  \
+        int *clamped
 
-constexpr i64 LAST_POSITION = 1 << 30; // as in ops/kv_store.h
 constexpr int ITEMS = ceil_div(HEAD_DIM, 2 * WARP);
 
 // Where this lane's pair number `index` lies in a head.
@@ -50,12 +50,12 @@ struct head {
     }
 
     template <class saturated_to, class row>
-    void store(const row &to, bool &overflowed) const {
+    void store(const row &to, float factor, bool &overflowed) const {
         UNROLL
         for (int i = 0; i < 2 * ITEMS; i++)
             if (item(i / 2).has(i % 2))
                 to.set(item(i / 2).columns[i % 2],
-                       saturate<saturated_to>(values[i / 2][i % 2], overflowed));
+                       scale_for_cache<saturated_to>(values[i / 2][i % 2], factor, overflowed));
     }
 
     void normalise(const head &weights, float eps) {
@@ -99,17 +99,5 @@ struct frequencies {
             sincospif(2 * float(turns - rint(turns)), &result.values[i][1], &result.values[i][0]);
         }
         return result;
-    }
-};
-
-// Of a sequence's first row.
-struct store_position {
-    u32 value;
-    bool was_clamped;
-
-    store_position(TENSOR(POSITIONS) positions, u32 batch, int position) {
-        const i64 wanted = position + (positions.present ? i64(positions.row()[batch]) : 0);
-        value = min(max(wanted, i64(0)), LAST_POSITION);
-        was_clamped = value != wanted;
     }
 };

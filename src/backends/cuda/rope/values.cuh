@@ -25,9 +25,9 @@ struct value_head {
     }
 
     template <class row>
-    void store(const row &to, bool &overflowed) const {
+    void store(const row &to, float factor, bool &overflowed) const {
         for_each([&](int i, int column) {
-            to.set(column, saturate<VALUE_CACHE_TYPE>(values[i], overflowed));
+            to.set(column, scale_for_cache<VALUE_CACHE_TYPE>(values[i], factor, overflowed));
         });
     }
 
@@ -42,7 +42,7 @@ struct value_head {
 // Up to AT_ONCE of a row's `count` heads, from `first` on. It waits for the previous kernel.
 template <int AT_ONCE, class source, class weight, class cache>
 void move_values(source from, u32 row, weight norm, float eps, cache to, u32 slot, u32 first,
-                 u32 count, bool &overflowed) {
+                 u32 count, float factor, bool &overflowed) {
     value_head weights, own[AT_ONCE];
     if (norm.present)
         weights.load(norm.row());
@@ -56,6 +56,6 @@ void move_values(source from, u32 row, weight norm, float eps, cache to, u32 slo
         if (norm.present)
             own[i].normalise(weights, eps);
         if (i == 0 || first + i < count)
-            own[i].store(to.row(slot, first + i), overflowed);
+            own[i].store(to.row(slot, first + i), factor, overflowed);
     }
 }

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/paging.h"
 #include "base/sizes.h"
 #include "ops/rope.h"
 #include "ops/rope_store.h"
@@ -15,8 +15,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
         plan, "rope/rope.cu", "rope",
         ceil_div(row_threads * ceil_div(axes[ROPE_HEADS], heads), THREADS), THREADS);
     dispatch_define(kernel, "HEADS", heads);
-    for (int i = 0; i < problem->op->paging.first_operand; i++)
-        dispatch_tensor(kernel, problem, i);
+    cuda_dispatch_paged_operands(kernel, problem);
     for (int axis = ROPE_BATCH; axis <= ROPE_HEAD_DIM; axis++)
         dispatch_i64(kernel, axes[axis]);
     dispatch_i64(kernel, rope_pairs(problem));
@@ -45,9 +44,8 @@ const variant cuda_rope_variants[] = {
 // ---- rope_store ----
 
 static bool constants_are_settled(const problem *problem) {
-    const int constants[] = {STORE_POSITIONS, STORE_Q_NORM, STORE_KEY_NORM, STORE_VALUE_NORM,
-                             STORE_FACTORS};
-    bool settled = true;
+    const int constants[] = {STORE_Q_NORM, STORE_KEY_NORM, STORE_VALUE_NORM, STORE_FACTORS};
+    bool settled = cuda_indices_are_settled(problem);
     for (int i = 0; i < COUNT_OF(constants); i++)
         settled &= !problem->views[constants[i]].rank || problem->views[constants[i]].settled;
     return settled;
@@ -74,8 +72,7 @@ static const char *plan_store(const problem *problem, const capabilities *device
     dispatch_define(kernel, "VALUE_DIM", axes[STORE_VALUE_DIM]);
     dispatch_define(kernel, "PAIRS", rope_pairs(&rope));
     dispatch_define(kernel, "INTERLEAVED", problem->parameters[STORE_INTERLEAVED] != 0);
-    for (int i = 0; i < problem->op->paging.first_operand; i++)
-        dispatch_tensor(kernel, problem, i);
+    cuda_dispatch_paged_operands(kernel, problem);
     const int counts[] = {STORE_BATCH, STORE_ROWS, STORE_HEADS, STORE_KV_HEADS, STORE_CAPACITY};
     for (int i = 0; i < COUNT_OF(counts); i++)
         dispatch_i32(kernel, counts[i] == STORE_KV_HEADS ? kv_heads : axes[counts[i]]);
@@ -85,6 +82,8 @@ static const char *plan_store(const problem *problem, const capabilities *device
     dispatch_f64(kernel, log_step);
     dispatch_f64(kernel, exp2(WARP * log_step));
     dispatch_f32(kernel, problem->parameters[STORE_NORM_EPS]);
+    dispatch_f32(kernel, store_factor(problem, STORE_KEY_CACHE));
+    dispatch_f32(kernel, store_factor(problem, STORE_VALUE_CACHE));
     dispatch_i32(kernel, constants_are_settled(problem));
     dispatch_clamp_flag(kernel);
     return NULL;

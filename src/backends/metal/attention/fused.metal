@@ -14,6 +14,34 @@ CONSTANT int LINES = WIDTH > 256 ? 8 : WIDTH > 128 ? 16 : 32; // in a tile
 CONSTANT int PITCH = WIDTH + 4; // the padding spreads lines over the banks
 CONSTANT int LINE_RUNS = WIDTH / 4, SLICE_RUNS = SLICE / 4;
 
+struct row_tile {
+    sequence own;
+    long batch;
+    int first_row; // past the sequence's last if the tile is spare
+};
+
+// The last rows see the most keys, so they come first. With ends, a sequence's tiles start where
+// they would if every earlier one wasted a whole tile, which a search can find.
+inline row_tile tile_at(constant attention_arguments &args, device const uchar *positions,
+                        paging_buffers from, long index) {
+    if (args.paging.ends.is_present == 0) {
+        const int tiles = (args.rows + ROWS - 1) / ROWS, later = int(take_digit(index, tiles));
+        return row_tile{sequence_of(args, positions, from, index, 0), index,
+                        (tiles - 1 - later) * ROWS};
+    }
+    const int wanted = args.rows / ROWS + args.paging.sequences - int(index);
+    int low = 0, high = args.paging.sequences;
+    while (low < high) {
+        const int middle = (low + high + 1) / 2;
+        if (first_row_of(args.paging, from, middle) / ROWS + middle > wanted)
+            high = middle - 1;
+        else
+            low = middle;
+    }
+    const sequence own = served(args, sequence_rows_at(args.paging, from, low), from.clamped);
+    return row_tile{own, 0, own.first_row + (wanted - own.first_row / ROWS - low) * ROWS};
+}
+
 FOLDED void stage_history(constant attention_arguments &args, thread const head_history &from,
                           int first, int end, int first_column, int runs, int member,
                           threadgroup float4 *room, device int *clamped) {
@@ -29,29 +57,30 @@ FOLDED void stage_history(constant attention_arguments &args, thread const head_
 kernel void attention_fused(ATTENTION_PARAMETERS) {
     threadgroup float4 room[LINES * PITCH / 4];
     threadgroup float *tile = (threadgroup float *)room;
-    const int dim = args.head_dim, rows = args.rows;
-    const int member = int(simdgroup) * SIMD_WIDTH + int(lane),
-              row_tiles = (rows + ROWS - 1) / ROWS;
+    const int dim = args.head_dim, member = int(simdgroup) * SIMD_WIDTH + int(lane);
     long index = long(group);
     const int first_column = int(take_digit(index, count_of_pieces(args.value_dim, SLICE))) * SLICE;
     const int head = int(take_digit(index, args.heads));
-    // The last rows see the most keys, so they start first.
-    const int first_row = (row_tiles - 1 - int(take_digit(index, row_tiles))) * ROWS;
-    const long batch = index, kv_head = head / (args.heads / args.kv_heads);
+    const row_tile rows_at =
+        tile_at(args, positions, paging_buffers{lengths, ends, page_table, clamped}, index);
+    const sequence whole = rows_at.own;
+    const int first_row = rows_at.first_row, rows = whole.end_row;
+    const long batch = rows_at.batch, kv_head = head / (args.heads / args.kv_heads);
+    if (first_row >= rows)
+        return;
 
-    const int earlier = earlier_positions(args, positions, batch, clamped);
-    const head_history keys = KEYS_OF(batch, kv_head, earlier);
-    const head_history values = VALUES_OF(batch, kv_head, earlier);
-    const int begin = seen_by(args, earlier, first_row).begin;
-    const int end = seen_by(args, earlier, min(first_row + ROWS, rows) - 1).end;
+    const head_history keys = KEYS_OF(batch, kv_head, whole);
+    const head_history values = VALUES_OF(batch, kv_head, whole);
+    const int begin = seen_by(args, whole, first_row).begin;
+    const int end = seen_by(args, whole, min(first_row + ROWS, rows) - 1).end;
 
     const int own_line = 8 * int(simdgroup); // among the threadgroup's rows
     const int lane_row = int(lane / 16u * 4u + lane / 2u % 4u);
     const int lane_column = int(lane / 8u % 2u * 4u + lane % 2u * 2u);
     const row_view own =
-        view_of(args, mask, batch, earlier, min(first_row + own_line + lane_row, rows - 1));
-    const int own_begin = seen_by(args, earlier, min(first_row + own_line, rows - 1)).begin;
-    const int own_end = seen_by(args, earlier, min(first_row + own_line + 7, rows - 1)).end;
+        view_of(args, mask, batch, whole, min(first_row + own_line + lane_row, rows - 1));
+    const int own_begin = seen_by(args, whole, min(first_row + own_line, rows - 1)).begin;
+    const int own_end = seen_by(args, whole, min(first_row + own_line + 7, rows - 1)).end;
 
     simdgroup_float8x8 queries[WIDTH / 8], sums[SLICE / 8];
     UNROLL

@@ -3,14 +3,13 @@
 #include "attention/chunks.mh"
 
 kernel void attention_merge_chunks(ATTENTION_PARAMETERS,
-                                   device const float4 *chunks [[buffer(12)]]) {
+                                   device const float4 *chunks [[buffer(15)]]) {
     threadgroup float2 summaries[MOST_CHUNKS];
     long index = long(group);
     const int head = int(take_digit(index, args.heads)), row = int(take_digit(index, args.rows));
     const long batch = index;
     const int member = int(simdgroup) * SIMD_WIDTH + int(lane), runs = runs_in_head(args);
-    const int count =
-        chunk_count(seen_by(args, earlier_positions(args, positions, batch, clamped), row));
+    const int count = chunk_count(seen_by(args, SEQUENCE_OF(batch, row), row));
     device const float4 *own = chunks + chunk_at(args, batch, row, head, 0);
 
     if (member < count) {

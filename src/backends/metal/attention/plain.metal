@@ -4,6 +4,7 @@
 // of the result, and adds up all 32. A head of more than 128 values takes further simdgroups.
 #define CACHE_STORAGE args.key_cache.type
 #define CACHE_IS_ALIGNED (args.key_cache.is_aligned & args.value_cache.is_aligned)
+#define IS_PAGED args.paging.page
 #define HAS_NEW_ROWS args.new_keys.is_present
 
 #include "attention/keys.mh"
@@ -17,10 +18,10 @@ kernel void attention_plain(ATTENTION_PARAMETERS) {
     const int column = 4 * (part * SIMD_WIDTH + int(lane));
     const long batch = index, kv_head = head / (args.heads / args.kv_heads);
 
-    const int earlier = earlier_positions(args, positions, batch, clamped);
-    const head_history keys = KEYS_OF(batch, kv_head, earlier);
-    const head_history values = VALUES_OF(batch, kv_head, earlier);
-    const row_view own = view_of(args, mask, batch, earlier, row);
+    const sequence whole = SEQUENCE_OF(batch, row);
+    const head_history keys = KEYS_OF(batch, kv_head, whole);
+    const head_history values = VALUES_OF(batch, kv_head, whole);
+    const row_view own = view_of(args, mask, batch, whole, row);
     const source_row query = source_at(q, args.q, batch, row, head);
 
     float largest = NO_SCORE, total = 0.0f;

@@ -16,7 +16,7 @@ inline float4 sum_across(float4 values, int first_gap, int end_gap) {
     return values;
 }
 
-kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[buffer(12)]]) {
+kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[buffer(15)]]) {
     threadgroup float4 of_simdgroups[SIMDGROUPS][1 + RUNS * SIMD_WIDTH];
     const int dim = args.head_dim, sharing = args.heads / args.kv_heads, size = args.team_size;
     long index = long(group);
@@ -28,14 +28,14 @@ kernel void attention_split_keys(ATTENTION_PARAMETERS, device float4 *chunks [[b
     const int first_head = kv_head * sharing + first_shared, heads = sharing - first_shared;
     const long batch = index;
 
-    const int earlier = earlier_positions(args, positions, batch, clamped);
-    const row_view own = view_of(args, mask, batch, earlier, row);
+    const sequence whole = SEQUENCE_OF(batch, row);
+    const row_view own = view_of(args, mask, batch, whole, row);
     if (chunk >= chunk_count(own.seen))
         return;
     const int begin = own.seen.begin + chunk * chunk_length(own.seen);
     const int end = min(begin + chunk_length(own.seen), own.seen.end);
-    const head_history keys = KEYS_OF(batch, kv_head, earlier);
-    const head_history values = VALUES_OF(batch, kv_head, earlier);
+    const head_history keys = KEYS_OF(batch, kv_head, whole);
+    const head_history values = VALUES_OF(batch, kv_head, whole);
 
     const int teams = SIMD_WIDTH / size, team = int(lane) / size;
     const int place = int(lane) % size; // this lane's runs are place + size × j

@@ -1,4 +1,4 @@
-#include "backends/metal/metal.h"
+#include "backends/metal/paging.h"
 #include "ops/attention.h"
 
 enum { THREADS = 4 * SIMD_WIDTH, WIDEST_HEAD = 512, WIDEST_SLICE = 256 };
@@ -8,25 +8,15 @@ static int64_t query_count(const problem *problem) {
     return view_rows(&problem->views[ATTENTION_Q]);
 }
 
-// That a row can see.
-static int64_t most_keys(const problem *problem) {
-    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
-    int64_t earlier = problem->views[ATTENTION_POSITIONS].rank
-                          ? attention_last_position(problem)
-                          : (int64_t)problem->parameters[ATTENTION_POSITION];
-    return (window ? min_i64(earlier, window - 1) : earlier) + problem->axes[ATTENTION_ROWS];
-}
-
 static int64_t most_chunks(const problem *problem) {
-    return min_i64(ceil_div(most_keys(problem), SHORTEST_CHUNK), MOST_CHUNKS);
+    return min_i64(ceil_div(attention_most_keys(problem), SHORTEST_CHUNK), MOST_CHUNKS);
 }
 
 // A kernel that takes ATTENTION_PARAMETERS.
 static dispatch *plan_attention(const problem *problem, plan *plan, const char *source,
                                 const char *entry, int64_t groups, int threads) {
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
-    for (int i = 0; i <= ATTENTION_LSE; i++)
-        dispatch_tensor(kernel, problem, i);
+    metal_dispatch_paged_operands(kernel, problem);
     for (int axis = 0; axis <= ATTENTION_VALUE_DIM; axis++)
         if (axis != ATTENTION_CTX && axis != ATTENTION_BATCH)
             dispatch_i32(kernel, problem->axes[axis]);
@@ -36,6 +26,7 @@ static dispatch *plan_attention(const problem *problem, plan *plan, const char *
     dispatch_i32(kernel, problem->parameters[ATTENTION_CAUSAL] != 0);
     dispatch_f32(kernel, attention_scale(problem));
     dispatch_f32(kernel, problem->parameters[ATTENTION_SOFTCAP]);
+    dispatch_f32(kernel, problem->parameters[ATTENTION_VALUE_SCALE]);
     dispatch_i32(kernel, most_chunks(problem));
     int64_t lanes = next_power_of_two(ceil_div(attention_widest_head(problem), 8));
     dispatch_i32(kernel, clamp_i64(lanes, 8, SIMD_WIDTH));
@@ -50,6 +41,7 @@ static const char *define_cache(dispatch *kernel, const problem *problem) {
     dispatch_define(kernel, "CACHE_IS_ALIGNED",
                     view_is_aligned(&views[ATTENTION_KEY_CACHE], 3, 16) &&
                         view_is_aligned(&views[ATTENTION_VALUE_CACHE], 3, 16));
+    dispatch_define(kernel, "IS_PAGED", is_paged(problem));
     dispatch_define(kernel, "HAS_NEW_ROWS", views[ATTENTION_NEW_KEYS].rank > 0);
     return attention_widest_head(problem) > WIDEST_HEAD ? "takes heads of at most 512 values"
                                                         : NULL;
@@ -95,8 +87,10 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     if (goes_row_by_row(problem))
         return "takes more than 8 rows, and is not invariant";
     int64_t slice = min_i64(padded_width(axes[ATTENTION_VALUE_DIM]), WIDEST_SLICE);
-    int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(axes[ATTENTION_ROWS], ROWS) *
-                    axes[ATTENTION_HEADS] * ceil_div(axes[ATTENTION_VALUE_DIM], slice);
+    int64_t row_tiles = is_ragged(problem)
+                            ? axes[ATTENTION_ROWS] / ROWS + count_sequences(problem)
+                            : axes[ATTENTION_BATCH] * ceil_div(axes[ATTENTION_ROWS], ROWS);
+    int64_t tiles = row_tiles * axes[ATTENTION_HEADS] * ceil_div(axes[ATTENTION_VALUE_DIM], slice);
     dispatch *kernel =
         plan_attention(problem, plan, "attention/fused.metal", "attention_fused", tiles, THREADS);
     dispatch_define(kernel, "WIDTH", max_i64(padded_width(axes[ATTENTION_HEAD_DIM]), slice));

@@ -1,5 +1,5 @@
 // The ops whose kernels are built on runs.mh. Each is the file and the entry of its own name.
-#include "backends/metal/metal.h"
+#include "backends/metal/paging.h"
 #include "base/embedded.h"
 #include "base/sizes.h"
 #include "ops/kv_store.h"
@@ -18,6 +18,15 @@ static const view *shape_of(const problem *problem) {
     return &problem->views[operand];
 }
 
+static void dispatch_store(dispatch *kernel, const problem *problem) {
+    metal_dispatch_paged_operands(kernel, problem);
+    for (int axis = 0; axis <= STORE_VALUE_DIM; axis++)
+        dispatch_i64(kernel, problem->axes[axis]);
+    dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
+    dispatch_f32(kernel, store_factor(problem, STORE_KEY_CACHE));
+    dispatch_f32(kernel, store_factor(problem, STORE_VALUE_CACHE));
+}
+
 static const char *plan_runs(const problem *problem, const capabilities *device, plan *plan) {
     enum { THREADS = 128 };
     (void)device;
@@ -28,15 +37,10 @@ static const char *plan_runs(const problem *problem, const capabilities *device,
         return "has no kernel named after the op";
     dispatch *kernel =
         plan_gpu_kernel(plan, source, problem->op->name, ceil_div(runs, THREADS), THREADS);
-    if (problem->op == &op_kv_store) {
-        for (int i = 0; i <= STORE_VALUE_CACHE; i++)
-            dispatch_tensor(kernel, problem, i);
-        for (int axis = 0; axis <= STORE_VALUE_DIM; axis++)
-            dispatch_i64(kernel, problem->axes[axis]);
-        dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
-    } else {
+    if (problem->op == &op_kv_store)
+        dispatch_store(kernel, problem);
+    else
         dispatch_problem(kernel, problem);
-    }
     if (problem->op->may_clamp)
         dispatch_clamp_flag(kernel);
     return NULL;

@@ -27,9 +27,12 @@ sketch sketch_of(const problem *problem) {
     sketch self = {.op = problem->op, .math = problem->math, .invariant = problem->invariant};
     memcpy(self.axes, problem->axes, sizeof self.axes);
     memcpy(self.parameters, problem->parameters, sizeof self.parameters);
-    FOR_EACH (i, self.op->operands)
+    FOR_EACH (i, self.op->operands) {
         if (problem->views[i].rank)
             self.operands[i] = sketch_operand(&problem->views[i]);
+        if (is_paged(problem) && operand_is(self.op, i, OPERAND_PAGED)) // its pages may grow
+            self.operands[i].broadcast &= ~AXIS_BIT(0);
+    }
     FOR_EACH (i, self.op->operands)
         if (problem->views[i].rank && self.op->operands[i].scales_of)
             self.operands[i].scaling = scaling_of(
@@ -82,7 +85,21 @@ static assay_tensor lay_out(const sketch *self, int index, const assay_tensor *e
     return tensor;
 }
 
-bool sketch_bind(const sketch *self, op_call *call, problem *problem) {
+// A case has a length for each sequence, and pages of its own for each.
+static sketch with_enough_pages(sketch self) {
+    const sketched_operand *given = self.operands + self.op->paging.first_operand;
+    int64_t *axes = self.axes + self.op->paging.first_axis;
+    if (!self.op->paging.first_operand || !given[PAGING_LENGTHS].is_present)
+        return self;
+    if (!given[PAGING_ENDS].is_present)
+        axes[PAGING_SEQUENCES] = self.axes[0];
+    if (self.op->paging.capacity_axis && given[PAGING_TABLE].is_present)
+        axes[PAGING_PAGES] = saturating_mul(axes[PAGING_SEQUENCES], axes[PAGING_MOST_PAGES]);
+    return self;
+}
+
+bool sketch_bind(const sketch *given, op_call *call, problem *problem) {
+    const sketch whole = with_enough_pages(*given), *self = &whole;
     *call = (op_call){.op = self->op, .math = self->math, .invariant = self->invariant};
     memcpy(call->parameters, self->parameters, sizeof call->parameters);
     bool present[OP_MAX_OPERANDS] = {0};
@@ -104,6 +121,8 @@ bool sketch_bind(const sketch *self, op_call *call, problem *problem) {
             axes[ATTENTION_ROWS] +
             (fills_cache ? min_i64(attention_last_position(problem), axes[ATTENTION_CAPACITY])
                          : (int64_t)problem->parameters[ATTENTION_POSITION]);
+        if (is_paged(problem))
+            axes[ATTENTION_CTX] = max_i64(axes[ATTENTION_ROWS], axes[ATTENTION_CAPACITY]);
     }
     FOR_EACH (i, self->op->operands)
         problem->views[i].address = call->tensors[i].offset;

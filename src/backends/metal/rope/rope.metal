@@ -1,9 +1,11 @@
 // A thread takes one pair of one row, for several heads, so that they share the cost of its angle.
 // Neighbouring threads take neighbouring pairs. Takes any valid call.
+#include "common/cache.mh"
 #include "rope/angles.mh"
 
 struct rope_arguments {
     tensor_layout x, positions, factors, cosines, sines, out;
+    paging_arguments paging;
     long batches, rows, heads, head_dim, pairs, position, last_position;
     int own_heads, is_consecutive, interleaved;
 };
@@ -12,8 +14,12 @@ kernel void rope(constant rope_arguments &args [[buffer(0)]], device const uchar
                  device const uchar *positions [[buffer(2)]],
                  device const uchar *factors [[buffer(3)]],
                  device const uchar *cosines [[buffer(4)]], device const uchar *sines [[buffer(5)]],
-                 device uchar *out [[buffer(6)]], device int *clamped [[buffer(7)]],
-                 device const frequency *frequencies [[buffer(8)]],
+                 device uchar *out [[buffer(6)]],
+                 device const uchar *lengths [[buffer(7)]],
+                 device const uchar *ends [[buffer(8)]],
+                 device const uchar *page_table [[buffer(9)]],
+                 device int *clamped [[buffer(10)]],
+                 device const frequency *frequencies [[buffer(11)]],
                  uint group [[threadgroup_position_in_grid]],
                  uint member [[thread_index_in_threadgroup]]) {
     long index = long(group) * THREADS + long(member);
@@ -30,6 +36,9 @@ kernel void rope(constant rope_arguments &args [[buffer(0)]], device const uchar
         position += load_integer(source_at(positions, args.positions, 0, 0, batch), row);
         position = clamp_and_flag(position, args.last_position, clamped);
     }
+    if (args.paging.lengths.is_present != 0)
+        position = clamp_and_flag(position_of_row(sequence_rows_of(PAGING, batch, row), row),
+                                  args.last_position, clamped);
     const bool is_rotated = pair < args.pairs;
     float2 turn = float2(0.0f);
     if (is_rotated && args.cosines.is_present != 0)

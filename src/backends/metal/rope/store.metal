@@ -7,8 +7,9 @@
 struct store_arguments {
     tensor_layout keys, values, positions, key_cache, value_cache, q, q_norm, key_norm, factors,
         out, value_norm;
+    paging_arguments paging;
     long batches, rows, capacity, kv_heads, head_dim, value_dim, heads, pairs, position;
-    float eps;
+    float eps, key_factor, value_factor;
     int interleaved;
 };
 
@@ -19,7 +20,10 @@ rope_store(constant store_arguments &args [[buffer(0)]], device const uchar *key
            device const uchar *q [[buffer(6)]], device const uchar *q_norm [[buffer(7)]],
            device const uchar *key_norm [[buffer(8)]], device const uchar *factors [[buffer(9)]],
            device uchar *out [[buffer(10)]], device const uchar *value_norm [[buffer(11)]],
-           device int *clamped [[buffer(12)]], device const frequency *frequencies [[buffer(13)]],
+           device const uchar *lengths [[buffer(12)]],
+           device const uchar *ends [[buffer(13)]],
+           device const uchar *page_table [[buffer(14)]],
+           device int *clamped [[buffer(15)]], device const frequency *frequencies [[buffer(16)]],
            uint group [[threadgroup_position_in_grid]],
            uint simdgroup [[simdgroup_index_in_threadgroup]],
            uint lane [[thread_index_in_simdgroup]]) {
@@ -28,11 +32,12 @@ rope_store(constant store_arguments &args [[buffer(0)]], device const uchar *key
     const long row = take_digit(index, args.rows), batch = index;
     if (batch >= args.batches)
         return;
-    const long position = row + first_position(positions, args.positions, batch, args.position,
-                                               LAST_POSITION, clamped);
-    const long slot = slot_of(position, args.capacity);
+    const row_place place =
+        place_of_row(PAGING, positions, args.positions, args.position, batch, row, args.capacity);
 
     const bool is_q = head < args.heads, is_value = head >= args.heads + args.kv_heads;
+    if (!is_q && !place.is_kept)
+        return;
     head -= is_q ? 0 : args.heads + (is_value ? args.kv_heads : 0);
     source_row from, weights = vector_at(key_norm, args.key_norm);
     target_row to;
@@ -44,17 +49,18 @@ rope_store(constant store_arguments &args [[buffer(0)]], device const uchar *key
         has_norm = args.q_norm.is_present != 0;
     } else if (is_value) {
         from = source_at(values, args.values, batch, row, head);
-        to = target_at(value_cache, args.value_cache, batch, slot, head);
+        to = target_at(value_cache, args.value_cache, place.page, place.slot, head);
         weights = vector_at(value_norm, args.value_norm);
         has_norm = args.value_norm.is_present != 0;
     } else {
         from = source_at(keys, args.keys, batch, row, head);
-        to = target_at(key_cache, args.key_cache, batch, slot, head);
+        to = target_at(key_cache, args.key_cache, place.page, place.slot, head);
         has_norm = args.key_norm.is_present != 0;
     }
 
     const long dim = is_value ? args.value_dim : args.head_dim, pairs = is_value ? 0 : args.pairs;
     const bool interleaved = args.interleaved != 0;
+    const float factor = is_value ? args.value_factor : args.key_factor;
     float scale = 1.0f;
     if (has_norm) {
         float squares = 0.0f;
@@ -70,10 +76,10 @@ rope_store(constant store_arguments &args [[buffer(0)]], device const uchar *key
         if (has_norm)
             own = own * scale * load_pair(weights, at);
         if (pair < pairs)
-            own = rotated(own, turn_at(position, pair, frequencies, factors, args.factors));
+            own = rotated(own, turn_at(place.position, pair, frequencies, factors, args.factors));
         if (!is_q)
-            own = float2(fit_to_cache(own.x, to.type, clamped),
-                         fit_to_cache(own.y, to.type, clamped));
+            own = float2(fit_to_cache(own.x * factor, to.type, clamped),
+                         fit_to_cache(own.y * factor, to.type, clamped));
         store_pair(to, at, own);
     }
 }

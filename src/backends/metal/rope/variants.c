@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/metal/metal.h"
+#include "backends/metal/paging.h"
 #include "base/sizes.h"
 #include "ops/rope.h"
 #include "ops/rope_store.h"
@@ -37,8 +37,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     int heads = row_threads * axes[ROPE_HEADS] >= 2048L * device->compute_units ? 4 : 1;
     int64_t groups = ceil_div(row_threads * ceil_div(axes[ROPE_HEADS], heads), THREADS);
     dispatch *kernel = plan_gpu_kernel(plan, "rope/rope.metal", "rope", groups, THREADS);
-    for (int i = 0; i < problem->op->paging.first_operand; i++)
-        dispatch_tensor(kernel, problem, i);
+    metal_dispatch_paged_operands(kernel, problem);
     for (int axis = ROPE_BATCH; axis <= ROPE_HEAD_DIM; axis++)
         dispatch_i64(kernel, axes[axis]);
     dispatch_i64(kernel, rope_pairs(problem));
@@ -78,13 +77,14 @@ static const char *plan_store(const problem *problem, const capabilities *device
                     (axes[STORE_HEADS] + 2 * rope_store_kv_heads(problem));
     dispatch *kernel = plan_gpu_kernel(plan, "rope/store.metal", "rope_store",
                                        ceil_div(heads, THREADS / SIMD_WIDTH), THREADS);
-    for (int i = 0; i < problem->op->paging.first_operand; i++)
-        dispatch_tensor(kernel, problem, i);
+    metal_dispatch_paged_operands(kernel, problem);
     for (int axis = STORE_BATCH; axis <= STORE_HEADS; axis++)
         dispatch_i64(kernel, axis == STORE_KV_HEADS ? rope_store_kv_heads(problem) : axes[axis]);
     dispatch_i64(kernel, rope_pairs(&rope));
     dispatch_i64(kernel, (int64_t)problem->parameters[STORE_POSITION]);
     dispatch_f32(kernel, problem->parameters[STORE_NORM_EPS]);
+    dispatch_f32(kernel, store_factor(problem, STORE_KEY_CACHE));
+    dispatch_f32(kernel, store_factor(problem, STORE_VALUE_CACHE));
     dispatch_i32(kernel, problem->parameters[STORE_INTERLEAVED] != 0);
     dispatch_clamp_flag(kernel);
     kernel->fill_constants = fill_store_frequencies;

@@ -30,5 +30,5 @@ fn first_position_of(chunk: u32) -> u32 {
 
 // How many results a row fills. Its first is the chunk that holds the first key that it sees.
 fn chunks_in(seen: Range) -> u32 {
-    return chunk_of(seen.end - 1u) + 1u - chunk_of(seen.begin);
+    return select(chunk_of(seen.end - 1u) + 1u - chunk_of(seen.begin), 0u, seen.end == 0u);
 }

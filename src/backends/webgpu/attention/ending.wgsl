@@ -1,6 +1,7 @@
 // Ends a query's softmax, in which each key weighed exp(score − largest). Returns the total with the
-// sink's weight, which stops short of overflowing. Of the threads that share a query, the one that
-// `leads` writes its log-sum-exp. common/softmax.wgsl comes before this.
+// sink's weight, which stops short of overflowing, and with the scale of f8 values. Of the threads
+// that share a query, the one that `leads` writes its log-sum-exp.
+// common/softmax.wgsl comes before this.
 fn close_softmax(batch: u32, row: u32, head: u32, largest: f32, total: f32, leads: bool) -> f32 {
     let sink = {% if HAS_SINKS %}max(sinks_load(0u, head), LOWEST){% else %}LOWEST{% endif %};
 {% if HAS_LSE %}
@@ -14,10 +15,14 @@ fn close_softmax(batch: u32, row: u32, head: u32, largest: f32, total: f32, lead
                    select(bits, 0xff800000u, most == LOWEST));
     }
 {% endif %}
+    var whole = total;
 {% if HAS_SINKS %}
     if total != 0.0 {
-        return total + exp(clamp(sink - largest, -200.0, 85.0));
+        whole += exp(clamp(sink - largest, -200.0, 85.0));
     }
 {% endif %}
-    return total;
+{% if SCALED %}
+    whole = min(whole, 0x1p126f * min(args.value_scale, 1.0)) / args.value_scale;
+{% endif %}
+    return whole;
 }

@@ -25,13 +25,14 @@ var<workgroup> places: array<vec3u, 32>;
 fn multiply(sequence: Sequence, first_row: u32, head: u32) -> array<vec4f, 4> {
     let down = thread / 8u;
     let across = thread % 8u;
+    let last_row = sequence.end_row - 1u;
     var products: array<vec4f, 4>;
     for (var start = 0u; start < args.head_dim; start += 32u) {
         let column = start + 4u * across;
         workgroupBarrier();
 {% for i in range(4) %}
         let q{{i}} =
-            q_row(sequence.batch, min(first_row + down + {{ 8 * i }}u, args.rows - 1u), head);
+            q_row(sequence.batch, min(first_row + down + {{ 8 * i }}u, last_row), head);
         q_tile[down + {{ 8 * i }}u][across] = q_load4_until(q{{i}}, column, args.head_dim);
         key_tile[down + {{ 8 * i }}u][across] = load_key4(places[down + {{ 8 * i }}u], column);
 {% endfor %}
@@ -53,16 +54,18 @@ fn multiply(sequence: Sequence, first_row: u32, head: u32) -> array<vec4f, 4> {
 
 fn attention_fused(group: Group) {
     let pieces = ceil_div(args.value_dim, {{ 32 * RUNS }}u);
-    let tiles = ceil_div(args.rows, 32u);
     let column = group.index % pieces * {{ 32 * RUNS }}u + 4u * (thread % 8u);
     let head = group.index / pieces % args.heads;
-    let rest = group.index / pieces / args.heads;
-    let first_row = (tiles - 1u - rest % tiles) * 32u; // the last rows see the most, so start first
+    let tile = tile_at(group.index / pieces / args.heads, 1u, 32u);
+    let sequence = tile.sequence;
+    let first_row = tile.first;
+    if first_row >= sequence.end_row {
+        return;
+    }
     let wanted_rows = first_row + thread / 8u + vec4u(0u, 8u, 16u, 24u);
-    let rows = min(wanted_rows, vec4u(args.rows - 1u));
-    let sequence = sequence_at(rest / tiles);
+    let rows = min(wanted_rows, vec4u(sequence.end_row - 1u));
     let seen = Range(seen_by(sequence, first_row).begin,
-                     seen_by(sequence, min(first_row + 31u, args.rows - 1u)).end);
+                     seen_by(sequence, min(first_row + 31u, sequence.end_row - 1u)).end);
 
     var largest = vec4f(LOWEST);
     var weight_sums = vec4f();
@@ -117,7 +120,7 @@ fn attention_fused(group: Group) {
 
     weight_sums = sum_over_lanes(group, weight_sums);
 {% for i in range(4) %}
-    if wanted_rows[{{i}}] < args.rows {
+    if wanted_rows[{{i}}] < sequence.end_row {
         let total = close_softmax(sequence.batch, rows[{{i}}], head, largest[{{i}}],
                                   weight_sums[{{i}}], column == 0u);
         let scale = select(1.0 / total, 0.0, total == 0.0);

@@ -1,4 +1,4 @@
-// Where a position's key and value are: in the ring cache, or among the new rows beside it.
+// Where a position's key and value are: in the ring cache or its pages, or among the new rows beside it.
 {% include "attention/sequence.wgsl" %}
 {% include "common/cached.wgsl" %}
 {% include "common/softmax.wgsl" %}
@@ -16,10 +16,21 @@ fn locate(sequence: Sequence, kv_head: u32, wanted: u32, seen: Range) -> Place {
         return Place(new_keys_row(batch, row, kv_head), new_values_row(batch, row, kv_head), 1u);
     }
 {% endif %}
+{% if HAS_PAGE_TABLE %}
+    var page = table_entry(sequence.index, position);
+    if page >= args.pages {
+        raise_flag();
+        page = 0u;
+    }
+    let slot = position % args.page;
+{% else %}
+    let page = batch;
     let slot = position % args.capacity;
-    return Place(key_cache_row(batch, slot, kv_head), value_cache_row(batch, slot, kv_head), 0u);
+{% endif %}
+    return Place(key_cache_row(page, slot, kv_head), value_cache_row(page, slot, kv_head), 0u);
 }
 
+{% if HAS_NEW_KEYS %}
 fn as_cached(values: vec4f) -> vec4f {
 {% if KEY_CACHE_TYPE == "f32" %}
     return values;
@@ -30,6 +41,7 @@ fn as_cached(values: vec4f) -> vec4f {
 {% endif %}
 }
 
+{% endif %}
 {% for i in range(2) %}
     {% if i == 0 %}
         {% set t = "key" %}

@@ -16,7 +16,7 @@ fn attention_merge_chunks(group: Group) {
     let runs = ceil_div(args.value_dim, 4u);
     let query = min(index / runs, args.batch * args.rows * args.heads - 1u);
     let row = query / args.heads % args.rows;
-    let sequence = sequence_at(query / args.heads / args.rows);
+    let sequence = sequence_of(query / args.heads);
     let chunks = chunks_in(seen_by(sequence, row));
 
     var largest = vec4f(LOWEST);

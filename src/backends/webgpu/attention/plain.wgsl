@@ -23,7 +23,7 @@ fn attention_plain(group: Group) {
     let query = group.index / pieces;
     let head = query % args.heads;
     let row = query / args.heads % args.rows;
-    let sequence = sequence_at(query / args.heads / args.rows);
+    let sequence = sequence_of(query / args.heads);
     let seen = seen_by(sequence, row);
     let q = q_row(sequence.batch, row, head);
 

@@ -36,7 +36,7 @@ fn sharing() -> u32 {
 
 // The row and the head of one of the 64. A spare query repeats the last.
 fn query_at(work: Work, index: u32) -> vec2u {
-    let query = min(work.first_query + index, args.rows * sharing() - 1u);
+    let query = min(work.first_query + index, work.sequence.end_row * sharing() - 1u);
     return vec2u(query / sharing(), work.kv_head * sharing() + query % sharing());
 }
 
@@ -164,11 +164,14 @@ fn stage_values(runs: Block, part: u32) {
 
 fn attention_register_tiles(group: Group) {
     let pieces = ceil_div(args.value_dim, {{ 64 * RUNS }}u);
-    let tiles = ceil_div(args.rows * sharing(), 64u);
-    let rest = group.index / pieces / args.kv_heads;
-    // The last rows see the most, so start first.
-    let work = Work(sequence_at(rest / tiles), group.index / pieces % args.kv_heads,
-                    (tiles - 1u - rest % tiles) * 64u, group.index % pieces * {{ 64 * RUNS }}u);
+    let tile = tile_at(group.index / pieces / args.kv_heads, sharing(), 64u);
+{% if HAS_ENDS %}
+    if tile.first >= tile.sequence.end_row * sharing() {
+        return;
+    }
+{% endif %}
+    let work = Work(tile.sequence, group.index / pieces % args.kv_heads, tile.first,
+                    group.index % pieces * {{ 64 * RUNS }}u);
     let top = seen_by(work.sequence, query_at(work, 0u).x);
     let bottom = seen_by(work.sequence, query_at(work, 63u).x);
     let seen = Range(top.begin, bottom.end);
@@ -226,7 +229,7 @@ fn attention_register_tiles(group: Group) {
     {% endfor %}
     {% for i in range(4) %}
         let index{{i}} = 4u * (thread / 16u + {{ 8 * half }}u) + {{i}}u;
-        if work.first_query + index{{i}} < args.rows * sharing() {
+        if work.first_query + index{{i}} < work.sequence.end_row * sharing() {
             let query = query_at(work, index{{i}});
             let total =
                 close_softmax(work.sequence.batch, query.x, query.y, largest[{{ half }}][{{i}}],

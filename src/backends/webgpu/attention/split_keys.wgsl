@@ -33,7 +33,7 @@ fn attention_split_keys(group: Group) {
     let rest = group.index / parts / args.kv_heads;
     let row = rest % args.rows;
     let chunk = rest / args.rows % args.chunks;
-    let sequence = sequence_at(rest / args.rows / args.chunks);
+    let sequence = sequence_of(rest / args.rows / args.chunks * args.rows + row);
     let seen = seen_by(sequence, row);
     if chunk >= chunks_in(seen) {
         return;

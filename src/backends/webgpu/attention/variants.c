@@ -2,23 +2,26 @@
 #include "formats/half.h"
 #include "ops/attention.h"
 
-int64_t webgpu_most_keys(const problem *problem) {
-    int64_t rows = problem->axes[ATTENTION_ROWS];
-    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
-    int64_t earlier = problem->views[ATTENTION_POSITIONS].rank
-                          ? attention_last_position(problem)
-                          : (int64_t)problem->parameters[ATTENTION_POSITION];
-    return (window ? min_i64(earlier, window - 1) : earlier) + rows;
-}
-
 // A refusal changes the order of summation, so it must not wait until the cache has grown.
 static int64_t most_keys_when_grown(const problem *call) {
     problem grown = attention_fully_grown(call);
-    return webgpu_most_keys(&grown);
+    return attention_most_keys(&grown);
 }
 
 static int64_t query_count(const problem *problem) {
     return view_rows(&problem->views[ATTENTION_Q]);
+}
+
+// As tile_at in sequence.wgsl counts them.
+static int64_t count_tiles(const problem *problem, int64_t each, int64_t size) {
+    int64_t count = problem->axes[ATTENTION_ROWS] * each;
+    return is_ragged(problem) ? count / size + count_sequences(problem)
+                              : problem->axes[ATTENTION_BATCH] * ceil_div(count, size);
+}
+
+// Scratch, and so a refusal, would depend on the other sequences. One kernel has none.
+static bool needs_fused(const problem *problem) {
+    return is_paged(problem) && problem->invariant;
 }
 
 // A kernel built on sequence.wgsl.
@@ -26,6 +29,8 @@ static dispatch *plan_sequences(const problem *problem, plan *plan, const char *
                                 const char *entry, int64_t groups, int threads) {
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     webgpu_tensor(kernel, problem, ATTENTION_POSITIONS, 1);
+    webgpu_tensor(kernel, problem, ATTENTION_LENGTHS, 1);
+    webgpu_tensor(kernel, problem, ATTENTION_ENDS, 1);
     webgpu_number(kernel, "last_position", attention_last_position(problem));
     return kernel;
 }
@@ -35,6 +40,7 @@ static void pass_keys(dispatch *kernel, const problem *problem, int run) {
     for (int i = ATTENTION_Q; i <= ATTENTION_NEW_VALUES; i++)
         webgpu_tensor(kernel, problem, i, i <= ATTENTION_VALUE_CACHE ? run : 4);
     webgpu_tensor(kernel, problem, ATTENTION_MASK, 1);
+    webgpu_tensor(kernel, problem, ATTENTION_PAGE_TABLE, 1);
     webgpu_number(kernel, "scale_bits", float_bits(attention_scale(problem)));
     dispatch_define(kernel, "CAPPED", problem->parameters[ATTENTION_SOFTCAP] > 0);
 }
@@ -44,11 +50,16 @@ static bool may_saturate(const problem *problem) {
            problem->views[ATTENTION_KEY_CACHE].type != ASSAY_F32;
 }
 
+static bool keys_may_clamp(const problem *problem) {
+    return may_saturate(problem) || is_paged(problem);
+}
+
 // What ending.wgsl needs, and `out`.
 static void pass_ending(dispatch *kernel, const problem *problem) {
     webgpu_tensor(kernel, problem, ATTENTION_OUT, 4);
     webgpu_tensor(kernel, problem, ATTENTION_SINKS, 1);
     webgpu_tensor(kernel, problem, ATTENTION_LSE, 1);
+    dispatch_define(kernel, "SCALED", problem->views[ATTENTION_VALUE_CACHE].type == ASSAY_F8_E4M3);
 }
 
 static int count_bindings(const dispatch *kernel) {
@@ -65,11 +76,13 @@ static void pass_flag(dispatch *kernel, const problem *problem, const capabiliti
     enum { THREADS = 64 };
     if (count_bindings(kernel) >= device->storage_bindings) {
         int64_t threads = may_saturate(problem) ? view_rows(&problem->views[ATTENTION_NEW_KEYS])
+                          : is_paged(problem)   ? view_count(&problem->views[ATTENTION_PAGE_TABLE])
                                                 : problem->axes[ATTENTION_BATCH];
         kernel = plan_sequences(problem, plan, "attention/flag.wgsl", "attention_flag",
                                 ceil_div(threads, THREADS), THREADS);
         for (int i = ATTENTION_KEY_CACHE; i <= ATTENTION_NEW_VALUES && may_saturate(problem); i++)
             webgpu_tensor(kernel, problem, i, 4);
+        webgpu_tensor(kernel, problem, ATTENTION_PAGE_TABLE, 1);
     }
     webgpu_clamp_flag(kernel);
 }
@@ -79,7 +92,7 @@ static void pass_everything(dispatch *kernel, const problem *problem, const capa
                             plan *plan) {
     pass_keys(kernel, problem, 4);
     pass_ending(kernel, problem);
-    if (problem->views[ATTENTION_POSITIONS].rank || may_saturate(problem))
+    if (problem->views[ATTENTION_POSITIONS].rank || keys_may_clamp(problem))
         pass_flag(kernel, problem, device, plan);
 }
 
@@ -154,15 +167,17 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     if (axes[ATTENTION_ROWS] > ATTENTION_FEW_ROWS && !problem->invariant &&
         !has_few_queries(problem, device))
         return "takes at most 8 rows, unless invariant or too few for tiles to fill the GPU";
+    if (needs_fused(problem))
+        return "is not invariant with a page_table";
     key_cuts cuts = choose_cuts(problem, max_capacity);
     int lanes = (int)max_i64(next_power_of_two(dim / 8), 8);
 
-    int64_t chunks = count_chunks(cuts, webgpu_most_keys(problem));
+    int64_t chunks = count_chunks(cuts, attention_most_keys(problem));
     int64_t most_chunks = count_chunks(cuts, most_keys_when_grown(problem));
     int64_t sharing = axes[ATTENTION_HEADS] / axes[ATTENTION_KV_HEADS];
     // Heads that share a workgroup share its loads, but lengthen it. That pays once the GPU is
     // full.
-    bool is_full = saturating_mul(query_count(problem), webgpu_most_keys(problem)) >
+    bool is_full = saturating_mul(query_count(problem), attention_most_keys(problem)) >
                    640L * device->compute_units;
     int64_t parts = ceil_div(sharing, is_full ? 4 : 1), heads = ceil_div(sharing, parts);
     int64_t results = saturating_mul(query_count(problem), chunks);
@@ -172,7 +187,7 @@ static const char *plan_split_keys(const problem *problem, const capabilities *d
     pass_chunks(split, cuts, chunks, lanes);
     dispatch_define(split, "HEADS", heads);
     dispatch_define(split, "KEYS", 4);
-    if (may_saturate(problem))
+    if (keys_may_clamp(problem))
         pass_flag(split, problem, device, plan);
 
     int64_t chunk_bytes = plan_merge(problem, cuts, chunks, max_capacity > 512 ? 32 : 4, plan);
@@ -196,8 +211,8 @@ static const char *plan_register_tiles(const problem *problem, const capabilitie
     if (queries < QUERIES || axes[ATTENTION_ROWS] <= ATTENTION_FEW_ROWS || problem->invariant)
         return "takes more than 8 rows and 64 queries for each KV head, and is not invariant";
     int runs = value_dim > 64 ? 2 : 1;
-    int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(queries, QUERIES) * axes[ATTENTION_KV_HEADS] *
-                    ceil_div(value_dim, 64 * runs);
+    int64_t tiles = count_tiles(problem, queries / axes[ATTENTION_ROWS], QUERIES) *
+                    axes[ATTENTION_KV_HEADS] * ceil_div(value_dim, 64 * runs);
     dispatch *kernel = plan_sequences(problem, plan, "attention/register_tiles.wgsl",
                                       "attention_register_tiles", tiles, 128);
     dispatch_define(kernel, "RUNS", runs);
@@ -211,9 +226,12 @@ static const char *plan_fused(const problem *problem, const capabilities *device
     int64_t dim = axes[ATTENTION_HEAD_DIM], value_dim = axes[ATTENTION_VALUE_DIM];
     if (dim < 16)
         return "would leave its tiles all but empty";
+    if (needs_fused(problem) && problem->views[ATTENTION_SINKS].rank &&
+        problem->views[ATTENTION_LSE].rank && device->storage_bindings <= 8)
+        return "would have no binding left for ends";
     int runs = value_dim > 64 ? 4 : 2;
-    int64_t tiles = axes[ATTENTION_BATCH] * ceil_div(axes[ATTENTION_ROWS], 32) *
-                    axes[ATTENTION_HEADS] * ceil_div(value_dim, 32 * runs);
+    int64_t tiles =
+        count_tiles(problem, 1, 32) * axes[ATTENTION_HEADS] * ceil_div(value_dim, 32 * runs);
     dispatch *kernel =
         plan_sequences(problem, plan, "attention/fused.wgsl", "attention_fused", tiles, 64);
     dispatch_define(kernel, "RUNS", runs);
@@ -232,19 +250,20 @@ static const char *plan_plain(const problem *problem, const capabilities *device
     int operands = 0;
     FOR_EACH (i, problem->op->operands)
         operands += problem->views[i].rank > 0;
+    operands += needs_fused(problem) && !is_ragged(problem); // the same kernel with ends or without
     dispatch_define(kernel, "ONE_CHUNK", operands > device->storage_bindings);
     if (operands > device->storage_bindings) {
         const key_cuts uncut = {.chunk = INT32_MAX};
         pass_keys(kernel, problem, 4);
         pass_chunks(kernel, uncut, 1, threads);
-        if (may_saturate(problem))
+        if (keys_may_clamp(problem))
             pass_flag(kernel, problem, device, plan);
         plan->scratch_bytes = min_i64(plan_merge(problem, uncut, 1, 4, plan), SIZE_LIMIT);
     } else {
         pass_everything(kernel, problem, device, plan);
     }
     return webgpu_refusal(problem, device, plan,
-                          (webgpu_most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
+                          (attention_most_keys(problem) / threads + 2) * (threads + dim / 4 + 4));
 }
 
 enum {

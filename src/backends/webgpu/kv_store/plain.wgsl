@@ -1,6 +1,6 @@
 // A thread for each run of 4 keys, and the values beside them. Takes any valid call.
 {% include "common/cached.wgsl" %}
-{% include "common/clamp.wgsl" %}
+{% include "common/row_place.wgsl" %}
 fn kv_store_plain(group: Group) {
     let index = group.index * THREADS + thread;
     let dim = args.head_dim;
@@ -12,14 +12,14 @@ fn kv_store_plain(group: Group) {
     if batch >= args.batch {
         return;
     }
-    var first = args.position;
-{% if HAS_POSITIONS %}
-    first = add_clamped(first, positions_load(0u, batch), args.last_position);
-{% endif %}
-    let slot = (first + row) % args.capacity;
+    let place = place_of_row(batch, row);
+    if !place.is_kept {
+        return;
+    }
     let keys = keys_load4_until(keys_row(batch, row, head), column, dim);
     let values = values_load4_until(values_row(batch, row, head), column, args.value_dim);
-    key_cache_store4_until(key_cache_row(batch, slot, head), column, dim, saturate_for_cache(keys));
-    value_cache_store4_until(value_cache_row(batch, slot, head), column, args.value_dim,
-                             saturate_for_cache(values));
+    key_cache_store4_until(key_cache_row(place.page, place.slot, head), column, dim,
+                           scale_for_cache(keys, args.key_factor_bits));
+    value_cache_store4_until(value_cache_row(place.page, place.slot, head), column, args.value_dim,
+                             scale_for_cache(values, args.value_factor_bits));
 }

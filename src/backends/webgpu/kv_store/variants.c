@@ -1,6 +1,13 @@
 #include "backends/webgpu/webgpu.h"
 #include "ops/kv_store.h"
 
+void webgpu_row_places(dispatch *kernel, const problem *problem) {
+    webgpu_number(kernel, "last_position", LAST_POSITION);
+    webgpu_number(kernel, "key_factor_bits", float_bits(store_factor(problem, STORE_KEY_CACHE)));
+    webgpu_number(kernel, "value_factor_bits",
+                  float_bits(store_factor(problem, STORE_VALUE_CACHE)));
+}
+
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     int64_t runs =
         view_rows(&problem->views[STORE_KEYS]) *
@@ -9,7 +16,7 @@ static const char *plan_plain(const problem *problem, const capabilities *device
                                        ceil_div(runs, WEBGPU_THREADS), WEBGPU_THREADS);
     webgpu_tensors(kernel, problem, 4);
     webgpu_clamp_flag(kernel);
-    webgpu_number(kernel, "last_position", LAST_POSITION);
+    webgpu_row_places(kernel, problem);
     return webgpu_refusal(problem, device, plan, 0);
 }
 

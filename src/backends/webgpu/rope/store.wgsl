@@ -4,7 +4,7 @@
 //
 // head_dim and rotary_dim must be multiples of 8, and value_dim must be head_dim.
 {% include "common/cached.wgsl" %}
-{% include "common/clamp.wgsl" %}
+{% include "common/row_place.wgsl" %}
 {% include "rope/quads.wgsl" %}
 {% set REDUCE = "sum" %}
 {% set REDUCED = "f32" %}
@@ -39,7 +39,7 @@ fn rope_store(group: Group) {
 
     var quad = Quad();
     var beside = Quad();
-    var first = args.position;
+    var place: RowPlace;
     if is_real {
         if is_q {
             let start = q_row(batch, row, head);
@@ -49,9 +49,7 @@ fn rope_store(group: Group) {
             quad = Quad(keys_load4(start.x, at.x), keys_load4(start.x, at.y));
             beside = Quad(values_load4(start.y, at.x), values_load4(start.y, at.y));
         }
-{% if HAS_POSITIONS %}
-        first = add_clamped(first, positions_load(0u, batch), args.last_position);
-{% endif %}
+        place = place_of_row(batch, row);
     }
 {% if HAS_Q_NORM or HAS_KEY_NORM %}
     let squares = sum_over_lanes(group, add_dot(add_dot(0.0, quad[0], quad[0]), quad[1], quad[1]));
@@ -72,19 +70,18 @@ fn rope_store(group: Group) {
 {% endif %}
     quad = normalize_head(quad, is_q, at, squares);
     if pair < args.rotated {
-        quad = rotate(quad, quad_turns(first + row, pair));
+        quad = rotate(quad, quad_turns(place.position, pair));
     }
 
     let dim = args.head_dim;
-    let slot = (first + row) % args.capacity;
 {% for half in range(2) %}
     if is_q {
         out_store4_until(out_row(batch, row, head), at[{{half}}], dim, quad[{{half}}]);
-    } else {
-        key_cache_store4_until(key_cache_row(batch, slot, head), at[{{half}}], dim,
-                               saturate_for_cache(quad[{{half}}]));
-        value_cache_store4_until(value_cache_row(batch, slot, head), at[{{half}}], dim,
-                                 saturate_for_cache(beside[{{half}}]));
+    } else if place.is_kept {
+        key_cache_store4_until(key_cache_row(place.page, place.slot, head), at[{{half}}], dim,
+                               scale_for_cache(quad[{{half}}], args.key_factor_bits));
+        value_cache_store4_until(value_cache_row(place.page, place.slot, head), at[{{half}}], dim,
+                                 scale_for_cache(beside[{{half}}], args.value_factor_bits));
     }
 {% endfor %}
 }

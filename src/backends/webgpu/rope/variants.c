@@ -27,7 +27,7 @@ static dispatch *plan_rope(const problem *problem, plan *plan, const char *sourc
     dispatch *kernel = plan_gpu_kernel(plan, source, entry, groups, threads);
     FOR_EACH (i, problem->op->operands)
         webgpu_tensor(kernel, problem, i, i == ROPE_X || i == ROPE_OUT ? run : 1);
-    if (problem->views[ROPE_POSITIONS].rank)
+    if (problem->views[ROPE_POSITIONS].rank || has_lengths(problem))
         webgpu_clamp_flag(kernel);
     if (!problem->views[ROPE_COS].rank) {
         kernel->fill_constants = fill_frequencies;
@@ -117,15 +117,18 @@ static const char *plan_store(const problem *problem, const capabilities *device
                                        ceil_div(heads, threads / lanes), threads);
     FOR_EACH (i, problem->op->operands)
         webgpu_tensor(kernel, problem, i, i == STORE_FACTORS ? 1 : 4);
-    if (problem->views[STORE_POSITIONS].rank || problem->views[STORE_KEY_CACHE].type != ASSAY_F32)
+    if (problem->views[STORE_POSITIONS].rank || has_lengths(problem) ||
+        problem->views[STORE_KEY_CACHE].type != ASSAY_F32)
         webgpu_clamp_flag(kernel);
     // Whether views of one product share a binding depends on the rows, and the choice must not.
-    if (kernel->argument_count + 1 > device->storage_bindings)
+    // Nor may it depend on whether there are ends.
+    if (kernel->argument_count + 1 + (has_lengths(problem) && !is_ragged(problem)) >
+        device->storage_bindings)
         return "needs a storage binding for each operand";
     kernel->fill_constants = fill_store_frequencies;
     kernel->constant_bytes = 16 * rope_pairs(&rope);
     webgpu_number(kernel, "rotated", rope_pairs(&rope));
-    webgpu_number(kernel, "last_position", LAST_POSITION);
+    webgpu_row_places(kernel, problem);
     dispatch_define(kernel, "LANES", lanes);
     dispatch_define(kernel, "INTERLEAVED", problem->parameters[STORE_INTERLEAVED] != 0);
     return webgpu_refusal(problem, device, plan, 0);
