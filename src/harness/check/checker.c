@@ -199,6 +199,9 @@ static assay_status run(checker *self, rig *rig, subject *subject, run_kind kind
         if (rig->slots[i].buffer && (late || written))
             TRY(rig_fill(rig, i, TESTED_COPY, late ? NULL : trial->images[i],
                          written ? poison : POISON_NAN, error));
+        // The late copy moves pairs of bytes, so it may bring a byte of the spare's guards along.
+        if (late && written && format_of(self->layout.plain[i].type)->block_bytes == 1)
+            TRY(rig_fill(rig, i, SPARE_COPY, trial->images[i], poison, error));
     }
     TRY(launch(self, rig, subject, kind, poison, error));
     FOR_EACH_OUTPUT (i, self)
