@@ -118,7 +118,7 @@ static void offer_setting_values(const op *op, stub typed) {
     FOR_EACH (i, op->parameters)
         for (const char *const *word = op->parameters[i].words; word && *word; word++)
             offer_if_taken(op, name, *word, typed);
-    const char *const *lists[] = {pattern_names, layout_names, math_names,
+    const char *const *lists[] = {pattern_names, layout_names, math_names, scaling_names,
                                   (const char *const[]){"none", NULL}};
     for (int i = 0; i < COUNT_OF(lists); i++)
         for (const char *const *word = lists[i]; *word; word++)

@@ -19,6 +19,34 @@ DEVICE_TEST(bad_activations) {
     OP_REFUSED(ASSAY_SOFTMAX(.x = x, .out = F32(2, 4)), "out has rows = 2, but x has rows = 1");
 }
 
+DEVICE_TEST(bad_scales) {
+#define F8(...) TENSOR(ASSAY_F8_E4M3, __VA_ARGS__)
+#define BY_F8(...) ASSAY_MATMUL(.w = w, __VA_ARGS__)
+    assay_tensor w = ASSAY_TENSOR(testbed_buffer(bed, 32 * KIB), ASSAY_F8_E4M3, 130, 129);
+    assay_tensor x = F32(2, 129), x8 = F8(2, 129), out = F32(2, 130), out8 = F8(2, 130),
+                 one = F32(1);
+    OP_REFUSED(BY_F8(.x = x, .out = out), "w is f8_e4m3, so w_scales is required");
+    OP_REFUSED(BY_F8(.x = x8, .out = out, .w_scales = one), "x_scales is required");
+    OP_REFUSED(BY_F8(.x = x, .out = out8, .w_scales = one),
+               "out_scales or stored_scale is required");
+    OP_REFUSED(BY_F8(.x = x, .out = out, .w_scales = one, .x_scales = one),
+               "x_scales is only for x of f8_e4m3");
+    OP_REFUSED(BY_F8(.x = x, .out = out, .w_scales = F32(130)),
+               "w_scales has 130 along k, where w has 129");
+    OP_REFUSED(BY_F8(.x = x, .out = out, .w_scales = F32(3, 2)), "w_scales has 3 along n");
+    OP_ACCEPTED(BY_F8(.x = x8, .out = out, .w_scales = F32(2, 2), .x_scales = F32(2, 2)));
+    OP_REFUSED(
+        BY_F8(.x = x8, .out = out, .w_scales = one, .x_scales = one, .norm_weight = F32(129)),
+        "give it to quantize_rows");
+    OP_REFUSED(BY_F8(.x = x, .out = out8, .w_scales = one, .stored_scale = one, .residual = out),
+               "there can be no residual");
+    OP_REFUSED(ASSAY_MATMUL(.x = x8, .x_scales = one, .w = F32(130, 129), .out = out),
+               "so w must be too");
+    OP_REFUSED(ASSAY_QUANTIZE_ROWS(.x = x, .out = x8), "scales or stored_scale is required");
+    OP_REFUSED(ASSAY_QUANTIZE_ROWS(.x = x, .out = x8, .scales = one), "scales has 1 along rows");
+    OP_REFUSED(ASSAY_QUANTIZE_ROWS(.x = x, .out = x8, .stored_scale = F32(2)), "must be one value");
+}
+
 DEVICE_TEST(bad_embeddings) {
 #define EMBEDDING(...) ASSAY_EMBEDDING(.table = F32(5, 4), .out = F32(2, 4), __VA_ARGS__)
     OP_REFUSED(EMBEDDING(.ids = F32(2)), "ids is f32, but must be one of i32");
@@ -145,7 +173,7 @@ int main(void) {
         cmocka_unit_test(bad_activations), cmocka_unit_test(bad_embeddings),
         cmocka_unit_test(bad_rotations),   cmocka_unit_test(bad_stores),
         cmocka_unit_test(bad_attention),   cmocka_unit_test(caches_that_would_lose_keys),
-        cmocka_unit_test(bad_sampling),
+        cmocka_unit_test(bad_sampling),    cmocka_unit_test(bad_scales),
     };
     return run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -35,7 +35,7 @@ TEST(ops_and_their_settings_are_completed) {
     assert_string_equal(complete("list rop", "rop"), "rope rope_store ");
     ASSERT_CONTAINS(complete("check matmul/pl", "matmul/pl"), "matmul/plain ");
     ASSERT_CONTAINS(complete("check --seed 3 attention ", ""), " kv_heads= head_dim= ");
-    assert_string_equal(complete("bench attention kv=", ""), "f32 f16 bf16 ");
+    assert_string_equal(complete("bench attention kv=", ""), "f32 f16 bf16 f8_e4m3 ");
     assert_string_equal(complete("bench matmul w=f16,q8", "f16,q8"), "f16,q8_0 ");
     assert_string_equal(complete("bench matmul w.layout=t", "t"), "transposed ");
     assert_string_equal(complete("bench matmul m=1 ma", "ma"), "math= ");

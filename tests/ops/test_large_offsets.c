@@ -36,6 +36,7 @@ typedef struct shape {
     int64_t axes[OP_MAX_AXES];
     unsigned left_out;      // a bit for each operand
     const void *parameters; // the op's struct; NULL: the defaults
+    bool all_in_f8;         // the varied operand, and those before it
 } shape;
 
 static const assay_attention causal = {.causal = true};
@@ -49,6 +50,7 @@ enum { DELTA_NOT_IN_CHUNKS = 1 << RECURRENT_ROW_SLOTS | 1 << CONV_WEIGHT | 1 << 
 static const shape shapes[] = {
     {ASSAY_OP_MATMUL, 1, {2, 3, 32, 64}, MATMUL_FUSED},
     {ASSAY_OP_MATMUL, 1, {2, 9, 64, 64}, MATMUL_FUSED},
+    {ASSAY_OP_MATMUL, 1, {2, 9, 64, 64}, MATMUL_FUSED, .all_in_f8 = true},
     {ASSAY_OP_EXPERTS, EXPERTS_W, {2, 2, 32, 32, 64}},
     {ASSAY_OP_COPY, 0, {2, 32, 64}},
     {ASSAY_OP_EMBEDDING, EMBEDDING_TABLE, {3, 32, 64}},
@@ -137,7 +139,9 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     assay_tensor tensor = {.type = type};
     int64_t slice = 1;
     for (int axis = described->rank - 1; axis >= 0; axis--) {
-        tensor.shape[axis] = self->axes[described->axes[axis]];
+        tensor.shape[axis] = described->scales_of && axis == described->rank - 1
+                                 ? 1
+                                 : self->axes[described->axes[axis]];
         tensor.strides[axis] = slice;
         slice *= axis == outer ? 1 : tensor.shape[axis];
     }
@@ -270,10 +274,6 @@ static void compare_variants(trial *self, assay_tensor far) {
     }
 }
 
-static bool is_left_out(const trial *self, int operand) {
-    return self->shape->left_out >> operand & 1 || self->op->operands[operand].brought_by;
-}
-
 static bool is_varied(const trial *self, int operand) {
     const char *own = self->op->operands[operand].setting;
     const char *varied = self->op->operands[self->shape->varied].setting;
@@ -282,6 +282,23 @@ static bool is_varied(const trial *self, int operand) {
 
 static assay_type usual_type(const op_operand *operand) {
     return operand_takes(operand, ASSAY_F16) ? ASSAY_F16 : first_type_in(operand->types);
+}
+
+static assay_type type_of(const trial *self, int operand, assay_type varied) {
+    bool follows = self->shape->all_in_f8 && operand < self->shape->varied;
+    return follows || is_varied(self, operand) ? varied : usual_type(&self->op->operands[operand]);
+}
+
+// What is f8_e4m3 has a scale for each row.
+static bool is_left_out(const trial *self, int operand, assay_type varied) {
+    const op_operand *described = &self->op->operands[operand];
+    if (described->scales_of)
+        return described->rank == 1 ||
+               type_of(self, scaled_operand(described), varied) != ASSAY_F8_E4M3;
+    if (self->op == &op_attention && varied == ASSAY_F8_E4M3 &&
+        (operand == ATTENTION_NEW_KEYS || operand == ATTENTION_NEW_VALUES))
+        return true;
+    return self->shape->left_out >> operand & 1 || described->brought_by;
 }
 
 static int outer_axis(const trial *self, int operand, layout layout) {
@@ -305,12 +322,10 @@ static void fit_axes(trial *self, assay_type type, layout layout) {
 static void move_operand(trial *self, assay_type type, layout layout) {
     fit_axes(self, type, layout);
     FOR_EACH (i, self->op->operands) {
-        const op_operand *operand = &self->op->operands[i];
         bool varied = is_varied(self, i);
-        self->near[i] = is_left_out(self, i)
-                            ? (assay_tensor){0}
-                            : random_tensor(self, i, varied ? type : usual_type(operand),
-                                            outer_axis(self, i, layout));
+        self->near[i] = is_left_out(self, i, type) ? (assay_tensor){0}
+                                                   : random_tensor(self, i, type_of(self, i, type),
+                                                                   outer_axis(self, i, layout));
         if (varied && layout == PACKED)
             self->near[i] = testbed_pack(self->bed, self->near[i]);
     }
@@ -330,16 +345,18 @@ static void move_operand(trial *self, assay_type type, layout layout) {
 static void move_each_operand(trial *self, assay_type type, layout layout) {
     if (random_at(HASH_START, self->parts++) % (uint64_t)self->shards != (uint64_t)self->shard - 1)
         return;
-    bool moves_all =
-        self->bed->is_cpu || type == ASSAY_F16 || (type == ASSAY_Q4_0 && layout == PACKED);
+    bool moves_all = self->bed->is_cpu || type == ASSAY_F16 || self->shape->all_in_f8 ||
+                     (type == ASSAY_Q4_0 && layout == PACKED);
     if (self->shards > 1)
         print_message("%s, %s, layout %d\n", self->op->name, assay_type_name(type), layout);
     FOR_EACH (i, self->op->operands) {
         // The operand that is moved takes each layout anyway.
-        if (is_left_out(self, i) || !(moves_all || (is_varied(self, i) && layout != TRANSPOSED)))
+        if (is_left_out(self, i, type) ||
+            !(moves_all || (is_varied(self, i) && layout != TRANSPOSED)))
             continue;
         self->moved = i;
-        for (self->outer = 0; self->outer < self->op->operands[i].rank; self->outer++)
+        int axes = self->op->operands[i].rank - (self->op->operands[i].scales_of != 0);
+        for (self->outer = 0; self->outer < axes; self->outer++)
             move_operand(self, type, layout);
     }
 }
@@ -349,7 +366,7 @@ static void try_shape(trial *self, const shape *shape) {
     self->op = op_of((int)shape->kind);
     const op_operand *varied = &self->op->operands[shape->varied];
     for (assay_type type = ASSAY_F32; assay_type_name(type); type++) {
-        if (!operand_takes(varied, type))
+        if (!operand_takes(varied, type) || (shape->all_in_f8 && type != ASSAY_F8_E4M3))
             continue;
         move_each_operand(self, type, PLAIN);
         move_each_operand(self, type, TRANSPOSED);

@@ -263,8 +263,7 @@ static assay_status upload_scaled(const loader *self, int first, int end, assay_
 }
 
 static assay_status load_scaled(const loader *self, int first, int end, assay_tensor host,
-                                assay_error *error) {
-    size_t bytes = (size_t)(host.shape[0] * host.shape[1]);
+                                size_t bytes, assay_error *error) {
     scaled_target target = {.values = host.host = malloc(bytes),
                             .rows = host.shape[0],
                             .groups = 1,
@@ -307,7 +306,7 @@ static assay_status load(const loader *self, int first, assay_error *error) {
     } while (joins_previous(self, end));
 
     if (host.type == ASSAY_F8_E4M3)
-        return load_scaled(self, first, end, host, error);
+        return load_scaled(self, first, end, host, (size_t)bytes, error);
     const file_tensor *stored = self->source.tensors[first].tensor;
     if (host.shape[1] && end == first + 1 && host.type == stored->type &&
         source_is_in_one_piece(&self->source, first)) {

@@ -1,5 +1,5 @@
 // A thread for each output, which walks along k. Takes any valid call.
-#include "matmul/product.mh"
+#include "matmul/scales.mh"
 
 kernel void matmul_plain(PRODUCT_PARAMETERS, uint member [[thread_index_in_threadgroup]]) {
     long index = long(group) * THREADS + long(member);

@@ -4,6 +4,7 @@
 //
 // What they bring is of the type STAGED: float, or the 16-bit type that x and w both have. So
 // nothing is rounded. An output is one running sum along k, whatever the tile, and wherever in it.
+#include "matmul/scales.mh"
 #include "matmul/weight_rows.mh"
 
 typedef vec<STAGED, 4> staged_run;

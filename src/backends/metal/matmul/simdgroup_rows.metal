@@ -7,6 +7,7 @@
 //
 // A norm's weight is applied to x as it is loaded, and its scale to the sums. With a gate, the 4
 // rows are 2 of gate and their 2 of up.
+#include "matmul/scales.mh"
 #include "matmul/weight_rows.mh"
 
 CONSTANT int W_ROWS = 4;
