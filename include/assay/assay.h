@@ -241,6 +241,11 @@ ASSAY_API assay_status assay_batch_add(assay_batch *batch, const assay_op *op);
 // Compiles and allocates what the ops need, and runs nothing. Otherwise the next submit does that.
 ASSAY_API assay_status assay_batch_prepare(assay_batch *batch, assay_error *error);
 
+// When `batch` is next prepared, it takes the scratch of `other`, a prepared batch on its device,
+// if that is large enough. The two must then never be submitted by two threads, or to two streams,
+// at once.
+ASSAY_API void assay_batch_share_scratch(assay_batch *batch, const assay_batch *other);
+
 // Starts the ops, in order; may be called any number of times. On the CPU the calling thread takes
 // part, and returns when all is done. If an adopted stream is being captured, the kernels of a
 // prepared batch join the caller's graph, which the batch must then outlive.

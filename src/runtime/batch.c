@@ -54,6 +54,7 @@ void assay_batch_free(assay_batch *batch) {
     }
     assay_buffer_free(batch->program.clamped);
     assay_buffer_free(batch->temporaries);
+    assay_buffer_free(batch->offered_scratch);
     assay_device_close(batch->program.device);
     free(batch->steps);
     free(batch->stages);
@@ -84,7 +85,10 @@ assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
             scratch_bytes = next->scratch_offset + next->plan.scratch_bytes;
     }
     assay_error cause;
-    if (scratch_bytes > 0) {
+    program->scratch = batch->offered_scratch;
+    batch->offered_scratch = NULL;
+    if ((size_t)scratch_bytes > assay_buffer_bytes(program->scratch)) {
+        assay_buffer_free(program->scratch);
         program->scratch = assay_buffer_new(program->device, (size_t)scratch_bytes, &cause);
         if (!program->scratch)
             return FAIL(error, cause.status, "scratch: %s", cause.message);
@@ -94,6 +98,14 @@ assay_status assay_batch_prepare(assay_batch *batch, assay_error *error) {
     if (status != ASSAY_OK)
         batch_unprepare(batch);
     return status;
+}
+
+void assay_batch_share_scratch(assay_batch *batch, const assay_batch *other) {
+    if (!batch || !other || !other->program.scratch ||
+        batch->program.device != other->program.device)
+        return;
+    assay_buffer_free(batch->offered_scratch);
+    batch->offered_scratch = buffer_retain(other->program.scratch);
 }
 
 assay_status batch_poison_scratch(assay_batch *self, assay_error *error) {

@@ -15,7 +15,8 @@ struct assay_batch {
 
     int op_count; // as the caller counts them: a lowered one has several steps
     const variant *last_variant;
-    assay_buffer *temporaries; // of lowered ops, which run one after another and so share it
+    assay_buffer *temporaries;     // of lowered ops, which run one after another and so share it
+    assay_buffer *offered_scratch; // another batch's, until this one is prepared
 
     step *steps;
     assay_stage *stages;

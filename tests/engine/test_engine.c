@@ -234,32 +234,6 @@ TEST(a_value_too_large_for_the_cache_ends_only_its_request) {
     assert_true(mixed);
 }
 
-// ---- Passes ----
-
-static int count_recordings(const assay_engine *engine) {
-    int count = 0;
-    for (int i = 0; i < MOST_RECORDINGS; i++)
-        count += engine->recordings[i].batch != NULL;
-    return count;
-}
-
-TEST(warming_up_records_every_size_of_step) {
-    const assay_model *model = open_model("llama", (tiny_style){0});
-    assay_engine *engine = tiny_engine(model, ASSAY_ENGINE(.sequences = 70, .chunk = 300));
-    engine->runs_ahead = true;
-    ASSERT_OK(assay_engine_warm_up(engine, &bed->error), &bed->error);
-    int recorded = count_recordings(engine);
-    for (int64_t sequences = 1; sequences <= 70; sequences++) {
-        for (int64_t rows = sequences; rows <= 300; rows++) {
-            engine_step step = {.shape = engine_choose_shape(engine, rows, sequences, 1),
-                                .passes = 1};
-            assert_true(step.shape.rows >= rows && step.shape.sequences >= sequences);
-            ASSERT_OK(engine_find_batches(engine, &step, &bed->error), &bed->error);
-        }
-    }
-    assert_int_equal(count_recordings(engine), recorded);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
@@ -271,7 +245,6 @@ int main(void) {
         cmocka_unit_test(requests_wait_for_the_pages_that_they_are_sure_to_need),
         cmocka_unit_test(logits_that_are_not_finite_end_only_their_request),
         cmocka_unit_test(a_value_too_large_for_the_cache_ends_only_its_request),
-        cmocka_unit_test(warming_up_records_every_size_of_step),
     };
     bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

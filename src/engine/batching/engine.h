@@ -40,6 +40,7 @@ struct assay_engine {
     step_staging staging;
     assay_tensor activations[ACTIVATION_COUNT];
     step_recording recordings[MOST_RECORDINGS];
+    const step_recording *newest; // whose scratch is the largest, and serves the next
     int64_t recording_uses;
 
     engine_request **requests; // those that run, oldest first, and then the queue

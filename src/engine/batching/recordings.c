@@ -150,7 +150,7 @@ static void drop(step_recording *recording) {
 
 static assay_status find_batch(assay_engine *self, step_shape shape, int pass, assay_batch **result,
                                assay_error *error) {
-    // The CPU meets ever new shapes, and their scratch is memory that the cache could have had.
+    // The CPU meets ever new shapes, and records one in little time.
     int most = self->runs_ahead ? MOST_RECORDINGS : 2 * MOST_STEPS;
     step_recording *found = self->recordings, *oldest = found;
     for (; found < self->recordings + most; found++) {
@@ -159,9 +159,11 @@ static assay_status find_batch(assay_engine *self, step_shape shape, int pass, a
         oldest = found->last_use < oldest->last_use ? found : oldest;
     }
     if (found == self->recordings + most) {
-        found = oldest;
+        assay_batch *batch = new_batch(&(pass_source){self, shape, pass}, false);
+        assay_batch_share_scratch(batch, self->newest ? self->newest->batch : NULL);
+        self->newest = found = oldest;
         drop(found);
-        *found = (step_recording){shape, pass, new_batch(&(pass_source){self, shape, pass}, false)};
+        *found = (step_recording){shape, pass, batch};
     }
     found->last_use = ++self->recording_uses;
     *result = found->batch;
@@ -184,7 +186,7 @@ void engine_drop_recordings(assay_engine *self) {
             drop(&self->recordings[i]);
 }
 
-// Each pass has scratch of its own, so dropping the others may make room.
+// Earlier passes may have smaller scratches of their own, so dropping them may make room.
 assay_status engine_find_batches(assay_engine *self, engine_step *step, assay_error *error) {
     assay_status status = find_batches(self, step, error);
     if (status != ASSAY_ERROR_MEMORY)

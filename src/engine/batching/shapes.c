@@ -87,7 +87,7 @@ assay_status assay_engine_warm_up(assay_engine *engine, assay_error *error) {
     shape_list list = {0};
     list_shapes(engine, &list);
     TRY(engine_compile(engine, list.shapes, list.count, error));
-    for (int i = 0; i < list.count; i++)
+    for (int i = list.count - 1; i >= 0; i--) // the largest first, whose scratch serves all
         TRY(record_ahead(engine, list.shapes[i], error));
     return ASSAY_OK;
 }
