@@ -29,7 +29,7 @@ typedef struct options {
     word_list stops;
     const char *host, *port, *api_key, *api_key_file, *model_name;
     const char *sequences, *cache_tokens, *connections, *queue;
-    word_list allowed_hosts, allowed_origins;
+    word_list allowed_hosts, allowed_origins, ignored_fields;
     bool no_prefix_reuse, log_requests;
     bool chat, raw, control_tokens, invariant, speculate;
     char **command_line; // all of it, as `main` got it

@@ -34,7 +34,7 @@ if [[ $# -eq 0 ]]; then
     read -ra needs < <(pkg-config --cflags --libs jansson libpcre2-8 libutf8proc)
     "${CC:-cc}" -fsanitize=thread -g1 -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Icli -Ibuild/tables \
         -o "$build/server" cli/commands/serve.c src/serve/{,api/}*.c src/engine/batching/*.c \
-        src/model/text/{,jinja/}*.c src/base/{c_locale,error,text}.c \
+        src/model/text/{,jinja/,reply/}*.c src/base/{c_locale,error,text}.c \
         "${objects[@]}" build/libassay_tools.a "${needs[@]}" -lm -ldl -pthread
     test_server "$build/server"
     exit

@@ -54,6 +54,8 @@ static assay_status check_usage(const options *options, assay_error *error) {
     if (options->subjects.count < most_subjects)
         return REFUSE(error,
                       "serve needs a model: a GGUF file, a Hugging Face folder, or owner/name");
+    for (int i = 0; i < options->ignored_fields.count; i++)
+        TRY(request_check_ignorable(options->ignored_fields.words[i], error));
     if (options->api_key && options->api_key_file)
         return REFUSE(error, "--api-key cannot go with --api-key-file");
     return ASSAY_OK;
@@ -196,6 +198,8 @@ static assay_status serve_model(serving *self, http_server *server, assay_error 
                                 .template = template_features_of(run->tokenizer),
                                 .sampling = run->own_sampling,
                                 .variables = self->variables,
+                                .ignored_fields = run->options->ignored_fields.words,
+                                .ignored_count = run->options->ignored_fields.count,
                                 .takes_control_tokens = run->options->control_tokens};
     catch_signals();
     TRY(server_start(server, &model, self->engine, error));

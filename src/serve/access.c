@@ -84,8 +84,10 @@ assay_status access_check_source(const access_rules *self, const credentials *gi
                          "the Host '%.100s' is not this server's; --allow-host adds a name",
                          given->host);
     if (is_from_another_site(given) && !access_lists_origin(self, given->origin))
-        return TURN_AWAY(fault, HTTP_FORBIDDEN, "origin_not_allowed",
-                         "the request comes from another site's page; --allow-origin lets one in");
+        return TURN_AWAY(
+            fault, HTTP_FORBIDDEN, "origin_not_allowed",
+            "the request comes from another site's page, at %.100s; --allow-origin lets one in",
+            given->origin ? given->origin : "an origin that it does not name");
     return ASSAY_OK;
 }
 

@@ -5,11 +5,12 @@ import math
 import subprocess
 import unittest
 
-from servers import CHAT, COMMAND, COMPLETIONS, Server, events_of, user
+from servers import CHAT, COMMAND, COMPLETIONS, Case, Server, events_of, user
 from tiny_models import (
     AWKWARD,
     TOOLS,
     write_counting,
+    write_foreign_caller,
     write_gemma_caller,
     write_llama_caller,
     write_random,
@@ -23,7 +24,7 @@ def joined(chunks, key):
     return "".join(chunk["choices"][0]["delta"].get(key) or "" for chunk in chunks)
 
 
-class Refusals(unittest.TestCase):
+class Refusals(Case):
     def assert_refused(self, field, path, **fields):
         reply = self.server.ask(path, fields)
         self.assertEqual((reply.status, reply.error["param"]), (400, field), reply.body)
@@ -34,7 +35,7 @@ class Refusals(unittest.TestCase):
 class Completions(Refusals):
     @classmethod
     def setUpClass(cls):
-        cls.server = cls.enterClassContext(Server(write_counting, "--context", "64"))
+        cls.server = cls.enter_for_class(Server(write_counting, "--context", "64"))
 
     def complete(self, **fields):
         """The text and why it ended, which a stream must give too."""
@@ -136,7 +137,7 @@ class Completions(Refusals):
 class Chats(Refusals):
     @classmethod
     def setUpClass(cls):
-        cls.server = cls.enterClassContext(Server(write_scripted, "--context", "1024"))
+        cls.server = cls.enter_for_class(Server(write_scripted, "--context", "1024"))
 
     def shown(self, messages, **fields):
         """What the template is given."""
@@ -187,7 +188,7 @@ class Chats(Refusals):
         parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
         sent = [
             {"role": "developer", "content": parts},
-            {"role": "assistant", "content": "c", "tool_calls": [], "annotations": []},
+            {"role": "assistant", "content": "c", "tool_calls": [], "images": [], "other": 1},
             {"role": "assistant", "content": None, "tool_calls": [call('{"a": 1}'), call("{")]},
             {"role": "tool", "content": "2", "tool_call_id": "7", "name": None},
         ]
@@ -225,6 +226,14 @@ class Chats(Refusals):
         ]:
             with self.subTest(field=field):
                 self.assert_refused(field, CHAT, **{"messages": user("!")} | fields)
+
+    def test_the_servers_owner_may_have_a_field_ignored(self):
+        strict = [{"type": "function", "function": {"name": "add", "strict": True}}]
+        options = ["--context", "1024", "--ignore-field", "strict", "--ignore-field", "grammar"]
+        self.server = self.enter(Server(write_scripted, *options))
+        answer = self.server.post(CHAT, messages=user("@"), tools=strict, grammar="root ::= 1")
+        self.assertEqual(answer["choices"][0]["finish_reason"], "tool_calls")
+        self.assert_refused("logit_bias", CHAT, messages=user("@"), logit_bias={"1": 5})
 
     def test_logprobs_have_each_tokens_bytes(self):
         fields = {"messages": user("?"), "logprobs": True, "top_logprobs": 2}
@@ -267,8 +276,13 @@ class OtherModels(Refusals):
                 self.assertEqual(choice["finish_reason"], "tool_calls")
                 self.assertIsNone(choice["message"]["content"])
 
+    def test_tools_are_refused_if_calls_would_come_as_text(self):
+        self.server = self.enter(Server(write_foreign_caller, "--context", "1024"))
+        error = self.assert_refused("tools", CHAT, messages=user("@"), tools=TOOLS)
+        self.assertIn("format", error["message"])
+
     def test_token_ids_need_no_tokenizer(self):
-        self.server = self.enterContext(Server(write_without_tokenizer, "--context", "64"))
+        self.server = self.enter(Server(write_without_tokenizer, "--context", "64"))
         chunks = self.server.stream(COMPLETIONS, prompt=[97], max_tokens=2, ignore_eos=True)
         self.assertEqual([chunk["choices"][0]["token_ids"] for chunk in chunks], [[98], [99]])
         self.assert_refused("prompt", COMPLETIONS, prompt="a")

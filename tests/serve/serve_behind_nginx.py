@@ -11,7 +11,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from servers import COMPLETIONS, PATIENCE, Client, Server, events_of, wait_until
+from servers import COMPLETIONS, PATIENCE, Case, Client, Server, events_of, wait_until
 from tiny_models import write_counting
 
 EXAMPLE = Path(__file__).parent.parent.parent / "examples/nginx.conf"
@@ -51,15 +51,15 @@ def nginx_before(servers):
             process.wait()
 
 
-class TwoServers(unittest.TestCase):
+class TwoServers(Case):
     def setUp(self):
         options = ["--sequences=8", "--allow-host", HEADERS["Host"]]
         settings = {"environment": {"ASSAY_API_KEY": "sesame"}, "headers": HEADERS}
         self.servers = [
-            self.enterContext(Server(write_counting, *options, "--name", name, **settings))
+            self.enter(Server(write_counting, *options, "--name", name, **settings))
             for name in ["first", "second"]
         ]
-        self.proxy = self.enterContext(nginx_before(self.servers))
+        self.proxy = self.enter(nginx_before(self.servers))
 
     def answerers(self, count):
         with ThreadPoolExecutor(8) as pool:
@@ -95,7 +95,7 @@ class TwoServers(unittest.TestCase):
             server.wait_for(sequences_cancelled_total=1, pages_used=0)
 
     def test_a_server_stops_and_no_request_is_lost(self):
-        held = self.enterContext(contextlib.closing(self.servers[0].send(COMPLETIONS, ENDLESS)))
+        held = self.enter(contextlib.closing(self.servers[0].send(COMPLETIONS, ENDLESS)))
         self.servers[0].wait_for(sequences_running=1)
         self.servers[0].process.terminate()
         wait_until(lambda: self.servers[0].ask("/health").status == 503, "it is stopping")

@@ -16,7 +16,7 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from servers import CHAT, COMPLETIONS, Server, events_of, user, wait_until
+from servers import CHAT, COMPLETIONS, Case, Server, events_of, user, wait_until
 from tiny_models import write_counting, write_random
 
 REQUESTS = int(os.environ.get("ASSAY_TEST_REQUESTS", 10_000))
@@ -87,7 +87,7 @@ def resident_kib(server):
     return int(status.partition("VmRSS:")[2].split()[0])
 
 
-class Crowd(unittest.TestCase):
+class Crowd(Case):
     def be_client(self, server, known, count, draw):
         """Returns how many answers it waited for."""
         answered = 0
@@ -118,7 +118,7 @@ class Crowd(unittest.TestCase):
         with Server(write_model, *roomy, *options) as server:
             known = [(path, fields, gist([server.post(path, **fields)])) for path, fields in asked]
 
-        server = self.enterContext(Server(write_model, *CRAMPED, *options, environment=ONE_ARENA))
+        server = self.enter(Server(write_model, *CRAMPED, *options, environment=ONE_ARENA))
         at_rest, answered = resources_of(server), 0
         each = -(-requests // (CLIENTS * ROUNDS))
         for _ in range(ROUNDS):

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -13,6 +14,7 @@ from servers import (
     COMPLETIONS,
     ENVIRONMENT,
     PATIENCE,
+    Case,
     Server,
     events_of,
     wait_until,
@@ -24,15 +26,13 @@ SHORT = {"prompt": "a", "max_tokens": 1}
 ENDLESS = {"prompt": "a", "max_tokens": -1}  # as good as: 65,535 tokens
 
 
-class Guards(unittest.TestCase):
+class Guards(Case):
     def start(self, *options, **settings):
-        self.server = self.enterContext(
-            Server(write_counting, "--sequences=8", *options, **settings)
-        )
+        self.server = self.enter(Server(write_counting, "--sequences=8", *options, **settings))
         return self.server
 
     def keep(self, connection):
-        return self.enterContext(contextlib.closing(connection))
+        return self.enter(contextlib.closing(connection))
 
     def assert_statuses(self, name, statuses):
         for value, status in statuses.items():
@@ -70,8 +70,9 @@ class Guards(unittest.TestCase):
         self.assert_statuses("Authorization", {"Bearer other": 200, "Bearer sesame": 401})
 
     def test_unsafe_or_mistaken_options_are_refused_before_the_model_is_read(self):
-        folder = self.enterContext(tempfile.TemporaryDirectory())
+        folder = self.enter(tempfile.TemporaryDirectory())
         Path(folder, "libmicrohttpd.so.12").write_text("not a library")
+        missing = [("needs libmicrohttpd", [], {"LD_LIBRARY_PATH": folder})]
         taken = self.keep(socket.create_server(("127.0.0.1", 0)))
         for cause, options, environment in [
             ("needs an API key", ["--host", "0.0.0.0"], {}),
@@ -80,9 +81,11 @@ class Guards(unittest.TestCase):
             ("key is empty", [], {"ASSAY_API_KEY": " "}),
             ("one word", ["--api-key", "two words"], {}),
             ("one origin", ["--allow-origin", "app.test"], {}),
+            ("one name", ["--ignore-field", "tools[0].function.strict"], {}),
+            ("'seed' is", ["--ignore-field", "seed"], {}),
             ("one name", ["--allow-host", "http://llm.test"], {}),
             ("already in use", ["--port", str(taken.getsockname()[1])], {}),
-            ("needs libmicrohttpd", [], {"LD_LIBRARY_PATH": folder}),
+            *(missing if sys.platform == "linux" else []),
         ]:
             command = [COMMAND, "serve", "/no/model", *options]
             done = subprocess.run(command, env=ENVIRONMENT | environment, capture_output=True)

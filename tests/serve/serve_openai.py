@@ -4,7 +4,7 @@ import json
 import unittest
 
 import openai
-from servers import Server, user
+from servers import Case, Server, user
 from tiny_models import TOOLS, write_endless_calls, write_scripted
 
 KEY = "sesame"
@@ -29,10 +29,10 @@ def calls_of(choice):
     return [(call.name, json.loads(call.arguments)) for call in calls]
 
 
-class OfficialClient(unittest.TestCase):
+class OfficialClient(Case):
     @classmethod
     def setUpClass(cls):
-        cls.client = connect(cls.enterClassContext, write_scripted)
+        cls.client = connect(cls.enter_for_class, write_scripted)
 
     def both_ways(self, client=None, **fields):
         """The choice of a whole answer, and the one that the client puts together from a stream."""
@@ -64,12 +64,13 @@ class OfficialClient(unittest.TestCase):
                 self.assertEqual((last.message.content, calls_of(last)), ("Yes, é", []))
 
     def test_a_call_can_be_demanded(self):
-        for wanted in ["required", ADD]:
-            for choice in self.both_ways(messages=user("Well?"), tools=TOOLS, tool_choice=wanted):
+        both = [{"type": "function", "function": {"name": "other"}}, *TOOLS]
+        for tools, wanted in [(TOOLS, "required"), (both, "required"), (both, ADD)]:
+            for choice in self.both_ways(messages=user("Well?"), tools=tools, tool_choice=wanted):
                 self.assertEqual(calls_of(choice), [("add", {"a": 1})])
 
     def test_calls_come_side_by_side_unless_that_is_off(self):
-        client = connect(self.enterContext, write_endless_calls)
+        client = connect(self.enter, write_endless_calls)
         fields = {"messages": user("@"), "tools": TOOLS, "max_tokens": 17}
         for choice in self.both_ways(client, parallel_tool_calls=False, **fields):
             self.assertEqual((len(calls_of(choice)), choice.finish_reason), (1, "tool_calls"))

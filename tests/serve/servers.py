@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import unittest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,21 @@ def events_of(body):
     lines = [line for line in body.decode().splitlines() if line and not line.startswith(":")]
     assert all(line.startswith("data: ") for line in lines), body
     return [None if line == "data: [DONE]" else json.loads(line[6:]) for line in lines]
+
+
+class Case(unittest.TestCase):
+    """With enterContext and enterClassContext, for Pythons before 3.11."""
+
+    def enter(self, context):
+        entered = context.__enter__()
+        self.addCleanup(context.__exit__, None, None, None)
+        return entered
+
+    @classmethod
+    def enter_for_class(cls, context):
+        entered = context.__enter__()
+        cls.addClassCleanup(context.__exit__, None, None, None)
+        return entered
 
 
 class Reply(NamedTuple):

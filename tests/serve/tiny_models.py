@@ -4,7 +4,6 @@ import array
 import json
 import random
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "cli"))
@@ -70,7 +69,7 @@ def write_scripted(folder, scripts=SCRIPTS, template=TEMPLATE):
     change_json(folder / "tokenizer.json", added_tokens=added)
     change_json(folder / "config.json", vocab_size=len(ids))
 
-    following = {ids[a]: ids[b] for script in scripts for a, b in pairwise(script)}
+    following = {ids[s[i - 1]]: ids[s[i]] for s in scripts for i in range(1, len(s))}
     states = {token: 1 + i for i, token in enumerate(following)}
     inputs = [(token, states.get(token, 0)) for token in range(len(ids))]
     outputs = [(ids[END], 0), *((following[token], states[token]) for token in following)]
@@ -96,6 +95,12 @@ def write_gemma_caller(folder):
     call = ["<|tool_call>", "call:add{a:1}", "<tool_call|>"]
     write_scripted(
         folder, [[ord("@"), *thought, *call, "<turn|>"], ["<|turn>"]], "<|turn>user\n" + PLAIN
+    )
+
+
+def write_foreign_caller(folder):
+    write_scripted(
+        folder, template=TEMPLATE.replace("call.function | tojson", "call.function.name")
     )
 
 

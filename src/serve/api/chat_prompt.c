@@ -6,7 +6,7 @@
 
 // ---- What the template is given ----
 
-static assay_status check_tool(const fields *tool) {
+static assay_status check_tool(const served_model *model, const fields *tool) {
     if (field_get(tool, "type") && !value_is_word(field_get(tool, "type"), "function"))
         return REFUSE_FEATURE(tool->fault, field_path(tool, "type").string,
                               "is not supported, except as \"function\"");
@@ -24,18 +24,20 @@ static assay_status check_tool(const fields *tool) {
     TRY(field_find(&function, "parameters", JSON_OBJECT, &other));
     bool is_strict = false;
     TRY(field_read_flag(&function, "strict", &is_strict));
-    return is_strict ? REFUSE_FEATURE(tool->fault, field_path(&function, "strict").string,
-                                      "is not supported: nothing holds arguments to their schema")
-                     : ASSAY_OK;
+    if (!is_strict || served_model_ignores(model, "strict"))
+        return ASSAY_OK;
+    return REFUSE_FEATURE(tool->fault, field_path(&function, "strict").string,
+                          "is not supported: nothing holds arguments to their schema. Make it "
+                          "false, or start the server with --ignore-field strict");
 }
 
-static assay_status read_tools(const fields *body, api_request *self) {
+static assay_status read_tools(const served_model *model, const fields *body, api_request *self) {
     json_t *tools;
     TRY(field_find(body, "tools", JSON_ARRAY, &tools));
     for (size_t i = 0; i < json_array_size(tools); i++) {
         fields tool;
         TRY(field_enter_item(body, "tools", i, &tool));
-        TRY(check_tool(&tool));
+        TRY(check_tool(model, &tool));
     }
     TRY(field_read_flag(body, "parallel_tool_calls", &self->allows_many_calls));
     if (json_array_size(tools) == 0 || value_is_word(field_get(body, "tool_choice"), "none"))
@@ -76,12 +78,15 @@ static assay_status read_variables(const served_model *model, const fields *body
 
 // ---- A call that is demanded ----
 
+// Of a tool, or of a choice of one.
+static const json_t *name_of(const json_t *tool) {
+    return json_object_get(json_object_get(tool, "function"), "name");
+}
+
 static bool has_tool(const json_t *tools, const json_t *name) {
-    for (size_t i = 0; i < json_array_size(tools); i++) {
-        const json_t *function = json_object_get(json_array_get(tools, i), "function");
-        if (json_equal(json_object_get(function, "name"), name))
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        if (json_equal(name_of(json_array_get(tools, i)), name))
             return true;
-    }
     return false;
 }
 
@@ -90,12 +95,16 @@ static assay_status read_tool_choice(const served_model *model, const fields *bo
     const json_t *choice = field_get(body, "tool_choice");
     if (!choice || value_is_word(choice, "auto") || value_is_word(choice, "none"))
         return ASSAY_OK;
-    const json_t *name = json_object_get(json_object_get(choice, "function"), "name");
+    const json_t *tools = field_get(body, "tools"), *name = name_of(choice);
     if (!name && !value_is_word(choice, "required"))
         return REFUSE_FEATURE(body->fault, "tool_choice",
                               "must be \"auto\", \"none\", \"required\", or name a function");
-    if (!self->tools || (name && !has_tool(field_get(body, "tools"), name)))
+    if (!self->tools || (name && !has_tool(tools, name)))
         return REFUSE_FIELD(body->fault, "tool_choice", "asks for a tool that is not in 'tools'");
+    if (name)
+        self->allows_many_calls = false;
+    else if (json_array_size(tools) == 1)
+        name = name_of(json_array_get(tools, 0));
     return request_open_call(model, variables, json_string_value(name), self, body->fault);
 }
 
@@ -122,10 +131,14 @@ assay_status request_read_chat(const served_model *model, const fields *body, ap
         return REFUSE_FEATURE(fault, "messages", "needs a %s, and the model has none; %s",
                               model->tokenizer ? "chat template" : "tokenizer",
                               "use /v1/completions");
-    TRY(read_tools(body, self));
+    TRY(read_tools(model, body, self));
     if (self->tools && !model->template.has_tools)
         return REFUSE_FEATURE(fault, "tools",
                               "is not supported: the model's chat template leaves them out");
+    if (self->tools && model->template.has_foreign_calls)
+        return REFUSE_FEATURE(
+            fault, "tools",
+            "is not supported: the model writes calls in a format that is not read");
     self->prompt_count = 1;
     json_t *messages = json_array(), *variables = NULL;
     assay_status status = request_read_messages(body, messages);

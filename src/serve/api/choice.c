@@ -41,9 +41,9 @@ static void end(answer_choice *self, bool is_whole) {
 
 static void take_part(assay_part_kind kind, const char *part, size_t bytes, void *user) {
     answer_choice *self = user;
-    bool is_extra_call =
-        kind == ASSAY_PART_CALL && self->call_count > 0 && !self->request->allows_many_calls;
-    if (kind == ASSAY_PART_STOP || is_extra_call)
+    bool is_past_only_call =
+        kind != ASSAY_PART_ARGUMENTS && self->call_count > 0 && !self->request->allows_many_calls;
+    if (kind == ASSAY_PART_STOP || is_past_only_call)
         end(self, true);
     if (self->finish_reason)
         return;

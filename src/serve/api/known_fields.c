@@ -85,9 +85,18 @@ static assay_status check_field(const fields *body, const char *name, bool is_ch
                           spelling_hint(field_path(body, name).string, read).string);
 }
 
-assay_status request_check_fields(const fields *body, bool is_chat) {
+assay_status request_check_fields(const served_model *model, const fields *body, bool is_chat) {
     json_t *object = body->object;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        TRY(check_field(body, json_object_iter_key(at), is_chat));
+        if (!served_model_ignores(model, json_object_iter_key(at)))
+            TRY(check_field(body, json_object_iter_key(at), is_chat));
+    return ASSAY_OK;
+}
+
+assay_status request_check_ignorable(const char *name, assay_error *error) {
+    if (!*name || strpbrk(name, ".[, "))
+        return REFUSE(error, "--ignore-field takes one name, such as strict, not '%s'", name);
+    if (is_listed(READ_BY_CHAT, name) || is_listed(READ_BY_COMPLETION, name))
+        return REFUSE(error, "--ignore-field is for what is not supported, and '%s' is", name);
     return ASSAY_OK;
 }

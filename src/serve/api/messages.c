@@ -111,10 +111,12 @@ static assay_status read_message(const fields *message, json_t *out) {
     static const char *const unsupported[] = {"audio", "function_call", "images"};
     static const char *const strings[] = {"name", "tool_call_id", "reasoning_content", "reasoning",
                                           "thinking"};
-    for (int i = 0; i < COUNT_OF(unsupported); i++)
-        if (field_get(message, unsupported[i]))
+    for (int i = 0; i < COUNT_OF(unsupported); i++) {
+        const json_t *value = field_get(message, unsupported[i]);
+        if (value && (!json_is_array(value) || json_array_size(value) > 0))
             return REFUSE_FEATURE(message->fault, field_path(message, unsupported[i]).string,
                                   "is not supported");
+    }
     TRY(read_role(message, out));
     TRY(read_content(message, out));
     for (int i = 0; i < COUNT_OF(strings); i++)

@@ -210,7 +210,7 @@ static assay_status check_length(const served_model *model, const char *key, siz
 static assay_status read_body(const served_model *model, const fields *body, api_request *self) {
     if (!json_is_object(body->object))
         return REFUSE(&body->fault->error, "the body must be a JSON object");
-    TRY(request_check_fields(body, self->is_chat));
+    TRY(request_check_fields(model, body, self->is_chat));
     TRY(read_settings(model, body, self));
     TRY(read_form(model, body, self));
     TRY(read_stops(model, body, self));

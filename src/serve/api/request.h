@@ -40,13 +40,15 @@ static inline int request_choice_count(const api_request *self) {
 // What the engine is to do for one choice. `any_seed` is for a request that has none.
 assay_request request_for_engine(const api_request *self, int choice, uint64_t any_seed);
 
-// known_fields.c: refuses what might change the answer, and is not read.
-assay_status request_check_fields(const fields *body, bool is_chat);
+// known_fields.c. The first refuses what might change the answer, and is not read. The second
+// refuses to ignore a field that is read, or a name that is no field's.
+assay_status request_check_fields(const served_model *model, const fields *body, bool is_chat);
+assay_status request_check_ignorable(const char *name, assay_error *error);
 
 // chat_prompt.c: reads the messages, the tools and all else that the chat template is given.
 assay_status request_read_chat(const served_model *model, const fields *body, api_request *self);
 
-// call_opening.c: ends a chat's prompt with what begins a call, in the template's own format; with
+// sample_call.c: ends a chat's prompt with what begins a call, in the template's own format; with
 // `name`, of that tool. The variables are those that the prompt was rendered with.
 assay_status request_open_call(const served_model *model, json_t *variables, const char *name,
                                api_request *self, api_fault *fault);

@@ -25,9 +25,17 @@ static bool tells_apart(const assay_tokenizer *tokenizer, const char *variables,
 template_features template_features_of(const assay_tokenizer *tokenizer) {
     return (template_features){
         .has_tools = tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = TOOLS)),
+        .has_foreign_calls = template_has_foreign_calls(tokenizer),
         .has_switch = tells_apart(tokenizer, THINKING("true"),
                                   ASSAY_CHAT(.messages = MESSAGES, .variables = THINKING("false"))),
         .has_effort = tells_apart(tokenizer, EFFORT("low"),
                                   ASSAY_CHAT(.messages = MESSAGES, .variables = EFFORT("high"))),
     };
+}
+
+bool served_model_ignores(const served_model *self, const char *field) {
+    for (int i = 0; i < self->ignored_count; i++)
+        if (strcmp(self->ignored_fields[i], field) == 0)
+            return true;
+    return false;
 }

@@ -3,11 +3,12 @@
 
 #include <assay/model.h>
 
-// What changes the prompt that a chat template renders.
+// What a chat template takes notice of.
 typedef struct template_features {
     bool has_tools;
-    bool has_switch; // for thinking
-    bool has_effort; // of reasoning
+    bool has_foreign_calls; // in a format that a reply is not searched for
+    bool has_switch;        // for thinking
+    bool has_effort;        // of reasoning
 } template_features;
 
 typedef struct served_model {
@@ -18,7 +19,15 @@ typedef struct served_model {
     assay_sampling sampling;   // where a request says nothing
     const char *variables;     // for the chat template, likewise: a JSON object, or NULL
     bool takes_control_tokens; // in the text of a completion's prompt
+
+    const char *const *ignored_fields; // which are not supported, and yet are not refused
+    int ignored_count;
 } served_model;
+
+bool served_model_ignores(const served_model *self, const char *field);
 
 // Finds out by rendering a short conversation with each, and without. `tokenizer` may be NULL.
 template_features template_features_of(const assay_tokenizer *tokenizer);
+
+// sample_call.c
+bool template_has_foreign_calls(const assay_tokenizer *tokenizer);
