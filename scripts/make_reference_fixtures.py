@@ -312,6 +312,22 @@ def sample(logits: torch.Tensor, uniform: list[float], ranks: int, **parameters:
     return Case("sample", {"logits": logits, "uniform": u, "token": token, **ranking}, parameters)
 
 
+def sample_by_row(logits: torch.Tensor, settings: list[list[float]], top: int) -> Case:
+    """A row of `settings` is temperature, top-k, top-p and min-p."""
+    u, names = 0.375, ["temperature", "k", "top_p", "min_p"]
+    tokens = []
+    for row, own in zip(logits, settings, strict=True):
+        given = {name: value for name, value in zip(names, own, strict=True) if value}
+        tokens += [sample(row[None], [u], 1, **given).tensors["token"]]
+    token = torch.cat([each for each in tokens if each is not None])
+    logprobs = logits.log_softmax(-1)
+    best = logprobs.topk(top)
+    tensors = {"logits": logits, "settings": torch.tensor(settings).double(), "token": token}
+    tensors |= {"logprob": logprobs.gather(-1, token[:, None]).flatten()}
+    tensors |= {"top_ids": best.indices, "top_logprobs": best.values}
+    return Case("sample", {**tensors}, {"u": u})
+
+
 def penalize(logits: torch.Tensor, prompt: list[int], drawn: list[int], recent: list[int]) -> Case:
     """For one sequence, whose last row has seen all of `recent`."""
     rows, vocab = logits.shape
@@ -327,6 +343,16 @@ def penalize(logits: torch.Tensor, prompt: list[int], drawn: list[int], recent: 
     counts[[token for token in prompt if token not in drawn]] = -1
     tensors = {"logits": logits, "counts": counts, "recent": torch.tensor(recent), "out": out}
     return Case("penalize", {**tensors}, {"repetition": 1.5, "presence": 0.5, "frequency": 0.25})
+
+
+def penalize_by_history(logits: torch.Tensor, prompt: list[int], drawn: list[int]) -> Case:
+    """The same text as its ids, after one that belongs to another, and its own penalties."""
+    counted = penalize(logits, prompt, drawn, recent=[])
+    tensors = counted.tensors | {"counts": None, "recent": None}
+    tensors["penalties"] = torch.tensor([list(counted.parameters.values())]).double()
+    tensors["history"] = torch.tensor([7, *prompt, *drawn])
+    tensors["spans"] = torch.tensor([[1, 1 + len(prompt), 1 + len(prompt) + len(drawn)]])
+    return Case("penalize", tensors, {})
 
 
 def gated_norm(x: torch.Tensor, gate: torch.Tensor, weight: torch.Tensor, eps: float = 0) -> Case:
@@ -534,6 +560,8 @@ def cases() -> list[Case]:
         quantize_rows(random(2, 3), 3, torch.tensor([2.0**-9]).double()),
         scaled_matmul(1, 2, 130),
         scaled_matmul(1, 130, 1),
+        sample_by_row(random(3, 9), [[0, 0, 0, 0], [2, 6, 0.75, 0], [4, 0, 0, 0.625]], top=3),
+        penalize_by_history(random(1, 8), prompt=[0, 1, 2], drawn=[2, 3, 3]),
     ]
 
 

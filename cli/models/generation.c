@@ -34,7 +34,7 @@ assay_status generation_read(const options *options, assay_generation *self, ass
     uint64_t most_tokens = 0, top_k = 0;
     TRY(options_read_count("-n", unless_unlimited(options->most_tokens), 1, 1 << 30, &most_tokens,
                            error));
-    TRY(options_read_count("--top-k", unless_unlimited(options->top_k), 0, 1024, &top_k, error));
+    TRY(options_read_count("--top-k", unless_unlimited(options->top_k), 0, 1 << 24, &top_k, error));
     TRY(options_read_count("--seed", unless_unlimited(options->seed), 0, INT64_MAX, &self->seed,
                            error));
     self->most_tokens = (int64_t)most_tokens;

@@ -505,7 +505,7 @@ typedef struct assay_sample {
     assay_tensor token;         // i32 [batch]
     assay_tensor ids;           // i32 [batch, ranks], optional: by rank; −1 past those of step 1
     assay_tensor probabilities; // f32 [batch, ranks], optional: 0 past the cuts; ranks ≤ 1,024
-    int64_t top_k;              // at most 1,024; 0: off
+    int64_t top_k;              // 0: off
     float temperature;          // 0: greedy, as if only the best weighed anything
     float top_p;                // 0: off
     float min_p;                // 0: off

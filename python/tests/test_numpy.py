@@ -232,6 +232,21 @@ def test_an_output_that_is_left_out_is_made_and_returned():
     assert (own.type, own.numpy().tolist()) == ("f16", [[2, 4]])
 
 
+def test_each_row_is_sampled_by_its_own_settings_and_seed(cpu):
+    logits = np.log(np.float32([[0.1, 0.6, 0.3]] * 3))
+    logprob, top_ids = zeros(3), np.zeros((3, 2), np.int32)
+    token = cpu.sample(
+        logits,
+        settings=np.float32([[0, 0, 0, 0], [1, 0, 0, 0], [1, 1, 0, 0]]),
+        seeds=np.uint64([0, 0, 0]).view(np.int32).reshape(-1, 2),  # the first u of seed 0 is 0.883
+        positions=np.int32([0, 0, 0]),
+        logprob=logprob,
+        top_ids=top_ids,
+    )
+    assert (token.tolist(), top_ids.tolist()) == ([1, 2, 1], [[1, 2]] * 3)
+    assert_allclose(np.exp(logprob), [0.6, 0.3, 0.6], rtol=1e-6)
+
+
 def test_int64_ids_are_taken_and_never_wrap_round():
     device, table = assay.Device("cpu"), np.float32([[1], [2], [3]])
     assert device.embedding(table, np.array([2, 0])).tolist() == [[3], [1]]

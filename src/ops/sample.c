@@ -9,7 +9,8 @@
 #include "ops/ranking.h"
 
 static assay_status validate(const problem *problem, assay_error *error) {
-    if (problem->axes[SAMPLE_RANKS] > SAMPLE_MOST_RANKS || problem->axes[SAMPLE_VOCAB] > 1 << 24)
+    if (problem->axes[SAMPLE_RANKS] > SAMPLE_MOST_RANKS ||
+        problem->axes[SAMPLE_VOCAB] > SAMPLE_MOST_TOKENS)
         return FAIL(error, ASSAY_ERROR_ARGUMENT,
                     "there can be at most 1,024 ranks, of 2^24 tokens");
     if (problem->views[SAMPLE_UNIFORM].rank && problem->parameters[SAMPLE_U] != 0)
@@ -38,7 +39,7 @@ sample_settings sample_settings_of(const problem *problem, const float *own, boo
     float temperature = clamp_setting(own[SETTING_TEMPERATURE], 0, FLT_MAX, is_clamped);
     return (sample_settings){
         .temperature = temperature < FLT_MIN ? 0 : temperature,
-        .top_k = (int64_t)clamp_setting(own[SETTING_TOP_K], 0, SAMPLE_MOST_RANKS, is_clamped),
+        .top_k = (int64_t)clamp_setting(own[SETTING_TOP_K], 0, SAMPLE_MOST_TOKENS, is_clamped),
         .top_p = clamp_setting(own[SETTING_TOP_P], 0, 1, is_clamped),
         .min_p = clamp_setting(own[SETTING_MIN_P], 0, 1, is_clamped),
     };
@@ -208,7 +209,7 @@ const op op_sample = {
         },
     .parameters =
         {
-            {"k", offsetof(assay_sample, top_k), PARAMETER_INT64, .high = SAMPLE_MOST_RANKS},
+            {"k", offsetof(assay_sample, top_k), PARAMETER_INT64, .high = SAMPLE_MOST_TOKENS},
             {PARAMETER(assay_sample, temperature), .low = FLT_MIN, .high = FLT_MAX, .example = 1},
             {PARAMETER(assay_sample, top_p), .high = 1},
             {PARAMETER(assay_sample, min_p), .high = 1},

@@ -25,7 +25,7 @@ enum { SAMPLE_TOP_K, SAMPLE_TEMPERATURE, SAMPLE_TOP_P, SAMPLE_MIN_P, SAMPLE_U };
 // The columns of `settings`.
 enum { SETTING_TEMPERATURE, SETTING_TOP_K, SETTING_TOP_P, SETTING_MIN_P, SETTING_COUNT };
 
-enum { SAMPLE_MOST_RANKS = 1024, SAMPLE_MOST_TOP = 20 };
+enum { SAMPLE_MOST_TOKENS = 1 << 24, SAMPLE_MOST_RANKS = 1024, SAMPLE_MOST_TOP = 20 };
 
 // How one row is drawn from.
 typedef struct sample_settings {
@@ -39,21 +39,33 @@ sample_settings sample_settings_of(const problem *problem, const float *own, boo
 // The u of a row that has a seed.
 float sample_uniform_at(int32_t seed_low, int32_t seed_high, int64_t position);
 
-// Whether the draw is among all the tokens, rather than the best few.
+// Whether top-k leaves few enough tokens to put in order.
+static inline bool settings_keep_few(sample_settings self) {
+    return self.top_k > 0 && self.top_k <= SAMPLE_MOST_RANKS;
+}
+
+// Whether the draw has to look at all the tokens, rather than the best few.
 static inline bool settings_draw_from_all(sample_settings self) {
-    return self.top_k == 0 && self.temperature > 0;
+    return !settings_keep_few(self) && self.temperature > 0;
 }
 
 // How many of the best tokens must be put in order, for `ids` and for a draw among the few.
 static inline int64_t settings_ranks_needed(sample_settings self, const problem *problem) {
     int64_t ranks = problem->axes[SAMPLE_RANKS]; // 1 if no output has them
-    if (self.top_k > 0)
+    if (settings_keep_few(self))
         ranks = self.temperature > 0 ? self.top_k : min_i64(ranks, self.top_k);
     return min_i64(ranks, problem->axes[SAMPLE_VOCAB]);
 }
 
 static inline bool sample_has(const problem *problem, int operand) {
     return problem->views[operand].rank > 0;
+}
+
+static inline bool sample_has_any(const problem *problem, int first_operand, int last_operand) {
+    for (int i = first_operand; i <= last_operand; i++)
+        if (sample_has(problem, i))
+            return true;
+    return false;
 }
 
 static inline bool sample_has_logprobs(const problem *problem) {
@@ -66,17 +78,25 @@ static inline bool sample_draws_from_all(const problem *problem) {
            settings_draw_from_all(sample_settings_of(problem, NULL, NULL));
 }
 
+static inline bool sample_draws_among_few(const problem *problem) {
+    return sample_has(problem, SAMPLE_SETTINGS) || !sample_draws_from_all(problem);
+}
+
+// With those for the top log-probabilities.
 static inline int64_t sample_ranks_needed(const problem *problem) {
-    return sample_has(problem, SAMPLE_SETTINGS)
-               ? min_i64(SAMPLE_MOST_RANKS, problem->axes[SAMPLE_VOCAB])
-               : settings_ranks_needed(sample_settings_of(problem, NULL, NULL), problem);
+    int64_t ranks = sample_has(problem, SAMPLE_SETTINGS)
+                        ? SAMPLE_MOST_RANKS
+                        : settings_ranks_needed(sample_settings_of(problem, NULL, NULL), problem);
+    return min_i64(max_i64(ranks, problem->axes[SAMPLE_TOP]), problem->axes[SAMPLE_VOCAB]);
+}
+
+static inline bool sample_may_keep_many(const problem *problem) {
+    return sample_has(problem, SAMPLE_SETTINGS) ||
+           problem->parameters[SAMPLE_TOP_K] > SAMPLE_MOST_RANKS;
 }
 
 static inline bool sample_is_by_row(const problem *problem) {
-    for (int i = SAMPLE_SETTINGS; i <= SAMPLE_TOP_LOGPROBS; i++)
-        if (sample_has(problem, i))
-            return true;
-    return false;
+    return sample_has_any(problem, SAMPLE_SETTINGS, SAMPLE_TOP_LOGPROBS);
 }
 
 // A row of the inputs of a reference.

@@ -72,7 +72,7 @@ static void choose_settings(const problem *problem, pattern pattern, uint64_t se
         return;
     }
     own[SETTING_TEMPERATURE] = ONE_OF(random_at(seed, 1), 0, 0.05F, 0.7F, 1, 1.5F);
-    own[SETTING_TOP_K] = ONE_OF(random_at(seed, 2), 0, 0, 0, 1, 40, 200, SAMPLE_MOST_RANKS);
+    own[SETTING_TOP_K] = ONE_OF(random_at(seed, 2), 0, 0, 0, 1, 40, 200, SAMPLE_MOST_RANKS, 1500);
     own[SETTING_TOP_P] = ONE_OF(random_at(seed, 3), 0, 0.5F, 0.95F, 1);
     own[SETTING_MIN_P] = ONE_OF(random_at(seed, 4), 0, 0, 0.05F);
 }

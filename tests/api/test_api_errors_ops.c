@@ -153,7 +153,8 @@ DEVICE_TEST(caches_that_would_lose_keys) {
 DEVICE_TEST(bad_sampling) {
 #define SAMPLE(...) ASSAY_SAMPLE(.logits = F32(9), .token = I32(1), __VA_ARGS__)
     OP_ACCEPTED(SAMPLE(.top_k = 1024, .ids = I32(1024), .top_p = 1, .min_p = 1, .u = 1));
-    OP_REFUSED(SAMPLE(.top_k = 1025), "k is 1025, but must be from 0 to 1024");
+    OP_ACCEPTED(SAMPLE(.top_k = 1 << 24));
+    OP_REFUSED(SAMPLE(.top_k = -1), "k is -1, but must be from 0 to");
     OP_REFUSED(SAMPLE(.ids = I32(1025)), "at most 1,024 ranks");
     OP_REFUSED(ASSAY_SAMPLE(.logits = F32((1 << 24) + 1), .token = I32(1)), "of 2^24 tokens");
     OP_REFUSED(SAMPLE(.ids = I32(4), .probabilities = F32(5)), "probabilities has ranks = 5");
@@ -162,6 +163,11 @@ DEVICE_TEST(bad_sampling) {
     OP_REFUSED(SAMPLE(.min_p = -0.5F), "min_p is -0.5");
     OP_REFUSED(SAMPLE(.u = NAN), "u is nan");
     OP_REFUSED(SAMPLE(.u = 0.5F, .uniform = F32(1)), "u and uniform cannot both be given");
+    OP_REFUSED(SAMPLE(.settings = F32(1, 3)), "settings must have 4 columns");
+    OP_REFUSED(SAMPLE(.seeds = I32(1, 2)), "seeds needs positions");
+    OP_REFUSED(SAMPLE(.seeds = I32(1, 1), .positions = I32(1)), "seeds must have 2 columns");
+    OP_REFUSED(SAMPLE(.seeds = I32(1, 2), .positions = I32(1), .u = 1), "cannot be given with u");
+    OP_REFUSED(SAMPLE(.top_ids = I32(1, 21)), "at most 20 columns");
 
     assay_batch *batch = testbed_batch(bed);
     assay_batch_add(batch, ASSAY_SAMPLE(.logits = F32(9), .token = HOST_INTEGERS(0)));

@@ -112,6 +112,14 @@ def expect(reference, messages, tools, variables):
         return None
 
 
+def with_channels(name, said):
+    """The one difference: a thought that `assay run` has shown goes back to gpt-oss apart."""
+    thought = re.fullmatch(r"<think>\n(.*)\n</think>\n\n(.*)", str(said["content"]), re.DOTALL)
+    if not thought or "<|channel|>" not in TEMPLATES[name]:
+        return said
+    return said | {"thinking": thought[1], "content": thought[2]}
+
+
 def test_the_language(tmp_path):
     reference = make_tokenizer(tmp_path, "")
     asked = [message("user", "Hi")], None
@@ -131,7 +139,7 @@ def test_conversations(name, tmp_path):
     cases = [(*each, settings) for each in conversations("é") for settings in SETTINGS]
     answers = ask(tmp_path, [request(*each) for each in cases])
     for case, answer in zip(cases, answers, strict=True):
-        expected = expect(reference, *case)
+        expected = expect(reference, [with_channels(name, each) for each in case[0]], *case[1:])
         assert answer.get("text") == expected, (case, answer.get("error"))
         if expected is not None:
             assert answer["ids"] == reference.encode(expected, add_special_tokens=False), case

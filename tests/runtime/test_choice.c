@@ -38,6 +38,7 @@ TEST(typical_calls_get_the_variant_meant_for_them) {
         {"matmul m=512 w=bf16", "register_tiles"},
         {"matmul m=9 w=q4_0 w.layout=plain", "tiled"},
         {"sample vocab=151936 k=0", "histogram"},
+        {"sample batch=512 vocab=128256 settings=f32", "rows"},
         {"matmul m=512 w=wq8 invariant=1", "rows_mma"},
         {"rms_norm dim=16384", "registers"},
         {"layer_norm dim=16385", "plain"},

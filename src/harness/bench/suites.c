@@ -96,7 +96,7 @@ static const char *const cliff_lines[] = {
     ("attention rows=2,4,8,9,16,17,32,64,65,128 ctx=1024 heads=32 kv_heads=8 causal=1 head_dim=128 "
      "kv=f16 math=fast"),
     "attention rows=1,256 ctx=1024 heads=32 kv_heads=8 causal=1 head_dim=128 kv=bf16 math=fast",
-    "sample vocab=151936 ranks=1 k=0,32,64,128,256,512,1024 top_p=0.9",
+    "sample vocab=151936 ranks=1 k=0,32,64,128,256,512,1024,4096 top_p=0.9",
     NULL,
 };
 

@@ -4,7 +4,7 @@
 
 #include "base/sizes.h"
 
-enum { MOST_TOP_K = 1024 }; // of assay_sample
+enum { MOST_TOP_K = 1 << 24 }; // of assay_sample
 
 #define TOP_K_KEYS KEYS("top_k", "top_k")
 

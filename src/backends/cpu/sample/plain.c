@@ -48,6 +48,8 @@ static pool pool_of(const problem *problem, sample_settings settings, run logits
 }
 
 static token_key cut_and_draw(pool *self, sample_settings settings, double u, double *total) {
+    if (self->beyond_ranks && settings.top_k > 0)
+        self->last_key = pool_token_at(self, settings.top_k);
     if (self->temperature == 0)
         self->last_key = self->ranks[0];
     else if (settings.top_p > 0 && settings.top_p < 1)

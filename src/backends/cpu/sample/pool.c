@@ -61,6 +61,18 @@ static token_key reach_among_all(const pool *self, double share, double *total) 
     return found->key;
 }
 
+token_key pool_token_at(const pool *self, int64_t rank) {
+    bucket buckets[DIGITS], found = {0};
+    double target = (double)rank;
+    for (int shift = KEY_BITS - DIGIT_BITS; found.count != 1; shift -= DIGIT_BITS) {
+        fill_buckets(self, found.key >> shift >> DIGIT_BITS, shift, buckets);
+        for (int digit = 0; digit < DIGITS; digit++)
+            buckets[digit].weight = (double)buckets[digit].count;
+        found = *bucket_to_reach(buckets, &target);
+    }
+    return found.key;
+}
+
 static token_key reach_among_ranks(const pool *self, double share, double *total) {
     *total = 0;
     for (int64_t rank = 0; rank < self->rank_count; rank++)

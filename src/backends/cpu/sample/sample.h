@@ -62,4 +62,7 @@ static inline double pool_weight(const pool *self, token_key key) {
 // The first token, by rank, at which the running sum of the weights reaches `share` of `*total`.
 token_key pool_reach(const pool *self, double share, double *total);
 
+// The token at a rank, from 1, of a pool that goes beyond its ranks; the last, if there are fewer.
+token_key pool_token_at(const pool *self, int64_t rank);
+
 host_kernel sample_plain;

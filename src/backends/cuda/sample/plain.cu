@@ -3,8 +3,8 @@
 // Takes any valid call.
 #include "sample/draw.cuh"
 
-inline draw draw_from_row(const logit_row &row, u64 own, const weighing &weigh, float top_p,
-                          float u) {
+inline draw draw_from_row(const logit_row &row, u64 own, const weighing &weigh,
+                          const request &asked) {
     totals sums = {};
     row.for_each(threadIdx.x, THREADS, [&](u64 key) {
         sums.all += weigh.fixed(key);
@@ -13,23 +13,36 @@ inline draw draw_from_row(const logit_row &row, u64 own, const weighing &weigh, 
     auto cut_at = [&](u64 target) {
         return find_cut<false>(row, target, [&](u64 key) { return weigh.fixed(key); });
     };
-    return draw_from_all({sum_over<THREADS>(sums.all), sum_over<THREADS>(sums.heavy)}, cut_at, own,
-                         weigh, top_p, u);
+    sums.all =
+        asked.keeps_many() ? weight_of_best(row, asked.top_k, weigh) : sum_over_block(sums.all);
+    return draw_from_all({sums.all, sum_over_block(sums.heavy)}, cut_at, own, weigh, asked);
 }
 
 KERNEL sample_plain(SAMPLE_PARAMETERS) {
     __shared__ key_list<THREADS> best;
-    const logit_row row = {logits.row(0, blockIdx.x), int(vocab)};
+    const sample_call call = SAMPLE_CALL;
+    const logit_row row = call.row(blockIdx.x);
     start_next_kernel();
     wait_for_previous_kernel();
-    u = uniform_of(uniform, u, clamped);
+    const request asked(call, blockIdx.x);
+    if (asked.is_padding)
+        return write_padding(call, asked);
 
-    collect_best(row, needed, best);
+    collect_best(row, asked.needed, best);
     const int count = best.count;
     best.sort(count);
-    const u64 own = threadIdx.x < count ? best.keys[threadIdx.x] : 0;
-    const weighing weigh(count ? best.keys[0] : 0, temperature, min_p, vocab);
-    const draw result = top_k == 0 && temperature > 0 ? draw_from_row(row, own, weigh, top_p, u)
-                                                      : draw_among(best.keys, own, weigh, top_p, u);
-    write_results(result, own, token, ids, probabilities, ranks, clamped);
+    const weighing weigh(count ? best.keys[0] : 0, asked.temperature, asked.min_p, vocab);
+    row_facts facts = {threadIdx.x < count ? best.keys[threadIdx.x] : 0, 0, false};
+    if (HAS_LOGPROBS || not_finite.present) {
+        for (int id = 4 * threadIdx.x; id < vocab; id += 4 * THREADS) {
+            const floats<4> run = row.run_at(id);
+            facts.untempered += weigh.untempered(run);
+            facts.has_nan_or_infinity |= has_nan_or_infinity(run);
+        }
+        facts.untempered = sum_over_block(facts.untempered);
+        facts.has_nan_or_infinity = __syncthreads_or(facts.has_nan_or_infinity);
+    }
+    const draw result = asked.is_from_all() ? draw_from_row(row, facts.own, weigh, asked)
+                                            : draw_among(best.keys, count, weigh, asked);
+    write_results(call, asked, weigh, result, facts);
 }

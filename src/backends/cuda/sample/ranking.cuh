@@ -1,56 +1,8 @@
-// Ranking and weighing tokens, by one block of 1,024 threads. Weights are added in fixed
-// point, so their sums are exact and do not depend on the order in which threads arrive.
+// Sorting and searching keys, by one block of 1,024 threads.
 #pragma once
 
 #include "sample/keys.cuh"
-
-static_assert(THREADS == 1024, "a thread for each rank");
-
-// In three parts, which the hardware sums over a warp faster than shuffles would the whole.
-inline u64 sum_over_warp(u64 value) {
-    constexpr u32 PART = (1 << 22) - 1;
-    return __reduce_add_sync(ALL_LANES, u32(value) & PART) +
-           (u64(__reduce_add_sync(ALL_LANES, u32(value >> 22) & PART)) << 22) +
-           (u64(__reduce_add_sync(ALL_LANES, u32(value >> 44))) << 44);
-}
-
-inline u32 sum_over_warp(u32 value) {
-    return __reduce_add_sync(ALL_LANES, value);
-}
-
-// Gives lane w of every warp the value of warp w.
-template <class T>
-T from_each_warp(T value) {
-    __shared__ T of_warp[WARP];
-    __syncthreads(); // an earlier call may still be reading
-    if (threadIdx.x % WARP == WARP - 1)
-        of_warp[threadIdx.x / WARP] = value;
-    __syncthreads();
-    return of_warp[threadIdx.x % WARP];
-}
-
-template <class T>
-T sum_of_earlier_warps(T of_each_warp) {
-    return sum_over_warp(threadIdx.x % WARP < threadIdx.x / WARP ? of_each_warp : 0);
-}
-
-// The sum of `value` over this lane and all before it.
-template <class T>
-T running_sum_in_warp(T value) {
-    UNROLL
-    for (int distance = 1; distance < WARP; distance *= 2) {
-        const T before = __shfl_up_sync(ALL_LANES, value, distance);
-        value += threadIdx.x % WARP >= distance ? before : 0;
-    }
-    return value;
-}
-
-// Likewise over the block.
-template <class T>
-T running_sum(T value) {
-    value = running_sum_in_warp(value);
-    return value + sum_of_earlier_warps(from_each_warp(value));
-}
+#include "sample/sums.cuh"
 
 // A list of keys in shared memory, which threads add to in any order.
 template <int CAPACITY>
@@ -71,56 +23,85 @@ struct key_list {
             keys[place] = key;
     }
 
-    // Puts the first `length` best first. Barriers come before and after.
+    // For up to THREADS / 8 keys: threads 8i to 8i + 7 count how many beat key i. -1 past the end.
+    int count_better(u64 key, int length) const {
+        const bool is_listed = threadIdx.x / 8 < length;
+        int count = 0;
+#pragma unroll 4
+        for (int other = threadIdx.x % 8; other < length && is_listed; other += 8)
+            count += keys[other] > key;
+        count = sum_over<8>(count);
+        return is_listed ? count : -1;
+    }
+
+    // Puts the first `length` best first. None may be there twice, but for 0 in a long list.
+    // Barriers come before and after.
     void sort(int length) {
         __syncthreads();
-        if (length <= THREADS / 8) { // eight threads count how many keys beat each one
-            const int own = threadIdx.x / 8;
-            const u64 key = own < length ? keys[own] : 0;
-            int rank = 0;
-            for (int other = threadIdx.x % 8; other < length && own < length; other += 8)
-                rank += keys[other] > key || (keys[other] == key && other < own);
-            rank = sum_over<8>(rank);
+        if (length <= THREADS / 8) {
+            const u64 key = keys[threadIdx.x / 8];
+            const int rank = count_better(key, length);
             __syncthreads();
-            if (own < length && threadIdx.x % 8 == 0)
+            if (rank >= 0 && threadIdx.x % 8 == 0)
                 keys[rank] = key;
             __syncthreads();
             return;
         }
-        // Sorted runs are merged two at a time, and each key finds its own place.
-        constexpr int OWN = ceil_div(CAPACITY, THREADS);
-#pragma unroll 1
-        for (int run = 1; run < length; run *= 2) {
-            u64 held[OWN];
-            int places[OWN];
-            UNROLL
-            for (int i = 0; i < OWN; i++) {
-                const int own = threadIdx.x + i * THREADS;
-                if (own < length) {
-                    held[i] = keys[own];
-                    places[i] = (own & ~run) + count_ahead(own, run, length);
-                }
-            }
-            __syncthreads();
-            UNROLL
-            for (int i = 0; i < OWN; i++)
-                if (threadIdx.x + i * THREADS < length)
-                    keys[places[i]] = held[i];
-            __syncthreads();
-        }
+        sort_by_bins(length);
     }
 
   private:
-    // How many keys of the neighbouring run go before key `own`. Ties go to the earlier run.
-    int count_ahead(int own, int run, int length) const {
-        const int first = (own ^ run) & -run, size = min(length - first, run);
-        const u64 least = keys[own] + (first > own);
-        int ahead = 0;
+    // The range of the keys is cut into even bins. A key's rank is then the count of the bins ahead
+    // of its own, and of the few in there that beat it.
+    __noinline__ void sort_by_bins(int length) {
+        constexpr int OWN = ceil_div(CAPACITY, THREADS);
+        u32 *counts = common_bins().low_words, *starts = common_bins().high_words;
+        const int pair = 2 * threadIdx.x;
+        counts[pair] = counts[pair + 1] = 0;
+        u64 held[OWN], most = 0, inverted_least = 0;
+        UNROLL
+        for (int i = 0; i < OWN; i++) {
+            held[i] = threadIdx.x + i * THREADS < length ? keys[threadIdx.x + i * THREADS] : 0;
+            most = max(most, held[i]);
+            inverted_least = max(inverted_least, held[i] ? ~held[i] : 0);
+        }
+        const ulonglong2 each =
+            from_each_warp(ulonglong2{max_over_warp(most), max_over_warp(inverted_least)});
+        most = max_over_warp(each.x);
+        const int shift = max(__clzll(BINS - 1) - __clzll(most - ~max_over_warp(each.y)), 0);
+
+        int bins[OWN], places[OWN];
+        UNROLL
+        for (int i = 0; i < OWN; i++) {
+            bins[i] = held[i] ? (most - held[i]) >> shift : 0;
+            places[i] = held[i] ? atomicAdd(&counts[bins[i]], 1) : 0;
+            if (threadIdx.x + i * THREADS < length)
+                keys[threadIdx.x + i * THREADS] = 0;
+        }
+        __syncthreads();
+        const u32 first = counts[pair], second = counts[pair + 1],
+                  end = running_sum(first + second);
+        starts[pair] = end - second - first;
+        starts[pair + 1] = end - second;
+        __syncthreads();
+        UNROLL
+        for (int i = 0; i < OWN; i++)
+            if (held[i])
+                keys[starts[bins[i]] + places[i]] = held[i];
+        __syncthreads();
+        UNROLL
+        for (int i = 0; i < OWN; i++) {
+            const int start = places[i] = starts[bins[i]], size = held[i] ? counts[bins[i]] : 0;
 #pragma unroll 1
-        for (int stride = run; stride > 0; stride /= 2)
-            if (ahead + stride <= size && keys[first + ahead + stride - 1] >= least)
-                ahead += stride;
-        return ahead;
+            for (int other = start; other < start + size; other++)
+                places[i] += keys[other] > held[i];
+        }
+        __syncthreads();
+        UNROLL
+        for (int i = 0; i < OWN; i++)
+            if (held[i])
+                keys[places[i]] = held[i];
+        __syncthreads();
     }
 };
 
@@ -129,74 +110,24 @@ struct cut {
     u64 sum; // of the measures of those that are
 };
 
-constexpr int BINS = 2 * THREADS;
-
-// In shared memory, and in two words each, because 64-bit atomics would be loops there.
-struct bin_sums {
-    u32 low_words[BINS], high_words[BINS];
-
-    // A barrier must follow.
-    void clear() {
-        for (int bin = threadIdx.x; bin < BINS; bin += THREADS)
-            low_words[bin] = high_words[bin] = 0;
-    }
-
-    void add(int bin, u64 amount) {
-        const u32 carry = atomicAdd(&low_words[bin], u32(amount)) > ~u32(amount);
-        if (u32(amount >> 32) + carry)
-            atomicAdd(&high_words[bin], u32(amount >> 32) + carry);
-    }
-
-    u64 operator[](int bin) const {
-        return u64(high_words[bin]) << 32 | low_words[bin];
-    }
-};
-
-// A kernel may declare only 48 KiB, so every kind of search uses these bins.
-inline bin_sums &common_bins() {
-    __shared__ bin_sums sums;
-    return sums;
-}
-
-// The bin in which a running sum reaches a target.
-struct crossing {
-    int bin;
-    u64 before, within; // the sums of the bins ahead of it, and its own: 0 if there is no such bin
-};
-
-// Thread t has bins 2t and 2t + 1 of a running sum over all of them.
-struct running_bins {
-    u64 first, second, of_warp, of_each_warp, before_warp;
-
-    running_bins(u64 first, u64 second)
-        : first(first), second(second), of_warp(sum_over_warp(first + second)),
-          of_each_warp(from_each_warp(of_warp)), before_warp(sum_of_earlier_warps(of_each_warp)) {}
-
-    u64 total() const {
-        return sum_over_warp(of_each_warp);
-    }
-
-    // By the whole block, of which only one warp has to look at its bins.
-    crossing find(u64 target) const {
-        __shared__ crossing found;
-        const bool is_in_warp = before_warp < target && target <= before_warp + of_warp;
-        __syncthreads(); // an earlier call may still be reading
-        if (is_in_warp) {
-            const int bin = 2 * threadIdx.x;
-            const u64 after = before_warp + running_sum_in_warp(first + second);
-            const u64 between = after - second, before = between - first;
-            if (before < target && target <= after)
-                found = target <= between ? crossing{bin, before, first}
-                                          : crossing{bin + 1, between, second};
-        }
-        return __syncthreads_or(is_in_warp) ? found : crossing{};
-    }
-};
-
 // The bits that are set in any of some keys, and in all of them.
 struct key_bits {
     u64 in_any = ~u64(0), in_all = 0;
 };
+
+template <class tokens>
+key_bits bits_of(const tokens &among) {
+    key_bits own = {0, ~u64(0)};
+    among.for_each(threadIdx.x, THREADS, [&](u64 key) {
+        own = {own.in_any | key, own.in_all & key};
+    });
+    auto in_warp = [](u64 bits) {
+        return u64(__reduce_or_sync(ALL_LANES, u32(bits >> 32))) << 32 |
+               __reduce_or_sync(ALL_LANES, u32(bits));
+    };
+    const ulonglong2 each = from_each_warp(ulonglong2{in_warp(own.in_any), in_warp(~own.in_all)});
+    return {in_warp(each.x), ~in_warp(each.y)};
+}
 
 // Going from the best key down, where the sum of measure(key) first reaches `target`; if it never
 // does, a cut that keeps all. A radix search: each pass over the row finds 11 more bits of the key.
@@ -243,7 +174,7 @@ cut find_cut(const tokens &row, u64 target, function measure, key_bits known = {
 
 // Fills the list with the best `needed` keys of a row, however they lie.
 template <class list>
-void collect_best(const logit_row &row, int needed, list &best) {
+__noinline__ void collect_best(const logit_row row, int needed, list &best) {
     const u64 least = find_cut<true>(row, needed, [](u64) { return u64(1); }).key;
     best.clear();
     row.for_each(threadIdx.x, THREADS, [&](u64 key) {
@@ -252,41 +183,3 @@ void collect_best(const logit_row &row, int needed, list &best) {
     });
     __syncthreads();
 }
-
-struct weighing {
-    u64 best;
-    float temperature, min_p;
-    float one; // the best token's weight in fixed point: as large as the total allows
-
-    weighing(u64 best, float temperature, float min_p, int vocab)
-        : best(best), temperature(temperature), min_p(min_p), one(u64(1) << (30 + __clz(vocab))) {}
-
-    // The logarithm of the weight, at a temperature above 0.
-    float exponent(u64 key) const {
-        return (logit_of(key) - logit_of(best)) / temperature;
-    }
-
-    float weight(u64 key) const {
-        if (key == 0 || temperature == 0)
-            return key != 0 && key == best;
-        return expf(exponent(key));
-    }
-
-    u64 in_fixed_point(float weight) const {
-        return __float2ull_rn(weight * one);
-    }
-
-    u64 fixed(u64 key) const {
-        return in_fixed_point(weight(key));
-    }
-
-    // The least sum that reaches a share of `total`.
-    static u64 share_of(u64 total, float share) {
-        return max(min(__double2ull_ru(double(share) * double(total)), total), u64(1));
-    }
-};
-
-// The sums of the weights in fixed point: of all tokens, and of those that min-p keeps.
-struct totals {
-    u64 all, heavy;
-};

@@ -1,103 +1,118 @@
+#include <string.h>
+
 #include "backends/cuda/cuda.h"
 #include "ops/sample.h"
 
-enum { GROUPS = 2048 }; // as in keys.cuh
+// As in keys.cuh and notes.cuh.
+enum {
+    GROUPS = 2048,
+    CHUNK = 4096,
+    NOTES_BYTES = 59 * 1024,
+    BINNED_CHUNK_BYTES = 2 * (GROUPS + CHUNK)
+};
 
-// A kernel that takes SAMPLE_PARAMETERS, with a block for each row.
-static dispatch *plan_draw(const problem *problem, const char *source, const char *entry,
-                           plan *plan) {
-    dispatch *kernel =
-        plan_gpu_kernel(plan, source, entry, problem->axes[SAMPLE_BATCH], SAMPLE_MOST_RANKS);
-    for (int i = SAMPLE_LOGITS; i <= SAMPLE_PROBABILITIES; i++)
-        dispatch_tensor(kernel, problem, i);
-    for (int i = SAMPLE_BATCH; i <= SAMPLE_RANKS; i++)
-        dispatch_i64(kernel, problem->axes[i]);
-    dispatch_i64(kernel, (int64_t)problem->parameters[SAMPLE_TOP_K]);
-    for (int i = SAMPLE_TEMPERATURE; i <= SAMPLE_U; i++)
-        dispatch_f32(kernel, problem->parameters[i]);
-    dispatch_i32(kernel, sample_ranks_needed(problem));
+enum { GATHERS_FROM = 257 }; // ranks
+
+// All but the logits are moved a value at a time, and another count of rows should not need another
+// kernel to be compiled.
+static void forget_small_alignments(dispatch *kernel) {
+    for (define *next = kernel->defines; next < kernel->defines + kernel->define_count; next++)
+        if (strstr(next->name, "_ALIGNED") && strcmp(next->name, "LOGITS_ALIGNED") != 0)
+            next->value[0] = '0';
+}
+
+// A kernel that takes SAMPLE_PARAMETERS.
+static dispatch *plan_call(const problem *problem, const char *source, const char *entry,
+                           int64_t blocks, bool gathers, plan *plan) {
+    dispatch *kernel = plan_gpu_kernel(plan, source, entry, blocks, SAMPLE_MOST_RANKS);
+    dispatch_define(kernel, "MAY_DRAW_FROM_ALL", sample_draws_from_all(problem));
+    dispatch_define(kernel, "MAY_DRAW_AMONG_FEW", sample_draws_among_few(problem));
+    dispatch_define(kernel, "MAY_KEEP_MANY", sample_may_keep_many(problem));
+    dispatch_define(kernel, "GATHERS_FROM", gathers ? GATHERS_FROM : 0);
+    dispatch_problem(kernel, problem);
+    forget_small_alignments(kernel);
     dispatch_clamp_flag(kernel);
     return kernel;
 }
 
-// The scratch starts with the groups' maxima. The rows' histograms, if any, are as large and
-// follow.
-static int64_t maxima_bytes(const problem *problem) {
-    return problem->axes[SAMPLE_BATCH] * GROUPS * (int64_t)sizeof(uint64_t);
+static const char *plan_rows(const problem *problem, const capabilities *device, plan *plan) {
+    int64_t batch = problem->axes[SAMPLE_BATCH], vocab = problem->axes[SAMPLE_VOCAB];
+    if (vocab < 2L * GROUPS || vocab > 1 << 20)
+        return "takes vocabularies from 4,096 to 2^20";
+    if (batch < device->compute_units / 4)
+        return "has too few rows to fill the device";
+    int64_t runs = sample_draws_from_all(problem) ? ceil_div(vocab, 4) : 0;
+    int64_t room = device->shared_bytes - 48 * KIB;
+    if (runs > room)
+        return "has too many tokens for shared memory";
+    int code_bytes = 4 * runs <= room ? 4 : 2 * runs <= room ? 2 : 1;
+    dispatch *kernel = plan_call(problem, "sample/rows.cu", "sample_rows", batch, false, plan);
+    dispatch_define_word(kernel, "CODE_WORD",
+                         code_bytes == 4   ? "u32"
+                         : code_bytes == 2 ? "u16"
+                                           : "u8");
+    kernel->shared_bytes = (int)(runs * code_bytes);
+    return NULL;
 }
 
-static const char *plan_maxima(const problem *problem, bool clears_histograms, plan *plan) {
-    dispatch *kernel = plan_gpu_kernel(plan, "sample/maxima.cu", "sample_maxima",
-                                       problem->axes[SAMPLE_BATCH] * GROUPS / 8, 256);
-    dispatch_define(kernel, "CLEARS", clears_histograms);
+// The scratch has the rows' notes, and then their binned chunks, if any.
+static const char *plan_spread(const problem *problem, plan *plan) {
+    int64_t batch = problem->axes[SAMPLE_BATCH], vocab = problem->axes[SAMPLE_VOCAB];
+    if (vocab < 2L * GROUPS)
+        return "takes vocabularies from 4,096 up";
+    bool has_bins = sample_draws_from_all(problem);
+    bool gathers = sample_draws_among_few(problem) && sample_ranks_needed(problem) >= GATHERS_FROM;
+    bool has_middle = has_bins || gathers || sample_has_logprobs(problem);
+    int64_t chunks = batch * ceil_div(vocab, CHUNK), chunks_at = has_bins ? batch * NOTES_BYTES : 0;
+    plan->scratch_bytes = batch * NOTES_BYTES + (has_bins ? chunks * BINNED_CHUNK_BYTES : 0);
+
+    dispatch *kernel =
+        plan_gpu_kernel(plan, "sample/maxima.cu", "sample_maxima", batch * GROUPS / 8, 256);
+    dispatch_define(kernel, "CLEARS", has_middle);
     dispatch_tensor(kernel, problem, SAMPLE_LOGITS);
-    dispatch_i32(kernel, problem->axes[SAMPLE_VOCAB]);
+    dispatch_tensor(kernel, problem, SAMPLE_POSITIONS);
+    forget_small_alignments(kernel);
+    dispatch_i32(kernel, vocab);
     dispatch_scratch(kernel, 0);
-    dispatch_scratch(kernel, clears_histograms ? maxima_bytes(problem) : 0);
-    return problem->axes[SAMPLE_VOCAB] < 2L * GROUPS ? "takes vocabularies from 4,096 up" : NULL;
-}
-
-// plan_draw, for a kernel that ranks as threshold.cuh does.
-static dispatch *plan_draw_from_maxima(const problem *problem, const char *source,
-                                       const char *entry, plan *plan) {
-    dispatch *kernel = plan_draw(problem, source, entry, plan);
-    dispatch_define(kernel, "SETS",
-                    clamp_i64(next_power_of_two(2 * sample_ranks_needed(problem)), 32, GROUPS));
+    if (has_middle) {
+        kernel = plan_call(problem, "sample/chunks.cu", "sample_chunks", chunks, gathers, plan);
+        dispatch_scratch(kernel, 0);
+        dispatch_scratch(kernel, chunks_at);
+    }
+    kernel = plan_call(problem, "sample/draw.cu", "sample_draw", batch, gathers, plan);
     dispatch_scratch(kernel, 0);
-    return kernel;
+    dispatch_scratch(kernel, chunks_at);
+    return NULL;
 }
 
 static const char *plan_threshold(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    if (sample_is_by_row(problem))
-        return "does not take rows' own settings, or give log-probabilities";
-    if (sample_draws_from_all(problem))
-        return "needs top-k, or a temperature of 0";
-    plan->scratch_bytes = maxima_bytes(problem);
-    const char *refusal = plan_maxima(problem, false, plan);
-    plan_draw_from_maxima(problem, "sample/threshold.cu", "sample_threshold", plan);
-    return refusal;
+    return sample_draws_from_all(problem) ? "needs top-k, or a temperature of 0, as fields"
+                                          : plan_spread(problem, plan);
 }
 
 static const char *plan_histogram(const problem *problem, const capabilities *device, plan *plan) {
-    enum { CHUNK = 4096, BINNED_CHUNK_BYTES = 2 * (2048 + CHUNK) }; // as in histogram.cuh
     (void)device;
-    if (sample_is_by_row(problem))
-        return "does not take rows' own settings, or give log-probabilities";
-    if (!sample_draws_from_all(problem))
-        return "needs top-k off, and a temperature above 0";
-    int64_t chunks = problem->axes[SAMPLE_BATCH] * ceil_div(problem->axes[SAMPLE_VOCAB], CHUNK);
-    int64_t histograms_at = maxima_bytes(problem), chunks_at = 2 * histograms_at;
-    plan->scratch_bytes = chunks_at + chunks * BINNED_CHUNK_BYTES;
-    const char *refusal = plan_maxima(problem, true, plan);
-
-    dispatch *bins = plan_gpu_kernel(plan, "sample/bins.cu", "sample_bins", chunks, CHUNK / 4);
-    dispatch_tensor(bins, problem, SAMPLE_LOGITS);
-    dispatch_i32(bins, problem->axes[SAMPLE_VOCAB]);
-    dispatch_f32(bins, problem->parameters[SAMPLE_TEMPERATURE]);
-    dispatch_f32(bins, problem->parameters[SAMPLE_MIN_P]);
-    dispatch_scratch(bins, 0);
-    dispatch_scratch(bins, histograms_at);
-    dispatch_scratch(bins, chunks_at);
-
-    dispatch *draw =
-        plan_draw_from_maxima(problem, "sample/histogram.cu", "sample_histogram", plan);
-    dispatch_scratch(draw, histograms_at);
-    dispatch_scratch(draw, chunks_at);
-    return refusal;
+    return sample_draws_from_all(problem)
+               ? plan_spread(problem, plan)
+               : "needs settings, or top-k off and a temperature above 0";
 }
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    if (sample_is_by_row(problem))
-        return "does not take rows' own settings, or give log-probabilities";
-    plan_draw(problem, "sample/plain.cu", "sample_plain", plan);
+    plan_call(problem, "sample/plain.cu", "sample_plain", problem->axes[SAMPLE_BATCH], false, plan);
     return NULL;
 }
 
 enum { ORDER_FIXED_POINT = ORDER_LOCAL };
 
 const variant cuda_sample_variants[] = {
+    {
+        .name = "rows",
+        .summary = "a block for each of many rows, which it mostly reads once",
+        .order = ORDER_FIXED_POINT,
+        .plan = plan_rows,
+    },
     {
         .name = "threshold",
         .summary = "the device finds a threshold, and one block sorts what reaches it",

@@ -2,18 +2,10 @@
 //
 // With `spans` it follows maxima.metal. The best k tokens all lie in the k spans with the best
 // maxima, and reach the last of those, so only those spans are read again. Without, it looks at the
-// whole row, and takes any valid call. With top-k off, the top-p cut and the draw are then searches
-// by radix, so that no more than the best 1,024 are ever sorted.
-#include "sample/ranking.mh"
+// whole row, and takes any valid call. With top-k off or above 1,024, the cuts and the draw are
+// searches of the whole row by radix, so that no more than the best 1,024 are ever sorted.
+#include "sample/request.mh"
 #include "sample/weights.mh"
-
-struct draw_arguments {
-    tensor_layout logits, uniforms, token, ids, probabilities;
-    long batches, vocab, ranks, top_k;
-    float temperature, top_p, min_p, u;
-    float one;
-    int needed, spans;
-};
 
 // Where a sum over the keys, best first, reaches a target.
 struct cut {
@@ -26,10 +18,6 @@ struct outcome {
     ulong least; // the last key that top-p keeps
     ulong total; // of the weights that are left
 };
-
-inline bool has_top_p(constant draw_arguments &args) {
-    return args.top_p > 0.0f && args.top_p < 1.0f;
-}
 
 // ---- Among the sorted list, of which each thread has some neighbouring ranks ----
 
@@ -52,8 +40,9 @@ inline cut cut_list(ranker own, weighing scales, int count, ulong before, ulong 
 CONSTANT int DIGIT_BITS = 8; // a bin for each thread
 
 // Each pass over the row finds one more digit of the key. A bin is two words, as atomics are.
+// With `counts`, the sum is of 1 for each token. If it never reaches the target, the key is 0.
 inline cut cut_row(ranker own, thread const candidates &among, weighing scales,
-                   threadgroup atomic_uint *bins, ulong target) {
+                   threadgroup atomic_uint *bins, ulong target, bool counts) {
     cut found = {0, 0};
     for (int shift = KEY_BITS - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
         for (int i = 0; i < 2; i++)
@@ -65,7 +54,8 @@ inline cut cut_row(ranker own, thread const candidates &among, weighing scales,
                 const ulong key = four.keys[i];
                 if ((key ^ found.key) >> shift >= ulong(THREADS))
                     continue;
-                const ulong amount = fixed_point(scales, weight_of(scales, key));
+                const ulong amount =
+                    counts ? ulong(key != 0) : fixed_point(scales, weight_of(scales, key));
                 if (amount == 0)
                     continue;
                 threadgroup atomic_uint *bin = bins + 2 * (THREADS - 1 - int(key >> shift & 255));
@@ -92,12 +82,15 @@ inline cut cut_row(ranker own, thread const candidates &among, weighing scales,
 
 // ---- The draw ----
 
-inline outcome draw(constant draw_arguments &args, ranker own, thread const candidates &among,
-                    weighing scales, int count, threadgroup atomic_uint *bins, float u) {
-    if (count == 0 || args.temperature == 0.0f)
+inline outcome draw(request asked, ranker own, thread const candidates &among, weighing scales,
+                    int count, threadgroup atomic_uint *bins) {
+    if (count == 0 || asked.temperature == 0.0f)
         return outcome{scales.best, scales.best, fixed_point(scales, 1.0f)};
 
-    const bool is_among_all = args.top_k == 0;
+    const bool is_among_all = !keeps_few(asked);
+    const ulong least = is_among_all && asked.top_k > 0
+                            ? cut_row(own, among, scales, bins, ulong(asked.top_k), true).key
+                            : ulong(0);
     ulong all = 0, heavy = 0; // the second is what min-p keeps
     const int turns = is_among_all ? (among.runs + THREADS - 1) / THREADS : OWN_RANKS / 4;
     for (int turn = 0; turn < turns; turn++) {
@@ -108,7 +101,7 @@ inline outcome draw(constant draw_arguments &args, ranker own, thread const cand
             const int place = own.member * OWN_RANKS + 4 * turn + i;
             if (!is_among_all)
                 four.keys[i] = place < count ? ulong(own.list[place]) : ulong(0);
-            const float weight = weight_of(scales, four.keys[i]);
+            const float weight = four.keys[i] >= least ? weight_of(scales, four.keys[i]) : 0.0f;
             all += fixed_point(scales, weight);
             heavy += weight >= scales.min_p ? fixed_point(scales, weight) : ulong(0);
         }
@@ -119,11 +112,11 @@ inline outcome draw(constant draw_arguments &args, ranker own, thread const cand
     // Both cuts keep the best so many, and so what is left is the lesser of their sums.
     outcome result = {0, 1, sums.total};
     NO_UNROLL
-    for (int stage = has_top_p(args) ? 0 : 1; stage < 2; stage++) {
+    for (int stage = has_top_p(asked) ? 0 : 1; stage < 2; stage++) {
         if (stage == 1 && heavy < result.total)
             result.total = heavy;
-        const ulong target = share_of(result.total, stage == 0 ? args.top_p : u);
-        const cut found = is_among_all ? cut_row(own, among, scales, bins, target)
+        const ulong target = share_of(result.total, stage == 0 ? asked.top_p : asked.u);
+        const cut found = is_among_all ? cut_row(own, among, scales, bins, target, false)
                                        : cut_list(own, scales, count, sums.before, target);
         result = stage == 0 ? outcome{0, found.key, found.sum}
                             : outcome{found.key, result.least, result.total};
@@ -131,33 +124,54 @@ inline outcome draw(constant draw_arguments &args, ranker own, thread const cand
     return result;
 }
 
-inline float uniform_of(constant draw_arguments &args, device const uchar *uniforms, long batch,
-                        device int *clamped) {
-    if (args.uniforms.is_present == 0)
-        return args.u;
-    const float u = load_one(vector_at(uniforms, args.uniforms), batch);
-    if (u >= 0.0f && u <= 1.0f)
-        return u;
-    *clamped = 1;
-    return u > 1.0f ? 1.0f : 0.0f;
+// ---- Log-probabilities ----
+
+struct row_facts {
+    float log_total; // if the best token weighs 1, at a temperature of 1
+    bool has_nan_or_infinity;
+};
+
+inline row_facts survey(ranker own, source_row logits, int vocab, weighing scales) {
+    scales.temperature = 1.0f;
+    ulong total = 0, bad = 0;
+    for (int first = 4 * own.member; first < vocab; first += 4 * THREADS) {
+        const float4 run = load_four(logits, first, vocab);
+        for (int i = 0; i < 4 && first + i < vocab; i++) {
+            const uint bits = as_type<uint>(run[i]);
+            bad |= ulong((bits & 0x7fffffffu) >= 0x7f800000u && bits != 0xff800000u);
+            total += fixed_point(scales, weight_of(scales, key_of(run[i], first + i)));
+        }
+    }
+    total = sum_over_group(own, total).total;
+    return row_facts{precise::log(float(total) / scales.one), most_in_group(own, bad) != 0};
 }
 
-kernel void sample_draw(constant draw_arguments &args [[buffer(0)]],
-                        device const uchar *logits [[buffer(1)]],
-                        device const uchar *uniforms [[buffer(2)]],
-                        device uchar *token [[buffer(3)]], device uchar *ids [[buffer(4)]],
-                        device uchar *probabilities [[buffer(5)]],
-                        device int *clamped [[buffer(6)]], device const ulong *maxima [[buffer(7)]],
-                        uint group [[threadgroup_position_in_grid]],
-                        uint simdgroup [[simdgroup_index_in_threadgroup]],
-                        uint lane [[thread_index_in_simdgroup]]) {
+inline float logprob_of(ulong key, ulong best, row_facts facts) {
+    return key != 0 ? logit_of(key) - logit_of(best) - facts.log_total : -INFINITY;
+}
+
+kernel void
+sample_draw(constant draw_arguments &args [[buffer(0)]], device const uchar *logits [[buffer(1)]],
+            device const uchar *uniforms [[buffer(2)]], device uchar *token [[buffer(3)]],
+            device uchar *ids [[buffer(4)]], device uchar *probabilities [[buffer(5)]],
+            device const uchar *settings [[buffer(6)]], device const uchar *seeds [[buffer(7)]],
+            device const uchar *positions [[buffer(8)]], device uchar *not_finite [[buffer(9)]],
+            device uchar *logprob [[buffer(10)]], device uchar *top_ids [[buffer(11)]],
+            device uchar *top_logprobs [[buffer(12)]], device int *clamped [[buffer(13)]],
+            device const ulong *maxima [[buffer(14)]], uint group [[threadgroup_position_in_grid]],
+            uint simdgroup [[simdgroup_index_in_threadgroup]],
+            uint lane [[thread_index_in_simdgroup]]) {
     static_assert(THREADS == 256, "a thread for each value of a digit");
     threadgroup ulong list[LIST_ROOM];
     threadgroup ulong of_simdgroups[SIMDGROUPS];
     threadgroup int chosen[MOST_RANKS];
     threadgroup atomic_uint bins[2 * THREADS];
     const long batch = long(group);
-    const int vocab = int(args.vocab), spans = args.spans, needed = args.needed;
+    const request asked = request_of(args, uniforms, settings, seeds, positions, batch, clamped);
+    const int vocab = asked.is_padding ? 0 : int(args.vocab),
+              spans = asked.is_padding ? 0 : args.spans;
+    const int wanted = ranks_wanted(asked, int(args.ranks));
+    const int needed = min(max(wanted, int(args.top)), int(args.vocab));
     const ranker own = {list, of_simdgroups, int(simdgroup), int(lane),
                         int(simdgroup) * SIMD_WIDTH + int(lane)};
     candidates among = {spans > 0 ? AMONG_MAXIMA : AMONG_TOKENS,
@@ -180,19 +194,40 @@ kernel void sample_draw(constant draw_arguments &args [[buffer(0)]],
         count = collect_best(own, among, needed, threshold);
     }
 
-    const weighing scales = {count > 0 ? ulong(list[0]) : ulong(0), args.temperature, args.min_p,
+    const weighing scales = {count > 0 ? ulong(list[0]) : ulong(0), asked.temperature, asked.min_p,
                              args.one};
-    const outcome result =
-        draw(args, own, among, scales, count, bins, uniform_of(args, uniforms, batch, clamped));
+    among.kind = AMONG_TOKENS;
+    among.runs = (vocab + 3) / 4;
+    const outcome result = draw(asked, own, among, scales, min(count, wanted), bins);
+    row_facts facts = {0.0f, false};
+    if (args.not_finite.is_present != 0 || args.logprob.is_present != 0 ||
+        args.top_logprobs.is_present != 0)
+        facts = survey(own, among.logits, vocab, scales);
 
     if (own.member == 0) {
         store_integer(target_at(token, args.token, 0, 0, 0), batch,
                       result.token != 0 ? id_of(result.token) : 0);
-        if (result.token == 0)
+        const bool is_empty = result.token == 0 && !asked.is_padding;
+        if (args.not_finite.is_present != 0)
+            store_integer(target_at(not_finite, args.not_finite, 0, 0, 0), batch,
+                          is_empty || facts.has_nan_or_infinity ? 1 : 0);
+        else if (is_empty)
             *clamped = 1;
+        if (args.logprob.is_present != 0)
+            store_one(target_at(logprob, args.logprob, 0, 0, 0), batch,
+                      logprob_of(result.token, scales.best, facts));
+    }
+    if (own.member < int(args.top)) {
+        const ulong key = own.member < count ? ulong(list[own.member]) : ulong(0);
+        if (args.top_ids.is_present != 0)
+            store_integer(target_at(top_ids, args.top_ids, 0, 0, batch), own.member,
+                          key != 0 ? id_of(key) : -1);
+        if (args.top_logprobs.is_present != 0)
+            store_one(target_at(top_logprobs, args.top_logprobs, 0, 0, batch), own.member,
+                      logprob_of(key, scales.best, facts));
     }
     for (int place = own.member; place < int(args.ranks); place += THREADS) {
-        const ulong key = place < count ? ulong(list[place]) : ulong(0);
+        const ulong key = place < min(count, wanted) ? ulong(list[place]) : ulong(0);
         const float weight = weight_of(scales, key);
         const bool is_kept = key != 0 && key >= result.least && weight >= scales.min_p;
         if (args.ids.is_present != 0)

@@ -7,15 +7,8 @@ static void plan_draw(const problem *problem, int64_t spans, plan *plan) {
     int64_t batch = problem->axes[SAMPLE_BATCH];
     plan->scratch_bytes = max_i64(batch * spans, 1) * (int64_t)sizeof(uint64_t);
     dispatch *kernel = plan_gpu_kernel(plan, "sample/draw.metal", "sample_draw", batch, THREADS);
-    for (int i = SAMPLE_LOGITS; i <= SAMPLE_PROBABILITIES; i++)
-        dispatch_tensor(kernel, problem, i);
-    for (int i = SAMPLE_BATCH; i <= SAMPLE_RANKS; i++)
-        dispatch_i64(kernel, problem->axes[i]);
-    dispatch_i64(kernel, (int64_t)problem->parameters[SAMPLE_TOP_K]);
-    for (int i = SAMPLE_TEMPERATURE; i <= SAMPLE_U; i++)
-        dispatch_f32(kernel, problem->parameters[i]);
+    dispatch_problem(kernel, problem);
     dispatch_f32(kernel, 0x1p61 / (double)next_power_of_two(problem->axes[SAMPLE_VOCAB]));
-    dispatch_i32(kernel, sample_ranks_needed(problem));
     dispatch_i32(kernel, spans);
     dispatch_clamp_flag(kernel);
     dispatch_scratch(kernel, 0);
@@ -23,10 +16,8 @@ static void plan_draw(const problem *problem, int64_t spans, plan *plan) {
 
 static const char *plan_spans(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    if (sample_is_by_row(problem))
-        return "does not take rows' own settings, or give log-probabilities";
     int64_t spans = ceil_div(problem->axes[SAMPLE_VOCAB], SPAN);
-    if (sample_draws_from_all(problem))
+    if (!sample_draws_among_few(problem))
         return "needs top-k, or a temperature of 0";
     if (problem->axes[SAMPLE_VOCAB] < 4096)
         return "takes vocabularies from 4,096 up";
@@ -43,8 +34,6 @@ static const char *plan_spans(const problem *problem, const capabilities *device
 
 static const char *plan_plain(const problem *problem, const capabilities *device, plan *plan) {
     (void)device;
-    if (sample_is_by_row(problem))
-        return "does not take rows' own settings, or give log-probabilities";
     plan_draw(problem, 0, plan);
     return NULL;
 }

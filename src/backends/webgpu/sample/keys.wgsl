@@ -22,9 +22,11 @@ fn logit_of(key: vec2u) -> f32 {
     return bitcast<f32>(select(0u - key.x, key.x - 0x80000000u, key.x >= 0x80000000u));
 }
 
-// What a token weighs beside the best. `sharpness` is log2(e) / temperature.
+var<private> sharpness: f32; // the request's
+
+// What a token weighs beside the best.
 fn weight_of(key: vec2u, best: vec2u) -> f32 {
-    let exponent = (logit_of(key) - logit_of(best)) * bitcast<f32>(args.sharpness_bits);
+    let exponent = (logit_of(key) - logit_of(best)) * sharpness;
     return select(exp2(max(exponent, -200.0)), 1.0, key.x == best.x);
 }
 

@@ -3,6 +3,7 @@
 // Each pass sorts the keys that are still in question into a bin for each value of their next
 // digit. The bin in which the sum reaches the goal gives that digit of the answer. It ends when
 // that bin holds one key. What is summed is 1 for each token, to find the k-th best, or its weight.
+{% include "sample/request.wgsl" %}
 {% include "sample/keys.wgsl" %}
 {% set SIDE = pow(2, log2(THREADS) / 2) %}
 const DIGIT_BITS = {{ log2(THREADS) }}u; // so that there is a thread for each bin

@@ -4,8 +4,10 @@
 {% include "sample/search.wgsl" %}
 fn sample_slices(group: Group) {
     let begin = group.index % args.slices * args.slice;
-    let pool = Pool(group.index / args.slices, begin, min(begin + args.slice, args.vocab), false);
-    let count = gather_best(pool, args.needed);
+    let row = group.index / args.slices;
+    let asked = request_of(row);
+    let pool = Pool(row, begin, clamp(asked.vocab, begin, begin + args.slice), false);
+    let count = gather_best(pool, ranks_needed(asked));
     for (var i = 2u * thread; i < args.kept; i += 2u * THREADS) {
         let first = select(vec2u(), best[i], i < count);
         let second = select(vec2u(), best[i + 1u], i + 1u < count);
