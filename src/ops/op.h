@@ -57,6 +57,7 @@ typedef enum operand_flag {
     OPERAND_STATE = 128,   // and which it reads, so that a second call gives another result
     OPERAND_FOLLOWS = 256, // has the type of the operand before, unless a case names another
     OPERAND_PAGED = 512,   // with a page table, its first two axes are the pages and their slots
+    OPERAND_LOGITS = 1024, // a row is weighed against its largest value, and −infinity masks
 } operand_flag;
 
 // Work that a call may ask of an op besides its own. It asks by giving an operand of that fusion,

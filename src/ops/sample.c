@@ -183,7 +183,8 @@ const op op_sample = {
     .axes = {{"batch", 1}, {"vocab", 151936}, {"ranks"}, {"top"}, {"fields"}, {"halves"}},
     .operands =
         {
-            {OPERAND(assay_sample, logits, SAMPLE_BATCH, SAMPLE_VOCAB), .types = any_float},
+            {OPERAND(assay_sample, logits, SAMPLE_BATCH, SAMPLE_VOCAB), .types = any_float,
+             .flags = OPERAND_LOGITS},
             {OPERAND(assay_sample, uniform, SAMPLE_BATCH), .types = only_f32,
              .flags = OPERAND_OPTIONAL},
             {OPERAND(assay_sample, token, SAMPLE_BATCH), .types = only_i32,

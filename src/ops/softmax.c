@@ -56,7 +56,8 @@ const op op_softmax = {
     .axes = ROWS_AXES,
     .operands =
         {
-            {ROWS_OPERAND(assay_softmax, x), .types = any_float, .flags = OPERAND_IN_PLACE},
+            {ROWS_OPERAND(assay_softmax, x), .types = any_float,
+             .flags = OPERAND_IN_PLACE | OPERAND_LOGITS},
             {ROWS_OPERAND(assay_softmax, out), .types = any_float, .flags = OPERAND_OUTPUT},
         },
     .same_bits_axis = AXIS_BIT(ROWS_ROWS),

@@ -132,8 +132,7 @@ assay_status given_check_type(const given_input *self, assay_type type, assay_er
 
 assay_status given_check_values(const given_input *self, const op *op, int operand,
                                 assay_error *error) {
-    bool is_logits = operand == 0 && (op == &op_softmax || op == &op_sample); // which -inf masks
-    int64_t index = find_infinity(self, is_logits);
+    int64_t index = find_infinity(self, operand_is(op, operand, OPERAND_LOGITS));
     if (index < 0)
         return ASSAY_OK;
     return FAIL(error, ASSAY_ERROR_FILE,

@@ -34,7 +34,7 @@ static void add(rounds *self, const trial *trial, pattern next) {
 static int count_walks(const trial *trial) {
     const test_case *test_case = trial->test_case;
     const op *op = test_case->op;
-    if (!test_case->labels || (op != &op_sample && op != &op_softmax && !op->prepare_reference) ||
+    if (!test_case->labels || (!operand_is(op, 0, OPERAND_LOGITS) && !op->prepare_reference) ||
         test_case->patterns_left_out >> PATTERN_OUTLIERS & 1)
         return 0;
     const view *largest = NULL;
