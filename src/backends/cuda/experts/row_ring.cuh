@@ -24,7 +24,7 @@ struct row_product {
     row_product(memory &shared) : shared(shared) {
         if (threadIdx.x < STAGES) {
             shared.filled[threadIdx.x].start(1);
-            shared.emptied[threadIdx.x].start(WARPS);
+            shared.emptied[threadIdx.x].start(THREADS);
             shared.leavers[threadIdx.x] = 0;
             publish_barriers();
         }
@@ -52,12 +52,10 @@ struct row_product {
     template <class finder>
     void leave(u32 index, finder source_of) {
         const u32 stage = index % STAGES;
-        bool is_last = false;
+        shared.emptied[stage].arrive();
         __syncwarp();
-        if (threadIdx.x % WARP == 0) {
-            shared.emptied[stage].arrive();
-            is_last = atomicInc(&shared.leavers[stage], WARPS - 1) == WARPS - 1;
-        }
+        const bool is_last =
+            threadIdx.x % WARP == 0 && atomicInc(&shared.leavers[stage], WARPS - 1) == WARPS - 1;
         if (!__any_sync(ALL_LANES, is_last))
             return;
         shared.emptied[stage].wait(index / STAGES % 2);
