@@ -28,6 +28,16 @@ const decoder_style decoder_styles[] = {
      .vocab = 330, .weights = ASSAY_Q4_K, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
      .capacity = 210, .window = 200, .norms_branches = true, .has_bias = true, .softcap = 30,
      .invariant = true},
+    {"experts", .dim = 2080, .ffn = 1120, .heads = 8, .kv_heads = 1, .head_dim = 64, .vocab = 330,
+     .weights = ASSAY_MXFP4, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 1200,
+     .has_bias = true, .experts = 5, .used = 4, .has_sinks = true},
+    {"shared expert", .dim = 1024, .ffn = 768, .heads = 2, .kv_heads = 1, .head_dim = 128,
+     .vocab = 330, .weights = ASSAY_BF16, .down_weights = ASSAY_Q6_K, .cache = ASSAY_F16,
+     .math = ASSAY_MATH_EXACT, .capacity = 100, .norms_branches = true, .experts = 7, .used = 7,
+     .has_shared_expert = true},
+    {"many experts", .dim = 1024, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 128,
+     .vocab = 330, .weights = ASSAY_Q4_K, .down_weights = ASSAY_F16, .cache = ASSAY_F16,
+     .math = ASSAY_MATH_FAST, .capacity = 100, .experts = 140, .used = 3},
     {0},
 };
 
@@ -47,6 +57,31 @@ static assay_tensor weights(testbed *bed, assay_type type, int64_t n, int64_t k)
     return testbed_pack(bed, random_matrix(bed, type, n, k, 1 / sqrtf((float)k)));
 }
 
+static assay_tensor stack(testbed *bed, assay_type type, int64_t count, int64_t n, int64_t k) {
+    assay_buffer *all = random_matrix(bed, type, count * n, k, 1 / sqrtf((float)k)).buffer;
+    return testbed_pack(bed, ASSAY_TENSOR(all, type, count, n, k));
+}
+
+static void make_feed_forward(testbed *bed, const decoder_style *style, toy_layer *layer) {
+    assay_type down_type = style->down_weights ? style->down_weights : style->weights;
+    int64_t count = style->experts, dim = style->dim, ffn = style->ffn;
+    if (count == 0) {
+        layer->gate_up = weights(bed, style->weights, 2 * ffn, dim);
+        layer->down = weights(bed, down_type, dim, ffn);
+        return;
+    }
+    layer->gate_up = stack(bed, style->weights, count, 2 * ffn, dim);
+    layer->down = stack(bed, down_type, count, dim, ffn);
+    layer->router = random_matrix(bed, ASSAY_F32, count, dim, 1 / sqrtf((float)dim));
+    if (style->has_shared_expert)
+        layer->shared_router = random_matrix(bed, ASSAY_F32, 1, dim, 1 / sqrtf((float)dim));
+    if (style->has_bias) {
+        layer->router_bias = RANDOM_TENSOR(bed, ASSAY_F32, count);
+        layer->gate_up_bias = RANDOM_TENSOR(bed, ASSAY_F32, count, 2 * ffn);
+        layer->down_bias = RANDOM_TENSOR(bed, ASSAY_F32, count, dim);
+    }
+}
+
 static assay_tensor carve(assay_tensor shape, size_t *bytes) {
     shape.offset = *bytes;
     *bytes +=
@@ -57,11 +92,12 @@ static assay_tensor carve(assay_tensor shape, size_t *bytes) {
 static void make_state(testbed *bed, toy_decoder *self) {
     const decoder_style *style = &self->style;
     int64_t queries = style->heads * style->head_dim, keys = style->kv_heads * style->head_dim;
-    assay_tensor *all[7 + 2 * DECODER_LAYERS] = {&self->hidden,   &self->branch, &self->qkv,
-                                                 &self->attended, &self->both,   &self->gated,
-                                                 &self->logits};
-    const int64_t widths[] = {style->dim,     style->dim, queries + 2 * keys, queries,
-                              2 * style->ffn, style->ffn, style->vocab};
+    assay_tensor *all[9 + 2 * DECODER_LAYERS] = {
+        &self->hidden, &self->branch, &self->qkv,           &self->attended,    &self->both,
+        &self->gated,  &self->logits, &self->router_logits, &self->shared_logit};
+    const int64_t widths[] = {
+        style->dim, style->dim,   queries + 2 * keys,         queries, 2 * style->ffn,
+        style->ffn, style->vocab, max_i64(style->experts, 1), 1};
     size_t bytes = 0;
     for (int i = 0; i < COUNT_OF(widths); i++)
         *all[i] = carve(ASSAY_TENSOR(NULL, style->activations, 1, widths[i]), &bytes);
@@ -92,9 +128,10 @@ toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
             .norm = RANDOM_TENSOR(bed, ASSAY_F32, dim),
             .qkv = weights(bed, type, all_heads, dim),
             .output = weights(bed, type, dim, queries),
-            .gate_up = weights(bed, type, 2 * style->ffn, dim),
-            .down = weights(bed, style->down_weights ? style->down_weights : type, dim, style->ffn),
         };
+        make_feed_forward(bed, style, layer);
+        if (style->has_sinks)
+            layer->sinks = RANDOM_TENSOR(bed, ASSAY_F32, style->heads);
         if (style->has_bias)
             layer->bias = RANDOM_TENSOR(bed, ASSAY_F32, all_heads);
         if (style->norms_heads)
@@ -153,6 +190,30 @@ static void add_branch(const recording *self, assay_tensor norm, assay_tensor x,
                   : ASSAY_RMS_NORM(.x = branch, .weight = norm, .residual = hidden, .out = hidden));
 }
 
+// A norm of the hidden row stands for a shared expert's result.
+static void record_experts(const recording *self, const toy_layer *layer) {
+    const toy_decoder *model = self->model;
+    project(
+        self, layer->norm,
+        ASSAY_MATMUL(.w = layer->router, .bias = layer->router_bias, .out = model->router_logits));
+    assay_op *op =
+        ASSAY_EXPERTS(.x = model->hidden, .logits = model->router_logits, .w = layer->gate_up,
+                      .down = layer->down, .bias = layer->gate_up_bias,
+                      .down_bias = layer->down_bias, .norm_weight = layer->norm,
+                      .residual = model->hidden, .out = model->hidden, .used = model->style.used,
+                      .renormalize = true);
+    if (model->style.has_shared_expert) {
+        project(self, layer->norm,
+                ASSAY_MATMUL(.w = layer->shared_router, .out = model->shared_logit));
+        add(self, ASSAY_RMS_NORM(.x = model->hidden, .out = model->branch));
+        assay_experts *experts = (assay_experts *)op;
+        experts->shared = model->branch;
+        experts->shared_logits = ASSAY_TENSOR(model->state, model->shared_logit.type, 1);
+        experts->shared_logits.offset = model->shared_logit.offset;
+    }
+    add(self, op);
+}
+
 static void record_layer(const recording *self, const toy_layer *layer) {
     const toy_decoder *model = self->model;
     const decoder_style *style = &model->style;
@@ -169,9 +230,13 @@ static void record_layer(const recording *self, const toy_layer *layer) {
                          .interleaved = style->interleaved));
     add(self, ASSAY_ATTENTION(.q = q, .key_cache = layer->keys, .value_cache = layer->values,
                               .positions = model->position, .window = style->window,
-                              .softcap = style->softcap, .causal = true,
+                              .softcap = style->softcap, .causal = true, .sinks = layer->sinks,
                               .out = tensor_as_heads(model->attended, size)));
     add_branch(self, layer->norm, model->attended, layer->output);
+    if (style->experts) {
+        record_experts(self, layer);
+        return;
+    }
     if (style->is_unfused) {
         project(self, layer->norm, ASSAY_MATMUL(.w = layer->gate_up, .out = model->both));
         add(self, ASSAY_GATED_ACTIVATION(.gate = columns(model->both, 0, style->ffn),

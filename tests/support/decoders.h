@@ -13,6 +13,8 @@ typedef struct decoder_style {
     bool norms_heads, norms_branches, has_bias, interleaved, invariant;
     bool is_unfused; // norms, gates and residuals are ops of their own
     float softcap;
+    int64_t experts, used; // with these, `ffn` is an expert's
+    bool has_sinks, has_shared_expert;
 } decoder_style;
 
 // Between them they reach every path of the resident stages. The list ends with no name.
@@ -22,6 +24,7 @@ enum { DECODER_LAYERS = 2 };
 
 typedef struct toy_layer {
     assay_tensor norm, qkv, bias, head_norm, output, gate_up, down;
+    assay_tensor sinks, router, router_bias, shared_router, gate_up_bias, down_bias;
     assay_tensor keys, values;
 } toy_layer;
 
@@ -30,7 +33,7 @@ typedef struct toy_decoder {
     toy_layer layers[DECODER_LAYERS];
     assay_tensor output, position;
     assay_buffer *state; // all that a step writes: its activations, then the caches
-    assay_tensor hidden, branch, qkv, attended, both, gated, logits;
+    assay_tensor hidden, branch, qkv, attended, both, gated, logits, router_logits, shared_logit;
 } toy_decoder;
 
 toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style);

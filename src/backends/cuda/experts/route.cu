@@ -10,7 +10,7 @@ KERNEL experts_route(ROUTER_PARAMETERS, int rows, int *chosen, float *weights) {
     const router_arguments arguments = ROUTER_ARGUMENTS;
     router routes(arguments, row);
     const int expert = routes.choose(used);
-    const float weight = routes.weigh(expert);
+    const float weight = routes.weigh(expert, logits.row(0, row)[expert]);
     if (slot < used) {
         chosen[row * used + slot] = expert;
         weights[row * used + slot] = weight;

@@ -38,12 +38,14 @@ inline u32 sortable(float value) {
 struct router {
     static constexpr bool IS_BIASED = TENSOR(CHOICE_BIAS)::present;
     const router_arguments &given;
-    const tensor_row<LOGITS_TYPE, LOGITS_ALIGNED> logits;
     float own_logits[HELD];
     float best, total; // of a softmax
 
-    router(const router_arguments &given, i64 row)
-        : given(given), logits(given.logits.row(0, row)) {
+    // For a caller that fills in the logits.
+    router(const router_arguments &given) : given(given) {}
+
+    router(const router_arguments &given, i64 row) : given(given) {
+        const auto logits = given.logits.row(0, row);
         UNROLL
         for (int i = 0; i < HELD; i++)
             own_logits[i] = expert_of(i) < given.experts ? logits[expert_of(i)] : -INFINITY;
@@ -136,10 +138,10 @@ struct router {
     }
 
     // The weights of all that choose(used) gave, lane by lane.
-    float weigh(int chosen) {
+    float weigh(int chosen, float logit) {
         if constexpr (!IS_BIASED)
             sum_scores();
-        float weight = threadIdx.x % WARP < given.used ? score(logits[chosen]) : 0;
+        float weight = threadIdx.x % WARP < given.used ? score(logit) : 0;
         if constexpr (RENORMALIZE)
             weight /= sum_over<WARP>(weight) + 1e-20f;
         weight *= given.scale;

@@ -1,4 +1,4 @@
-// Down and the weighted sum for one row: see row_product.cuh. Its experts lie end to end along k,
+// Down and the weighted sum for one row: see row_sums.cuh. Its experts lie end to end along k,
 // and their weights go into the hidden values as those are staged.
 //
 // row_gate.cu lets this kernel start only once all before that one have ended. So it can route the
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     };
     product.start(source_of);
 
-    float weight = routes.weigh(chosen);
+    float weight = routes.weigh(chosen, logits.row(0, row)[chosen]);
     const bool has_output = threadIdx.x < 16 * TILES && column < DIM;
     float added =
         has_output ? other_terms<1>(residual, shared, shared_logits, row, column, DIM)[0] : 0;

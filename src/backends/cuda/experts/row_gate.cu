@@ -1,4 +1,4 @@
-// Gate and up for one route: see row_product.cuh. Every block routes the row for itself, which is
+// Gate and up for one route: see row_sums.cuh. Every block routes the row for itself, which is
 // quicker than a kernel that does it for all. A norm's weights go into x as it is staged, and its
 // scale into the finished sums.
 #include "common/activations.cuh"
@@ -64,11 +64,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     if (!has_output)
         return;
 
-    squares = 0;
-    UNROLL
-    for (int other = 0; other < WARPS && NORMS; other++)
-        squares += shared->squares[other];
-    const float norm_scale = NORMS ? inverse_deviation(squares, DIM, norm_eps) : 1;
+    const float norm_scale = NORMS ? shared->norm_scale(norm_eps) : 1;
     UNROLL
     for (int up = 0; up < 2; up++)
         sums[up] = fmaf(shared->total(gate + 8 * up), norm_scale, sums[up]);

@@ -16,12 +16,12 @@ static_assert(SPLITS == 64 && TURN == 1 && WARPS <= COMPUTING_WARPS && DIM <= CO
 
 struct attention_call {
     sequence own;
-    TENSOR(OUT) out;
+    ending end;
     float scale;
 };
 
 inline attention_call attention_of(ATTENTION_PARAMETERS) {
-    return {SEQUENCE(0, 0), out, scale};
+    return {SEQUENCE(0, 0), ENDING, scale};
 }
 
 // The splits that have keys: `count` of them from `first` on, around the end of `all`. Layers that
@@ -50,7 +50,10 @@ struct busy_splits {
 };
 
 inline void fetch(const stage &self, const block_place &place, ring_writer &) {
-    sequence own = with_arguments<attention_of>(self).own;
+    const attention_call call = with_arguments<attention_of>(self);
+    if (place.first_item(self) == 0)
+        prefetch_vector(call.end.sinks, HEADS);
+    sequence own = call.own;
     const busy_splits busy(self, own.seen_by(0));
 #pragma unroll 1
     for (int item = place.first_item(self); item < busy.items(); item += place.blocks) {
@@ -117,8 +120,14 @@ inline float *part_of(const stage &self, const block_state &state, int head, int
     return state.scratch + self.scratch + (head * self.number + split) * PART_VALUES;
 }
 
+// Of the `i`th run of an item's results.
+inline float sink_for(const attention_call &call, const split_block &block, u32 i) {
+    return call.end.sink_of(block.head_of(min(i / (DIM / 4), block.queries - 1)));
+}
+
+// `sink` is that of the thread's first run, which the caller has loaded early.
 inline void finish_item(const stage &self, const block_state &state, const attention_call &call,
-                        const split_block &block, bool is_alone) {
+                        const split_block &block, bool is_alone, float sink) {
     const outlet to = self.outlets[1];
 #pragma unroll 1
     for (u32 i = threadIdx.x; i < block.queries * (DIM / 4); i += COMPUTING_THREADS) {
@@ -131,11 +140,13 @@ inline void finish_item(const stage &self, const block_state &state, const atten
                 send(part + DIM, floats<4>{softmax.largest, softmax.total, 0, 0});
             continue;
         }
+        call.end.close(softmax, i < COMPUTING_THREADS ? sink : sink_for(call, block, i), 0, 0, head,
+                       false);
         UNROLL
         for (int j = 0; j < 4; j++)
             sums[j] = softmax.of_splits(sums[j]);
         if (4 * run < HEAD_DIM)
-            state.deliver(to, head * HEAD_DIM + 4 * run, sums, call.out.row(0, head), 4 * run);
+            state.deliver(to, head * HEAD_DIM + 4 * run, sums, call.end.out.row(0, head), 4 * run);
     }
 }
 
@@ -152,6 +163,7 @@ inline void join_head(const stage &self, const block_state &state, const attenti
         auto sum_at = [&](int i) {
             return parts + first * PART_VALUES + threadIdx.x + i * PART_VALUES;
         };
+        const float sink = call.end.sink_of(head);
         floats<4> sent[OWN];
         UNROLL
         for (int i = 0; i < OWN; i++) {
@@ -178,9 +190,10 @@ inline void join_head(const stage &self, const block_state &state, const attenti
             for (int i = 0; i < AT_ONCE; i++)
                 sum = weights.add(sum, first + i, sums[i]);
         }
+        call.end.close(weights.merged, sink, 0, 0, head, false);
         if (threadIdx.x < HEAD_DIM)
             state.deliver(self.outlets[1], head * HEAD_DIM + threadIdx.x,
-                          weights.merged.of_splits(sum), call.out.row(0, head), threadIdx.x);
+                          weights.merged.of_splits(sum), call.end.out.row(0, head), threadIdx.x);
     }
     wait_for_computing_warps();
 #pragma unroll 1
@@ -200,12 +213,13 @@ inline void run(const stage &self, block_state &state) {
         const split_tiles<TILE> tiles(block, own, busy.all);
         const int first = tiles.first + KEYS * (warp / PARTS);
         own.kv_head = block.kv_head;
-        key_tile keys;
-        value_tile values;
+        key_tile keys = {}; // or they would keep their registers through every stage
+        value_tile values = {};
         if (warp < WARPS) {
             keys.load(own, tiles, first);
             values.load(own, tiles, first);
         }
+        const float sink = sink_for(call, block, threadIdx.x);
         const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
         const u32 stale = find_stale(own, tiles, first, rope.slot);
         if (own.earlier.was_clamped || rope.position.was_clamped)
@@ -219,7 +233,7 @@ inline void run(const stage &self, block_state &state) {
                    &memory.results);
         }
         wait_for_computing_warps();
-        finish_item(self, state, call, block, busy.count == 1);
+        finish_item(self, state, call, block, busy.count == 1, sink);
         wait_for_computing_warps();
     }
     if (busy.count == 1)

@@ -355,6 +355,10 @@ static assay_status finish(const builder *from, const step *steps, resident_chai
         items += stage->plan.items;
         stage->header.scratch = (uint32_t)self->scratch_values;
         self->scratch_values += stage->plan.scratch_values;
+        if (stage->plan.passed_values) {
+            stage->header.outlets[1].mail = (uint32_t)self->mail_values;
+            self->mail_values += round_up(stage->plan.passed_values, LINE_VALUES);
+        }
     }
     return ASSAY_OK;
 }

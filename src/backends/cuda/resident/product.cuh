@@ -48,13 +48,6 @@ inline void fetch_chunk(const product &call, ring_writer &ring, int row, int fir
         empty.fetch(ring, call.w, {row, call.n, first_step, steps}, own);
 }
 
-// Where the computing warps leave an item's sums for the finishing ones.
-template <class results_type>
-results_type &next_results(block_state &state) {
-    static_assert(sizeof(results_type) <= RESULT_BYTES);
-    return *(results_type *)block_shared->results[state.rounds++ % 2];
-}
-
 // A thread takes an output, or two. It has all but the sums before they come.
 template <class results_type>
 void conclude_product(const stage &self, block_state &state) {

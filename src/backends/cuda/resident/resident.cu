@@ -153,11 +153,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     const u32 half = launch->half;
     wait_for_previous_kernel();
     __syncthreads();
-    const block_place place = {int(block_shared->rank), int(block_shared->blocks)};
+    const block_place place = {int(block_shared->rank), int(block_shared->blocks),
+                               mail + half * half_values};
     const int own_count = place.rank < place.blocks ? count : 0;
 
-    block_state state = {place, mail + half * half_values, mail + (1 - half) * half_values,
-                         mail + 2 * half_values};
+    block_state state = {place, mail + (1 - half) * half_values, mail + 2 * half_values};
     if (const int warp = own_warp(); warp >= COMPUTING_WARPS) {
         asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
         if (warp < COMPUTING_WARPS + RING_WARPS)

@@ -34,7 +34,7 @@ struct alignas(16) stage {
     u32 helper_offset;
     u32 scratch;
     u32 number; // whatever else its kind needs
-    inlet inlets[3];
+    inlet inlets[5];
     outlet outlets[2];
 };
 
@@ -90,6 +90,14 @@ struct recipients {
 
 struct block_place {
     int rank, blocks;
+    float *mail; // this launch's half
+
+    // NULL if the op's own tensor has the values.
+    const float *find(inlet in) const {
+        return in.from == FROM_MEMORY
+                   ? nullptr
+                   : (in.from == FROM_MAIL ? mail : block_shared->row) + in.offset;
+    }
 
     // Item i of a stage goes to the block i places after its first, so the stages that are too
     // small for all blocks fall on different ones. Returns the first of this block's.
@@ -102,17 +110,10 @@ struct block_place {
 };
 
 struct block_state : block_place {
-    float *mail, *next_mail; // this launch's half, and the other
-    float *scratch;          // mail that its reader resets
+    float *next_mail; // the other half
+    float *scratch;   // mail that its reader resets
     ring_reader ring;
     u32 rounds = 0;
-
-    // NULL if the op's own tensor has the values.
-    const float *find(inlet in) const {
-        return in.from == FROM_MEMORY
-                   ? nullptr
-                   : (in.from == FROM_MAIL ? mail : block_shared->row) + in.offset;
-    }
 
     // `index` counts from the start of the whole result, and `column` along `row`.
     template <class T, bool ALIGNED>
@@ -159,6 +160,26 @@ void receive(floats<4> (&runs)[COUNT], const float *sent, const row &in_memory, 
     for (int i = 0; i < COUNT; i++)
         runs[i] = column_of(i) < length ? peek_run(sent + column_of(i)) : floats<4>{};
     await(runs, [&](int i) { return sent + column_of(i); });
+}
+
+// The same for single values.
+template <int COUNT, class row, class locator>
+void receive_each(float (&values)[COUNT], const float *sent, const row &in_memory,
+                  locator column_of, int length, float beyond = 0) {
+    UNROLL
+    for (int i = 0; i < COUNT; i++)
+        values[i] = column_of(i) >= length ? beyond
+                    : sent                 ? peek(sent + column_of(i))
+                                           : in_memory[column_of(i)];
+    if (sent)
+        await(values, [&](int i) { return sent + column_of(i); });
+}
+
+// Where the computing warps leave an item's sums for the finishing ones.
+template <class results_type>
+results_type &next_results(block_state &state) {
+    static_assert(sizeof(results_type) <= RESULT_BYTES);
+    return *(results_type *)block_shared->results[state.rounds++ % 2];
 }
 
 // How a replicated stage ends. A barrier must have followed its reads, since it may have read the

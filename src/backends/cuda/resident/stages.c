@@ -7,6 +7,7 @@
 #include "backends/cuda/matmul/shapes.h"
 #include "base/hash.h"
 #include "formats/fragments.h"
+#include "ops/experts.h"
 #include "ops/rope_store.h"
 #include "ops/rows.h"
 
@@ -164,6 +165,73 @@ static bool plan_ordered_product(const step *steps, int count, const capabilitie
     return true;
 }
 
+static bool plan_few_outputs(const step *steps, int count, const capabilities *device,
+                             stage_plan *result) {
+    (void)count, (void)device;
+    stage_part main = part_of(steps, "matmul_rows_fma", "resident/few_outputs.cuh");
+    if (!main.launch)
+        return false;
+    const problem *problem = &steps->problem;
+    const int64_t *axes = problem->axes;
+    const view *views = problem->views;
+    int64_t warps = defined(main, "SPLIT");
+    *result = (stage_plan){
+        .step_count = 1,
+        .main = main,
+        .inputs = {&views[MATMUL_X]},
+        .outputs = {&views[MATMUL_OUT]},
+        .streams_weights = true,
+        .items = axes[MATMUL_N],
+        .result_bytes = warps * 2 * (int64_t)sizeof(float),
+    };
+    define_for(result, "LENGTH", axes[MATMUL_K]);
+    return axes[MATMUL_BATCH] * axes[MATMUL_M] == 1 && defined(main, "W_ROWS") == 1 &&
+           axes[MATMUL_K] <= warps * defined(main, "DEPTH") * 4 * WARP &&
+           !format_is_quantized(views[MATMUL_W].type) && problem->parameters[MATMUL_SOFTCAP] == 0 &&
+           view_is_aligned(&views[MATMUL_X], 2, 16) && !has_operand_after(problem, MATMUL_RESIDUAL);
+}
+
+// ---- experts ----
+
+// Makes room for one of its two products, and returns the bytes of its staged row.
+static int64_t add_expert_product(stage_part part, stage_plan *result) {
+    enum { STEP_BYTES = 128 };
+    int64_t steps = defined(part, "SLOTS") * ceil_div(defined(part, "LENGTH"), FRAGMENT_COLUMNS);
+    int64_t row_bytes = steps * defined(part, "X_TERMS") * STEP_BYTES;
+    int64_t sums = part.launch->threads / WARP * (defined(part, "TILES") * FRAGMENT_ROWS + 4);
+    result->items += part.launch->groups;
+    result->work_bytes = max_i64(result->work_bytes, row_bytes);
+    result->result_bytes = max_i64(result->result_bytes, sums * (int64_t)sizeof(float));
+    return row_bytes;
+}
+
+static bool plan_experts(const step *steps, int count, const capabilities *device,
+                         stage_plan *result) {
+    enum { MOST_EXPERTS = 512, LONGEST = 8192 }; // for the registers that hold them
+    (void)count, (void)device;
+    if (!launch_of(steps, "experts_row_gate"))
+        return false;
+    const int64_t *axes = steps->problem.axes;
+    const view *views = steps->problem.views;
+    *result = (stage_plan){
+        .step_count = 1,
+        .main = part_of(steps, "experts_row_gate", "resident/experts.cuh"),
+        .helper = part_of(steps, "experts_row_down", "resident/experts_down.cuh"),
+        .inputs = {&views[EXPERTS_X], &views[EXPERTS_LOGITS], &views[EXPERTS_RESIDUAL],
+                   &views[EXPERTS_SHARED], &views[EXPERTS_SHARED_LOGITS]},
+        .outputs = {&views[EXPERTS_OUT]},
+        .needs_mail = {false, true, true, true, true},
+        .streams_weights = true,
+        .chunk_bytes = CHUNK_BYTES,
+    };
+    add_expert_product(result->main, result);
+    result->passed_values = add_expert_product(result->helper, result) / (int64_t)sizeof(float);
+    return axes[EXPERTS_ROWS] == 1 && axes[EXPERTS_COUNT] <= MOST_EXPERTS &&
+           axes[EXPERTS_DIM] <= LONGEST && axes[EXPERTS_FFN] % (FRAGMENT_COLUMNS / 2) == 0 &&
+           (views[EXPERTS_W].packing || axes[EXPERTS_DIM] % FRAGMENT_COLUMNS == 0) &&
+           (views[EXPERTS_DOWN].packing || axes[EXPERTS_FFN] % FRAGMENT_COLUMNS == 0);
+}
+
 // ---- rope_store, and the attention after it ----
 
 static bool begin_attention(const step *steps, int count, const char *entry, const char *source,
@@ -193,7 +261,7 @@ static bool begin_attention(const step *steps, int count, const char *entry, con
            views_coincide(&stored[STORE_VALUE_CACHE], values) && keys->type != ASSAY_F8_E4M3 &&
            keys->shape[3] == values->shape[3] && keys->shape[3] <= WIDEST &&
            !views[ATTENTION_NEW_KEYS].rank && !views[ATTENTION_MASK].rank &&
-           !has_operand_after(attention, ATTENTION_OUT) &&
+           !has_operand_after(attention, ATTENTION_SINKS) &&
            !has_operand_after(&steps[0].problem, STORE_OUT);
 }
 
@@ -227,7 +295,8 @@ static bool plan_ordered_attention(const step *steps, int count, const capabilit
     result->work_bytes =
         round_up(keys * (2 * line_bytes + WARP) + 8 * (line_bytes + 4 * dim + 68), KIB);
     result->scratch_values = spans > 1 ? defined(main, "HEADS") * spans * (dim + 4) : 0;
-    return defined(main, "SPAN") > 0 && keys % 64 == 0;
+    return defined(main, "SPAN") > 0 && keys % 64 == 0 &&
+           !steps[1].problem.views[ATTENTION_SINKS].rank;
 }
 
 // ---- Replicated stages ----
@@ -278,8 +347,8 @@ static bool plan_pairs(const step *steps, int count, const capabilities *device,
 
 bool stage_plan_for(const step *steps, int count, const capabilities *device, stage_plan *result) {
     static bool (*const planners[])(const step *, int, const capabilities *, stage_plan *) = {
-        plan_product, plan_ordered_product, plan_attention, plan_ordered_attention, plan_norm,
-        plan_pairs};
+        plan_product,   plan_ordered_product,   plan_few_outputs, plan_experts,
+        plan_attention, plan_ordered_attention, plan_norm,        plan_pairs};
     for (int i = 0; i < COUNT_OF(planners); i++) {
         if (planners[i](steps, count, device, result)) {
             result->steps = steps;

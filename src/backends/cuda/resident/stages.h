@@ -4,7 +4,7 @@
 
 #include "backends/cuda/cuda.h"
 
-enum { STAGE_INLETS = 3, STAGE_OUTLETS = 2, STAGE_DEFINES = 8 };
+enum { STAGE_INLETS = 5, STAGE_OUTLETS = 2, STAGE_DEFINES = 8 };
 
 // A file of the stage, which is compiled with the defines of a launch and is given its arguments.
 typedef struct stage_part {
@@ -30,13 +30,15 @@ typedef struct stage_plan {
     // for `inner`, which is its first output as its second step reads it.
     const view *inputs[STAGE_INLETS], *outputs[STAGE_OUTLETS], *inner;
 
-    // For an input that the finishing warps read: they do not wait for a replicated stage.
+    // For an input that other warps than the computing ones read: they do not wait for a replicated
+    // stage.
     bool needs_mail[STAGE_INLETS];
     bool streams_weights;
     bool is_replicated; // every block works out its first output, and keeps it
     int64_t items;      // how many blocks it usually keeps busy
     int64_t work_bytes, result_bytes, chunk_bytes; // of ring.cuh's shared memory
     int64_t scratch_values;
+    int64_t passed_values; // that its own blocks mail each other, in place of a second output
 } stage_plan;
 
 // Whether the first one or two of `count` steps make a stage.
