@@ -48,8 +48,9 @@ enum { WARP = 32 };
 device_clocks cuda_read_clocks(assay_device *device);
 
 // kernels.c: these two compile and load what the device does not have yet. A program's kernels are
-// compiled side by side, with those of its chains in place of their steps', unless it declines one.
-assay_status cuda_load_kernels(const program *program, chain_list *chains, assay_error *error);
+// compiled side by side, with those of its chains in place of their steps'.
+assay_status cuda_load_kernels(const program *program, const chain_list *chains,
+                               assay_error *error);
 assay_status cuda_find_kernel(assay_device *device, const dispatch *dispatch, CUfunction *result,
                               assay_error *error);
 assay_status cuda_describe(assay_device *device, const dispatch *dispatch,

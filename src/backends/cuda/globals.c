@@ -3,38 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/cuda/elf.h"
 #include "base/library.h"
 #include "base/sizes.h"
-
-// The parts of 64-bit ELF that lead to the symbols. Not every system has <elf.h>.
-typedef struct elf_header {
-    uint8_t identity[40];
-    uint64_t sections_offset;
-    uint8_t unused[12];
-    uint16_t section_count, names_section;
-} elf_header;
-
-typedef struct elf_section {
-    uint32_t name, type;
-    uint64_t flags, address, offset, bytes;
-    uint32_t link, info;
-    uint64_t alignment, entry_bytes;
-} elf_section;
-
-typedef struct elf_symbol {
-    uint32_t name;
-    uint8_t info, other;
-    uint16_t section;
-    uint64_t value, bytes;
-} elf_symbol;
-
-enum { ELF_SYMBOL_TABLE = 2 };
-
-static elf_section section_of(const char *file, const elf_header *header, size_t index) {
-    elf_section section;
-    memcpy(&section, file + header->sections_offset + index * sizeof section, sizeof section);
-    return section;
-}
 
 static void list_in_elf(const char *file, text *symbols) {
     static const char wanted[] = ".nv.global"; // or .nv.global.init
@@ -67,7 +38,7 @@ static void list_in_ptx(const char *next, text *symbols) {
 }
 
 void cuda_list_globals(const cubin *code, text *symbols) {
-    if (code->bytes >= sizeof(elf_header) && memcmp(code->data, "\177ELF", 4) == 0)
+    if (is_elf(code->data, code->bytes))
         list_in_elf(code->data, symbols);
     else
         list_in_ptx(code->data, symbols);

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "backends/cuda/globals.h"
+#include "backends/cuda/hazard.h"
 #include "backends/cuda/language/parameters.h"
 #include "backends/cuda/resident/chain.h"
-#include "backends/cuda/resident/hazard.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/machine.h"
@@ -17,7 +17,6 @@ struct loaded_kernel {
     uint64_t key;
     CUmodule module;
     CUfunction function;
-    bool has_hazard; // of a resident kernel
 
     // Of a user's entry. A launcher has a library in place of the rest.
     cuda_parameters parameters;
@@ -29,7 +28,6 @@ struct loaded_kernel {
 typedef struct compiled_kernel {
     const dispatch *dispatch;
     uint64_t key;
-    bool is_resident;
     text source;      // unless it is a user's
     custom_code code; // ours has only the image
     assay_device_profile cost;
@@ -88,7 +86,8 @@ static assay_status load_module(assay_device *device, compiled_kernel *compiled,
         device_account(device, compiled->cost);
         return ASSAY_OK;
     }
-    kernel->has_hazard = compiled->is_resident && cubin_has_hazard(image->data, image->bytes);
+    if (!custom && device->capabilities.architecture == 90)
+        cubin_mend_hazards(image->data, image->bytes);
     double start_us = clock_us();
     TRY(CUDA_CALL(&gpu->driver, error, cuModuleLoadData, &kernel->module, image->data));
     if (custom)
@@ -154,7 +153,7 @@ static assay_status note_if_missing(missing_kernels *self, const dispatch *dispa
         return FAIL_NO_MEMORY(error);
     self->kernels = kernels;
     compiled_kernel *fresh = &kernels[self->count++];
-    *fresh = (compiled_kernel){.dispatch = dispatch, .key = key, .is_resident = resident != NULL};
+    *fresh = (compiled_kernel){.dispatch = dispatch, .key = key};
     double start_us = clock_us();
     if (resident)
         resident_assemble(resident, &fresh->source);
@@ -217,27 +216,14 @@ static assay_status load_program(const program *program, const chain_list *chain
     return load_missing(missing, error);
 }
 
-// Returns whether it has declined any.
-static bool decline_hazards(const cuda_device *gpu, chain_list *list) {
-    bool any = false;
-    for (int i = 0; i < list->count; i++) {
-        resident_chain *chain = &list->chains[i];
-        chain->is_declined = find_loaded(gpu, dispatch_kernel_key(&chain->launch))->has_hazard;
-        any |= chain->is_declined;
-    }
-    return any;
-}
-
-assay_status cuda_load_kernels(const program *program, chain_list *chains, assay_error *error) {
+assay_status cuda_load_kernels(const program *program, const chain_list *chains,
+                               assay_error *error) {
     cuda_device *gpu = program->device->state;
-    missing_kernels missing = {.device = program->device}, instead = missing;
+    missing_kernels missing = {.device = program->device};
     pthread_mutex_lock(&gpu->kernels_lock);
     assay_status status = load_program(program, chains, &missing, error);
-    if (status == ASSAY_OK && decline_hazards(gpu, chains))
-        status = load_program(program, chains, &instead, error);
     pthread_mutex_unlock(&gpu->kernels_lock);
     free_missing(&missing);
-    free_missing(&instead);
     return status;
 }
 

@@ -189,8 +189,6 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
 static assay_status upload_chains(program *program, CUstream stream, assay_error *error) {
     chain_list *list = &((cuda_program *)program->prepared)->chains;
     for (resident_chain *next = list->chains; next < list->chains + list->count; next++) {
-        if (next->is_declined)
-            continue;
         assay_status status = resident_upload(next, program, stream, error);
         if (status != ASSAY_OK && (status != ASSAY_ERROR_MEMORY || next->memory))
             return status;

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "backends/cuda/resident/chain.h"
-#include "backends/cuda/resident/hazard.h"
 #include "base/hash.h"
 #include "runtime/batch_state.h"
 #include "support/cuda_gpus.h"
@@ -88,7 +87,6 @@ static void assert_compiles(testbed *bed, const resident_chain *chain) {
     cubin code;
     resident_assemble(chain, &source);
     ASSERT_OK(cuda_compile(&compiler, source.data, 90, "", &code, &bed->error), &bed->error);
-    assert_false(cubin_has_hazard(code.data, code.bytes)); // or the tests on a GPU would pass it by
     free(code.data);
     text_free(&source);
 }
@@ -246,28 +244,11 @@ DEVICE_TEST(chains_leave_what_separate_launches_do) {
     REQUIRE(chained > TANGLES * OPS / 4, "only %d ops were in chains", chained);
 }
 
-// The three instructions of hazard.h, from a kernel that read through a null pointer on an H200.
-static void a_register_that_is_read_too_soon_is_found(void **state) {
-    (void)state;
-    uint64_t code[3][2] = {{0x0000000000107805, 0x000fe4000001ff00},
-                           {0x000000040f100825, 0x000fc600078e0012},
-                           {0x000000ff1000720c, 0x000fc80003f05070}};
-    assert_true(cubin_has_hazard(code, sizeof code));
-    assert_false(cubin_has_hazard(code, 2 * sizeof *code));
-    const uint64_t cycle = 1ULL << 41, unconditional = 0x7000;
-    code[1][1] += cycle;
-    assert_false(cubin_has_hazard(code, sizeof code));
-    code[1][1] -= cycle;
-    code[1][0] |= unconditional;
-    assert_false(cubin_has_hazard(code, sizeof code));
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_whole_step_is_one_chain, tear_down),
         cmocka_unit_test_teardown(what_does_not_fit_keeps_its_launches, tear_down),
         cmocka_unit_test_teardown(chains_leave_what_separate_launches_do, tear_down),
-        cmocka_unit_test(a_register_that_is_read_too_soon_is_found),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);
 }

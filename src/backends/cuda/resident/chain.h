@@ -52,7 +52,6 @@ typedef struct resident_chain {
     int64_t mail_values, scratch_values; // the mail's are of one half
     int64_t stage_bytes;                 // of each, with its arguments
     dispatch launch;                     // its source is what resident_assemble gives
-    bool is_declined;                    // for what hazard.h finds in its kernel
 
     // Set by resident_upload.
     CUdeviceptr memory;
@@ -78,7 +77,7 @@ void resident_free_chains(chain_list *self);
 // The chain that begins with this step, if any.
 static inline resident_chain *chain_at(const chain_list *list, const step *first) {
     for (int i = 0; i < list->count; i++)
-        if (list->chains[i].steps == first && !list->chains[i].is_declined)
+        if (list->chains[i].steps == first)
             return &list->chains[i];
     return NULL;
 }
