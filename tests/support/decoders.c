@@ -28,6 +28,12 @@ const decoder_style decoder_styles[] = {
      .vocab = 330, .weights = ASSAY_Q4_K, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
      .capacity = 210, .window = 200, .norms_branches = true, .has_bias = true, .softcap = 30,
      .invariant = true},
+    {"pages", .dim = 256, .ffn = 256, .heads = 4, .kv_heads = 2, .head_dim = 128, .vocab = 64,
+     .weights = ASSAY_BF16, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST, .capacity = 1200,
+     .page = 16, .norms_heads = true},
+    {"invariant pages", .dim = 256, .ffn = 256, .heads = 4, .kv_heads = 2, .head_dim = 64,
+     .vocab = 64, .weights = ASSAY_BF16, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
+     .capacity = 600, .window = 500, .page = 24, .invariant = true},
     {"experts", .dim = 2080, .ffn = 1120, .heads = 8, .kv_heads = 1, .head_dim = 64, .vocab = 330,
      .weights = ASSAY_MXFP4, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 1200,
      .has_bias = true, .experts = 5, .used = 4, .has_sinks = true},
@@ -103,9 +109,11 @@ static void make_state(testbed *bed, toy_decoder *self) {
         *all[i] = carve(ASSAY_TENSOR(NULL, style->activations, 1, widths[i]), &bytes);
     for (int i = 0; i < 2 * DECODER_LAYERS; i++) {
         assay_tensor *cache = i % 2 ? &self->layers[i / 2].values : &self->layers[i / 2].keys;
-        *cache = carve(
-            ASSAY_TENSOR(NULL, style->cache, style->capacity, style->kv_heads, style->head_dim),
-            &bytes);
+        *cache = carve(style->page ? ASSAY_TENSOR(NULL, style->cache, style->capacity / style->page,
+                                                  style->page, style->kv_heads, style->head_dim)
+                                   : ASSAY_TENSOR(NULL, style->cache, style->capacity,
+                                                  style->kv_heads, style->head_dim),
+                       &bytes);
         all[COUNT_OF(widths) + i] = cache;
     }
     self->state = testbed_buffer(bed, bytes);
@@ -115,6 +123,14 @@ static void make_state(testbed *bed, toy_decoder *self) {
         all[i]->buffer = self->state;
         tensor_write(*all[i], values);
     }
+}
+
+// Backwards. Its last entry names no page.
+static assay_tensor make_page_table(testbed *bed, int64_t pages) {
+    float *entries = testbed_memory(bed, pages, sizeof *entries);
+    for (int64_t i = 0; i < pages; i++)
+        entries[i] = (float)(i < pages - 1 ? pages - 1 - i : pages);
+    return testbed_matrix(bed, ASSAY_I32, 1, pages, entries);
 }
 
 toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
@@ -139,8 +155,14 @@ toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
     }
     self.output = weights(bed, type, style->vocab, dim);
     self.position = VECTOR(bed, ASSAY_I32, 0);
+    if (style->page)
+        self.page_table = make_page_table(bed, style->capacity / style->page);
     make_state(bed, &self);
     return self;
+}
+
+void toy_decoder_move(const toy_decoder *self, int position) {
+    tensor_write(self->position, &(float){(float)(position + (self->style.page > 0))});
 }
 
 // ---- Recording ----
@@ -219,19 +241,23 @@ static void record_layer(const recording *self, const toy_layer *layer) {
     const decoder_style *style = &model->style;
     int64_t size = style->head_dim, queries = style->heads * size, keys = style->kv_heads * size;
     assay_tensor q = tensor_as_heads(columns(model->qkv, 0, queries), size);
+    assay_tensor positions = style->page ? (assay_tensor){0} : model->position;
+    assay_tensor lengths = style->page ? model->position : (assay_tensor){0};
     project(self, layer->norm,
             ASSAY_MATMUL(.w = layer->qkv, .bias = layer->bias, .out = model->qkv));
     add(self,
         ASSAY_ROPE_STORE(.q = q, .keys = tensor_as_heads(columns(model->qkv, queries, keys), size),
                          .values = tensor_as_heads(columns(model->qkv, queries + keys, keys), size),
                          .q_norm = layer->head_norm, .key_norm = layer->head_norm,
-                         .positions = model->position, .out = q, .key_cache = layer->keys,
+                         .positions = positions, .lengths = lengths,
+                         .page_table = model->page_table, .out = q, .key_cache = layer->keys,
                          .value_cache = layer->values, .rotary_dim = style->rotary_dim,
                          .interleaved = style->interleaved));
-    add(self, ASSAY_ATTENTION(.q = q, .key_cache = layer->keys, .value_cache = layer->values,
-                              .positions = model->position, .window = style->window,
-                              .softcap = style->softcap, .causal = true, .sinks = layer->sinks,
-                              .out = tensor_as_heads(model->attended, size)));
+    add(self,
+        ASSAY_ATTENTION(.q = q, .key_cache = layer->keys, .value_cache = layer->values,
+                        .positions = positions, .lengths = lengths, .page_table = model->page_table,
+                        .window = style->window, .softcap = style->softcap, .causal = true,
+                        .sinks = layer->sinks, .out = tensor_as_heads(model->attended, size)));
     add_branch(self, layer->norm, model->attended, layer->output);
     if (style->experts) {
         record_experts(self, layer);
@@ -281,6 +307,8 @@ void record_tangle(assay_batch *batch, assay_buffer *values, assay_tensor square
             continue;
         assay_tensor tensors[] = {columns(all, x, TANGLE_WIDTH), columns(all, out, TANGLE_WIDTH),
                                   columns(all, residual, TANGLE_WIDTH)};
+        if (random_at(seed, draws++) % 4 == 0)
+            tensors[2] = (assay_tensor){0};
         if (marks)
             assay_batch_mark(batch, "op");
         assay_batch_add(batch, random_at(seed, draws++) % 3

@@ -9,7 +9,7 @@ typedef struct decoder_style {
     int64_t dim, ffn, heads, kv_heads, head_dim, rotary_dim, vocab;
     assay_type weights, down_weights, activations, cache;
     assay_math math;
-    int64_t capacity, window;
+    int64_t capacity, window, page; // with a page, the capacity is a multiple of it
     bool norms_heads, norms_branches, has_bias, interleaved, invariant;
     bool is_unfused; // norms, gates and residuals are ops of their own
     float softcap;
@@ -31,12 +31,15 @@ typedef struct toy_layer {
 typedef struct toy_decoder {
     decoder_style style;
     toy_layer layers[DECODER_LAYERS];
-    assay_tensor output, position;
-    assay_buffer *state; // all that a step writes: its activations, then the caches
+    assay_tensor output;
+    assay_tensor position, page_table; // with pages, the former is the length
+    assay_buffer *state;               // all that a step writes: its activations, then the caches
     assay_tensor hidden, branch, qkv, attended, both, gated, logits, router_logits, shared_logit;
 } toy_decoder;
 
 toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style);
+
+void toy_decoder_move(const toy_decoder *self, int position);
 
 // Appends a step. With `marks`, a mark before each op keeps it to a launch of its own.
 void toy_decoder_record(const toy_decoder *self, assay_batch *batch, bool marks);

@@ -64,9 +64,11 @@ static chain_list chains_of(testbed *bed, const assay_batch *batch) {
     return list;
 }
 
-static int count_chains(testbed *bed, const assay_batch *batch) {
+static int count_chains(testbed *bed, const assay_batch *batch, bool lone) {
     chain_list list = chains_of(bed, batch);
-    int count = list.count;
+    int count = 0;
+    for (int i = 0; i < list.count; i++)
+        count += list.chains[i].is_lone == lone;
     resident_free_chains(&list);
     return count;
 }
@@ -86,7 +88,9 @@ static void assert_compiles(testbed *bed, const resident_chain *chain) {
     text source = {0};
     cubin code;
     resident_assemble(chain, &source);
-    ASSERT_OK(cuda_compile(&compiler, source.data, 90, "", &code, &bed->error), &bed->error);
+    ASSERT_OK(cuda_compile(&compiler, source.data, bed->device->capabilities.architecture, "",
+                           &code, &bed->error),
+              &bed->error);
     free(code.data);
     text_free(&source);
 }
@@ -110,23 +114,23 @@ DEVICE_TEST(what_does_not_fit_keeps_its_launches) {
     decoder_style style = decoder_styles[0];
     style.ffn = style.vocab = style.capacity = 256;
     toy_decoder model = toy_decoder_new(bed, &style);
-    assert_int_equal(count_chains(bed, step_of(bed, &model, true)), 0);
+    assert_int_equal(count_chains(bed, step_of(bed, &model, true), false), 0);
 
     style.capacity = 32768;
     toy_decoder long_model = toy_decoder_new(bed, &style);
-    assert_int_equal(count_chains(bed, step_of(bed, &long_model, false)), 0);
+    assert_int_equal(count_chains(bed, step_of(bed, &long_model, false), false), 0);
 
     // A second step reads the caches that the first has written, so it begins another chain.
     assay_batch *batch = step_of(bed, &model, false);
     toy_decoder_record(&model, batch, false);
-    assert_int_equal(count_chains(bed, batch), 2);
+    assert_int_equal(count_chains(bed, batch, false), 2);
 
     capabilities *device = &bed->device->capabilities;
     device->dependent_launch = false;
-    assert_int_equal(count_chains(bed, batch), 0);
+    assert_int_equal(count_chains(bed, batch, false), 0);
     for (int i = 0; i < CUDA_GPU_COUNT; i++) {
         *device = cuda_gpu(cuda_architectures[i]);
-        assert_int_equal(count_chains(bed, step_of(bed, &model, false)),
+        assert_int_equal(count_chains(bed, step_of(bed, &model, false), false),
                          cuda_architectures[i] == 90);
     }
     *device = cuda_gpu(90);
@@ -136,7 +140,31 @@ DEVICE_TEST(what_does_not_fit_keeps_its_launches) {
     for (int i = 0; i < 20; i++)
         assay_batch_add(batch, ASSAY_MATMUL(.x = model.hidden, .w = model.output,
                                             .residual = model.logits, .out = model.logits));
-    assert_int_equal(count_chains(bed, batch), 0);
+    assert_int_equal(count_chains(bed, batch, false), 0);
+}
+
+DEVICE_TEST(without_a_chain_a_layer_is_five_launches) {
+    decoder_style style = decoder_styles[0];
+    style.ffn = style.vocab = style.capacity = 256;
+    toy_decoder model = toy_decoder_new(bed, &style);
+    bed->device->capabilities = cuda_gpu(80);
+    assay_batch *batch = step_of(bed, &model, false);
+    chain_list list = chains_of(bed, batch);
+    int launches = 0;
+    for (const step *next = batch->steps; next < batch->steps + batch->program.step_count;) {
+        const resident_chain *lone = chain_at(&list, next);
+        launches += lone ? 1 : next->plan.dispatch_count;
+        next += lone ? lone->step_count : 1;
+    }
+    assert_int_equal(launches, 5 * DECODER_LAYERS + 1);
+    assert_compiles(bed, list.chains);
+    resident_free_chains(&list);
+
+    assert_int_equal(count_chains(bed, step_of(bed, &model, true), true), 0);
+    // Other blocks may still be reading the new key.
+    model.attended.offset = model.qkv.offset + (size_t)tensor_count(model.attended) * sizeof(float);
+    assert_int_equal(count_chains(bed, step_of(bed, &model, false), true), 0);
+    bed->device->capabilities = cuda_gpu(90);
 }
 
 // ---- Tangles ----
@@ -148,6 +176,7 @@ typedef struct machine {
     uint64_t values[TANGLE_VALUES];
     uint64_t mail[64 * TANGLE_WIDTH], row[TANGLE_WIDTH];
     bool was_read[TANGLE_VALUES], was_written[TANGLE_VALUES]; // within this chain
+    int normed_products;
 } machine;
 
 static int64_t place_of(const machine *self, uint64_t address) {
@@ -157,7 +186,7 @@ static int64_t place_of(const machine *self, uint64_t address) {
 static void compute(const step *op, const uint64_t *x, const uint64_t *residual, uint64_t *out) {
     uint64_t all = hash_bytes((uintptr_t)op, x, TANGLE_WIDTH * sizeof *x);
     for (int i = 0; i < TANGLE_WIDTH; i++)
-        out[i] = random_at(all + (uint64_t)i, residual[i]);
+        out[i] = random_at(all + (uint64_t)i, residual ? residual[i] : 0);
 }
 
 static void run_alone(machine *self, const step *op) {
@@ -165,13 +194,16 @@ static void run_alone(machine *self, const step *op) {
     const char *const names[] = {"x", "residual", "out"};
     FOR_EACH (i, op->problem.op->operands)
         for (int j = 0; j < COUNT_OF(names); j++)
-            if (strcmp(op->problem.op->operands[i].name, names[j]) == 0)
+            if (strcmp(op->problem.op->operands[i].name, names[j]) == 0 &&
+                op->problem.views[i].rank)
                 named[j] = self->values + place_of(self, op->problem.views[i].address);
-    REQUIRE(named[0] && named[1] && named[2], "an operand is missing");
+    REQUIRE(named[0] && named[2], "an operand is missing");
     compute(op, named[0], named[1], named[2]);
 }
 
 static const uint64_t *receive(machine *self, inlet in, const view *tensor) {
+    if (!tensor->rank)
+        return NULL;
     if (in.from != FROM_MEMORY)
         return (in.from == FROM_MAIL ? self->mail : self->row) + in.offset;
     int64_t first = place_of(self, tensor->address);
@@ -179,21 +211,31 @@ static const uint64_t *receive(machine *self, inlet in, const view *tensor) {
     return self->values + first;
 }
 
-static void run_stage(machine *self, const chain_stage *stage) {
-    uint64_t out[TANGLE_WIDTH];
-    compute(stage->plan.steps, receive(self, stage->header.inlets[0], stage->plan.inputs[0]),
-            receive(self, stage->header.inlets[1], stage->plan.inputs[1]), out);
-    outlet to = stage->header.outlets[0];
+static void deliver(machine *self, const chain_stage *stage, int index, const uint64_t *out) {
+    outlet to = stage->header.outlets[index];
     if (to.mail != NO_MAIL)
-        memcpy(self->mail + to.mail, out, sizeof out);
-    if (stage->plan.is_replicated)
-        memcpy(self->row, out, sizeof out);
+        memcpy(self->mail + to.mail, out, sizeof self->row);
     for (uint32_t i = to.kept_begin; i < to.kept_end; i++) {
-        int64_t place = place_of(self, stage->plan.outputs[0]->address) + i;
+        int64_t place = place_of(self, stage->plan.outputs[index]->address) + i;
         REQUIRE(!self->was_written[place], "two stages race to write a value");
         self->was_written[place] = true;
         self->values[place] = out[i];
     }
+}
+
+static void run_stage(machine *self, const chain_stage *stage) {
+    uint64_t out[TANGLE_WIDTH];
+    compute(stage->plan.steps, receive(self, stage->header.inlets[0], stage->plan.inputs[0]),
+            receive(self, stage->header.inlets[1], stage->plan.inputs[1]), out);
+    deliver(self, stage, 0, out);
+    if (stage->plan.is_replicated)
+        memcpy(self->row, out, sizeof out);
+    if (stage->plan.step_count == 1)
+        return;
+    compute(stage->plan.steps + 1, out, NULL, out);
+    deliver(self, stage, 1, out);
+    memset(self->row, 0, sizeof self->row); // only some blocks have the norm's result
+    self->normed_products++;
 }
 
 static void run_chain(machine *self, const resident_chain *chain) {
@@ -215,7 +257,7 @@ DEVICE_TEST(chains_leave_what_separate_launches_do) {
     enum { TANGLES = 300, OPS = 60 };
     assay_buffer *values = testbed_buffer(bed, TANGLE_VALUES * sizeof(float));
     assay_tensor square = RANDOM_TENSOR(bed, ASSAY_BF16, TANGLE_WIDTH, TANGLE_WIDTH);
-    int chained = 0;
+    int chained = 0, normed_products = 0;
     for (uint64_t seed = 0; seed < TANGLES; seed++) {
         assay_batch *batch = testbed_batch(bed);
         record_tangle(batch, values, square, seed, OPS, false);
@@ -238,16 +280,19 @@ DEVICE_TEST(chains_leave_what_separate_launches_do) {
         }
         REQUIRE(memcmp(separate.values, resident.values, sizeof separate.values) == 0,
                 "tangle %d differs", (int)seed);
+        normed_products += resident.normed_products;
         resident_free_chains(&list);
         assay_batch_free(bed->batches[--bed->batch_count]);
     }
     REQUIRE(chained > TANGLES * OPS / 4, "only %d ops were in chains", chained);
+    assert_true(normed_products > 0);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_whole_step_is_one_chain, tear_down),
         cmocka_unit_test_teardown(what_does_not_fit_keeps_its_launches, tear_down),
+        cmocka_unit_test_teardown(without_a_chain_a_layer_is_five_launches, tear_down),
         cmocka_unit_test_teardown(chains_leave_what_separate_launches_do, tear_down),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);

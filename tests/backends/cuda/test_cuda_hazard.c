@@ -91,6 +91,7 @@ TEST(on_hopper_a_null_pointer_stays_null) {
     if (!device || device->capabilities.architecture != 90) {
         assay_device_close(device);
         skip();
+        return;
     }
     cubin code;
     ASSERT_OK(

@@ -31,6 +31,16 @@ const char *cuda_refuse_stream(const problem *problem, const capabilities *devic
 void cuda_add_stream(const problem *problem, const capabilities *device,
                      plan *plan); // for a call's sequences of few rows
 
+// By a lone row.
+static inline int64_t cuda_most_keys_seen(const problem *problem) {
+    int64_t window = (int64_t)problem->parameters[ATTENTION_WINDOW];
+    return min_i64(window ? window : INT64_MAX, problem->axes[ATTENTION_CAPACITY]);
+}
+
+// Whether a stage of a resident kernel can take the call, and whether that then pays.
+bool cuda_suits_stage(const problem *problem);
+bool cuda_suits_resident(const problem *problem, const capabilities *device);
+
 // tile_plans.c
 int64_t cuda_count_spans(const problem *problem); // the most that its rows can see between them
 planner cuda_plan_warpgroup_tiles, cuda_plan_warp_tiles;

@@ -56,6 +56,22 @@ const char *cuda_refuse_halves(const problem *problem) {
                : "takes heads of a multiple of 16 values, up to 576";
 }
 
+bool cuda_suits_stage(const problem *problem) {
+    const int64_t *axes = problem->axes;
+    return axes[ATTENTION_BATCH] * axes[ATTENTION_ROWS] == 1 && !is_ragged(problem) &&
+           format_bytes(problem->views[ATTENTION_KEY_CACHE].type, 1) == 2 &&
+           axes[ATTENTION_HEAD_DIM] == axes[ATTENTION_VALUE_DIM] &&
+           axes[ATTENTION_HEAD_DIM] <= WIDEST_IN_REGISTERS;
+}
+
+// A launch of its own reads a long cache faster, which then outweighs what a chain saves.
+bool cuda_suits_resident(const problem *problem, const capabilities *device) {
+    enum { MOST_CACHE_BYTES = 8 * MIB };
+    int64_t slot_bytes = 4 * problem->axes[ATTENTION_KV_HEADS] * problem->axes[ATTENTION_HEAD_DIM];
+    return device->architecture == 90 && cuda_suits_stage(problem) &&
+           cuda_most_keys_seen(problem) <= MOST_CACHE_BYTES / slot_bytes;
+}
+
 // ---- Keys split across the device ----
 
 typedef struct split_shape {

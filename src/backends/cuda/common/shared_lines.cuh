@@ -8,6 +8,22 @@ inline u32 shared_address(const void *pointer) {
     return __cvta_generic_to_shared(pointer);
 }
 
+// Four blocks of 8 × 8 values. Lanes 8b to 8b + 7 give the addresses of the rows of block b.
+template <bool TRANSPOSED>
+vector<u32, 4> load_blocks(u32 from) {
+    vector<u32, 4> blocks;
+#define READ(HOW)                                                                                  \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" HOW ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
+                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])              \
+                 : "r"(from))
+    if constexpr (TRANSPOSED)
+        READ(".trans");
+    else
+        READ("");
+#undef READ
+    return blocks;
+}
+
 // Lines of 128 bytes, in which 16-byte piece p of line l is kept at p xor (l mod 8), so that no
 // access meets a bank twice. TMA and wgmma know this layout too.
 template <int LINES>
@@ -18,22 +34,11 @@ struct alignas(1024) shared_lines {
         return lines[line][index ^ line & 7];
     }
 
-    // Four blocks of 8 × 8 values. Lanes 8b to 8b + 7 name the first line and the piece of block b.
+    // As load_blocks. Lanes 8b to 8b + 7 name the first line and the piece of block b.
     template <bool TRANSPOSED>
     vector<u32, 4> read_blocks(int first_line, int index) const {
-        const u32 own = threadIdx.x % 8,
-                  from = shared_address(&lines[first_line + own][index ^ own]);
-        vector<u32, 4> blocks;
-#define READ(HOW)                                                                                  \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" HOW ".shared.b16 {%0, %1, %2, %3}, [%4];"         \
-                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])              \
-                 : "r"(from))
-        if constexpr (TRANSPOSED)
-            READ(".trans");
-        else
-            READ("");
-#undef READ
-        return blocks;
+        const u32 own = threadIdx.x % 8;
+        return load_blocks<TRANSPOSED>(shared_address(&lines[first_line + own][index ^ own]));
     }
 };
 

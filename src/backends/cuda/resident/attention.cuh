@@ -31,7 +31,7 @@ struct busy_splits {
 
     busy_splits(const stage &self, key_range seen)
         : all(self.number), first(u32(seen.begin) / TILE % all),
-          count(min(u32(seen.end - 1) / TILE - u32(seen.begin) / TILE + 1, all)) {}
+          count(min(last_seen(seen) / TILE - u32(seen.begin) / TILE + 1, all)) {}
 
     u64 mask() const {
         const u64 run = ~0ull >> (64 - count);
@@ -64,6 +64,8 @@ inline void fetch(const stage &self, const block_place &place, ring_writer &) {
     }
 }
 
+inline void conclude(const stage &, block_state &) {}
+
 struct attention_memory {
     worker_results<WORKERS> results;
     part_products parts;
@@ -91,13 +93,14 @@ struct head_keeper {
     }
 };
 
-// Bits 0 and 1 say which of a lane's keys lie in `slot`, and the next four which of its values.
-inline u32 find_stale(const sequence &own, const key_range &range, int first, u32 slot) {
+// Bits 0 and 1 say which of a lane's keys are read from `fresh`, and the next four which of its
+// values.
+inline u32 find_stale(const key_range &range, int first, int fresh) {
     u32 stale = 0;
     UNROLL
     for (int i = 0; i < 6; i++) {
         const int key = i < 2 ? threadIdx.x % WARP / 4 + 8 * i : key_of(i - 2);
-        stale |= u32(own.slot_number(range.nearest(first + key)) == slot) << i;
+        stale |= u32(range.nearest(first + key) == fresh) << i;
     }
     return stale;
 }
@@ -150,19 +153,20 @@ inline void finish_item(const stage &self, const block_state &state, const atten
     }
 }
 
-inline void join_head(const stage &self, const block_state &state, const attention_call &call,
-                      u64 busy, int head) {
+// A thread takes one value, of one of `count` heads.
+inline void join_heads(const stage &self, const block_state &state, const attention_call &call,
+                       u64 busy, int first_head, int count = 1) {
     constexpr int AT_ONCE = 16;
+    const int head = first_head + (count > 1 ? threadIdx.x / DIM : 0);
+    const u32 column = count > 1 ? threadIdx.x % DIM : threadIdx.x;
     float *parts = part_of(self, state, head, 0);
     auto split_of = [](int i) { return i * WARP + threadIdx.x % WARP; };
     auto state_at = [&](int i) { return parts + split_of(i) * PART_VALUES + DIM; };
-    if (own_warp() < DIM / WARP) {
+    if (own_warp() < count * (DIM / WARP)) {
         // The first sums are asked for along with the states, which saves a trip.
         int first = (__ffsll(busy) - 1) & -AT_ONCE;
         float sums[AT_ONCE], sum = 0;
-        auto sum_at = [&](int i) {
-            return parts + first * PART_VALUES + threadIdx.x + i * PART_VALUES;
-        };
+        auto sum_at = [&](int i) { return parts + first * PART_VALUES + column + i * PART_VALUES; };
         const float sink = call.end.sink_of(head);
         floats<4> sent[OWN];
         UNROLL
@@ -191,55 +195,64 @@ inline void join_head(const stage &self, const block_state &state, const attenti
                 sum = weights.add(sum, first + i, sums[i]);
         }
         call.end.close(weights.merged, sink, 0, 0, head, false);
-        if (threadIdx.x < HEAD_DIM)
-            state.deliver(self.outlets[1], head * HEAD_DIM + threadIdx.x,
-                          weights.merged.of_splits(sum), call.end.out.row(0, head), threadIdx.x);
+        if (column < HEAD_DIM)
+            state.deliver(self.outlets[1], head * HEAD_DIM + column, weights.merged.of_splits(sum),
+                          call.end.out.row(0, head), column);
     }
     wait_for_computing_warps();
 #pragma unroll 1
-    for (u32 i = threadIdx.x; i < (64 - __clzll(busy)) * (PART_VALUES / 4); i += COMPUTING_THREADS)
-        reset_mail<4>(parts + 4 * i);
+    for (int done = first_head; done < first_head + count; done++) {
+#pragma unroll 1
+        for (u32 i = 4 * threadIdx.x; i < (64 - __clzll(busy)) * PART_VALUES;
+             i += 4 * COMPUTING_THREADS)
+            reset_mail<4>(part_of(self, state, done, 0) + i);
+    }
+}
+
+// A barrier must follow.
+template <class keeper_type>
+void attend_to_item(const stage &self, const block_state &state, attention_call &call,
+                    const busy_splits &busy, const split_block &block, bool delivers_q,
+                    keeper_type keeper) {
+    attention_memory &memory = work_area<attention_memory>();
+    sequence &own = call.own;
+    const int warp = own_warp();
+    const split_tiles<TILE> tiles(block, own, busy.all);
+    const int first = tiles.first + KEYS * (warp / PARTS);
+    own.kv_head = block.kv_head;
+    key_tile keys = {}; // or they would keep their registers through every stage
+    value_tile values = {};
+    if (warp < WARPS && (!PAGED || tiles.end > 0)) {
+        keys.load(own, tiles, first);
+        values.load(own, tiles, first);
+    }
+    const float sink = sink_for(call, block, threadIdx.x);
+    const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
+    const u32 stale = find_stale(tiles, first, find_fresh(own, rope));
+    rotate_heads(self, state, rope, {block.kv_head, block.head_of(0), block.queries}, delivers_q,
+                 keeper);
+    wait_for_computing_warps();
+    if (warp < WARPS) {
+        replace_stale(keys, values, stale);
+        attend(own, block, tiles, keys, values, memory.queries, memory.parts, call.scale,
+               &memory.results);
+    }
+    wait_for_computing_warps();
+    finish_item(self, state, call, block, busy.count == 1, sink);
 }
 
 inline void run(const stage &self, block_state &state) {
     attention_call call = with_arguments<attention_of>(self);
-    attention_memory &memory = work_area<attention_memory>();
-    sequence &own = call.own;
-    const busy_splits busy(self, own.seen_by(0));
-    const int warp = own_warp();
+    const busy_splits busy(self, call.own.seen_by(0));
 #pragma unroll 1
     for (int item = state.first_item(self); item < busy.items(); item += state.blocks) {
         const split_block block = busy.block_of(item);
-        const split_tiles<TILE> tiles(block, own, busy.all);
-        const int first = tiles.first + KEYS * (warp / PARTS);
-        own.kv_head = block.kv_head;
-        key_tile keys = {}; // or they would keep their registers through every stage
-        value_tile values = {};
-        if (warp < WARPS) {
-            keys.load(own, tiles, first);
-            values.load(own, tiles, first);
-        }
-        const float sink = sink_for(call, block, threadIdx.x);
-        const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
-        const u32 stale = find_stale(own, tiles, first, rope.slot);
-        if (own.earlier.was_clamped || rope.position.was_clamped)
-            *own.clamped = 1;
-        rotate_heads(self, state, rope, {block.kv_head, block.head_of(0), block.queries},
-                     block.split == busy.first, head_keeper());
-        wait_for_computing_warps();
-        if (warp < WARPS) {
-            replace_stale(keys, values, stale);
-            attend(own, block, tiles, keys, values, memory.queries, memory.parts, call.scale,
-                   &memory.results);
-        }
-        wait_for_computing_warps();
-        finish_item(self, state, call, block, busy.count == 1, sink);
+        attend_to_item(self, state, call, busy, block, block.split == busy.first, head_keeper());
         wait_for_computing_warps();
     }
     if (busy.count == 1)
         return;
 #pragma unroll 1
-    for (int head = state.first_item(self, busy.items()); head < HEADS; head += state.blocks) {
-        join_head(self, state, call, busy.mask(), head);
-    }
+    for (int head = state.first_item(self, busy.items()); head < HEADS; head += state.blocks)
+        join_heads(self, state, call, busy.mask(), head);
 }

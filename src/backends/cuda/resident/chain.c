@@ -225,9 +225,7 @@ static bool make_room(builder *self, const stage_plan *plan) {
         for (int j = 0; parts[i].source && j < parts[i].launch->argument_count; j++)
             stage_bytes += argument_bytes(parts[i].launch->arguments[j]);
     needs->stage_bytes = max_i64(needs->stage_bytes, round_up((int64_t)stage_bytes, 16));
-    if (plan->is_replicated)
-        needs->row_values =
-            max_i64(needs->row_values, round_up(view_count(plan->outputs[0]), LINE_VALUES));
+    needs->row_values = max_i64(needs->row_values, round_up(plan->row_values, LINE_VALUES));
     needs->result_bytes = max_i64(needs->result_bytes, round_up(plan->result_bytes, 128));
     needs->work_bytes = max_i64(needs->work_bytes, round_up(plan->work_bytes, 128));
     needs->chunk_bytes = max_i64(needs->chunk_bytes, round_up(plan->chunk_bytes, 128));
@@ -245,20 +243,24 @@ static bool add_stage(builder *self, const stage_plan *plan) {
         fits = fits && add_output(self, i);
     if (!fits)
         return false;
-    if (plan->is_replicated)
-        self->in_row = &self->results[self->count * STAGE_OUTLETS];
+    if (plan->row_values)
+        self->in_row = plan->is_replicated ? &self->results[self->count * STAGE_OUTLETS] : NULL;
     self->count++;
     self->step_count += plan->step_count;
     return true;
 }
 
-// Takes as many of the steps as it can.
-static void build(builder *self, const step *steps, int count) {
+static void clear(builder *self) {
     self->count = self->step_count = self->fed_products = 0;
     self->read_count = self->write_count = self->kind_count = 0;
     self->in_row = NULL;
     self->shared =
         (shared_needs){.row_values = LINE_VALUES, .result_bytes = 128, .work_bytes = 128};
+}
+
+// Takes as many of the steps as it can.
+static void build(builder *self, const step *steps, int count) {
+    clear(self);
     stage_plan plan;
     while (
         self->step_count < count && self->count < MOST_STAGES &&
@@ -268,6 +270,17 @@ static void build(builder *self, const step *steps, int count) {
             return;
         }
     }
+}
+
+// A lone stage writes its first output last, but nothing holds back its second.
+static bool build_alone(builder *self, const step *steps, int count) {
+    clear(self);
+    stage_plan plan;
+    if (!stage_plan_alone(steps, count, &plan) || !add_stage(self, &plan))
+        return false;
+    byte_range second = range_of(plan.outputs[1]);
+    return !meets_any(second, self->reads, self->read_count) &&
+           !meet(second, range_of(plan.outputs[0]));
 }
 
 // ---- Finishing ----
@@ -299,7 +312,7 @@ static assay_status place_result(const builder *from, resident_chain *self, cons
                                  assay_error *error) {
     outlet *to = outlet_of(from, self, own);
     *to = (outlet){NO_MAIL};
-    bool must_wait = meets_any(own->live, from->reads, from->read_count);
+    bool must_wait = !self->is_lone && meets_any(own->live, from->reads, from->read_count);
     if (own->is_mailed || must_wait) {
         to->mail = (uint32_t)self->mail_values;
         self->mail_values += round_up(view_count(own->tensor), LINE_VALUES);
@@ -311,29 +324,33 @@ static assay_status place_result(const builder *from, resident_chain *self, cons
     return must_wait ? defer(self, own->tensor, to, error) : ASSAY_OK;
 }
 
-static void plan_launch(const builder *from, dispatch *launch) {
+static void plan_launch(const builder *from, bool is_lone, dispatch *launch) {
+    enum { LEAST_RING_BYTES = 1024 };
     const shared_needs *needs = &from->shared;
-    *launch = (dispatch){.source = "resident/resident.cu",
-                         .entry = "resident",
-                         .groups = from->device->compute_units,
-                         .threads = THREADS,
-                         .shared_bytes = (int)(bytes_before_ring(needs) + ring_bytes(from))};
-    dispatch_define(launch, "THREADS", THREADS);
+    int64_t ring = is_lone ? LEAST_RING_BYTES : ring_bytes(from);
+    *launch =
+        (dispatch){.source = is_lone ? "resident/lone.cu" : "resident/resident.cu",
+                   .entry = is_lone ? "lone_stage" : "resident",
+                   .groups = is_lone ? from->stages[0].plan.items : from->device->compute_units,
+                   .threads = is_lone ? COMPUTING_WARPS * WARP : THREADS,
+                   .shared_bytes = (int)(bytes_before_ring(needs) + ring)};
+    dispatch_define(launch, "THREADS", launch->threads);
     dispatch_define(launch, "STAGE_BYTES", needs->stage_bytes);
     dispatch_define(launch, "ROW_VALUES", needs->row_values);
     dispatch_define(launch, "RESULT_BYTES", needs->result_bytes);
     dispatch_define(launch, "WORK_BYTES", needs->work_bytes);
-    dispatch_define(launch, "RING_BYTES", ring_bytes(from));
+    dispatch_define(launch, "RING_BYTES", ring);
     // This one only tells the kernels of two chains apart.
     uint64_t kinds =
         hash_bytes(HASH_START, from->kind_keys, (size_t)from->kind_count * sizeof(uint64_t));
     dispatch_define(launch, "KINDS_KEY", (int64_t)(kinds >> 1));
 }
 
-static assay_status finish(const builder *from, const step *steps, resident_chain *self,
-                           assay_error *error) {
+static assay_status finish(const builder *from, const step *steps, bool is_lone,
+                           resident_chain *self, assay_error *error) {
     *self = (resident_chain){.steps = steps,
                              .step_count = from->step_count,
+                             .is_lone = is_lone,
                              .stages = malloc((size_t)from->count * sizeof *self->stages),
                              .stage_count = from->count,
                              .kind_count = from->kind_count,
@@ -342,7 +359,7 @@ static assay_status finish(const builder *from, const step *steps, resident_chai
         return FAIL_NO_MEMORY(error);
     memcpy(self->stages, from->stages, (size_t)from->count * sizeof *self->stages);
     memcpy(self->kinds, from->kinds, sizeof self->kinds);
-    plan_launch(from, &self->launch);
+    plan_launch(from, is_lone, &self->launch);
     for (int i = 0; i < from->count * STAGE_OUTLETS; i++)
         TRY(place_result(from, self, &from->results[i], error));
     int64_t items = 0;
@@ -355,27 +372,39 @@ static assay_status finish(const builder *from, const step *steps, resident_chai
         items += stage->plan.items;
         stage->header.scratch = (uint32_t)self->scratch_values;
         self->scratch_values += stage->plan.scratch_values;
-        if (stage->plan.passed_values) {
-            stage->header.outlets[1].mail = (uint32_t)self->mail_values;
-            self->mail_values += round_up(stage->plan.passed_values, LINE_VALUES);
-        }
+        stage->header.passed = (uint32_t)self->mail_values;
+        self->mail_values += round_up(stage->plan.passed_values, LINE_VALUES);
     }
     return ASSAY_OK;
 }
 
+static assay_status add_chain(const builder *from, const step *steps, bool is_lone,
+                              chain_list *list, assay_error *error) {
+    resident_chain *chains = array_grow(list->chains, list->count, sizeof *chains);
+    if (!chains)
+        return FAIL_NO_MEMORY(error);
+    list->chains = chains;
+    return finish(from, steps, is_lone, &chains[list->count++], error);
+}
+
 static assay_status find_with(builder *builder, const step *steps, int count, chain_list *result,
                               assay_error *error) {
-    for (int first = 0, end = 0; first < count; first += (int)max_i64(builder->step_count, 1)) {
+    bool can_reside = builder->device->architecture == 90 && builder->device->dependent_launch;
+    for (int first = 0, end = 0, taken; first < count; first += taken) {
         while (end <= first || (end < count && !steps[end].begins_stage)) // a mark is timed
             end++;
-        build(builder, steps + first, end - first);
-        if (builder->fed_products < FEWEST_FED_PRODUCTS)
+        build(builder, steps + first, can_reside ? end - first : 0);
+        taken = (int)max_i64(builder->step_count, 1);
+        if (builder->fed_products >= FEWEST_FED_PRODUCTS) {
+            TRY(add_chain(builder, steps + first, false, result, error));
             continue;
-        resident_chain *chains = array_grow(result->chains, result->count, sizeof *chains);
-        if (!chains)
-            return FAIL_NO_MEMORY(error);
-        result->chains = chains;
-        TRY(finish(builder, steps + first, &chains[result->count++], error));
+        }
+        for (int i = first; i < first + taken; i++) {
+            if (!build_alone(builder, steps + i, end - i))
+                continue;
+            TRY(add_chain(builder, steps + i, true, result, error));
+            taken = (int)max_i64(taken, i - first + builder->step_count);
+        }
     }
     return ASSAY_OK;
 }
@@ -383,7 +412,7 @@ static assay_status find_with(builder *builder, const step *steps, int count, ch
 assay_status resident_find_chains(const step *steps, int count, const capabilities *device,
                                   chain_list *result, assay_error *error) {
     *result = (chain_list){0};
-    if (device->architecture != 90 || !device->dependent_launch || count <= FEWEST_FED_PRODUCTS)
+    if (count <= FEWEST_FED_PRODUCTS)
         return ASSAY_OK;
     builder *builder = malloc(sizeof *builder);
     if (!builder)

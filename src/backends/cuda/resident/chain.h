@@ -22,8 +22,8 @@ typedef struct outlet {
 
 typedef struct stage_header {
     uint16_t kind, first_block;
-    uint32_t helper_offset;
-    uint32_t scratch, number;
+    uint16_t helper_offset, number;
+    uint32_t scratch, passed;
     inlet inlets[STAGE_INLETS];
     outlet outlets[STAGE_OUTLETS];
 } stage_header;
@@ -43,6 +43,7 @@ typedef struct chain_stage {
 typedef struct resident_chain {
     const step *steps;
     int step_count;
+    bool is_lone; // one stage, as an ordinary launch
     chain_stage *stages;
     int stage_count;
     deferred_copy *copies;
@@ -68,8 +69,7 @@ static inline size_t argument_bytes(argument given) {
     return given.kind == ARGUMENT_TENSOR ? sizeof(tensor_argument) : sizeof(int64_t);
 }
 
-// chain.c. Leaves the list empty on a device that cannot run one. It must be freed even if it
-// fails.
+// chain.c. The list must be freed even if it fails.
 assay_status resident_find_chains(const step *steps, int count, const capabilities *device,
                                   chain_list *result, assay_error *error);
 void resident_free_chains(chain_list *self);

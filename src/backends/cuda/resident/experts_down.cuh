@@ -26,7 +26,7 @@ inline down_call down_of(ROUTER_PARAMETERS, TENSOR(W) w, TENSOR(BIAS) bias, ENDI
 inline void send_pair(const stage &self, const block_state &state, int slot, u32 column,
                       float first, float second) {
     constexpr int TERM_WORDS = 32;
-    const u32 word = self.outlets[1].mail + (slot * STEPS + column / 64) * X_TERMS * TERM_WORDS +
+    const u32 word = self.passed + (slot * STEPS + column / 64) * X_TERMS * TERM_WORDS +
                      staged_step::word_of(column % 64);
     UNROLL
     for (int term = 0; term < X_TERMS; term++) {
@@ -63,7 +63,7 @@ inline void receive_hidden(const float *sent) {
 inline void run_down(const stage &self, block_state &state, int first_item) {
     if (first_item >= ITEMS)
         return;
-    receive_hidden(state.mail + self.outlets[1].mail);
+    receive_hidden(state.mail + self.passed);
 #pragma unroll 1
     for (int item = first_item; item < ITEMS; item += state.blocks) {
         multiply_item(state.ring, next_results<warp_sums>(state), item * ITEM_COLUMNS, DIM);

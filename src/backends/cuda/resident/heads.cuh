@@ -22,6 +22,22 @@ enum { NEW_KEY, NEW_VALUE, FIRST_QUERY }; // the heads of an item
 
 constexpr u32 NOWHERE = 0;
 
+// The position that attention reads from the slot which the store writes; it may be one that is not
+// seen. With pages, both ops have the same lengths and table.
+inline int find_fresh(const sequence &own, const helper::rotation &rope) {
+    if (own.earlier.was_clamped || rope.place.was_clamped)
+        *own.clamped = 1;
+    if (PAGED)
+        return rope.place.is_kept ? int(rope.place.position) : -1;
+    const u32 at = own.at_slot_zero + rope.place.slot;
+    return at < own.seen_by(0).begin ? at + own.capacity : at;
+}
+
+// An idle sequence sees nothing, and yet one item must write its zeros.
+inline u32 last_seen(key_range seen) {
+    return PAGED ? max(seen.end - 1, 0) : seen.end - 1;
+}
+
 // Into L2, by the fetching warps.
 inline void prefetch_slots(const sequence &own, key_range range) {
     constexpr int LINES = ceil_div(HEAD_DIM, 64);
@@ -67,7 +83,10 @@ void rotate_heads(const stage &self, const block_state &state, const helper::rot
             settle(turns.values[j / 2][j % 2]);
         }
 
-        if (const float *sent = state.find(self.inlets[is_query ? 0 : 1 + i]))
+        const float *sent = state.find(self.inlets[is_query ? 0 : 1 + i]);
+        if (!sent)
+            wait_for_previous_kernel(); // which only a lone stage has not yet done
+        if (sent)
             helper::receive(head, sent + number * HEAD_DIM);
         else if (is_query)
             head.load(rope.q.row(0, number));
@@ -102,5 +121,3 @@ void rotate_heads(const stage &self, const block_state &state, const helper::rot
                               rope.out.row(0, number), column_of(j));
     }
 }
-
-inline void conclude(const stage &, block_state &) {}

@@ -14,7 +14,7 @@ static_assert(ROLES <= 2 && ROW_TILES == 1);
 
 inline void fetch(const stage &self, const block_place &place, ring_writer &ring) {
     const product call = with_arguments<product_of>(self);
-    fetch_items(call, self, place, [&](int row) {
+    fetch_items(call, self, place, ring, [&](int row) {
 #pragma unroll 1
         for (int step = 0; step < ALL_STEPS; step += CHUNK_STEPS)
             fetch_chunk(call, ring, row, step, min(ALL_STEPS - step, CHUNK_STEPS));
@@ -115,8 +115,7 @@ struct x_share {
             if (first > 0)
                 load_weights(call, first);
             floats<4> runs[AT_ONCE];
-            receive(
-                runs, sent, call.x.row(), [&](int i) { return column_of(first + i); }, LENGTH);
+            receive_x(runs, call, sent, [&](int i) { return column_of(first + i); });
             UNROLL
             for (int i = 0; i < AT_ONCE; i++) {
                 vector<u32, 2> terms[X_TERMS];
@@ -165,17 +164,15 @@ inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
     const int first_row = state.first_item(self) * BLOCK_COLUMNS;
     if (first_row >= call.n)
-        return;
+        return run_without_items(self, state);
     const int warp = own_warp(), lane = threadIdx.x % WARP;
-    const float *sent_x = state.find(self.inlets[0]);
 
     x_share own_x;
     own_x.warp = warp;
     own_x.load_weights(call, 0);
     float squares = 0;
-    if (!HOLDS_WEIGHTS) {
-        squares = own_x.stage(call, sent_x);
-    }
+    if (!HOLDS_WEIGHTS)
+        squares = own_x.stage(call, obtain_x(self, state));
 #pragma unroll 1
     for (int row = first_row; row < call.n; row += state.blocks * BLOCK_COLUMNS) {
         floats<4> sums[ROLES][TILES][1] = {};
@@ -198,9 +195,8 @@ inline void run(const stage &self, block_state &state) {
                     tiles[i][tile] = ready.read(tile, first, has(i) ? step_of(i) : 0);
             }
             state.ring.release();
-            if (HOLDS_WEIGHTS && row == first_row && first == 0) {
-                squares = own_x.stage(call, sent_x);
-            }
+            if (HOLDS_WEIGHTS && row == first_row && first == 0)
+                squares = own_x.stage(call, obtain_x(self, state));
             UNROLL
             for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
                 // A branch for each step would keep their products from overlapping.

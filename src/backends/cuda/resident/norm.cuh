@@ -1,4 +1,5 @@
-// norm/registers.cu's RMS norm of one row, as a stage. Its inlets are x and the residual.
+// norm/registers.cu's RMS norm of one row, as a stage, or as the helper of the product that takes
+// its result. Its inlets are x and the residual.
 //
 // It is replicated: every block works out the whole row for itself, which spares the next stage a
 // hand-over. Each thread plays one or more ROLES, the LANES of the launch.
@@ -22,15 +23,16 @@ inline norm_call norm_of(NORM_PARAMETERS) {
     return {x, weight, bias, out, eps, gain};
 }
 
-inline void fetch(const stage &self, const block_place &place, ring_writer &) {
+inline void fetch(const stage &self, const block_place &place, ring_writer &,
+                  u32 offset = sizeof(stage)) {
     if (place.first_item(self) == 0)
-        prefetch_vector(with_arguments<norm_of>(self).weight, LENGTH);
+        prefetch_vector(with_arguments<norm_of>(self, offset).weight, LENGTH);
 }
 
 inline void conclude(const stage &, block_state &) {}
 
-inline void run(const stage &self, block_state &state) {
-    const norm_call call = with_arguments<norm_of>(self);
+inline void run(const stage &self, block_state &state, u32 offset = sizeof(stage)) {
+    const norm_call call = with_arguments<norm_of>(self, offset);
     auto column_of = [](int i) -> int {
         const int lane = i / VECTORS * COMPUTING_THREADS + threadIdx.x;
         return lane < LANES ? 4 * (i % VECTORS * LANES + lane) : LENGTH;

@@ -1,20 +1,17 @@
 // rope_store and an invariant attention of one row, as one stage: the bits of tiles.cuh.
 //
-// An item is one span of keys, for up to 8 queries of a KV head. All warps share the scoring of a
-// tile. Then four of them, one for each scheduler, each work out the whole softmax and take a share
-// of the values' columns. The new key and value go straight into the first tile if they belong
-// there. While there is one span it delivers the result; otherwise a further item joins each
-// head's.
+// Within a span, that order is one chain of sums for each column of the values. So the work is cut
+// twice, each time for up to 8 queries of a KV head. An item of the first cut scores one tile of
+// keys. One of the second takes a span's scores, and mixes 16 columns. Where there are several
+// spans, a further item joins each head's. While the row sees only one tile, the block that scores
+// it mixes all the columns, 16 in each warp, and so nothing is handed over.
 #pragma once
 
-#include "attention/tiles.cuh"
 #include "resident/heads.cuh"
+#include "resident/span_mixing.cuh"
 
-constexpr int CHUNKS = ceil_div(GROUP, 8), MIXING_WARPS = 4;
-constexpr int UNITS = ceil_div(HEAD_DIM / 16, MIXING_WARPS); // of 16 columns, for each of those
-constexpr int PART_VALUES =
-    HEAD_DIM + 4; // in the scratch: a span's sums for a head, then its softmax
-static_assert(SPAN > 0 && KEYS % 64 == 0 && SLICE == HEAD_DIM);
+constexpr int CHUNKS = ceil_div(GROUP, 8), GROUPS = CHUNKS * KV_HEADS;
+constexpr int PART_VALUES = HEAD_DIM + 4; // in the scratch: a span's sums, then its softmax
 
 struct attention_call {
     sequence own;
@@ -27,71 +24,66 @@ inline attention_call attention_of(SPAN_PARAMETERS) {
     return {SEQUENCE(0, 0), out, scale, kept};
 }
 
-struct seen_spans {
-    key_range seen;
-    int first = span_of(seen.begin), count = span_of(seen.end - 1) - first + 1;
+inline head_group group_of(u32 item) {
+    const int kv_head = item % KV_HEADS, earlier = item / KV_HEADS % CHUNKS * 8;
+    return {kv_head, kv_head * GROUP + earlier, min(GROUP - earlier, 8)};
+}
 
-    int items() const {
-        return count * CHUNKS * KV_HEADS;
-    }
+struct seen_keys : key_range {
+    int first_tile = u32(begin) / KEYS, tiles = last_seen(*this) / KEYS - first_tile + 1;
+    int spans = span_of(last_seen(*this)) - span_of(begin) + 1;
+    int scoring_items = GROUPS * tiles;
+    int items = scoring_items + (tiles > 1 ? GROUPS * STRIPS * spans : 0);
 
-    static head_group group_of(u32 item) {
-        const int kv_head = item % KV_HEADS, earlier = item / KV_HEADS % CHUNKS * 8;
-        return {kv_head, kv_head * GROUP + earlier, min(GROUP - earlier, 8)};
-    }
-
-    static int index_of(u32 item) {
-        return item / (CHUNKS * KV_HEADS);
-    }
-
-    key_range keys_of(int item) const {
-        const int start = (first + index_of(item)) * SPAN;
-        return {max(start, seen.begin), min(start + SPAN, seen.end)};
+    tile_run tiles_of_span(int index) const {
+        const int start = (span_of(begin) + index) * SPAN_TILES, first = max(start, first_tile);
+        return {first, min(start + SPAN_TILES, first_tile + tiles) - first};
     }
 };
 
 inline void fetch(const stage &self, const block_place &place, ring_writer &) {
     sequence own = with_arguments<attention_of>(self).own;
-    const seen_spans spans = {own.seen_by(0)};
-    const int item = place.first_item(self);
-    own.kv_head = spans.group_of(item).kv_head;
-    if (item < spans.items())
-        prefetch_slots(own, spans.keys_of(item));
+    const seen_keys seen = {own.seen_by(0)};
+#pragma unroll 1
+    for (u32 item = place.first_item(self); item < seen.scoring_items; item += place.blocks) {
+        const int first = (seen.first_tile + item / GROUPS) * KEYS;
+        own.kv_head = group_of(item).kv_head;
+        prefetch_slots(own, {max(first, seen.begin), min(first + KEYS, seen.end)});
+    }
+}
+
+// In the mail, the stage's `number` is the most tiles that a row can see.
+inline u32 score_values(const stage &self) {
+    return SCORES_START + self.number * KEYS;
+}
+
+// A later launch may see more tiles than this one, so all of the other half is reset.
+inline void conclude(const stage &self, block_state &state) {
+#pragma unroll 1
+    for (u32 i = 4 * (state.rank * FINISHING_THREADS + threadIdx.x % FINISHING_THREADS);
+         i < HEADS * score_values(self); i += 4 * state.blocks * FINISHING_THREADS)
+        reset_mail<4>(state.next_mail + self.passed + i);
 }
 
 struct attention_memory {
     key_tile keys;
-    value_tile values;
-    floats<2> scores[KEYS / 8][WARP];
+    span_mixer mixer;
     u32 queries[8][32 * helper::ITEMS + 4]; // padded so that eight rows cover all the banks
+    alignas(16) float scores[OWN_QUERIES][SCORES_START + KEYS]; // of a lone tile
     float scales[8];
-    floats<4> sums[8][HEAD_DIM / 4 + 2];
-    span_softmax softmaxes[8];
 };
 
-// Rows that nobody sees become zeros, and row `skipped` is left alone.
-template <class side>
-void start_tile(key_tile &tile, const sequence &own, const side &from, key_range range, int first,
-                int skipped) {
+// ---- Scoring ----
+
+inline void start_keys(key_tile &tile, const sequence &own, key_range seen, int first,
+                       int skipped) {
 #pragma unroll 2
     for (u32 i = threadIdx.x; i < KEYS * tile.PIECES; i += COMPUTING_THREADS) {
         const int row = i / tile.PIECES, column = i % tile.PIECES * 8;
-        if (row != skipped)
-            start_copy(tile.piece_at(row, column),
-                       own.slot(from, range.nearest(first + row)).address(column),
-                       range.contains(first + row) ? 16 : 0);
+        if (first + row != skipped)
+            start_piece(tile.piece_at(row, column), own, own.keys, seen, first + row, column);
     }
     commit_copies();
-}
-
-// The row of a tile that is read from `slot`, or −1.
-inline int find_fresh(const sequence &own, key_range range, int first, u32 slot) {
-    int found = -1;
-    UNROLL
-    for (int row = threadIdx.x % WARP; row < KEYS; row += WARP)
-        if (range.contains(first + row) && own.slot_number(first + row) == slot)
-            found = row;
-    return __reduce_max_sync(ALL_LANES, found);
 }
 
 // For rotate_heads, as stage_queries does.
@@ -99,14 +91,17 @@ struct head_keeper {
     static constexpr bool MAY_DROP = true;
     attention_memory &memory;
     float scale;
-    int fresh_row;
+    u32 fresh_row;
+    bool keeps_value;
 
     u32 place_of(int head, u32 column) const {
         if (head >= FIRST_QUERY)
             return shared_address(memory.queries[head - FIRST_QUERY]) + 2 * column;
-        key_tile &tile = head == NEW_KEY ? memory.keys : memory.values;
-        return fresh_row < 0 ? NOWHERE
-                             : shared_address(&tile.piece_at(fresh_row, column)) + column % 8 * 2;
+        if (fresh_row >= KEYS || (head == NEW_VALUE && !keeps_value))
+            return NOWHERE;
+        const uint4 &piece = head == NEW_KEY ? memory.keys.piece_at(fresh_row, column)
+                                             : memory.mixer.piece_at(fresh_row, column, KEYS);
+        return shared_address(&piece) + column % 8 * 2;
     }
 
     float factor_for(int query, const helper::head &head) const {
@@ -119,106 +114,91 @@ struct head_keeper {
     }
 };
 
-// The queries are the upper half of an A operand.
-inline void score_tile(attention_memory &memory, int query, int warp) {
-    constexpr int OCTETS = KEYS / 8 / COMPUTING_WARPS;
+// Of a lane's query with the four keys from `first` that mma gives it, two of each eight. The
+// queries are the upper half of an A operand.
+inline floats<4> score_keys(const attention_memory &memory, int query, int first) {
     const int lane = threadIdx.x % WARP;
-    floats<4> scores[OCTETS] = {};
+    floats<4> scores[2] = {};
     UNROLL
-    for (int column = 0; column < HEAD_DIM; column += 32) {
-        UNROLL
-        for (int i = 0; i < OCTETS; i++) {
-            const vector<u32, 4> keys = memory.keys.read_blocks<false>(
-                memory.keys.line_of(8 * (OCTETS * warp + i), column), column % 64 / 8 + lane / 8);
-            UNROLL
-            for (int slice = 0; slice < 2 && column + 16 * slice < HEAD_DIM; slice++) {
-                const u32 *own = memory.queries[query] + column / 2 + 8 * slice + lane % 4;
-                mma<cached>(scores[i], {own[0], 0, own[4], 0},
-                            {keys[2 * slice], keys[2 * slice + 1]});
-            }
-        }
+    for (int column = 0; column < HEAD_DIM; column += 16) {
+        const u32 *own = memory.queries[query] + column / 2 + lane % 4;
+        mma_twice<cached>(
+            scores, {own[0], 0, own[4], 0},
+            memory.keys.read_blocks<false>(memory.keys.line_of(first + lane / 16 * 8, column),
+                                           column % 64 / 8 + lane / 8 % 2));
     }
-    UNROLL
-    for (int i = 0; i < OCTETS; i++)
-        memory.scores[OCTETS * warp + i][lane] = {scores[i][0], scores[i][1]};
+    return {scores[0][0], scores[0][1], scores[1][0], scores[1][1]};
 }
 
-// What a mixing warp has gathered. Of `whole` it uses only the softmax of the upper query.
-struct mixed_columns {
-    floats<2> scales;
-    attended whole = scales;
-    floats<4> sums[UNITS][2] = {};
-
-    static int column_of(int unit, int warp) {
-        return 16 * (unit * MIXING_WARPS + warp);
+// Leaves the scores at `rows`, as span_mixer::weigh takes them.
+inline void score_tile(const stage &self, const block_state &state, const attention_call &call,
+                       const seen_keys &seen, const helper::rotation &rope, const head_group &group,
+                       int index, int fresh, score_rows rows) {
+    attention_memory &memory = work_area<attention_memory>();
+    const sequence &own = call.own;
+    const int first = (seen.first_tile + index) * KEYS, warp = own_warp();
+    const int query = min(int(threadIdx.x % WARP / 4), group.queries - 1);
+    start_keys(memory.keys, own, seen, first, fresh);
+    const head_keeper keeper = {memory, call.scale, u32(fresh - first), seen.tiles == 1};
+    rotate_heads(self, state, rope, group, index == 0, keeper);
+    wait_for_copies<0>();
+    wait_for_computing_warps();
+    if (warp >= KEYS / 16)
+        return;
+    floats<4> scores = score_keys(memory, query, 16 * warp);
+    const float scale = memory.scales[query];
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        const int at = first + 16 * warp + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+        scores[i] = !seen.contains(at) ? -INFINITY
+                    : CAPPED           ? own.capped(scores[i] * scale)
+                                       : scores[i];
     }
+    if (threadIdx.x % WARP / 4 >= group.queries)
+        return;
+    post(rows[query] + SCORES_START + index * KEYS + 16 * warp + threadIdx.x % 4 * 4, scores);
+    if (index == 0 && warp == 0 && threadIdx.x % 4 == 0)
+        post(rows[query], {attended({scale, scale}).softmax[0].unit, 0, 0, 0});
+}
 
-    void add_tile(const attention_memory &memory, const sequence &own, int first, int warp) {
-        const int lane = threadIdx.x % WARP;
-        tile_scores scores;
-        tile_weights weights;
-        UNROLL
-        for (int i = 0; i < KEYS / 8; i++) {
-            const floats<2> pair = memory.scores[i][lane];
-            scores[i] = {pair[0], pair[1], 0, 0};
-        }
-        const float factor = whole.weigh(scores, scales, own, item(0, 1, 1), first)[0];
-        round_weights(scores, weights);
-        UNROLL
-        for (int i = 0; i < 4 * UNITS; i++)
-            sums[i / 4][i / 2 % 2][i % 2] *= factor;
-        UNROLL
-        for (int i = 0; i < KEYS / 16 * UNITS; i++) {
-            const int step = i / UNITS, column = min(column_of(i % UNITS, warp), HEAD_DIM - 16);
-            mma_twice<cached>(sums[i % UNITS], {weights[step][0], 0, weights[step][2], 0},
-                              memory.values.read_blocks<true>(
-                                  memory.values.line_of(16 * step + lane / 8 % 2 * 8, column),
-                                  column % 64 / 8 + lane / 16));
-        }
-    }
-};
+// ---- Mixing ----
+
+// The new value's columns of a strip, for the threads that span_mixer::start has left them to.
+inline void receive_value(const stage &self, const block_state &state, const helper::rotation &rope,
+                          int kv_head, int column, uint4 *piece) {
+    const float *sent = state.find(self.inlets[1 + NEW_VALUE]);
+    floats<4> runs[2];
+    receive(
+        runs, sent ? sent + kv_head * HEAD_DIM : nullptr, rope.values.row(0, kv_head),
+        [&](int i) { return piece ? column + 4 * i : HEAD_DIM; }, HEAD_DIM);
+    bool overflowed = false; // which the store has reported
+    UNROLL
+    for (int i = 0; i < 8 && piece; i++)
+        ((u16 *)piece)[i] = cached::narrow(saturate<cached>(runs[i / 4][i % 4], overflowed));
+}
 
 inline float *part_of(const stage &self, const block_state &state, const attention_call &call,
                       int head, int index) {
     return state.scratch + self.scratch + (head * call.kept + index) * PART_VALUES;
 }
 
-// A mixing warp's sums go through shared memory, so that a thread then has four that adjoin.
-inline void keep_sums(attention_memory &memory, const mixed_columns &mixed, int warp) {
-    const int query = threadIdx.x % WARP / 4, pair = threadIdx.x % 4;
-    UNROLL
-    for (int i = 0; i < 2 * UNITS; i++)
-        if (const int column = mixed.column_of(i / 2, warp) + i % 2 * 8; column < HEAD_DIM)
-            ((floats<2> *)memory.sums[query])[column / 2 + pair] = {mixed.sums[i / 2][i % 2][0],
-                                                                    mixed.sums[i / 2][i % 2][1]};
-    if (warp == 0 && pair == 0)
-        memory.softmaxes[query] = mixed.whole.softmax[0];
-}
-
-inline void finish_item(const stage &self, const block_state &state, const attention_call &call,
-                        const head_group &group, int index, bool is_alone) {
-    const attention_memory &memory = work_area<attention_memory>();
-#pragma unroll 1
-    for (u32 i = threadIdx.x; i < group.queries * (HEAD_DIM / 4); i += COMPUTING_THREADS) {
-        const int query = i / (HEAD_DIM / 4), run = i % (HEAD_DIM / 4),
-                  head = group.first_head + query;
-        const span_softmax own = memory.softmaxes[query];
-        floats<4> sums = memory.sums[query][run];
-        if (!is_alone) {
-            float *part = part_of(self, state, call, head, index);
-            send(part + 4 * run, sums);
-            if (run == 0)
-                send(part + HEAD_DIM, floats<4>{own.largest, own.total, own.unit, 0});
-            continue;
-        }
-        span_softmax all = {-INFINITY, 0, own.unit};
-        const span_softmax::factors each = all.join(own);
-        UNROLL
-        for (int j = 0; j < 4; j++)
-            sums[j] = each.joined(0, sums[j]);
-        state.deliver(self.outlets[1], head * HEAD_DIM + 4 * run, normalizer(all)(sums),
-                      call.out.row(0, head), 4 * run);
+inline void finish_run(const stage &self, const block_state &state, const attention_call &call,
+                       int head, int column, partial_span mixed, int index, bool is_alone) {
+    auto [own, sums] = mixed;
+    if (!is_alone) {
+        float *part = part_of(self, state, call, head, index);
+        send(part + column, sums);
+        if (column == 0)
+            send(part + HEAD_DIM, floats<4>{own.largest, own.total, own.unit, 0});
+        return;
     }
+    span_softmax all = {-INFINITY, 0, own.unit};
+    const span_softmax::factors each = all.join(own);
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        sums[i] = each.joined(0, sums[i]);
+    state.deliver(self.outlets[1], head * HEAD_DIM + column, normalizer(all)(sums),
+                  call.out.row(0, head), column);
 }
 
 // As join_spans.cu.
@@ -264,55 +244,54 @@ inline void join_head(const stage &self, const block_state &state, const attenti
 inline void run(const stage &self, block_state &state) {
     attention_call call = with_arguments<attention_of>(self);
     attention_memory &memory = work_area<attention_memory>();
-    sequence &own = call.own;
-    const seen_spans spans = {own.seen_by(0)};
-    const int warp = own_warp();
+    const seen_keys seen = {call.own.seen_by(0)};
+    const bool is_lone = seen.tiles == 1;
+    const int warp = own_warp(), query = threadIdx.x % WARP / 4;
 #pragma unroll 1
-    for (int next = state.first_item(self); next < spans.items(); next += state.blocks) {
-        const head_group group = spans.group_of(next);
-        const key_range range = spans.keys_of(next);
-        const int index = spans.index_of(next);
-        const int query = min(int(threadIdx.x % WARP / 4), group.queries - 1);
-        int first = u32(range.begin) / KEYS * KEYS;
-        own.kv_head = group.kv_head;
+    for (u32 item = state.first_item(self); item < seen.items; item += state.blocks) {
+        const head_group group = group_of(item);
+        call.own.kv_head = group.kv_head;
         const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
-        const head_keeper keeper = {memory, call.scale, find_fresh(own, range, first, rope.slot)};
-        start_tile(memory.keys, own, own.keys, range, first, keeper.fresh_row);
-        start_tile(memory.values, own, own.values, range, first, keeper.fresh_row);
-        if (own.earlier.was_clamped || rope.position.was_clamped)
-            *own.clamped = 1;
-        rotate_heads(self, state, rope, group, index == 0, keeper);
-        wait_for_copies<1>();
+        const score_rows rows =
+            is_lone ? score_rows{memory.scores[0], SCORES_START + KEYS}
+                    : score_rows{state.mail + self.passed + group.first_head * score_values(self),
+                                 score_values(self)};
+        const bool scores = item < seen.scoring_items, mixes = is_lone || !scores;
+        const u32 rest = scores ? 0 : (item - seen.scoring_items) / GROUPS;
+        const int span = rest / STRIPS, first_column = rest % STRIPS * 16;
+        const tile_run tiles = seen.tiles_of_span(span);
+        int fresh = find_fresh(call.own, rope);
+        fresh = seen.contains(fresh) ? fresh : -1;
+        uint4 *skipped = nullptr;
+        if (mixes)
+            skipped = memory.mixer.start(call.own, seen, tiles, first_column, is_lone, fresh);
+        if (scores)
+            score_tile(self, state, call, seen, rope, group, item / GROUPS, fresh, rows);
+        else if (__any_sync(ALL_LANES, skipped != nullptr))
+            receive_value(self, state, rope, group.kv_head, first_column + threadIdx.x % 2 * 8,
+                          skipped);
+        if (scores)
+            wait_for_computing_warps();
+        if (!mixes)
+            continue;
+        if (warp < group.queries)
+            memory.mixer.weigh(warp, rows[warp], tiles.first - seen.first_tile, tiles.count);
+        wait_for_copies<0>();
         wait_for_computing_warps();
-
-        mixed_columns mixed = {{memory.scales[query], 1}};
 #pragma unroll 1
-        for (;; first += KEYS) {
-            const bool is_last = first + KEYS >= range.end;
-            score_tile(memory, query, warp);
-            wait_for_copies<0>();
-            wait_for_computing_warps();
-            if (!is_last)
-                start_tile(memory.keys, own, own.keys, range, first + KEYS, -1);
-            if (warp < MIXING_WARPS)
-                mixed.add_tile(memory, own, first, warp);
-            if (is_last)
-                break;
-            wait_for_copies<0>();
-            wait_for_computing_warps();
-            start_tile(memory.values, own, own.values, range, first + KEYS, -1);
+        for (int strip = warp; strip < (is_lone ? STRIPS : 1); strip += COMPUTING_WARPS) {
+            const partial_span mixed =
+                memory.mixer.mix(min(query, group.queries - 1), strip, tiles.count, is_lone);
+            if (query < group.queries)
+                finish_run(self, state, call, group.first_head + query,
+                           first_column + 16 * strip + column_of_run(), mixed, span,
+                           seen.spans == 1);
         }
-        if (warp < MIXING_WARPS) {
-            mixed.whole.close();
-            keep_sums(memory, mixed, warp);
-        }
-        wait_for_computing_warps();
-        finish_item(self, state, call, group, index, spans.count == 1);
         wait_for_computing_warps();
     }
-    if (spans.count == 1)
+    if (seen.spans == 1)
         return;
 #pragma unroll 1
-    for (int head = state.first_item(self, spans.items()); head < HEADS; head += state.blocks)
-        join_head(self, state, call, head, spans.count);
+    for (int head = state.first_item(self, seen.items); head < HEADS; head += state.blocks)
+        join_head(self, state, call, head, seen.spans);
 }

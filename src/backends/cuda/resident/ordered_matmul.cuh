@@ -51,19 +51,15 @@ inline void unpack(const chunk &ready, int tile, chunk_operands &operands) {
 inline void unpack(const chunk &ready, int tile, chunk_operands &operands) {
     const int lane = threadIdx.x % WARP;
     UNROLL
-    for (int i = 0; i < 4 * CHUNK_STEPS; i++) {
-        vector<u32, 4> &own = operands[i / 4][i % 4];
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(own[0]), "=r"(own[1]), "=r"(own[2]), "=r"(own[3])
-                     : "r"(shared_address(&ready.rows[16 * tile + lane % 16][2 * i + lane / 16]))
-                     : "memory");
-    }
+    for (int i = 0; i < 4 * CHUNK_STEPS; i++)
+        operands[i / 4][i % 4] = load_blocks<false>(
+            shared_address(&ready.rows[16 * tile + lane % 16][2 * i + lane / 16]));
 }
 #endif
 
 inline void fetch(const stage &self, const block_place &place, ring_writer &ring) {
     const product call = with_arguments<product_of>(self);
-    fetch_items(call, self, place, [&](int row) {
+    fetch_items(call, self, place, ring, [&](int row) {
 #pragma unroll 1
         for (int i = 0; i < CHUNKS * SPLIT; i++)
             if (const chunk_steps steps(i); steps.count > 0)
@@ -71,20 +67,24 @@ inline void fetch(const stage &self, const block_place &place, ring_writer &ring
     });
 }
 
+struct step_of_x {
+    vector<u32, 4> slices[2]; // two in each
+};
+
 struct rounded_x {
-    vector<u32, 4> words[ALL_STEPS][4][2];   // for the lanes 4g + t: [t], then [slice][half]
+    step_of_x words[ALL_STEPS][4];           // for the lanes 4g + t: [t]
     floats<2> passed[COMPUTING_WARPS][WARP]; // each chain's sums, between two warps
     float of_warp[COMPUTING_WARPS];
 
     // As norm_rows.cu, whose threads are as many as these.
-    void fill(const product &call, const float *sent) {
+    void fill(const product &call, const stage &self, block_state &state) {
         constexpr int RUNS = ceil_div(ALL_STEPS * 16, COMPUTING_THREADS);
         auto column_of = [](int i) -> int { return 4 * (i * COMPUTING_THREADS + threadIdx.x); };
         floats<4> runs[RUNS], weights[RUNS];
         UNROLL
         for (int i = 0; i < RUNS && NORMS; i++)
             weights[i] = call.norm_weight.row().load<4, true>(column_of(i), LENGTH);
-        receive(runs, sent, call.x.row(), column_of, LENGTH);
+        receive_x(runs, call, obtain_x(self, state), column_of);
         if constexpr (NORMS) {
             float squares = 0;
             UNROLL
@@ -102,7 +102,7 @@ struct rounded_x {
                 continue;
             const u32 run = threadIdx.x % 16;
             const bool is_inside = LENGTH % 64 == 0 || column_of(i) < LENGTH;
-            u32 *own = &words[column_of(i) / 64][0][0][0] + run % 2 * 16 + run / 2;
+            u32 *own = (u32 *)words[column_of(i) / 64] + run % 2 * 16 + run / 2;
             own[0] = is_inside ? round_pair<bf16>(runs[i][0], runs[i][1]) : 0;
             own[8] = is_inside ? round_pair<bf16>(runs[i][2], runs[i][3]) : 0;
         }
@@ -126,11 +126,10 @@ inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
     const int first_row = state.first_item(self) * ITEM_COLUMNS;
     if (first_row >= call.n)
-        return;
+        return run_without_items(self, state);
     const int warp = own_warp(), lane = threadIdx.x % WARP;
     const int chain = warp % CHAINS, leg = warp / CHAINS; // a spare warp's leg is RELAY
     const int tile = chain % TILES, share = chain / TILES;
-    const float *sent = state.find(self.inlets[0]);
     rounded_x &x = work_area<rounded_x>();
 #pragma unroll 1
     for (int row = first_row; row < call.n; row += state.blocks * ITEM_COLUMNS) {
@@ -140,7 +139,7 @@ inline void run(const stage &self, block_state &state) {
         for (int first = 0; first < CHUNKS; first += RELAY) {
             const int legs = min(CHUNKS - first, RELAY), own_chunk = (first + leg) * SPLIT + share;
             const chunk_steps own(own_chunk);
-            chunk_operands operands;
+            chunk_operands operands = {}; // or they would keep their registers through every stage
             auto pass_chunks = [&](int begin, int end) {
 #pragma unroll 1
                 for (int i = begin; i < end; i++) {
@@ -161,9 +160,9 @@ inline void run(const stage &self, block_state &state) {
                 state.ring.release();
                 pass_chunks(own_chunk + 1, end);
             }
-            if (row == first_row && first == 0) {
-                x.fill(call, sent);
-            }
+            if (row == first_row && first == 0)
+                x.fill(call, self, state);
+            step_of_x next = x.words[has_steps ? own.first : 0][lane % 4];
 #pragma unroll 1
             for (int turn = 0; turn < legs; turn++) {
                 if (RELAY > 1 && first + turn > 0)
@@ -179,9 +178,14 @@ inline void run(const stage &self, block_state &state) {
                 for (int step = 0; step < CHUNK_STEPS; step++) {
                     if (!WHOLE_CHUNKS && step >= own.count)
                         break;
+                    const step_of_x these = next;
+                    if (step + 1 < CHUNK_STEPS) // ahead of the next branch
+                        next = x.words[own.first +
+                                       min(step + 1, WHOLE_CHUNKS ? step + 1 : own.count - 1)]
+                                      [lane % 4];
                     UNROLL
                     for (int i = 0; i < 2; i++) {
-                        const vector<u32, 4> two = x.words[own.first + step][lane % 4][i];
+                        const vector<u32, 4> two = these.slices[i];
                         mma<bf16>(sums[0], operands[step][2 * i], {two[0], two[1]});
                         mma<bf16>(sums[0], operands[step][2 * i + 1], {two[2], two[3]});
                     }

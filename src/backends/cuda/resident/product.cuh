@@ -1,5 +1,8 @@
 // What the stages of a product share: its arguments, and how it ends. Its inlets are x and the
 // residual, and an item is TILES tiles of w.
+//
+// If it FOLLOWS_NORM, that is its helper and has the inlets and the first outlet. The product then
+// gets ready while the norm's input is still on its way, and a block with no item skips both.
 #pragma once
 
 #include "matmul/product.cuh"
@@ -27,9 +30,40 @@ inline product product_of(MATMUL_PARAMETERS) {
             out, int(n), softcap,     norm_eps, {gate_alpha, gate_limit}};
 }
 
+// By all computing warps. Returns where x is, as block_place::find does.
+inline const float *obtain_x(const stage &self, block_state &state) {
+#if FOLLOWS_NORM
+    helper::run(self, state, self.helper_offset);
+    return block_shared->row;
+#else
+    return state.find(self.inlets[0]);
+#endif
+}
+
+inline void run_without_items(const stage &self, block_state &state) {
+    if (FOLLOWS_NORM && delivers_row(self, state))
+        obtain_x(self, state);
+}
+
+// As `receive`, from what obtain_x has returned.
+template <int COUNT, class locator>
+void receive_x(floats<4> (&runs)[COUNT], const product &call, const float *sent,
+               locator column_of) {
+    if (!FOLLOWS_NORM)
+        return receive(runs, sent, call.x.row(), column_of, LENGTH);
+    UNROLL
+    for (int i = 0; i < COUNT; i++)
+        runs[i] =
+            column_of(i) < LENGTH ? (floats<4> &)block_shared->row[column_of(i)] : floats<4>{};
+}
+
 // Calls visit(row) with the first row of w of each of this block's items.
 template <class visitor>
-void fetch_items(const product &call, const stage &self, const block_place &place, visitor visit) {
+void fetch_items(const product &call, const stage &self, const block_place &place,
+                 ring_writer &ring, visitor visit) {
+#if FOLLOWS_NORM
+    helper::fetch(self, place, ring, self.helper_offset);
+#endif
     const int first_item = place.first_item(self);
     if (first_item == 0) {
         prefetch_vector(call.norm_weight, LENGTH);
@@ -77,7 +111,8 @@ void conclude_product(const stage &self, block_state &state) {
                 biases[i][side] = call.bias.row()[row + column_of(i, side)];
             if (call.residual.present)
                 added[i] = sent ? peek(sent + index_of(i)) : call.residual.row()[index_of(i)];
-            to[i] = state.recipients_of(self.outlets[0], index_of(i), call.out.row(), index_of(i));
+            to[i] = state.recipients_of(self.outlets[FOLLOWS_NORM], index_of(i), call.out.row(),
+                                        index_of(i));
         }
         if (call.residual.present && sent)
             await(added, [&](int i) { return sent + index_of(i); });

@@ -14,24 +14,25 @@ struct rotation {
     TENSOR(VALUE_CACHE) value_cache;
     TENSOR(OUT) out;
     frequencies rates;
-    row_place position;
-    u32 slot;
+    row_place place;
     float eps;
     int *clamped;
 
     head turns() const {
-        return rates.turns_at(position.position);
+        return rates.turns_at(place.position);
     }
 
     auto *slot_of(bool is_key, int kv_head) const {
-        return (is_key ? key_cache.row(slot, kv_head) : value_cache.row(slot, kv_head)).address(0);
+        return (is_key ? key_cache[place.page].row(place.slot, kv_head)
+                       : value_cache[place.page].row(place.slot, kv_head))
+            .address(0);
     }
 
     // Leaves `own` as the cache has it, but for the rounding.
     void store(head &own, u16 *to) const {
         bool overflowed = false;
         UNROLL
-        for (int i = 0; i < 2 * ITEMS; i++) {
+        for (int i = 0; i < 2 * ITEMS && place.is_kept; i++) {
             float &value = own.values[i / 2][i % 2];
             value = saturate<KEY_CACHE_TYPE>(value, overflowed);
             if (item(i / 2).has(i % 2))
@@ -43,12 +44,10 @@ struct rotation {
 };
 
 inline rotation rotation_of(ROPE_STORE_PARAMETERS) {
-    const row_place at = place_of_row(PAGING, positions, position, 0, 0, capacity);
-    return {q,           keys,     values,
-            q_norm,      key_norm, key_cache,
-            value_cache, out,      {first_turns, log_step, warp_step, factors},
-            at,          at.slot,  eps,
-            clamped};
+    const frequencies rates = {first_turns, log_step, warp_step, factors};
+    const row_place place = place_of_row(PAGING, positions, position, 0, 0, capacity);
+    return {q,           keys, values, q_norm, key_norm, key_cache,
+            value_cache, out,  rates,  place,  eps,      clamped};
 }
 
 inline void receive(head &own, const float *sent) {

@@ -25,18 +25,24 @@ static void include_part(stage_part part, const text *common, text *source) {
     remove_defines(part.launch, source);
 }
 
+static void add_own_defines(const stage_plan *plan, text *source) {
+    for (int i = 0; i < plan->define_count; i++)
+        text_add(source, "#undef %s\n#define %s %" PRId64 "\n", plan->defines[i].name,
+                 plan->defines[i].name, plan->defines[i].value);
+}
+
 static void add_kind(const stage_plan *plan, int number, const text *common, text *source) {
     text_add(source, "namespace kind_%d {\n", number);
     if (plan->helper.source) {
         text_add(source, "namespace helper {\n");
         add_defines(plan->helper.launch, source);
+        if (plan->helper.takes_defines)
+            add_own_defines(plan, source);
         include_part(plan->helper, common, source);
         text_add(source, "}\n");
     }
     add_defines(plan->main.launch, source);
-    for (int i = 0; i < plan->define_count; i++)
-        text_add(source, "#undef %s\n#define %s %" PRId64 "\n", plan->defines[i].name,
-                 plan->defines[i].name, plan->defines[i].value);
+    add_own_defines(plan, source);
     include_part(plan->main, common, source);
     for (int i = 0; i < plan->define_count; i++)
         text_add(source, "#undef %s\n", plan->defines[i].name);

@@ -31,9 +31,8 @@ struct outlet {
 // The arguments of its launch follow it, and then those of its helper.
 struct alignas(16) stage {
     u16 kind, first_block;
-    u32 helper_offset;
-    u32 scratch;
-    u32 number; // whatever else its kind needs
+    u16 helper_offset, number; // the latter is whatever else its kind needs
+    u32 scratch, passed;       // where its blocks hand each other values: see stages.h
     inlet inlets[5];
     outlet outlets[2];
 };
@@ -182,6 +181,11 @@ results_type &next_results(block_state &state) {
     return *(results_type *)block_shared->results[state.rounds++ % 2];
 }
 
+// The block that delivers a replicated result is the least likely to have an item.
+inline bool delivers_row(const stage &self, const block_place &place) {
+    return place.first_item(self) == place.blocks - 1;
+}
+
 // How a replicated stage ends. A barrier must have followed its reads, since it may have read the
 // row.
 template <int COUNT, class T, bool ALIGNED, class locator>
@@ -197,7 +201,7 @@ void keep_row(const stage &self, const block_state &state, floats<4> (&runs)[COU
     }
     wait_for_computing_warps();
     const outlet to = self.outlets[0];
-    if (state.first_item(self) > 0 || (to.mail == NO_MAIL && to.kept_end == 0))
+    if (!delivers_row(self, state) || (to.mail == NO_MAIL && to.kept_end == 0))
         return;
 #pragma unroll 1
     for (int column = 4 * threadIdx.x; column < length; column += 4 * COMPUTING_THREADS)

@@ -5,13 +5,12 @@
 
 #include "backends/cuda/attention/plans.h"
 #include "backends/cuda/matmul/shapes.h"
+#include "backends/cuda/paging.h"
 #include "base/hash.h"
 #include "formats/fragments.h"
 #include "ops/experts.h"
 #include "ops/rope_store.h"
 #include "ops/rows.h"
-
-enum { COMPUTING_WARPS = 8 }; // as in ring.cuh
 
 // NULL unless the step launches this kernel.
 static const dispatch *launch_of(const step *self, const char *entry) {
@@ -34,7 +33,11 @@ static int64_t defined(stage_part part, const char *name) {
 }
 
 static void define_for(stage_plan *self, const char *name, int64_t value) {
-    self->defines[self->define_count++] = (stage_define){name, value};
+    int i = 0;
+    while (i < self->define_count && strcmp(self->defines[i].name, name) != 0)
+        i++;
+    self->defines[i] = (stage_define){name, value};
+    self->define_count += i == self->define_count;
 }
 
 static bool has_operand_after(const problem *problem, int last) {
@@ -90,6 +93,7 @@ static bool begin_product(stage_part main, int64_t tiles, int64_t chunk_steps, s
         .items = ceil_div(problem->axes[MATMUL_N], tiles * FRAGMENT_ROWS),
         .chunk_bytes = tiles * tile_bytes(&views[MATMUL_W], chunk_steps),
     };
+    define_for(result, "FOLLOWS_NORM", false);
     define_for(result, "LENGTH", problem->axes[MATMUL_K]);
     define_for(result, "TILES", tiles);
     define_for(result, "CHUNK_STEPS", chunk_steps);
@@ -156,7 +160,10 @@ static bool plan_ordered_product(const step *steps, int count, const capabilitie
     int64_t fit = min_i64(CHUNK_BYTES / tile_bytes(w, CHUNK_STEPS), COMPUTING_WARPS / split);
     int64_t tiles = choose_tiles(ceil_div(problem->axes[MATMUL_N], FRAGMENT_ROWS), fit,
                                  max_i64(SCHEDULERS / split, 1), blocks_for(steps, count, device));
-    if (!begin_product(main, tiles, CHUNK_STEPS, result))
+    // A warp has the registers for twice as many steps, and so unpacks more of them ahead.
+    bool is_doubled = k > split * CHUNK_STEPS * FRAGMENT_COLUMNS &&
+                      tiles * tile_bytes(w, 2 * CHUNK_STEPS) <= CHUNK_BYTES;
+    if (!begin_product(main, tiles, is_doubled ? 2 * CHUNK_STEPS : CHUNK_STEPS, result))
         return false;
     define_for(result, "IS_PACKED", w->packing != PACKING_NONE);
     define_for(result, "ROW_PADDING", 1);
@@ -234,12 +241,18 @@ static bool plan_experts(const step *steps, int count, const capabilities *devic
 
 // ---- rope_store, and the attention after it ----
 
+// The store must put its row where attention looks for its last position.
+static bool share_pages(const problem *store, const problem *attention) {
+    const view *stored = store->views, *views = attention->views;
+    if (!has_lengths(store) && !has_lengths(attention))
+        return true;
+    return is_paged(store) && is_paged(attention) && !is_ragged(store) &&
+           views_coincide(&stored[STORE_LENGTHS], &views[ATTENTION_LENGTHS]) &&
+           views_coincide(&stored[STORE_PAGE_TABLE], &views[ATTENTION_PAGE_TABLE]);
+}
+
 static bool begin_attention(const step *steps, int count, const char *entry, const char *source,
                             stage_plan *result) {
-    // The ring leaves L1 too little room for many loads in flight. So a launch of its own reads a
-    // long cache about three times as fast, which then outweighs what a chain saves: on an H200,
-    // from about 11 MiB.
-    enum { WIDEST = 256, MOST_CACHE_BYTES = 8 * MIB };
     if (count < 2 || !launch_of(&steps[0], "rope_store") || !launch_of(&steps[1], entry))
         return false;
     const problem *attention = &steps[1].problem;
@@ -254,49 +267,76 @@ static bool begin_attention(const step *steps, int count, const char *entry, con
         .inner = &views[ATTENTION_Q],
         .items = attention->axes[ATTENTION_KV_HEADS],
     };
-    return attention->axes[ATTENTION_BATCH] * attention->axes[ATTENTION_ROWS] == 1 &&
-           keys->bytes + values->bytes <= MOST_CACHE_BYTES &&
+    return cuda_suits_stage(attention) && share_pages(&steps[0].problem, attention) &&
            views_coincide(&stored[STORE_OUT], &views[ATTENTION_Q]) &&
            views_coincide(&stored[STORE_KEY_CACHE], keys) &&
-           views_coincide(&stored[STORE_VALUE_CACHE], values) && keys->type != ASSAY_F8_E4M3 &&
-           keys->shape[3] == values->shape[3] && keys->shape[3] <= WIDEST &&
+           views_coincide(&stored[STORE_VALUE_CACHE], values) && !stored[STORE_VALUE_NORM].rank &&
            !views[ATTENTION_NEW_KEYS].rank && !views[ATTENTION_MASK].rank &&
-           !has_operand_after(attention, ATTENTION_SINKS) &&
-           !has_operand_after(&steps[0].problem, STORE_OUT);
+           !views[ATTENTION_LSE].rank;
 }
 
-static bool plan_attention(const step *steps, int count, const capabilities *device,
-                           stage_plan *result) {
-    if (!begin_attention(steps, count, "attention_split_mma", "resident/attention.cuh", result))
+static bool plan_splits(const step *steps, int count, const char *source, stage_plan *result) {
+    if (!begin_attention(steps, count, "attention_split_mma", source, result))
         return false;
     stage_part main = result->main;
     int64_t dim = defined(main, "DIM"), splits = defined(main, "SPLITS");
     int64_t query_bytes = defined(main, "QUERIES") * (2 * dim + 68), fresh_bytes = 4 * dim;
     int64_t product_bytes = 32L * main.launch->threads;
     result->work_bytes = main.launch->shared_bytes + product_bytes + query_bytes + fresh_bytes;
-    // The blocks of further splits, and those that join them, would be late for the next stage.
-    result->items =
-        min_i64(result->items * splits + defined(main, "HEADS"), device->compute_units * 3 / 8);
+    result->items = main.launch->groups;
     define_for(result, "SPLITS", MOST_SPLITS);
-    result->number = (uint32_t)splits;
+    result->number = (uint16_t)splits;
     result->scratch_values = splits > 1 ? defined(main, "HEADS") * splits * (dim + 4) : 0;
     return defined(main, "TURN") == 1 && main.launch->threads <= COMPUTING_WARPS * WARP;
 }
 
+static bool plan_attention(const step *steps, int count, const capabilities *device,
+                           stage_plan *result) {
+    if (!plan_splits(steps, count, "resident/attention.cuh", result))
+        return false;
+    // The blocks of further splits, and those that join them, would be late for the next stage.
+    result->items =
+        min_i64(result->items + defined(result->main, "HEADS"), device->compute_units * 3 / 8);
+    return cuda_suits_resident(&steps[1].problem, device);
+}
+
+bool stage_plan_alone(const step *steps, int count, stage_plan *result) {
+    if (!plan_splits(steps, count, "resident/lone_attention.cuh", result))
+        return false;
+    const problem *store = &steps[0].problem, *attention = &steps[1].problem;
+    const view *sinks = &attention->views[ATTENTION_SINKS];
+    bool is_settled = cuda_indices_are_settled(attention) && (!sinks->rank || sinks->settled);
+    FOR_EACH (i, store->op->operands) {
+        bool is_activation = i == STORE_Q || i == STORE_KEYS || i == STORE_VALUES || i == STORE_OUT;
+        is_settled &= is_activation || !store->views[i].rank || store->views[i].settled;
+    }
+    define_for(result, "SETTLED", is_settled);
+    result->steps = steps;
+    result->row_values = defined(result->main, "QUERIES") * defined(result->main, "HEAD_DIM");
+    return result->items / result->number <= LONE_TICKETS;
+}
+
 static bool plan_ordered_attention(const step *steps, int count, const capabilities *device,
                                    stage_plan *result) {
-    (void)device;
     if (!begin_attention(steps, count, "attention_warpgroup_tiles",
-                         "resident/ordered_attention.cuh", result))
+                         "resident/ordered_attention.cuh", result) ||
+        !cuda_suits_resident(&steps[1].problem, device))
         return false;
     stage_part main = result->main;
-    int64_t dim = defined(main, "HEAD_DIM"), keys = defined(main, "KEYS");
-    int64_t line_bytes = 2 * round_up(dim, 64), spans = cuda_count_spans(&steps[1].problem);
-    result->work_bytes =
-        round_up(keys * (2 * line_bytes + WARP) + 8 * (line_bytes + 4 * dim + 68), KIB);
-    result->scratch_values = spans > 1 ? defined(main, "HEADS") * spans * (dim + 4) : 0;
-    return defined(main, "SPAN") > 0 && keys % 64 == 0 &&
-           !steps[1].problem.views[ATTENTION_SINKS].rank;
+    const problem *problem = &steps[1].problem;
+    int64_t dim = defined(main, "HEAD_DIM"), heads = defined(main, "HEADS");
+    int64_t keys = defined(main, "KEYS"), span = defined(main, "SPAN");
+    int64_t line_bytes = 2 * round_up(dim, 64), spans = cuda_count_spans(problem);
+    int64_t tiles = ceil_div(cuda_most_keys_seen(problem), keys) + 1;
+    int64_t query_bytes = 2 * span + 4 * keys + 512; // its weights, its scores and the rest
+    result->work_bytes = round_up(keys * line_bytes + 32 * span + 8 * line_bytes + KIB +
+                                      min_i64(queries_in_group(problem), 8) * query_bytes,
+                                  KIB);
+    result->items = min_i64(result->items * (tiles + dim / 16), device->compute_units * 3 / 8);
+    result->number = (uint16_t)tiles;
+    result->passed_values = heads * (4 + tiles * keys);
+    result->scratch_values = spans > 1 ? heads * spans * (dim + 4) : 0;
+    return span > 0 && keys % 64 == 0 && !problem->views[ATTENTION_SINKS].rank;
 }
 
 // ---- Replicated stages ----
@@ -315,11 +355,34 @@ static bool plan_norm(const step *steps, int count, const capabilities *device,
         .main = part_of(steps, "norm_registers", "resident/norm.cuh"),
         .inputs = {&problem->views[NORM_X], &problem->views[NORM_RESIDUAL]},
         .outputs = {&problem->views[NORM_OUT]},
+        .row_values = problem->axes[ROWS_DIM],
         .is_replicated = true,
         .work_bytes = WARP * sizeof(float),
     };
     define_for(result, "LENGTH", problem->axes[ROWS_DIM]);
     return problem->axes[ROWS_DIM] <= LONGEST_ROW;
+}
+
+// A norm, and a product of its result.
+static bool plan_normed_product(const step *steps, int count, const capabilities *device,
+                                stage_plan *result) {
+    stage_plan norm;
+    if (count < 2 || !plan_norm(steps, count, device, &norm) ||
+        !(plan_product(steps + 1, count - 1, device, result) ||
+          plan_ordered_product(steps + 1, count - 1, device, result)))
+        return false;
+    const view *views = steps[1].problem.views;
+    result->step_count = 2;
+    result->helper = norm.main;
+    result->helper.takes_defines = true;
+    memcpy(result->inputs, norm.inputs, sizeof norm.inputs);
+    memcpy(result->needs_mail, norm.needs_mail, sizeof norm.needs_mail);
+    result->outputs[0] = norm.outputs[0];
+    result->outputs[1] = &views[MATMUL_OUT];
+    result->inner = &views[MATMUL_X];
+    result->row_values = norm.row_values;
+    define_for(result, "FOLLOWS_NORM", true);
+    return views_coincide(norm.outputs[0], result->inner) && !views[MATMUL_RESIDUAL].rank;
 }
 
 static bool plan_pairs(const step *steps, int count, const capabilities *device,
@@ -335,6 +398,7 @@ static bool plan_pairs(const step *steps, int count, const capabilities *device,
         .main = part_of(steps, problem->op->name, "resident/pairs.cuh"),
         .inputs = {&views[is_gated ? GATED_GATE : ADD_A], &views[is_gated ? GATED_UP : ADD_B]},
         .outputs = {&views[is_gated ? GATED_OUT : ADD_OUT]},
+        .row_values = problem->axes[ROWS_DIM],
         .is_replicated = true,
     };
     define_for(result, "LENGTH", problem->axes[ROWS_DIM]);
@@ -347,8 +411,9 @@ static bool plan_pairs(const step *steps, int count, const capabilities *device,
 
 bool stage_plan_for(const step *steps, int count, const capabilities *device, stage_plan *result) {
     static bool (*const planners[])(const step *, int, const capabilities *, stage_plan *) = {
-        plan_product,   plan_ordered_product,   plan_few_outputs, plan_experts,
-        plan_attention, plan_ordered_attention, plan_norm,        plan_pairs};
+        plan_product,   plan_ordered_product,   plan_few_outputs,    plan_experts,
+        plan_attention, plan_ordered_attention, plan_normed_product, plan_norm,
+        plan_pairs};
     for (int i = 0; i < COUNT_OF(planners); i++) {
         if (planners[i](steps, count, device, result)) {
             result->steps = steps;

@@ -4,13 +4,15 @@
 
 #include "backends/cuda/cuda.h"
 
-enum { STAGE_INLETS = 5, STAGE_OUTLETS = 2, STAGE_DEFINES = 8 };
+enum { COMPUTING_WARPS = 8 }; // as in ring.cuh
+enum { STAGE_INLETS = 5, STAGE_OUTLETS = 2, STAGE_DEFINES = 12 };
 
 // A file of the stage, which is compiled with the defines of a launch and is given its arguments.
 typedef struct stage_part {
     const char *source; // NULL for a helper that it does not have
     const step *step;
     const dispatch *launch;
+    bool takes_defines; // for a helper: those of the stage too, as the main part does
 } stage_part;
 
 typedef struct stage_define {
@@ -24,7 +26,7 @@ typedef struct stage_plan {
     stage_part main, helper;
     stage_define defines[STAGE_DEFINES]; // beyond those of the main launch, or in their place
     int define_count;
-    uint32_t number; // for its header
+    uint16_t number; // for its header
 
     // The activations, which may be NULL or absent. It reaches its other operands in memory, but
     // for `inner`, which is its first output as its second step reads it.
@@ -34,15 +36,21 @@ typedef struct stage_plan {
     // stage.
     bool needs_mail[STAGE_INLETS];
     bool streams_weights;
-    bool is_replicated; // every block works out its first output, and keeps it
+    bool is_replicated; // every block works out its first output, and keeps it in its row
     int64_t items;      // how many blocks it usually keeps busy
-    int64_t work_bytes, result_bytes, chunk_bytes; // of ring.cuh's shared memory
-    int64_t scratch_values;
-    int64_t passed_values; // that its own blocks mail each other, in place of a second output
+    int64_t row_values, work_bytes, result_bytes, chunk_bytes; // of ring.cuh's shared memory
+
+    // What its own blocks hand each other: in mail that the one reader resets, and in mail of two
+    // halves.
+    int64_t scratch_values, passed_values;
 } stage_plan;
 
 // Whether the first one or two of `count` steps make a stage.
 bool stage_plan_for(const step *steps, int count, const capabilities *device, stage_plan *result);
+
+// Whether the first two make a stage that can be a launch of its own, with a block for each item.
+enum { LONE_TICKETS = 64 };
+bool stage_plan_alone(const step *steps, int count, stage_plan *result);
 
 // Equal for stages that can share their code.
 uint64_t stage_kind_key(const stage_plan *self);
