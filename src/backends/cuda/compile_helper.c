@@ -1,6 +1,7 @@
 #include "backends/cuda/compile_helper.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -135,9 +136,23 @@ static bool is_awaited(const custom_target *target, uint64_t key, source_writer 
     return fresh->is_awaited;
 }
 
+static bool may_start(const custom_target *target) {
+    return helpers.program && target->cache_directory && *target->cache_directory;
+}
+
+bool cuda_has_helpers(const custom_target *target) {
+    return may_start(target) && cache_is_writable(target->cache_directory);
+}
+
+void cuda_await_helper(const custom_target *target, const text *source) {
+    pid_t process = is_missing(target, source) ? start(target, source->data) : 0;
+    while (process && waitpid(process, NULL, 0) < 0 && errno == EINTR) {
+    }
+}
+
 bool cuda_leave_to_helper(const custom_target *target, uint64_t key, source_writer *write,
                           const void *kernel) {
-    if (!helpers.program || !target->cache_directory || !*target->cache_directory)
+    if (!may_start(target))
         return false;
     text source = {0};
     pthread_mutex_lock(&helpers.lock);

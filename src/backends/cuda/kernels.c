@@ -1,6 +1,7 @@
 // The kernels that a device has loaded. They stay until it closes.
 #include <stdlib.h>
 
+#include "backends/cuda/compile_helper.h"
 #include "backends/cuda/globals.h"
 #include "backends/cuda/hazard.h"
 #include "backends/cuda/language/parameters.h"
@@ -137,6 +138,7 @@ typedef struct missing_kernels {
     compiled_kernel *kernels;
     int count;
     atomic_int next; // to be compiled
+    bool uses_helpers;
 } missing_kernels;
 
 // `resident` is the chain whose launch this is, if any.
@@ -174,18 +176,26 @@ static int longest_first(const void *first, const void *second) {
 static void compile_some(void *context, int member) {
     (void)member;
     missing_kernels *self = context;
-    for (int index; (index = self->next++) < self->count;)
+    custom_target target = cuda_custom_target(self->device);
+    for (int index; (index = self->next++) < self->count;) {
+        if (self->uses_helpers && !self->kernels[index].dispatch->custom)
+            cuda_await_helper(&target, &self->kernels[index].source);
         compile(self->device, &self->kernels[index]);
+    }
 }
 
 static assay_status load_missing(missing_kernels *self, assay_error *error) {
-    enum { MOST_THREADS = 8 }; // more would only wait to parse
+    enum { MOST_THREADS = 8 };                     // more would only wait to parse
+    enum { MANY_KERNELS = 40, MOST_HELPERS = 32 }; // processes parse at once, but are slow to start
     if (self->count == 0)
         return ASSAY_OK;
     qsort(self->kernels, (size_t)self->count, sizeof *self->kernels, longest_first);
+    custom_target target = cuda_custom_target(self->device);
+    self->uses_helpers = self->count >= MANY_KERNELS && machine_threads() >= MOST_THREADS &&
+                         cuda_has_helpers(&target);
+    int64_t members = min_i64(self->count, self->uses_helpers ? MOST_HELPERS : MOST_THREADS);
     team *team;
-    TRY(team_new((int)min_i64(min_i64(self->count, MOST_THREADS), machine_threads()), &team,
-                 error));
+    TRY(team_new((int)min_i64(members, machine_threads()), &team, error));
     team_run(team, compile_some, self);
     team_free(team);
     for (int i = 0; i < self->count; i++)

@@ -18,11 +18,15 @@ static void write_source(const void *kernel, text *source) {
     text_add(source, "%s", (const char *)kernel);
 }
 
+static custom_target target_for(const char *cache) {
+    return (custom_target){.nvrtc = &compiler,
+                           .architecture = OLDEST_ARCHITECTURE,
+                           .driver_version = 1000 * compiler.major + 10 * compiler.minor,
+                           .cache_directory = cache};
+}
+
 static bool is_left(const char *cache, uint64_t key, const char *source) {
-    custom_target target = {.nvrtc = &compiler,
-                            .architecture = OLDEST_ARCHITECTURE,
-                            .driver_version = 1000 * compiler.major + 10 * compiler.minor,
-                            .cache_directory = cache};
+    custom_target target = target_for(cache);
     return cuda_leave_to_helper(&target, key, write_source, source);
 }
 
@@ -63,6 +67,19 @@ static void one_that_fails_is_done_without(void **state) {
     assert_int_equal(waitpid(-1, NULL, WNOHANG), -1);
 }
 
+static void one_can_be_waited_for(void **state) {
+    test_path cache = temporary_path(*state, "awaited");
+    custom_target target = target_for(cache.string), unwritable = target_for("/dev/null/cache");
+    compile_helper_allow(getenv("ASSAY_COMMAND"));
+    assert_true(cuda_has_helpers(&target));
+    assert_false(cuda_has_helpers(&unwritable));
+    text source = {0};
+    write_source(sound, &source);
+    cuda_await_helper(&target, &source);
+    text_free(&source);
+    assert_true(cuda_is_cached(&compiler, sound, OLDEST_ARCHITECTURE, cache.string));
+}
+
 static void note_nothing(int number) {
     (void)number;
 }
@@ -86,6 +103,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_helper_fills_the_cache),
         cmocka_unit_test(one_that_fails_is_done_without),
+        cmocka_unit_test(one_can_be_waited_for),
         cmocka_unit_test(an_interrupt_ends_one_and_the_next_takes_over),
     };
     return cmocka_run_group_tests(tests, temporary_setup, temporary_teardown);
