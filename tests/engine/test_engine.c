@@ -30,8 +30,8 @@ TEST(bad_options_are_refused) {
     assert_no_engine(model, ASSAY_ENGINE(.context = 1 << 20), "not within the model's");
     assert_no_engine(model, ASSAY_ENGINE(.sequences = 5000), "5000 sequences");
     assert_no_engine(model, ASSAY_ENGINE(.sequences = 9, .chunk = 8), "no row for each of 9");
-    assert_no_engine(model, ASSAY_ENGINE(.cache_tokens = -1), "cache_tokens");
-    assert_no_engine(model, ASSAY_ENGINE(.cache_tokens = INT64_MAX), "beyond the limit");
+    assert_no_engine(model, ASSAY_ENGINE(.cache_tokens = -1), "a cache of -1 tokens");
+    assert_no_engine(model, ASSAY_ENGINE(.cache_tokens = INT64_MAX), "not from 1 to 67108864");
     assert_no_engine(model, ASSAY_ENGINE(.cache = 9), "no assay_cache");
     assert_no_engine(model, &(assay_engine_options){.size = 4}, "assay_engine_options");
 }

@@ -1,5 +1,6 @@
 // Seeded crowds of requests that come, go, share prefixes and run out of pages. With `invariant`,
-// each must get the bits that it gets alone. $ASSAY_CROWDS runs so many more crowds of each model.
+// each must get the bits that it gets alone. $ASSAY_CROWDS runs so many more crowds of each model,
+// and every model on every device.
 #include <inttypes.h>
 #include <math.h>
 
@@ -8,9 +9,9 @@
 
 enum { CROWD = 14, CONTEXT = 112, STEMS = 2 };
 
-// Windows, LongRoPE, shared caches, recurrent layers, experts and sinks.
-static const char *const models[] = {"gemma3",    "qwen35",  "llama",          "phi3",     "gemma4",
-                                     "qwen35moe", "gpt_oss", "gemma4_experts", "qwen3_moe"};
+// Windows, recurrent layers, experts with sinks, shared caches, and LongRoPE.
+static const char *const models[] = {"gemma3", "qwen35",    "gpt_oss",        "gemma4",   "phi3",
+                                     "llama",  "qwen35moe", "gemma4_experts", "qwen3_moe"};
 
 typedef struct dice {
     uint64_t seed, count;
@@ -88,7 +89,10 @@ static void try_crowd(testbed *bed, const assay_model *model, const char *name, 
     member *crowd = testbed_memory(bed, count, sizeof *crowd);
     assay_engine_options options =
         *ASSAY_ENGINE(.context = CONTEXT, .invariant = true, .no_prefix_reuse = true,
-                      .sequences = 1, .chunk = is_in_software(bed) ? 8 : CONTEXT,
+                      .sequences = 1,
+                      .chunk = bed->is_cpu           ? CONTEXT
+                               : is_in_software(bed) ? 8
+                                                     : 32,
                       .cache = seed % 3 == 2 ? ASSAY_CACHE_F8_E4M3 : ASSAY_CACHE_AUTO);
     assay_engine *engine = tiny_engine(model, &options);
     for (member *next = crowd; next < crowd + count; next++) {
@@ -117,9 +121,10 @@ static void try_crowd(testbed *bed, const assay_model *model, const char *name, 
 }
 
 DEVICE_TEST(a_request_has_the_same_bits_in_any_crowd) {
-    int64_t crowds = (bed->is_cpu ? 4 : 1) + environment_number("ASSAY_CROWDS", 0);
+    int64_t more = environment_number("ASSAY_CROWDS", 0), crowds = (bed->is_cpu ? 4 : 1) + more;
+    int count = bed->is_cpu || more ? COUNT_OF(models) : is_in_software(bed) ? 1 : 4;
     assay_engine_counts sums = {0};
-    for (int i = 0; i < (is_in_software(bed) ? 2 : COUNT_OF(models)); i++) {
+    for (int i = 0; i < count; i++) {
         const assay_model *model = tiny_open(bed, tiny_model(models[i], (tiny_style){0}).string,
                                              i % 3 == 2 ? ASSAY_Q4_0 : ASSAY_F32);
         for (int64_t crowd = 0; crowd < crowds; crowd++)
@@ -171,8 +176,8 @@ static void assert_follows_sequence(testbed *bed, const assay_model *model, cons
 
 DEVICE_TEST(every_architecture_gives_what_a_sequence_does) {
     static const char *const others[] = {"granite", "qwen2", "qwen3", "smollm3"};
-    int count = is_in_software(bed) ? 1 : COUNT_OF(models) + COUNT_OF(others);
-    for (int i = 0; i < count; i++) {
+    int count = is_in_software(bed) ? 2 : COUNT_OF(models) + COUNT_OF(others);
+    for (int i = is_in_software(bed); i < count; i++) { // there, the crowds have the first
         const char *name = i < COUNT_OF(models) ? models[i] : others[i - COUNT_OF(models)];
         assert_follows_sequence(
             bed, tiny_open(bed, tiny_model(name, (tiny_style){0}).string, ASSAY_F32), name);

@@ -23,8 +23,9 @@ static assay_status check_options(const assay_engine_options *options, const ass
     if (options->chunk && options->chunk < options->sequences)
         return REFUSE(error, "a chunk of %" PRId64 " has no row for each of %" PRId64 " sequences",
                       options->chunk, options->sequences);
-    if (options->cache_tokens < 0)
-        return REFUSE(error, "cache_tokens is %" PRId64 ", below 0", options->cache_tokens);
+    if (options->cache_tokens < 0 || options->cache_tokens > (int64_t)MOST_PAGES * PAGE_TOKENS)
+        return REFUSE(error, "a cache of %" PRId64 " tokens is not from 1 to %d",
+                      options->cache_tokens, MOST_PAGES * PAGE_TOKENS);
     return ASSAY_OK;
 }
 

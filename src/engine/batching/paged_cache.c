@@ -5,8 +5,6 @@
 
 #include "engine/passes.h"
 
-enum { MOST_PAGES = 1 << 22 };
-
 typedef struct cache_sizes {
     int64_t page_bytes[PAGE_GROUPS], slot_bytes; // in all layers
     int64_t pages[PAGE_GROUPS], slots;
@@ -94,9 +92,6 @@ static assay_status settle(paged_cache *self, cache_sizes *sizes, int64_t cache_
                                            min_i64(usable, MOST_PAGES));
     if (pages < 1)
         return FAIL(error, ASSAY_ERROR_MEMORY, "the model leaves no memory for a cache");
-    if (pages > MOST_PAGES)
-        return REFUSE(error, "a cache of %" PRId64 " tokens is beyond the limit of %d",
-                      cache_tokens, MOST_PAGES * PAGE_TOKENS);
     sizes->pages[PAGES_WHOLE] = pages;
     sizes->pages[PAGES_WINDOW] = min_i64(sizes->pages[PAGES_WINDOW], pages);
     info->pages = pages;

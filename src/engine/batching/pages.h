@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-enum { PAGE_TOKENS = 16, NO_PAGE = -1 };
+enum { PAGE_TOKENS = 16, MOST_PAGES = 1 << 22, NO_PAGE = -1 };
 
 // Keys are compared whole, so no collision of hashes can give a text another's pages.
 typedef struct page_key {
