@@ -44,6 +44,11 @@ static const assay_sample from_all = {.temperature = 1}, from_few = {.temperatur
 
 enum { MATMUL_FUSED = 1 << MATMUL_NORM_WEIGHT | 1 << MATMUL_RESIDUAL };
 
+enum {
+    ATTENTION_NOT_IN_PAGES = 1 << ATTENTION_NEW_KEYS | 1 << ATTENTION_NEW_VALUES |
+                             1 << ATTENTION_MASK | 1 << ATTENTION_POSITIONS | 1 << ATTENTION_ENDS
+};
+
 enum { DELTA_NOT_IN_CHUNKS = 1 << RECURRENT_ROW_SLOTS | 1 << CONV_WEIGHT | 1 << CONV_STATE };
 
 // An op that is not here gets its `usual_shape`.
@@ -58,7 +63,12 @@ static const shape shapes[] = {
     {ASSAY_OP_ROPE, ROPE_COS, {2, 3, 2, 64, 32, 3}, 1 << ROPE_FACTORS},
     {ASSAY_OP_KV_STORE, STORE_KEY_CACHE, {2, 3, 4, 2, 64, 64}},
     {ASSAY_OP_ROPE_STORE, STORE_KEY_CACHE, {2, 3, 4, 2, 64, 64, 4, 32}},
-    {ASSAY_OP_ATTENTION, ATTENTION_KEY_CACHE, {2, 3, 0, 2, 4, 2, 64, 64}},
+    {ASSAY_OP_ATTENTION, ATTENTION_KEY_CACHE, {2, 3, 0, 5, 4, 2, 64, 64}},
+    {ASSAY_OP_ATTENTION,
+     ATTENTION_KEY_CACHE,
+     {2, 3, 0, 0, 4, 2, 64, 64, 2, 3, 2, 2},
+     ATTENTION_NOT_IN_PAGES,
+     &causal},
     {ASSAY_OP_ATTENTION,
      ATTENTION_KEY_CACHE,
      {2, 9, 0, 11, 2, 2, 64, 64},
@@ -107,6 +117,10 @@ typedef struct trial {
     int64_t shard, shards;
 } trial;
 
+static bool has_pages(const trial *self) {
+    return self->op == &op_attention && self->shape->axes[ATTENTION_SEQUENCES];
+}
+
 // ---- Moving a tensor ----
 
 // An operand that cannot be f16 holds numbers with a meaning. Ids reach both ends of their table;
@@ -139,9 +153,10 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     assay_tensor tensor = {.type = type};
     int64_t slice = 1;
     for (int axis = described->rank - 1; axis >= 0; axis--) {
-        tensor.shape[axis] = described->scales_of && axis == described->rank - 1
-                                 ? 1
-                                 : self->axes[described->axes[axis]];
+        tensor.shape[axis] =
+            described->scales_of && axis == described->rank - 1
+                ? 1
+                : self->axes[operand_axis(self->op, operand, axis, has_pages(self))];
         tensor.strides[axis] = slice;
         slice *= axis == outer ? 1 : tensor.shape[axis];
     }
@@ -149,6 +164,8 @@ static assay_tensor random_tensor(trial *self, int operand, assay_type type, int
     tensor.buffer = testbed_matrix(self->bed, type, tensor.shape[outer], slice, NULL).buffer;
     if (type == ASSAY_I32 && self->op->clamps == recurrent_clamps)
         lay_out_sequences(self, operand, tensor);
+    else if (has_pages(self) && operand == ATTENTION_LENGTHS)
+        tensor_write(tensor, (const float[]){4, 3});
     else if (!operand_takes(described, ASSAY_F16))
         make_meaningful(self, described, tensor);
     return tensor;
@@ -298,7 +315,7 @@ static bool is_left_out(const trial *self, int operand, assay_type varied) {
     if (self->op == &op_attention && varied == ASSAY_F8_E4M3 &&
         (operand == ATTENTION_NEW_KEYS || operand == ATTENTION_NEW_VALUES))
         return true;
-    return self->shape->left_out >> operand & 1 || described->brought_by;
+    return self->shape->left_out >> operand & 1 || (described->brought_by && !has_pages(self));
 }
 
 static int outer_axis(const trial *self, int operand, layout layout) {
@@ -345,8 +362,8 @@ static void move_operand(trial *self, assay_type type, layout layout) {
 static void move_each_operand(trial *self, assay_type type, layout layout) {
     if (random_at(HASH_START, self->parts++) % (uint64_t)self->shards != (uint64_t)self->shard - 1)
         return;
-    bool moves_all = self->bed->is_cpu || type == ASSAY_F16 || self->shape->all_in_f8 ||
-                     (type == ASSAY_Q4_0 && layout == PACKED);
+    bool moves_all = self->bed->is_cpu || (type == ASSAY_F16 && !has_pages(self)) ||
+                     self->shape->all_in_f8 || (type == ASSAY_Q4_0 && layout == PACKED);
     if (self->shards > 1)
         print_message("%s, %s, layout %d\n", self->op->name, assay_type_name(type), layout);
     FOR_EACH (i, self->op->operands) {
