@@ -120,6 +120,7 @@ typedef struct assay_device_info {
     bool is_cpu;            // the host's own threads compute, in the host's memory
     bool memory_is_unknown; // `memory_bytes` is not the most that it holds
     bool multiplies_f8;     // with math=fast, a matmul is faster if x is f8_e4m3 as well as w
+    bool multiplies_bf16;   // with math=fast, x is rounded to bf16 for 16-bit and packed weights
 } assay_device_info;
 
 typedef struct assay_device_options {

@@ -33,6 +33,7 @@ class DeviceInfoStruct(ctypes.Structure):
         ("is_cpu", c_bool),
         ("memory_is_unknown", c_bool),
         ("multiplies_f8", c_bool),
+        ("multiplies_bf16", c_bool),
     )
 
 

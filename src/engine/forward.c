@@ -113,6 +113,7 @@ assay_tensor forward_record(const forward_pass *self, recorder *pass) {
     pass->scaled = &model->scaled;
     pass->quantized_input = self->activations[QUANTIZED_INPUT].buffer;
     pass->quantized_output = self->activations[QUANTIZED_OUTPUT].buffer;
+    pass->multiplies_bf16 = assay_device_describe(model->device)->multiplies_bf16;
     pass->hidden = self->activations[HIDDEN];
     pass->branch = self->activations[BRANCH];
     pass->block_inputs = self->activations[BLOCK_INPUTS];

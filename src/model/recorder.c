@@ -71,6 +71,16 @@ assay_tensor pass_rows(const recorder *self, assay_tensor matrix) {
     return matrix;
 }
 
+// A few rows are rounded as they are read, and a resident kernel hands them over in f32.
+assay_type pass_input_type(const recorder *self, assay_tensor w) {
+    enum { MOST_FEW_ROWS = 8 };
+    bool is_half = (w.type == ASSAY_BF16 || w.type == ASSAY_F16) && w.shape[1] % 8 == 0;
+    bool is_packed = w.packing && assay_type_block(w.type) > 1;
+    bool is_rounded = self->multiplies_bf16 && self->settings.math == ASSAY_MATH_FAST &&
+                      !self->settings.variant && (is_half || is_packed);
+    return is_rounded && self->rows > MOST_FEW_ROWS ? ASSAY_BF16 : ASSAY_F32;
+}
+
 assay_tensor pass_columns(const recorder *self, assay_tensor matrix, int64_t first, int64_t count) {
     return (assay_tensor){matrix.buffer, .offset = (size_t)first * sizeof(float),
                           .shape = {self->rows, count}, .strides = {matrix.shape[1], 1}};

@@ -36,7 +36,8 @@ struct recorder {
     assay_buffer *quantized_input, *quantized_output; // each has its `quantized_columns`
     assay_batch *batch;
     op_settings settings;
-    bool marks; // each op is a stage, named by its label
+    bool marks;           // each op is a stage, named by its label
+    bool multiplies_bf16; // as the device says
     router_log routers;
 
     int64_t rows;
@@ -86,6 +87,10 @@ assay_tensor pass_rows(const recorder *self, assay_tensor matrix);
 assay_tensor pass_columns(const recorder *self, assay_tensor matrix, int64_t first, int64_t count);
 assay_tensor pass_heads(const recorder *self, assay_tensor matrix, int64_t first, int64_t count,
                         int64_t head_dim); // [rows, count, head_dim]
+
+// The type for a result that only a product with `w` reads: bf16 if that would begin by rounding
+// it, which saves a launch and changes no bit.
+assay_type pass_input_type(const recorder *self, assay_tensor w);
 
 // scaled.c. For record_op: gives a matmul the scales of its weights, if they have any, and may
 // first record the quantizing of its x.

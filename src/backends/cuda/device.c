@@ -32,6 +32,7 @@ static assay_status inspect(cuda_device *self, assay_device_info *info, capabili
     driver->cuDeviceTotalMem(&memory_bytes, self->handle);
     driver->cuDeviceGetName(info->name, sizeof info->name, self->handle);
     info->is_gpu = true;
+    info->multiplies_bf16 = true;
     info->memory_bytes = memory_bytes;
     info->cache_bytes = (uint64_t)attribute(self, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
     info->compute_units = attribute(self, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);

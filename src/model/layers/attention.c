@@ -241,24 +241,26 @@ static void record(recorder *pass, const layer_call *call) {
     assay_tensor q = pass_heads(pass, call->scratch[QKV], 0, heads, head_dim);
     q.strides[1] *= projected_heads(call->layer, config) / heads;
 
+    assay_tensor out = pass_heads(pass, attended, 0, heads, head_dim);
+    if (!call->layer->gates_output && !pass->narrows)
+        out.type = attended.type = pass_input_type(pass, weights[OUTPUT]);
+
     project_qkv(pass, call);
     double gain = rotate_and_store(pass, call, q), scale = config->attention_scale;
     if (gain != 1)
         scale = gain * (scale != 0 ? scale : 1 / sqrt((double)head_dim));
     cache_scales scales = scales_of_cache(config, call->block, state);
-    record_op(
-        pass, "attention",
-        ASSAY_ATTENTION(.q = by_sequence(pass, q), .key_cache = state->tensors[KEY_CACHE],
-                        .value_cache = state->tensors[VALUE_CACHE], .key_scale = scales.keys,
-                        .value_scale = scales.values, .positions = pass->position,
-                        .lengths = pass->lengths, .ends = paged_ends(pass),
-                        .page_table = state->page_table,
-                        .out = by_sequence(pass, pass_heads(pass, attended, 0, heads, head_dim)),
-                        .window = state->window, .scale = (float)scale, .causal = true,
-                        .sinks = weights[SINKS], .mostly_short = state->mostly_short,
-                        .max_capacity = state->max_capacity));
+    record_op(pass, "attention",
+              ASSAY_ATTENTION(.q = by_sequence(pass, q), .key_cache = state->tensors[KEY_CACHE],
+                              .value_cache = state->tensors[VALUE_CACHE], .key_scale = scales.keys,
+                              .value_scale = scales.values, .positions = pass->position,
+                              .lengths = pass->lengths, .ends = paged_ends(pass),
+                              .page_table = state->page_table, .out = by_sequence(pass, out),
+                              .window = state->window, .scale = (float)scale, .causal = true,
+                              .sinks = weights[SINKS], .mostly_short = state->mostly_short,
+                              .max_capacity = state->max_capacity));
     if (call->layer->gates_output)
-        gate_heads(pass, q, pass_heads(pass, attended, 0, heads, head_dim));
+        gate_heads(pass, q, out);
     attended = record_narrowing(pass, attended);
     record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_BIAS],
                   weights[OUTPUT_NORM]);

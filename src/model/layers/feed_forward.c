@@ -76,6 +76,7 @@ static void record(recorder *pass, const layer_call *call) {
             ASSAY_GATED_ACTIVATION(.gate = gated, .up = up, .out = gated, .activation = function));
     } else {
         assay_gate gate = (assay_gate)(ASSAY_GATE_SILU + function);
+        gated.type = pass_input_type(pass, weights[DOWN]);
         assay_op *product = ASSAY_MATMUL(.w = weights[GATE], .gate = gate, .out = gated);
         gated = pass_output_for(pass, product, weights[DOWN]);
         record_projection(pass, "gate and up", weights[NORM], product);
