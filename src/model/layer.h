@@ -77,6 +77,7 @@ typedef struct weight {
     double divisor;        // of a vector, as it is loaded; 0: 1
     bool is_never_rounded; // a router, whose errors change which experts run; f32 in GGUF
     bool may_be_one_row;   // a vector that a file may hold as [1, columns]
+    int64_t gated_head; // files have a gate after each head of so many rows; it has all gates last
     expert_stack experts;
     int64_t taps; // a vector that files hold in rows of so many: a folder as [rows, 1, taps]
     const char

@@ -40,10 +40,11 @@ const decoder_style decoder_styles[] = {
     {"shared expert", .dim = 1024, .ffn = 768, .heads = 2, .kv_heads = 1, .head_dim = 128,
      .vocab = 330, .weights = ASSAY_BF16, .down_weights = ASSAY_Q6_K, .cache = ASSAY_F16,
      .math = ASSAY_MATH_EXACT, .capacity = 100, .norms_branches = true, .experts = 7, .used = 7,
-     .has_shared_expert = true},
+     .has_shared_expert = true, .delta_heads = 12, .delta_key_heads = 4},
     {"many experts", .dim = 1024, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 128,
      .vocab = 330, .weights = ASSAY_Q4_K, .down_weights = ASSAY_F16, .cache = ASSAY_F16,
-     .math = ASSAY_MATH_FAST, .capacity = 100, .experts = 140, .used = 3},
+     .math = ASSAY_MATH_FAST, .capacity = 100, .experts = 140, .used = 3, .delta_heads = 4,
+     .delta_key_heads = 4},
     {0},
 };
 
@@ -88,40 +89,88 @@ static void make_feed_forward(testbed *bed, const decoder_style *style, toy_laye
     }
 }
 
-static assay_tensor carve(assay_tensor shape, size_t *bytes) {
-    shape.offset = *bytes;
-    *bytes +=
+enum { DELTA_DIM = 128, DELTA_TAPS = 4, DELTA_SLOTS = 2 };
+
+static int64_t count_channels(const decoder_style *style) {
+    return (2 * style->delta_key_heads + style->delta_heads) * DELTA_DIM;
+}
+
+// q, k and v, the gate of the output, α and β.
+static int64_t count_projected(const decoder_style *style) {
+    return count_channels(style) + style->delta_heads * (DELTA_DIM + 2);
+}
+
+static void make_delta_net(testbed *bed, const decoder_style *style, toy_layer *layer) {
+    int64_t heads = style->delta_heads;
+    layer->delta_input = weights(bed, style->weights, count_projected(style), style->dim);
+    layer->delta_output = weights(bed, style->weights, style->dim, heads * DELTA_DIM);
+    layer->taps = RANDOM_TENSOR(bed, ASSAY_F32, count_channels(style), DELTA_TAPS);
+    layer->decay_scale =
+        ASSAY_TENSOR(random_matrix(bed, ASSAY_F32, 1, heads, 0.1F).buffer, ASSAY_F32, heads);
+    layer->decay_bias = RANDOM_TENSOR(bed, ASSAY_F32, heads);
+    layer->delta_norm = RANDOM_TENSOR(bed, ASSAY_F32, DELTA_DIM);
+}
+
+// The tensors that lie in the state, one after another.
+typedef struct carving {
+    assay_tensor *all[11 + 4 * DECODER_LAYERS];
+    int count;
+    size_t bytes;
+} carving;
+
+static void carve(carving *self, assay_tensor *result, assay_tensor shape) {
+    shape.offset = self->bytes;
+    self->bytes +=
         (size_t)round_up((int64_t)assay_type_bytes(shape.type, (size_t)tensor_count(shape)), 16);
-    return shape;
+    *result = shape;
+    self->all[self->count++] = result;
+}
+
+static void carve_layer(carving *self, const decoder_style *style, toy_layer *layer) {
+    assay_tensor cache =
+        style->page
+            ? ASSAY_TENSOR(NULL, style->cache, style->capacity / style->page, style->page,
+                           style->kv_heads, style->head_dim)
+            : ASSAY_TENSOR(NULL, style->cache, style->capacity, style->kv_heads, style->head_dim);
+    carve(self, &layer->keys, cache);
+    carve(self, &layer->values, cache);
+    if (style->delta_heads == 0)
+        return;
+    carve(self, &layer->head_states,
+          ASSAY_TENSOR(NULL, ASSAY_F32, DELTA_SLOTS, style->delta_heads, DELTA_DIM, DELTA_DIM));
+    carve(self, &layer->conv_state,
+          ASSAY_TENSOR(NULL, ASSAY_F32, DELTA_SLOTS, DELTA_TAPS - 1, count_channels(style)));
 }
 
 static void make_state(testbed *bed, toy_decoder *self) {
     const decoder_style *style = &self->style;
     int64_t queries = style->heads * style->head_dim, keys = style->kv_heads * style->head_dim;
-    assay_tensor *all[9 + 2 * DECODER_LAYERS] = {
-        &self->hidden, &self->branch, &self->qkv,           &self->attended,    &self->both,
-        &self->gated,  &self->logits, &self->router_logits, &self->shared_logit};
-    const int64_t widths[] = {
-        style->dim, style->dim,   queries + 2 * keys,         queries, 2 * style->ffn,
-        style->ffn, style->vocab, max_i64(style->experts, 1), 1};
-    size_t bytes = 0;
-    for (int i = 0; i < COUNT_OF(widths); i++)
-        *all[i] = carve(ASSAY_TENSOR(NULL, style->activations, 1, widths[i]), &bytes);
-    for (int i = 0; i < 2 * DECODER_LAYERS; i++) {
-        assay_tensor *cache = i % 2 ? &self->layers[i / 2].values : &self->layers[i / 2].keys;
-        *cache = carve(style->page ? ASSAY_TENSOR(NULL, style->cache, style->capacity / style->page,
-                                                  style->page, style->kv_heads, style->head_dim)
-                                   : ASSAY_TENSOR(NULL, style->cache, style->capacity,
-                                                  style->kv_heads, style->head_dim),
-                       &bytes);
-        all[COUNT_OF(widths) + i] = cache;
-    }
-    self->state = testbed_buffer(bed, bytes);
-    for (int i = 0; i < COUNT_OF(all); i++) {
-        float *values = testbed_memory(bed, tensor_count(*all[i]), sizeof *values);
-        testbed_random(bed, values, tensor_count(*all[i]));
-        all[i]->buffer = self->state;
-        tensor_write(*all[i], values);
+    const struct {
+        assay_tensor *tensor;
+        int64_t width;
+    } rows[] = {{&self->hidden, style->dim},
+                {&self->branch, style->dim},
+                {&self->qkv, queries + 2 * keys},
+                {&self->attended, queries},
+                {&self->both, 2 * style->ffn},
+                {&self->gated, style->ffn},
+                {&self->logits, style->vocab},
+                {&self->router_logits, style->experts},
+                {&self->shared_logit, style->has_shared_expert},
+                {&self->projected, count_projected(style)},
+                {&self->mixed, style->delta_heads * DELTA_DIM}};
+    carving parts = {0};
+    for (int i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].width)
+            carve(&parts, rows[i].tensor, ASSAY_TENSOR(NULL, style->activations, 1, rows[i].width));
+    for (int i = 0; i < DECODER_LAYERS; i++)
+        carve_layer(&parts, style, &self->layers[i]);
+    self->state = testbed_buffer(bed, parts.bytes);
+    for (assay_tensor **next = parts.all; next < parts.all + parts.count; next++) {
+        float *values = testbed_memory(bed, tensor_count(**next), sizeof *values);
+        testbed_random(bed, values, tensor_count(**next));
+        (*next)->buffer = self->state;
+        tensor_write(**next, values);
     }
 }
 
@@ -146,6 +195,8 @@ toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
             .output = weights(bed, type, dim, queries),
         };
         make_feed_forward(bed, style, layer);
+        if (style->delta_heads)
+            make_delta_net(bed, style, layer);
         if (style->has_sinks)
             layer->sinks = RANDOM_TENSOR(bed, ASSAY_F32, style->heads);
         if (style->has_bias)
@@ -236,6 +287,29 @@ static void record_experts(const recording *self, const toy_layer *layer) {
     add(self, op);
 }
 
+// The position stands for the first layer's slot, which it updates in place. For the second it is
+// the slot to write and the end of the rows. So each is at times missing, and the second idle.
+static void record_delta_net(const recording *self, const toy_layer *layer) {
+    const toy_decoder *model = self->model;
+    int64_t heads = model->style.delta_heads, values = heads * DELTA_DIM;
+    int64_t channels = count_channels(&model->style);
+    bool is_first = layer == model->layers;
+    const assay_tensor all = model->projected, none = {0};
+    project(self, layer->norm, ASSAY_MATMUL(.w = layer->delta_input, .out = all));
+    add(self, ASSAY_DELTA_NET(.qkv = columns(all, 0, channels),
+                              .gate = tensor_as_heads(columns(all, channels, values), DELTA_DIM),
+                              .alpha = columns(all, channels + values, heads),
+                              .beta = columns(all, channels + values + heads, heads),
+                              .conv_weight = layer->taps, .conv_state = layer->conv_state,
+                              .decay_scale = layer->decay_scale, .decay_bias = layer->decay_bias,
+                              .norm_weight = layer->delta_norm, .state = layer->head_states,
+                              .read_slots = is_first ? model->position : none,
+                              .write_slots = is_first ? none : model->position,
+                              .ends = is_first ? none : model->position, .tiled_heads = is_first,
+                              .out = tensor_as_heads(model->mixed, DELTA_DIM)));
+    add_branch(self, layer->norm, model->mixed, layer->delta_output);
+}
+
 static void record_layer(const recording *self, const toy_layer *layer) {
     const toy_decoder *model = self->model;
     const decoder_style *style = &model->style;
@@ -243,6 +317,8 @@ static void record_layer(const recording *self, const toy_layer *layer) {
     assay_tensor q = tensor_as_heads(columns(model->qkv, 0, queries), size);
     assay_tensor positions = style->page ? (assay_tensor){0} : model->position;
     assay_tensor lengths = style->page ? model->position : (assay_tensor){0};
+    if (style->delta_heads)
+        record_delta_net(self, layer);
     project(self, layer->norm,
             ASSAY_MATMUL(.w = layer->qkv, .bias = layer->bias, .out = model->qkv));
     add(self,

@@ -15,6 +15,7 @@ typedef struct decoder_style {
     float softcap;
     int64_t experts, used; // with these, `ffn` is an expert's
     bool has_sinks, has_shared_expert;
+    int64_t delta_heads, delta_key_heads; // of a delta net before each attention
 } decoder_style;
 
 // Between them they reach every path of the resident stages. The list ends with no name.
@@ -25,7 +26,8 @@ enum { DECODER_LAYERS = 2 };
 typedef struct toy_layer {
     assay_tensor norm, qkv, bias, head_norm, output, gate_up, down;
     assay_tensor sinks, router, router_bias, shared_router, gate_up_bias, down_bias;
-    assay_tensor keys, values;
+    assay_tensor delta_input, delta_output, taps, decay_scale, decay_bias, delta_norm;
+    assay_tensor keys, values, head_states, conv_state;
 } toy_layer;
 
 typedef struct toy_decoder {
@@ -35,6 +37,7 @@ typedef struct toy_decoder {
     assay_tensor position, page_table; // with pages, the former is the length
     assay_buffer *state;               // all that a step writes: its activations, then the caches
     assay_tensor hidden, branch, qkv, attended, both, gated, logits, router_logits, shared_logit;
+    assay_tensor projected, mixed; // of a delta net
 } toy_decoder;
 
 toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style);

@@ -58,7 +58,7 @@ static void reuse_caches(int64_t blocks_back, layer_needs *needs) {
     needs->blocks_back = blocks_back;
 }
 
-// The heads that the product of q gives. A gate is a second head after each.
+// The heads that the product of q gives. Their gates are as many more, after them all.
 static int64_t projected_heads(const layer *self, const model_config *config) {
     return config->heads * (self->gates_output ? 2 : 1);
 }
@@ -71,9 +71,12 @@ static void describe(const layer *self, const model_config *config, int64_t bloc
     weight *weights = needs->weights;
     weights[NORM] =
         (weight){"attn_norm.weight", "input_layernorm.weight", .columns = dim, .norms_input = true};
-    weights[QUERY] = (weight){"attn_q.weight", "self_attn.q_proj.weight",
-                              .rows = projected_heads(self, config) * head_dim, .columns = dim,
-                              .is_rotated = true};
+    weights[QUERY] = (weight){"attn_q.weight",
+                              "self_attn.q_proj.weight",
+                              .rows = projected_heads(self, config) * head_dim,
+                              .columns = dim,
+                              .is_rotated = true,
+                              .gated_head = self->gates_output ? head_dim : 0};
     weights[KEY] = (weight){"attn_k.weight", "self_attn.k_proj.weight", .rows = keys,
                             .columns = dim,  .join = JOIN_BELOW,        .is_rotated = true};
     weights[VALUE] = (weight){"attn_v.weight", "self_attn.v_proj.weight", .rows = keys,
@@ -224,12 +227,14 @@ static double rotate_and_store(const recorder *pass, const layer_call *call, ass
     return 1;
 }
 
-static void gate_heads(const recorder *pass, assay_tensor q, assay_tensor attended) {
-    assay_tensor gate = q;
-    gate.offset += (size_t)q.shape[2] * sizeof(float);
-    record_op(pass, "attention gate",
-              ASSAY_GATED_ACTIVATION(.gate = gate, .up = attended, .out = attended,
-                                     .activation = ASSAY_ACTIVATION_SIGMOID));
+static void gate_heads(const recorder *pass, const layer_call *call) {
+    assay_tensor attended = pass_rows(pass, call->scratch[ATTENDED]);
+    int64_t queries = attended.shape[1];
+    record_op(
+        pass, "attention gate",
+        ASSAY_GATED_ACTIVATION(.gate = pass_columns(pass, call->scratch[QKV], queries, queries),
+                               .up = attended, .out = attended,
+                               .activation = ASSAY_ACTIVATION_SIGMOID));
 }
 
 static void record(recorder *pass, const layer_call *call) {
@@ -239,7 +244,6 @@ static void record(recorder *pass, const layer_call *call) {
     int64_t heads = config->heads, head_dim = sizes_in(config, call->block).head_dim;
     assay_tensor attended = call->scratch[ATTENDED];
     assay_tensor q = pass_heads(pass, call->scratch[QKV], 0, heads, head_dim);
-    q.strides[1] *= projected_heads(call->layer, config) / heads;
 
     assay_tensor out = pass_heads(pass, attended, 0, heads, head_dim);
     if (!call->layer->gates_output && !pass->narrows)
@@ -260,7 +264,7 @@ static void record(recorder *pass, const layer_call *call) {
                               .sinks = weights[SINKS], .mostly_short = state->mostly_short,
                               .max_capacity = state->max_capacity));
     if (call->layer->gates_output)
-        gate_heads(pass, q, out);
+        gate_heads(pass, call);
     attended = record_narrowing(pass, attended);
     record_branch(pass, "attention output", attended, weights[OUTPUT], weights[OUTPUT_BIAS],
                   weights[OUTPUT_NORM]);

@@ -230,8 +230,7 @@ static assay_status write_rows(const model_source *self, int index, scaled_targe
     int64_t columns = matrix->columns;
     float *spare = room + round_up(columns, RUN);
     for (int64_t i = 0; i < matrix->rows; i++) {
-        int64_t row = target.first_row + (target.leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i),
-                count = 1;
+        int64_t row = target.first_row + source_place_row(matrix, i, target.leaves_gaps), count = 1;
         uint8_t *values = target.values + row * columns;
         if (self->tensors[index].scales) {
             memcpy(values, source_row(self, index, i, spare), (size_t)columns);

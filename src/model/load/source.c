@@ -267,7 +267,8 @@ assay_status source_read_row(const model_source *self, int index, int64_t row, f
 }
 
 bool source_is_in_one_piece(const model_source *self, int index) {
-    if (!self->tensors[index].tensor->data || self->tensors[index].is_shared)
+    if (!self->tensors[index].tensor->data || self->tensors[index].is_shared ||
+        layout_weight(&self->layout, index)->gated_head)
         return false;
     return !layout_weight(&self->layout, index)->experts.count ||
            (self->is_gguf && !self->tensors[index].has_both_halves);
@@ -280,6 +281,13 @@ void source_evict(const model_source *self, int index) {
         tensor_file_evict(self->tensors[index].tensor);
 }
 
+int64_t source_place_row(const weight *matrix, int64_t row, bool leaves_gaps) {
+    int64_t size = matrix->gated_head;
+    if (size)
+        return row / size % 2 * (matrix->rows / 2) + row / size / 2 * size + row % size;
+    return leaves_gaps ? 2 * row - row % ASSAY_GATE_ROWS : row;
+}
+
 // `spare` has room for two rows of floats.
 static assay_status write_rows(const model_source *self, int index, assay_type type,
                                bool leaves_gaps, float *spare, char *data, assay_error *error) {
@@ -287,8 +295,7 @@ static assay_status write_rows(const model_source *self, int index, assay_type t
     assay_type stored = self->tensors[index].tensor->type;
     size_t columns = (size_t)matrix->columns, to_bytes = assay_type_bytes(type, columns);
     for (size_t i = 0; i < (size_t)matrix->rows; i++) {
-
-        char *to = data + (leaves_gaps ? 2 * i - i % ASSAY_GATE_ROWS : i) * to_bytes;
+        char *to = data + (size_t)source_place_row(matrix, (int64_t)i, leaves_gaps) * to_bytes;
         if (type == stored) {
             memcpy(to, source_row(self, index, (int64_t)i, spare + columns), to_bytes);
             continue;

@@ -57,6 +57,9 @@ assay_status source_read_row(const model_source *self, int index, int64_t row, f
 // Whether a matrix is its tensor's `data`, row after row.
 bool source_is_in_one_piece(const model_source *self, int index);
 
+// Where a stored row goes, as source_read_matrix lays them out.
+int64_t source_place_row(const weight *matrix, int64_t row, bool leaves_gaps);
+
 // Gives back the memory that reading a matrix has taken.
 void source_evict(const model_source *self, int index);
 

@@ -195,21 +195,35 @@ static assay_status release_hog(assay_buffer *flags) {
 }
 
 // The other kernel does not end until the step has.
-DEVICE_TEST(it_makes_do_with_the_multiprocessors_that_are_free) {
-    toy_decoder model = small_decoder(bed);
+static void run_on_few_multiprocessors(testbed *bed, toy_decoder model) {
     rivals both = rivals_of(bed, &model);
-    assert_as_expected(&both, expect(&both), "alone", 0);
+    bool clamped = expect(&both);
+    assert_as_expected(&both, clamped, "alone", 0);
     int all = assay_device_describe(bed->device)->compute_units;
     const int free_counts[] = {all - 1, all / 2, 3, 1};
     for (int i = 0; i < COUNT_OF(free_counts); i++) {
         testbed *other = another_stream(bed);
         assay_buffer *flags = start_hog(bed, other, all - free_counts[i], false);
         for (int turn = 0; turn < 3; turn++)
-            assert_as_expected(&both, false, "multiprocessors:", free_counts[i]);
+            assert_as_expected(&both, clamped, "multiprocessors:", free_counts[i]);
         assert_int_equal(release_hog(flags), ASSAY_OK);
         close_stream(other);
-        assert_as_expected(&both, false, "alone again", i);
+        assert_as_expected(&both, clamped, "alone again", i);
     }
+}
+
+DEVICE_TEST(it_makes_do_with_the_multiprocessors_that_are_free) {
+    run_on_few_multiprocessors(bed, small_decoder(bed));
+}
+
+// Their blocks also wait for each other within a stage.
+DEVICE_TEST(so_do_experts_and_heads_that_share_their_keys) {
+    const decoder_style *style = decoder_styles;
+    while (style->delta_heads == style->delta_key_heads)
+        style++;
+    toy_decoder model = toy_decoder_new(bed, style);
+    toy_decoder_move(&model, 1);
+    run_on_few_multiprocessors(bed, model);
 }
 
 static void submit_often(assay_batch *first, assay_batch *second) {
@@ -313,6 +327,7 @@ int main(int count, char **arguments) {
         cmocka_unit_test(lone_stages_have_them_too),
         cmocka_unit_test(ops_that_overlap_at_random_do_too),
         cmocka_unit_test(it_makes_do_with_the_multiprocessors_that_are_free),
+        cmocka_unit_test(so_do_experts_and_heads_that_share_their_keys),
         cmocka_unit_test(two_streams_share_the_device),
         cmocka_unit_test(two_processes_share_the_device),
         cmocka_unit_test(a_fault_ends_it_with_an_error_and_spares_other_processes),

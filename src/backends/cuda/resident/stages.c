@@ -8,6 +8,7 @@
 #include "backends/cuda/paging.h"
 #include "base/hash.h"
 #include "formats/fragments.h"
+#include "ops/delta_net.h"
 #include "ops/experts.h"
 #include "ops/rope_store.h"
 #include "ops/rows.h"
@@ -239,6 +240,34 @@ static bool plan_experts(const step *steps, int count, const capabilities *devic
            (views[EXPERTS_DOWN].packing || axes[EXPERTS_FFN] % FRAGMENT_COLUMNS == 0);
 }
 
+// ---- delta_net ----
+
+static bool plan_delta_net(const step *steps, int count, const capabilities *device,
+                           stage_plan *result) {
+    enum { DIM = 128 };
+    (void)count, (void)device;
+    if (!launch_of(steps, "delta_steps"))
+        return false;
+    const int64_t *axes = steps->problem.axes;
+    const view *views = steps->problem.views, *state = &views[DELTA_STATE];
+    *result = (stage_plan){
+        .step_count = 1,
+        .main = part_of(steps, "delta_steps", "resident/delta_net.cuh"),
+        .inputs = {&views[DELTA_QKV], &views[DELTA_ALPHA], &views[DELTA_BETA], &views[DELTA_GATE]},
+        .outputs = {&views[DELTA_OUT]},
+        .items = axes[DELTA_HEADS],
+        .work_bytes = (3 * DIM + WARP) * sizeof(float),
+        .result_bytes = 2 * sizeof(void *),
+        .chunk_bytes = 45 * KIB, // the ring must hold three of these, and two states of 66 KiB
+        .scratch_values = round_up(axes[DELTA_HEADS], 4),
+    };
+    define_for(result, "HEADS", axes[DELTA_HEADS]);
+    return axes[RECURRENT_ROWS] == 1 && axes[RECURRENT_SEQUENCES] == 1 &&
+           axes[DELTA_KEY_DIM] == DIM && axes[DELTA_VALUE_DIM] == DIM && views[CONV_WEIGHT].rank &&
+           views[DELTA_GATE].rank && !views[RECURRENT_ROW_SLOTS].rank &&
+           view_is_aligned(state, 3, 16) && state->strides[2] == DIM;
+}
+
 // ---- rope_store, and the attention after it ----
 
 // The store must put its row where attention looks for its last position.
@@ -411,9 +440,8 @@ static bool plan_pairs(const step *steps, int count, const capabilities *device,
 
 bool stage_plan_for(const step *steps, int count, const capabilities *device, stage_plan *result) {
     static bool (*const planners[])(const step *, int, const capabilities *, stage_plan *) = {
-        plan_product,   plan_ordered_product,   plan_few_outputs,    plan_experts,
-        plan_attention, plan_ordered_attention, plan_normed_product, plan_norm,
-        plan_pairs};
+        plan_product,   plan_ordered_product,   plan_few_outputs,    plan_experts, plan_delta_net,
+        plan_attention, plan_ordered_attention, plan_normed_product, plan_norm,    plan_pairs};
     for (int i = 0; i < COUNT_OF(planners); i++) {
         if (planners[i](steps, count, device, result)) {
             result->steps = steps;
