@@ -45,6 +45,9 @@ const decoder_style decoder_styles[] = {
      .vocab = 330, .weights = ASSAY_Q4_K, .down_weights = ASSAY_F16, .cache = ASSAY_F16,
      .math = ASSAY_MATH_FAST, .capacity = 100, .experts = 140, .used = 3, .delta_heads = 4,
      .delta_key_heads = 4},
+    {"wide heads", .dim = 1024, .ffn = 256, .heads = 8, .kv_heads = 1, .head_dim = 512,
+     .vocab = 330, .weights = ASSAY_Q4_0, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST,
+     .capacity = 1200, .norms_heads = true, .norms_values = true, .reuses_cache = true},
     {0},
 };
 
@@ -310,10 +313,31 @@ static void record_delta_net(const recording *self, const toy_layer *layer) {
     add_branch(self, layer->norm, model->mixed, layer->delta_output);
 }
 
-static void record_layer(const recording *self, const toy_layer *layer) {
+static void record_rope(const recording *self, const toy_layer *layer, assay_tensor q) {
     const toy_decoder *model = self->model;
     const decoder_style *style = &model->style;
     int64_t size = style->head_dim, queries = style->heads * size, keys = style->kv_heads * size;
+    assay_op *op =
+        ASSAY_ROPE_STORE(.q = q, .q_norm = layer->head_norm, .page_table = model->page_table,
+                         .out = q, .rotary_dim = style->rotary_dim,
+                         .interleaved = style->interleaved);
+    assay_rope_store *store = (assay_rope_store *)op;
+    *(style->page ? &store->lengths : &store->positions) = model->position;
+    if (!style->reuses_cache || layer == model->layers) {
+        store->keys = tensor_as_heads(columns(model->qkv, queries, keys), size);
+        store->values = tensor_as_heads(columns(model->qkv, queries + keys, keys), size);
+        store->key_norm = layer->head_norm;
+        store->value_norm = style->norms_values ? layer->head_norm : (assay_tensor){0};
+        store->key_cache = layer->keys;
+        store->value_cache = layer->values;
+    }
+    add(self, op);
+}
+
+static void record_layer(const recording *self, const toy_layer *layer) {
+    const toy_decoder *model = self->model;
+    const decoder_style *style = &model->style;
+    int64_t size = style->head_dim, queries = style->heads * size;
     assay_tensor q = tensor_as_heads(columns(model->qkv, 0, queries), size);
     assay_tensor positions = style->page ? (assay_tensor){0} : model->position;
     assay_tensor lengths = style->page ? model->position : (assay_tensor){0};
@@ -321,14 +345,7 @@ static void record_layer(const recording *self, const toy_layer *layer) {
         record_delta_net(self, layer);
     project(self, layer->norm,
             ASSAY_MATMUL(.w = layer->qkv, .bias = layer->bias, .out = model->qkv));
-    add(self,
-        ASSAY_ROPE_STORE(.q = q, .keys = tensor_as_heads(columns(model->qkv, queries, keys), size),
-                         .values = tensor_as_heads(columns(model->qkv, queries + keys, keys), size),
-                         .q_norm = layer->head_norm, .key_norm = layer->head_norm,
-                         .positions = positions, .lengths = lengths,
-                         .page_table = model->page_table, .out = q, .key_cache = layer->keys,
-                         .value_cache = layer->values, .rotary_dim = style->rotary_dim,
-                         .interleaved = style->interleaved));
+    record_rope(self, layer, q);
     add(self,
         ASSAY_ATTENTION(.q = q, .key_cache = layer->keys, .value_cache = layer->values,
                         .positions = positions, .lengths = lengths, .page_table = model->page_table,

@@ -15,6 +15,7 @@ typedef struct decoder_style {
     float softcap;
     int64_t experts, used; // with these, `ffn` is an expert's
     bool has_sinks, has_shared_expert;
+    bool norms_values, reuses_cache;      // the latter: the last layer stores nothing
     int64_t delta_heads, delta_key_heads; // of a delta net before each attention
 } decoder_style;
 

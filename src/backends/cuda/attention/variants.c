@@ -61,7 +61,8 @@ bool cuda_suits_stage(const problem *problem) {
     return axes[ATTENTION_BATCH] * axes[ATTENTION_ROWS] == 1 && !is_ragged(problem) &&
            format_bytes(problem->views[ATTENTION_KEY_CACHE].type, 1) == 2 &&
            axes[ATTENTION_HEAD_DIM] == axes[ATTENTION_VALUE_DIM] &&
-           axes[ATTENTION_HEAD_DIM] <= WIDEST_IN_REGISTERS;
+           (axes[ATTENTION_HEAD_DIM] <= WIDEST_IN_REGISTERS ||
+            axes[ATTENTION_HEAD_DIM] == 2 * WIDEST_IN_REGISTERS);
 }
 
 // A launch of its own reads a long cache faster, which then outweighs what a chain saves.

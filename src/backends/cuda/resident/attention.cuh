@@ -12,7 +12,8 @@
 
 constexpr int TILE = KEYS * WORKERS, CHUNKS = ceil_div(GROUP, QUERIES);
 constexpr int PART_VALUES = DIM + 4; // in the scratch: a split's sums for a head, then its state
-static_assert(SPLITS == 64 && TURN == 1 && WARPS <= COMPUTING_WARPS && DIM <= COMPUTING_THREADS);
+constexpr bool LOADS_EARLY = DIM <= 256; // rotating a wider head takes the keys' registers
+static_assert(SPLITS == 64 && TURN == 1 && WARPS <= COMPUTING_WARPS);
 
 struct attention_call {
     sequence own;
@@ -153,10 +154,11 @@ inline void finish_item(const stage &self, const block_state &state, const atten
     }
 }
 
-// A thread takes one value, of one of `count` heads.
+// A thread takes one value, or two of a wider head, of one of `count` heads.
 inline void join_heads(const stage &self, const block_state &state, const attention_call &call,
                        u64 busy, int first_head, int count = 1) {
-    constexpr int AT_ONCE = 16;
+    constexpr int COLUMNS = ceil_div(DIM, COMPUTING_THREADS), AT_ONCE = 16 / COLUMNS;
+    static_assert(COLUMNS == 1 || DIM == COLUMNS * COMPUTING_THREADS);
     const int head = first_head + (count > 1 ? threadIdx.x / DIM : 0);
     const u32 column = count > 1 ? threadIdx.x % DIM : threadIdx.x;
     float *parts = part_of(self, state, head, 0);
@@ -165,8 +167,11 @@ inline void join_heads(const stage &self, const block_state &state, const attent
     if (own_warp() < count * (DIM / WARP)) {
         // The first sums are asked for along with the states, which saves a trip.
         int first = (__ffsll(busy) - 1) & -AT_ONCE;
-        float sums[AT_ONCE], sum = 0;
-        auto sum_at = [&](int i) { return parts + first * PART_VALUES + column + i * PART_VALUES; };
+        float sums[AT_ONCE * COLUMNS], totals[COLUMNS] = {};
+        auto column_of = [&](int i) { return i % COLUMNS * COMPUTING_THREADS + column; };
+        auto sum_at = [&](int i) {
+            return parts + first * PART_VALUES + column_of(i) + i / COLUMNS * PART_VALUES;
+        };
         const float sink = call.end.sink_of(head);
         floats<4> sent[OWN];
         UNROLL
@@ -180,8 +185,8 @@ inline void join_heads(const stage &self, const block_state &state, const attent
         for (bool has_weights = false; first < SPLITS && busy >> first; first += AT_ONCE) {
             const u32 these = busy >> first;
             UNROLL
-            for (int i = 0; i < AT_ONCE; i++)
-                sums[i] = these >> i & 1 ? peek(sum_at(i)) : 0;
+            for (int i = 0; i < AT_ONCE * COLUMNS; i++)
+                sums[i] = these >> i / COLUMNS & 1 ? peek(sum_at(i)) : 0;
             for (patience left; __any_sync(ALL_LANES, any_unsent(sums) | any_unsent(sent));
                  left.spend()) {
                 peek_again(sent, state_at);
@@ -191,13 +196,17 @@ inline void join_heads(const stage &self, const block_state &state, const attent
                 weights = split_weights({{sent[0][0], sent[0][1]}, {sent[1][0], sent[1][1]}});
             has_weights = true;
             UNROLL
-            for (int i = 0; i < AT_ONCE; i++)
-                sum = weights.add(sum, first + i, sums[i]);
+            for (int i = 0; i < AT_ONCE * COLUMNS; i++)
+                totals[i % COLUMNS] =
+                    weights.add(totals[i % COLUMNS], first + i / COLUMNS, sums[i]);
         }
         call.end.close(weights.merged, sink, 0, 0, head, false);
-        if (column < HEAD_DIM)
-            state.deliver(self.outlets[1], head * HEAD_DIM + column, weights.merged.of_splits(sum),
-                          call.end.out.row(0, head), column);
+        UNROLL
+        for (int i = 0; i < COLUMNS; i++)
+            if (column_of(i) < HEAD_DIM)
+                state.deliver(self.outlets[1], head * HEAD_DIM + column_of(i),
+                              weights.merged.of_splits(totals[i]), call.end.out.row(0, head),
+                              column_of(i));
     }
     wait_for_computing_warps();
 #pragma unroll 1
@@ -222,15 +231,22 @@ void attend_to_item(const stage &self, const block_state &state, attention_call 
     own.kv_head = block.kv_head;
     key_tile keys = {}; // or they would keep their registers through every stage
     value_tile values = {};
-    if (warp < WARPS && (!PAGED || tiles.end > 0)) {
-        keys.load(own, tiles, first);
-        values.load(own, tiles, first);
-    }
+    auto load_first = [&] {
+        if (warp < WARPS && (!PAGED || tiles.end > 0)) {
+            keys.load(own, tiles, first);
+            values.load(own, tiles, first);
+        }
+    };
+    if constexpr (LOADS_EARLY)
+        load_first();
     const float sink = sink_for(call, block, threadIdx.x);
     const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
-    const u32 stale = find_stale(tiles, first, find_fresh(own, rope));
+    const int fresh = find_fresh(own, rope);
+    const u32 stale = helper::STORES ? find_stale(tiles, first, fresh) : 0;
     rotate_heads(self, state, rope, {block.kv_head, block.head_of(0), block.queries}, delivers_q,
                  keeper);
+    if constexpr (!LOADS_EARLY)
+        load_first();
     wait_for_computing_warps();
     if (warp < WARPS) {
         replace_stale(keys, values, stale);

@@ -59,21 +59,24 @@ void rotate_heads(const stage &self, const block_state &state, const helper::rot
                   const head_group &group, bool delivers, const keeper_type &keeper) {
     constexpr int COUNT = 2 * helper::ITEMS;
     auto column_of = [](int j) { return helper::item(j / 2).columns[j % 2]; };
-    const int first = COMPUTING_WARPS - 1 - own_warp();
+    const int first = (helper::STORES ? NEW_KEY : FIRST_QUERY) + COMPUTING_WARPS - 1 - own_warp();
     if (first >= FIRST_QUERY + group.queries)
         return;
     helper::head turns = rope.turns();
 #pragma unroll 1
     for (int i = first; i < FIRST_QUERY + group.queries; i += COMPUTING_WARPS) {
-        const bool is_query = i >= FIRST_QUERY;
+        const bool is_query = !helper::STORES || i >= FIRST_QUERY;
         const int number = is_query ? group.first_head + i - FIRST_QUERY : group.kv_head;
         const bool norms = is_query ? rope.q_norm.present : i == NEW_KEY && rope.key_norm.present;
+        const bool norms_value = rope.value_norm.present && i == NEW_VALUE;
         const outlet to = self.outlets[0];
         helper::head weights, head;
         if (norms && is_query)
             weights.load(rope.q_norm.row());
         else if (norms)
             weights.load(rope.key_norm.row());
+        else if (norms_value)
+            weights.load(rope.value_norm.row());
         auto *slot = rope.slot_of(i == NEW_KEY, number);
         u32 places[COUNT];
         settle(slot);
@@ -96,6 +99,8 @@ void rotate_heads(const stage &self, const block_state &state, const helper::rot
             head.load(rope.values.row(0, number));
         if (norms)
             head.normalise(weights, rope.eps);
+        else if (norms_value)
+            helper::normalise_value(head, weights, rope.eps);
         if (i != NEW_VALUE)
             head.rotate(turns);
 

@@ -34,7 +34,7 @@ inline void run_alone(const stage &self, const block_state &state, u32 *tickets)
     attend_to_item(self, state, call, busy, block, false, query_keeper());
     if (!__syncthreads_or(threadIdx.x == 0 && ticket == busy.count - 1))
         return;
-    constexpr int AT_ONCE = COMPUTING_THREADS / DIM;
+    constexpr int AT_ONCE = DIM < COMPUTING_THREADS ? COMPUTING_THREADS / DIM : 1;
 #pragma unroll 1
     for (int i = 0; i < block.queries && busy.count > 1; i += AT_ONCE)
         join_heads(self, state, call, busy.mask(), block.head_of(i),

@@ -4,12 +4,16 @@
 #include "resident/stage.cuh"
 #include "rope/store.cuh"
 
+// A layer that reuses another's caches has q alone.
+constexpr bool STORES = TENSOR(KEYS)::present;
+
 struct rotation {
     TENSOR(Q) q;
     TENSOR(KEYS) keys;
     TENSOR(VALUES) values;
     TENSOR(Q_NORM) q_norm;
     TENSOR(KEY_NORM) key_norm;
+    TENSOR(VALUE_NORM) value_norm;
     TENSOR(KEY_CACHE) key_cache;
     TENSOR(VALUE_CACHE) value_cache;
     TENSOR(OUT) out;
@@ -29,7 +33,8 @@ struct rotation {
     }
 
     // Leaves `own` as the cache has it, but for the rounding.
-    void store(head &own, u16 *to) const {
+    template <class stored>
+    void store(head &own, stored *to) const {
         bool overflowed = false;
         UNROLL
         for (int i = 0; i < 2 * ITEMS && place.is_kept; i++) {
@@ -46,7 +51,7 @@ struct rotation {
 inline rotation rotation_of(ROPE_STORE_PARAMETERS) {
     const frequencies rates = {first_turns, log_step, warp_step, factors};
     const row_place place = place_of_row(PAGING, positions, position, 0, 0, capacity);
-    return {q,           keys, values, q_norm, key_norm, key_cache,
+    return {q,           keys, values, q_norm, key_norm, value_norm, key_cache,
             value_cache, out,  rates,  place,  eps,      clamped};
 }
 
@@ -60,6 +65,16 @@ inline void receive(head &own, const float *sent) {
     UNROLL
     for (int i = 0; i < 2 * ITEMS; i++)
         own.values[i / 2][i % 2] = values[i];
+}
+
+// As values.cuh does it. With whole heads that turn by halves, a lane has the same values there.
+inline void normalise_value(head &own, const head &weights, float eps) {
+    static_assert(!TENSOR(VALUE_NORM)::present || (!INTERLEAVED && PAIRS == WARP * ITEMS));
+    float squares = 0;
+    UNROLL
+    for (int i = 0; i < 2 * ITEMS; i++)
+        squares = fmaf(own.values[i % ITEMS][i / ITEMS], own.values[i % ITEMS][i / ITEMS], squares);
+    own.scale_by_root(squares, weights, eps);
 }
 
 inline void round_as_output(head &own) {

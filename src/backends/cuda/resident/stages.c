@@ -280,6 +280,13 @@ static bool share_pages(const problem *store, const problem *attention) {
            views_coincide(&stored[STORE_PAGE_TABLE], &views[ATTENTION_PAGE_TABLE]);
 }
 
+// The stage holds a value as it holds a key, which changes the order of a norm's sum unless the
+// whole head turns, by halves.
+static bool can_norm_values(stage_part store) {
+    return !defined(store, "INTERLEAVED") && defined(store, "PAIRS") % WARP == 0 &&
+           2 * defined(store, "PAIRS") == defined(store, "HEAD_DIM");
+}
+
 static bool begin_attention(const step *steps, int count, const char *entry, const char *source,
                             stage_plan *result) {
     if (count < 2 || !launch_of(&steps[0], "rope_store") || !launch_of(&steps[1], entry))
@@ -298,8 +305,9 @@ static bool begin_attention(const step *steps, int count, const char *entry, con
     };
     return cuda_suits_stage(attention) && share_pages(&steps[0].problem, attention) &&
            views_coincide(&stored[STORE_OUT], &views[ATTENTION_Q]) &&
-           views_coincide(&stored[STORE_KEY_CACHE], keys) &&
-           views_coincide(&stored[STORE_VALUE_CACHE], values) && !stored[STORE_VALUE_NORM].rank &&
+           (!stored[STORE_KEYS].rank || (views_coincide(&stored[STORE_KEY_CACHE], keys) &&
+                                         views_coincide(&stored[STORE_VALUE_CACHE], values))) &&
+           (!stored[STORE_VALUE_NORM].rank || can_norm_values(result->helper)) &&
            !views[ATTENTION_NEW_KEYS].rank && !views[ATTENTION_MASK].rank &&
            !views[ATTENTION_LSE].rank;
 }
@@ -342,7 +350,7 @@ bool stage_plan_alone(const step *steps, int count, stage_plan *result) {
     define_for(result, "SETTLED", is_settled);
     result->steps = steps;
     result->row_values = defined(result->main, "QUERIES") * defined(result->main, "HEAD_DIM");
-    return result->items / result->number <= LONE_TICKETS;
+    return result->items / result->number <= LONE_TICKETS && store->views[STORE_KEYS].rank;
 }
 
 static bool plan_ordered_attention(const step *steps, int count, const capabilities *device,
@@ -365,7 +373,8 @@ static bool plan_ordered_attention(const step *steps, int count, const capabilit
     result->number = (uint16_t)tiles;
     result->passed_values = heads * (4 + tiles * keys);
     result->scratch_values = spans > 1 ? heads * spans * (dim + 4) : 0;
-    return span > 0 && keys % 64 == 0 && !problem->views[ATTENTION_SINKS].rank;
+    return span > 0 && keys % 64 == 0 && dim <= 256 && steps->problem.views[STORE_KEYS].rank &&
+           !problem->views[ATTENTION_SINKS].rank;
 }
 
 // ---- Replicated stages ----

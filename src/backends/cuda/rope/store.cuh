@@ -63,6 +63,11 @@ struct head {
         UNROLL
         for (int i = 0; i < 2 * ITEMS; i++)
             squares = fmaf(values[i / 2][i % 2], values[i / 2][i % 2], squares);
+        scale_by_root(squares, weights, eps);
+    }
+
+    // `squares` is the sum of this lane's.
+    void scale_by_root(float squares, const head &weights, float eps) {
         const float scale = rsqrtf(fmaf(sum_over<WARP>(squares), 1.0f / HEAD_DIM, eps));
         UNROLL
         for (int i = 0; i < 2 * ITEMS; i++)
