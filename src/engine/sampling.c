@@ -42,7 +42,7 @@ assay_status sampling_check(assay_sampling settings, assay_error *error) {
         double value, low, high;
     } ranges[] = {
         {"temperature", settings.temperature, 0, FLT_MAX},
-        {"top_k", (double)settings.top_k, 0, 1024},
+        {"top_k", (double)settings.top_k, 0, 1 << 24},
         {"top_p", settings.top_p, 0, 1},
         {"min_p", settings.min_p, 0, 1},
         {"repetition_penalty", settings.repetition_penalty, 0.01F, 100},
