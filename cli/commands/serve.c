@@ -164,6 +164,9 @@ static assay_status start_engine(serving *self, assay_error *error) {
     self->engine = assay_engine_new(self->run.model, &self->engine_options, error);
     if (!self->engine)
         return error->status;
+    bool is_cpu = assay_device_describe(self->run.device)->is_cpu;
+    if (!is_cpu && !isatty(STDERR_FILENO)) // a terminal is shown the seconds
+        fprintf(stderr, "assay: preparing kernels; the first start may take a minute or more\n");
     waiting compiling;
     waiting_begin(&compiling, "Preparing kernels");
     assay_status status = assay_engine_warm_up(self->engine, error);

@@ -96,6 +96,7 @@ class Completions(Refusals):
         neutral |= {"top_p": 1, "min_p": 0}  # which leave a greedy model greedy
         self.assertEqual(self.complete(**nulls, **neutral)[0], "bcdefghijklmnopq")
         self.assertEqual(self.complete(max_tokens=9, temperature=9, top_p=0)[0], "bcdefghij")
+        self.assertEqual(self.complete(max_tokens=2, temperature=0.01, top_k=50000)[0], "bc")
         marked = b'\xef\xbb\xbf{"prompt": "a"}\r\n'
         self.assertEqual(self.server.ask(COMPLETIONS + "/?api-version=1", marked).status, 200)
 
@@ -106,7 +107,7 @@ class Completions(Refusals):
             "guided_json": [{}],
             "messages": [user("a")],
             "temperature": [-1, "0.5"],
-            "top_k": [1025],
+            "top_k": [-2, 2**24 + 1],
             "max_tokens": [0, 1.5, True],
             "n": [0, 129],
             "stream": ["true"],

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 
 enum {
-    MOST_TOP_K = 1024,
+    MOST_TOP_K = 1 << 24,
     USUAL_COMPLETION_TOKENS = 16, // OpenAI's, for /v1/completions alone
 };
 
