@@ -16,6 +16,7 @@ const char *const matmul_quick_cases[] = {
     "m=64 n=96 k=64 x=bf16 w=bf16",
     "m=12 n=48 k=1056 w=bf16,q4_0 norm_weight=f32 gate=silu",
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
+    "m=65 n=3 k=1030 norm_weight=f32",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
     "m=3 n=48 k=272 w=f8_e4m3 w_scales=group norm_weight=f32 gate=silu",
     "m=70 n=136 k=272 x=f8_e4m3 w=f8_e4m3 x_scales=row w_scales=row residual=f32",
@@ -69,6 +70,7 @@ const char *const matmul_check_cases[] = {
     "m=21 n=48 k=352 w=q4_0 norm_weight=f32 gate=silu invariant=1",
     "m=8 n=48 k=64 w=q4_0 norm_weight=f32 bias=f32",
     "m=1,20,77 n=30 k=1030 w=f32 norm_weight=f32 bias=f32", // a router
+    "m=270 n=100 k=1024 w=f32 data=normal",
     // More rows, columns or matrices than a grid's second axis can count
     "m=1 n=70000 k=32 w=f32,q4_0",
     "m=70000 n=2 k=8",

@@ -13,6 +13,7 @@
 // The products are in TF32, which has f16's precision and float32's range: nothing bounds a state.
 #pragma once
 
+#include "common/mma.cuh"
 #include "delta_net/heads.cuh"
 
 constexpr int CHUNK = 32;
@@ -48,15 +49,4 @@ inline float to_tf32(float value) {
     u32 bits;
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
     return __uint_as_float(bits);
-}
-
-// sums (16 × 8) += a (16 × 8) · b (8 × 8). Lane 4g + t has of `sums` and of `a` row g at columns 2t
-// and 2t + 1, then row g + 8 likewise; and of b rows 2t and 2t + 1 of column g. The instruction
-// numbers the inner axis otherwise, which is all the same to a sum. So a result is the next `a`.
-inline void mma_tf32(floats<4> &sums, const floats<4> &a, float b_even, float b_odd) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[1])),
-          "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b_even)), "r"(__float_as_uint(b_odd)));
 }

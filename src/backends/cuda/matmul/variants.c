@@ -33,18 +33,20 @@ typedef struct fma_shape {
 } fma_shape;
 
 // As a router's are: tiles of such outputs would leave most multiprocessors idle through a long k.
-static bool has_few_outputs(const problem *problem) {
+static bool has_few_outputs(const problem *problem, int64_t most) {
     const int64_t *axes = problem->axes;
     return axes[MATMUL_N] <= 512 && axes[MATMUL_K] >= 1024 &&
            saturating_mul(axes[MATMUL_BATCH], saturating_mul(axes[MATMUL_M], axes[MATMUL_N])) <=
-               128 * KIB;
+               most;
 }
+
+enum { MOST_FMA_OUTPUTS = 128 * KIB };
 
 // The split sets the order of the sum, so it follows from w alone.
 static fma_shape choose_fma_shape(const problem *problem) {
     int64_t steps = ceil_div(problem->axes[MATMUL_K], 4 * WARP);
     int split = steps >= 8 ? 4 : 1;
-    if (problem->axes[MATMUL_M] > 64 && has_few_outputs(problem))
+    if (problem->axes[MATMUL_M] > 64 && has_few_outputs(problem, MOST_FMA_OUTPUTS))
         return (fma_shape){.warps = 16, .split = split, .w_rows = 4, .depth = 2};
     // More rows of x cost more loads, which more rows of w then share.
     if (problem->axes[MATMUL_M] > 2)
@@ -73,7 +75,7 @@ static const char *plan_fma(const problem *problem, fma_shape shape, plan *plan)
                     problem->axes[MATMUL_K] % (4 * WARP * shape.split * shape.depth) == 0);
     dispatch_define(kernel, "SPLIT", shape.split);
     dispatch_define(kernel, "DEPTH", shape.depth);
-    return has_few_outputs(problem) ? NULL : matmul_refuse_many_rows(problem);
+    return has_few_outputs(problem, MOST_FMA_OUTPUTS) ? NULL : matmul_refuse_many_rows(problem);
 }
 
 static const char *plan_rows_fma(const problem *problem, const capabilities *device, plan *plan) {
@@ -82,6 +84,25 @@ static const char *plan_rows_fma(const problem *problem, const capabilities *dev
 }
 
 // ---- The others ----
+
+static const char *plan_few_outputs(const problem *problem, const capabilities *device,
+                                    plan *plan) {
+    enum { ROWS = 16, LEAST_ROWS = 65, MOST_OUTPUTS = 1024 * KIB };
+    const int64_t *axes = problem->axes;
+    const view *w = &problem->views[MATMUL_W];
+    if (w->type != ASSAY_F32 || !view_is_contiguous(w, W_AXIS_K) || axes[MATMUL_K] > LONGEST_AXIS)
+        return "needs weights of f32 that lie along k";
+    if (axes[MATMUL_M] < LEAST_ROWS || problem->invariant ||
+        !has_few_outputs(problem, MOST_OUTPUTS))
+        return "is for over 64 rows, up to 512 columns and a k from 1,024, without invariant";
+    int octets = 4;
+    while (octets > 1 && 2 * matmul_tile_count(problem, ROWS, 8 * octets) <= device->compute_units)
+        octets /= 2;
+    dispatch_define(cuda_plan_product(problem, plan, "matmul/few_outputs.cu", "matmul_few_outputs",
+                                      8 * WARP, ROWS, 8 * octets),
+                    "OCTETS", octets);
+    return NULL;
+}
 
 static const char *plan_columns_fma(const problem *problem, const capabilities *device,
                                     plan *plan) {
@@ -129,6 +150,7 @@ enum {
     ORDER_MMA_SEQUENTIAL,
     ORDER_MMA_INTERLEAVED_WARPS,
     ORDER_MMA_TERMS_INTERLEAVED_WARPS,
+    ORDER_TF32_INTERLEAVED_WARPS,
     ORDER_INTERLEAVED_LANES,
     ORDER_32_INTERLEAVED_GROUPS,
 };
@@ -251,6 +273,16 @@ const variant cuda_matmul_variants[] = {
         .plan = cuda_plan_rows_mma,
         .fuses = MATMUL_FUSIONS,
         .takes_scales = true,
+    },
+    {
+        .name = "few_outputs",
+        .summary = "many rows times a few of f32, as a router has, each as two terms of TF32",
+        .order = ORDER_TF32_INTERLEAVED_WARPS,
+        .arithmetic = {.activation_roundoff = 0x1p-19,
+                       .weight_roundoff = 0x1p-19,
+                       .tensor_cores = true},
+        .plan = plan_few_outputs,
+        .fuses = FUSION_NORM,
     },
     {
         .name = "rows_fma",
