@@ -87,6 +87,11 @@ def resident_kib(server):
     return int(status.partition("VmRSS:")[2].split()[0])
 
 
+def rested_kib(server):
+    time.sleep(1.5)  # it gives memory back after a second
+    return resident_kib(server)
+
+
 class Crowd(Case):
     def be_client(self, server, known, count, draw):
         """Returns how many answers it waited for."""
@@ -140,12 +145,11 @@ class Crowd(Case):
     def test_each_answer_is_the_one_given_alone_and_memory_is_flat(self):
         rounds = self.gather(write_random, draw_sampled_request, REQUESTS, "--invariant")
         server = next(rounds)
-        time.sleep(1.5)  # it gives memory back after a second of rest
-        first = resident_kib(server)
+        first = rested_kib(server)
         self.assertEqual(len(list(rounds)), ROUNDS - 1)
         if MEASURES_MEMORY:
             wait_until(lambda: resident_kib(server) < first + 2048, f"it is back at {first} KiB")
-            print(f"resident: {first} KiB after the first round, {resident_kib(server)} at the end")
+            print(f"resident: {first} KiB after the first round, {rested_kib(server)} at the end")
 
     @unittest.skipUnless(MEASURES_MEMORY, "this is a short run")
     def test_the_memory_of_a_large_body_is_given_back(self):

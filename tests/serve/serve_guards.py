@@ -157,7 +157,7 @@ class Guards(Case):
         unfinished = self.keep(server.send(COMPLETIONS, b"{", {"Content-Length": 100}))
         server.wait_for(sequences_finished_total=8, pages_used=0)
         self.assertEqual(server.ask(COMPLETIONS, SHORT).status, 200)
-        self.assertEqual(server.metrics()["request_duration_seconds_count"], 1)
+        server.wait_for(request_duration_seconds_count=1)
 
         server.process.terminate()
         wait_until(lambda: server.ask("/health").status == 503, "it is stopping")
@@ -200,6 +200,8 @@ class Guards(Case):
         server.wait_for(prompt_tokens_total=6, time_between_tokens_seconds_count=2, **expected)
         metrics = server.ask("/metrics").body.decode()
         self.assertIn('assay_info{model="a\\"b\\\\ c",', metrics)
+        logged = ["completions 200", "completions 400", "other 404"]
+        wait_until(lambda: all(part in server.log() for part in logged), "each is logged")
         self.assertRegex(server.log(), r"/v1/completions 200 in \S+ ms; tokens: 6 in, 3 out\n")
         self.assertNotIn("secret", server.log() + metrics)
 
