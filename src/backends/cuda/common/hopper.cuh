@@ -66,6 +66,14 @@ struct alignas(8) barrier {
     }
 };
 
+// Whole 16-byte pieces.
+inline void start_bulk_copy(void *target, const void *source, int bytes, barrier &arrived) {
+    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1], %2, [%3];" ::"r"(shared_address(target)),
+                 "l"(source), "r"(bytes), "r"(shared_address(&arrived))
+                 : "memory");
+}
+
 // Lets TMA and wgmma see what this thread has written to shared memory.
 inline void publish_writes() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -48,7 +48,7 @@ struct destination {
         }
     }
 
-    // The same where all those columns are its own, and there is no gate. With no branch among
+    // The same where all those columns are its own. With no branch among
     // them, and the residual in pairs, its loads and stores follow each other closely.
     template <int COUNT>
     void store_inside(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
@@ -69,7 +69,13 @@ struct destination {
                     results[i] = {results[i][0] + added[0], results[i][1] + added[1]};
                 }
             }
-            store_pairs(out.row(batch, row), is_own(row, first_column), first_column, results);
+            UNROLL
+            for (int i = 0; i < COUNT && GATE; i++)
+                results[i / 2][i % 2] =
+                    gated(results[i / 2 * 2][i % 2], results[i / 2 * 2 + 1][i % 2]);
+            constexpr int HALVED = GATE != 0;
+            store_pairs(out.row(batch, row), is_own(row, first_column), first_column >> HALVED,
+                        (floats<2>(&)[COUNT >> HALVED]) results);
         }
     }
 

@@ -26,11 +26,17 @@ static int add_rows(dispatch *kernel, const problem *problem, int operand, int r
     return (rows - lines * sharers) * TILE_LINE_BYTES;
 }
 
+// Whether each group's scales are a run of whole 16-byte pieces, with one for each row.
+static bool scales_adjoin(const problem *problem, int operand) {
+    const view *scales = &problem->views[scales_of_input(problem->op, operand)];
+    return scales_vary_along_rows(scales) && scales->shape[1] == problem->views[operand].shape[1] &&
+           view_is_aligned(scales, 1, 16);
+}
+
 static const char *plan_warpgroups(const problem *problem, const capabilities *device,
                                    f8_shape shape, plan *plan) {
     int cluster = shape.cluster_a * shape.cluster_b * shape.split;
     int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
-
     dispatch *kernel = tiles_plan(problem, plan, "matmul/f8_warpgroups.cu", "matmul_f8_warpgroups",
                                   2 * shape.tile_a + FETCHING_WARPS * WARP,
                                   shape.swapped ? across : down, shape.swapped ? down : across);
@@ -44,7 +50,7 @@ static const char *plan_warpgroups(const problem *problem, const capabilities *d
     kernel->shared_bytes = memory.bytes;
     dispatch_define(kernel, "TILE_A", shape.tile_a);
     dispatch_define(kernel, "TILE_B", shape.tile_b);
-    dispatch_define(kernel, "BAND", shape.tile_b / (shape.tile_b > 128 ? 2 : 1));
+    dispatch_define(kernel, "BAND", shape_f8_band(shape));
     dispatch_define(kernel, "CLUSTER_A", shape.cluster_a);
     dispatch_define(kernel, "CLUSTER_B", shape.cluster_b);
     dispatch_define(kernel, "SPLIT", shape.split);
@@ -52,9 +58,11 @@ static const char *plan_warpgroups(const problem *problem, const capabilities *d
     dispatch_define(kernel, "STAGES", memory.stages);
     dispatch_define(kernel, "SHARED_BYTES", memory.bytes);
     dispatch_define(kernel, "WHOLE_COLUMNS",
-                    !matmul_is_gated(problem) && problem->axes[MATMUL_N] % shape.tile_b == 0 &&
+                    problem->axes[MATMUL_N] % shape.tile_b == 0 &&
                         view_is_aligned(&problem->views[MATMUL_OUT], 2, 16));
     dispatch_define(kernel, "HEAD_START", 4);
+    dispatch_define(kernel, "A_SCALES_ADJOIN", scales_adjoin(problem, a));
+    dispatch_define(kernel, "B_SCALES_ADJOIN", scales_adjoin(problem, b));
     int spare_bytes = add_rows(kernel, problem, a, shape.tile_a, shape.cluster_b);
     spare_bytes += add_rows(kernel, problem, b, shape.tile_b, shape.cluster_a);
     dispatch_i32(kernel, spare_bytes);

@@ -1,6 +1,8 @@
 // Shapes for f8_warpgroups.cu: the one for which a model of its time, in cycles, is least.
+//
+// The numbers were fitted on an H200, to 688 times on Llama 3 8B's four products with 9 to 4,096
+// rows. The model errs by 4.5%.
 #include <math.h>
-#include <stdlib.h>
 
 #include "backends/cuda/matmul/shapes.h"
 #include "backends/cuda/matmul/tile_plans.h"
@@ -14,19 +16,124 @@ f8_memory shape_f8_memory(const capabilities *device, f8_shape shape) {
     return (f8_memory){.stages = stages, .bytes = fixed + stages * stage};
 }
 
-f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device) {
-    (void)device;
+// A thread has registers for its totals, and for the short sums of one band.
+int shape_f8_band(f8_shape shape) {
+    return shape.tile_b > 192 ? shape.tile_b / 2 : shape.tile_b;
+}
+
+// Of two limits the greater counts, and both do where they are close.
+static double soft_max(double first, double second) {
+    for (int i = 0; i < 3; i++) {
+        first *= first;
+        second *= second;
+    }
+    return sqrt(sqrt(sqrt(first + second)));
+}
+
+// Scales of operand b that vary along k cost a multiplication for each sum, unless they are those
+// of blocks of weights, and a band is one block.
+static double band_cycles(const problem *problem, f8_shape shape) {
+    const double latency = 229, column_cycles = 1.61, scaled_column_cycles = 3;
+    const view *scales = &problem->views[shape.swapped ? MATMUL_X_SCALES : MATMUL_W_SCALES];
+    int band = shape_f8_band(shape);
+    bool scales_each = scales_vary_along_rows(scales) && (shape.swapped || band != SCALE_BLOCK);
+    return latency + band * (scales_each ? scaled_column_cycles : column_cycles);
+}
+
+static double ending_cycles(const problem *problem, f8_shape shape) {
+    const double least = 1810, byte_cycles = 0.038, ragged_cycles = 0.073, sent_sum_cycles = 0.33;
+    const view *residual = &problem->views[MATMUL_RESIDUAL];
+    int bytes = format_of(problem->views[MATMUL_OUT].type)->block_bytes +
+                (residual->rank ? format_of(residual->type)->block_bytes : 0);
+    bool is_ragged = !shape.swapped && problem->axes[MATMUL_N] % shape.tile_b;
+    double each =
+        byte_cycles * bytes + ragged_cycles * is_ragged + sent_sum_cycles * (shape.split - 1);
+    return least + each * shape.tile_a * shape.tile_b / shape.split;
+}
+
+// What a step of k takes of a block: by itself, of L2 and memory if all multiprocessors are busy,
+// and of the tensor cores.
+typedef struct step_costs {
+    double own, shared, tensor;
+} step_costs;
+
+// With this share of the multiprocessors busy. The more multiply, the lower the clock.
+static double step_cycles(step_costs step, double busy) {
+    return soft_max(step.own, busy * step.shared) + 0.317 * busy * step.tensor;
+}
+
+static double estimate(const problem *problem, const capabilities *device, f8_shape shape) {
+    const double multiply_adds_a_cycle = 4096, line_cycles = 1.93, weight_line_cycles = 7.26,
+                 fetched_line_cycles = 0.188;
+    int64_t m = problem->axes[MATMUL_M], n = problem->axes[MATMUL_N];
+    int64_t a_rows = shape.swapped ? n : m, b_rows = shape.swapped ? m : n;
+    int64_t down = ceil_div(a_rows, shape.tile_a * shape.cluster_a),
+            across = ceil_div(b_rows, shape.tile_b * shape.cluster_b);
+    int blocks = shape.cluster_a * shape.cluster_b * shape.split,
+        bands = shape.tile_b / shape_f8_band(shape);
+    int64_t clusters = problem->axes[MATMUL_BATCH] * down * across,
+            at_once = shape_clusters_at_once(device, blocks);
+    int64_t full_rounds = (clusters - 1) / at_once;
+    if (shape.split > 1 && full_rounds > 0)
+        return INFINITY;
+
+    double a_lines = (double)min_i64(shape.tile_a, a_rows),
+           b_lines = (double)min_i64(shape.tile_b, b_rows);
+    double weight_lines = shape.swapped ? shape.tile_a / (double)(across * shape.cluster_b)
+                                        : shape.tile_b / (double)(down * shape.cluster_a);
+    step_costs step = {.shared = weight_line_cycles * weight_lines +
+                                 fetched_line_cycles *
+                                     (a_lines / shape.cluster_b + b_lines / shape.cluster_a),
+                       .tensor = shape.tile_a * shape.tile_b * SCALE_BLOCK / multiply_adds_a_cycle};
+    step.own = soft_max(soft_max(step.tensor, bands * band_cycles(problem, shape)),
+                        line_cycles * (a_lines + b_lines));
+    double steps = (double)ceil_div(problem->axes[MATMUL_K], SCALE_BLOCK * shape.split);
+    double busy_for_each = (double)blocks / device->compute_units,
+           ending = ending_cycles(problem, shape);
+    double full = steps * step_cycles(step, busy_for_each * (double)at_once) + ending;
+    double last =
+        steps * step_cycles(step, busy_for_each * (double)(clusters - full_rounds * at_once)) +
+        ending;
+    return (double)full_rounds * full + last;
+}
+
+static bool is_candidate(const problem *problem, f8_shape shape) {
+    enum { LEAST_SHARE = 4 * SCALE_BLOCK, MOST_SWAPPED_ROWS = 128 };
     int64_t m = problem->axes[MATMUL_M];
-    if (matmul_quantizes(problem))
-        return (f8_shape){m <= 64 ? 64 : 128, 256, m > 128 ? 2 : 1, 1, 1, 0};
-    int64_t n = problem->axes[MATMUL_N];
-    if (m <= 128)
-        return (f8_shape){n > 8448 ? 128 : 64,
-                          (int)round_up(m, 16),
-                          1,
-                          1,
-                          n <= 4224 && !problem->invariant && problem->axes[MATMUL_K] >= 1024 ? 2
-                                                                                              : 1,
-                          1};
-    return (f8_shape){128, matmul_tile_count(problem, 128, 128) <= 132 ? 128 : 256, 2, 1, 1, 0};
+    if (matmul_quantizes(problem) && (shape.tile_b != F8_QUANTIZING_TILE || shape.split > 1))
+        return false;
+    if (shape.split > 1 &&
+        (problem->invariant || problem->axes[MATMUL_K] < LEAST_SHARE * shape.split ||
+         shape.tile_b > 192))
+        return false;
+    if (shape.swapped ? m > MOST_SWAPPED_ROWS : shape.cluster_a > 1 && m <= shape.tile_a)
+        return false;
+    return shape.tile_b <= (shape.tile_a > 128 || shape.swapped ? 128 : 256);
+}
+
+f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device) {
+    static const int widths[] = {16, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256};
+    static const f8_shape kinds[] = {
+        {.cluster_a = 1, .cluster_b = 1, .split = 1, .swapped = true},
+        {.cluster_a = 1, .cluster_b = 1, .split = 2, .swapped = true},
+        {.cluster_a = 1, .cluster_b = 1, .split = 1},
+        {.cluster_a = 1, .cluster_b = 1, .split = 2},
+        {.cluster_a = 2, .cluster_b = 1, .split = 1},
+        {.cluster_a = 1, .cluster_b = 2, .split = 1},
+    };
+    f8_shape best = {0};
+    double fewest = INFINITY;
+    for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(widths); i++) {
+        f8_shape next = kinds[i / COUNT_OF(widths)];
+        next.tile_b = widths[i % COUNT_OF(widths)];
+        for (next.tile_a = 64; next.tile_a <= 192; next.tile_a += 64) {
+            double cycles =
+                is_candidate(problem, next) ? estimate(problem, device, next) : INFINITY;
+            if (cycles < fewest) {
+                fewest = cycles;
+                best = next;
+            }
+        }
+    }
+    return best;
 }

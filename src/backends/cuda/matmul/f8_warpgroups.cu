@@ -13,6 +13,7 @@
 #include "common/wgmma.cuh"
 #include "matmul/quantized_tile.cuh"
 #include "matmul/shares.cuh"
+
 #include "matmul/tensor_tiles.cuh"
 
 constexpr int WARPGROUPS = TILE_A / 64, WARPS = 4 * WARPGROUPS;
@@ -23,7 +24,14 @@ constexpr int BANDS = TILE_B / BAND, RUNS = TILE_B / 8;
 
 template <int ROWS>
 struct scales_of_step {
-    alignas(8) float of_row[ROWS];
+    alignas(16) float of_row[ROWS];
+
+    // By one thread, if they adjoin, which costs far less.
+    template <class side>
+    void start_copy(const side &from, int at, barrier &arrived) {
+        start_bulk_copy(of_row, from.matrix.row(from.batch, from.own.first).scale_at(at),
+                        from.scale_bytes(), arrived);
+    }
 
     // By a whole warp.
     template <class side>
@@ -67,6 +75,18 @@ struct staged {
         return (const floats<2> &)b_scales[stage].of_row[8 * run + threadIdx.x % 4 * 2];
     }
 
+    // Whether a band's scales are two, which take turns by runs. So are those of a block of
+    // weights, and of two whose rows are interleaved for a gate.
+    bool has_two_scales(int stage, int band, floats<2> &both) const {
+        const float *scales = &b_scales[stage].of_row[BAND * band];
+        const int lane = threadIdx.x % WARP;
+        const uint4 own = ((const uint4 *)scales)[lane];
+        both = {scales[0], scales[8]};
+        const u32 usual = __float_as_uint(lane & 2 ? both[1] : both[0]);
+        return __all_sync(ALL_LANES,
+                          !(own.x ^ usual | own.y ^ usual | own.z ^ usual | own.w ^ usual));
+    }
+
     // By each warp.
     void release(int stage) {
         __syncwarp();
@@ -100,18 +120,30 @@ inline void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::posi
             wgmma_commit();
             if (A_GROUPED && band == 0)
                 of_a = shared.scales_of_a(last);
+            floats<2> both;
+            const bool has_two = B_GROUPED && !SWAPPED && BAND == SCALE_BLOCK &&
+                                 shared.has_two_scales(last, band, both);
             wgmma_wait<0>();
             pin(sums);
             if (!B_GROUPED && band == BANDS - 1 && step < steps - 1)
                 shared.release(last);
-            UNROLL
-            for (int i = 0; i < BAND / 8; i++) {
-                const int run = band * BAND / 8 + i;
-                const floats<2> of_b = B_GROUPED ? shared.scales_of_b(last, run) : ONES;
+            auto add_scaled = [&](auto scales_of_run) {
                 UNROLL
-                for (int j = 0; j < 4; j++)
-                    totals[run][j] = fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j]);
-            }
+                for (int i = 0; i < BAND / 8; i++) {
+                    const int run = band * BAND / 8 + i;
+                    const floats<2> of_b = scales_of_run(run);
+                    UNROLL
+                    for (int j = 0; j < 4; j++)
+                        totals[run][j] =
+                            fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j]);
+                }
+            };
+            if (has_two)
+                add_scaled([&](int run) { return floats<2>{both[run % 2], both[run % 2]}; });
+            else
+                add_scaled([&](int run) {
+                    return B_GROUPED ? shared.scales_of_b(last, run) : floats<2>{1, 1};
+                });
         }
         if (B_GROUPED && step < steps - 1)
             shared.release(last);
@@ -133,6 +165,10 @@ struct tile_side {
     operand matrix; // a reference
     int batch, rows;
     tile_rows<ROWS> own;
+
+    int scale_bytes() const {
+        return min(ROWS, rows - own.first) * sizeof(float);
+    }
 
     // The `blocks` of the cluster need these same rows, and each of those SHARERS fetches one
     // `share`. If the operand has fewer rows than a tile, they share those alone.
@@ -207,6 +243,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
             asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
                 EVEN + (EVEN - FETCHING_REGISTERS) / WARPGROUPS & -8));
         wait_for_previous_kernel();
+        const float stored = stored_scale.present ? stored_scale.row()[0] : 0;
         for_each_tile([&](side_a a, side_b b) {
             floats<4> totals[RUNS] = {};
             multiply(totals, *shared, next, warp / 4, share.steps);
@@ -217,7 +254,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
                 DESTINATION(a.batch, b.own.first_new, a.own.first_new)
                     .store_transposed(totals, b.own.first, first);
             else if constexpr (is_same<OUT_TYPE, f8_e4m3>)
-                store_quantized(DESTINATION(a.batch, a.own.first_new, 0), stored_scale, out_scales,
+                store_quantized(DESTINATION(a.batch, a.own.first_new, 0), stored, out_scales,
                                 totals, first, b.own.first);
             else if constexpr (WHOLE_COLUMNS)
                 DESTINATION(a.batch, a.own.first_new, 0).store_inside(totals, first, b.own.first);
@@ -243,13 +280,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
             barrier &filled = shared->tiles.filled[index];
             const int at = (share.first + step) * SCALE_BLOCK;
             const bool is_last = step == share.steps - 1;
-            if (!of_weights &&
-                (A_GROUPED || B_GROUPED || is_last)) { // no phase ends before x has come
-                if (A_GROUPED || is_last)
+            const bool copies_a = !A_SCALES_ADJOIN && (A_GROUPED || is_last),
+                       copies_b = !B_SCALES_ADJOIN && (B_GROUPED || is_last);
+            if (!of_weights && (copies_a || copies_b)) { // no phase ends before x has come
+                if (copies_a)
                     shared->a_scales[index].start_copies(a, at);
-                if (B_GROUPED || is_last)
+                if (copies_b)
                     shared->b_scales[index].start_copies(b, at);
-
                 asm volatile(
                     "cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&filled))
                     : "memory");
@@ -258,11 +295,18 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
             if (!is_elected())
                 return;
             if (of_weights)
-                filled.arrive_expecting(sizeof empty - spare_bytes);
-            if (of_weights == SWAPPED)
+                filled.arrive_expecting(sizeof empty - spare_bytes +
+                                        A_SCALES_ADJOIN * a.scale_bytes() +
+                                        B_SCALES_ADJOIN * b.scale_bytes());
+            if (of_weights == SWAPPED) {
                 a.template fetch<CLUSTER_B>(a_map, empty.a, filled, at, beside, same_a);
-            else
+                if constexpr (A_SCALES_ADJOIN)
+                    shared->a_scales[index].start_copy(a, at, filled);
+            } else {
                 b.template fetch<CLUSTER_A>(b_map, empty.b, filled, at, below, same_b);
+                if constexpr (B_SCALES_ADJOIN)
+                    shared->b_scales[index].start_copy(b, at, filled);
+            }
         };
         for (int step = 0; step < early; step++)
             fetch(true, step, step);

@@ -16,15 +16,15 @@ inline vector<u32, 2> trade_pairs(vector<u32, 2> own) {
 }
 
 // 16 rows by 8 × COUNT columns, all within n, which give a group of 128 outputs of each row.
-template <class stored, class written, int COUNT>
-void store_quantized(const destination &to, const stored &stored_scale, const written &scales,
+template <class written, int COUNT>
+void store_quantized(const destination &to, float stored_scale, const written &scales,
                      floats<4> (&sums)[COUNT], int first_row, int first_column) {
     static_assert(COUNT * 8 / 2 == SCALE_BLOCK);
     const int lane = threadIdx.x % WARP;
     UNROLL
     for (int lower = 0; lower < 2; lower++) {
         const int row = first_row + lane / 4 + 8 * lower;
-        float values[COUNT], largest = 0, scale;
+        float values[COUNT], largest = 0;
         UNROLL
         for (int i = 0; i < COUNT; i++) {
             const int column = first_column + i / 2 * 16 + lane % 4 * 2 + i % 2;
@@ -34,10 +34,8 @@ void store_quantized(const destination &to, const stored &stored_scale, const wr
                 to.gated(finish(gate, to.bias, column, 0), finish(up, to.bias, column + 8, 0));
             largest = fmaxf(largest, fabsf(values[i]));
         }
-        if constexpr (stored::present)
-            scale = stored_scale.row()[0];
-        else
-            scale = scale_for(max_over<4>(largest));
+        const float scale =
+            TENSOR(STORED_SCALE)::present ? stored_scale : scale_for(max_over<4>(largest));
         const bool is_own = to.is_own(row, first_column);
         if constexpr (written::present)
             if (is_own && lane % 4 == 0)

@@ -33,6 +33,15 @@ activations load_step(const tensor_row<X_TYPE, X_ALIGNED> &row, TENSOR(NORM_WEIG
     return x;
 }
 
+// The scale of a whole row of f8_e4m3; 1 for any other weights.
+template <class T, bool ALIGNED>
+float scale_of_row(const tensor<T, ALIGNED> &w, i64 batch, i64 row) {
+    if constexpr (is_same<T, scaled_f8_e4m3>)
+        return *w.row(batch, row).scale_at(0);
+    else
+        return 1;
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(MATMUL_PARAMETERS) {
     __shared__ warp_results results;
     const output_tile<ROWS, BLOCK_COLUMNS> tile(m, n);
@@ -63,6 +72,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
     floats<4> sums[TILES][1] = {};
     floats<4> squares = {}; // of each slice, so that 16 lanes can find the same sums side by side
     const float added = outputs.residual_of(threadIdx.x);
+    // A lane fetches the scale of one of its quad's rows for each two tiles.
+    float of_rows[ceil_div(TILES, 2)];
+    UNROLL
+    for (int i = 0; i < ceil_div(TILES, 2); i++)
+        of_rows[i] =
+            scale_of_row(w, tile.batch, min(tile.column + 32 * i + lane % 4 * 8 + lane / 4, n - 1));
     // Spare columns repeat a row.
     const auto own_row = x.row(tile.batch, tile.row + min(lane / 4, outputs.rows - 1));
     for (int start = 64 * warp;;) {
@@ -78,6 +93,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(
             break;
         fetch_round(start);
     }
+    UNROLL
+    for (int i = 0; i < 4 * TILES && is_same<W_TYPE, scaled_f8_e4m3>; i++)
+        sums[i / 4][0][i % 4] *= __shfl_sync(ALL_LANES, of_rows[i / 8], i / 2 % 4, 4);
     UNROLL
     for (int i = 0; i < TILES; i++)
         results.keep(sums[i][0], i, lane % 4 * 2);

@@ -39,7 +39,9 @@ mma_shape shape_for_rows_mma(const problem *problem, const capabilities *device)
     // loads of x, which would otherwise outweigh small weights.
     mma_shape shape = {.warps = (int)min_i64(steps, MOST_WARPS / 2), .depth = 1, .resident = 2};
     int half = (int)ceil_div(tiles, 2);
-    if (w->packing || w->type == ASSAY_F8_E4M3) {
+    if (w->type == ASSAY_F8_E4M3) {
+        shape.tiles = 4;
+    } else if (w->packing) {
         shape.tiles = half <= min_i64(held, 7) ? half : 4;
     } else if (problem->axes[MATMUL_M] > 2) {
         shape.tiles = 2;

@@ -85,3 +85,4 @@ typedef struct f8_memory {
 
 f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device);
 f8_memory shape_f8_memory(const capabilities *device, f8_shape shape);
+int shape_f8_band(f8_shape shape); // the columns of one wgmma

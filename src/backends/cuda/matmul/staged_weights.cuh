@@ -21,14 +21,6 @@ inline void take_registers() {
             EVEN + (EVEN - FETCHING_REGISTERS) / TAKERS & -8));
 }
 
-// Whole 16-byte pieces.
-inline void start_bulk_copy(void *target, const void *source, int bytes, barrier &arrived) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
-                 "[%0], [%1], %2, [%3];" ::"r"(shared_address(target)),
-                 "l"(source), "r"(bytes), "r"(shared_address(&arrived))
-                 : "memory");
-}
-
 // COUNT tiles that follow each other along k, from a multiple of COUNT on.
 template <class layout, int COUNT>
 struct alignas(16) staged_weights {

@@ -94,7 +94,8 @@ struct weight_tile<scaled<GROUPED>> {
             if (start + lane % 4 * 16 < k)
                 (uint4 &)words[lower] =
                     load_once(from.rows[lower].values.address(start + lane % 4 * 16));
-            scales[lower] = *from.rows[lower].scale_at(start < k ? start : 0);
+            if constexpr (GROUPED)
+                scales[lower] = *from.rows[lower].scale_at(start < k ? start : 0);
         }
     }
 
@@ -110,8 +111,9 @@ struct weight_tile<scaled<GROUPED>> {
         return pairs;
     }
 
+    // A whole row's is for the kernel to apply, once.
     float scale(int, int lower) const {
-        return scales[lower];
+        return GROUPED ? scales[lower] : 1;
     }
 };
 
