@@ -185,7 +185,8 @@ static error_bound bound(const problem *problem, arithmetic declared) {
                     (quantizes ? 4 * F32_ROUNDOFF : 0);
     // In a short sum, each of 128 terms and 4 running sums is cut off 13 bits below the largest so
     // far. Those cuts add up only where one term dwarfs the rest, or where all have one sign.
-    double cutting = declared.short_sums ? 132 * 0x1p-13 : 0;
+    double cutting =
+        declared.short_sums && problem->views[MATMUL_X].type == ASSAY_F8_E4M3 ? 132 * 0x1p-13 : 0;
     double tanh_error = capped ? 8 * F32_ROUNDOFF : 0;
     double near_zero = problem->parameters[MATMUL_SOFTCAP] * declared.tanh_error;
     return (error_bound){

@@ -53,6 +53,7 @@ static void declare_functions(kernel_case *self, const char *code, arithmetic *d
 
 void arithmetic_allow_fast_math(arithmetic *self, bool has_quantized_operand) {
     self->activation_roundoff = self->weight_roundoff = 0x1p-8;
+    self->short_sums = true;
     self->tanh_error = fmax(self->tanh_error, 0x1p-11);
     if (has_quantized_operand)
         self->block_roundoff = 0.501 / 127;
