@@ -102,7 +102,10 @@ assay_status limits_improve(assay_device *device, device_limits *self, assay_err
     if (isfinite(got.time_us) && (self->launch_us == 0 || got.time_us < self->launch_us))
         self->launch_us = got.time_us;
     TRY(raise_rate(device, PROBE_INT8_RATE, memory, &self->int8_top_per_s, error));
-    return raise_rate(device, PROBE_TENSOR_RATE, memory, &self->tensor_tflop_per_s, error);
+    TRY(raise_rate(device, PROBE_TENSOR_RATE, memory, &self->tensor_tflop_per_s, error));
+    // An instruction takes as long for 32 of k in f8_e4m3 as for 16 in bf16.
+    self->f8_tflop_per_s = device->info.multiplies_f8 ? 2 * self->tensor_tflop_per_s : 0;
+    return ASSAY_OK;
 }
 
 assay_status limits_measure(assay_device *device, device_limits *self, assay_error *error) {
@@ -137,13 +140,17 @@ static bool may_use_tensor_cores(const problem *problem, const variant *variant)
 }
 
 // Likewise for the rate of integers, which takes weights that are integers and leave to round x.
-// Tensor cores that multiply two f8_e4m3 do so at that rate too.
+
 static bool may_use_int8(const problem *problem) {
-    bool has_quantized =
-        problem->op == &op_matmul && problem->views[MATMUL_X].type == ASSAY_F8_E4M3;
+    bool has_quantized = false;
     FOR_EACH (i, problem->op->operands)
         has_quantized |= problem->views[i].rank && format_is_quantized(problem->views[i].type);
     return has_quantized && problem->math == ASSAY_MATH_FAST;
+}
+
+static bool may_use_f8(const problem *problem) {
+    return problem->op == &op_matmul && problem->views[MATMUL_X].type == ASSAY_F8_E4M3 &&
+           problem->math == ASSAY_MATH_FAST;
 }
 
 static limit slowest_of(double memory_us, double arithmetic_us, double launch_us) {
@@ -161,6 +168,8 @@ limit limits_apply(const device_limits *self, const problem *problem, const vari
         rate = fmax(rate, self->tensor_tflop_per_s);
     if (may_use_int8(problem))
         rate = fmax(rate, self->int8_top_per_s);
+    if (may_use_f8(problem))
+        rate = fmax(rate, self->f8_tflop_per_s);
     return slowest_of(bytes / self->read_gb_per_s * 1e-3, flops / rate * 1e-6, self->launch_us);
 }
 

@@ -8,6 +8,7 @@ typedef struct device_limits {
     double f32_tflop_per_s;
     double tensor_tflop_per_s; // 0 without tensor cores
     double int8_top_per_s;     // 0 if no kernel multiplies integers
+    double f8_tflop_per_s;     // 0 unless the device `multiplies_f8`
     double launch_us;          // of an empty kernel in a chain of them
     probe_range eviction;      // memory to read so that the caches hold nothing else
 } device_limits;

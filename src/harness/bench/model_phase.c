@@ -134,11 +134,12 @@ static double count_work(const model_work *work, int64_t tokens, result *result)
 }
 
 // As runner_review_limits does for an op: the limits may have been measured on a busy device.
-static assay_status apply_limits(runner *runner, double int8_flops, result *result,
+static assay_status apply_limits(runner *runner, double int8_flops, bool are_in_f8, result *result,
                                  assay_error *error) {
     for (int attempt = 0;; attempt++) {
-        result->limit =
-            limits_apply_counts(&runner->limits, result->bytes, result->flops, int8_flops);
+        device_limits limits = runner->limits;
+        limits.int8_top_per_s = are_in_f8 ? limits.f8_tflop_per_s : limits.int8_top_per_s;
+        result->limit = limits_apply_counts(&limits, result->bytes, result->flops, int8_flops);
         if (attempt == LIMIT_ATTEMPTS || !result_is_suspect(result, runner))
             return ASSAY_OK;
         TRY(limits_improve(runner->device, &runner->limits, error));
@@ -149,5 +150,6 @@ assay_status model_rate(model_bench *self, const model_work *work, runner *runne
                         assay_error *error) {
     model_phase *phase = &self->phases[work->phase];
     phase->tokens_per_s = 1e6 * count_rows(work, phase->tokens) / result->timing->time_us.median;
-    return apply_limits(runner, count_work(work, phase->tokens, result), result, error);
+    return apply_limits(runner, count_work(work, phase->tokens, result),
+                        work->model->scaled.quantizes_inputs, result, error);
 }

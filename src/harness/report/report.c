@@ -65,6 +65,7 @@ static void add_section(const section *self, text *out) {
     add_limit("reads", run->read_gb_per_s, "GB/s", out);
     add_limit("float32", run->f32_tflop_per_s, "TFLOP/s", out);
     add_limit("tensor cores", run->tensor_tflop_per_s, "TFLOP/s", out);
+    add_limit("FP8", run->f8_tflop_per_s, "TFLOP/s", out);
     add_limit("int8", run->int8_top_per_s, "TOP/s", out);
     add_limit("a launch", run->launch_us, "µs", out);
     text_add(out, "</dl>\n");

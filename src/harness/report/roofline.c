@@ -75,7 +75,8 @@ void report_add_roofline(const section *self, text *out) {
     if (plot.x.high == 0 || run->read_gb_per_s == 0 || run->f32_tflop_per_s == 0)
         return;
     // Both ridges are in view, with room for the roofs' names.
-    double peak = fmax(run->f32_tflop_per_s, fmax(run->tensor_tflop_per_s, run->int8_top_per_s));
+    double peak = fmax(run->f32_tflop_per_s, fmax(run->tensor_tflop_per_s,
+                                                  fmax(run->int8_top_per_s, run->f8_tflop_per_s)));
     plot_include(&plot.x, ridge(run, run->f32_tflop_per_s) / 4);
     plot_include(&plot.x, ridge(run, peak) * 3);
     plot_include(&plot.y, run->f32_tflop_per_s / 4);
@@ -88,6 +89,8 @@ void report_add_roofline(const section *self, text *out) {
     add_arithmetic_roof(&plot, run, "float32", run->f32_tflop_per_s, out);
     if (run->tensor_tflop_per_s > 0)
         add_arithmetic_roof(&plot, run, "tensor cores", run->tensor_tflop_per_s, out);
+    if (run->f8_tflop_per_s > 0)
+        add_arithmetic_roof(&plot, run, "FP8", run->f8_tflop_per_s, out);
     if (run->int8_top_per_s > 0)
         add_arithmetic_roof(&plot, run, "int8", run->int8_top_per_s, out);
     for (int i = 0, colour = 0; i < self->count; i++)

@@ -193,6 +193,7 @@ static const json_field limit_fields[] = {
     FIGURE("f32_tflop_per_s", f32_tflop_per_s),
     FIGURE("tensor_tflop_per_s", tensor_tflop_per_s),
     FIGURE("int8_top_per_s", int8_top_per_s),
+FIGURE("f8_tflop_per_s", f8_tflop_per_s),
     FIGURE("launch_us", launch_us),
     {0},
 };

@@ -111,7 +111,8 @@ typedef struct saved_run {
     int compute_units;
     int64_t memory_bytes, cache_bytes;
     bool dependent_launch, has_limits;
-    double read_gb_per_s, f32_tflop_per_s, tensor_tflop_per_s, int8_top_per_s, launch_us;
+    double read_gb_per_s, f32_tflop_per_s, tensor_tflop_per_s, int8_top_per_s, f8_tflop_per_s,
+        launch_us;
     int64_t seed;
     bool hot;
     const char **inputs;

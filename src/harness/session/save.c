@@ -203,6 +203,7 @@ static void save_device(const runner *runner, saved_run *run) {
     run->f32_tflop_per_s = runner->limits.f32_tflop_per_s;
     run->tensor_tflop_per_s = runner->limits.tensor_tflop_per_s;
     run->int8_top_per_s = runner->limits.int8_top_per_s;
+    run->f8_tflop_per_s = runner->limits.f8_tflop_per_s;
     run->launch_us = runner->limits.launch_us;
 }
 

@@ -36,8 +36,11 @@ TEST(an_outlier_moves_neither_the_median_nor_the_interval) {
 
 // ---- Limits ----
 
-static const device_limits gpu = {
-    .read_gb_per_s = 1000, .f32_tflop_per_s = 10, .tensor_tflop_per_s = 100, .launch_us = 1};
+static const device_limits gpu = {.read_gb_per_s = 1000,
+                                  .f32_tflop_per_s = 10,
+                                  .tensor_tflop_per_s = 100,
+                                  .f8_tflop_per_s = 200,
+                                  .launch_us = 1};
 static const device_limits cpu = {
     .read_gb_per_s = 1000, .f32_tflop_per_s = 10, .int8_top_per_s = 40};
 
@@ -64,6 +67,9 @@ TEST(the_slowest_limit_applies) {
 TEST(a_product_that_could_use_tensor_cores_is_held_to_their_rate) {
     assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 math=fast", false, "arithmetic", 20);
     assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 x=bf16 w=bf16", false, "arithmetic", 20);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 x=f8_e4m3 w=f8_e4m3", false, "arithmetic", 20);
+    assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 x=f8_e4m3 w=f8_e4m3 math=fast", false,
+                 "arithmetic", 10);
     assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 w=bf16", true, "arithmetic", 20);
     assert_limit(&gpu, "matmul m=1000 n=1000 k=1000 w=bf16", false, "arithmetic", 200);
 }
