@@ -44,7 +44,7 @@ const char *const sample_check_cases[] = {
     // Each row's own settings, and log-probabilities
     ("batch=7 vocab=5,1500,20001 " SERVED " " LOGPROBS),
     "batch=34 vocab=6001 logits=bf16 settings=f32 settings.layout=transposed probabilities=f32",
-    "batch=3 vocab=9000 k=0,2 temperature=0,0.7 top=5 " LOGPROBS,
+    ("batch=3 vocab=9000 k=0,2 temperature=0,0.7 top=5 " LOGPROBS),
     "batch=34 vocab=4096 k=0,500 top_p=0.9 positions=i32",
     NULL,
 };

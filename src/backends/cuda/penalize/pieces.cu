@@ -1,9 +1,11 @@
 // A block takes a piece of a row. It tallies in shared memory what the text has of those tokens,
-// and then each thread lowers RUNS runs of 4 logits. In place, only runs that change are touched.
+// and then each thread lowers RUNS runs of 4 logits. In place and with no `counts`, it touches only
+// the logits that change.
 // Takes any valid call.
 #include "common/tensor.cuh"
 
 constexpr int PIECE = 4 * RUNS * THREADS;
+static_assert(RUNS <= 8, "a bit for each of a thread's logits");
 constexpr u32 OCCURS = 1u << 31; // above a token's count
 
 struct costs {
@@ -37,10 +39,6 @@ KERNEL penalize_pieces(TENSOR(LOGITS) logits, TENSOR(COUNTS) counts, TENSOR(RECE
     const u32 pieces = ceil_div(dim, PIECE), line = blockIdx.x / pieces;
     const i64 batch = line / u32(rows), row = line % u32(rows);
     const i64 first = i64(blockIdx.x % pieces) * PIECE;
-    UNROLL
-    for (int i = 0; i < RUNS; i++)
-        tallies[i * THREADS + threadIdx.x] = {};
-    __syncthreads();
     start_next_kernel();
     wait_for_previous_kernel();
 
@@ -49,45 +47,65 @@ KERNEL penalize_pieces(TENSOR(LOGITS) logits, TENSOR(COUNTS) counts, TENSOR(RECE
     const bool is_in_place = logits.data == out.data;
     if (is_in_place && !cost.any())
         return;
+    auto edge = [&](int i) {
+        return history.present && cost.any()
+                   ? clamp_and_flag<int>(spans.row(0, batch)[i], 0, length, clamped)
+                   : 0;
+    };
+    const int begin = edge(0), prompt_end = edge(1), end = edge(2);
+    UNROLL
+    for (int i = 0; i < RUNS; i++)
+        tallies[i * THREADS + threadIdx.x] = {};
+    __syncthreads();
     auto note = [&](i64 id, bool is_counted) {
-        if (u64(id - first) >= PIECE)
+        if (u64(id - first) >= min(i64(PIECE), dim - first))
             return;
-        u32 *tally = &tallies[(id - first) / 4][id % 4];
+        u32 *tally = &tallies[u32(id - first) / 4][u32(id) % 4];
         is_counted ? atomicAdd(tally, 1) : atomicOr(tally, OCCURS);
     };
     for (i64 i = threadIdx.x; recent.present && i < tokens - (rows - 1 - row); i += THREADS)
         note(recent.row(0, batch)[i], true);
-    if (history.present && cost.any()) {
-        auto edge = [&](int i) {
-            return clamp_and_flag<int>(spans.row(0, batch)[i], 0, length, clamped);
-        };
-        const int begin = edge(0), prompt_end = edge(1), end = edge(2);
-#pragma unroll 4
-        for (int i = begin + threadIdx.x; i < end; i += THREADS)
-            note(history.row()[i], i >= prompt_end);
+#pragma unroll 1
+    for (int i = begin + threadIdx.x; history.present && i < end; i += 8 * THREADS) {
+        int ids[8]; // all loaded before any is noted
+        UNROLL
+        for (int turn = 0; turn < 8; turn++)
+            ids[turn] = i + turn * THREADS < end ? int(history.row()[i + turn * THREADS]) : -1;
+        UNROLL
+        for (int turn = 0; turn < 8; turn++)
+            note(ids[turn], i + turn * THREADS >= prompt_end);
     }
     __syncthreads();
 
-    floats<4> values[RUNS];
-    i64 ends[RUNS]; // 0 for a run that stays as it is
-    UNROLL
-    for (int run = 0; run < RUNS; run++) {
-        const vector<u32, 4> tally = tallies[run * THREADS + threadIdx.x];
-        const bool changes = counts.present || (tally[0] | tally[1] | tally[2] | tally[3]);
-        ends[run] = changes || !is_in_place ? dim : 0;
-        values[run] =
-            logits.row(batch, row).load<4>(first + 4 * (run * THREADS + threadIdx.x), ends[run]);
+    if (is_in_place && !counts.present) {
+        u32 changing = 0; // found first, so that a warp waits for memory only a few times
+        UNROLL
+        for (int run = 0; run < RUNS; run++) {
+            const vector<u32, 4> tally = tallies[run * THREADS + threadIdx.x];
+            UNROLL
+            for (int i = 0; i < 4; i++)
+                changing |= u32(tally[i] != 0) << (4 * run + i);
+        }
+        for (; changing; changing &= changing - 1) {
+            const u32 bit = __ffs(changing) - 1, run = bit / 4 * THREADS + threadIdx.x;
+            const i64 id = first + 4 * run + bit % 4;
+            const float logit = logits.row(batch, row)[id];
+            out.row(batch, row).set(id, cost.lower(logit, 0, tallies[run][bit % 4]));
+        }
+        return;
     }
-    UNROLL
-    for (int run = 0; run < RUNS; run++) {
-        const vector<u32, 4> tally = tallies[run * THREADS + threadIdx.x];
-        const i64 column = first + 4 * (run * THREADS + threadIdx.x);
+#pragma unroll 2
+    for (int turn = 0; turn < RUNS; turn++) {
+        const int run = turn * THREADS + threadIdx.x;
+        const vector<u32, 4> tally = tallies[run];
+        const i64 column = first + 4 * run;
+        floats<4> values = logits.row(batch, row).load<4>(column, dim);
         UNROLL
         for (int i = 0; i < 4; i++) {
             const int earlier =
                 counts.present && column + i < dim ? counts.row(0, batch)[column + i] : 0;
-            values[run][i] = cost.lower(values[run][i], earlier, tally[i]);
+            values[i] = cost.lower(values[i], earlier, tally[i]);
         }
-        out.row(batch, row).store(column, ends[run], values[run]);
+        out.row(batch, row).store(column, dim, values);
     }
 }

@@ -18,11 +18,18 @@ void sweep(const logit_row &row, visitor visit) {
     const int turns = ceil_div(row.vocab, DEPTH * STRIDE);
 #pragma unroll 1
     for (int turn = 0; turn < turns; turn++) {
-        const int id = (BACKWARDS ? turns - 1 - turn : turn) * DEPTH * STRIDE + 4 * threadIdx.x;
+        const int first = (BACKWARDS ? turns - 1 - turn : turn) * DEPTH * STRIDE;
+        const int id = first + 4 * threadIdx.x;
         floats<4> runs[DEPTH];
-        UNROLL
-        for (int i = 0; i < DEPTH; i++)
-            runs[i] = row.run_at(id + i * STRIDE);
+        if (first + DEPTH * STRIDE <= row.vocab) { // with bounds, each load may wait for the last
+            UNROLL
+            for (int i = 0; i < DEPTH; i++)
+                runs[i] = row.logits.load<4>(id + i * STRIDE, endless());
+        } else {
+            UNROLL
+            for (int i = 0; i < DEPTH; i++)
+                runs[i] = row.run_at(id + i * STRIDE);
+        }
         visit(runs, id);
     }
 }
@@ -147,28 +154,33 @@ inline totals weigh_into_bins(const logit_row &row, const weighing &weigh, int l
     if (counts)
         counts[2 * threadIdx.x] = counts[2 * threadIdx.x + 1] = 0;
     __syncthreads();
+    const int waste = BINS + threadIdx.x % WARP; // costs less than a branch
     u64 all = 0, light = 0;
     sweep<DEPTH, true>(row, [&](const floats<4>(&runs)[DEPTH], int id) {
         UNROLL
         for (int run = 0; run < DEPTH; run++) {
             u32 code = 0;
+            u64 amounts[4];
+            int places[4];
             UNROLL
             for (int i = 0; i < 4; i++) {
-                const float exponent = weigh.exponent_of(runs[run][i]),
-                            weight = quick_exp2(exponent);
-                const u64 amount = weigh.in_fixed_point(weight);
+                const float exponent = weigh.exponent_of(runs[run][i]);
+                const float weight = quick_exp2(exponent);
                 const int bin = bin_of(exponent);
-                all += amount;
-                light += weight < weigh.min_p ? amount : 0;
+                amounts[i] = weigh.in_fixed_point(weight);
+                places[i] = bin <= last_bin && exponent > LEAST_EXPONENT ? bin : waste;
+                all += amounts[i];
+                light += weight < weigh.min_p ? amounts[i] : 0;
                 code |= (bin & CODE_MASK) << i * CODE_BITS;
-                if (bin <= last_bin) {
-                    bins.add(bin, amount);
-                    if (counts && exponent > LEAST_EXPONENT)
-                        atomicAdd(&counts[bin], 1);
-                }
+            }
+            bins.add_four(places, amounts);
+            if (counts) {
+                UNROLL
+                for (int i = 0; i < 4; i++)
+                    atomicAdd(&counts[places[i]], 1);
             }
             if (id + run * STRIDE < row.vocab)
-                codes[id / 4 + run * THREADS] = code;
+                codes[u32(id) / 4 + run * THREADS] = code;
         }
     });
     all = sum_over_block(all);

@@ -69,7 +69,7 @@ constexpr int BINS = 2 * THREADS;
 
 // In shared memory, and in two words each, because 64-bit atomics would be loops there.
 struct bin_sums {
-    u32 low_words[BINS], high_words[BINS];
+    u32 low_words[BINS + WARP], high_words[BINS + WARP]; // with a bin of waste for each lane
 
     // A barrier must follow.
     void clear() {
@@ -81,6 +81,17 @@ struct bin_sums {
         const u32 carry = atomicAdd(&low_words[bin], u32(amount)) > ~u32(amount);
         if (u32(amount >> 32) + carry)
             atomicAdd(&high_words[bin], u32(amount >> 32) + carry);
+    }
+
+    // The same, with no branch, and one wait for all the carries.
+    void add_four(const int (&bins)[4], const u64 (&amounts)[4]) {
+        u32 before[4];
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            before[i] = atomicAdd(&low_words[bins[i]], u32(amounts[i]));
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            atomicAdd(&high_words[bins[i]], u32((amounts[i] + before[i]) >> 32));
     }
 
     u64 operator[](int bin) const {
