@@ -192,11 +192,25 @@ TEST(bad_usage_names_its_cause) {
         {"echo short >short; " RUN_MODEL "--perplexity short", "a chunk takes 256"},
         {RUN_MODEL "--perplexity short -n 3", "writes no text"},
         {"assay bench --model $BARE --device cpu", "512 tokens do not fit in a context of 256"},
+        {"assay bench --model $BARE --device cpu sequences=2 prefill=200 decode=60",
+         "261 tokens do not fit"},
+        {"assay bench --model $BARE sequences=0", "sequences must be"},
+        {RUN_MODEL "-p x kv=f8_e4m3", "only an engine can have"},
         {"assay bench --model $BARE matmul", "does not take 'matmul'"},
         {"assay bench matmul --quantize q4_0", "go with --model"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         run_refused(cases[i][0], 2, cases[i][1]);
+}
+
+TEST(many_sequences_are_checked_and_timed) {
+    json_t *root = run_for_json("bench --model $BARE sequences=3 prefill=20 decode=4 kv=f8_e4m3 "
+                                "--threads 1 --seconds 0.001",
+                                0);
+    assert_string_equal(string_field(root, "results.1.case.kv"), "f8_e4m3");
+    assert_true(number_field(root, "results.1.case.sequences") == 3);
+    assert_true(number_field(root, "results.1.case.after") == 20);
+    assert_true(number_field(root, "model.decode_tok_per_s") > 0);
 }
 
 TEST(a_model_with_no_tokenizer_is_checked_and_timed) {
@@ -234,6 +248,7 @@ int main(void) {
         cmocka_unit_test(perplexity_follows_from_the_logits),
         cmocka_unit_test(values_beyond_f16_give_the_same_answers),
         cmocka_unit_test(bad_usage_names_its_cause),
+        cmocka_unit_test(many_sequences_are_checked_and_timed),
         cmocka_unit_test(a_model_with_no_tokenizer_is_checked_and_timed),
     };
     return cmocka_run_group_tests(tests, make_models, command_teardown);

@@ -1,5 +1,6 @@
 // Each allocation failing in turn, and memory over many submits. The linker's --wrap brings the
 // libraries' calls here; those of the C library, Jansson and PCRE2 never fail.
+#include <assay/engine.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -274,11 +275,41 @@ TEST(submits_allocate_nothing) {
     assay_device_close(device);
 }
 
+static const assay_model *served;
+
+static assay_status run_engine(const char *unused, uint64_t *outcome, assay_error *error) {
+    (void)unused;
+    assay_engine *engine =
+        assay_engine_new(served, ASSAY_ENGINE(.context = 8, .sequences = 2), error);
+    const assay_request *request =
+        ASSAY_REQUEST(.prompt = (int32_t[]){1, 2}, .prompt_count = 2, .most_tokens = 1);
+    bool is_sound = engine;
+    for (int i = 0; i < 2 && is_sound; i++)
+        if (assay_engine_add(engine, request, NULL, error) != ASSAY_OK) // and nothing is lost
+            is_sound = assay_engine_add(engine, request, NULL, error) == ASSAY_OK;
+    while (is_sound && assay_engine_is_busy(engine)) {
+        const assay_step *step = assay_engine_step(engine, error);
+        is_sound = step;
+        for (size_t i = 0; step && i < step->event_count; i++)
+            hash_token(step->events[i].token, NULL, 0, outcome);
+    }
+    assay_engine_free(engine);
+    return is_sound ? ASSAY_OK : error->status;
+}
+
+TEST(in_an_engine) {
+    testbed bed = {.id = "cpu", .is_cpu = true};
+    served = tiny_open(&bed, tiny_model("qwen35", (tiny_style){0}).string, ASSAY_F32);
+    fail_each_allocation(run_engine, NULL);
+    tiny_close();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(in_a_device_and_its_batch),
         cmocka_unit_test(in_a_model),
         cmocka_unit_test(a_model_is_loaded_by_as_many_threads_as_its_cpu_has),
+        cmocka_unit_test(in_an_engine),
         cmocka_unit_test(in_writing_gguf),
         cmocka_unit_test(in_a_tokenizer),
         cmocka_unit_test(submits_allocate_nothing),
