@@ -159,11 +159,12 @@ void multiply(floats<4> (&sums)[ROWS / 8], stage_ring &stages, stage_ring::posit
     weights::finish(sums);
 }
 
-// With the narrowest instruction that holds the tile. Each width is code of its own.
+// With the narrowest instruction that holds the tile. Each width is code of its own, which is long
+// where it decodes.
 template <int ROWS>
 void compute(stage_ring &stages, stage_ring::position &next, const tile_destination &destination,
              row_tile tile, int column, int warp, int steps) {
-    constexpr int FEWER = ROWS > 64 && ROWS % 32 == 0 ? ROWS - 32 : ROWS - 16;
+    constexpr int FEWER = DECODES && ROWS > 64 && ROWS % 32 == 0 ? ROWS - 32 : ROWS - 16;
     if constexpr (FEWER > 0)
         if (tile.rows <= FEWER)
             return compute<FEWER>(stages, next, destination, tile, column, warp, steps);
