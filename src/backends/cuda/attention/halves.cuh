@@ -41,7 +41,9 @@ struct query_scaling {
 using eight_halves = vector<u32, 4>;
 
 inline uint2 widen_four(u32 bytes) {
-    return {f8_e4m3::widen_pair(bytes), f8_e4m3::widen_pair(bytes >> 16)};
+    u16 low, high; // taken apart like this, the halves cost no shift
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(bytes));
+    return {f8_e4m3::widen_pair(low), f8_e4m3::widen_pair(high)};
 }
 
 inline eight_halves widen_eight(uint2 bytes) {

@@ -28,8 +28,8 @@ static inline int64_t queries_in_group(const problem *problem) {
 // stream_plans.c
 planner cuda_plan_stream;
 const char *cuda_refuse_stream(const problem *problem, const capabilities *device);
-void cuda_add_stream(const problem *problem, const capabilities *device,
-                     plan *plan); // for a call's sequences of few rows
+// For those of a call's sequences that have few rows.
+void cuda_add_stream(const problem *problem, const capabilities *device, plan *plan);
 
 // By a lone row.
 static inline int64_t cuda_most_keys_seen(const problem *problem) {

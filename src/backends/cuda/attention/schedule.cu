@@ -77,5 +77,5 @@ KERNEL attention_schedule(SPAN_PARAMETERS, SCHEDULE_PARAMETERS, int most_tasks, 
     }
     __syncthreads();
     if (threadIdx.x == 0) // only ends that fall can make too many tasks
-        *counts = {int(min(task_count, u64(most_tasks))), min(cut_count, most_cuts)};
+        *counts = {int(min(task_count, u64(most_tasks))), min(cut_count, most_cuts), 0};
 }

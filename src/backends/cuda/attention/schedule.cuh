@@ -23,6 +23,7 @@ struct alignas(16) cut_sequence {
 
 struct alignas(16) schedule {
     int task_count, cut_count;
+    u32 items_taken; // by the blocks of a kernel that stays, after their first
 };
 
 #undef SCHEDULE_PARAMETERS

@@ -55,9 +55,10 @@ struct normalizer {
 
     normalizer(const span_softmax &softmax) : inverse(softmax.total == 0 ? 0 : 1 / softmax.total) {}
 
-    floats<4> operator()(floats<4> sums) const {
+    template <int COUNT>
+    floats<COUNT> operator()(floats<COUNT> sums) const {
         UNROLL
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < COUNT; i++)
             sums[i] = fmaf(sums[i], inverse, 0);
         return sums;
     }

@@ -14,6 +14,8 @@
 constexpr int WARPS = THREADS / WARP;
 constexpr int ABREAST = (KV_HEADS & -KV_HEADS) < WARPS ? KV_HEADS & -KV_HEADS : WARPS;
 
+constexpr int TOGETHER = PAGE & -PAGE; // keys from a multiple of this are in one page
+
 // A place among all the runs' tiles. An idle sequence has a tile, in which nothing is seen.
 struct cursor {
     sequence own;
@@ -102,21 +104,29 @@ struct fetcher {
         if (left == 0)
             return;
         const u32 own_page = at.own.page_named(entry), piece = threadIdx.x % 8;
+        const key_range seen = at.seen();
+        const cached::stored *keys, *values;
         UNROLL
         for (int i = 0; i < KEYS; i += 4) {
             const u32 key = i + threadIdx.x % WARP / 8, position = at.first + key;
-            const u32 page = __shfl_sync(ALL_LANES, own_page, position / PAGE_SLOTS - first_page);
-            auto copy_row = [&](auto &to, const auto &from) {
-                const auto row = from.cache[page].row(position % PAGE_SLOTS, at.own.kv_head);
+            const u32 page =
+                i % TOGETHER ? 0
+                             : __shfl_sync(ALL_LANES, own_page, position / PAGE_SLOTS - first_page);
+            auto copy_row = [&](auto &to, const auto &from, const cached::stored *&row) {
+                if (i % TOGETHER == 0)
+                    row = from.cache[page]
+                              .row(position % PAGE_SLOTS, at.own.kv_head)
+                              .address(piece * PIECE);
+                else
+                    row += 4 * from.cache.batch_stride;
                 UNROLL
                 for (int column = 0; column < from.WIDTH; column += LINE)
                     if (column + LINE <= from.WIDTH || column + piece * PIECE < from.WIDTH)
-                        copy(to.piece(column / LINE * KEYS + key, piece),
-                             row.address(piece * PIECE) + column,
-                             at.seen().contains(position) ? 16 : 0);
+                        copy(to.piece(column / LINE * KEYS + key, piece), row + column,
+                             seen.contains(position) ? 16 : 0);
             };
-            copy_row(tile.keys, at.own.keys);
-            copy_row(tile.values, at.own.values);
+            copy_row(tile.keys, at.own.keys, keys);
+            copy_row(tile.values, at.own.values, values);
         }
         if (--left == 0)
             return;
@@ -164,7 +174,9 @@ inline stream_share find_share(cursor &at, int index, int shares) {
         longest = max(longest, longest_of[warp]);
     }
     // Smaller shares would save less time than joining their parts takes.
-    const u32 size = max(max(ceil_div(total, shares), u32(sqrtf(longest / 24))), 1);
+    total = __shfl_sync(ALL_LANES, total, 0);
+    longest = __shfl_sync(ALL_LANES, longest, 0);
+    const u32 size = max(max(ceil_div(total, shares), u32(sqrtf(longest / 16))), 1);
     const u32 start = index * size;
     if (index >= shares || start >= total)
         return {size, 0};
@@ -182,7 +194,7 @@ inline stream_share find_share(cursor &at, int index, int shares) {
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     attention_stream(STREAM_PARAMETERS, int few_rows) {
     extern __shared__ stage shared[];
-    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const int warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0), lane = threadIdx.x % WARP;
     // When there is work for only the first shares, they are on different multiprocessors.
     const u32 worker = (warp / ABREAST * gridDim.x + blockIdx.x) * ABREAST + warp % ABREAST;
     stage *const ring = shared + warp * STAGES;

@@ -17,18 +17,21 @@ static int64_t most_queries(const problem *problem) {
            (problem->axes[ATTENTION_HEADS] / problem->axes[ATTENTION_KV_HEADS]);
 }
 
+// Most sequences of a ragged call that have few rows have one.
+static int64_t usual_queries(const problem *problem) {
+    return is_ragged(problem) ? problem->axes[ATTENTION_HEADS] / problem->axes[ATTENTION_KV_HEADS]
+                              : most_queries(problem);
+}
+
 static stream_shape choose_shape(const problem *problem, const capabilities *device) {
     enum { COUNTING_BYTES = 2 * KIB };
     int64_t key_bytes =
         row_bytes(problem, ATTENTION_KEY_CACHE) + row_bytes(problem, ATTENTION_VALUE_CACHE);
-    // Most sequences of a ragged call that have few rows have one.
-    int64_t usual = is_ragged(problem)
-                        ? problem->axes[ATTENTION_HEADS] / problem->axes[ATTENTION_KV_HEADS]
-                        : most_queries(problem);
-    stream_shape shape = {.keys = key_bytes <= 256 ? 32 : 16,
-                          .queries = usual > 8 && attention_widest_head(problem) <= 128 ? 16 : 8,
-                          .warps = 8,
-                          .stages = 2};
+    stream_shape shape = {
+        .keys = key_bytes <= 256 ? 32 : 16,
+        .queries = usual_queries(problem) > 8 && attention_widest_head(problem) <= 128 ? 16 : 8,
+        .warps = 8,
+        .stages = 2};
     shape.stage_bytes = shape.keys * (int)key_bytes;
     while (shape.warps > 1 &&
            shape.warps * shape.stages * shape.stage_bytes + COUNTING_BYTES > device->shared_bytes)
@@ -60,7 +63,7 @@ static void add_arguments(dispatch *kernel, stream_shape shape, int64_t runs_at,
 }
 
 void cuda_add_stream(const problem *problem, const capabilities *device, plan *plan) {
-    enum { OPEN_RUN_BYTES = 16, JOINING_WARPS = 4 };
+    enum { OPEN_RUN_BYTES = 16, JOINING_WARPS = 8 };
     stream_shape shape = choose_shape(problem, device);
     int64_t kv_heads = problem->axes[ATTENTION_KV_HEADS];
     int64_t shares = max_i64((int64_t)device->compute_units * shape.warps / kv_heads, 1);
@@ -81,7 +84,9 @@ void cuda_add_stream(const problem *problem, const capabilities *device, plan *p
 
     dispatch *join = cuda_plan_attention(problem, plan, "attention/join_streams.cu",
                                          "attention_join_streams", 1, JOINING_WARPS * WARP);
-    join->groups = workers;
+    int64_t joined = min_i64(usual_queries(problem), shape.queries);
+    join->groups = ceil_div(round_up(shares, joined) * kv_heads, JOINING_WARPS);
+    dispatch_define(join, "JOINED", joined);
     add_arguments(join, shape, runs_at, results_at, shares);
 }
 

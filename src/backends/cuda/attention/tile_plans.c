@@ -35,9 +35,9 @@ static int slice_width(const problem *problem) {
     return (int)round_up(ceil_div(problem->axes[ATTENTION_VALUE_DIM], count_slices(problem)), 16);
 }
 
-static void add_spans(dispatch *kernel, int span, int64_t kept, bool is_scheduled) {
+static void add_spans(dispatch *kernel, int span, int64_t kept, bool scheduled) {
     dispatch_define(kernel, "SPAN", span);
-    dispatch_define(kernel, "SCHEDULED", is_scheduled);
+    dispatch_define(kernel, "SCHEDULED", scheduled);
     dispatch_scratch(kernel, 0);
     dispatch_i32(kernel, kept);
 }
@@ -56,6 +56,10 @@ static dispatch *plan_join(const problem *problem, plan *plan) {
 }
 
 // ---- With a schedule: see schedule.cu ----
+
+static bool is_scheduled(const problem *problem) {
+    return is_paged(problem) && count_sequences(problem) > 1;
+}
 
 typedef struct schedule_layout {
     int span;
@@ -80,12 +84,15 @@ static dispatch *plan_scheduled(const problem *problem, const capabilities *devi
         axes[ATTENTION_BATCH] * ceil_div(queries_in_group(problem), shape.queries) +
         (is_ragged(problem) ? min_i64(count_sequences(problem), axes[ATTENTION_ROWS]) : 0);
     int64_t queries = axes[ATTENTION_BATCH] * queries_in_sequence(problem);
+    // A sequence that fills the device by itself gains nothing from cuts.
+    bool may_cut = is_ragged(problem) || tiles / axes[ATTENTION_BATCH] * items < units;
     schedule_layout layout = {
         .span = problem->invariant ? SPAN : 0,
         .results =
             min_i64(4 * units * shape.queries,
                     queries * (count_spans(problem, problem->invariant ? SPAN : shape.keys) + 1)),
         .cuts = 4 * units};
+    layout.results *= may_cut;
     layout.tasks = tiles + layout.results / axes[ATTENTION_KV_HEADS];
     layout.counts_at = round_up(layout.results * result_bytes(problem), SCRATCH_ALIGNMENT);
     layout.tasks_at = layout.counts_at + SCRATCH_ALIGNMENT;
@@ -109,9 +116,11 @@ static dispatch *plan_scheduled(const problem *problem, const capabilities *devi
     define_tiles(kernel, problem, shape, false);
     add_schedule(kernel, &layout);
 
-    dispatch *join = plan_join(problem, plan);
-    join->groups = min_i64(join->groups, JOINS_FOR_EACH_UNIT * units);
-    add_schedule(join, &layout);
+    if (may_cut) {
+        dispatch *join = plan_join(problem, plan);
+        join->groups = min_i64(join->groups, JOINS_FOR_EACH_UNIT * units);
+        add_schedule(join, &layout);
+    }
     if (streams)
         cuda_add_stream(problem, device, plan);
     return kernel;
@@ -137,7 +146,7 @@ static int choose_span(const problem *problem, int64_t most_spread, int64_t span
 // the device idle; otherwise only an invariant call pays for having them.
 static dispatch *plan_tiles(const problem *problem, const capabilities *device, tile_shape shape,
                             plan *plan) {
-    if (is_paged(problem) && count_sequences(problem) > 1)
+    if (is_scheduled(problem))
         return plan_scheduled(problem, device, shape, plan);
     const int64_t *axes = problem->axes;
     int64_t tiles = ceil_div(queries_in_group(problem), shape.queries) * axes[ATTENTION_KV_HEADS] *
@@ -212,7 +221,7 @@ static int choose_box(const problem *problem, int keys) {
 static int choose_warpgroups(const problem *problem, const capabilities *device) {
     int64_t queries =
         problem->axes[ATTENTION_BATCH] * queries_in_sequence(problem) * count_slices(problem);
-    if (problem->axes[ATTENTION_HEAD_DIM] > 512) // shared memory has no room for more
+    if (problem->axes[ATTENTION_HEAD_DIM] > (is_f8(problem) ? 256 : 512)) // there is no room
         return 1;
     if (attention_widest_head(problem) <= 64 && !is_f8(problem) &&
         queries >= 2L * 192 * device->compute_units)
@@ -222,7 +231,7 @@ static int choose_warpgroups(const problem *problem, const capabilities *device)
 
 const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities *device,
                                       plan *plan) {
-    enum { STAGES = 2, BARRIER_BYTES = 1024 };
+    enum { BARRIER_BYTES = 1024, DEALER_BYTES = 64 };
     const char *refusal = device->architecture == 90 ? refuse_tiles(problem) : NEEDS_HOPPER;
     if (refusal)
         return refusal;
@@ -232,10 +241,19 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
                                                        : 128;
     tile_shape shape = {"attention/warpgroup_tiles.cu", "attention_warpgroup_tiles",
                         64 * warpgroups, keys, (warpgroups + 1) * 4 * WARP};
+    // A third stage covers the look-ups between one short item and the next.
+    enum { SPARE_BYTES = 2 * BARRIER_BYTES + DEALER_BYTES };
+    bool has_third = is_scheduled(problem) && !is_f8(problem) &&
+                     staged_bytes(problem, shape, 3) + SPARE_BYTES <= device->shared_bytes;
+    int stages = has_third ? 3 : 2;
     dispatch *kernel = plan_tiles(problem, device, shape, plan);
     kernel->groups = min_i64(kernel->groups, device->compute_units);
-    kernel->shared_bytes = staged_bytes(problem, shape, STAGES) + 2 * BARRIER_BYTES;
-    dispatch_define(kernel, "STAGES", STAGES);
+    kernel->shared_bytes = staged_bytes(problem, shape, stages) + SPARE_BYTES;
+    if (is_f8(problem)) // a tile of each as it comes, at half the size
+        kernel->shared_bytes +=
+            (staged_bytes(problem, shape, 1) - staged_bytes(problem, shape, 0)) / 2;
+    dispatch_define(kernel, "STAGES", stages);
+    dispatch_define(kernel, "WIDENS", is_f8(problem));
     int box = is_f8(problem) ? 0 : choose_box(problem, shape.keys);
     dispatch_define(kernel, "BOX", box);
     if (box) {

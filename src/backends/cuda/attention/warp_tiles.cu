@@ -55,9 +55,12 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
         const item work = list[index];
         const sequence own = SEQUENCE_OF(work);
         own.wait();
-        const floats<2> scales = stage_queries(shared->queries, q, work, scale);
+        loaded_queries queries;
+        queries.load(q, work);
+        const floats<2> scales = queries.stage(shared->queries, q, work, scale);
         attend_to_spans(
-            work, own, scales, ENDING, span_results, kept, [&](attended &result, key_range tiles) {
+            work, own, scales, ENDING, span_results, kept, shared->queries,
+            [&](attended &result, key_range tiles) {
                 shared->keys.start_copies<THREADS>(own, own.keys, tiles.begin);
                 for (int first = tiles.begin; first < tiles.end; first += KEYS) {
                     wait_for_tile();
@@ -72,7 +75,8 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
                     round_weights(scores, weights);
                     mix(result, weights, *shared);
                 }
-            });
+            },
+            [] {});
         if (!SCHEDULED)
             break;
         __syncthreads();

@@ -86,7 +86,7 @@ inline void start_keys(key_tile &tile, const sequence &own, key_range seen, int 
     commit_copies();
 }
 
-// For rotate_heads, as stage_queries does.
+// For rotate_heads, as loaded_queries::stage does.
 struct head_keeper {
     static constexpr bool MAY_DROP = true;
     attention_memory &memory;
