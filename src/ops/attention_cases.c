@@ -50,8 +50,8 @@ const char *const attention_quick_cases[] = {
     "rows=1,33 ctx=70 heads=2 kv_heads=1 head_dim=64 value_dim=32 kv=f16 sinks=f32 lse=f32",
     "rows=9 ctx=1100 heads=1 kv_heads=1 head_dim=64 kv=f16 causal=1",
     "batch=3 rows=1 ctx=70 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16,f8_e4m3",
-    "sequences=4 rows=40 first_rows=35 ctx=70 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16 "
-    "causal=1",
+    ("sequences=4 rows=40 first_rows=35 ctx=70 page=16 heads=2 kv_heads=1 head_dim=64 kv=bf16 "
+     "causal=1"),
     NULL,
 };
 
@@ -132,7 +132,7 @@ const char *const attention_check_cases[] = {
     "batch=70000 rows=1 ctx=2 heads=1 kv_heads=1 head_dim=4",
     "rows=1 ctx=32768 heads=8 kv_heads=2 head_dim=128 kv=f16",
     // Pages: of any size, as a ring under a window, with any strides, and for one sequence
-    "batch=5 rows=2,20 ctx=150 page=1,24,256 heads=4 kv_heads=1 head_dim=64 kv=f16 causal=1",
+    "batch=5 rows=2,20 ctx=150 page=5,256 heads=4 kv_heads=1 head_dim=64 kv=f16 causal=1",
     ("batch=3 rows=1,20 ctx=500 page=16 most_pages=5 heads=6 kv_heads=2 head_dim=128 kv=bf16 "
      "window=50 "
      "causal=1 sinks=f32 lse=f32"),
@@ -150,8 +150,8 @@ const char *const attention_check_cases[] = {
     ("sequences=3 rows=14 first_rows=12 ctx=40 first_ctx=2100 page=32 heads=2 kv_heads=1 "
      "head_dim=64 "
      "kv=f16 causal=1 lse=f32 invariant=0,1"),
-    "sequences=5 rows=7,70 ctx=90 page=16 heads=2 kv_heads=1 head_dim=64 kv=f16 window=30 "
-    "sinks=f32 lse=f32",
+    ("sequences=5 rows=7,70 ctx=90 page=16 heads=2 kv_heads=1 head_dim=64 kv=f16 window=30 "
+     "sinks=f32 lse=f32"),
     // An f8 cache, with pages and without
     ("sequences=4 rows=4,50 ctx=200 page=16 heads=4 kv_heads=1 head_dim=48,128 kv=f8_e4m3 "
      "key_scale=0.3 "

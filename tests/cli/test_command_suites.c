@@ -11,7 +11,7 @@
     "bench --suite layer hidden=32 heads=4 kv_heads=2 head_dim=16 ffn=96 --hot --seconds 0.001"
 
 TEST(every_line_of_a_suite_is_a_valid_case) {
-    static const char *const names[] = {"stream", "decode", "ladders", "cliffs"};
+    static const char *const names[] = {"stream", "decode", "paged", "ladders", "cliffs"};
     for (int i = 0; i < COUNT_OF(names); i++) {
         const suite *suite;
         case_list cases = {0};

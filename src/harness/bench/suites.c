@@ -60,6 +60,19 @@ static const char *const prefill_lines[] = {
     NULL,
 };
 
+// What an engine for many sequences asks of attention.
+#define PAGES_OF_16 " heads=32 kv_heads=8 head_dim=128 page=16 math=fast"
+static const char *const paged_lines[] = {
+    ("attention batch=8,64,256 rows=1 ctx=1024 kv=bf16" PAGES_OF_16),
+    ("attention batch=16 rows=1 ctx=8192 kv=bf16" PAGES_OF_16),
+    ("attention batch=64 rows=1 ctx=1024 kv=f8_e4m3" PAGES_OF_16),
+    ("attention batch=64 rows=1 ctx=512 first_ctx=32768 kv=bf16" PAGES_OF_16),
+    ("attention batch=8 rows=1024 ctx=1024 q=bf16 kv=bf16 out=bf16 causal=1" PAGES_OF_16),
+    ("attention sequences=64 rows=575 first_rows=512 ctx=2048 q=bf16 kv=bf16 out=bf16 "
+     "causal=1" PAGES_OF_16),
+    NULL,
+};
+
 // The cases of docs/ladders.md.
 static const char *const ladder_lines[] = {
     "layer_norm rows=2048 dim=512,2048",
@@ -111,6 +124,7 @@ static const suite suites[] = {
     {"decode", decode_lines},
     {"gemm", gemm_lines},
     {"prefill", prefill_lines},
+    {"paged", paged_lines},
     {"ladders", ladder_lines, .times_all = true, .small_lines = small_ladder_lines},
     {"cliffs", cliff_lines, .finds_cliffs = true, .small_lines = small_cliff_lines},
     {"layer", .is_layer = true},

@@ -121,7 +121,7 @@ bool sketch_bind(const sketch *given, op_call *call, problem *problem) {
             axes[ATTENTION_ROWS] +
             (fills_cache ? min_i64(attention_last_position(problem), axes[ATTENTION_CAPACITY])
                          : (int64_t)problem->parameters[ATTENTION_POSITION]);
-        if (is_paged(problem))
+        if (present[ATTENTION_PAGE_TABLE])
             axes[ATTENTION_CTX] = max_i64(axes[ATTENTION_ROWS], axes[ATTENTION_CAPACITY]);
     }
     FOR_EACH (i, self->op->operands)
