@@ -48,6 +48,9 @@ const decoder_style decoder_styles[] = {
     {"wide heads", .dim = 1024, .ffn = 256, .heads = 8, .kv_heads = 1, .head_dim = 512,
      .vocab = 330, .weights = ASSAY_Q4_0, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST,
      .capacity = 1200, .norms_heads = true, .norms_values = true, .reuses_cache = true},
+    {"f8", .dim = 1104, .ffn = 4400, .heads = 4, .kv_heads = 2, .head_dim = 64, .vocab = 9000,
+     .weights = ASSAY_F8_E4M3, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 100,
+     .has_bias = true},
     {0},
 };
 
@@ -212,6 +215,8 @@ toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
     if (style->page)
         self.page_table = make_page_table(bed, style->capacity / style->page);
     make_state(bed, &self);
+    if (style->weights == ASSAY_F8_E4M3)
+        self.scales = RANDOM_TENSOR(bed, ASSAY_F32, max_i64(style->vocab, 2 * style->ffn));
     return self;
 }
 
@@ -236,6 +241,14 @@ static void add(const recording *self, assay_op *op) {
     assay_batch_add(self->batch, op);
 }
 
+static void add_product(const recording *self, assay_op *op) {
+    assay_matmul *product = (assay_matmul *)op;
+    if (product->w.type == ASSAY_F8_E4M3)
+        product->w_scales =
+            ASSAY_TENSOR(self->model->scales.buffer, ASSAY_F32, product->w.shape[0], 1);
+    add(self, op);
+}
+
 static assay_tensor columns(assay_tensor row, int64_t first, int64_t count) {
     row.offset += assay_type_bytes(row.type, (size_t)first);
     row.shape[1] = count;
@@ -250,17 +263,17 @@ static void project(const recording *self, assay_tensor norm, assay_op *op) {
     else
         product->norm_weight = norm;
     product->x = model->style.is_unfused ? model->branch : model->hidden;
-    add(self, op);
+    add_product(self, op);
 }
 
 static void add_branch(const recording *self, assay_tensor norm, assay_tensor x, assay_tensor w) {
     const toy_decoder *model = self->model;
     assay_tensor hidden = model->hidden, branch = model->branch;
     if (!model->style.is_unfused && !model->style.norms_branches) {
-        add(self, ASSAY_MATMUL(.x = x, .w = w, .residual = hidden, .out = hidden));
+        add_product(self, ASSAY_MATMUL(.x = x, .w = w, .residual = hidden, .out = hidden));
         return;
     }
-    add(self, ASSAY_MATMUL(.x = x, .w = w, .out = branch));
+    add_product(self, ASSAY_MATMUL(.x = x, .w = w, .out = branch));
     add(self, model->style.is_unfused
                   ? ASSAY_ADD(.a = hidden, .b = branch, .out = hidden, .scale = 0.75F)
                   : ASSAY_RMS_NORM(.x = branch, .weight = norm, .residual = hidden, .out = hidden));

@@ -35,6 +35,7 @@ typedef struct toy_decoder {
     decoder_style style;
     toy_layer layers[DECODER_LAYERS];
     assay_tensor output;
+    assay_tensor scales;               // for the rows of any matrix of f8_e4m3
     assay_tensor position, page_table; // with pages, the former is the length
     assay_buffer *state;               // all that a step writes: its activations, then the caches
     assay_tensor hidden, branch, qkv, attended, both, gated, logits, router_logits, shared_logit;

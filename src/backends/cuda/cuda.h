@@ -88,6 +88,9 @@ typedef struct scaled_argument {
     int32_t row_shift;
 } scaled_argument;
 
+// Those that go with a tensor as one argument; NULL if it has none.
+const view *cuda_scales_of(const problem *problem, argument tensor);
+
 typedef union kernel_argument {
     tensor_argument tensor;
     scaled_argument scaled;

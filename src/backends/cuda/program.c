@@ -36,6 +36,13 @@ static tensor_argument argument_of(const view *operand) {
     return tensor;
 }
 
+const view *cuda_scales_of(const problem *problem, argument tensor) {
+    int index = tensor.integer == SCRATCH_OPERAND
+                    ? NO_SCALES
+                    : scales_of_input(problem->op, (int)tensor.integer);
+    return index != NO_SCALES && problem->views[index].rank ? &problem->views[index] : NULL;
+}
+
 kernel_argument cuda_resolve(const program *program, const step *step, argument given) {
     switch (given.kind) {
     case ARGUMENT_SCRATCH:
@@ -48,11 +55,8 @@ kernel_argument cuda_resolve(const program *program, const step *step, argument 
     case ARGUMENT_TENSOR: break;
     }
     view operand = view_of(program, step, given.integer);
-    int index = given.integer == SCRATCH_OPERAND
-                    ? NO_SCALES
-                    : scales_of_input(step->problem.op, (int)given.integer);
-    const view *scales = &step->problem.views[index == NO_SCALES ? 0 : index];
-    if (index == NO_SCALES || !scales->rank)
+    const view *scales = cuda_scales_of(&step->problem, given);
+    if (!scales)
         return (kernel_argument){.tensor = argument_of(&operand)};
     return (kernel_argument){.scaled = {.values = argument_of(&operand),
                                         .scales = argument_of(scales),

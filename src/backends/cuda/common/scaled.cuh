@@ -68,3 +68,12 @@ struct tensor<scaled<GROUPED>, ALIGNED> {
                 scales.column_stride};
     }
 };
+
+// The scale of a whole row of f8_e4m3; 1 for any other weights.
+template <class T, bool ALIGNED>
+float scale_of_row(const tensor<T, ALIGNED> &w, i64 batch, i64 row) {
+    if constexpr (is_same<T, scaled_f8_e4m3>)
+        return *w.row(batch, row).scale_at(0);
+    else
+        return 1;
+}

@@ -33,15 +33,6 @@ activations load_step(const tensor_row<X_TYPE, X_ALIGNED> &row, TENSOR(NORM_WEIG
     return x;
 }
 
-// The scale of a whole row of f8_e4m3; 1 for any other weights.
-template <class T, bool ALIGNED>
-float scale_of_row(const tensor<T, ALIGNED> &w, i64 batch, i64 row) {
-    if constexpr (is_same<T, scaled_f8_e4m3>)
-        return *w.row(batch, row).scale_at(0);
-    else
-        return 1;
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) matmul_rows_mma(MATMUL_PARAMETERS) {
     __shared__ warp_results results;
     const output_tile<ROWS, BLOCK_COLUMNS> tile(m, n);

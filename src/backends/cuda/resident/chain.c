@@ -223,7 +223,7 @@ static bool make_room(builder *self, const stage_plan *plan) {
     const stage_part parts[] = {plan->main, plan->helper};
     for (int i = 0; i < COUNT_OF(parts); i++)
         for (int j = 0; parts[i].source && j < parts[i].launch->argument_count; j++)
-            stage_bytes += argument_bytes(parts[i].launch->arguments[j]);
+            stage_bytes += argument_bytes(&parts[i].step->problem, parts[i].launch->arguments[j]);
     needs->stage_bytes = max_i64(needs->stage_bytes, round_up((int64_t)stage_bytes, 16));
     needs->row_values = max_i64(needs->row_values, round_up(plan->row_values, LINE_VALUES));
     needs->result_bytes = max_i64(needs->result_bytes, round_up(plan->result_bytes, 128));

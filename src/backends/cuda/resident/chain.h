@@ -65,7 +65,9 @@ typedef struct chain_list {
 } chain_list;
 
 // As stage.cuh's next_argument reads it.
-static inline size_t argument_bytes(argument given) {
+static inline size_t argument_bytes(const problem *problem, argument given) {
+    if (given.kind == ARGUMENT_TENSOR && cuda_scales_of(problem, given))
+        return sizeof(scaled_argument);
     return given.kind == ARGUMENT_TENSOR ? sizeof(tensor_argument) : sizeof(int64_t);
 }
 

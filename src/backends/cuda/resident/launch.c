@@ -16,7 +16,7 @@ static void add_arguments(stage_part part, const program *program, text *bytes) 
     for (int i = 0; part.source && i < part.launch->argument_count; i++) {
         argument given = part.launch->arguments[i];
         kernel_argument value = cuda_resolve(program, part.step, given);
-        text_add_bytes(bytes, &value, argument_bytes(given));
+        text_add_bytes(bytes, &value, argument_bytes(&part.step->problem, given));
     }
 }
 

@@ -32,7 +32,9 @@ struct staged_x {
         UNROLL
         for (int term = 0; term < X_TERMS; term++) {
             u32 *own = &words[step][term][0][0][0];
-            if constexpr (weights::PAIRS_ADJOIN) {
+            if constexpr (is_scaled<W_TYPE>) {
+                ((vector<u32, 2> *)own)[run] = terms[term];
+            } else if constexpr (weights::PAIRS_ADJOIN) {
                 ((vector<u32, 2> *)own)[run % 8 / 2 * 4 + run / 8 * 2 + run % 2] = terms[term];
             } else {
                 own[run % 2 * 16 + run / 2] = terms[term][0];
@@ -74,10 +76,11 @@ inline void add_squares(float &squares, floats<4> run) {
 inline float total_squares(float squares) {
     constexpr int SECOND = WAS_STAGED || SUMS_PAIRS ? 4 : 1;
     constexpr int THIRD = WAS_STAGED ? 2 : SUMS_PAIRS ? 1 : 4;
-    const int distances[] = {8, SECOND, THIRD, 7 - SECOND - THIRD};
+    const int distances[] = {8, SECOND, THIRD, 7 - SECOND - THIRD}, for_f8[] = {2, 1, 8, 4};
     UNROLL
     for (int i = 0; i < 4; i++)
-        squares += __shfl_xor_sync(ALL_LANES, squares, distances[i]);
+        squares +=
+            __shfl_xor_sync(ALL_LANES, squares, is_scaled<W_TYPE> ? for_f8[i] : distances[i]);
     return squares;
 }
 
@@ -176,6 +179,11 @@ inline void run(const stage &self, block_state &state) {
 #pragma unroll 1
     for (int row = first_row; row < call.n; row += state.blocks * BLOCK_COLUMNS) {
         floats<4> sums[ROLES][TILES][1] = {};
+        float scales[TILES]; // of the row whose sum this lane leaves
+        UNROLL
+        for (int tile = 0; tile < TILES; tile++)
+            scales[tile] =
+                scale_of_row(call.w, 0, min(row + 16 * tile + lane % 2 * 8 + lane / 4, call.n - 1));
 #pragma unroll 1
         for (int first = 0; first < ALL_STEPS; first += CHUNK_STEPS) {
             auto step_of = [&](int i) {
@@ -228,7 +236,7 @@ inline void run(const stage &self, block_state &state) {
             const floats<4> &four = sums[i / TILES][i % TILES][0];
             if (role < WARPS && lane % 4 < 2)
                 results.sums[role][i % TILES * 16 + lane % 4 * 8 + lane / 4] =
-                    lane % 4 ? four[2] : four[0];
+                    (lane % 4 ? four[2] : four[0]) * scales[i % TILES];
         }
         meet_finishing_warps();
     }

@@ -58,7 +58,7 @@ enum {
 // At least what weight_chunk.cuh takes for so many steps of a tile.
 static int64_t tile_bytes(const view *w, int64_t steps) {
     if (!w->packing)
-        return FRAGMENT_ROWS * (2 * FRAGMENT_COLUMNS * steps + 64);
+        return FRAGMENT_ROWS * (format_bytes(w->type, FRAGMENT_COLUMNS * steps) + 64);
     const format *storage = format_of(w->type);
     bool straddles = storage->block_values > FRAGMENT_COLUMNS && steps % 4;
     return shape_staged_weight_bytes(w, (int)steps) +
@@ -101,7 +101,8 @@ static bool begin_product(stage_part main, int64_t tiles, int64_t chunk_steps, s
     define_for(result, "CAPPED", problem->parameters[MATMUL_SOFTCAP] > 0);
     return problem->axes[MATMUL_BATCH] * problem->axes[MATMUL_M] == 1 &&
            problem->axes[MATMUL_N] <= MOST_VALUES && view_is_aligned(&views[MATMUL_X], 2, 16) &&
-           !has_operand_after(problem, MATMUL_RESIDUAL);
+           !views[MATMUL_X_SCALES].rank && !scales_vary_along_rows(&views[MATMUL_W_SCALES]) &&
+           !has_operand_after(problem, MATMUL_W_SCALES);
 }
 
 // Attention has much to prepare, so a short product before it leaves it some blocks.

@@ -40,6 +40,34 @@ struct weight_chunk {
     }
 };
 
+// f8_e4m3, likewise. Their scales are for the stage to apply.
+template <>
+struct weight_chunk<scaled_f8_e4m3> {
+    vector<u32, 4> rows[16 * TILES][4 * (CHUNK_STEPS | 1)];
+
+    template <class matrix>
+    void fetch(const ring_writer &ring, const matrix &w, chunk_place at, int own) {
+        const int bytes = min(64 * at.steps, LENGTH - 64 * at.first_step);
+        ring.announce(16 * TILES / RING_WARPS * bytes);
+#pragma unroll 4
+        for (int row = own; row < 16 * TILES; row += RING_WARPS)
+            ring.copy(
+                rows[row],
+                w.values.row(0, min(at.first_row + row, at.n - 1)).address(64 * at.first_step),
+                bytes);
+    }
+
+    weight_tile<scaled_f8_e4m3> read(int tile, int first_step, int step) const {
+        const int lane = threadIdx.x % WARP, piece = 4 * step + lane % 4;
+        weight_tile<scaled_f8_e4m3> result = {};
+        UNROLL
+        for (int lower = 0; lower < 2; lower++)
+            if (LENGTH % 64 == 0 || 64 * first_step + 16 * piece < LENGTH)
+                result.words[lower] = rows[16 * tile + 8 * lower + lane / 4][piece];
+        return result;
+    }
+};
+
 template <class layout>
 struct packed_chunk {
     // The scales of the K types come for four steps at a time, from a multiple of four.
