@@ -40,7 +40,9 @@ struct scales_of_step {
         const float *first = from.matrix.row(from.batch, 0).scale_at(at);
         UNROLL
         for (int turn = 0; turn < ceil_div(ROWS, WARP); turn++) {
-            const int row = min(turn * WARP + int(threadIdx.x % WARP), ROWS - 1);
+            const int row = turn * WARP + threadIdx.x % WARP;
+            if (row >= ROWS)
+                break;
             const int own = min(from.own.first + row, from.rows - 1) >> from.matrix.row_shift;
             asm volatile(
                 "cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(&of_row[row])),
@@ -135,7 +137,9 @@ inline void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::posi
                     UNROLL
                     for (int j = 0; j < 4; j++)
                         totals[run][j] =
-                            fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j]);
+                            A_GROUPED || B_GROUPED
+                                ? fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j])
+                                : totals[run][j] + sums[i][j];
                 }
             };
             if (has_two)
