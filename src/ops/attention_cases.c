@@ -156,8 +156,8 @@ const char *const attention_check_cases[] = {
     ("sequences=4 rows=4,50 ctx=200 page=16 heads=4 kv_heads=1 head_dim=48,128 kv=f8_e4m3 "
      "key_scale=0.3 "
      "value_scale=5 causal=1"),
-    "rows=1,20 ctx=150 heads=2 kv_heads=1 head_dim=256,7 kv=f8_e4m3 value_scale=0.1 sinks=f32 "
-    "causal=1",
+    ("rows=1,20 ctx=150 heads=2 kv_heads=1 head_dim=256,7 kv=f8_e4m3 value_scale=0.1 sinks=f32 "
+     "causal=1"),
     NULL,
 };
 
