@@ -65,10 +65,11 @@ static void record_draws(const pass_source *self, const recorder *pass) {
     assay_sample draw = {.op = {.size = sizeof draw, .kind = ASSAY_OP_SAMPLE},
                          .logits = logits,
                          .uniform = field(self, FIELD_UNIFORMS),
-                         .settings = field(self, FIELD_SETTINGS),
                          .positions = field(self, FIELD_DRAWS),
                          .token = field(self, FIELD_TOKENS),
                          .not_finite = field(self, FIELD_NOT_FINITE)};
+    if (!shape.is_greedy)
+        draw.settings = field(self, FIELD_SETTINGS);
     if (shape.has_logprobs) {
         draw.logprob = field(self, FIELD_LOGPROBS);
         draw.top_ids = field(self, FIELD_TOP_TOKENS);
@@ -139,7 +140,7 @@ assay_status engine_compile(const assay_engine *self, const step_shape *shapes, 
 static bool shapes_are_equal(step_shape first, step_shape second) {
     return first.rows == second.rows && first.sequences == second.sequences &&
            first.pages == second.pages && first.is_ragged == second.is_ragged &&
-           first.is_long_text == second.is_long_text &&
+           first.is_long_text == second.is_long_text && first.is_greedy == second.is_greedy &&
            first.has_penalties == second.has_penalties && first.has_logprobs == second.has_logprobs;
 }
 

@@ -217,6 +217,8 @@ static void finish_plan(assay_engine *self) {
     }
     step->shape = engine_choose_shape(self, step->rows, step->part_count, longest);
     step->shape.is_long_text = step->parts[0].request->is_long_text;
+    step->shape.is_greedy =
+        step->rows == 1 && step->parts[0].request->given.sampling.temperature == 0;
     step->shape.has_penalties = step->history_count > 0;
     step->shape.has_logprobs = has_logprobs;
 }

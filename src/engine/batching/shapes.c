@@ -58,11 +58,18 @@ static step_shape list_shape(shape_list *list, step_shape shape) {
     return shape;
 }
 
+static void list_lone_shapes(const assay_engine *self, int64_t length, shape_list *list) {
+    step_shape shape = list_shape(list, engine_choose_shape(self, 1, 1, length));
+    shape.is_greedy = true;
+    list_shape(list, shape);
+}
+
 static void list_shapes(const assay_engine *self, shape_list *list) {
     const assay_engine_info *info = &self->info;
+    list_lone_shapes(self, 1, list);
     if (info->context > SHORT_CACHE)
-        list_shape(list, engine_choose_shape(self, 1, 1, info->context));
-    for (int64_t count = 1; count <= info->sequences; count++)
+        list_lone_shapes(self, info->context, list);
+    for (int64_t count = 2; count <= info->sequences; count++)
         count = list_shape(list, engine_choose_shape(self, count, count, 1)).sequences;
     for (int64_t rows = 2; rows <= info->chunk; rows++) {
         rows = engine_choose_shape(self, rows, 1, 1).rows;

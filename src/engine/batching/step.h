@@ -12,6 +12,7 @@ typedef struct step_shape {
     int64_t pages;           // the width of the page table
     bool is_ragged;          // otherwise each sequence has one row
     bool is_long_text;       // as in a recorder
+    bool is_greedy;          // a lone row, whose draw then takes fewer launches
     bool has_penalties, has_logprobs;
 } step_shape;
 
