@@ -187,6 +187,45 @@ TEST(every_variant_compiles_for_sm_80) {
     compile_everything(cuda_gpu(80));
 }
 
+// The assembler makes each wgmma wait for the last if it cannot keep the sums where they are. A
+// product then takes a third longer, and only a line in the log says so.
+TEST(tiles_of_products_keep_their_wgmmas_in_flight) {
+    static const char *const lines[] = {"m=512 n=4096 k=4096 w=f16 math=fast",
+                                        "m=512 n=4096 k=4096 x=bf16 w=bf16,q8_0 math=fast",
+                                        "m=64 n=4096 k=14336 x=bf16 w=bf16 residual=f32", NULL};
+    static const char *const options[] = {"--gpu-architecture=sm_90a", "--std=c++17",
+                                          "--fmad=false", "--device-as-default-execution-space"};
+    const capabilities device = cuda_gpu(90);
+    const op *matmul = op_of(ASSAY_OP_MATMUL);
+    assay_error error;
+    cuda_compiler compiler;
+    case_list cases = {0};
+    ASSERT_OK(cuda_compiler_load(&compiler, 13, &error), &error);
+    ASSERT_OK(case_list_add_lines(&cases, matmul, lines, &error), &error);
+    for (int i = 0; i < cases.count; i++) {
+        case_layout layout;
+        plan plan;
+        ASSERT_OK(case_lay_out(&cases.cases[i], device.packing, &layout, &error), &error);
+        variant_choose(backend_variants(&cuda_backend, matmul), &layout.problem, &device, &plan);
+        const dispatch *product = &plan.dispatches[plan.dispatch_count - 1];
+        assert_non_null(strstr(product->entry, "warpgroup"));
+        text source = {0}, log = {0};
+        cuda_assemble(product, &source);
+        nvrtc_program *program;
+        cubin code;
+        assert_int_equal(compiler.create(&program, source.data, "kernel.cu", 0, NULL, NULL), 0);
+        ASSERT_OK(cuda_build(&compiler, program, options, COUNT_OF(options), &code, &log, &error),
+                  &error);
+        REQUIRE(!strstr(text_string(&log), "GMMA") && !strstr(text_string(&log), "wgmma"),
+                "case %d: %s", i, text_string(&log));
+        compiler.destroy(&program);
+        free(code.data);
+        text_free(&source);
+        text_free(&log);
+    }
+    case_list_free(&cases);
+}
+
 static char **named_gpus;
 
 // The first gets every value of each define.
@@ -247,6 +286,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_variant_compiles_for_sm_90a),
         cmocka_unit_test(every_variant_compiles_for_sm_80),
+        cmocka_unit_test(tiles_of_products_keep_their_wgmmas_in_flight),
         cmocka_unit_test(every_variant_compiles_for_the_named_gpus),
         cmocka_unit_test(a_gpu_that_is_newer_than_the_compiler_gets_ptx),
         cmocka_unit_test(a_driver_is_never_given_ptx_that_is_newer_than_itself),

@@ -25,6 +25,19 @@ u64 operand_descriptor(const shared_lines<LINES> &tile, int line, int piece) {
     return start + 8 * line + piece | EIGHT_LINES << 32 | SWIZZLE_128 << 62;
 }
 
+// The same descriptor, which the compiler then knows to be so in all lanes, and keeps out of the
+// vector registers: moving one from there costs four instructions for each wgmma.
+struct uniform_descriptor {
+    u32 start, rest;
+
+    explicit uniform_descriptor(u64 descriptor)
+        : start(__shfl_sync(0xffffffff, u32(descriptor), 0)), rest(descriptor >> 32) {}
+
+    u64 after(u32 pieces) const {
+        return start + pieces | u64(rest) << 32;
+    }
+};
+
 enum class a_operand { ALONG_K, ACROSS, IN_REGISTERS };
 
 // The instruction names every register, so each width has to be spelled out. All are given 128

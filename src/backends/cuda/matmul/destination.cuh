@@ -1,9 +1,10 @@
 // How the sums of a tensor-core product leave their registers, where they are held as mma.cuh
-// describes. All are finished before any is stored, so that their loads and gates overlap:
-// `residual` may be `out`, and each store is behind a branch.
+// describes. This code runs once for a tile, from a cold cache, so its time follows the count of
+// its instructions. `residual` may be `out`.
 #pragma once
 
 #include "common/mma.cuh"
+#include "matmul/cursor.cuh"
 #include "matmul/product.cuh"
 
 struct destination {
@@ -17,34 +18,30 @@ struct destination {
     // A warp's 16 rows by 8 × COUNT columns. A gate needs an even COUNT.
     template <int COUNT>
     void store(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
-        const int row = first_row + threadIdx.x % WARP / 4, pair = threadIdx.x % 4 * 2;
+        constexpr int GROUPS = COUNT / FOLD, PAIRED = IS_ALIGNED ? GROUPS & -2 : 0;
+        const int lane = threadIdx.x % 4, row = first_row + threadIdx.x % WARP / 4;
         UNROLL
         for (int i = 0; i < 4 * COUNT; i++)
-            finish_in_place(sums[i / 4][i % 4], row + i / 2 % 2 * 8,
-                            first_column + i / 4 * 8 + pair + i % 2);
+            finish_in_place(sums[i / 4][i % 4], first_column + i / 4 * 8 + 2 * lane + i % 2);
         UNROLL
-        for (int i = 0; i < (GATE ? 2 * COUNT : 0); i++) {
-            floats<4> *both = &sums[i / 4 * 2];
-            both[0][i % 4] = gated(both[0][i % 4], both[1][i % 4]);
-        }
-        UNROLL
-        for (int lower = 0; lower < 2; lower++) {
-            const auto own = out.row(batch, row + 8 * lower);
+        for (int i = 0; i < (GATE ? 4 * GROUPS : 0); i++)
+            sums[i / 4][i % 4] = gated(sums[i / 4 * 2][i % 4], sums[i / 4 * 2 + 1][i % 4]);
+        const int column = first_column / FOLD;
+        if constexpr (PAIRED > 0) { // lanes trade pairs, since memory takes longer runs faster
+            floats<4> runs[PAIRED / 2][2];
             UNROLL
-            for (int i = 0; i + 1 < COUNT; i += 2) {
-                const int column = first_column + 8 * i + (GATE ? 0 : column_of_run());
-                const int length = is_own(row + 8 * lower, column) ? n : 0;
-                if constexpr (GATE)
-                    own.store(column / 2 + pair, length / 2,
-                              floats<2>{sums[i][2 * lower], sums[i][2 * lower + 1]});
-                else
-                    own.store(column, length, gather_run(sums[i], sums[i + 1], lower));
-            }
-            if constexpr (COUNT % 2) {
-                const int column = first_column + 8 * (COUNT - 1) + pair;
-                own.store(column, is_own(row + 8 * lower, column) ? n : 0,
-                          floats<2>{sums[COUNT - 1][2 * lower], sums[COUNT - 1][2 * lower + 1]});
-            }
+            for (int i = 0; i < PAIRED; i++)
+                runs[i / 2][i % 2] = gather_run(sums[i & -2], sums[i | 1], i % 2);
+            store_runs<0, 16>(runs, {row, column + column_of_run()}, {{0, 0}, {8, 0}});
+        }
+        if constexpr (PAIRED < GROUPS) {
+            const cell first = {row, column + 8 * PAIRED + 2 * lane};
+            if constexpr (IS_ALIGNED)
+                store_runs<0, 8>((floats<2>(&)[GROUPS - PAIRED][2]) sums[PAIRED], first,
+                                 {{0, 0}, {8, 0}});
+            else
+                store_runs<0, 8>((floats<1>(&)[GROUPS][4])sums, first,
+                                 {{0, 0}, {0, 1}, {8, 0}, {8, 1}});
         }
     }
 
@@ -116,33 +113,82 @@ struct destination {
     template <int COUNT>
     void store_transposed(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
         const int across = threadIdx.x % WARP / 4;
-        auto row_of = [&](int i) -> int {
-            return first_row + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2;
-        };
-        auto column_of = [&](int i) { return first_column + across + i / 2 % 2 * 8; };
         UNROLL
         for (int i = 0; i < 4 * COUNT; i++)
-            finish_in_place(sums[i / 4][i % 4], row_of(i), column_of(i));
-        UNROLL
-        for (int i = 0; i < (GATE ? 2 * COUNT : 0); i++) {
-            floats<4> &four = sums[i / 2];
-            four[i % 2] = gated(four[i % 2], four[2 + i % 2]);
+            finish_in_place(sums[i / 4][i % 4], first_column + across + i / 2 % 2 * 8);
+        const cell first = {first_row + int(threadIdx.x % 4 * 2), first_column / FOLD + across};
+        if constexpr (GATE) {
+            floats<1> runs[COUNT][2];
+            UNROLL
+            for (int i = 0; i < 2 * COUNT; i++)
+                runs[i / 2][i % 2][0] = gated(sums[i / 2][i % 2], sums[i / 2][2 + i % 2]);
+            store_runs<8, 0>(runs, first, {{0, 0}, {1, 0}});
+        } else {
+            store_runs<8, 0>((floats<1>(&)[COUNT][4])sums, first, {{0, 0}, {1, 0}, {0, 8}, {1, 8}});
         }
-        UNROLL
-        for (int i = 0; i < 4 * COUNT; i++)
-            if ((!GATE || i % 4 < 2) && is_own(row_of(i), column_of(i)))
-                out.row(batch, row_of(i))
-                    .set(GATE ? first_column / 2 + across : column_of(i), sums[i / 4][i % 4]);
     }
 
     bool is_own(int row, int column) const {
         return row >= least_row && row < m && column >= least_column && column < n;
     }
 
-    void finish_in_place(float &sum, int row, int column) const {
+  private:
+    static constexpr int FOLD = GATE ? 2 : 1; // columns of the product for one of the output
+    static constexpr bool IS_ALIGNED =
+        OUT_ALIGNED && (RESIDUAL_ALIGNED || !TENSOR(RESIDUAL)::present);
+
+    void finish_in_place(float &sum, int column) const {
         sum = finish(sum, bias, min(column, n - 1), CAPPED ? softcap : 0);
-        if constexpr (TENSOR(RESIDUAL)::present)
-            sum += residual.row(batch, min(row, m - 1))[min(column, n - 1)];
+    }
+
+    // Bit i is set if `from + i × PITCH` is in [least, end).
+    template <int PITCH>
+    static u32 bits_within(int from, int least, int end) {
+        auto bits_before = [&](int limit) -> u32 {
+            return PITCH ? __funnelshift_lc(~0u, 0, ceil_div(max(limit - from, 0), max(PITCH, 1)))
+                         : -(from < limit);
+        };
+        return bits_before(end) & ~bits_before(least);
+    }
+
+    // Set i of the runs lies i × DOWN rows and i × ACROSS columns from `first`, and its runs at the
+    // constant `offsets` from there. So an address is a constant away from the last, and a test is
+    // one bit. The residual is loaded some sets ahead of the stores.
+    template <int DOWN, int ACROSS, int SETS, int COUNT, int RUN>
+    void store_runs(floats<RUN> (&runs)[SETS][COUNT], cell first,
+                    const cell (&offsets)[COUNT]) const {
+        static_assert(SETS <= 32);
+        constexpr int VALUES_AHEAD = RUN == 1 ? 32 : 56; // of the residual: what registers allow
+        constexpr int SETS_AHEAD = TENSOR(RESIDUAL)::present ? VALUES_AHEAD / (COUNT * RUN) : 0;
+        u32 owned[COUNT];
+        UNROLL
+        for (int j = 0; j < COUNT; j++)
+            owned[j] = bits_within<DOWN>(first.row + offsets[j].row, least_row, m) &
+                       bits_within<ACROSS>(first.column + offsets[j].column, least_column / FOLD,
+                                           n / FOLD);
+        cursor to(out, batch, first);
+        cursor from(residual, batch, first);
+        floats<RUN> added[SETS][COUNT];
+        UNROLL
+        for (int ahead = 0; ahead < SETS + SETS_AHEAD; ahead++) {
+            if constexpr (TENSOR(RESIDUAL)::present) {
+                UNROLL
+                for (int j = 0; j < (ahead < SETS ? COUNT : 0); j++)
+                    added[ahead][j] = from.template load<RUN>(owned[j] & 1u << ahead, offsets[j]);
+                from.move({DOWN, ACROSS});
+            }
+            const int set = ahead - SETS_AHEAD;
+            if (set < 0)
+                continue;
+            UNROLL
+            for (int j = 0; j < COUNT; j++) {
+                UNROLL
+                for (int i = 0; i < RUN && TENSOR(RESIDUAL)::present; i++)
+                    runs[set][j][i] += added[set][j][i];
+                to.store(owned[j] & 1u << set, offsets[j], runs[set][j]);
+            }
+            to.move({DOWN, ACROSS});
+        }
     }
 };
 

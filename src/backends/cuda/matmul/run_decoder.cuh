@@ -13,7 +13,12 @@ struct run_decoder {
 
     // Tile `first + index`.
     void unpack(const run &tiles, int first, int index, vector<u32, 4> (&operands)[4]) const {
-        decode(tiles.read(first, index), operands);
+        unpack(tiles.read(first, index), index, operands);
+    }
+
+    // The same, if it has been read.
+    void unpack(const weight_tile<layout> &tile, int, vector<u32, 4> (&operands)[4]) const {
+        decode(tile, operands);
     }
 
     template <int SUMS>
@@ -58,8 +63,13 @@ struct run_decoder<packed_q4_0, COUNT> {
     }
 
     void unpack(const run &tiles, int first, int index, vector<u32, 4> (&operands)[4]) const {
+        unpack(tiles.read(first, index), index, operands);
+    }
+
+    void unpack(const weight_tile<packed_q4_0> &tile, int index,
+                vector<u32, 4> (&operands)[4]) const {
         constexpr u32 MINUS_EIGHTS = 0x80808008;
-        const vector<u32, 4> words = tiles.read(first, index).words[0];
+        const vector<u32, 4> words = tile.words[0];
         UNROLL
         for (int half = 0; half < 2; half++) {
             const int block = 2 * index + half;

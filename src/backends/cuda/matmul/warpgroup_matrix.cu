@@ -1,7 +1,7 @@
 // bf16 or f16 products on Hopper's warpgroup instructions.
 //
 // A block stays on its multiprocessor and takes tile after tile of TILE_A × TILE_B outputs. One
-// thread of its last warp keeps TMA filling a ring of STAGES tiles of k, and runs ahead into the
+// thread of a further warp keeps TMA filling a ring of STAGES tiles of k, and runs ahead into the
 // next outputs while these are stored. Each warpgroup multiplies 64 rows of operand a, straight
 // from shared memory, by any multiple of 8 of operand b. So a is x, or w if SWAPPED, whichever
 // fills the device better. Weights that must be recast are always a, which alone may pass through
@@ -22,6 +22,7 @@
 #include "matmul/tensor_tiles.cuh"
 
 constexpr int TEAMS = TAKE_TURNS ? 2 : 1, WARPGROUPS = TAKE_TURNS ? 2 : TILE_A / 64;
+constexpr bool HAS_SPARE_WARPS = THREADS % WARPGROUP == 0; // that only give up their registers
 constexpr int BANDS = TILE_A / 64 * TEAMS / WARPGROUPS; // of 64 rows, that a warpgroup multiplies
 constexpr int NEIGHBOURS = CLUSTER_A * CLUSTER_B;
 constexpr int CLUSTER = NEIGHBOURS * SPLIT;
@@ -51,8 +52,12 @@ struct staged_operand : operand_tile<ROWS, ALONG_K> {
                 {ALONG_K ? at : row + 64 * panel, (ALONG_K ? row : at) + first, batch}, blocks);
     }
 
-    u64 descriptor(int row, int at) const {
-        return operand_descriptor(*this, this->line_of(row, at), this->piece_of(row, at));
+    uniform_descriptor descriptor(int row) const {
+        return uniform_descriptor(operand_descriptor(*this, this->line_of(row, 0), 0));
+    }
+
+    static int pieces_before(int row, int at) {
+        return 8 * staged_operand::line_of(row, at) + staged_operand::piece_of(row, at);
     }
 };
 
@@ -84,10 +89,13 @@ void multiply(floats<4> (&sums)[BANDS][TILE_B / 8], stage_ring &tiles, stage_rin
         if (threadIdx.x % WARPGROUP < NEIGHBOURS)
             tiles.emptied[stage].arrive_in(threadIdx.x % WARPGROUP * SPLIT + blockIdx.x % SPLIT);
     };
+    const uniform_descriptor first_a = tiles.stages[0].a.descriptor(first_row),
+                             first_b = tiles.stages[0].b.descriptor(0);
     int last_stage = 0;
     vector<u32, 4> weights[PARTS][SLICES];
     for (int step = 0; step < steps; step++, next.advance()) {
         const stage &ready = tiles.wait_until_filled(next);
+        const u32 passed = next.stage * u32(sizeof ready / 16);
         UNROLL
         for (int part = 0; part < PARTS; part++) {
             UNROLL
@@ -99,14 +107,13 @@ void multiply(floats<4> (&sums)[BANDS][TILE_B / 8], stage_ring &tiles, stage_rin
             for (int j = 0; j < SLICES * BANDS; j++) {
                 const int i = j / BANDS, band = j % BANDS;
                 const int at = 16 * (part * SLICES + i);
-                const u64 b = ready.b.descriptor(0, at);
+                const u64 a = first_a.after(passed + ready.a.pieces_before(64 * band, at)),
+                          b = first_b.after(passed + ready.b.pieces_before(0, at));
                 if constexpr (RECASTS)
                     wgmma<MULTIPLIED_TYPE, TILE_B, !B_ALONG_K>(sums[band], weights[part][i], b,
                                                                step + at > 0);
                 else
-                    wgmma<W_TYPE, TILE_B, !A_ALONG_K, !B_ALONG_K>(
-                        sums[band], ready.a.descriptor(first_row + 64 * band, at), b,
-                        step + at > 0);
+                    wgmma<W_TYPE, TILE_B, !A_ALONG_K, !B_ALONG_K>(sums[band], a, b, step + at > 0);
             }
             wgmma_commit();
             wgmma_wait<1>(); // so the tensor cores have this to do while the last step is released
@@ -138,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
               across = ceil_div(b_rows, TILE_B * CLUSTER_B);
     const int neighbour = blockIdx.x / SPLIT % NEIGHBOURS;
     const int below = neighbour % CLUSTER_A, beside = neighbour / CLUSTER_A;
-    const int warpgroup = __shfl_sync(0xffffffff, threadIdx.x / WARPGROUP, 0);
+    const int warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0), warpgroup = warp / 4;
     const share_of_k share(ceil_div(k, TILE_K));
     const int tile_count = batches * down * across, clusters = gridDim.x / CLUSTER;
     auto for_each_tile = [&](int team, int teams, auto visit) {
@@ -163,7 +170,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
 
     stage_ring::position next;
     if (warpgroup < WARPGROUPS) {
-        if constexpr (TAKE_TURNS)
+        if constexpr (HAS_SPARE_WARPS)
             take_registers();
         wait_for_previous_kernel();
         const int first_row = TAKE_TURNS ? 0 : 64 * warpgroup;
@@ -195,9 +202,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
             cluster_barrier();
         return;
     }
-    if constexpr (TAKE_TURNS)
+    if constexpr (HAS_SPARE_WARPS)
         give_up_registers();
-    if (threadIdx.x == WARPGROUPS * WARPGROUP) {
+    if (warp == 4 * WARPGROUPS && is_elected()) {
         const u16 same_a = blocks_like_this(CLUSTER_B, CLUSTER_A * SPLIT);
         const u16 same_b = blocks_like_this(CLUSTER_A, SPLIT);
         // The first steps' weights are fetched while the kernel before this one is still running.
@@ -215,9 +222,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
                 else
                     empty.b.fetch(b_map, filled, matrix, b.first, b_rows, at, below, same_b);
             };
+#pragma unroll 1
             for (int step = 0; step < early; step++)
                 fetch(true, step, step);
             wait_for_previous_kernel();
+#pragma unroll 1
             for (int step = 0; step < share.steps; step++, next.advance()) {
                 shared->tiles.wait_until_empty(next);
                 if (step >= early)

@@ -37,6 +37,7 @@ inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_
     run_decoder<W_TYPE, STEPS> decoder;
     stage_ring::position next;
     int last_stage = 0;
+    weights packed[STEPS]; // read together, so that only a stage's first step waits for them
     pin(sums); // or they may be cleared so late that the assembler waits after every wgmma
     for (int first = 0; first < share.steps; first += UNROLLED) {
         UNROLL
@@ -47,7 +48,10 @@ inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_
             if (within == 0)
                 decoder.start(tiles.wait_until_filled(next).w[warp]);
             const stage &ready = tiles.stages[next.stage];
-            decoder.unpack(ready.w[warp], first + i - within, within, operands[i % 2]);
+            UNROLL
+            for (int j = 0; j < (within == 0 ? STEPS : 0); j++)
+                packed[j] = ready.w[warp].read(first + i, j);
+            decoder.unpack(packed[within], within, operands[i % 2]);
             wgmma_begin();
             UNROLL
             for (int slice = 0; slice < 4; slice++)

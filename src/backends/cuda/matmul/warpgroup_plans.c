@@ -24,18 +24,27 @@ static void add_shared(dispatch *kernel, shared_layout layout) {
 
 // ---- warpgroup_matrix ----
 
+// Where the sums leave too few registers for a residual, spare warps give up theirs.
+static int matrix_threads(matrix_shape shape) {
+    int multiplying = shape.take_turns ? 8 : shape.tile_a / 16;
+    bool is_crowded =
+        shape.take_turns || (multiplying > 4 && shape.tile_a * shape.tile_b > 128 * 192);
+    return WARP * (multiplying + (is_crowded ? FETCHING_WARPS : 1));
+}
+
 static const char *plan_matrix(const problem *problem, const capabilities *device,
                                matrix_shape shape, plan *plan) {
     int cluster = shape.cluster_a * shape.cluster_b * shape.split;
     int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
-    int threads = shape.take_turns ? (8 + FETCHING_WARPS) * WARP : 2 * shape.tile_a + WARP;
-    dispatch *kernel =
-        tiles_plan(problem, plan, "matmul/warpgroup_matrix.cu", "matmul_warpgroup_matrix", threads,
-                   shape.swapped ? across : down, shape.swapped ? down : across);
+    dispatch *kernel = tiles_plan(problem, plan, "matmul/warpgroup_matrix.cu",
+                                  "matmul_warpgroup_matrix", matrix_threads(shape),
+                                  shape.swapped ? across : down, shape.swapped ? down : across);
     if (kernel->groups > LONGEST_AXIS)
         return "takes up to 2^30 tiles";
+    // No more clusters than its rounds need: those of a round then share more of their operands.
+    int64_t rounds = ceil_div(kernel->groups, shape_clusters_at_once(device, cluster));
     if (shape.split == 1)
-        kernel->groups = min_i64(kernel->groups, shape_clusters_at_once(device, cluster));
+        kernel->groups = ceil_div(kernel->groups, rounds);
     kernel->groups *= cluster;
     dispatch_define(kernel, "TILE_A", shape.tile_a);
     dispatch_define(kernel, "TILE_B", shape.tile_b);
