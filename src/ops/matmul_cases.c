@@ -108,8 +108,9 @@ const char *const matmul_check_cases[] = {
     "m=700,1300 n=1300 k=68 w.layout=plain,transposed data=normal",
     // More of an H100's shapes: each kind of cluster, and two blocks to a multiprocessor
     "m=136 n=72,3080 k=8 x=bf16 w=bf16 x.layout=transposed w.layout=transposed data=normal",
-    "m=200,264 n=8200 k=72 x=bf16 w=bf16 data=normal",
-    "m=1100 n=1000 k=264 x=bf16 w=bf16 data=normal",
+    "m=264 n=8200 k=72 x=bf16 w=bf16 data=normal",
+    "m=114 n=1216 k=544 x=bf16 w=bf16 data=normal",
+    "m=398 n=632 k=2144 x=bf16 w=bf16 data=normal",
     "m=1100 n=264 k=4104 x=bf16 w=bf16 data=normal",
     "m=69 n=2155 k=2008 x=bf16 w=bf16 data=normal",
     "m=465 n=1160 k=216 x=bf16 w=bf16 data=normal",

@@ -64,6 +64,9 @@ matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,
                                         const capabilities *device);
 packed_shape shape_for_warpgroup_packed(const problem *problem, const capabilities *device);
 
+// How many rows of its clusters' tiles a product goes down before it goes across.
+int shape_band(matrix_shape shape, int64_t rounds);
+
 // How many clusters of so many blocks the device runs at once, with a block to a multiprocessor.
 int64_t shape_clusters_at_once(const capabilities *device, int blocks);
 

@@ -138,7 +138,8 @@ inline u16 blocks_like_this(int count, int stride) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(CLUSTER, 1, 1)
     matmul_warpgroup_matrix(MATMUL_PARAMETERS, const __grid_constant__ tile_map a_map,
-                            const __grid_constant__ tile_map b_map, int spare_bytes) {
+                            const __grid_constant__ tile_map b_map, int spare_bytes,
+                            int band_of_tiles) {
     extern __shared__ staged shared[];
     const int a_rows = SWAPPED ? n : m, b_rows = SWAPPED ? m : n;
     const int down = ceil_div(a_rows, TILE_A * CLUSTER_A),
@@ -151,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
     auto for_each_tile = [&](int team, int teams, auto visit) {
         for (int index = blockIdx.x / CLUSTER + team * clusters; index < tile_count;
              index += teams * clusters) {
-            const tile_place place(index, down, across, 1024 / TILE_A);
+            const tile_place place(index, down, across, band_of_tiles);
             visit(
                 index, place.batch,
                 tile_rows<TILE_A>(place.row * CLUSTER_A + below, a_rows, SWAPPED ? 8 : X_UNIT),

@@ -59,6 +59,7 @@ static const char *plan_matrix(const problem *problem, const capabilities *devic
     int spare_bytes = add_map(kernel, problem, plan, a, shape.tile_a, shape.cluster_b);
     spare_bytes += add_map(kernel, problem, plan, b, shape.tile_b, shape.cluster_a);
     dispatch_i32(kernel, spare_bytes);
+    dispatch_i32(kernel, shape_band(shape, rounds));
     return NULL;
 }
 

@@ -37,8 +37,8 @@ shared_layout shape_matrix_layout(const capabilities *device, matrix_shape shape
 
 // ---- warpgroup_matrix ----
 //
-// The numbers were fitted on an H200, to the times of up to 26 shapes for each of 1,603 products
-// with the n and k of published models. The model errs by about 3.5% between shapes of one product.
+// The numbers were fitted on an H200, to the times of about 8 shapes for each of 474 products with
+// the n and k of published models. The model errs by about 2.5% between shapes of one product.
 
 // Shapes that differ only in tile_b, in steps of 8, and in whether they are swapped.
 typedef struct family {
@@ -51,47 +51,54 @@ typedef struct family {
 } family;
 
 static const family families[] = {
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {2, 1}, .split = 1, .slowness = {0.990, 1.000}},
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.023, 0.991}},
-    {.tile_a = 128, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 1, .slowness = {1.012, 1.000}},
-    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {2, 1}, .split = 1, .slowness = {0.993, 1.004}},
-    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 1, .slowness = {1.016, 0.993}},
-    {.tile_a = 192, .tile_b = {56, 192}, .cluster = {1, 1}, .split = 1, .slowness = {1.013, 1.008}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {2, 1}, .split = 1, .slowness = {0.992, 1.014}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 2}, .split = 1, .slowness = {0.998, 0.948}},
-    {.tile_a = 64, .tile_b = {16, 160}, .cluster = {1, 1}, .split = 1, .slowness = {1.007, 0.991}},
-    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.031, 1.002}},
-    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.035, 1.010}},
-    {.tile_a = 128, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 2, .slowness = {1.018, 0.971}},
-    {.tile_a = 128, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {0.994, 0.969}},
-    {.tile_a = 64, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {1.006, 0.985}},
-    {.tile_a = 128, .tile_b = {16, 64}, .cluster = {1, 1}, .split = 8, .slowness = {1.007, 0.960}},
-    {.tile_a = 128, .tile_b = {64, 96}, .cluster = {4, 2}, .split = 1, .slowness = {0.992, 0.980}},
-    {.tile_a = 192, .tile_b = {40, 160}, .cluster = {1, 1}, .split = 2, .slowness = {1.023, 1.007}},
-    {.tile_a = 192, .tile_b = {48, 96}, .cluster = {1, 1}, .split = 4, .slowness = {1.003, 0.997}},
+    {.tile_a = 64, .tile_b = {16, 160}, .cluster = {1, 1}, .split = 1, .slowness = {1.019, 1.025}},
+    {.tile_a = 128, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 1, .slowness = {1.021, 1.029}},
+    {.tile_a = 192, .tile_b = {56, 192}, .cluster = {1, 1}, .split = 1, .slowness = {1.024, 1.036}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {2, 1}, .split = 1, .slowness = {0.989, 1.033}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {2, 1}, .split = 1, .slowness = {1.006, 1.012}},
+    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {2, 1}, .split = 1, .slowness = {1.004, 1.013}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.035, 1.023}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 2}, .split = 1, .slowness = {1.012, 0.998}},
+    {.tile_a = 192, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 1, .slowness = {1.015, 1.002}},
+    {.tile_a = 64, .tile_b = {24, 160}, .cluster = {4, 1}, .split = 1, .slowness = {0.962, 0.964}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {4, 1}, .split = 1, .slowness = {0.998, 0.999}},
+    {.tile_a = 192, .tile_b = {48, 192}, .cluster = {4, 1}, .split = 1, .slowness = {1.020, 1.003}},
+    {.tile_a = 64, .tile_b = {24, 256}, .cluster = {1, 4}, .split = 1, .slowness = {0.983, 1.020}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 4}, .split = 1, .slowness = {0.980, 0.998}},
+    {.tile_a = 128, .tile_b = {64, 96}, .cluster = {4, 2}, .split = 1, .slowness = {1.020, 0.976}},
+    {.tile_a = 64, .tile_b = {16, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.010, 1.018}},
+    {.tile_a = 128, .tile_b = {32, 256}, .cluster = {1, 1}, .split = 2, .slowness = {1.007, 1.005}},
+    {.tile_a = 192, .tile_b = {40, 160}, .cluster = {1, 1}, .split = 2, .slowness = {1.004, 1.008}},
+    {.tile_a = 128, .tile_b = {64, 224}, .cluster = {2, 1}, .split = 2, .slowness = {1.011, 1.027}},
+    {.tile_a = 128, .tile_b = {64, 192}, .cluster = {1, 2}, .split = 2, .slowness = {0.983, 0.972}},
+    {.tile_a = 192, .tile_b = {48, 160}, .cluster = {1, 2}, .split = 2, .slowness = {0.998, 0.995}},
+    {.tile_a = 128, .tile_b = {64, 224}, .cluster = {4, 1}, .split = 2, .slowness = {1.016, 1.005}},
+    {.tile_a = 64, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {0.973, 1.012}},
+    {.tile_a = 128, .tile_b = {16, 96}, .cluster = {1, 1}, .split = 4, .slowness = {0.967, 1.020}},
+    {.tile_a = 128, .tile_b = {16, 64}, .cluster = {1, 1}, .split = 8, .slowness = {1.020, 1.015}},
     {.tile_a = 128,
      .tile_b = {128, 192},
      .cluster = {2, 1},
      .split = 1,
-     .slowness = {0.994},
-     .take_turns = true},
-    {.tile_a = 128,
-     .tile_b = {128, 192},
-     .cluster = {1, 2},
-     .split = 1,
-     .slowness = {1.031},
+     .slowness = {1.012},
      .take_turns = true},
     {.tile_a = 192,
      .tile_b = {112, 128},
      .cluster = {2, 1},
      .split = 1,
-     .slowness = {0.989},
+     .slowness = {0.999},
+     .take_turns = true},
+    {.tile_a = 128,
+     .tile_b = {128, 192},
+     .cluster = {1, 2},
+     .split = 1,
+     .slowness = {1.028},
      .take_turns = true},
     {.tile_a = 192,
      .tile_b = {112, 128},
      .cluster = {1, 2},
      .split = 1,
-     .slowness = {1.011},
+     .slowness = {1.020},
      .take_turns = true},
 };
 
@@ -124,14 +131,15 @@ static double contended_lines(covering operand, int64_t readers) {
     return readers > 1 ? operand.fetched / sqrt((double)readers) : 0;
 }
 
-// What a step of k takes of L2 and of memory, if every multiprocessor has a block. Unless rows
-// are whole lines of the cache, each line of a tile straddles two.
-static double shared_step_cycles(covering a, covering b, bool lines_straddle) {
-    double l2 = 0.943 * (a.fetched + b.fetched) + 0.668 * (a.rows >= b.rows ? a : b).fetched +
-                3 * (contended_lines(a, b.clusters) + contended_lines(b, a.clusters)) +
-                0.572 * (a.lines - a.fetched) + 1.23 * (b.lines - b.fetched);
-    double memory = 6.11 * (a.fetched / (double)b.clusters + b.fetched / (double)a.clusters);
-    return soft_max(lines_straddle ? 1.6 * l2 : l2, memory);
+// What a step of k takes of L2, if every multiprocessor has a block.
+static double cache_step_cycles(covering a, covering b) {
+    return 0.802 * (a.fetched + b.fetched) + 1.05 * (a.rows >= b.rows ? a : b).fetched +
+           2.41 * (contended_lines(a, b.clusters) + contended_lines(b, a.clusters)) +
+           0.501 * (a.lines - a.fetched) + 0.874 * (b.lines - b.fetched);
+}
+
+static double memory_step_cycles(covering a, covering b) {
+    return 6.75 * (a.fetched / (double)b.clusters + b.fetched / (double)a.clusters);
 }
 
 static double tensor_step_cycles(matrix_shape shape) {
@@ -140,9 +148,9 @@ static double tensor_step_cycles(matrix_shape shape) {
 }
 
 // What a step takes of a block that has the device to itself.
-static double own_step_cycles(matrix_shape shape, double lines, int stages) {
-    const double row_of_a_cycles = 0.227, least_step = 250, line_cycles = 1.62,
-                 fetch_latency = 1990;
+static double own_step_cycles(matrix_shape shape, double lines, int stages, bool recasts) {
+    const double row_of_a_cycles = recasts ? 1 : 0.182, least_step = 170, line_cycles = 1.22,
+                 fetch_latency = 2000;
     double multiplying =
         soft_max(tensor_step_cycles(shape) + row_of_a_cycles * shape.tile_a, least_step);
     return soft_max(multiplying, soft_max(line_cycles * lines, fetch_latency / (stages - 1)));
@@ -150,20 +158,36 @@ static double own_step_cycles(matrix_shape shape, double lines, int stages) {
 
 // With this share of the multiprocessors busy. The more multiply, the lower the clock.
 static double step_cycles(matrix_shape shape, double own, double shared, double busy) {
-    return soft_max(own, shared * sqrt(busy)) + 0.0698 * busy * tensor_step_cycles(shape);
+    return soft_max(own, shared * sqrt(busy * sqrt(busy))) +
+           0.0742 * busy * tensor_step_cycles(shape);
 }
 
-static double ending_cycles(matrix_shape shape) {
-    const double least = 1030, store_cycles = 0.129, transposing_cycles = 0.0326,
-                 sent_sum_cycles = 0.391;
+// A residual takes as many trips to L2 as it fills the registers that destination.cuh gives it.
+static double ending_cycles(matrix_shape shape, bool has_residual) {
+    const double least = 1150, store_cycles = 0.0782, transposing_cycles = 0.03,
+                 sent_sum_cycles = 0.318, trip_cycles = 900;
     double outputs = (double)shape.tile_a * shape.tile_b / shape.split;
-    return least + outputs * (store_cycles + transposing_cycles * shape.swapped +
-                              sent_sum_cycles * (shape.split - 1));
+    double trips = has_residual ? shape.tile_b / (shape.swapped ? 64.0 : 112.0) : 0;
+    return least + trips * trip_cycles +
+           outputs * (store_cycles + transposing_cycles * shape.swapped +
+                      sent_sum_cycles * (shape.split - 1));
 }
 
-static double estimate_matrix(const problem *problem, const capabilities *device,
+// L2 serves clusters faster if those that follow each other share the operand of which each fetches
+// more.
+static bool is_better_across(matrix_shape shape) {
+    return shape.split == 1 && shape.cluster_a > shape.cluster_b &&
+           shape.cluster_a * shape.tile_a > shape.cluster_b * shape.tile_b;
+}
+
+// Over several rounds it matters more that a round's tiles make a square, which memory feeds best.
+int shape_band(matrix_shape shape, int64_t rounds) {
+    return rounds == 1 && is_better_across(shape) ? 1 : 1024 / shape.tile_a;
+}
+
+static double estimate_matrix(const problem *problem, const view *x, const capabilities *device,
                               matrix_shape shape) {
-    const double launch_cycles = 6060, cluster_cycles = 420, late_launch_cycles = 2440;
+    const double launch_cycles = 1750, cluster_cycles = 370, late_launch_cycles = 1960;
     int64_t batch = problem->axes[MATMUL_BATCH], m = problem->axes[MATMUL_M],
             n = problem->axes[MATMUL_N], k = problem->axes[MATMUL_K];
     covering a = cover(shape.swapped ? n : m, shape.tile_a, shape.cluster_a, shape.cluster_b);
@@ -177,9 +201,17 @@ static double estimate_matrix(const problem *problem, const capabilities *device
     if (stages < 3 || (full_rounds > 0 ? blocks > 2 : shape.take_turns))
         return INFINITY;
 
-    double own = own_step_cycles(shape, a.lines + b.lines, stages);
-    double shared = shared_step_cycles(a, b, k % TILE_K);
-    double steps = (double)ceil_div(k, TILE_K * shape.split), ending = ending_cycles(shape);
+    bool recasts = x->type != problem->views[MATMUL_W].type;
+    double own = own_step_cycles(shape, a.lines + b.lines, stages, recasts);
+    double cache = cache_step_cycles(a, b);
+    if (k % TILE_K) // each line of a tile straddles two of the cache
+        cache *= 1.6;
+    bool shares_both = a.clusters > 1 && b.clusters > 1;
+    if (shares_both && shape.cluster_a > 2 * shape.cluster_b && is_better_across(shape))
+        cache *= 0.83; // what going across saves, with the cluster that it helps most
+    double shared = soft_max(cache, memory_step_cycles(a, b));
+    double steps = (double)ceil_div(k, TILE_K * shape.split);
+    double ending = ending_cycles(shape, problem->views[MATMUL_RESIDUAL].rank);
     double busy_for_each = (double)blocks / device->compute_units;
     double full = steps * step_cycles(shape, own, shared, busy_for_each * (double)at_once);
     double last = steps * step_cycles(shape, own, shared,
@@ -220,7 +252,7 @@ matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,
                              .take_turns = kind->take_turns};
         for (next.tile_b = kind->tile_b[0]; next.tile_b <= kind->tile_b[1]; next.tile_b += 8) {
             double cycles = is_candidate(problem, x, next)
-                                ? kind->slowness[i % 2] * estimate_matrix(problem, device, next)
+                                ? kind->slowness[i % 2] * estimate_matrix(problem, x, device, next)
                                 : INFINITY;
             if (cycles < fewest) {
                 fewest = cycles;
