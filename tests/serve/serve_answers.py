@@ -90,6 +90,11 @@ class Completions(Refusals):
         self.assertEqual(first, ("c", logprobs["token_logprobs"][1]))
         self.assertAlmostEqual(second[1], other, 2)
 
+    def test_offsets_do_not_wait_for_a_stop_string(self):
+        answer = self.server.post(COMPLETIONS, prompt="a", logprobs=0, stop=["bcx", "ef"])
+        (choice,) = answer["choices"]
+        self.assertEqual((choice["text"], choice["logprobs"]["text_offset"]), ("bcd", [*range(5)]))
+
     def test_what_asks_for_nothing_is_taken(self):
         nulls = dict.fromkeys(["stop", "n", "seed", "logprobs", "temperature", "grammar", "suffix"])
         neutral = {"logit_bias": {}, "best_of": 1.0, "echo": False, "top_k": -1, "user": "me"}

@@ -51,10 +51,7 @@ static void take_part(assay_part_kind kind, const char *part, size_t bytes, void
     case ASSAY_PART_REASONING: text_add_bytes(&self->reasoning, part, bytes); break;
     case ASSAY_PART_CALL: open_call(self, part, bytes); break;
     case ASSAY_PART_ARGUMENTS: text_add_bytes(&self->arguments, part, bytes); break;
-    default:
-        text_add_bytes(&self->content, part, bytes);
-        for (size_t i = 0; i < bytes; i++)
-            self->characters += (part[i] & 0xc0) != 0x80;
+    default: text_add_bytes(&self->content, part, bytes);
     }
 }
 

@@ -21,7 +21,7 @@ typedef struct answer_choice {
     bool has_begun; // something has been written
     int call_count;
     int64_t token_count, cached_tokens;
-    int64_t characters;        // of the answer's text so far
+    int64_t characters;        // of the tokens so far, whatever a stop string holds back
     const char *finish_reason; // NULL until it has ended
 } answer_choice;
 

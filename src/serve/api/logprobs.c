@@ -46,14 +46,22 @@ static void add_pair(const answer_choice *self, int32_t token, float logprob, te
     json_text_add_logprob(out, logprob);
 }
 
+static void add_offset(answer_choice *self, int32_t token) {
+    json_text_separate(&self->offsets);
+    text_add(&self->offsets, "%" PRId64, self->characters);
+    size_t bytes;
+    const char *piece = assay_decoder_add(self->speller, token, &bytes);
+    for (size_t i = 0; i < bytes; i++)
+        self->characters += (piece[i] & 0xc0) != 0x80;
+}
+
 // The likeliest tokens are an object, which always has the one that was drawn.
 static void add_for_completion(answer_choice *self, const drawn *next) {
     json_text_separate(&self->token_names);
     add_name(self, next->token, &self->token_names);
     json_text_separate(&self->logprobs);
     json_text_add_logprob(&self->logprobs, next->logprob);
-    json_text_separate(&self->offsets);
-    text_add(&self->offsets, "%" PRId64, self->characters);
+    add_offset(self, next->token);
 
     text *out = &self->top_logprobs;
     json_text_separate(out);
