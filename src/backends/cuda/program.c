@@ -172,7 +172,7 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
             follows_ours = false;
         const resident_chain *resident = chain_at(&self->chains, step);
         if (resident && resident->memory) {
-            TRY(resident_launch(resident, program, stream, overlap && follows_ours, error));
+            TRY(resident_launch(resident, program, stream, follows_ours, error));
             follows_ours = true;
             step += resident->step_count - 1;
             continue;

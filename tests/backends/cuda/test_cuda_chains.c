@@ -64,11 +64,9 @@ static chain_list chains_of(testbed *bed, const assay_batch *batch) {
     return list;
 }
 
-static int count_chains(testbed *bed, const assay_batch *batch, bool lone) {
+static int count_chains(testbed *bed, const assay_batch *batch) {
     chain_list list = chains_of(bed, batch);
-    int count = 0;
-    for (int i = 0; i < list.count; i++)
-        count += list.chains[i].is_lone == lone;
+    int count = list.count;
     resident_free_chains(&list);
     return count;
 }
@@ -114,23 +112,24 @@ DEVICE_TEST(what_does_not_fit_keeps_its_launches) {
     decoder_style style = decoder_styles[0];
     style.ffn = style.vocab = style.capacity = 256;
     toy_decoder model = toy_decoder_new(bed, &style);
-    assert_int_equal(count_chains(bed, step_of(bed, &model, true), false), 0);
+    assert_int_equal(count_chains(bed, step_of(bed, &model, true)), 0);
 
     style.capacity = 32768;
+    style.head_dim = 64;
     toy_decoder long_model = toy_decoder_new(bed, &style);
-    assert_int_equal(count_chains(bed, step_of(bed, &long_model, false), false), 0);
+    assert_int_equal(count_chains(bed, step_of(bed, &long_model, false)), 0);
 
     // A second step reads the caches that the first has written, so it begins another chain.
     assay_batch *batch = step_of(bed, &model, false);
     toy_decoder_record(&model, batch, false);
-    assert_int_equal(count_chains(bed, batch, false), 2);
+    assert_int_equal(count_chains(bed, batch), 2);
 
     capabilities *device = &bed->device->capabilities;
     device->dependent_launch = false;
-    assert_int_equal(count_chains(bed, batch, false), 0);
+    assert_int_equal(count_chains(bed, batch), 0);
     for (int i = 0; i < CUDA_GPU_COUNT; i++) {
         *device = cuda_gpu(cuda_architectures[i]);
-        assert_int_equal(count_chains(bed, step_of(bed, &model, false), false),
+        assert_int_equal(count_chains(bed, step_of(bed, &model, false)),
                          cuda_architectures[i] == 90);
     }
     *device = cuda_gpu(90);
@@ -140,31 +139,18 @@ DEVICE_TEST(what_does_not_fit_keeps_its_launches) {
     for (int i = 0; i < 20; i++)
         assay_batch_add(batch, ASSAY_MATMUL(.x = model.hidden, .w = model.output,
                                             .residual = model.logits, .out = model.logits));
-    assert_int_equal(count_chains(bed, batch, false), 0);
+    assert_int_equal(count_chains(bed, batch), 0);
 }
 
-DEVICE_TEST(without_a_chain_a_layer_is_five_launches) {
+DEVICE_TEST(a_long_cache_takes_room_from_the_ring) {
     decoder_style style = decoder_styles[0];
-    style.ffn = style.vocab = style.capacity = 256;
+    style.ffn = style.vocab = 256;
+    style.capacity = 8200;
     toy_decoder model = toy_decoder_new(bed, &style);
-    bed->device->capabilities = cuda_gpu(80);
-    assay_batch *batch = step_of(bed, &model, false);
-    chain_list list = chains_of(bed, batch);
-    int launches = 0;
-    for (const step *next = batch->steps; next < batch->steps + batch->program.step_count;) {
-        const resident_chain *lone = chain_at(&list, next);
-        launches += lone ? 1 : next->plan.dispatch_count;
-        next += lone ? lone->step_count : 1;
-    }
-    assert_int_equal(launches, 5 * DECODER_LAYERS + 1);
-    assert_compiles(bed, list.chains);
+    chain_list list = chains_of(bed, step_of(bed, &model, false));
+    assert_int_equal(list.count, 1);
+    assert_true(list.chains->launch.shared_bytes <= 195 * KIB);
     resident_free_chains(&list);
-
-    assert_int_equal(count_chains(bed, step_of(bed, &model, true), true), 0);
-    // Other blocks may still be reading the new key.
-    model.attended.offset = model.qkv.offset + (size_t)tensor_count(model.attended) * sizeof(float);
-    assert_int_equal(count_chains(bed, step_of(bed, &model, false), true), 0);
-    bed->device->capabilities = cuda_gpu(90);
 }
 
 // ---- Tangles ----
@@ -292,7 +278,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_whole_step_is_one_chain, tear_down),
         cmocka_unit_test_teardown(what_does_not_fit_keeps_its_launches, tear_down),
-        cmocka_unit_test_teardown(without_a_chain_a_layer_is_five_launches, tear_down),
+        cmocka_unit_test_teardown(a_long_cache_takes_room_from_the_ring, tear_down),
         cmocka_unit_test_teardown(chains_leave_what_separate_launches_do, tear_down),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);

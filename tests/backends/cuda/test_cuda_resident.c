@@ -89,7 +89,7 @@ static int count_resident_steps(const assay_batch *batch) {
 // The positions reach one split, several, all with several tiles each, a ring that has wrapped,
 // the clamps, an idle sequence and a page that is missing. They go back too, which would find mail
 // that was not reset.
-static void compare_steps(testbed *bed, const decoder_style *style, bool has_lone_stages) {
+static void compare_steps(testbed *bed, const decoder_style *style) {
     static const int positions[] = {0,    1,    63,   64, 127,   128, 299, 5,   211,  300,
                                     1023, 1100, 7999, -3, 20000, 130, -1,  590, 1199, 2100};
     const char *only = getenv("ASSAY_TEST_STYLE");
@@ -105,27 +105,14 @@ static void compare_steps(testbed *bed, const decoder_style *style, bool has_lon
     ASSERT_OK(assay_buffer_write(model.state, 0, &(int32_t){-1}, sizeof(int32_t), &bed->error),
               &bed->error);
     assert_as_expected(&both, expect(&both), style->name, 0);
-    assert_int_equal(count_resident_steps(both.resident),
-                     has_lone_stages ? 2 * DECODER_LAYERS : both.resident->program.step_count);
+    assert_int_equal(count_resident_steps(both.resident), both.resident->program.step_count);
     assert_int_equal(count_resident_steps(both.separate), 0);
     testbed_clear(bed);
 }
 
 DEVICE_TEST(a_step_has_the_bits_of_separate_launches) {
     FOR_EACH (i, decoder_styles)
-        compare_steps(bed, &decoder_styles[i], false);
-}
-
-// First beside a cache that is too long for a chain, and then as on an older GPU.
-DEVICE_TEST(lone_stages_have_them_too) {
-    decoder_style longer = decoder_styles[0];
-    longer.capacity = 9000;
-    compare_steps(bed, &longer, true);
-    bed->device->capabilities.dependent_launch = false;
-    FOR_EACH (i, decoder_styles)
-        if (!decoder_styles[i].invariant)
-            compare_steps(bed, &decoder_styles[i], true);
-    bed->device->capabilities.dependent_launch = true;
+        compare_steps(bed, &decoder_styles[i]);
 }
 
 DEVICE_TEST(ops_that_overlap_at_random_do_too) {
@@ -324,7 +311,6 @@ int main(int count, char **arguments) {
         cmocka_set_skip_filter("child_*");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_has_the_bits_of_separate_launches),
-        cmocka_unit_test(lone_stages_have_them_too),
         cmocka_unit_test(ops_that_overlap_at_random_do_too),
         cmocka_unit_test(it_makes_do_with_the_multiprocessors_that_are_free),
         cmocka_unit_test(so_do_experts_and_heads_that_share_their_keys),

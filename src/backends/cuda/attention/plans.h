@@ -37,8 +37,15 @@ static inline int64_t cuda_most_keys_seen(const problem *problem) {
     return min_i64(window ? window : INT64_MAX, problem->axes[ATTENTION_CAPACITY]);
 }
 
-// Whether a stage of a resident kernel can take the call, and whether that then pays.
-bool cuda_suits_stage(const problem *problem);
+// Whether those keys and their values, of 16 bits, take more than so many bytes.
+static inline bool cuda_cache_exceeds(const problem *problem, int64_t bytes) {
+    int64_t slot_bytes = 4 * problem->axes[ATTENTION_KV_HEADS] * problem->axes[ATTENTION_HEAD_DIM];
+    return cuda_most_keys_seen(problem) > bytes / slot_bytes;
+}
+
+enum { SHORT_CACHE_BYTES = 8 * MIB };
+
+// Whether a resident kernel can take the call, and whether that then pays.
 bool cuda_suits_resident(const problem *problem, const capabilities *device);
 
 // tile_plans.c

@@ -43,7 +43,7 @@ const char *cuda_refuse_stream(const problem *problem, const capabilities *devic
     if (!is_paged(problem) || problem->invariant)
         return "needs a page_table, and is not invariant";
     if (cuda_suits_resident(problem, device))
-        return "leaves a lone row of a short cache to a kernel that can be resident";
+        return "leaves a lone row to a kernel that can be resident";
     const char *refusal = cuda_refuse_halves(problem);
     if (refusal)
         return refusal;

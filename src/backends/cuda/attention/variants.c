@@ -56,21 +56,19 @@ const char *cuda_refuse_halves(const problem *problem) {
                : "takes heads of a multiple of 16 values, up to 576";
 }
 
-bool cuda_suits_stage(const problem *problem) {
-    const int64_t *axes = problem->axes;
-    return axes[ATTENTION_BATCH] * axes[ATTENTION_ROWS] == 1 && !is_ragged(problem) &&
-           format_bytes(problem->views[ATTENTION_KEY_CACHE].type, 1) == 2 &&
-           axes[ATTENTION_HEAD_DIM] == axes[ATTENTION_VALUE_DIM] &&
-           (axes[ATTENTION_HEAD_DIM] <= WIDEST_IN_REGISTERS ||
-            axes[ATTENTION_HEAD_DIM] == 2 * WIDEST_IN_REGISTERS);
-}
-
-// A launch of its own reads a long cache faster, which then outweighs what a chain saves.
+// A resident block keeps up with a long cache only if it has as many loads in flight as the blocks
+// of a launch. For other heads a launch has two blocks on each multiprocessor, and for an invariant
+// call it fetches tiles ahead.
 bool cuda_suits_resident(const problem *problem, const capabilities *device) {
-    enum { MOST_CACHE_BYTES = 8 * MIB };
-    int64_t slot_bytes = 4 * problem->axes[ATTENTION_KV_HEADS] * problem->axes[ATTENTION_HEAD_DIM];
-    return device->architecture == 90 && cuda_suits_stage(problem) &&
-           cuda_most_keys_seen(problem) <= MOST_CACHE_BYTES / slot_bytes;
+    const int64_t *axes = problem->axes;
+    int64_t dim = axes[ATTENTION_HEAD_DIM];
+    bool keeps_up = !problem->invariant && round_up(dim, 64) % 128 == 0;
+    return device->architecture == 90 && axes[ATTENTION_BATCH] * axes[ATTENTION_ROWS] == 1 &&
+           !is_ragged(problem) && format_bytes(problem->views[ATTENTION_KEY_CACHE].type, 1) == 2 &&
+           dim == axes[ATTENTION_VALUE_DIM] &&
+           (dim <= WIDEST_IN_REGISTERS || dim == 2L * WIDEST_IN_REGISTERS) &&
+           (keeps_up ||
+            !cuda_cache_exceeds(problem, (problem->invariant ? 4L : 1L) * SHORT_CACHE_BYTES));
 }
 
 // ---- Keys split across the device ----

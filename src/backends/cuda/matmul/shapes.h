@@ -47,6 +47,7 @@ typedef struct packed_shape {
     int tile_m;
     int warpgroups; // that multiply, each 64 rows of w
     int split;
+    bool is_halved;
 } packed_shape;
 
 // A block's shared memory holds the inbox of shares.cuh, and a ring of as many stages as then fit.

@@ -7,9 +7,9 @@
 struct share_of_k {
     int first, steps;
 
-    share_of_k(int all_steps, int unit = 1, u32 own = blockIdx.x % SPLIT) {
+    share_of_k(int all_steps, int unit = 1, u32 own = blockIdx.x % SPLIT, u32 shares = SPLIT) {
         auto start_of = [&](u32 share) -> int {
-            return ceil_div(all_steps, unit) * share / SPLIT * unit;
+            return ceil_div(all_steps, unit) * share / shares * unit;
         };
         first = start_of(own);
         steps = min(start_of(own + 1), all_steps) - first;

@@ -8,7 +8,8 @@
 //
 // A block takes TILE_M rows of x, and 16 rows of w for each warp; the SPLIT blocks of a cluster
 // share its k. Weights are scaled, and so rounded to bf16, before they are multiplied. Each share
-// is summed in order, 16 at a time.
+// is summed in order, 16 at a time. If it is HALVED, each half of it is, and the two are added: one
+// row can then take the halves side by side.
 #define WGMMA_WIDTHS(X) X(TILE_M)
 
 #include "common/wgmma.cuh"
@@ -32,10 +33,11 @@ struct staged {
     sums_inbox<WARPS, TILE_M / 8> inbox;
 };
 
-inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_k share, int warp) {
+// Returns the last stage, which it has not released.
+inline int multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, stage_ring::position &next,
+                    share_of_k share, int warp) {
     vector<u32, 4> operands[2][4];
     run_decoder<W_TYPE, STEPS> decoder;
-    stage_ring::position next;
     int last_stage = 0;
     weights packed[STEPS]; // read together, so that only a stage's first step waits for them
     pin(sums); // or they may be cleared so late that the assembler waits after every wgmma
@@ -71,6 +73,28 @@ inline void multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, share_of_
     wgmma_wait<0>();
     pin(sums);
     decoder.finish(sums);
+    return last_stage;
+}
+
+inline void multiply_halves(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, int all_steps,
+                            int warp) {
+    floats<4> earlier[TILE_M / 8];
+    stage_ring::position next;
+#pragma unroll 1
+    for (int half = 0; half < 2; half++) {
+        UNROLL
+        for (int i = 0; i < TILE_M / 8; i++) {
+            earlier[i] = sums[i];
+            sums[i] = {};
+        }
+        const share_of_k own(all_steps, 4, blockIdx.x % SPLIT * 2 + half, 2 * SPLIT);
+        const int last_stage = multiply(sums, tiles, next, own, warp);
+        if (half == 0)
+            tiles.emptied[last_stage].arrive();
+    }
+    UNROLL
+    for (int i = 0; i < TILE_M / 2; i++)
+        sums[i / 4][i % 4] += earlier[i / 4][i % 4];
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLIT, 1, 1)
@@ -94,7 +118,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
         take_registers();
         floats<4> sums[TILE_M / 8] = {};
         wait_for_previous_kernel();
-        multiply(sums, tiles, share, warp);
+        if constexpr (HALVED)
+            multiply_halves(sums, tiles, ceil_div(k, TILE_K), warp);
+        else
+            multiply(sums, tiles, next, share, warp);
         start_next_kernel();
         if (shared->inbox.gather(sums))
             DESTINATION(tile.batch, own_rows.first_new, 0)

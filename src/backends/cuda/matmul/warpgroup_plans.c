@@ -110,6 +110,7 @@ static void plan_packed(const problem *problem, const capabilities *device, pack
     dispatch_define(kernel, "WHOLE_ROUNDS",
                     ceil_div(problem->axes[MATMUL_K], TILE_K) % unrolled == 0);
     dispatch_define(kernel, "HEAD_START", 8 / steps);
+    dispatch_define(kernel, "HALVED", shape.is_halved);
     int weight_bytes = warps * shape_staged_weight_bytes(&problem->views[MATMUL_W], steps);
     add_shared(kernel,
                (shared_layout){.room_bytes =

@@ -280,20 +280,24 @@ static double estimate_packed(const problem *problem, const capabilities *device
            (double)alone * (0.75 * loop + 0.83 * ending);
 }
 
-// Whether the inbox of shares.cuh leaves room for a ring, and has a warp for each share.
+// Whether the inbox of shares.cuh leaves room for a ring, and has a warp for each share. Halves
+// need twice the registers.
 static bool packed_fits(packed_shape shape) {
     if (shape.tile_m > 128)
-        return shape.warpgroups == 2 && shape.split <= 2;
+        return shape.warpgroups == 2 && shape.split <= 2 && !shape.is_halved;
     return shape.split <= (shape.tile_m > 64 ? 2 : 4) * shape.warpgroups;
 }
 
-// An invariant call is split by w alone, and in two at most, since many rows pay for it.
+// An invariant call is split by w alone, and in two at most, since many rows pay for it. Where
+// w has no more than a tile for each multiprocessor, one row has warps to spare for their halves.
 packed_shape shape_for_warpgroup_packed(const problem *problem, const capabilities *device) {
     static const int heights[] = {16, 32, 48, 64, 96, 128, 192, 256};
     int64_t least = 1, most = most_shares(problem);
     if (problem->invariant)
         least = most = most > 1 && problem->axes[MATMUL_N] <= 64L * device->compute_units ? 2 : 1;
-    packed_shape best = {0}, next;
+    packed_shape best = {0};
+    packed_shape next = {.is_halved = problem->invariant && most_shares(problem) >= 4 &&
+                                      problem->axes[MATMUL_N] <= 16L * device->compute_units};
     double fewest = INFINITY;
     for (int i = 0; i < COUNT_OF(heights); i++) {
         next.tile_m = heights[i];

@@ -154,21 +154,19 @@ inline void finish_item(const stage &self, const block_state &state, const atten
     }
 }
 
-// A thread takes one value, or two of a wider head, of one of `count` heads.
-inline void join_heads(const stage &self, const block_state &state, const attention_call &call,
-                       u64 busy, int first_head, int count = 1) {
+// A thread takes one value, or two of a wider head.
+inline void join_head(const stage &self, const block_state &state, const attention_call &call,
+                      u64 busy, int head) {
     constexpr int COLUMNS = ceil_div(DIM, COMPUTING_THREADS), AT_ONCE = 16 / COLUMNS;
     static_assert(COLUMNS == 1 || DIM == COLUMNS * COMPUTING_THREADS);
-    const int head = first_head + (count > 1 ? threadIdx.x / DIM : 0);
-    const u32 column = count > 1 ? threadIdx.x % DIM : threadIdx.x;
     float *parts = part_of(self, state, head, 0);
     auto split_of = [](int i) { return i * WARP + threadIdx.x % WARP; };
     auto state_at = [&](int i) { return parts + split_of(i) * PART_VALUES + DIM; };
-    if (own_warp() < count * (DIM / WARP)) {
+    if (own_warp() < DIM / WARP) {
         // The first sums are asked for along with the states, which saves a trip.
         int first = (__ffsll(busy) - 1) & -AT_ONCE;
         float sums[AT_ONCE * COLUMNS], totals[COLUMNS] = {};
-        auto column_of = [&](int i) { return i % COLUMNS * COMPUTING_THREADS + column; };
+        auto column_of = [&](int i) { return i % COLUMNS * COMPUTING_THREADS + threadIdx.x; };
         auto sum_at = [&](int i) {
             return parts + first * PART_VALUES + column_of(i) + i / COLUMNS * PART_VALUES;
         };
@@ -210,19 +208,13 @@ inline void join_heads(const stage &self, const block_state &state, const attent
     }
     wait_for_computing_warps();
 #pragma unroll 1
-    for (int done = first_head; done < first_head + count; done++) {
-#pragma unroll 1
-        for (u32 i = 4 * threadIdx.x; i < (64 - __clzll(busy)) * PART_VALUES;
-             i += 4 * COMPUTING_THREADS)
-            reset_mail<4>(part_of(self, state, done, 0) + i);
-    }
+    for (u32 i = threadIdx.x; i < (64 - __clzll(busy)) * (PART_VALUES / 4); i += COMPUTING_THREADS)
+        reset_mail<4>(parts + 4 * i);
 }
 
 // A barrier must follow.
-template <class keeper_type>
-void attend_to_item(const stage &self, const block_state &state, attention_call &call,
-                    const busy_splits &busy, const split_block &block, bool delivers_q,
-                    keeper_type keeper) {
+inline void attend_to_item(const stage &self, const block_state &state, attention_call &call,
+                           const busy_splits &busy, const split_block &block) {
     attention_memory &memory = work_area<attention_memory>();
     sequence &own = call.own;
     const int warp = own_warp();
@@ -243,8 +235,8 @@ void attend_to_item(const stage &self, const block_state &state, attention_call 
     const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
     const int fresh = find_fresh(own, rope);
     const u32 stale = helper::STORES ? find_stale(tiles, first, fresh) : 0;
-    rotate_heads(self, state, rope, {block.kv_head, block.head_of(0), block.queries}, delivers_q,
-                 keeper);
+    rotate_heads(self, state, rope, {block.kv_head, block.head_of(0), block.queries},
+                 block.split == busy.first, head_keeper());
     if constexpr (!LOADS_EARLY)
         load_first();
     wait_for_computing_warps();
@@ -263,12 +255,12 @@ inline void run(const stage &self, block_state &state) {
 #pragma unroll 1
     for (int item = state.first_item(self); item < busy.items(); item += state.blocks) {
         const split_block block = busy.block_of(item);
-        attend_to_item(self, state, call, busy, block, block.split == busy.first, head_keeper());
+        attend_to_item(self, state, call, busy, block);
         wait_for_computing_warps();
     }
     if (busy.count == 1)
         return;
 #pragma unroll 1
     for (int head = state.first_item(self, busy.items()); head < HEADS; head += state.blocks)
-        join_heads(self, state, call, busy.mask(), head);
+        join_head(self, state, call, busy.mask(), head);
 }

@@ -14,6 +14,7 @@
 
 enum { MOST_STAGES = 1024, THREADS = 12 * WARP };
 enum { LINE_VALUES = 32 };
+enum { FEWEST_CHUNKS = 3 }; // in the ring
 
 // About two layers. Starting and ending cost what several hand-overs save, and each new shape of
 // chain takes seconds to compile.
@@ -32,6 +33,7 @@ typedef struct result {
 
 typedef struct shared_needs {
     int64_t stage_bytes, row_values, result_bytes, work_bytes, chunk_bytes;
+    bool needs_l1;
 } shared_needs;
 
 typedef struct builder {
@@ -202,7 +204,10 @@ static bool find_kind(builder *self) {
         self->kind_keys[kind] = key;
         self->kinds[self->kind_count++] = self->count;
     }
-    stage->header.kind = (uint16_t)kind;
+    stage->header.kind = stage->header.running_kind = (uint8_t)kind;
+    for (int i = kind - 1; i >= 0 && stage->plan.running_key; i--)
+        if (self->stages[self->kinds[i]].plan.running_key == stage->plan.running_key)
+            stage->header.running_kind = (uint8_t)i;
     return true;
 }
 
@@ -213,8 +218,13 @@ static int64_t bytes_before_ring(const shared_needs *needs) {
            needs->row_values * (int64_t)sizeof(float) + 2 * needs->result_bytes + needs->work_bytes;
 }
 
+// L1 has what shared memory leaves, in steps of 32 KiB.
 static int64_t ring_bytes(const builder *self) {
-    return (self->device->shared_bytes - bytes_before_ring(&self->shared)) / 128 * 128;
+    enum { L1_STEP_BYTES = 32 * KIB };
+    const shared_needs *needs = &self->shared;
+    int64_t most = (self->device->shared_bytes - bytes_before_ring(needs)) / 128 * 128;
+    bool yields = needs->needs_l1 && most - L1_STEP_BYTES >= FEWEST_CHUNKS * needs->chunk_bytes;
+    return yields ? most - L1_STEP_BYTES : most;
 }
 
 static bool make_room(builder *self, const stage_plan *plan) {
@@ -229,7 +239,8 @@ static bool make_room(builder *self, const stage_plan *plan) {
     needs->result_bytes = max_i64(needs->result_bytes, round_up(plan->result_bytes, 128));
     needs->work_bytes = max_i64(needs->work_bytes, round_up(plan->work_bytes, 128));
     needs->chunk_bytes = max_i64(needs->chunk_bytes, round_up(plan->chunk_bytes, 128));
-    return ring_bytes(self) >= 3 * needs->chunk_bytes;
+    needs->needs_l1 |= plan->needs_l1;
+    return ring_bytes(self) >= FEWEST_CHUNKS * needs->chunk_bytes;
 }
 
 static bool add_stage(builder *self, const stage_plan *plan) {
@@ -250,17 +261,13 @@ static bool add_stage(builder *self, const stage_plan *plan) {
     return true;
 }
 
-static void clear(builder *self) {
+// Takes as many of the steps as it can.
+static void build(builder *self, const step *steps, int count) {
     self->count = self->step_count = self->fed_products = 0;
     self->read_count = self->write_count = self->kind_count = 0;
     self->in_row = NULL;
     self->shared =
         (shared_needs){.row_values = LINE_VALUES, .result_bytes = 128, .work_bytes = 128};
-}
-
-// Takes as many of the steps as it can.
-static void build(builder *self, const step *steps, int count) {
-    clear(self);
     stage_plan plan;
     while (
         self->step_count < count && self->count < MOST_STAGES &&
@@ -270,17 +277,6 @@ static void build(builder *self, const step *steps, int count) {
             return;
         }
     }
-}
-
-// A lone stage writes its first output last, but nothing holds back its second.
-static bool build_alone(builder *self, const step *steps, int count) {
-    clear(self);
-    stage_plan plan;
-    if (!stage_plan_alone(steps, count, &plan) || !add_stage(self, &plan))
-        return false;
-    byte_range second = range_of(plan.outputs[1]);
-    return !meets_any(second, self->reads, self->read_count) &&
-           !meet(second, range_of(plan.outputs[0]));
 }
 
 // ---- Finishing ----
@@ -312,7 +308,7 @@ static assay_status place_result(const builder *from, resident_chain *self, cons
                                  assay_error *error) {
     outlet *to = outlet_of(from, self, own);
     *to = (outlet){NO_MAIL};
-    bool must_wait = !self->is_lone && meets_any(own->live, from->reads, from->read_count);
+    bool must_wait = meets_any(own->live, from->reads, from->read_count);
     if (own->is_mailed || must_wait) {
         to->mail = (uint32_t)self->mail_values;
         self->mail_values += round_up(view_count(own->tensor), LINE_VALUES);
@@ -324,16 +320,14 @@ static assay_status place_result(const builder *from, resident_chain *self, cons
     return must_wait ? defer(self, own->tensor, to, error) : ASSAY_OK;
 }
 
-static void plan_launch(const builder *from, bool is_lone, dispatch *launch) {
-    enum { LEAST_RING_BYTES = 1024 };
+static void plan_launch(const builder *from, dispatch *launch) {
     const shared_needs *needs = &from->shared;
-    int64_t ring = is_lone ? LEAST_RING_BYTES : ring_bytes(from);
-    *launch =
-        (dispatch){.source = is_lone ? "resident/lone.cu" : "resident/resident.cu",
-                   .entry = is_lone ? "lone_stage" : "resident",
-                   .groups = is_lone ? from->stages[0].plan.items : from->device->compute_units,
-                   .threads = is_lone ? COMPUTING_WARPS * WARP : THREADS,
-                   .shared_bytes = (int)(bytes_before_ring(needs) + ring)};
+    int64_t ring = ring_bytes(from);
+    *launch = (dispatch){.source = "resident/resident.cu",
+                         .entry = "resident",
+                         .groups = from->device->compute_units,
+                         .threads = THREADS,
+                         .shared_bytes = (int)(bytes_before_ring(needs) + ring)};
     dispatch_define(launch, "THREADS", launch->threads);
     dispatch_define(launch, "STAGE_BYTES", needs->stage_bytes);
     dispatch_define(launch, "ROW_VALUES", needs->row_values);
@@ -346,11 +340,10 @@ static void plan_launch(const builder *from, bool is_lone, dispatch *launch) {
     dispatch_define(launch, "KINDS_KEY", (int64_t)(kinds >> 1));
 }
 
-static assay_status finish(const builder *from, const step *steps, bool is_lone,
-                           resident_chain *self, assay_error *error) {
+static assay_status finish(const builder *from, const step *steps, resident_chain *self,
+                           assay_error *error) {
     *self = (resident_chain){.steps = steps,
                              .step_count = from->step_count,
-                             .is_lone = is_lone,
                              .stages = malloc((size_t)from->count * sizeof *self->stages),
                              .stage_count = from->count,
                              .kind_count = from->kind_count,
@@ -359,7 +352,7 @@ static assay_status finish(const builder *from, const step *steps, bool is_lone,
         return FAIL_NO_MEMORY(error);
     memcpy(self->stages, from->stages, (size_t)from->count * sizeof *self->stages);
     memcpy(self->kinds, from->kinds, sizeof self->kinds);
-    plan_launch(from, is_lone, &self->launch);
+    plan_launch(from, &self->launch);
     for (int i = 0; i < from->count * STAGE_OUTLETS; i++)
         TRY(place_result(from, self, &from->results[i], error));
     int64_t items = 0;
@@ -378,33 +371,19 @@ static assay_status finish(const builder *from, const step *steps, bool is_lone,
     return ASSAY_OK;
 }
 
-static assay_status add_chain(const builder *from, const step *steps, bool is_lone,
-                              chain_list *list, assay_error *error) {
-    resident_chain *chains = array_grow(list->chains, list->count, sizeof *chains);
-    if (!chains)
-        return FAIL_NO_MEMORY(error);
-    list->chains = chains;
-    return finish(from, steps, is_lone, &chains[list->count++], error);
-}
-
 static assay_status find_with(builder *builder, const step *steps, int count, chain_list *result,
                               assay_error *error) {
-    bool can_reside = builder->device->architecture == 90 && builder->device->dependent_launch;
-    for (int first = 0, end = 0, taken; first < count; first += taken) {
+    for (int first = 0, end = 0; first < count; first += (int)max_i64(builder->step_count, 1)) {
         while (end <= first || (end < count && !steps[end].begins_stage)) // a mark is timed
             end++;
-        build(builder, steps + first, can_reside ? end - first : 0);
-        taken = (int)max_i64(builder->step_count, 1);
-        if (builder->fed_products >= FEWEST_FED_PRODUCTS) {
-            TRY(add_chain(builder, steps + first, false, result, error));
+        build(builder, steps + first, end - first);
+        if (builder->fed_products < FEWEST_FED_PRODUCTS)
             continue;
-        }
-        for (int i = first; i < first + taken; i++) {
-            if (!build_alone(builder, steps + i, end - i))
-                continue;
-            TRY(add_chain(builder, steps + i, true, result, error));
-            taken = (int)max_i64(taken, i - first + builder->step_count);
-        }
+        resident_chain *chains = array_grow(result->chains, result->count, sizeof *chains);
+        if (!chains)
+            return FAIL_NO_MEMORY(error);
+        result->chains = chains;
+        TRY(finish(builder, steps + first, &chains[result->count++], error));
     }
     return ASSAY_OK;
 }
@@ -412,7 +391,7 @@ static assay_status find_with(builder *builder, const step *steps, int count, ch
 assay_status resident_find_chains(const step *steps, int count, const capabilities *device,
                                   chain_list *result, assay_error *error) {
     *result = (chain_list){0};
-    if (count <= FEWEST_FED_PRODUCTS)
+    if (device->architecture != 90 || !device->dependent_launch || count <= FEWEST_FED_PRODUCTS)
         return ASSAY_OK;
     builder *builder = malloc(sizeof *builder);
     if (!builder)

@@ -21,7 +21,8 @@ typedef struct outlet {
 } outlet;
 
 typedef struct stage_header {
-    uint16_t kind, first_block;
+    uint8_t kind, running_kind;
+    uint16_t first_block;
     uint16_t helper_offset, number;
     uint32_t scratch, passed;
     inlet inlets[STAGE_INLETS];
@@ -43,7 +44,6 @@ typedef struct chain_stage {
 typedef struct resident_chain {
     const step *steps;
     int step_count;
-    bool is_lone; // one stage, as an ordinary launch
     chain_stage *stages;
     int stage_count;
     deferred_copy *copies;
@@ -71,7 +71,8 @@ static inline size_t argument_bytes(const problem *problem, argument given) {
     return given.kind == ARGUMENT_TENSOR ? sizeof(tensor_argument) : sizeof(int64_t);
 }
 
-// chain.c. The list must be freed even if it fails.
+// chain.c. Leaves the list empty on a device that cannot run one. It must be freed even if it
+// fails.
 assay_status resident_find_chains(const step *steps, int count, const capabilities *device,
                                   chain_list *result, assay_error *error);
 void resident_free_chains(chain_list *self);

@@ -77,7 +77,7 @@ struct alignas(16) expert_chunk<layout, COUNT, true> {
     }
 };
 
-constexpr int EXPERT_CHUNK_BYTES = 37 << 10; // as in stages.c
+constexpr int EXPERT_CHUNK_BYTES = 37 << 10; // as in planners.h
 constexpr int MOST_TURNS = EXPERT_CHUNK_BYTES / sizeof(expert_chunk<W_TYPE, WARPS>);
 constexpr int CHUNKS = ceil_div(TURNS, MOST_TURNS < 4 ? MOST_TURNS : 4);
 constexpr int CHUNK_TURNS = ceil_div(TURNS, CHUNKS), CHUNK_STEPS = CHUNK_TURNS * WARPS;

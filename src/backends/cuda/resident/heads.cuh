@@ -86,10 +86,7 @@ void rotate_heads(const stage &self, const block_state &state, const helper::rot
             settle(turns.values[j / 2][j % 2]);
         }
 
-        const float *sent = state.find(self.inlets[is_query ? 0 : 1 + i]);
-        if (!sent)
-            wait_for_previous_kernel(); // which only a lone stage has not yet done
-        if (sent)
+        if (const float *sent = state.find(self.inlets[is_query ? 0 : 1 + i]))
             helper::receive(head, sent + number * HEAD_DIM);
         else if (is_query)
             head.load(rope.q.row(0, number));

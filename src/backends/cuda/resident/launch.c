@@ -1,11 +1,11 @@
-// A chain on the device. Its memory has resident.cu's launch_state or a lone stage's tickets, the
-// stages with their arguments, the deferred copies, and then the mail.
+// A chain on the device. Its memory has resident.cu's launch_state, the stages with their
+// arguments, the deferred copies, and then the mail.
 #include <string.h>
 
 #include "backends/cuda/resident/chain.h"
 #include "base/sizes.h"
 
-enum { STATE_BYTES = LONE_TICKETS * sizeof(uint32_t), LINE_BYTES = 128 };
+enum { STATE_BYTES = 256, LINE_BYTES = 128 };
 
 static void pad(text *bytes, size_t length) {
     while (bytes->length < length && !bytes->failed)
@@ -61,27 +61,10 @@ assay_status resident_upload(resident_chain *self, const program *program, CUstr
     return status;
 }
 
-// It has no mail but its scratch, and takes its stage as an argument.
-static assay_status launch_alone(const resident_chain *self, const program *program,
-                                 CUfunction function, CUstream stream, bool early,
-                                 assay_error *error) {
-    text stage = {0};
-    add_stage(self->stages, (size_t)self->stage_bytes, program, &stage);
-    CUdeviceptr tickets = self->memory, scratch = tickets + (uint64_t)self->mail_offset;
-    void *arguments[] = {&tickets, &scratch, stage.data};
-    assay_status status = stage.failed ? FAIL_NO_MEMORY(error)
-                                       : cuda_launch(program->device, &self->launch, function,
-                                                     arguments, stream, early, error);
-    text_free(&stage);
-    return status;
-}
-
 assay_status resident_launch(const resident_chain *self, const program *program, CUstream stream,
                              bool early, assay_error *error) {
     CUfunction function;
     TRY(cuda_find_kernel(program->device, &self->launch, &function, error));
-    if (self->is_lone)
-        return launch_alone(self, program, function, stream, early, error);
     CUdeviceptr state = self->memory, stages = state + STATE_BYTES;
     CUdeviceptr mail = state + (uint64_t)self->mail_offset;
     uint32_t half_values = (uint32_t)self->mail_values;

@@ -12,13 +12,8 @@ constexpr int TURNS = ceil_div(ALL_STEPS, WARPS);
 constexpr int ROLES = ceil_div(WARPS, COMPUTING_WARPS), CHUNK_TURNS = CHUNK_STEPS / WARPS;
 static_assert(ROLES <= 2 && ROW_TILES == 1);
 
-inline void fetch(const stage &self, const block_place &place, ring_writer &ring) {
-    const product call = with_arguments<product_of>(self);
-    fetch_items(call, self, place, ring, [&](int row) {
-#pragma unroll 1
-        for (int step = 0; step < ALL_STEPS; step += CHUNK_STEPS)
-            fetch_chunk(call, ring, row, step, min(ALL_STEPS - step, CHUNK_STEPS));
-    });
+inline void fetch(const stage &self, const block_place &place, fetcher &ring) {
+    stream_weights(self, place, ring, 0, 1);
 }
 
 // ---- x ----
@@ -118,7 +113,8 @@ struct x_share {
             if (first > 0)
                 load_weights(call, first);
             floats<4> runs[AT_ONCE];
-            receive_x(runs, call, sent, [&](int i) { return column_of(first + i); });
+            receive_x(
+                runs, call, sent, [&](int i) { return column_of(first + i); }, LENGTH);
             UNROLL
             for (int i = 0; i < AT_ONCE; i++) {
                 vector<u32, 2> terms[X_TERMS];
@@ -167,8 +163,8 @@ inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
     const int first_row = state.first_item(self) * BLOCK_COLUMNS;
     if (first_row >= call.n)
-        return run_without_items(self, state);
-    const int warp = own_warp(), lane = threadIdx.x % WARP;
+        return;
+    const int warp = own_computing_warp(), lane = threadIdx.x % WARP;
 
     x_share own_x;
     own_x.warp = warp;
@@ -189,38 +185,32 @@ inline void run(const stage &self, block_state &state) {
             auto step_of = [&](int i) {
                 return i / ROLES * WARPS + i % ROLES * COMPUTING_WARPS + warp;
             };
-            auto has = [&](int i) {
-                return (WARPS % COMPUTING_WARPS == 0 ||
-                        i % ROLES * COMPUTING_WARPS + warp < WARPS) &&
-                       (ALL_STEPS % CHUNK_STEPS == 0 || first + step_of(i) < ALL_STEPS);
+            auto has_role = [&](int i) {
+                return WARPS % COMPUTING_WARPS == 0 || i % ROLES * COMPUTING_WARPS + warp < WARPS;
             };
-            const chunk &ready = state.ring.take<chunk>();
+            const piece *ready = state.ring.take<piece[TILES]>();
             held_tile<HOLDS_WEIGHTS>::type tiles[CHUNK_TURNS * ROLES][TILES];
             UNROLL
             for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
                 UNROLL
                 for (int tile = 0; tile < TILES; tile++)
-                    tiles[i][tile] = ready.read(tile, first, has(i) ? step_of(i) : 0);
+                    tiles[i][tile] = ready[tile].read(first, has_role(i) ? step_of(i) : 0);
             }
             state.ring.release();
             if (HOLDS_WEIGHTS && row == first_row && first == 0)
                 squares = own_x.stage(call, obtain_x(self, state));
             UNROLL
             for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
-                // A branch for each step would keep their products from overlapping.
-                if (i == 0 && !has(i))
-                    break;
-                const activations x[] = {
-                    work_area<staged_x>().read(first + step_of(has(i) ? i : 0))};
+                // Only some steps need this branch, which keeps their products from overlapping.
+                constexpr int LAST_STEPS = (ALL_STEPS - 1) % CHUNK_STEPS + 1;
+                const bool may_lack =
+                    LAST_STEPS < CHUNK_STEPS && step_of(i) - warp + COMPUTING_WARPS > LAST_STEPS;
+                if (!has_role(i) || (may_lack && first + step_of(i) >= ALL_STEPS))
+                    continue;
+                const activations x[] = {work_area<staged_x>().read(first + step_of(i))};
                 UNROLL
-                for (int tile = 0; tile < TILES; tile++) {
-                    floats<4> next[] = {sums[i % ROLES][tile][0]};
-                    multiply(next, tiles[i][tile], x);
-                    UNROLL
-                    for (int j = 0; j < 4; j++)
-                        sums[i % ROLES][tile][0][j] =
-                            i == 0 || has(i) ? next[0][j] : sums[i % ROLES][tile][0][j];
-                }
+                for (int tile = 0; tile < TILES; tile++)
+                    multiply(sums[i % ROLES][tile], tiles[i][tile], x);
             }
         }
 
@@ -240,6 +230,7 @@ inline void run(const stage &self, block_state &state) {
         }
         meet_finishing_warps();
     }
+    end_product(self, state);
 }
 
 inline void conclude(const stage &self, block_state &state) {

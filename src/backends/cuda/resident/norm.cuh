@@ -31,7 +31,8 @@ inline void fetch(const stage &self, const block_place &place, ring_writer &,
 
 inline void conclude(const stage &, block_state &) {}
 
-inline void run(const stage &self, block_state &state, u32 offset = sizeof(stage)) {
+// Into the row. `offset` is that of its arguments.
+inline void normalise(const stage &self, const block_state &state, u32 offset) {
     const norm_call call = with_arguments<norm_of>(self, offset);
     auto column_of = [](int i) -> int {
         const int lane = i / VECTORS * COMPUTING_THREADS + threadIdx.x;
@@ -57,5 +58,14 @@ inline void run(const stage &self, block_state &state, u32 offset = sizeof(stage
     for (int i = 0; i < 4 * RUNS; i++)
         values[i / 4][i % 4] = scale_and_shift(values[i / 4][i % 4] * scale, weights[i / 4][i % 4],
                                                residuals[i / 4][i % 4], call.gain);
-    keep_row(self, state, values, call.out.row(), column_of, LENGTH);
+    keep_row<OUT_TYPE>(values, column_of, LENGTH);
+}
+
+inline void deliver(const stage &self, const block_state &state, u32 offset) {
+    deliver_row(self, state, with_arguments<norm_of>(self, offset).out.row(), LENGTH);
+}
+
+inline void run(const stage &self, block_state &state) {
+    normalise(self, state, sizeof(stage));
+    deliver(self, state, sizeof(stage));
 }

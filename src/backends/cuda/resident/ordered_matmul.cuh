@@ -1,70 +1,85 @@
 // An invariant product of one row, as a stage: the bits of warpgroup_packed.cu or
 // warpgroup_matrix.cu, and of the kernel that rounds x for them.
 //
-// Those sum each of the SPLIT shares of k in order, 16 columns at a time, and mma rounds as wgmma
-// does. So the time of a share of a tile is that of one chain of sums. RELAY warps take turns with
-// it, a chunk each: they unpack side by side, the first time while x is still on its way, and then
-// pass the sums from one to the next.
+// Those sum each of the SHARES of k in order, 16 columns at a time, and mma rounds as wgmma
+// does. So the time of a share of a tile is that of one chain of sums, 24 cycles for each. Warps
+// run the legs of a chain as a relay: they unpack their pieces side by side, the first time while x
+// is still on its way, and then pass the sums from one to the next.
+//
+// Unpacking is long, so products share their `run`. It may use only the defines that
+// ordered_running_key in product_stages.c names, and finds its cuts in the stage's `number`.
 #pragma once
 
 #if IS_PACKED
 #include "matmul/run_decoder.cuh"
 #endif
-#include "matmul/shares.cuh"
 #include "resident/product.cuh"
 
 constexpr bool NORMS = TENSOR(NORM_WEIGHT)::present;
-constexpr bool WHOLE_CHUNKS = ALL_STEPS % (SPLIT * CHUNK_STEPS) == 0;
-constexpr int CHAINS = TILES * SPLIT, RELAY = COMPUTING_WARPS / CHAINS;
-constexpr int CHUNKS =
-    ceil_div(ceil_div(ceil_div(ALL_STEPS, 4), SPLIT) * 4, CHUNK_STEPS); // of a share
-static_assert(RELAY > 0 && CHUNK_STEPS % 4 == 0);
+static_assert(CHUNK_STEPS == 4 || CHUNK_STEPS == 8);
 
-// The shares' chunks take turns in the ring. One with no steps is left out.
-struct chunk_steps {
-    int first, count;
+inline weight_cuts cuts_of(const stage &self, int k) {
+    return {ceil_div(k, 64),  CHUNK_STEPS,           sizeof(piece),
+            self.number & 15, self.number >> 4 & 15, self.number >> 8};
+}
 
-    explicit chunk_steps(u32 index) {
-        const share_of_k share(ALL_STEPS, 4, index % SPLIT);
-        const int done = index / SPLIT * CHUNK_STEPS;
-        first = share.first + done;
-        count = max(min(share.steps - done, CHUNK_STEPS), 0);
-    }
-};
+inline void fetch(const stage &self, const block_place &place, fetcher &ring) {
+    const weight_cuts cuts = cuts_of(self, LENGTH);
+    stream_weights(self, place, ring, cuts.share_bits, cuts.legs);
+}
 
-using chunk_operands = vector<u32, 4>[CHUNK_STEPS][4];
+using step_operands = vector<u32, 4>[4];
 
 #if IS_PACKED
 using decoder = run_decoder<W_TYPE, CHUNK_STEPS>;
 
-inline void unpack(const chunk &ready, int tile, chunk_operands &operands) {
-    static_assert(sizeof(decoder::run) == sizeof ready.tiles[0]);
-    const auto &steps = (const decoder::run &)ready.tiles[tile];
+struct unpacker {
+    const decoder::run &steps;
     decoder own;
-    own.start(steps);
-    UNROLL
-    for (int step = 0; step < CHUNK_STEPS; step++)
-        own.unpack(steps, 0, step, operands[step]);
-}
+
+    explicit unpacker(const piece &ready) : steps((const decoder::run &)ready) {
+        static_assert(sizeof steps == sizeof ready);
+        own.start(steps);
+    }
+
+    void unpack(int step, step_operands &operands) const {
+        own.unpack(steps, 0, step, operands);
+    }
+};
 #else
 // Each slice has 16 neighbouring columns, as wgmma takes them.
-inline void unpack(const chunk &ready, int tile, chunk_operands &operands) {
-    const int lane = threadIdx.x % WARP;
-    UNROLL
-    for (int i = 0; i < 4 * CHUNK_STEPS; i++)
-        operands[i / 4][i % 4] = load_blocks<false>(
-            shared_address(&ready.rows[16 * tile + lane % 16][2 * i + lane / 16]));
-}
+struct unpacker {
+    const piece &ready;
+
+    void unpack(int step, step_operands &operands) const {
+        const int lane = threadIdx.x % WARP;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            operands[i] = load_blocks<false>(
+                shared_address(&ready.rows[lane % 16][8 * step + 2 * i + lane / 16]));
+    }
+};
 #endif
 
-inline void fetch(const stage &self, const block_place &place, ring_writer &ring) {
-    const product call = with_arguments<product_of>(self);
-    fetch_items(call, self, place, ring, [&](int row) {
-#pragma unroll 1
-        for (int i = 0; i < CHUNKS * SPLIT; i++)
-            if (const chunk_steps steps(i); steps.count > 0)
-                fetch_chunk(call, ring, row, steps.first, steps.count);
-    });
+// Steps beyond `count` become zeros. Said this way, those cost the others nothing.
+inline void unpack(const piece &ready, int count, step_operands (&operands)[CHUNK_STEPS]) {
+    constexpr int AT_ONCE = WHOLE_FOURS ? 4 : 1;
+    const unpacker own{ready};
+    UNROLL
+    for (int first = 0; first < CHUNK_STEPS; first += AT_ONCE) {
+        if (first < count) {
+            UNROLL
+            for (int step = first; step < first + AT_ONCE; step++)
+                own.unpack(step, operands[step]);
+            UNROLL
+            for (int i = 16 * first; i < 16 * (first + AT_ONCE); i++)
+                settle(operands[i / 16][i / 4 % 4][i % 4]);
+        } else {
+            UNROLL
+            for (int i = 16 * first; i < 16 * (first + AT_ONCE); i++)
+                asm volatile("mov.u32 %0, 0;" : "=r"(operands[i / 16][i / 4 % 4][i % 4]));
+        }
+    }
 }
 
 struct step_of_x {
@@ -72,138 +87,147 @@ struct step_of_x {
 };
 
 struct rounded_x {
-    step_of_x words[ALL_STEPS][4];           // for the lanes 4g + t: [t]
     floats<2> passed[COMPUTING_WARPS][WARP]; // each chain's sums, between two warps
     float of_warp[COMPUTING_WARPS];
 
+    // For the lanes 4g + t. The steps follow this struct, with zeros up to a multiple of four.
+    step_of_x &step(int index, int t) {
+        return ((step_of_x *)(this + 1))[4 * index + t];
+    }
+
     // As norm_rows.cu, whose threads are as many as these.
-    void fill(const product &call, const stage &self, block_state &state) {
-        constexpr int RUNS = ceil_div(ALL_STEPS * 16, COMPUTING_THREADS);
-        auto column_of = [](int i) -> int { return 4 * (i * COMPUTING_THREADS + threadIdx.x); };
+    void fill(const product &call, int length, const stage &self, block_state &state) {
+        constexpr int RUNS = NORMS || FOLLOWS_NORM ? ceil_div(LENGTH, 4 * COMPUTING_THREADS) : 4;
+        int first = 0;
+        auto column_of = [&](int i) -> int {
+            return first + 4 * (i * COMPUTING_THREADS + threadIdx.x);
+        };
         floats<4> runs[RUNS], weights[RUNS];
         UNROLL
         for (int i = 0; i < RUNS && NORMS; i++)
-            weights[i] = call.norm_weight.row().load<4, true>(column_of(i), LENGTH);
-        receive_x(runs, call, obtain_x(self, state), column_of);
-        if constexpr (NORMS) {
-            float squares = 0;
+            weights[i] = call.norm_weight.row().load<4, true>(column_of(i), length);
+        const float *sent = obtain_x(self, state);
+#pragma unroll 1
+        for (; first < length; first += 4 * RUNS * COMPUTING_THREADS) {
+            receive_x(runs, call, sent, column_of, length);
+            if constexpr (NORMS)
+                normalise(runs, weights, length, call.norm_eps);
             UNROLL
-            for (int i = 0; i < 4 * RUNS; i++)
-                squares = fmaf(runs[i / 4][i % 4], runs[i / 4][i % 4], squares);
-            const float scale =
-                inverse_deviation(sum_over_block<1>({squares}, of_warp), LENGTH, call.norm_eps);
-            UNROLL
-            for (int i = 0; i < 4 * RUNS; i++)
-                runs[i / 4][i % 4] = runs[i / 4][i % 4] * scale * weights[i / 4][i % 4];
-        }
-        UNROLL
-        for (int i = 0; i < RUNS; i++) {
-            if (column_of(i) >= 64 * ALL_STEPS)
-                continue;
-            const u32 run = threadIdx.x % 16;
-            const bool is_inside = LENGTH % 64 == 0 || column_of(i) < LENGTH;
-            u32 *own = (u32 *)words[column_of(i) / 64] + run % 2 * 16 + run / 2;
-            own[0] = is_inside ? round_pair<bf16>(runs[i][0], runs[i][1]) : 0;
-            own[8] = is_inside ? round_pair<bf16>(runs[i][2], runs[i][3]) : 0;
+            for (int i = 0; i < RUNS; i++) {
+                if (column_of(i) >= (length + 255 & -256))
+                    continue;
+                const u32 run = threadIdx.x % 16;
+                const bool is_inside = !NORMS || column_of(i) < length; // a scale may be infinite
+                u32 *own = (u32 *)&step(u32(column_of(i)) / 64, 0) + run % 2 * 16 + run / 2;
+                own[0] = is_inside ? round_pair<bf16>(runs[i][0], runs[i][1]) : 0;
+                own[8] = is_inside ? round_pair<bf16>(runs[i][2], runs[i][3]) : 0;
+            }
         }
         wait_for_computing_warps();
     }
-};
 
-struct share_results {
-    float sums[SPLIT][ITEM_COLUMNS];
-
-    float total(int column, float) const {
-        float sum = sums[0][column];
+    template <int RUNS>
+    void normalise(floats<4> (&runs)[RUNS], const floats<4> (&weights)[RUNS], int length,
+                   float eps) {
+        float squares = 0;
         UNROLL
-        for (int share = 1; share < SPLIT; share++)
-            sum += sums[share][column];
-        return sum;
+        for (int i = 0; i < 4 * RUNS; i++)
+            squares = fmaf(runs[i / 4][i % 4], runs[i / 4][i % 4], squares);
+        const float scale = inverse_deviation(sum_over_block<1>({squares}, of_warp), length, eps);
+        UNROLL
+        for (int i = 0; i < 4 * RUNS; i++)
+            runs[i / 4][i % 4] = runs[i / 4][i % 4] * scale * weights[i / 4][i % 4];
     }
 };
 
+struct chain_results {
+    float sums[COMPUTING_WARPS][16];
+
+    float total(int column, float) const {
+        auto of_share = [&](int share) { return sums[column / 16 * SHARES + share][column % 16]; };
+        static_assert(SHARES == 1 || SHARES == 2 || SHARES == 4);
+        const float sum = SHARES > 1 ? of_share(0) + of_share(1) : of_share(0);
+        return SHARES > 2 ? sum + (of_share(2) + of_share(3)) : sum;
+    }
+};
+
+// With no branch between its steps, which would leave each to wait for its x.
+template <int COUNT>
+void run_leg(floats<4> &sums, const step_operands *operands, const step_of_x *x) {
+    UNROLL
+    for (int i = 0; i < 4 * COUNT; i++) {
+        const vector<u32, 4> two = x[i / 4 * 4].slices[i / 2 % 2];
+        mma<bf16>(sums, operands[i / 4][i % 4], {two[i % 2 * 2], two[i % 2 * 2 + 1]});
+    }
+}
+
+inline void pass_barriers(int count) {
+#pragma unroll 1
+    for (; count > 0; count--)
+        wait_for_computing_warps();
+}
+
+template <class T>
+T &at_address(u32 address) {
+    return *(T *)__cvta_shared_to_generic(address);
+}
+
 inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
-    const int first_row = state.first_item(self) * ITEM_COLUMNS;
+    const int length = NORMS || FOLLOWS_NORM ? LENGTH : call.k;
+    const weight_cuts cuts = cuts_of(self, length);
+    const int first_row = state.first_item(self) * 16 * cuts.tiles;
     if (first_row >= call.n)
-        return run_without_items(self, state);
-    const int warp = own_warp(), lane = threadIdx.x % WARP;
-    const int chain = warp % CHAINS, leg = warp / CHAINS; // a spare warp's leg is RELAY
-    const int tile = chain % TILES, share = chain / TILES;
+        return;
+    const int warp = own_computing_warp(), lane = threadIdx.x % WARP;
+    const piece_place whole = cuts.piece(warp, 0);
     rounded_x &x = work_area<rounded_x>();
 #pragma unroll 1
-    for (int row = first_row; row < call.n; row += state.blocks * ITEM_COLUMNS) {
-        share_results &results = next_results<share_results>(state);
+    for (int row = first_row; row < call.n; row += state.blocks * 16 * cuts.tiles) {
         floats<4> sums[1] = {};
+        chain_results &results = next_results<chain_results>(state);
+        u32 result = whole.leg == cuts.legs - 1 && lane % 4 < 2
+                         ? shared_address(&results.sums[whole.chain][lane % 4 * 8 + lane / 4])
+                         : 0;
 #pragma unroll 1
-        for (int first = 0; first < CHUNKS; first += RELAY) {
-            const int legs = min(CHUNKS - first, RELAY), own_chunk = (first + leg) * SPLIT + share;
-            const chunk_steps own(own_chunk);
-            chunk_operands operands = {}; // or they would keep their registers through every stage
-            auto pass_chunks = [&](int begin, int end) {
-#pragma unroll 1
-                for (int i = begin; i < end; i++) {
-                    if (WHOLE_CHUNKS || chunk_steps(i).count > 0) {
-                        state.ring.take<chunk>();
-                        state.ring.release();
-                    }
-                }
-            };
-            const int end = (first + legs) * SPLIT;
-            const bool has_steps = leg < legs && (WHOLE_CHUNKS || own.count > 0);
-            pass_chunks(first * SPLIT, has_steps ? own_chunk : end);
-            if (has_steps) {
-                unpack(state.ring.take<chunk>(), tile, operands);
-                UNROLL
-                for (int i = 0; i < 16 * CHUNK_STEPS; i++)
-                    settle(operands[i / 16][i / 4 % 4][i % 4]);
-                state.ring.release();
-                pass_chunks(own_chunk + 1, end);
-            }
-            if (row == first_row && first == 0)
-                x.fill(call, self, state);
-            step_of_x next = x.words[has_steps ? own.first : 0][lane % 4];
-#pragma unroll 1
-            for (int turn = 0; turn < legs; turn++) {
-                if (RELAY > 1 && first + turn > 0)
-                    wait_for_computing_warps();
-                if (turn != leg)
-                    continue;
-                if (RELAY > 1) {
-                    const floats<2> passed = x.passed[chain][lane];
-                    const bool starts = first + turn == 0;
-                    sums[0] = {starts ? 0 : passed[0], 0, starts ? 0 : passed[1], 0};
-                }
-                UNROLL
-                for (int step = 0; step < CHUNK_STEPS; step++) {
-                    if (!WHOLE_CHUNKS && step >= own.count)
-                        break;
-                    const step_of_x these = next;
-                    if (step + 1 < CHUNK_STEPS) // ahead of the next branch
-                        next = x.words[own.first +
-                                       min(step + 1, WHOLE_CHUNKS ? step + 1 : own.count - 1)]
-                                      [lane % 4];
-                    UNROLL
-                    for (int i = 0; i < 2; i++) {
-                        const vector<u32, 4> two = these.slices[i];
-                        mma<bf16>(sums[0], operands[step][2 * i], {two[0], two[1]});
-                        mma<bf16>(sums[0], operands[step][2 * i + 1], {two[2], two[3]});
-                    }
-                }
-                if (RELAY > 1)
-                    x.passed[chain][lane] = {sums[0][0], sums[0][2]};
-            }
+        for (int done = 0; done < cuts.longest_share(); done += cuts.legs * CHUNK_STEPS) {
+            const piece_place own = cuts.piece(warp, done);
+            const piece *ready = (const piece *)state.ring.take(cuts.chunk_bytes());
+            step_operands operands[CHUNK_STEPS];
+            unpack(ready[own.steps > 0 ? own.index : 0], own.steps, operands);
+            state.ring.release();
+
+            // A barrier comes before each leg but an item's first. A spare warp passes them all.
+            const bool relays = cuts.legs > 1 && own.leg < cuts.legs;
+            int before = min(own.leg, cuts.legs - 1) + (cuts.legs > 1 && done > 0);
+            int after = cuts.legs - 1 - own.leg;
+            u32 own_x = shared_address(&x.step(own.first_step, lane % 4));
+            u32 passed = relays ? shared_address(&x.passed[own.chain][lane]) : 0;
+            settle(before), settle(after), settle(own_x), settle(passed), settle(result);
+            if (row == first_row && done == 0)
+                x.fill(call, length, self, state);
+            pass_barriers(before);
+            if (passed && before)
+                sums[0] = {at_address<floats<2>>(passed)[0], 0, at_address<floats<2>>(passed)[1],
+                           0};
+            if (own.steps > 4)
+                run_leg<CHUNK_STEPS>(sums[0], operands, &at_address<step_of_x>(own_x));
+            else if (own.steps > 0)
+                run_leg<4>(sums[0], operands, &at_address<step_of_x>(own_x));
+            if (passed)
+                at_address<floats<2>>(passed) = {sums[0][0], sums[0][2]};
+            pass_barriers(after);
         }
 #if IS_PACKED
         decoder::finish(sums);
 #endif
-        if (leg == (CHUNKS - 1) % RELAY && lane % 4 < 2)
-            results.sums[share][tile * 16 + lane % 4 * 8 + lane / 4] =
-                lane % 4 ? sums[0][2] : sums[0][0];
+        if (result)
+            at_address<float>(result) = lane % 4 ? sums[0][2] : sums[0][0];
         meet_finishing_warps();
     }
+    end_product(self, state);
 }
 
 inline void conclude(const stage &self, block_state &state) {
-    conclude_product<share_results>(self, state);
+    conclude_product<chain_results>(self, state);
 }

@@ -56,5 +56,6 @@ inline void run(const stage &self, block_state &state) {
     UNROLL
     for (int i = 0; i < 4 * COUNT; i++)
         values[i / 4][i % 4] = call.of_pair(values[i / 4][i % 4], others[i / 4][i % 4]);
-    keep_row(self, state, values, call.out.row(), column_of, LENGTH);
+    keep_row<OUT_TYPE>(values, column_of, LENGTH);
+    deliver_row(self, state, call.out.row(), LENGTH);
 }

@@ -9,7 +9,7 @@
 #include "resident/stage.cuh"
 #include "resident/weight_chunk.cuh"
 
-using chunk = chunk_for<W_TYPE>;
+using piece = weight_piece<W_TYPE>;
 
 constexpr int ITEM_COLUMNS = 16 * TILES, ALL_STEPS = ceil_div(LENGTH, 64);
 
@@ -20,66 +20,71 @@ struct product {
     TENSOR(BIAS) bias;
     TENSOR(RESIDUAL) residual;
     TENSOR(OUT) out;
-    int n;
+    int n, k;
     float softcap, norm_eps;
     product_gate gate;
 };
 
 inline product product_of(MATMUL_PARAMETERS) {
-    return {x,   w,      norm_weight, bias,     residual,
-            out, int(n), softcap,     norm_eps, {gate_alpha, gate_limit}};
+    return {x,
+            w,
+            norm_weight,
+            bias,
+            residual,
+            out,
+            int(n),
+            int(k),
+            softcap,
+            norm_eps,
+            {gate_alpha, gate_limit}};
 }
 
 // By all computing warps. Returns where x is, as block_place::find does.
 inline const float *obtain_x(const stage &self, block_state &state) {
 #if FOLLOWS_NORM
-    helper::run(self, state, self.helper_offset);
+    helper::normalise(self, state, self.helper_offset);
     return block_shared->row;
 #else
     return state.find(self.inlets[0]);
 #endif
 }
 
-inline void run_without_items(const stage &self, block_state &state) {
-    if (FOLLOWS_NORM && delivers_row(self, state))
-        obtain_x(self, state);
+// After a block's items, since nothing needs the norm's result at once.
+inline void end_product(const stage &self, const block_state &state) {
+#if FOLLOWS_NORM
+    helper::deliver(self, state, self.helper_offset);
+#endif
 }
 
 // As `receive`, from what obtain_x has returned.
 template <int COUNT, class locator>
-void receive_x(floats<4> (&runs)[COUNT], const product &call, const float *sent,
-               locator column_of) {
-    if (!FOLLOWS_NORM)
-        return receive(runs, sent, call.x.row(), column_of, LENGTH);
+void receive_x(floats<4> (&runs)[COUNT], const product &call, const float *sent, locator column_of,
+               int length) {
+#if FOLLOWS_NORM
     UNROLL
     for (int i = 0; i < COUNT; i++)
         runs[i] =
-            column_of(i) < LENGTH ? (floats<4> &)block_shared->row[column_of(i)] : floats<4>{};
+            column_of(i) < length ? (floats<4> &)block_shared->row[column_of(i)] : floats<4>{};
+#else
+    receive(runs, sent, call.x.row(), column_of, length);
+#endif
 }
 
-// Calls visit(row) with the first row of w of each of this block's items.
-template <class visitor>
-void fetch_items(const product &call, const stage &self, const block_place &place,
-                 ring_writer &ring, visitor visit) {
-#if FOLLOWS_NORM
-    helper::fetch(self, place, ring, self.helper_offset);
-#endif
+inline void stream_weights(const stage &self, const block_place &place, fetcher &ring,
+                           int share_bits, int legs) {
+    const product call = with_arguments<product_of>(self);
     const int first_item = place.first_item(self);
     if (first_item == 0) {
+#if FOLLOWS_NORM
+        helper::fetch(self, place, ring, self.helper_offset);
+#endif
         prefetch_vector(call.norm_weight, LENGTH);
         prefetch_vector(call.bias, call.n);
     }
-#pragma unroll 1
-    for (int row = first_item * ITEM_COLUMNS; row < call.n; row += place.blocks * ITEM_COLUMNS)
-        visit(row);
-}
-
-inline void fetch_chunk(const product &call, ring_writer &ring, int row, int first_step,
-                        int steps) {
-    const int own = own_warp() - COMPUTING_WARPS;
-    chunk &empty = ring.reserve<chunk>();
-    if (is_elected())
-        empty.fetch(ring, call.w, {row, call.n, first_step, steps}, own);
+    ring.stream = {first_item * ITEM_COLUMNS,
+                   call.n,
+                   {ALL_STEPS, CHUNK_STEPS, sizeof(piece), TILES, share_bits, legs},
+                   piece::own_part(call.w)};
 }
 
 // A thread takes an output, or two. It has all but the sums before they come.

@@ -4,8 +4,11 @@
 //
 // Three groups of warps walk the stages, each at its own pace. One fetches. One computes. One turns
 // a product's sums into outputs and sends them, while the second is already preparing the next
-// stage. Each stage's code runs once a layer, from beyond the nearest instruction cache, so its
-// length counts even where its arithmetic would not.
+// stage.
+//
+// Each stage's code runs once a layer, so its length counts even where its arithmetic would not. On
+// an H200 an instruction takes 1 cycle to fetch while a loop is within 32 KiB, 2.8 within 128 KiB,
+// and 5.9 beyond. A layer's code, of all three groups, should therefore stay under 7,000.
 //
 // Blocks wait for each other, so none may wait for one that has no multiprocessor yet. They
 // therefore begin with a roll call, and those that answer it in time share all of the work.
@@ -81,7 +84,7 @@ inline void leave_stage(u32 index) {
 inline void fetch_all(const char *stages, int count, const block_place &place) {
     constexpr int AHEAD = 2;
     const bool describes = own_warp() == COMPUTING_WARPS;
-    ring_writer ring;
+    fetcher ring;
 #pragma unroll 1
     for (int index = -AHEAD; index < count; index++) {
         if (describes && index + AHEAD < count)
@@ -89,8 +92,10 @@ inline void fetch_all(const char *stages, int count, const block_place &place) {
         if (index < 0)
             continue;
         const stage &self = enter_stage(index);
+        ring.stream = {};
         switch (self.kind) { KINDS(FETCH) }
         leave_stage(index);
+        ring.stream.fetch(ring, place.blocks);
     }
 }
 
@@ -102,7 +107,8 @@ void run_all(int count, block_state &state) {
         if constexpr (FINISHES) {
             switch (self.kind) { KINDS(CONCLUDE) }
         } else {
-            switch (self.kind) { KINDS(RUN) }
+            __builtin_assume(threadIdx.x < COMPUTING_THREADS);
+            switch (self.running_kind) { RUNNING_KINDS(RUN) }
         }
         leave_stage(index);
     }

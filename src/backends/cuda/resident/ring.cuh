@@ -51,6 +51,11 @@ inline int own_warp() {
     return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
 }
 
+// Of a computing warp, whose range the compiler then knows too.
+inline int own_computing_warp() {
+    return own_warp() & COMPUTING_WARPS - 1;
+}
+
 // A barrier of the block must follow.
 inline void start_ring() {
     if (threadIdx.x < RING_SLOTS) {
@@ -74,13 +79,18 @@ constexpr u32 RING_SIZE_OF = ceil_div(sizeof(chunk), 128) * 128;
 struct ring_reader {
     u32 offset = 0, count = 0;
 
+    // Whole lines of 128 bytes, and no more than half of the ring.
+    const char *take(u32 bytes) {
+        const u32 at = offset + bytes > RING_BYTES ? 0 : offset;
+        offset = at + bytes;
+        wait_for_chunk(block_shared->filled, count);
+        return block_shared->ring + at;
+    }
+
     template <class chunk>
     const chunk &take() {
         static_assert(2 * RING_SIZE_OF<chunk> <= RING_BYTES);
-        const u32 at = offset + RING_SIZE_OF<chunk> > RING_BYTES ? 0 : offset;
-        offset = at + RING_SIZE_OF<chunk>;
-        wait_for_chunk(block_shared->filled, count);
-        return *(const chunk *)(block_shared->ring + at);
+        return *(const chunk *)take(RING_SIZE_OF<chunk>);
     }
 
     // Every thread arrives. One for each warp is no faster, and racecheck cannot follow it.
@@ -99,15 +109,14 @@ struct ring_writer {
         return passed - __shfl_sync(ALL_LANES, own_start, number % RING_SLOTS);
     }
 
-    template <class chunk>
-    chunk &reserve() {
+    char *reserve(u32 bytes) {
         // Every load of an activation queues behind the weights that are on their way.
         while (landed != count && bytes_since(landed) > BYTES_IN_FLIGHT)
             wait_for_chunk(block_shared->filled, landed++);
-        const bool wraps = offset + RING_SIZE_OF<chunk> > RING_BYTES;
+        const bool wraps = offset + bytes > RING_BYTES;
         const u32 at = wraps ? 0 : offset, start = passed + (wraps ? RING_BYTES - offset : 0);
-        offset = at + RING_SIZE_OF<chunk>;
-        passed = start + RING_SIZE_OF<chunk>;
+        offset = at + bytes;
+        passed = start + bytes;
         while (released != count &&
                (count - released == RING_SLOTS || bytes_since(released) > RING_BYTES)) {
             landed += landed == released;
@@ -115,10 +124,15 @@ struct ring_writer {
         }
         if (threadIdx.x % WARP == count++ % RING_SLOTS)
             own_start = start;
-        return *(chunk *)(block_shared->ring + at);
+        return block_shared->ring + at;
     }
 
-    // These two are for one lane, which announces all that its warp copies of the latest chunk.
+    template <class chunk>
+    chunk &reserve() {
+        return *(chunk *)reserve(RING_SIZE_OF<chunk>);
+    }
+
+    // By one lane, for all that its warp copies of the latest chunk, before or after.
     void announce(int bytes) const {
         block_shared->filled[(count - 1) % RING_SLOTS].arrive_expecting(bytes);
     }

@@ -60,6 +60,10 @@ void resident_assemble(const resident_chain *self, text *source) {
     text_add(source, "#define KINDS(X)");
     for (int i = 0; i < self->kind_count; i++)
         text_add(source, " X(%d)", i);
+    text_add(source, "\n#define RUNNING_KINDS(X)");
+    for (int i = 0; i < self->kind_count; i++)
+        if (self->stages[self->kinds[i]].header.running_kind == i)
+            text_add(source, " X(%d)", i);
     text_add(source, "\n");
     cuda_include(self->launch.source, source, &common);
     source->failed |= common.failed;

@@ -1,7 +1,7 @@
 // What a stage of a resident kernel is given. Each kind of stage is compiled in a namespace of its
 // own, with the defines of the launch that it stands for, and has three functions:
 //
-//     void fetch(const stage &, const block_place &, ring_writer &)     for the fetching warps
+//     void fetch(const stage &, const block_place &, fetcher &)         for the fetching warps
 //     void run(const stage &, block_state &)                            for the computing warps
 //     void conclude(const stage &, block_state &)                       for the finishing warps
 //
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "resident/mail.cuh"
-#include "resident/ring.cuh"
+#include "resident/weight_stream.cuh"
 
 // These four are as in chain.h.
 
@@ -30,7 +30,8 @@ struct outlet {
 
 // The arguments of its launch follow it, and then those of its helper.
 struct alignas(16) stage {
-    u16 kind, first_block;
+    u8 kind, running_kind; // the latter is a kind whose `run` does for this one
+    u16 first_block;
     u16 helper_offset, number; // the latter is whatever else its kind needs
     u32 scratch, passed;       // where its blocks hand each other values: see stages.h
     inlet inlets[5];
@@ -138,8 +139,10 @@ struct block_state : block_place {
             send(mail + to.mail + index, run);
             reset_mail<4>(next_mail + to.mail + index);
         }
+        if (to.kept_end == 0)
+            return;
         UNROLL
-        for (int i = 0; i < 4 && to.kept_end; i++)
+        for (int i = 0; i < 4; i++)
             if (index + i >= to.kept_begin && index + i < to.kept_end)
                 row.set(column + i, run[i]);
     }
@@ -149,16 +152,34 @@ struct block_state : block_place {
 template <int COUNT, class row, class locator>
 void receive(floats<4> (&runs)[COUNT], const float *sent, const row &in_memory, locator column_of,
              int length) {
-    if (!sent) {
+    const float *from = sent;
+    if constexpr (is_same<row, tensor_row<f32, true>>) {
+        from = sent ? sent : in_memory.address(0); // by the same instructions
+    } else if (!sent) {
         UNROLL
         for (int i = 0; i < COUNT; i++)
             runs[i] = in_memory.template load<4>(column_of(i), length);
         return;
     }
+    bool is_missing[COUNT];
     UNROLL
-    for (int i = 0; i < COUNT; i++)
-        runs[i] = column_of(i) < length ? peek_run(sent + column_of(i)) : floats<4>{};
-    await(runs, [&](int i) { return sent + column_of(i); });
+    for (int i = 0; i < COUNT; i++) {
+        runs[i] = {};
+        is_missing[i] = column_of(i) < length;
+    }
+#pragma unroll 1
+    for (patience left;; left.spend()) {
+        UNROLL
+        for (int i = 0; i < COUNT; i++)
+            if (is_missing[i])
+                runs[i] = peek_run(from + u32(column_of(i)));
+        bool any = false;
+        UNROLL
+        for (int i = 0; i < COUNT; i++)
+            any |= is_missing[i] = is_unsent(runs[i]);
+        if (!__any_sync(ALL_LANES, any && sent))
+            return;
+    }
 }
 
 // The same for single values.
@@ -181,16 +202,10 @@ results_type &next_results(block_state &state) {
     return *(results_type *)block_shared->results[state.rounds++ % 2];
 }
 
-// The block that delivers a replicated result is the least likely to have an item.
-inline bool delivers_row(const stage &self, const block_place &place) {
-    return place.first_item(self) == place.blocks - 1;
-}
-
-// How a replicated stage ends. A barrier must have followed its reads, since it may have read the
-// row.
-template <int COUNT, class T, bool ALIGNED, class locator>
-void keep_row(const stage &self, const block_state &state, floats<4> (&runs)[COUNT],
-              const tensor_row<T, ALIGNED> &out, locator column_of, int length) {
+// Keeps a replicated result, in the type T. A barrier must have followed the stage's reads, since
+// it may have read the row.
+template <class T, int COUNT, class locator>
+void keep_row(floats<4> (&runs)[COUNT], locator column_of, int length) {
     UNROLL
     for (int i = 0; i < COUNT; i++) {
         UNROLL
@@ -200,8 +215,14 @@ void keep_row(const stage &self, const block_state &state, floats<4> (&runs)[COU
             *(floats<4> *)&block_shared->row[column_of(i)] = runs[i];
     }
     wait_for_computing_warps();
+}
+
+// As the stage's first outlet, by the block of its first item.
+template <class T, bool ALIGNED>
+void deliver_row(const stage &self, const block_state &state, const tensor_row<T, ALIGNED> &out,
+                 int length) {
     const outlet to = self.outlets[0];
-    if (!delivers_row(self, state) || (to.mail == NO_MAIL && to.kept_end == 0))
+    if (state.first_item(self) > 0 || (to.mail == NO_MAIL && to.kept_end == 0))
         return;
 #pragma unroll 1
     for (int column = 4 * threadIdx.x; column < length; column += 4 * COMPUTING_THREADS)
@@ -236,7 +257,11 @@ float sum_over_block(const floats<ROLES> &own, float *of_warp) {
 // Into L2, by the fetching warps of one block.
 template <class T, bool ALIGNED>
 void prefetch_vector(const tensor<T, ALIGNED> &values, int length) {
-    if constexpr (tensor<T, ALIGNED>::present) {
+    if constexpr (tensor<T, ALIGNED>::present && ALIGNED) {
+        if (threadIdx.x == COMPUTING_THREADS)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(values.data),
+                         "r"(length * u32(sizeof(typename T::stored))));
+    } else if constexpr (tensor<T, ALIGNED>::present) {
 #pragma unroll 1
         for (int i = 32 * (threadIdx.x - COMPUTING_THREADS); i < length;
              i += 32 * RING_WARPS * WARP)

@@ -26,7 +26,8 @@ typedef struct stage_plan {
     stage_part main, helper;
     stage_define defines[STAGE_DEFINES]; // beyond those of the main launch, or in their place
     int define_count;
-    uint16_t number; // for its header
+    uint16_t number;      // for its header
+    uint64_t running_key; // if not 0, it is equal for kinds that can share their `run`
 
     // The activations, which may be NULL or absent. It reaches its other operands in memory, but
     // for `inner`, which is its first output as its second step reads it.
@@ -36,6 +37,7 @@ typedef struct stage_plan {
     // stage.
     bool needs_mail[STAGE_INLETS];
     bool streams_weights;
+    bool needs_l1;      // for many loads in flight, which a full ring leaves it too small for
     bool is_replicated; // every block works out its first output, and keeps it in its row
     int64_t items;      // how many blocks it usually keeps busy
     int64_t row_values, work_bytes, result_bytes, chunk_bytes; // of ring.cuh's shared memory
@@ -47,10 +49,6 @@ typedef struct stage_plan {
 
 // Whether the first one or two of `count` steps make a stage.
 bool stage_plan_for(const step *steps, int count, const capabilities *device, stage_plan *result);
-
-// Whether the first two make a stage that can be a launch of its own, with a block for each item.
-enum { LONE_TICKETS = 64 };
-bool stage_plan_alone(const step *steps, int count, stage_plan *result);
 
 // Equal for stages that can share their code.
 uint64_t stage_kind_key(const stage_plan *self);
