@@ -80,7 +80,6 @@ bool stage_plan_ordered_attention(const step *steps, int count, const capabiliti
     result->work_bytes = round_up(keys * line_bytes + 32 * span + 8 * line_bytes + KIB +
                                       min_i64(queries_in_group(problem), 8) * query_bytes,
                                   KIB);
-    result->items = min_i64(result->items * (tiles + dim / 16), device->compute_units * 3 / 8);
     result->number = (uint16_t)tiles;
     result->passed_values = heads * (4 + tiles * keys);
     result->scratch_values = spans > 1 ? heads * spans * (dim + 4) : 0;

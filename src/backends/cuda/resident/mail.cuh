@@ -51,14 +51,6 @@ inline void send(float *address, const floats<4> &run) {
                  : "memory");
 }
 
-// The same to an address that may be in shared memory.
-inline void post(float *address, const floats<4> &run) {
-    asm volatile("st.relaxed.gpu.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(address),
-                 "f"(sendable(run[0])), "f"(sendable(run[1])), "f"(sendable(run[2])),
-                 "f"(sendable(run[3]))
-                 : "memory");
-}
-
 template <int COUNT = 1>
 void reset_mail(float *address) {
     vector<u32, COUNT> words;

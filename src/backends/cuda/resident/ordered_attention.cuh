@@ -33,7 +33,7 @@ struct seen_keys : key_range {
     int first_tile = u32(begin) / KEYS, tiles = last_seen(*this) / KEYS - first_tile + 1;
     int spans = span_of(last_seen(*this)) - span_of(begin) + 1;
     int scoring_items = GROUPS * tiles;
-    int items = scoring_items + (tiles > 1 ? GROUPS * STRIPS * spans : 0);
+    int mixing_items = tiles > 1 ? GROUPS *STRIPS *spans : 0;
 
     tile_run tiles_of_span(int index) const {
         const int start = (span_of(begin) + index) * SPAN_TILES, first = max(start, first_tile);
@@ -156,9 +156,9 @@ inline void score_tile(const stage &self, const block_state &state, const attent
     }
     if (threadIdx.x % WARP / 4 >= group.queries)
         return;
-    post(rows[query] + SCORES_START + index * KEYS + 16 * warp + threadIdx.x % 4 * 4, scores);
+    rows.post(rows[query] + SCORES_START + index * KEYS + 16 * warp + threadIdx.x % 4 * 4, scores);
     if (index == 0 && warp == 0 && threadIdx.x % 4 == 0)
-        post(rows[query], {attended({scale, scale}).softmax[0].unit, 0, 0, 0});
+        rows.post(rows[query], {attended({scale, scale}).softmax[0].unit, 0, 0, 0});
 }
 
 // ---- Mixing ----
@@ -247,8 +247,17 @@ inline void run(const stage &self, block_state &state) {
     const seen_keys seen = {call.own.seen_by(0)};
     const bool is_lone = seen.tiles == 1;
     const int warp = own_warp(), query = threadIdx.x % WARP / 4;
+    // Mixing ends last, so it falls to the last blocks, while the next stage gets ready on the
+    // first.
+    const u32 items =
+        is_lone ? GROUPS
+                : ceil_div(seen.scoring_items + seen.mixing_items, state.blocks) * state.blocks;
 #pragma unroll 1
-    for (u32 item = state.first_item(self); item < seen.items; item += state.blocks) {
+    for (u32 place = state.first_item(self); place < items; place += state.blocks) {
+        const bool scores = place < seen.scoring_items, mixes = is_lone || !scores;
+        const int item = scores ? place : place - (items - seen.mixing_items);
+        if (item < 0)
+            continue;
         const head_group group = group_of(item);
         call.own.kv_head = group.kv_head;
         const auto rope = with_arguments<helper::rotation_of>(self, self.helper_offset);
@@ -256,8 +265,7 @@ inline void run(const stage &self, block_state &state) {
             is_lone ? score_rows{memory.scores[0], SCORES_START + KEYS}
                     : score_rows{state.mail + self.passed + group.first_head * score_values(self),
                                  score_values(self)};
-        const bool scores = item < seen.scoring_items, mixes = is_lone || !scores;
-        const u32 rest = scores ? 0 : (item - seen.scoring_items) / GROUPS;
+        const u32 rest = scores ? 0 : u32(item) / GROUPS;
         const int span = rest / STRIPS, first_column = rest % STRIPS * 16;
         const tile_run tiles = seen.tiles_of_span(span);
         int fresh = find_fresh(call.own, rope);
@@ -292,6 +300,6 @@ inline void run(const stage &self, block_state &state) {
     if (seen.spans == 1)
         return;
 #pragma unroll 1
-    for (int head = state.first_item(self, seen.items); head < HEADS; head += state.blocks)
+    for (int head = state.first_item(self); head < HEADS; head += state.blocks)
         join_head(self, state, call, head, seen.spans);
 }

@@ -142,9 +142,12 @@ bool stage_plan_ordered_product(const step *steps, int count, const capabilities
                                  max_i64(SCHEDULERS / split, 1), blocks_for(steps, count, device));
     // A warp has the registers for twice as many steps, and so unpacks more of them ahead. As many
     // tiles as a block can hold like that take no longer than one, and leave other blocks free to
-    // get ready for the next stage.
+    // get ready for the next stage, which is worth leaving a few steps to a second chunk.
     int64_t piece_steps = 2L * FEWEST_STEPS;
-    int64_t pieces = split * next_power_of_two(ceil_div(k, split * piece_steps * FRAGMENT_COLUMNS));
+    int64_t pieces =
+        split *
+        next_power_of_two(max_i64(
+            ceil_div(ceil_div(k, split * FRAGMENT_COLUMNS) - FEWEST_STEPS, piece_steps), 1));
     tiles =
         max_i64(tiles, min_i64(CHUNK_BYTES / tile_bytes(w, piece_steps), COMPUTING_WARPS) / pieces);
     int64_t chains = tiles * split;

@@ -26,6 +26,15 @@ struct score_rows {
     float *operator[](int query) const {
         return first + query * stride;
     }
+
+    static void post(float *address, floats<4> run) {
+        if (!__isShared(address))
+            return send(address, run);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            run[i] = sendable(run[i]);
+        *(floats<4> *)__cvta_shared_to_generic(shared_address(address)) = run;
+    }
 };
 
 // Four of a query's sums over a span, and the softmax that they are under.
