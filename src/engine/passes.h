@@ -16,8 +16,8 @@ enum {
     LOGIT_ROWS = 32, // the most that one pass gives logits for
     MOST_PASSES = 32,
 
-    // A back end knows a cache's capacity and not how full it is, and CUDA has a faster kernel for
-    // small ones. So while the text fits, a pass of one row is given only so many slots.
+    // A back end knows a cache's capacity and not how full it is, and CUDA may have a faster kernel
+    // for small ones. So while the text fits, a pass of one row is given only so many slots.
     SHORT_CACHE = 2048,
 };
 
