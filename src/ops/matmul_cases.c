@@ -18,7 +18,7 @@ const char *const matmul_quick_cases[] = {
     "m=3 n=48 k=96 w=q4_0 norm_weight=f32 gate=silu",
     "m=65 n=3 k=1030 norm_weight=f32",
     "m=3 n=33 k=96 w=q4_0 residual=f32 in_place=residual",
-    "m=3 n=48 k=272 w=f8_e4m3 w_scales=group norm_weight=f32 gate=silu",
+    "m=3,12 n=48 k=272 w=f8_e4m3 w_scales=group norm_weight=f32 gate=silu",
     "m=70 n=136 k=272 x=f8_e4m3 w=f8_e4m3 x_scales=row w_scales=row residual=f32",
     NULL,
 };
