@@ -132,6 +132,8 @@ class Completions(Refusals):
 
     def test_what_the_template_would_ignore_is_refused(self):
         self.assert_refused("tools", CHAT, messages=user("a"), tools=TOOLS)
+        called = {"role": "assistant", "tool_calls": [{"function": {"name": "add"}}]}
+        self.assert_refused("messages[1].tool_calls", CHAT, messages=[*user("a"), called])
         self.assert_refused("reasoning_effort", CHAT, messages=user("a"), reasoning_effort="low")
 
     def test_any_name_means_the_model(self):

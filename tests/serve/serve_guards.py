@@ -115,6 +115,7 @@ class Guards(Case):
             ("not valid JSON", b""),
             ("not valid JSON", b'{"prompt": "\xff"}'),
             ("not valid JSON", '{"prompt": \u201ca\u201d}'.encode()),
+            ("too large", b'{"seed": 18446744073709551615}'),
             ("JSON object", b"[]"),
         ]:
             reply = server.ask(COMPLETIONS, body)

@@ -110,6 +110,21 @@ static assay_status read_tool_choice(const served_model *model, const fields *bo
 
 // ---- The prompt ----
 
+static assay_status check_earlier_calls(const served_model *model, const json_t *messages,
+                                        api_fault *fault) {
+    if (model->template.has_tools || model->template.calls != CALLS_LEFT_OUT)
+        return ASSAY_OK;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        if (!json_object_get(json_array_get(messages, i), "tool_calls"))
+            continue;
+        words path = {""};
+        string_append(path.string, sizeof path.string, "messages[%zu].tool_calls", i);
+        return REFUSE_FEATURE(fault, path.string,
+                              "is not supported: the model's chat template leaves them out");
+    }
+    return ASSAY_OK;
+}
+
 static assay_status encode(const served_model *model, const json_t *messages,
                            const json_t *variables, api_request *self, assay_error *error) {
     char *message_text = json_dumps(messages, JSON_COMPACT);
@@ -135,13 +150,15 @@ assay_status request_read_chat(const served_model *model, const fields *body, ap
     if (self->tools && !model->template.has_tools)
         return REFUSE_FEATURE(fault, "tools",
                               "is not supported: the model's chat template leaves them out");
-    if (self->tools && model->template.has_foreign_calls)
+    if (self->tools && model->template.calls == CALLS_FOREIGN)
         return REFUSE_FEATURE(
             fault, "tools",
             "is not supported: the model writes calls in a format that is not read");
     self->prompt_count = 1;
     json_t *messages = json_array(), *variables = NULL;
     assay_status status = request_read_messages(body, messages);
+    if (status == ASSAY_OK)
+        status = check_earlier_calls(model, messages, fault);
     if (status == ASSAY_OK)
         status = read_variables(model, body, &variables);
     if (status == ASSAY_OK)

@@ -31,6 +31,11 @@ assay_status fields_parse(const char *name, const char *source, size_t bytes, js
     }
     if (!*fault.text || json_error_code(&fault) == json_error_out_of_memory)
         return FAIL_NO_MEMORY(error);
+    if (json_error_code(&fault) == json_error_numeric_overflow)
+        return REFUSE(error,
+                      "%s has a number that is too large at line %d, column %d; whole numbers, "
+                      "such as a seed, are signed and have 64 bits",
+                      name, fault.line, fault.column);
     return REFUSE(error, "%s is not valid JSON: line %d, column %d: %s", name, fault.line,
                   fault.column, fault.text);
 }

@@ -38,9 +38,12 @@ static assay_status read_sampling(const served_model *model, const fields *body,
 
 // To llama.cpp's clients, −1 is no limit.
 static assay_status read_most_tokens(const fields *body, const char *key, int64_t *most) {
-    if (json_number_value(field_get(body, key)) != -1)
-        return field_read_whole(body, key, 1, INT64_MAX, most);
-    *most = 0;
+    if (!field_get(body, key))
+        return ASSAY_OK;
+    int64_t count;
+    if (!value_read_whole(field_get(body, key), &count) || count < -1 || count == 0)
+        return REFUSE_FIELD(body->fault, key, "must be a whole number above 0, or -1 for no limit");
+    *most = count == -1 ? 0 : count;
     return ASSAY_OK;
 }
 

@@ -68,11 +68,13 @@ static bool is_read_back(const assay_tokenizer *tokenizer, const sample_call *sa
     return is_found;
 }
 
-bool template_has_foreign_calls(const assay_tokenizer *tokenizer) {
+call_format template_call_format(const assay_tokenizer *tokenizer) {
     sample_call sample = render_sample(tokenizer, NULL);
-    bool is_foreign = sample.name && !is_read_back(tokenizer, &sample);
+    call_format format = !sample.name                       ? CALLS_LEFT_OUT
+                         : is_read_back(tokenizer, &sample) ? CALLS_KNOWN
+                                                            : CALLS_FOREIGN;
     free(sample.rendering);
-    return is_foreign;
+    return format;
 }
 
 // ---- A call that is demanded ----

@@ -25,7 +25,7 @@ static bool tells_apart(const assay_tokenizer *tokenizer, const char *variables,
 template_features template_features_of(const assay_tokenizer *tokenizer) {
     return (template_features){
         .has_tools = tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = TOOLS)),
-        .has_foreign_calls = template_has_foreign_calls(tokenizer),
+        .calls = template_call_format(tokenizer),
         .has_switch = tells_apart(tokenizer, THINKING("true"),
                                   ASSAY_CHAT(.messages = MESSAGES, .variables = THINKING("false"))),
         .has_effort = tells_apart(tokenizer, EFFORT("low"),

@@ -3,12 +3,19 @@
 
 #include <assay/model.h>
 
+// How a chat template writes an assistant's call of a tool.
+typedef enum call_format {
+    CALLS_LEFT_OUT,
+    CALLS_KNOWN,
+    CALLS_FOREIGN, // a reply is not searched for these
+} call_format;
+
 // What a chat template takes notice of.
 typedef struct template_features {
     bool has_tools;
-    bool has_foreign_calls; // in a format that a reply is not searched for
-    bool has_switch;        // for thinking
-    bool has_effort;        // of reasoning
+    call_format calls;
+    bool has_switch; // for thinking
+    bool has_effort; // of reasoning
 } template_features;
 
 typedef struct served_model {
@@ -30,4 +37,4 @@ bool served_model_ignores(const served_model *self, const char *field);
 template_features template_features_of(const assay_tokenizer *tokenizer);
 
 // sample_call.c
-bool template_has_foreign_calls(const assay_tokenizer *tokenizer);
+call_format template_call_format(const assay_tokenizer *tokenizer);
