@@ -123,6 +123,12 @@ static inline case_sequences attention_case_sequences(const int64_t *axes) {
                             .length = axes[ATTENTION_CTX]};
 }
 
+// Makes a recorded call a case whose sequences are all alike.
+static inline void attention_set_ctx(problem *problem, int64_t ctx) {
+    problem->axes[ATTENTION_CTX] = ctx;
+    problem->axes[ATTENTION_FIRST_CTX] = problem->axes[ATTENTION_FIRST_ROWS] = 0;
+}
+
 static inline int64_t attention_longest_ctx(const problem *problem) {
     return max_i64(problem->axes[ATTENTION_CTX], problem->axes[ATTENTION_FIRST_CTX]);
 }

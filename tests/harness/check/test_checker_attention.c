@@ -39,11 +39,10 @@ static double score_of(const memory *keys, const float *q, int64_t position) {
 }
 
 static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule) {
-    const view *views = keys->problem->views;
     int64_t dim = keys->problem->axes[ATTENTION_HEAD_DIM];
     int64_t value_dim = keys->problem->axes[ATTENTION_VALUE_DIM];
     float q[LONGEST_HEAD], values[LONGEST_HEAD];
-    run_decode(run_in_head(&views[ATTENTION_Q], keys->own.batch, row, head, 0, dim), q);
+    run_decode(memory_head(keys, ATTENTION_Q, row, head, 0, dim), q);
     key_range range = attention_keys(keys->problem, &keys->own, row);
     double largest = -DBL_MAX, total = 0, sums[LONGEST_HEAD] = {0};
     for (int64_t position = max_i64(range.begin - 1, 0); position <= range.end; position++) {
@@ -64,16 +63,17 @@ static void attend(const memory *keys, int64_t row, int64_t head, key_rule *rule
     total = softmax_close(keys, row, head, largest, total);
     for (int64_t i = 0; i < value_dim; i++)
         values[i] = total == 0 ? 0 : (float)(sums[i] / total);
-    run_write(run_in_head(&views[ATTENTION_OUT], keys->own.batch, row, head, 0, value_dim), values);
+    run_write(memory_head(keys, ATTENTION_OUT, row, head, 0, value_dim), values);
 }
 
 static void attend_all(const host_task *task, key_rule *rule) {
-    int64_t rows = task->problem->axes[ATTENTION_ROWS],
-            heads = task->problem->axes[ATTENTION_HEADS];
-    for (int64_t query = 0; query < view_rows(&task->problem->views[ATTENTION_Q]); query++) {
-        int64_t head = query % heads;
-        memory keys = memory_of(task, query / heads / rows, head / heads_in_group(task->problem));
-        attend(&keys, query / heads % rows, head, rule);
+    const problem *problem = task->problem;
+    for (int64_t sequence = 0; sequence < count_sequences(problem); sequence++) {
+        for (int64_t head = 0; head < problem->axes[ATTENTION_HEADS]; head++) {
+            memory keys = memory_of(task, sequence, head / heads_in_group(problem));
+            for (int64_t row = 0; row < keys.own.count; row++)
+                attend(&keys, row, head, rule);
+        }
     }
 }
 

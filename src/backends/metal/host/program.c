@@ -190,7 +190,7 @@ static assay_status add_launch(const program *program, const step *step, const d
 static double work_of(const step *step) {
     problem worst = step->problem;
     if (worst.op == &op_attention)
-        worst.axes[ATTENTION_CTX] = worst.axes[ATTENTION_CAPACITY] + worst.axes[ATTENTION_ROWS];
+        attention_set_ctx(&worst, worst.axes[ATTENTION_CAPACITY] + worst.axes[ATTENTION_ROWS]);
     double flops = worst.op->flops ? worst.op->flops(&worst) : step->plan.probe_flops;
     bool is_slow = (worst.op == &op_matmul || worst.op == &op_attention) &&
                    step->variant == variant_plain(backend_variants(&metal_backend, worst.op));

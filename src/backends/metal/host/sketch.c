@@ -116,13 +116,11 @@ bool sketch_bind(const sketch *given, op_call *call, problem *problem) {
         return false;
     int64_t *axes = problem->axes;
     if (self->op == &op_attention) {
-        axes[ATTENTION_FIRST_CTX] = axes[ATTENTION_FIRST_ROWS] = 0;
-        axes[ATTENTION_CTX] =
-            axes[ATTENTION_ROWS] +
-            (fills_cache ? min_i64(attention_last_position(problem), axes[ATTENTION_CAPACITY])
-                         : (int64_t)problem->parameters[ATTENTION_POSITION]);
-        if (present[ATTENTION_PAGE_TABLE])
-            axes[ATTENTION_CTX] = max_i64(axes[ATTENTION_ROWS], axes[ATTENTION_CAPACITY]);
+        int64_t rows = axes[ATTENTION_ROWS], capacity = axes[ATTENTION_CAPACITY];
+        int64_t earlier = fills_cache ? min_i64(attention_last_position(problem), capacity)
+                                      : (int64_t)problem->parameters[ATTENTION_POSITION];
+        attention_set_ctx(problem,
+                          present[ATTENTION_PAGE_TABLE] ? max_i64(rows, capacity) : rows + earlier);
     }
     FOR_EACH (i, self->op->operands)
         problem->views[i].address = call->tensors[i].offset;

@@ -22,7 +22,7 @@ enum { WORK_OF_A_BYTE = 32, PLAIN_SLOWNESS = 8, PROBE_UNITS = 16 };
 double webgpu_step_work(const step *step) {
     problem worst = step->problem;
     if (worst.op == &op_attention)
-        worst.axes[ATTENTION_CTX] = attention_most_keys(&worst);
+        attention_set_ctx(&worst, attention_most_keys(&worst));
     double flops = worst.op->flops ? worst.op->flops(&worst) : step->plan.probe_flops;
     bool is_plain = step->variant == variant_plain(webgpu_matmul_variants) ||
                     step->variant == variant_plain(webgpu_attention_variants);
