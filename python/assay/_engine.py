@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sized
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ._errors import ArgumentError, Error
@@ -170,6 +170,13 @@ class Engine:
 
     def add(self, prompt: Prompt, **settings: Unpack[RequestSettings]) -> int:
         """Queues a request, and returns the number that its events will have."""
+        if isinstance(prompt, Mapping) or not isinstance(prompt, Sized):
+            raise ArgumentError(
+                "a prompt must be text, a list of tokens or a list of messages, not "
+                f"{type(prompt).__name__}; generate takes a list of such prompts"
+            )
+        if settings.get("logprobs", False) not in (True, False):
+            raise ArgumentError("logprobs is True or False; top_logprobs counts the alternatives")
         top = settings.get("top_logprobs", 0)
         if not 0 <= top <= _MOST_TOP_LOGPROBS:
             raise ArgumentError(

@@ -57,6 +57,11 @@ def test_a_bad_request_leaves_nothing_behind(model):
         engine.add("a", speculate=True)
     with pytest.raises(assay.ArgumentError, match="not one string"):
         engine.generate("abc")
+    for one_prompt in [[5, 6], [{"role": "user", "content": "a"}]]:
+        with pytest.raises(assay.ArgumentError, match="a list of such prompts"):
+            engine.generate(one_prompt)
+    with pytest.raises(assay.ArgumentError, match="top_logprobs counts"):
+        engine.add("a", logprobs=3)
     assert not engine.is_busy
 
 
