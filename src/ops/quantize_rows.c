@@ -17,8 +17,11 @@ static void reference(const problem *problem, op_inputs inputs, int output, int6
     for (int64_t first = 0; first < dim; first += span) {
         int64_t end = min_i64(first + span, dim);
         expected largest = {0};
-        for (int64_t i = first; i < end; i++)
-            largest.value = fmax(largest.value, fabs(x[i] * norm * (weight ? weight[i] : 1)));
+        for (int64_t i = first; i < end; i++) {
+            double size = fabs(x[i] * norm * (weight ? weight[i] : 1));
+            if (size > largest.value) // fmax here crashes GCC 12 for aarch64
+                largest.value = size;
+        }
         expected scale = scale_for(&largest, 1, stored);
         if (output == QUANTIZE_SCALES)
             results[first / span] = (expected){scale.value};
