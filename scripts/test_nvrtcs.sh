@@ -17,5 +17,9 @@ while read -r library; do
     *) echo "usage: scripts/test_nvrtcs.sh [BUILD [--all]]" >&2 && exit 2 ;;
     esac
     ASSAY_NVRTC=$library ASSAY_CACHE=$build/cache "$build/tests/test_cuda_compile" --gpus "${gpus[@]}"
-    ASSAY_NVRTC=$library ASSAY_COMPILE_ALL=1 "$build/tests/test_cuda_chains"
+    if [[ $library == *.13 || ${2:-} == --all ]]; then # every style of resident kernel, or just one
+        ASSAY_NVRTC=$library ASSAY_COMPILE_ALL=1 "$build/tests/test_cuda_chains"
+    else
+        ASSAY_NVRTC=$library "$build/tests/test_cuda_chains"
+    fi
 done <<<"$libraries"

@@ -103,7 +103,7 @@ static void shape_keys(const sequence *self) {
 static int64_t choose_edge(const sequence *self, int64_t row, uint64_t bits) {
     key_range own = attention_keys(self->problem, &self->own, row);
     int64_t capacity = self->problem->axes[ATTENTION_CAPACITY], tile = 8 << (bits >> 8) % 8;
-    int64_t inside = own.begin + (int64_t)(bits >> 16) % (own.end - own.begin);
+    int64_t inside = own.begin + (int64_t)(bits >> 16) % max_i64(own.end - own.begin, 1);
     const int64_t edges[] = {own.begin,
                              own.end,
                              self->own.earlier,

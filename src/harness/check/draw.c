@@ -92,7 +92,7 @@ static void draw_scales(const trial *self, int operand) {
     for (int64_t i = 0; i < view_count(&self->layout->plain[operand]); i++) {
         float share = random_uniform(random_at(seed, (uint64_t)i));
         self->values[operand][i] =
-            self->pattern == PATTERN_INTEGERS ? (share < 0.5F ? 1 : 2) : exp2f(4 * share - 3);
+            self->pattern == PATTERN_INTEGERS ? (share < 0.5F ? 1.0F : 2.0F) : exp2f(4 * share - 3);
     }
 }
 
