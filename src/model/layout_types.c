@@ -28,6 +28,8 @@ assay_status layout_find_type(const char *name, assay_type *type, assay_error *e
         if (strcasecmp(name, assay_type_name(*type)) == 0)
             return ASSAY_OK;
         string_append_item(known, sizeof known, assay_type_name(*type));
+        if (*type == ASSAY_F8_E4M3)
+            string_append(known, sizeof known, " (not in GGUF)");
     }
     return FAIL(error, ASSAY_ERROR_ARGUMENT,
                 "a model cannot be converted to '%s'; the types are %s", name, known);
