@@ -59,7 +59,7 @@ static inline const uint8_t *panel_of(const view *w, int64_t batch, int64_t colu
 // ---- rows and packed_rows ----
 
 #define ROWS_BLOCK ((block_shape){MATMUL_FEW_ROWS, ROWS_COLUMNS})
-enum { ROWS_COLUMNS = PANEL_ROWS, ROWS_STEP = 32 };
+enum { ROWS_COLUMNS = PANEL_ROWS, ROWS_STEP = 32, ROWS_MOST_FLOAT = 3 * MATMUL_FEW_ROWS };
 
 // The floats of scratch for each row of x.
 static inline int64_t rows_padded_k(const problem *problem) {

@@ -4,7 +4,8 @@
 //         decoded vector for every row of x. Product i goes to lane i mod 8 of its result's one
 //         accumulator, in order, so the shape of a tile changes the speed but never the bits.
 // Split:  a first dispatch turns x into floats. Then a group is 16 columns for up to 8 rows.
-// Limits: w is contiguous along k. More than 8 rows read w again for each 8.
+// Limits: w is contiguous along k. More than 8 rows read w again for each 8; up to 24, from the
+// cache.
 #include "backends/cpu/matmul/matmul.h"
 #include "backends/cpu/matmul/weights_simd.h"
 
@@ -189,11 +190,23 @@ static void multiply_rest(work *self, int64_t first) {
     }
 }
 
+// While all of x fits in the cache, the blocks that read the same weights follow each other.
+static block block_of_group(const problem *problem, int64_t group) {
+    int64_t m = problem->axes[MATMUL_M];
+    if (m > MATMUL_FEW_ROWS && m <= ROWS_MOST_FLOAT) {
+        int64_t down = ceil_div(m, MATMUL_FEW_ROWS);
+        int64_t across = ceil_div(problem->axes[MATMUL_N], ROWS_COLUMNS);
+        int64_t place = group % (down * across);
+        group += place % down * across + place / down - place;
+    }
+    return block_at(problem, ROWS_BLOCK, group);
+}
+
 void matmul_rows_simd(const host_task *task, int64_t begin, int64_t end) {
     work self = {.w = &task->problem->views[MATMUL_W],
                  .w_scales = &task->problem->views[MATMUL_W_SCALES]};
     for (int64_t group = begin; group < end; group++) {
-        self.out = block_at(task->problem, ROWS_BLOCK, group);
+        self.out = block_of_group(task->problem, group);
         self.x = interleaved_x(task, self.out.batch, self.out.row);
         multiply_rest(&self, multiply_whole_steps(&self));
         float results[MATMUL_FEW_ROWS * ROWS_COLUMNS];

@@ -59,6 +59,15 @@ static const char *plan_packed_rows_simd(const problem *problem, const capabilit
     return matmul_refuse_many_rows(problem);
 }
 
+// Tiles must first decode and transpose w, which takes as long as two or three passes over it. The
+// shorter k is, the sooner that pays, since a pass ends by adding up each result's lanes.
+static int64_t rows_before_tiles(const view *w) {
+    int64_t k = w->shape[2];
+    if (assay_type_block(w->type) > 1 || k < 128)
+        return MATMUL_FEW_ROWS;
+    return k < 512 ? 12 : k < 2048 || w->type == ASSAY_F32 ? 16 : ROWS_MOST_FLOAT;
+}
+
 static const char *plan_rows_simd(const problem *problem, const capabilities *device, plan *plan) {
     if (!device->simd)
         return cpu_refuse_without_simd(device);
@@ -68,7 +77,12 @@ static const char *plan_rows_simd(const problem *problem, const capabilities *de
     plan->scratch_bytes = rows * rows_padded_k(problem) * (int64_t)sizeof(float);
     plan_host_kernel(plan, matmul_rows_interleave_simd, rows);
     plan_host_kernel(plan, matmul_rows_simd, block_count(problem, ROWS_BLOCK));
-    return matmul_refuse_many_rows(problem);
+    int64_t most = rows_before_tiles(&problem->views[MATMUL_W]);
+    if (most == MATMUL_FEW_ROWS)
+        return matmul_refuse_many_rows(problem);
+    return problem->axes[MATMUL_M] <= most || problem->invariant
+               ? NULL
+               : "takes at most 12 to 24 rows, by the size of w's rows, unless invariant";
 }
 
 #ifdef __x86_64__
@@ -161,7 +175,7 @@ const variant cpu_matmul_variants[] = {
     },
     {
         .name = "rows_" SIMD_NAME,
-        .summary = "up to 8 rows; streams w[n,k] once",
+        .summary = "up to 8 rows, or up to 24 with float weights; streams w[n,k] once",
         .order = ORDER_EIGHT_LANES_FMA,
         .plan = plan_rows_simd,
         .takes_scales = true,
