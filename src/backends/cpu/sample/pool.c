@@ -12,21 +12,87 @@ typedef struct bucket {
     token_key key; // of any one of its tokens
 } bucket;
 
+// exp(x) for x from −708 to 0, to 1e-11 of itself, in a form that compilers vectorise.
+static inline double weight_at(double x) {
+    double shifted = x * M_LOG2E + (0x1.8p52 + 1023); // a biased exponent, in the low bits
+    double rest = x - (shifted - (0x1.8p52 + 1023)) * M_LN2, square = rest * rest;
+    double series = 1.0 / 40320 + rest * (1.0 / 362880);
+    series = series * square + (1.0 / 720 + rest * (1.0 / 5040));
+    series = series * square + (1.0 / 24 + rest * (1.0 / 120));
+    series = series * square + (1.0 / 2 + rest * (1.0 / 6));
+    series = series * square + (1 + rest);
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits <<= 52;
+    double power;
+    memcpy(&power, &bits, sizeof power);
+    return power * series;
+}
+
+// No token after this one can be drawn: it is cut, or weighs less than any sum would show.
+static token_key least_key(const pool *self) {
+    double exponent = self->least_weight > 1e-300 ? log(self->least_weight) - 1e-6 : -700;
+    double least = fmax(key_logit(self->ranks[0]) + exponent * self->temperature, -FLT_MAX);
+    float logit = (float)least;
+    token_key key = key_of(logit < least ? nextafterf(logit, INFINITY) : logit, KEY_LAST_ID);
+    return key > self->last_key ? key : self->last_key;
+}
+
+enum { STRETCH = 32 };
+
+static bool any_between(const float values[STRETCH], float low, float high) {
+    int32_t found = 0;
+    for (int i = 0; i < STRETCH; i++)
+        found |= -((values[i] >= low) & (values[i] <= high));
+    return found;
+}
+
+typedef struct shortlist {
+    int count;
+    uint16_t places[LOGITS_PIECE];
+    float logits[LOGITS_PIECE];
+} shortlist;
+
+// Which logits are in the range cannot be predicted, so no branch depends on a single one.
+static void list_between(run piece, float low, float high, shortlist *list) {
+    const float *logits = run_read(piece, list->logits);
+    int count = 0;
+    for (int first = 0; first < piece.count; first += STRETCH) {
+        int end = (int)min_i64(first + STRETCH, piece.count);
+        if (end - first == STRETCH && !any_between(logits + first, low, high))
+            continue;
+        for (int i = first; i < end; i++) {
+            float logit = logits[i];
+            list->places[count] = (uint16_t)i;
+            list->logits[count] = logit;
+            count += (logit >= low) & (logit <= high);
+        }
+    }
+    for (int i = 0; i < count; i++)
+        list->logits[i] = list->logits[i] < FLT_MAX ? list->logits[i] : FLT_MAX;
+    list->count = count;
+}
+
 // Sorts the tokens whose keys begin with `prefix` by their next digit, which is at `shift`.
 static void fill_buckets(const pool *self, token_key prefix, int shift, bucket *buckets) {
     memset(buckets, 0, DIGITS * sizeof *buckets);
+    token_key low = prefix << DIGIT_BITS << shift, high = low + ((token_key)DIGITS << shift) - 1;
+    token_key least = least_key(self);
+    low = low > least ? low : least;
+    high = high < self->ranks[0] ? high : self->ranks[0];
+    float highest = key_logit(high) < FLT_MAX ? key_logit(high) : INFINITY;
+    double best = key_logit(self->ranks[0]), coldness = 1 / self->temperature;
     for (int64_t first = 0; first < self->logits.count; first += LOGITS_PIECE) {
-        float spare[LOGITS_PIECE];
-        run piece = logits_piece(self->logits, first);
-        const float *logits = run_read(piece, spare);
-        for (int64_t i = 0; i < piece.count; i++) {
-            token_key key = key_of(logits[i], first + i);
-            if (key >> shift >> DIGIT_BITS != prefix || !(logits[i] > -INFINITY))
-                continue;
-            double weight = pool_weight(self, key);
+        shortlist list;
+        list_between(logits_piece(self->logits, first), key_logit(low), highest, &list);
+        double weights[LOGITS_PIECE];
+        for (int i = 0; i < list.count; i++)
+            weights[i] = weight_at((list.logits[i] - best) * coldness);
+        for (int i = 0; i < list.count; i++) {
+            token_key key = key_of(list.logits[i], first + list.places[i]);
             bucket *own = &buckets[(key >> shift) % DIGITS];
-            if (weight > 0)
-                *own = (bucket){own->weight + weight, own->count + 1, key};
+            if (key >= low && key <= high && weights[i] >= self->least_weight)
+                *own = (bucket){own->weight + weights[i], own->count + 1, key};
         }
     }
 }

@@ -16,7 +16,7 @@ enum { KEY_ID_BITS = 28, KEY_BITS = 32 + KEY_ID_BITS, KEY_LAST_ID = (1 << KEY_ID
 // For a logit that is not masked. Adding 0 makes −0 tie with 0.
 static inline token_key key_of(float logit, int64_t id) {
     uint32_t bits = float_bits((logit < FLT_MAX ? logit : FLT_MAX) + 0.0F);
-    uint32_t ordered = bits >> 31 ? ~bits : bits | 1U << 31;
+    uint32_t ordered = bits ^ (-(bits >> 31) | 1U << 31); // the sign is too random for a branch
     return (token_key)ordered << KEY_ID_BITS | (token_key)(KEY_LAST_ID - id);
 }
 
