@@ -157,6 +157,19 @@ DEVICE_TEST(other_models_are_converted) {
     tiny_close();
 }
 
+DEVICE_TEST(f8_activations_need_f8_weights) {
+    ON_THE_CPU_ALONE(bed);
+    test_path file = tiny_model("llama", (tiny_style){.gguf = true});
+    assay_model_options *options = ASSAY_MODEL(.activations = ASSAY_ACTIVATIONS_F8_E4M3);
+    assert_null(assay_model_open(bed->device, file.string, options, &bed->error));
+    REQUIRE(strstr(bed->error.message, "needs matrices of f8_e4m3, and this model has none"), "%s",
+            bed->error.message);
+    options->quantize = ASSAY_F8_E4M3;
+    assay_model *converted = assay_model_open(bed->device, file.string, options, &bed->error);
+    REQUIRE(converted, "%s", bed->error.message);
+    assay_model_close(converted);
+}
+
 DEVICE_TEST(the_scales_of_the_cache_are_read) {
     ON_THE_CPU_ALONE(bed);
     tiny_style style = by_row;
@@ -205,6 +218,7 @@ int main(void) {
         cmocka_unit_test(every_kind_of_layer_takes_it),
         cmocka_unit_test(experts_and_gguf_get_the_scales_multiplied_in),
         cmocka_unit_test(other_models_are_converted),
+        cmocka_unit_test(f8_activations_need_f8_weights),
         cmocka_unit_test(the_scales_of_the_cache_are_read),
         cmocka_unit_test(what_does_not_fit_is_named),
     };

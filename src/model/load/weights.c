@@ -361,6 +361,10 @@ static assay_status open_scales(const loader *self, assay_error *error) {
     for (int index = 0; index < model->layout.weight_count; index++)
         if (weight_is_used(weight_at(self, index)) && type_of(self, index) == ASSAY_F8_E4M3)
             longest = max_i64(longest, weight_at(self, index)->columns);
+    if (longest == 0 && self->options.activations == ASSAY_ACTIVATIONS_F8_E4M3)
+        return REFUSE(error,
+                      "activations=f8_e4m3 needs matrices of f8_e4m3, and this model has none; "
+                      "leave it out, or quantize the model to f8_e4m3");
     if (longest == 0)
         return ASSAY_OK;
     scaled_matrices *scaled = &model->scaled;
@@ -387,7 +391,7 @@ static assay_status load_all(loader *self, const char *path, assay_error *error)
     model->weights = calloc((size_t)model->layout.weight_count, sizeof *model->weights);
     if (!model->weights)
         return FAIL_NO_MEMORY(error);
-    TRY(open_scales(self, error));
+    TRY(error_context(error, open_scales(self, error), "%s", path));
     team *team;
     TRY(team_new(threads, &team, error));
     // The largest matrices come first. While they are in memory twice, the layers must not be.
