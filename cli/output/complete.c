@@ -38,9 +38,10 @@ static void offer_device(const assay_device_info *info, void *typed) {
         offer(*(stub *)typed, info->id, "");
 }
 
-static void offer_model_types(stub typed) {
+static void offer_model_types(stub typed, bool for_gguf) {
     for (assay_type type = 0, found; assay_type_name(type); type++)
-        if (layout_find_type(assay_type_name(type), &found, NULL) == ASSAY_OK)
+        if (layout_find_type(assay_type_name(type), &found, NULL) == ASSAY_OK &&
+            (!for_gguf || layout_file_type(type) >= 0))
             offer(typed, assay_type_name(type), "");
 }
 
@@ -57,7 +58,7 @@ static void offer_value_of(const option *option, stub typed) {
         for (int i = 0; peer_name(i); i++)
             offer(typed, peer_name(i), "");
     } else if (strcmp(option->name, "--quantize") == 0) {
-        offer_model_types(typed);
+        offer_model_types(typed, false);
     } else if (strstr(option->placeholder, "FILE") || strstr(option->placeholder, "PATH") ||
                strstr(option->placeholder, "DIR") || strstr(option->placeholder, "PROGRAM")) {
         offer_files();
@@ -148,7 +149,7 @@ static void offer_argument(const command *command, const options *so_far, stub t
     } else if (command->bit == FOR_LIST || (command->bit == FOR_NEW && position == 0)) {
         offer_ops(typed, false);
     } else if (command->bit == FOR_QUANTIZE && position == 2) {
-        offer_model_types(typed);
+        offer_model_types(typed, true);
     } else if (command->bit & FOR_ANSWERS && position > 0) {
         OFFER(typed, "math=fast", "math=exact", "kv=f16", "kv=bf16", "kv=f32");
         if (command->bit == FOR_SERVE)

@@ -27,6 +27,7 @@ TEST(commands_and_their_options_are_completed) {
     assert_string_equal(complete("bench --suite la", "la"), "ladders layer ");
     assert_string_equal(complete("bench --vs o", "o"), "openblas ");
     assert_string_equal(complete("quantize in out q4", "q4"), "q4_0 q4_1 q4_k ");
+    assert_string_equal(complete("quantize in out f", "f"), "f32 f16 ");
     assert_string_equal(complete("devices ", ""), " ");
     assert_string_equal(complete("nonsense ", ""), " ");
 }

@@ -119,6 +119,7 @@ TEST(the_command_says_what_it_wrote) {
     run_passing("assay quantize $MODEL /dev/stdout q8_0 | cmp - a.gguf");
     run_refused("assay quantize $MODEL a.gguf", 2, "takes a model, a file to write and a type");
     run_refused("assay quantize $MODEL a.gguf wq8", 2, "the types are f32, f16");
+    run_refused("assay quantize $MODEL a.gguf q4_k_m", 2, "f8_e4m3 (not in GGUF)");
     run_refused("assay quantize missing a.gguf f16", 2, "missing");
     run_refused("assay quantize $MODEL missing/a.gguf f16", 2, "cannot write missing/a.gguf");
 }
