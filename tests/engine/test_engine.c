@@ -5,7 +5,7 @@
 #include "support/tiny_engines.h"
 #include "support/tiny_tokenizers.h"
 
-static testbed *const bed = &(testbed){.id = "cpu", .is_cpu = true};
+static testbed on_cpu, *const bed = &on_cpu;
 
 static const assay_model *open_model(const char *name, tiny_style style) {
     return tiny_open(bed, tiny_model(name, style).string, ASSAY_F32);
@@ -102,16 +102,9 @@ TEST(an_answer_ends_at_a_stop_string_or_at_its_end) {
     assert_int_equal(engine_answer_alone(engine, request).count, 12);
 }
 
-static bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    answer *heard = user;
-    heard->tokens[heard->count++] = token;
-    return true;
-}
-
 TEST(a_seed_and_penalties_give_the_text_of_a_sequence) {
     const assay_model *model = open_model("llama", (tiny_style){0});
-    answer wanted = {0};
+    written wanted = {0};
     assay_sequence *sequence =
         tiny_sequence(bed, ASSAY_SEQUENCE(.cache = ASSAY_CACHE_F32, .exact_math = true));
     assert_non_null(assay_generate(
@@ -128,7 +121,7 @@ TEST(a_seed_and_penalties_give_the_text_of_a_sequence) {
         tiny_engine(model, ASSAY_ENGINE(.cache = ASSAY_CACHE_F32, .exact_math = true));
     engine->runs_ahead = true;
     assert_memory_equal(engine_answer_alone(engine, request).tokens, wanted.tokens,
-                        sizeof wanted.tokens);
+                        40 * sizeof *wanted.tokens);
 }
 
 // ---- Sharing ----
@@ -246,10 +239,5 @@ int main(void) {
         cmocka_unit_test(logits_that_are_not_finite_end_only_their_request),
         cmocka_unit_test(a_value_too_large_for_the_cache_ends_only_its_request),
     };
-    bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    tiny_engine(NULL, NULL);
-    tiny_close();
-    assay_device_close(bed->device);
-    return failures;
+    return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

@@ -189,8 +189,5 @@ int main(void) {
         cmocka_unit_test(every_architecture_gives_what_a_sequence_does),
         cmocka_unit_test(a_request_has_the_same_bits_in_any_crowd),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_engine(NULL, NULL);
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

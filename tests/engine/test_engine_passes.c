@@ -2,7 +2,7 @@
 #include "runtime/batch_state.h"
 #include "support/tiny_engines.h"
 
-static testbed *const bed = &(testbed){.id = "cpu", .is_cpu = true};
+static testbed on_cpu, *const bed = &on_cpu;
 
 static int count_recordings(const assay_engine *engine) {
     int count = 0;
@@ -39,8 +39,5 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(warming_up_records_every_size_of_step_on_one_scratch),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    tiny_engine(NULL, NULL);
-    tiny_close();
-    return failures;
+    return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

@@ -73,19 +73,6 @@ DEVICE_TEST(an_f16_cache_that_was_asked_for_is_an_error) {
 
 // ---- An overflow in the middle of a text ----
 
-typedef struct written {
-    int32_t tokens[CONTEXT + 1];
-    size_t count, stop_at;
-    bool failed;
-} written;
-
-static bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    written *self = user;
-    self->tokens[self->count++] = token;
-    return self->count != self->stop_at;
-}
-
 typedef enum manner { ONE_BY_ONE, IN_ROUNDS, SPECULATING, MANNER_COUNT } manner;
 
 static written write_on(assay_sequence *sequence, manner manner, written text, size_t stop_at) {
@@ -157,7 +144,5 @@ int main(void) {
         cmocka_unit_test(an_f16_cache_that_was_asked_for_is_an_error),
         cmocka_unit_test(a_text_goes_on_alike_however_far_its_passes_ran_ahead),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

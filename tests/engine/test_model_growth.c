@@ -63,22 +63,14 @@ DEVICE_TEST(feeding_and_rewinding_give_the_same_bits) {
 
 // ---- Generation ----
 
-typedef struct written {
-    int32_t tokens[LENGTH];
-    size_t count;
-    float logits[TINY_VOCAB]; // after the last of them
-} written;
-
-static bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    written *self = user;
-    self->tokens[self->count++] = token;
-    return self->count < LENGTH;
-}
+typedef struct outcome {
+    written text;
+    float logits[TINY_VOCAB]; // after its last token
+} outcome;
 
 // It repeats itself, so that there is something to draft.
 static written make_prompt(uint64_t seed) {
-    written text = {.count = PROMPT};
+    written text = {.count = PROMPT, .stop_at = LENGTH};
     for (uint64_t i = 0; i < PROMPT; i++)
         text.tokens[i] = (int32_t)(random_at(seed, i % 4) % TINY_VOCAB);
     return text;
@@ -94,22 +86,23 @@ static const assay_generation_report *write_on(testbed *bed, assay_sequence *seq
                           &bed->error);
 }
 
-static written finish(testbed *bed, assay_sequence *sequence, bool speculates, written text) {
+static outcome finish(testbed *bed, assay_sequence *sequence, bool speculates, written text) {
     REQUIRE(write_on(bed, sequence, speculates, &text), "%s", bed->error.message);
+    outcome found = {text};
     ASSERT_OK(
-        assay_sequence_feed(sequence, &text.tokens[LENGTH - 1], 1, text.logits, 1, &bed->error),
+        assay_sequence_feed(sequence, &text.tokens[LENGTH - 1], 1, found.logits, 1, &bed->error),
         &bed->error);
-    return text;
+    return found;
 }
 
-static void assert_same(written found, written expected) {
-    assert_memory_equal(found.tokens, expected.tokens, sizeof found.tokens);
+static void assert_same(outcome found, outcome expected) {
+    assert_memory_equal(found.text.tokens, expected.text.tokens, sizeof found.text.tokens);
     assert_memory_equal(found.logits, expected.logits, LOGIT_BYTES);
 }
 
 DEVICE_TEST(so_do_rounds_and_speculation) {
     open_model(bed, 1);
-    written expected = finish(bed, new_sequence(bed, 0, false), false, make_prompt(0));
+    outcome expected = finish(bed, new_sequence(bed, 0, false), false, make_prompt(0));
     assert_same(finish(bed, new_sequence(bed, 0, true), false, make_prompt(0)), expected);
     assay_sequence *sequence = new_sequence(bed, 0, true);
     assert_same(finish(bed, sequence, true, make_prompt(0)), expected);
@@ -120,7 +113,7 @@ DEVICE_TEST(so_do_rounds_and_speculation) {
 DEVICE_TEST(so_does_a_cache_that_widens) {
     open_model(bed, 0x1p14F);
     for (uint64_t seed = 0; seed < (is_in_software(bed) ? 1 : 8); seed++) {
-        written expected = finish(bed, new_sequence(bed, 0, false), seed % 2, make_prompt(seed));
+        outcome expected = finish(bed, new_sequence(bed, 0, false), seed % 2, make_prompt(seed));
         assay_sequence *sequence = new_sequence(bed, 0, true);
         assert_same(finish(bed, sequence, seed % 2, make_prompt(seed)), expected);
         assert_int_equal(sequence->state.options.type, ASSAY_F32);
@@ -133,7 +126,7 @@ DEVICE_TEST(a_cache_uses_all_the_room_that_there_is_and_then_loses_nothing) {
     if (strcmp(assay_device_describe(bed->device)->backend, "webgpu") == 0)
         skip(); // it does not say how much memory it has
     open_model(bed, 1);
-    written expected = finish(bed, new_sequence(bed, 0, false), false, make_prompt(0));
+    outcome expected = finish(bed, new_sequence(bed, 0, false), false, make_prompt(0));
     for (int speculates = 0; speculates < 2; speculates++) {
         assay_sequence *sequence = new_sequence(bed, 0, true);
         tiny_leave_room(sequence, ROOM);
@@ -200,7 +193,5 @@ int main(void) {
         cmocka_unit_test(by_default_a_text_may_fill_the_models_context),
         cmocka_unit_test(steps_leave_the_short_cache_and_return_to_it),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

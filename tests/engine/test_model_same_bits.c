@@ -61,19 +61,6 @@ DEVICE_TEST(invariant_chunks_of_any_size_have_the_bits_of_one_row) {
 
 // ---- Generation ----
 
-typedef struct written {
-    int32_t tokens[CONTEXT + 1];
-    size_t count, stop_at;
-    assay_generation_report report;
-} written;
-
-static bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    written *self = user;
-    self->tokens[self->count++] = token;
-    return self->count != self->stop_at;
-}
-
 // Adds to the text, which is its own prompt.
 static void write_on(testbed *bed, assay_sequence *sequence, assay_generation generation,
                      written *text) {
@@ -190,7 +177,5 @@ int main(void) {
         cmocka_unit_test(a_ring_goes_back_as_far_as_it_says),
         cmocka_unit_test(a_draft_continues_the_longest_and_latest_match),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

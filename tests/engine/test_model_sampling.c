@@ -129,7 +129,5 @@ int main(void) {
         cmocka_unit_test(a_text_that_outgrows_the_original_context_is_computed_again),
         cmocka_unit_test(a_long_prompt_can_be_given_up),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -12,12 +12,6 @@ enum { CONTEXT = 200, LOGIT_BYTES = TINY_VOCAB * sizeof(float) };
 enum { FEW_TOKENS = 4 };
 static const tiny_style terse = {.vocab = FEW_TOKENS};
 
-typedef struct written {
-    int32_t tokens[CONTEXT + 1];
-    size_t count, stop_at;
-    assay_generation_report report;
-} written;
-
 // The CPU is made to pad its passes and to run ahead, as a GPU does.
 static assay_sequence *open_sequence(testbed *bed, int64_t chunk) {
     assay_sequence *sequence =
@@ -45,13 +39,6 @@ static assay_sequence *open_fresh(testbed *bed, const assay_sequence *like) {
 static void feed(testbed *bed, assay_sequence *sequence, const int32_t *tokens, size_t count,
                  float *logits) {
     ASSERT_OK(assay_sequence_feed(sequence, tokens, count, logits, 1, &bed->error), &bed->error);
-}
-
-static bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
-    (void)text, (void)bytes;
-    written *self = user;
-    self->tokens[self->count++] = token;
-    return self->count != self->stop_at;
 }
 
 // Adds so many tokens to the text, which is its own prompt. The visitor ends it, in mid-round.
@@ -217,7 +204,5 @@ int main(void) {
         cmocka_unit_test(a_cache_that_widens_in_mid_round_takes_the_state_along),
         cmocka_unit_test(snapshots_stay_spread_over_a_long_text_and_keep_the_latest_pin),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -235,7 +235,5 @@ int main(void) {
         cmocka_unit_test(the_progress_of_loading_rises_to_one),
         cmocka_unit_test(perplexity_scores_the_second_half_of_a_chunk),
     };
-    int status = run_on_every_device(tests, COUNT_OF(tests));
-    tiny_close();
-    return status;
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

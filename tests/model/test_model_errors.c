@@ -309,9 +309,5 @@ int main(void) {
         cmocka_unit_test(calls_that_make_no_sense_leave_a_sequence_usable),
         cmocka_unit_test(a_model_and_its_sequences_are_freed_in_any_order),
     };
-    bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    tiny_close();
-    assay_device_close(bed->device);
-    return failures;
+    return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

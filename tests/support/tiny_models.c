@@ -371,7 +371,7 @@ static void apply_changes(json_t *settings, const char *changes) {
 }
 
 test_path tiny_model(const char *name, tiny_style style) {
-    static int written;
+    static int count;
     if (!home)
         REQUIRE(temporary_setup(&home) == 0 && atexit(remove_home) == 0, "no temporary folder");
     char file_name[64];
@@ -390,7 +390,7 @@ test_path tiny_model(const char *name, tiny_style style) {
         settings = gguf_settings(&model.config);
     }
     apply_changes(settings, style.changes);
-    snprintf(file_name, sizeof file_name, "%s-%d%s", name, written++, style.gguf ? ".gguf" : "");
+    snprintf(file_name, sizeof file_name, "%s-%d%s", name, count++, style.gguf ? ".gguf" : "");
     test_path path = temporary_path(home, file_name);
     (style.gguf ? write_gguf : write_folder)(path.string, settings, &model);
     layout_close(&model.layout);

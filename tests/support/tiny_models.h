@@ -40,6 +40,11 @@ assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize);
 assay_sequence *tiny_sequence(testbed *bed, const assay_sequence_options *options); // of that model
 void tiny_close(void);
 
+// For `main`. Each returns the exit status, and closes what the tests have left open. The second
+// fills in `bed`, with a CPU of one thread.
+int tiny_run_on_every_device(const struct CMUnitTest *tests, int count);
+int tiny_run_on_cpu(testbed *bed, const struct CMUnitTest *tests, int count);
+
 // Has the sequence believe that its device is full once its cache has so many positions. WebGPU
 // does not say how much memory it has, so this does nothing there.
 void tiny_leave_room(assay_sequence *sequence, int64_t positions);
@@ -49,6 +54,16 @@ const int32_t *tiny_tokens(void);
 
 // Feeds all of them to an empty sequence, `chunk` at a time. Returns every token's logits.
 float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk);
+
+// A text that assay_generate adds to, with `.visit = keep_token` and this as `.user`.
+typedef struct written {
+    int32_t tokens[256];
+    size_t count, stop_at; // the visitor ends it with so many
+    assay_generation_report report;
+    bool failed;
+} written;
+
+bool keep_token(int32_t token, const char *text, size_t bytes, void *user);
 
 // A GPU in software takes a second for each new kernel, so it gets fewer combinations.
 static inline bool is_in_software(const testbed *bed) {

@@ -1,7 +1,7 @@
 // Running the tiny models.
 #include "base/hash.h"
 #include "engine/sequence.h"
-#include "support/tiny_models.h"
+#include "support/tiny_engines.h"
 
 static assay_model *model;
 static assay_sequence *latest;
@@ -11,6 +11,24 @@ void tiny_close(void) {
     assay_model_close(model);
     latest = NULL;
     model = NULL;
+}
+
+int tiny_run_on_every_device(const struct CMUnitTest *tests, int count) {
+    int status = run_on_every_device(tests, count);
+    tiny_engine(NULL, NULL);
+    tiny_close();
+    return status;
+}
+
+int tiny_run_on_cpu(testbed *bed, const struct CMUnitTest *tests, int count) {
+    *bed = (testbed){.device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL),
+                     .id = "cpu",
+                     .is_cpu = true};
+    int failures = _cmocka_run_group_tests(bed->id, tests, (size_t)count, NULL, NULL);
+    tiny_engine(NULL, NULL);
+    tiny_close();
+    assay_device_close(bed->device);
+    return failures > 0;
 }
 
 assay_model *tiny_open(testbed *bed, const char *path, assay_type quantize) {
@@ -54,4 +72,12 @@ float *tiny_logits(testbed *bed, assay_sequence *sequence, size_t chunk) {
                   &bed->error);
     }
     return logits;
+}
+
+bool keep_token(int32_t token, const char *text, size_t bytes, void *user) {
+    (void)text, (void)bytes;
+    written *self = user;
+    REQUIRE(self->count < COUNT_OF(self->tokens), "the text is too long to keep");
+    self->tokens[self->count++] = token;
+    return self->count != self->stop_at;
 }

@@ -6,7 +6,7 @@
 #include "support/suspects.h"
 #include "support/tiny_engines.h"
 
-static testbed *const bed = &(testbed){.id = "cpu", .is_cpu = true};
+static testbed on_cpu, *const bed = &on_cpu;
 
 static result time_phase(assay_engine *engine, model_bench *model, int phase) {
     test_runner bench;
@@ -112,10 +112,5 @@ int main(void) {
         cmocka_unit_test(every_kind_of_model_passes),
         cmocka_unit_test(a_page_of_another_text_fails),
     };
-    bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    tiny_engine(NULL, NULL);
-    tiny_close();
-    assay_device_close(bed->device);
-    return failures;
+    return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

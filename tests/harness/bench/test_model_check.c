@@ -238,9 +238,5 @@ int main(void) {
         cmocka_unit_test(a_models_limit_counts_only_the_experts_that_are_read),
         cmocka_unit_test(limits_are_measured_again_before_a_model_is_doubted),
     };
-    bed->device = assay_device_open(ASSAY_DEVICE(.id = "cpu", .threads = 1), NULL);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    tiny_close();
-    assay_device_close(bed->device);
-    return failures;
+    return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }
