@@ -137,6 +137,9 @@ int64_t config_usual_window(const settings *settings);
 // config_quantization.c: refuses a "quantization_config", which may be NULL, that Assay cannot run.
 assay_status config_read_quantization(model_config *self, const json_t *json, assay_error *error);
 
+// The same for the "quantization" of ModelOpt's hf_quant_config.json.
+assay_status config_read_modelopt(model_config *self, const json_t *json, assay_error *error);
+
 // config_rope.c: one RoPE for all layers; and one object of config.json, which errors call `name`.
 assay_status config_read_rope(model_config *self, const settings *from, assay_error *error);
 assay_status config_read_rope_object(const model_config *self, const json_t *object,

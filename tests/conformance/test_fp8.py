@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import transformers
 from conftest import BUILD
-from test_architectures import PROMPT, make_model
+from test_architectures import PROMPT, QWEN35, make_model
 from test_quantize import run
 from test_tokenizers import load
 
@@ -83,7 +83,7 @@ def convert(original, layout, parent):
     quantization, sharing, suffix, kind, others = LAYOUTS[layout]
     plain = tensor_files.load_file(original / "model.safetensors")
     stored = dict(plain)
-    for name in [each for each in plain if each.endswith("_proj.weight")]:
+    for name in [each for each in plain if each.endswith(("_proj.weight", "_gate.weight"))]:
         stored[name], stored[name + suffix], plain[name] = rounded(plain[name], sharing, kind)
         for other in others:
             if not other.endswith("scale"):
@@ -110,6 +110,13 @@ def distance(folder, model, *settings):
     with torch.no_grad():
         theirs = model(torch.tensor([load(folder).encode(PROMPT).ids])).logits[0].numpy()
     return np.linalg.norm(np.load(saved) - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
+
+
+def assert_same_as_twin(folder, twin, model):
+    """For experts, which are rounded again unless they are floats."""
+    assert distance(twin, model, "math=exact").max() < 5e-5
+    in_f16 = ["math=exact", "--quantize", "f16"]
+    assert (distance(folder, model, *in_f16) == distance(twin, model, *in_f16)).all()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -146,6 +153,36 @@ def test_experts_differ_only_by_their_second_rounding(layout, originals, tmp_pat
     folder, model = convert(originals / "qwen3_moe", layout, tmp_path)
     assert distance(folder, model, "math=exact").max() < 0.02
     assert distance(folder, model, "math=exact", "--quantize", "f16").max() < 0.002
+
+
+@pytest.mark.parametrize("layout", ["deepseek", "mistral"])
+def test_the_scales_of_experts_may_be_stacked_as_transformers_saves_them(
+    layout, originals, tmp_path
+):
+    folder, model = convert(originals / "qwen3_moe", layout, tmp_path)
+    stored = tensor_files.load_file(folder / "model.safetensors")
+    for owner in ["model.layers.0.mlp.experts", "model.layers.1.mlp.experts"]:
+        gate, up, down = (
+            torch.stack(
+                [
+                    torch.atleast_2d(stored.pop(f"{owner}.{expert}.{part}_proj.weight_scale_inv"))
+                    for expert in range(EXPERTS["num_experts"])
+                ]
+            )
+            for part in ["gate", "up", "down"]
+        )
+        stored[f"{owner}.gate_up_proj_scale_inv"] = torch.cat([gate, up], 1)
+        stored[f"{owner}.down_proj_scale_inv"] = down
+    stacked = write(tmp_path / "stacked", stored, None, folder)
+    assert (distance(stacked, model) == distance(folder, model)).all()
+
+
+def test_the_gate_of_a_shared_expert_may_be_rounded_too(folder_of, tmp_path):
+    settings = SIZES | QWEN35 | EXPERTS | {"shared_expert_intermediate_size": 128}
+    settings["full_attention_interval"] = 2
+    make_model(tmp_path / "original", folder_of("qwen35"), "qwen3_5_moe_text", settings)
+    folder, model = convert(tmp_path / "original", "dynamic", tmp_path)
+    assert_same_as_twin(folder, tmp_path / "twin", model)
 
 
 def test_transformers_reads_the_blocks_alike(originals, tmp_path):

@@ -210,6 +210,19 @@ DEVICE_TEST(what_does_not_fit_is_named) {
     }
 }
 
+DEVICE_TEST(modelopt_may_have_a_config_of_its_own) {
+    ON_THE_CPU_ALONE(bed);
+#define QUANTIZED_AS(name) "hf_quant_config.json", "{\"quantization\": {\"quant_algo\": " name "}}"
+    test_path folder = tiny_model("llama", by_block);
+    temporary_write_text(folder.string, QUANTIZED_AS("\"FP8_PB_WO\""));
+    assert_true(tiny_open(bed, folder.string, 0)->config.keeps_activations);
+    temporary_write_text(folder.string, QUANTIZED_AS("null"));
+    assert_false(tiny_open(bed, folder.string, 0)->config.keeps_activations);
+    temporary_write_text(folder.string, QUANTIZED_AS("\"NVFP4\""));
+    assert_null(assay_model_open(bed->device, folder.string, NULL, &bed->error));
+    ASSERT_FAILS(bed->error.status, &bed->error, ASSAY_ERROR_UNSUPPORTED, "ModelOpt as NVFP4");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_folder_computes_what_its_weights_stand_for),
@@ -221,6 +234,7 @@ int main(void) {
         cmocka_unit_test(f8_activations_need_f8_weights),
         cmocka_unit_test(the_scales_of_the_cache_are_read),
         cmocka_unit_test(what_does_not_fit_is_named),
+        cmocka_unit_test(modelopt_may_have_a_config_of_its_own),
     };
-    return run_on_every_device(tests, COUNT_OF(tests));
+    return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

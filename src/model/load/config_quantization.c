@@ -14,11 +14,10 @@ static bool says(const json_t *object, const char *key, const char *word) {
 }
 
 static assay_status refuse(const char *what, const char *name, assay_error *error) {
-    return FAIL(
-        error, ASSAY_ERROR_UNSUPPORTED,
-        "quantization_config says that its weights are %s%.60s; use the original model, one "
-        "in FP8, or a GGUF file",
-        what, name);
+    return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
+                "it says that the weights are %s%.60s; use the original model, one "
+                "in FP8, or a GGUF file",
+                what, name);
 }
 
 // Blocks of another size can be as many.
@@ -58,14 +57,13 @@ static assay_status read_compressed_tensors(model_config *self, const json_t *js
     return ASSAY_OK;
 }
 
-static assay_status read_modelopt(model_config *self, const json_t *json, assay_error *error) {
-    const json_t *inner = json_object_get(json, "quantization");
-    const char *algorithm = word_at(inner ? inner : json, "quant_algo");
+// With no algorithm, only the cache is quantized.
+assay_status config_read_modelopt(model_config *self, const json_t *json, assay_error *error) {
+    const char *algorithm = word_at(json, "quant_algo");
     self->keeps_activations = strcmp(algorithm, "FP8_PB_WO") == 0;
-    return strncmp(algorithm, "FP8", 3) == 0
+    return !*algorithm || strncmp(algorithm, "FP8", 3) == 0
                ? ASSAY_OK
-               : refuse("quantized by ModelOpt as ", *algorithm ? algorithm : "something else",
-                        error);
+               : refuse("quantized by ModelOpt as ", algorithm, error);
 }
 
 assay_status config_read_quantization(model_config *self, const json_t *json, assay_error *error) {
@@ -76,7 +74,8 @@ assay_status config_read_quantization(model_config *self, const json_t *json, as
         return check_block(json_object_get(json, "weight_block_size"), error);
     if (says(json, key, "compressed-tensors"))
         return read_compressed_tensors(self, json, error);
-    if (says(json, key, "modelopt") || (!*method && json_object_get(json, "quant_algo")))
-        return read_modelopt(self, json, error);
+    const json_t *inner = json_object_get(json, "quantization");
+    if (says(json, key, "modelopt") || (!*method && (inner || json_object_get(json, "quant_algo"))))
+        return config_read_modelopt(self, inner ? inner : json, error);
     return refuse("quantized by ", *method ? method : "another library", error);
 }

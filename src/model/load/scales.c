@@ -26,6 +26,7 @@ static const char *const others[] = {".weight_scale_inv",
                                      ".weight_scale",
                                      "_proj_scale_inv",
                                      "_proj_scale",
+                                     "_proj_weight_scale",
                                      ".input_scale",
                                      ".activation_scale",
                                      "_proj_input_scale",
@@ -123,6 +124,8 @@ static assay_status find_shape(const file_tensor *matrix, stored_scales *self, a
     int first = matrix->rank - 2;
     int64_t experts = first ? matrix->shape[0] : 1, rows = matrix->shape[first],
             columns = matrix->shape[first + 1];
+    self->is_stacked = first;
+    self->rows = rows;
     self->bands = tensor->rank > first ? tensor->shape[first] : 1;
     self->groups = tensor->count / max_i64(experts * self->bands, 1);
     if (experts * self->bands * self->groups == tensor->count &&
@@ -154,6 +157,25 @@ static assay_status attach(const model_source *self, const file_tensor *matrix,
     return find_shape(matrix, scales, error);
 }
 
+// transformers writes a matrix for each expert, but the scales of the one tensor that it holds.
+static assay_status attach_stacked(const model_source *self, const weight *stack,
+                                   source_tensor *own, assay_error *error) {
+    const file_tensor *one = own->tensor;
+    char name[256] = "";
+    size_t owner = strlen(one->name) - strlen(stack->experts.of_each) - 2;
+    while (one->name[owner] != '.') // back over the expert's number
+        owner--;
+    string_append(name, sizeof name, "%.*s%s", (int)owner, one->name,
+                  strrchr(stack->safetensors, '.'));
+    if (!find_beside(self, name, strlen(name), of_weights))
+        return ASSAY_OK;
+    int64_t rows = one->shape[0] * (stack->experts.half ? 2 : 1);
+    own->scales->first_row = stack->experts.half == HALF_UP ? one->shape[0] : 0;
+    const file_tensor whole = {
+        .name = name, .rank = 3, .shape = {stack->experts.count, rows, one->shape[1]}};
+    return attach(self, &whole, own->scales, error);
+}
+
 assay_status scales_attach(model_source *self, int index, assay_error *error) {
     source_tensor *own = &self->tensors[index];
     const weight *weight = layout_weight(&self->layout, index);
@@ -166,13 +188,16 @@ assay_status scales_attach(model_source *self, int index, assay_error *error) {
                           "tensor %s has scales, but is %s and not f8_e4m3", name,
                           own->tensor->type_name)
                    : ASSAY_OK;
-    if (!weight->rows || weight->experts.as_gpt_oss)
+    if (own->tensor->rank < 2 || (!weight->rows && !weight->may_be_one_row) ||
+        weight->experts.as_gpt_oss)
         return FAIL(error, ASSAY_ERROR_UNSUPPORTED,
                     "tensor %s is f8_e4m3, which Assay cannot run in that place", name);
     int64_t count = own->of_each ? weight->experts.count : 1;
     if (!(own->scales = calloc((size_t)count, sizeof *own->scales)))
         return FAIL_NO_MEMORY(error);
-    for (int64_t i = 0; i < count; i++)
+    if (own->of_each)
+        TRY(attach_stacked(self, weight, own, error));
+    for (int64_t i = 0; i < count && !own->scales->is_stacked; i++)
         TRY(attach(self, own->of_each ? own->of_each[i] : own->tensor, &own->scales[i], error));
     return ASSAY_OK;
 }
@@ -184,10 +209,11 @@ int64_t scales_read_row(const model_source *self, int index, int64_t row, float 
     stack_place_of_row at = {.row = own->first_row + row};
     if (layout_weight(&self->layout, index)->experts.count)
         at = stack_find_row(self, index, row);
-    const stored_scales *stored = &own->scales[own->of_each ? at.expert : 0];
-    int64_t rows = own->tensor->shape[own->tensor->rank - 2];
-    int64_t band = stored->bands == rows ? at.row : at.row / ASSAY_SCALE_BLOCK % stored->bands;
-    int64_t first = ((own->of_each ? 0 : at.expert) * stored->bands + band) * stored->groups;
+    const stored_scales *stored = &own->scales[own->scales->is_stacked ? 0 : at.expert];
+    at.row += stored->first_row;
+    int64_t band =
+        stored->bands == stored->rows ? at.row : at.row / ASSAY_SCALE_BLOCK % stored->bands;
+    int64_t first = ((stored->is_stacked ? at.expert : 0) * stored->bands + band) * stored->groups;
     for (int64_t i = 0; i < stored->groups; i++)
         scales[i] = value_at(stored->tensor, first + i);
     return stored->groups;

@@ -7,6 +7,9 @@
 // Of a tensor [experts, rows, columns] or [rows, columns].
 struct stored_scales {
     const file_tensor *tensor;
+    bool is_stacked;       // it is of all the experts
+    int64_t rows;          // of each of them
+    int64_t first_row;     // among those, of a matrix that is stored apart from the rest
     int64_t bands, groups; // along its rows and its columns, for each expert
     float of_input;        // 0 if there is none
 };

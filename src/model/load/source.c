@@ -222,6 +222,15 @@ void source_check_tie(model_source *self) {
     tensor_file_evict(output);
 }
 
+static assay_status read_scaled_vector(const model_source *self, int index, float *values,
+                                       assay_error *error) {
+    float *spare = malloc((size_t)layout_weight(&self->layout, index)->columns * sizeof *spare);
+    assay_status status =
+        spare ? source_read_row(self, index, 0, values, spare, error) : FAIL_NO_MEMORY(error);
+    free(spare);
+    return status;
+}
+
 assay_status source_read_vector(const model_source *self, int index, float *values,
                                 assay_error *error) {
     const weight *weight = layout_weight(&self->layout, index);
@@ -232,6 +241,8 @@ assay_status source_read_vector(const model_source *self, int index, float *valu
     }
     if (weight->experts.count)
         return stack_read_vector(self, index, values, error);
+    if (vector.scales)
+        return read_scaled_vector(self, index, values, error);
     TRY(tensor_file_read(vector.file, vector.tensor, values, error));
     if (!self->is_gguf && weight->from_folder)
         for (int64_t i = 0; i < vector.tensor->count; i++)

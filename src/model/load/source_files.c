@@ -168,12 +168,29 @@ static assay_status add_safetensors(model_source *self, const char *folder, assa
     return tensor_file_join_shards(self->files, self->file_count, error);
 }
 
+// `*result` is NULL if there is no such file.
+static assay_status read_optional_json(const char *path, json_t **result, assay_error *error) {
+    *result = NULL;
+    return access(path, F_OK) == 0 ? read_json(path, result, error) : ASSAY_OK;
+}
+
+// ModelOpt has not always repeated this in config.json.
+static assay_status read_modelopt_config(model_source *self, const char *folder,
+                                         assay_error *error) {
+    file_path path = path_in(folder, "hf_quant_config.json");
+    json_t *json;
+    TRY(read_optional_json(path.string, &json, error));
+    assay_status status =
+        config_read_modelopt(&self->config, json_object_get(json, "quantization"), error);
+    json_decref(json);
+    return error_context(error, status, "%s", path.string);
+}
+
 static assay_status read_generation_config(model_source *self, const char *folder,
                                            assay_error *error) {
     file_path path = path_in(folder, "generation_config.json");
-    json_t *json = NULL;
-    if (access(path.string, F_OK) == 0)
-        TRY(read_json(path.string, &json, error));
+    json_t *json;
+    TRY(read_optional_json(path.string, &json, error));
     assay_status status = sampling_defaults_read(&(settings){.json = json}, &self->sampling, error);
     json_decref(json);
     return error_context(error, status, "%s", path.string);
@@ -192,8 +209,11 @@ assay_status source_open_files(const char *path, model_source *self, assay_error
     json_t *config;
     TRY(read_json(config_path.string, &config, error));
     assay_status status = config_from_json(config, &self->config, error);
+    bool tells_quantization = json_is_object(json_object_get(config, "quantization_config"));
     json_decref(config);
     TRY(error_context(error, status, "%s", config_path.string));
+    if (!tells_quantization)
+        TRY(read_modelopt_config(self, path, error));
     TRY(read_generation_config(self, path, error));
     return add_safetensors(self, path, error);
 }
