@@ -33,6 +33,7 @@ typedef struct assay_engine_options {
 
     // The tokens that all requests share, which are allocated at once. 0: as many as they could
     // use, but within a GPU's free memory less a tenth or 2 GiB, or a quarter of the host's.
+    // Recurrent layers take more, for each of `sequences`.
     int64_t cache_tokens;
     assay_cache cache; // ASSAY_CACHE_AUTO is bf16 here; the type never changes
 
@@ -158,7 +159,8 @@ ASSAY_API bool assay_engine_is_busy(const assay_engine *engine);
 
 // Starts a step on the device, waits for the one before it, and returns that one's events. So the
 // device has work while the caller uses them. They are valid until the next step, whatever is added
-// or cancelled. Returns NULL if the device failed: the engine can then only be freed.
+// or cancelled. Returns NULL if the device failed or memory ran out: the engine can then only be
+// freed.
 ASSAY_API const assay_step *assay_engine_step(assay_engine *engine, assay_error *error);
 
 // ---- Counts ----

@@ -227,6 +227,20 @@ TEST(a_value_too_large_for_the_cache_ends_only_its_request) {
     assert_true(mixed);
 }
 
+// Otherwise a suspect could wait for ever for pages that an older request holds.
+TEST(answers_go_on_while_a_suspect_runs_alone) {
+    assay_engine *engine =
+        tiny_engine(open_model("llama", (tiny_style){0}), ASSAY_ENGINE(.sequences = 2, .chunk = 8));
+    answer cleared, suspect;
+    engine_ask(engine, request_for(0, 1, 50), &cleared);
+    engine_ask(engine, request_for(0, 48, 1), &suspect);
+    engine->requests[1]->suspect_until = 48;
+    for (int step = 0; step < 12; step++)
+        engine_step_once(engine);
+    assert_int_equal(cleared.count, 6);
+    assert_int_equal(suspect.finish, ASSAY_FINISH_COUNT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
@@ -238,6 +252,7 @@ int main(void) {
         cmocka_unit_test(requests_wait_for_the_pages_that_they_are_sure_to_need),
         cmocka_unit_test(logits_that_are_not_finite_end_only_their_request),
         cmocka_unit_test(a_value_too_large_for_the_cache_ends_only_its_request),
+        cmocka_unit_test(answers_go_on_while_a_suspect_runs_alone),
     };
     return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

@@ -82,28 +82,28 @@ static bool is_as_alone(const member *self) {
 }
 
 // On the CPU, every other crowd is run as a GPU would run it: ahead, padded, and in rounds.
-static void try_crowd(testbed *bed, const assay_model *model, const char *name, uint64_t seed,
-                      assay_engine_counts *sums) {
+static void try_crowd(testbed *bed, const assay_model *model, const char *name, assay_cache cache,
+                      uint64_t seed, assay_engine_counts *sums) {
     dice dice = {seed};
     int count = is_in_software(bed) ? 4 : CROWD;
     member *crowd = testbed_memory(bed, count, sizeof *crowd);
-    assay_engine_options options =
-        *ASSAY_ENGINE(.context = CONTEXT, .invariant = true, .no_prefix_reuse = true,
-                      .sequences = 1,
-                      .chunk = bed->is_cpu           ? CONTEXT
-                               : is_in_software(bed) ? 8
-                                                     : 32,
-                      .cache = seed % 3 == 2 ? ASSAY_CACHE_F8_E4M3 : ASSAY_CACHE_AUTO);
+    assay_engine_options options = *ASSAY_ENGINE(.context = CONTEXT, .invariant = true,
+                                                 .no_prefix_reuse = true, .sequences = 1,
+                                                 .chunk = bed->is_cpu           ? CONTEXT
+                                                          : is_in_software(bed) ? 8
+                                                                                : 32,
+                                                 .cache = cache);
     assay_engine *engine = tiny_engine(model, &options);
     for (member *next = crowd; next < crowd + count; next++) {
         draw_member(&dice, next);
         if (is_in_software(bed))
             next->request.most_tokens = 6;
         next->alone = engine_answer_alone(engine, next->request);
-        REQUIRE(next->alone.finish != ASSAY_FINISH_ERROR, "%s: %s", name, next->alone.failure);
     }
+    sums->failed += assay_engine_count(engine).failed;
+    sums->finished += assay_engine_count(engine).finished;
 
-    options.no_prefix_reuse = false;
+    options.no_prefix_reuse = seed % 7 == 6;
     options.sequences = bed->is_cpu ? roll(&dice, 2, 12) : is_in_software(bed) ? 2 : 8;
     options.chunk = options.sequences + (bed->is_cpu           ? roll(&dice, 0, 40)
                                          : is_in_software(bed) ? 6
@@ -127,11 +127,68 @@ DEVICE_TEST(a_request_has_the_same_bits_in_any_crowd) {
     for (int i = 0; i < count; i++) {
         const assay_model *model = tiny_open(bed, tiny_model(models[i], (tiny_style){0}).string,
                                              i % 3 == 2 ? ASSAY_Q4_0 : ASSAY_F32);
-        for (int64_t crowd = 0; crowd < crowds; crowd++)
-            try_crowd(bed, model, models[i], (uint64_t)(i + 100 * crowd + crowd), &sums);
+        for (int64_t seed = i; seed < i + 101 * crowds; seed += 101)
+            try_crowd(bed, model, models[i], seed % 3 == 2 ? ASSAY_CACHE_F8_E4M3 : ASSAY_CACHE_AUTO,
+                      (uint64_t)seed, &sums);
     }
+    assert_int_equal(sums.failed, 0);
     if (!is_in_software(bed))
         assert_true(sums.evictions > 0 && sums.cached_tokens > 0 && sums.cancelled > 0);
+}
+
+// Token 0 alone, which padding has too, has an embedding that is no number.
+static const tiny_style with_a_nan = {.shape = "{'tie_word_embeddings': false}",
+                                      .tensor = "embed_tokens.weight",
+                                      .not_a_number = true};
+
+// Those that fail must do so at the token where they do alone.
+DEVICE_TEST(so_it_has_among_requests_that_fail) {
+    if (is_in_software(bed))
+        skip();
+    const struct {
+        const char *name;
+        tiny_style style;
+        assay_cache cache;
+    } hazards[] = {
+        {"qwen35", with_a_nan}, // or else with values that are now and then too large
+        {"gemma3",
+         {.value_scale = 14200, .shape = "{'sliding_window': 40}"},
+         .cache = ASSAY_CACHE_F16},
+        {"qwen35", {.value_scale = 13500}, .cache = ASSAY_CACHE_F16},
+        {"gpt_oss", with_a_nan, .cache = ASSAY_CACHE_F8_E4M3},
+        {"phi3", with_a_nan},
+        {"gemma4_experts", with_a_nan, .cache = ASSAY_CACHE_F16},
+        {"gemma4", with_a_nan},
+        {"qwen35moe", with_a_nan, .cache = ASSAY_CACHE_F16},
+    };
+    int64_t more = environment_number("ASSAY_CROWDS", 0), crowds = 2 + more;
+    for (int i = 0; i < (bed->is_cpu || more ? COUNT_OF(hazards) : 2); i++) {
+        const char *name = hazards[i].name;
+        const assay_model *model =
+            tiny_open(bed, tiny_model(name, hazards[i].style).string, ASSAY_F32);
+        assay_engine_counts sums = {0};
+        for (int64_t seed = i; seed < i + 101 * crowds; seed += 101)
+            try_crowd(bed, model, name, hazards[i].cache, (uint64_t)seed, &sums);
+        REQUIRE(sums.failed > 0 && sums.finished > 0, "%s: all fail, or none", name);
+    }
+}
+
+// A kernel may let a NaN reach the earlier rows of its chunk, and so their pages.
+DEVICE_TEST(a_prompt_with_a_nan_spoils_no_prefix) {
+    enum { SHARED = 40, LENGTH = 100 };
+    int32_t prompt[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        prompt[i] = i == SHARED ? 0 : 1 + i % (TINY_VOCAB - 1);
+    const assay_request sound = {.prompt = prompt, .prompt_count = SHARED, .most_tokens = 1};
+    const assay_request damaged = {.prompt = prompt, .prompt_count = LENGTH};
+    int count = bed->is_cpu ? COUNT_OF(models) : is_in_software(bed) ? 0 : 1;
+    for (int i = 0; i < count; i++) {
+        assay_engine *engine =
+            tiny_engine(tiny_open(bed, tiny_model(models[i], with_a_nan).string, ASSAY_F32),
+                        ASSAY_ENGINE(.context = CONTEXT, .sequences = 2, .chunk = 64));
+        assert_int_equal(engine_answer_alone(engine, damaged).finish, ASSAY_FINISH_ERROR);
+        assert_int_equal(engine_answer_alone(engine, sound).finish, ASSAY_FINISH_COUNT);
+    }
 }
 
 // Beside another request, and after a prefix that it finds in the cache.
@@ -188,6 +245,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_architecture_gives_what_a_sequence_does),
         cmocka_unit_test(a_request_has_the_same_bits_in_any_crowd),
+        cmocka_unit_test(so_it_has_among_requests_that_fail),
+        cmocka_unit_test(a_prompt_with_a_nan_spoils_no_prefix),
     };
     return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -35,9 +35,33 @@ TEST(warming_up_records_every_size_of_step_on_one_scratch) {
     assert_in_range(others, 0, 2);
 }
 
+// With these options, there are more passes than are kept.
+TEST(warming_up_keeps_the_passes_of_a_step_that_is_running) {
+    const tiny_style style = {.shape = "{'max_position_embeddings': 4096, 'num_hidden_layers': 1}"};
+    assay_engine *engine =
+        tiny_engine(tiny_open(bed, tiny_model("llama", style).string, ASSAY_F32),
+                    ASSAY_ENGINE(.sequences = 4096, .chunk = 8192, .cache_tokens = 4096));
+    engine->runs_ahead = true;
+    engine->lone_pass_us = 1;
+    answer heard;
+    engine_ask(engine,
+               (assay_request){
+                   .prompt = tiny_tokens(), .prompt_count = 1, .most_tokens = 9, .logprobs = true},
+               &heard);
+    engine_step_once(engine);
+    ASSERT_OK(assay_engine_warm_up(engine, &bed->error), &bed->error);
+    int kept = 0;
+    for (int i = 0; i < MOST_RECORDINGS; i++)
+        kept += engine->recordings[i].shape.has_logprobs;
+    assert_int_equal(count_recordings(engine), MOST_RECORDINGS);
+    assert_int_equal(kept, MOST_STEPS);
+    engine_run_out(engine);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(warming_up_records_every_size_of_step_on_one_scratch),
+        cmocka_unit_test(warming_up_keeps_the_passes_of_a_step_that_is_running),
     };
     return tiny_run_on_cpu(bed, tests, COUNT_OF(tests));
 }

@@ -75,23 +75,24 @@ static void take_token(assay_engine *self, int pass, int64_t index, assay_event 
         event->finish = ASSAY_FINISH_CONTEXT;
 }
 
-static const char *find_failure(const assay_engine *self, int pass, int64_t index,
-                                bool is_clamped) {
-    if (*(const int32_t *)output(self, pass, FIELD_NOT_FINITE, index))
-        return LOGITS_ARE_NOT_FINITE;
-    if (!is_clamped)
-        return NULL;
+static const char *explain_clamping(const assay_engine *self) {
     return self->info.cache_type == ASSAY_F16
                ? "a key or a value is beyond ±65,504, which the f16 cache cannot hold; choose bf16"
                : "a key or a value is too large for the f8_e4m3 cache; choose bf16";
 }
 
+// A NaN may reach the earlier rows of its chunk, and so pages that are sound in another text. Those
+// must not be shared. But only logits that give a token end a request, wherever its chunks end.
 static void collect_part(assay_engine *self, int64_t index, int sound_passes) {
     const engine_step *step = &self->flying;
     const step_part *part = &step->parts[index];
     for (int pass = 0; pass < step->passes && part->request; pass++) {
         engine_request *request = part->request;
-        const char *failure = find_failure(self, pass, index, pass == sound_passes);
+        bool is_finite = !*(const int32_t *)output(self, pass, FIELD_NOT_FINITE, index);
+        request->holding.shares &= is_finite;
+        const char *failure = !is_finite && part->draws ? LOGITS_ARE_NOT_FINITE
+                              : pass == sound_passes    ? explain_clamping(self)
+                                                        : NULL;
         if (!failure && request->is_running)
             holding_confirm(&request->holding, &self->cache, request->tokens,
                             part->start + part->rows - (step->passes - 1 - pass),

@@ -48,7 +48,7 @@ struct assay_engine {
     int64_t last_id;
 
     engine_step flying, planned;
-    int64_t plan_count;
+    int turn;            // the kind of requests in the latest plan
     double lone_pass_us; // in the latest round
 
     engine_probe probe;

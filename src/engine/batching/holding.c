@@ -45,6 +45,7 @@ static int64_t find_prefix(text_holding *self, const paged_cache *cache, const i
 int64_t holding_begin(text_holding *self, paged_cache *cache, const int32_t *tokens, int64_t length,
                       bool is_long_text) {
     self->prefix = is_long_text ? PREFIX_OF_LONG_TEXT : PREFIX_OF_SHORT_TEXT;
+    self->shares = cache->reuses_prefixes;
     self->known = 0;
     self->state_slot = NO_PAGE;
     self->published = find_prefix(self, cache, tokens, (length - 1) / PAGE_TOKENS);
@@ -102,7 +103,7 @@ static void publish(text_holding *self, paged_cache *cache, const int32_t *token
 
 void holding_confirm(text_holding *self, paged_cache *cache, const int32_t *tokens,
                      int64_t positions, int32_t snapshot) {
-    if (cache->reuses_prefixes)
+    if (self->shares)
         publish(self, cache, tokens, positions, snapshot);
     if (!cache->window)
         return;

@@ -14,6 +14,7 @@ typedef struct page_run {
 
 typedef struct text_holding {
     page_run runs[PAGE_GROUPS];
+    bool shares;       // what it computes from now on
     int64_t published; // pages
     uint64_t prefix;   // of the next one
     int64_t known;     // positions that another text began with too, found whole or not

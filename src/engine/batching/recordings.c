@@ -149,6 +149,11 @@ static void drop(step_recording *recording) {
     *recording = (step_recording){0};
 }
 
+// Its flag has yet to be read.
+static bool is_flying(const assay_engine *self, const step_recording *recording) {
+    return self->flying.part_count && shapes_are_equal(recording->shape, self->flying.shape);
+}
+
 static assay_status find_batch(assay_engine *self, step_shape shape, int pass, assay_batch **result,
                                assay_error *error) {
     // The CPU meets ever new shapes, and records one in little time.
@@ -157,7 +162,9 @@ static assay_status find_batch(assay_engine *self, step_shape shape, int pass, a
     for (; found < self->recordings + most; found++) {
         if (found->batch && found->pass == pass && shapes_are_equal(found->shape, shape))
             break;
-        oldest = found->last_use < oldest->last_use ? found : oldest;
+        if (is_flying(self, oldest) ||
+            (found->last_use < oldest->last_use && !is_flying(self, found)))
+            oldest = found;
     }
     if (found == self->recordings + most) {
         assay_batch *batch = new_batch(&(pass_source){self, shape, pass}, false);
@@ -181,9 +188,8 @@ static assay_status find_batches(assay_engine *self, engine_step *step, assay_er
 }
 
 void engine_drop_recordings(assay_engine *self) {
-    const engine_step *flying = &self->flying;
     for (int i = 0; i < MOST_RECORDINGS; i++)
-        if (!flying->part_count || !shapes_are_equal(self->recordings[i].shape, flying->shape))
+        if (!is_flying(self, &self->recordings[i]))
             drop(&self->recordings[i]);
 }
 

@@ -121,25 +121,28 @@ static bool has_outgrown_rope(const assay_engine *self, const engine_request *re
     return rope_is_long(&self->model->config.rope, length) != request->is_long_text;
 }
 
-static bool is_suspect(const engine_request *request) {
-    return request->computed < request->suspect_until;
+// Only requests of one kind can share a step, and a suspect has it alone.
+enum { SHORT_TEXT, LONG_TEXT, SUSPECT, KIND_COUNT };
+
+static int kind_of(const engine_request *request) {
+    if (request->computed < request->suspect_until)
+        return SUSPECT;
+    return request->is_long_text ? LONG_TEXT : SHORT_TEXT;
 }
 
-// The request that others must be like to share the step; NULL if none has rows due. Short texts
-// and the long ones of LongRoPE take turns.
-static const engine_request *choose_leader(const assay_engine *self) {
-    bool wants_long = self->plan_count % 2;
-    const engine_request *leader = NULL;
-    for (int i = 0; i < self->running_count; i++) {
-        const engine_request *next = self->requests[i];
-        if (request_rows_due(next) == 0)
-            continue;
-        if (is_suspect(next))
-            return next;
-        if (!leader || (leader->is_long_text != wants_long && next->is_long_text == wants_long))
-            leader = next;
+// The kinds that have rows due take turns, so none waits for pages that only another can free.
+// Returns the oldest of the next kind, or NULL.
+static const engine_request *take_turn(assay_engine *self) {
+    const engine_request *oldest[KIND_COUNT] = {0};
+    for (int i = self->running_count - 1; i >= 0; i--)
+        if (request_rows_due(self->requests[i]) > 0)
+            oldest[kind_of(self->requests[i])] = self->requests[i];
+    for (int tries = 0; tries < KIND_COUNT; tries++) {
+        self->turn = (self->turn + 1) % KIND_COUNT;
+        if (oldest[self->turn])
+            break;
     }
-    return leader;
+    return oldest[self->turn];
 }
 
 static int choose_passes(const assay_engine *self, const engine_request *request) {
@@ -226,20 +229,18 @@ static void finish_plan(assay_engine *self) {
 // Admitting comes first. So a request that is evicted here waits for the next plan, by when the
 // step that is running has drawn its token.
 void engine_plan(assay_engine *self) {
-    self->plan_count++;
     admit_some(self);
     for (int i = self->running_count - 1; i >= 0; i--) {
         const engine_request *next = self->requests[i];
         if (request_rows_due(next) && has_outgrown_rope(self, next, request_length(next)))
             evict(self, i);
     }
-    const engine_request *chosen = choose_leader(self);
+    const engine_request *chosen = take_turn(self);
     if (!chosen)
         return;
-    bool is_alone = is_suspect(chosen), is_long_text = chosen->is_long_text;
     for (int i = 0; i < self->running_count; i++) {
         engine_request *next = self->requests[i];
-        bool may_join = is_alone ? next == chosen : next->is_long_text == is_long_text;
+        bool may_join = self->turn == SUSPECT ? next == chosen : kind_of(next) == self->turn;
         int64_t left_for_younger = self->running_count - 1 - i;
         may_join &=
             !self->probe.holds_answers || next->computed < (int64_t)next->given.prompt_count;

@@ -193,7 +193,6 @@ static void fill_draw(const pass_fields *pass, int64_t index, const step_part *p
                       int64_t position) {
     const engine_request *request = part->request;
     const assay_sampling *sampling = &request->given.sampling;
-    pass->at[FIELD_DRAWS][index] = (int32_t)position;
     set_floats(pass, FIELD_UNIFORMS, index,
                (float[]){sampling_uniform_after(request->given.seed, position)});
     set_floats(
@@ -235,6 +234,7 @@ static void fill_pass(step_staging *self, const engine_step *step, int turn) {
         pass.at[FIELD_LAST_ROWS][index] = (int32_t)row - 1;
         pass.at[FIELD_READ_SLOTS][index] = turn == 0 ? part->read_slot : part->write_slot;
         pass.at[FIELD_WRITE_SLOTS][index] = part->write_slot;
+        pass.at[FIELD_DRAWS][index] = (int32_t)length - 1;
         if (part->draws)
             fill_draw(&pass, index, part, length - 1);
     }

@@ -14,7 +14,7 @@ typedef enum step_field {
     FIELD_LAST_ROWS,
     FIELD_READ_SLOTS,
     FIELD_WRITE_SLOTS,
-    FIELD_DRAWS, // the position after which it draws; −1 if it does not
+    FIELD_DRAWS, // the position after which it draws, if only to check the logits; −1 if idle
     FIELD_UNIFORMS,
     FIELD_SETTINGS,
     FIELD_PENALTIES,
