@@ -235,9 +235,11 @@ TEST(answers_go_on_while_a_suspect_runs_alone) {
     engine_ask(engine, request_for(0, 1, 50), &cleared);
     engine_ask(engine, request_for(0, 48, 1), &suspect);
     engine->requests[1]->suspect_until = 48;
-    for (int step = 0; step < 12; step++)
+    for (int turn = 1; turn <= 6; turn++) {
         engine_step_once(engine);
-    assert_int_equal(cleared.count, 6);
+        engine_step_once(engine);
+        assert_int_equal(cleared.count, turn);
+    }
     assert_int_equal(suspect.finish, ASSAY_FINISH_COUNT);
 }
 
