@@ -4,16 +4,14 @@
 #include <stdlib.h>
 
 #include "base/spelling.h"
+#include "files/json_parse.h"
 #include "model/text/tokenizer.h"
 #include "model/text/unicode.h"
 #include "models.h"
 
 static assay_status parse(const char *name, const char *source, json_type wanted, json_t **result,
                           assay_error *error) {
-    json_error_t fault;
-    *result = json_loads(source, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    if (!*result)
-        return REFUSE(error, "%s is not valid JSON: line %d: %s", name, fault.line, fault.text);
+    TRY(json_parse(name, source, strlen(source), JSON_PARSER_MAX_DEPTH, result, error));
     return json_typeof(*result) == wanted ? ASSAY_OK
                                           : REFUSE(error, "%s must be a JSON %s", name,
                                                    wanted == JSON_ARRAY ? "array" : "object");
@@ -112,7 +110,8 @@ static bool render_alike(const assay_tokenizer *tokenizer, const assay_chat *fir
 }
 
 void transcript_warn_of_unused_tools(const transcript *self, const assay_tokenizer *tokenizer) {
-    json_t *tools = json_loads(text_string(&self->tools), JSON_ALLOW_NUL, NULL);
+    json_t *tools;
+    parse("--tools", text_string(&self->tools), JSON_ARRAY, &tools, NULL);
     char *messages = json_dumps(self->messages, JSON_COMPACT);
     char *variables = json_dumps(self->variables, JSON_COMPACT);
     if (json_array_size(tools) > 0 &&

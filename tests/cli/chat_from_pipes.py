@@ -161,6 +161,12 @@ class Pipes(unittest.TestCase):
         write_model(self.folder, "{{ tools }}{{ messages[0].content }}")
         self.assertNotIn("warning", self.run_model(*options, typed="a").stderr)
 
+    def test_json_may_have_what_javascript_reads(self):
+        write_model(self.folder, "{{ messages[0].content }}{{ 'j' if tools[0] > 2**62 }}")
+        options = ["-n", "1", "--tools", self.write("tools", json.dumps([2**64 - 1]))]
+        options += ["--messages", self.write("m", '[{"role": "user", "content": "\\ud83d"}]')]
+        self.assertEqual(self.answer(*options), "k\n")
+
     def test_slips_are_named(self):
         for options, cause in [
             (["--no-think"], "--think=false"),

@@ -27,7 +27,8 @@ static void make_seeds(const seeding *out) {
         "20,\"reasoning_effort\":\"low\",\"presence_penalty\":1,\"logit_bias\":{},\"stream\":true}",
         "{\"messages\":[{\"role\":\"assistant\",\"tool_calls\":[{\"id\":\"1\",\"function\":{"
         "\"name\":\"f\",\"arguments\":\"{\\\"a\\\":1}\"}}]},{\"role\":\"tool\",\"content\":\"2\"}],"
-        "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"parameters\":{}}}],"
+        "\"tools\":[{\"type\":\"function\",\"function\":{\"name\":\"f\",\"parameters\":{"
+        "\"maximum\":18446744073709551615,\"title\":\"\\ud83d\"}}}],"
         "\"tool_choice\":{\"function\":{\"name\":\"f\"}},\"parallel_tool_calls\":false,"
         "\"chat_template_kwargs\":{\"enable_thinking\":false}}",
     };

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 import subprocess
 import unittest
 
@@ -55,7 +56,7 @@ class Completions(Refusals):
         self.assertEqual(self.complete(stop="dex", max_tokens=4), ("bcde", "length"))
         self.assertEqual(self.complete(stop="de", max_tokens=4), ("bc", "stop"))
         self.assertEqual(self.complete(stop_token_ids=[ord("e")]), ("bcd", "stop"))
-        for most in [-1, 10**12]:
+        for most in [-1, 10**12, 2**64]:
             self.assertEqual(self.complete(prompt="a" * 61, max_tokens=most), ("bcd", "length"))
         error = self.assert_refused("prompt", COMPLETIONS, prompt="a" * 64, stream=True)
         self.assertEqual(error["code"], "context_length_exceeded")
@@ -114,7 +115,8 @@ class Completions(Refusals):
             "temperature": [-1, "0.5"],
             "top_k": [-2, 2**24 + 1],
             "max_tokens": [0, 1.5, True],
-            "n": [0, 129],
+            "n": [0, 129, 2**64],
+            "seed": [2**63, 2**64 - 1, -(2**64), 1e18, 0.5],
             "stream": ["true"],
             "logprobs": [21],
             "stop": [5, ["a"] * 33, "a" * 1025, "a\0"],
@@ -214,6 +216,29 @@ class Chats(Refusals):
         self.assertEqual((shown["tools"], shown["thinks"], shown["effort"]), (None, False, None))
         shown = self.shown(user("a"), chat_template_kwargs={"enable_thinking": False})
         self.assertIs(shown["thinks"], False)
+
+    def test_integers_past_64_bits_are_rounded_and_the_others_kept(self):
+        def tools(most):
+            schema = {"minimum": 0, "maximum": most, "enum": [1 - 2**53, 0.5]}
+            return [{"function": {"name": "f", "parameters": schema}}]
+
+        shown = self.shown(user("a"), tools=tools(2**64 - 1), seed=2**53 - 1)
+        self.assertEqual(json.dumps(shown["tools"]), json.dumps(tools(2.0**64)))
+        call = {"function": {"name": "f", "arguments": json.dumps({"a": -(10**30)})}}
+        shown = self.shown([{"role": "assistant", "tool_calls": [call]}])
+        self.assertEqual(
+            shown["messages"][0]["tool_calls"][0]["function"]["arguments"], {"a": -1e30}
+        )
+        self.server.post(CHAT, messages=user("@"), tools=tools(2**63 - 1), seed=2**63 - 1)
+        self.assert_refused("seed", CHAT, messages=user("@"), tools=tools(2**63), seed=2**53 + 1)
+
+    def test_half_a_surrogate_pair_is_a_replacement_character(self):
+        draw = random.Random(1)
+        for _ in range(100):
+            text = "".join(draw.choices(["\ud83d", "\ude00", "\\", "ud83d", "\ud7ff"], k=6))
+            mended = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            shown = self.shown(user(text), user=draw.choice([1, 2**64]))
+            self.assertEqual(shown["messages"], user(mended))
 
     def test_a_part_that_is_unsupported_or_wrong_is_named(self):
         strict = [{"type": "function", "function": {"name": "f", "strict": True}}]

@@ -115,7 +115,9 @@ class Guards(Case):
             ("not valid JSON", b""),
             ("not valid JSON", b'{"prompt": "\xff"}'),
             ("not valid JSON", '{"prompt": \u201ca\u201d}'.encode()),
-            ("too large", b'{"seed": 18446744073709551615}'),
+            ("too large for a double, at line 1, column 14", b'{"user": 1e999}'),
+            ("a key with \\u0000", b'{"\\u0000": 1}'),
+            ("not valid JSON: line 2", b'{"user": ["\\ud83d", 99999999999999999999,\n]}'),
             ("JSON object", b"[]"),
         ]:
             reply = server.ask(COMPLETIONS, body)

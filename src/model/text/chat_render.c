@@ -1,4 +1,5 @@
 // From a caller's conversation to the template's variables, and to its text.
+#include "files/json_parse.h"
 #include "model/text/channels.h"
 #include "model/text/tokenizer.h"
 
@@ -14,14 +15,10 @@ static assay_status set_default(json_t *object, const char *key, json_t *value,
 
 assay_status chat_parse(const char *name, const char *source, json_type wanted, json_t **result,
                         assay_error *error) {
-    json_error_t fault = {0};
-    source += byte_order_mark_bytes(source, strlen(source));
-    json_t *value = json_loads(source, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    if (!value && (!*fault.text || json_error_code(&fault) == json_error_out_of_memory))
-        return FAIL_NO_MEMORY(error);
-    if (!value)
-        return REFUSE(error, "the %s are not valid JSON: line %d: %s", name, fault.line,
-                      fault.text);
+    words subject = {""};
+    string_append(subject.string, sizeof subject.string, "the text of the %s", name);
+    json_t *value;
+    TRY(json_parse(subject.string, source, strlen(source), JSON_PARSER_MAX_DEPTH, &value, error));
     if (json_typeof(value) == wanted) {
         *result = value;
         return ASSAY_OK;

@@ -1,44 +1,9 @@
 #include "serve/api/fields.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-#include "serve/bounds.h"
-
-static bool nests_within(json_t *value, int levels) {
-    if (!json_is_array(value) && !json_is_object(value))
-        return true;
-    bool fits = levels > 0;
-    for (size_t i = 0; fits && i < json_array_size(value); i++)
-        fits = nests_within(json_array_get(value, i), levels - 1);
-    for (void *at = json_object_iter(value); fits && at; at = json_object_iter_next(value, at))
-        fits = nests_within(json_object_iter_value(at), levels - 1);
-    return fits;
-}
-
-assay_status fields_parse(const char *name, const char *source, size_t bytes, json_t **result,
-                          assay_error *error) {
-    size_t mark = byte_order_mark_bytes(source, bytes);
-    json_error_t fault = {0};
-    *result = json_loadb(source + mark, bytes - mark, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    if (*result && nests_within(*result, MOST_NESTING))
-        return ASSAY_OK;
-    if (*result || json_error_code(&fault) == json_error_stack_overflow) {
-        json_decref(*result);
-        *result = NULL;
-        return REFUSE(error, "%s nests deeper than the limit of %d", name, MOST_NESTING);
-    }
-    if (!*fault.text || json_error_code(&fault) == json_error_out_of_memory)
-        return FAIL_NO_MEMORY(error);
-    if (json_error_code(&fault) == json_error_numeric_overflow)
-        return REFUSE(error,
-                      "%s has a number that is too large at line %d, column %d; whole numbers, "
-                      "such as a seed, are signed and have 64 bits",
-                      name, fault.line, fault.column);
-    return REFUSE(error, "%s is not valid JSON: line %d, column %d: %s", name, fault.line,
-                  fault.column, fault.text);
-}
+#include "files/json_parse.h"
 
 json_t *field_get(const fields *self, const char *key) {
     json_t *value = json_object_get(self->object, key);
@@ -57,10 +22,9 @@ bool value_is_word(const json_t *value, const char *word) {
 }
 
 bool value_read_whole(const json_t *value, int64_t *result) {
-    double real = json_real_value(value);
-    bool is_whole_real = json_is_real(value) && real == floor(real) && fabs(real) <= 0x1p53;
-    *result = is_whole_real ? (int64_t)real : json_integer_value(value);
-    return is_whole_real || json_is_integer(value);
+    *result = (int64_t)(json_is_whole_real(value) ? (json_int_t)json_real_value(value)
+                                                  : json_integer_value(value));
+    return json_is_whole_real(value) || json_is_integer(value);
 }
 
 assay_status field_read_flag(const fields *self, const char *key, bool *result) {

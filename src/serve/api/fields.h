@@ -12,10 +12,6 @@ typedef struct fields {
     api_fault *fault;
 } fields;
 
-// Parses JSON that nests no deeper than MOST_NESTING. `name` is for the message.
-assay_status fields_parse(const char *name, const char *source, size_t bytes, json_t **result,
-                          assay_error *error);
-
 json_t *field_get(const fields *self, const char *key); // NULL if it is absent
 words field_path(const fields *self, const char *key);
 bool value_is_word(const json_t *value, const char *word);

@@ -1,6 +1,7 @@
 // OpenAI's messages, as chat templates expect them: content is one string, and a call's arguments
 // are an object.
 #include "base/sizes.h"
+#include "files/json_parse.h"
 #include "serve/api/request.h"
 
 // Takes `value`, which is NULL if it could not be made.
@@ -70,8 +71,8 @@ static json_t *arguments_as_object(json_t *arguments) {
         return json_object();
     json_t *parsed = NULL;
     if (json_is_string(arguments))
-        fields_parse("", json_string_value(arguments), json_string_length(arguments), &parsed,
-                     NULL);
+        json_parse("", json_string_value(arguments), json_string_length(arguments), MOST_NESTING,
+                   &parsed, NULL);
     if (json_is_object(parsed))
         return parsed;
     json_decref(parsed);

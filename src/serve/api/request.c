@@ -1,10 +1,12 @@
 #include "serve/api/request.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
+#include "files/json_parse.h"
 
 enum {
     MOST_TOP_K = 1 << 24,
@@ -40,11 +42,22 @@ static assay_status read_sampling(const served_model *model, const fields *body,
 static assay_status read_most_tokens(const fields *body, const char *key, int64_t *most) {
     if (!field_get(body, key))
         return ASSAY_OK;
-    int64_t count;
-    if (!value_read_whole(field_get(body, key), &count) || count < -1 || count == 0)
+    int64_t count = -1;
+    bool is_vast = json_number_value(field_get(body, key)) >= 0x1p53;
+    if (!is_vast && (!value_read_whole(field_get(body, key), &count) || count < -1 || count == 0))
         return REFUSE_FIELD(body->fault, key, "must be a whole number above 0, or -1 for no limit");
     *most = count == -1 ? 0 : count;
     return ASSAY_OK;
+}
+
+// One that was rounded would draw the same as its neighbours.
+static assay_status read_seed(const fields *body, int64_t *seed) {
+    double size = fabs(json_real_value(field_get(body, "seed")));
+    if (size >= 0x1p53 && size < 0x1p63)
+        return REFUSE_FIELD(body->fault, "seed",
+                            "is past 2^53, so it must be written as an integer, in a body that "
+                            "has no integer past 2^63");
+    return field_read_whole(body, "seed", INT64_MIN, INT64_MAX, seed);
 }
 
 static assay_status read_logprobs(const fields *body, api_request *self) {
@@ -70,7 +83,7 @@ static assay_status read_settings(const served_model *model, const fields *body,
     if (settings->most_tokens > model->context)
         settings->most_tokens = 0;
     TRY(read_sampling(model, body, &settings->sampling));
-    TRY(field_read_whole(body, "seed", INT64_MIN, INT64_MAX, &self->seed));
+    TRY(read_seed(body, &self->seed));
     TRY(field_read_flag(body, "ignore_eos", &settings->ignore_eos));
     int64_t count = 1;
     TRY(field_read_whole(body, "n", 1, MOST_CHOICES, &count));
@@ -229,7 +242,7 @@ assay_status request_parse(const served_model *model, bool is_chat, const char *
                            api_request *self, api_fault *fault) {
     *self = (api_request){.is_chat = is_chat, .seed = -1, .allows_many_calls = true};
     fields root = {.fault = fault};
-    TRY(fields_parse("the body", body, bytes, &root.object, &fault->error));
+    TRY(json_parse("the body", body, bytes, MOST_NESTING, &root.object, &fault->error));
     assay_status status = read_body(model, &root, self);
     json_decref(root.object);
     return status;

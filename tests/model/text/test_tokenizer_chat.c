@@ -157,7 +157,7 @@ TEST(a_bad_conversation_is_refused_and_adds_nothing) {
     } cases[] = {
         {ASSAY_CHAT(.messages = HI), "the chat template: line 2: No."},
         {ASSAY_CHAT(.messages = "[]"), "no messages"},
-        {ASSAY_CHAT(.messages = "[{"), "the messages are not valid JSON"},
+        {ASSAY_CHAT(.messages = "[{"), "the messages is not valid JSON"},
         {ASSAY_CHAT(.messages = "[\"Hi\"]"), "message 0 must be an object"},
         {ASSAY_CHAT(.messages = HI, .tools = "{}"), "the tools must be a JSON array"},
         {ASSAY_CHAT(.messages = HI, .variables = "{\"tools\": []}"), "among the variables"},
