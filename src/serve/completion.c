@@ -106,7 +106,7 @@ int completion_answer(http_exchange *self) {
         return exchange_send_fault(self);
     return self->request.is_streamed
                ? send_stream(self)
-               : exchange_send_text(self, "application/json", &self->answer.output);
+               : exchange_send_text(self, HTTP_OK, JSON_TYPE, &self->answer.output);
 }
 
 void completion_end(http_exchange *self) {

@@ -4,12 +4,6 @@
 
 #include "base/sizes.h"
 
-const char *const route_paths[ROUTE_COUNT] = {
-    [ROUTE_CHAT] = "/v1/chat/completions", [ROUTE_COMPLETIONS] = "/v1/completions",
-    [ROUTE_MODELS] = "/v1/models",         [ROUTE_HEALTH] = "/health",
-    [ROUTE_METRICS] = "/metrics",          [ROUTE_OTHER] = "other",
-};
-
 static const double bounds_s[HISTOGRAM_BOUNDS] = {0.001, 0.0025, 0.005, 0.01, 0.02, 0.03, 0.05,
                                                   0.075, 0.1,    0.25,  0.5,  1,    2.5,  5,
                                                   10,    20,     40,    80,   160,  640};

@@ -5,18 +5,7 @@
 #include <stdatomic.h>
 
 #include "serve/api/fault.h"
-
-typedef enum route {
-    ROUTE_CHAT,
-    ROUTE_COMPLETIONS,
-    ROUTE_MODELS,
-    ROUTE_HEALTH,
-    ROUTE_METRICS,
-    ROUTE_OTHER,
-    ROUTE_COUNT,
-} route;
-
-extern const char *const route_paths[ROUTE_COUNT];
+#include "serve/routes.h"
 
 enum { HISTOGRAM_BOUNDS = 20, STATUS_END = 600 };
 

@@ -136,19 +136,6 @@ static assay_status read_stops(const served_model *model, const fields *body, ap
     return ASSAY_OK;
 }
 
-static assay_status read_ids(const served_model *model, const char *key, const json_t *list,
-                             int32_t *ids, api_fault *fault) {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        int64_t id;
-        if (!value_read_whole(json_array_get(list, i), &id) || id < 0 || id >= model->vocab)
-            return REFUSE_FIELD(fault, key,
-                                "has something at index %zu that is no token id from 0 to %" PRId64,
-                                i, model->vocab - 1);
-        ids[i] = (int32_t)id;
-    }
-    return ASSAY_OK;
-}
-
 static assay_status read_stop_tokens(const served_model *model, const fields *body,
                                      api_request *self) {
     json_t *list;
@@ -156,56 +143,10 @@ static assay_status read_stop_tokens(const served_model *model, const fields *bo
     if (json_array_size(list) > MOST_STOPS)
         return REFUSE_FIELD(body->fault, "stop_token_ids", "has more than %d ids", MOST_STOPS);
     self->stop_token_count = json_array_size(list);
-    return read_ids(model, "stop_token_ids", list, self->stop_tokens, body->fault);
+    return request_read_ids(model, "stop_token_ids", list, self->stop_tokens, body->fault);
 }
 
-// ---- Prompts ----
-
-static assay_status encode_prompt(const served_model *model, const fields *body,
-                                  const json_t *prompt, assay_tokens *tokens) {
-    if (!model->tokenizer)
-        return REFUSE_FEATURE(body->fault, "prompt",
-                              "must be token ids, since the model has no tokenizer");
-    bool begins = true;
-    TRY(field_read_flag(body, "add_special_tokens", &begins));
-    unsigned flags = (begins ? ASSAY_ENCODE_BEGIN : 0) |
-                     (model->takes_control_tokens ? ASSAY_ENCODE_CONTROL : 0);
-    TRY(assay_tokenizer_encode(model->tokenizer, json_string_value(prompt),
-                               json_string_length(prompt), flags, tokens, &body->fault->error));
-    bool has_own_beginning =
-        begins && tokens->count > 1 &&
-        tokens->ids[1] == assay_tokenizer_describe(model->tokenizer)->begin_token;
-    if (has_own_beginning)
-        memmove(tokens->ids, tokens->ids + 1, --tokens->count * sizeof *tokens->ids);
-    return ASSAY_OK;
-}
-
-static assay_status add_prompt(const served_model *model, const fields *body, const json_t *prompt,
-                               api_request *self) {
-    assay_tokens *tokens = &self->prompts[self->prompt_count++];
-    if (json_is_string(prompt))
-        return encode_prompt(model, body, prompt, tokens);
-    if (!json_is_array(prompt))
-        return REFUSE_FIELD(body->fault, "prompt",
-                            "must be a string, an array of token ids, or an array of those");
-    size_t count = json_array_size(prompt);
-    *tokens = (assay_tokens){calloc(count + 1, sizeof *tokens->ids), count, count};
-    return tokens->ids ? read_ids(model, "prompt", prompt, tokens->ids, body->fault)
-                       : FAIL_NO_MEMORY(&body->fault->error);
-}
-
-static assay_status read_prompts(const served_model *model, const fields *body, api_request *self) {
-    const json_t *prompt = field_get(body, "prompt"), *first = json_array_get(prompt, 0);
-    if (!json_is_string(first) && !json_is_array(first))
-        return add_prompt(model, body, prompt, self);
-    if (json_array_size(prompt) * (size_t)self->choices_per_prompt > MOST_CHOICES)
-        return REFUSE_FIELD(body->fault, "prompt",
-                            "has %zu prompts, which with n=%d is more than %d choices",
-                            json_array_size(prompt), self->choices_per_prompt, MOST_CHOICES);
-    for (size_t i = 0; i < json_array_size(prompt); i++)
-        TRY(add_prompt(model, body, json_array_get(prompt, i), self));
-    return ASSAY_OK;
-}
+// ---- Requests ----
 
 // Clients know the code and the first words, and shorten the conversation.
 static assay_status check_length(const served_model *model, const char *key, size_t count,
@@ -221,8 +162,6 @@ static assay_status check_length(const served_model *model, const char *key, siz
                      model->context, count);
 }
 
-// ---- Requests ----
-
 static assay_status read_body(const served_model *model, const fields *body, api_request *self) {
     if (!json_is_object(body->object))
         return REFUSE(&body->fault->error, "the body must be a JSON object");
@@ -231,7 +170,7 @@ static assay_status read_body(const served_model *model, const fields *body, api
     TRY(read_form(model, body, self));
     TRY(read_stops(model, body, self));
     TRY(read_stop_tokens(model, body, self));
-    TRY((self->is_chat ? request_read_chat : read_prompts)(model, body, self));
+    TRY((self->is_chat ? request_read_chat : request_read_prompts)(model, body, self));
     for (int i = 0; i < self->prompt_count; i++)
         TRY(check_length(model, self->is_chat ? "messages" : "prompt", self->prompts[i].count,
                          body->fault));

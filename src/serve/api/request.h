@@ -45,6 +45,11 @@ assay_request request_for_engine(const api_request *self, int choice, uint64_t a
 assay_status request_check_fields(const served_model *model, const fields *body, bool is_chat);
 assay_status request_check_ignorable(const char *name, assay_error *error);
 
+// completion_prompt.c. The second reads the array of token ids that is the field `key`.
+assay_status request_read_prompts(const served_model *model, const fields *body, api_request *self);
+assay_status request_read_ids(const served_model *model, const char *key, const json_t *list,
+                              int32_t *ids, api_fault *fault);
+
 // chat_prompt.c: reads the messages, the tools and all else that the chat template is given.
 assay_status request_read_chat(const served_model *model, const fields *body, api_request *self);
 
