@@ -194,6 +194,24 @@ TEST(calls_in_xml_take_their_types_from_the_schema) {
              {"<function=h></function>", "«A»<function=h></function>", TOOLED});
 }
 
+TEST(a_schema_is_followed_through_its_references) {
+    const reading how = {
+        .tools = "[{\"name\": \"f\", \"parameters\": {\"properties\": {"
+                 "\"r\": {\"$ref\": \"#/$defs/E\"}, \"c\": {\"const\": \"1\"},"
+                 "\"a\": {\"allOf\": [{\"$ref\": \"#/definitions/S\"}]},"
+                 "\"o\": {\"anyOf\": [{\"$ref\": \"#/$defs/E\"}, {\"type\": \"null\"}]},"
+                 "\"l\": {\"$ref\": \"#/$defs/L\"}, \"m\": {\"$ref\": \"#/$defs/M\"}},"
+                 "\"definitions\": {\"S\": {\"type\": \"string\"}},"
+                 "\"$defs\": {\"E\": {\"enum\": [\"None\", \"1\"]}, \"L\": {\"anyOf\": "
+                 "[{\"$ref\": \"#/$defs/L\"}, {\"$ref\": \"#/$defs/L\"}]}}}}]"};
+    EXAMPLES(QWEN_XML, {XML("r", "None"), "«C»f«=»{\"r\": \"None\"}", how},
+             {XML("c", "1"), "«C»f«=»{\"c\": \"1\"}", how},
+             {XML("a", "1"), "«C»f«=»{\"a\": \"1\"}", how},
+             {XML("o", "1"), "«C»f«=»{\"o\": \"1\"}", how},
+             {XML("o", "null"), "«C»f«=»{\"o\": null}", how},
+             {XML("l", "1"), "«C»f«=»{\"l\": 1}", how}, {XML("m", "1"), "«C»f«=»{\"m\": 1}", how});
+}
+
 TEST(calls_in_gemmas_formats) {
     EXAMPLES(GEMMA, {"<|tool_call>call:g{}<tool_call|><|tool_response>", "«C»g«=»{}", TOOLED},
              {"<|tool_call>call:f{ \"s\" : \"a,\\\"}\", a b:http://c}",
@@ -445,6 +463,7 @@ int main(void) {
         cmocka_unit_test(only_the_answer_meets_stop_strings),
         cmocka_unit_test(calls_in_json),
         cmocka_unit_test(calls_in_xml_take_their_types_from_the_schema),
+        cmocka_unit_test(a_schema_is_followed_through_its_references),
         cmocka_unit_test(calls_in_gemmas_formats),
         cmocka_unit_test(channels_decide_and_no_text_does),
         cmocka_unit_test(arguments_come_before_their_call_ends),

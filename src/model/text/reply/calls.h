@@ -30,8 +30,8 @@ typedef struct json_call {
 
 typedef struct xml_call {
     enum { XML_OPENING, XML_NAME, XML_BETWEEN, XML_KEY, XML_VALUE } place;
-    const json_t *properties; // of the tool's schema
-    unsigned types;           // that the schema allows this value
+    const json_t *schema; // of the tool's parameters
+    unsigned types;       // that the schema allows this value
     bool has_members, has_begun_value;
 } xml_call;
 

@@ -9,56 +9,16 @@
 // Nothing is quoted, so only the tool's schema tells the string "7" from the number.
 #include "base/sizes.h"
 #include "model/text/reply/calls.h"
+#include "model/text/reply/schema.h"
 
 #define VALUE_END "</parameter>"
-
-enum { STRING = 1 << JSON_STRING, BOOLEAN = 1 << JSON_TRUE | 1 << JSON_FALSE, ALL_TYPES = 0xff };
-
-static unsigned type_named(const json_t *name) {
-    static const struct {
-        const char *name;
-        unsigned bits;
-    } types[] = {
-        {"string", STRING},           {"boolean", BOOLEAN},     {"integer", 1 << JSON_REAL},
-        {"number", 1 << JSON_REAL},   {"null", 1 << JSON_NULL}, {"array", 1 << JSON_ARRAY},
-        {"object", 1 << JSON_OBJECT},
-    };
-    for (int i = 0; i < COUNT_OF(types) && json_is_string(name); i++)
-        if (strcmp(json_string_value(name), types[i].name) == 0)
-            return types[i].bits;
-    return 0;
-}
-
-// 0 if the schema does not say.
-static unsigned types_of(const json_t *schema) {
-    const json_t *type = json_object_get(schema, "type"), *listed = json_object_get(schema, "enum");
-    unsigned types = type_named(type);
-    for (size_t i = 0; i < json_array_size(type); i++)
-        types |= type_named(json_array_get(type, i));
-    for (size_t i = 0; i < json_array_size(listed); i++) {
-        const json_t *value = json_array_get(listed, i);
-        types |= 1U << (json_is_number(value) ? JSON_REAL : json_typeof(value));
-    }
-    return types;
-}
-
-static unsigned types_allowed(const json_t *schema) {
-    unsigned types = types_of(schema);
-    const json_t *choices = json_object_get(schema, "anyOf");
-    choices = choices ? choices : json_object_get(schema, "oneOf");
-    for (size_t i = 0; i < json_array_size(choices); i++) {
-        unsigned own = types_of(json_array_get(choices, i));
-        types |= own ? own : ALL_TYPES;
-    }
-    return types & STRING ? types : ALL_TYPES;
-}
 
 static void begin_value(call_reader *self, span key) {
     xml_call *state = &self->xml;
     parts_add_json(self->out, state->has_members ? ", \"" : "\"");
     parts_add_escaped(self->out, key);
-    state->types = types_allowed(json_object_get(state->properties, key.length ? key.data : ""));
-    parts_add_json(self->out, state->types == STRING ? "\": \"" : "\": ");
+    state->types = schema_types(state->schema, key.length ? key.data : "");
+    parts_add_json(self->out, state->types == STRING_TYPE ? "\": \"" : "\": ");
     state->has_members = true;
     state->has_begun_value = false;
 }
@@ -69,7 +29,7 @@ static bool add_to_value(call_reader *self, char byte) {
     self->xml.has_begun_value = true;
     if (is_first && byte == '\n')
         return false;
-    if (self->xml.types == STRING)
+    if (self->xml.types == STRING_TYPE)
         return call_add_to_string(self, byte, "\n", VALUE_END);
     text_add_bytes(&self->held, &byte, 1);
     span value = span_of_text(&self->held);
@@ -77,7 +37,7 @@ static bool add_to_value(call_reader *self, char byte) {
         return false;
     value.length -= strlen(VALUE_END);
     value.length -= span_ends_with(value, "\n");
-    call_write_value(self, value, self->xml.types & ~(unsigned)STRING);
+    call_write_value(self, value, self->xml.types & ~(unsigned)STRING_TYPE);
     self->held.length = 0;
     return true;
 }
@@ -96,8 +56,7 @@ static call_progress add_to_name(call_reader *self, char byte) {
     if (state->place == XML_KEY) {
         begin_value(self, name);
     } else if (call_name(self, name)) {
-        const json_t *schema = json_object_get(tools_find(self->tools, name), "parameters");
-        state->properties = json_object_get(schema, "properties");
+        state->schema = json_object_get(tools_find(self->tools, name), "parameters");
         parts_add_json(self->out, "{");
     } else {
         return CALL_BREAKS;
