@@ -171,6 +171,20 @@ class Chats(Refusals):
         streamed = [joined(chunks, key) for key in ["reasoning_content", "content"]]
         self.assertEqual(streamed, ["Hm.", "Yes, é"])
 
+    def test_content_is_null_only_beside_calls_in_a_stream_too(self):
+        for cue, tools, content in [
+            ("@", TOOLS, None),
+            ("?", TOOLS, "Yes, é"),
+            ("x", TOOLS, ""),
+            ("x", None, ""),
+        ]:
+            fields = {"messages": user(cue), "tools": tools}
+            (whole,) = self.server.post(CHAT, **fields)["choices"]
+            deltas = [chunk["choices"][0]["delta"] for chunk in self.server.stream(CHAT, **fields)]
+            parts = [delta["content"] for delta in deltas if delta.get("content") is not None]
+            streamed = "".join(parts) if parts else None
+            self.assertEqual([whole["message"]["content"], streamed], [content] * 2)
+
     def test_a_client_cannot_spell_a_control_token(self):
         def length(path, **fields):
             return self.server.post(path, max_tokens=1, **fields)["usage"]["prompt_tokens"]

@@ -52,9 +52,7 @@ class OfficialClient(Case):
     def test_it_calls_a_tool_and_hands_back_the_result(self):
         for choice in self.both_ways(messages=user("@"), tools=TOOLS):
             self.assertEqual(calls_of(choice), [("add", {"a": 1})])
-            self.assertEqual(
-                (choice.message.content or "", choice.finish_reason), ("", "tool_calls")
-            )
+            self.assertEqual((choice.message.content, choice.finish_reason), (None, "tool_calls"))
             result = {
                 "role": "tool",
                 "tool_call_id": choice.message.tool_calls[0].id,

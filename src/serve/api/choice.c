@@ -136,8 +136,21 @@ static void write_string(text *out, const char *key, text *string) {
     string->length = 0;
 }
 
-// A whole message has no content only beside calls. A stream's first delta has the role and "".
-static void write_message(answer_choice *self, text *out) {
+// Empty content is null beside calls, and otherwise "". Clients join a stream's deltas, so while a
+// call may yet come there is neither, and the last delta makes up for that.
+static bool write_content(answer_choice *self, bool ends, const char *comma, text *out) {
+    bool may_call = ends ? self->call_count > 0 : self->request->tools != NULL;
+    if (self->content.length > 0 || (!self->has_content && !may_call)) {
+        text_add(out, "%s", comma);
+        write_string(out, "content", &self->content);
+        return self->has_content = true;
+    }
+    if (!self->has_begun)
+        text_add(out, "%s\"content\":null", comma);
+    return !self->has_begun;
+}
+
+static void write_message(answer_choice *self, bool ends, text *out) {
     bool is_streamed = self->request->is_streamed;
     text_add(out, "\"%s\":{", is_streamed ? "delta" : "message");
     const char *comma = "";
@@ -145,14 +158,8 @@ static void write_message(answer_choice *self, text *out) {
         text_add(out, "\"role\":\"assistant\",\"refusal\":null");
         comma = ",";
     }
-    if (self->content.length > 0 || !self->has_begun) {
-        text_add(out, "%s", comma);
-        if (self->content.length == 0 && self->call_count > 0)
-            text_add(out, "\"content\":null");
-        else
-            write_string(out, "content", &self->content);
+    if (write_content(self, ends, comma, out))
         comma = ",";
-    }
     if (self->reasoning.length > 0) {
         text_add(out, "%s", comma);
         write_string(out, "reasoning_content", &self->reasoning);
@@ -171,7 +178,7 @@ static void write_message(answer_choice *self, text *out) {
 void choice_write(answer_choice *self, bool ends, text *out) {
     text_add(out, "{\"index\":%d,", self->index);
     if (self->request->is_chat)
-        write_message(self, out);
+        write_message(self, ends, out);
     else
         write_string(out, "text", &self->content);
     if (self->request->returns_token_ids) {

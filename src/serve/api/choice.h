@@ -18,7 +18,8 @@ typedef struct answer_choice {
     text calls; // as items of JSON; the last one ends where `arguments` is to go
     text token_ids, logprobs, token_names, top_logprobs, offsets; // likewise, and whole
 
-    bool has_begun; // something has been written
+    bool has_begun;   // something has been written
+    bool has_content; // and that, as a string
     int call_count;
     int64_t token_count, cached_tokens;
     int64_t characters;        // of the tokens so far, whatever a stop string holds back
