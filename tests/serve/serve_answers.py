@@ -11,6 +11,7 @@ from tiny_models import (
     AWKWARD,
     TOOLS,
     write_counting,
+    write_eager_thinker,
     write_foreign_caller,
     write_gemma_caller,
     write_llama_caller,
@@ -322,6 +323,13 @@ class OtherModels(Refusals):
                 self.assertEqual((call["name"], json.loads(call["arguments"])), ("add", {"a": 1}))
                 self.assertEqual(choice["finish_reason"], "tool_calls")
                 self.assertIsNone(choice["message"]["content"])
+
+    def test_a_demanded_call_is_not_put_in_the_thought_that_a_prompt_opens(self):
+        with Server(write_eager_thinker, "--context", "1024") as server:
+            answer = server.post(CHAT, messages=user("a"), tools=TOOLS, tool_choice="required")
+            message = answer["choices"][0]["message"]
+            self.assertNotIn("reasoning_content", message)
+            self.assertEqual(message["tool_calls"][0]["function"]["arguments"], '{"a": 1}')
 
     def test_tools_are_refused_if_calls_would_come_as_text(self):
         self.server = self.enter(Server(write_foreign_caller, "--context", "1024"))

@@ -104,6 +104,12 @@ def write_foreign_caller(folder):
     )
 
 
+def write_eager_thinker(folder):
+    """As QwQ: the prompt opens a thought, and an earlier turn has none."""
+    thinking = "{% if messages[-1].role == 'user' %}<think>\n{% endif %}"
+    write_scripted(folder, template=TEMPLATE.replace("{{- messages[-1].content[-1:] }}", thinking))
+
+
 def write_random(folder):
     """Each token depends on all before it, so a wrong page or another's token shows."""
     write_counting(folder)

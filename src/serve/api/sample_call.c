@@ -22,22 +22,29 @@ static size_t shared_bytes(const char *first, const char *second) {
 }
 
 typedef struct sample_call {
-    char *rendering;
-    const char *start; // of what the model would have written
-    const char *name;  // within that; NULL if the template does not show calls
+    char *asked, *rendering; // without the call, and with it
+    const char *undone; // the end of `asked` that a call lacks, such as the opening of a thought
+    const char *start;  // of what the model would have written
+    const char *name;   // within that; NULL if the template does not show calls
 } sample_call;
 
 static sample_call render_sample(const assay_tokenizer *tokenizer, const char *variables) {
     assay_chat chat = *ASSAY_CHAT(.messages = "[" QUESTION "]", .variables = variables);
-    char *asked = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL);
+    sample_call self = {.asked = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL)};
     chat.messages = "[" QUESTION ", " CALL "]";
-    sample_call self = {.rendering = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL)};
-    if (asked && self.rendering) {
-        self.start = self.rendering + shared_bytes(asked, self.rendering);
+    self.rendering = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL);
+    if (self.asked && self.rendering) {
+        size_t shared = shared_bytes(self.asked, self.rendering);
+        self.undone = self.asked + shared;
+        self.start = self.rendering + shared;
         self.name = strstr(self.start, NAME);
     }
-    free(asked);
     return self;
+}
+
+static void sample_free(sample_call *self) {
+    free(self->asked);
+    free(self->rendering);
 }
 
 // ---- Whether calls can be read ----
@@ -73,7 +80,7 @@ call_format template_call_format(const assay_tokenizer *tokenizer) {
     call_format format = !sample.name                       ? CALLS_LEFT_OUT
                          : is_read_back(tokenizer, &sample) ? CALLS_KNOWN
                                                             : CALLS_FOREIGN;
-    free(sample.rendering);
+    sample_free(&sample);
     return format;
 }
 
@@ -98,18 +105,32 @@ static char *dump_switches(json_t *variables) {
     return result;
 }
 
+static assay_status drop_ending(const assay_tokenizer *tokenizer, const char *ending,
+                                assay_tokens *prompt, assay_error *error) {
+    assay_tokens last = {0};
+    assay_status status = assay_tokenizer_encode(tokenizer, ending, strlen(ending),
+                                                 ASSAY_ENCODE_CONTROL, &last, error);
+    if (status == ASSAY_OK && last.count > 0 && last.count <= prompt->count &&
+        memcmp(prompt->ids + prompt->count - last.count, last.ids, last.count * sizeof *last.ids) ==
+            0)
+        prompt->count -= last.count;
+    assay_tokens_free(&last);
+    return status;
+}
+
 static assay_status add_opening(const served_model *model, const sample_call *sample,
                                 const char *name, api_request *self, api_fault *fault) {
     if (!sample->name)
         return REFUSE_FEATURE(fault, "tool_choice",
                               "must be \"auto\" or \"none\": the model's chat template does not "
                               "show how a call begins");
+    assay_tokens *prompt = &self->prompts[0];
+    TRY(drop_ending(model->tokenizer, sample->undone, prompt, &fault->error));
     text opening = {0};
     text_add_bytes(&opening, sample->start, (size_t)(sample->name - sample->start));
     const char *after = sample->name + strlen(NAME);
     if (name)
         text_add(&opening, "%s%.*s", name, (int)closing_bytes(after), after);
-    assay_tokens *prompt = &self->prompts[0];
     size_t count = prompt->count;
     assay_status status =
         opening.failed
@@ -128,7 +149,7 @@ assay_status request_open_call(const served_model *model, json_t *variables, con
         return FAIL_NO_MEMORY(&fault->error);
     sample_call sample = render_sample(model->tokenizer, switches);
     assay_status status = add_opening(model, &sample, name, self, fault);
-    free(sample.rendering);
+    sample_free(&sample);
     free(switches);
     return status;
 }
