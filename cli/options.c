@@ -24,7 +24,7 @@ const option known_options[] = {
     {"--api-key", "KEY", VALUE, AT(api_key), FOR_SERVE, "the key itself, where others on this machine can see it"},
     {"--allow-host", "NAME", VALUES, AT(allowed_hosts), FOR_SERVE, "another name that clients may call the server by; it may be given again"},
     {"--allow-origin", "URL", VALUES, AT(allowed_origins), FOR_SERVE, "a site whose pages may call the server; likewise"},
-    {"--ignore-field", "NAME", VALUES, AT(ignored_fields), FOR_SERVE, "take requests that have this unsupported field, such as a tool's strict; likewise"},
+    {"--ignore-field", "NAME", VALUES, AT(ignored_fields), FOR_SERVE, "take no notice of this field of requests, or of a tool's strict; likewise"},
     {"--name", "NAME", VALUE, AT(model_name), FOR_SERVE, "what the API calls the model; by default, its own name"},
     {"--connections", "N", VALUE, AT(connections), FOR_SERVE, "the most that may be open (3072)"},
     {"--queue", "N", VALUE, AT(queue), FOR_SERVE, "the most sequences that may be running or waiting (2048)"},

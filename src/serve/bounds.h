@@ -9,6 +9,7 @@ enum {
     MOST_STOPS = 32,
     MOST_STOP_BYTES = 1024,
     MOST_TOOL_NAME_BYTES = 128,
+    MOST_TOOL_BYTES = 4 << 20, // times `n`, since each choice keeps a tree of them
 
     USUAL_CONNECTIONS = 3072, // with SPARE_CONNECTIONS, within the 4,096 files of older systems
     USUAL_QUEUE = 2048,       // choices, running or waiting

@@ -139,6 +139,30 @@ class Completions(Refusals):
         self.assert_refused("messages[1].tool_calls", CHAT, messages=[*user("a"), called])
         self.assert_refused("reasoning_effort", CHAT, messages=user("a"), reasoning_effort="low")
 
+    def test_each_such_refusal_names_the_option_that_lifts_it(self):
+        strict = [{"function": {"name": "f", "strict": True}}]
+        wanted = {"tools": strict, "reasoning_effort": "low", "logit_bias": {"1": 5}, "grammar": ""}
+        options = []
+        for name, value in wanted.items():
+            error = self.assert_refused(name, CHAT, messages=user("a"), **{name: value})
+            options += error["message"].split()[-2:]
+        with Server(write_counting, "--context", "64", *options) as server:
+            answer = server.post(CHAT, messages=user("a"), max_tokens=2, **wanted)
+            self.assertEqual(answer["choices"][0]["message"]["content"], "bc")
+
+    def test_what_could_change_nothing_is_taken(self):
+        exact = {"max_tokens": 2, "min_tokens": 2, "ignore_eos": True}
+        self.assertEqual(self.complete(**exact, stop=[]), ("bc", "length"))
+        for other in [
+            {"ignore_eos": False},
+            {"stop": "b"},
+            {"stop": ["b"]},
+            {"stop_token_ids": [1]},
+        ]:
+            self.assert_refused("min_tokens", COMPLETIONS, prompt="a", **exact | other)
+        strict = [{"function": {"name": "f", "strict": True}}]
+        self.server.post(CHAT, messages=user("a"), tools=strict, tool_choice="none")
+
     def test_any_name_means_the_model(self):
         (listed,) = self.server.ask("/v1/models").json["data"]
         self.assertEqual((listed["id"], listed["max_model_len"]), ("tiny", 64))
@@ -267,6 +291,7 @@ class Chats(Refusals):
             ("tools[0].type", {"tools": [{"type": "custom"}]}),
             ("tools[0].function.name", {"tools": [{"function": {"name": 'a"b'}}]}),
             ("tools[0].function.strict", {"tools": strict}),
+            ("tools", {"tools": TOOLS * 300, "n": 128}),
             ("tool_choice", {"tool_choice": "required"}),
             ("tool_choice", {"tools": TOOLS, "tool_choice": {"function": {"name": "other"}}}),
             ("top_logprobs", {"top_logprobs": 2}),

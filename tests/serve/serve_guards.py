@@ -82,7 +82,7 @@ class Guards(Case):
             ("one word", ["--api-key", "two words"], {}),
             ("one origin", ["--allow-origin", "app.test"], {}),
             ("one name", ["--ignore-field", "tools[0].function.strict"], {}),
-            ("'seed' is", ["--ignore-field", "seed"], {}),
+            ("must have", ["--ignore-field", "prompt"], {}),
             ("one name", ["--allow-host", "http://llm.test"], {}),
             ("already in use", ["--port", str(taken.getsockname()[1])], {}),
             *(missing if sys.platform == "linux" else []),

@@ -6,7 +6,7 @@
 
 // ---- What the template is given ----
 
-static assay_status check_tool(const served_model *model, const fields *tool) {
+static assay_status check_tool(const fields *tool, bool refuses_strict) {
     if (field_get(tool, "type") && !value_is_word(field_get(tool, "type"), "function"))
         return REFUSE_FEATURE(tool->fault, field_path(tool, "type").string,
                               "is not supported, except as \"function\"");
@@ -24,26 +24,46 @@ static assay_status check_tool(const served_model *model, const fields *tool) {
     TRY(field_find(&function, "parameters", JSON_OBJECT, &other));
     bool is_strict = false;
     TRY(field_read_flag(&function, "strict", &is_strict));
-    if (!is_strict || served_model_ignores(model, "strict"))
+    if (!is_strict || !refuses_strict)
         return ASSAY_OK;
     return REFUSE_FEATURE(tool->fault, field_path(&function, "strict").string,
                           "is not supported: nothing holds arguments to their schema. Make it "
-                          "false, or start the server with --ignore-field strict");
+                          "false (in OpenAI's Agents SDK, strict_mode=False), or start the server "
+                          "with --ignore-field strict");
+}
+
+static assay_status check_template_takes_tools(const served_model *model, api_fault *fault) {
+    if (model->template.has_tools && model->template.calls != CALLS_FOREIGN)
+        return ASSAY_OK;
+    return REFUSE_FEATURE(fault, "tools", "is not supported: the model's chat template %s" WAY_OUT,
+                          model->template.has_tools ? "writes calls in a format that is not read"
+                                                    : "leaves them out",
+                          "tools");
 }
 
 static assay_status read_tools(const served_model *model, const fields *body, api_request *self) {
     json_t *tools;
     TRY(field_find(body, "tools", JSON_ARRAY, &tools));
+    TRY(field_read_flag(body, "parallel_tool_calls", &self->allows_many_calls));
+    bool are_offered =
+        json_array_size(tools) > 0 && !value_is_word(field_get(body, "tool_choice"), "none");
+    if (are_offered)
+        TRY(check_template_takes_tools(model, body->fault));
     for (size_t i = 0; i < json_array_size(tools); i++) {
         fields tool;
         TRY(field_enter_item(body, "tools", i, &tool));
-        TRY(check_tool(model, &tool));
+        TRY(check_tool(&tool, are_offered && !served_model_ignores(model, "strict")));
     }
-    TRY(field_read_flag(body, "parallel_tool_calls", &self->allows_many_calls));
-    if (json_array_size(tools) == 0 || value_is_word(field_get(body, "tool_choice"), "none"))
+    if (!are_offered)
         return ASSAY_OK;
     self->tools = json_dumps(tools, JSON_COMPACT);
-    return self->tools ? ASSAY_OK : FAIL_NO_MEMORY(&body->fault->error);
+    if (!self->tools)
+        return FAIL_NO_MEMORY(&body->fault->error);
+    if (strlen(self->tools) * (size_t)self->choices_per_prompt <= MOST_TOOL_BYTES)
+        return ASSAY_OK;
+    return REFUSE_FIELD(body->fault, "tools",
+                        "has %zu bytes, which with n=%d is more than the limit of %d",
+                        strlen(self->tools), self->choices_per_prompt, MOST_TOOL_BYTES);
 }
 
 // Most templates know the first name of the switch, and DeepSeek's and Granite's the second.
@@ -54,8 +74,10 @@ static assay_status add_effort(const served_model *model, const fields *body, js
         return ASSAY_OK;
     bool thinks = !value_is_word(effort, "none");
     if (!model->template.has_switch && !(thinks && model->template.has_effort))
-        return REFUSE_FEATURE(body->fault, "reasoning_effort",
-                              "is not supported: the model's chat template has no such setting");
+        return REFUSE_FEATURE(
+            body->fault, "reasoning_effort",
+            "is not supported: the model's chat template has no such setting" WAY_OUT,
+            "reasoning_effort");
     json_t *settings = json_pack("{sb sb sO*}", "enable_thinking", thinks, "thinking", thinks,
                                  "reasoning_effort", thinks ? effort : NULL);
     return json_object_update_new(variables, settings) == 0 ? ASSAY_OK
@@ -147,13 +169,6 @@ assay_status request_read_chat(const served_model *model, const fields *body, ap
                               model->tokenizer ? "chat template" : "tokenizer",
                               "use /v1/completions");
     TRY(read_tools(model, body, self));
-    if (self->tools && !model->template.has_tools)
-        return REFUSE_FEATURE(fault, "tools",
-                              "is not supported: the model's chat template leaves them out");
-    if (self->tools && model->template.calls == CALLS_FOREIGN)
-        return REFUSE_FEATURE(
-            fault, "tools",
-            "is not supported: the model writes calls in a format that is not read");
     self->prompt_count = 1;
     json_t *messages = json_array(), *variables = NULL;
     assay_status status = request_read_messages(body, messages);

@@ -65,38 +65,48 @@ static bool equals(const json_t *value, const char *source) {
     return is_same;
 }
 
+// Load generators send both, and then nothing but a stop could end an answer early.
+static bool is_moot(const fields *body, const char *name) {
+    const json_t *stop = field_get(body, "stop");
+    return strcmp(name, "min_tokens") == 0 && json_is_true(field_get(body, "ignore_eos")) &&
+           json_array_size(stop) + json_string_length(stop) == 0 &&
+           json_array_size(field_get(body, "stop_token_ids")) == 0;
+}
+
 static assay_status check_field(const fields *body, const char *name, bool is_chat) {
     const char *read = is_chat ? READ_BY_CHAT : READ_BY_COMPLETION;
     const json_t *value = field_get(body, name);
-    if (!value || is_listed(read, name) || is_listed(IGNORED, name))
+    if (!value || is_listed(read, name) || is_listed(IGNORED, name) || is_moot(body, name))
         return ASSAY_OK;
     for (int i = 0; i < COUNT_OF(unsupported); i++) {
         if (strcmp(name, unsupported[i].name) != 0)
             continue;
         if (equals(value, unsupported[i].neutral))
             return ASSAY_OK;
-        return REFUSE_FEATURE(body->fault, name, "is not supported, except as %s",
-                              unsupported[i].neutral);
+        return REFUSE_FEATURE(body->fault, name, "is not supported, except as %s" WAY_OUT,
+                              unsupported[i].neutral, name);
     }
     if (is_listed(is_chat ? READ_BY_COMPLETION : READ_BY_CHAT, name))
         return REFUSE_FEATURE(body->fault, name, "is a field of %s",
                               is_chat ? "/v1/completions" : "/v1/chat/completions");
-    return REFUSE_FEATURE(body->fault, name, "is not supported%s",
-                          spelling_hint(field_path(body, name).string, read).string);
+    words shown = field_path(body, name);
+    return REFUSE_FEATURE(body->fault, name, "is not supported%s" WAY_OUT,
+                          spelling_hint(shown.string, read).string, shown.string);
 }
 
 assay_status request_check_fields(const served_model *model, const fields *body, bool is_chat) {
     json_t *object = body->object;
+    for (int i = 0; i < model->ignored_count; i++)
+        json_object_del(object, model->ignored_fields[i]);
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        if (!served_model_ignores(model, json_object_iter_key(at)))
-            TRY(check_field(body, json_object_iter_key(at), is_chat));
+        TRY(check_field(body, json_object_iter_key(at), is_chat));
     return ASSAY_OK;
 }
 
 assay_status request_check_ignorable(const char *name, assay_error *error) {
     if (!*name || strpbrk(name, ".[, "))
         return REFUSE(error, "--ignore-field takes one name, such as strict, not '%s'", name);
-    if (is_listed(READ_BY_CHAT, name) || is_listed(READ_BY_COMPLETION, name))
-        return REFUSE(error, "--ignore-field is for what is not supported, and '%s' is", name);
+    if (is_listed("messages, prompt", name))
+        return REFUSE(error, "--ignore-field cannot take '%s', which a request must have", name);
     return ASSAY_OK;
 }

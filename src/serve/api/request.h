@@ -40,8 +40,11 @@ static inline int request_choice_count(const api_request *self) {
 // What the engine is to do for one choice. `any_seed` is for a request that has none.
 assay_request request_for_engine(const api_request *self, int choice, uint64_t any_seed);
 
-// known_fields.c. The first refuses what might change the answer, and is not read. The second
-// refuses to ignore a field that is read, or a name that is no field's.
+// Ends the message for a field that is not supported. It takes the field's name.
+#define WAY_OUT ". Leave it out, or start the server with --ignore-field %s"
+
+// known_fields.c. The first removes the fields that the server was told to ignore, and refuses
+// what might change the answer and is not read. The second checks a name for that.
 assay_status request_check_fields(const served_model *model, const fields *body, bool is_chat);
 assay_status request_check_ignorable(const char *name, assay_error *error);
 

@@ -27,7 +27,7 @@ typedef struct served_model {
     const char *variables;     // for the chat template, likewise: a JSON object, or NULL
     bool takes_control_tokens; // in the text of a completion's prompt
 
-    const char *const *ignored_fields; // which are not supported, and yet are not refused
+    const char *const *ignored_fields; // of a body, and perhaps a tool's "strict"
     int ignored_count;
 } served_model;
 
