@@ -107,6 +107,9 @@ static assay_status read_engine_options(serving *self, assay_error *error) {
     TRY(options_read_count("--cache-tokens", options->cache_tokens, 1, INT32_MAX, &cache_tokens,
                            error));
     self->engine_options = model_setup_engine(&self->run.setup);
+    if (cache_tokens && self->engine_options.context > (int64_t)cache_tokens)
+        return REFUSE(error, "--context %s does not fit in --cache-tokens %s", options->context,
+                      options->cache_tokens);
     self->engine_options.sequences = (int64_t)sequences;
     self->engine_options.cache_tokens = (int64_t)cache_tokens;
     self->engine_options.no_prefix_reuse = options->no_prefix_reuse;
@@ -164,6 +167,12 @@ static assay_status start_engine(serving *self, assay_error *error) {
     self->engine = assay_engine_new(self->run.model, &self->engine_options, error);
     if (!self->engine)
         return error->status;
+    int64_t context = assay_engine_describe(self->engine)->context;
+    if (context < self->engine_options.context)
+        fprintf(stderr,
+                "assay: warning: the cache that fits in memory holds a context of only %" PRId64
+                " tokens, not --context %s; --cache-tokens sets its size\n",
+                context, self->run.options->context);
     bool is_cpu = assay_device_describe(self->run.device)->is_cpu;
     if (!is_cpu && !isatty(STDERR_FILENO)) // a terminal is shown the seconds
         fprintf(stderr, "assay: preparing kernels; the first start may take a minute or more\n");

@@ -84,6 +84,7 @@ class Guards(Case):
             ("one name", ["--ignore-field", "tools[0].function.strict"], {}),
             ("must have", ["--ignore-field", "prompt"], {}),
             ("one name", ["--allow-host", "http://llm.test"], {}),
+            ("does not fit", ["--context", "4000", "--cache-tokens", "64"], {}),
             ("already in use", ["--port", str(taken.getsockname()[1])], {}),
             *(missing if sys.platform == "linux" else []),
         ]:
