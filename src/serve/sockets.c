@@ -93,8 +93,12 @@ assay_status sockets_reserve(int count, assay_error *error) {
 }
 
 bool socket_has_hung_up(int descriptor) {
+#ifdef POLLRDHUP // which sees past bytes that are unread
+    return poll(&(struct pollfd){.fd = descriptor, .events = POLLRDHUP}, 1, 0) > 0;
+#else
     ssize_t bytes = recv(descriptor, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
     return bytes == 0 || (bytes < 0 && errno != EAGAIN && errno != EINTR);
+#endif
 }
 
 void socket_drain(int descriptor) {

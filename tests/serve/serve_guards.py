@@ -142,6 +142,15 @@ class Guards(Case):
         server.wait_for(sequences_cancelled_total=3, pages_used=0, **left)
         self.assertEqual(server.ask(COMPLETIONS, SHORT | {"n": 3}).status, 200)
 
+    @unittest.skipUnless(sys.platform == "linux", "only there does a socket tell")
+    def test_a_client_is_seen_to_leave_after_bytes_that_were_not_read(self):
+        server = self.start()
+        connection = self.keep(server.send(COMPLETIONS, ENDLESS | {"n": 16}))
+        server.wait_for(sequences_running=8)
+        connection.sock.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+        connection.close()
+        server.wait_for(sequences_cancelled_total=16, pages_used=0)
+
     def test_a_connection_past_the_limit_is_a_429(self):
         server = self.start("--connections", "2")
         idle = [self.keep(server.send("/health")) for _ in range(2)]
@@ -150,6 +159,8 @@ class Guards(Case):
         )
         reply = server.ask(COMPLETIONS, SHORT)
         self.assertEqual((reply.status, reply.error["code"]), (429, "too_many_connections"))
+        for body in [None, SHORT]:  # or a client would try again on it, in vain
+            self.assertEqual(server.ask(COMPLETIONS, body).headers["Connection"], "close")
         idle[0].request("GET", "/health")
         self.assertEqual(idle[0].getresponse().status, 200)
         idle[1].close()
