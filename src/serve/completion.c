@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/sizes.h"
+#include "serve/allocator.h"
 #include "serve/exchange.h"
 
 enum {
@@ -23,9 +24,11 @@ static assay_status parse(http_exchange *self) {
     assay_status status =
         request_parse(&server->model, self->route == ROUTE_CHAT, text_string(&self->body),
                       self->body.length, &self->request, &self->fault);
-    if (is_large)
-        pthread_mutex_unlock(&server->large_body);
     exchange_drop_body(self);
+    if (is_large) {
+        allocator_give_back();
+        pthread_mutex_unlock(&server->large_body);
+    }
     return status;
 }
 

@@ -17,6 +17,7 @@ enum {
 
 assay_status server_open(const server_options *options, http_server *self, assay_error *error) {
     *self = (http_server){.options = *options, .listener.descriptor = -1};
+    allocator_share_arenas();
     pthread_mutex_init(&self->large_body, NULL);
     TRY(listener_resolve(options->host, options->port, &self->listener, error));
     self->options.access.own_host = options->host;

@@ -37,7 +37,8 @@ typedef struct http_server {
     pthread_mutex_t large_body;     // held to parse one
 } http_server;
 
-// Takes the port, so that a mistake shows before a model is loaded. Close it even after a failure.
+// Takes the port, so that a mistake shows before a model is loaded. Call it before any thread is
+// started, and close it even after a failure.
 assay_status server_open(const server_options *options, http_server *self, assay_error *error);
 void server_close(http_server *self);
 

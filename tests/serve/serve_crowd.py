@@ -22,7 +22,7 @@ from tiny_models import write_counting, write_random
 REQUESTS = int(os.environ.get("ASSAY_TEST_REQUESTS", 10_000))
 SEED = int(os.environ.get("ASSAY_TEST_SEED", 1))
 MEASURES_MEMORY = REQUESTS >= 10_000  # a shorter run is for a sanitizer, which keeps what is freed
-ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}  # or glibc's own slack would depend on the number of cores
+MANY_CORES = {"MALLOC_ARENA_MAX": "512"}  # glibc's own choice for 64 of them
 CLIENTS, ROUNDS = 200, 5
 CRAMPED = ["--context", "128", "--sequences", "32", "--chunk", "48", "--cache-tokens", "640"]
 BENCH = Path(__file__).parent.parent.parent / "scripts/bench_server.py"
@@ -123,7 +123,7 @@ class Crowd(Case):
         with Server(write_model, *roomy, *options) as server:
             known = [(path, fields, gist([server.post(path, **fields)])) for path, fields in asked]
 
-        server = self.enter(Server(write_model, *CRAMPED, *options, environment=ONE_ARENA))
+        server = self.enter(Server(write_model, *CRAMPED, *options, environment=MANY_CORES))
         at_rest, answered = resources_of(server), 0
         each = -(-requests // (CLIENTS * ROUNDS))
         for _ in range(ROUNDS):
@@ -152,11 +152,14 @@ class Crowd(Case):
             print(f"resident: {first} KiB after the first round, {rested_kib(server)} at the end")
 
     @unittest.skipUnless(MEASURES_MEMORY, "this is a short run")
-    def test_the_memory_of_a_large_body_is_given_back(self):
-        with Server(write_counting, "--context", "64") as server:
+    def test_the_memory_of_a_large_body_is_given_back_by_a_busy_server(self):
+        server = self.enter(Server(write_counting, "--context", "64", "--name", "m" * 40_000))
+        with contextlib.closing(server.stall(max_tokens=60)):
+            server.wait_for(sequences_finished_total=8)
             before = resident_kib(server)
-            server.post(COMPLETIONS, prompt="a", metadata=[[]] * 500_000)
-            wait_until(lambda: resident_kib(server) < before + 8192, f"it is back at {before} KiB")
+            for _ in range(2):
+                server.post(COMPLETIONS, prompt="a", metadata=[[]] * 500_000)
+                self.assertLess(resident_kib(server), before + 8192)
 
     def test_no_answer_is_lost_without_invariant(self):
         self.assertEqual(
