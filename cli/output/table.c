@@ -159,6 +159,12 @@ static void print_timing(const table *self, const result *result) {
     if (timing->host_clock && !self->session->model)
         fprintf(self->file,
                 "\n    timed by the host, with the submit: the device's timestamps were wrong");
+    double at_first = time_before_slowing(timing->samples_us, timing->sample_count);
+    if (at_first > 0 && self->session->runner.device->info.is_gpu && !self->session->model)
+        fprintf(self->file,
+                "\n    it took %s µs at first, and then slowed, as a GPU does at its "
+                "power limit",
+                figure_in_words(at_first).string);
     print_calls(self, &timing->calls);
     if (!self->verbose || self->session->model)
         return;

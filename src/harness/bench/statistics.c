@@ -30,6 +30,18 @@ estimate estimate_median(const double *samples, int count) {
                       sorted[count - 1 - dropped]};
 }
 
+double time_before_slowing(const double *samples, int count) {
+    enum { FIRST = FEWEST_SAMPLES / 2 };
+    const double clearly = 1.03;
+    if (count < FEWEST_SAMPLES)
+        return 0;
+    estimate first = estimate_median(samples, FIRST); // of so few, the interval has them all
+    for (int i = count / 2; i < count; i++)
+        if (samples[i] < clearly * first.high)
+            return 0;
+    return first.median;
+}
+
 // How many ratios to drop from each end. The number of them below the true ratio is Mann and
 // Whitney's U. Its tails are lighter than the normal's that stands in for it, so this errs wide.
 static int droppable_pairs(int first_count, int second_count) {

@@ -34,6 +34,17 @@ TEST(an_outlier_moves_neither_the_median_nor_the_interval) {
     assert_true(found.median == 5 && found.low == 4 && found.high == 6);
 }
 
+TEST(a_lasting_slowdown_is_told_from_noise) {
+    const double throttled[] = {176, 175, 177, 176, 188, 190, 190, 189, 190, 190};
+    const double stumbles[] = {176, 175, 177, 176, 188, 190, 190, 176, 190, 190};
+    const double noisy[] = {176, 189, 177, 176, 188, 190, 190, 189, 190, 190};
+    const double creeps[] = {176, 175, 177, 177, 178, 179, 180, 180, 181, 181};
+    assert_true(time_before_slowing(throttled, COUNT_OF(throttled)) == 176);
+    assert_true(time_before_slowing(stumbles, COUNT_OF(stumbles)) == 0);
+    assert_true(time_before_slowing(noisy, COUNT_OF(noisy)) == 0);
+    assert_true(time_before_slowing(creeps, COUNT_OF(creeps)) == 0);
+}
+
 // ---- Limits ----
 
 static const device_limits gpu = {.read_gb_per_s = 1000,
@@ -250,6 +261,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_interval_is_the_tabulated_pair_of_order_statistics),
         cmocka_unit_test(an_outlier_moves_neither_the_median_nor_the_interval),
+        cmocka_unit_test(a_lasting_slowdown_is_told_from_noise),
         cmocka_unit_test(the_slowest_limit_applies),
         cmocka_unit_test(a_product_that_could_use_tensor_cores_is_held_to_their_rate),
         cmocka_unit_test(a_product_that_could_use_integers_is_held_to_their_rate),
