@@ -18,6 +18,7 @@ from tiny_models import (
     write_random,
     write_scripted,
     write_with_bad_token,
+    write_with_two_templates,
     write_without_tokenizer,
 )
 
@@ -349,12 +350,18 @@ class OtherModels(Refusals):
                 self.assertEqual(choice["finish_reason"], "tool_calls")
                 self.assertIsNone(choice["message"]["content"])
 
-    def test_a_demanded_call_is_not_put_in_the_thought_that_a_prompt_opens(self):
-        with Server(write_eager_thinker, "--context", "1024") as server:
-            answer = server.post(CHAT, messages=user("a"), tools=TOOLS, tool_choice="required")
-            message = answer["choices"][0]["message"]
-            self.assertNotIn("reasoning_content", message)
-            self.assertEqual(message["tool_calls"][0]["function"]["arguments"], '{"a": 1}')
+    def test_a_demanded_call_begins_as_the_template_for_tools_shows_one(self):
+        for write_model in [write_eager_thinker, write_with_two_templates]:
+            with self.subTest(write_model), Server(write_model, "--context", "1024") as server:
+                answer = server.post(CHAT, messages=user("a"), tools=TOOLS, tool_choice="required")
+                message = answer["choices"][0]["message"]
+                self.assertNotIn("reasoning_content", message)
+                self.assertEqual(message["tool_calls"][0]["function"]["arguments"], '{"a": 1}')
+
+    def test_earlier_calls_are_refused_by_a_template_that_shows_only_tools(self):
+        self.server = self.enter(Server(write_llama_caller, "--context", "1024"))
+        called = {"role": "assistant", "tool_calls": [{"function": {"name": "add"}}]}
+        self.assert_refused("messages[0].tool_calls", CHAT, messages=[called], tools=TOOLS)
 
     def test_tools_are_refused_if_calls_would_come_as_text(self):
         self.server = self.enter(Server(write_foreign_caller, "--context", "1024"))

@@ -110,6 +110,12 @@ def write_eager_thinker(folder):
     write_scripted(folder, template=TEMPLATE.replace("{{- messages[-1].content[-1:] }}", thinking))
 
 
+def write_with_two_templates(folder):
+    """As Hermes: only the template for tools shows calls."""
+    named = {"default": "{{ messages[-1].content }}", "tool_use": TEMPLATE}
+    write_scripted(folder, template=[{"name": n, "template": t} for n, t in named.items()])
+
+
 def write_random(folder):
     """Each token depends on all before it, so a wrong page or another's token shows."""
     write_counting(folder)

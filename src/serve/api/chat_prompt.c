@@ -134,7 +134,7 @@ static assay_status read_tool_choice(const served_model *model, const fields *bo
 
 static assay_status check_earlier_calls(const served_model *model, const json_t *messages,
                                         api_fault *fault) {
-    if (model->template.has_tools || model->template.calls != CALLS_LEFT_OUT)
+    if (model->template.calls != CALLS_LEFT_OUT)
         return ASSAY_OK;
     for (size_t i = 0; i < json_array_size(messages); i++) {
         if (!json_object_get(json_array_get(messages, i), "tool_calls"))

@@ -6,12 +6,10 @@
 
 #include "serve/api/request.h"
 
-#define NAME "name_of_the_sample_tool"
-#define FUNCTION "{\"function\": {\"name\": \"" NAME "\"}}"
 #define QUESTION "{\"role\": \"user\", \"content\": \"Hi\"}"
 #define CALL                                                                                       \
     "{\"role\": \"assistant\", \"content\": \"\", \"tool_calls\": [{\"id\": \"123456789\", "       \
-    "\"type\": \"function\", \"function\": {\"name\": \"" NAME "\", \"arguments\": {}}}]}"
+    "\"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_NAME "\", \"arguments\": {}}}]}"
 
 // How much they share, less any part of a control token.
 static size_t shared_bytes(const char *first, const char *second) {
@@ -28,8 +26,10 @@ typedef struct sample_call {
     const char *name;   // within that; NULL if the template does not show calls
 } sample_call;
 
-static sample_call render_sample(const assay_tokenizer *tokenizer, const char *variables) {
-    assay_chat chat = *ASSAY_CHAT(.messages = "[" QUESTION "]", .variables = variables);
+static sample_call render_sample(const assay_tokenizer *tokenizer, const char *tools,
+                                 const char *variables) {
+    assay_chat chat =
+        *ASSAY_CHAT(.messages = "[" QUESTION "]", .tools = tools, .variables = variables);
     sample_call self = {.asked = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL)};
     chat.messages = "[" QUESTION ", " CALL "]";
     self.rendering = assay_tokenizer_render_messages(tokenizer, &chat, NULL, NULL);
@@ -37,7 +37,7 @@ static sample_call render_sample(const assay_tokenizer *tokenizer, const char *v
         size_t shared = shared_bytes(self.asked, self.rendering);
         self.undone = self.asked + shared;
         self.start = self.rendering + shared;
-        self.name = strstr(self.start, NAME);
+        self.name = strstr(self.start, SAMPLE_NAME);
     }
     return self;
 }
@@ -50,8 +50,8 @@ static void sample_free(sample_call *self) {
 // ---- Whether calls can be read ----
 
 static void look_for_call(assay_part_kind kind, const char *part, size_t bytes, void *is_found) {
-    *(bool *)is_found |=
-        kind == ASSAY_PART_CALL && bytes == strlen(NAME) && memcmp(part, NAME, bytes) == 0;
+    *(bool *)is_found |= kind == ASSAY_PART_CALL && bytes == strlen(SAMPLE_NAME) &&
+                         memcmp(part, SAMPLE_NAME, bytes) == 0;
 }
 
 static bool is_read_back(const assay_tokenizer *tokenizer, const sample_call *sample) {
@@ -65,7 +65,7 @@ static bool is_read_back(const assay_tokenizer *tokenizer, const sample_call *sa
     assay_reply *reply =
         assay_reply_new(tokenizer,
                         ASSAY_REPLY(.visit = look_for_call, .user = &is_found, .prompt = prompt.ids,
-                                    .prompt_count = prompt.count, .tools = "[" FUNCTION "]"),
+                                    .prompt_count = prompt.count, .tools = SAMPLE_TOOLS),
                         NULL);
     for (size_t i = 0; reply && i < written.count; i++)
         assay_reply_add(reply, written.ids[i], NULL);
@@ -75,8 +75,8 @@ static bool is_read_back(const assay_tokenizer *tokenizer, const sample_call *sa
     return is_found;
 }
 
-call_format template_call_format(const assay_tokenizer *tokenizer) {
-    sample_call sample = render_sample(tokenizer, NULL);
+call_format template_call_format(const assay_tokenizer *tokenizer, bool has_tools) {
+    sample_call sample = render_sample(tokenizer, has_tools ? SAMPLE_TOOLS : NULL, NULL);
     call_format format = !sample.name                       ? CALLS_LEFT_OUT
                          : is_read_back(tokenizer, &sample) ? CALLS_KNOWN
                                                             : CALLS_FOREIGN;
@@ -128,7 +128,7 @@ static assay_status add_opening(const served_model *model, const sample_call *sa
     TRY(drop_ending(model->tokenizer, sample->undone, prompt, &fault->error));
     text opening = {0};
     text_add_bytes(&opening, sample->start, (size_t)(sample->name - sample->start));
-    const char *after = sample->name + strlen(NAME);
+    const char *after = sample->name + strlen(SAMPLE_NAME);
     if (name)
         text_add(&opening, "%s%.*s", name, (int)closing_bytes(after), after);
     size_t count = prompt->count;
@@ -147,7 +147,7 @@ assay_status request_open_call(const served_model *model, json_t *variables, con
     char *switches = dump_switches(variables);
     if (!switches)
         return FAIL_NO_MEMORY(&fault->error);
-    sample_call sample = render_sample(model->tokenizer, switches);
+    sample_call sample = render_sample(model->tokenizer, SAMPLE_TOOLS, switches);
     assay_status status = add_opening(model, &sample, name, self, fault);
     sample_free(&sample);
     free(switches);

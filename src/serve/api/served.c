@@ -4,9 +4,6 @@
 #include <string.h>
 
 #define MESSAGES "[{\"role\": \"user\", \"content\": \"Hi\"}]"
-#define TOOLS                                                                                      \
-    "[{\"type\": \"function\", \"function\": {\"name\": \"now\", \"description\": \"The time.\", " \
-    "\"parameters\": {\"type\": \"object\", \"properties\": {}}}}]"
 #define THINKING(truth) "{\"enable_thinking\": " truth ", \"thinking\": " truth "}"
 #define EFFORT(level) "{\"reasoning_effort\": \"" level "\"}"
 
@@ -23,9 +20,11 @@ static bool tells_apart(const assay_tokenizer *tokenizer, const char *variables,
 }
 
 template_features template_features_of(const assay_tokenizer *tokenizer) {
+    bool has_tools =
+        tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = SAMPLE_TOOLS));
     return (template_features){
-        .has_tools = tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = TOOLS)),
-        .calls = template_call_format(tokenizer),
+        .has_tools = has_tools,
+        .calls = template_call_format(tokenizer, has_tools),
         .has_switch = tells_apart(tokenizer, THINKING("true"),
                                   ASSAY_CHAT(.messages = MESSAGES, .variables = THINKING("false"))),
         .has_effort = tells_apart(tokenizer, EFFORT("low"),

@@ -3,6 +3,12 @@
 
 #include <assay/model.h>
 
+// With which a template is tried.
+#define SAMPLE_NAME "name_of_the_sample_tool"
+#define SAMPLE_TOOLS                                                                               \
+    "[{\"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_NAME "\", \"description\": "    \
+    "\"The time.\", \"parameters\": {\"type\": \"object\", \"properties\": {}}}}]"
+
 // How a chat template writes an assistant's call of a tool.
 typedef enum call_format {
     CALLS_LEFT_OUT,
@@ -36,5 +42,5 @@ bool served_model_ignores(const served_model *self, const char *field);
 // Finds out by rendering a short conversation with each, and without. `tokenizer` may be NULL.
 template_features template_features_of(const assay_tokenizer *tokenizer);
 
-// sample_call.c
-call_format template_call_format(const assay_tokenizer *tokenizer);
+// sample_call.c. Some models have another template for conversations with tools.
+call_format template_call_format(const assay_tokenizer *tokenizer, bool has_tools);
