@@ -11,6 +11,7 @@ from tiny_models import (
     AWKWARD,
     TOOLS,
     write_counting,
+    write_description_reader,
     write_eager_thinker,
     write_foreign_caller,
     write_gemma_caller,
@@ -357,6 +358,15 @@ class OtherModels(Refusals):
                 message = answer["choices"][0]["message"]
                 self.assertNotIn("reasoning_content", message)
                 self.assertEqual(message["tool_calls"][0]["function"]["arguments"], '{"a": 1}')
+
+    def test_a_tool_needs_no_description(self):
+        with Server(write_description_reader, "--context", "1024") as server:
+            tools = [
+                {"function": {"name": "add"}},
+                {"function": {"name": "f", "description": None}},
+            ]
+            (choice,) = server.post(CHAT, messages=user("@"), tools=tools)["choices"]
+            self.assertEqual(choice["finish_reason"], "tool_calls")
 
     def test_earlier_calls_are_refused_by_a_template_that_shows_only_tools(self):
         self.server = self.enter(Server(write_llama_caller, "--context", "1024"))

@@ -116,6 +116,12 @@ def write_with_two_templates(folder):
     write_scripted(folder, template=[{"name": n, "template": t} for n, t in named.items()])
 
 
+def write_description_reader(folder):
+    """As gpt-oss, whose template fails for a tool that has none."""
+    reading = "{% for tool in tools or [] %}{{ '// ' + tool.function.description }}{% endfor %}"
+    write_scripted(folder, template=reading + TEMPLATE)
+
+
 def write_random(folder):
     """Each token depends on all before it, so a wrong page or another's token shows."""
     write_counting(folder)

@@ -32,6 +32,15 @@ static assay_status check_tool(const fields *tool, bool refuses_strict) {
                           "with --ignore-field strict");
 }
 
+// To OpenAI, a description is optional.
+static assay_status give_description(const fields *tool) {
+    json_t *function = field_get(tool, "function");
+    return json_is_string(json_object_get(function, "description")) ||
+                   json_object_set_new(function, "description", json_string("")) == 0
+               ? ASSAY_OK
+               : FAIL_NO_MEMORY(&tool->fault->error);
+}
+
 static assay_status check_template_takes_tools(const served_model *model, api_fault *fault) {
     if (model->template.has_tools && model->template.calls != CALLS_FOREIGN)
         return ASSAY_OK;
@@ -53,6 +62,8 @@ static assay_status read_tools(const served_model *model, const fields *body, ap
         fields tool;
         TRY(field_enter_item(body, "tools", i, &tool));
         TRY(check_tool(&tool, are_offered && !served_model_ignores(model, "strict")));
+        if (model->template.needs_descriptions)
+            TRY(give_description(&tool));
     }
     if (!are_offered)
         return ASSAY_OK;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define MESSAGES "[{\"role\": \"user\", \"content\": \"Hi\"}]"
+#define BARE_TOOLS "[{\"type\": \"function\", \"function\": {\"name\": \"now\"}}]"
 #define THINKING(truth) "{\"enable_thinking\": " truth ", \"thinking\": " truth "}"
 #define EFFORT(level) "{\"reasoning_effort\": \"" level "\"}"
 
@@ -19,11 +20,20 @@ static bool tells_apart(const assay_tokenizer *tokenizer, const char *variables,
     return differs;
 }
 
+static bool renders(const assay_tokenizer *tokenizer, const assay_chat *chat) {
+    char *rendering = assay_tokenizer_render_messages(tokenizer, chat, NULL, NULL);
+    bool is_rendered = rendering != NULL;
+    free(rendering);
+    return is_rendered;
+}
+
 template_features template_features_of(const assay_tokenizer *tokenizer) {
     bool has_tools =
         tells_apart(tokenizer, NULL, ASSAY_CHAT(.messages = MESSAGES, .tools = SAMPLE_TOOLS));
     return (template_features){
         .has_tools = has_tools,
+        .needs_descriptions =
+            !renders(tokenizer, ASSAY_CHAT(.messages = MESSAGES, .tools = BARE_TOOLS)),
         .calls = template_call_format(tokenizer, has_tools),
         .has_switch = tells_apart(tokenizer, THINKING("true"),
                                   ASSAY_CHAT(.messages = MESSAGES, .variables = THINKING("false"))),

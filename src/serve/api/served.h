@@ -19,6 +19,7 @@ typedef enum call_format {
 // What a chat template takes notice of.
 typedef struct template_features {
     bool has_tools;
+    bool needs_descriptions; // of tools, as gpt-oss's does
     call_format calls;
     bool has_switch; // for thinking
     bool has_effort; // of reasoning
