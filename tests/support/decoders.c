@@ -31,9 +31,9 @@ const decoder_style decoder_styles[] = {
     {"pages", .dim = 256, .ffn = 256, .heads = 4, .kv_heads = 2, .head_dim = 128, .vocab = 64,
      .weights = ASSAY_BF16, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST, .capacity = 1200,
      .page = 16, .norms_heads = true},
-    {"invariant pages", .dim = 256, .ffn = 256, .heads = 4, .kv_heads = 2, .head_dim = 64,
-     .vocab = 64, .weights = ASSAY_BF16, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
-     .capacity = 600, .window = 500, .page = 24, .invariant = true},
+    {"invariant pages", .dim = 256, .ffn = 4352, .heads = 4, .kv_heads = 2, .head_dim = 64,
+     .vocab = 64, .weights = ASSAY_BF16, .down_weights = ASSAY_F16, .cache = ASSAY_BF16,
+     .math = ASSAY_MATH_FAST, .capacity = 600, .window = 500, .page = 24, .invariant = true},
     {"experts", .dim = 2080, .ffn = 1120, .heads = 8, .kv_heads = 1, .head_dim = 64, .vocab = 330,
      .weights = ASSAY_MXFP4, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 1200,
      .has_bias = true, .experts = 5, .used = 4, .has_sinks = true},
@@ -51,6 +51,9 @@ const decoder_style decoder_styles[] = {
     {"f8", .dim = 1104, .ffn = 4400, .heads = 4, .kv_heads = 2, .head_dim = 64, .vocab = 9000,
      .weights = ASSAY_F8_E4M3, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST, .capacity = 100,
      .has_bias = true},
+    {"f8 groups", .dim = 1104, .ffn = 2448, .heads = 4, .kv_heads = 2, .head_dim = 64,
+     .vocab = 4500, .weights = ASSAY_F8_E4M3, .cache = ASSAY_F16, .math = ASSAY_MATH_FAST,
+     .capacity = 100, .has_groups = true},
     {0},
 };
 
@@ -216,7 +219,9 @@ toy_decoder toy_decoder_new(testbed *bed, const decoder_style *style) {
         self.page_table = make_page_table(bed, style->capacity / style->page);
     make_state(bed, &self);
     if (style->weights == ASSAY_F8_E4M3)
-        self.scales = RANDOM_TENSOR(bed, ASSAY_F32, max_i64(style->vocab, 2 * style->ffn));
+        self.scales = RANDOM_TENSOR(bed, ASSAY_F32,
+                                    max_i64(style->vocab, 2 * style->ffn) *
+                                        (style->has_groups ? ceil_div(dim, ASSAY_SCALE_BLOCK) : 1));
     return self;
 }
 
@@ -241,11 +246,21 @@ static void add(const recording *self, assay_op *op) {
     assay_batch_add(self->batch, op);
 }
 
+// Groups are as a model has them, but are whole blocks where there is a residual.
+static assay_tensor scales_for(const toy_decoder *model, const assay_matmul *product) {
+    int64_t n = product->w.shape[0], groups = ceil_div(product->w.shape[1], ASSAY_SCALE_BLOCK);
+    if (!model->style.has_groups)
+        return ASSAY_TENSOR(model->scales.buffer, ASSAY_F32, n, 1);
+    if (product->residual.buffer)
+        return ASSAY_TENSOR(model->scales.buffer, ASSAY_F32, ceil_div(n, ASSAY_SCALE_BLOCK),
+                            groups);
+    return (assay_tensor){model->scales.buffer, .shape = {n, groups}, .strides = {1, n}};
+}
+
 static void add_product(const recording *self, assay_op *op) {
     assay_matmul *product = (assay_matmul *)op;
     if (product->w.type == ASSAY_F8_E4M3)
-        product->w_scales =
-            ASSAY_TENSOR(self->model->scales.buffer, ASSAY_F32, product->w.shape[0], 1);
+        product->w_scales = scales_for(self->model, product);
     add(self, op);
 }
 

@@ -11,6 +11,7 @@ typedef struct decoder_style {
     assay_math math;
     int64_t capacity, window, page; // with a page, the capacity is a multiple of it
     bool norms_heads, norms_branches, has_bias, interleaved, invariant;
+    bool has_groups; // f8_e4m3 has scales for each 128 of k
     bool is_unfused; // norms, gates and residuals are ops of their own
     float softcap;
     int64_t experts, used; // with these, `ffn` is an expert's
@@ -35,7 +36,7 @@ typedef struct toy_decoder {
     decoder_style style;
     toy_layer layers[DECODER_LAYERS];
     assay_tensor output;
-    assay_tensor scales;               // for the rows of any matrix of f8_e4m3
+    assay_tensor scales;               // enough for any matrix of f8_e4m3
     assay_tensor position, page_table; // with pages, the former is the length
     assay_buffer *state;               // all that a step writes: its activations, then the caches
     assay_tensor hidden, branch, qkv, attended, both, gated, logits, router_logits, shared_logit;

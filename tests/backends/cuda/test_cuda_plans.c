@@ -128,9 +128,28 @@ _Noreturn static void fail_case(const test_case *drawn, const capabilities *devi
     FAIL_TEST("sm_%d, %s: %s %s", device->architecture, text_string(&settings), subject, fault);
 }
 
+// What must not change with the rows of an invariant call, beyond its variant's order.
+typedef struct arrangement {
+    unsigned lowered;
+    int groups, shares; // of k, as in sum_order.cuh
+} arrangement;
+
+static arrangement arrangement_of(const plan *plan) {
+    arrangement result = {.lowered = plan->lowered};
+    for (int i = 0; i < plan->dispatch_count; i++) {
+        const dispatch *kernel = &plan->dispatches[i];
+        int own = defined(kernel, "OWN_SHARES", 0), split = defined(kernel, "SPLIT", 1);
+        if (own > 0) { // one block adds its shares in the order in which blocks add theirs
+            result.groups = split > 1 ? split : own;
+            result.shares = split * own;
+        }
+    }
+    return result;
+}
+
 // Returns the variant that the library chooses, or NULL if the case is invalid or too large.
 static const variant *plan_case(const test_case *drawn, const capabilities *device,
-                                unsigned *lowered) {
+                                arrangement *arranged) {
     case_layout layout;
     if (case_lay_out(drawn, device->packing, &layout, NULL) != ASSAY_OK)
         return NULL;
@@ -151,7 +170,7 @@ static const variant *plan_case(const test_case *drawn, const capabilities *devi
     const variant *chosen = variant_choose(list, &layout.problem, device, &plan);
     if (!chosen)
         fail_case(drawn, device, "every variant", "refuses");
-    *lowered = plan.lowered;
+    *arranged = arrangement_of(&plan);
     return chosen;
 }
 
@@ -159,7 +178,7 @@ static const variant *plan_case(const test_case *drawn, const capabilities *devi
 static void refuse_fall(const test_case *drawn, const capabilities *device, const variant *chosen) {
     capabilities roomy = *device;
     roomy.shared_bytes = 227 * KIB;
-    const variant *wanted = plan_case(drawn, &roomy, &(unsigned){0});
+    const variant *wanted = plan_case(drawn, &roomy, &(arrangement){0});
     if (wanted != chosen)
         fail_case(drawn, device, wanted->name, "needs too much shared memory");
 }
@@ -171,16 +190,17 @@ static void plan_cases(const op *op, const choices *settings) {
         const capabilities gpu = cuda_gpu(cuda_architectures[seed % CUDA_GPU_COUNT]),
                            *device = &gpu;
         test_case many = draw_case(op, settings, random_at(1, seed)), one = many;
-        unsigned lowered, lowered_alone;
-        const variant *chosen = plan_case(&many, device, &lowered);
+        arrangement among, apart;
+        const variant *chosen = plan_case(&many, device, &among);
         if (chosen)
             refuse_fall(&many, device, chosen);
         if (!chosen || !many.invariant)
             continue;
         assay_error error;
         ASSERT_OK(case_set(&one, settings[0].name, "1", &error), &error);
-        const variant *alone = plan_case(&one, device, &lowered_alone);
-        if (alone && (alone->order != chosen->order || lowered != lowered_alone))
+        const variant *alone = plan_case(&one, device, &apart);
+        if (alone && (alone->order != chosen->order || among.lowered != apart.lowered ||
+                      among.groups != apart.groups || among.shares != apart.shares))
             fail_case(&many, device, alone->name, "takes one row, in another order");
         compared += alone != NULL;
     }

@@ -79,3 +79,14 @@ inline void mma_tf32(floats<4> &sums, const floats<4> &a, float b_even, float b_
         : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[1])),
           "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b_even)), "r"(__float_as_uint(b_odd)));
 }
+
+// Weights of type STORED, as the type that the tensor cores multiply. Where x is not f16, f16
+// weights are rounded to bf16: x could leave the range of f16, and no weight leaves that of bf16.
+template <class STORED, class MULTIPLIED>
+vector<u32, 4> recast(vector<u32, 4> pairs) {
+    UNROLL
+    for (int i = 0; i < 4 && !is_same<STORED, MULTIPLIED>; i++)
+        pairs[i] = round_pair<MULTIPLIED>(STORED::widen(u16(pairs[i])),
+                                          STORED::widen(u16(pairs[i] >> 16)));
+    return pairs;
+}

@@ -38,6 +38,7 @@ typedef struct matrix_shape {
     int tile_a, tile_b;
     int cluster_a, cluster_b; // blocks along each, which share their tiles of the other
     int split;                // blocks along k
+    int own_shares;           // of k, that each of them sums apart
     bool swapped;
     bool take_turns; // two warpgroups have a tile each, rather than 64 rows of one
 } matrix_shape;
@@ -47,7 +48,7 @@ typedef struct packed_shape {
     int tile_m;
     int warpgroups; // that multiply, each 64 rows of w
     int split;
-    bool is_halved;
+    int own_shares;
 } packed_shape;
 
 // A block's shared memory holds the inbox of shares.cuh, and a ring of as many stages as then fit.

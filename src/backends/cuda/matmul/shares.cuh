@@ -2,19 +2,38 @@
 #pragma once
 
 #include "common/hopper.cuh"
+#include "matmul/sum_order.cuh"
 
 // The steps of k that this block takes. Shares start on multiples of `unit`.
 struct share_of_k {
     int first, steps;
 
     share_of_k(int all_steps, int unit = 1, u32 own = blockIdx.x % SPLIT, u32 shares = SPLIT) {
-        auto start_of = [&](u32 share) -> int {
-            return ceil_div(all_steps, unit) * share / shares * unit;
-        };
-        first = start_of(own);
-        steps = min(start_of(own + 1), all_steps) - first;
+        first = start_of_share(all_steps, own, shares, unit);
+        steps = start_of_share(all_steps, own + 1, shares, unit) - first;
     }
 };
+
+// For a block whose steps are several SHARES of sum_order.cuh. `multiply` takes one of them, and
+// leaves only its sums in `sums`.
+template <int SHARES, int COUNT, class function>
+void sum_in_shares(floats<4> (&sums)[COUNT], int all_steps, function multiply) {
+    floats<4> earlier[COUNT];
+    UNROLL
+    for (int i = 0; i < 4 * COUNT; i++)
+        earlier[i / 4][i % 4] = -0.0f; // adding to which changes nothing
+#pragma unroll 1
+    for (int share = 0; share < SHARES; share++) {
+        multiply(
+            share_of_k(all_steps, SHARE_UNIT, blockIdx.x % SPLIT * SHARES + share, SPLIT * SHARES));
+        UNROLL
+        for (int i = 0; i < 4 * COUNT; i++)
+            earlier[i / 4][i % 4] += sums[i / 4][i % 4];
+    }
+    UNROLL
+    for (int i = 0; i < COUNT; i++)
+        sums[i] = earlier[i];
+}
 
 // Each block finishes the outputs of some of the WARPS. The others send it their sums of those,
 // straight from their registers, and it adds them up in the order of k.

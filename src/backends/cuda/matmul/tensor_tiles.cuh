@@ -51,17 +51,6 @@ struct operand_tile : shared_lines<ROWS> {
     }
 };
 
-// Weights of type STORED, as the type that the tensor cores multiply. Where x is not f16, f16
-// weights are rounded to bf16: x could leave the range of f16, and no weight leaves that of bf16.
-template <class STORED, class MULTIPLIED>
-vector<u32, 4> recast(vector<u32, 4> pairs) {
-    UNROLL
-    for (int i = 0; i < 4 && !is_same<STORED, MULTIPLIED>; i++)
-        pairs[i] = round_pair<MULTIPLIED>(STORED::widen(u16(pairs[i])),
-                                          STORED::widen(u16(pairs[i] >> 16)));
-    return pairs;
-}
-
 // Tile `index` of a product that has `down` by `across` of them in each matrix. They go down a band
 // of tiles before they go across, so those that run at the same time share their operands in L2.
 struct tile_place {

@@ -12,7 +12,7 @@
 //
 // The blocks of a cluster take neighbouring tiles, and each fetches a part of what they share for
 // all of them, because L2 cannot feed every block by itself. Where there are too few tiles to go
-// round, they also SPLIT its k, and take only one. Each share is summed in order, 16 at a time.
+// round, they also SPLIT its k, and take only one. Each has OWN_SHARES of sum_order.cuh.
 // Rows must start on 16 bytes.
 #define WGMMA_WIDTHS(X) X(TILE_B)
 
@@ -31,7 +31,7 @@ constexpr bool A_ALONG_K = SWAPPED ? W_ALONG_K : X_ALONG_K,
 constexpr int X_UNIT = X_ALONG_K ? 1 : 8; // lines start on 16 bytes, and so do runs of outputs
 constexpr bool RECASTS = !is_same<W_TYPE, MULTIPLIED_TYPE>;
 static_assert(SWAPPED || !RECASTS);
-static_assert(!TAKE_TURNS || (SPLIT == 1 && !SWAPPED));
+static_assert(!TAKE_TURNS || (SPLIT * OWN_SHARES == 1 && !SWAPPED));
 
 // A step is so many groups of wgmma. One group's weights are recast while the other is multiplied.
 constexpr int PARTS = RECASTS ? 2 : 1, SLICES = TILE_K / 16 / PARTS;
@@ -147,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
     const int neighbour = blockIdx.x / SPLIT % NEIGHBOURS;
     const int below = neighbour % CLUSTER_A, beside = neighbour / CLUSTER_A;
     const int warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0), warpgroup = warp / 4;
-    const share_of_k share(ceil_div(k, TILE_K));
+    const share_of_k share(ceil_div(k, TILE_K), IS_ORDERED ? SHARE_UNIT : 1);
     const int tile_count = batches * down * across, clusters = gridDim.x / CLUSTER;
     auto for_each_tile = [&](int team, int teams, auto visit) {
         for (int index = blockIdx.x / CLUSTER + team * clusters; index < tile_count;
@@ -181,10 +181,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
                 next.skip(share.steps);
                 wait_for_turn(warpgroup);
             }
-            multiply(sums, shared->tiles, next, first_row, share.steps, [&] {
-                if (TAKE_TURNS && index + clusters < tile_count)
-                    pass_turn(warpgroup);
-            });
+            if constexpr (OWN_SHARES > 1)
+                sum_in_shares<OWN_SHARES>(sums[0], ceil_div(k, TILE_K), [&](share_of_k own) {
+                    multiply(sums, shared->tiles, next, first_row, own.steps, [] {});
+                });
+            else
+                multiply(sums, shared->tiles, next, first_row, share.steps, [&] {
+                    if (TAKE_TURNS && index + clusters < tile_count)
+                        pass_turn(warpgroup);
+                });
             if (!shared->inbox.gather(sums[0]))
                 return;
             UNROLL

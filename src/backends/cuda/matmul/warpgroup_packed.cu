@@ -7,9 +7,8 @@
 // operands.
 //
 // A block takes TILE_M rows of x, and 16 rows of w for each warp; the SPLIT blocks of a cluster
-// share its k. Weights are scaled, and so rounded to bf16, before they are multiplied. Each share
-// is summed in order, 16 at a time. If it is HALVED, each half of it is, and the two are added: one
-// row can then take the halves side by side.
+// share its k. Weights are scaled, and so rounded to bf16, before they are multiplied. Each block
+// has OWN_SHARES, and the sum is in the order of sum_order.cuh.
 #define WGMMA_WIDTHS(X) X(TILE_M)
 
 #include "common/wgmma.cuh"
@@ -76,33 +75,12 @@ inline int multiply(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, stage_ring
     return last_stage;
 }
 
-inline void multiply_halves(floats<4> (&sums)[TILE_M / 8], stage_ring &tiles, int all_steps,
-                            int warp) {
-    floats<4> earlier[TILE_M / 8];
-    stage_ring::position next;
-#pragma unroll 1
-    for (int half = 0; half < 2; half++) {
-        UNROLL
-        for (int i = 0; i < TILE_M / 8; i++) {
-            earlier[i] = sums[i];
-            sums[i] = {};
-        }
-        const share_of_k own(all_steps, 4, blockIdx.x % SPLIT * 2 + half, 2 * SPLIT);
-        const int last_stage = multiply(sums, tiles, next, own, warp);
-        if (half == 0)
-            tiles.emptied[last_stage].arrive();
-    }
-    UNROLL
-    for (int i = 0; i < TILE_M / 2; i++)
-        sums[i / 4][i % 4] += earlier[i / 4][i % 4];
-}
-
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(SPLIT, 1, 1)
     matmul_warpgroup_packed(MATMUL_PARAMETERS, const __grid_constant__ tile_map x_map,
                             int spare_bytes) {
     extern __shared__ staged shared[];
     const tile_place tile(blockIdx.x / SPLIT, ceil_div(m, TILE_M), ceil_div(n, TILE_N));
-    const share_of_k share(ceil_div(k, TILE_K), 4); // whole stages, and whole blocks of K types
+    const share_of_k share(ceil_div(k, TILE_K), SHARE_UNIT);
     const tile_rows<TILE_M> own_rows(tile.row, m);
     const int warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0);
     stage_ring &tiles = shared->tiles;
@@ -118,8 +96,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
         take_registers();
         floats<4> sums[TILE_M / 8] = {};
         wait_for_previous_kernel();
-        if constexpr (HALVED)
-            multiply_halves(sums, tiles, ceil_div(k, TILE_K), warp);
+        if constexpr (OWN_SHARES > 1)
+            sum_in_shares<OWN_SHARES>(sums, ceil_div(k, TILE_K), [&](share_of_k own) {
+                UNROLL
+                for (int i = 0; i < TILE_M / 8; i++)
+                    sums[i] = {};
+                const int last_stage = multiply(sums, tiles, next, own, warp);
+                if (own.first + own.steps < share.first + share.steps)
+                    tiles.emptied[last_stage].arrive();
+            });
         else
             multiply(sums, tiles, next, share, warp);
         start_next_kernel();

@@ -27,8 +27,8 @@ static void add_shared(dispatch *kernel, shared_layout layout) {
 // Where the sums leave too few registers for a residual, spare warps give up theirs.
 static int matrix_threads(matrix_shape shape) {
     int multiplying = shape.take_turns ? 8 : shape.tile_a / 16;
-    bool is_crowded =
-        shape.take_turns || (multiplying > 4 && shape.tile_a * shape.tile_b > 128 * 192);
+    int sums = shape.tile_a * shape.tile_b * (shape.own_shares > 1 ? 2 : 1);
+    bool is_crowded = shape.take_turns || (multiplying > 4 && sums > 128 * 192);
     return WARP * (multiplying + (is_crowded ? FETCHING_WARPS : 1));
 }
 
@@ -54,6 +54,8 @@ static const char *plan_matrix(const problem *problem, const capabilities *devic
     dispatch_define(kernel, "SWAPPED", shape.swapped);
     dispatch_define(kernel, "RESIDENT", 1);
     dispatch_define(kernel, "TAKE_TURNS", shape.take_turns);
+    dispatch_define(kernel, "OWN_SHARES", shape.own_shares);
+    dispatch_define(kernel, "IS_ORDERED", problem->invariant && shape.split > 1);
     add_shared(kernel, shape_matrix_layout(device, shape));
     int a = shape.swapped ? MATMUL_W : MATMUL_X, b = shape.swapped ? MATMUL_X : MATMUL_W;
     int spare_bytes = add_map(kernel, problem, plan, a, shape.tile_a, shape.cluster_b);
@@ -110,7 +112,7 @@ static void plan_packed(const problem *problem, const capabilities *device, pack
     dispatch_define(kernel, "WHOLE_ROUNDS",
                     ceil_div(problem->axes[MATMUL_K], TILE_K) % unrolled == 0);
     dispatch_define(kernel, "HEAD_START", 8 / steps);
-    dispatch_define(kernel, "HALVED", shape.is_halved);
+    dispatch_define(kernel, "OWN_SHARES", shape.own_shares);
     int weight_bytes = warps * shape_staged_weight_bytes(&problem->views[MATMUL_W], steps);
     add_shared(kernel,
                (shared_layout){.room_bytes =

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "backends/cuda/matmul/shapes.h"
+#include "backends/cuda/matmul/sum_order.h"
 #include "backends/cuda/matmul/tile_plans.h"
 
 // A cluster stays within one group of 16 or so multiprocessors, which large ones do not fill.
@@ -211,7 +212,8 @@ static double estimate_matrix(const problem *problem, const view *x, const capab
         cache *= 0.83; // what going across saves, with the cluster that it helps most
     double shared = soft_max(cache, memory_step_cycles(a, b));
     double steps = (double)ceil_div(k, TILE_K * shape.split);
-    double ending = ending_cycles(shape, problem->views[MATMUL_RESIDUAL].rank);
+    double ending = ending_cycles(shape, problem->views[MATMUL_RESIDUAL].rank) +
+                    (shape.own_shares - 1) * (100.0 + shape.tile_b);
     double busy_for_each = (double)blocks / device->compute_units;
     double full = steps * step_cycles(shape, own, shared, busy_for_each * (double)at_once);
     double last = steps * step_cycles(shape, own, shared,
@@ -235,19 +237,28 @@ static bool is_candidate(const problem *problem, const view *x, matrix_shape sha
     bool adds = problem->views[MATMUL_BIAS].rank || problem->views[MATMUL_RESIDUAL].rank;
     if (shape.take_turns && (shape.swapped || adds))
         return false;
-    return shape.split == 1 || (!problem->invariant && shape.split <= most_shares(problem));
+    // The sums of the earlier shares take as many registers again.
+    if (shape.own_shares > 1 &&
+        (shape.take_turns || shape.tile_b > (shape.tile_a > 128 ? 112 : 192)))
+        return false;
+    return shape.split <= most_shares(problem);
 }
 
 matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,
                                         const capabilities *device) {
+    sum_order order = sum_order_of(problem, device);
     matrix_shape best = {0};
     double fewest = INFINITY;
     for (int i = 0; i < 2 * COUNT_OF(families); i++) {
         const family *kind = &families[i / 2];
+        if (problem->invariant && !sum_order_allows(order, kind->split))
+            continue;
         matrix_shape next = {.tile_a = kind->tile_a,
                              .cluster_a = kind->cluster[0],
                              .cluster_b = kind->cluster[1],
                              .split = kind->split,
+                             .own_shares =
+                                 problem->invariant ? sum_order_shares(order) / kind->split : 1,
                              .swapped = i % 2,
                              .take_turns = kind->take_turns};
         for (next.tile_b = kind->tile_b[0]; next.tile_b <= kind->tile_b[1]; next.tile_b += 8) {
@@ -280,24 +291,23 @@ static double estimate_packed(const problem *problem, const capabilities *device
            (double)alone * (0.75 * loop + 0.83 * ending);
 }
 
-// Whether the inbox of shares.cuh leaves room for a ring, and has a warp for each share. Halves
-// need twice the registers.
+// Whether the inbox of shares.cuh leaves room for a ring, and has a warp for each share. Several
+// shares need twice the registers.
 static bool packed_fits(packed_shape shape) {
     if (shape.tile_m > 128)
-        return shape.warpgroups == 2 && shape.split <= 2 && !shape.is_halved;
+        return shape.warpgroups == 2 && shape.split <= 2 && shape.own_shares == 1;
     return shape.split <= (shape.tile_m > 64 ? 2 : 4) * shape.warpgroups;
 }
 
-// An invariant call is split by w alone, and in two at most, since many rows pay for it. Where
-// w has no more than a tile for each multiprocessor, one row has warps to spare for their halves.
 packed_shape shape_for_warpgroup_packed(const problem *problem, const capabilities *device) {
     static const int heights[] = {16, 32, 48, 64, 96, 128, 192, 256};
     int64_t least = 1, most = most_shares(problem);
-    if (problem->invariant)
-        least = most = most > 1 && problem->axes[MATMUL_N] <= 64L * device->compute_units ? 2 : 1;
-    packed_shape best = {0};
-    packed_shape next = {.is_halved = problem->invariant && most_shares(problem) >= 4 &&
-                                      problem->axes[MATMUL_N] <= 16L * device->compute_units};
+    packed_shape best = {0}, next = {.own_shares = 1};
+    if (problem->invariant) {
+        sum_order order = sum_order_of(problem, device);
+        least = most = order.groups;
+        next.own_shares = order.shares_each;
+    }
     double fewest = INFINITY;
     for (int i = 0; i < COUNT_OF(heights); i++) {
         next.tile_m = heights[i];

@@ -12,8 +12,21 @@ constexpr int TURNS = ceil_div(ALL_STEPS, WARPS);
 constexpr int ROLES = ceil_div(WARPS, COMPUTING_WARPS), CHUNK_TURNS = CHUNK_STEPS / WARPS;
 static_assert(ROLES <= 2 && ROW_TILES == 1);
 
+// Scales that vary along k are too scattered for the ring. So each block brings a part of them all
+// into L2, and the warps load theirs from there, a chunk ahead.
+template <class matrix>
+void prefetch_scales(const matrix &w, const block_place &place) {
+    if constexpr (is_grouped<W_TYPE>) {
+#pragma unroll 1
+        for (int i = 32 * (place.rank * RING_WARPS * WARP + threadIdx.x - COMPUTING_THREADS);
+             i < PREFETCHED_SCALES; i += 32 * place.blocks * RING_WARPS * WARP)
+            prefetch(w.scales.data + i);
+    }
+}
+
 inline void fetch(const stage &self, const block_place &place, fetcher &ring) {
-    stream_weights(self, place, ring, 0, 1);
+    prefetch_scales(with_arguments<product_of>(self).w, place);
+    stream_weights(self, place, ring, {ALL_STEPS, CHUNK_STEPS, sizeof(piece), 8, TILES, 0});
 }
 
 // ---- x ----
@@ -159,6 +172,41 @@ struct held_tile<true> {
     using type = unpacked_tile<weights>;
 };
 
+// Of a warp's steps of a chunk, in turn.
+constexpr int OWN_STEPS = CHUNK_TURNS * ROLES;
+
+inline int step_in_chunk(int warp, int i) {
+    return i / ROLES * WARPS + i % ROLES * COMPUTING_WARPS + warp;
+}
+
+// A lane's, for a chunk, if they vary along k.
+struct chunk_scales {
+    float of_rows[OWN_STEPS][TILES][2];
+
+    template <class matrix>
+    void load(const matrix &w, int n, int row, int first_step, int warp) {
+        if constexpr (is_grouped<W_TYPE>) {
+            UNROLL
+            for (int j = 0; j < 2 * TILES; j++) {
+                const auto own = w.row(0, min(row + 8 * j + int(threadIdx.x % WARP / 4), n - 1));
+                UNROLL
+                for (int i = 0; i < OWN_STEPS; i++)
+                    of_rows[i][j / 2][j % 2] = __ldg(
+                        own.scale_at(64 * min(first_step + step_in_chunk(warp, i), ALL_STEPS - 1)));
+            }
+        }
+    }
+
+    template <class tile>
+    tile added_to(tile stored, int i, int index) const {
+        if constexpr (is_grouped<W_TYPE>) {
+            stored.scales[0] = of_rows[i][index][0];
+            stored.scales[1] = of_rows[i][index][1];
+        }
+        return stored;
+    }
+};
+
 inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
     const int first_row = state.first_item(self) * BLOCK_COLUMNS;
@@ -169,6 +217,8 @@ inline void run(const stage &self, block_state &state) {
     x_share own_x;
     own_x.warp = warp;
     own_x.load_weights(call, 0);
+    chunk_scales ahead;
+    ahead.load(call.w, call.n, first_row, 0, warp);
     float squares = 0;
     if (!HOLDS_WEIGHTS)
         squares = own_x.stage(call, obtain_x(self, state));
@@ -182,25 +232,27 @@ inline void run(const stage &self, block_state &state) {
                 scale_of_row(call.w, 0, min(row + 16 * tile + lane % 2 * 8 + lane / 4, call.n - 1));
 #pragma unroll 1
         for (int first = 0; first < ALL_STEPS; first += CHUNK_STEPS) {
-            auto step_of = [&](int i) {
-                return i / ROLES * WARPS + i % ROLES * COMPUTING_WARPS + warp;
-            };
+            auto step_of = [&](int i) { return step_in_chunk(warp, i); };
             auto has_role = [&](int i) {
                 return WARPS % COMPUTING_WARPS == 0 || i % ROLES * COMPUTING_WARPS + warp < WARPS;
             };
             const piece *ready = state.ring.take<piece[TILES]>();
-            held_tile<HOLDS_WEIGHTS>::type tiles[CHUNK_TURNS * ROLES][TILES];
+            held_tile<HOLDS_WEIGHTS>::type tiles[OWN_STEPS][TILES];
             UNROLL
-            for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
+            for (int i = 0; i < OWN_STEPS; i++) {
                 UNROLL
                 for (int tile = 0; tile < TILES; tile++)
-                    tiles[i][tile] = ready[tile].read(first, has_role(i) ? step_of(i) : 0);
+                    tiles[i][tile] = ahead.added_to(
+                        ready[tile].read(first, has_role(i) ? step_of(i) : 0), i, tile);
             }
             state.ring.release();
+            const bool is_last = first + CHUNK_STEPS >= ALL_STEPS;
+            ahead.load(call.w, call.n, is_last ? row + state.blocks * BLOCK_COLUMNS : row,
+                       is_last ? 0 : first + CHUNK_STEPS, warp);
             if (HOLDS_WEIGHTS && row == first_row && first == 0)
                 squares = own_x.stage(call, obtain_x(self, state));
             UNROLL
-            for (int i = 0; i < CHUNK_TURNS * ROLES; i++) {
+            for (int i = 0; i < OWN_STEPS; i++) {
                 // Only some steps need this branch, which keeps their products from overlapping.
                 constexpr int LAST_STEPS = (ALL_STEPS - 1) % CHUNK_STEPS + 1;
                 const bool may_lack =

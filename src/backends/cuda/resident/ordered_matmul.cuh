@@ -1,13 +1,13 @@
 // An invariant product of one row, as a stage: the bits of warpgroup_packed.cu or
 // warpgroup_matrix.cu, and of the kernel that rounds x for them.
 //
-// Those sum each of the SHARES of k in order, 16 columns at a time, and mma rounds as wgmma
-// does. So the time of a share of a tile is that of one chain of sums, 24 cycles for each. Warps
-// run the legs of a chain as a relay: they unpack their pieces side by side, the first time while x
-// is still on its way, and then pass the sums from one to the next.
+// Those keep to sum_order.cuh, and mma rounds as wgmma does. So the time of a share of a tile is
+// that of one chain of sums, 24 cycles for each 16 columns. A warp runs one chain. It unpacks its
+// first piece into registers while x is still on its way, and the others as it goes.
 //
-// Unpacking is long, so products share their `run`. It may use only the defines that
-// ordered_running_key in product_stages.c names, and finds its cuts in the stage's `number`.
+// Unpacking is long, so all products of a type share their `run`, and those that get x alike share
+// their `take_input` and `end_input`. These may use only the defines that the keys in
+// product_stages.c name; `run` finds its cuts in the stage's `number`.
 #pragma once
 
 #if IS_PACKED
@@ -19,67 +19,15 @@ constexpr bool NORMS = TENSOR(NORM_WEIGHT)::present;
 static_assert(CHUNK_STEPS == 4 || CHUNK_STEPS == 8);
 
 inline weight_cuts cuts_of(const stage &self, int k) {
-    return {ceil_div(k, 64),  CHUNK_STEPS,           sizeof(piece),
-            self.number & 15, self.number >> 4 & 15, self.number >> 8};
+    return {ceil_div(k, 64), CHUNK_STEPS,      sizeof(piece),
+            CHUNK_PIECES,    self.number & 15, self.number >> 4};
 }
 
 inline void fetch(const stage &self, const block_place &place, fetcher &ring) {
-    const weight_cuts cuts = cuts_of(self, LENGTH);
-    stream_weights(self, place, ring, cuts.share_bits, cuts.legs);
-}
-
-using step_operands = vector<u32, 4>[4];
-
-#if IS_PACKED
-using decoder = run_decoder<W_TYPE, CHUNK_STEPS>;
-
-struct unpacker {
-    const decoder::run &steps;
-    decoder own;
-
-    explicit unpacker(const piece &ready) : steps((const decoder::run &)ready) {
-        static_assert(sizeof steps == sizeof ready);
-        own.start(steps);
-    }
-
-    void unpack(int step, step_operands &operands) const {
-        own.unpack(steps, 0, step, operands);
-    }
-};
-#else
-// Each slice has 16 neighbouring columns, as wgmma takes them.
-struct unpacker {
-    const piece &ready;
-
-    void unpack(int step, step_operands &operands) const {
-        const int lane = threadIdx.x % WARP;
-        UNROLL
-        for (int i = 0; i < 4; i++)
-            operands[i] = load_blocks<false>(
-                shared_address(&ready.rows[lane % 16][8 * step + 2 * i + lane / 16]));
-    }
-};
-#endif
-
-// Steps beyond `count` become zeros. Said this way, those cost the others nothing.
-inline void unpack(const piece &ready, int count, step_operands (&operands)[CHUNK_STEPS]) {
-    constexpr int AT_ONCE = WHOLE_FOURS ? 4 : 1;
-    const unpacker own{ready};
-    UNROLL
-    for (int first = 0; first < CHUNK_STEPS; first += AT_ONCE) {
-        if (first < count) {
-            UNROLL
-            for (int step = first; step < first + AT_ONCE; step++)
-                own.unpack(step, operands[step]);
-            UNROLL
-            for (int i = 16 * first; i < 16 * (first + AT_ONCE); i++)
-                settle(operands[i / 16][i / 4 % 4][i % 4]);
-        } else {
-            UNROLL
-            for (int i = 16 * first; i < 16 * (first + AT_ONCE); i++)
-                asm volatile("mov.u32 %0, 0;" : "=r"(operands[i / 16][i / 4 % 4][i % 4]));
-        }
-    }
+    weight_cuts cuts = cuts_of(self, LENGTH);
+    cuts.tiles = TILES;
+    cuts.share_bits = (SHARES > 1) + (SHARES > 2) + (SHARES > 4);
+    stream_weights(self, place, ring, cuts);
 }
 
 struct step_of_x {
@@ -87,8 +35,7 @@ struct step_of_x {
 };
 
 struct rounded_x {
-    floats<2> passed[COMPUTING_WARPS][WARP]; // each chain's sums, between two warps
-    float of_warp[COMPUTING_WARPS];
+    alignas(16) float of_warp[COMPUTING_WARPS];
 
     // For the lanes 4g + t. The steps follow this struct, with zeros up to a multiple of four.
     step_of_x &step(int index, int t) {
@@ -140,31 +87,124 @@ struct rounded_x {
     }
 };
 
+inline void take_input(const stage &self, block_state &state) {
+    const product call = with_arguments<product_of>(self);
+    work_area<rounded_x>().fill(call, NORMS || FOLLOWS_NORM ? LENGTH : call.k, self, state);
+}
+
+inline void end_input(const stage &self, block_state &state) {
+    end_product(self, state);
+}
+
 struct chain_results {
     float sums[COMPUTING_WARPS][16];
 
     float total(int column, float) const {
-        auto of_share = [&](int share) { return sums[column / 16 * SHARES + share][column % 16]; };
-        static_assert(SHARES == 1 || SHARES == 2 || SHARES == 4);
-        const float sum = SHARES > 1 ? of_share(0) + of_share(1) : of_share(0);
-        return SHARES > 2 ? sum + (of_share(2) + of_share(3)) : sum;
+        return add_shares<SHARE_GROUPS, SHARES / SHARE_GROUPS>(
+            [&](int share) { return sums[column / 16 * SHARES + share][column % 16]; });
     }
 };
 
-// With no branch between its steps, which would leave each to wait for its x.
-template <int COUNT>
-void run_leg(floats<4> &sums, const step_operands *operands, const step_of_x *x) {
+using step_operands = vector<u32, 4>[4];
+
+#if IS_PACKED
+using decoder = run_decoder<W_TYPE, CHUNK_STEPS>;
+
+struct unpacker {
+    const decoder::run &steps;
+    decoder own;
+
+    explicit unpacker(const piece &ready) : steps((const decoder::run &)ready) {
+        static_assert(sizeof steps == sizeof ready);
+        own.start(steps);
+    }
+
+    void unpack(u32 step, step_operands &operands) const {
+        own.unpack(steps, 0, step, operands);
+    }
+};
+#else
+// Each slice has 16 neighbouring columns, as wgmma takes them.
+struct unpacker {
+    const piece &ready;
+
+    void unpack(u32 step, step_operands &operands) const {
+        const int lane = threadIdx.x % WARP;
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            operands[i] = recast<W_TYPE, bf16>(load_blocks<false>(
+                shared_address(&ready.rows[lane % 16][8 * step + 2 * i + lane / 16])));
+    }
+};
+#endif
+
+// Four steps, with no branch between them, which would leave each to wait for its operands. If k
+// ends after `count` of them, the others run too, but are dropped.
+template <class function>
+void run_four(floats<4> &sums, int count, const step_of_x *x, function operands_of) {
+    floats<4> further = sums;
     UNROLL
-    for (int i = 0; i < 4 * COUNT; i++) {
-        const vector<u32, 4> two = x[i / 4 * 4].slices[i / 2 % 2];
-        mma<bf16>(sums, operands[i / 4][i % 4], {two[i % 2 * 2], two[i % 2 * 2 + 1]});
+    for (int step = 0; step < 4; step++) {
+        step_operands operands;
+        operands_of(step, operands);
+        UNROLL
+        for (int i = 0; i < 4; i++) {
+            const vector<u32, 4> two = x[4 * step].slices[i / 2];
+            mma<bf16>(further, operands[i], {two[i % 2 * 2], two[i % 2 * 2 + 1]});
+        }
+        if (step == 0 || step < count)
+            sums = further;
     }
 }
 
-inline void pass_barriers(int count) {
+// `count` may reach beyond a piece.
+inline void run_piece(floats<4> &sums, const piece &ready, int count, const step_of_x *x) {
+    const unpacker own{ready};
 #pragma unroll 1
-    for (; count > 0; count--)
-        wait_for_computing_warps();
+    for (u32 four = 0; four < CHUNK_STEPS / 4 && int(4 * four) < count; four++)
+        run_four(sums, count - 4 * four, x + 16 * four,
+                 [&](int step, step_operands &operands) { own.unpack(4 * four + step, operands); });
+}
+
+struct held_piece {
+    step_operands operands[CHUNK_STEPS] = {};
+
+    // The compiler would put off the work until it is used, but for `settle`.
+    void unpack(const piece &ready, int count) {
+        const unpacker own{ready};
+        UNROLL
+        for (int first = 0; first < CHUNK_STEPS && first < count; first += 4) {
+            UNROLL
+            for (int step = first; step < first + 4; step++)
+                own.unpack(step, operands[step]);
+            UNROLL
+            for (int i = 16 * first; i < 16 * (first + 4); i++)
+                settle(operands[i / 16][i / 4 % 4][i % 4]);
+        }
+    }
+
+    void run(floats<4> &sums, int count, const step_of_x *x) const {
+        UNROLL
+        for (int first = 0; first < CHUNK_STEPS && first < count; first += 4)
+            run_four(sums, count - first, x + 4 * first, [&](int step, step_operands &result) {
+                UNROLL
+                for (int i = 0; i < 4; i++)
+                    result[i] = operands[first + step][i];
+            });
+    }
+};
+
+// Passes over a round's chunks, and visits this warp's piece if it has any steps.
+template <class function>
+void take_round(ring_reader &ring, const weight_cuts &cuts, int warp, int steps, function visit) {
+    int first = 0;
+#pragma unroll 1
+    do {
+        const piece *ready = (const piece *)ring.take(cuts.chunk_bytes(first));
+        if (u32(warp - first) < CHUNK_PIECES && steps > 0)
+            visit(ready[warp - first]);
+        ring.release();
+    } while (CHUNK_PIECES < COMPUTING_WARPS && (first += CHUNK_PIECES) < cuts.chains());
 }
 
 template <class T>
@@ -174,58 +214,39 @@ T &at_address(u32 address) {
 
 inline void run(const stage &self, block_state &state) {
     const product call = with_arguments<product_of>(self);
-    const int length = NORMS || FOLLOWS_NORM ? LENGTH : call.k;
-    const weight_cuts cuts = cuts_of(self, length);
-    const int first_row = state.first_item(self) * 16 * cuts.tiles;
-    if (first_row >= call.n)
+    const weight_cuts cuts = cuts_of(self, call.k);
+    int row = state.first_item(self) * 16 * cuts.tiles;
+    if (row >= call.n)
         return;
     const int warp = own_computing_warp(), lane = threadIdx.x % WARP;
-    const piece_place whole = cuts.piece(warp, 0);
-    rounded_x &x = work_area<rounded_x>();
+    const step_range share = cuts.steps_of(warp);
+    u32 own_x = shared_address(&work_area<rounded_x>().step(share.first, lane % 4));
+    int count = share.count, longest = cuts.longest_share();
+    floats<4> sums[1] = {};
+    held_piece held;
+    take_round(state.ring, cuts, warp, count,
+               [&](const piece &ready) { held.unpack(ready, count); });
+    settle(own_x), settle(count), settle(longest);
+    take_input_of(self, state);
+    held.run(sums[0], count, &at_address<step_of_x>(own_x));
 #pragma unroll 1
-    for (int row = first_row; row < call.n; row += state.blocks * 16 * cuts.tiles) {
-        floats<4> sums[1] = {};
-        chain_results &results = next_results<chain_results>(state);
-        u32 result = whole.leg == cuts.legs - 1 && lane % 4 < 2
-                         ? shared_address(&results.sums[whole.chain][lane % 4 * 8 + lane / 4])
-                         : 0;
+    for (int done = CHUNK_STEPS; row < call.n; row += state.blocks * 16 * cuts.tiles) {
 #pragma unroll 1
-        for (int done = 0; done < cuts.longest_share(); done += cuts.legs * CHUNK_STEPS) {
-            const piece_place own = cuts.piece(warp, done);
-            const piece *ready = (const piece *)state.ring.take(cuts.chunk_bytes());
-            step_operands operands[CHUNK_STEPS];
-            unpack(ready[own.steps > 0 ? own.index : 0], own.steps, operands);
-            state.ring.release();
-
-            // A barrier comes before each leg but an item's first. A spare warp passes them all.
-            const bool relays = cuts.legs > 1 && own.leg < cuts.legs;
-            int before = min(own.leg, cuts.legs - 1) + (cuts.legs > 1 && done > 0);
-            int after = cuts.legs - 1 - own.leg;
-            u32 own_x = shared_address(&x.step(own.first_step, lane % 4));
-            u32 passed = relays ? shared_address(&x.passed[own.chain][lane]) : 0;
-            settle(before), settle(after), settle(own_x), settle(passed), settle(result);
-            if (row == first_row && done == 0)
-                x.fill(call, length, self, state);
-            pass_barriers(before);
-            if (passed && before)
-                sums[0] = {at_address<floats<2>>(passed)[0], 0, at_address<floats<2>>(passed)[1],
-                           0};
-            if (own.steps > 4)
-                run_leg<CHUNK_STEPS>(sums[0], operands, &at_address<step_of_x>(own_x));
-            else if (own.steps > 0)
-                run_leg<4>(sums[0], operands, &at_address<step_of_x>(own_x));
-            if (passed)
-                at_address<floats<2>>(passed) = {sums[0][0], sums[0][2]};
-            pass_barriers(after);
-        }
+        for (; done < longest; done += CHUNK_STEPS)
+            take_round(state.ring, cuts, warp, count - done, [&](const piece &ready) {
+                run_piece(sums[0], ready, count - done, &at_address<step_of_x>(own_x) + 4 * done);
+            });
 #if IS_PACKED
         decoder::finish(sums);
 #endif
-        if (result)
-            at_address<float>(result) = lane % 4 ? sums[0][2] : sums[0][0];
+        chain_results &results = next_results<chain_results>(state);
+        if (lane % 4 < 2)
+            results.sums[warp][lane % 4 * 8 + lane / 4] = lane % 4 ? sums[0][2] : sums[0][0];
         meet_finishing_warps();
+        sums[0] = {};
+        done = 0;
     }
-    end_product(self, state);
+    end_input_of(self, state);
 }
 
 inline void conclude(const stage &self, block_state &state) {

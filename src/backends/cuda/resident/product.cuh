@@ -71,7 +71,7 @@ void receive_x(floats<4> (&runs)[COUNT], const product &call, const float *sent,
 }
 
 inline void stream_weights(const stage &self, const block_place &place, fetcher &ring,
-                           int share_bits, int legs) {
+                           const weight_cuts &cuts) {
     const product call = with_arguments<product_of>(self);
     const int first_item = place.first_item(self);
     if (first_item == 0) {
@@ -81,10 +81,7 @@ inline void stream_weights(const stage &self, const block_place &place, fetcher 
         prefetch_vector(call.norm_weight, LENGTH);
         prefetch_vector(call.bias, call.n);
     }
-    ring.stream = {first_item * ITEM_COLUMNS,
-                   call.n,
-                   {ALL_STEPS, CHUNK_STEPS, sizeof(piece), TILES, share_bits, legs},
-                   piece::own_part(call.w)};
+    ring.stream = {first_item * ITEM_COLUMNS, call.n, cuts, piece::own_part(call.w)};
 }
 
 // A thread takes an output, or two. It has all but the sums before they come.

@@ -1,5 +1,7 @@
 // The stages of matmul.
 #include "backends/cuda/matmul/shapes.h"
+#include "backends/cuda/matmul/sum_order.h"
+#include "backends/cuda/matmul/tile_plans.h"
 #include "backends/cuda/resident/planners.h"
 #include "base/hash.h"
 #include "formats/fragments.h"
@@ -60,8 +62,7 @@ static bool begin_product(stage_part main, int64_t tiles, int64_t chunk_steps, s
     define_for(result, "CAPPED", problem->parameters[MATMUL_SOFTCAP] > 0);
     return problem->axes[MATMUL_BATCH] * problem->axes[MATMUL_M] == 1 &&
            problem->axes[MATMUL_N] <= MOST_VALUES && view_is_aligned(&views[MATMUL_X], 2, 16) &&
-           !views[MATMUL_X_SCALES].rank && !scales_vary_along_rows(&views[MATMUL_W_SCALES]) &&
-           !has_operand_after(problem, MATMUL_W_SCALES);
+           !views[MATMUL_X_SCALES].rank && !has_operand_after(problem, MATMUL_W_SCALES);
 }
 
 // Attention has much to prepare, so a short product before it leaves it some blocks.
@@ -76,7 +77,7 @@ static int64_t blocks_for(const step *steps, int count, const capabilities *devi
 
 bool stage_plan_product(const step *steps, int count, const capabilities *device,
                         stage_plan *result) {
-    enum { MOST_HELD = 6, MOST_EARLY_CHUNKS = 3 };
+    enum { MOST_HELD = 6, MOST_EARLY_CHUNKS = 3, MOST_PREFETCHED_BYTES = 16 * KIB * KIB };
     bool was_staged = launch_of(steps, "matmul_rows_staged");
     stage_part main = part_of(steps, was_staged ? "matmul_rows_staged" : "matmul_rows_mma",
                               "resident/matmul.cuh");
@@ -97,22 +98,20 @@ bool stage_plan_product(const step *steps, int count, const capabilities *device
     bool is_short = chunks * ceil_div(result->items, device->compute_units) <= MOST_EARLY_CHUNKS;
     define_for(result, "HOLDS_WEIGHTS", is_short && turns * roles * tiles <= MOST_HELD);
     define_for(result, "WAS_STAGED", was_staged);
+    const view *scales = &steps->problem.views[MATMUL_W_SCALES];
+    bool prefetches = scales_vary_along_rows(scales) && scales->bytes <= MOST_PREFETCHED_BYTES;
+    define_for(result, "PREFETCHED_SCALES",
+               prefetches ? scales->bytes / (int64_t)sizeof(float) : 0);
     define_for(result, "ROW_PADDING", 4);
     result->work_bytes = all_steps * defined(main, "X_TERMS") * 2 * FRAGMENT_COLUMNS;
     result->result_bytes = (warps * tiles * FRAGMENT_ROWS + 2 * COMPUTING_WARPS) * 4;
     return true;
 }
 
-// Of all that the `run` of ordered_matmul.cuh depends on, but for a norm before it.
-static uint64_t ordered_running_key(const problem *problem, int64_t piece_steps,
-                                    bool has_whole_fours) {
-    const view *x = &problem->views[MATMUL_X], *w = &problem->views[MATMUL_W];
+// Of all that the `take_input` of ordered_matmul.cuh depends on, but for a norm before it.
+static uint64_t ordered_input_key(const problem *problem) {
     const view *norm = &problem->views[MATMUL_NORM_WEIGHT];
-    const int64_t facts[] = {x->type,
-                             w->type,
-                             piece_steps,
-                             has_whole_fours,
-                             norm->rank ? norm->type : 0,
+    const int64_t facts[] = {problem->views[MATMUL_X].type, norm->rank ? norm->type : 0,
                              norm->rank && view_is_aligned(norm, norm->rank - 1, 16),
                              norm->rank ? problem->axes[MATMUL_K] : 0};
     uint64_t key = HASH_START;
@@ -121,9 +120,39 @@ static uint64_t ordered_running_key(const problem *problem, int64_t piece_steps,
     return key;
 }
 
+enum { FEWEST_STEPS = 4, MOST_STEPS = 8 }; // of a piece, which a warp holds in its registers
+
+typedef struct ordered_cuts {
+    int64_t tiles, piece_steps, chunk_pieces;
+} ordered_cuts;
+
+// A round is one chunk.
+static ordered_cuts cut_packed(const problem *problem, int64_t shares, int64_t blocks) {
+    enum { SCHEDULERS = 4 };
+    const view *w = &problem->views[MATMUL_W];
+    int64_t fit = min_i64(CHUNK_BYTES / tile_bytes(w, FEWEST_STEPS), COMPUTING_WARPS) / shares;
+    int64_t tiles = choose_tiles(ceil_div(problem->axes[MATMUL_N], FRAGMENT_ROWS), fit,
+                                 max_i64(SCHEDULERS / shares, 1), blocks);
+    // As many tiles as a block can hold whole take no longer than one, and leave other blocks free
+    // to get ready for the next stage, which is worth leaving a few steps to a second round.
+    int64_t share_steps = ceil_div(problem->axes[MATMUL_K], shares * FRAGMENT_COLUMNS);
+    int64_t held = min_i64(CHUNK_BYTES / tile_bytes(w, MOST_STEPS), COMPUTING_WARPS);
+    if (share_steps <= MOST_STEPS + FEWEST_STEPS)
+        tiles = max_i64(tiles, held / shares);
+    return (ordered_cuts){tiles, tiles * shares <= held ? MOST_STEPS : FEWEST_STEPS,
+                          COMPUTING_WARPS};
+}
+
+// Each row of a piece is a copy, and short ones are slow. So a round takes several chunks.
+static ordered_cuts cut_floats(const problem *problem, int64_t shares, int64_t blocks) {
+    int64_t all_tiles = ceil_div(problem->axes[MATMUL_N], FRAGMENT_ROWS);
+    return (ordered_cuts){choose_tiles(all_tiles, COMPUTING_WARPS / shares, 1, blocks), MOST_STEPS,
+                          CHUNK_BYTES / tile_bytes(&problem->views[MATMUL_W], MOST_STEPS)};
+}
+
 bool stage_plan_ordered_product(const step *steps, int count, const capabilities *device,
                                 stage_plan *result) {
-    enum { SCHEDULERS = 4, FEWEST_STEPS = 4, LONGEST = 32768, LONGEST_NORMED = 16384 };
+    enum { LONGEST = 32768, LONGEST_NORMED = 16384 };
     const problem *problem = &steps->problem;
     const view *w = &problem->views[MATMUL_W];
     stage_part main =
@@ -131,44 +160,28 @@ bool stage_plan_ordered_product(const step *steps, int count, const capabilities
                 "resident/ordered_matmul.cuh");
     if (!main.launch)
         return false;
-    int64_t k = problem->axes[MATMUL_K],
-            split = defined(main, "SPLIT") * (w->packing && defined(main, "HALVED") ? 2 : 1);
+    int64_t k = problem->axes[MATMUL_K];
     if (k > (problem->views[MATMUL_NORM_WEIGHT].rank ? LONGEST_NORMED : LONGEST) ||
-        (!w->packing && (w->type != ASSAY_BF16 || !view_is_aligned(w, W_AXIS_K, 16) ||
-                         k % FRAGMENT_COLUMNS || split > 1)))
+        (!w->packing && (tiles_x(problem, &steps->plan)->type != ASSAY_BF16 ||
+                         !view_is_aligned(w, W_AXIS_K, 16) || k % FRAGMENT_COLUMNS)))
         return false;
-    int64_t fit = min_i64(CHUNK_BYTES / tile_bytes(w, FEWEST_STEPS), COMPUTING_WARPS) / split;
-    int64_t tiles = choose_tiles(ceil_div(problem->axes[MATMUL_N], FRAGMENT_ROWS), fit,
-                                 max_i64(SCHEDULERS / split, 1), blocks_for(steps, count, device));
-    // A warp has the registers for twice as many steps, and so unpacks more of them ahead. As many
-    // tiles as a block can hold like that take no longer than one, and leave other blocks free to
-    // get ready for the next stage, which is worth leaving a few steps to a second chunk.
-    int64_t piece_steps = 2L * FEWEST_STEPS;
-    int64_t pieces =
-        split *
-        next_power_of_two(max_i64(
-            ceil_div(ceil_div(k, split * FRAGMENT_COLUMNS) - FEWEST_STEPS, piece_steps), 1));
-    tiles =
-        max_i64(tiles, min_i64(CHUNK_BYTES / tile_bytes(w, piece_steps), COMPUTING_WARPS) / pieces);
-    int64_t chains = tiles * split;
-    if (chains * tile_bytes(w, piece_steps) > CHUNK_BYTES)
-        piece_steps = FEWEST_STEPS;
-    bool has_whole_fours = k % (FEWEST_STEPS * FRAGMENT_COLUMNS) == 0;
-    int64_t chain_bytes = chains * tile_bytes(w, piece_steps);
-    int64_t legs =
-        min_i64(ceil_div(k, split * piece_steps * FRAGMENT_COLUMNS),
-                min_i64(COMPUTING_WARPS / next_power_of_two(chains), CHUNK_BYTES / chain_bytes));
-    if (fit == 0 || !begin_product(main, tiles, piece_steps, result))
+    sum_order order = sum_order_of(problem, device);
+    int64_t shares = sum_order_shares(order), blocks = blocks_for(steps, count, device);
+    ordered_cuts cuts = (w->packing ? cut_packed : cut_floats)(problem, shares, blocks);
+    int64_t chains = cuts.tiles * shares, piece_bytes = tile_bytes(w, cuts.piece_steps);
+    if ((w->packing && chains * piece_bytes > CHUNK_BYTES) ||
+        !begin_product(main, cuts.tiles, cuts.piece_steps, result))
         return false;
     define_for(result, "IS_PACKED", w->packing != PACKING_NONE);
     define_for(result, "ROW_PADDING", 1);
-    define_for(result, "SHARES", split);
-    define_for(result, "WHOLE_FOURS", has_whole_fours);
-    result->number = (uint16_t)(tiles | __builtin_ctzll((uint64_t)split) << 4 | legs << 8);
-    result->running_key = ordered_running_key(problem, piece_steps, has_whole_fours);
-    result->chunk_bytes = legs * chain_bytes;
-    result->work_bytes =
-        2 * round_up(k, FEWEST_STEPS * FRAGMENT_COLUMNS) + COMPUTING_WARPS * (4 + WARP * 8);
+    define_for(result, "SHARES", shares);
+    define_for(result, "SHARE_GROUPS", order.groups);
+    define_for(result, "CHUNK_PIECES", cuts.chunk_pieces);
+    result->number = (uint16_t)(cuts.tiles | __builtin_ctzll((uint64_t)shares) << 4);
+    result->running_key = random_at(random_at(HASH_START, w->type), (uint64_t)cuts.piece_steps);
+    result->input_key = ordered_input_key(problem);
+    result->chunk_bytes = min_i64(chains, cuts.chunk_pieces) * piece_bytes;
+    result->work_bytes = 2 * round_up(k, FEWEST_STEPS * FRAGMENT_COLUMNS) + COMPUTING_WARPS * 4;
     result->result_bytes = COMPUTING_WARPS * FRAGMENT_ROWS * 4;
     return true;
 }

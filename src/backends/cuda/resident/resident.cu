@@ -79,7 +79,17 @@ inline void leave_stage(u32 index) {
 #define FETCH(number) case number: kind_##number::fetch(self, place, ring); break;
 #define RUN(number) case number: kind_##number::run(self, state); break;
 #define CONCLUDE(number) case number: kind_##number::conclude(self, state); break;
+#define TAKE_INPUT(number) kind_##number::take_input(self, state); break;
+#define END_INPUT(number) kind_##number::end_input(self, state); break;
 // clang-format on
+
+inline void take_input_of(const stage &self, block_state &state) {
+    switch (self.kind) { INPUT_CASES(TAKE_INPUT) }
+}
+
+inline void end_input_of(const stage &self, block_state &state) {
+    switch (self.kind) { INPUT_CASES(END_INPUT) }
+}
 
 inline void fetch_all(const char *stages, int count, const block_place &place) {
     constexpr int AHEAD = 2;

@@ -34,16 +34,20 @@ T &work_area() {
     return *(T *)block_shared->work;
 }
 
-// Once would do for these two. But where warps wait at different barriers, racecheck takes the
-// first reads after one for races, unless another has followed it.
+// Not `bar.sync`, which promises that all the warps wait at the same instruction. Once would do.
+// But where warps wait at different barriers, racecheck takes the first reads after one for races,
+// unless another has followed it.
+template <int NUMBER, int COUNT>
+void pass_barrier() {
+    asm volatile("barrier.sync %0, %1; barrier.sync %0, %1;" ::"n"(NUMBER), "n"(COUNT) : "memory");
+}
+
 inline void wait_for_computing_warps() {
-    asm volatile("bar.sync 15, %0;" ::"n"(COMPUTING_THREADS) : "memory");
-    asm volatile("bar.sync 15, %0;" ::"n"(COMPUTING_THREADS) : "memory");
+    pass_barrier<15, COMPUTING_THREADS>();
 }
 
 inline void meet_finishing_warps() {
-    asm volatile("bar.sync 14, %0;" ::"n"(COMPUTING_THREADS + FINISHING_THREADS) : "memory");
-    asm volatile("bar.sync 14, %0;" ::"n"(COMPUTING_THREADS + FINISHING_THREADS) : "memory");
+    pass_barrier<14, COMPUTING_THREADS + FINISHING_THREADS>();
 }
 
 // The same value in all lanes, as the compiler then knows.

@@ -49,6 +49,28 @@ static void add_kind(const stage_plan *plan, int number, const text *common, tex
     text_add(source, "}\n");
 }
 
+static uint64_t input_key_of(const resident_chain *self, int kind) {
+    return self->stages[self->kinds[kind]].plan.input_key;
+}
+
+// The labels of all the kinds that have a key, and then X of the first of them.
+static void add_input_cases(const resident_chain *self, text *source) {
+    text_add(source, "#define INPUT_CASES(X)");
+    for (int i = 0; i < self->kind_count; i++) {
+        uint64_t key = input_key_of(self, i);
+        int first = 0;
+        while (input_key_of(self, first) != key)
+            first++;
+        if (key == 0 || first < i)
+            continue;
+        for (int j = i; j < self->kind_count; j++)
+            if (input_key_of(self, j) == key)
+                text_add(source, " case %d:", j);
+        text_add(source, " X(%d)", i);
+    }
+    text_add(source, "\n");
+}
+
 void resident_assemble(const resident_chain *self, text *source) {
     text common = {0};
     add_defines(&self->launch, source);
@@ -65,6 +87,7 @@ void resident_assemble(const resident_chain *self, text *source) {
         if (self->stages[self->kinds[i]].header.running_kind == i)
             text_add(source, " X(%d)", i);
     text_add(source, "\n");
+    add_input_cases(self, source);
     cuda_include(self->launch.source, source, &common);
     source->failed |= common.failed;
     text_free(&common);

@@ -148,6 +148,10 @@ struct block_state : block_place {
     }
 };
 
+// For a `run` that several kinds share: these call `take_input` and `end_input` of the stage's own.
+inline void take_input_of(const stage &self, block_state &state);
+inline void end_input_of(const stage &self, block_state &state);
+
 // Runs of 4 values of an input, from `sent` if that is not NULL; zeros from `length` on.
 template <int COUNT, class row, class locator>
 void receive(floats<4> (&runs)[COUNT], const float *sent, const row &in_memory, locator column_of,

@@ -118,9 +118,9 @@ static bool plan_normed_product(const step *steps, int count, const capabilities
     result->inner = &views[MATMUL_X];
     result->row_values = norm.row_values;
     define_for(result, "FOLLOWS_NORM", true);
-    if (result->running_key)
-        result->running_key = random_at(result->running_key ^ dispatch_kernel_key(norm.main.launch),
-                                        (uint64_t)norm.row_values);
+    if (result->input_key)
+        result->input_key = random_at(result->input_key ^ dispatch_kernel_key(norm.main.launch),
+                                      (uint64_t)norm.row_values);
     return views_coincide(norm.outputs[0], result->inner) && !views[MATMUL_RESIDUAL].rank;
 }
 

@@ -28,6 +28,7 @@ typedef struct stage_plan {
     int define_count;
     uint16_t number;      // for its header
     uint64_t running_key; // if not 0, it is equal for kinds that can share their `run`
+    uint64_t input_key;   // likewise for how that gets its input: see take_input_of in stage.cuh
 
     // The activations, which may be NULL or absent. It reaches its other operands in memory, but
     // for `inner`, which is its first output as its second step reads it.

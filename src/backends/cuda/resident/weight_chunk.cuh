@@ -12,8 +12,7 @@ struct weight_piece {
 
     template <class matrix>
     static piece_part own_part(const matrix &w) {
-        const int row = piece_part::own_number() % 16;
-        return {w.data, 2 * w.row_stride, 4, row, 0, row * int(sizeof rows[0]), 128, 1, 2 * LENGTH};
+        return piece_part::of_rows(w.data, 2 * w.row_stride, sizeof rows[0], 128, 2 * LENGTH);
     }
 
     // Step `first_step + step`.
@@ -30,21 +29,19 @@ struct weight_piece {
     }
 };
 
-// f8_e4m3, likewise. Their scales are for the stage to apply.
-template <>
-struct weight_piece<scaled_f8_e4m3, false> {
+// f8_e4m3, likewise. Their scales are for the stage to load.
+template <bool GROUPED>
+struct weight_piece<scaled<GROUPED>, false> {
     vector<u32, 4> rows[16][4 * (CHUNK_STEPS | 1)];
 
     template <class matrix>
     static piece_part own_part(const matrix &w) {
-        const int row = piece_part::own_number() % 16;
-        return {w.values.data, w.values.row_stride, 4, row, 0, row * int(sizeof rows[0]), 64, 1,
-                LENGTH};
+        return piece_part::of_rows(w.values.data, w.values.row_stride, sizeof rows[0], 64, LENGTH);
     }
 
-    weight_tile<scaled_f8_e4m3> read(int first_step, int step) const {
+    weight_tile<scaled<GROUPED>> read(int first_step, int step) const {
         const int lane = threadIdx.x % WARP, piece = 4 * step + lane % 4;
-        weight_tile<scaled_f8_e4m3> result = {};
+        weight_tile<scaled<GROUPED>> result = {};
         UNROLL
         for (int lower = 0; lower < 2; lower++)
             if (LENGTH % 64 == 0 || 64 * first_step + 16 * piece < LENGTH)
@@ -65,14 +62,14 @@ struct alignas(16) weight_piece<layout, true> {
 
     template <class matrix>
     static piece_part own_part(const matrix &w) {
-        const bool has_scales = piece_part::own_number() % 2;
+        const bool has_scales = piece_part::own_number();
         const int step_bytes = has_scales ? layout::TILE_SCALE_BYTES : layout::TILE_BYTES;
         return {w.data + (has_scales ? w.scales_offset : 0),
                 w.row_stride * step_bytes,
-                1,
-                0,
                 4,
+                0,
                 has_scales ? int(sizeof integers) : 0,
+                0,
                 step_bytes,
                 has_scales ? GROUP : 1,
                 0x7fffffff};
