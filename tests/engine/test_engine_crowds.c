@@ -175,14 +175,15 @@ DEVICE_TEST(so_it_has_among_requests_that_fail) {
 
 // A kernel may let a NaN reach the earlier rows of its chunk, and so their pages.
 DEVICE_TEST(a_prompt_with_a_nan_spoils_no_prefix) {
+    if (is_in_software(bed))
+        skip();
     enum { SHARED = 40, LENGTH = 100 };
     int32_t prompt[LENGTH];
     for (int i = 0; i < LENGTH; i++)
         prompt[i] = i == SHARED ? 0 : 1 + i % (TINY_VOCAB - 1);
     const assay_request sound = {.prompt = prompt, .prompt_count = SHARED, .most_tokens = 1};
     const assay_request damaged = {.prompt = prompt, .prompt_count = LENGTH};
-    int count = bed->is_cpu ? COUNT_OF(models) : is_in_software(bed) ? 0 : 1;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < (bed->is_cpu ? COUNT_OF(models) : 1); i++) {
         assay_engine *engine =
             tiny_engine(tiny_open(bed, tiny_model(models[i], with_a_nan).string, ASSAY_F32),
                         ASSAY_ENGINE(.context = CONTEXT, .sequences = 2, .chunk = 64));
