@@ -24,7 +24,7 @@ const decoder_style decoder_styles[] = {
     {"invariant", .dim = 1152, .ffn = 2176, .heads = 4, .kv_heads = 2, .head_dim = 128,
      .vocab = 20000, .weights = ASSAY_Q4_0, .down_weights = ASSAY_BF16, .cache = ASSAY_F16,
      .math = ASSAY_MATH_FAST, .capacity = 8000, .norms_heads = true, .invariant = true},
-    {"invariant ring", .dim = 768, .ffn = 1280, .heads = 10, .kv_heads = 1, .head_dim = 256,
+    {"invariant ring", .dim = 768, .ffn = 4352, .heads = 10, .kv_heads = 1, .head_dim = 256,
      .vocab = 330, .weights = ASSAY_Q4_K, .cache = ASSAY_BF16, .math = ASSAY_MATH_FAST,
      .capacity = 210, .window = 200, .norms_branches = true, .has_bias = true, .softcap = 30,
      .invariant = true},

@@ -14,11 +14,15 @@ static int count_shares(int64_t k, int64_t columns, int most) {
 }
 
 sum_order sum_order_of(const problem *problem, const capabilities *device) {
-    enum { SHORTEST = 4 * FRAGMENT_COLUMNS };
+    enum { SHORTEST = 4 * FRAGMENT_COLUMNS, LONG = 4096 };
     int64_t k = problem->axes[MATMUL_K];
     int64_t tiles = // for each multiprocessor
         ceil_div(problem->axes[MATMUL_N], (int64_t)FRAGMENT_ROWS * device->compute_units);
-    int most = tiles == 1 ? (k > 4096 ? 8 : 4) : tiles <= 4 ? 2 : 1;
+    int most = tiles <= 4 ? 2 : 1;
+    if (tiles == 1)
+        most = k > LONG ? 8 : 4;
+    else if (tiles == 2 && k >= LONG)
+        most = 4;
     if (!problem->views[MATMUL_W].packing)
         return (sum_order){count_shares(k, 2 * SHORTEST, most), 1};
     int shares = count_shares(k, SHORTEST, most);

@@ -81,7 +81,8 @@ inline void stream_weights(const stage &self, const block_place &place, fetcher 
         prefetch_vector(call.norm_weight, LENGTH);
         prefetch_vector(call.bias, call.n);
     }
-    ring.stream = {first_item * ITEM_COLUMNS, call.n, cuts, piece::own_part(call.w)};
+    ring.stream = {first_item * ITEM_COLUMNS, call.n, cuts,
+                   piece::own_part(call.w, cuts.share_bits)};
 }
 
 // A thread takes an output, or two. It has all but the sums before they come.

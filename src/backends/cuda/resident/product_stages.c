@@ -87,9 +87,11 @@ bool stage_plan_product(const step *steps, int count, const capabilities *device
     int64_t warps = defined(main, "MULTIPLYING_WARPS"), roles = ceil_div(warps, COMPUTING_WARPS);
     int64_t all_steps = ceil_div(axes[MATMUL_K], FRAGMENT_COLUMNS);
     int64_t all_turns = ceil_div(all_steps, warps);
-    int64_t fit = clamp_i64(CHUNK_BYTES / tile_bytes(&steps->problem.views[MATMUL_W], warps), 1,
-                            max_i64(MOST_TILES / roles, 1));
-    int64_t tiles = choose_tiles(ceil_div(axes[MATMUL_N], FRAGMENT_ROWS), fit, 1,
+    const view *w = &steps->problem.views[MATMUL_W];
+    int64_t fit = clamp_i64(CHUNK_BYTES / tile_bytes(w, warps), 1, max_i64(MOST_TILES / roles, 1));
+    // Each plain row of a chunk is a copy, and on an H200 those of 1 KiB are 8% slower than of 2.
+    int64_t most = w->packing ? fit : max_i64(fit / all_turns, 1);
+    int64_t tiles = choose_tiles(ceil_div(axes[MATMUL_N], FRAGMENT_ROWS), most, 1,
                                  blocks_for(steps, count, device));
     int64_t chunks = ceil_div(all_turns, fit / tiles), turns = ceil_div(all_turns, chunks);
     if (roles > 2 || !begin_product(main, tiles, turns * warps, result))

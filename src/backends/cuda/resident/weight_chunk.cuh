@@ -11,7 +11,7 @@ struct weight_piece {
     vector<u32, 4> rows[16][8 * CHUNK_STEPS + ROW_PADDING];
 
     template <class matrix>
-    static piece_part own_part(const matrix &w) {
+    static piece_part own_part(const matrix &w, int) {
         return piece_part::of_rows(w.data, 2 * w.row_stride, sizeof rows[0], 128, 2 * LENGTH);
     }
 
@@ -35,7 +35,7 @@ struct weight_piece<scaled<GROUPED>, false> {
     vector<u32, 4> rows[16][4 * (CHUNK_STEPS | 1)];
 
     template <class matrix>
-    static piece_part own_part(const matrix &w) {
+    static piece_part own_part(const matrix &w, int) {
         return piece_part::of_rows(w.values.data, w.values.row_stride, sizeof rows[0], 64, LENGTH);
     }
 
@@ -61,7 +61,7 @@ struct alignas(16) weight_piece<layout, true> {
     char scales[SCALED_STEPS * layout::TILE_SCALE_BYTES];
 
     template <class matrix>
-    static piece_part own_part(const matrix &w) {
+    static piece_part own_part(const matrix &w, int share_bits) {
         const bool has_scales = piece_part::own_number();
         const int step_bytes = has_scales ? layout::TILE_SCALE_BYTES : layout::TILE_BYTES;
         return {w.data + (has_scales ? w.scales_offset : 0),
@@ -69,7 +69,7 @@ struct alignas(16) weight_piece<layout, true> {
                 4,
                 0,
                 has_scales ? int(sizeof integers) : 0,
-                0,
+                int(sizeof(weight_piece)) << share_bits,
                 step_bytes,
                 has_scales ? GROUP : 1,
                 0x7fffffff};

@@ -3,6 +3,7 @@
 //
 // An item has `tiles`, each of which is summed in one or more shares of k: those are its chains,
 // and there are at most 8. A round has the next piece of each, in chunks of up to `chunk_pieces`.
+// A chunk of plain rows may have several tiles or several shares, but not both.
 #pragma once
 
 #include "matmul/sum_order.cuh"
@@ -38,13 +39,13 @@ struct weight_cuts {
     }
 };
 
-// What one of the fetching warps copies of every piece: a run of bytes from each of up to 8 rows,
-// or one run of a packed tile.
+// What one of the fetching warps copies of every piece: a run of bytes from every other row, or one
+// run of a packed tile. So a run stands for 2^`row_bits` rows.
 struct piece_part {
     const char *source;
-    i64 row_bytes;
-    int row_bits; // 4 if a row of the source is a whole tile
-    int first_row, target, target_row_bytes;
+    i64 stride; // from one run to the next
+    int row_bits, first_row;
+    int target, target_stride;
     int step_bytes, group, most_bytes; // it comes in whole groups of steps, up to the end of a row
 
     static int own_number() {
@@ -54,66 +55,74 @@ struct piece_part {
 
     static piece_part of_rows(const void *source, i64 row_bytes, int target_row_bytes,
                               int step_bytes, int most_bytes) {
-        const int first_row = 8 * own_number();
-        return {(const char *)source, row_bytes,  0, first_row, first_row * target_row_bytes,
-                target_row_bytes,     step_bytes, 1, most_bytes};
+        const int own = own_number();
+        return {(const char *)source + own * row_bytes,
+                2 * row_bytes,
+                1,
+                own,
+                own * target_row_bytes,
+                2 * target_row_bytes,
+                step_bytes,
+                1,
+                most_bytes};
     }
 };
 
-// A lane works out the runs of one chain.
+// A large model is only as fast as these loops, which have about 1,800 cycles for a chunk. A copy
+// that a lane starts for itself takes 75. So one lane starts them all, a share at a time: within a
+// chunk, the runs of a share are evenly spaced.
 struct weight_stream {
     int first_row, n; // 0 if a stage has none
     weight_cuts cuts;
     piece_part own;
 
-    // One lane starts them all. A copy that each lane started for itself would take several times
-    // as long, and rows of 1 KiB could then not keep up with memory.
-    void copy(const ring_writer &ring, char *chunk, const char *source, int bytes, int runs) const {
+    // Lane i has the bytes of the share of the chunk's ith piece, if that is the first of its
+    // share.
+    void copy(const ring_writer &ring, char *chunk, const char *rows, int runs, int begin,
+              int bytes) const {
 #pragma unroll 1
-        for (u32 lanes = __ballot_sync(ALL_LANES, runs > 0); lanes; lanes &= lanes - 1) {
-            const int lane = __ffs(lanes) - 1;
-            const char *from = (const char *)__shfl_sync(ALL_LANES, u64(source), lane);
-            const int size = __shfl_sync(ALL_LANES, bytes, lane);
-            int left = __shfl_sync(ALL_LANES, runs, lane);
+        for (u32 lanes = __ballot_sync(ALL_LANES, bytes > 0); lanes; lanes &= lanes - 1) {
+            const int lane = __ffs(lanes) - 1, size = __shfl_sync(ALL_LANES, bytes, lane);
+            const char *from = rows + __shfl_sync(ALL_LANES, begin, lane);
             char *to = chunk + lane * cuts.piece_bytes + own.target;
             if (is_elected()) {
-#pragma unroll 1
-                do {
+#pragma unroll 4
+                for (int run = 0; run < runs; run++, to += own.target_stride, from += own.stride)
                     ring.copy(to, from, size);
-                    to += own.target_row_bytes, from += own.row_bytes;
-                } while (--left > 0);
             }
         }
     }
 
-    void fetch_round(ring_writer &ring, const char *row, int runs, step_range steps) const {
-        const int begin = (steps.first & -own.group) * own.step_bytes;
-        const int end = (steps.first + steps.count + own.group - 1 & -own.group) * own.step_bytes;
-        const int bytes = min(end, own.most_bytes) - begin;
-        int first = 0;
-#pragma unroll 1
-        do {
-            const bool is_due = steps.count > 0 && threadIdx.x % WARP - first < cuts.chunk_pieces;
-            const int total = __reduce_add_sync(ALL_LANES, is_due ? runs * bytes : 0);
-            char *chunk = ring.reserve(cuts.chunk_bytes(first));
-            copy(ring, chunk - first * cuts.piece_bytes, row + begin, bytes, is_due ? runs : 0);
-            if (is_elected())
-                ring.announce(total);
-        } while ((first += cuts.chunk_pieces) < cuts.chains());
+    // Rows beyond n are left as they were in the ring, and reach no output.
+    void fetch_chunk(ring_writer &ring, int item, int done, int first) const {
+        const int lane = threadIdx.x % WARP, pieces = min(cuts.chains() - first, cuts.chunk_pieces);
+        const int row = item + 16 * (first >> cuts.share_bits);
+        const int rows = min(16 * max(pieces >> cuts.share_bits, 1), n - row) - own.first_row;
+        const int runs = max(rows + (1 << own.row_bits) - 1 >> own.row_bits, 0);
+
+        const step_range share = cuts.steps_of(first + lane);
+        const int step = share.first + done, steps = min(share.count - done, cuts.piece_steps);
+        const int begin = (step & -own.group) * own.step_bytes;
+        const int end =
+            min((step + steps + own.group - 1 & -own.group) * own.step_bytes, own.most_bytes);
+        const int bytes = steps > 0 && lane < min(pieces, 1 << cuts.share_bits) ? end - begin : 0;
+        const int total = runs * __reduce_add_sync(ALL_LANES, bytes);
+
+        char *chunk = ring.reserve(cuts.chunk_bytes(first));
+        copy(ring, chunk, own.source + (row >> own.row_bits) * own.stride, runs, begin, bytes);
+        if (is_elected())
+            ring.announce(total);
     }
 
-    // Rows beyond n are left as they were in the ring, and reach no output.
     void fetch(ring_writer &ring, int blocks) const {
-        const int chain = threadIdx.x % WARP;
-        const step_range share = cuts.steps_of(chain);
 #pragma unroll 1
         for (int item = first_row; item < n; item += blocks * 16 * cuts.tiles) {
-            const int row = item + 16 * (chain >> cuts.share_bits) + own.first_row;
-            const int runs = max(min(n - row, own.row_bits ? 1 : 8), 0);
 #pragma unroll 1
-            for (int done = 0; done < cuts.longest_share(); done += cuts.piece_steps)
-                fetch_round(ring, own.source + (row >> own.row_bits) * own.row_bytes, runs,
-                            {share.first + done, min(share.count - done, cuts.piece_steps)});
+            for (int done = 0; done < cuts.longest_share(); done += cuts.piece_steps) {
+#pragma unroll 1
+                for (int first = 0; first < cuts.chains(); first += cuts.chunk_pieces)
+                    fetch_chunk(ring, item, done, first);
+            }
         }
     }
 };
