@@ -120,6 +120,10 @@ const char *const matmul_check_cases[] = {
     "m=136 n=3000 k=544 w=q4_0 data=normal",
     "m=12 n=16 k=2056 x=bf16 w=bf16 gate=silu data=normal",
     "m=9 n=17000 k=32 w=q4_0 data=normal",
+    // Outputs that leave by TMA, some of them during the next tile, and are added to a residual
+    "batch=140 m=70 n=96 k=136 x=bf16 w=bf16 residual=f32 in_place=residual data=normal",
+    "batch=140 m=70 n=64 k=16 x=bf16 w=bf16 bias=f32 out=bf16 data=normal",
+    "batch=70 m=250 n=96 k=16 x=f8_e4m3 w=f8_e4m3 residual=f32 in_place=residual data=normal",
     // Few packed weights, for which WebGPU narrows its teams, and then gives each two tiles
     "m=2 n=48,4112 k=576 w=q4_0 norm_weight=f32 gate=none,silu data=normal",
     // 8-bit floats

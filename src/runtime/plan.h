@@ -8,6 +8,7 @@
 
 typedef struct capabilities {
     int compute_units;
+    int clustered_units;   // those that the largest clusters of groups can fill, a group to each
     int architecture;      // of a GPU, by its maker's numbers: 80, 90, ...
     int shared_bytes;      // the most that one group of threads may have
     bool dependent_launch; // a kernel may start before the one ahead of it has ended
@@ -82,9 +83,10 @@ typedef struct dispatch {
     const void *context;         // for that function: static data that the plan has chosen
     const custom_launch *custom; // instead of `source`, and of the defines and arguments
     int64_t groups;
-    int threads;      // in a group
-    int shared_bytes; // for a group, beyond what the kernel declares
-    bool overflowed;  // something did not fit, so the plan is refused
+    int threads;         // in a group
+    int shared_bytes;    // for a group, beyond what the kernel declares
+    bool joins_previous; // is meant to run beside the dispatch before it: see `dependent_launch`
+    bool overflowed;     // something did not fit, so the plan is refused
     int define_count, argument_count;
     define defines[DISPATCH_MAX_DEFINES];
     argument arguments[DISPATCH_MAX_ARGUMENTS];

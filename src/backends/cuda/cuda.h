@@ -40,6 +40,10 @@ static inline assay_status cuda_leave(const cuda_device *self, assay_status stat
 // What plans may assume of an architecture; the device fills in its own counts.
 capabilities cuda_capabilities(int architecture, int compute_units, int shared_bytes);
 
+// clusters.c: asks the driver, in the current context. 0 if it does not say.
+enum { LARGEST_CLUSTER = 8 };
+int cuda_clustered_units(const cuda_driver *driver, const capabilities *device);
+
 enum { WARP = 32 };
 
 #define NEEDS_HOPPER "needs Hopper (sm_90)"

@@ -11,6 +11,7 @@ enum { DEPENDENT_LAUNCH_IN_GRAPHS = 12030 };
 
 capabilities cuda_capabilities(int architecture, int compute_units, int shared_bytes) {
     return (capabilities){.compute_units = compute_units,
+                          .clustered_units = compute_units * 10 / 11, // until the driver says
                           .architecture = architecture,
                           .shared_bytes = shared_bytes,
                           .dependent_launch = architecture >= 90,
@@ -110,6 +111,7 @@ static assay_status open_device(assay_device *device, int index,
         status =
             CUDA_CALL(driver, error, cuStreamCreate, &self->side_stream, CU_STREAM_NON_BLOCKING);
     self->stream = self->own_stream;
+    device->capabilities.clustered_units = cuda_clustered_units(driver, &device->capabilities);
     return cuda_leave(self, status);
 }
 

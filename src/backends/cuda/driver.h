@@ -37,10 +37,12 @@ enum {
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
     CU_EVENT_DISABLE_TIMING = 2,
     CU_EVENT_RECORD_EXTERNAL = 1,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
     CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
 
     CU_TENSOR_MAP_DATA_TYPE_UINT8 = 0,
     CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1,
+    CU_TENSOR_MAP_DATA_TYPE_FLOAT32 = 7,
     CU_TENSOR_MAP_SWIZZLE_128B = 3,
     CU_TENSOR_MAP_L2_PROMOTION_L2_256B = 3,
 };
@@ -106,6 +108,7 @@ typedef struct CUlaunchConfig {
     X(cuModuleGetFunction, "", CUfunction *, CUmodule, const char *)                               \
     X(cuFuncGetAttribute, "", int *, int, CUfunction)                                              \
     X(cuFuncSetAttribute, "", CUfunction, int, int)                                                \
+    X(cuOccupancyMaxActiveClusters, "", int *, CUfunction, const CUlaunchConfig *)                 \
     X(cuTensorMapEncodeTiled, "", CUtensorMap *, int, uint32_t, CUdeviceptr, const uint64_t *,     \
       const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)                    \
     X(cuLaunchKernelEx, "", const CUlaunchConfig *, CUfunction, void **, void **)

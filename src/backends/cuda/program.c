@@ -79,8 +79,9 @@ static assay_status encode_tile_map(const cuda_driver *driver, view operand, arg
     const uint32_t box[] = {128 / value_bytes, (uint32_t)given.box_lines, 1, 1},
                    steps[] = {1, 1, 1, 1};
     return CUDA_CALL(driver, error, cuTensorMapEncodeTiled, map,
-                     value_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                                      : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                     value_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                     : value_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                        : CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
                      4, operand.address, sizes, stride_bytes + 1, box, steps, 0,
                      CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, 0);
 }
@@ -178,9 +179,9 @@ static assay_status enqueue(const program *program, CUstream stream, assay_error
             continue;
         }
         for (int i = 0; i < step->plan.dispatch_count; i++) {
-            bool may_start_early = overlap && follows_ours;
-            TRY(launch(program, step, plan_dispatch(&step->plan, i), stream, may_start_early,
-                       error));
+            const dispatch *next = plan_dispatch(&step->plan, i);
+            bool may_start_early = (overlap && follows_ours) || next->joins_previous;
+            TRY(launch(program, step, next, stream, may_start_early, error));
             follows_ours = form == VARIANT_PLANS;
         }
     }

@@ -190,9 +190,14 @@ TEST(every_variant_compiles_for_sm_80) {
 // The assembler makes each wgmma wait for the last if it cannot keep the sums where they are. A
 // product then takes a third longer, and only a line in the log says so.
 TEST(tiles_of_products_keep_their_wgmmas_in_flight) {
-    static const char *const lines[] = {"m=512 n=4096 k=4096 w=f16 math=fast",
-                                        "m=512 n=4096 k=4096 x=bf16 w=bf16,q8_0 math=fast",
-                                        "m=64 n=4096 k=14336 x=bf16 w=bf16 residual=f32", NULL};
+    static const char *const lines[] = {
+        "m=512 n=4096 k=4096 w=f16 math=fast",
+        "m=512 n=4096 k=4096 x=bf16 w=bf16,q8_0 math=fast",
+        "m=64 n=4096 k=14336 x=bf16 w=bf16 residual=f32",
+        "m=4096 n=4096 k=4096 x=bf16 w=bf16",
+        "m=4096 n=4096 k=4096 x=f8_e4m3 w=f8_e4m3 out=bf16 math=fast",
+        "m=698 n=18944 k=3584 x=f8_e4m3 w=f8_e4m3 w_scales=row math=fast", // three warpgroups
+        NULL};
     static const char *const options[] = {"--gpu-architecture=sm_90a", "--std=c++17",
                                           "--fmad=false", "--device-as-default-execution-space"};
     const capabilities device = cuda_gpu(90);

@@ -10,7 +10,7 @@
 #include "support/cuda_gpus.h"
 #include "support/testing.h"
 
-enum { DRAWS = 6000, LARGEST_CLUSTER = 8 };
+enum { DRAWS = 6000 };
 
 // Each draw takes one value of every setting, or leaves it out where that value is "-".
 typedef struct choices {
@@ -91,7 +91,9 @@ static int defined(const dispatch *kernel, const char *name, int otherwise) {
 static const char *fault_of_tile_map(const view *operand, argument map) {
     int inner = operand->rank - 1 - map.transposed;
     for (int axis = 0; axis < operand->rank; axis++)
-        if (axis == inner ? !view_is_contiguous(operand, axis) : operand->strides[axis] % 8 != 0)
+        if (axis == inner
+                ? !view_is_contiguous(operand, axis)
+                : operand->strides[axis] * format_of(operand->type)->block_bytes % 16 != 0)
             return "has strides that a tile map cannot";
     if (operand->address % 16)
         return "has a tile map that does not start on 16 bytes";
@@ -211,6 +213,58 @@ TEST(products_have_valid_plans) {
     plan_cases(op_of(ASSAY_OP_MATMUL), products);
 }
 
+// Clusters that did not all fit at once would double the time, and a patch that neither kernel took
+// would not be written.
+static void check_follower(const test_case *drawn, const capabilities *device, const plan *plan) {
+    const dispatch *follower = &plan->dispatches[plan->dispatch_count - 1], *leader = follower - 1;
+    int64_t blocks = defined(leader, "PATCH_A", 0) * defined(leader, "PATCH_B", 0);
+    int last = leader->argument_count - 1 - (defined(leader, "BOX_SLOTS", 0) > 0);
+    const argument *led = &leader->arguments[last], *rest = &follower->arguments[last];
+    if (!device->dependent_launch)
+        fail_case(drawn, device, "a follower", "could not run beside its leader");
+    if (leader->groups > device->clustered_units ||
+        leader->groups + follower->groups > device->compute_units)
+        fail_case(drawn, device, "a leader and its follower", "do not fit at once");
+    if (led->integer * blocks != leader->groups || led[-1].integer != 0 ||
+        rest[-1].integer != led->integer || led->integer + rest->integer != led[-2].integer)
+        fail_case(drawn, device, "a leader and its follower", "do not divide a round");
+}
+
+TEST(long_products_fill_any_hopper_at_once) {
+    static const choices long_products[] = {
+        {"m", "200,288,700,2048,4096,9000"},
+        {"n", "2048,4096,5000,14336,28672"},
+        {"k", "2048,4096,14336"},
+        {"x", "bf16"},
+        {"w", "bf16"},
+        {"out", "f32,bf16"},
+        {"invariant", "0,0,1"},
+        {0},
+    };
+    static const int units[][2] = {{132, 120}, {132, 128}, {132, 112},
+                                   {114, 96},  {78, 72},   {60, 0}};
+    int followers = 0;
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        const int *own = units[seed % COUNT_OF(units)];
+        capabilities device = cuda_capabilities(90, own[0], 227 * KIB);
+        device.clustered_units = own[1];
+        device.dependent_launch = seed % 5;
+        test_case drawn = draw_case(op_of(ASSAY_OP_MATMUL), long_products, random_at(2, seed));
+        case_layout layout;
+        plan plan;
+        assay_error error;
+        ASSERT_OK(case_lay_out(&drawn, device.packing, &layout, &error), &error);
+        variant_choose(backend_variants(&cuda_backend, drawn.op), &layout.problem, &device, &plan);
+        const dispatch *product = &plan.dispatches[plan.dispatch_count - 1];
+        if (drawn.invariant && defined(product, "TURNS_BACK", 1))
+            fail_case(&drawn, &device, "an invariant product", "sums some rows backwards");
+        if (product->joins_previous)
+            check_follower(&drawn, &device, &plan);
+        followers += product->joins_previous;
+    }
+    REQUIRE(followers > 20, "only %d products had followers", followers);
+}
+
 TEST(attention_has_valid_plans) {
     plan_cases(op_of(ASSAY_OP_ATTENTION), attentions);
 }
@@ -218,6 +272,7 @@ TEST(attention_has_valid_plans) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_have_valid_plans),
+        cmocka_unit_test(long_products_fill_any_hopper_at_once),
         cmocka_unit_test(attention_has_valid_plans),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -157,4 +157,28 @@ struct alignas(64) tile_map {
             COPY("", "");
 #undef COPY
     }
+
+    // Starts storing as much of a box as lies inside the tensor, or adding it to what is there.
+    template <bool ADDS>
+    void store(const void *source, corner at) const {
+#define STORE(HOW)                                                                                 \
+    asm volatile(HOW ".bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(this), "r"(at.along),       \
+                 "r"(at.line), "r"(at.matrix), "r"(at.outer), "r"(shared_address(source))          \
+                 : "memory")
+        if constexpr (ADDS)
+            STORE("cp.reduce.async.bulk.tensor.4d.global.shared::cta.add");
+        else
+            STORE("cp.async.bulk.tensor.4d.global.shared::cta");
+#undef STORE
+    }
 };
+
+inline void commit_stores() {
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Until no more than PENDING of this thread's committed groups are still reading shared memory.
+template <int PENDING>
+void wait_for_stores() {
+    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
+}

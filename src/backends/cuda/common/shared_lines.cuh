@@ -24,6 +24,14 @@ vector<u32, 4> load_blocks(u32 from) {
     return blocks;
 }
 
+// The other way, from sm_90 on.
+inline void store_blocks(uint4 &row, const vector<u32, 4> &blocks) {
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     shared_address(&row)),
+                 "r"(blocks[0]), "r"(blocks[1]), "r"(blocks[2]), "r"(blocks[3])
+                 : "memory");
+}
+
 // Lines of 128 bytes, in which 16-byte piece p of line l is kept at p xor (l mod 8), so that no
 // access meets a bank twice. TMA and wgmma know this layout too.
 template <int LINES>

@@ -15,17 +15,24 @@ struct destination {
     product_gate gated;
     int batch, least_row, least_column, m, n;
 
-    // A warp's 16 rows by 8 × COUNT columns. A gate needs an even COUNT.
+    // Of a warp's 16 rows by 8 × COUNT columns: all but the residual. A gate needs an even COUNT,
+    // and leaves its results in the first half.
     template <int COUNT>
-    void store(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
-        constexpr int GROUPS = COUNT / FOLD, PAIRED = IS_ALIGNED ? GROUPS & -2 : 0;
-        const int lane = threadIdx.x % 4, row = first_row + threadIdx.x % WARP / 4;
+    void finish_all(floats<4> (&sums)[COUNT], int first_column) const {
+        const int lane = threadIdx.x % 4;
         UNROLL
         for (int i = 0; i < 4 * COUNT; i++)
             finish_in_place(sums[i / 4][i % 4], first_column + i / 4 * 8 + 2 * lane + i % 2);
         UNROLL
-        for (int i = 0; i < (GATE ? 4 * GROUPS : 0); i++)
+        for (int i = 0; i < (GATE ? 2 * COUNT : 0); i++)
             sums[i / 4][i % 4] = gated(sums[i / 4 * 2][i % 4], sums[i / 4 * 2 + 1][i % 4]);
+    }
+
+    template <int COUNT>
+    void store(floats<4> (&sums)[COUNT], int first_row, int first_column) const {
+        constexpr int GROUPS = COUNT / FOLD, PAIRED = IS_ALIGNED ? GROUPS & -2 : 0;
+        const int lane = threadIdx.x % 4, row = first_row + threadIdx.x % WARP / 4;
+        finish_all(sums, first_column);
         const int column = first_column / FOLD;
         if constexpr (PAIRED > 0) { // lanes trade pairs, since memory takes longer runs faster
             floats<4> runs[PAIRED / 2][2];

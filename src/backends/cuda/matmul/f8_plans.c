@@ -1,6 +1,6 @@
 // Plans for many rows times weights of f8_e4m3.
 
-#include "backends/cuda/matmul/shapes.h"
+#include "backends/cuda/matmul/cluster_plans.h"
 #include "backends/cuda/matmul/tile_plans.h"
 
 static bool has_aligned_rows(const view *operand) {
@@ -19,13 +19,6 @@ static const char *refuse_weights(const problem *problem) {
 
 // ---- f8_warpgroups ----
 
-// As add_map in warpgroup_plans.c.
-static int add_rows(dispatch *kernel, const problem *problem, int operand, int rows, int sharers) {
-    int lines = (int)ceil_div(min_i64(rows, problem->views[operand].shape[1]), sharers);
-    dispatch_tile_map(kernel, operand, false, lines);
-    return (rows - lines * sharers) * TILE_LINE_BYTES;
-}
-
 // Whether each group's scales are a run of whole 16-byte pieces, with one for each row.
 static bool scales_adjoin(const problem *problem, int operand) {
     const view *scales = &problem->views[scales_of_input(problem->op, operand)];
@@ -33,42 +26,25 @@ static bool scales_adjoin(const problem *problem, int operand) {
            view_is_aligned(scales, 1, 16);
 }
 
-static const char *plan_warpgroups(const problem *problem, const capabilities *device,
-                                   f8_shape shape, plan *plan) {
-    int cluster = shape.cluster_a * shape.cluster_b * shape.split;
-    int down = shape.tile_a * shape.cluster_a, across = shape.tile_b * shape.cluster_b;
+static dispatch *add_warpgroups(const problem *problem, const capabilities *device,
+                                matrix_shape shape, plan *plan) {
     dispatch *kernel = tiles_plan(problem, plan, "matmul/f8_warpgroups.cu", "matmul_f8_warpgroups",
-                                  2 * shape.tile_a + FETCHING_WARPS * WARP,
-                                  shape.swapped ? across : down, shape.swapped ? down : across);
-    if (kernel->groups > LONGEST_AXIS)
-        return "takes up to 2^30 tiles";
-    if (shape.split == 1)
-        kernel->groups = min_i64(kernel->groups, shape_clusters_at_once(device, cluster));
-    kernel->groups *= cluster;
+                                  2 * shape.tile_a + FETCHING_WARPS * WARP, 1, 1);
     int a = shape.swapped ? MATMUL_W : MATMUL_X, b = shape.swapped ? MATMUL_X : MATMUL_W;
-    f8_memory memory = shape_f8_memory(device, shape);
+    f8_memory memory = shape_f8_memory(problem, device, shape);
     kernel->shared_bytes = memory.bytes;
-    dispatch_define(kernel, "TILE_A", shape.tile_a);
-    dispatch_define(kernel, "TILE_B", shape.tile_b);
     dispatch_define(kernel, "BAND", shape_f8_band(shape));
-    dispatch_define(kernel, "CLUSTER_A", shape.cluster_a);
-    dispatch_define(kernel, "CLUSTER_B", shape.cluster_b);
-    dispatch_define(kernel, "SPLIT", shape.split);
-    dispatch_define(kernel, "SWAPPED", shape.swapped);
     dispatch_define(kernel, "STAGES", memory.stages);
     dispatch_define(kernel, "SHARED_BYTES", memory.bytes);
     dispatch_define(kernel, "WHOLE_COLUMNS",
                     problem->axes[MATMUL_N] % shape.tile_b == 0 &&
                         view_is_aligned(&problem->views[MATMUL_OUT], 2, 16));
-    dispatch_define(kernel, "HEAD_START", 4);
     dispatch_define(kernel, "A_SCALES_ADJOIN", scales_adjoin(problem, a));
     dispatch_define(kernel, "B_SCALES_ADJOIN", scales_adjoin(problem, b));
-    int spare_bytes = add_rows(kernel, problem, a, shape.tile_a, shape.cluster_b);
-    spare_bytes += add_rows(kernel, problem, b, shape.tile_b, shape.cluster_a);
-    dispatch_i32(kernel, spare_bytes);
+    dispatch_define(kernel, "B_HAS_ONE_SCALE", shape_f8_has_one_scale(problem, shape));
     dispatch_tensor(kernel, problem, MATMUL_STORED_SCALE);
     dispatch_tensor(kernel, problem, MATMUL_OUT_SCALES);
-    return NULL;
+    return kernel;
 }
 
 // A tile then has the gate and up of one group, so it pays only if there are many.
@@ -93,9 +69,9 @@ const char *cuda_plan_f8_warpgroups(const problem *problem, const capabilities *
     const char *refusal = refuse_weights(problem);
     if (!refusal && matmul_quantizes(problem) && !can_quantize(problem, device))
         refusal = "quantizes only many gated outputs, in whole groups of 128";
-    return refusal
-               ? refusal
-               : plan_warpgroups(problem, device, shape_for_f8_warpgroups(problem, device), plan);
+    return refusal ? refusal
+                   : cluster_plan(problem, device, shape_for_f8_warpgroups(problem, device),
+                                  add_warpgroups, plan);
 }
 
 // ---- f8_warps ----

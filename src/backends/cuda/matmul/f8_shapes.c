@@ -7,32 +7,40 @@
 #include "backends/cuda/matmul/shapes.h"
 #include "backends/cuda/matmul/tile_plans.h"
 
-f8_memory shape_f8_memory(const capabilities *device, f8_shape shape) {
-    enum { BARRIER_BYTES = 1024 + 16, MOST_STAGES = 24 };
-    int fixed = BARRIER_BYTES +
-                shape.tile_a * shape.tile_b / shape.split * (shape.split - 1) * (int)sizeof(float);
-    int stage = (shape.tile_a + shape.tile_b) * (TILE_LINE_BYTES + (int)sizeof(float));
-    int stages = (int)min_i64((device->shared_bytes - fixed) / stage, MOST_STAGES);
-    return (f8_memory){.stages = stages, .bytes = fixed + stages * stage};
+static bool has_group_scales(const problem *problem) {
+    return scales_vary_along_rows(&problem->views[MATMUL_X_SCALES]) ||
+           scales_vary_along_rows(&problem->views[MATMUL_W_SCALES]);
+}
+
+// For a ring of so many stages. Each has scales of its own only if some vary along k.
+static int shared_bytes(const problem *problem, matrix_shape shape, int stages) {
+    enum { BARRIER_BYTES = 1024 + 256 };
+    int lines = shape.tile_a + shape.tile_b;
+    int scales = shape.tile_a + (shape_f8_has_one_scale(problem, shape) ? 4 : shape.tile_b);
+    int sent_sums = shape.tile_a * shape.tile_b / shape.split * (shape.split - 1);
+    return BARRIER_BYTES + shape_box_bytes(shape) + stages * lines * TILE_LINE_BYTES +
+           ((has_group_scales(problem) ? stages : 1) * scales + sent_sums) * (int)sizeof(float);
+}
+
+bool shape_f8_has_one_scale(const problem *problem, matrix_shape shape) {
+    return view_count(&problem->views[shape.swapped ? MATMUL_X_SCALES : MATMUL_W_SCALES]) == 1;
+}
+
+f8_memory shape_f8_memory(const problem *problem, const capabilities *device, matrix_shape shape) {
+    int stages = 24;
+    while (shared_bytes(problem, shape, stages) > device->shared_bytes)
+        stages--;
+    return (f8_memory){.stages = stages, .bytes = shared_bytes(problem, shape, stages)};
 }
 
 // A thread has registers for its totals, and for the short sums of one band.
-int shape_f8_band(f8_shape shape) {
+int shape_f8_band(matrix_shape shape) {
     return shape.tile_b > 192 ? shape.tile_b / 2 : shape.tile_b;
-}
-
-// Of two limits the greater counts, and both do where they are close.
-static double soft_max(double first, double second) {
-    for (int i = 0; i < 3; i++) {
-        first *= first;
-        second *= second;
-    }
-    return sqrt(sqrt(sqrt(first + second)));
 }
 
 // Scales of operand b that vary along k cost a multiplication for each sum, unless they are those
 // of blocks of weights, and a band is one block.
-static double band_cycles(const problem *problem, f8_shape shape) {
+static double band_cycles(const problem *problem, matrix_shape shape) {
     const double latency = 229, column_cycles = 1.61, scaled_column_cycles = 3;
     const view *scales = &problem->views[shape.swapped ? MATMUL_X_SCALES : MATMUL_W_SCALES];
     int band = shape_f8_band(shape);
@@ -40,7 +48,7 @@ static double band_cycles(const problem *problem, f8_shape shape) {
     return latency + band * (scales_each ? scaled_column_cycles : column_cycles);
 }
 
-static double ending_cycles(const problem *problem, f8_shape shape) {
+static double ending_cycles(const problem *problem, matrix_shape shape) {
     const double least = 1810, byte_cycles = 0.038, ragged_cycles = 0.073, sent_sum_cycles = 0.33;
     const view *residual = &problem->views[MATMUL_RESIDUAL];
     int bytes = format_of(problem->views[MATMUL_OUT].type)->block_bytes +
@@ -59,10 +67,10 @@ typedef struct step_costs {
 
 // With this share of the multiprocessors busy. The more multiply, the lower the clock.
 static double step_cycles(step_costs step, double busy) {
-    return soft_max(step.own, busy * step.shared) + 0.317 * busy * step.tensor;
+    return shape_soft_max(step.own, busy * step.shared) + 0.317 * busy * step.tensor;
 }
 
-static double estimate(const problem *problem, const capabilities *device, f8_shape shape) {
+static double estimate(const problem *problem, const capabilities *device, matrix_shape shape) {
     const double multiply_adds_a_cycle = 4096, line_cycles = 1.93, weight_line_cycles = 7.26,
                  fetched_line_cycles = 0.188;
     int64_t m = problem->axes[MATMUL_M], n = problem->axes[MATMUL_N];
@@ -85,8 +93,8 @@ static double estimate(const problem *problem, const capabilities *device, f8_sh
                                  fetched_line_cycles *
                                      (a_lines / shape.cluster_b + b_lines / shape.cluster_a),
                        .tensor = shape.tile_a * shape.tile_b * SCALE_BLOCK / multiply_adds_a_cycle};
-    step.own = soft_max(soft_max(step.tensor, bands * band_cycles(problem, shape)),
-                        line_cycles * (a_lines + b_lines));
+    step.own = shape_soft_max(shape_soft_max(step.tensor, bands * band_cycles(problem, shape)),
+                              line_cycles * (a_lines + b_lines));
     double steps = (double)ceil_div(problem->axes[MATMUL_K], SCALE_BLOCK * shape.split);
     double busy_for_each = (double)blocks / device->compute_units,
            ending = ending_cycles(problem, shape);
@@ -97,7 +105,7 @@ static double estimate(const problem *problem, const capabilities *device, f8_sh
     return (double)full_rounds * full + last;
 }
 
-static bool is_candidate(const problem *problem, f8_shape shape) {
+static bool is_candidate(const problem *problem, matrix_shape shape) {
     enum { LEAST_SHARE = 4 * SCALE_BLOCK, MOST_SWAPPED_ROWS = 128 };
     int64_t m = problem->axes[MATMUL_M];
     if (matmul_quantizes(problem) && (shape.tile_b != F8_QUANTIZING_TILE || shape.split > 1))
@@ -111,9 +119,9 @@ static bool is_candidate(const problem *problem, f8_shape shape) {
     return shape.tile_b <= (shape.tile_a > 128 || shape.swapped ? 128 : 256);
 }
 
-f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device) {
+matrix_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device) {
     static const int widths[] = {16, 32, 48, 64, 96, 112, 128, 160, 192, 224, 256};
-    static const f8_shape kinds[] = {
+    static const matrix_shape kinds[] = {
         {.cluster_a = 1, .cluster_b = 1, .split = 1, .swapped = true},
         {.cluster_a = 1, .cluster_b = 1, .split = 2, .swapped = true},
         {.cluster_a = 1, .cluster_b = 1, .split = 1},
@@ -121,19 +129,27 @@ f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *dev
         {.cluster_a = 2, .cluster_b = 1, .split = 1},
         {.cluster_a = 1, .cluster_b = 2, .split = 1},
     };
-    f8_shape best = {0};
+    matrix_shape best = {0};
     double fewest = INFINITY;
     for (int i = 0; i < COUNT_OF(kinds) * COUNT_OF(widths); i++) {
-        f8_shape next = kinds[i / COUNT_OF(widths)];
+        matrix_shape next = kinds[i / COUNT_OF(widths)];
         next.tile_b = widths[i % COUNT_OF(widths)];
         for (next.tile_a = 64; next.tile_a <= 192; next.tile_a += 64) {
+            if (!is_candidate(problem, next))
+                continue;
+            matrix_shape whole = next;
             double cycles =
-                is_candidate(problem, next) ? estimate(problem, device, next) : INFINITY;
+                shape_add_patches(problem, device, &whole, estimate(problem, device, next));
             if (cycles < fewest) {
                 fewest = cycles;
-                best = next;
+                best = whole;
             }
         }
     }
+    bool starts_in_totals = !has_group_scales(problem) && best.tile_a <= 128;
+    box_room room = {.bytes =
+                         device->shared_bytes - shared_bytes(problem, best, STAGES_BESIDE_BOXES),
+                     .held = starts_in_totals ? shape_f8_band(best) / 2 / BOX_REGISTERS : 0};
+    best.boxes = shape_boxes(problem, device, best, room);
     return best;
 }

@@ -1,25 +1,23 @@
 // Products of two f8_e4m3 on Hopper's warpgroup instructions.
 //
-// Blocks, clusters and the ring are as in warpgroup_matrix.cu, and a step is 128 of k. The tensor
+// Blocks take their tiles as cluster_tiles.cuh describes, and a step is 128 of k. The tensor
 // cores keep only 14 bits of an FP8 sum, so each step's starts from zero and is then added to a
 // float32 total. While one warpgroup adds, another has the tensor cores. A warpgroup has 64 rows of
 // operand a, and BANDS of operand b, which take turns with the registers of that short sum.
 //
-// Scales come through the ring. Those that vary along k multiply each step's sum, and others come
-// with the last step, to multiply the total. Unless k is SPLIT, the bits do not depend on the
-// shape. Rows must start on 16 bytes.
+// Scales that vary along k come with each step, and multiply its sum. Others come with the last
+// step, and multiply the total. Unless k is SPLIT, the bits do not depend on the shape. Rows must
+// start on 16 bytes.
 #define WGMMA_WIDTHS(X) X(BAND)
 
-#include "common/wgmma.cuh"
+#include "matmul/cluster_tiles.cuh"
 #include "matmul/quantized_tile.cuh"
-#include "matmul/shares.cuh"
-
-#include "matmul/tensor_tiles.cuh"
 
 constexpr int WARPGROUPS = TILE_A / 64, WARPS = 4 * WARPGROUPS;
-constexpr int NEIGHBOURS = CLUSTER_A * CLUSTER_B, CLUSTER = NEIGHBOURS * SPLIT;
 constexpr bool A_GROUPED = SWAPPED ? is_grouped<W_TYPE> : is_grouped<X_TYPE>,
                B_GROUPED = SWAPPED ? is_grouped<X_TYPE> : is_grouped<W_TYPE>;
+static_assert(!TURNS_BACK);
+constexpr bool GROUPED = A_GROUPED || B_GROUPED;
 constexpr int BANDS = TILE_B / BAND, RUNS = TILE_B / 8;
 
 template <int ROWS>
@@ -58,29 +56,27 @@ struct stage {
 };
 using stage_ring = ring<stage, STAGES>;
 
-struct staged {
-    stage_ring tiles;
-
-    scales_of_step<TILE_A> a_scales[STAGES];
-    scales_of_step<TILE_B> b_scales[STAGES];
-    sums_inbox<WARPS, RUNS, CLUSTER>
-        inbox; // last, since the plan gives it no room unless k is SPLIT
+struct staged_scales {
+    scales_of_step<TILE_A> a;
+    scales_of_step<B_HAS_ONE_SCALE ? 4 : TILE_B> b;
 
     // Of a thread's upper and lower row of a, and of its two in a run of b.
-    floats<2> scales_of_a(int stage) const {
-        const float *upper =
-            &a_scales[stage].of_row[threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4];
+    floats<2> of_a() const {
+        const float *upper = &a.of_row[threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4];
         return {upper[0], upper[8]};
     }
 
-    floats<2> scales_of_b(int stage, int run) const {
-        return (const floats<2> &)b_scales[stage].of_row[8 * run + threadIdx.x % 4 * 2];
+    floats<2> of_b(int run) const {
+        if constexpr (B_HAS_ONE_SCALE)
+            return {b.of_row[0], b.of_row[0]};
+        else
+            return (const floats<2> &)b.of_row[8 * run + threadIdx.x % 4 * 2];
     }
 
     // Whether a band's scales are two, which take turns by runs. So are those of a block of
     // weights, and of two whose rows are interleaved for a gate.
-    bool has_two_scales(int stage, int band, floats<2> &both) const {
-        const float *scales = &b_scales[stage].of_row[BAND * band];
+    bool has_two(int band, floats<2> &both) const {
+        const float *scales = &b.of_row[BAND * band];
         const int lane = threadIdx.x % WARP;
         const uint4 own = ((const uint4 *)scales)[lane];
         both = {scales[0], scales[8]};
@@ -88,79 +84,124 @@ struct staged {
         return __all_sync(ALL_LANES,
                           !(own.x ^ usual | own.y ^ usual | own.z ^ usual | own.w ^ usual));
     }
-
-    // By each warp.
-    void release(int stage) {
-        __syncwarp();
-        if (threadIdx.x % WARP < NEIGHBOURS)
-            tiles.emptied[stage].arrive_in(threadIdx.x % WARP * SPLIT + blockIdx.x % SPLIT);
-    }
 };
 
-static_assert(sizeof(stage_ring) + sizeof staged::a_scales + sizeof staged::b_scales +
+// Scales arrive at their step's barrier, but every thread that reads them releases them apart.
+constexpr int SCALE_STAGES = GROUPED ? STAGES : 1;
+
+struct staged {
+#if BOX_SLOTS
+    box_slots slots[WARPS];
+#endif
+    stage_ring tiles;
+    staged_scales scales[SCALE_STAGES];
+    barrier scales_read[SCALE_STAGES];
+    sums_inbox<WARPS, RUNS, CLUSTER> inbox; // last: the plan gives it no room unless k is SPLIT
+};
+
+static_assert(WARPS * BOX_SLOTS * sizeof(shared_lines<BOX_ROWS>) + sizeof(stage_ring) +
+                  sizeof staged::scales + sizeof staged::scales_read + 16 +
                   (SPLIT > 1 ? sizeof staged::inbox : 0) <=
               SHARED_BYTES);
 
-inline void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &next,
-                     int warpgroup, int steps) {
+// Adds a band's short sums to their totals, once the tensor cores have made them.
+inline void add_band(floats<4> (&totals)[RUNS], floats<4> (&sums)[BAND / 8], int band,
+                     const staged_scales &scales, floats<2> of_a) {
+    floats<2> both;
+    const bool has_two = B_GROUPED && !SWAPPED && BAND == SCALE_BLOCK && scales.has_two(band, both);
+    wgmma_wait<0>();
+    pin(sums);
+    auto add_scaled = [&](auto scales_of_run) {
+        UNROLL
+        for (int i = 0; i < BAND / 8; i++) {
+            const int run = band * BAND / 8 + i;
+            const floats<2> of_b = scales_of_run(run);
+            UNROLL
+            for (int j = 0; j < 4; j++)
+                totals[run][j] = GROUPED
+                                     ? fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j])
+                                     : totals[run][j] + sums[i][j];
+        }
+    };
+    if (has_two)
+        add_scaled([&](int run) { return floats<2>{both[run % 2], both[run % 2]}; });
+    else
+        add_scaled([&](int run) { return B_GROUPED ? scales.of_b(run) : floats<2>{1, 1}; });
+}
+
+// The tensor cores wait for whatever lies between one band's wgmmas and the next's, so barriers are
+// seen to while they are busy. Without group scales the first step goes straight to the totals, and
+// leaves the registers of the short sums to held boxes. For three warpgroups the assembler would
+// then keep the totals in memory.
+template <class function>
+void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &next, int warpgroup,
+              int steps, function during_first_step) {
     constexpr floats<2> ONES = {1, 1};
-    floats<4> sums[BAND / 8];
-    int last = 0;
-    for (int step = 0; step < steps; step++, next.advance()) {
-        const stage &ready = shared.tiles.wait_until_filled(next);
+    constexpr bool STARTS_IN_TOTALS = !GROUPED && WARPGROUPS < 3;
+    static_assert(STARTS_IN_TOTALS || HELD_BOXES == 0);
+    const stage &first = shared.tiles.stages[0];
+    const uniform_descriptor first_a(operand_descriptor(first.a, 64 * warpgroup, 0)),
+        first_b(operand_descriptor(first.b, 0, 0));
+    auto start_band = [&](floats<4>(&sums)[BAND / 8], int band) {
+        const u32 passed = next.stage * u32(sizeof first / 16);
+        wgmma_begin();
+        UNROLL
+        for (int slice = 0; slice < 4; slice++)
+            wgmma<f8_e4m3, BAND, false, false>(sums, first_a.after(passed + 2 * slice),
+                                               first_b.after(passed + 8 * BAND * band + 2 * slice),
+                                               slice > 0);
+        wgmma_commit();
+    };
+    int last = next.stage;
+    auto end_step = [&](int step) {
         last = next.stage;
+        next.advance();
+        if (step + 1 < steps)
+            shared.tiles.wait_until_filled(next);
+    };
+
+    shared.tiles.wait_until_filled(next);
+    if constexpr (STARTS_IN_TOTALS) {
+        UNROLL
+        for (int band = 0; band < BANDS; band++)
+            start_band((floats<4>(&)[BAND / 8]) totals[band * BAND / 8], band);
+        during_first_step();
+        end_step(0);
+        wgmma_wait<0>();
+        pin(totals);
+    }
+    floats<4> sums[BAND / 8];
+    for (int step = STARTS_IN_TOTALS; step < steps; step++) {
+        const staged_scales &scales = shared.scales[next.stage % SCALE_STAGES];
         floats<2> of_a = ONES;
         UNROLL
         for (int band = 0; band < BANDS; band++) {
             pin(sums);
-            wgmma_begin();
-            UNROLL
-            for (int slice = 0; slice < 4; slice++)
-                wgmma<f8_e4m3, BAND, false, false>(
-                    sums, operand_descriptor(ready.a, 64 * warpgroup, 2 * slice),
-                    operand_descriptor(ready.b, BAND * band, 2 * slice), slice > 0);
-            wgmma_commit();
+            start_band(sums, band);
+            if (band == 0 && step > 0) {
+                release(shared.tiles.emptied[last]);
+                if (GROUPED)
+                    shared.scales_read[last].arrive();
+            }
             if (A_GROUPED && band == 0)
-                of_a = shared.scales_of_a(last);
-            floats<2> both;
-            const bool has_two = B_GROUPED && !SWAPPED && BAND == SCALE_BLOCK &&
-                                 shared.has_two_scales(last, band, both);
-            wgmma_wait<0>();
-            pin(sums);
-            if (!B_GROUPED && band == BANDS - 1 && step < steps - 1)
-                shared.release(last);
-            auto add_scaled = [&](auto scales_of_run) {
-                UNROLL
-                for (int i = 0; i < BAND / 8; i++) {
-                    const int run = band * BAND / 8 + i;
-                    const floats<2> of_b = scales_of_run(run);
-                    UNROLL
-                    for (int j = 0; j < 4; j++)
-                        totals[run][j] =
-                            A_GROUPED || B_GROUPED
-                                ? fmaf(sums[i][j], of_a[j / 2] * of_b[j % 2], totals[run][j])
-                                : totals[run][j] + sums[i][j];
-                }
-            };
-            if (has_two)
-                add_scaled([&](int run) { return floats<2>{both[run % 2], both[run % 2]}; });
-            else
-                add_scaled([&](int run) {
-                    return B_GROUPED ? shared.scales_of_b(last, run) : floats<2>{1, 1};
-                });
+                of_a = scales.of_a();
+            if (band == BANDS - 1)
+                end_step(step);
+            add_band(totals, sums, band, scales, of_a);
         }
-        if (B_GROUPED && step < steps - 1)
-            shared.release(last);
     }
-    const floats<2> of_a = A_GROUPED ? ONES : shared.scales_of_a(last);
+    release(shared.tiles.emptied[last]);
+
+    const staged_scales &scales = shared.scales[last % SCALE_STAGES];
+    const floats<2> of_a = A_GROUPED ? ONES : scales.of_a();
     UNROLL
     for (int run = 0; run < RUNS && !(A_GROUPED && B_GROUPED); run++) {
-        const floats<2> of_b = B_GROUPED ? ONES : shared.scales_of_b(last, run);
+        const floats<2> of_b = B_GROUPED ? ONES : scales.of_b(run);
         UNROLL
         for (int j = 0; j < 4; j++)
             totals[run][j] = __fmul_rn(totals[run][j], of_a[j / 2] * of_b[j % 2]);
     }
-    shared.release(last);
+    shared.scales_read[last % SCALE_STAGES].arrive();
 }
 
 // One operand's part in a tile.
@@ -174,23 +215,15 @@ struct tile_side {
         return min(ROWS, rows - own.first) * sizeof(float);
     }
 
-    // The `blocks` of the cluster need these same rows, and each of those SHARERS fetches one
-    // `share`. If the operand has fewer rows than a tile, they share those alone.
-    template <int SHARERS>
-    void fetch(const tile_map &map, shared_lines<ROWS> &tile, barrier &arrived, int at, int share,
-               u16 blocks) const {
-        const int lines = min(ROWS, rows), each = ceil_div(lines, SHARERS);
-        const int first = SHARERS > 1 ? min(share * each, lines - each) : 0;
-        map.copy<(SHARERS > 1)>(tile.lines[first], arrived,
-                                {at, own.first + first, matrix.values.batch_stride ? batch : 0},
-                                blocks);
+    // If the operand has fewer rows than a tile, its sharers fetch those alone.
+    template <class sharing>
+    void fetch(const tile_map &map, shared_lines<ROWS> &tile, barrier &arrived, int at) const {
+        const int first = sharing::first_line(min(ROWS, rows));
+        map.copy<sharing::ARE_SEVERAL>(
+            tile.lines[first], arrived,
+            {at, own.first + first, matrix.values.batch_stride ? batch : 0}, sharing::mask());
     }
 };
-
-inline u16 blocks_like_this(int count, int stride) {
-    const u32 own = blockIdx.x % CLUSTER;
-    return ((1 << count * stride) - 1) / ((1 << stride) - 1) << own - own / stride % count * stride;
-}
 
 template <bool FIRST, class A, class B>
 const auto &either(const A &first, const B &second) {
@@ -200,127 +233,89 @@ const auto &either(const A &first, const B &second) {
         return second;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
-    matmul_f8_warpgroups(MATMUL_PARAMETERS, const __grid_constant__ tile_map a_map,
-                         const __grid_constant__ tile_map b_map, int spare_bytes,
-                         TENSOR(STORED_SCALE) stored_scale, TENSOR(OUT_SCALES) out_scales) {
-    constexpr int FETCHING_REGISTERS = 40, EVEN = 65536 / THREADS & -8;
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__(CLUSTER, 1, 1)
+    matmul_f8_warpgroups(MATMUL_PARAMETERS, TENSOR(STORED_SCALE) stored_scale,
+                         TENSOR(OUT_SCALES) out_scales, CLUSTER_PARAMETERS) {
+    constexpr int KEPT_REGISTERS = 40; // by the warp that fetches, for its scales
     extern __shared__ staged shared[];
-    const auto &a_matrix = either<SWAPPED>(w, x);
-    const auto &b_matrix = either<SWAPPED>(x, w);
-    using side_a = tile_side<TILE_A, decltype(a_matrix)>;
-    using side_b = tile_side<TILE_B, decltype(b_matrix)>;
-    const int a_rows = SWAPPED ? n : m, b_rows = SWAPPED ? m : n;
-    const int down = ceil_div(a_rows, TILE_A * CLUSTER_A),
-              across = ceil_div(b_rows, TILE_B * CLUSTER_B);
-    const int neighbour = blockIdx.x / SPLIT % NEIGHBOURS;
-    const int below = neighbour % CLUSTER_A, beside = neighbour / CLUSTER_A;
     const int warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0);
     const share_of_k share(ceil_div(k, SCALE_BLOCK));
-    auto for_each_tile = [&](auto visit) {
-        for (int index = blockIdx.x / CLUSTER; index < int(batches) * down * across;
-             index += gridDim.x / CLUSTER) {
-            const tile_place place(index, down, across, 2048 / TILE_A / CLUSTER_A);
-            visit(side_a{a_matrix,
-                         place.batch,
-                         a_rows,
-                         {place.row * CLUSTER_A + below, a_rows, SWAPPED ? 8 : 1}},
-                  side_b{b_matrix,
-                         place.batch,
-                         b_rows,
-                         {place.column * CLUSTER_B + beside, b_rows, SWAPPED ? 1 : 8}});
-        }
-    };
+    const tile_walk<SWAPPED ? 8 : 1, SWAPPED ? 1 : 8> all(batches, m, n, PATCH_ORDER);
+    if (threadIdx.x < SCALE_STAGES)
+        shared->scales_read[threadIdx.x].start(WARPS * WARP);
+    start_block(*shared, WARPGROUPS, a_map, b_map);
 
-    shared->tiles.start(WARPS * NEIGHBOURS);
-    shared->inbox.start();
-    if (threadIdx.x == 0) {
-        a_map.prefetch();
-        b_map.prefetch();
-    }
-    CLUSTER > 1 ? cluster_barrier() : __syncthreads();
-    start_next_kernel();
-
-    stage_ring::position next;
     if (warp < WARPS) {
-        if constexpr (WARPGROUPS > 1)
-            asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
-                EVEN + (EVEN - FETCHING_REGISTERS) / WARPGROUPS & -8));
-        wait_for_previous_kernel();
-        const float stored = stored_scale.present ? stored_scale.row()[0] : 0;
-        for_each_tile([&](side_a a, side_b b) {
+        take_registers<KEPT_REGISTERS>();
+        stage_ring::position next;
+        auto boxes = OUTBOX(RUNS, shared->slots[warp]);
+        all.for_each([&](const block_tile &tile) {
+            const auto &a = tile.a;
+            const auto &b = tile.b;
+            const float stored = stored_scale.present ? stored_scale.row()[0] : 0;
             floats<4> totals[RUNS] = {};
-            multiply(totals, *shared, next, warp / 4, share.steps);
-            if (!shared->inbox.gather(totals) || b.own.first_new >= b_rows)
+            multiply(totals, *shared, next, warp / 4, share.steps, [&] { boxes.send_held(); });
+            if (!shared->inbox.gather(totals) || (!BOX_SLOTS && b.first_new >= all.b_rows))
                 return;
-            const int first = a.own.first + 16 * warp;
+            const int first = a.first + 16 * warp;
             if constexpr (SWAPPED)
-                DESTINATION(a.batch, b.own.first_new, a.own.first_new)
-                    .store_transposed(totals, b.own.first, first);
+                DESTINATION(tile.batch, b.first_new, a.first_new)
+                    .store_transposed(totals, b.first, first);
             else if constexpr (is_same<OUT_TYPE, f8_e4m3>)
-                store_quantized(DESTINATION(a.batch, a.own.first_new, 0), stored, out_scales,
-                                totals, first, b.own.first);
-            else if constexpr (WHOLE_COLUMNS)
-                DESTINATION(a.batch, a.own.first_new, 0).store_inside(totals, first, b.own.first);
+                store_quantized(DESTINATION(tile.batch, a.first_new, 0), stored, out_scales, totals,
+                                first, b.first);
+            else if constexpr (WHOLE_COLUMNS && !BOX_SLOTS)
+                DESTINATION(tile.batch, a.first_new, 0).store_inside(totals, first, b.first);
             else
-                DESTINATION(a.batch, a.own.first_new, b.own.first_new)
-                    .store(totals, first, b.own.first);
+                boxes.store(DESTINATION(tile.batch, a.first_new, b.first_new), totals, first,
+                            b.first);
         });
-        if (NEIGHBOURS > 1) // no block may leave while another can still arrive at its barriers
-            cluster_barrier();
+        boxes.finish();
+        end_block();
         return;
     }
-    if constexpr (WARPGROUPS > 1)
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(FETCHING_REGISTERS));
+    give_up_registers<KEPT_REGISTERS>();
     if (warp > WARPS)
         return;
-    const u16 same_a = blocks_like_this(CLUSTER_B, CLUSTER_A * SPLIT);
-    const u16 same_b = blocks_like_this(CLUSTER_A, SPLIT);
-    // The first steps' weights are fetched while the kernel before this one is still running.
-    int early = weights_settled ? min(min(share.steps, STAGES), HEAD_START) : 0;
-    for_each_tile([&](side_a a, side_b b) {
-        auto fetch = [&](bool of_weights, int step, int index) {
-            stage &empty = shared->tiles.stages[index];
-            barrier &filled = shared->tiles.filled[index];
-            const int at = (share.first + step) * SCALE_BLOCK;
-            const bool is_last = step == share.steps - 1;
-            const bool copies_a = !A_SCALES_ADJOIN && (A_GROUPED || is_last),
-                       copies_b = !B_SCALES_ADJOIN && (B_GROUPED || is_last);
-            if (!of_weights && (copies_a || copies_b)) { // no phase ends before x has come
-                if (copies_a)
-                    shared->a_scales[index].start_copies(a, at);
-                if (copies_b)
-                    shared->b_scales[index].start_copies(b, at);
-                asm volatile(
-                    "cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&filled))
-                    : "memory");
-                __syncwarp();
-            }
-            if (!is_elected())
-                return;
-            if (of_weights)
-                filled.arrive_expecting(sizeof empty - spare_bytes +
-                                        A_SCALES_ADJOIN * a.scale_bytes() +
-                                        B_SCALES_ADJOIN * b.scale_bytes());
-            if (of_weights == SWAPPED) {
-                a.template fetch<CLUSTER_B>(a_map, empty.a, filled, at, beside, same_a);
-                if constexpr (A_SCALES_ADJOIN)
-                    shared->a_scales[index].start_copy(a, at, filled);
-            } else {
-                b.template fetch<CLUSTER_A>(b_map, empty.b, filled, at, below, same_b);
-                if constexpr (B_SCALES_ADJOIN)
-                    shared->b_scales[index].start_copy(b, at, filled);
-            }
-        };
-        for (int step = 0; step < early; step++)
-            fetch(true, step, step);
-        wait_for_previous_kernel();
-        for (int step = 0; step < share.steps; step++, next.advance()) {
-            shared->tiles.wait_until_empty(next);
-            if (step >= early)
-                fetch(true, step, next.stage);
-            fetch(false, step, next.stage);
+    const auto &a_matrix = either<SWAPPED>(w, x);
+    const auto &b_matrix = either<SWAPPED>(x, w);
+    auto fetch = [&](const block_tile &tile, bool of_weights, int step, stage_ring::position to) {
+        const tile_side<TILE_A, decltype(a_matrix)> a = {a_matrix, tile.batch, all.a_rows, tile.a};
+        const tile_side<TILE_B, decltype(b_matrix)> b = {b_matrix, tile.batch, all.b_rows, tile.b};
+        stage &empty = shared->tiles.stages[to.stage];
+        barrier &filled = shared->tiles.filled[to.stage];
+        staged_scales &scales = shared->scales[to.stage % SCALE_STAGES];
+        const int at = (share.first + step) * SCALE_BLOCK;
+        const bool is_last = step == share.steps - 1;
+        if (of_weights && GROUPED)
+            shared->scales_read[to.stage].wait(to.parity ^ 1);
+        else if (of_weights && is_last)
+            shared->scales_read[0].wait(tile.turn % 2 ^ 1);
+        const bool copies_a = !A_SCALES_ADJOIN && (A_GROUPED || is_last),
+                   copies_b = !B_SCALES_ADJOIN && (B_GROUPED || is_last);
+        if (!of_weights && (copies_a || copies_b)) { // no phase ends before x has come
+            if (copies_a)
+                scales.a.start_copies(a, at);
+            if (copies_b)
+                scales.b.start_copies(b, at);
+            asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&filled))
+                         : "memory");
+            __syncwarp();
         }
-        early = 0;
-    });
+        if (!is_elected())
+            return;
+        if (of_weights)
+            filled.arrive_expecting(sizeof empty - spare_bytes + A_SCALES_ADJOIN * a.scale_bytes() +
+                                    B_SCALES_ADJOIN * b.scale_bytes());
+        if (of_weights == SWAPPED) {
+            a.template fetch<sharers_of_a>(a_map, empty.a, filled, at);
+            if constexpr (A_SCALES_ADJOIN)
+                scales.a.start_copy(a, at, filled);
+        } else {
+            b.template fetch<sharers_of_b>(b_map, empty.b, filled, at);
+            if constexpr (B_SCALES_ADJOIN)
+                scales.b.start_copy(b, at, filled);
+        }
+    };
+    fetch_tiles(shared->tiles, all, share.steps, weights_settled, fetch);
 }

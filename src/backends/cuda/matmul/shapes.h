@@ -31,17 +31,58 @@ staged_shape shape_for_rows_staged(const problem *problem, const capabilities *d
 // The shared memory for staged_weights.cuh's copy of so many tiles of a packed w.
 int shape_staged_weight_bytes(const view *w, int tiles);
 
-// ---- warpgroup_shapes.c ----
+// ---- cluster_shapes.c ----
 
-// For warpgroup_matrix.cu. Operand a is x and b is w, unless they are swapped.
+// For outbox.cuh: the boxes across a tile. With none, outputs go straight from their registers.
+typedef struct box_shape {
+    int count, slots, held;
+} box_shape;
+
+// For cluster_tiles.cuh. Operand a is x and b is w, unless they are swapped.
 typedef struct matrix_shape {
     int tile_a, tile_b;
     int cluster_a, cluster_b; // blocks along each, which share their tiles of the other
     int split;                // blocks along k
     int own_shares;           // of k, that each of them sums apart
     bool swapped;
-    bool take_turns; // two warpgroups have a tile each, rather than 64 rows of one
+    bool take_turns;      // two warpgroups have a tile each, rather than 64 rows of one
+    int patch_a, patch_b; // if not 0, these are the clusters, and those above only a follower's
+    bool turns_back;
+    box_shape boxes;
 } matrix_shape;
+
+// How the device takes a product's patches, each of which is so many tiles along a and b.
+typedef struct patch_rounds {
+    int along_a, along_b;
+    int64_t patches, rounds;
+    int64_t each; // no more than the rounds need: those of one then share more of their operands
+    int64_t led;  // of each round; a follower has the rest
+} patch_rounds;
+
+patch_rounds shape_rounds(const problem *problem, const capabilities *device, matrix_shape shape);
+
+// How many clusters of so many blocks the device runs at once, with a block to a multiprocessor.
+int64_t shape_clusters_at_once(const capabilities *device, int blocks);
+
+// Of two limits the greater counts, and both do where they are close.
+double shape_soft_max(double first, double second);
+
+// Gives patches to a shape that takes so many cycles, if they pay. Returns its cycles then.
+double shape_add_patches(const problem *problem, const capabilities *device, matrix_shape *shape,
+                         double cycles);
+
+enum { BOX_ROWS = 16, BOX_REGISTERS = 16, STAGES_BESIDE_BOXES = 4 };
+
+// What a kernel can spare for boxes: shared memory, and registers for so many to be held.
+typedef struct box_room {
+    int bytes, held;
+} box_room;
+
+box_shape shape_boxes(const problem *problem, const capabilities *device, matrix_shape shape,
+                      box_room room);
+int shape_box_bytes(matrix_shape shape);
+
+// ---- warpgroup_shapes.c ----
 
 // For warpgroup_packed.cu.
 typedef struct packed_shape {
@@ -55,6 +96,7 @@ typedef struct packed_shape {
 typedef struct shared_layout {
     int room_bytes, stage_bytes, most_stages;
     int outputs, split; // of a tile
+    int box_bytes;
 } shared_layout;
 
 shared_layout shape_matrix_layout(const capabilities *device, matrix_shape shape);
@@ -69,18 +111,7 @@ packed_shape shape_for_warpgroup_packed(const problem *problem, const capabiliti
 // How many rows of its clusters' tiles a product goes down before it goes across.
 int shape_band(matrix_shape shape, int64_t rounds);
 
-// How many clusters of so many blocks the device runs at once, with a block to a multiprocessor.
-int64_t shape_clusters_at_once(const capabilities *device, int blocks);
-
 // ---- f8_shapes.c ----
-
-// For f8_warpgroups.cu, with the fields of a matrix_shape.
-typedef struct f8_shape {
-    int tile_a, tile_b;
-    int cluster_a, cluster_b;
-    int split;
-    bool swapped;
-} f8_shape;
 
 enum { F8_QUANTIZING_TILE = 2 * SCALE_BLOCK }; // its tile_b where out is f8_e4m3
 
@@ -88,6 +119,7 @@ typedef struct f8_memory {
     int stages, bytes;
 } f8_memory;
 
-f8_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device);
-f8_memory shape_f8_memory(const capabilities *device, f8_shape shape);
-int shape_f8_band(f8_shape shape); // the columns of one wgmma
+matrix_shape shape_for_f8_warpgroups(const problem *problem, const capabilities *device);
+f8_memory shape_f8_memory(const problem *problem, const capabilities *device, matrix_shape shape);
+bool shape_f8_has_one_scale(const problem *problem, matrix_shape shape); // for all of operand b
+int shape_f8_band(matrix_shape shape);                                   // the columns of one wgmma

@@ -2,24 +2,8 @@
 #pragma once
 
 #include "common/hopper.cuh"
+#include "matmul/registers.cuh"
 #include "matmul/weight_tile.cuh"
-
-// The last four warps of a block fetch, and give the others the registers that they do not need.
-constexpr int FETCHING_WARPS = 4, FETCHING_REGISTERS = 32;
-constexpr bool TRADES_REGISTERS = THREADS * RESIDENT > 256; // up to there, all may have the most
-
-inline void give_up_registers() {
-    if constexpr (TRADES_REGISTERS)
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(FETCHING_REGISTERS));
-}
-
-inline void take_registers() {
-    constexpr int EVEN = 65536 / (THREADS * RESIDENT) & -8;
-    constexpr int TAKERS = THREADS < 256 ? 1 : THREADS / 128 - 1;
-    if constexpr (TRADES_REGISTERS)
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(
-            EVEN + (EVEN - FETCHING_REGISTERS) / TAKERS & -8));
-}
 
 // COUNT tiles that follow each other along k, from a multiple of COUNT on.
 template <class layout, int COUNT>

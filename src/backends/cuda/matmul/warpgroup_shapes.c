@@ -6,12 +6,6 @@
 #include "backends/cuda/matmul/sum_order.h"
 #include "backends/cuda/matmul/tile_plans.h"
 
-// A cluster stays within one group of 16 or so multiprocessors, which large ones do not fill.
-int64_t shape_clusters_at_once(const capabilities *device, int blocks) {
-    int units = device->compute_units;
-    return max_i64((blocks > 4 ? units * 7 / 8 : blocks > 2 ? units * 10 / 11 : units) / blocks, 1);
-}
-
 // Into how many shares k may be split: none is shorter than 4 steps.
 static int64_t most_shares(const problem *problem) {
     return clamp_i64(problem->axes[MATMUL_K] / (4L * TILE_K), 1, 8);
@@ -19,7 +13,7 @@ static int64_t most_shares(const problem *problem) {
 
 int shape_fixed_bytes(shared_layout layout) {
     enum { RING_BARRIER_BYTES = 1024, INBOX_BARRIER_BYTES = 16 };
-    return RING_BARRIER_BYTES + INBOX_BARRIER_BYTES +
+    return RING_BARRIER_BYTES + INBOX_BARRIER_BYTES + layout.box_bytes +
            layout.outputs / layout.split * (layout.split - 1) * (int)sizeof(float);
 }
 
@@ -33,7 +27,8 @@ shared_layout shape_matrix_layout(const capabilities *device, matrix_shape shape
                            .stage_bytes = (shape.tile_a + shape.tile_b) * TILE_LINE_BYTES,
                            .most_stages = 24,
                            .outputs = shape.tile_a * shape.tile_b,
-                           .split = shape.split};
+                           .split = shape.split,
+                           .box_bytes = shape_box_bytes(shape)};
 }
 
 // ---- warpgroup_matrix ----
@@ -118,15 +113,6 @@ static covering cover(int64_t rows, int tile, int blocks_along, int sharers) {
                       .fetched = lines / sharers};
 }
 
-// Of two limits the greater counts, and both do where they are close.
-static double soft_max(double first, double second) {
-    for (int i = 0; i < 3; i++) {
-        first *= first;
-        second *= second;
-    }
-    return sqrt(sqrt(sqrt(first + second)));
-}
-
 // A line costs L2 most when a few clusters all want it while it is still on its way from memory.
 static double contended_lines(covering operand, int64_t readers) {
     return readers > 1 ? operand.fetched / sqrt((double)readers) : 0;
@@ -153,24 +139,44 @@ static double own_step_cycles(matrix_shape shape, double lines, int stages, bool
     const double row_of_a_cycles = recasts ? 1 : 0.182, least_step = 170, line_cycles = 1.22,
                  fetch_latency = 2000;
     double multiplying =
-        soft_max(tensor_step_cycles(shape) + row_of_a_cycles * shape.tile_a, least_step);
-    return soft_max(multiplying, soft_max(line_cycles * lines, fetch_latency / (stages - 1)));
+        shape_soft_max(tensor_step_cycles(shape) + row_of_a_cycles * shape.tile_a, least_step);
+    return shape_soft_max(multiplying,
+                          shape_soft_max(line_cycles * lines, fetch_latency / (stages - 1)));
 }
 
 // With this share of the multiprocessors busy. The more multiply, the lower the clock.
 static double step_cycles(matrix_shape shape, double own, double shared, double busy) {
-    return soft_max(own, shared * sqrt(busy * sqrt(busy))) +
+    return shape_soft_max(own, shared * sqrt(busy * sqrt(busy))) +
            0.0742 * busy * tensor_step_cycles(shape);
 }
 
-// A residual takes as many trips to L2 as it fills the registers that destination.cuh gives it.
-static double ending_cycles(matrix_shape shape, bool has_residual) {
+// Registers are those that a thread has once spare warps have given up theirs. Held boxes leave in
+// the steps that outbox.cuh gives them.
+static box_shape matrix_boxes(const problem *problem, const capabilities *device,
+                              matrix_shape shape) {
+    enum { LOOP_REGISTERS = 32, STEPS_A_BOX = 2 };
+    int registers = (shape.tile_a > 128 ? 160 : 240) - shape.tile_b / 2 - LOOP_REGISTERS;
+    int64_t steps = ceil_div(problem->axes[MATMUL_K], TILE_K);
+    shared_layout layout = shape_matrix_layout(device, shape);
+    box_room room = {
+        .bytes = layout.room_bytes - shape_fixed_bytes(layout) -
+                 STAGES_BESIDE_BOXES * layout.stage_bytes,
+        .held = shape.own_shares > 1
+                    ? 0
+                    : (int)min_i64(registers / BOX_REGISTERS, (steps - 1) / STEPS_A_BOX),
+    };
+    return shape_boxes(problem, device, shape, room);
+}
+
+// A residual takes as many trips to L2 as it fills the registers that destination.cuh gives it. The
+// tensor cores wait for this share of the stores.
+static double ending_cycles(matrix_shape shape, bool has_residual, double waited_share) {
     const double least = 1150, store_cycles = 0.0782, transposing_cycles = 0.03,
                  sent_sum_cycles = 0.318, trip_cycles = 900;
     double outputs = (double)shape.tile_a * shape.tile_b / shape.split;
     double trips = has_residual ? shape.tile_b / (shape.swapped ? 64.0 : 112.0) : 0;
     return least + trips * trip_cycles +
-           outputs * (store_cycles + transposing_cycles * shape.swapped +
+           outputs * (store_cycles * waited_share + transposing_cycles * shape.swapped +
                       sent_sum_cycles * (shape.split - 1));
 }
 
@@ -210,15 +216,22 @@ static double estimate_matrix(const problem *problem, const view *x, const capab
     bool shares_both = a.clusters > 1 && b.clusters > 1;
     if (shares_both && shape.cluster_a > 2 * shape.cluster_b && is_better_across(shape))
         cache *= 0.83; // what going across saves, with the cluster that it helps most
-    double shared = soft_max(cache, memory_step_cycles(a, b));
+    double shared = shape_soft_max(cache, memory_step_cycles(a, b));
     double steps = (double)ceil_div(k, TILE_K * shape.split);
-    double ending = ending_cycles(shape, problem->views[MATMUL_RESIDUAL].rank) +
-                    (shape.own_shares - 1) * (100.0 + shape.tile_b);
+    bool loads_residual = problem->views[MATMUL_RESIDUAL].rank && !shape.boxes.count;
+    double ending =
+        ending_cycles(shape, loads_residual, 1) + (shape.own_shares - 1) * (100.0 + shape.tile_b);
     double busy_for_each = (double)blocks / device->compute_units;
     double full = steps * step_cycles(shape, own, shared, busy_for_each * (double)at_once);
     double last = steps * step_cycles(shape, own, shared,
                                       busy_for_each * (double)(clusters - full_rounds * at_once));
-    full = shape.take_turns ? fmax(full, ending) : full + ending;
+    if (shape.take_turns)
+        full = fmax(full, ending);
+    else if (shape.boxes.count)
+        full += ending_cycles(
+            shape, false, 1 - (shape.boxes.slots + shape.boxes.held) / (double)shape.boxes.count);
+    else
+        full += ending;
     // The next kernel can start early only on multiprocessors that this one leaves free.
     double starting = launch_cycles + (blocks > 1 ? cluster_cycles : 0) +
                       (2 * clusters > at_once ? late_launch_cycles : 0);
@@ -262,15 +275,19 @@ matrix_shape shape_for_warpgroup_matrix(const problem *problem, const view *x,
                              .swapped = i % 2,
                              .take_turns = kind->take_turns};
         for (next.tile_b = kind->tile_b[0]; next.tile_b <= kind->tile_b[1]; next.tile_b += 8) {
-            double cycles = is_candidate(problem, x, next)
-                                ? kind->slowness[i % 2] * estimate_matrix(problem, x, device, next)
-                                : INFINITY;
+            if (!is_candidate(problem, x, next))
+                continue;
+            matrix_shape whole = next;
+            whole.boxes = matrix_boxes(problem, device, next);
+            double cycles = kind->slowness[i % 2] * estimate_matrix(problem, x, device, whole);
+            cycles = shape_add_patches(problem, device, &whole, cycles);
             if (cycles < fewest) {
                 fewest = cycles;
-                best = next;
+                best = whole;
             }
         }
     }
+    best.turns_back = best.patch_a && !problem->invariant;
     return best;
 }
 
