@@ -1,5 +1,6 @@
 // Which CUDA variant takes a call. Plans need no device, so this runs without a GPU.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "backends/cuda/cuda.h"
@@ -86,11 +87,14 @@ static words order_of(const test_case *test_case, capabilities gpu) {
     words order = {""};
     string_append(order.string, sizeof order.string, "order %d", chosen->order);
     const dispatch *product = &plan.dispatches[plan.dispatch_count - 1];
+    long parts = 1; // of k: blocks may share it, and each may sum several shares apart
     for (int i = 0; i < product->define_count; i++) {
         const define *next = &product->defines[i];
-        if (strcmp(next->name, warps_take_turns(chosen) ? "THREADS" : "SPLIT") == 0)
-            string_append(order.string, sizeof order.string, " %s", next->value);
+        if (strcmp(next->name, warps_take_turns(chosen) ? "THREADS" : "SPLIT") == 0 ||
+            strcmp(next->name, "OWN_SHARES") == 0)
+            parts *= strtol(next->value, NULL, 10);
     }
+    string_append(order.string, sizeof order.string, " %ld", parts);
     return order;
 }
 
