@@ -21,9 +21,10 @@ static void plan_loaded(const problem *problem, mma_shape shape, int x_terms, pl
                     problem->axes[MATMUL_K] % (64 * shape.warps * shape.depth) == 0);
 }
 
-static void plan_staged(const problem *problem, const capabilities *device, staged_shape shape,
-                        int x_terms, plan *plan) {
+static void plan_staged(const problem *problem, const capabilities *device, int rows, int x_terms,
+                        plan *plan) {
     enum { X_LINE_BYTES = 144, BARRIER_BYTES = 256 };
+    staged_shape shape = shape_for_rows_staged(problem, device, rows, x_terms);
     int64_t m = problem->axes[MATMUL_M];
     dispatch *kernel = plan_rows(problem, plan, "matmul/rows_staged.cu", "matmul_rows_staged",
                                  WARP * (shape.warps + FETCHING_WARPS), shape.rows, shape.tiles);
@@ -53,8 +54,7 @@ static const char *plan_few_rows(const problem *problem, const capabilities *dev
     if (!w->packing && problem->axes[MATMUL_M] > 128 && !problem->invariant)
         return "takes at most 128 rows of float weights, unless invariant";
     if (shape_pays_to_stage(problem, device))
-        plan_staged(problem, device, shape_for_rows_staged(problem, device, MATMUL_FEW_ROWS),
-                    x_terms, plan);
+        plan_staged(problem, device, MATMUL_FEW_ROWS, x_terms, plan);
     else
         plan_loaded(problem, shape_for_rows_mma(problem, device), x_terms, plan);
     return NULL;
@@ -86,6 +86,6 @@ const char *cuda_plan_sixteen_rows(const problem *problem, const capabilities *d
         return "takes 9 to 16 rows, and is not invariant";
     if (problem->axes[MATMUL_K] > LONGEST_AXIS)
         return "takes k up to 2^30";
-    plan_staged(problem, device, shape_for_rows_staged(problem, device, ROWS), 1, plan);
+    plan_staged(problem, device, ROWS, 1, plan);
     return NULL;
 }

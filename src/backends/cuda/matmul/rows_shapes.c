@@ -70,22 +70,29 @@ bool shape_pays_to_stage(const problem *problem, const capabilities *device) {
            share * steps >= LEAST_TILES && (format_of(w->type)->integer_bits < 8 || share > 10);
 }
 
-// A block takes as many tiles as it has registers and room for, since they share its work on x. The
-// ring holds just enough to keep memory busy: more would delay the loads of x, which queue behind
-// it.
-staged_shape shape_for_rows_staged(const problem *problem, const capabilities *device, int rows) {
+// A block takes as many tiles as it has registers and room for, since they share its work on x. But
+// where that is little, two blocks hide each other's waits better than one. The ring holds just
+// enough to keep memory busy: more would delay the loads of x, which queue behind it.
+staged_shape shape_for_rows_staged(const problem *problem, const capabilities *device, int rows,
+                                   int x_terms) {
     enum { RING_BYTES = 64 * KIB, MOST_TILES = 8, MOST_STAGES = 4 };
+    enum { PAIRED_STAGES = 3, PAIRED_RING_BYTES = 96 * KIB }; // of each of the two
+    const view *w = &problem->views[MATMUL_W];
     int64_t share = share_of_tiles(problem, device);
     int warps = share > 4 ? MOST_WARPS / 2 : rows > 8 ? 12 : MOST_WARPS;
     int resident = rows == 8 && warps == 8 ? 2 : 1;
-    int tile_bytes = shape_staged_weight_bytes(&problem->views[MATMUL_W], warps);
+    int tile_bytes = shape_staged_weight_bytes(w, warps);
     int64_t most_tiles = clamp_i64((resident == 2 ? 48 : 72) * KIB / tile_bytes, 1, MOST_TILES);
-    int64_t blocks = share <= most_tiles ? 1 : round_up(ceil_div(share, most_tiles), resident);
-    int64_t tiles = ceil_div(share, blocks);
+    // Halving an odd share adds a tile, which is too dear where unpacking looks up levels.
+    bool pairs = resident == 2 && x_terms == 1 && !(share % 2 && format_of(w->type)->levels);
+    int64_t blocks = ceil_div(share, most_tiles);
+    int64_t tiles = ceil_div(share, blocks > 1 || pairs ? round_up(blocks, resident) : 1);
+    int64_t stages = pairs && PAIRED_STAGES * tiles * tile_bytes <= PAIRED_RING_BYTES
+                         ? PAIRED_STAGES
+                         : clamp_i64(RING_BYTES / (tiles * tile_bytes), 2, MOST_STAGES);
     return (staged_shape){.rows = rows,
                           .warps = warps,
                           .tiles = (int)tiles,
-                          .stages =
-                              (int)clamp_i64(RING_BYTES / (tiles * tile_bytes), 2, MOST_STAGES),
+                          .stages = (int)stages,
                           .resident = resident};
 }

@@ -26,7 +26,8 @@ typedef struct staged_shape {
 // The warps set the order of the sum, so up to 8 rows these three look at w alone.
 bool shape_pays_to_stage(const problem *problem, const capabilities *device);
 mma_shape shape_for_rows_mma(const problem *problem, const capabilities *device);
-staged_shape shape_for_rows_staged(const problem *problem, const capabilities *device, int rows);
+staged_shape shape_for_rows_staged(const problem *problem, const capabilities *device, int rows,
+                                   int x_terms);
 
 // The shared memory for staged_weights.cuh's copy of so many tiles of a packed w.
 int shape_staged_weight_bytes(const view *w, int tiles);
