@@ -125,6 +125,9 @@ const char *const attention_check_cases[] = {
      "data=normal"),
     ("rows=70 ctx=1060 capacity=300 heads=128 kv_heads=128 head_dim=128,256 kv=f16 causal=1 "
      "window=24 invariant=1 data=normal"),
+    // Enough short sequences, of three tiles each, that their tiles are dealt in pairs
+    ("batch=37 rows=17 ctx=20 heads=64 kv_heads=4 head_dim=16 q=f16 kv=f16 out=f16 causal=1 "
+     "data=normal"),
     // A cache that fewer rows could wrap, and these cannot
     ("rows=300 ctx=300 capacity=300 heads=2 kv_heads=1 head_dim=64 kv=f16 window=100 causal=1 "
      "positions=none invariant=1"),

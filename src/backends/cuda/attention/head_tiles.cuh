@@ -18,6 +18,14 @@ struct head_tile : shared_lines<ROWS * ceil_div(WIDTH, 64)> {
         return this->piece(line_of(row, column), column % 64 / 8);
     }
 
+    // The piece so many rows and columns on from another. It is for constant steps that share no
+    // bit with the start: the swizzle then costs one xor, which many steps have in common.
+    uint4 &piece_beyond(int row, int column, int rows, int columns) {
+        const u32 start = (char *)&piece_at(row, column) - (char *)this;
+        const u32 swizzled = start ^ (rows % 8 ^ columns % 64 / 8) * sizeof(uint4);
+        return ((uint4 *)((char *)this + swizzled))[8 * line_of(rows, columns)];
+    }
+
     // By the threads 0 to COPIERS − 1 of a group, for COUNT rows. Takes any tile, even one that
     // wraps, or that reaches slots which nobody sees.
     template <int COPIERS, int COUNT = ROWS, class side>
@@ -52,11 +60,12 @@ inline int query_of_lane(int lower) {
     return first_query_of_warp() + threadIdx.x % WARP / 4 + 8 * lower;
 }
 
-// How a warp's lanes share its 16 queries: LANES to a query, each with runs of 8 values.
+// How a warp's lanes share its 16 queries, or their results: LANES to each, with runs of 8 values.
+template <int WIDTH>
 struct query_lanes {
-    static constexpr int LANES = HEAD_DIM <= 64 ? 8 : HEAD_DIM <= 128 ? 16 : 32;
+    static constexpr int LANES = WIDTH <= 64 ? 8 : WIDTH <= 128 ? 16 : 32;
     static constexpr int AT_ONCE = WARP / LANES, TURNS = 16 / AT_ONCE;
-    static constexpr int RUNS = ceil_div(HEAD_DIM, 8 * LANES);
+    static constexpr int RUNS = ceil_div(WIDTH, 8 * LANES);
 
     static int column_of(int run) {
         return (run * LANES + threadIdx.x % LANES) * 8;
@@ -67,19 +76,33 @@ struct query_lanes {
     }
 
     static bool has(int run) {
-        return 8 * RUNS * LANES == HEAD_DIM || column_of(run) < HEAD_DIM;
+        return 8 * RUNS * LANES == WIDTH || column_of(run) < WIDTH;
+    }
+
+    static eight_halves &piece_of(query_tile &tile, int turn, int run) {
+        return (eight_halves &)tile.piece_beyond(query_of(0), column_of(0), turn * AT_ONCE,
+                                                 run * LANES * 8);
+    }
+
+    // In q or `out`. Each lane finds one query's row, whatever the turn, and hands it to the
+    // others.
+    template <class operand>
+    static auto row_of(operand all, const item &work, int turn) {
+        const int found = first_query_of_warp() + threadIdx.x % 16;
+        auto row = rows_of(all, work.batch).row(work.row_of(found), work.head_of(found));
+        row.start = __shfl_sync(ALL_LANES, row.start, turn * AT_ONCE + threadIdx.x % WARP / LANES);
+        return row;
     }
 };
 
 // A lane's values of some turns, as q has them. They are loaded well before they are used.
-struct loaded_queries : query_lanes {
+struct loaded_queries : query_lanes<HEAD_DIM> {
     static constexpr int HELD = TURNS >> RUNS - 1; // turns that the registers hold at once
     using run_of_q = vector<Q_TYPE::stored, 8>;
     run_of_q runs[HELD][RUNS];
 
     void load_turn(TENSOR(Q) q, const item &work, int turn) {
-        const auto own =
-            rows_of(q, work.batch).row(work.row_of(query_of(turn)), work.head_of(query_of(turn)));
+        const auto own = row_of(q, work, turn);
         UNROLL
         for (int run = 0; run < RUNS; run++) {
             run_of_q &to = runs[turn % HELD][run];
@@ -103,7 +126,7 @@ struct loaded_queries : query_lanes {
         UNROLL
         for (int i = 0; i < 4; i++)
             halves[i] = is_same<Q_TYPE, multiplied>
-                            ? ((const u32 *)&run)[i] ^ (__float_as_int(factor) < 0 ? 0x80008000 : 0)
+                            ? ((const u32 *)&run)[i] ^ (NEGATES ? 0x80008000 : 0)
                             : round_pair<multiplied>(Q_TYPE::widen(run[2 * i]) * factor,
                                                      Q_TYPE::widen(run[2 * i + 1]) * factor);
         return halves;
@@ -133,8 +156,7 @@ struct loaded_queries : query_lanes {
             UNROLL
             for (int run = 0; run < RUNS; run++)
                 if (has(run))
-                    (eight_halves &)tile.piece_at(query_of(turn), column_of(run)) =
-                        rounded(own[run], copysignf(factor, scale));
+                    piece_of(tile, turn, run) = rounded(own[run], NEGATES ? -factor : factor);
             if (turn + HELD < TURNS)
                 load_turn(q, work, turn + HELD);
         }

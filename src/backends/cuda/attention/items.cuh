@@ -27,7 +27,7 @@ struct item {
     int first_column; // of its slice; the last slice may overlap the one before
     task listed;
 
-    item(u32 index, const task *tasks) : listed(tasks[index / SLICES / KV_HEADS]) {
+    item(u32 index, const task &listed_) : listed(listed_) {
         first_column = min(index % SLICES * SLICE, VALUE_DIM - SLICE);
         kv_head = index / SLICES % KV_HEADS;
         share = 0;
@@ -37,16 +37,22 @@ struct item {
         batch = listed.batch;
     }
 
-    // Later rows see more keys, so they go first.
+    // Later rows see more keys, so they go first; or, if PAIRED, in turns with the earliest.
     item(u32 index, int rows, int spread_) : spread(SPREAD ? spread_ : 1) {
-        first_column = min(index % SLICES * SLICE, VALUE_DIM - SLICE);
-        index /= SLICES;
-        const u32 tiles = ceil_div(rows * GROUP, QUERIES), rest = index / KV_HEADS / spread;
-        kv_head = index % KV_HEADS;
-        share = index / KV_HEADS % spread;
-        first_query = (tiles - 1 - rest % tiles) * QUERIES;
+        const u32 tiles = ceil_div(rows * GROUP, QUERIES);
+        auto digit = [&](u32 base) {
+            const u32 lowest = index % base;
+            index /= base;
+            return lowest;
+        };
+        u32 tile = PAIRED ? digit(tiles) : 0;
+        first_column = min(digit(SLICES) * SLICE, VALUE_DIM - SLICE);
+        kv_head = digit(KV_HEADS);
+        share = digit(spread);
+        tile = !PAIRED ? tiles - 1 - digit(tiles) : tile % 2 ? tile / 2 : tiles - 1 - tile / 2;
+        first_query = tile * QUERIES;
         last_query = min(first_query + QUERIES, rows * GROUP) - 1;
-        batch = rest / tiles;
+        batch = index;
     }
 
     bool has(int query) const {
@@ -80,16 +86,33 @@ struct item {
     }
 };
 
+// All that an item is made from.
+struct ticket {
+    u32 index;
+    task listed;
+};
+
 struct item_list {
     int count;
     const task *tasks;
     u32 *taken;
     int rows, spread;
 
-    item operator[](u32 index) const {
+    ticket ticket_for(u32 index) const {
+        ticket made = {index};
+        if (SCHEDULED && has(made))
+            made.listed = tasks[index / SLICES / KV_HEADS];
+        return made;
+    }
+
+    bool has(const ticket &wanted) const {
+        return wanted.index < count;
+    }
+
+    item operator[](const ticket &wanted) const {
         if constexpr (SCHEDULED)
-            return {index, tasks};
+            return {wanted.index, wanted.listed};
         else
-            return {index, rows, spread};
+            return {wanted.index, rows, spread};
     }
 };

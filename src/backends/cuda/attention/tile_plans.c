@@ -47,6 +47,7 @@ static void define_tiles(dispatch *kernel, const problem *problem, tile_shape sh
     dispatch_define(kernel, "KEYS", shape.keys);
     dispatch_define(kernel, "SLICE", slice_width(problem));
     dispatch_define(kernel, "SPREAD", spreads);
+    dispatch_define(kernel, "NEGATES", attention_scale(problem) < 0);
 }
 
 static dispatch *plan_join(const problem *problem, plan *plan) {
@@ -199,7 +200,9 @@ const char *cuda_plan_warp_tiles(const problem *problem, const capabilities *dev
     tile_shape shape = {"attention/warp_tiles.cu", "attention_warp_tiles", 64, 64, 4 * WARP};
     while (shape.keys > 16 && staged_bytes(problem, shape, 1) > device->shared_bytes)
         shape.keys /= 2;
-    plan_tiles(problem, device, shape, plan)->shared_bytes = staged_bytes(problem, shape, 1);
+    dispatch *kernel = plan_tiles(problem, device, shape, plan);
+    dispatch_define(kernel, "PAIRED", false);
+    kernel->shared_bytes = staged_bytes(problem, shape, 1);
     return NULL;
 }
 
@@ -229,9 +232,18 @@ static int choose_warpgroups(const problem *problem, const capabilities *device)
     return queries_in_group(problem) > 64 && queries > 64L * device->compute_units ? 2 : 1;
 }
 
+// Of several causal sequences, the items get shorter and start again, which may keep step with any
+// way of dealing them singly. A long one and a short one are the same work wherever they are,
+// so they go in pairs, unless the last round of those would leave too many blocks idle.
+static bool takes_pairs(const problem *problem, const capabilities *device, int64_t items) {
+    return !is_scheduled(problem) && problem->axes[ATTENTION_BATCH] > 1 &&
+           problem->parameters[ATTENTION_CAUSAL] != 0 &&
+           (double)items >= 0.8 * (double)round_up(items, 2L * device->compute_units);
+}
+
 const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities *device,
                                       plan *plan) {
-    enum { BARRIER_BYTES = 1024, DEALER_BYTES = 64 };
+    enum { BARRIER_BYTES = 1024, DEALER_BYTES = 128 };
     const char *refusal = device->architecture == 90 ? refuse_tiles(problem) : NEEDS_HOPPER;
     if (refusal)
         return refusal;
@@ -247,6 +259,7 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
                      staged_bytes(problem, shape, 3) + SPARE_BYTES <= device->shared_bytes;
     int stages = has_third ? 3 : 2;
     dispatch *kernel = plan_tiles(problem, device, shape, plan);
+    dispatch_define(kernel, "PAIRED", takes_pairs(problem, device, kernel->groups));
     kernel->groups = min_i64(kernel->groups, device->compute_units);
     kernel->shared_bytes = staged_bytes(problem, shape, stages) + SPARE_BYTES;
     if (is_f8(problem)) // a tile of each as it comes, at half the size

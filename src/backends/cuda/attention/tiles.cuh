@@ -105,13 +105,12 @@ struct attended {
                 each[i / 2 % 2].joined(sums[i / 4][i % 4], other.sums[i / 4][i % 4]);
     }
 
-    // Calls store(column, two sums) for the lane's share of one of its queries.
+    // Calls store(column, two sums) for the lane's share of each 8 columns of one of its queries.
     template <class storer>
     void for_each_pair(int lower, storer store) const {
         UNROLL
         for (int i = 0; i < SLICE / 8; i++)
-            store(8 * i + int(threadIdx.x % 4 * 2),
-                  floats<2>{sums[i][2 * lower], sums[i][2 * lower + 1]});
+            store(8 * i, floats<2>{sums[i][2 * lower], sums[i][2 * lower + 1]});
     }
 
     // In result_of(row, head).
@@ -124,7 +123,7 @@ struct attended {
                 continue;
             span_result &result = *result_of(work.row_of(query), work.head_of(query));
             for_each_pair(lower, [&](int column, floats<2> pair) {
-                store_whole(result.sums + work.first_column + column, pair);
+                store_whole(result.sums + work.first_column + column + threadIdx.x % 4 * 2, pair);
             });
             if (threadIdx.x % 4 == 0)
                 result.softmax = softmax[lower];
@@ -136,9 +135,6 @@ struct attended {
     void store(const item &work, const ending &end, floats<2> sinks, query_tile &room) {
         constexpr bool IS_STAGED =
             sizeof(OUT_TYPE::stored) == 2 && OUT_ALIGNED && SLICE <= ceil_div(HEAD_DIM, 64) * 64;
-        auto row_of_out = [&](int query) {
-            return rows_of(end.out, work.batch).row(work.row_of(query), work.head_of(query));
-        };
         UNROLL
         for (int lower = 0; lower < 2; lower++) {
             const int query = query_of_lane(lower);
@@ -149,32 +145,32 @@ struct attended {
             if (IS_STAGED)
                 for_each_pair(lower, [&](int column, floats<2> pair) {
                     pair = normalized(pair);
-                    ((u32 *)&room.piece_at(query, u32(column) / 8 * 8))[threadIdx.x % 4] =
-                        round_pair<OUT_TYPE>(pair[0], pair[1]);
+                    uint4 &piece = room.piece_beyond(query_of_lane(0), 0, 8 * lower, column);
+                    ((u32 *)&piece)[threadIdx.x % 4] = round_pair<OUT_TYPE>(pair[0], pair[1]);
                 });
             else if (work.has(query))
                 for_each_pair(lower, [&](int column, floats<2> pair) {
-                    row_of_out(query).store(work.first_column + column, VALUE_DIM,
-                                            normalized(pair));
+                    rows_of(end.out, work.batch)
+                        .row(work.row_of(query), work.head_of(query))
+                        .store(work.first_column + column + int(threadIdx.x % 4 * 2), VALUE_DIM,
+                               normalized(pair));
                 });
         }
         if constexpr (IS_STAGED) {
-            constexpr int PIECES = SLICE / 8;
-            eight_halves pieces[PIECES / 2];
-            auto query_of = [](int i) {
-                return first_query_of_warp() + (i * WARP + threadIdx.x % WARP) / PIECES;
-            };
-            auto column_of = [](int i) { return (i * WARP + threadIdx.x % WARP) % PIECES * 8; };
+            using lanes = query_lanes<SLICE>;
+            eight_halves pieces[lanes::TURNS];
             __syncwarp();
             UNROLL
-            for (int i = 0; i < PIECES / 2; i++)
-                pieces[i] = (const eight_halves &)room.piece_at(query_of(i), column_of(i));
+            for (int turn = 0; turn < lanes::TURNS; turn++)
+                pieces[turn] = lanes::has(0) ? lanes::piece_of(room, turn, 0) : eight_halves{};
             __syncwarp();
             UNROLL
-            for (int i = 0; i < PIECES / 2; i++)
-                if (work.has(query_of(i)))
-                    *(eight_halves *)row_of_out(query_of(i))
-                         .address(work.first_column + column_of(i)) = pieces[i];
+            for (int turn = 0; turn < lanes::TURNS; turn++) {
+                auto *to = lanes::row_of(end.out, work, turn)
+                               .address(work.first_column + lanes::column_of(0));
+                if (lanes::has(0) && work.has(lanes::query_of(turn)))
+                    store_whole((u32 *)to, pieces[turn]);
+            }
         }
     }
 };

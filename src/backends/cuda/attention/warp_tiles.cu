@@ -52,7 +52,7 @@ KERNEL attention_warp_tiles(TILE_PARAMETERS) {
         wait_for_previous_kernel();
     const item_list list = ITEM_LIST;
     for (u32 index = blockIdx.x; index < list.count; index += gridDim.x) {
-        const item work = list[index];
+        const item work = list[list.ticket_for(index)];
         const sequence own = SEQUENCE_OF(work);
         own.wait();
         loaded_queries queries;

@@ -28,32 +28,38 @@ struct staged {
     raw_tile<HEAD_DIM> raw_keys;
     raw_tile<SLICE> raw_values;
 #endif
-    ring<u32, 2> items; // see dealer
+    ring<ticket, 2> tickets; // see dealer
 };
 
 // Finds a block's next item, for each of its warps. Without a schedule, items get shorter as they
-// go, so the blocks are dealt them back and forth. With one, a producer that `leads` takes the
-// first that is left, and tells the other warps.
+// go, so the blocks are dealt them back and forth, or else two at a time if they are PAIRED. With
+// one, a producer that `leads` takes the first that is left, and hands the other warps its task:
+// so little is left of L1 that each would wait for L2.
 struct dealer {
-    ring<u32, 2> &items;
-    u32 *taken;
+    ring<ticket, 2> &tickets;
+    const item_list list;
     u32 round = 0;
 
-    u32 next(bool leads) {
+    ticket first() const {
+        return list.ticket_for(PAIRED ? 2 * blockIdx.x : blockIdx.x);
+    }
+
+    ticket next(bool leads) {
         const ring_position<2> at = {int(round % 2), round / 2 % 2};
         round++;
+        if (PAIRED)
+            return {2 * (round / 2 * gridDim.x + blockIdx.x) + round % 2};
         if (!SCHEDULED)
-            return round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-        u32 index = 0;
-        if (threadIdx.x % WARP == 0 && leads) {
-            index = gridDim.x + atomicAdd(taken, 1);
-            items.wait_until_empty(at) = index;
-            items.filled[at.stage].arrive();
-        } else if (threadIdx.x % WARP == 0) {
-            index = items.wait_until_filled(at);
-            items.emptied[at.stage].arrive();
+            return {round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x)};
+        if (leads && threadIdx.x % WARP == 0) {
+            const ticket drawn = list.ticket_for(gridDim.x + atomicAdd(list.taken, 1));
+            tickets.wait_until_empty(at) = drawn;
+            tickets.filled[at.stage].arrive();
         }
-        return __shfl_sync(ALL_LANES, index, 0);
+        __syncwarp();
+        const ticket given = tickets.wait_until_filled(at);
+        tickets.emptied[at.stage].arrive();
+        return given;
     }
 };
 
@@ -163,7 +169,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     shared->keys.start(4 * WARPGROUPS, FILLERS);
     shared->values.start(4 * WARPGROUPS, FILLERS);
     if (SCHEDULED)
-        shared->items.start(4 * WARPGROUPS + 2 * FILLERS - 1);
+        shared->tickets.start((4 * WARPGROUPS + 2 * FILLERS) * WARP);
     if (threadIdx.x == 0 && BOX) {
         key_map.prefetch();
         value_map.prefetch();
@@ -179,16 +185,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
         const item_list list = ITEM_LIST;
         loaded_queries queries;
-        dealer deal = {shared->items, list.taken};
-        u32 index = blockIdx.x;
+        dealer deal = {shared->tickets, list};
+        ticket dealt = deal.first();
         auto load_queries = [&] {
-            if (LOOKS_AHEAD && index < list.count)
-                queries.load(q, list[index]);
+            if (LOOKS_AHEAD && list.has(dealt))
+                queries.load(q, list[dealt]);
             else
                 queries = {};
         };
-        for (load_queries(); index < list.count;) {
-            const item work = list[index];
+        for (load_queries(); list.has(dealt);) {
+            const item work = list[dealt];
             const sequence own = SEQUENCE_OF(work);
             own.wait();
             if (!LOOKS_AHEAD)
@@ -202,7 +208,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
                     self.attend(result, tiles, scales, own, work);
                 },
                 [&] {
-                    index = deal.next(false);
+                    dealt = deal.next(false);
                     load_queries();
                 });
         }
@@ -227,9 +233,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
             is_pending = fetches;
         };
 #endif
-        dealer deal = {shared->items, list.taken};
-        for (u32 index = blockIdx.x; index < list.count; index = deal.next(warp % 4 == 0)) {
-            const item work = list[index];
+        dealer deal = {shared->tickets, list};
+        for (ticket dealt = deal.first(); list.has(dealt); dealt = deal.next(warp % 4 == 0)) {
+            const item work = list[dealt];
             const sequence own = SEQUENCE_OF(work);
             constexpr int LINE = 128 / sizeof(Q_TYPE::stored), LINES = ceil_div(HEAD_DIM, LINE);
 #pragma unroll 1
