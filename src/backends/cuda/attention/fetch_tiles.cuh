@@ -4,8 +4,12 @@
 #include "attention/head_tiles.cuh"
 #include "common/hopper.cuh"
 
-constexpr int FILLERS = IS_F8 ? 2 : 1; // warps for each ring
 using tile_position = ring_position<STAGES>;
+
+// Which of the FILLERS, the warps that fill one ring, this is.
+inline int own_filler() {
+    return threadIdx.x / (2 * WARP) % FILLERS;
+}
 
 // f8 keys or values as they come. Each lane has places of its own: see widen_tile.
 template <int WIDTH>
@@ -27,7 +31,7 @@ void widen_tile(tile_ring<WIDTH> &tiles, raw_tile<WIDTH> &raw, tile_position at,
     auto has_panel = [&](int panel) { return WIDTH % 64 == 0 || 64 * panel + column < WIDTH; };
 #pragma unroll 1
     for (int turn = 0; turn < 2; turn++) {
-        const int first_octet = (threadIdx.x / (2 * WARP) % 2 * 2 + turn) * OCTETS;
+        const int first_octet = (2 * own_filler() + turn) * OCTETS;
         const cached::stored *rows[OCTETS];
         UNROLL
         for (int i = 0; i < OCTETS && fetches; i++)
@@ -70,9 +74,11 @@ void widen_tile(tile_ring<WIDTH> &tiles, raw_tile<WIDTH> &raw, tile_position at,
 template <int ROWS, int WIDTH, class side>
 void fetch_pages(tile_ring<WIDTH> &tiles, tile_position at, const sequence &own, const side &from,
                  const tile_map &map, int first, int first_column) {
-    const int lane = threadIdx.x % WARP, begin = first + lane * ROWS;
+    constexpr int BOXES = KEYS / ROWS / FILLERS; // of each warp
+    const int first_row = __shfl_sync(ALL_LANES, own_filler() * BOXES * ROWS, 0);
+    const int lane = threadIdx.x % WARP, begin = first + first_row + lane * ROWS;
     const key_range safe = own.seen_by(0, own.rows - 1);
-    const bool has_box = lane < KEYS / ROWS;
+    const bool has_box = lane < BOXES;
     const bool is_seen = has_box && begin < safe.end && begin + ROWS > safe.begin;
     const bool is_whole = is_seen && begin >= safe.begin && begin + ROWS <= safe.end;
     const u32 entry = is_whole ? own.entry_of(begin) : 0;
@@ -82,26 +88,27 @@ void fetch_pages(tile_ring<WIDTH> &tiles, tile_position at, const sequence &own,
     const int page = own.page_named(entry);
     const int own_page = !is_whole ? -1 : from.cache.outer_stride ? page : 0;
 #pragma unroll 1
-    for (int box = 0; box < KEYS / ROWS; box++) {
+    for (int box = 0; box < BOXES; box++) {
+        const int row = first_row + box * ROWS;
         const int its_page = __shfl_sync(ALL_LANES, own_page, box);
         if (!(partial >> box & 1) && is_elected()) {
             UNROLL
             for (int column = 0; column < WIDTH; column += 64)
-                map.copy(empty.lines[empty.line_of(box * ROWS, column)], filled,
-                         {first_column + column, int(u32(first + box * ROWS) % PAGE_SLOTS),
+                map.copy(empty.lines[empty.line_of(row, column)], filled,
+                         {first_column + column, int(u32(first + row) % PAGE_SLOTS),
                           from.cache.row_stride ? own.kv_head : 0, its_page});
         }
     }
     if (partial) {
         for (u32 left = partial; left; left &= left - 1)
             empty.template start_copies<WARP, ROWS>(own, from, first, first_column,
-                                                    (__ffs(left) - 1) * ROWS);
+                                                    first_row + (__ffs(left) - 1) * ROWS);
         wait_for_copies<0>();
         publish_writes();
     }
     __syncwarp();
     if (lane == 0)
-        filled.arrive_expecting(sizeof empty / (KEYS / ROWS) * (KEYS / ROWS - __popc(partial)));
+        filled.arrive_expecting(sizeof empty / (KEYS / ROWS) * (BOXES - __popc(partial)));
 }
 
 template <int WIDTH, class side>

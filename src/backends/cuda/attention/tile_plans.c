@@ -269,6 +269,8 @@ const char *cuda_plan_warpgroup_tiles(const problem *problem, const capabilities
     dispatch_define(kernel, "WIDENS", is_f8(problem));
     int box = is_f8(problem) ? 0 : choose_box(problem, shape.keys);
     dispatch_define(kernel, "BOX", box);
+    bool has_many_boxes = box && shape.keys / box >= 4;
+    dispatch_define(kernel, "FILLERS", is_f8(problem) || has_many_boxes ? 2 : 1);
     if (box) {
         dispatch_tile_map(kernel, ATTENTION_KEY_CACHE, false, box);
         dispatch_tile_map(kernel, ATTENTION_VALUE_CACHE, false, box);

@@ -2,8 +2,8 @@
 //
 // A block stays on its multiprocessor and takes item after item. Its last warpgroup gives most of
 // its registers to the others; one of its warps keeps a ring of keys full, and one a ring of
-// values, with TMA where a tile, or a page of it, lies whole in the cache. An f8 cache has two
-// warps for each ring, which fetch it with cp.async and widen it.
+// values, with TMA where a tile, or a page of it, lies whole in the cache. Small pages take two
+// warps for each ring. So does an f8 cache, which they fetch with cp.async and widen.
 //
 // A softmax takes half as long as the two products around it, so it must hide behind them. Each of
 // the other warpgroups has 64 of the queries, and starts a tile's scores together with the last
