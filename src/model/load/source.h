@@ -20,8 +20,8 @@ typedef struct source_tensor {
     bool has_both_halves;
     const file_tensor **of_each; // NULL unless each has a tensor; `tensor` is then one of those
 
-    stored_scales
-        *scales; // if it is f8_e4m3: one for each of `of_each`, unless the first is stacked
+    // If it is f8_e4m3: one for each of `of_each`, unless the first is stacked.
+    stored_scales *scales;
 } source_tensor;
 
 typedef struct model_source {
