@@ -14,12 +14,14 @@ static bool has_group_scales(const problem *problem) {
 
 // For a ring of so many stages. Each has scales of its own only if some vary along k.
 static int shared_bytes(const problem *problem, matrix_shape shape, int stages) {
-    enum { BARRIER_BYTES = 1024 + 256 };
+    enum { BARRIER_BYTES = 1024 + 128, SCALE_BARRIER_BYTES = 16 };
+    int scale_stages = has_group_scales(problem) ? stages : 1;
     int lines = shape.tile_a + shape.tile_b;
     int scales = shape.tile_a + (shape_f8_has_one_scale(problem, shape) ? 4 : shape.tile_b);
     int sent_sums = shape.tile_a * shape.tile_b / shape.split * (shape.split - 1);
     return BARRIER_BYTES + shape_box_bytes(shape) + stages * lines * TILE_LINE_BYTES +
-           ((has_group_scales(problem) ? stages : 1) * scales + sent_sums) * (int)sizeof(float);
+           scale_stages * SCALE_BARRIER_BYTES +
+           (scale_stages * scales + sent_sums) * (int)sizeof(float);
 }
 
 bool shape_f8_has_one_scale(const problem *problem, matrix_shape shape) {

@@ -50,6 +50,12 @@ struct scales_of_step {
     }
 };
 
+// Once this thread's copies have come.
+inline void arrive_after_copies(barrier &at) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&at))
+                 : "memory");
+}
+
 struct stage {
     shared_lines<TILE_A> a;
     shared_lines<TILE_B> b;
@@ -86,8 +92,10 @@ struct staged_scales {
     }
 };
 
-// Scales arrive at their step's barrier, but every thread that reads them releases them apart.
+// Scales that adjoin arrive at their step's barrier, and those that a warp gathers at one of their
+// own. Every thread that reads them releases them apart from the step.
 constexpr int SCALE_STAGES = GROUPED ? STAGES : 1;
+constexpr bool GATHERS_SCALES = !A_SCALES_ADJOIN || !B_SCALES_ADJOIN;
 
 struct staged {
 #if BOX_SLOTS
@@ -95,12 +103,12 @@ struct staged {
 #endif
     stage_ring tiles;
     staged_scales scales[SCALE_STAGES];
-    barrier scales_read[SCALE_STAGES];
+    barrier scales_gathered[SCALE_STAGES], scales_read[SCALE_STAGES];
     sums_inbox<WARPS, RUNS, CLUSTER> inbox; // last: the plan gives it no room unless k is SPLIT
 };
 
 static_assert(WARPS * BOX_SLOTS * sizeof(shared_lines<BOX_ROWS>) + sizeof(stage_ring) +
-                  sizeof staged::scales + sizeof staged::scales_read + 16 +
+                  sizeof staged::scales + 2 * sizeof staged::scales_read + 16 +
                   (SPLIT > 1 ? sizeof staged::inbox : 0) <=
               SHARED_BYTES);
 
@@ -135,7 +143,7 @@ inline void add_band(floats<4> (&totals)[RUNS], floats<4> (&sums)[BAND / 8], int
 // then keep the totals in memory.
 template <class function>
 void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &next, int warpgroup,
-              int steps, function during_first_step) {
+              int turn, int steps, function during_first_step) {
     constexpr floats<2> ONES = {1, 1};
     constexpr bool STARTS_IN_TOTALS = !GROUPED && WARPGROUPS < 3;
     static_assert(STARTS_IN_TOTALS || HELD_BOXES == 0);
@@ -183,6 +191,8 @@ void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &n
                 if (GROUPED)
                     shared.scales_read[last].arrive();
             }
+            if (GROUPED && GATHERS_SCALES && band == 0)
+                shared.scales_gathered[next.stage].wait(next.parity);
             if (A_GROUPED && band == 0)
                 of_a = scales.of_a();
             if (band == BANDS - 1)
@@ -192,6 +202,8 @@ void multiply(floats<4> (&totals)[RUNS], staged &shared, stage_ring::position &n
     }
     release(shared.tiles.emptied[last]);
 
+    if (!GROUPED && GATHERS_SCALES)
+        shared.scales_gathered[0].wait(turn % 2);
     const staged_scales &scales = shared.scales[last % SCALE_STAGES];
     const floats<2> of_a = A_GROUPED ? ONES : scales.of_a();
     UNROLL
@@ -241,8 +253,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
     const int warp = __shfl_sync(0xffffffff, threadIdx.x / WARP, 0);
     const share_of_k share(ceil_div(k, SCALE_BLOCK));
     const tile_walk<SWAPPED ? 8 : 1, SWAPPED ? 1 : 8> all(batches, m, n, PATCH_ORDER);
-    if (threadIdx.x < SCALE_STAGES)
+    if (threadIdx.x < SCALE_STAGES) {
+        shared->scales_gathered[threadIdx.x].start(WARP);
         shared->scales_read[threadIdx.x].start(WARPS * WARP);
+    }
     start_block(*shared, WARPGROUPS, a_map, b_map);
 
     if (warp < WARPS) {
@@ -254,7 +268,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
             const auto &b = tile.b;
             const float stored = stored_scale.present ? stored_scale.row()[0] : 0;
             floats<4> totals[RUNS] = {};
-            multiply(totals, *shared, next, warp / 4, share.steps, [&] { boxes.send_held(); });
+            multiply(totals, *shared, next, warp / 4, tile.turn, share.steps,
+                     [&] { boxes.send_held(); });
             if (!shared->inbox.gather(totals) || (!BOX_SLOTS && b.first_new >= all.b_rows))
                 return;
             const int first = a.first + 16 * warp;
@@ -291,15 +306,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT) __cluster_dims__
             shared->scales_read[to.stage].wait(to.parity ^ 1);
         else if (of_weights && is_last)
             shared->scales_read[0].wait(tile.turn % 2 ^ 1);
-        const bool copies_a = !A_SCALES_ADJOIN && (A_GROUPED || is_last),
-                   copies_b = !B_SCALES_ADJOIN && (B_GROUPED || is_last);
-        if (!of_weights && (copies_a || copies_b)) { // no phase ends before x has come
-            if (copies_a)
+        if (!of_weights && GATHERS_SCALES && (GROUPED || is_last)) {
+            if (!A_SCALES_ADJOIN && (A_GROUPED || is_last))
                 scales.a.start_copies(a, at);
-            if (copies_b)
+            if (!B_SCALES_ADJOIN && (B_GROUPED || is_last))
                 scales.b.start_copies(b, at);
-            asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&filled))
-                         : "memory");
+            arrive_after_copies(shared->scales_gathered[to.stage % SCALE_STAGES]);
             __syncwarp();
         }
         if (!is_elected())
