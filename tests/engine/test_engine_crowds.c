@@ -242,12 +242,33 @@ DEVICE_TEST(every_architecture_gives_what_a_sequence_does) {
     }
 }
 
+// With windows alone, it need not reach the last row of a long chunk, whose logits are checked.
+DEVICE_TEST(nor_does_one_that_the_end_of_its_chunk_never_sees) {
+    enum { SHARED = 20, LENGTH = 400 };
+    if (is_in_software(bed))
+        skip();
+    tiny_style windowed = with_a_nan;
+    windowed.shape = "{'tie_word_embeddings': false, 'sliding_window_pattern': 100, "
+                     "'layer_types': null, 'max_position_embeddings': 512}";
+    int32_t prompt[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        prompt[i] = i == SHARED ? 0 : 1 + i % (TINY_VOCAB - 1);
+    const assay_request sound = {.prompt = prompt, .prompt_count = SHARED, .most_tokens = 3};
+    const assay_request damaged = {.prompt = prompt, .prompt_count = LENGTH, .most_tokens = 1};
+    assay_engine *engine =
+        tiny_engine(tiny_open(bed, tiny_model("gemma3", windowed).string, ASSAY_F32),
+                    ASSAY_ENGINE(.context = 512, .sequences = 2, .chunk = 512, .invariant = true));
+    assert_int_equal(engine_answer_alone(engine, damaged).finish, ASSAY_FINISH_COUNT);
+    assert_int_equal(engine_answer_alone(engine, sound).finish, ASSAY_FINISH_COUNT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_architecture_gives_what_a_sequence_does),
         cmocka_unit_test(a_request_has_the_same_bits_in_any_crowd),
         cmocka_unit_test(so_it_has_among_requests_that_fail),
         cmocka_unit_test(a_prompt_with_a_nan_spoils_no_prefix),
+        cmocka_unit_test(nor_does_one_that_the_end_of_its_chunk_never_sees),
     };
     return tiny_run_on_every_device(tests, COUNT_OF(tests));
 }

@@ -83,6 +83,7 @@ static const char *explain_clamping(const assay_engine *self) {
 
 // A NaN may reach the earlier rows of its chunk, and so pages that are sound in another text. Those
 // must not be shared. But only logits that give a token end a request, wherever its chunks end.
+// Windows may hide a NaN from a chunk's logits, so it ends no request that began with such pages.
 static void collect_part(assay_engine *self, int64_t index, int sound_passes) {
     const engine_step *step = &self->flying;
     const step_part *part = &step->parts[index];
@@ -90,6 +91,10 @@ static void collect_part(assay_engine *self, int64_t index, int sound_passes) {
         engine_request *request = part->request;
         bool is_finite = !*(const int32_t *)output(self, pass, FIELD_NOT_FINITE, index);
         request->holding.shares &= is_finite;
+        if (!is_finite && part->draws && request->holding.has_borrowed) {
+            engine_restart_apart(self, request);
+            return;
+        }
         const char *failure = !is_finite && part->draws ? LOGITS_ARE_NOT_FINITE
                               : pass == sound_passes    ? explain_clamping(self)
                                                         : NULL;

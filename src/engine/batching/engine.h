@@ -69,6 +69,9 @@ void engine_remove(assay_engine *self, engine_request *request);
 // Forgets a step, whether it has run or not.
 void engine_clear_step(assay_engine *self, engine_step *step);
 
+// Forgets its rows in both steps, and has it compute its whole text again with no shared pages.
+void engine_restart_apart(assay_engine *self, engine_request *request);
+
 // Forgets both steps, and has the requests of `flying` compute their rows again one at a time.
 void engine_isolate(assay_engine *self);
 

@@ -45,10 +45,12 @@ static int64_t find_prefix(text_holding *self, const paged_cache *cache, const i
 int64_t holding_begin(text_holding *self, paged_cache *cache, const int32_t *tokens, int64_t length,
                       bool is_long_text) {
     self->prefix = is_long_text ? PREFIX_OF_LONG_TEXT : PREFIX_OF_SHORT_TEXT;
-    self->shares = cache->reuses_prefixes;
+    self->shares = cache->reuses_prefixes && !self->keeps_apart;
     self->known = 0;
     self->state_slot = NO_PAGE;
-    self->published = find_prefix(self, cache, tokens, (length - 1) / PAGE_TOKENS);
+    self->published =
+        find_prefix(self, cache, tokens, self->shares ? (length - 1) / PAGE_TOKENS : 0);
+    self->has_borrowed = self->published > 0;
     int64_t found = self->published * PAGE_TOKENS;
     for (page_group group = 0; group < paged_cache_groups(cache); group++) {
         page_run *run = &self->runs[group];

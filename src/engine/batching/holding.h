@@ -14,6 +14,8 @@ typedef struct page_run {
 
 typedef struct text_holding {
     page_run runs[PAGE_GROUPS];
+    bool keeps_apart;  // it takes no prefix, and shares none
+    bool has_borrowed; // it began with a prefix from the cache
     bool shares;       // what it computes from now on
     int64_t published; // pages
     uint64_t prefix;   // of the next one
@@ -23,8 +25,8 @@ typedef struct text_holding {
     int32_t state_slot; // where its state is now: there, in a snapshot that it holds, or nowhere
 } text_holding;
 
-// Takes the longest prefix of `length` tokens that the cache has, short of the last. Returns its
-// length; or −1 if there is no slot, and then it holds nothing.
+// Takes the longest prefix of `length` tokens that the cache has, short of the last, unless it
+// keeps apart. Returns its length; or −1 if there is no slot, and then it holds nothing.
 int64_t holding_begin(text_holding *self, paged_cache *cache, const int32_t *tokens, int64_t length,
                       bool is_long_text);
 void holding_end(text_holding *self, paged_cache *cache);

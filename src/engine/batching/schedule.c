@@ -37,10 +37,15 @@ static void forget_request(engine_step *step, const engine_request *request) {
             part->request = NULL;
 }
 
-void engine_remove(assay_engine *self, engine_request *request) {
+static int index_of(const assay_engine *self, const engine_request *request) {
     int index = 0;
     while (self->requests[index] != request)
         index++;
+    return index;
+}
+
+void engine_remove(assay_engine *self, engine_request *request) {
+    int index = index_of(self, request);
     if (request->is_running) {
         stop_running(self, index);
         index = self->running_count;
@@ -49,6 +54,15 @@ void engine_remove(assay_engine *self, engine_request *request) {
     forget_request(&self->flying, request);
     forget_request(&self->planned, request);
     request_free(request);
+}
+
+void engine_restart_apart(assay_engine *self, engine_request *request) {
+    if (request->is_running)
+        evict(self, index_of(self, request));
+    request->holding.keeps_apart = true;
+    request->pending = 0;
+    forget_request(&self->flying, request);
+    forget_request(&self->planned, request);
 }
 
 void engine_clear_step(assay_engine *self, engine_step *step) {
