@@ -115,9 +115,12 @@ static void note_usable(const assay_device_info *info, void *user) {
 }
 
 const char *bridge_default_device(void) {
-    bool is_usable = false;
-    for (const backend *const *next = backends; *next; next++)
-        if (strcmp((*next)->name, "cuda") == 0)
+    for (const backend *const *next = backends; *next; next++) {
+        bool is_usable = false;
+        if ((*next)->adopt_stream)
             (*next)->list(note_usable, &is_usable);
-    return is_usable ? "cuda" : "cpu";
+        if (is_usable)
+            return (*next)->name;
+    }
+    return "cpu";
 }
